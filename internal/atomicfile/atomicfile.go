@@ -1,0 +1,114 @@
+// Package atomicfile replaces files so that a crash, a kill or a full disk
+// leaves either the old contents or the new, never a part of them.
+package atomicfile
+
+import (
+	"bufio"
+	"crypto/rand"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+)
+
+// Write replaces the file at path with what write produces, once that is safely
+// on disk. It keeps an existing file's permissions and writes through a symbolic
+// link. The writer is buffered.
+func Write(path string, write func(io.Writer) error) error {
+	return describe(path, replace(path, write))
+}
+
+// Check reports whether Write could create path, so that long work can fail
+// before it starts. It changes nothing.
+func Check(path string) error {
+	f, _, err := createBeside(path)
+	if err == nil {
+		discard(f)
+	}
+	return describe(path, err)
+}
+
+func replace(path string, write func(io.Writer) error) error {
+	f, target, err := createBeside(path)
+	if err != nil {
+		return err
+	}
+	defer discard(f)
+
+	w := bufio.NewWriterSize(f, 1<<16)
+	if err := write(w); err != nil {
+		return err
+	}
+	if err := w.Flush(); err != nil {
+		return err
+	}
+	if err := f.Sync(); err != nil {
+		return err
+	}
+	if err := f.Close(); err != nil {
+		return err
+	}
+	if err := os.Rename(f.Name(), target); err != nil {
+		return err
+	}
+	syncDir(filepath.Dir(target))
+	return nil
+}
+
+// createBeside creates a hidden temporary file in the folder of the file that
+// path leads to, since a rename is atomic only within one file system.
+func createBeside(path string) (f *os.File, target string, err error) {
+	if path == "" {
+		return nil, "", errors.New("the file name is empty")
+	}
+	if target, err = filepath.EvalSymlinks(path); err != nil {
+		target = path
+	}
+	old, err := os.Stat(target)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return nil, "", err
+	case old.IsDir():
+		return nil, "", errors.New("it is a folder")
+	case !old.Mode().IsRegular():
+		return nil, "", errors.New("it is not a regular file")
+	}
+
+	// os.CreateTemp would ignore the umask and make every new file private.
+	name := filepath.Join(filepath.Dir(target), ".quern-"+rand.Text()+".tmp")
+	if f, err = os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666); err != nil {
+		return nil, "", err
+	}
+	if old != nil {
+		_ = f.Chmod(old.Mode().Perm()) // not every file system has permissions
+	}
+	return f, target, nil
+}
+
+// discard removes a temporary file, unless it has been renamed.
+func discard(f *os.File) {
+	_ = f.Close()
+	_ = os.Remove(f.Name())
+}
+
+// syncDir makes a rename durable. Windows and some network file systems cannot
+// sync a folder, and the file is whole either way, so failure is not reported.
+func syncDir(dir string) {
+	if d, err := os.Open(dir); err == nil {
+		_ = d.Sync()
+		_ = d.Close()
+	}
+}
+
+// describe reports a failure under the caller's path instead of the temporary file's.
+func describe(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if pe, ok := errors.AsType[*fs.PathError](err); ok && filepath.Ext(pe.Path) == ".tmp" {
+		err = pe.Err
+	}
+	return &fs.PathError{Op: "write", Path: path, Err: err}
+}

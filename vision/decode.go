@@ -1,0 +1,187 @@
+package vision
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"image"
+	"image/draw"
+	"image/gif"
+	"image/jpeg"
+	"image/png"
+	"io"
+	"math"
+
+	"golang.org/x/image/bmp"
+	"golang.org/x/image/tiff"
+	"golang.org/x/image/webp"
+)
+
+// MaxPixels is the size of the largest image that [Decode] accepts.
+const MaxPixels = 120_000_000
+
+// maxSide is JPEG's limit on width and height, applied to every format.
+const maxSide = 1<<16 - 1
+
+// ErrTooLarge is wrapped by the error for an image above the pixel limit.
+var ErrTooLarge = errors.New("image too large")
+
+// Decode decodes an image file's contents and applies its EXIF orientation.
+// Of a GIF or TIFF with several images it returns the first.
+func Decode(file []byte) (image.Image, error) {
+	return DecodeLimit(file, MaxPixels)
+}
+
+// DecodeLimit is [Decode] with another limit on the number of pixels, which is
+// checked before memory is allocated for them.
+func DecodeLimit(file []byte, maxPixels int) (image.Image, error) {
+	f, c, err := readHeader(file)
+	if err != nil {
+		return nil, err
+	}
+	if int64(c.Width)*int64(c.Height) > int64(maxPixels) {
+		return nil, fmt.Errorf("%w: %d×%d is over the limit of %d pixels", ErrTooLarge, c.Width, c.Height, maxPixels)
+	}
+	img, err := parse(f, f.decode, file)
+	if err != nil {
+		return nil, err
+	}
+	if frame, ok := img.(*image.Paletted); ok && frame.Rect != image.Rect(0, 0, c.Width, c.Height) {
+		// A GIF's first frame need not cover its canvas.
+		canvas := image.NewRGBA(image.Rect(0, 0, c.Width, c.Height))
+		draw.Draw(canvas, frame.Rect, frame, frame.Rect.Min, draw.Src)
+		img = canvas
+	}
+	if o := f.orientation(file); o != (orientation{}) {
+		img = &oriented{img, o}
+	}
+	return img, nil
+}
+
+// DecodeConfig returns an image's upright size and its colour model without
+// decoding its pixels, so that a service can tell what a request will cost.
+func DecodeConfig(file []byte) (image.Config, error) {
+	f, c, err := readHeader(file)
+	if err == nil && f.orientation(file).transpose {
+		c.Width, c.Height = c.Height, c.Width
+	}
+	return c, err
+}
+
+// IsImage reports whether a file that starts with head is an image, even one in
+// a format that [Decode] refuses by name. The first 32 bytes are enough.
+func IsImage(head []byte) bool {
+	return sniff(head) != nil
+}
+
+// A format is a kind of image file. The table of them stands in for the registry
+// of package image, to which any other package of a program can add decoders.
+type format struct {
+	name   string
+	magic  []string // '?' matches any byte
+	config func(io.Reader) (image.Config, error)
+	decode func(io.Reader) (image.Image, error) // nil if the format is only recognised
+	exif   func(file []byte) []byte
+}
+
+var formats = []format{
+	{"JPEG", []string{"\xff\xd8\xff"}, jpeg.DecodeConfig, jpeg.Decode, jpegEXIF},
+	{"PNG", []string{"\x89PNG\r\n\x1a\n"}, png.DecodeConfig, png.Decode, pngEXIF},
+	{"GIF", []string{"GIF87a", "GIF89a"}, gif.DecodeConfig, gif.Decode, nil},
+	{"WebP", []string{"RIFF????WEBP"}, webp.DecodeConfig, decodeWebP, webpEXIF},
+	{"BMP", []string{"BM????\x00\x00\x00\x00"}, bmp.DecodeConfig, bmp.Decode, nil},
+	{"TIFF", []string{"II*\x00", "MM\x00*"}, tiff.DecodeConfig, tiff.Decode, func(file []byte) []byte { return file }},
+	{name: "AVIF", magic: []string{"????ftypavi", "????ftypmif1????avif", "????ftypmif1????mif1avif"}},
+	{name: "HEIC", magic: []string{"????ftyphei", "????ftyphev", "????ftypmif1", "????ftypmsf1"}},
+	{name: "JPEG XL", magic: []string{"\xff\x0a", "\x00\x00\x00\x0cJXL "}},
+	{name: "JPEG 2000", magic: []string{"\xff\x4f\xff\x51", "\x00\x00\x00\x0cjP  "}},
+	{name: "BigTIFF", magic: []string{"II+\x00", "MM\x00+"}},
+}
+
+func sniff(file []byte) *format {
+	for i, f := range formats {
+		for _, magic := range f.magic {
+			if matches(file, magic) {
+				return &formats[i]
+			}
+		}
+	}
+	return nil
+}
+
+func matches(file []byte, magic string) bool {
+	for i := range len(magic) {
+		if i == len(file) || magic[i] != '?' && magic[i] != file[i] {
+			return false
+		}
+	}
+	return true
+}
+
+func readHeader(file []byte) (*format, image.Config, error) {
+	var c image.Config
+	f := sniff(file)
+	switch {
+	case len(file) == 0:
+		return nil, c, errors.New("the image file is empty")
+	case f == nil:
+		return nil, c, errors.New("not a JPEG, PNG, GIF, WebP, BMP or TIFF image")
+	case f.decode == nil:
+		return nil, c, fmt.Errorf("%s images are not supported: convert to JPEG or PNG", f.name)
+	case matches(file, "RIFF????WEBPVP8X?????") && file[20]&2 != 0:
+		return nil, c, errors.New("animated WebP images are not supported: convert to JPEG or PNG")
+	}
+	c, err := parse(f, f.config, file)
+	switch {
+	case err != nil:
+		return nil, c, err
+	case c.Width < 1 || c.Height < 1:
+		return nil, c, fmt.Errorf("the %s image has no pixels", f.name)
+	case c.Width > maxSide || c.Height > maxSide:
+		return nil, c, fmt.Errorf("%w: %d×%d is over the limit of %d pixels a side", ErrTooLarge, c.Width, c.Height, maxSide)
+	}
+	return f, c, nil
+}
+
+// parse runs one of a format's readers. A fault in it must not bring down a service.
+func parse[T any](f *format, read func(io.Reader) (T, error), file []byte) (result T, err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("cannot decode the %s image: %v", f.name, p)
+		}
+	}()
+	result, err = read(bytes.NewReader(file))
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return result, fmt.Errorf("the %s image is cut off", f.name)
+	} else if err != nil {
+		return result, fmt.Errorf("cannot decode the %s image: %w", f.name, err)
+	}
+	return result, nil
+}
+
+// decodeWebP corrects the colours of lossy WebP. Its samples have video range,
+// 16 to 235, but the decoder hands them over in image.YCbCr, which has full range.
+func decodeWebP(r io.Reader) (image.Image, error) {
+	img, err := webp.Decode(r)
+	m, _ := img.(*image.YCbCr)
+	if a, ok := img.(*image.NYCbCrA); ok {
+		m = &a.YCbCr
+	}
+	if m != nil {
+		rescale(m.Y, 16, 0, 255.0/219)
+		rescale(m.Cb, 128, 128, 255.0/224)
+		rescale(m.Cr, 128, 128, 255.0/224)
+	}
+	return img, err
+}
+
+// rescale replaces each sample v with (v-from)*gain + to.
+func rescale(samples []byte, from, to, gain float64) {
+	var table [256]byte
+	for v := range table {
+		table[v] = byte(min(max(math.Round((float64(v)-from)*gain)+to, 0), 255))
+	}
+	for i, v := range samples {
+		samples[i] = table[v]
+	}
+}

@@ -1,0 +1,136 @@
+package vision
+
+import (
+	"bytes"
+	"encoding/binary"
+	"image"
+	"image/color"
+)
+
+// An orientation finds the stored pixel behind an upright one: swap x and y if
+// transpose is set, then count each flipped axis from its far end.
+type orientation struct{ transpose, flipX, flipY bool }
+
+// orientations is indexed by the value of the EXIF tag.
+var orientations = [...]orientation{
+	2: {flipX: true},
+	3: {flipX: true, flipY: true},
+	4: {flipY: true},
+	5: {transpose: true},
+	6: {transpose: true, flipY: true},
+	7: {transpose: true, flipX: true, flipY: true},
+	8: {transpose: true, flipX: true},
+}
+
+// oriented shows a stored image upright. Nothing is copied: resizing reads the
+// stored pixels and turns only its much smaller result.
+type oriented struct {
+	stored image.Image
+	orientation
+}
+
+func (m *oriented) ColorModel() color.Model { return m.stored.ColorModel() }
+
+func (m *oriented) Bounds() image.Rectangle {
+	size := m.stored.Bounds().Size()
+	if m.transpose {
+		size.X, size.Y = size.Y, size.X
+	}
+	return image.Rectangle{Max: size}
+}
+
+func (m *oriented) At(x, y int) color.Color {
+	b := m.stored.Bounds()
+	if m.transpose {
+		x, y = y, x
+	}
+	if m.flipX {
+		x = b.Dx() - 1 - x
+	}
+	if m.flipY {
+		y = b.Dy() - 1 - y
+	}
+	return m.stored.At(b.Min.X+x, b.Min.Y+y)
+}
+
+// orientation reads the tag from the first directory of the file's EXIF block,
+// which has the structure of a TIFF file. Damaged metadata counts as none.
+func (f *format) orientation(file []byte) orientation {
+	const tagOrientation, typeLong, entrySize = 0x112, 4, 12
+	if f.exif == nil {
+		return orientation{}
+	}
+	exif := bytes.TrimPrefix(f.exif(file), []byte(exifPrefix))
+	if len(exif) < 8 {
+		return orientation{}
+	}
+	var order binary.ByteOrder = binary.BigEndian
+	if exif[0] == 'I' {
+		order = binary.LittleEndian
+	}
+	_, dir := cut(exif, uint64(order.Uint32(exif[4:])))
+	if len(dir) < 2 {
+		return orientation{}
+	}
+	entries, _ := cut(dir[2:], entrySize*uint64(order.Uint16(dir)))
+	for ; len(entries) >= entrySize; entries = entries[entrySize:] {
+		value := uint32(order.Uint16(entries[8:]))
+		if order.Uint16(entries[2:]) == typeLong {
+			value = order.Uint32(entries[8:])
+		}
+		if order.Uint16(entries) == tagOrientation && value < uint32(len(orientations)) {
+			return orientations[value]
+		}
+	}
+	return orientation{}
+}
+
+const exifPrefix = "Exif\x00\x00"
+
+func jpegEXIF(file []byte) []byte {
+	const app1, startOfScan = 0xe1, 0xda
+	for rest := file[2:]; len(rest) >= 4; {
+		marker := rest[1]
+		switch {
+		case rest[0] != 0xff || marker == 0xff || marker == 0: // padding between segments
+			rest = rest[1:]
+			continue
+		case marker == startOfScan:
+			return nil
+		}
+		var segment []byte
+		segment, rest = cut(rest[2:], uint64(max(binary.BigEndian.Uint16(rest[2:]), 2)))
+		if marker == app1 && bytes.HasPrefix(segment[2:], []byte(exifPrefix)) {
+			return segment[2:]
+		}
+	}
+	return nil
+}
+
+func pngEXIF(file []byte) []byte {
+	for rest := file[8:]; len(rest) >= 8; {
+		chunk, after := cut(rest[8:], uint64(binary.BigEndian.Uint32(rest)))
+		if string(rest[4:8]) == "eXIf" {
+			return chunk
+		}
+		_, rest = cut(after, 4) // checksum
+	}
+	return nil
+}
+
+func webpEXIF(file []byte) []byte {
+	for rest := file[12:]; len(rest) >= 8; {
+		chunk, after := cut(rest[8:], uint64(binary.LittleEndian.Uint32(rest[4:])))
+		if string(rest[:4]) == "EXIF" {
+			return chunk
+		}
+		_, rest = cut(after, uint64(len(chunk)%2)) // chunks start at even offsets
+	}
+	return nil
+}
+
+// cut splits b after n bytes, or at its end if it is shorter.
+func cut(b []byte, n uint64) (before, after []byte) {
+	n = min(n, uint64(len(b)))
+	return b[:n], b[n:]
+}

@@ -1,0 +1,166 @@
+package vision
+
+import (
+	"errors"
+	"fmt"
+	"image"
+	"math"
+)
+
+// A Fit says how an image is brought to another aspect ratio.
+type Fit string
+
+// The ways to fit an image. An empty Fit means Stretch.
+const (
+	Stretch Fit = "stretch" // scale each axis by itself
+	Crop    Fit = "crop"    // keep the proportions and cut out the centre
+	Pad     Fit = "pad"     // keep the proportions and centre the whole image on black
+)
+
+// Preprocess describes how an image becomes a network's input: it is converted
+// to grey or RGB, resized with an antialiased bilinear filter, scaled to [0, 1]
+// and normalised. Its methods may be called concurrently.
+type Preprocess struct {
+	Channels int `json:"channels"` // 1 for grey, 3 for RGB
+	Height   int `json:"height"`
+	Width    int `json:"width"`
+	Fit      Fit `json:"fit,omitempty"`
+
+	// Resize is, for Crop, the length to which the shorter side is scaled first:
+	// 256 for torchvision's Resize(256) before CenterCrop(224). Zero scales the
+	// image until it just covers the result.
+	Resize int `json:"resize,omitempty"`
+
+	// A value x in [0, 1] becomes (x - Mean) / Std. Each has one number a
+	// channel, or none, which means 0 and 1.
+	Mean []float32 `json:"mean,omitempty"`
+	Std  []float32 `json:"std,omitempty"`
+}
+
+// maxOutputSide keeps the memory for one prepared image well within an int.
+const maxOutputSide = 8192
+
+// Validate reports the first setting that is out of range.
+func (p Preprocess) Validate() error {
+	switch {
+	case p.Channels != 1 && p.Channels != 3:
+		return fmt.Errorf("preprocessing needs 1 or 3 channels, not %d", p.Channels)
+	case min(p.Height, p.Width) < 1 || max(p.Height, p.Width) > maxOutputSide:
+		return fmt.Errorf("preprocessing needs a height and width from 1 to %d, not %d and %d", maxOutputSide, p.Height, p.Width)
+	case p.Fit != "" && p.Fit != Stretch && p.Fit != Crop && p.Fit != Pad:
+		return fmt.Errorf("preprocessing can fit by stretch, crop or pad, not %q", p.Fit)
+	case p.Resize != 0 && p.Fit != Crop:
+		return errors.New("preprocessing takes a resize length only when it fits by crop")
+	case p.Resize != 0 && (p.Resize < max(p.Height, p.Width) || p.Resize > maxOutputSide):
+		return fmt.Errorf("preprocessing needs a resize length from %d to %d, not %d", max(p.Height, p.Width), maxOutputSide, p.Resize)
+	case len(p.Mean) != 0 && len(p.Mean) != p.Channels, len(p.Std) != 0 && len(p.Std) != p.Channels:
+		return fmt.Errorf("preprocessing has %d channels but %d means and %d standard deviations", p.Channels, len(p.Mean), len(p.Std))
+	}
+	for c := range p.Channels {
+		offset, scale := p.affine(c)
+		reach := float64((255 + max(offset, -offset)) * scale)
+		if !(scale > 0) || math.IsNaN(reach) || math.IsInf(reach, 0) {
+			return fmt.Errorf("preprocessing needs finite means and positive standard deviations, not %v and %v", p.Mean, p.Std)
+		}
+	}
+	return nil
+}
+
+// Len returns the number of values in one prepared image.
+func (p Preprocess) Len() int { return p.Height * p.Width * p.Channels }
+
+// Apply writes the prepared image to dst, which holds p.Len() values: row by row,
+// with each pixel's channels together. It is [Preprocess.Pixels] followed by
+// [Preprocess.Normalize]. Once warm, it allocates nothing for a decoded image.
+func (p Preprocess) Apply(dst []float32, img image.Image) error {
+	if err := p.check(len(dst), img); err != nil {
+		return err
+	}
+	r := resizers.Get().(*resizer)
+	defer resizers.Put(r)
+	r.pixels = grow(r.pixels, len(dst))
+	r.resize(r.pixels, img, p)
+	p.Normalize(dst, r.pixels)
+	return nil
+}
+
+// Pixels writes the converted and resized image to dst, which holds p.Len()
+// bytes. A data set can keep these in a quarter of the memory of Apply's result.
+func (p Preprocess) Pixels(dst []byte, img image.Image) error {
+	if err := p.check(len(dst), img); err != nil {
+		return err
+	}
+	r := resizers.Get().(*resizer)
+	defer resizers.Put(r)
+	r.resize(dst, img, p)
+	return nil
+}
+
+// Normalize converts whole pixels, as written by [Preprocess.Pixels], to the
+// network's input values. It panics if dst is shorter than pixels.
+func (p Preprocess) Normalize(dst []float32, pixels []byte) {
+	dst = dst[:len(pixels):len(dst)]
+	for c := range p.Channels {
+		offset, scale := p.affine(c)
+		for i := c; i < len(pixels); i += p.Channels {
+			dst[i] = (levels[pixels[i]] - offset) * scale
+		}
+	}
+}
+
+// levels converts bytes faster than the processor's instruction does.
+var levels = func() (table [256]float32) {
+	for i := range table {
+		table[i] = float32(i)
+	}
+	return table
+}()
+
+// affine returns channel c's normalisation in terms of bytes.
+func (p Preprocess) affine(c int) (offset, scale float32) {
+	mean, std := float32(0), float32(1)
+	if len(p.Mean) > 0 {
+		mean = p.Mean[c]
+	}
+	if len(p.Std) > 0 {
+		std = p.Std[c]
+	}
+	return float32(255 * mean), 1 / (255 * std) // the conversion forbids a fused multiply-add
+}
+
+func (p Preprocess) check(n int, img image.Image) error {
+	if err := p.Validate(); err != nil {
+		return err
+	}
+	if n != p.Len() {
+		return fmt.Errorf("a prepared image has %d values, but the buffer holds %d", p.Len(), n)
+	}
+	if img == nil || img.Bounds().Empty() {
+		return errors.New("the image has no pixels")
+	}
+	if size := img.Bounds().Size(); max(size.X, size.Y) > maxSide {
+		return fmt.Errorf("%w: %d×%d is over the limit of %d pixels a side", ErrTooLarge, size.X, size.Y, maxSide)
+	}
+	return nil
+}
+
+// scaled returns the size to which a whole upright image is scaled, before it is
+// centred on the result. Crop rounds down, as torchvision does.
+func (p Preprocess) scaled(size image.Point) (width, height int) {
+	w, h := int64(size.X), int64(size.Y)
+	tw, th := int64(p.Width), int64(p.Height)
+	if p.Resize != 0 {
+		tw, th = int64(p.Resize), int64(p.Resize)
+	}
+	switch wider := w*th > h*tw; {
+	case p.Fit == Crop && wider:
+		tw = w * th / h
+	case p.Fit == Crop:
+		th = h * tw / w
+	case p.Fit == Pad && wider:
+		th = max(1, (h*tw+w/2)/w)
+	case p.Fit == Pad:
+		tw = max(1, (w*th+h/2)/h)
+	}
+	return int(tw), int(th)
+}
