@@ -1,0 +1,153 @@
+package kernel
+
+import (
+	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/simd"
+)
+
+const (
+	// rowUnit is a multiple of every register tile's height, so that cutting
+	// there leaves each row in the same kind of tile.
+	rowUnit = 24
+	// fewRows is the most rows of a for which packing b does not pay.
+	fewRows = 12
+	// sharedFloats bounds the packed part of b that threads share in the last cache.
+	sharedFloats = 1 << 20
+)
+
+// blocks is the general product, after BLIS: a block of a stays in the second
+// cache while panels of b pass through the first.
+type blocks struct {
+	gemm
+	depth              int // terms in a pass
+	rowParts, colParts int
+	packB              bool
+	shared             []float32 // if not nil, all of b, packed
+}
+
+func (g *gemm) blocks() blocks {
+	b := blocks{gemm: *g, rowParts: 1, colParts: 1}
+	b.depth = (ceilDiv(g.k, ceilDiv(g.k, simd.Depth())) + 3) &^ 3
+	small := g.k*g.b.RowStride <= 8<<10 // it fits the first cache as it is
+	b.packB = g.b.ColStride != 1 || g.b.RowStride == 0 || g.m > fewRows && !small
+	if !b.packB && !small && g.n > 4*simd.Panel() {
+		b.depth = 16 // as many rows as the hardware will prefetch at once
+	}
+	return b
+}
+
+func (g *gemm) blocked(r *parallel.Runner) {
+	job := g.blocks()
+	threads := tasks(g.m, g.n, g.k, r.Threads())
+	height := max(simd.L2()*3/8/job.depth/rowUnit, 1) * rowUnit
+	units, panels := ceilDiv(g.m, rowUnit), ceilDiv(g.n, simd.Panel())
+	job.rowParts = ceilDiv(g.m, height)
+	if job.packB && job.rowParts > 2 {
+		job.rowParts = min(ceilDiv(job.rowParts, threads)*threads, units)
+		job.colParts = min(ceilDiv(threads, job.rowParts), panels)
+		job.share(r)
+		return
+	}
+	if threads > 1 {
+		// Spare tasks even out a slow thread, once they are large enough to be free.
+		want := threads * tasks(g.m, g.n, g.k/(64*threads), 2)
+		job.colParts = min(ceilDiv(want, job.rowParts), panels)
+		job.rowParts = max(job.rowParts, min(ceilDiv(want, job.colParts), units))
+	}
+	parallel.For(r, job.rowParts*job.colParts, job)
+}
+
+// share packs each slab of b once for all the blocks of a.
+func (b *blocks) share(r *parallel.Runner) {
+	slabs := ceilDiv(b.n, sharedFloats/b.depth)
+	buf := r.Floats((ceilDiv(b.n, slabs) + 2*simd.Panel()) * b.depth)
+	for slab := range slabs {
+		lo, hi := spanOf(slab, slabs, b.n, simd.Panel())
+		for k := 0; k < b.k; k += b.depth {
+			pass := *b
+			pass.n, pass.k, pass.shared = hi-lo, min(b.depth, b.k-k), buf
+			pass.a, pass.b, pass.c = b.a.from(0, k), b.b.from(k, lo), b.c[lo:]
+			pass.ep = staged(shifted(b.ep, lo, lo), pass.c, k == 0, k+pass.k == b.k)
+			parallel.For(r, ceilDiv(pass.n, packWidth), packing{pass.b, buf, pass.k, pass.n})
+			parallel.For(r, b.rowParts*b.colParts, pass)
+		}
+	}
+}
+
+func (b *blocks) Do(task int, s *parallel.Scratch) {
+	top, bottom := spanOf(task%b.rowParts, b.rowParts, b.m, rowUnit)
+	left, right := spanOf(task/b.rowParts, b.colParts, b.n, simd.Panel())
+	if left == right {
+		return
+	}
+	// The kernel takes any strides, so a is copied only if they are bad for the
+	// cache and it is read often enough for that to matter.
+	var packedA, packedB []float32
+	if (b.a.ColStride != 1 && b.a.ColStride > 2*line || b.a.RowStride%512 == 0) && right-left > 2*simd.Panel() && b.m > 1 {
+		packedA = s.Floats((bottom - top) * (b.depth + line))
+	}
+	if b.shared == nil {
+		packedB = s.Floats(b.depth * packWidth)
+	}
+	p := simd.Product{M: bottom - top, Alpha: b.alpha, LDC: b.ldc}
+	for k := 0; k < b.k; k += b.depth {
+		p.K = min(b.depth, b.k-k)
+		a := b.a.from(top, k)
+		if packedA != nil {
+			stride := p.K&^(line-1) | line
+			if stride < p.K {
+				stride += line
+			}
+			a.copyTo(packedA, stride, p.M, p.K)
+			a = Matrix{packedA, stride, 1}
+		}
+		p.A, p.LDA, p.StepA = a.Data, a.RowStride, a.ColStride
+		for j := left; j < right; j += p.N {
+			p.N, p.LDB, p.PanelRows = right-j, 0, p.K
+			switch whole := p.N &^ (simd.Lanes() - 1); {
+			case b.shared != nil:
+				p.B = b.shared[j*p.K:]
+			case !b.packB && (whole == p.N || p.N > simd.Panel()):
+				// A ragged last vector could reach past b, so its panel is packed.
+				if whole < p.N {
+					p.N -= p.N % simd.Panel()
+				}
+				p.B, p.LDB = b.b.from(k, j).Data, b.b.RowStride
+			default:
+				p.N = min(p.N, packWidth)
+				p.B = packedB
+				pack(packedB, b.b.from(k, j), p.K, p.N)
+			}
+			at := top*b.ldc + j
+			p.C = b.c[at:]
+			p.Finish = staged(shifted(b.ep, at, j), p.C, k == 0, k+p.K == b.k)
+			p.Run()
+		}
+	}
+}
+
+// packWidth is how many columns are packed at a time: whole panels on every tier.
+const packWidth = 64
+
+type packing struct {
+	b          Matrix
+	dst        []float32
+	rows, cols int
+}
+
+func (p *packing) Do(i int, _ *parallel.Scratch) {
+	j := i * packWidth
+	pack(p.dst[j*p.rows:], p.b.from(0, j), p.rows, min(packWidth, p.cols-j))
+}
+
+// pack lays b out in panels, as simd.Product reads them.
+func pack(dst []float32, b Matrix, rows, cols int) {
+	for j := 0; j < cols; j += simd.Panel() {
+		n := min(simd.Panel(), cols-j)
+		panel := dst[j*rows:][:rows*simd.Padded(n)]
+		if n != simd.Padded(n) {
+			clear(panel) // stale denormals in the spare lanes would be slow
+		}
+		b.from(0, j).copyTo(panel, simd.Padded(n), rows, n)
+	}
+}

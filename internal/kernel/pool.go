@@ -1,0 +1,137 @@
+package kernel
+
+import (
+	"math"
+
+	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/simd"
+)
+
+// A PoolShape describes pooling. With Ceil, a last window may hang over the
+// padding's edge. With CountPad, an average divides by the padding it covers too.
+type PoolShape struct {
+	Window
+	Channels       int
+	Ceil, CountPad bool
+}
+
+// Out returns the size of the output.
+func (s PoolShape) Out() (oh, ow int) { return s.window().Out() }
+
+// window returns s's window, with padding added for those that Ceil lets hang
+// over. They must still start before the image ends.
+func (s PoolShape) window() Window {
+	w := s.Window
+	if s.Ceil {
+		extra := func(size, before, after, reach, stride int) int {
+			room := size + before + after - reach
+			last := (room + stride - 1) / stride * stride
+			if room+stride <= 0 {
+				return 0
+			} else if last >= size+before {
+				last -= stride
+			}
+			return last - room
+		}
+		h, wd := w.reach()
+		w.PadBottom += extra(w.H, w.PadTop, w.PadBottom, h, w.StrideH)
+		w.PadRight += extra(w.W, w.PadLeft, w.PadRight, wd, w.StrideW)
+	}
+	return w
+}
+
+// MaxPool takes the largest value under each window of n images.
+func MaxPool(r *parallel.Runner, s PoolShape, n int, x, y []float32) {
+	job := maxPool{sweep: s.window().sweep(n, s.Channels), x: x, y: y}
+	job.parts = job.strips(max(taskFloats/max(s.Channels*s.StrideH*s.StrideW, 1), 2*job.ow, 1))
+	parallel.For(r, job.parts, job)
+}
+
+// MaxPoolGrad sets dx to dy at the first largest value of each window.
+func MaxPoolGrad(r *parallel.Runner, s PoolShape, n int, x, y, dy, dx []float32) {
+	// Windows overlap, so a task has a whole image.
+	parallel.For(r, n, maxPool{sweep: s.window().sweep(n, s.Channels), x: x, y: y, dy: dy, dx: dx, parts: n})
+}
+
+type maxPool struct {
+	sweep
+	x, y, dy, dx []float32
+	parts        int
+}
+
+func (p *maxPool) Do(part int, s *parallel.Scratch) {
+	lo, hi := span(part, p.parts, p.rows())
+	st := p.stage(s, p.x, lo, hi, 0, p.channels, float32(math.Inf(-1)))
+	at := lo * p.ow * p.channels
+	stencil := simd.Stencil{Channels: p.channels, X: st.data, Rows: p.positions(s, &st), Taps: p.taps(s, &st, p.KW), Y: p.y[at:], LDY: p.channels}
+	if p.dx == nil {
+		stencil.Max()
+		return
+	}
+	row := p.W * p.channels
+	dx := p.dx[part*p.H*row:][:p.H*row]
+	clear(dx)
+	if p.inside() {
+		stencil.MaxGrad(p.dx, p.dy[at:])
+		return
+	}
+	padded := s.Floats(len(st.data))
+	clear(padded)
+	stencil.MaxGrad(padded, p.dy[at:])
+	if rows, cols := min(p.H, p.height(p.oh)-p.PadTop), min(p.W, p.width()-p.PadLeft); rows > 0 && cols > 0 {
+		simd.CopyRows(dx, row, padded[p.PadTop*st.row+p.PadLeft*st.pixel:], st.row, rows, cols*p.channels)
+	}
+}
+
+// AvgPool takes the mean of each window of n images.
+func AvgPool(r *parallel.Runner, s PoolShape, n int, x, y []float32) {
+	defer r.Release(r.Mark())
+	shape, w := s.averaging(r)
+	Conv(r, shape, n, x, w, y, Epilogue{})
+	s.mendEdges(n, y)
+}
+
+// AvgPoolGrad sets dx to the gradient of AvgPool's x.
+func AvgPoolGrad(r *parallel.Runner, s PoolShape, n int, dy, dx []float32) {
+	defer r.Release(r.Mark())
+	shape, w := s.averaging(r)
+	oh, ow := s.Out()
+	mended := r.Floats(n * oh * ow * s.Channels)
+	copy(mended, dy)
+	s.mendEdges(n, mended)
+	ConvInputGrad(r, shape, n, mended, w, dx, false)
+}
+
+// averaging returns the depthwise convolution that averages whole windows.
+func (s *PoolShape) averaging(r *parallel.Runner) (ConvShape, []float32) {
+	w := r.Floats(s.Channels * s.KH * s.KW)
+	simd.Fill(w, 1/float32(s.KH*s.KW))
+	return ConvShape{s.window(), s.Channels, s.Channels, s.Channels}, w
+}
+
+// mendEdges rescales the outputs whose windows have taps that do not count.
+func (s *PoolShape) mendEdges(n int, y []float32) {
+	count := func(a axis, after, position int) (taps int) {
+		lo, hi := 0, a.size
+		if s.CountPad {
+			lo, hi = -a.pad, a.size+after
+		}
+		for t := range a.taps {
+			if i := position*a.stride - a.pad + t*a.dilation; lo <= i && i < hi {
+				taps++
+			}
+		}
+		return taps
+	}
+	oh, ow := s.Out()
+	for i := range oh {
+		rows := count(axis{s.H, s.KH, s.StrideH, s.DilationH, s.PadTop}, s.PadBottom, i)
+		for j := range ow {
+			taps := rows * count(axis{s.W, s.KW, s.StrideW, s.DilationW, s.PadLeft}, s.PadRight, j)
+			for image := 0; image < n && 0 < taps && taps < s.KH*s.KW; image++ {
+				pixel := y[((image*oh+i)*ow+j)*s.Channels:][:s.Channels]
+				simd.Affine(pixel, pixel, float32(s.KH*s.KW)/float32(taps), 0)
+			}
+		}
+	}
+}

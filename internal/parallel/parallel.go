@@ -1,0 +1,167 @@
+// Package parallel runs loops on a process-wide pool of workers.
+//
+// The caller works too, and iterations are claimed one at a time, so a worker
+// that is slow or never wakes costs its share and no more. Which thread runs an
+// iteration is arbitrary: a loop whose result must be reproducible gives each
+// iteration its own output.
+package parallel
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+)
+
+// A Job is a pointer to the arguments of a loop. Do runs one iteration.
+type Job[J any] interface {
+	*J
+	Do(i int, s *Scratch)
+}
+
+type doer interface{ Do(i int, s *Scratch) }
+
+// A Runner runs loops for one goroutine at a time. The zero value is ready.
+type Runner struct {
+	// Limit is the most threads a loop may use. Zero means GOMAXPROCS.
+	Limit int
+	// Scratch is the caller's memory. What is taken from it before a loop
+	// may be shared with the loop's iterations.
+	Scratch
+
+	depth int   // open calls to Enter
+	procs int   // GOMAXPROCS at the outermost one
+	jobs  []any // one reusable *J for each type of job seen
+
+	// The loop in progress.
+	job     doer
+	shares  []share
+	hired   []*worker
+	seats   atomic.Int32 // shares given out
+	pending atomic.Int32 // threads that may still touch the loop
+	failure atomic.Pointer[any]
+	done    chan struct{}
+}
+
+// A share is the run of iterations that one thread starts on. Consecutive loops
+// thus give a thread the same part of the data, which is still in its cache.
+type share struct {
+	next atomic.Int64
+	end  int64
+	_    [112]byte // a pair of cache lines each
+}
+
+var runners = sync.Pool{New: func() any { return new(Runner) }}
+
+// Get borrows a Runner for a one-off call.
+func Get() *Runner { return runners.Get().(*Runner) }
+
+// Put returns a Runner that Get gave.
+func Put(r *Runner) { runners.Put(r) }
+
+// callers counts the goroutines between Enter and Leave.
+var callers atomic.Int32
+
+// Enter counts the caller as occupying a core until Leave, so that concurrent
+// callers do not hire more workers than there are cores left. Calls may nest.
+func (r *Runner) Enter() {
+	if r.depth++; r.depth == 1 {
+		r.procs = runtime.GOMAXPROCS(0)
+		callers.Add(1)
+	}
+}
+
+// Leave undoes Enter.
+func (r *Runner) Leave() {
+	if r.depth--; r.depth == 0 {
+		callers.Add(-1)
+	}
+}
+
+// Threads returns how many threads a loop started now could use. It may steer
+// how work is divided, but never the order of a sum.
+func (r *Runner) Threads() int {
+	r.Enter()
+	defer r.Leave()
+	n := max(r.procs-int(callers.Load())+1, 1)
+	if r.Limit > 0 {
+		n = min(n, r.Limit)
+	}
+	return n
+}
+
+// For calls Do on a copy of job for each i in [0, n). It allocates nothing once
+// r has seen the type J. A panic in Do reaches the caller, after every thread
+// has left the loop. Do must not use r.
+func For[J any, P Job[J]](r *Runner, n int, job J) {
+	var held P
+	for _, j := range r.jobs {
+		if p, ok := j.(P); ok {
+			held = p
+			break
+		}
+	}
+	if held == nil {
+		held = new(J)
+		r.jobs = append(r.jobs, held)
+	}
+	*held = job
+	defer func() { *held = *new(J) }() // let go of the caller's memory
+	r.run(n, held)
+}
+
+// Each is For with a closure, which costs an allocation.
+func Each(r *Runner, n int, f func(i int)) { r.run(n, closure(f)) }
+
+type closure func(int)
+
+func (f closure) Do(i int, _ *Scratch) { f(i) }
+
+func (r *Runner) run(n int, job doer) {
+	threads := 1
+	if n > 1 {
+		r.Enter()
+		defer r.Leave()
+		threads = min(r.Threads(), n)
+	}
+	if threads == 1 {
+		for i := range n {
+			r.do(job, i)
+		}
+		return
+	}
+
+	if cap(r.shares) < threads {
+		r.shares, r.done = make([]share, threads), make(chan struct{}, 1)
+	}
+	r.job, r.shares = job, r.shares[:threads]
+	for t := range r.shares {
+		r.shares[t].next.Store(int64(n) * int64(t) / int64(threads))
+		r.shares[t].end = int64(n) * int64(t+1) / int64(threads)
+	}
+	r.seats.Store(0)
+	r.pending.Store(1)
+	r.hire(threads - 1)
+	r.work(0, &r.Scratch)
+	r.dismiss()
+	r.job = nil
+	if p := r.failure.Swap(nil); p != nil {
+		panic(*p)
+	}
+}
+
+// work finishes one share and then helps with the others.
+func (r *Runner) work(seat int, s *Scratch) {
+	defer func() {
+		if p := recover(); p != nil {
+			r.failure.CompareAndSwap(nil, new(p))
+		}
+	}()
+	for t := range r.shares {
+		sh := &r.shares[(seat+t)%len(r.shares)]
+		for sh.next.Load() < sh.end && r.failure.Load() == nil {
+			if i := sh.next.Add(1) - 1; i < sh.end {
+				s.do(r.job, int(i))
+			}
+		}
+	}
+}

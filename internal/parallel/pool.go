@@ -1,0 +1,130 @@
+package parallel
+
+import (
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// Waking a parked goroutine takes longer than a small layer does, so threads
+// spin first. A caller gives up sooner: if its worker has lost its core to
+// another process, parking frees one for it.
+const (
+	workerSpin = 200 * time.Microsecond
+	callerSpin = 50 * time.Microsecond
+	yieldEvery = 25 * time.Microsecond
+)
+
+type worker struct {
+	offer   atomic.Pointer[Runner] // nil when idle, taken while working
+	parked  atomic.Bool
+	wake    chan struct{}
+	_       [128]byte
+	scratch Scratch
+}
+
+var (
+	taken   = new(Runner)
+	growing sync.Mutex
+	pool    atomic.Pointer[[]*worker]
+)
+
+// workers returns the first n workers, starting any that are missing.
+func workers(n int) []*worker {
+	if p := pool.Load(); p != nil && len(*p) >= n {
+		return (*p)[:n]
+	}
+	growing.Lock()
+	defer growing.Unlock()
+	var all []*worker
+	if p := pool.Load(); p != nil {
+		all = *p
+	}
+	for len(all) < n {
+		w := &worker{wake: make(chan struct{}, 1)}
+		all = append(all, w)
+		go w.serve()
+	}
+	pool.Store(&all)
+	return all[:n]
+}
+
+// hire offers the loop to at most n idle workers.
+func (r *Runner) hire(n int) {
+	r.hired = r.hired[:0]
+	for _, w := range workers(max(r.procs-int(callers.Load()), 0)) {
+		if len(r.hired) == n {
+			break
+		}
+		r.pending.Add(1)
+		if !w.offer.CompareAndSwap(nil, r) {
+			r.pending.Add(-1)
+			continue
+		}
+		r.hired = append(r.hired, w)
+		if w.parked.Load() && w.parked.CompareAndSwap(true, false) {
+			w.wake <- struct{}{}
+		}
+	}
+}
+
+// dismiss withdraws the offers not yet taken and waits for the other workers.
+func (r *Runner) dismiss() {
+	for _, w := range r.hired {
+		if w.offer.CompareAndSwap(r, nil) {
+			r.pending.Add(-1)
+		}
+	}
+	spin(callerSpin, func() bool { return r.pending.Load() == 1 })
+	if r.pending.Add(-1) != 0 {
+		<-r.done
+	}
+}
+
+func (w *worker) serve() {
+	for {
+		w.await()
+		r := w.offer.Load()
+		if r == nil || !w.offer.CompareAndSwap(r, taken) {
+			continue
+		}
+		r.work(int(r.seats.Add(1)), &w.scratch)
+		w.offer.Store(nil)
+		if r.pending.Add(-1) == 0 {
+			r.done <- struct{}{}
+		}
+	}
+}
+
+// await returns once there has been an offer.
+func (w *worker) await() {
+	offered := func() bool { return w.offer.Load() != nil }
+	for range workerSpin / yieldEvery {
+		if spin(yieldEvery, offered) {
+			return
+		}
+		runtime.Gosched() // the best moment to give way: no iteration is held
+	}
+	w.parked.Store(true)
+	if !offered() || !w.parked.CompareAndSwap(true, false) {
+		<-w.wake
+	}
+}
+
+// spin polls ready for about d and reports whether it came true.
+func spin(d time.Duration, ready func() bool) bool {
+	var start time.Time
+	for {
+		for range 256 {
+			if ready() {
+				return true
+			}
+		}
+		if start.IsZero() {
+			start = time.Now()
+		} else if time.Since(start) > d {
+			return false
+		}
+	}
+}

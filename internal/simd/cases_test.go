@@ -1,0 +1,233 @@
+package simd_test
+
+import (
+	"slices"
+
+	"github.com/quern/quern/internal/simd"
+)
+
+// A kernelCase calls one kernel with n elements along the axis that it puts in
+// vectors. It leaves every other choice to the draw.
+type kernelCase struct {
+	name   string
+	tol    float64
+	least  int // smallest n
+	weight int // share of the rounds, by how many choices there are
+	run    func(d *draw, n int)
+}
+
+const (
+	exact   = 0
+	rounded = 5e-7 // a few roundings apart
+	summed  = 1e-5 // in another order
+)
+
+var cases = []kernelCase{
+	{"Add", exact, 0, 1, binary(simd.Add)},
+	{"Sub", exact, 0, 1, binary(simd.Sub)},
+	{"Mul", exact, 0, 1, binary(simd.Mul)},
+	{"Div", exact, 0, 1, binary(simd.Div)},
+	{"Max", exact, 0, 1, binary(simd.Max)},
+	{"Min", exact, 0, 1, binary(simd.Min)},
+	{"Abs", exact, 0, 1, unary(simd.Abs)},
+	{"Sqrt", exact, 0, 1, unary(simd.Sqrt)},
+	{"Exp", rounded, 0, 1, unary(simd.Exp)},
+	{"Log", rounded, 0, 1, unary(simd.Log)},
+	{"Sigmoid", rounded, 0, 1, unary(simd.Sigmoid)},
+	{"Tanh", rounded, 0, 1, unary(simd.Tanh)},
+	{"Erf", rounded, 0, 1, unary(simd.Erf)},
+	{"Affine", rounded, 0, 1, unary(func(dst, x []float32) { simd.Affine(dst, x, -0.7, 0.3) })},
+	{"Clamp", exact, 0, 1, unary(func(dst, x []float32) { simd.Clamp(dst, x, -1, 0.5) })},
+	{"ReLU", exact, 0, 1, unary(func(dst, x []float32) { simd.Clamp(dst, x, 0, inf) })},
+	{"Flush", exact, 0, 1, unary(func(dst, x []float32) { simd.Flush(dst, x, 1) })},
+	{"Gate", exact, 0, 1, binary(func(dst, g, x []float32) { simd.Gate(dst, g, x, 0, 1, 0) })},
+	{"LeakyGate", exact, 0, 1, binary(func(dst, g, x []float32) { simd.Gate(dst, g, x, 0, inf, 0.1) })},
+	{"Axpy", rounded, 0, 1, func(d *draw, n int) { simd.Axpy(1.3, d.in(n), d.in(n)) }},
+	{"Fill", exact, 0, 1, func(d *draw, n int) { simd.Fill(d.out(n), d.Float32()) }},
+
+	{"Sum", summed, 0, 1, func(d *draw, n int) { d.result(simd.Sum(d.in(n))) }},
+	{"Dot", summed, 0, 1, func(d *draw, n int) { d.result(simd.Dot(d.in(n), d.in(n))) }},
+	{"MaxOf", exact, 0, 1, func(d *draw, n int) { d.result(simd.MaxOf(d.in(n))) }},
+	{"MaxOfNegatives", exact, 0, 1, func(d *draw, n int) {
+		x := d.positive(n)
+		simd.Affine(x, x, -1, 0)
+		d.result(simd.MaxOf(x))
+	}},
+	{"Dots", summed, 0, 1, func(d *draw, n int) {
+		rows, lda := d.between(1, 10), d.stride(n)
+		simd.Dots(d.out(rows), d.in(span(rows, n, lda)), lda, d.in(n))
+	}},
+
+	{"Momentum", rounded, 0, 1, func(d *draw, n int) { simd.Momentum(d.in(n), d.in(n), d.in(n), 0.01, 0.9, 0.2, 0.1) }},
+	{"Adam", rounded, 0, 1, func(d *draw, n int) {
+		rates := simd.AdamRates{Decay: 0.01, Shrink: 0.02, Gain1: 0.1, Gain2: 0.05, Rate: 0.3, Eps: 0.03}
+		simd.Adam(d.in(n), d.in(n), d.in(n), d.positive(n), rates)
+	}},
+
+	{"Grid.Sums", summed, 1, 1, grid(func(d *draw, g simd.Grid, size, n int) { g.Sums(d.in(size), d.in(n)) })},
+	{"Grid.Moments", summed, 1, 1, grid(func(d *draw, g simd.Grid, size, n int) {
+		g.Moments(d.in(size), d.in(n), d.in(n), d.in(n))
+	})},
+	{"Grid.Normalize", rounded, 1, 2, grid(func(d *draw, g simd.Grid, size, n int) {
+		x := d.in(size)
+		y, f := d.finish(size, n)
+		if f.Bias = d.in(n); d.flip() {
+			y = x
+		}
+		g.Normalize(y, x, d.in(n), d.in(n), f)
+	})},
+	{"Grid.GradSums", summed, 1, 2, grid(func(d *draw, g simd.Grid, size, n int) {
+		var y []float32
+		b := d.bounds()
+		if b.On {
+			y = d.in(size)
+		}
+		g.GradSums(d.in(size), d.in(size), y, d.in(n), d.in(n), d.in(n), b)
+	})},
+	{"Grid.Grad", rounded, 1, 1, grid(func(d *draw, g simd.Grid, size, n int) {
+		in := [][]float32{d.in(size), d.in(size)}
+		g.Grad(d.over(in[d.IntN(2)]), in[0], in[1], d.in(n), d.in(n), d.in(n), d.in(n))
+	})},
+
+	{"CopyRows", exact, 1, 1, func(d *draw, n int) {
+		rows, ldd, lds := d.between(1, 9), d.stride(n), d.stride(n)
+		simd.CopyRows(d.out(span(rows, n, ldd)), ldd, d.in(span(rows, n, lds)), lds, rows, n)
+	}},
+	{"Transpose", exact, 1, 1, func(d *draw, n int) {
+		rows, cols := d.between(1, 27), n
+		if d.flip() {
+			rows, cols = cols, rows
+		}
+		ldd, lds := d.stride(rows), d.stride(cols)
+		simd.Transpose(d.out(span(cols, rows, ldd)), ldd, d.in(span(rows, cols, lds)), lds, rows, cols)
+	}},
+
+	{"Product", summed, 1, 5, func(d *draw, n int) { product(d, d.between(1, 19), n, d.between(1, 10)) }},
+	{"Product/long", summed, 1 << 14, 1, func(d *draw, _ int) { product(d, 150, 21, 700) }},
+
+	{"Stencil.Weigh", summed, 1, 2, func(d *draw, n int) {
+		s, size := stencil(d, n)
+		ldw := d.stride(n)
+		var f simd.Finish
+		s.Y, f = d.finish(size, n)
+		s.Weigh(d.in(span(len(s.Taps), n, ldw)), ldw, f)
+	}},
+	{"Stencil.Max", exact, 1, 1, func(d *draw, n int) {
+		s, size := stencil(d, n)
+		s.Y = d.out(size)
+		s.Max()
+	}},
+	{"Stencil.MaxGrad", summed, 1, 1, func(d *draw, n int) {
+		s, size := stencil(d, n)
+		s.Y = d.out(size)
+		s.Max()
+		s.MaxGrad(d.in(len(s.X)), d.in(size))
+	}},
+
+	{"Input", summed, 1, 1, transform(simd.Input, 6, 6)},
+	{"Filter", summed, 1, 1, transform(simd.Filter, 3, 6)},
+	{"Output", summed, 1, 1, transform(simd.Output, 6, 4)},
+	{"OutputGrad", summed, 1, 1, transform(simd.OutputGrad, 4, 6)},
+	{"FilterGrad", summed, 1, 1, transform(simd.FilterGrad, 6, 3)},
+	{"FinishOutput", 4 * summed, 1, 2, func(d *draw, n int) { // a clamp hides how large the sums were
+		count, rows, cols := d.between(1, 2), d.between(1, 4), d.between(1, 4)
+		src, srcSize := tiles(d, count, 6, 6, n)
+		dst, dstSize := tiles(d, count, rows, cols, n)
+		var f simd.Finish
+		src.Data = d.in(srcSize)
+		dst.Data, f = d.finish(dstSize, n)
+		simd.FinishOutput(dst, src, count, n, rows, cols, f, d.memory.Floats(simd.TransformTemp))
+	}},
+}
+
+func unary(f func(dst, x []float32)) func(*draw, int) {
+	return func(d *draw, n int) {
+		x := d.in(n)
+		f(d.over(x), x)
+	}
+}
+
+func binary(f func(dst, a, b []float32)) func(*draw, int) {
+	return func(d *draw, n int) {
+		in := [][]float32{d.in(n), d.in(n)}
+		f(d.over(in[d.IntN(2)]), in[0], in[1])
+	}
+}
+
+func grid(f func(d *draw, g simd.Grid, size, n int)) func(*draw, int) {
+	return func(d *draw, n int) {
+		g := simd.Grid{Rows: d.between(1, 10), Cols: n, Stride: d.stride(n)}
+		f(d, g, span(g.Rows, n, g.Stride), n)
+	}
+}
+
+func product(d *draw, m, n, k int) {
+	p := simd.Product{M: m, N: n, K: k, Alpha: []float32{1, -0.5}[d.IntN(2)], StepA: 1, LDA: d.stride(k), LDC: d.stride(n)}
+	if d.flip() {
+		p.StepA, p.LDA = d.stride(m), 1
+	}
+	p.BatchA = (m-1)*p.LDA + (k-1)*p.StepA + 1
+	if d.flip() {
+		p.Rows = d.offsets(m, 50)
+		p.BatchA = slices.Max(p.Rows) + (k-1)*p.StepA + 1
+	}
+	if d.flip() {
+		p.Taps = d.offsets(d.between(1, 3), 50)
+		p.BatchA += slices.Max(p.Taps)
+	}
+	p.Batch, p.BatchC = d.IntN(3), span(m, n, p.LDC)
+	batch := max(p.Batch, 1)
+	p.A = d.in(batch * p.BatchA)
+	p.C, p.Finish = d.finish(batch*p.BatchC, n)
+
+	// B's layout follows the tier. Its padding stays NaN, which must not reach C.
+	rows, padded := batch*max(len(p.Taps), 1)*k, simd.Padded(n)
+	b := d.in(rows * n)
+	if d.flip() {
+		p.LDB = d.stride(padded)
+		p.B = d.memory.Floats(span(rows, padded, p.LDB))
+		simd.CopyRows(p.B, p.LDB, b, n, rows, n)
+	} else {
+		p.FirstRow = d.IntN(3)
+		p.PanelRows = p.FirstRow + rows + d.IntN(2)
+		p.B = d.memory.Floats(p.PanelRows * padded)
+		for j := 0; j < n; j += simd.Panel() {
+			cols := min(simd.Panel(), n-j)
+			simd.CopyRows(p.B[j*p.PanelRows+p.FirstRow*simd.Padded(cols):], simd.Padded(cols), b[j:], n, rows, cols)
+		}
+	}
+	p.Run()
+}
+
+// stencil returns a stencil without its Y, and Y's size. Pixels may repeat, but never half overlap.
+func stencil(d *draw, n int) (s simd.Stencil, size int) {
+	s = simd.Stencil{Channels: n, Rows: d.offsets(d.between(1, 21), 6), Taps: d.offsets(d.between(1, 5), 4), LDY: d.stride(n)}
+	pixel := d.stride(n)
+	for _, offsets := range [][]int{s.Rows, s.Taps} {
+		for i := range offsets {
+			offsets[i] *= pixel
+		}
+	}
+	s.X = d.in(slices.Max(s.Rows) + slices.Max(s.Taps) + n)
+	return s, span(len(s.Rows), n, s.LDY)
+}
+
+// tiles lays out tiles side by side as in an image, or one element of each after another.
+func tiles(d *draw, count, rows, cols, n int) (t simd.Tiles, size int) {
+	if pixel := d.stride(n); d.flip() {
+		t = simd.Tiles{Col: pixel, Next: cols * pixel, Row: count * cols * pixel}
+	} else {
+		t = simd.Tiles{Next: pixel, Col: count * pixel, Row: cols * count * pixel}
+	}
+	return t, (count-1)*t.Next + (rows-1)*t.Row + (cols-1)*t.Col + n
+}
+
+func transform(t simd.Transform, from, to int) func(*draw, int) {
+	return func(d *draw, n int) {
+		count := d.between(1, 2)
+		src, srcSize := tiles(d, count, from, from, n)
+		dst, dstSize := tiles(d, count, to, to, n)
+		src.Data, dst.Data = d.in(srcSize), d.out(dstSize)
+		t.Apply(dst, src, count, n, d.memory.Floats(simd.TransformTemp))
+	}
+}

@@ -1,0 +1,107 @@
+package simd
+
+import "math"
+
+// A Grid is the shape of the matrices in a kernel that has a parameter or a sum
+// for each column, as normalisation has for each channel.
+type Grid struct{ Rows, Cols, Stride int }
+
+// sweep runs k over the matrices and the per-column vectors that follow them in
+// operands. Like stream, it leaves the work to the twin if it returns false.
+func (g Grid) sweep(k kernel, b Bounds, matrices int, operands ...[]float32) bool {
+	if g.Rows <= 0 || g.Cols <= 0 {
+		return true
+	}
+	for _, m := range operands[:matrices] {
+		checkMatrix(m, g.Rows, g.Cols, g.Stride)
+	}
+	for _, v := range operands[matrices:] {
+		extent(g.Cols - 1).check(v)
+	}
+	if !native() {
+		return false
+	}
+	if !b.On {
+		b.Lo, b.Hi = float32(math.Inf(-1)), float32(math.Inf(1))
+	}
+	args := streamArgs{stride: 4 * g.Stride, k: [10]float32{b.Lo, b.Hi}}
+	for col := 0; col < g.Cols; col += sweep {
+		cols := min(sweep, g.Cols-col)
+		for row := 0; row < g.Rows; row += args.rows {
+			args.rows, args.cols = min(sweep/cols, g.Rows-row), 4*cols
+			for i, s := range operands {
+				args.p[i] = &s[col+flag(i < matrices)*row*g.Stride]
+			}
+			run(k, &args)
+		}
+	}
+	return true
+}
+
+// each yields the offset and column of every element.
+func (g Grid) each(yield func(at, col int) bool) {
+	for row := range g.Rows {
+		for col := range g.Cols {
+			if !yield(row*g.Stride+col, col) {
+				return
+			}
+		}
+	}
+}
+
+// Sums adds each column of x to sums.
+func (g Grid) Sums(x, sums []float32) {
+	if !g.sweep(kColumnSums, Bounds{}, 1, x, sums) {
+		for at, c := range g.each {
+			sums[c] += x[at]
+		}
+	}
+}
+
+// Moments adds each column of x-centre to sums, and of its square to squares.
+func (g Grid) Moments(x, centre, sums, squares []float32) {
+	if !g.sweep(kMoments, Bounds{}, 1, x, centre, sums, squares) {
+		for at, c := range g.each {
+			d := x[at] - centre[c]
+			sums[c] += d
+			squares[c] += d * d
+		}
+	}
+}
+
+// Normalize sets y = (x-centre)*scale, and finishes it with f, which has a Bias.
+func (g Grid) Normalize(y, x, centre, scale []float32, f Finish) {
+	if f.Add == nil && g.sweep(kNormalize, f.Clamp, 2, y, x, centre, scale, f.Bias) ||
+		f.Add != nil && g.sweep(kNormalizeAdd, f.Clamp, 3, y, x, f.Add, centre, scale, f.Bias) {
+		return
+	}
+	for at, c := range g.each {
+		y[at] = f.apply((x[at]-centre[c])*scale[c], c, at)
+	}
+}
+
+// GradSums is the first pass back through Normalize. If b is on it zeroes dy
+// where y is at a bound; y is otherwise unread. It then adds each column of dy
+// to sums, and of dy*(x-centre) to dots.
+func (g Grid) GradSums(dy, x, y, centre, sums, dots []float32, b Bounds) {
+	if !b.On && g.sweep(kGradSums, b, 2, dy, x, centre, sums, dots) ||
+		b.On && g.sweep(kGatedGradSums, b, 3, dy, x, y, centre, sums, dots) {
+		return
+	}
+	for at, c := range g.each {
+		if b.On && (y[at] <= b.Lo || y[at] >= b.Hi) {
+			dy[at] = 0
+		}
+		sums[c] += dy[at]
+		dots[c] += dy[at] * (x[at] - centre[c])
+	}
+}
+
+// Grad is the second pass: dx = dy*scale + (x-centre)*slope + shift.
+func (g Grid) Grad(dx, dy, x, centre, scale, slope, shift []float32) {
+	if !g.sweep(kNormalizeGrad, Bounds{}, 3, dx, dy, x, centre, scale, slope, shift) {
+		for at, c := range g.each {
+			dx[at] = dy[at]*scale[c] + (x[at]-centre[c])*slope[c] + shift[c]
+		}
+	}
+}

@@ -1,0 +1,78 @@
+package main
+
+// grid describes a kernel over rows of some matrices, followed among the
+// operands by vectors that have an element for each column.
+func grid(name string, matrices, vectors int, body func(s step, lo, hi vec)) kernel {
+	return named(name, "streamArgs", func(w *writer) {
+		w.ragged(w.arg("cols"))
+		k := w.scalars(2)
+		offset := w.regOf(imm(0))
+		w.countDown(w.regOf(w.arg("rows")), func() {
+			pointers := w.operands(matrices + vectors)
+			for _, p := range pointers[:matrices] {
+				w.plus(p, offset)
+			}
+			w.sweep(pointers, w.regOf(w.arg("cols")), 4, func(s step) { body(s, k[0], k[1]) })
+			w.plus(offset, w.arg("stride"))
+		})
+	})
+}
+
+// centred returns one operand less another.
+func (s step) centred(x, centre int) vec {
+	d := s.get(x)
+	s.op(opSub, d, d, s.get(centre))
+	return d
+}
+
+// tally adds a to one operand and a*b to the next.
+func (s step) tally(sums int, a, b vec) {
+	sum, dot := s.get(sums), s.get(sums+1)
+	s.op(opAdd, sum, sum, a)
+	s.fma(dot, a, b)
+	s.put(sums, sum)
+	s.put(sums+1, dot)
+}
+
+func columns() []kernel {
+	normalize := func(name string, matrices int) kernel {
+		return grid(name, matrices, 3, func(s step, lo, hi vec) {
+			y := s.get(matrices + 2)
+			s.fma(y, s.centred(1, matrices), s.get(matrices+1))
+			if matrices == 3 {
+				s.op(opAdd, y, y, s.get(2))
+			}
+			s.clamp(y, lo, hi)
+			s.put(0, y)
+		})
+	}
+	gradSums := func(name string, matrices int) kernel {
+		return grid(name, matrices, 3, func(s step, lo, hi vec) {
+			dy := s.get(0)
+			if matrices == 3 {
+				s.gate(dy, s.get(2), lo, hi, s.zeros())
+				s.put(0, dy)
+			}
+			s.tally(matrices+1, dy, s.centred(1, matrices))
+		})
+	}
+	return []kernel{
+		grid("ColumnSums", 1, 1, func(s step, _, _ vec) {
+			sum := s.get(1)
+			s.op(opAdd, sum, sum, s.get(0))
+			s.put(1, sum)
+		}),
+		grid("Moments", 1, 3, func(s step, _, _ vec) {
+			d := s.centred(0, 1)
+			s.tally(2, d, d)
+		}),
+		normalize("Normalize", 2), normalize("NormalizeAdd", 3),
+		gradSums("GradSums", 2), gradSums("GatedGradSums", 3),
+		grid("NormalizeGrad", 3, 4, func(s step, _, _ vec) {
+			dx := s.get(6)
+			s.fma(dx, s.centred(2, 3), s.get(5))
+			s.fma(dx, s.get(1), s.get(4))
+			s.put(0, dx)
+		}),
+	}
+}

@@ -1,0 +1,143 @@
+package main
+
+import "math"
+
+func functions() []kernel {
+	function := func(name string, f func(*writer, vec) vec) kernel {
+		return elementwise(name, 2, 0, 1, func(s step, _ []vec) vec { return f(s.writer, s.get(1)) })
+	}
+	return []kernel{
+		function("Exp", (*writer).exp), function("Log", (*writer).log), function("Sigmoid", (*writer).sigmoid),
+		function("Tanh", (*writer).tanh), function("Erf", (*writer).erf),
+	}
+}
+
+// with sets d = a ∘ x.
+func (w *writer) with(o opcode, d, a vec, x float64) {
+	w.scope(func() { w.op(o, d, a, w.set(w.vec(), x)) })
+}
+
+// polynomial returns c[0] + c[1]x + c[2]x² + ...
+func (w *writer) polynomial(x vec, c ...float64) vec {
+	result := w.vec()
+	w.scope(func() {
+		pair := [2]vec{result, w.vec()}
+		for i := len(c) - 1; i >= 0; i-- {
+			w.set(pair[i%2], c[i])
+			if i < len(c)-1 {
+				w.fma(pair[i%2], x, pair[1-i%2])
+			}
+		}
+	})
+	return result
+}
+
+// odd returns c[0]x + c[1]x³ + ...
+func (w *writer) odd(x vec, c ...float64) vec {
+	y := w.vec()
+	w.op(opMul, y, x, x)
+	w.scope(func() { w.op(opMul, y, x, w.polynomial(y, c...)) })
+	return y
+}
+
+// ln 2 in two parts, the first short enough that its multiples are exact.
+const (
+	ln2High = 355.0 / 512
+	ln2Low  = math.Ln2 - ln2High
+)
+
+// exp overwrites x with 2ⁿ⁻¹ · 2eʳ, where x = n ln 2 + r. Halving the power
+// keeps n = 128 in range, and makes it zero before the result is denormal.
+func (w *writer) exp(x vec) vec {
+	const round = 3<<22 + 126 // adding it leaves n+126 in the low bits
+	w.scope(func() {
+		t, biased, n := w.vec(), w.vec(), w.vec()
+		w.clamp(x, w.set(t, -87.3), w.set(n, 89))
+		w.fma(w.set(biased, round), x, w.set(t, math.Log2E))
+		w.with(opSub, n, biased, round)
+		w.fms(x, n, w.set(t, ln2High))
+		w.fms(x, n, w.set(t, ln2Low))
+		w.shift(biased, biased, 23)
+		w.op(opMul, x, biased, w.polynomial(x, 2, 2, 1, 2./6, 2./24, 2./120, 2./720, 2./5040))
+	})
+	return x
+}
+
+// log splits x into 2ᵉ·m with m in [√½, √2), and sums the series of
+// 2 atanh((m-1)/(m+1)).
+func (w *writer) log(x vec) vec {
+	const smallest, one, rootHalf = 0x1p-126, 0x3f800000, 0x3f3504f3
+	t, m, e, bias := w.vec(), w.vec(), w.vec(), w.vec()
+	w.with(opMul, e, x, 1<<23) // lifts a denormal
+	w.pick(m, x, lt, w.set(t, smallest), e, x)
+	w.scope(func() { w.pick(bias, x, lt, t, w.set(e, 1<<23+127+23), w.set(w.vec(), 1<<23+127)) })
+	integer := func(o opcode, v vec, bits uint32) {
+		w.constant(t, bits)
+		w.op(o, v, v, t)
+	}
+	integer(opAddInt, m, one-rootHalf)
+	w.shift(e, m, -23)
+	integer(opAddInt, e, math.Float32bits(1<<23))
+	w.op(opSub, e, e, bias)
+	integer(opAnd, m, 1<<23-1)
+	integer(opAddInt, m, rootHalf)
+
+	w.with(opAdd, t, m, 1)
+	w.with(opSub, m, m, 1)
+	w.op(opDiv, m, m, t)
+	y := w.odd(m, 2, 2./3, 2./5, 2./7, 2./9)
+	w.fma(y, e, w.set(t, ln2Low))
+	w.fma(y, e, w.set(t, ln2High))
+
+	zero := w.zeros()
+	w.pick(m, x, le, zero, w.set(t, math.Inf(-1)), y)
+	w.pick(e, x, lt, zero, w.set(t, math.NaN()), m)
+	w.pick(y, x, lt, w.set(t, math.Inf(1)), e, x)
+	return y
+}
+
+func (w *writer) sigmoid(x vec) vec {
+	one := w.set(w.vec(), 1)
+	w.with(opMul, x, x, -1)
+	w.op(opAdd, x, w.exp(x), one)
+	w.op(opDiv, x, one, x)
+	return x
+}
+
+// saturating returns an odd function: series near zero, where the other form
+// would cancel, and 1 - tail(|x|) from |x| = limit on.
+func (w *writer) saturating(x vec, limit float64, series []float64, tail func(a vec) vec) vec {
+	a, y := w.abs(x), w.vec()
+	w.op(opXor, x, x, a) // the sign
+	near, far := w.odd(a, series...), tail(a)
+	w.op(opSub, far, w.set(y, 1), far)
+	w.pick(y, a, lt, w.set(y, limit), near, far)
+	w.op(opXor, y, y, x)
+	return y
+}
+
+func (w *writer) tanh(x vec) vec {
+	series := []float64{1, -1. / 3, 2. / 15, -17. / 315, 62. / 2835, -1382. / 155925}
+	return w.saturating(x, 0.35, series, func(a vec) vec {
+		t := w.vec()
+		w.op(opAdd, t, a, a)
+		w.with(opAdd, t, w.exp(t), 1)
+		w.op(opDiv, t, w.set(w.vec(), 2), t)
+		return t
+	})
+}
+
+// erf's tail is Abramowitz and Stegun's formula 7.1.26.
+func (w *writer) erf(x vec) vec {
+	const k = 2 / math.SqrtPi
+	series := []float64{k, -k / 3, k / 10, -k / 42, k / 216, -k / 1320, k / 9360, -k / 75600}
+	return w.saturating(x, 0.8, series, func(a vec) vec {
+		t, bell := w.polynomial(a, 1, 0.3275911), w.vec()
+		w.op(opDiv, t, w.set(bell, 1), t)
+		w.zero(bell)
+		w.fms(bell, a, a)
+		w.exp(bell)
+		w.op(opMul, t, bell, w.polynomial(t, 0, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429))
+		return t
+	})
+}

@@ -1,0 +1,3 @@
+module github.com/quern/quern/internal/simd/gen
+
+go 1.26.0

@@ -1,0 +1,283 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+)
+
+// A machine writes one tier's instructions. Kernels are described against it,
+// destination first. Addresses and counts are in bytes.
+type machine interface {
+	move(d reg, s operand)
+	spill(d mem, s reg)
+	plus(d reg, s operand)
+	minus(d reg, s operand)
+	mask(d reg, bits imm)
+	index(d, base, i reg) // d = base + 4i
+	jumpIf(a reg, c cond, b operand, to label)
+	jump(to label)
+	prefetch(m mem)
+	ret()
+
+	// setPart fixes how much of a vector a partial load or store covers, which
+	// is less than all of it. A partial load zeroes the rest.
+	setPart(bytes, temp reg)
+	load(d vec, m mem, part bool)
+	store(m mem, s vec, part bool)
+	storeFirst(m mem, s vec)
+	splat(d vec, m mem)
+	constant(d vec, bits uint32)
+	zero(d vec)
+	copy(d, s vec)
+
+	op(o opcode, d, a, b vec)
+	extreme(o opcode, d, a, b, temp vec) // opMax or opMin, NaN if either is
+	sqrt(d, a vec)
+	shift(d, a vec, left int) // right, unsigned, if negative
+	fma(d, a, b vec)          // d += a*b
+	fms(d, a, b vec)          // d -= a*b
+	// scalar loads one float for fmaScalar, which may be cheaper than a splat.
+	scalar(d vec, m mem)
+	fmaScalar(d, a, s vec)
+	pick(d, a vec, c cond, b, yes, no vec) // d is neither yes nor no
+	swap(d, a vec, lanes int)              // exchanges neighbouring groups of lanes
+	// transpose moves a square from src to dst, advancing each past its rows.
+	transpose(dst, ldd, src, lds reg)
+}
+
+type (
+	reg     int // a general register; every machine has 13
+	vec     int
+	imm     int
+	label   string
+	operand any // reg, imm or mem
+	cond    int
+	opcode  int
+)
+
+// args holds the address of the kernel's arguments throughout.
+const args reg = 0
+
+type mem struct {
+	base, index reg // args as the index means none
+	field       string
+	offset      int
+}
+
+func at(base reg, offset int) mem { return mem{base: base, offset: offset} }
+func sum(base, index reg) mem     { return mem{base: base, index: index} }
+
+func (m mem) plus(bytes int) mem {
+	m.offset += bytes
+	return m
+}
+
+// displacement formats the constant part of the address.
+func (m mem) displacement() string {
+	switch {
+	case m.offset == 0:
+		return m.field
+	case m.field == "":
+		return fmt.Sprint(m.offset)
+	}
+	return fmt.Sprintf("%s+%d", m.field, m.offset)
+}
+
+const (
+	eq cond = iota
+	ne
+	lt // on vectors, false for NaN
+	le // likewise
+	gt
+)
+
+const (
+	opAdd opcode = iota
+	opSub
+	opMul
+	opDiv
+	opMax // a must not be NaN; b may
+	opMin // likewise
+	opAnd
+	opXor
+	opAddInt
+)
+
+// A listing is an assembly file in the making.
+type listing struct {
+	strings.Builder
+	constants []uint32
+}
+
+func (l *listing) ins(name string, operands ...string) {
+	fmt.Fprintln(l, strings.TrimRight("\t"+name+" "+strings.Join(operands, ", "), " "))
+}
+
+// pooled returns the place of a constant in the file's pool.
+func (l *listing) pooled(bits uint32) int {
+	if !slices.Contains(l.constants, bits) {
+		l.constants = append(l.constants, bits)
+	}
+	return slices.Index(l.constants, bits)
+}
+
+// A writer describes one kernel: it hands out registers and shapes control flow.
+type writer struct {
+	machine
+	*target
+	argType string
+	regs    reg
+	vecs    vec
+	labels  int
+}
+
+func (w *writer) reg() reg {
+	if w.regs++; w.regs >= 13 {
+		panic("out of general registers")
+	}
+	return w.regs
+}
+
+func (w *writer) vec() vec {
+	if w.vecs++; int(w.vecs) > w.registers {
+		panic("out of vector registers")
+	}
+	return w.vecs - 1
+}
+
+func several[T any](n int, one func() T) []T {
+	all := make([]T, n)
+	for i := range all {
+		all[i] = one()
+	}
+	return all
+}
+
+// scope frees the registers that body takes.
+func (w *writer) scope(body func()) {
+	regs, vecs := w.regs, w.vecs
+	body()
+	w.regs, w.vecs = regs, vecs
+}
+
+// arg addresses a field of the arguments.
+func (w *writer) arg(name string) mem { return mem{field: w.argType + "_" + name} }
+
+// variable addresses a loop variable that has no register.
+func (w *writer) variable(i int) mem { return w.arg("vars").plus(8 * i) }
+
+func (w *writer) regOf(s operand) reg {
+	r := w.reg()
+	w.move(r, s)
+	return r
+}
+
+func (w *writer) splatOf(m mem) vec {
+	v := w.vec()
+	w.splat(v, m)
+	return v
+}
+
+func (w *writer) zeros() vec {
+	v := w.vec()
+	w.zero(v)
+	return v
+}
+
+func (w *writer) set(d vec, x float64) vec {
+	w.constant(d, math.Float32bits(float32(x)))
+	return d
+}
+
+func (w *writer) label() label {
+	w.labels++
+	return label(fmt.Sprint("l", w.labels))
+}
+
+func (w *writer) here(l label) { fmt.Fprintf(w.out, "%s:\n", l) }
+
+// unless runs body if the comparison is false.
+func (w *writer) unless(a reg, c cond, b operand, body func()) {
+	end := w.label()
+	w.jumpIf(a, c, b, end)
+	w.scope(body)
+	w.here(end)
+}
+
+// ifSet loads m into r and runs body if it is not zero.
+func (w *writer) ifSet(r reg, m mem, body func()) {
+	w.move(r, m)
+	w.unless(r, eq, imm(0), body)
+}
+
+// either runs yes or no, as the comparison is true or false.
+func (w *writer) either(a reg, c cond, b operand, yes, no func()) {
+	end := w.label()
+	w.unless(a, c, b, func() {
+		no()
+		w.jump(end)
+	})
+	w.scope(yes)
+	w.here(end)
+}
+
+// repeat runs body, and again while the comparison is true.
+func (w *writer) repeat(body func(), a reg, c cond, b operand) {
+	top := w.label()
+	w.here(top)
+	w.scope(body)
+	w.jumpIf(a, c, b, top)
+}
+
+// countDown runs body n ≥ 1 times, counting in n.
+func (w *writer) countDown(n reg, body func()) {
+	w.repeat(func() {
+		body()
+		w.minus(n, imm(1))
+	}, n, ne, imm(0))
+}
+
+// bump adds s to the variable m, through t.
+func (w *writer) bump(m mem, s operand, t reg) {
+	w.move(t, m)
+	w.plus(t, s)
+	w.spill(m, t)
+}
+
+// assign copies one word of the arguments to another, through t.
+func (w *writer) assign(d, s mem, t reg) {
+	w.move(t, s)
+	w.spill(d, t)
+}
+
+// ragged prepares partial loads and stores for the end of a run of that many bytes.
+func (w *writer) ragged(bytes mem) {
+	w.scope(func() {
+		n := w.regOf(bytes)
+		w.mask(n, imm(w.bytes()-1))
+		w.setPart(n, w.reg())
+	})
+}
+
+// across runs body for each vector in a run of bytes, whose offset is in at. It
+// keeps the end of the whole vectors in the variable whole.
+func (w *writer) across(at reg, bytes, whole mem, body func(part bool)) {
+	w.move(at, bytes)
+	w.mask(at, imm(-w.bytes()))
+	w.spill(whole, at)
+	w.move(at, imm(0))
+	w.unless(at, eq, whole, func() {
+		w.repeat(func() {
+			body(false)
+			w.plus(at, imm(w.bytes()))
+		}, at, ne, whole)
+	})
+	w.unless(at, eq, bytes, func() { body(true) })
+}
+
+func (w *writer) clamp(v, lo, hi vec) {
+	w.op(opMax, v, lo, v)
+	w.op(opMin, v, hi, v)
+}

@@ -1,0 +1,193 @@
+package main
+
+import "fmt"
+
+// neon is arm64's Advanced SIMD. It keeps three registers for itself.
+type neon struct{ *listing }
+
+const (
+	neonTemp reg = 19 + iota
+	neonAddress
+	neonPart // bytes in a partial access
+)
+
+// emit writes an instruction whose operands are given in the assembler's order.
+func (n neon) emit(name string, operands ...any) {
+	text := make([]string, len(operands))
+	for i, o := range operands {
+		switch o := o.(type) {
+		case reg:
+			text[i] = fmt.Sprint("R", int(o))
+		case imm:
+			text[i] = fmt.Sprint("$", int(o))
+		case mem:
+			text[i] = fmt.Sprintf("%s(R%d)", o.displacement(), o.base)
+			if o.index != args {
+				text[i] += fmt.Sprintf("(R%d)", o.index)
+			}
+		default:
+			text[i] = fmt.Sprint(o)
+		}
+	}
+	n.ins(name, text...)
+}
+
+func (v vec) as(shape string) string { return fmt.Sprintf("V%d.%s", v, shape) }
+func (v vec) float() string          { return fmt.Sprint("F", int(v)) }
+
+// encodings holds the instructions that Go's assembler lacks, on four floats,
+// with every register field zero.
+var encodings = map[string]uint32{
+	"fadd": 0x4e20d400, "fsub": 0x4ea0d400, "fmul": 0x6e20dc00, "fdiv": 0x6e20fc00,
+	"fmax": 0x4e20f400, "fmin": 0x4ea0f400, "fcmge": 0x6e20e400, "fcmgt": 0x6ea0e400,
+	"fsqrt": 0x6ea1f800,
+	"fmla":  0x4f801000, // by element
+}
+
+// word encodes an instruction. Its comment is what a disassembler must print.
+func (n neon) word(name string, d, a, b vec) {
+	text := fmt.Sprintf("%s v%d.4s, v%d.4s", name, d, a)
+	switch name {
+	case "fsqrt":
+	case "fmla":
+		text += fmt.Sprintf(", v%d.s[0]", b)
+	default:
+		text += fmt.Sprintf(", v%d.4s", b)
+	}
+	n.emit("WORD", fmt.Sprintf("$%#08x // %s", encodings[name]|uint32(b)<<16|uint32(a)<<5|uint32(d), text))
+}
+
+// value brings a memory operand into a register.
+func (n neon) value(s operand) operand {
+	if m, ok := s.(mem); ok {
+		n.move(neonTemp, m)
+		return neonTemp
+	}
+	return s
+}
+
+// flat removes an address's index, which Go's assembler takes for no whole vector.
+func (n neon) flat(m mem) mem {
+	if m.index != args {
+		n.emit("ADD", m.index, m.base, neonAddress)
+		m.base, m.index = neonAddress, args
+	}
+	return m
+}
+
+func (n neon) move(d reg, s operand)  { n.emit("MOVD", s, d) }
+func (n neon) spill(d mem, s reg)     { n.emit("MOVD", s, d) }
+func (n neon) plus(d reg, s operand)  { n.emit("ADD", n.value(s), d) }
+func (n neon) minus(d reg, s operand) { n.emit("SUB", n.value(s), d) }
+func (n neon) mask(d reg, bits imm)   { n.emit("AND", bits, d) }
+func (n neon) index(d, base, i reg)   { n.emit("ADD", fmt.Sprintf("R%d<<2", i), base, d) }
+func (n neon) jump(to label)          { n.emit("B", to) }
+func (n neon) prefetch(m mem)         { n.emit("PRFM", n.flat(m), "PLDL2KEEP") }
+func (n neon) ret()                   { n.emit("RET") }
+func (n neon) setPart(bytes, _ reg)   { n.move(neonPart, bytes) }
+
+func (n neon) jumpIf(a reg, c cond, b operand, to label) {
+	n.emit("CMP", n.value(b), a)
+	n.emit([...]string{eq: "BEQ", ne: "BNE", lt: "BLT", le: "BLE", gt: "BGT"}[c], to)
+}
+
+func (n neon) load(d vec, m mem, part bool) {
+	if m = n.flat(m); !part {
+		n.emit("FMOVQ", m, d.float())
+		return
+	}
+	n.partial(m,
+		func(name string) { n.emit(name, m, d.float()) },
+		func() { n.emit("VLD1", at(neonTemp, 0), d.as("S[2]")) })
+}
+
+func (n neon) store(m mem, s vec, part bool) {
+	if m = n.flat(m); !part {
+		n.emit("FMOVQ", s.float(), m)
+		return
+	}
+	n.partial(m,
+		func(name string) { n.emit(name, s.float(), m) },
+		func() { n.emit("VST1", s.as("S[2]"), at(neonTemp, 0)) })
+}
+
+// partial moves one, two or three floats: NEON has no masks.
+func (n neon) partial(m mem, low func(name string), third func()) {
+	low("FMOVS")
+	n.emit("TBZ", imm(3), neonPart, "5(PC)")
+	low("FMOVD")
+	n.emit("TBZ", imm(2), neonPart, "3(PC)")
+	n.emit("ADD", imm(m.offset+8), m.base, neonTemp)
+	third()
+}
+
+func (n neon) storeFirst(m mem, s vec) { n.emit("FMOVS", s.float(), m) }
+func (n neon) scalar(d vec, m mem)     { n.emit("FMOVS", m, d.float()) }
+func (n neon) zero(d vec)              { n.emit("VMOVI", imm(0), d.as("B16")) }
+func (n neon) copy(d, s vec)           { n.emit("VMOV", s.as("B16"), d.as("B16")) }
+func (n neon) sqrt(d, a vec)           { n.word("fsqrt", d, a, 0) }
+func (n neon) fma(d, a, b vec)         { n.emit("VFMLA", b.as("S4"), a.as("S4"), d.as("S4")) }
+func (n neon) fms(d, a, b vec)         { n.emit("VFMLS", b.as("S4"), a.as("S4"), d.as("S4")) }
+func (n neon) fmaScalar(d, a, s vec)   { n.word("fmla", d, a, s) }
+
+func (n neon) splat(d vec, m mem) {
+	n.scalar(d, m)
+	n.emit("VDUP", d.as("S[0]"), d.as("S4"))
+}
+
+func (n neon) constant(d vec, bits uint32) {
+	n.emit("MOVD", "$constants<>(SB)", neonTemp)
+	n.load(d, at(neonTemp, 16*n.pooled(bits)), false)
+}
+
+func (n neon) op(o opcode, d, a, b vec) {
+	switch o {
+	case opAnd:
+		n.emit("VAND", b.as("B16"), a.as("B16"), d.as("B16"))
+	case opXor:
+		n.emit("VEOR", b.as("B16"), a.as("B16"), d.as("B16"))
+	case opAddInt:
+		n.emit("VADD", b.as("S4"), a.as("S4"), d.as("S4"))
+	default:
+		n.word([...]string{opAdd: "fadd", opSub: "fsub", opMul: "fmul", opDiv: "fdiv", opMax: "fmax", opMin: "fmin"}[o], d, a, b)
+	}
+}
+
+func (n neon) extreme(o opcode, d, a, b, _ vec) { n.op(o, d, a, b) }
+
+func (n neon) shift(d, a vec, left int) {
+	if left < 0 {
+		n.emit("VUSHR", imm(-left), a.as("S4"), d.as("S4"))
+	} else {
+		n.emit("VSHL", imm(left), a.as("S4"), d.as("S4"))
+	}
+}
+
+func (n neon) pick(d, a vec, c cond, b, yes, no vec) {
+	n.word(map[cond]string{lt: "fcmgt", le: "fcmge"}[c], d, b, a)
+	n.emit("VBSL", no.as("B16"), yes.as("B16"), d.as("B16"))
+}
+
+func (n neon) swap(d, a vec, lanes int) {
+	if lanes == 1 {
+		n.emit("VREV64", a.as("S4"), d.as("S4"))
+	} else {
+		n.emit("VEXT", imm(8), a.as("B16"), a.as("B16"), d.as("B16"))
+	}
+}
+
+func (n neon) transpose(dst, ldd, src, lds reg) {
+	for v := range vec(4) {
+		n.load(v, at(src, 0), false)
+		n.plus(src, lds)
+	}
+	zips := [...]string{"VZIP1", "VZIP2"}
+	for i := range vec(4) {
+		n.emit(zips[i/2], (i%2*2 + 1).as("S4"), (i % 2 * 2).as("S4"), (4 + i).as("S4"))
+	}
+	for i := range vec(4) {
+		n.emit(zips[i%2], (5 + i&2).as("D2"), (4 + i&2).as("D2"), i.as("D2"))
+		n.store(at(dst, 0), i, false)
+		n.plus(dst, ldd)
+	}
+}

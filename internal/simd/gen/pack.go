@@ -1,0 +1,36 @@
+package main
+
+func packers() []kernel {
+	return []kernel{
+		named("CopyRows", "copyArgs", func(w *writer) {
+			w.ragged(w.arg("cols"))
+			dst, src := w.regOf(w.arg("dst")), w.regOf(w.arg("src"))
+			w.countDown(w.regOf(w.arg("rows")), func() {
+				w.sweep([]reg{w.regOf(dst), w.regOf(src)}, w.regOf(w.arg("cols")), 2, func(s step) { s.put(0, s.get(1)) })
+				w.plus(dst, w.arg("ldd"))
+				w.plus(src, w.arg("lds"))
+			})
+		}),
+		// Transpose works down each column of squares, so it writes along dst's rows.
+		named("Transpose", "copyArgs", func(w *writer) {
+			side := imm(4 * w.square)
+			dst, ldd, lds := w.regOf(w.arg("dst")), w.regOf(w.arg("ldd")), w.regOf(w.arg("lds"))
+			col, end := w.regOf(imm(0)), w.reg()
+			w.repeat(func() {
+				from, rows := w.regOf(w.arg("src")), w.regOf(w.arg("rows"))
+				w.plus(from, col)
+				to := w.regOf(dst)
+				w.repeat(func() {
+					w.move(end, to)
+					w.transpose(end, ldd, from, lds)
+					w.plus(to, side)
+					w.minus(rows, imm(w.square))
+				}, rows, ne, imm(0))
+				w.minus(to, side)
+				w.minus(end, to) // the distance between bands of dst
+				w.plus(dst, end)
+				w.plus(col, side)
+			}, col, ne, w.arg("cols"))
+		}),
+	}
+}

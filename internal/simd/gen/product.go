@@ -1,0 +1,246 @@
+package main
+
+import "fmt"
+
+// These agree with package simd's.
+const (
+	tileRows = 8
+	unroll   = 4
+)
+
+func products() []kernel {
+	var all []kernel
+	for vectors := 1; vectors <= 4; vectors++ {
+		for rows := 1; rows <= tileRows; rows++ {
+			all = append(all, kernel{
+				symbol: fmt.Sprintf("product%dx%dv", rows, vectors), argType: "productArgs",
+				body:   func(w *writer) { product{writer: w}.write(rows, vectors) },
+				exists: func(t *target) bool { return vectors <= len(t.tiles) && rows <= t.tiles[vectors-1] },
+			})
+		}
+	}
+	all[0].constant = "Product"
+	return all
+}
+
+// A tile is a block of results in registers, by row and vector.
+type tile [][]vec
+
+func (t tile) each(f func(v vec)) {
+	for _, row := range t {
+		for _, v := range row {
+			f(v)
+		}
+	}
+}
+
+// product writes the kernel for one size of register tile. Its main loop has a
+// pointer for each row of A and one offset that they share, so it spends two
+// additions a term whatever the strides are. That takes most of x86's
+// registers: the outer loops count in memory.
+type product struct {
+	*writer
+	rows                    []reg
+	offset, step, b, ldb    reg
+	ahead                   reg // zero if there is none to spare
+	tiles, done, row        mem // tiles left; offset into C; place in A or its table
+	tap, tapsLeft, stop, to mem
+}
+
+func (p product) write(rows, vectors int) {
+	p.ragged(p.arg("part"))
+	p.rows = several(rows, p.reg)
+	p.offset, p.step, p.b, p.ldb = p.reg(), p.reg(), p.reg(), p.reg()
+	if rows < tileRows {
+		p.ahead = p.regOf(p.arg("ahead"))
+	}
+	for i, v := range []*mem{&p.tiles, &p.done, &p.row, &p.tap, &p.tapsLeft, &p.stop, &p.to} {
+		*v = p.variable(i)
+	}
+	t := p.offset
+	p.assign(p.tiles, p.arg("tiles"), t)
+	p.move(t, imm(0))
+	p.spill(p.done, t)
+	p.spill(p.row, t)
+
+	// A small tile would wait on its own sums, so it keeps several sets.
+	sets := 1
+	for sets < unroll && sets*rows*vectors < 5 {
+		sets *= 2
+	}
+	p.repeat(func() {
+		p.locate()
+		p.fetchAddend(vectors)
+		sums := several(sets, func() tile {
+			return several(rows, func() []vec { return several(vectors, p.zeros) })
+		})
+		p.accumulate(sums)
+		for _, set := range sums[1:] {
+			for i, row := range set {
+				for j, v := range row {
+					p.op(opAdd, sums[0][i][j], sums[0][i][j], v)
+				}
+			}
+		}
+		p.ifSet(t, p.arg("scale"), func() {
+			alpha := p.splatOf(p.arg("alpha"))
+			sums[0].each(func(v vec) { p.op(opMul, v, v, alpha) })
+		})
+		out := output{p: t, stride: p.ldb, offset: p.step, base: p.arg("c")}
+		p.move(out.stride, p.arg("ldc"))
+		p.move(out.offset, p.done)
+		p.move(p.b, p.arg("part"))
+		p.either(p.b, eq, imm(0),
+			func() { p.finish(sums[0], out, false) },
+			func() { p.finish(sums[0], out, true) })
+		p.minus(t, p.arg("c"))
+		p.spill(p.done, t)
+		p.bump(p.tiles, imm(-1), t)
+	}, t, ne, imm(0))
+}
+
+// locate points at the tile's rows of A.
+func (p product) locate() {
+	table, a, row := p.offset, p.b, p.step
+	p.move(table, p.arg("rows"))
+	p.move(a, p.arg("a"))
+	p.move(row, p.row)
+	p.either(table, eq, imm(0), func() {
+		p.move(p.ldb, p.arg("lda"))
+		for _, r := range p.rows {
+			p.move(r, a)
+			p.plus(r, row)
+			p.plus(row, p.ldb)
+		}
+	}, func() {
+		p.plus(table, row)
+		p.gather(p.rows, a, table)
+		p.plus(row, imm(8*len(p.rows)))
+	})
+	p.spill(p.row, row)
+}
+
+// gather points rows at the elements of base that a table lists.
+func (w *writer) gather(rows []reg, base, table reg) {
+	for i, r := range rows {
+		w.move(r, at(table, 8*i))
+		w.index(r, base, r)
+	}
+}
+
+// fetchAddend has Add on its way to the cache while the sums are made.
+func (p product) fetchAddend(vectors int) {
+	p.ifSet(p.b, p.arg("add"), func() {
+		p.plus(p.b, p.done)
+		p.move(p.ldb, p.arg("ldc"))
+		for range p.rows {
+			for line := 0; line < vectors*p.bytes(); line += 64 {
+				p.prefetch(at(p.b, line))
+			}
+			p.plus(p.b, p.ldb)
+		}
+	})
+}
+
+func (p product) accumulate(sums []tile) {
+	t := p.offset
+	p.move(p.b, p.arg("b"))
+	p.move(p.ldb, p.arg("ldb"))
+	p.move(p.step, p.arg("stepA"))
+	p.assign(p.tap, p.arg("taps"), t)
+	p.assign(p.tapsLeft, p.arg("tapCount"), t)
+	p.repeat(func() {
+		for _, end := range [][2]mem{{p.stop, p.arg("unrolled")}, {p.to, p.arg("span")}} {
+			p.move(t, end[1])
+			p.plus(t, p.b)
+			p.spill(end[0], t)
+		}
+		p.bump(p.tap, imm(8), t)
+		p.move(t, at(t, -8))
+		p.plus(t, t)
+		p.plus(t, t)
+		p.unless(p.b, eq, p.stop, func() {
+			p.repeat(func() {
+				if p.ahead != 0 {
+					p.prefetch(at(p.ahead, 0))
+					p.plus(p.ahead, p.arg("aheadStep"))
+				}
+				for i := range unroll {
+					p.term(sums[i%len(sums)])
+				}
+			}, p.b, ne, p.stop)
+		})
+		p.unless(p.b, eq, p.to, func() {
+			p.repeat(func() { p.term(sums[0]) }, p.b, ne, p.to)
+		})
+		p.bump(p.tapsLeft, imm(-1), t)
+	}, t, ne, imm(0))
+}
+
+// term adds the outer product of a column of A and a row of B.
+func (p product) term(sums tile) {
+	p.scope(func() {
+		b := several(len(sums[0]), p.vec)
+		for j, v := range b {
+			p.load(v, at(p.b, j*p.bytes()), false)
+		}
+		a := several(min(2, p.registers-int(p.vecs)), p.vec)
+		for i, row := range sums {
+			p.scalar(a[i%len(a)], sum(p.rows[i], p.offset))
+			for j, v := range row {
+				p.fmaScalar(v, b[j], a[i%len(a)])
+			}
+		}
+		p.plus(p.offset, p.step)
+		p.plus(p.b, p.ldb)
+	})
+}
+
+// An output says where a tile goes: offset bytes from base, in rows stride apart.
+type output struct {
+	p, stride, offset reg
+	column            reg // offset into the bias; zero for none
+	base              mem
+}
+
+// visit calls f with the address of each of t's vectors, relative to out.p,
+// which ends past the last row. Only a row's last vector can be partial.
+func (w *writer) visit(t tile, out output, part bool, f func(v vec, m mem, part bool)) {
+	w.plus(out.p, out.offset)
+	for _, row := range t {
+		for j, v := range row {
+			f(v, at(out.p, j*w.bytes()), part && j == len(row)-1)
+		}
+		w.plus(out.p, out.stride)
+	}
+}
+
+func (w *writer) storeTile(t tile, out output, part bool) {
+	w.move(out.p, out.base)
+	w.visit(t, out, part, func(v vec, m mem, part bool) { w.store(m, v, part) })
+}
+
+// finish applies the arguments' bias, addend and clamp to t, and stores it.
+func (w *writer) finish(t tile, out output, part bool) {
+	w.ifSet(out.p, w.arg("bias"), func() {
+		bias := w.vec()
+		for j := range t[0] {
+			w.load(bias, sum(out.p, out.column).plus(j*w.bytes()), part && j == len(t[0])-1)
+			for _, row := range t {
+				w.op(opAdd, row[j], row[j], bias)
+			}
+		}
+	})
+	w.ifSet(out.p, w.arg("add"), func() {
+		addend := w.vec()
+		w.visit(t, out, part, func(v vec, m mem, part bool) {
+			w.load(addend, m, part)
+			w.op(opAdd, v, v, addend)
+		})
+	})
+	w.ifSet(out.p, w.arg("clamp"), func() {
+		lo, hi := w.splatOf(w.arg("lo")), w.splatOf(w.arg("hi"))
+		t.each(func(v vec) { w.clamp(v, lo, hi) })
+	})
+	w.storeTile(t, out, part)
+}

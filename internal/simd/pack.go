@@ -1,0 +1,77 @@
+package simd
+
+type copyArgs struct {
+	dst, src   *float32
+	ldd, lds   int
+	rows, cols int // cols in bytes
+}
+
+// CopyRows copies a rows×cols matrix between row strides. The two do not overlap.
+func CopyRows(dst []float32, ldd int, src []float32, lds, rows, cols int) {
+	if rows <= 0 || cols <= 0 {
+		return
+	}
+	checkMatrix(dst, rows, cols, ldd)
+	checkMatrix(src, rows, cols, lds)
+	switch {
+	case ldd == cols && lds == cols && rows*cols <= sweep:
+		copy(dst, src[:rows*cols])
+	case !native() || cols > sweep:
+		for i := range rows {
+			copy(dst[i*ldd:], src[i*lds:][:cols])
+		}
+	default:
+		for i, step := 0, sweep/cols; i < rows; i += step {
+			run(kCopyRows, &copyArgs{&dst[i*ldd], &src[i*lds], 4 * ldd, 4 * lds, min(step, rows-i), 4 * cols})
+		}
+	}
+}
+
+// Transpose sets dst[j*ldd+i] = src[i*lds+j] for a rows×cols src. The two do not overlap.
+func Transpose(dst []float32, ldd int, src []float32, lds, rows, cols int) {
+	if rows <= 0 || cols <= 0 {
+		return
+	}
+	checkMatrix(dst, cols, rows, ldd)
+	checkMatrix(src, rows, cols, lds)
+	side := active.square
+	if !native() || rows < side || cols < side {
+		transposeGo(dst, ldd, src, lds, rows, cols)
+		return
+	}
+	// The kernel takes whole squares, so a ragged edge is redone as one that
+	// overlaps its neighbour. Bands of 16 rows fill whole cache lines of dst.
+	const band, reach = 16, 1024
+	for i := 0; i < rows; {
+		h := min(band, (rows-i)&^(side-1))
+		if h == 0 {
+			i, h = rows-side, side
+		}
+		for j := 0; j < cols; {
+			w := min(reach, (cols-j)&^(side-1))
+			if w == 0 {
+				j, w = cols-side, side
+			}
+			run(kTranspose, &copyArgs{&dst[j*ldd+i], &src[i*lds+j], 4 * ldd, 4 * lds, h, 4 * w})
+			j += w
+		}
+		i += h
+	}
+}
+
+func transposeGo(dst []float32, ldd int, src []float32, lds, rows, cols int) {
+	if rows > cols {
+		for j := range cols {
+			out := dst[j*ldd:][:rows]
+			for i := range out {
+				out[i] = src[i*lds+j]
+			}
+		}
+		return
+	}
+	for i := range rows {
+		for j, v := range src[i*lds:][:cols] {
+			dst[j*ldd+i] = v
+		}
+	}
+}

@@ -1,0 +1,191 @@
+package simd
+
+// A Product is a small matrix product whose left operand is gathered, which
+// makes it the one micro-kernel of GEMM, convolution and both its gradients:
+//
+//	C[i*LDC+j] = finish(Alpha * Σ_t Σ_k A[row(i)+Taps[t]+k*StepA] * B(t*K+k, j))
+//
+// for i < M, j < N and k < K, where row(i) is Rows[i], or i*LDA without Rows.
+// The order of the sum depends on the tier and on whether row i is among the
+// last M mod 24, and on nothing else.
+type Product struct {
+	M, N, K int // all positive
+	Alpha   float32
+
+	A          []float32
+	Rows, Taps []int // no Taps means one, at 0
+	LDA, StepA int
+
+	// B is read in whole vectors, so it must be readable to the end of the one
+	// that holds column N-1. With LDB > 0 it is row-major. Otherwise it is
+	// packed: each Panel() columns are a row-major matrix of their own, as wide
+	// as their vectors. The panels have PanelRows rows, and B(0, j) is in row
+	// FirstRow.
+	B                   []float32
+	LDB                 int
+	PanelRows, FirstRow int
+
+	C   []float32
+	LDC int
+	Finish
+
+	// With Batch > 1 the product is repeated, moving on by BatchA and BatchC
+	// elements and by BatchB rows.
+	Batch, BatchA, BatchB, BatchC int
+}
+
+type productArgs struct {
+	a, b, c, bias, add *float32
+	rows, taps         *int
+	tapCount, tiles    int
+	lda, stepA         int
+	ldb, ldc           int
+	unrolled, span     int // bytes of B in a tap: in whole rounds of the main loop, and in all
+	part               int // bytes in a ragged last vector
+	ahead              *float32
+	aheadStep          int
+	scale, clamp       int
+	alpha, lo, hi      float32
+	vars               [8]uintptr // the kernel's loop variables
+}
+
+const (
+	tileRows    = 8       // the tallest register tile
+	unroll      = 4       // terms in a round of the main loop
+	productWork = 1 << 17 // vector multiply-adds in one call, unless one tile has more
+)
+
+var oneTap = []int{0}
+
+// Padded rounds n up to whole vectors.
+func Padded(n int) int { return (n + active.lanes - 1) &^ (active.lanes - 1) }
+
+// Run computes the product.
+func (p *Product) Run() {
+	taps, batch := p.Taps, max(p.Batch, 1)
+	if taps == nil {
+		taps = oneTap
+	}
+	depth := len(taps) * p.K
+	p.check(taps, batch)
+	if !native() {
+		p.runGo(taps, batch)
+		return
+	}
+	args := productArgs{
+		taps: &taps[0], tapCount: len(taps), lda: 4 * p.LDA, stepA: 4 * p.StepA, ldc: 4 * p.LDC,
+		scale: flag(p.Alpha != 1), alpha: p.Alpha, clamp: flag(p.Clamp.On), lo: p.Clamp.Lo, hi: p.Clamp.Hi,
+	}
+	for j, panel := 0, Panel(); j < p.N; j += panel {
+		cols := min(panel, p.N-j)
+		b, ldb := p.panel(j)
+		vectors := Padded(cols) / active.lanes
+		height := active.rows[vectors-1]
+		family := kProduct + kernel((vectors-1)*tileRows-1)
+		args.ldb, args.span, args.unrolled = 4*ldb, 4*ldb*p.K, 4*ldb*(p.K&^(unroll-1))
+		args.part, args.bias = 4*(cols&(active.lanes-1)), first(p.Bias, j)
+		most := max(productWork/(height*vectors*depth), 1)
+		tiles := p.M / height
+		// While one panel is in use the next is fetched, a little each round.
+		args.aheadStep = 0
+		if p.LDB <= 0 {
+			args.aheadStep = min(4*ldb*unroll/max(tiles, 1)+1, 64)
+		}
+		for n := range batch {
+			args.b = &p.B[b+n*p.BatchB*ldb]
+			next := b + n*p.BatchB*ldb + depth*ldb
+			if n == batch-1 && j+panel < p.N {
+				next, _ = p.panel(j + panel)
+			}
+			for i, left := 0, tiles; i < p.M; {
+				h := height
+				if args.tiles = min(left, most); left == 0 {
+					args.tiles, h = 1, p.M-i
+				}
+				a, c := n*p.BatchA, n*p.BatchC+i*p.LDC+j
+				if args.rows = first(p.Rows, i); p.Rows == nil {
+					a += i * p.LDA
+				}
+				args.a, args.c, args.add = &p.A[a], &p.C[c], first(p.Add, c)
+				args.ahead = &p.B[min(next+(tiles-left)*depth*args.aheadStep/(4*unroll), len(p.B)-1)]
+				run(family+kernel(h), &args)
+				i, left = i+args.tiles*h, left-args.tiles
+			}
+		}
+	}
+}
+
+// panel returns where B(0, j) is and its row stride. j starts a panel.
+func (p *Product) panel(j int) (at, stride int) {
+	if p.LDB > 0 {
+		return j, p.LDB
+	}
+	stride = Padded(min(Panel(), p.N-j))
+	return j*p.PanelRows + p.FirstRow*stride, stride
+}
+
+func (p *Product) check(taps []int, batch int) {
+	if p.M <= 0 || p.N <= 0 || p.K <= 0 || len(taps) == 0 || p.FirstRow < 0 || p.BatchB < 0 {
+		panic("simd: empty product")
+	}
+	a := extent(0).among(taps).along(p.K, p.StepA).along(batch, p.BatchA)
+	if p.Rows != nil {
+		a = a.among(p.Rows[:p.M])
+	} else {
+		a = a.along(p.M, p.LDA)
+	}
+	a.check(p.A)
+
+	rows := (batch-1)*p.BatchB + len(taps)*p.K
+	if p.LDB > 0 {
+		checkMatrix(p.B, rows, Padded(p.N), p.LDB)
+	} else if p.FirstRow+rows > p.PanelRows {
+		panic("simd: operand out of range")
+	} else {
+		checkMatrix(p.B, p.PanelRows, Padded(p.N), Padded(p.N))
+	}
+
+	c := extent(0).along(p.M, p.LDC).along(p.N, 1).along(batch, p.BatchC)
+	c.check(p.C)
+	p.Finish.check(c, p.N)
+}
+
+// runGo is the twin. It sums two rows by four columns at a time, in registers.
+func (p *Product) runGo(taps []int, batch int) {
+	row := func(i int) int {
+		if p.Rows != nil {
+			return p.Rows[i]
+		}
+		return i * p.LDA
+	}
+	for n := range batch {
+		for j := 0; j < p.N; j += 4 {
+			b, ldb := p.panel(j - j%Panel())
+			b += j%Panel() + n*p.BatchB*ldb
+			for i := 0; i < p.M; i += 2 {
+				a := p.A[n*p.BatchA:]
+				sums := tileGo(a[row(i):], a[row(min(i+1, p.M-1)):], taps, p.K, p.StepA, p.B[b:], ldb)
+				for r := range min(2, p.M-i) {
+					for col := j; col < min(j+4, p.N); col++ {
+						at := n*p.BatchC + (i+r)*p.LDC + col
+						p.C[at] = p.apply(p.Alpha*sums[r][col-j], col, at)
+					}
+				}
+			}
+		}
+	}
+}
+
+func tileGo(upper, lower []float32, taps []int, k, step int, b []float32, ldb int) [2][4]float32 {
+	var u0, u1, u2, u3, l0, l1, l2, l3 float32
+	at := 0
+	for _, i := range taps {
+		for range k {
+			u, l, v := upper[i], lower[i], (*[4]float32)(b[at:])
+			u0, u1, u2, u3 = u0+u*v[0], u1+u*v[1], u2+u*v[2], u3+u*v[3]
+			l0, l1, l2, l3 = l0+l*v[0], l1+l*v[1], l2+l*v[2], l3+l*v[3]
+			i, at = i+step, at+ldb
+		}
+	}
+	return [2][4]float32{{u0, u1, u2, u3}, {l0, l1, l2, l3}}
+}

@@ -1,0 +1,102 @@
+package simd
+
+import "math"
+
+// Sum returns the sum of x.
+func Sum(x []float32) float32 { return total(kSum, x, x) }
+
+// Dot returns the sum of a*b.
+func Dot(a, b []float32) float32 {
+	if len(a) != len(b) {
+		panic("simd: lengths differ")
+	}
+	return total(kDot, a, b)
+}
+
+// total adds up short sweeps in float64, so that error does not grow with length.
+func total(k kernel, a, b []float32) float32 {
+	var sum float64
+	switch {
+	case native():
+		for at := 0; at < len(a); at += sweep {
+			args := streamArgs{cols: 4 * min(sweep, len(a)-at), p: [8]*float32{&a[at], &b[at]}}
+			run(k, &args)
+			sum += float64(args.k[0])
+		}
+	case k == kDot:
+		for i, v := range a {
+			sum += float64(v) * float64(b[i])
+		}
+	default:
+		for _, v := range a {
+			sum += float64(v)
+		}
+	}
+	return float32(sum)
+}
+
+// MaxOf returns the largest element of x: NaN if any is, and -Inf if x is empty.
+func MaxOf(x []float32) float32 {
+	best := float32(math.Inf(-1))
+	if whole := len(x) &^ (active.lanes - 1); native() {
+		args := with(best, 0, 0)
+		args.stream(kMaxOf, x[:whole])
+		best, x = args.k[0], x[whole:]
+	}
+	for _, v := range x {
+		best = max(best, v)
+	}
+	return best
+}
+
+// dotRows is how many rows share one pass over x.
+const dotRows = 4
+
+// Dots sets y[i] to the dot product of x and the row of a that starts at i*lda.
+func Dots(y, a []float32, lda int, x []float32) {
+	if len(y) == 0 || len(x) == 0 {
+		clear(y)
+		return
+	}
+	checkMatrix(a, len(y), len(x), lda)
+	i := 0
+	for ; native() && i+dotRows <= len(y); i += dotRows {
+		var args streamArgs
+		var sums [dotRows]float32
+		for at := 0; at < len(x); at += sweep {
+			row := i*lda + at
+			args.p = [8]*float32{&x[at], &a[row], &a[row+lda], &a[row+2*lda], &a[row+3*lda]}
+			args.cols = 4 * min(sweep, len(x)-at)
+			run(kDots, &args)
+			for j := range sums {
+				sums[j] += args.k[j]
+			}
+		}
+		*(*[dotRows]float32)(y[i:]) = sums
+	}
+	for ; i < len(y); i++ {
+		y[i] = Dot(a[i*lda:][:len(x)], x)
+	}
+}
+
+// Peak runs rounds of independent fused multiply-adds on registers, and returns
+// how many floating-point operations that was. Timing it gives the tier's peak.
+func Peak(rounds int) (flops float64) {
+	const chains = 12
+	if native() {
+		for at := 0; at < rounds; at += sweep {
+			run(kPeak, &streamArgs{rows: min(sweep, rounds-at)})
+		}
+		return 2 * chains * float64(active.lanes) * float64(rounds)
+	}
+	var a, b, c, d, e, f, g, h, i, j, k, l float32
+	x := float32(rounds)
+	for range rounds {
+		a, b, c, d, e, f = a*x+x, b*x+a, c*x+b, d*x+c, e*x+d, f*x+e
+		g, h, i, j, k, l = g*x+f, h*x+g, i*x+h, j*x+i, k*x+j, l*x+k
+	}
+	if l < 0 { // never, but the compiler must compute l to know
+		return 0
+	}
+	return 2 * chains * float64(rounds)
+}

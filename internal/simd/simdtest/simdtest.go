@@ -1,0 +1,61 @@
+// Package simdtest helps to test code that runs on package simd's kernels: on
+// every tier, with operands between guard pages.
+package simdtest
+
+import (
+	"fmt"
+	"math"
+	"testing"
+
+	"github.com/quern/quern/internal/simd"
+)
+
+// On runs f on the named tier.
+func On(tb testing.TB, tier string, f func()) {
+	tb.Helper()
+	use := func(name string) {
+		if err := simd.Use(name); err != nil {
+			tb.Fatal(err)
+		}
+	}
+	defer use(simd.Tier())
+	use(tier)
+	f()
+}
+
+// EachTier runs f as a subtest on every tier that this CPU has.
+func EachTier(t *testing.T, f func(t *testing.T)) {
+	t.Helper()
+	for _, tier := range simd.Tiers() {
+		t.Run(tier, func(t *testing.T) { On(t, tier, func() { f(t) }) })
+	}
+}
+
+// Compare reports the first element of got that is further from want than tol
+// times want's largest finite magnitude, or than tol itself if that is more.
+// NaNs and infinities must match.
+func Compare[F float32 | float64](got []float32, want []F, tol float64) error {
+	if len(got) != len(want) {
+		return fmt.Errorf("got %d elements, want %d", len(got), len(want))
+	}
+	scale := 1.0
+	for _, w := range want {
+		if size := math.Abs(float64(w)); size > scale && !math.IsInf(size, 0) {
+			scale = size
+		}
+	}
+	for i := range got {
+		g, w := float64(got[i]), float64(want[i])
+		if same := g == w || math.Abs(g-w) <= tol*scale || math.IsNaN(g) && math.IsNaN(w); !same {
+			return fmt.Errorf("element %d of %d is %g, want %g ± %.2g", i, len(got), got[i], w, tol*scale)
+		}
+	}
+	return nil
+}
+
+// Panic returns what f panics with, or nil.
+func Panic(f func()) (p any) {
+	defer func() { p = recover() }()
+	f()
+	return nil
+}

@@ -1,0 +1,109 @@
+package simd
+
+import "math"
+
+// A Stencil combines, channel by channel, the pixels of X that lie at Taps from
+// each of Rows. Result i goes to Y[i*LDY:]. It is the micro-kernel of pooling
+// and of depthwise convolution. Rows and Taps are not empty.
+type Stencil struct {
+	Channels   int
+	X          []float32
+	Rows, Taps []int
+	Y          []float32
+	LDY        int
+}
+
+type stencilArgs struct {
+	x, w, y, bias, add *float32
+	rows, taps         *int
+	tapCount, tiles    int
+	channels           int // bytes
+	ldw, ldy           int
+	clamp              int
+	lo, hi             float32
+	vars               [8]uintptr // the kernel's loop variables
+}
+
+// stencilHeights are the register tiles, in the order of their kernels.
+var stencilHeights = [...]int{8, 4, 1}
+
+func (s *Stencil) check() (y extent) {
+	extent(0).among(s.Rows).among(s.Taps).along(s.Channels, 1).check(s.X)
+	y = extent(0).along(len(s.Rows), s.LDY).along(s.Channels, 1)
+	y.check(s.Y)
+	return y
+}
+
+// run covers the rows with the family's tiles, tallest first.
+func (s *Stencil) run(family kernel, heights []int, args stencilArgs, add []float32) {
+	args.x, args.taps, args.tapCount = &s.X[0], &s.Taps[0], len(s.Taps)
+	args.channels, args.ldy = 4*s.Channels, 4*s.LDY
+	i := 0
+	for k, h := range heights {
+		most := max(8*sweep/(h*s.Channels*len(s.Taps)), 1)
+		for ; i+h <= len(s.Rows); i += args.tiles * h {
+			args.tiles = min((len(s.Rows)-i)/h, most)
+			args.rows, args.y, args.add = &s.Rows[i], &s.Y[i*s.LDY], first(add, i*s.LDY)
+			run(family+kernel(k), &args)
+		}
+	}
+}
+
+// Weigh sums the taps, times weights that for tap t start at w[t*ldw].
+func (s *Stencil) Weigh(w []float32, ldw int, f Finish) {
+	f.check(s.check(), s.Channels)
+	checkMatrix(w, len(s.Taps), s.Channels, ldw)
+	if native() {
+		args := stencilArgs{w: &w[0], ldw: 4 * ldw, bias: first(f.Bias, 0), clamp: flag(f.Clamp.On), lo: f.Clamp.Lo, hi: f.Clamp.Hi}
+		s.run(kWeigh, stencilHeights[:], args, f.Add)
+		return
+	}
+	for i, row := range s.Rows {
+		for c := range s.Channels {
+			var sum float32
+			for t, tap := range s.Taps {
+				sum += s.X[row+tap+c] * w[t*ldw+c]
+			}
+			s.Y[i*s.LDY+c] = f.apply(sum, c, i*s.LDY+c)
+		}
+	}
+}
+
+// Max takes the largest of the taps, or NaN if any is.
+func (s *Stencil) Max() {
+	s.check()
+	if native() {
+		s.run(kLargest, stencilHeights[:], stencilArgs{}, nil)
+		return
+	}
+	for i, row := range s.Rows {
+		for c := range s.Channels {
+			best := float32(math.Inf(-1))
+			for _, tap := range s.Taps {
+				best = max(best, s.X[row+tap+c])
+			}
+			s.Y[i*s.LDY+c] = best
+		}
+	}
+}
+
+// MaxGrad follows Max: it adds dy, laid out as Y, to dx, laid out as X, at the
+// first tap that is not less than Y.
+func (s *Stencil) MaxGrad(dx, dy []float32) {
+	s.check().check(dy)
+	extent(len(s.X) - 1).check(dx)
+	if native() {
+		s.run(kLargestGrad, []int{1}, stencilArgs{w: &dx[0]}, dy)
+		return
+	}
+	for i, row := range s.Rows {
+		for c := range s.Channels {
+			for _, tap := range s.Taps {
+				if less := s.X[row+tap+c] < s.Y[i*s.LDY+c]; !less {
+					dx[row+tap+c] += dy[i*s.LDY+c]
+					break
+				}
+			}
+		}
+	}
+}

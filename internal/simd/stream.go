@@ -1,0 +1,210 @@
+package simd
+
+import "math"
+
+// Element-wise kernels. Operands have one length, and an output may be the very
+// same slice as an input.
+
+// streamArgs serves every kernel that sweeps over rows of elements.
+type streamArgs struct {
+	rows   int
+	cols   int // bytes
+	stride int
+	p      [8]*float32
+	k      [10]float32
+}
+
+// sweep is the most elements given to one call.
+const sweep = 1 << 14
+
+// stream runs k over the operands, with a's constants, and reports whether this
+// tier has assembly. If not, the caller's loop is the twin.
+func (a *streamArgs) stream(k kernel, operands ...[]float32) bool {
+	n := len(operands[0])
+	for _, s := range operands[1:] {
+		if len(s) != n {
+			panic("simd: lengths differ")
+		}
+	}
+	if !native() {
+		return false
+	}
+	for at := 0; at < n; at += sweep {
+		for i, s := range operands {
+			a.p[i] = &s[at]
+		}
+		a.cols = 4 * min(sweep, n-at)
+		run(k, a)
+	}
+	return true
+}
+
+func with(k0, k1, k2 float32) *streamArgs { return &streamArgs{k: [10]float32{k0, k1, k2}} }
+
+func unary(k kernel, dst, x []float32, twin func(float64) float64) {
+	if !new(streamArgs).stream(k, dst, x) {
+		for i, v := range x {
+			dst[i] = float32(twin(float64(v)))
+		}
+	}
+}
+
+// Add sets dst = a + b.
+func Add(dst, a, b []float32) {
+	if !new(streamArgs).stream(kAdd, dst, a, b) {
+		for i := range dst {
+			dst[i] = a[i] + b[i]
+		}
+	}
+}
+
+// Sub sets dst = a - b.
+func Sub(dst, a, b []float32) {
+	if !new(streamArgs).stream(kSub, dst, a, b) {
+		for i := range dst {
+			dst[i] = a[i] - b[i]
+		}
+	}
+}
+
+// Mul sets dst = a * b.
+func Mul(dst, a, b []float32) {
+	if !new(streamArgs).stream(kMul, dst, a, b) {
+		for i := range dst {
+			dst[i] = a[i] * b[i]
+		}
+	}
+}
+
+// Div sets dst = a / b.
+func Div(dst, a, b []float32) {
+	if !new(streamArgs).stream(kDiv, dst, a, b) {
+		for i := range dst {
+			dst[i] = a[i] / b[i]
+		}
+	}
+}
+
+// Max sets dst to the larger of a and b, or NaN if either is.
+func Max(dst, a, b []float32) {
+	if !new(streamArgs).stream(kMax, dst, a, b) {
+		for i := range dst {
+			dst[i] = max(a[i], b[i])
+		}
+	}
+}
+
+// Min sets dst to the smaller of a and b, or NaN if either is.
+func Min(dst, a, b []float32) {
+	if !new(streamArgs).stream(kMin, dst, a, b) {
+		for i := range dst {
+			dst[i] = min(a[i], b[i])
+		}
+	}
+}
+
+// Affine sets dst = a*x + b.
+func Affine(dst, x []float32, a, b float32) {
+	if !with(a, b, 0).stream(kAffine, dst, x) {
+		for i, v := range x {
+			dst[i] = a*v + b
+		}
+	}
+}
+
+// Axpy adds a*x to y.
+func Axpy(a float32, x, y []float32) {
+	if !with(a, 0, 0).stream(kAxpy, y, x) {
+		for i, v := range x {
+			y[i] += a * v
+		}
+	}
+}
+
+// Fill sets every element of dst to v.
+func Fill(dst []float32, v float32) {
+	if !with(v, 0, 0).stream(kFill, dst) {
+		for i := range dst {
+			dst[i] = v
+		}
+	}
+}
+
+// Clamp limits x to [lo, hi], neither of which is NaN.
+func Clamp(dst, x []float32, lo, hi float32) {
+	if !with(lo, hi, 0).stream(kClamp, dst, x) {
+		for i, v := range x {
+			dst[i] = min(max(v, lo), hi)
+		}
+	}
+}
+
+// Gate sets dst to slope*g where x ≤ lo or x ≥ hi, and to g elsewhere. A slope
+// of 0 gives 0 whatever g is.
+func Gate(dst, g, x []float32, lo, hi, slope float32) {
+	k := kLeak
+	if slope == 0 {
+		k = kGate
+	}
+	if with(lo, hi, slope).stream(k, dst, g, x) {
+		return
+	}
+	for i, v := range x {
+		switch closed := v <= lo || v >= hi; {
+		case !closed:
+			dst[i] = g[i]
+		case slope == 0:
+			dst[i] = 0
+		default:
+			dst[i] = slope * g[i]
+		}
+	}
+}
+
+// Flush copies x, with 0 in place of magnitudes below tiny.
+func Flush(dst, x []float32, tiny float32) {
+	if !with(tiny, 0, 0).stream(kFlush, dst, x) {
+		for i, v := range x {
+			dst[i] = flush(v, tiny)
+		}
+	}
+}
+
+func flush(v, tiny float32) float32 {
+	if -tiny < v && v < tiny {
+		return 0
+	}
+	return v
+}
+
+// Abs sets dst = |x|.
+func Abs(dst, x []float32) { unary(kAbs, dst, x, math.Abs) }
+
+// Sqrt sets dst = √x.
+func Sqrt(dst, x []float32) { unary(kSqrt, dst, x, math.Sqrt) }
+
+// The functions below are accurate to a few units in the last place.
+
+// Exp sets dst = eˣ, or 0 for x below about -87, so that it is never denormal.
+func Exp(dst, x []float32) { unary(kExp, dst, x, exp) }
+
+func exp(x float64) float64 {
+	if x < -125.5*math.Ln2 {
+		return 0
+	}
+	return math.Exp(x)
+}
+
+// Log sets dst to the natural logarithm of x.
+func Log(dst, x []float32) { unary(kLog, dst, x, math.Log) }
+
+// Sigmoid sets dst = 1 / (1 + e⁻ˣ).
+func Sigmoid(dst, x []float32) {
+	unary(kSigmoid, dst, x, func(v float64) float64 { return 1 / (1 + math.Exp(-v)) })
+}
+
+// Tanh sets dst to the hyperbolic tangent of x.
+func Tanh(dst, x []float32) { unary(kTanh, dst, x, math.Tanh) }
+
+// Erf sets dst to the error function of x.
+func Erf(dst, x []float32) { unary(kErf, dst, x, math.Erf) }

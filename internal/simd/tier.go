@@ -1,0 +1,89 @@
+package simd
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"strings"
+
+	"github.com/klauspost/cpuid/v2"
+)
+
+// A tier is an instruction set and the block sizes that suit it.
+type tier struct {
+	name    string
+	code    *[kernelCount]uintptr // entry points; nil for the Go twins
+	lanes   int                   // floats in a vector
+	rows    [4]int                // height of the register tile that is 1, 2, ... vectors wide
+	vectors int                   // width of the widest tile
+	depth   int                   // terms of a product summed at a time
+	square  int                   // side of a transposed block
+}
+
+var (
+	generic  = tier{name: "generic", lanes: 4, vectors: 4, depth: 256}
+	tiers    = append(nativeTiers(), &generic) // best first
+	active   = tiers[0]
+	startErr error
+)
+
+func init() {
+	if name := os.Getenv("QUERN_ISA"); name != "" {
+		if err := Use(name); err != nil {
+			startErr = fmt.Errorf("QUERN_ISA: %w", err)
+		}
+	}
+}
+
+// Err reports a QUERN_ISA that could not be followed. The best tier runs then.
+func Err() error { return startErr }
+
+// Tier names the tier in use.
+func Tier() string { return active.name }
+
+// Tiers names the tiers that this build can run on this CPU, best first.
+func Tiers() []string {
+	names := make([]string, len(tiers))
+	for i, t := range tiers {
+		names[i] = t.name
+	}
+	return names
+}
+
+// Use changes the tier, for tests and benchmarks. No kernel may be running, and
+// operands packed for another tier become useless.
+func Use(name string) error {
+	for _, t := range tiers {
+		if t.name == name {
+			active = t
+			return nil
+		}
+	}
+	return fmt.Errorf("tier %q is not available on this CPU, which has %s", name, strings.Join(Tiers(), ", "))
+}
+
+// CPU names the processor.
+func CPU() string {
+	if name := strings.TrimSpace(cpuid.CPU.BrandName); name != "" {
+		return name
+	}
+	return runtime.GOARCH
+}
+
+// Lanes returns the number of floats in a vector.
+func Lanes() int { return active.lanes }
+
+// Panel returns the number of columns in a panel of a Product's B.
+func Panel() int { return active.lanes * active.vectors }
+
+// Depth returns how many terms of a long product to sum at a time. It fixes the
+// order of the sum, so it depends on the tier alone and not on the caches.
+func Depth() int { return active.depth }
+
+// L2 returns the number of floats that one core's second-level cache holds.
+func L2() int {
+	if size := cpuid.CPU.Cache.L2; size > 0 {
+		return min(max(size, 256<<10), 2<<20) / 4 // a larger one is shared
+	}
+	return 512 << 10 / 4
+}
