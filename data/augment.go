@@ -1,0 +1,136 @@
+package data
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+)
+
+// Augment lists random changes to images, made in the order of the fields. They
+// are drawn anew for each sample in each epoch. The zero value changes nothing.
+type Augment struct {
+	// MinArea, if not zero, enlarges a random part of the prepared image to full
+	// size. The part has from MinArea to all of the area, and from 3/4 to 4/3 of
+	// the aspect ratio.
+	MinArea float64 `json:"min_area,omitempty"`
+
+	// Pad adds this many black pixels on each side and crops back at a random
+	// place. Data without a Preprocess is padded with zeros.
+	Pad int `json:"pad,omitempty"`
+
+	// Flip mirrors half of the images left to right.
+	Flip bool `json:"flip,omitempty"`
+}
+
+func (a Augment) check(shape []int) error {
+	switch {
+	case a == Augment{}:
+		return nil
+	case len(shape) != 3:
+		return fmt.Errorf("augmentation needs images, not samples of shape %v", shape)
+	case !(a.MinArea >= 0 && a.MinArea <= 1):
+		return fmt.Errorf("a resized crop's least area must be from 0 to 1, not %v", a.MinArea)
+	case a.Pad < 0 || a.Pad >= min(shape[1], shape[2]):
+		return fmt.Errorf("padding must be from 0 to %d for %d×%d images, not %d", min(shape[1], shape[2])-1, shape[2], shape[1], a.Pad)
+	}
+	return nil
+}
+
+// An augmenter changes one image at a time, from src.
+type augmenter struct {
+	Augment
+	channels, height, width int
+
+	source      rand.PCG
+	rng         *rand.Rand
+	src, zoomed []float32
+	black       []float32 // one row
+	columns     []blend
+}
+
+func newAugmenter(settings Augment, info Info) *augmenter {
+	a := &augmenter{Augment: settings, channels: info.Shape[0], height: info.Shape[1], width: info.Shape[2]}
+	a.rng = rand.New(&a.source)
+	a.src, a.zoomed = make([]float32, info.size()), make([]float32, info.size())
+	a.black = make([]float32, a.width*a.channels)
+	if info.Preprocess != nil {
+		info.Preprocess.Normalize(a.black, make([]byte, len(a.black)))
+	}
+	a.columns = make([]blend, a.width)
+	return a
+}
+
+func (a *augmenter) apply(dst []float32) {
+	src := a.src
+	if a.MinArea > 0 {
+		a.zoom(a.zoomed, src)
+		src = a.zoomed
+	}
+	dx, dy := a.rng.IntN(2*a.Pad+1)-a.Pad, a.rng.IntN(2*a.Pad+1)-a.Pad
+	flip := a.Flip && a.rng.IntN(2) == 0
+
+	stride, shift := a.width*a.channels, dx*a.channels
+	for y := range a.height {
+		row := dst[y*stride:][:stride]
+		copy(row, a.black)
+		if from := y + dy; from >= 0 && from < a.height {
+			copy(row[max(-shift, 0):], src[from*stride:][max(shift, 0):stride])
+		}
+		if flip {
+			mirror(row, a.channels)
+		}
+	}
+}
+
+// mirror reverses the order of a row's pixels.
+func mirror(row []float32, channels int) {
+	if channels == 1 {
+		slices.Reverse(row)
+		return
+	}
+	for c := range channels {
+		for i, j := c, len(row)-channels+c; i < j; i, j = i+channels, j-channels {
+			row[i], row[j] = row[j], row[i]
+		}
+	}
+}
+
+// zoom enlarges a random part of src. Enlarging needs no antialiasing, so plain
+// bilinear interpolation is the whole filter.
+func (a *augmenter) zoom(dst, src []float32) {
+	// Drawing the ratio from those that fit leaves the area uniform.
+	area := a.MinArea + a.rng.Float64()*(1-a.MinArea)
+	ratio := math.Pow(min(4.0/3, 1/area), 2*a.rng.Float64()-1)
+	w, h := math.Sqrt(area*ratio), math.Sqrt(area/ratio) // as fractions of the image
+	left, top := a.rng.Float64()*(1-w), a.rng.Float64()*(1-h)
+
+	for x := range a.columns {
+		a.columns[x] = blendAt(x, a.width, left, w, a.channels)
+	}
+	for y := range a.height {
+		row := blendAt(y, a.height, top, h, a.width*a.channels)
+		above, below := src[row.lo:], src[row.hi:]
+		for _, col := range a.columns {
+			for c := range a.channels {
+				dst[c] = row.of(col.of(above[col.lo+c], above[col.hi+c]), col.of(below[col.lo+c], below[col.hi+c]))
+			}
+			dst = dst[a.channels:]
+		}
+	}
+}
+
+// A blend is a point between two neighbouring pixels, given by their offsets.
+type blend struct {
+	lo, hi int
+	weight float32 // of hi
+}
+
+// blendAt locates pixel i of n, in a part of the axis given in fractions of it.
+func blendAt(i, n int, start, length float64, stride int) blend {
+	at := min(max(start*float64(n)+(float64(i)+0.5)*length-0.5, 0), float64(n-1))
+	lo := int(at)
+	return blend{lo * stride, min(lo+1, n-1) * stride, float32(at - float64(lo))}
+}
+
+func (b blend) of(lo, hi float32) float32 { return lo + (hi-lo)*b.weight }

@@ -1,0 +1,166 @@
+package data
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// A listing is the images of one part, before they are decoded.
+type listing struct {
+	path     string
+	items    []item
+	classes  []string
+	numbered bool // the files give labels but no names
+}
+
+// listClasses reads d's subfolders as classes, sorted by name.
+func (o *opener) listClasses(d *folder) (*listing, error) {
+	byName := make(map[string][]*folder)
+	roles, nested := make(map[role]bool), true
+	for _, sub := range sorted(d.folders) {
+		switch {
+		case sub.holds(isImage):
+			name := className(sub.name)
+			byName[name] = append(byName[name], sub)
+			roles[roleOfWord(name)] = true
+			nested = nested && sub.looseImages() == 0
+		case sub.holds(isData):
+			return nil, fmt.Errorf("%q is not a class folder but a data set of its own: name one data set", sub.path)
+		default:
+			o.note("ignored %q, which holds no images", sub.path)
+		}
+	}
+	if len(roles) > 1 && !roles[unnamedPart] {
+		return nil, fmt.Errorf("the training and test folders in %q hold no class folders: put each class's images in a folder of its own", d.path)
+	}
+	o.noteLoose(d)
+
+	l := &listing{path: d.path, classes: slices.Sorted(maps.Keys(byName))}
+	if nested {
+		o.note("the classes in %q are %s, not the folders inside them", d.path, quoteSome(l.classes))
+	}
+	for label, name := range l.classes {
+		for _, sub := range byName[name] {
+			l.items = sub.appendImages(l.items, label)
+		}
+	}
+	return l, nil
+}
+
+// className makes a name the same text on every system: macOS decomposes accented
+// letters, and old zips hold names that are not UTF-8, whose bytes are escaped.
+func className(name string) string {
+	if !utf8.ValidString(name) {
+		quoted := strconv.Quote(name)
+		return quoted[1 : len(quoted)-1]
+	}
+	return norm.NFC.String(name)
+}
+
+// nameFiles list the classes of idx and CIFAR files, one a line.
+var nameFiles = []string{"classes.txt", "batches.meta.txt", "fine_label_names.txt"}
+
+// nameClasses names the labels of record files from a list in their folder, or by number.
+func (l *listing) nameClasses(d *folder) error {
+	if len(l.items) == 0 {
+		return fmt.Errorf("%q holds no images", l.path)
+	}
+	count := 0
+	for _, it := range l.items {
+		count = max(count, it.label+1)
+	}
+	i := slices.IndexFunc(nameFiles, func(name string) bool { return d.files[name] != nil })
+	if i < 0 {
+		l.classes, l.numbered = numbered(count), true
+		return nil
+	}
+	f := d.files[nameFiles[i]]
+	text, err := f.read(1<<20, nil)
+	if err != nil {
+		return errAt(f.path, err)
+	}
+	for line := range strings.Lines(strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))) {
+		name := className(strings.TrimSpace(line))
+		if name == "" || slices.Contains(l.classes, name) {
+			return fmt.Errorf("%q: line %d is empty or repeats a class", f.path, len(l.classes)+1)
+		}
+		l.classes = append(l.classes, name)
+		if len(l.classes) == 256 { // labels are bytes
+			break
+		}
+	}
+	if count > len(l.classes) {
+		return fmt.Errorf("%q has label %d, but %q names only %d classes", l.path, count-1, f.path, len(l.classes))
+	}
+	return nil
+}
+
+// present returns the labels that have images.
+func (l *listing) present() []int {
+	seen := make(map[int]bool)
+	for _, it := range l.items {
+		seen[it.label] = true
+	}
+	delete(seen, Unlabelled)
+	return slices.Sorted(maps.Keys(seen))
+}
+
+func (l *listing) checkClasses() error {
+	if labels := l.present(); len(labels) == 1 {
+		return fmt.Errorf("%q has only one class, %q: training needs at least two", l.path, l.classes[labels[0]])
+	}
+	return nil
+}
+
+// relabel gives l's images the labels that their classes have in another list.
+func (o *opener) relabel(l *listing, classes []string) error {
+	labels := make(map[string]int, len(classes))
+	byOrder := l.numbered && len(l.classes) <= len(classes)
+	for label, name := range slices.Backward(classes) {
+		labels[className(name)] = label
+		if _, err := strconv.Atoi(name); err == nil {
+			byOrder = false
+		}
+	}
+	if byOrder {
+		o.note("%q has no class names: took its labels to mean %s", l.path, quoteSome(classes))
+		l.classes = classes
+		return nil
+	}
+
+	var unknown []string
+	for _, label := range l.present() {
+		if _, ok := labels[l.classes[label]]; !ok {
+			unknown = append(unknown, l.classes[label])
+		}
+	}
+	if len(unknown) > 0 {
+		return fmt.Errorf("%q has unknown classes: %s; the known ones are %s", l.path, quoteSome(unknown), quoteSome(classes))
+	}
+	for i, it := range l.items {
+		if it.label != Unlabelled {
+			l.items[i].label = labels[l.classes[it.label]]
+		}
+	}
+	l.classes = classes
+	return nil
+}
+
+// quoteSome lists the first few names.
+func quoteSome(names []string) string {
+	const most = 10
+	quoted := make([]string, min(len(names), most))
+	for i := range quoted {
+		quoted[i] = strconv.Quote(names[i])
+	}
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(quoted, ", "), len(names)-most)
+	}
+	return strings.Join(quoted, ", ")
+}

@@ -1,0 +1,139 @@
+package data
+
+import (
+	"bufio"
+	"compress/gzip"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"image"
+	"io"
+	"regexp"
+	"strings"
+)
+
+// idxName splits a name such as train-images-idx3-ubyte.gz into set and kind.
+var idxName = regexp.MustCompile(`(?i)^(.*?)(images|labels)[-_.](?:idx\d?(?:[-_.]ubyte)?|ubyte)(?:\.gz)?$`)
+
+func isIDX(name string) bool { return idxName.MatchString(name) }
+
+func isIDXImages(f *file) bool {
+	_, kind := splitIDXName(f)
+	return kind == "images"
+}
+
+func splitIDXName(f *file) (set, kind string) {
+	if f.image {
+		return "", ""
+	}
+	if m := idxName.FindStringSubmatch(strings.ToLower(f.name)); m != nil {
+		return m[1], m[2]
+	}
+	return "", ""
+}
+
+// findIDX returns a set's images or labels. If the file is there both unpacked and
+// gzipped, that is the unpacked one.
+func findIDX(d *folder, set, kind string) *file {
+	for _, f := range sorted(d.files) {
+		if s, k := splitIDXName(f); s == set && k == kind {
+			return f
+		}
+	}
+	return nil
+}
+
+func (o *opener) idxParts(d *folder) []part {
+	var parts []part
+	for _, f := range sorted(d.files) {
+		if set, kind := splitIDXName(f); kind == "images" && f == findIDX(d, set, kind) {
+			parts = append(parts, o.idxPart(d, f))
+		}
+	}
+	return parts
+}
+
+func (o *opener) idxPart(d *folder, f *file) part {
+	return part{roleOf(f.name), f.path, func() (*listing, error) { return o.listIDX(d, f) }}
+}
+
+func (o *opener) listIDX(d *folder, f *file) (*listing, error) {
+	set, _ := splitIDXName(f)
+	labelFile := findIDX(d, set, "labels")
+	if labelFile == nil {
+		return nil, fmt.Errorf("%q has no idx file of labels beside it", f.path)
+	}
+	_, labels, err := readIDX(labelFile, 1, o.MaxFileSize)
+	if err != nil {
+		return nil, errAt(labelFile.path, err)
+	}
+	dims, pixels, err := readIDX(f, 3, o.MaxFileSize)
+	if err != nil {
+		return nil, errAt(f.path, err)
+	}
+	if dims[0] != len(labels) {
+		return nil, fmt.Errorf("%q has %d images, but %q has %d labels", f.path, dims[0], labelFile.path, len(labels))
+	}
+	height, width := dims[1], dims[2]
+	if height*width > o.MaxPixels {
+		return nil, fmt.Errorf("%q: %d×%d is over the limit of %d pixels", f.path, width, height, o.MaxPixels)
+	}
+	if len(labels) > o.MaxFileSize/itemSize {
+		return nil, fmt.Errorf("%q: %d images are too many for the limit of %d bytes for one file", f.path, len(labels), o.MaxFileSize)
+	}
+
+	l := &listing{path: f.path, items: make([]item, len(labels))}
+	for i, label := range labels {
+		l.items[i] = item{label: int(label), record: func() image.Image {
+			return &image.Gray{Pix: pixels[i*height*width:], Stride: width, Rect: image.Rect(0, 0, width, height)}
+		}}
+	}
+	return l, l.nameClasses(d)
+}
+
+// readIDX reads an array of bytes with the given rank, gzipped or not.
+func readIDX(f *file, rank, limit int) (dims []int, values []byte, err error) {
+	raw, room, err := f.open()
+	if err != nil {
+		return nil, nil, err
+	}
+	defer raw.Close()
+	buffered := bufio.NewReaderSize(raw, 1<<16)
+	var r io.Reader = buffered
+	if magic, _ := buffered.Peek(2); string(magic) == "\x1f\x8b" {
+		if r, err = gzip.NewReader(buffered); err != nil {
+			return nil, nil, err
+		}
+		room *= 1032 // the most that deflate can expand
+	}
+
+	header := make([]byte, 4+4*rank)
+	if _, err := io.ReadFull(r, header); err != nil {
+		return nil, nil, err
+	}
+	const unsignedBytes = 0x08
+	switch {
+	case header[0] != 0 || header[1] != 0:
+		return nil, nil, errors.New("not an idx file")
+	case header[2] != unsignedBytes:
+		return nil, nil, fmt.Errorf("idx type %#02x is not supported, only unsigned bytes", header[2])
+	case int(header[3]) != rank:
+		return nil, nil, fmt.Errorf("the idx file has %d axes, not %d", header[3], rank)
+	}
+	size := uint64(1)
+	for i := range rank {
+		d := uint64(binary.BigEndian.Uint32(header[4+4*i:]))
+		switch {
+		case d == 0:
+			return nil, nil, errors.New("the idx file is empty")
+		case d > uint64(room)/size:
+			return nil, nil, io.ErrUnexpectedEOF
+		}
+		dims, size = append(dims, int(d)), size*d
+	}
+	if size > uint64(limit) {
+		return nil, nil, errTooLarge(size, limit)
+	}
+	values = make([]byte, size)
+	return dims, values, readRest(r, values)
+}

@@ -1,0 +1,224 @@
+package data
+
+import (
+	"fmt"
+	"hash/crc32"
+	"image"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/quern/quern/vision"
+)
+
+// An item is one image: an encoded file, or a record of an idx or CIFAR file.
+type item struct {
+	file   *file
+	record func() image.Image
+	label  int
+
+	// Set once it has been decoded.
+	pixels       []byte // resized; nil if over the memory budget
+	checksum     uint32
+	sum, squares [3]uint64 // of the resized pixels, by channel
+}
+
+// itemSize is about the memory that an item takes, apart from its pixels.
+const itemSize = 160
+
+// images is the Dataset behind all the parts that were opened together.
+type images struct {
+	items   []item
+	classes []string
+	prepare vision.Preprocess
+	limits
+}
+
+type limits struct{ pixels, fileSize int }
+
+func (s *images) Len() int        { return len(s.items) }
+func (s *images) Label(i int) int { return s.items[i].label }
+
+func (s *images) Info() Info {
+	p := s.prepare
+	return Info{Shape: []int{p.Channels, p.Height, p.Width}, Classes: s.classes, Preprocess: &p}
+}
+
+func (s *images) Read(i int, dst []float32) error {
+	it := &s.items[i]
+	if it.pixels != nil {
+		s.prepare.Normalize(dst, it.pixels)
+		return nil
+	}
+	img, err := it.decode(s.limits)
+	if err != nil {
+		return errAt(it.file.path, err)
+	}
+	return s.prepare.Apply(dst, img)
+}
+
+func (it *item) decode(l limits) (image.Image, error) {
+	if it.file == nil {
+		return it.record(), nil
+	}
+	contents, err := it.file.read(l.fileSize, vision.IsImage)
+	if err != nil {
+		return nil, err
+	}
+	return vision.DecodeLimit(contents, l.pixels)
+}
+
+// An UnreadableError names every image that could not be read.
+type UnreadableError struct {
+	Paths  []string
+	Causes []error // one for each path
+}
+
+func (e *UnreadableError) Error() string {
+	entries := make([]string, len(e.Paths))
+	for i, path := range e.Paths {
+		entries[i] = fmt.Sprintf("%q (%v)", path, e.Causes[i])
+	}
+	if len(entries) == 1 {
+		return "cannot read the image " + entries[0]
+	}
+	return fmt.Sprintf("cannot read %d images: %s", len(entries), strings.Join(entries, ", "))
+}
+
+// Unwrap returns the causes.
+func (e *UnreadableError) Unwrap() []error { return e.Causes }
+
+// load decodes the listed images, and returns them together and as a set for each
+// listing. The first listing decides classes and size, and is the first to be kept
+// in memory. Skipped images are dropped from the listings too.
+func (o *opener) load(lists []*listing) (*images, []Dataset, error) {
+	s := &images{classes: slices.Clone(o.Classes), limits: limits{o.MaxPixels, o.MaxFileSize}}
+	if len(s.classes) == 0 {
+		s.classes = lists[0].classes
+	}
+	for _, l := range lists {
+		if err := o.relabel(l, s.classes); err != nil {
+			return nil, nil, err
+		}
+		s.items = append(s.items, l.items...)
+	}
+	var err error
+	if s.prepare, err = o.preprocessing(lists[0].items, s.limits); err != nil {
+		return nil, nil, err
+	}
+	failures, err := o.decodeAll(s)
+	if err != nil {
+		return nil, nil, err
+	}
+
+	var bad UnreadableError
+	sets := make([]Dataset, len(lists))
+	next := 0
+	for k, l := range lists {
+		set := &subset{whole: s}
+		readable := l.items[:0]
+		for _, it := range l.items {
+			if err := failures[next]; err != nil {
+				bad.Paths, bad.Causes = append(bad.Paths, it.file.path), append(bad.Causes, err)
+				o.note("skipped %q: %v", it.file.path, err)
+			} else {
+				set.indices, readable = append(set.indices, next), append(readable, it)
+			}
+			next++
+		}
+		sets[k], l.items = set, readable
+	}
+	if len(bad.Paths) > 0 && !o.SkipUnreadable {
+		return nil, nil, &bad
+	}
+	for _, l := range lists {
+		if len(l.items) == 0 {
+			return nil, nil, fmt.Errorf("no image in %q is readable: %q: %w", l.path, bad.Paths[0], bad.Causes[0])
+		}
+	}
+	return s, sets, nil
+}
+
+// decodeAll decodes every item, and returns the failures of image files by index.
+func (o *opener) decodeAll(s *images) ([]error, error) {
+	size := s.prepare.Len()
+	kept := min(len(s.items), o.Memory/size)
+	o.streaming = kept < len(s.items)
+	memory := make([]byte, kept*size)
+	scratch := make([][]byte, processors())
+	failures := make([]error, len(s.items))
+	step := o.progress(len(s.items))
+
+	err := each(o.ctx, len(scratch), len(s.items), func(worker, i int) error {
+		defer step()
+		it := &s.items[i]
+		img, err := it.decode(s.limits)
+		if err != nil {
+			failures[i] = err
+			return nil
+		}
+		var pixels []byte
+		if i < kept {
+			pixels = memory[i*size:][:size]
+			it.pixels, it.record = pixels, nil
+		} else {
+			scratch[worker] = slices.Grow(scratch[worker], size)
+			pixels = scratch[worker][:size]
+		}
+		if err := s.prepare.Pixels(pixels, img); err != nil {
+			return err
+		}
+		it.measure(pixels, s.prepare.Channels)
+		return nil
+	})
+	return failures, err
+}
+
+// progress returns a function that counts one more image as done.
+func (o *opener) progress(total int) func() {
+	if o.Progress == nil {
+		return func() {}
+	}
+	var mu sync.Mutex
+	done := 0
+	return func() {
+		mu.Lock()
+		defer mu.Unlock()
+		done++
+		o.Progress(done, total)
+	}
+}
+
+func (it *item) measure(pixels []byte, channels int) {
+	it.checksum = crc32.ChecksumIEEE(pixels)
+	for c := range channels {
+		var sum, squares uint64
+		for i := c; i < len(pixels); i += channels {
+			v := uint64(pixels[i])
+			sum += v
+			squares += v * v
+		}
+		it.sum[c], it.squares[c] = sum, squares
+	}
+}
+
+// normalizeBy sets the mean and standard deviation to those of train, a subset of s.
+func (s *images) normalizeBy(train Dataset) {
+	p := &s.prepare
+	n := float64(train.Len()) * float64(p.Height*p.Width)
+	for c := range p.Channels {
+		var sum, squares uint64
+		for i := range train.Len() {
+			it := itemOf(train, i)
+			sum += it.sum[c]
+			squares += it.squares[c]
+		}
+		mean := float64(sum) / n
+		variance := float64(squares)/n - float64(mean*mean)
+		if variance < 1 { // a constant channel must not magnify noise when serving
+			variance = 255 * 255
+		}
+		p.Mean, p.Std = append(p.Mean, float32(mean/255)), append(p.Std, float32(math.Sqrt(variance)/255))
+	}
+}

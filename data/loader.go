@@ -1,0 +1,163 @@
+package data
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/quern/quern/tensor"
+)
+
+// A Loader serves a data set in batches. The batches of an epoch depend only on
+// the Loader's fields and the epoch's number.
+type Loader struct {
+	Data      Dataset
+	BatchSize int
+	Shuffle   bool // visit the samples in another random order each epoch
+	DropLast  bool // leave out a last batch that is not full
+	Seed      uint64
+	Augment   Augment
+}
+
+// A Batch is a group of samples. Its memory is reused after the loop body that
+// received it ends: copy what must last longer.
+type Batch struct {
+	X       *tensor.Tensor // samples along the first axis; images are N×C×H×W, stored channels last
+	Labels  []int
+	Indices []int // the samples' places in the data set
+}
+
+// Len returns the number of batches in an epoch.
+func (l Loader) Len() int {
+	if l.Data == nil || l.BatchSize < 1 {
+		return 0
+	}
+	n := l.Data.Len() / l.BatchSize
+	if !l.DropLast && l.Data.Len()%l.BatchSize != 0 {
+		n++
+	}
+	return n
+}
+
+// Epoch yields the batches of an epoch from number first on, so that training can
+// resume where it stopped. The next batch is prepared while the loop's body runs.
+// An error, which includes the end of ctx, is the last thing yielded. No
+// goroutine outlives the loop.
+func (l Loader) Epoch(ctx context.Context, epoch, first int) iter.Seq2[Batch, error] {
+	return func(yield func(Batch, error) bool) {
+		if err := l.check(first); err != nil {
+			yield(Batch{}, err)
+			return
+		}
+		type result struct {
+			batch Batch
+			err   error
+		}
+		// The channel is unbuffered, so a send means that the previous batch is done
+		// with, and two buffers are enough.
+		ready := make(chan result)
+		ctx, cancel := context.WithCancel(ctx)
+		go func() {
+			defer close(ready)
+			b := newBatcher(l, epoch)
+			for i, err := first, error(nil); i < l.Len() && err == nil; i++ {
+				var batch Batch
+				batch, err = b.fill(ctx, i)
+				ready <- result{batch, err}
+			}
+		}()
+		defer func() {
+			cancel()
+			for range ready { //nolint:revive // drained so that the goroutine has ended
+			}
+		}()
+		for r := range ready {
+			if err := ctx.Err(); err != nil {
+				r = result{err: err}
+			}
+			if !yield(r.batch, r.err) || r.err != nil {
+				return
+			}
+		}
+	}
+}
+
+func (l Loader) check(first int) error {
+	switch {
+	case l.Data == nil:
+		return errors.New("the loader has no data")
+	case l.BatchSize < 1:
+		return fmt.Errorf("the batch size must be positive, not %d", l.BatchSize)
+	case first < 0 || first > l.Len():
+		return fmt.Errorf("cannot start at batch %d of %d", first, l.Len())
+	}
+	return l.Augment.check(l.Data.Info().Shape)
+}
+
+// A batcher assembles the batches of one epoch.
+type batcher struct {
+	Loader
+	epoch      int
+	info       Info
+	order      []int
+	buffers    [2]buffer
+	augmenters []*augmenter // one for each worker, made on first use
+}
+
+type buffer struct {
+	values []float32
+	labels []int
+}
+
+func newBatcher(l Loader, epoch int) *batcher {
+	b := &batcher{Loader: l, epoch: epoch, info: l.Data.Info(), order: make([]int, l.Data.Len())}
+	for i := range b.order {
+		b.order[i] = i
+	}
+	if l.Shuffle {
+		newRand(l.Seed, shuffling, epoch, 0).Shuffle(len(b.order), func(i, j int) {
+			b.order[i], b.order[j] = b.order[j], b.order[i]
+		})
+	}
+	n := min(l.BatchSize, len(b.order))
+	for i := range b.buffers {
+		b.buffers[i] = buffer{make([]float32, n*b.info.size()), make([]int, n)}
+	}
+	b.augmenters = make([]*augmenter, processors())
+	return b
+}
+
+func (b *batcher) fill(ctx context.Context, number int) (Batch, error) {
+	indices := b.order[number*b.BatchSize:]
+	n, size, buf := min(b.BatchSize, len(indices)), b.info.size(), b.buffers[number%2]
+	err := each(ctx, len(b.augmenters), n, func(worker, k int) error {
+		i, dst := indices[k], buf.values[k*size:][:size:size]
+		buf.labels[k] = b.Data.Label(i)
+		if b.Augment == (Augment{}) {
+			return b.Data.Read(i, dst)
+		}
+		if b.augmenters[worker] == nil {
+			b.augmenters[worker] = newAugmenter(b.Augment, b.info)
+		}
+		a := b.augmenters[worker]
+		if err := b.Data.Read(i, a.src); err != nil {
+			return err
+		}
+		a.source.Seed(key(b.Seed, augmenting, b.epoch, i))
+		a.apply(dst)
+		return nil
+	})
+	if err != nil {
+		return Batch{}, err
+	}
+
+	batch := Batch{Labels: buf.labels[:n], Indices: indices[:n:n]}
+	if s := b.info.Shape; len(s) == 3 {
+		batch.X = tensor.From(buf.values[:n*size], n, s[1], s[2], s[0]).Permute(0, 3, 1, 2)
+	} else {
+		batch.X = tensor.From(buf.values[:n*size], slices.Concat([]int{n}, s)...)
+	}
+	return batch, nil
+}
