@@ -59,7 +59,7 @@ func (g *filterGrad) divide() {
 		g.pieces = tiles.strips(min(max(g.in, 32), 64))
 	default:
 		g.inStep, g.outStep = 48, 256
-		g.pieces = g.strips(256)
+		g.pieces = g.strips(128)
 	}
 	// Enough tasks for a large machine, but few sums next to the work of making them.
 	g.parts = min(ceilDiv(32, g.blocks()), ceilDiv(g.rows()*g.ow, 2048), g.pieces)
@@ -111,24 +111,32 @@ func (g *filterGrad) Do(task int, s *parallel.Scratch) {
 func (g *filterGrad) direct(s *parallel.Scratch, b gradBlock, lo, hi int, ep Epilogue) {
 	st := g.stage(s, g.x, lo, hi, b.in, b.ins, 0)
 	taps := g.sweep.taps(s, &st, g.KW)
-	rows := s.Ints(b.ins * len(taps))
-	for i := range b.ins {
-		for t, tap := range taps {
-			rows[i*len(taps)+t] = tap + i
-		}
-	}
 	pixels, stride := (hi-lo)*g.ow, g.groups*g.out
 	p := simd.Product{
-		M: len(rows), N: b.outs, K: g.ow, Alpha: 1,
-		A: st.data, Rows: rows, Taps: st.starts, StepA: g.StrideW * st.pixel,
-		B: g.dy[lo*g.ow*stride+b.out:], LDB: stride, C: b.sums, LDC: g.out, Finish: ep,
+		N: b.outs, K: g.ow, Alpha: 1, Taps: st.starts, StepA: g.StrideW * st.pixel,
+		B: g.dy[lo*g.ow*stride+b.out:], LDB: stride,
 	}
 	if b.outs != simd.Padded(b.outs) || stride > 2*simd.Panel() {
 		panels := s.Floats(pixels * simd.Padded(b.outs))
 		pack(panels, Matrix{p.B, stride, 1}, pixels, b.outs)
 		p.B, p.LDB, p.PanelRows = panels, 0, pixels
 	}
-	p.Run()
+	if b.ins < line {
+		// Too few channels to fill a tile, so its rows run over the taps as well.
+		p.Rows = s.Ints(b.ins * len(taps))
+		for i := range p.Rows {
+			p.Rows[i] = i/len(taps) + taps[i%len(taps)]
+		}
+		p.M, p.A, p.C, p.LDC, p.Finish = len(p.Rows), st.data, b.sums, g.out, ep
+		p.Run()
+		return
+	}
+	p.M, p.LDA, p.LDC = b.ins, 1, len(taps)*g.out
+	p.Batch, p.BatchA, p.BatchC = g.KW, g.DilationW*st.pixel, g.out
+	for t := 0; t < len(taps); t += g.KW {
+		p.A, p.C, p.Finish = st.data[taps[t]:], b.sums[t*g.out:], shifted(ep, t*g.out, 0)
+		p.Run()
+	}
 }
 
 func (g *filterGrad) depthwise(s *parallel.Scratch, b gradBlock, lo, hi int, ep Epilogue) {
