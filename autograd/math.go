@@ -1,0 +1,113 @@
+package autograd
+
+import (
+	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/strided"
+)
+
+// Add returns v + w.
+func (v Value) Add(w Value) Value { return Apply(graph.Add, v, w) }
+
+// Sub returns v - w.
+func (v Value) Sub(w Value) Value { return Apply(graph.Sub, v, w) }
+
+// Mul returns the element-wise product of v and w.
+func (v Value) Mul(w Value) Value { return Apply(graph.Mul, v, w) }
+
+// Div returns the element-wise quotient of v and w.
+func (v Value) Div(w Value) Value { return Apply(graph.Div, v, w) }
+
+// Maximum returns the larger of each pair of elements. A tie shares the gradient.
+func (v Value) Maximum(w Value) Value { return Apply(graph.Maximum, v, w) }
+
+// Minimum returns the smaller of each pair of elements. A tie shares the gradient.
+func (v Value) Minimum(w Value) Value { return Apply(graph.Minimum, v, w) }
+
+// Pow raises each element of v to that of w. Power is much faster for a constant.
+func (v Value) Pow(w Value) Value { return Apply(graph.Pow, v, w) }
+
+// Power raises each element to the power p.
+func (v Value) Power(p float32) Value { return Apply(graph.Power{Exponent: p}, v) }
+
+// Scale returns v multiplied by s.
+func (v Value) Scale(s float32) Value { return Apply(graph.Affine{Scale: s}, v) }
+
+// Shift returns v with s added to each element.
+func (v Value) Shift(s float32) Value { return Apply(graph.Affine{Scale: 1, Shift: s}, v) }
+
+// Neg returns -v.
+func (v Value) Neg() Value { return Apply(graph.Neg, v) }
+
+// Abs returns the magnitude of each element.
+func (v Value) Abs() Value { return Apply(graph.Abs, v) }
+
+// Sqrt returns the square root of each element.
+func (v Value) Sqrt() Value { return Apply(graph.Sqrt, v) }
+
+// Exp returns e to the power of each element.
+func (v Value) Exp() Value { return Apply(graph.Exp, v) }
+
+// Log returns the natural logarithm of each element.
+func (v Value) Log() Value { return Apply(graph.Log, v) }
+
+// Erf returns the error function of each element.
+func (v Value) Erf() Value { return Apply(graph.Erf, v) }
+
+// ReLU returns max(v, 0).
+func (v Value) ReLU() Value { return Apply(graph.ReLU, v) }
+
+// Clamp limits each element to [lo, hi], which may be infinite. Clamp(0, 6) is
+// ReLU6. As in ReLU, an element at a bound gets no gradient.
+func (v Value) Clamp(lo, hi float32) Value { return Apply(graph.NewClamp(lo, hi), v) }
+
+// LeakyReLU multiplies negative elements by slope.
+func (v Value) LeakyReLU(slope float32) Value { return Apply(graph.LeakyReLU{Slope: slope}, v) }
+
+// Sigmoid returns 1 / (1 + exp(-v)).
+func (v Value) Sigmoid() Value { return Apply(graph.Sigmoid, v) }
+
+// Tanh returns the hyperbolic tangent of each element.
+func (v Value) Tanh() Value { return Apply(graph.Tanh, v) }
+
+// GELU returns v·Φ(v), where Φ is the exact normal distribution function.
+func (v Value) GELU() Value { return Apply(graph.GELU, v) }
+
+// SiLU returns v·Sigmoid(v).
+func (v Value) SiLU() Value { return Apply(graph.SiLU, v) }
+
+// Softplus returns log(1 + exp(v)).
+func (v Value) Softplus() Value { return Apply(graph.Softplus, v) }
+
+// HardSigmoid returns v/6 + 1/2, limited to [0, 1].
+func (v Value) HardSigmoid() Value { return Apply(graph.HardSigmoid{Slope: 1.0 / 6, Shift: 0.5}, v) }
+
+// HardSwish returns v·HardSigmoid(v).
+func (v Value) HardSwish() Value { return Apply(graph.HardSwish, v) }
+
+// Softmax turns scores along an axis into probabilities.
+func (v Value) Softmax(axis int) Value { return Apply(graph.Softmax{Axis: v.axis("softmax", axis)}, v) }
+
+// LogSoftmax returns the logarithm of Softmax, without its underflow.
+func (v Value) LogSoftmax(axis int) Value {
+	return Apply(graph.Softmax{Log: true, Axis: v.axis("log_softmax", axis)}, v)
+}
+
+// Sum adds along the given axes, or all if none is given, and drops them.
+func (v Value) Sum(axes ...int) Value { return v.reduce(graph.Sum, axes) }
+
+// Mean averages along the given axes, or all if none is given, and drops them.
+func (v Value) Mean(axes ...int) Value { return v.reduce(graph.Mean, axes) }
+
+// Max takes the largest element along the given axes, or all if none is given,
+// and drops them. Equal maxima share the gradient.
+func (v Value) Max(axes ...int) Value { return v.reduce(graph.Max, axes) }
+
+func (v Value) reduce(kind strided.Reduction, axes []int) Value {
+	op := graph.Reduce{Kind: kind}
+	op.Axes = v.axes(op.Name(), axes)
+	return Apply(op, v)
+}
+
+// MatMul multiplies the matrices in the last two axes of v and w. Any axes before
+// those broadcast.
+func (v Value) MatMul(w Value) Value { return Apply(graph.MatMul{}, v, w) }

@@ -1,0 +1,109 @@
+package autograd
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/kernel"
+	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/tensor"
+)
+
+// A Norm is the state and settings of batch normalisation. Each of its vectors
+// has one element for each channel.
+type Norm struct {
+	Weight, Bias Value          // the zero Value means ones, and zeros
+	Mean, Var    *tensor.Tensor // the running statistics
+	Eps          float32        // PyTorch's default is 1e-5
+	Momentum     float32        // the batch's share in the running statistics; PyTorch's default is 0.1
+	// Training normalises by the batch's own statistics, and updates Mean and
+	// Var with them. Otherwise Mean and Var are used, and stay as they are.
+	Training bool
+}
+
+// BatchNorm normalises each channel of x, which is (batch, channels) or
+// (batch, channels, height, width).
+func BatchNorm(x Value, n Norm, then Epilogue) Value {
+	if !n.Training {
+		return n.apply(x, x.tape.Input(n.Mean), x.tape.Input(n.Var), then)
+	}
+	n.checkBatch(x)
+	if x.node().value.Layout != graph.ChannelsLast && x.Rank() == 4 {
+		x = Apply(graph.Relayout{To: graph.ChannelsLast}, x)
+	}
+	m := x.tape.newMoments(x.Dim(1))
+	kernel.Moments(&x.tape.runner, x.node().value.Data, m.mean, m.variance)
+	return n.train(x, m, then)
+}
+
+// ConvNorm is Conv2d with no bias, followed by BatchNorm. It takes less time and
+// memory than the two apart.
+func ConvNorm(x, weight Value, w Window, groups int, n Norm, then Epilogue) Value {
+	x.meta()
+	t := x.tape
+	if !n.Training {
+		z := Apply(w.conv(groups), x, weight)
+		z.node().private = true
+		return BatchNorm(z, n, then)
+	}
+	m := t.newMoments(weight.Dim(0))
+	z := Apply(graph.ConvMoments{Conv: w.conv(groups), Mean: m.mean, Var: m.variance}, x, weight)
+	z.node().private = true
+	n.checkBatch(z)
+	return n.train(z, m, then)
+}
+
+// moments are a batch's mean and biased variance, as memory and as constants.
+type moments struct {
+	mean, variance           []float32
+	meanValue, varianceValue Value
+}
+
+func (t *Tape) newMoments(channels int) (m moments) {
+	t.tracer.refuse("it applies batch_norm with the batch's own statistics")
+	typ := graph.Type{Shape: t.hold([]int{channels})}
+	m.meanValue, m.mean = t.blank(typ)
+	m.varianceValue, m.variance = t.blank(typ)
+	return m
+}
+
+// checkBatch panics unless x has statistics, and they fit the running ones.
+func (n Norm) checkBatch(x Value) {
+	shape := x.shape()
+	for _, running := range []*tensor.Tensor{n.Mean, n.Var} {
+		if _, want, _ := running.Raw(); len(shape) < 2 || !slices.Equal(want, shape[1:2]) {
+			panic(fmt.Sprintf("autograd: batch_norm: input %v does not fit per-channel values of shape %v", shape, want))
+		}
+	}
+	if len(x.meta().value.Data) == shape[1] {
+		panic(fmt.Sprintf("autograd: batch_norm: training needs more than one value for each channel, and the input is %v", shape))
+	}
+}
+
+// train normalises x by its moments, and moves the running statistics towards them.
+func (n Norm) train(x Value, m moments, then Epilogue) Value {
+	count := float32(len(x.meta().value.Data) / len(m.mean))
+	y := n.apply(x, m.meanValue, m.varianceValue, then)
+	mean, variance := n.Mean.Data(), n.Var.Data()
+	simd.Affine(mean, mean, 1-n.Momentum, 0)
+	simd.Axpy(n.Momentum, m.mean, mean)
+	simd.Affine(variance, variance, 1-n.Momentum, 0)
+	simd.Axpy(n.Momentum*count/(count-1), m.variance, variance) // unbiased, as in PyTorch
+	return y
+}
+
+func (n Norm) apply(x, mean, variance Value, then Epilogue) Value {
+	op, t, c := graph.BatchNorm{Eps: n.Eps}, x.tape, mean.Dim(0)
+	fuse := func(e graph.Epilogue) graph.Op { return graph.Normalize{BatchNorm: op, Epilogue: e, Batch: n.Training} }
+	return then.apply(op, fuse, x, t.orFull(n.Weight, 1, c), t.orFull(n.Bias, 0, c), mean, variance)
+}
+
+// LayerNorm standardises x over its last axes, which have weight's shape, and then
+// multiplies by weight and adds bias, which may be the zero Value.
+func LayerNorm(x, weight, bias Value, eps float32) Value {
+	if bias.tape == nil {
+		return Apply(graph.LayerNorm{Eps: eps}, x, weight)
+	}
+	return Apply(graph.LayerNorm{Eps: eps}, x, weight, bias)
+}

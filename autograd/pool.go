@@ -1,0 +1,62 @@
+package autograd
+
+import (
+	"slices"
+
+	"github.com/quern/quern/internal/parallel"
+)
+
+// A block is memory that a pool lends.
+type block struct {
+	data []float32
+	lent bool // at some time since the last reset
+}
+
+// A pool recycles a tape's memory, within a step and from one step to the next.
+type pool struct {
+	all  []*block
+	free []*block // in the order of their return
+	grew bool     // since the last reset
+}
+
+// get lends the smallest free block of at least n floats, so that a small batch
+// runs in a large one's memory. Among equals it takes the last returned, which
+// is the likeliest to be in cache.
+func (p *pool) get(n int) *block {
+	best := -1
+	for i, b := range slices.Backward(p.free) {
+		if len(b.data) >= n && (best < 0 || len(b.data) < len(p.free[best].data)) {
+			if best = i; len(b.data) == n {
+				break
+			}
+		}
+	}
+	if best < 0 {
+		b := &block{parallel.Alloc(n), true}
+		p.all, p.grew = append(p.all, b), true
+		return b
+	}
+	b := p.free[best]
+	p.free, b.lent = slices.Delete(p.free, best, best+1), true
+	return b
+}
+
+// put takes back b, unless it is nil.
+func (p *pool) put(b *block) {
+	if b != nil {
+		p.free = append(p.free, b)
+	}
+}
+
+// reset takes back every block. A step that needed new ones has outgrown those
+// that it left unused, so they are dropped.
+func (p *pool) reset() {
+	if p.grew {
+		p.all = slices.DeleteFunc(p.all, func(b *block) bool { return !b.lent })
+	}
+	for _, b := range p.all {
+		b.lent = false
+	}
+	clear(p.free)
+	p.free, p.grew = append(p.free[:0], p.all...), false
+}

@@ -1,0 +1,73 @@
+package autograd
+
+import (
+	"slices"
+
+	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/strided"
+)
+
+// Reshape returns v's elements, in row-major order, under another shape. One
+// size may be -1, to be inferred.
+func (v Value) Reshape(shape ...int) Value {
+	return Apply(graph.Reshape{To: slices.Clone(shape)}, v)
+}
+
+// Flatten keeps the first axis and merges the rest.
+func (v Value) Flatten() Value {
+	return v.Reshape(-1, strided.Len(v.shape()[v.axis("Flatten", 0)+1:]))
+}
+
+// Unsqueeze inserts an axis of size 1, which becomes the result's given axis.
+// v.Sum(1).Unsqueeze(1) is PyTorch's v.sum(1, keepdim=True).
+func (v Value) Unsqueeze(axis int) Value {
+	if rank := v.Rank(); axis == rank || axis == -1 {
+		axis = rank
+	} else if axis < 0 {
+		axis = v.axis("Unsqueeze", axis+1)
+	} else {
+		axis = v.axis("Unsqueeze", axis)
+	}
+	return v.Reshape(slices.Insert(v.Shape(), axis, 1)...)
+}
+
+// Permute returns the value whose axis i is v's axis axes[i].
+func (v Value) Permute(axes ...int) Value {
+	return Apply(graph.Permute{Axes: v.axes("permute", axes)}, v)
+}
+
+// Slice takes every step'th position from lo up to hi along an axis. As in
+// Python, negative positions count from the end, and both are limited to the axis.
+func (v Value) Slice(axis, lo, hi, step int) Value {
+	return Apply(graph.Slice{Axis: v.axis("slice", axis), Start: lo, End: hi, Step: step}, v)
+}
+
+// Pad puts zeros before and after v along an axis.
+func (v Value) Pad(axis, before, after int) Value {
+	axis = v.axis("pad", axis)
+	op := graph.Pad{Before: make([]int, v.Rank()), After: make([]int, v.Rank())}
+	op.Before[axis], op.After[axis] = before, after
+	return Apply(op, v)
+}
+
+// Gather takes the given positions along an axis, like PyTorch's index_select.
+// Positions may repeat, and negative ones count from the end.
+func (v Value) Gather(axis int, indices []int) Value {
+	return Apply(graph.Gather{Axis: v.axis("gather", axis), Indices: v.tape.hold(indices)}, v)
+}
+
+// Concat joins values along an axis. Their other axes must agree.
+func Concat(axis int, values ...Value) Value {
+	if len(values) == 0 {
+		panic("autograd: concat: no values")
+	}
+	return Apply(graph.Concat{Axis: values[0].axis("concat", axis)}, values...)
+}
+
+// axes returns a copy of a list of v's axes, with the negative ones resolved.
+func (v Value) axes(op string, list []int) (resolved []int) {
+	for _, a := range list {
+		resolved = append(resolved, v.axis(op, a))
+	}
+	return resolved
+}

@@ -1,0 +1,195 @@
+package autograd
+
+import (
+	"fmt"
+	"math/rand/v2"
+
+	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/tensor"
+)
+
+// A Tape records operations so that they can be differentiated. It is for one
+// goroutine at a time; its operations use all cores by themselves.
+type Tape struct {
+	// NoGrad makes the results of operations constants for as long as it is
+	// set. Evaluation then takes less memory.
+	NoGrad bool
+
+	nodes      []node
+	generation uint64 // counts resets
+	pool       pool
+	ints       []int // backs the lists that nodes keep
+	runner     parallel.Runner
+	random     rand.PCG
+	tracer     *tracer // nil outside Trace
+
+	// Reused by every operation.
+	types    []graph.Type
+	operands []graph.Operand
+	sink     sink
+}
+
+// A node is one value: a leaf, or the result of op.
+type node struct {
+	op    graph.Op
+	in    []int
+	value graph.Operand
+	param *Param
+
+	owner  int    // the node whose memory holds value: this one, unless it is a view
+	memory *block // nil if that is not the pool's, or is another node's
+	grad   *block // nil until the first contribution, and for a param
+
+	needsGrad bool
+	keep      bool // memory must outlast Backward
+	private   bool // has no handle and one use, which may overwrite it
+	spent     bool // Backward has passed it
+}
+
+// NewTape returns an empty tape.
+func NewTape() *Tape { return new(Tape) }
+
+// Reset empties the tape for the next step, and ends the life of its Values.
+func (t *Tape) Reset() {
+	clear(t.nodes)
+	t.nodes, t.ints = t.nodes[:0], t.ints[:0]
+	t.pool.reset()
+	t.generation++
+}
+
+// Seed restarts the generator that Dropout draws from. Reset does not.
+func (t *Tape) Seed(a, b uint64) { t.random.Seed(a, b) }
+
+// Rand returns that generator, for layers with randomness of their own.
+func (t *Tape) Rand() *rand.Rand {
+	t.tracer.refuse("it draws random numbers")
+	return rand.New(&t.random)
+}
+
+// Input puts x on the tape as a constant: a batch, a target or any other value
+// that needs no gradient. A contiguous or channels-last x is not copied, so it
+// must not change until the step is over.
+func (t *Tape) Input(x *tensor.Tensor) Value { return t.leaf(x, node{}) }
+
+// Param puts p on the tape. Its value must not change until after Backward.
+func (t *Tape) Param(p *Param) Value {
+	if !p.Value.IsContiguous() {
+		panic(fmt.Sprintf("autograd: the parameter of shape %v is not contiguous", p.Value.Shape()))
+	}
+	return t.leaf(p.Value, node{param: p, needsGrad: !p.Frozen})
+}
+
+func (t *Tape) leaf(x *tensor.Tensor, n node) Value {
+	n.value, n.owner = graph.OperandOf(x), len(t.nodes)
+	check(graph.CheckShape(n.value.Shape))
+	t.tracer.leaf(len(t.nodes), x)
+	return t.push(n)
+}
+
+// blank returns a constant, and its memory for the caller to fill.
+func (t *Tape) blank(typ graph.Type) (Value, []float32) {
+	n := node{owner: len(t.nodes), memory: t.pool.get(typ.Len())}
+	n.value = graph.NewOperand(typ, n.memory.data)
+	return t.push(n), n.value.Data
+}
+
+// orFull returns v, or if that is absent a vector of n copies of x.
+func (t *Tape) orFull(v Value, x float32, n int) Value {
+	if v.tape != nil {
+		return v
+	}
+	if t.tracer != nil {
+		return t.Input(tensor.Full(x, n))
+	}
+	v, data := t.blank(graph.Type{Shape: []int{n}})
+	simd.Fill(data, x)
+	return v
+}
+
+func (t *Tape) push(n node) Value {
+	t.nodes = append(t.nodes, n)
+	return Value{t, len(t.nodes) - 1, t.generation}
+}
+
+// hold returns a copy of list that lasts until Reset.
+func (t *Tape) hold(list []int) []int {
+	at := len(t.ints)
+	t.ints = append(t.ints, list...)
+	return t.ints[at:len(t.ints):len(t.ints)]
+}
+
+// Apply runs one of Quern's internal operations. It lets package infer put a
+// frozen model back on a tape; programs use this package's other functions, and Func.
+func Apply(op graph.Op, in ...Value) Value {
+	in[0].node()
+	t := in[0].tape
+	at := len(t.ints)
+	t.types = t.types[:0]
+	for _, v := range in {
+		t.types = append(t.types, v.node().value.Type())
+		t.ints = append(t.ints, v.id)
+		if v.tape != t {
+			panic(fmt.Sprintf("autograd: %s: the inputs are on different tapes", op.Name()))
+		}
+	}
+	ids := t.ints[at:]
+	step, err := graph.Bind(op, t.types)
+	check(err)
+	for i, id := range ids {
+		if x := t.nodes[id].value; x.Layout != step.In[i] {
+			to := graph.Step{Out: graph.Type{Shape: x.Shape, Layout: step.In[i]}}
+			ids[i] = t.run(graph.Relayout{To: step.In[i]}, t.hold([]int{id}), to).id
+		}
+	}
+	return t.run(op, ids, step)
+}
+
+// run computes and records op, whose inputs have the layouts that it wants.
+func (t *Tape) run(op graph.Op, in []int, step graph.Step) Value {
+	n := node{op: op, in: in, owner: len(t.nodes)}
+	for _, id := range in {
+		n.needsGrad = n.needsGrad || t.nodes[id].needsGrad && !t.NoGrad
+	}
+	if first := &t.nodes[in[0]]; step.View || first.private && !n.needsGrad {
+		n.owner, n.value = first.owner, graph.NewOperand(step.Out, first.value.Data)
+	} else {
+		n.memory = t.pool.get(step.Out.Len())
+		n.value = graph.NewOperand(step.Out, n.memory.data)
+	}
+	if !step.View {
+		op.Forward(&t.runner, t.gather(in), n.value)
+	}
+	t.tracer.op(len(t.nodes), op, in, step.Out.Shape)
+	v := t.push(n)
+	if len(step.Out.Shape) <= 2 || !n.needsGrad {
+		t.nodes[n.owner].keep = true
+	}
+	return v
+}
+
+// gather returns the values of the given nodes, until it is next called.
+func (t *Tape) gather(ids []int) []graph.Operand {
+	t.operands = t.operands[:0]
+	for _, id := range ids {
+		t.operands = append(t.operands, t.live(id).value)
+	}
+	return t.operands
+}
+
+// live returns a node whose memory has not been recycled.
+func (t *Tape) live(id int) *node {
+	n := &t.nodes[id]
+	if owner := &t.nodes[n.owner]; !owner.keep && (n.spent || owner.spent) {
+		panic(fmt.Sprintf("autograd: Backward has recycled the %s of shape %v: use it before Backward", n.op.Name(), n.value.Shape))
+	}
+	return n
+}
+
+// check panics on a programmer's mistake.
+func check(err error) {
+	if err != nil {
+		panic("autograd: " + err.Error())
+	}
+}

@@ -1,0 +1,96 @@
+package graph
+
+import (
+	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/simd"
+)
+
+func init() { Register(AdaptivePool{}, AdaptivePool{Max: true}) }
+
+// AdaptivePool pools an image down to Size, with windows that may differ in size
+// and overlap. Reduce and Pool are faster for the cases that they cover.
+type AdaptivePool struct {
+	channelsLast
+	Max  bool   `json:"-"` // told by the name
+	Size [2]int `json:"size"`
+}
+
+// Name implements Op.
+func (op AdaptivePool) Name() string {
+	if op.Max {
+		return "adaptive_max_pool"
+	}
+	return "adaptive_avg_pool"
+}
+
+// Shape implements Op.
+func (op AdaptivePool) Shape(in []Type) ([]int, error) {
+	if err := arity(in, 1, 1); err != nil {
+		return nil, err
+	}
+	x := in[0].Shape
+	if err := checkImages(x); err != nil {
+		return nil, err
+	}
+	return []int{x[0], x[1], op.Size[0], op.Size[1]}, nil
+}
+
+// Forward implements Op.
+func (op AdaptivePool) Forward(r *parallel.Runner, in []Operand, out Operand) {
+	parallel.For(r, out.Shape[0], adapting{max: op.Max, x: in[0], y: out})
+}
+
+// Backward implements Differentiable.
+func (op AdaptivePool) Backward(g *Grad) {
+	parallel.For(g.R, g.Out.Shape[0], adapting{op.Max, g.In[0], g.Out, g.Write(0).Data, g.DOut.Data})
+}
+
+// adapting pools one image at a time, or if it has dx, undoes that.
+type adapting struct {
+	max    bool
+	x, y   Operand
+	dx, dy []float32
+}
+
+// span returns the part of n positions that the i'th of m windows covers.
+func span(i, m, n int) (lo, hi int) {
+	return int(int64(i) * int64(n) / int64(m)), int((int64(i+1)*int64(n) + int64(m-1)) / int64(m))
+}
+
+func (j *adapting) Do(image int, s *parallel.Scratch) {
+	c, h, w := j.x.Shape[1], j.x.Shape[2], j.x.Shape[3]
+	oh, ow := j.y.Shape[2], j.y.Shape[3]
+	if j.dx != nil {
+		clear(j.dx[image*h*w*c:][:h*w*c])
+	}
+	won := s.Floats(c)
+	for cell := range oh * ow {
+		top, bottom := span(cell/ow, oh, h)
+		left, right := span(cell%ow, ow, w)
+		width := right - left
+		area := (bottom - top) * width
+		out := (image*oh*ow + cell) * c
+		y := j.y.Data[out:][:c]
+		for i := range area {
+			at := ((image*h+top+i/width)*w + left + i%width) * c
+			switch x := j.x.Data[at:][:c]; {
+			case j.dx != nil && j.max: // the first maximum takes all
+				dx, dy := j.dx[at:][:c], j.dy[out:][:c]
+				reaches(won, x, y)
+				simd.Mul(won, won, dy)
+				simd.Add(dx, dx, won)
+				simd.Sub(dy, dy, won)
+			case j.dx != nil:
+				simd.Axpy(1/float32(area), j.dy[out:][:c], j.dx[at:][:c])
+			case j.max && i == 0:
+				copy(y, x)
+			case j.max:
+				simd.Max(y, y, x)
+			case i == 0:
+				simd.Affine(y, x, 1/float32(area), 0)
+			default:
+				simd.Axpy(1/float32(area), x, y)
+			}
+		}
+	}
+}

@@ -1,0 +1,140 @@
+package graph
+
+import (
+	"math"
+
+	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/internal/strided"
+)
+
+// A Binary is an element-wise function of two values, which broadcast.
+type Binary string
+
+// The binary functions.
+const (
+	Add     Binary = "add"
+	Sub     Binary = "sub"
+	Mul     Binary = "mul"
+	Div     Binary = "div"
+	Maximum Binary = "maximum"
+	Minimum Binary = "minimum"
+	Pow     Binary = "pow"
+)
+
+var binaries = map[Binary]func(dst, a, b []float32){
+	Add: simd.Add, Sub: simd.Sub, Mul: simd.Mul, Div: simd.Div, Maximum: simd.Max, Minimum: simd.Min, Pow: pow,
+}
+
+func init() {
+	for op := range binaries {
+		Register(op)
+	}
+}
+
+// Name implements Op.
+func (op Binary) Name() string { return string(op) }
+
+// Shape implements Op.
+func (Binary) Shape(in []Type) ([]int, error) {
+	if err := arity(in, 2, 2); err != nil {
+		return nil, err
+	}
+	return strided.Broadcast(in[0].Shape, in[1].Shape)
+}
+
+// Layouts implements Op.
+func (Binary) Layouts(in []Type, want []Layout) Layout { return keepLayout(in, want) }
+
+// Forward implements Op.
+func (op Binary) Forward(r *parallel.Runner, in []Operand, out Operand) {
+	strided.Apply(r, binaries[op], out.Array, in[0].Array, in[1].Array)
+}
+
+func (Binary) inPlace() {}
+
+// Backward implements Differentiable.
+func (op Binary) Backward(g *Grad) {
+	for i, x := range g.In {
+		switch {
+		case !g.Needs(i):
+		case op == Add || op == Sub && i == 0:
+			if sameShape(x, g.Out) {
+				g.Hand(i)
+			} else {
+				strided.Reduce(g.R, strided.Sum, g.Write(i).Array, g.DOut.Array)
+			}
+		case sameShape(x, g.Out):
+			op.derive(g, i, g.Write(i))
+		default:
+			d := g.tempLike(g.Out)
+			op.derive(g, i, d)
+			strided.Reduce(g.R, strided.Sum, g.Write(i).Array, d.Array)
+		}
+	}
+}
+
+// derive sets d, which is like the result, to the gradient of input i before
+// broadcasting is undone.
+func (op Binary) derive(g *Grad, i int, d Operand) {
+	set := func(f func(dst, a, b []float32), a, b Operand) { strided.Apply(g.R, f, d.Array, a.Array, b.Array) }
+	self, other := g.In[i], g.In[1-i]
+	switch {
+	case op == Sub:
+		Neg.Forward(g.R, []Operand{g.DOut}, d)
+		return
+	case op == Mul:
+		set(simd.Mul, g.DOut, other)
+		return
+	case op == Div && i == 0:
+		set(simd.Div, g.DOut, other)
+		return
+	case op == Div:
+		set(negatedQuotient, g.Out, self)
+	case op == Maximum:
+		set(step, self, other)
+	case op == Minimum:
+		set(step, other, self)
+	case op == Pow && i == 0:
+		set(powByBase, self, other)
+	case op == Pow:
+		set(powByExponent, other, self)
+	}
+	set(simd.Mul, d, g.DOut)
+}
+
+func negatedQuotient(dst, a, b []float32) {
+	simd.Div(dst, a, b)
+	simd.Affine(dst, dst, -1, 0)
+}
+
+// step is 1 where a > b and 0 where a < b. A tie shares the gradient evenly.
+func step(dst, a, b []float32) {
+	simd.Sub(dst, a, b)
+	sign(dst, dst)
+	simd.Affine(dst, dst, 0.5, 0.5)
+}
+
+func pow(dst, a, b []float32) {
+	for i := range dst {
+		dst[i] = float32(math.Pow(float64(a[i]), float64(b[i])))
+	}
+}
+
+func powByBase(dst, a, b []float32) {
+	for i := range dst {
+		dst[i] = 0
+		if b[i] != 0 {
+			dst[i] = b[i] * float32(math.Pow(float64(a[i]), float64(b[i])-1))
+		}
+	}
+}
+
+func powByExponent(dst, a, b []float32) {
+	for i := range dst {
+		dst[i] = 0
+		if base := float64(a[i]); base != 0 || b[i] < 0 {
+			dst[i] = float32(math.Pow(base, float64(b[i])) * math.Log(base))
+		}
+	}
+}

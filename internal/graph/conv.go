@@ -1,0 +1,97 @@
+package graph
+
+import (
+	"fmt"
+
+	"github.com/quern/quern/internal/kernel"
+	"github.com/quern/quern/internal/parallel"
+)
+
+func init() { Register(Conv{}) }
+
+// Conv is 2-d convolution. It takes x (N, in, H, W), a weight
+// (out, in/Groups, KH, KW) and perhaps a bias (out).
+type Conv struct {
+	channelsLast
+	Window
+	Groups int `json:"groups"`
+}
+
+// Name implements Op.
+func (Conv) Name() string { return "conv" }
+
+// Geometry describes op to the kernels, for shapes that Shape has accepted.
+func (op Conv) Geometry(x, weight []int) kernel.ConvShape {
+	return kernel.ConvShape{Window: op.over(x, weight[2], weight[3]), In: x[1], Out: weight[0], Groups: op.Groups}
+}
+
+// Shape implements Op.
+func (op Conv) Shape(in []Type) ([]int, error) {
+	if err := arity(in, 2, 3); err != nil {
+		return nil, err
+	}
+	x, w := in[0].Shape, in[1].Shape
+	if len(x) != 4 || len(w) != 4 || x[1]%w[1] != 0 || x[1]/w[1] != op.Groups || w[0]%op.Groups != 0 {
+		return nil, fmt.Errorf("input %v does not fit weight %v with groups = %d: want (batch, in, height, width) and (out, in/groups, kh, kw)",
+			x, w, op.Groups)
+	}
+	if err := op.check(x, [2]int(w[2:])); err != nil {
+		return nil, err
+	}
+	oh, ow := op.over(x, w[2], w[3]).Out()
+	return []int{x[0], w[0], oh, ow}, checkBias(in)
+}
+
+// Forward implements Op.
+func (op Conv) Forward(r *parallel.Runner, in []Operand, out Operand) {
+	FusedConv{Conv: op}.Forward(r, in, out)
+}
+
+// Backward implements Differentiable.
+func (op Conv) Backward(g *Grad) { FusedConv{Conv: op}.Backward(g) }
+
+// FusedConv is Conv and an Epilogue in one pass.
+type FusedConv struct {
+	Conv
+	Epilogue
+}
+
+// Shape implements Op.
+func (op FusedConv) Shape(in []Type) ([]int, error) { return op.shape(op.Conv.Shape, in) }
+
+// Layouts implements Op.
+func (op FusedConv) Layouts(_ []Type, want []Layout) Layout { return op.layouts(want) }
+
+// Forward implements Op.
+func (op FusedConv) Forward(r *parallel.Runner, in []Operand, out Operand) {
+	x, w := in[0], in[1]
+	kernel.Conv(r, op.Geometry(x.Shape, w.Shape), x.Shape[0], x.Data, w.Data, out.Data, op.forKernel(in))
+}
+
+// Backward implements Differentiable.
+func (op FusedConv) Backward(g *Grad) {
+	x, w := g.In[0], g.In[1]
+	s := op.Geometry(x.Shape, w.Shape)
+	op.backward(g)
+	if g.Needs(1) {
+		dw, add := g.Accumulate(1)
+		kernel.ConvFilterGrad(g.R, s, x.Shape[0], x.Data, g.DOut.Data, dw.Data, add)
+	}
+	if g.Needs(0) {
+		dx, add := g.Accumulate(0)
+		kernel.ConvInputGrad(g.R, s, x.Shape[0], g.DOut.Data, w.Data, dx.Data, add)
+	}
+}
+
+// ConvMoments is a Conv with no bias that also stores the mean and biased
+// variance of each channel of its result, for the Normalize that follows.
+type ConvMoments struct {
+	Conv
+	Mean, Var []float32
+}
+
+// Forward implements Op.
+func (op ConvMoments) Forward(r *parallel.Runner, in []Operand, out Operand) {
+	x, w := in[0], in[1]
+	kernel.ConvMoments(r, op.Geometry(x.Shape, w.Shape), x.Shape[0], x.Data, w.Data, out.Data, op.Mean, op.Var)
+}

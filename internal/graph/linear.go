@@ -1,0 +1,108 @@
+package graph
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/quern/quern/internal/kernel"
+	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/strided"
+)
+
+func init() { Register(MatMul{}, Linear{}) }
+
+// MatMul multiplies the matrices in the last two axes of its two inputs. Any
+// axes before those broadcast.
+type MatMul struct{ rowMajor }
+
+// Name implements Op.
+func (MatMul) Name() string { return "matmul" }
+
+// Shape implements Op.
+func (MatMul) Shape(in []Type) ([]int, error) {
+	if err := arity(in, 2, 2); err != nil {
+		return nil, err
+	}
+	return strided.Multiplied(in[0].Shape, in[1].Shape)
+}
+
+// Forward implements Op.
+func (MatMul) Forward(r *parallel.Runner, in []Operand, out Operand) {
+	strided.MatMul(r, out.Array, strided.Stack{Array: in[0].Array}, strided.Stack{Array: in[1].Array}, false)
+}
+
+// Backward implements Differentiable.
+func (MatMul) Backward(g *Grad) {
+	dy := strided.Stack{Array: g.DOut.Array}
+	if g.Needs(0) {
+		da, add := g.Accumulate(0)
+		strided.MatMul(g.R, da.Array, dy, strided.Stack{Array: g.In[1].Array, Transposed: true}, add)
+	}
+	if g.Needs(1) {
+		db, add := g.Accumulate(1)
+		strided.MatMul(g.R, db.Array, strided.Stack{Array: g.In[0].Array, Transposed: true}, dy, add)
+	}
+}
+
+// Linear takes x (..., in), a weight (out, in) and perhaps a bias (out), and
+// gives x·weightᵀ + bias.
+type Linear struct{ rowMajor }
+
+// Name implements Op.
+func (Linear) Name() string { return "linear" }
+
+// Shape implements Op.
+func (Linear) Shape(in []Type) ([]int, error) {
+	if err := arity(in, 2, 3); err != nil {
+		return nil, err
+	}
+	x, w := in[0].Shape, in[1].Shape
+	if len(x) == 0 || len(w) != 2 || x[len(x)-1] != w[1] {
+		return nil, fmt.Errorf("input %v does not fit weight %v: want (..., in) and (out, in)", x, w)
+	}
+	return slices.Concat(x[:len(x)-1], w[:1]), checkBias(in)
+}
+
+// Forward implements Op.
+func (Linear) Forward(r *parallel.Runner, in []Operand, out Operand) {
+	FusedLinear{}.Forward(r, in, out)
+}
+
+// Backward implements Differentiable.
+func (Linear) Backward(g *Grad) { FusedLinear{}.Backward(g) }
+
+// FusedLinear is Linear and an Epilogue in one pass.
+type FusedLinear struct {
+	Linear
+	Epilogue
+}
+
+// Shape implements Op.
+func (op FusedLinear) Shape(in []Type) ([]int, error) { return op.shape(op.Linear.Shape, in) }
+
+// Forward implements Op.
+func (op FusedLinear) Forward(r *parallel.Runner, in []Operand, out Operand) {
+	x, w := in[0], in[1]
+	n, k := w.Shape[0], w.Shape[1]
+	kernel.Linear(r, len(x.Data)/k, n, k, x.Data, w.Data, out.Data, op.forKernel(in))
+}
+
+// Backward implements Differentiable.
+func (op FusedLinear) Backward(g *Grad) {
+	x, w, dy := g.In[0], g.In[1], g.DOut.Data
+	n, k := w.Shape[0], w.Shape[1]
+	m := len(x.Data) / k
+	rows := func(data []float32, cols int) kernel.Matrix {
+		return kernel.Matrix{Data: data, RowStride: cols, ColStride: 1}
+	}
+	op.backward(g)
+	if g.Needs(1) {
+		dw, add := g.Accumulate(1)
+		transposed := kernel.Matrix{Data: dy, RowStride: 1, ColStride: n}
+		kernel.Gemm(g.R, n, k, m, 1, transposed, rows(x.Data, k), beta(add), dw.Data, k)
+	}
+	if g.Needs(0) {
+		dx, add := g.Accumulate(0)
+		kernel.Gemm(g.R, m, k, n, 1, rows(dy, n), rows(w.Data, k), beta(add), dx.Data, k)
+	}
+}

@@ -1,0 +1,93 @@
+package graph
+
+import (
+	"slices"
+
+	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/internal/strided"
+)
+
+func init() { Register(Reduce{Kind: Sum}, Reduce{Kind: Mean}, Reduce{Kind: Max}) }
+
+// The kinds of Reduce.
+const (
+	Sum  = strided.Sum
+	Mean = strided.Mean
+	Max  = strided.Max
+)
+
+// Reduce folds a value along Axes, or along all axes if there are none.
+type Reduce struct {
+	Kind     strided.Reduction `json:"-"` // told by the name
+	Axes     []int             `json:"axes,omitempty"`
+	KeepDims bool              `json:"keep_dims,omitempty"` // leave those axes in place, with size 1
+}
+
+// Name implements Op.
+func (op Reduce) Name() string { return [...]string{Sum: "sum", Mean: "mean", Max: "max"}[op.Kind] }
+
+// Shape implements Op.
+func (op Reduce) Shape(in []Type) ([]int, error) {
+	if err := arity(in, 1, 1); err != nil {
+		return nil, err
+	}
+	kept, dropped, err := strided.Reduced(in[0].Shape, op.Axes)
+	if op.KeepDims {
+		return kept, err
+	}
+	return dropped, err
+}
+
+// Layouts implements Op.
+func (Reduce) Layouts(in []Type, want []Layout) Layout { return keepLayout(in, want) }
+
+// spread returns the strides of out along the axes of an input of the given
+// rank: 0 along those that are folded.
+func (op Reduce) spread(out Operand, rank int) (strides [MaxRank]int) {
+	at := 0
+	for i := range rank {
+		if len(op.Axes) > 0 && !slices.Contains(op.Axes, i) && !slices.Contains(op.Axes, i-rank) {
+			strides[i] = out.Strides[at]
+			at++
+		} else if op.KeepDims {
+			at++
+		}
+	}
+	return strides
+}
+
+// Forward implements Op.
+func (op Reduce) Forward(r *parallel.Runner, in []Operand, out Operand) {
+	strides := op.spread(out, len(in[0].Shape))
+	strided.ReduceStrides(r, op.Kind, out.Data, strides[:], in[0].Array)
+}
+
+// Backward implements Differentiable. Equal maxima share the gradient evenly.
+func (op Reduce) Backward(g *Grad) {
+	x, dx, dy := g.In[0], g.Write(0), g.DOut.Data
+	strides := op.spread(g.Out, len(x.Shape))
+	wide := func(data []float32) strided.Array {
+		return strided.Array{Data: data, Shape: x.Shape, Strides: strides[:len(x.Shape)]}
+	}
+	switch op.Kind {
+	case Mean:
+		simd.Affine(dy, dy, 1/float32(len(x.Data)/len(dy)), 0)
+		fallthrough
+	case Sum:
+		strided.Copy(g.R, dx.Array, wide(dy))
+	case Max:
+		ties := g.Temp(len(dy))
+		strided.Apply(g.R, reaches, dx.Array, x.Array, wide(g.Out.Data))
+		strided.ReduceStrides(g.R, Sum, ties, strides[:], dx.Array)
+		simd.Div(dy, dy, ties)
+		strided.Apply(g.R, simd.Mul, dx.Array, dx.Array, wide(dy))
+	}
+}
+
+// reaches is 1 where x equals its upper bound most, and 0 elsewhere.
+func reaches(dst, x, most []float32) {
+	simd.Sub(dst, x, most)
+	sign(dst, dst)
+	simd.Affine(dst, dst, 1, 1)
+}

@@ -1,0 +1,67 @@
+package graph
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+)
+
+// registry holds the operations that a model file may name.
+var registry = map[string]Op{}
+
+// Register makes operations known by name. It is for init functions.
+func Register(ops ...Op) {
+	for _, op := range ops {
+		if _, taken := registry[op.Name()]; taken {
+			panic("graph: two operations are named " + op.Name())
+		}
+		registry[op.Name()] = op
+	}
+}
+
+// Names returns the names of the registered operations, sorted.
+func Names() []string { return slices.Sorted(maps.Keys(registry)) }
+
+// Encode returns op's attributes as a JSON object, or nil if it has none.
+func Encode(op Op) (json.RawMessage, error) {
+	if reflect.TypeOf(registry[op.Name()]) != reflect.TypeOf(op) {
+		return nil, fmt.Errorf("operation %q cannot be saved", op.Name())
+	}
+	if reflect.TypeOf(op).Kind() != reflect.Struct {
+		return nil, nil
+	}
+	attributes, err := json.Marshal(op)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", op.Name(), err)
+	}
+	if string(attributes) == "{}" {
+		return nil, nil
+	}
+	return attributes, nil
+}
+
+// Decode undoes Encode. An unknown attribute is an error; Bind checks the values.
+func Decode(name string, attributes json.RawMessage) (Op, error) {
+	op, ok := registry[name]
+	if !ok {
+		return nil, fmt.Errorf("unknown operation %q", name)
+	}
+	if len(attributes) == 0 {
+		return op, nil
+	}
+	p := reflect.New(reflect.TypeOf(op))
+	p.Elem().Set(reflect.ValueOf(op))
+	var into any = new(struct{})
+	if p.Elem().Kind() == reflect.Struct {
+		into = p.Interface()
+	}
+	d := json.NewDecoder(bytes.NewReader(attributes))
+	d.DisallowUnknownFields()
+	if err := d.Decode(into); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	return p.Elem().Interface().(Op), nil
+}

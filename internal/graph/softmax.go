@@ -1,0 +1,118 @@
+package graph
+
+import (
+	"math"
+
+	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/internal/strided"
+)
+
+func init() { Register(Softmax{}, Softmax{Log: true}) }
+
+// Softmax turns scores along Axis into probabilities, or into their logarithms.
+type Softmax struct {
+	anyLayout
+	Log  bool `json:"-"` // told by the name
+	Axis int  `json:"axis"`
+}
+
+// Name implements Op.
+func (op Softmax) Name() string {
+	if op.Log {
+		return "log_softmax"
+	}
+	return "softmax"
+}
+
+// Shape implements Op.
+func (op Softmax) Shape(in []Type) ([]int, error) {
+	if err := arity(in, 1, 1); err != nil {
+		return nil, err
+	}
+	_, err := strided.Axis(op.Axis, in[0].Shape)
+	return in[0].Shape, err
+}
+
+// Forward implements Op.
+func (op Softmax) Forward(r *parallel.Runner, in []Operand, out Operand) {
+	f := softmax
+	if op.Log {
+		f = logSoftmax
+	}
+	eachLane(r, f, out, in[0], op.Axis)
+}
+
+// Backward implements Differentiable.
+func (op Softmax) Backward(g *Grad) {
+	f := softmaxGrad
+	if op.Log {
+		f = logSoftmaxGrad
+	}
+	eachLane(g.R, f, g.DOut, g.Out, op.Axis)
+	g.Hand(0)
+}
+
+func softmax(y, x, _ []float32) {
+	simd.Affine(y, x, 1, -simd.MaxOf(x))
+	simd.Exp(y, y)
+	simd.Affine(y, y, 1/simd.Sum(y), 0)
+}
+
+func logSoftmax(y, x, tmp []float32) {
+	simd.Affine(y, x, 1, -simd.MaxOf(x))
+	simd.Exp(tmp, y)
+	simd.Affine(y, y, 1, -float32(math.Log(float64(simd.Sum(tmp)))))
+}
+
+func softmaxGrad(g, y, tmp []float32) {
+	simd.Flush(tmp, y, tiny)
+	simd.Affine(g, g, 1, -simd.Dot(g, tmp))
+	simd.Mul(g, g, tmp)
+}
+
+func logSoftmaxGrad(g, y, tmp []float32) {
+	simd.Exp(tmp, y)
+	simd.Flush(tmp, tmp, tiny)
+	simd.Axpy(-simd.Sum(g), tmp, g)
+	simd.Flush(g, g, tiny)
+}
+
+// eachLane calls f on each line of elements along an axis of dst, with the same
+// line of src and a temporary. f may read dst too.
+func eachLane(r *parallel.Runner, f func(dst, src, tmp []float32), dst, src Operand, axis int) {
+	axis = strided.Wrap(axis, len(src.Shape))
+	j := lanes{f: f, dst: dst.Data, src: src.Data, n: src.Shape[axis], inner: src.Strides[axis]}
+	j.perTask = max(1, taskLen/4/j.n)
+	parallel.For(r, ceilDiv(len(src.Data)/j.n, j.perTask), j)
+}
+
+// lanes sees its data as (outer, n, inner), which is outer·inner lanes.
+type lanes struct {
+	f                 func(dst, src, tmp []float32)
+	dst, src          []float32
+	n, inner, perTask int
+}
+
+func (j *lanes) Do(task int, s *parallel.Scratch) {
+	n, tmp := j.n, s.Floats(j.n)
+	apply := func(dst, src []float32) {
+		for at := 0; at < len(dst); at += n {
+			j.f(dst[at:at+n], src[at:at+n], tmp)
+		}
+	}
+	lane, end := task*j.perTask, min((task+1)*j.perTask, len(j.src)/n)
+	if j.inner == 1 {
+		apply(j.dst[lane*n:end*n], j.src[lane*n:])
+		return
+	}
+	dst, src := s.Floats((end-lane)*n), s.Floats((end-lane)*n)
+	for lane < end {
+		at, count := lane/j.inner*n*j.inner+lane%j.inner, min(end-lane, j.inner-lane%j.inner)
+		simd.Transpose(dst, n, j.dst[at:], j.inner, n, count)
+		simd.Transpose(src, n, j.src[at:], j.inner, n, count)
+		apply(dst[:count*n], src)
+		simd.Transpose(j.dst[at:], j.inner, dst, n, count, n)
+		lane += count
+	}
+}
