@@ -181,7 +181,9 @@ func product(d *draw, m, n, k int) {
 	p.C, p.Finish = d.finish(batch*p.BatchC, n)
 
 	// B's layout follows the tier. Its padding stays NaN, which must not reach C.
-	rows, padded := batch*max(len(p.Taps), 1)*k, simd.Padded(n)
+	depth := max(len(p.Taps), 1) * k
+	p.BatchB = depth + d.IntN(2)
+	rows, padded := span(batch, depth, p.BatchB), simd.Padded(n)
 	b := d.in(rows * n)
 	if d.flip() {
 		p.LDB = d.stride(padded)

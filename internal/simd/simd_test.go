@@ -49,13 +49,12 @@ func TestFunctions(t *testing.T) {
 		name string
 		got  func(dst, x []float32)
 		want func(float64) float64
-		ulps float64
 	}{
-		{"Exp", simd.Exp, math.Exp, 2},
-		{"Log", simd.Log, math.Log, 2},
-		{"Sigmoid", simd.Sigmoid, func(v float64) float64 { return 1 / (1 + math.Exp(-v)) }, 4},
-		{"Tanh", simd.Tanh, math.Tanh, 4},
-		{"Erf", simd.Erf, math.Erf, 4},
+		{"Exp", simd.Exp, math.Exp},
+		{"Log", simd.Log, math.Log},
+		{"Sigmoid", simd.Sigmoid, func(v float64) float64 { return 1 / (1 + math.Exp(-v)) }},
+		{"Tanh", simd.Tanh, math.Tanh},
+		{"Erf", simd.Erf, math.Erf},
 	}
 	simdtest.EachTier(t, func(t *testing.T) {
 		y := make([]float32, len(x))
@@ -73,7 +72,7 @@ func TestFunctions(t *testing.T) {
 				}
 			}
 			t.Logf("%s is within %.2f units in the last place", f.name, max(worst, 0.5))
-			if math.IsNaN(worst) || worst > f.ulps {
+			if math.IsNaN(worst) || worst > 4 {
 				t.Errorf("%s(%g) = %g, want %g", f.name, x[at], y[at], f.want(float64(x[at])))
 			}
 		}

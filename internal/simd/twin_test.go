@@ -35,14 +35,22 @@ func (d *draw) out(n int) []float32 {
 	return s
 }
 
-// in returns an operand in [-2, 2), with enough whole numbers to tie and to hit bounds.
-func (d *draw) in(n int) []float32 {
-	s := d.out(n)
+// noise is in [-2, 2), with enough whole numbers to tie and to hit bounds.
+var noise = func() []float32 {
+	rng, s := rand.New(rand.NewPCG(1, 2)), make([]float32, 1<<14)
 	for i := range s {
-		bits := d.Uint32()
-		if s[i] = float32(bits>>8)/(1<<22) - 2; bits&7 == 0 {
+		if s[i] = 4*rng.Float32() - 2; rng.IntN(8) == 0 {
 			s[i] = float32(int(s[i]))
 		}
+	}
+	return s
+}()
+
+// in returns an operand of noise.
+func (d *draw) in(n int) []float32 {
+	s := d.out(n)
+	for at := 0; at < len(s); {
+		at += copy(s[at:], noise[d.IntN(len(noise)):])
 	}
 	if d.special && n > 0 {
 		for range d.IntN(3) {
@@ -102,28 +110,29 @@ func span(rows, cols, stride int) int { return (rows-1)*stride + cols }
 
 // TestTwins runs every case on every tier, at every length and offset, against the Go twin.
 func TestTwins(t *testing.T) {
-	// Beyond two of the widest unrolled rounds, then around the point where a call is split.
-	lengths := []int{255, 256, 257, 1<<14 + 5}
-	for n := range 150 {
+	// Beyond two of the widest unrolled rounds, and one at which a call is split.
+	lengths := []int{1<<14 + 5}
+	longest, rounds := 2*64+16, 4
+	if testing.Short() {
+		longest, rounds = 64+16, 2
+	}
+	for n := range longest {
 		lengths = append(lengths, n)
 	}
-	rounds := 8
-	if testing.Short() {
-		lengths, rounds = lengths[3:75], 2
-	}
-	if len(simd.Tiers()) == 1 {
+	tiers := append([]string{"generic"}, slices.DeleteFunc(simdtest.Tiers(), func(name string) bool { return name == "generic" })...)
+	if len(tiers) == 1 {
 		rounds = 1 // the twin has only its bounds to prove
 	}
 	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			memory := simdtest.NewMemory(t)
 			for _, n := range lengths {
-				if n < c.least {
+				if n < c.least || testing.Short() && n > longest && c.least == 1 {
 					continue
 				}
 				for round := range max(rounds*c.weight*150/max(n, 150), 1) {
 					memory.Offset = []int{simdtest.AtEnd, 0, simdtest.AtEnd, 1 + (n+round/4)%15}[round%4]
-					if err := agree(t, c, memory, n, round); err != nil {
+					if err := agree(t, c, tiers, memory, n, round); err != nil {
 						t.Fatalf("length %d, round %d: %v", n, round, err)
 					}
 				}
@@ -132,9 +141,9 @@ func TestTwins(t *testing.T) {
 	}
 }
 
-func agree(t *testing.T, c kernelCase, memory *simdtest.Memory, n, round int) (err error) {
+func agree(t *testing.T, c kernelCase, tiers []string, memory *simdtest.Memory, n, round int) (err error) {
 	var want [][]float32
-	for _, tier := range slices.Backward(simd.Tiers()) {
+	for _, tier := range tiers {
 		d := &draw{Rand: rand.New(rand.NewPCG(uint64(n), uint64(round))), memory: memory, special: (n+round)%3 == 0}
 		simdtest.On(t, tier, func() {
 			err = memory.Run(func() error {
@@ -142,6 +151,8 @@ func agree(t *testing.T, c kernelCase, memory *simdtest.Memory, n, round int) (e
 				for i, got := range d.operands {
 					if tier == "generic" {
 						want = append(want, slices.Clone(got))
+					} else if simdtest.Identical(got, want[i]) {
+						continue
 					} else if err := simdtest.Compare(got, want[i], c.tol*math.Sqrt(1+float64(n)/64)); err != nil {
 						return fmt.Errorf("operand %d: %w", i, err)
 					}

@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"runtime/debug"
+	"slices"
 	"testing"
 )
 
@@ -28,10 +29,8 @@ type slot struct {
 	lo, hi int
 }
 
-const (
-	canary   = 0x7fc0beef // a NaN, so that reading one shows too
-	canaries = 64
-)
+// A canary is a NaN, so that reading one shows too.
+var canaries = slices.Repeat([]float32{math.Float32frombits(0x7fc0beef)}, 128)
 
 // NewMemory returns a Memory that lasts as long as the test.
 func NewMemory(tb testing.TB) *Memory { return &Memory{Offset: AtEnd, tb: tb} }
@@ -43,7 +42,7 @@ func (m *Memory) Floats(n int) []float32 {
 	}
 	s := &m.slots[m.used]
 	m.used++
-	if need := n + max(m.Offset, 0) + canaries; len(s.pages) < need {
+	if need := n + max(m.Offset, 0) + len(canaries); len(s.pages) < need {
 		page := os.Getpagesize()
 		s.pages = guarded(m.tb, (2*4*need/page+1)*page)
 	}
@@ -51,8 +50,8 @@ func (m *Memory) Floats(n int) []float32 {
 		s.lo = len(s.pages) - n
 	}
 	s.hi = s.lo + n
-	for i := max(s.lo-canaries, 0); i < min(s.hi+canaries, len(s.pages)); i++ {
-		s.pages[i] = math.Float32frombits(canary)
+	for at := max(s.lo-len(canaries), 0); at < min(s.hi+len(canaries), len(s.pages)); {
+		at += copy(s.pages[at:], canaries)
 	}
 	return s.pages[s.lo:s.hi:s.hi]
 }
@@ -78,12 +77,9 @@ func (m *Memory) Run(f func() error) (err error) {
 		return err
 	}
 	for i, s := range m.slots[:m.used] {
-		for _, side := range [][]float32{s.pages[max(s.lo-canaries, 0):s.lo], s.pages[s.hi:min(s.hi+canaries, len(s.pages))]} {
-			for _, v := range side {
-				if math.Float32bits(v) != canary {
-					return fmt.Errorf("%g was written outside operand %d", v, i)
-				}
-			}
+		before, after := s.pages[max(s.lo-len(canaries), 0):s.lo], s.pages[s.hi:min(s.hi+len(canaries), len(s.pages))]
+		if !Identical(before, canaries[:len(before)]) || !Identical(after, canaries[:len(after)]) {
+			return fmt.Errorf("a write outside operand %d", i)
 		}
 	}
 	return nil

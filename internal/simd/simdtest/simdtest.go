@@ -3,9 +3,12 @@
 package simdtest
 
 import (
+	"bytes"
 	"fmt"
 	"math"
+	"os"
 	"testing"
+	"unsafe"
 
 	"github.com/quern/quern/internal/simd"
 )
@@ -23,10 +26,18 @@ func On(tb testing.TB, tier string, f func()) {
 	f()
 }
 
-// EachTier runs f as a subtest on every tier that this CPU has.
+// Tiers names the tiers to test: the one that QUERN_ISA chose, or all that this CPU has.
+func Tiers() []string {
+	if name := os.Getenv("QUERN_ISA"); name != "" {
+		return []string{name}
+	}
+	return simd.Tiers()
+}
+
+// EachTier runs f as a subtest on each of Tiers.
 func EachTier(t *testing.T, f func(t *testing.T)) {
 	t.Helper()
-	for _, tier := range simd.Tiers() {
+	for _, tier := range Tiers() {
 		t.Run(tier, func(t *testing.T) { On(t, tier, func() { f(t) }) })
 	}
 }
@@ -51,6 +62,13 @@ func Compare[F float32 | float64](got []float32, want []F, tol float64) error {
 		}
 	}
 	return nil
+}
+
+// Identical reports whether a and b have the same bits.
+func Identical(a, b []float32) bool { return bytes.Equal(raw(a), raw(b)) }
+
+func raw(s []float32) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(unsafe.SliceData(s))), 4*len(s))
 }
 
 // Panic returns what f panics with, or nil.
