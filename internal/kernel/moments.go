@@ -31,8 +31,8 @@ func (m *measuring) Do(part int, s *parallel.Scratch) {
 	m.gather(s, part, 0, m.x[lo*m.cols:], simd.Grid{Rows: hi - lo, Cols: m.cols, Stride: m.cols})
 }
 
-// moments holds each part's sums and sums of squares. They are taken about one
-// of the part's own rows, so one pass loses nothing to a large mean.
+// moments holds each part's sums and sums of squares. They are taken about the
+// mean of a few of its rows, so one pass loses nothing to a large mean.
 type moments struct {
 	cols                   int
 	counts                 []int
@@ -51,7 +51,11 @@ func (m *moments) gather(s *parallel.Scratch, part, first int, x []float32, g si
 	}
 	at := part*m.cols + first
 	centre := m.centres[at:][:g.Cols]
-	copy(centre, x[g.Rows/2*g.Stride:])
+	sample := simd.Grid{Rows: min(g.Rows, 8), Cols: g.Cols}
+	sample.Stride = (g.Rows - 1) / max(sample.Rows-1, 1) * g.Stride
+	clear(centre)
+	sample.Sums(x, centre)
+	simd.Affine(centre, centre, 1/float32(sample.Rows), 0)
 	c := columns{cols: g.Cols, period: g.Cols}
 	if g.Stride == g.Cols {
 		c = newColumns(g.Rows*g.Cols, g.Cols)

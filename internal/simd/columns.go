@@ -24,7 +24,7 @@ func (g Grid) sweep(k kernel, b Bounds, matrices int, operands ...[]float32) boo
 	if !b.On {
 		b.Lo, b.Hi = float32(math.Inf(-1)), float32(math.Inf(1))
 	}
-	args := streamArgs{stride: 4 * g.Stride, k: [10]float32{b.Lo, b.Hi}}
+	args := streamArgs{stride: 4 * g.Stride, k: constants{b.Lo, b.Hi}}
 	for col := 0; col < g.Cols; col += sweep {
 		cols := min(sweep, g.Cols-col)
 		for row := 0; row < g.Rows; row += args.rows {

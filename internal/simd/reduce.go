@@ -39,9 +39,9 @@ func total(k kernel, a, b []float32) float32 {
 func MaxOf(x []float32) float32 {
 	best := float32(math.Inf(-1))
 	if whole := len(x) &^ (active.lanes - 1); native() {
-		args := with(best, 0, 0)
-		args.stream(kMaxOf, x[:whole])
-		best, x = args.k[0], x[whole:]
+		c := with(best)
+		c.stream(kMaxOf, x[:whole])
+		best, x = c[0], x[whole:]
 	}
 	for _, v := range x {
 		best = max(best, v)

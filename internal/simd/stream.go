@@ -11,15 +11,18 @@ type streamArgs struct {
 	cols   int // bytes
 	stride int
 	p      [8]*float32
-	k      [10]float32
+	k      constants
 }
+
+// constants are a kernel's scalars. A reduction leaves its result in the first.
+type constants [8]float32
 
 // sweep is the most elements given to one call.
 const sweep = 1 << 14
 
-// stream runs k over the operands, with a's constants, and reports whether this
-// tier has assembly. If not, the caller's loop is the twin.
-func (a *streamArgs) stream(k kernel, operands ...[]float32) bool {
+// stream runs k over the operands and reports whether this tier has assembly.
+// If not, the caller's loop is the twin.
+func (c *constants) stream(k kernel, operands ...[]float32) bool {
 	n := len(operands[0])
 	for _, s := range operands[1:] {
 		if len(s) != n {
@@ -29,20 +32,26 @@ func (a *streamArgs) stream(k kernel, operands ...[]float32) bool {
 	if !native() {
 		return false
 	}
+	args := streamArgs{k: *c}
 	for at := 0; at < n; at += sweep {
 		for i, s := range operands {
-			a.p[i] = &s[at]
+			args.p[i] = &s[at]
 		}
-		a.cols = 4 * min(sweep, n-at)
-		run(k, a)
+		args.cols = 4 * min(sweep, n-at)
+		run(k, &args)
 	}
+	c[0] = args.k[0]
 	return true
 }
 
-func with(k0, k1, k2 float32) *streamArgs { return &streamArgs{k: [10]float32{k0, k1, k2}} }
+func with(values ...float32) *constants {
+	var c constants
+	copy(c[:], values)
+	return &c
+}
 
 func unary(k kernel, dst, x []float32, twin func(float64) float64) {
-	if !new(streamArgs).stream(k, dst, x) {
+	if !with().stream(k, dst, x) {
 		for i, v := range x {
 			dst[i] = float32(twin(float64(v)))
 		}
@@ -51,7 +60,7 @@ func unary(k kernel, dst, x []float32, twin func(float64) float64) {
 
 // Add sets dst = a + b.
 func Add(dst, a, b []float32) {
-	if !new(streamArgs).stream(kAdd, dst, a, b) {
+	if !with().stream(kAdd, dst, a, b) {
 		for i := range dst {
 			dst[i] = a[i] + b[i]
 		}
@@ -60,7 +69,7 @@ func Add(dst, a, b []float32) {
 
 // Sub sets dst = a - b.
 func Sub(dst, a, b []float32) {
-	if !new(streamArgs).stream(kSub, dst, a, b) {
+	if !with().stream(kSub, dst, a, b) {
 		for i := range dst {
 			dst[i] = a[i] - b[i]
 		}
@@ -69,7 +78,7 @@ func Sub(dst, a, b []float32) {
 
 // Mul sets dst = a * b.
 func Mul(dst, a, b []float32) {
-	if !new(streamArgs).stream(kMul, dst, a, b) {
+	if !with().stream(kMul, dst, a, b) {
 		for i := range dst {
 			dst[i] = a[i] * b[i]
 		}
@@ -78,7 +87,7 @@ func Mul(dst, a, b []float32) {
 
 // Div sets dst = a / b.
 func Div(dst, a, b []float32) {
-	if !new(streamArgs).stream(kDiv, dst, a, b) {
+	if !with().stream(kDiv, dst, a, b) {
 		for i := range dst {
 			dst[i] = a[i] / b[i]
 		}
@@ -87,7 +96,7 @@ func Div(dst, a, b []float32) {
 
 // Max sets dst to the larger of a and b, or NaN if either is.
 func Max(dst, a, b []float32) {
-	if !new(streamArgs).stream(kMax, dst, a, b) {
+	if !with().stream(kMax, dst, a, b) {
 		for i := range dst {
 			dst[i] = max(a[i], b[i])
 		}
@@ -96,7 +105,7 @@ func Max(dst, a, b []float32) {
 
 // Min sets dst to the smaller of a and b, or NaN if either is.
 func Min(dst, a, b []float32) {
-	if !new(streamArgs).stream(kMin, dst, a, b) {
+	if !with().stream(kMin, dst, a, b) {
 		for i := range dst {
 			dst[i] = min(a[i], b[i])
 		}
@@ -105,7 +114,7 @@ func Min(dst, a, b []float32) {
 
 // Affine sets dst = a*x + b.
 func Affine(dst, x []float32, a, b float32) {
-	if !with(a, b, 0).stream(kAffine, dst, x) {
+	if !with(a, b).stream(kAffine, dst, x) {
 		for i, v := range x {
 			dst[i] = a*v + b
 		}
@@ -114,7 +123,7 @@ func Affine(dst, x []float32, a, b float32) {
 
 // Axpy adds a*x to y.
 func Axpy(a float32, x, y []float32) {
-	if !with(a, 0, 0).stream(kAxpy, y, x) {
+	if !with(a).stream(kAxpy, y, x) {
 		for i, v := range x {
 			y[i] += a * v
 		}
@@ -123,7 +132,7 @@ func Axpy(a float32, x, y []float32) {
 
 // Fill sets every element of dst to v.
 func Fill(dst []float32, v float32) {
-	if !with(v, 0, 0).stream(kFill, dst) {
+	if !with(v).stream(kFill, dst) {
 		for i := range dst {
 			dst[i] = v
 		}
@@ -132,7 +141,7 @@ func Fill(dst []float32, v float32) {
 
 // Clamp limits x to [lo, hi], neither of which is NaN.
 func Clamp(dst, x []float32, lo, hi float32) {
-	if !with(lo, hi, 0).stream(kClamp, dst, x) {
+	if !with(lo, hi).stream(kClamp, dst, x) {
 		for i, v := range x {
 			dst[i] = min(max(v, lo), hi)
 		}
@@ -163,7 +172,7 @@ func Gate(dst, g, x []float32, lo, hi, slope float32) {
 
 // Flush copies x, with 0 in place of magnitudes below tiny.
 func Flush(dst, x []float32, tiny float32) {
-	if !with(tiny, 0, 0).stream(kFlush, dst, x) {
+	if !with(tiny).stream(kFlush, dst, x) {
 		for i, v := range x {
 			dst[i] = flush(v, tiny)
 		}

@@ -11,8 +11,7 @@ const tiny = 1e-30
 //	v = momentum*v + d
 //	w -= rateV*v + rateD*d
 func Momentum(w, g, v []float32, decay, momentum, rateV, rateD float32) {
-	args := streamArgs{k: [10]float32{decay, momentum, rateV, rateD, tiny}}
-	if args.stream(kMomentum, w, g, v) {
+	if with(decay, momentum, rateV, rateD, tiny).stream(kMomentum, w, g, v) {
 		return
 	}
 	for i := range w {
@@ -35,8 +34,7 @@ type AdamRates struct {
 //	v += Gain2 * (d² - v)
 //	w -= Shrink*w + Rate*m/(√v + Eps)
 func Adam(w, g, m, v []float32, k AdamRates) {
-	args := streamArgs{k: [10]float32{k.Decay, k.Shrink, k.Gain1, k.Gain2, k.Rate, k.Eps, tiny}}
-	if args.stream(kAdam, w, g, m, v) {
+	if with(k.Decay, k.Shrink, k.Gain1, k.Gain2, k.Rate, k.Eps, tiny).stream(kAdam, w, g, m, v) {
 		return
 	}
 	for i := range w {
