@@ -39,7 +39,7 @@ func (g *gemm) blocks() blocks {
 func (g *gemm) blocked(r *parallel.Runner) {
 	job := g.blocks()
 	threads := tasks(g.m, g.n, g.k, r.Threads())
-	height := max(simd.L2()*3/8/job.depth/rowUnit, 1) * rowUnit
+	height := max(simd.L2()/3/job.depth/rowUnit, 1) * rowUnit
 	units, panels := ceilDiv(g.m, rowUnit), ceilDiv(g.n, simd.Panel())
 	job.rowParts = ceilDiv(g.m, height)
 	if job.packB && job.rowParts > 2 {
@@ -68,7 +68,8 @@ func (b *blocks) share(r *parallel.Runner) {
 			pass.n, pass.k, pass.shared = hi-lo, min(b.depth, b.k-k), buf
 			pass.a, pass.b, pass.c = b.a.from(0, k), b.b.from(k, lo), b.c[lo:]
 			pass.ep = staged(shifted(b.ep, lo, lo), pass.c, k == 0, k+pass.k == b.k)
-			parallel.For(r, ceilDiv(pass.n, packWidth), packing{pass.b, buf, pass.k, pass.n})
+			job := packing{pass.b, buf, pass.k, pass.n}
+			parallel.For(r, job.bands(), job)
 			parallel.For(r, b.rowParts*b.colParts, pass)
 		}
 	}
@@ -129,25 +130,44 @@ func (b *blocks) Do(task int, s *parallel.Scratch) {
 // packWidth is how many columns are packed at a time: whole panels on every tier.
 const packWidth = 64
 
+// packing packs b in bands that follow its order in memory.
 type packing struct {
 	b          Matrix
 	dst        []float32
 	rows, cols int
 }
 
-func (p *packing) Do(i int, _ *parallel.Scratch) {
-	j := i * packWidth
-	pack(p.dst[j*p.rows:], p.b.from(0, j), p.rows, min(packWidth, p.cols-j))
+const packHeight = 16
+
+func (p *packing) bands() int {
+	if p.b.ColStride == 1 {
+		return ceilDiv(p.rows, packHeight)
+	}
+	return ceilDiv(p.cols, packWidth)
+}
+
+func (p *packing) Do(band int, _ *parallel.Scratch) {
+	if p.b.ColStride == 1 {
+		p.part(band*packHeight, min((band+1)*packHeight, p.rows), 0, p.cols)
+	} else {
+		p.part(0, p.rows, band*packWidth, min((band+1)*packWidth, p.cols))
+	}
+}
+
+func (p *packing) part(top, bottom, left, right int) {
+	for j := left; j < right; j += simd.Panel() {
+		n := min(simd.Panel(), right-j)
+		width := simd.Padded(n)
+		dst := p.dst[j*p.rows:][top*width : bottom*width]
+		if n < width {
+			clear(dst) // stale denormals in the spare lanes would be slow
+		}
+		p.b.from(top, j).copyTo(dst, width, bottom-top, n)
+	}
 }
 
 // pack lays b out in panels, as simd.Product reads them.
 func pack(dst []float32, b Matrix, rows, cols int) {
-	for j := 0; j < cols; j += simd.Panel() {
-		n := min(simd.Panel(), cols-j)
-		panel := dst[j*rows:][:rows*simd.Padded(n)]
-		if n != simd.Padded(n) {
-			clear(panel) // stale denormals in the spare lanes would be slow
-		}
-		b.from(0, j).copyTo(panel, simd.Padded(n), rows, n)
-	}
+	p := packing{b, dst, rows, cols}
+	p.part(0, rows, 0, cols)
 }

@@ -137,6 +137,7 @@ func (p product) fetchAddend(vectors int) {
 			for line := 0; line < vectors*p.bytes(); line += 64 {
 				p.prefetch(at(p.b, line))
 			}
+			p.prefetch(at(p.b, vectors*p.bytes()-8)) // a row need not start on a line
 			p.plus(p.b, p.ldb)
 		}
 	})
@@ -162,7 +163,9 @@ func (p product) accumulate(sums []tile) {
 		p.unless(p.b, eq, p.stop, func() {
 			p.repeat(func() {
 				if p.ahead != 0 {
-					p.prefetch(at(p.ahead, 0))
+					for line := 0; line < len(sums[0][0])*p.bytes(); line += 64 {
+						p.prefetch(at(p.ahead, line))
+					}
 					p.plus(p.ahead, p.arg("aheadStep"))
 				}
 				for i := range unroll {
