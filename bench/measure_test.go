@@ -1,0 +1,88 @@
+package bench
+
+import (
+	_ "embed"
+	"flag"
+	"fmt"
+	"log"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/quern/quern/internal/simd"
+)
+
+func TestMain(m *testing.M) {
+	if err := simd.Err(); err != nil {
+		log.Fatal(err)
+	}
+	if flag.Parse(); flag.Lookup("test.bench").Value.String() != "" {
+		fmt.Println("tier:", simd.Tier())
+	}
+	m.Run()
+}
+
+//go:embed workloads.txt
+var listed string
+
+// workloads returns the names in a family, without the family's own.
+func workloads(family string) (names []string) {
+	for line := range strings.Lines(listed) {
+		if name, ok := strings.CutPrefix(strings.TrimSpace(line), family+"/"); ok {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// work is one iteration of a benchmark, and how much it does, where that is known.
+type work struct {
+	do                   func()
+	flops, bytes, images float64
+}
+
+// measure runs a sub-benchmark. It is set up and warmed only if it is selected.
+func measure(b *testing.B, name string, setUp func(*testing.B) work) {
+	var w work
+	b.Run(name, func(b *testing.B) {
+		if w.do == nil {
+			w = setUp(b)
+			w.do()
+			w.do()
+			runtime.GC() // of the set-up's garbage, now and not while timing
+		}
+		w.do()
+		// b.Loop would time the first of several -cpu values before it has been applied.
+		b.ResetTimer()
+		for range b.N {
+			w.do()
+		}
+		b.StopTimer()
+
+		perSecond, cores := float64(b.N)/b.Elapsed().Seconds(), float64(runtime.GOMAXPROCS(0))
+		switch {
+		case w.flops > 0:
+			b.ReportMetric(w.flops*perSecond/1e9, "GFLOP/s")
+			b.ReportMetric(100*w.flops*perSecond/(cores*peakFlops()), "%peak")
+		case w.images > 0:
+			b.ReportMetric(w.images*perSecond, "images/s")
+		}
+	})
+}
+
+// peakFlops measures one core's multiply-adds on registers, on the tier in use.
+func peakFlops() float64 { return fastest(func() float64 { return simd.Peak(1 << 16) }) }
+
+// fastest returns the best rate, over 20 ms of tries, at which f does the amount
+// that it returns. The best try is the one that nothing interrupted.
+func fastest(f func() float64) (rate float64) {
+	for first := time.Now(); time.Since(first) < 20*time.Millisecond; {
+		start := time.Now()
+		amount := f()
+		if took := time.Since(start); took > 0 {
+			rate = max(rate, amount/took.Seconds())
+		}
+	}
+	return rate
+}

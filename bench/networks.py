@@ -1,0 +1,79 @@
+"""The timed networks in PyTorch. `networks.py FOLDER NAME...` exports them for ONNX Runtime."""
+
+import itertools
+import sys
+import warnings
+
+import torch
+import torchvision
+from torch import nn
+from torchvision.models.resnet import BasicBlock, Bottleneck
+from torchvision.ops import Conv2dNormActivation
+
+
+def projection(inputs: int, outputs: int) -> nn.Module:
+    return Conv2dNormActivation(inputs, outputs, 1, stride=2, activation_layer=None)
+
+
+def mlp(*widths: int) -> nn.Module:
+    layers = [layer for pair in itertools.pairwise(widths) for layer in (nn.Linear(*pair), nn.ReLU(inplace=True))]
+    return nn.Sequential(*layers[:-1])
+
+
+def cnn() -> nn.Module:
+    net = nn.Sequential()
+    for inputs, outputs in (1, 32), (32, 64):
+        net.extend([Conv2dNormActivation(inputs, outputs, norm_layer=None), nn.MaxPool2d(2)])
+    return net.extend([nn.Flatten(), mlp(64 * 7 * 7, 128, 10)])
+
+
+def resnet20() -> nn.Module:
+    net = nn.Sequential(Conv2dNormActivation(3, 16), BasicBlock(16, 16))
+    for width in 16, 32, 64:
+        if width > 16:
+            net.append(BasicBlock(width // 2, width, 2, projection(width // 2, width)))
+        net.extend(BasicBlock(width, width) for _ in range(2))
+    return net.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10)])
+
+
+class Triplet21(nn.Module):
+    """A stem and two stages of grouped bottlenecks. The embedding is made from the mean of each."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.stages = nn.ModuleList([Conv2dNormActivation(3, 64)])
+        for inputs, outputs in (64, 256), (256, 512):
+            first = Bottleneck(inputs, outputs // 4, 2, projection(inputs, outputs), groups=8)
+            self.stages.append(nn.Sequential(first, *(Bottleneck(outputs, outputs // 4, groups=8) for _ in range(2))))
+        self.embed = nn.Linear(64 + 256 + 512, 32)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.embed(torch.cat([(x := stage(x)).mean((2, 3)) for stage in self.stages], 1))
+
+
+def build(name: str) -> tuple[nn.Module, tuple[int, ...]]:
+    """Returns a new network and the shape of one sample."""
+    torch.manual_seed(1)
+    match name:
+        case "mlp":
+            return mlp(784, 512, 256, 10), (784,)
+        case "cnn":
+            return cnn(), (1, 28, 28)
+        case "resnet20":
+            return resnet20(), (3, 32, 32)
+        case "triplet21":
+            return Triplet21(), (3, 32, 32)
+    return torchvision.models.get_model(name.replace("v2", "_v2")), (3, 224, 224)
+
+
+def export(name: str, path: str) -> None:
+    net, shape = build(name)
+    x = torch.randn(2, *shape)
+    torch.optim.swa_utils.update_bn([x], net)  # real statistics keep the activations in a real range
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(net.eval(), (x,), path, input_names=["x"], dynamic_axes={"x": {0: "batch"}}, dynamo=False)
+
+
+if __name__ == "__main__":
+    for network in sys.argv[2:]:
+        export(network, f"{sys.argv[1]}/{network}.onnx")

@@ -1,0 +1,151 @@
+"""The peers' side of compare.py: peers.py PEER THREADS SECONDS ONNX_FOLDER.
+
+Answers each workload's name on standard input with nanoseconds a call, or bytes of memory. Imports are
+local, because no one environment has all three peers.
+"""
+
+import multiprocessing
+import os
+import pathlib
+import re
+import sys
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+PEER, THREADS, SECONDS, MODELS = sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), sys.argv[4]
+
+
+def nanoseconds(call: Callable[[], object]) -> float:
+    """The mean time of a warm call. As in Go, the clock is read only around a run of calls."""
+    for _ in range(3):
+        call()
+    calls = 1
+    while True:
+        start = time.perf_counter()
+        for _ in range(calls):
+            call()
+        took = time.perf_counter() - start
+        if took >= SECONDS:
+            return 1e9 * took / calls
+        calls = min(int(1.2 * calls * SECONDS / took) + 1, 100 * calls)
+
+
+def noise(*shape: int) -> np.ndarray:
+    """Values that start on a cache line, as Quern's tensors do."""
+    size = int(np.prod(shape))
+    values = np.random.default_rng(size).uniform(-1, 1, size + 16).astype(np.float32)
+    return values[-values.ctypes.data % 64 // 4 :][:size].reshape(shape)
+
+
+def matrices(workload: str) -> list[np.ndarray]:
+    _, layout, size = workload.split("/")
+    m, n, k = map(int, size.split("x"))
+    a = noise(m, k) if layout[0] == "N" else noise(k, m).T
+    b = noise(k, n) if layout[1] == "N" else noise(n, k).T
+    return [a, b, noise(m, n)]
+
+
+def network_and_batch(workload: str) -> tuple[str, int]:
+    _, network, batch = workload.split("/")
+    return network, int(batch.removeprefix("b"))
+
+
+def openblas(workload: str) -> float | str:
+    import threadpoolctl
+
+    if workload == "version":
+        (library,) = [info for info in threadpoolctl.threadpool_info() if info["internal_api"] == "openblas"]
+        return f"{library['version']} ({library['architecture']} kernel)"
+    a, b, c = matrices(workload)
+    with threadpoolctl.threadpool_limits(THREADS):
+        return nanoseconds(lambda: np.matmul(a, b, out=c))
+
+
+def onnx_runtime(workload: str) -> float | str:
+    import onnxruntime
+
+    if workload == "version":
+        return onnxruntime.__version__
+    network, batch = network_and_batch(workload)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = THREADS
+    session = onnxruntime.InferenceSession(f"{MODELS}/{network}.onnx", options)
+    (port,) = session.get_inputs()
+    feed = {port.name: noise(batch, *port.shape[1:])}
+    return nanoseconds(lambda: session.run(None, feed))
+
+
+def pytorch(workload: str) -> float | str:
+    import torch
+
+    torch.set_num_threads(THREADS)
+    match workload.split("/")[0]:
+        case "version":
+            return torch.__version__
+        case "Gemm":
+            a, b, c = map(torch.from_numpy, matrices(workload))
+            return nanoseconds(lambda: torch.mm(a, b, out=c))
+        case "TrainStep":
+            return min(nanoseconds(training_step(workload, last)) for last in (False, True))
+    # Each layout gets a new process, whose malloc returns memory as usual.
+    for name in [name for name in os.environ if name.startswith("MALLOC_")]:
+        del os.environ[name]
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        return min(pool.apply(training_memory, (workload, last)) for last in (False, True))
+
+
+def training_step(workload: str, channels_last: bool) -> Callable[[], None]:
+    import networks
+    import torch
+
+    torch.set_num_threads(THREADS)
+    torch.set_flush_denormal(True)
+    name, batch = network_and_batch(workload)
+    net, shape = networks.build(name)
+    x, labels = torch.randn(batch, *shape), torch.randint(10, (batch,))
+    if channels_last and x.dim() == 4:
+        net, x = net.to(memory_format=torch.channels_last), x.contiguous(memory_format=torch.channels_last)
+    optimizer = (
+        torch.optim.Adam(net.parameters(), lr=1e-5, fused=True)
+        if name in ("mlp", "cnn")
+        else torch.optim.SGD(net.parameters(), lr=1e-3, momentum=0.9, weight_decay=1e-4, fused=True)
+    )
+
+    def step() -> None:
+        optimizer.zero_grad()
+        loss = torch.nn.functional.cross_entropy(net(x), labels)
+        loss.backward()
+        optimizer.step()
+
+    return step
+
+
+def training_memory(workload: str, channels_last: bool) -> int:
+    def resident(field: str) -> int:
+        return 1024 * int(re.findall(rf"{field}:\s+(\d+)", pathlib.Path("/proc/self/status").read_text())[0])
+
+    training_step("TrainStep/mlp/b1", False)()  # what PyTorch loads on first use counts as idle
+    pathlib.Path("/proc/self/clear_refs").write_text("5")  # restarts the high-water mark
+    idle = resident("VmRSS")
+    step = training_step(workload, channels_last)
+    for _ in range(5):
+        step()
+    return resident("VmHWM") - idle
+
+
+def settle() -> None:
+    """Waits, for a second at most, until this process's threads stop spinning and Quern can have the cores."""
+    for _ in range(100):
+        used = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - used < 0.001:
+            return
+
+
+if __name__ == "__main__":
+    for line in sys.stdin:
+        answer = {"OpenBLAS": openblas, "ONNX Runtime": onnx_runtime, "PyTorch": pytorch}[PEER](line.strip())
+        settle()
+        print(answer, flush=True)
