@@ -1,0 +1,47 @@
+package layers
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+
+	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/tensor"
+)
+
+// Linear is a dense layer over the last axis.
+type Linear struct {
+	Weight *autograd.Param // (out, in)
+	Bias   *autograd.Param // (out); set it to nil for none
+}
+
+// NewLinear returns a dense layer with weights and biases drawn evenly from ±1/√in.
+func NewLinear(rng *rand.Rand, in, out int) *Linear {
+	if in < 1 || out < 1 {
+		panic(fmt.Sprintf("layers: Linear: %d inputs and %d outputs, want at least 1 of each", in, out))
+	}
+	return &Linear{Weight: uniform(rng, in, out, in), Bias: uniform(rng, in, out)}
+}
+
+// Forward returns x·Weightᵀ + Bias.
+func (l *Linear) Forward(x autograd.Value, _ bool) autograd.Value {
+	return l.apply(x, autograd.Epilogue{})
+}
+
+func (l *Linear) apply(x autograd.Value, then autograd.Epilogue) autograd.Value {
+	return autograd.Linear(x, param(x, l.Weight), param(x, l.Bias), then)
+}
+
+// uniform is PyTorch's default initialisation.
+func uniform(rng *rand.Rand, fanIn int, shape ...int) *autograd.Param {
+	bound := float32(1 / math.Sqrt(float64(fanIn)))
+	return autograd.NewParam(tensor.Uniform(rng, -bound, bound, shape...))
+}
+
+// param puts p on x's tape. A nil p gives the zero Value.
+func param(x autograd.Value, p *autograd.Param) autograd.Value {
+	if p == nil {
+		return autograd.Value{}
+	}
+	return x.Tape().Param(p)
+}

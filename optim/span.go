@@ -1,0 +1,36 @@
+package optim
+
+import (
+	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/internal/parallel"
+)
+
+const (
+	spanLen     = 1 << 13 // weights in a unit of work
+	threadShare = 1 << 16 // weights that repay waking one more thread
+)
+
+// A span is a run of weights in one parameter. A whole model is cut into spans
+// and handled by one parallel loop, so that its many small parameters do not
+// each wake the threads.
+type span struct{ param, lo, hi int }
+
+// split appends the spans of the parameters that have a gradient to apply, and
+// limits r to the threads that they can keep busy.
+func split(spans []span, params []*autograd.Param, r *parallel.Runner) []span {
+	total := 0
+	for i, p := range params {
+		if !active(p) {
+			continue
+		}
+		n := p.Value.Len()
+		for lo := 0; lo < n; lo += spanLen {
+			spans = append(spans, span{i, lo, min(lo+spanLen, n)})
+		}
+		total += n
+	}
+	r.Limit = 1 + total/threadShare
+	return spans
+}
+
+func active(p *autograd.Param) bool { return !p.Frozen && p.Grad != nil }
