@@ -1,0 +1,11 @@
+// Package infer serves trained models.
+//
+// [Freeze] turns any module into a [Model]: an immutable graph with its weights,
+// preprocessing and class names. [Model.Save] writes it as one .quern file, which
+// [Load] reads without the module's source. Any number of goroutines may then
+// call [Model.Predict] on images or [Model.Run] on tensors. They share the
+// model's threads and memory within its [Limits], and wait for their turn as
+// long as their contexts allow.
+//
+// A bad file or input gives an error, never a panic.
+package infer

@@ -1,0 +1,138 @@
+package infer
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/internal/frozen"
+	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/tensor"
+	"github.com/quern/quern/vision"
+)
+
+// A Spec says what a model takes and what its output means.
+type Spec struct {
+	// Shape is the shape of one sample. Preprocess implies it.
+	Shape []int
+	// Preprocess is how images were prepared for training. Predict needs it.
+	Preprocess *vision.Preprocess
+	// Classes names the output's scores.
+	Classes []string
+}
+
+// Freeze records what module computes in evaluation mode, with a copy of its
+// weights. Its Forward may be any Go code that computes with package autograd.
+//
+// Freeze refuses a computation that its record would get wrong: one that reads
+// a value that depends on the input, uses an operation of the program's own, or
+// differs between the batch sizes 2 and 3 in more than the batch axis.
+func Freeze(module layers.Module, spec Spec) (_ *Model, err error) {
+	defer catch(&err)
+	shape := spec.Shape
+	if p := spec.Preprocess; shape == nil {
+		if p == nil {
+			return nil, errors.New("freezing needs the shape of a sample, or preprocessing")
+		}
+		if err := p.Validate(); err != nil {
+			return nil, err
+		}
+		shape = []int{p.Channels, p.Height, p.Width}
+	}
+	forward := func(in []autograd.Value) []autograd.Value { return []autograd.Value{module.Forward(in[0], false)} }
+	m, err := FreezeFunc(forward, layers.State(module), shape)
+	if err != nil {
+		return nil, err
+	}
+	return m.described(spec.Preprocess, spec.Classes)
+}
+
+// FreezeFunc is [Freeze] for a computation with any number of inputs and
+// outputs. shapes has the shape of one sample of each input. state names the
+// weights, as [layers.State] does; it may be nil or leave some out.
+func FreezeFunc(forward func(inputs []autograd.Value) []autograd.Value, state map[string]*tensor.Tensor, shapes ...[]int) (_ *Model, err error) {
+	defer catch(&err)
+	if len(shapes) == 0 {
+		return nil, errors.New("freezing needs the shape of at least one input")
+	}
+	g, err := frozen.Generalize(func(batch int) (*frozen.Graph, error) {
+		inputs := make([]*tensor.Tensor, len(shapes))
+		for i, sample := range shapes {
+			shape := slices.Concat([]int{batch}, sample)
+			if err := graph.CheckShape(shape); err != nil {
+				return nil, err
+			}
+			inputs[i] = tensor.New(shape...)
+		}
+		trace, err := autograd.Trace(forward, inputs...)
+		if err != nil {
+			return nil, err
+		}
+		return graphOf(trace, state), nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	for name, w := range g.Weights {
+		g.Weights[name] = w.Clone()
+	}
+	return newModel(g, Limits{})
+}
+
+// graphOf names the values of a trace, and drops those that no output needs.
+func graphOf(trace *graph.Trace, state map[string]*tensor.Tensor) *frozen.Graph {
+	names, outputs := nameValues(trace, state)
+	g := &frozen.Graph{Weights: map[string]*tensor.Tensor{}}
+	for _, i := range trace.Inputs {
+		g.Inputs = append(g.Inputs, frozen.Input{Name: names[i], Shape: trace.Nodes[i].Shape})
+	}
+	for i, n := range trace.Nodes {
+		if n.Op != nil {
+			node := frozen.Node{Op: n.Op, Output: names[i]}
+			for _, k := range n.In {
+				node.Inputs = append(node.Inputs, names[k])
+			}
+			g.Nodes = append(g.Nodes, node)
+		} else if !n.Variable {
+			g.Weights[names[i]] = n.Tensor
+		}
+	}
+	for k, i := range trace.Outputs {
+		g.Nodes = append(g.Nodes, frozen.Node{Op: graph.Identity{}, Inputs: []string{names[i]}, Output: outputs[k]})
+	}
+	return g.Cut(outputs...)
+}
+
+// Forward puts the model's computation on x's tape, which makes a model with one
+// input a [layers.Module] that gives its first output. So models can be frozen
+// again as parts of a larger one, or come before layers that are being trained.
+// Their own weights stay as they are. Like any layer, it panics on a wrong shape.
+func (m *Model) Forward(x autograd.Value, _ bool) autograd.Value {
+	g := m.graph.Cut(m.graph.Outputs[0])
+	if len(g.Inputs) != 1 {
+		panic(fmt.Sprintf("infer: Forward: the model has %d inputs", len(g.Inputs)))
+	}
+	in, shape := g.Inputs[0], x.Shape()
+	if axis := slices.Index(in.Shape, Batch); len(shape) != len(in.Shape) || !slices.Equal(shape, in.At(shape[max(axis, 0)])) {
+		panic(fmt.Sprintf("infer: Forward: the input has shape %v, and the model takes %v", shape, in.Shape))
+	}
+	values := map[string]autograd.Value{in.Name: x}
+	for _, name := range slices.Sorted(maps.Keys(g.Weights)) {
+		values[name] = x.Tape().Input(g.Weights[name]).Named(name)
+	}
+	for _, n := range g.Nodes {
+		inputs := make([]autograd.Value, len(n.Inputs))
+		for i, name := range n.Inputs {
+			inputs[i] = values[name]
+		}
+		if _, ok := n.Op.(graph.Identity); ok {
+			values[n.Output] = inputs[0]
+		} else {
+			values[n.Output] = autograd.Apply(n.Op, inputs...).Named(n.Output)
+		}
+	}
+	return values[g.Outputs[0]]
+}

@@ -1,0 +1,206 @@
+package infer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/quern/quern/internal/frozen"
+	"github.com/quern/quern/internal/plan"
+	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/tensor"
+	"github.com/quern/quern/vision"
+)
+
+func init() {
+	frozen.NewModel = func(g *frozen.Graph) (any, error) { return newModel(g, Limits{}) }
+	frozen.GraphOf = func(m any) *frozen.Graph { return m.(*Model).graph }
+}
+
+// A Model is a frozen network. It never changes and is safe for concurrent use.
+// It has no goroutines of its own, and needs no closing.
+type Model struct {
+	graph    *frozen.Graph
+	shapes   map[string][]int // of every value
+	limits   Limits
+	executor *plan.Executor
+}
+
+// Batch stands in a [Port]'s shape for a size that follows the batch.
+const Batch = frozen.Batch
+
+// A Port is an input, output or inner layer of a model.
+type Port struct {
+	Name  string
+	Shape []int
+}
+
+// Limits caps what all the calls on a model use together. A call that would
+// exceed them waits for its turn.
+type Limits struct {
+	// Threads is the most threads that compute at once. A call alone uses them
+	// all, and concurrent calls share them. Zero means GOMAXPROCS.
+	Threads int
+	// Workspace is the most bytes held for values between layers. Only what
+	// calls need is allocated. Zero means 1 GiB.
+	Workspace int
+}
+
+const defaultWorkspace = 1 << 30
+
+func newModel(g *frozen.Graph, limits Limits) (_ *Model, err error) {
+	defer catch(&err)
+	if err := simd.Err(); err != nil {
+		return nil, err
+	}
+	m := &Model{graph: g}
+	if m.shapes, err = g.Shapes(); err != nil {
+		return nil, fmt.Errorf("the model's graph is invalid: %w", err)
+	}
+	if err := m.checkDescription(); err != nil {
+		return nil, err
+	}
+	program, err := plan.Compile(g)
+	if err != nil {
+		return nil, err
+	}
+	m.start(program, limits)
+	return m, nil
+}
+
+func (m *Model) start(p *plan.Program, limits Limits) {
+	m.limits, m.executor = limits, plan.NewExecutor(p, limits.Threads, cmp.Or(limits.Workspace, defaultWorkspace))
+}
+
+// catch turns a panic into an error. Being deferred, it runs once no other
+// thread is working for the call.
+func catch(err *error) {
+	if p := recover(); p != nil {
+		*err = fmt.Errorf("%v", p)
+	}
+}
+
+// checkDescription reports preprocessing or class names that do not fit the graph.
+func (m *Model) checkDescription() error {
+	g := m.graph
+	if p := g.Preprocess; p != nil {
+		if err := p.Validate(); err != nil {
+			return err
+		}
+		if len(g.Inputs) != 1 {
+			return fmt.Errorf("preprocessing makes one input, and the model has %d", len(g.Inputs))
+		}
+		image := []int{p.Channels, p.Height, p.Width}
+		if shape := g.Inputs[0].Shape; len(shape) != 4 || !slices.Equal(shape[1:], image) {
+			return fmt.Errorf("preprocessing makes images of shape %v, and the model's input has shape %v", image, shape)
+		}
+	}
+	if len(g.Classes) > 0 && m.scores() != len(g.Classes) {
+		return fmt.Errorf("%d class names do not fit the model's output, which has shape %v", len(g.Classes), m.shapes[g.Outputs[0]])
+	}
+	if i := slices.IndexFunc(g.Classes, func(s string) bool { return !utf8.ValidString(s) }); i >= 0 {
+		return fmt.Errorf("class name %q is not UTF-8", g.Classes[i])
+	}
+	return nil
+}
+
+// scores returns the length of the first output's rows, or 0 if it has no rows.
+func (m *Model) scores() int {
+	shape := m.shapes[m.graph.Outputs[0]]
+	if len(shape) < 2 || slices.Contains(shape[1:], Batch) || strided.Len(shape[1:]) != slices.Max(shape[1:]) {
+		return 0
+	}
+	return strided.Len(shape[1:])
+}
+
+func (m *Model) port(name string) Port { return Port{name, slices.Clone(m.shapes[name])} }
+
+// Inputs describes the tensors that [Model.Run] takes.
+func (m *Model) Inputs() []Port {
+	var ports []Port
+	for _, in := range m.graph.Inputs {
+		ports = append(ports, m.port(in.Name))
+	}
+	return ports
+}
+
+// Outputs describes the tensors that [Model.Run] returns.
+func (m *Model) Outputs() []Port {
+	var ports []Port
+	for _, name := range m.graph.Outputs {
+		ports = append(ports, m.port(name))
+	}
+	return ports
+}
+
+// Preprocess returns how images become the model's input, or nil if it does not say.
+func (m *Model) Preprocess() *vision.Preprocess { return clonePreprocess(m.graph.Preprocess) }
+
+func clonePreprocess(p *vision.Preprocess) *vision.Preprocess {
+	if p == nil {
+		return nil
+	}
+	c := *p
+	c.Mean, c.Std = slices.Clone(p.Mean), slices.Clone(p.Std)
+	return &c
+}
+
+// Classes returns the names of the first output's scores, if the model has them.
+func (m *Model) Classes() []string { return slices.Clone(m.graph.Classes) }
+
+// Size returns how many numbers the model stores.
+func (m *Model) Size() int {
+	n := 0
+	for _, w := range m.graph.Weights {
+		n += w.Len()
+	}
+	return n
+}
+
+// Weights returns copies of the parameters and buffers that the model was frozen
+// with, under their own names, for layers.LoadState.
+func (m *Model) Weights() map[string]*tensor.Tensor {
+	weights := map[string]*tensor.Tensor{}
+	for name, w := range m.graph.Weights {
+		if !strings.HasPrefix(name, constantPrefix) {
+			weights[name] = w.Clone()
+		}
+	}
+	return weights
+}
+
+// WithPreprocess returns m with other preprocessing, or with none if p is nil.
+// The two models share their weights and their limits.
+func (m *Model) WithPreprocess(p *vision.Preprocess) (*Model, error) {
+	return m.described(p, m.graph.Classes)
+}
+
+// WithClasses returns m with other class names. The two models share their
+// weights and their limits.
+func (m *Model) WithClasses(names []string) (*Model, error) {
+	return m.described(m.graph.Preprocess, names)
+}
+
+func (m *Model) described(p *vision.Preprocess, classes []string) (*Model, error) {
+	c, g := *m, *m.graph
+	c.graph, g.Preprocess, g.Classes = &g, clonePreprocess(p), slices.Clone(classes)
+	if err := c.checkDescription(); err != nil {
+		return nil, err
+	}
+	return &c, nil
+}
+
+// WithLimits returns a model that shares m's weights, and whose calls count
+// against the given limits instead of m's. Limits are not saved.
+func (m *Model) WithLimits(limits Limits) (*Model, error) {
+	if limits.Threads < 0 || limits.Workspace < 0 {
+		return nil, errors.New("a model's limits cannot be negative")
+	}
+	c := *m
+	c.start(m.executor.Program, limits)
+	return &c, nil
+}

@@ -1,0 +1,121 @@
+package frozen
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/tensor/tensorio"
+)
+
+// Version is the version of the .quern format that is written, and the newest
+// that is read. docs/format.md specifies it.
+const Version = 1
+
+// The keys of a file's metadata.
+const (
+	versionKey  = "quern.version"
+	graphKey    = "quern.graph"
+	checksumKey = "quern.checksum"
+)
+
+// Write writes g as a .quern file. The same graph always gives the same bytes.
+func (g *Graph) Write(w io.Writer) error {
+	text, err := json.Marshal(g)
+	if err != nil {
+		return err
+	}
+	metadata := map[string]string{versionKey: strconv.Itoa(Version), graphKey: string(text), checksumKey: blank}
+	// Encoding twice spares a copy of the whole file.
+	sum := newChecksum()
+	if err := tensorio.WriteSafetensors(sum, g.Weights, metadata); err != nil {
+		return err
+	}
+	metadata[checksumKey] = sum.String()
+	return tensorio.WriteSafetensors(w, g.Weights, metadata)
+}
+
+// Read reads a .quern file. The graph is as it was written, which does not make
+// it consistent: [Graph.Types] tells that. size, if not zero, is the length of
+// the file, and saves growing a buffer.
+func Read(r io.Reader, size int) (*Graph, error) {
+	sum := newChecksum()
+	weights, metadata, err := tensorio.ReadSafetensors(sized{io.TeeReader(r, sum), size})
+	if err != nil {
+		return nil, fmt.Errorf("cannot read a .quern model: %w", err)
+	}
+	if metadata[versionKey] == "" && metadata[checksumKey] == "" {
+		return nil, errors.New("not a .quern model: this safetensors file has weights but no graph")
+	}
+	// A newer version may have another kind of checksum.
+	version, _ := strconv.Atoi(metadata[versionKey])
+	switch {
+	case version > Version:
+		return nil, fmt.Errorf("the model is in format version %d, and this Quern reads up to version %d: upgrade Quern", version, Version)
+	case metadata[checksumKey] != sum.String():
+		return nil, errors.New("the model file is damaged: its checksum does not match")
+	case version < 1:
+		return nil, fmt.Errorf("%q is not a format version", metadata[versionKey])
+	}
+	g := &Graph{Weights: weights}
+	if err := decodeStrictly(strings.NewReader(metadata[graphKey]), g); err != nil {
+		return nil, fmt.Errorf("the model's graph is invalid: %w", err)
+	}
+	return g, nil
+}
+
+// sized tells tensorio how much to expect.
+type sized struct {
+	io.Reader
+	size int
+}
+
+func (s sized) Len() int { return s.size }
+
+// decodeStrictly refuses unknown fields, since they may change the meaning.
+func decodeStrictly(r io.Reader, v any) error {
+	d := json.NewDecoder(r)
+	d.DisallowUnknownFields()
+	if err := d.Decode(v); err != nil {
+		return err
+	}
+	if _, err := d.Token(); !errors.Is(err, io.EOF) {
+		return errors.New("text follows the JSON object")
+	}
+	return nil
+}
+
+type nodeJSON struct {
+	Op         string          `json:"op"`
+	Attributes json.RawMessage `json:"attributes,omitempty"`
+	Inputs     []string        `json:"inputs"`
+	Output     string          `json:"output"`
+}
+
+// MarshalJSON implements [json.Marshaler].
+func (n Node) MarshalJSON() ([]byte, error) {
+	attributes, err := graph.Encode(n.Op)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(nodeJSON{n.Op.Name(), attributes, n.Inputs, n.Output})
+}
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (n *Node) UnmarshalJSON(text []byte) error {
+	var j nodeJSON
+	if err := decodeStrictly(bytes.NewReader(text), &j); err != nil {
+		return err
+	}
+	op, err := graph.Decode(j.Op, j.Attributes)
+	if err != nil {
+		return fmt.Errorf("node %q: %w", j.Output, err)
+	}
+	*n = Node{op, j.Inputs, j.Output}
+	return nil
+}

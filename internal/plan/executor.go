@@ -1,0 +1,193 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+
+	"github.com/quern/quern/internal/frozen"
+	"github.com/quern/quern/tensor"
+)
+
+// The size of a slice decides a result's last bits, so it follows from the model
+// and its limits alone, never from the machine or its load.
+const (
+	maxSlice = 128
+	// sliceFloats is the memory that a slice aims to stay within. A model with
+	// large weights gets more, so that each pass over them serves more samples.
+	sliceFloats = 1 << 19
+)
+
+// An Executor runs a Program for any number of goroutines.
+type Executor struct {
+	*Program
+	gate  gate
+	slice int // the most samples to run at once, or 0 for all
+	// schedules has room for every size of slice. Larger batches share places.
+	schedules [maxSlice]atomic.Pointer[schedule]
+}
+
+// NewExecutor returns an Executor whose calls together use at most so many
+// threads (0 means GOMAXPROCS) and bytes of workspace.
+func NewExecutor(p *Program, threads, bytes int) *Executor {
+	e := &Executor{Program: p, gate: gate{maxThreads: threads, maxFloats: bytes / 4}}
+	if p.separable {
+		e.slice = 1
+		if one, err := e.scheduleFor(1); err == nil {
+			// Half the limit, since memory is not exactly proportional to the batch.
+			room := min(max(sliceFloats, p.weights/4), e.gate.maxFloats/2)
+			for e.slice < maxSlice && one.size <= room/(2*e.slice) {
+				e.slice *= 2
+			}
+		}
+	}
+	return e
+}
+
+// Separable reports whether the samples of a batch are known not to affect each other.
+func (p *Program) Separable() bool { return p.separable }
+
+func (e *Executor) scheduleFor(batch int) (*schedule, error) {
+	place := &e.schedules[batch%maxSlice]
+	if s := place.Load(); s != nil && s.batch == batch {
+		return s, nil
+	}
+	s, err := e.schedule(batch)
+	if err != nil {
+		return nil, fmt.Errorf("a batch of %d: %w", batch, err)
+	}
+	if s.size > e.gate.maxFloats {
+		return nil, fmt.Errorf("a batch of %d needs a workspace of %d bytes, and the limit is %d", batch, 4*int64(s.size), 4*e.gate.maxFloats)
+	}
+	place.Store(s)
+	return s, nil
+}
+
+// A call is a batch, divided into slices.
+type call struct {
+	batch      int
+	full, last *schedule
+}
+
+func (c *call) slices() int { return (c.batch-1)/c.full.batch + 1 }
+
+// outputRows returns the size of an output's first axis.
+func (c *call) outputRows(i int) int {
+	rows := c.full.outputs[i].Shape[0]
+	if c.batch == c.full.batch {
+		return rows
+	}
+	return rows / c.full.batch * c.batch
+}
+
+func (c *call) outputShape(i int) []int {
+	shape := slices.Clone(c.full.outputs[i].Shape)
+	if len(shape) > 0 {
+		shape[0] = c.outputRows(i)
+	}
+	return shape
+}
+
+// divide checks the inputs and finds their schedules.
+func (e *Executor) divide(inputs []*tensor.Tensor) (c call, err error) {
+	if c.batch, err = e.batchOf(inputs); err != nil {
+		return c, err
+	}
+	size := c.batch
+	if e.slice > 0 {
+		size = min(size, e.slice)
+	}
+	if c.full, err = e.scheduleFor(size); err != nil {
+		return c, err
+	}
+	c.last, err = e.scheduleFor((c.batch-1)%size + 1)
+	return c, err
+}
+
+func (e *Executor) batchOf(inputs []*tensor.Tensor) (int, error) {
+	if len(inputs) != len(e.ports) {
+		return 0, fmt.Errorf("the model has %d inputs, and was given %d", len(e.ports), len(inputs))
+	}
+	batch := 0
+	for i, port := range e.ports {
+		if inputs[i] == nil {
+			return 0, fmt.Errorf("input %q is nil", port.Name)
+		}
+		_, shape, _ := inputs[i].Raw()
+		ok := len(shape) == len(port.Shape)
+		for k := 0; ok && k < len(shape); k++ {
+			want := port.Shape[k]
+			if want == frozen.Batch {
+				if batch == 0 {
+					batch = shape[k]
+				}
+				want = max(batch, 1)
+			}
+			ok = shape[k] == want
+		}
+		if !ok {
+			return 0, fmt.Errorf("input %q has shape %v, and the model takes %s", port.Name, shape, describe(port.Shape, i > 0, batch))
+		}
+	}
+	return max(batch, 1), nil
+}
+
+// describe formats an input's shape. After the first input, the batch is settled.
+func describe(shape []int, settled bool, batch int) string {
+	sizes := make([]any, len(shape))
+	for i, d := range shape {
+		switch {
+		case d != frozen.Batch:
+			sizes[i] = d
+		case settled && batch > 0:
+			sizes[i] = batch
+		default:
+			sizes[i] = "batch"
+		}
+	}
+	return fmt.Sprint(sizes)
+}
+
+// OutputShapes returns the shapes of the results for the given inputs.
+func (e *Executor) OutputShapes(inputs []*tensor.Tensor) ([][]int, error) {
+	c, err := e.divide(inputs)
+	if err != nil {
+		return nil, err
+	}
+	shapes := make([][]int, len(e.outputs))
+	for i := range shapes {
+		shapes[i] = c.outputShape(i)
+	}
+	return shapes, nil
+}
+
+// Run computes outputs from inputs. Once warm, it allocates nothing.
+func (e *Executor) Run(ctx context.Context, outputs, inputs []*tensor.Tensor) error {
+	c, err := e.divide(inputs)
+	if err != nil {
+		return err
+	}
+	if len(outputs) != len(e.outputs) {
+		return fmt.Errorf("the model has %d outputs, and was given %d", len(e.outputs), len(outputs))
+	}
+	for i, t := range outputs {
+		if t == nil {
+			return fmt.Errorf("output %d is nil", i)
+		}
+		_, shape, _ := t.Raw()
+		want := c.full.outputs[i].Shape
+		if len(shape) != len(want) || len(shape) > 0 && (shape[0] != c.outputRows(i) || !slices.Equal(shape[1:], want[1:])) {
+			return fmt.Errorf("output %d has shape %v, and the model gives %v", i, shape, c.outputShape(i))
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	ws, err := e.gate.enter(ctx, max(c.full.size, c.last.size))
+	if err != nil {
+		return err
+	}
+	defer e.gate.leave(ws)
+	return ws.serve(ctx, &e.gate, c, outputs, inputs)
+}

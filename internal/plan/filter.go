@@ -1,0 +1,133 @@
+package plan
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/kernel"
+	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/simd"
+)
+
+// A filter is the operation that most of a model's time goes to: a convolution
+// with packed weights, then a bias, an optional second input as addend, and a
+// clamp. A matrix product is a 1×1 filter on images of one pixel.
+type filter struct {
+	shape    kernel.ConvShape
+	product  bool
+	channels int // if not zero, a product's rows are channels-last images with so many
+	axis     int // of the result's channels
+	bias     []float32
+	clamp    kernel.Clamp
+	packed   *kernel.Filter
+
+	// What pack works from.
+	weight     []float32 // the graph's own, so not to be changed
+	transposed bool      // weight is in×out
+	scale      []float32 // for each channel of the result, or nil
+}
+
+func newConvolution(shape kernel.ConvShape, weight []float32) *filter {
+	return &filter{shape: shape, axis: 1, weight: weight}
+}
+
+func newProduct(in int, result []int, weight []float32, transposed bool) *filter {
+	pixel := kernel.Window{H: 1, W: 1, KH: 1, KW: 1, StrideH: 1, StrideW: 1, DilationH: 1, DilationW: 1}
+	axis := len(result) - 1
+	return &filter{
+		shape:   kernel.ConvShape{Window: pixel, In: in, Out: result[axis], Groups: 1},
+		product: true, axis: axis, weight: weight, transposed: transposed,
+	}
+}
+
+// rescale makes each channel scale·y + shift. It declines unless all are finite,
+// because an infinite weight would turn infinite results into NaN.
+func (f *filter) rescale(affine func(channel int) (scale, shift float64)) bool {
+	scales, biases := make([]float32, f.shape.Out), make([]float32, f.shape.Out)
+	for c := range scales {
+		scale, bias := affine(c)
+		if f.bias != nil {
+			bias += scale * float64(f.bias[c])
+		}
+		if f.scale != nil {
+			scale *= float64(f.scale[c])
+		}
+		if !(math.Abs(scale) <= math.MaxFloat32 && math.Abs(bias) <= math.MaxFloat32) {
+			return false
+		}
+		scales[c], biases[c] = float32(scale), float32(bias)
+	}
+	f.scale, f.bias = scales, biases
+	return true
+}
+
+// tiny is the smallest normal float32. Weights below it, which the dead channels
+// of trained networks have, would slow every call.
+const tiny = 0x1p-126
+
+func (f *filter) pack(r *parallel.Runner) {
+	out, w := f.shape.Out, make([]float32, len(f.weight))
+	row := len(w) / out
+	if f.transposed {
+		kernel.Transpose(r, 1, row, out, f.weight, w)
+	} else {
+		copy(w, f.weight)
+	}
+	if f.channels > 0 {
+		kernel.Transpose(r, out, f.channels, row/f.channels, slices.Clone(w), w)
+	}
+	for c, scale := range f.scale {
+		simd.Affine(w[c*row:][:row], w[c*row:][:row], scale, 0)
+	}
+	simd.Flush(w, w, tiny)
+	f.packed, f.weight, f.scale = kernel.PackFilter(r, f.shape, w), nil, nil
+}
+
+// Name implements graph.Op.
+func (*filter) Name() string { return "filter" }
+
+// Shape implements graph.Op. The rewriter saw only two batch sizes, so it checks
+// that this one too gives the shapes that f was packed for.
+func (f *filter) Shape(in []graph.Type) ([]int, error) {
+	x, s := in[0].Shape, f.shape
+	var shape []int
+	var ok bool
+	switch {
+	case !f.product:
+		oh, ow := s.Window.Out()
+		shape, ok = []int{x[0], s.Out, oh, ow}, slices.Equal(x[1:], []int{s.In, s.H, s.W})
+	case f.channels > 0:
+		shape, ok = []int{x[0], s.Out}, x[1] == f.channels && x[1]*x[2]*x[3] == s.In
+	default:
+		shape, ok = append(slices.Clone(x[:f.axis]), s.Out), x[f.axis] == s.In
+	}
+	if !ok || len(in) == 2 && !slices.Equal(in[1].Shape, shape) {
+		return nil, fmt.Errorf("input %v does not fit the weights", x)
+	}
+	return shape, nil
+}
+
+// Layouts implements graph.Op.
+func (f *filter) Layouts(_ []graph.Type, want []graph.Layout) graph.Layout {
+	if f.channels > 0 {
+		want[0] = graph.ChannelsLast
+	}
+	if f.product {
+		return graph.RowMajor
+	}
+	for i := range want {
+		want[i] = graph.ChannelsLast
+	}
+	return graph.ChannelsLast
+}
+
+// Forward implements graph.Op.
+func (f *filter) Forward(r *parallel.Runner, in []graph.Operand, out graph.Operand) {
+	x, ep := in[0].Data, kernel.Epilogue{Bias: f.bias, Clamp: f.clamp}
+	if len(in) == 2 {
+		ep.Add = in[1].Data
+	}
+	f.packed.Conv(r, len(x)/(f.shape.H*f.shape.W*f.shape.In), x, out.Data, ep)
+}

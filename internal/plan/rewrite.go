@@ -1,0 +1,219 @@
+package plan
+
+import (
+	"math"
+	"slices"
+
+	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/parallel"
+)
+
+// A rewriter replaces nodes by cheaper ones. A node that absorbs an earlier one
+// keeps its own place in the order, and leaves that one unread.
+type rewriter struct {
+	r         *parallel.Runner
+	allowance int64 // floats that may still be spent on folded and packed constants
+}
+
+func (rw *rewriter) afford(floats int) bool {
+	if int64(floats) > rw.allowance {
+		return false
+	}
+	rw.allowance -= int64(floats)
+	return true
+}
+
+func allConstant(values []*value) bool {
+	return !slices.ContainsFunc(values, func(v *value) bool { return v.data == nil })
+}
+
+// fold computes v now if its inputs are constants, which are all row-major.
+func (rw *rewriter) fold(v *value) {
+	if !allConstant(v.in) {
+		return
+	}
+	step, err := graph.Bind(v.op, v.inputTypes())
+	if err != nil || !rw.afford(v.Len()) {
+		return
+	}
+	in := make([]graph.Operand, len(v.in))
+	for i, x := range v.in {
+		in[i] = rw.relayout(graph.NewOperand(x.Type, x.data), step.In[i])
+	}
+	out := rw.relayout(rw.apply(v.op, step.Out, in...), graph.RowMajor)
+	v.op, v.in, v.data, v.Layout = nil, nil, out.Data, graph.RowMajor
+}
+
+func (rw *rewriter) apply(op graph.Op, t graph.Type, in ...graph.Operand) graph.Operand {
+	out := graph.NewOperand(t, parallel.Alloc(t.Len()))
+	op.Forward(rw.r, in, out)
+	return out
+}
+
+func (rw *rewriter) relayout(x graph.Operand, to graph.Layout) graph.Operand {
+	if x.Layout == to {
+		return x
+	}
+	return rw.apply(graph.Relayout{To: to}, graph.NewType(x.Shape, to), x)
+}
+
+// fuse turns v into a filter, or merges it with the operation before it.
+func (rw *rewriter) fuse(v *value) {
+	switch op := v.op.(type) {
+	case graph.Conv, graph.Linear, graph.MatMul:
+		rw.lower(v)
+	case graph.BatchNorm:
+		if f := unfinished(v.in[0]); f != nil && f.axis == 1 && allConstant(v.in[1:]) {
+			gamma, beta, mean, variance := v.in[1].data, v.in[2].data, v.in[3].data, v.in[4].data
+			v.rescale(v.in[0], func(c int) (scale, shift float64) {
+				scale = float64(gamma[c]) / math.Sqrt(float64(variance[c])+float64(op.Eps))
+				return scale, float64(beta[c]) - scale*float64(mean[c])
+			})
+		}
+	case graph.Affine:
+		if unfinished(v.in[0]) != nil {
+			v.rescale(v.in[0], func(int) (scale, shift float64) { return float64(op.Scale), float64(op.Shift) })
+		}
+	case graph.Binary:
+		a, b := v.in[0], v.in[1]
+		if !v.fuseBinary(op, a, b) && (op == graph.Add || op == graph.Mul) {
+			v.fuseBinary(op, b, a)
+		}
+	default:
+		v.fuseClamp()
+	}
+}
+
+// lower turns a convolution or product with constant weights into a filter.
+func (rw *rewriter) lower(v *value) {
+	x, w := v.in[0], v.in[1]
+	conv, isConv := v.op.(graph.Conv)
+	_, isProduct := v.op.(graph.MatMul)
+	if !allConstant(v.in[1:]) || isConv && !x.regular() || isProduct && len(w.Shape) != 2 || !rw.afford(w.Len()) {
+		return
+	}
+	var f *filter
+	if isConv {
+		x = absorbPad(&conv, x)
+		f = newConvolution(conv.Geometry(x.Shape, w.Shape), w.data)
+	} else {
+		f = newProduct(x.Shape[len(x.Shape)-1], v.Shape, w.data, isProduct)
+		if image := flattened(x); image != nil {
+			x, f.channels = image, image.Shape[1]
+		}
+	}
+	if len(v.in) == 3 {
+		f.bias = v.in[2].data
+	}
+	v.op, v.in = f, []*value{x}
+}
+
+// absorbPad moves zeros that x puts around an image into conv, and returns that image.
+func absorbPad(conv *graph.Conv, x *value) *value {
+	pad, ok := x.op.(graph.Pad)
+	if !ok || pad.Value != 0 || max(pad.Before[0], pad.Before[1], pad.After[0], pad.After[1]) > 0 {
+		return x
+	}
+	for i, n := range slices.Concat(pad.Before[2:], pad.After[2:]) {
+		conv.Pad[i] += n
+	}
+	return x.in[0]
+}
+
+// flattened returns the channels-last value of which x is a row for each image, if any.
+func flattened(x *value) *value {
+	if _, ok := x.op.(graph.Reshape); !ok || len(x.Shape) != 2 {
+		return nil
+	}
+	if image := x.in[0]; image.Layout == graph.ChannelsLast && image.regular() && x.regular() && image.Shape[0] == x.Shape[0] {
+		return image
+	}
+	return nil
+}
+
+// unfinished returns x's filter if its only reader may still change its weights
+// or give it an addend.
+func unfinished(x *value) *filter {
+	if f, ok := x.op.(*filter); ok && x.uses == 1 && len(x.in) == 1 && !f.clamp.On {
+		return f
+	}
+	return nil
+}
+
+// rescale makes v the unfinished filter x, with each channel scaled and shifted.
+func (v *value) rescale(x *value, affine func(channel int) (scale, shift float64)) bool {
+	ok := x.op.(*filter).rescale(affine)
+	if ok {
+		v.op, v.in = x.op, x.in
+	}
+	return ok
+}
+
+// fuseBinary tries to merge v, which is op(x, y), with x.
+func (v *value) fuseBinary(op graph.Binary, x, y *value) bool {
+	if op == graph.Mul && len(y.in) == 1 && y.in[0] == x {
+		// Exporters spell these activations out.
+		if gate, ok := y.op.(graph.HardSigmoid); ok && gate.Slope == 1.0/6 && gate.Shift == 0.5 {
+			v.op, v.in = graph.HardSwish, y.in
+			return true
+		}
+		if gate, ok := y.op.(graph.Unary); ok && gate == graph.Sigmoid {
+			v.op, v.in = graph.SiLU, y.in
+			return true
+		}
+	}
+	f := unfinished(x)
+	if f == nil || !v.like(x) {
+		return false
+	}
+	if y.data == nil {
+		if op != graph.Add || !y.like(x) {
+			return false
+		}
+		v.op, v.in = f, []*value{x.in[0], y}
+		return true
+	}
+	axis := f.axis - (len(x.Shape) - len(y.Shape))
+	if len(y.data) > 1 && (axis < 0 || y.Shape[axis] != len(y.data)) {
+		return false // not one number a channel
+	}
+	return v.rescale(x, func(channel int) (scale, shift float64) {
+		c := float64(y.data[channel%len(y.data)])
+		switch op {
+		case graph.Add:
+			return 1, c
+		case graph.Sub:
+			return 1, -c
+		case graph.Mul:
+			return c, 0
+		case graph.Div:
+			return 1 / c, 0
+		}
+		return math.NaN(), 0 // not affine
+	})
+}
+
+// fuseClamp merges v, if it is a clamp, with a filter or batch norm.
+func (v *value) fuseClamp() {
+	clamp := graph.ClampOf(v.op)
+	if !clamp.On || v.in[0].uses > 1 {
+		return
+	}
+	x := v.in[0]
+	switch op := x.op.(type) {
+	case *filter:
+		if !op.clamp.On {
+			op.clamp = clamp
+			v.op, v.in = op, x.in
+		}
+	case graph.BatchNorm:
+		v.op, v.in = graph.Normalize{BatchNorm: op, Epilogue: graph.Epilogue{Clamp: clamp}}, x.in
+	}
+}
+
+// pack finishes v if it is a filter.
+func (rw *rewriter) pack(v *value) {
+	if f, ok := v.op.(*filter); ok {
+		f.pack(rw.r)
+	}
+}
