@@ -27,8 +27,12 @@ type Epilogue struct {
 // apply runs the operation that fuse makes, with as much of e in it as can be, and
 // then the rest. A trace gets plain instead, since the planner does its own fusing.
 func (e Epilogue) apply(plain graph.Op, fuse func(graph.Epilogue) graph.Op, in ...Value) Value {
-	in = slices.DeleteFunc(in, func(v Value) bool { return v == Value{} })
-	if in[0].tape.tracer == nil && e.fits(plain, in) {
+	if last := len(in) - 1; in[last].tape == nil {
+		in = in[:last] // no bias
+	}
+	in[0].meta()
+	tracing := in[0].tape.tracer != nil
+	if !tracing && e.fits(plain, in) {
 		fused := graph.Epilogue{Add: e.Add.tape != nil, Clamp: kernel.Clamp{On: e.Clamp != Clamp{}, Lo: e.Clamp.Min, Hi: e.Clamp.Max}}
 		if fused.Add {
 			in = append(in, e.Add)
@@ -36,7 +40,7 @@ func (e Epilogue) apply(plain graph.Op, fuse func(graph.Epilogue) graph.Op, in .
 		return Apply(fuse(fused), in...)
 	}
 	op := plain
-	if in[0].tape.tracer == nil {
+	if !tracing {
 		op = fuse(graph.Epilogue{})
 	}
 	y := Apply(op, in...)
@@ -51,8 +55,8 @@ func (e Epilogue) apply(plain graph.Op, fuse func(graph.Epilogue) graph.Op, in .
 
 // fits reports whether the kernels can do e after op: they do not broadcast.
 func (e Epilogue) fits(op graph.Op, in []Value) bool {
-	if e.Add.tape == nil {
-		return e.Clamp.Min <= e.Clamp.Max
+	if valid := e.Clamp.Min <= e.Clamp.Max; !valid || e.Add.tape == nil {
+		return valid
 	}
 	t := in[0].tape
 	t.types = t.types[:0]
@@ -60,14 +64,12 @@ func (e Epilogue) fits(op graph.Op, in []Value) bool {
 		t.types = append(t.types, v.meta().value.Type())
 	}
 	shape, err := op.Shape(t.types)
-	return err == nil && slices.Equal(shape, e.Add.shape()) && e.Clamp.Min <= e.Clamp.Max
+	return err == nil && slices.Equal(shape, e.Add.shape())
 }
 
 // Linear returns x·weightᵀ + bias, for x (..., in), weight (out, in) and bias
 // (out), which may be the zero Value.
 func Linear(x, weight, bias Value, then Epilogue) Value {
-	x.meta()
-	weight.meta()
 	return then.apply(graph.Linear{}, func(e graph.Epilogue) graph.Op { return graph.FusedLinear{Epilogue: e} }, x, weight, bias)
 }
 
@@ -93,8 +95,6 @@ func (w Window) conv(groups int) graph.Conv {
 // Conv2d convolves x (batch, in, height, width) with weight (out, in/groups, kh, kw)
 // and adds bias (out), which may be the zero Value.
 func Conv2d(x, weight, bias Value, w Window, groups int, then Epilogue) Value {
-	x.meta()
-	weight.meta()
 	op := w.conv(groups)
 	return then.apply(op, func(e graph.Epilogue) graph.Op { return graph.FusedConv{Conv: op, Epilogue: e} }, x, weight, bias)
 }

@@ -25,6 +25,7 @@ type Norm struct {
 // BatchNorm normalises each channel of x, which is (batch, channels) or
 // (batch, channels, height, width).
 func BatchNorm(x Value, n Norm, then Epilogue) Value {
+	x.meta()
 	if !n.Training {
 		return n.apply(x, x.tape.Input(n.Mean), x.tape.Input(n.Var), then)
 	}

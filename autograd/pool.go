@@ -9,7 +9,7 @@ import (
 // A block is memory that a pool lends.
 type block struct {
 	data []float32
-	lent bool // at some time since the last reset
+	used int // the most floats asked of it since the last reset
 }
 
 // A pool recycles a tape's memory, within a step and from one step to the next.
@@ -32,12 +32,12 @@ func (p *pool) get(n int) *block {
 		}
 	}
 	if best < 0 {
-		b := &block{parallel.Alloc(n), true}
+		b := &block{parallel.Alloc(n), n}
 		p.all, p.grew = append(p.all, b), true
 		return b
 	}
 	b := p.free[best]
-	p.free, b.lent = slices.Delete(p.free, best, best+1), true
+	p.free, b.used = slices.Delete(p.free, best, best+1), max(b.used, n)
 	return b
 }
 
@@ -49,13 +49,13 @@ func (p *pool) put(b *block) {
 }
 
 // reset takes back every block. A step that needed new ones has outgrown those
-// that it left unused, so they are dropped.
+// that it left all but unused, so they are dropped.
 func (p *pool) reset() {
 	if p.grew {
-		p.all = slices.DeleteFunc(p.all, func(b *block) bool { return !b.lent })
+		p.all = slices.DeleteFunc(p.all, func(b *block) bool { return b.used <= len(b.data)/16 })
 	}
 	for _, b := range p.all {
-		b.lent = false
+		b.used = 0
 	}
 	clear(p.free)
 	p.free, p.grew = append(p.free[:0], p.all...), false

@@ -138,9 +138,7 @@ func (t tile) copy(src tile) {
 			copy(t.data[n:all], t.data[:n])
 		}
 	case t.cs == 1 && src.cs == 1:
-		for i := range t.rows {
-			copy(t.data[i*t.rs:][:t.cols], src.data[i*src.rs:])
-		}
+		simd.CopyRows(t.data, t.rs, src.data, src.rs, t.rows, t.cols)
 	case t.cs == 1 && src.cs == 0:
 		for i := range t.rows {
 			simd.Fill(t.data[i*t.rs:][:t.cols], src.data[i*src.rs])
