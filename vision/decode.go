@@ -10,7 +10,6 @@ import (
 	"image/jpeg"
 	"image/png"
 	"io"
-	"math"
 
 	"golang.org/x/image/bmp"
 	"golang.org/x/image/tiff"
@@ -157,31 +156,4 @@ func parse[T any](f *format, read func(io.Reader) (T, error), file []byte) (resu
 		return result, fmt.Errorf("cannot decode the %s image: %w", f.name, err)
 	}
 	return result, nil
-}
-
-// decodeWebP corrects the colours of lossy WebP. Its samples have video range,
-// 16 to 235, but the decoder hands them over in image.YCbCr, which has full range.
-func decodeWebP(r io.Reader) (image.Image, error) {
-	img, err := webp.Decode(r)
-	m, _ := img.(*image.YCbCr)
-	if a, ok := img.(*image.NYCbCrA); ok {
-		m = &a.YCbCr
-	}
-	if m != nil {
-		rescale(m.Y, 16, 0, 255.0/219)
-		rescale(m.Cb, 128, 128, 255.0/224)
-		rescale(m.Cr, 128, 128, 255.0/224)
-	}
-	return img, err
-}
-
-// rescale replaces each sample v with (v-from)*gain + to.
-func rescale(samples []byte, from, to, gain float64) {
-	var table [256]byte
-	for v := range table {
-		table[v] = byte(min(max(math.Round((float64(v)-from)*gain)+to, 0), 255))
-	}
-	for i, v := range samples {
-		samples[i] = table[v]
-	}
 }

@@ -1,0 +1,181 @@
+package data
+
+import (
+	"archive/zip"
+	"bytes"
+	"compress/gzip"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"image"
+	"image/png"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// files maps slash-separated paths to contents. A path ending in a slash is a folder.
+type files map[string][]byte
+
+var greyPNGs = sync.OnceValue(func() (all [16][]byte) {
+	for i := range all {
+		all[i] = encodePNG(&image.Gray{Pix: bytes.Repeat([]byte{byte(i * 17)}, 6), Stride: 3, Rect: image.Rect(0, 0, 3, 2)})
+	}
+	return all
+})
+
+func encodePNG(m image.Image) []byte {
+	var b bytes.Buffer
+	if err := png.Encode(&b, m); err != nil {
+		panic(err)
+	}
+	return b.Bytes()
+}
+
+// pictures puts five small images in each folder. They depend only on its last name.
+func pictures(folders ...string) files {
+	f := files{}
+	for _, folder := range folders {
+		for i := range uint32(5) {
+			f[path.Join(folder, fmt.Sprint(i, ".png"))] = greyPNGs()[(crc32.ChecksumIEEE([]byte(path.Base(folder)))+i)%16]
+		}
+	}
+	return f
+}
+
+func (f files) with(more files) files {
+	f = maps.Clone(f)
+	maps.Copy(f, more)
+	return f
+}
+
+// write puts the files in a new folder, and returns its path.
+func (f files) write(t testing.TB) string {
+	dir := t.TempDir()
+	for name, contents := range f {
+		must(t, os.MkdirAll(filepath.Join(dir, path.Dir(name)), 0o777))
+		if !strings.HasSuffix(name, "/") {
+			must(t, os.WriteFile(filepath.Join(dir, name), contents, 0o666))
+		}
+	}
+	return dir
+}
+
+func (f files) zip(t testing.TB) []byte {
+	var b bytes.Buffer
+	z := zip.NewWriter(&b)
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		w, err := z.CreateHeader(&zip.FileHeader{Name: name})
+		must(t, err)
+		_, err = w.Write(f[name])
+		must(t, err)
+	}
+	must(t, z.Close())
+	return b.Bytes()
+}
+
+func gzipped(t testing.TB, contents []byte) []byte {
+	var b bytes.Buffer
+	z := gzip.NewWriter(&b)
+	_, err := z.Write(contents)
+	must(t, errors.Join(err, z.Close()))
+	return b.Bytes()
+}
+
+func idxFile(values []byte, dims ...uint32) []byte {
+	b := []byte{0, 0, 8, byte(len(dims))}
+	for _, d := range dims {
+		b = binary.BigEndian.AppendUint32(b, d)
+	}
+	return append(b, values...)
+}
+
+// idxSet has a 2×3 image for each label, whose pixels count up from it.
+func idxSet(name string, labels ...byte) files {
+	var pixels []byte
+	for _, l := range labels {
+		pixels = append(pixels, l, l+1, l+2, l+3, l+4, l+5)
+	}
+	return files{
+		name + "-images-idx3-ubyte": idxFile(pixels, uint32(len(labels)), 2, 3),
+		name + "-labels-idx1-ubyte": idxFile(labels, uint32(len(labels))),
+	}
+}
+
+// cifarFile has records of the colour (label, 100, 200), each after the prefix.
+func cifarFile(prefix string, labels ...byte) []byte {
+	var b []byte
+	for _, l := range labels {
+		b = append(append(b, prefix...), l)
+		for _, v := range []byte{l, 100, 200} {
+			b = append(b, bytes.Repeat([]byte{v}, cifarPlane)...)
+		}
+	}
+	return b
+}
+
+// census describes a set as its classes that have samples, with their counts.
+func census(ds Dataset) string {
+	if ds == nil {
+		return ""
+	}
+	counts := make(map[int]int)
+	for i := range ds.Len() {
+		counts[ds.Label(i)]++
+	}
+	var words []string
+	for _, label := range slices.Sorted(maps.Keys(counts)) {
+		words = append(words, fmt.Sprintf("%s:%d", ds.Info().Classes[label], counts[label]))
+	}
+	return strings.Join(words, " ")
+}
+
+func describe(s *Sets) string { return census(s.Train) + "|" + census(s.Val) + "|" + census(s.Test) }
+
+func read(t testing.TB, ds Dataset, i int) []float32 {
+	t.Helper()
+	values := make([]float32, ds.Info().size())
+	must(t, ds.Read(i, values))
+	return values
+}
+
+func fingerprint(t testing.TB, ds Dataset) string {
+	t.Helper()
+	s, err := Fingerprint(ds)
+	must(t, err)
+	return s
+}
+
+func open(t testing.TB, path string, opts Options) *Sets {
+	t.Helper()
+	sets, err := Open(t.Context(), path, opts)
+	must(t, err)
+	return sets
+}
+
+func wantError(t testing.TB, err error, want string) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+		t.Errorf("got error %v, want one line with %q", err, want)
+	}
+}
+
+func wantNote(t testing.TB, s *Sets, want string) {
+	t.Helper()
+	if notes := strings.Join(s.Notes, "\n"); !strings.Contains(notes, want) || want == "" && notes != "" {
+		t.Errorf("got notes %q, want %q", s.Notes, want)
+	}
+}

@@ -1,0 +1,85 @@
+package atomicfile
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+)
+
+func text(s string) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := io.WriteString(w, s)
+		return err
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func wantContents(t *testing.T, path, want string) {
+	t.Helper()
+	if got, err := os.ReadFile(path); err != nil || string(got) != want {
+		t.Errorf("%s holds %.20q (%v), want %q", path, got, err, want)
+	}
+}
+
+func TestOldFileLastsUntilTheNewIsWhole(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "model")
+	must(t, Write(path, text("old")))
+
+	full := errors.New("disk full")
+	err := Write(path, func(w io.Writer) error {
+		must(t, text(strings.Repeat("x", 1<<17))(w))
+		wantContents(t, path, "old") // what a kill would leave
+		return full
+	})
+	if !errors.Is(err, full) {
+		t.Errorf("got %v, want %v", err, full)
+	}
+	wantContents(t, path, "old")
+
+	must(t, Write(path, text("new")))
+	must(t, Check(path))
+	wantContents(t, path, "new")
+	if entries, _ := os.ReadDir(dir); len(entries) != 1 {
+		t.Errorf("temporary files remain: %v", entries)
+	}
+}
+
+func TestKeepsPermissionsAndLinks(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("needs Unix permissions and links")
+	}
+	dir := t.TempDir()
+	target, link := filepath.Join(dir, "target"), filepath.Join(dir, "link")
+	must(t, os.WriteFile(target, nil, 0o600))
+	must(t, os.Symlink(target, link))
+	must(t, Write(link, text("new")))
+	wantContents(t, target, "new")
+	if info, err := os.Stat(target); err != nil || info.Mode().Perm() != 0o600 {
+		t.Errorf("permissions changed: %v, %v", info, err)
+	}
+}
+
+func TestCheckNamesThePath(t *testing.T) {
+	dir := t.TempDir()
+	missing := filepath.Join(dir, "missing", "model")
+	if err := Check(missing); !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), missing) || strings.Contains(err.Error(), ".tmp") {
+		t.Errorf("missing folder: %v", err)
+	}
+	for _, path := range []string{dir, "", filepath.Join(dir, strings.Repeat("n", 300)), filepath.Join(dir, "new") + string(filepath.Separator)} {
+		if Check(path) == nil || Write(path, text("")) == nil {
+			t.Errorf("%q was accepted", path)
+		}
+	}
+}

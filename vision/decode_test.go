@@ -1,0 +1,136 @@
+package vision
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"image"
+	"image/color"
+	"image/gif"
+	"image/jpeg"
+	"image/png"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/image/bmp"
+	"golang.org/x/image/tiff"
+)
+
+var be = binary.BigEndian
+
+// encodings returns m in every format that Go can write.
+func encodings(t testing.TB, m image.Image) map[string][]byte {
+	var j, p, g, b, f bytes.Buffer
+	must(t, errors.Join(jpeg.Encode(&j, m, nil), png.Encode(&p, m), gif.Encode(&g, m, nil), bmp.Encode(&b, m), tiff.Encode(&f, m, nil)))
+	return map[string][]byte{"JPEG": j.Bytes(), "PNG": p.Bytes(), "GIF": g.Bytes(), "BMP": b.Bytes(), "TIFF": f.Bytes()}
+}
+
+func pngChunk(kind string, contents []byte) []byte {
+	chunk := slices.Concat(be.AppendUint32(nil, uint32(len(contents))), []byte(kind), contents)
+	return be.AppendUint32(chunk, crc32.ChecksumIEEE(chunk[4:]))
+}
+
+func pngHeader(width, height uint32) []byte {
+	return append([]byte("\x89PNG\r\n\x1a\n"), pngChunk("IHDR", append(be.AppendUint32(be.AppendUint32(nil, width), height), 8, 2, 0, 0, 0))...)
+}
+
+// withOrientation adds the tag to a PNG, big-endian, or to a JPEG, little-endian.
+func withOrientation(file []byte, tag byte) []byte {
+	if file[1] == 'P' {
+		exif := []byte{'M', 'M', 0, 42, 0, 0, 0, 8, 0, 1, 1, 0x12, 0, 3, 0, 0, 0, 1, 0, tag, 0, 0}
+		n := len(pngHeader(1, 1))
+		return slices.Concat(file[:n], pngChunk("eXIf", exif), file[n:])
+	}
+	exif := append([]byte(exifPrefix), 'I', 'I', 42, 0, 8, 0, 0, 0, 1, 0, 0x12, 1, 3, 0, 1, 0, 0, 0, tag, 0, 0, 0)
+	return slices.Concat(file[:2], []byte("\xff\xe1\x00\x05XMP"), []byte{0xff, 0xe1, 0, byte(2 + len(exif))}, exif, file[2:])
+}
+
+func TestOrientation(t *testing.T) {
+	const w, h = 13, 10
+	files := encodings(t, noise(1, w, h))
+	// Where the stored top left and top right corners belong, from the EXIF standard.
+	corners := map[byte][2]image.Point{
+		1: {{0, 0}, {w - 1, 0}}, 2: {{w - 1, 0}, {0, 0}}, 3: {{w - 1, h - 1}, {0, h - 1}}, 4: {{0, h - 1}, {w - 1, h - 1}},
+		5: {{0, 0}, {0, w - 1}}, 6: {{h - 1, 0}, {h - 1, w - 1}}, 7: {{h - 1, w - 1}, {h - 1, 0}}, 8: {{0, w - 1}, {0, 0}},
+		0: {{0, 0}, {w - 1, 0}}, 9: {{0, 0}, {w - 1, 0}},
+	}
+	for _, format := range []string{"PNG", "JPEG"} {
+		stored, err := Decode(files[format])
+		must(t, err)
+		for tag, at := range corners {
+			file := withOrientation(files[format], tag)
+			img, err := Decode(file)
+			must(t, err)
+			if img.At(at[0].X, at[0].Y) != stored.At(0, 0) || img.At(at[1].X, at[1].Y) != stored.At(w-1, 0) {
+				t.Errorf("%s with orientation %d is not upright", format, tag)
+			}
+			if c, err := DecodeConfig(file); err != nil || image.Pt(c.Width, c.Height) != img.Bounds().Size() {
+				t.Errorf("%s with orientation %d: config %v, %v for %v", format, tag, c, err, img.Bounds())
+			}
+			for _, p := range targets {
+				if format == "PNG" && !bytes.Equal(pixels(t, p, img), pixels(t, p, plain{img})) {
+					t.Errorf("orientation %d as %+v differs from the upright image", tag, p)
+				}
+			}
+		}
+	}
+}
+
+func TestGIFFrameSmallerThanCanvas(t *testing.T) {
+	frame := image.NewPaletted(image.Rect(1, 0, 2, 1), color.Palette{color.Black})
+	var file bytes.Buffer
+	must(t, gif.EncodeAll(&file, &gif.GIF{Image: []*image.Paletted{frame}, Delay: []int{0}, Config: image.Config{Width: 3, Height: 1}}))
+	img, err := Decode(file.Bytes())
+	must(t, err)
+	if got := pixels(t, Preprocess{Channels: 1, Width: 3, Height: 1}, img); !bytes.Equal(got, []byte{255, 0, 255}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	cases := map[string]string{
+		"":                   "empty",
+		"BMW drivers' notes": "not a JPEG",
+		"\x00\x00\x00\x18ftypheic\x00\x00\x00\x00mif1heic": "HEIC",
+		"\x00\x00\x00\x1cftypavif\x00\x00\x00\x00avifmif1": "AVIF",
+		"RIFF\x00\x00\x00\x00WEBPVP8X\x0a\x00\x00\x00\x02": "animated",
+		string(pngHeader(20000, 20000)):                    "20000×20000 is over the limit",
+		string(pngHeader(1, 70000)):                        "over the limit",
+	}
+	for format, file := range encodings(t, noise(1, 30, 30)) {
+		cases[string(file[:len(file)*3/4])] = format
+		if _, err := DecodeLimit(file, 899); !errors.Is(err, ErrTooLarge) {
+			t.Errorf("%s over the limit: %v", format, err)
+		}
+		if _, err := DecodeLimit(file, 900); err != nil || !IsImage(file[:32]) {
+			t.Errorf("%s at the limit: %v", format, err)
+		}
+	}
+	for file, want := range cases {
+		if _, err := Decode([]byte(file)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%.20q: got %v, want %q", file, err, want)
+		}
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	files := encodings(f, noise(1, 3, 2))
+	for _, file := range files {
+		f.Add(file)
+	}
+	f.Add(withOrientation(files["PNG"], 6))
+	f.Add(withOrientation(files["JPEG"], 7))
+	f.Add([]byte("RIFF\x00\x00\x00\x00WEBPEXIF\x09\x00\x00\x00II*\x00\x08\x00\x00\x00\x01"))
+	f.Fuzz(func(t *testing.T, file []byte) {
+		if format := sniff(file); format != nil {
+			format.orientation(file)
+		}
+		if img, err := DecodeLimit(file, 1<<16); err == nil {
+			for _, p := range targets {
+				pixels(t, p, img)
+			}
+		}
+	})
+}

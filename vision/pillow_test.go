@@ -1,0 +1,51 @@
+package vision
+
+import (
+	"encoding/json"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+)
+
+func TestAgainstPillow(t *testing.T) {
+	python := os.Getenv("QUERN_TORCH_PYTHON")
+	if python == "" || testing.Short() {
+		t.Skip("needs QUERN_TORCH_PYTHON")
+	}
+	args := []string{"testdata/pillow.py", t.TempDir()}
+	if dir := os.Getenv("QUERN_DATA"); dir != "" {
+		photographs, _ := filepath.Glob(filepath.Join(dir, "corel-1000", "*", "?00.jpg"))
+		args = append(args, photographs...)
+	}
+	cmd := exec.CommandContext(t.Context(), python, args...)
+	cmd.Stderr = t.Output()
+	out, err := cmd.Output()
+	must(t, err)
+	var cases []struct {
+		File, Want string
+		Preprocess Preprocess
+	}
+	if err := json.Unmarshal(out, &cases); err != nil || len(cases) == 0 {
+		t.Fatalf("no cases: %v", err)
+	}
+
+	worst := 0.0
+	for _, c := range cases {
+		file, err := os.ReadFile(c.File)
+		must(t, err)
+		want, err := os.ReadFile(c.Want)
+		must(t, err)
+		img, err := Decode(file)
+		if err != nil {
+			t.Errorf("%s: %v", filepath.Base(c.File), err)
+			continue
+		}
+		mean, _ := difference(pixels(t, c.Preprocess, img), want)
+		if mean > 1 {
+			t.Errorf("%s as %+v: %.2f levels from Pillow on average", filepath.Base(c.File), c.Preprocess, mean)
+		}
+		worst = max(worst, mean)
+	}
+	t.Logf("the worst of %d cases is %.2f levels from Pillow on average", len(cases), worst)
+}

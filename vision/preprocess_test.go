@@ -1,0 +1,237 @@
+package vision
+
+import (
+	"bytes"
+	"fmt"
+	"image"
+	"image/color"
+	"image/color/palette"
+	"image/draw"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"testing"
+)
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func pixels(t testing.TB, p Preprocess, img image.Image) []byte {
+	t.Helper()
+	dst := bytes.Repeat([]byte{0xaa}, p.Len())
+	must(t, p.Pixels(dst, img))
+	return dst
+}
+
+func difference(a, b []byte) (mean, largest float64) {
+	for i := range a {
+		d := math.Abs(float64(a[i]) - float64(b[i]))
+		mean, largest = mean+d/float64(len(a)), max(largest, d)
+	}
+	return mean, largest
+}
+
+// noise returns an opaque image of random colours.
+func noise(seed uint64, width, height int) *image.NRGBA {
+	rng := rand.New(rand.NewPCG(seed, 0))
+	m := image.NewNRGBA(image.Rect(0, 0, width, height))
+	for i := range m.Pix {
+		m.Pix[i] = byte(rng.Uint32())
+		if i%4 == 3 {
+			m.Pix[i] = 0xff
+		}
+	}
+	return m
+}
+
+// plain hides an image's type, and so its fast path.
+type plain struct{ image.Image }
+
+// stretched is the definition of the filter, in floating point.
+func stretched(m *image.NRGBA, width, height int) []byte {
+	weight := func(i, from, j, to int) float64 {
+		scale := float64(from) / float64(to)
+		return max(0, 1-math.Abs(float64(i)+0.5-(float64(j)+0.5)*scale)/max(scale, 1))
+	}
+	var out []byte
+	w, h := m.Rect.Dx(), m.Rect.Dy()
+	for k := range width * height {
+		var sum [3]float64
+		var total float64
+		for y := range h {
+			wy := weight(y, h, k/width, height)
+			for x := 0; x < w && wy > 0; x++ {
+				f := wy * weight(x, w, k%width, width)
+				total += f
+				for c := range sum {
+					sum[c] += f * float64(m.Pix[m.PixOffset(x, y)+c])
+				}
+			}
+		}
+		for _, s := range sum {
+			out = append(out, byte(s/total+0.5))
+		}
+	}
+	return out
+}
+
+func TestResizeMatchesItsDefinition(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 1))
+	for seed := range uint64(100) {
+		m := noise(seed, 1+rng.IntN(30), 1+rng.IntN(30))
+		p := Preprocess{Channels: 3, Width: 1 + rng.IntN(20), Height: 1 + rng.IntN(20)}
+		// Only a value exactly between two levels may round the other way.
+		if mean, largest := difference(pixels(t, p, m), stretched(m, p.Width, p.Height)); largest > 1 || mean > 0.2 {
+			t.Errorf("%v to %d×%d: off by %.2f on average, %v at most", m.Rect.Size(), p.Width, p.Height, mean, largest)
+		}
+	}
+}
+
+func TestFit(t *testing.T) {
+	m := &image.Gray{Pix: []byte{1, 2, 3, 4, 5, 6, 7, 8, 9, 10}, Stride: 5, Rect: image.Rect(0, 0, 5, 2)}
+	for _, c := range []struct {
+		p    Preprocess
+		want []byte
+	}{
+		{Preprocess{Width: 2, Height: 2, Fit: Crop}, []byte{3, 4, 8, 9}},
+		{Preprocess{Width: 1, Height: 1, Fit: Crop, Resize: 2}, []byte{3}},
+		{Preprocess{Width: 5, Height: 4, Fit: Pad}, slices.Concat(make([]byte, 5), m.Pix, make([]byte, 5))},
+		{Preprocess{Width: 7, Height: 2, Fit: Pad}, []byte{0, 1, 2, 3, 4, 5, 0, 0, 6, 7, 8, 9, 10, 0}},
+	} {
+		c.p.Channels = 1
+		if got := pixels(t, c.p, m); !bytes.Equal(got, c.want) {
+			t.Errorf("%+v: got %v, want %v", c.p, got, c.want)
+		}
+	}
+}
+
+var targets = []Preprocess{
+	{Channels: 3, Width: 7, Height: 5},
+	{Channels: 1, Width: 13, Height: 10},
+	{Channels: 3, Width: 13, Height: 10},
+	{Channels: 3, Width: 10, Height: 10, Fit: Crop},
+	{Channels: 1, Width: 6, Height: 5, Fit: Crop, Resize: 8},
+	{Channels: 3, Width: 21, Height: 20, Fit: Pad},
+}
+
+func TestEveryImageTypeAndOrigin(t *testing.T) {
+	src := noise(1, 20, 20)
+	for i := 3; i < len(src.Pix); i += 12 {
+		src.Pix[i] = src.Pix[i-1] // a third are translucent
+	}
+	whole, part := image.Rect(-5, -4, 15, 16), image.Rect(-2, 1, 11, 11)
+	for _, m := range []interface {
+		draw.Image
+		SubImage(image.Rectangle) image.Image
+	}{
+		image.NewGray(whole), image.NewGray16(whole), image.NewRGBA(whole), image.NewRGBA64(whole), image.NewNRGBA(whole),
+		image.NewNRGBA64(whole), image.NewCMYK(whole), image.NewPaletted(whole, append(color.Palette{color.Transparent}, palette.WebSafe...)),
+	} {
+		draw.Draw(m, whole, src, image.Point{}, draw.Src)
+		atOrigin := image.NewRGBA64(image.Rectangle{Max: part.Size()})
+		draw.Draw(atOrigin, atOrigin.Rect, m, part.Min, draw.Src)
+		for _, p := range targets {
+			if !bytes.Equal(pixels(t, p, m.SubImage(part)), pixels(t, p, plain{atOrigin})) {
+				t.Errorf("%T as %+v differs from the general path", m, p)
+			}
+		}
+	}
+}
+
+func TestYCbCr(t *testing.T) {
+	for ratio := range image.YCbCrSubsampleRatio410 + 1 {
+		// Colour is a ramp, which interpolation from the right places restores.
+		m, want := image.NewYCbCr(image.Rect(0, 0, 40, 40), ratio), image.NewYCbCr(image.Rect(0, 0, 40, 40), image.YCbCrSubsampleRatio444)
+		step := chromaStep(ratio)
+		for i := range 40 * 40 {
+			x, y := i%40, i/40
+			m.Y[i], want.Y[i] = byte(120+i%17), byte(120+i%17)
+			want.Cb[i], want.Cr[i] = byte(88+2*x), byte(88+2*y)
+			m.Cb[m.COffset(x, y)] = byte(88 + 2*(x-x%step.X) + step.X - 1)
+			m.Cr[m.COffset(x, y)] = byte(88 + 2*(y-y%step.Y) + step.Y - 1)
+		}
+		for offset := range 4 {
+			part := image.Rect(4+offset, 4+offset, 35, 32)
+			for _, p := range targets {
+				if mean, _ := difference(pixels(t, p, m.SubImage(part)), pixels(t, p, plain{want.SubImage(part)})); mean > 0.7 {
+					t.Errorf("%v at %v as %+v: off by %.2f on average", ratio, part, p, mean)
+				}
+			}
+		}
+	}
+}
+
+func TestTransparencyIsWhite(t *testing.T) {
+	m := &image.NRGBA{Pix: []byte{9, 9, 9, 0, 255, 0, 0, 128}, Stride: 8, Rect: image.Rect(0, 0, 2, 1)}
+	if got, want := pixels(t, Preprocess{Channels: 3, Width: 2, Height: 1}, m), []byte{255, 255, 255, 255, 127, 127}; !bytes.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestApply(t *testing.T) {
+	p := Preprocess{Channels: 3, Width: 7, Height: 5, Mean: []float32{0.485, 0.456, 0.406}, Std: []float32{0.229, 0.224, 0.225}}
+	m, got := noise(1, 20, 20), make([]float32, p.Len())
+	must(t, p.Apply(got, m))
+	for i, v := range pixels(t, p, m) {
+		if want := (float32(v)/255 - p.Mean[i%3]) / p.Std[i%3]; math.Abs(float64(got[i]-want)) > 1e-6 {
+			t.Fatalf("value %d is %v, want %v", i, got[i], want)
+		}
+	}
+	if testing.Short() { // the race detector empties pools at random
+		return
+	}
+	for _, m := range []image.Image{m, image.NewYCbCr(m.Rect, image.YCbCrSubsampleRatio420), image.NewCMYK(m.Rect)} {
+		if n := testing.AllocsPerRun(10, func() { must(t, p.Apply(got, m)) }); n != 0 {
+			t.Errorf("%T: %v allocations", m, n)
+		}
+	}
+}
+
+func TestBadSettings(t *testing.T) {
+	nan, inf := float32(math.NaN()), float32(math.Inf(1))
+	for i, spoil := range []func(*Preprocess){
+		func(p *Preprocess) { p.Channels = 2 },
+		func(p *Preprocess) { p.Width = 0 },
+		func(p *Preprocess) { p.Height = math.MaxInt },
+		func(p *Preprocess) { p.Fit = "fill" },
+		func(p *Preprocess) { p.Resize = 8 },
+		func(p *Preprocess) { p.Fit, p.Resize = Crop, 3 },
+		func(p *Preprocess) { p.Mean = []float32{0, 0} },
+		func(p *Preprocess) { p.Mean = []float32{nan} },
+		func(p *Preprocess) { p.Std = []float32{0} },
+		func(p *Preprocess) { p.Std = []float32{-1} },
+		func(p *Preprocess) { p.Std = []float32{inf} },
+	} {
+		p := Preprocess{Channels: 1, Width: 4, Height: 4}
+		spoil(&p)
+		if p.Validate() == nil || p.Apply(make([]float32, 16), noise(1, 2, 2)) == nil {
+			t.Errorf("case %d: %+v was accepted", i, p)
+		}
+	}
+	p := Preprocess{Channels: 1, Width: 4, Height: 4}
+	for _, img := range []image.Image{nil, &image.Gray{}, image.White} {
+		if p.Apply(make([]float32, 16), img) == nil {
+			t.Errorf("%T was accepted", img)
+		}
+	}
+	if p.Apply(make([]float32, 15), noise(1, 2, 2)) == nil {
+		t.Error("a short buffer was accepted")
+	}
+}
+
+func BenchmarkApply(b *testing.B) {
+	photo := image.Rect(0, 0, 4000, 3000)
+	for _, m := range []image.Image{image.NewYCbCr(photo, image.YCbCrSubsampleRatio420), noise(1, 640, 480)} {
+		b.Run(fmt.Sprintf("%T/%dx%d", m, m.Bounds().Dx(), m.Bounds().Dy())[len("*image."):], func(b *testing.B) {
+			p := Preprocess{Channels: 3, Width: 224, Height: 224}
+			dst := make([]float32, p.Len())
+			for b.Loop() {
+				must(b, p.Apply(dst, m))
+			}
+		})
+	}
+}

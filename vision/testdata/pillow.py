@@ -1,0 +1,83 @@
+"""Writes image files of many kinds to a folder, each beside the pixels that Pillow makes of it."""
+
+import json
+import pathlib
+import sys
+
+import numpy as np
+from PIL import Image, ImageOps
+
+TARGETS = [
+    {"channels": 3, "width": 150, "height": 100},
+    {"channels": 3, "width": 64, "height": 64},
+    {"channels": 3, "width": 224, "height": 224},
+    {"channels": 1, "width": 28, "height": 28},
+    {"channels": 3, "width": 56, "height": 56, "fit": "crop", "resize": 65},
+]
+
+
+def scene() -> Image.Image:
+    """Smooth colours with fine grain and a few sharp edges, like a photograph."""
+    rng = np.random.default_rng(1)
+    coarse = Image.fromarray(rng.integers(0, 256, (6, 9, 3), dtype="uint8"))
+    pixels = np.asarray(coarse.resize((150, 100), Image.Resampling.BICUBIC)) + rng.normal(0, 8, (100, 150, 1))
+    pixels[20:41, 31:70] = (200, 30, 40)
+    return Image.fromarray(pixels.clip(0, 255).astype("uint8"))
+
+
+def write_files(folder: pathlib.Path) -> None:
+    rgb = scene()
+    rgba = rgb.copy()
+    rgba.putalpha(Image.linear_gradient("L").resize(rgb.size))
+    for name in ["rgb.png", "rgb.bmp", "rgb.gif", "rgb.tiff", "lossy.webp", "420.jpg"]:
+        rgb.save(folder / name)
+    rgb.save(folder / "422.jpg", subsampling=1)
+    rgb.save(folder / "444.jpg", subsampling=0)
+    rgb.save(folder / "progressive.jpg", progressive=True)
+    rgb.save(folder / "lzw.tiff", compression="tiff_lzw")
+    rgb.save(folder / "lossless.webp", lossless=True)
+    rgb.convert("CMYK").save(folder / "cmyk.jpg")
+    for name in ["grey.jpg", "grey.png", "grey.bmp", "grey.tiff"]:
+        rgb.convert("L").save(folder / name)
+    rgb.convert("1").save(folder / "bits.png")
+    rgb.convert("P").save(folder / "palette.png")
+    rgb.convert("P").save(folder / "transparent.gif", transparency=0)
+    Image.fromarray(np.asarray(rgb.convert("L")).astype("uint16") * 257).save(folder / "16bit.png")
+    for name in ["alpha.png", "alpha.webp", "alpha.tiff"]:
+        rgba.save(folder / name)
+    rgba.convert("LA").save(folder / "grey-alpha.png")
+    rgba.convert("P").save(folder / "palette-alpha.png")
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        for extension in ["jpg", "png", "webp", "tiff"]:
+            rgb.save(folder / f"exif{orientation}.{extension}", exif=exif)
+
+
+def prepare(path: pathlib.Path, target: dict) -> bytes:
+    image = ImageOps.exif_transpose(Image.open(path))
+    if image.mode == "I;16":
+        image = Image.fromarray((np.asarray(image) >> 8).astype("uint8"))
+    image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    image = image.convert("RGB" if target["channels"] == 3 else "L")
+    width, height = target["width"], target["height"]
+    if "resize" not in target:
+        return image.resize((width, height), Image.Resampling.BILINEAR).tobytes()
+    w, h = (side * target["resize"] // min(image.size) for side in image.size)
+    left, top = round((w - width) / 2), round((h - height) / 2)
+    return image.resize((w, h), Image.Resampling.BILINEAR).crop((left, top, left + width, top + height)).tobytes()
+
+
+def main(folder: pathlib.Path, photographs: list[pathlib.Path]) -> None:
+    write_files(folder)
+    cases: list[dict] = []
+    for path in sorted(folder.iterdir()) + photographs:
+        for target in TARGETS:
+            want = folder / f"{len(cases)}.pixels"
+            want.write_bytes(prepare(path, target))
+            cases.append({"file": str(path), "preprocess": target, "want": str(want)})
+    json.dump(cases, sys.stdout)
+
+
+if __name__ == "__main__":
+    main(pathlib.Path(sys.argv[1]), [pathlib.Path(p) for p in sys.argv[2:]])
