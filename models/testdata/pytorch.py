@@ -4,6 +4,7 @@ pytorch.py write DIR NAME...  saves each network's weights, and what PyTorch com
 pytorch.py check DIR NAME...  loads the weights that Quern saved back, strictly
 """
 
+import copy
 import pathlib
 import sys
 from collections.abc import Callable
@@ -33,10 +34,11 @@ def unit(inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1)
 class Block(nn.Module):
     def __init__(self, body: list[nn.Module], skip: nn.Module | None) -> None:
         super().__init__()
-        self.body, self.skip = nn.Sequential(*body), skip or nn.Identity()
+        self.body, self.skip, self.relu = nn.Sequential(*body), skip or nn.Identity(), nn.ReLU()
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.relu(self.body(x) + self.skip(x))
+        y: Tensor = self.relu(self.body(x) + self.skip(x))
+        return y
 
 
 def resnet20() -> nn.Module:
@@ -102,10 +104,30 @@ def settle(net: nn.Module, x: Tensor) -> None:
         norm.momentum = 0.1
 
 
+def clear_of_kinks(net: nn.Module, shape: tuple[int, ...]) -> Tensor:
+    """Returns the one of many random batches that keeps every ReLU's input furthest from zero.
+
+    Where rounding decides that sign, the gradient jumps, and no two programs agree on it.
+    """
+    probe, nearest = copy.deepcopy(net).double(), list[float]()
+    for m in probe.modules():
+        if isinstance(m, nn.ReLU):
+            m.register_forward_pre_hook(lambda _, inputs: nearest.append(float(inputs[0].abs().min())))
+
+    def margin(x: Tensor) -> float:
+        nearest.clear()
+        with torch.no_grad():
+            probe(x.double())
+        return min(nearest)
+
+    return max((torch.randn(shape) for _ in range(40)), key=margin)
+
+
 def write(folder: pathlib.Path, name: str) -> None:
     build, shape, step = NETWORKS[name]
-    net, x = build(), torch.randn(shape)
+    net = build()
     settle(net, torch.randn(shape))
+    x = clear_of_kinks(net, shape) if step else torch.randn(shape)
     save_file(nn.DataParallel(net).state_dict(), folder / f"{name}.weights")
     with torch.no_grad():
         results = {"x": x, "y": net.eval()(x)}
@@ -127,6 +149,7 @@ def check(folder: pathlib.Path, name: str) -> None:
 
 
 if __name__ == "__main__":
+    torch.set_num_threads(1)  # other packages' tests share the cores
     for network in sys.argv[3:]:
         torch.manual_seed(0)
         {"write": write, "check": check}[sys.argv[1]](pathlib.Path(sys.argv[2]), network)
