@@ -1,0 +1,103 @@
+package report
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"image/color"
+	"math"
+	"strconv"
+
+	"gonum.org/v1/plot"
+	"gonum.org/v1/plot/plotter"
+	"gonum.org/v1/plot/vg"
+	"gonum.org/v1/plot/vg/draw"
+
+	"github.com/quern/quern/train"
+)
+
+// Blue and orange stay apart for colour-blind readers.
+var (
+	blue   = color.RGBA{0x1f, 0x5f, 0xa8, 0xff}
+	orange = color.RGBA{0xe0, 0x7b, 0x1a, 0xff}
+)
+
+// Loss plots the training and validation loss by epoch into a .png or .svg file.
+func Loss(path string, h train.History) error {
+	p := newPlot("Loss", "epoch", "mean loss")
+	p.Legend.Top = true
+	p.Y.Min = 0
+	return curves(path, p, h, math.Inf(1), func(s train.Score) float64 { return s.Loss })
+}
+
+// Accuracy plots the training and validation accuracy by epoch into a .png or .svg file.
+func Accuracy(path string, h train.History) error {
+	p := newPlot("Accuracy", "epoch", "accuracy (%)")
+	return curves(path, p, h, 100, func(s train.Score) float64 { return 100 * s.Accuracy })
+}
+
+// curves draws a value that cannot exceed ceiling.
+func curves(path string, p *plot.Plot, h train.History, ceiling float64, value func(train.Score) float64) error {
+	if len(h) == 0 {
+		return errors.New("report: the history has no epochs to plot")
+	}
+	var training, validation plotter.XYs
+	for _, e := range h {
+		x := float64(e.Number)
+		training = append(training, plotter.XY{X: x, Y: value(train.Score{Loss: e.Loss, Accuracy: e.Accuracy})})
+		if e.Validation != nil {
+			validation = append(validation, plotter.XY{X: x, Y: value(*e.Validation)})
+		}
+	}
+	grid := plotter.NewGrid()
+	grid.Vertical.Color, grid.Horizontal.Color = nil, color.Gray{0xdd}
+	p.Add(grid)
+	if err := errors.Join(addCurve(p, "training", training, blue), addCurve(p, "validation", validation, orange)); err != nil {
+		return fmt.Errorf("report: %w", err)
+	}
+	room := cmp.Or((p.Y.Max-p.Y.Min)/20, 1)
+	p.X.Min, p.X.Max = p.X.Min-0.25, p.X.Max+0.25
+	p.Y.Max = min(p.Y.Max+room, ceiling)
+	p.Y.Min = max(p.Y.Min-room, min(p.Y.Min, 0))
+	p.X.Tick.Marker, p.Y.Tick.Marker = roundTicks(0), roundTicks(-6)
+	p.Legend.Padding = 3
+	return save(path, p, 6*vg.Inch, 4*vg.Inch)
+}
+
+func addCurve(p *plot.Plot, name string, xys plotter.XYs, c color.Color) error {
+	if len(xys) == 0 {
+		return nil
+	}
+	line, dots, err := plotter.NewLinePoints(xys)
+	if err != nil {
+		return err
+	}
+	line.Color, line.Width = c, 1.5
+	dots.GlyphStyle = draw.GlyphStyle{Color: c, Radius: 2.2, Shape: draw.CircleGlyph{}}
+	p.Add(line)
+	if len(xys) <= 50 {
+		p.Add(dots)
+	}
+	p.Legend.Add(name, line)
+	return nil
+}
+
+// roundTicks marks up to a dozen multiples of 1, 2 or 5 times a power of ten, which are
+// at least 10^exponent apart: there is no epoch 1.5.
+func roundTicks(exponent int) plot.TickerFunc {
+	return func(lo, hi float64) []plot.Tick {
+		var step float64
+		var power int
+		for i := 0; step < (hi-lo)/11 || step == 0; i++ {
+			power = exponent + i/3
+			step = [...]float64{1, 2, 5}[i%3] * math.Pow10(power)
+		}
+		var ticks []plot.Tick
+		for i := range 12 {
+			if v := (math.Ceil(lo/step) + float64(i)) * step; v <= hi {
+				ticks = append(ticks, plot.Tick{Value: v, Label: strconv.FormatFloat(v, 'f', max(-power, 0), 64)})
+			}
+		}
+		return ticks
+	}
+}

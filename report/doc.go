@@ -1,0 +1,7 @@
+// Package report shows training to people: a [Progress] display for a terminal
+// or a log, and plots of the loss, the accuracy and the confusion matrix as PNG
+// or SVG files.
+//
+// It is separate from package train so that a program which draws nothing links
+// no fonts or plotting code.
+package report

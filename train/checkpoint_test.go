@@ -1,0 +1,263 @@
+package train
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"math/rand/v2"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"reflect"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/optim"
+	"github.com/quern/quern/tensor"
+	"github.com/quern/quern/tensor/tensorio"
+)
+
+// fullConfig uses every kind of state that a checkpoint holds, in 3 epochs of 3 steps on 40 samples.
+func fullConfig(checkpoint string) Config {
+	return Config{
+		Epochs: 3, BatchSize: 16, Seed: 7, Augment: data.Augment{Pad: 1, Flip: true},
+		Optimizer: optim.Adam{LR: 0.02}, Schedule: optim.Warmup(0.2, optim.Cosine), ClassWeights: []float32{1, 2, 1},
+		Validation: contrary{stripes(12, 2)}, Patience: 5, Checkpoint: checkpoint, Tags: map[string]string{"margin": "0.5"},
+	}
+}
+
+// interrupt runs c until it is cancelled after the given step.
+func interrupt(t *testing.T, c Config, step int) {
+	t.Helper()
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	c.OnStep = func(p Progress) error {
+		if p.Step == step {
+			cancel()
+		}
+		return nil
+	}
+	if _, err := Fit(ctx, newNet(), stripes(40, 1), c); !errors.Is(err, context.Canceled) {
+		t.Fatalf("cancelled after step %d: %v", step, err)
+	}
+}
+
+func TestResumeGivesTheSameBits(t *testing.T) {
+	for _, patience := range []int{0, 5} {
+		c := fullConfig("")
+		c.Patience = patience
+		whole := newNet()
+		want := must(Fit(t.Context(), whole, stripes(40, 1), c))
+
+		// In mid-epoch, after an epoch's last step, at the very end, and several times over.
+		for _, stops := range [][]int{{5}, {3}, {9}, {1, 2, 7}} {
+			c.Checkpoint, c.Resume = filepath.Join(t.TempDir(), "run.ckpt"), false
+			for _, step := range stops {
+				interrupt(t, c, step)
+				c.Resume = true
+			}
+			for range 2 { // a finished run resumes to its own result
+				net := newNet()
+				got := must(Fit(t.Context(), net, stripes(40, 1), c))
+				if !bytes.Equal(stateBytes(net), stateBytes(whole)) || !reflect.DeepEqual(got, want) {
+					t.Errorf("patience %d, stopped at %v: the weights or the history differ from an unbroken run's", patience, stops)
+				}
+			}
+		}
+	}
+}
+
+func TestResumeNamesTheDifference(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "run.ckpt")
+	interrupt(t, fullConfig(path), 4)
+	saved := must(os.ReadFile(path))
+
+	type call struct {
+		Config
+		net layers.Sequential
+		set data.Dataset
+	}
+	for want, change := range map[string]func(*call){
+		"the number of epochs was 3 and is now 4":               func(c *call) { c.Epochs = 4 },
+		"the batch size was 16 and is now 8":                    func(c *call) { c.BatchSize = 8 },
+		"the seed was 7 and is now unset":                       func(c *call) { c.Seed = 0 },
+		"the optimiser was Adam{LR: 0.02} and is now Adam{LR: ": func(c *call) { c.Optimizer = optim.Adam{LR: 0.5} },
+		"is now AdamW{LR: 0.02}":                                func(c *call) { c.Optimizer = &optim.AdamW{LR: 0.02} },
+		"the schedule was":                                      func(c *call) { c.Schedule = optim.Cosine },
+		"was {Pad: 1, Flip: true} and is now {Pad: 1}":          func(c *call) { c.Augment.Flip = false },
+		"the loss was cross-entropy with class weights":         func(c *call) { c.ClassWeights = []float32{2, 1, 1} },
+		"the gradient clip was unset and is now 1":              func(c *call) { c.ClipNorm = 1 },
+		"the label smoothing was unset and is now 0.1":          func(c *call) { c.Smoothing = 0.1 },
+		"the patience was 5":                                    func(c *call) { c.Patience = 1 },
+		"the validation set was 12 samples":                     func(c *call) { c.Validation = stripes(12, 2) },
+		"the training set was 40 samples":                       func(c *call) { c.set = stripes(40, 3) },
+		`"margin" was 0.5 and is now unset`:                     func(c *call) { c.Tags = nil },
+		"the frozen set was unset":                              func(c *call) { layers.Parameters(c.net)[0].Frozen = true },
+		"the model has changed":                                 func(c *call) { c.net = newLinear() },
+	} {
+		c := call{fullConfig(path), newNet(), stripes(40, 1)}
+		c.Resume = true
+		change(&c)
+		before := stateBytes(c.net)
+		_, err := Fit(t.Context(), c.net, c.set, c.Config)
+		wantError(t, err, want)
+		if !bytes.Equal(stateBytes(c.net), before) || !bytes.Equal(must(os.ReadFile(path)), saved) {
+			t.Errorf("%s: the refusal changed the model or the checkpoint", want)
+		}
+	}
+}
+
+func TestCheckpointIsCheckedFirst(t *testing.T) {
+	c := fullConfig(filepath.Join(t.TempDir(), "missing", "run.ckpt"))
+	c.OnStep = func(Progress) error { return errors.New("a step was taken") }
+	_, err := Fit(t.Context(), newNet(), stripes(40, 1), c)
+	wantError(t, err, c.Checkpoint)
+
+	c.Checkpoint, c.Resume = filepath.Join(t.TempDir(), "run.ckpt"), true
+	if _, err := Fit(t.Context(), newNet(), stripes(40, 1), c); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("resuming from nothing: %v", err)
+	}
+}
+
+func TestFailedSaveOutranksCancellation(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "gone")
+	if err := os.Mkdir(dir, 0o777); err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	c := fullConfig(filepath.Join(dir, "run.ckpt"))
+	c.OnStep = func(Progress) error { cancel(); return os.Remove(dir) }
+	_, err := Fit(ctx, newNet(), stripes(40, 1), c)
+	wantError(t, err, c.Checkpoint)
+}
+
+func TestDivergenceSparesTheCheckpoint(t *testing.T) {
+	path, calls := filepath.Join(t.TempDir(), "run.ckpt"), 0
+	_, err := Fit(t.Context(), newNet(), stripes(40, 1), Config{
+		Epochs: 2, BatchSize: 16, Checkpoint: path,
+		Loss: func(y autograd.Value, _ data.Batch) autograd.Value {
+			if calls++; calls == 5 {
+				y = y.Scale(float32(math.Inf(1)))
+			}
+			return y.Mean()
+		},
+	})
+	wantError(t, err, "step 5")
+	if rec, _, err := readCheckpoint(path); err != nil || len(rec.Position.History) != 1 || rec.Position.Batches != 0 {
+		t.Errorf("the checkpoint is at %+v (%v), want the end of epoch 1", rec.Position, err)
+	}
+}
+
+// The file holds fullConfig after step 4. It is never to be written again: users have files like it.
+const version1 = "testdata/version1.ckpt"
+
+func TestVersion1Resumes(t *testing.T) {
+	c := fullConfig(filepath.Join(t.TempDir(), "run.ckpt"))
+	if err := os.WriteFile(c.Checkpoint, must(os.ReadFile(version1)), 0o666); err != nil {
+		t.Fatal(err)
+	}
+	var steps []int
+	c.Resume, c.OnStep = true, func(p Progress) error { steps = append(steps, p.Step); return nil }
+	got := must(Fit(t.Context(), newNet(), stripes(40, 1), c))
+	if fmt.Sprint(steps) != "[5 6 7 8 9]" {
+		t.Errorf("took the steps %v", steps)
+	}
+	for i, want := range must(Fit(t.Context(), newNet(), stripes(40, 1), fullConfig(""))) {
+		if math.Abs(got[i].Loss-want.Loss) > 1e-3 { // another CPU may have written the file
+			t.Errorf("epoch %d has the loss %v, but %v in an unbroken run", i+1, got[i].Loss, want.Loss)
+		}
+	}
+}
+
+func TestDamagedCheckpointIsRefused(t *testing.T) {
+	good, path := must(os.ReadFile(version1)), filepath.Join(t.TempDir(), "run.ckpt")
+	read := func(contents []byte) error {
+		if err := os.WriteFile(path, contents, 0o666); err != nil {
+			t.Fatal(err)
+		}
+		_, _, err := readCheckpoint(path)
+		return err
+	}
+	stride := 37
+	if testing.Short() {
+		stride = 601
+	}
+	wantRecord, wantTensors, _ := readCheckpoint(version1)
+	for at := 0; at < len(good); at += stride {
+		wantError(t, read(good[:at]), path)
+		flipped := bytes.Clone(good)
+		flipped[at] ^= 1 << (at % 8)
+		if read(flipped) == nil { // JSON has more than one spelling
+			if rec, tensors, _ := readCheckpoint(path); !reflect.DeepEqual(rec, wantRecord) || !reflect.DeepEqual(tensors, wantTensors) {
+				t.Errorf("a flipped bit in byte %d changed the contents unnoticed", at)
+			}
+		}
+	}
+	newer := bytes.Replace(good, []byte(`"quern.checkpoint":"1"`), []byte(`"quern.checkpoint":"2"`), 1)
+	wantError(t, read(newer), `version "2"`)
+	wantError(t, read(stateBytes(newNet())), "not a checkpoint")
+}
+
+// TestKillDuringSave runs itself as a child that does little but save, and kills it.
+func TestKillDuringSave(t *testing.T) {
+	const variable = "QUERN_TEST_CHECKPOINT"
+	fit := func(path string, resume bool, onEpoch func(Epoch) error) (History, error) {
+		net := layers.NewLinear(rand.New(rand.NewPCG(1, 0)), 1000, 100)
+		set := must(data.FromTensor(tensor.New(2, 1000), []int{0, 1}, nil))
+		return Fit(t.Context(), net, set, Config{Epochs: 5000, Checkpoint: path, Resume: resume, OnEpoch: onEpoch})
+	}
+	if path := os.Getenv(variable); path != "" {
+		must(fit(path, false, func(Epoch) error { _, err := fmt.Println("saved"); return err }))
+		return
+	}
+	if testing.Short() || runtime.GOARCH == "wasm" {
+		t.Skip("starts other processes")
+	}
+
+	for midSave, tries := 0, 0; midSave < 3; tries++ {
+		if tries == 200 {
+			t.Fatal("no kill came during a save")
+		}
+		dir := t.TempDir()
+		path := filepath.Join(dir, "run.ckpt")
+		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestKillDuringSave$")
+		child.Env = append(os.Environ(), variable+"="+path)
+		output := bufio.NewReader(must(child.StdoutPipe()))
+		if err := child.Start(); err != nil {
+			t.Fatal(err)
+		}
+		if line, err := output.ReadString('\n'); line != "saved\n" {
+			t.Fatalf("the child said %q: %v", line, err)
+		}
+		for start := time.Now(); len(must(os.ReadDir(dir))) == 1 && time.Since(start) < time.Second; {
+			runtime.Gosched() // until the next save's temporary file appears
+		}
+		_ = child.Process.Kill()
+		_ = child.Wait()
+		midSave += len(must(os.ReadDir(dir))) - 1
+
+		if history, err := fit(path, true, func(Epoch) error { return Stop }); err != nil || len(history) < 2 {
+			t.Fatalf("resuming after a kill: %d epochs, %v", len(history), err)
+		}
+	}
+}
+
+func TestCheckpointIsSafetensors(t *testing.T) {
+	tensors, metadata, err := tensorio.LoadSafetensors(version1)
+	if err != nil || metadata[versionKey] != "1" {
+		t.Fatalf("metadata %v, %v", metadata, err)
+	}
+	for _, name := range []string{"model.1.running_var", "best.5.weight", "optimizer.0.exp_avg"} {
+		if tensors[name] == nil {
+			t.Errorf("there is no %q", name)
+		}
+	}
+}

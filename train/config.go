@@ -1,0 +1,161 @@
+package train
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/optim"
+)
+
+// Config holds the settings of [Fit]. The zero value trains a classifier for one
+// epoch with Adam.
+type Config struct {
+	Epochs    int    // passes over the training set; 0 means 1
+	BatchSize int    // 0 means 64
+	Seed      uint64 // of the shuffling, the augmentation and dropout
+	Augment   data.Augment
+
+	Optimizer optim.Rule     // nil means optim.Adam{}
+	Schedule  optim.Schedule // nil keeps the rate constant
+	ClipNorm  float64        // the largest norm of the gradient; 0 means no limit
+
+	// The loss is cross-entropy with these settings, unless Loss replaces it.
+	ClassWeights  []float32 // one for each class
+	SampleWeights []float32 // one for each sample of the training set
+	Smoothing     float32
+	Loss          Loss
+
+	// Validation is scored after every epoch. As it steers Patience, and whoever
+	// watches the run, it should never be the test set.
+	Validation data.Dataset
+	// Patience stops the run after this many epochs in a row that are not the
+	// [History.Best]. With it, Fit leaves the best epoch's weights in the model,
+	// whether it stops early or not. 0 means never, and the last epoch's weights.
+	Patience int
+
+	// Checkpoint names a file that receives the whole state of the run after every
+	// epoch, every five minutes within one, and when the context is cancelled or a
+	// callback fails.
+	Checkpoint string
+	// Resume continues the run in Checkpoint. The model's layers, the data and the
+	// settings above must be as they were.
+	Resume bool
+	// Tags are further settings that must not change before a resume: whatever Fit
+	// cannot see, such as the margin inside a custom Loss.
+	Tags map[string]string
+
+	// OnStep and OnEpoch are called after each step and each epoch. An error ends
+	// the run and is returned by Fit, apart from [Stop].
+	OnStep  func(Progress) error
+	OnEpoch func(Epoch) error
+}
+
+// Stop is returned by a callback to end a run early and without an error.
+var Stop = errors.New("train: stopped by a callback") //nolint:staticcheck,revive // a signal, like fs.SkipDir
+
+var errUnlabelled = errors.New("train: the data has no labels")
+
+func (c Config) withDefaults() Config {
+	c.Epochs = cmp.Or(c.Epochs, 1)
+	c.BatchSize = cmp.Or(c.BatchSize, 64)
+	if c.Optimizer == nil {
+		c.Optimizer = optim.Adam{}
+	}
+	return c
+}
+
+// validate reports the first setting that is wrong, by itself or for set.
+func (c Config) validate(set data.Dataset) error {
+	if set == nil || set.Len() == 0 {
+		return errors.New("train: the training set is empty")
+	}
+	switch {
+	case c.Epochs < 0 || c.BatchSize < 0 || c.Patience < 0:
+		return fmt.Errorf("train: Epochs (%d), BatchSize (%d) and Patience (%d) cannot be negative", c.Epochs, c.BatchSize, c.Patience)
+	case c.Epochs > math.MaxInt32/(set.Len()/c.BatchSize+1):
+		return fmt.Errorf("train: %d epochs are over %d steps", c.Epochs, math.MaxInt32)
+	case !(c.ClipNorm >= 0) || math.IsInf(c.ClipNorm, 0):
+		return fmt.Errorf("train: ClipNorm is %v, want a finite number of at least 0", c.ClipNorm)
+	case !(c.Smoothing >= 0 && c.Smoothing < 1):
+		return fmt.Errorf("train: Smoothing is %v, want at least 0 and below 1", c.Smoothing)
+	case c.Loss != nil && (c.ClassWeights != nil || c.SampleWeights != nil || c.Smoothing != 0):
+		return errors.New("train: ClassWeights, SampleWeights and Smoothing belong to the default loss, which Loss replaces")
+	case c.Patience > 0 && c.Validation == nil:
+		return errors.New("train: Patience needs a Validation set")
+	case c.Resume && c.Checkpoint == "":
+		return errors.New("train: Resume needs a Checkpoint")
+	}
+	return cmp.Or(
+		c.Optimizer.Validate(),
+		checkWeights("ClassWeights", c.ClassWeights, len(set.Info().Classes)),
+		checkWeights("SampleWeights", c.SampleWeights, set.Len()),
+		checkValidation(c.Validation, set),
+	)
+}
+
+func checkWeights(name string, weights []float32, want int) error {
+	if weights == nil {
+		return nil
+	}
+	if len(weights) != want {
+		return fmt.Errorf("train: there are %d %s, want %d", len(weights), name, want)
+	}
+	for i, w := range weights {
+		if !(w >= 0 && w <= math.MaxFloat32) {
+			return fmt.Errorf("train: %s[%d] is %v, want a finite number of at least 0", name, i, w)
+		}
+	}
+	if !slices.ContainsFunc(weights, func(w float32) bool { return w > 0 }) {
+		return fmt.Errorf("train: all the %s are 0", name)
+	}
+	return nil
+}
+
+// checkValidation finds now what would otherwise fail, or mislead, an epoch later.
+func checkValidation(validation, set data.Dataset) error {
+	if validation == nil {
+		return nil
+	}
+	switch v, t := validation.Info(), set.Info(); {
+	case validation.Len() == 0:
+		return errors.New("train: the validation set is empty")
+	case !slices.Equal(v.Shape, t.Shape):
+		return fmt.Errorf("train: validation samples have the shape %v, but training samples %v", v.Shape, t.Shape)
+	case !slices.Equal(v.Classes, t.Classes):
+		return fmt.Errorf("train: the validation set has the classes %q, but the training set %q", v.Classes, t.Classes)
+	}
+	return nil
+}
+
+// crossEntropy returns the default loss.
+func (c Config) crossEntropy() Loss {
+	ce := layers.CrossEntropy{ClassWeights: c.ClassWeights, Smoothing: c.Smoothing}
+	return func(logits autograd.Value, b data.Batch) autograd.Value {
+		if c.SampleWeights != nil {
+			ce.SampleWeights = ce.SampleWeights[:0]
+			for _, i := range b.Indices {
+				ce.SampleWeights = append(ce.SampleWeights, c.SampleWeights[i])
+			}
+		}
+		if c.weightless(b) { // the weighted mean would be 0/0
+			return logits.Scale(0).Sum()
+		}
+		return ce.Loss(logits, b.Labels)
+	}
+}
+
+func (c Config) weightless(b data.Batch) bool {
+	for i, label := range b.Labels {
+		zeroClass := label >= 0 && label < len(c.ClassWeights) && c.ClassWeights[label] == 0
+		if !zeroClass && (c.SampleWeights == nil || c.SampleWeights[b.Indices[i]] > 0) {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,105 @@
+package train
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/tensor"
+)
+
+// Evaluate measures a classifier on set. The model may be trainable or an [*infer.Model].
+func Evaluate(ctx context.Context, model layers.Module, set data.Dataset) (*Metrics, error) {
+	m := new(Metrics)
+	err := eachOutput(ctx, model, set, func(scores *tensor.Tensor, b data.Batch) error { return m.Add(scores, b.Labels) })
+	if err != nil {
+		return nil, err
+	}
+	return m, nil
+}
+
+// Outputs returns the model's output for every sample of set, in order along the first
+// axis: a classifier's logits, or an embedder's features. The set needs no labels.
+func Outputs(ctx context.Context, model layers.Module, set data.Dataset) (*tensor.Tensor, error) {
+	var all *tensor.Tensor
+	err := eachOutput(ctx, model, set, func(y *tensor.Tensor, b data.Batch) error {
+		if y.Rank() == 0 || y.Dim(0) != len(b.Indices) {
+			return fmt.Errorf("train: an output of shape %v is not a row for each of %d samples", y.Shape(), len(b.Indices))
+		}
+		if all == nil {
+			all = tensor.New(slices.Concat([]int{set.Len()}, y.Shape()[1:])...)
+		}
+		all.Slice(0, b.Indices[0], b.Indices[0]+y.Dim(0)).CopyFrom(y)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return all, nil
+}
+
+// eachOutput runs model over set in evaluation mode.
+func eachOutput(ctx context.Context, model layers.Module, set data.Dataset, use func(*tensor.Tensor, data.Batch) error) (err error) {
+	defer catch(&err)
+	if err := simd.Err(); err != nil {
+		return err
+	}
+	if set == nil || set.Len() == 0 {
+		return errors.New("train: the data set is empty")
+	}
+	loader := data.Loader{Data: set, BatchSize: evaluationBatch(set.Info().Shape)}
+	frozen, ok := model.(*infer.Model)
+	if !ok {
+		return forward(ctx, model, loader, func(y autograd.Value, b data.Batch) error { return use(y.Tensor(), b) })
+	}
+
+	// A frozen model has packed weights and a plan, which a tape would not use.
+	if in := frozen.Inputs(); len(in) > 0 && len(in[0].Shape) > 0 && in[0].Shape[0] > 0 {
+		loader.BatchSize = in[0].Shape[0]
+	}
+	for batch, err := range loader.Epoch(ctx, 0, 0) {
+		if err != nil {
+			return err
+		}
+		outputs, err := frozen.Run(ctx, batch.X)
+		if err != nil {
+			return err
+		}
+		if err := use(outputs[0], batch); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// evaluationBatch returns a batch size that is efficient and needs little memory.
+func evaluationBatch(shape []int) int {
+	values := 1 << 21
+	for _, d := range shape {
+		values /= max(d, 1)
+	}
+	return min(max(values, 1), 128)
+}
+
+// forward runs model on each batch, in evaluation mode and without gradients.
+func forward(ctx context.Context, model layers.Module, loader data.Loader, use func(autograd.Value, data.Batch) error) (err error) {
+	defer catch(&err)
+	tape := autograd.NewTape()
+	tape.NoGrad = true
+	for batch, err := range loader.Epoch(ctx, 0, 0) {
+		if err != nil {
+			return err
+		}
+		if err := use(model.Forward(tape.Input(batch.X), false), batch); err != nil {
+			return err
+		}
+		tape.Reset()
+	}
+	return nil
+}

@@ -1,0 +1,139 @@
+package train
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/quern/quern/tensor"
+)
+
+// Metrics gathers a classifier's results, batch by batch. The zero value is empty
+// and ready to use. Every rate of no samples is NaN.
+type Metrics struct {
+	classes int
+	results []result
+	loss    float64 // summed
+}
+
+type result struct {
+	label, predicted int32
+	rank             int32 // of the label among the scores, from 0
+}
+
+// Add records a batch of class scores, one row of logits for each label. Ties go to
+// the lowest class, and a row that holds a NaN is wrong at any k.
+func (m *Metrics) Add(scores *tensor.Tensor, labels []int) error {
+	if scores.Rank() != 2 || scores.Dim(0) != len(labels) {
+		return fmt.Errorf("train: scores of shape %v are not one row for each of %d labels", scores.Shape(), len(labels))
+	}
+	classes := scores.Dim(1)
+	if len(m.results) > 0 && classes != m.classes {
+		return fmt.Errorf("train: scores for %d classes follow scores for %d", classes, m.classes)
+	}
+	if err := checkLabels(labels, classes); err != nil {
+		return err
+	}
+	m.classes = classes
+	values := scores.Contiguous().Data()
+	for i, label := range labels {
+		row := values[i*classes:][:classes]
+		predicted := argmax(row)
+		loss := crossEntropy(row, row[predicted], label)
+		r := result{int32(label), int32(predicted), math.MaxInt32}
+		if !math.IsNaN(loss) {
+			r.rank = int32(rank(row, label))
+		}
+		m.results = append(m.results, r)
+		m.loss += loss
+	}
+	return nil
+}
+
+// Count returns the number of samples.
+func (m *Metrics) Count() int { return len(m.results) }
+
+// Loss returns the mean cross-entropy.
+func (m *Metrics) Loss() float64 { return m.loss / float64(len(m.results)) }
+
+// Accuracy returns the share of samples whose label has the highest score.
+func (m *Metrics) Accuracy() float64 { return m.TopK(1) }
+
+// TopK returns the share of samples whose label is among the k highest scores.
+func (m *Metrics) TopK(k int) float64 {
+	hits := 0
+	for _, r := range m.results {
+		if int(r.rank) < k {
+			hits++
+		}
+	}
+	return float64(hits) / float64(len(m.results))
+}
+
+// ClassErrors returns, for each class, the share of its samples that were misclassified.
+func (m *Metrics) ClassErrors() []float64 {
+	wrong, total := make([]float64, m.classes), make([]float64, m.classes)
+	for _, r := range m.results {
+		total[r.label]++
+		if r.rank > 0 {
+			wrong[r.label]++
+		}
+	}
+	for class := range wrong {
+		wrong[class] /= total[class]
+	}
+	return wrong
+}
+
+// Confusion returns a matrix whose element [i][j] counts the samples of class i that
+// were taken for class j.
+func (m *Metrics) Confusion() [][]int {
+	counts := make([][]int, m.classes)
+	for i := range counts {
+		counts[i] = make([]int, m.classes)
+	}
+	for _, r := range m.results {
+		counts[r.label][r.predicted]++
+	}
+	return counts
+}
+
+func checkLabels(labels []int, classes int) error {
+	for _, label := range labels {
+		switch {
+		case label < 0:
+			return errUnlabelled
+		case label >= classes:
+			return fmt.Errorf("train: the data has the label %d, but the model has only %d outputs", label, classes)
+		}
+	}
+	return nil
+}
+
+func argmax(row []float32) int {
+	best := 0
+	for i, v := range row {
+		if v > row[best] {
+			best = i
+		}
+	}
+	return best
+}
+
+func rank(row []float32, label int) int {
+	ahead := 0
+	for i, v := range row {
+		if v > row[label] || v == row[label] && i < label {
+			ahead++
+		}
+	}
+	return ahead
+}
+
+// crossEntropy returns -log softmax(row)[label], given the row's largest value.
+func crossEntropy(row []float32, top float32, label int) float64 {
+	var sum float64
+	for _, v := range row {
+		sum += math.Exp(float64(v - top))
+	}
+	return math.Log(sum) + float64(top-row[label])
+}

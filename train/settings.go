@@ -1,0 +1,128 @@
+package train
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/layers"
+)
+
+// describe lists everything that decides a run's result, in words fit for an error.
+// Settings at their zero value are left out, so that adding one to Config keeps older
+// checkpoints valid.
+func (r *run) describe() (map[string]string, error) {
+	s := map[string]string{}
+	for name, value := range map[string]any{
+		"the number of epochs": r.Epochs,
+		"the batch size":       r.BatchSize,
+		"the seed":             r.Seed,
+		"the augmentation":     r.Augment,
+		"the optimiser":        r.Optimizer,
+		"the gradient clip":    r.ClipNorm,
+		"the label smoothing":  r.Smoothing,
+		"the patience":         r.Patience,
+		"the loss":             r.describeLoss(),
+		"the schedule":         r.describeSchedule(),
+		"the frozen set":       r.describeFrozen(),
+	} {
+		if text := describeValue(value); text != "" {
+			s[name] = text
+		}
+	}
+	s["the optimiser"] = reflect.Indirect(reflect.ValueOf(r.Optimizer)).Type().Name() + s["the optimiser"]
+	for name, set := range map[string]data.Dataset{"the training set": r.loader.Data, "the validation set": r.Validation} {
+		if set == nil {
+			continue
+		}
+		fingerprint, err := data.Fingerprint(set)
+		if err != nil {
+			return nil, fmt.Errorf("train: reading %s: %w", name, err)
+		}
+		s[name] = fmt.Sprintf("%d samples of shape %v (%.12s)", set.Len(), set.Info().Shape, fingerprint)
+	}
+	for name, value := range r.Tags {
+		s[fmt.Sprintf("%q", name)] = value // quoted, so apart from the names above
+	}
+	return s, nil
+}
+
+// describeValue prints v, or of a struct the fields that are set. A zero v is empty.
+func describeValue(v any) string {
+	value := reflect.Indirect(reflect.ValueOf(v))
+	switch {
+	case value.IsZero():
+		return ""
+	case value.Kind() != reflect.Struct:
+		return fmt.Sprint(value)
+	}
+	var fields []string
+	for field, value := range value.Fields() {
+		if !value.IsZero() {
+			fields = append(fields, fmt.Sprintf("%s: %v", field.Name, value))
+		}
+	}
+	return "{" + strings.Join(fields, ", ") + "}"
+}
+
+func (r *run) describeLoss() string {
+	if r.Loss != nil {
+		return "custom"
+	}
+	text := "cross-entropy"
+	if r.ClassWeights != nil {
+		text += " with class weights " + digest(r.ClassWeights)
+	}
+	if r.SampleWeights != nil {
+		text += " with sample weights " + digest(r.SampleWeights)
+	}
+	return text
+}
+
+// describeSchedule tells functions apart by their values along the run.
+func (r *run) describeSchedule() string {
+	if r.Schedule == nil {
+		return ""
+	}
+	var factors []float32 // rounded, as the last bit of a cosine depends on the CPU
+	for step := int64(0); step < int64(r.steps()); step += int64(r.steps()/10000 + 1) {
+		factors = append(factors, float32(r.Schedule(int(step), r.steps())))
+	}
+	return fmt.Sprintf("%d steps %s", r.steps(), digest(factors))
+}
+
+func (r *run) describeFrozen() string {
+	var frozen []int
+	for i, p := range layers.Parameters(r.stepper.Model) {
+		if p.Frozen {
+			frozen = append(frozen, i)
+		}
+	}
+	if frozen == nil {
+		return ""
+	}
+	return fmt.Sprintf("%d tensors %s", len(frozen), digest(frozen))
+}
+
+func digest(v any) string {
+	sum := sha256.Sum256(fmt.Append(nil, v))
+	return fmt.Sprintf("(%x)", sum[:6])
+}
+
+// differences returns a sentence for each setting that is not what it was.
+func differences(was, is map[string]string) []string {
+	both := maps.Clone(is)
+	maps.Copy(both, was)
+	var changes []string
+	for _, name := range slices.Sorted(maps.Keys(both)) {
+		if was[name] != is[name] {
+			changes = append(changes, fmt.Sprintf("%s was %s and is now %s", name, cmp.Or(was[name], "unset"), cmp.Or(is[name], "unset")))
+		}
+	}
+	return changes
+}

@@ -1,0 +1,85 @@
+package train
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"runtime"
+
+	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/optim"
+)
+
+// ErrDiverged is wrapped by the error for a loss or a weight that is NaN or infinite.
+var ErrDiverged = errors.New("training diverged")
+
+// A Loss turns a model's output for a batch into the single number to minimise.
+type Loss func(output autograd.Value, batch data.Batch) autograd.Value
+
+// A Stepper takes the steps of [Fit] one at a time, for a loop with batches or
+// parameter groups of its own. Model and Optimizer are required. Once warm, a step
+// allocates no tensor memory.
+type Stepper struct {
+	Model     layers.Module
+	Optimizer *optim.Optimizer
+	Loss      Loss    // nil means cross-entropy
+	ClipNorm  float64 // the largest norm of the gradient; 0 means no limit
+
+	// Dropout depends on these two alone, so they are all its state.
+	Seed  uint64
+	Steps int // taken so far
+
+	tape   *autograd.Tape
+	params []*autograd.Param
+}
+
+// Step runs the model on a batch, updates its parameters, and returns the loss from
+// before the update. If the loss is not finite, it updates none and wraps [ErrDiverged].
+func (s *Stepper) Step(batch data.Batch) (loss float64, err error) {
+	defer catch(&err)
+	if s.tape == nil {
+		s.tape, s.params = autograd.NewTape(), layers.Parameters(s.Model)
+	}
+	defer s.tape.Reset()
+	s.tape.Seed(s.Seed, uint64(s.Steps))
+
+	var value autograd.Value
+	if output := s.Model.Forward(s.tape.Input(batch.X), true); s.Loss != nil {
+		value = s.Loss(output, batch)
+	} else {
+		value = layers.CrossEntropy{}.Loss(output, batch.Labels)
+	}
+	if loss = float64(value.Item()); !finite(loss) {
+		return loss, diverged(fmt.Sprintf("the loss is %v", loss), s.Steps+1)
+	}
+	s.Optimizer.ZeroGrad()
+	s.tape.Backward(value)
+	if s.ClipNorm > 0 {
+		optim.ClipNorm(s.params, s.ClipNorm)
+	}
+	s.Optimizer.Step()
+	s.Steps++
+	return loss, nil
+}
+
+func finite(v float64) bool { return !math.IsNaN(v) && !math.IsInf(v, 0) }
+
+func diverged(what string, step int) error {
+	return fmt.Errorf("train: %w: %s at step %d; try a lower learning rate, and check the data for NaN", ErrDiverged, what, step)
+}
+
+// catch turns an operation's panic over shapes or labels into an error: here the
+// data can be the cause as much as the program. A runtime error stays a panic.
+func catch(err *error) {
+	switch cause := recover().(type) {
+	case nil:
+	case runtime.Error:
+		panic(cause)
+	case error:
+		*err = fmt.Errorf("train: %w", cause)
+	default:
+		*err = fmt.Errorf("train: %v", cause)
+	}
+}

@@ -1,0 +1,80 @@
+package train
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync/atomic"
+	"testing"
+
+	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/optim"
+	"github.com/quern/quern/vision"
+)
+
+type counted struct {
+	data.Dataset
+	reads atomic.Int32
+}
+
+func (c *counted) Read(i int, dst []float32) error {
+	c.reads.Add(1)
+	return c.Dataset.Read(i, dst)
+}
+
+func TestTransfer(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 0))
+	conv := layers.NewConv2d(rng, 1, 8, 5, layers.ConvOptions{})
+	far := layers.Func(func(x autograd.Value) autograd.Value { return x.Scale(300).Shift(1000) })
+	for name, net := range map[string]layers.Sequential{
+		"feature maps":           {conv},
+		"large features, offset": {conv, layers.Flatten{}, far},
+	} {
+		backbone := must(infer.Freeze(net, infer.Spec{Shape: []int{1, 6, 6}}))
+		set, validation := &counted{Dataset: stripes(60, 1)}, stripes(30, 2)
+		model, history, err := Transfer(t.Context(), backbone, set, Config{Optimizer: optim.Adam{LR: 0.05}, Validation: validation})
+		if err != nil {
+			t.Fatal(err)
+		}
+		if len(history) != 30 || set.reads.Load() != 60 || !slices.Equal(model.Classes(), set.Info().Classes) {
+			t.Errorf("%s: %d epochs, %d reads, classes %q", name, len(history), set.reads.Load(), model.Classes())
+		}
+		// The single model must compute what the head did on scaled features.
+		m, want := must(Evaluate(t.Context(), model, validation)), history[29].Validation
+		if m.Accuracy() < 0.95 || math.Abs(m.Loss()-want.Loss) > 1e-4 {
+			t.Errorf("%s: accuracy %v and loss %v, where the head alone had %+v", name, m.Accuracy(), m.Loss(), *want)
+		}
+	}
+}
+
+type prepared struct{ data.Dataset }
+
+func (p prepared) Info() data.Info {
+	info := p.Dataset.Info()
+	info.Preprocess = &vision.Preprocess{Channels: 1, Height: 6, Width: 6, Mean: []float32{0.5}}
+	return info
+}
+
+func TestTransferRefuses(t *testing.T) {
+	backbone := must(infer.Freeze(newLinear(), infer.Spec{Preprocess: &vision.Preprocess{Channels: 1, Height: 6, Width: 6}}))
+	_, _, err := Transfer(t.Context(), backbone, stripes(6, 1), Config{Augment: data.Augment{Flip: true}})
+	wantError(t, err, "augmentation")
+	_, _, err = Transfer(t.Context(), backbone, prepared{stripes(6, 1)}, Config{})
+	wantError(t, err, "open them with its Preprocess")
+}
+
+func TestOutputsAgreeFrozenOrNot(t *testing.T) {
+	net, set := newNet(), stripes(130, 1) // more than one batch
+	got := must(Outputs(t.Context(), must(infer.Freeze(net, infer.Spec{Shape: []int{1, 6, 6}})), set))
+	want := must(Outputs(t.Context(), net, set))
+	if !slices.Equal(got.Shape(), []int{130, 3}) || got.Sub(want).Abs().Max().At() > 1e-5 {
+		t.Errorf("frozen:\n%v\ntrainable:\n%v", got, want)
+	}
+	last := must(Outputs(t.Context(), net, data.Subset(set, []int{129})))
+	if last.Sub(want.Slice(0, 129, 130)).Abs().Max().At() > 1e-5 {
+		t.Error("the rows are not in the order of the samples")
+	}
+}
