@@ -7,8 +7,13 @@
 //	python3 bench/compare.py --help
 //
 // Kernel times each family of kernels on every tier that the CPU has, beside pure
-// Go and gonum. Its names are made for benchstat:
+// Go and gonum. It reports GFLOP/s and their share of the tier's measured peak on
+// all cores, or GB/s and their share of one core's copy of as many bytes. Its
+// names are made for benchstat:
 //
 //	go test ./bench -run '^$' -bench Kernel -cpu 1 > kernels.txt
 //	benchstat -col /impl kernels.txt
+//
+// BatchSize times a training step from batch 32 to 320. neon.py estimates the NEON
+// kernels with llvm-mca.
 package bench

@@ -38,8 +38,9 @@ func workloads(family string) (names []string) {
 
 // work is one iteration of a benchmark, and how much it does, where that is known.
 type work struct {
-	do                   func()
-	flops, bytes, images float64
+	do            func()
+	flops, memory float64
+	bytes, images int
 }
 
 // measure runs a sub-benchmark. It is set up and warmed only if it is selected.
@@ -65,14 +66,30 @@ func measure(b *testing.B, name string, setUp func(*testing.B) work) {
 		case w.flops > 0:
 			b.ReportMetric(w.flops*perSecond/1e9, "GFLOP/s")
 			b.ReportMetric(100*w.flops*perSecond/(cores*peakFlops()), "%peak")
+		case w.bytes > 0:
+			b.ReportMetric(float64(w.bytes)*perSecond/1e9, "GB/s")
+			b.ReportMetric(100*float64(w.bytes)*perSecond/peakBytes(w.bytes), "%copy")
+		case w.memory > 0:
+			b.ReportMetric(w.memory, "peak-B")
 		case w.images > 0:
-			b.ReportMetric(w.images*perSecond, "images/s")
+			b.ReportMetric(float64(w.images)*perSecond, "images/s")
 		}
 	})
 }
 
 // peakFlops measures one core's multiply-adds on registers, on the tier in use.
 func peakFlops() float64 { return fastest(func() float64 { return simd.Peak(1 << 16) }) }
+
+// peakBytes measures one core's copy that reads and writes that many bytes in all.
+func peakBytes(bytes int) float64 {
+	dst, src, times := noise(bytes/8), noise(bytes/8), 1<<23/bytes+1
+	return fastest(func() float64 {
+		for range times {
+			copy(dst, src)
+		}
+		return float64(times * bytes)
+	})
+}
 
 // fastest returns the best rate, over 20 ms of tries, at which f does the amount
 // that it returns. The best try is the one that nothing interrupted.

@@ -66,6 +66,12 @@ def build(name: str) -> tuple[nn.Module, tuple[int, ...]]:
     return torchvision.models.get_model(name.replace("v2", "_v2")), (3, 224, 224)
 
 
+def optimizer(name: str, net: nn.Module) -> torch.optim.Optimizer:
+    if name in ("mlp", "cnn"):
+        return torch.optim.Adam(net.parameters(), lr=1e-5, fused=True)
+    return torch.optim.SGD(net.parameters(), lr=1e-3, momentum=0.9, weight_decay=1e-4, fused=True)
+
+
 def export(name: str, path: str) -> None:
     net, shape = build(name)
     x = torch.randn(2, *shape)

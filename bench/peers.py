@@ -107,11 +107,7 @@ def training_step(workload: str, channels_last: bool) -> Callable[[], None]:
     x, labels = torch.randn(batch, *shape), torch.randint(10, (batch,))
     if channels_last and x.dim() == 4:
         net, x = net.to(memory_format=torch.channels_last), x.contiguous(memory_format=torch.channels_last)
-    optimizer = (
-        torch.optim.Adam(net.parameters(), lr=1e-5, fused=True)
-        if name in ("mlp", "cnn")
-        else torch.optim.SGD(net.parameters(), lr=1e-3, momentum=0.9, weight_decay=1e-4, fused=True)
-    )
+    optimizer = networks.optimizer(name, net)
 
     def step() -> None:
         optimizer.zero_grad()

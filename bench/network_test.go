@@ -1,0 +1,183 @@
+package bench
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"runtime/debug"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/models"
+	"github.com/quern/quern/optim"
+	"github.com/quern/quern/tensor"
+	"github.com/quern/quern/train"
+)
+
+// A network is a new model, with a batch of noise in NCHW order.
+type network struct {
+	name   string
+	module layers.Module
+	batch  data.Batch
+}
+
+// newNetwork builds a workload such as "resnet20/b128".
+func newNetwork(tb testing.TB, workload string) *network {
+	name, size, _ := strings.Cut(workload, "/b")
+	batch, err := strconv.Atoi(size)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	channels, side, outputs := 3, 224, 1000
+	switch name {
+	case "mlp", "cnn":
+		channels, side, outputs = 1, 28, 10
+	case "resnet20":
+		side, outputs = 32, 10
+	case "triplet21":
+		side, outputs = 32, 32
+	}
+	rng := rand.New(rand.NewPCG(1, 2))
+	n := &network{name: name, batch: data.Batch{X: tensor.Randn(rng, batch, channels, side, side)}}
+	if n.module, err = models.New(name, rng, channels, side, side, outputs); err != nil {
+		tb.Fatal(err)
+	}
+	if name == "mlp" {
+		n.batch.X = n.batch.X.Reshape(batch, side*side)
+	}
+	for range batch {
+		n.batch.Labels = append(n.batch.Labels, rng.IntN(10))
+	}
+	return n
+}
+
+// training returns the step that train.Fit takes, which returns the loss.
+func (n *network) training(tb testing.TB) func() float64 {
+	var rule optim.Rule = optim.SGD{LR: 1e-3, Momentum: 0.9, WeightDecay: 1e-4}
+	if n.name == "mlp" || n.name == "cnn" {
+		rule = optim.Adam{LR: 1e-5}
+	}
+	stepper := train.Stepper{Model: n.module, Optimizer: optim.New(layers.Parameters(n.module), rule)}
+	return func() float64 {
+		loss, err := stepper.Step(n.batch)
+		if err != nil {
+			tb.Fatal(err)
+		}
+		return loss
+	}
+}
+
+// serving freezes, saves and loads the model, and returns a call that runs it on the batch.
+func (n *network) serving(tb testing.TB) func() *tensor.Tensor {
+	sample := n.batch.X.Shape()[1:]
+	n.settle(tensor.Randn(rand.New(rand.NewPCG(3, 4)), append([]int{2}, sample...)...))
+	frozen, err := infer.Freeze(n.module, infer.Spec{Shape: sample})
+	if err != nil {
+		tb.Fatal(err)
+	}
+	var file bytes.Buffer
+	if err := frozen.Write(&file); err != nil {
+		tb.Fatal(err)
+	}
+	model, err := infer.LoadBytes(file.Bytes())
+	if err != nil {
+		tb.Fatal(err)
+	}
+	ctx := context.Background()
+	return func() *tensor.Tensor {
+		outputs, err := model.Run(ctx, n.batch.X)
+		if err != nil {
+			tb.Fatal(err)
+		}
+		return outputs[0]
+	}
+}
+
+// settle makes x's statistics batch norm's, which keeps activations in a realistic range.
+func (n *network) settle(x *tensor.Tensor) {
+	state := layers.State(n.module)
+	for name, t := range state {
+		if strings.Contains(name, "running_") {
+			clear(t.Data())
+		}
+	}
+	tape := autograd.NewTape()
+	tape.NoGrad = true
+	n.module.Forward(tape.Input(x), true)
+	// From zero, one pass leaves the momentum times the batch's statistics.
+	for name, t := range state {
+		if strings.Contains(name, "running_") {
+			t.CopyFrom(t.Scale(1 / layers.NewBatchNorm(1).Momentum))
+		}
+	}
+}
+
+func trainingWork(b *testing.B, workload string) work {
+	n := newNetwork(b, workload)
+	step := n.training(b)
+	return work{do: func() { step() }, images: len(n.batch.Labels)}
+}
+
+// BenchmarkTrainMemory is exact only as the process's first benchmark: workers keep their scratch memory.
+func BenchmarkTrainMemory(b *testing.B) {
+	for _, name := range workloads("TrainMemory") {
+		measure(b, name, func(b *testing.B) work {
+			debug.FreeOSMemory()
+			// This restarts the high-water mark.
+			if err := os.WriteFile("/proc/self/clear_refs", []byte("5"), 0); err != nil {
+				b.Skip("needs Linux:", err)
+			}
+			idle, w := resident(b, "VmRSS"), trainingWork(b, name)
+			for range 5 {
+				w.do()
+			}
+			w.memory = resident(b, "VmHWM") - idle
+			return w
+		})
+	}
+}
+
+func resident(b *testing.B, field string) (size float64) {
+	status, err := os.ReadFile("/proc/self/status")
+	if err != nil {
+		b.Fatal(err)
+	}
+	_, value, _ := strings.Cut(string(status), field+":")
+	if _, err := fmt.Sscan(value, &size); err != nil {
+		b.Fatal(err)
+	}
+	return 1024 * size
+}
+
+func BenchmarkTrainStep(b *testing.B) {
+	for _, name := range workloads("TrainStep") {
+		measure(b, name, func(b *testing.B) work { return trainingWork(b, name) })
+	}
+}
+
+// BenchmarkBatchSize shows whether a step's time is linear in the batch: images/s is then constant.
+func BenchmarkBatchSize(b *testing.B) {
+	for _, network := range []string{"cnn", "resnet20"} {
+		for _, batch := range []int{32, 64, 96, 128, 192, 256, 320} {
+			name := fmt.Sprintf("%s/b%d", network, batch)
+			measure(b, name, func(b *testing.B) work { return trainingWork(b, name) })
+		}
+	}
+}
+
+func BenchmarkInfer(b *testing.B) {
+	for _, name := range workloads("Infer") {
+		measure(b, name, func(b *testing.B) work {
+			n := newNetwork(b, name)
+			run := n.serving(b)
+			return work{do: func() { run() }, images: len(n.batch.Labels)}
+		})
+	}
+}

@@ -1,0 +1,34 @@
+"""Runs networks.py's networks on Quern's weights and batches: reference.py FILE...
+
+The results go to FILE.out. Weights are matched by their order, as the names differ.
+"""
+
+import sys
+
+import networks
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+for path in sys.argv[1:]:
+    with safe_open(path, "pt") as file:
+        family, name, _ = file.metadata()["workload"].split("/")
+    given = load_file(path)
+    x, labels = given.pop("x"), given.pop("labels").long()
+    net, _ = networks.build(name)
+    names = [key for key in net.state_dict() if not key.endswith("num_batches_tracked")]
+    net.load_state_dict(dict(zip(names, (given[key] for key in sorted(given)), strict=True)), strict=False)
+
+    if family == "Infer":
+        with torch.no_grad():
+            results = {"output": net.eval()(x)}
+    else:
+        optimizer, results = networks.optimizer(name, net), {}
+        loss = torch.nn.functional.cross_entropy(net(x), labels)
+        loss.backward()
+        results["gradient"] = torch.cat([p.grad.flatten() for p in net.parameters()])
+        before = torch.nn.utils.parameters_to_vector(net.parameters())
+        optimizer.step()
+        results["update"] = torch.nn.utils.parameters_to_vector(net.parameters()) - before
+        results["loss"] = loss.reshape(1)
+    save_file({key: value.detach() for key, value in results.items()}, path + ".out")
