@@ -1,0 +1,179 @@
+package parallel
+
+import (
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+	"unsafe"
+)
+
+func setProcs(t *testing.T, n int) {
+	before := runtime.GOMAXPROCS(n)
+	t.Cleanup(func() { runtime.GOMAXPROCS(before) })
+}
+
+// counting counts the visits to each index, through scratch that no other thread may share.
+type counting struct{ visits []int }
+
+func (c *counting) Do(i int, s *Scratch) {
+	own := s.Ints(1)
+	own[0] = i
+	s.Floats(100)[0] = 0
+	runtime.Gosched()
+	c.visits[own[0]]++
+}
+
+func TestEveryIndexRunsOnce(t *testing.T) {
+	for _, procs := range []int{1, 2, 7} {
+		setProcs(t, procs)
+		for _, callers := range []int{1, 3, 16} {
+			var wg sync.WaitGroup
+			for range callers {
+				wg.Go(func() {
+					r := Get()
+					defer Put(r)
+					for n := range 40 {
+						visits := make([]int, n)
+						For(r, n, counting{visits})
+						if !slices.Equal(visits, slices.Repeat([]int{1}, n)) {
+							t.Errorf("%d callers on %d processors: visits %v", callers, procs, visits)
+						}
+					}
+				})
+			}
+			wg.Wait()
+		}
+	}
+}
+
+// meet runs a loop whose n iterations wait for each other, so that each has a thread to itself.
+func meet(t *testing.T, r *Runner, n int, then func(i int)) {
+	var arrived atomic.Int32
+	deadline := time.Now().Add(time.Minute)
+	Each(r, n, func(i int) {
+		for arrived.Add(1); int(arrived.Load()) < n; runtime.Gosched() {
+			if time.Now().After(deadline) {
+				t.Errorf("only %d of %d threads came", arrived.Load(), n)
+				return
+			}
+		}
+		then(i)
+	})
+}
+
+func TestIdleWorkersParkAndWake(t *testing.T) {
+	setProcs(t, 4)
+	for range 3 {
+		meet(t, new(Runner), 4, func(int) {})
+		for _, w := range workers(3) {
+			for deadline := time.Now().Add(time.Minute); !w.parked.Load(); time.Sleep(time.Millisecond) {
+				if time.Now().After(deadline) {
+					t.Fatal("an idle worker still spins")
+				}
+			}
+		}
+	}
+}
+
+func TestPanicReachesTheCallerLast(t *testing.T) {
+	setProcs(t, 4)
+	r := new(Runner)
+	for culprit := range 4 { // the caller, then each worker
+		var finished atomic.Int32
+		func() {
+			defer func() {
+				if p := recover(); p != culprit || finished.Load() != 3 {
+					t.Errorf("recovered %v with %d other threads done, want %d with 3", p, finished.Load(), culprit)
+				}
+			}()
+			meet(t, r, 4, func(i int) {
+				if i == culprit {
+					panic(i)
+				}
+				time.Sleep(2 * time.Millisecond)
+				finished.Add(1)
+			})
+		}()
+		if r.Threads() != 4 || new(Runner).Threads() != 4 || r.Mark() != (Mark{}) {
+			t.Fatal("the panic left a core or scratch memory taken")
+		}
+	}
+}
+
+func TestLimit(t *testing.T) {
+	setProcs(t, 7)
+	for _, limit := range []int{1, 2, 3} {
+		var running atomic.Int32
+		Each(&Runner{Limit: limit}, 12, func(int) {
+			if n := running.Add(1); int(n) > limit {
+				t.Errorf("%d threads under a limit of %d", n, limit)
+			}
+			time.Sleep(time.Millisecond)
+			running.Add(-1)
+		})
+	}
+}
+
+func TestOtherCallersKeepTheirCores(t *testing.T) {
+	setProcs(t, 3)
+	var r Runner
+	for _, want := range []int{2, 1, 1} {
+		other := new(Runner)
+		other.Enter()
+		defer other.Leave()
+		if got := r.Threads(); got != want {
+			t.Errorf("%d threads, want %d", got, want)
+		}
+	}
+}
+
+// testing.AllocsPerRun would set GOMAXPROCS to 1, and so leave the workers out.
+func TestWarmLoopsDoNotAllocate(t *testing.T) {
+	const loops = 300
+	for _, procs := range []int{1, 3} {
+		setProcs(t, procs)
+		r, job := new(Runner), counting{make([]int, 6)}
+		mallocs := func() uint64 {
+			for range loops {
+				For(r, len(job.visits), job)
+			}
+			var stats runtime.MemStats
+			runtime.ReadMemStats(&stats)
+			return stats.Mallocs
+		}
+		// The runtime allocates a little by itself, as it starts threads and parks goroutines.
+		if warm := mallocs(); mallocs()-warm > loops/4 {
+			t.Errorf("loops on %d processors allocate", procs)
+		}
+	}
+}
+
+func TestScratch(t *testing.T) {
+	var s Scratch
+	take := func() (all [][]float32) {
+		for i, n := range []int{1, 17, 0, 1000, 3, hugePage} {
+			buf := s.Floats(n)
+			if len(buf) != n || cap(buf) != n || n > 0 && uintptr(unsafe.Pointer(&buf[0]))%64 != 0 {
+				t.Fatalf("asked for %d floats, got %d of %d at %p", n, len(buf), cap(buf), buf)
+			}
+			if n > 0 {
+				buf[0], buf[n-1] = float32(i), float32(i)
+			}
+			all = append(all, buf)
+		}
+		for i, buf := range all {
+			if len(buf) > 0 && (buf[0] != float32(i) || buf[len(buf)-1] != float32(i)) {
+				t.Errorf("slice %d was overwritten", i)
+			}
+		}
+		s.Release(Mark{})
+		return all
+	}
+	take()
+	if warm, again := take(), take(); &warm[0][0] != &again[0][0] {
+		t.Error("released memory was not reused")
+	}
+}
