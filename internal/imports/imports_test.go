@@ -1,0 +1,116 @@
+// Package imports tests the direction of the module's dependencies, and what a
+// program that uses part of it must link.
+package imports
+
+import (
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/quern/quern/"
+
+// A package may depend, however indirectly, only on those before it here. A
+// sub-package shares its parent's place. An internal package needs no place: it
+// is held to the rules of whatever imports it.
+var order = []string{
+	"internal/simd", "internal/parallel", "internal/kernel",
+	"blas", "tensor", "internal/graph",
+	"autograd", "layers", "optim", "models",
+	"tensor/tensorio", "vision",
+	"data", "infer", "onnx", "train",
+	"report", "cmd/quern", "examples", "bench",
+}
+
+// The packages up to lastOfCore need nothing but the standard library and these.
+const lastOfCore = "models"
+
+var coreNeeds = []string{"golang.org/x/sys", "github.com/klauspost/cpuid/v2", "gonum.org/v1/gonum/blas"}
+
+// A service that imports infer links none of these.
+var notForServices = []string{
+	"net/http", "os/exec", "testing", "gonum.org/v1/plot", "github.com/schollz/progressbar",
+	"github.com/alecthomas/kong", "google.golang.org/protobuf", module + "data",
+}
+
+type pkg struct {
+	imports, deps []string
+	standard      bool
+}
+
+// packages returns the module's packages and all that they depend on.
+func packages(t *testing.T) map[string]pkg {
+	const format = `{{.ImportPath}}|{{.Standard}}|{{join .Imports " "}}|{{join .Deps " "}}|{{.Dir}}`
+	cmd := exec.CommandContext(t.Context(), "go", "list", "-deps", "-f", format, module+"...")
+	cmd.Stderr = os.Stderr
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	all := map[string]pkg{}
+	for line := range strings.Lines(string(out)) {
+		f := strings.SplitN(strings.TrimSpace(line), "|", 5)
+		all[f[0]] = pkg{strings.Fields(f[2]), strings.Fields(f[3]), f[1] == "true"}
+		// A cached result is dropped only when something that the test itself read has changed.
+		if _, err := os.ReadDir(f[4]); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return all
+}
+
+func within(path string, roots ...string) bool {
+	return slices.ContainsFunc(roots, func(root string) bool { return strings.HasPrefix(path+"/", root+"/") })
+}
+
+// place returns path's index in order, or -1.
+func place(path string) int {
+	for i, name := range slices.Backward(order) {
+		if within(path, module+name) {
+			return i
+		}
+	}
+	return -1
+}
+
+func TestImports(t *testing.T) {
+	all := packages(t)
+	for _, name := range order {
+		if _, ok := all[module+name]; !ok && name != "examples" {
+			t.Errorf("there is no package %s", name)
+		}
+	}
+	for path, p := range all {
+		at := place(path)
+		if at < 0 {
+			if strings.HasPrefix(path, module) && !within(path, module+"internal") {
+				t.Errorf("%s has no place in the order", path)
+			}
+			continue
+		}
+		for _, dep := range append(p.deps, path) {
+			if place(dep) > at {
+				t.Errorf("%s depends on %s, which comes after it", path, dep)
+			}
+			if !strings.HasPrefix(dep, module) {
+				continue
+			}
+			for _, imported := range all[dep].imports {
+				foreign := !all[imported].standard && !strings.HasPrefix(imported, module)
+				if foreign && at <= slices.Index(order, lastOfCore) && !within(imported, coreNeeds...) {
+					t.Errorf("%s is in the core, but %s imports %s", path, dep, imported)
+				}
+				if imported == "C" || imported == "os/exec" {
+					t.Errorf("%s imports %s", dep, imported)
+				}
+			}
+		}
+	}
+	for _, dep := range all[module+"infer"].deps {
+		if within(dep, notForServices...) {
+			t.Errorf("infer links %s", dep)
+		}
+	}
+}
