@@ -14,7 +14,8 @@ import (
 //
 // The same inputs give the same bits, whatever else is running and on any number
 // of threads. A sample's last bits may depend on the size of its batch.
-func (m *Model) Run(ctx context.Context, inputs ...*tensor.Tensor) ([]*tensor.Tensor, error) {
+func (m *Model) Run(ctx context.Context, inputs ...*tensor.Tensor) (_ []*tensor.Tensor, err error) {
+	defer catch(&err)
 	shapes, err := m.executor.OutputShapes(inputs)
 	if err != nil {
 		return nil, err

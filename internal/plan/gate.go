@@ -20,6 +20,7 @@ type gate struct {
 	lent, spare int // floats
 	idle        []*workspace
 	head, tail  *waiter
+	waiters     sync.Pool // that have been served
 }
 
 type waiter struct {
@@ -28,8 +29,6 @@ type waiter struct {
 	gone    bool
 	next    *waiter
 }
-
-var waiters = sync.Pool{New: func() any { return &waiter{granted: make(chan *workspace, 1)} }}
 
 func (g *gate) threads() int {
 	if g.maxThreads > 0 {
@@ -51,7 +50,10 @@ func (g *gate) enter(ctx context.Context, need int) (*workspace, error) {
 			return ws, nil
 		}
 	}
-	w := waiters.Get().(*waiter)
+	w, ok := g.waiters.Get().(*waiter)
+	if !ok {
+		w = &waiter{granted: make(chan *workspace, 1)}
+	}
 	w.need, w.next = need, nil
 	if g.head == nil {
 		g.head = w
@@ -63,7 +65,7 @@ func (g *gate) enter(ctx context.Context, need int) (*workspace, error) {
 
 	select {
 	case ws := <-w.granted:
-		waiters.Put(w)
+		g.waiters.Put(w)
 		return ws, nil
 	case <-ctx.Done():
 	}

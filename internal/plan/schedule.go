@@ -1,9 +1,7 @@
 package plan
 
 import (
-	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/strided"
@@ -19,9 +17,10 @@ type schedule struct {
 }
 
 type step struct {
-	op  graph.Op
-	in  []slot
-	out slot
+	op      graph.Op
+	in      []slot
+	out     slot
+	inPlace bool // as in graph.Step
 }
 
 // A slot is a value's type and place. A constant has its own Data, and no block.
@@ -76,13 +75,16 @@ func (p *Program) schedule(batch int) (*schedule, error) {
 			types[i] = in[i].Type()
 		}
 		bound, err := graph.Bind(v.op, types)
+		if err == nil {
+			err = checkPadding(v.op, types[0].Shape)
+		}
 		if err != nil {
 			return nil, fmt.Errorf("node %q: %w", v.name, err)
 		}
 		for i, x := range v.in {
 			if to := bound.In[i]; to != in[i].Layout {
 				if _, ok := relaid[x]; !ok {
-					relaid[x] = s.add(graph.Relayout{To: to}, graph.NewType(in[i].Shape, to), in[i])
+					relaid[x] = s.add(graph.Relayout{To: to}, graph.Step{Out: graph.NewType(in[i].Shape, to)}, in[i])
 				}
 				in[i] = relaid[x]
 			}
@@ -90,7 +92,7 @@ func (p *Program) schedule(batch int) (*schedule, error) {
 		if bound.View {
 			slots[v] = newSlot(bound.Out, in[0].Data, in[0].block)
 		} else {
-			slots[v] = s.add(v.op, bound.Out, in...)
+			slots[v] = s.add(v.op, bound, in...)
 		}
 	}
 	for _, v := range p.outputs {
@@ -99,91 +101,30 @@ func (p *Program) schedule(batch int) (*schedule, error) {
 	return s, s.place()
 }
 
-func (s *schedule) add(op graph.Op, t graph.Type, in ...slot) slot {
-	out := freshSlot(t)
-	s.steps = append(s.steps, step{op, in, out})
+func (s *schedule) add(op graph.Op, bound graph.Step, in ...slot) slot {
+	out := freshSlot(bound.Out)
+	s.steps = append(s.steps, step{op, in, out, bound.InPlace})
 	return out
 }
 
-// place gives each block the lowest free address for as long as it is read. So
-// a chain of layers passes its values back and forth within a little memory,
-// which stays in cache.
-func (s *schedule) place() error {
-	read := func(slots []slot, step int) {
-		for _, x := range slots {
-			if x.block != nil {
-				x.block.last = step
-			}
-		}
-	}
-	for i, st := range s.steps {
-		read(st.in, i)
-	}
-	read(s.outputs, len(s.steps))
-
-	var live []*block // by address
-	insert := func(b *block) {
-		i := 0
-		for ; i < len(live) && live[i].at < b.at+b.len; i++ {
-			b.at = (live[i].at + live[i].len + line - 1) &^ (line - 1)
-		}
-		live = slices.Insert(live, i, b)
-	}
-	fits := func(b *block) bool {
-		if b.len > graph.MaxLen-line-s.size {
-			return false
-		}
-		insert(b)
-		s.size = max(s.size, b.at+b.len)
-		return true
-	}
-	for _, x := range s.inputs {
-		if !fits(x.block) {
-			return errTooLarge
-		}
-	}
-	for i, st := range s.steps {
-		if old := st.overwrites(i); old != nil {
-			st.out.block.at = old.at
-			live[slices.Index(live, old)] = st.out.block
-		} else if !fits(st.out.block) {
-			return errTooLarge
-		}
-		live = slices.DeleteFunc(live, func(b *block) bool { return b.last <= i })
-	}
-	return nil
-}
-
-// line is the floats in a cache line.
-const line = 16
-
-var errTooLarge = errors.New("the model's values do not fit in any workspace")
-
-// overwrites returns the block of an input that step number i may use for its result.
-func (st *step) overwrites(i int) *block {
-	var candidates []slot
-	switch op := st.op.(type) {
+// checkPadding refuses a window whose padding dwarfs its image. The kernels copy
+// what they pad into scratch memory, which no workspace limit would bound.
+func checkPadding(op graph.Op, x []int) error {
+	var pad [4]int
+	switch op := op.(type) {
 	case *filter:
-		if len(st.in) == 2 && st.in[1].block != st.in[0].block {
-			candidates = st.in[1:]
-		}
-	case graph.Normalize:
-		candidates = st.in[:1]
-	default:
-		types := make([]graph.Type, len(st.in))
-		for k := range types {
-			types[k] = st.in[k].Type()
-		}
-		if bound, _ := graph.Bind(op, types); bound.InPlace {
-			candidates = st.in
-		}
+		pad = [4]int{op.shape.PadTop, op.shape.PadLeft, op.shape.PadBottom, op.shape.PadRight}
+	case graph.Conv:
+		pad = op.Pad
+	case graph.Pool:
+		pad = op.Pad
 	}
-	likeResult := func(x slot) bool { return x.Layout == st.out.Layout && slices.Equal(x.Shape, st.out.Shape) }
-	for _, c := range candidates {
-		// Another view of the block would be read in another order.
-		if c.block != nil && c.block.last == i && !slices.ContainsFunc(st.in, func(x slot) bool { return x.block == c.block && !likeResult(x) }) {
-			return c.block
-		}
+	if pad == [4]int{} {
+		return nil
+	}
+	padded := float64(x[0]*x[1]) * float64(x[2]+pad[0]+pad[2]) * float64(x[3]+pad[1]+pad[3])
+	if padded > max(1<<24, 16*float64(strided.Len(x))) {
+		return fmt.Errorf("padding %v is too large for input %v", pad, x)
 	}
 	return nil
 }

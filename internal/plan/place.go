@@ -1,0 +1,83 @@
+package plan
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/quern/quern/internal/graph"
+)
+
+// line is the floats in a cache line, on which every block starts.
+const line = 16
+
+// place gives each block the lowest free address for as long as it is read. So
+// a chain of layers passes its values back and forth within a little memory,
+// which stays in cache.
+func (s *schedule) place() error {
+	read := func(slots []slot, step int) {
+		for _, x := range slots {
+			if x.block != nil {
+				x.block.last = step
+			}
+		}
+	}
+	for i, st := range s.steps {
+		read(st.in, i)
+	}
+	read(s.outputs, len(s.steps))
+
+	var live []*block // by address
+	insert := func(b *block) error {
+		if b.len > graph.MaxLen-line-s.size {
+			return errors.New("the model's values do not fit in any workspace")
+		}
+		i := 0
+		for ; i < len(live) && live[i].at < b.at+b.len; i++ {
+			b.at = (live[i].at + live[i].len + line - 1) / line * line
+		}
+		live, s.size = slices.Insert(live, i, b), max(s.size, b.at+b.len)
+		return nil
+	}
+	for _, x := range s.inputs {
+		if err := insert(x.block); err != nil {
+			return err
+		}
+	}
+	for i, st := range s.steps {
+		if old := st.overwrites(i); old != nil {
+			st.out.block.at = old.at
+			live[slices.Index(live, old)] = st.out.block
+		} else if err := insert(st.out.block); err != nil {
+			return err
+		}
+		live = slices.DeleteFunc(live, func(b *block) bool { return b.last <= i })
+	}
+	return nil
+}
+
+// overwrites returns the block of an input that step number i may use for its result.
+func (st *step) overwrites(i int) *block {
+	var candidates []slot
+	switch st.op.(type) {
+	case *filter:
+		if len(st.in) == 2 && st.in[1].block != st.in[0].block {
+			candidates = st.in[1:] // the addend
+		}
+	case graph.BatchNorm, graph.Normalize:
+		candidates = st.in[:1]
+	default:
+		if st.inPlace {
+			candidates = st.in
+		}
+	}
+	for _, c := range candidates {
+		// A view of another type would be read in another order than it is written.
+		clash := func(x slot) bool {
+			return x.block == c.block && (x.Layout != st.out.Layout || !slices.Equal(x.Shape, st.out.Shape))
+		}
+		if c.block != nil && c.block.last == i && !slices.ContainsFunc(st.in, clash) {
+			return c.block
+		}
+	}
+	return nil
+}

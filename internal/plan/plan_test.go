@@ -1,0 +1,279 @@
+package plan
+
+import (
+	"math"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/quern/quern/internal/frozen"
+	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/simd/simdtest"
+	"github.com/quern/quern/tensor"
+)
+
+const ample = 1 << 28
+
+func TestRewrites(t *testing.T) {
+	flatten := graph.Reshape{To: []int{-1, 4 * 5 * 6}}
+	conv := func(b *builder, x string) string { return b.conv(x, 4, 4, 3, 1) }
+	for _, c := range []struct {
+		name  string
+		build func(b *builder)
+		steps string
+	}{
+		{"residual block", func(b *builder) {
+			y := b.op(graph.ReLU, b.norm(conv(b, "x"), 4))
+			b.op(graph.NewClamp(0, 6), b.op(graph.Add, "x", b.norm(conv(b, y), 4)))
+		}, "filter filter"},
+		{"projection after the body", func(b *builder) {
+			b.op(graph.ReLU, b.op(graph.Add, conv(b, "x"), b.conv("x", 4, 4, 1, 0)))
+		}, "filter filter"},
+		{"addend that is also the input", func(b *builder) { b.op(graph.Add, conv(b, "x"), "x") }, "filter"},
+		{"arithmetic by channel", func(b *builder) {
+			y := b.op(graph.Mul, b.weight(1, 2, 4, 1, 1), conv(b, "x"))
+			y = b.op(graph.Div, b.op(graph.Sub, y, b.weight(1, 2, 1, 4, 1, 1)), b.weight(1, 2))
+			b.op(graph.Affine{Scale: 2, Shift: 1}, b.op(graph.Identity{}, y))
+		}, "filter"},
+		{"arithmetic by column", func(b *builder) { b.op(graph.Mul, conv(b, "x"), b.weight(1, 2, 6)) }, "filter mul"},
+		{"a constant less the result", func(b *builder) { b.op(graph.Sub, b.weight(1, 2), conv(b, "x")) }, "filter sub"},
+		{"division by zero", func(b *builder) { b.op(graph.Div, conv(b, "x"), b.weight(0, 0)) }, "filter div"},
+		{"norm after a clamp", func(b *builder) {
+			b.op(graph.ReLU, b.norm(b.op(graph.ReLU, conv(b, "x")), 4))
+		}, "filter batch_norm"},
+		{"result that is read twice", func(b *builder) {
+			y := conv(b, "x")
+			b.Outputs = []string{b.op(graph.ReLU, y), y}
+		}, "filter relu"},
+		{"zero padding", func(b *builder) {
+			b.conv(b.op(graph.Pad{Before: []int{0, 0, 1, 0}, After: []int{0, 0, 2, 1}}, "x"), 4, 4, 3, 1)
+		}, "filter"},
+		{"other padding", func(b *builder) {
+			b.conv(b.op(graph.Pad{Before: []int{0, 0, 1, 0}, After: []int{0, 0, 2, 1}, Value: 1}, "x"), 4, 4, 3, 0)
+		}, "pad relayout filter"},
+		{"flatten", func(b *builder) {
+			b.op(graph.Linear{}, b.op(flatten, conv(b, "x")), b.weight(-1, 1, 7, 120))
+		}, "filter filter"},
+		{"exported linear layer", func(b *builder) {
+			w := b.op(graph.Permute{Axes: []int{1, 0}}, b.op(graph.Tanh, b.weight(-1, 1, 7, 120)))
+			y := b.op(graph.MatMul{}, b.op(flatten, conv(b, "x")), w)
+			b.op(graph.ReLU, b.norm(b.op(graph.Add, y, b.weight(-1, 1, 7)), 7))
+		}, "filter filter"},
+		{"linear layer on rows of an image", func(b *builder) {
+			b.norm(b.op(graph.Linear{}, "x", b.weight(-1, 1, 4, 6)), 4)
+		}, "filter relayout batch_norm"},
+		{"spelt-out activations", func(b *builder) {
+			y := b.op(graph.Mul, "x", b.op(graph.Sigmoid, "x"))
+			b.op(graph.Mul, b.op(graph.HardSigmoid{Slope: 1.0 / 6, Shift: 0.5}, y), y)
+		}, "silu hard_swish"},
+		{"constant and unchanged outputs", func(b *builder) {
+			b.Outputs = []string{b.conv(b.weight(-1, 1, 1, 4, 3, 3), 4, 2, 1, 0), "x"}
+		}, ""},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			b := newBuilder(1, 4, 5, 6)
+			c.build(b)
+			e := b.executor(t, 0, ample)
+			b.check(t, e, 1, 2, 5)
+			s, _ := e.scheduleFor(1)
+			var steps []string
+			for _, st := range s.steps {
+				steps = append(steps, st.op.Name())
+			}
+			if got := strings.Join(steps, " "); got != c.steps {
+				t.Errorf("steps are %q, want %q", got, c.steps)
+			}
+		})
+	}
+}
+
+// Values of one shape, combined at random, try every meeting of fusion, views,
+// layouts, work in place and slicing.
+func TestRandomGraphs(t *testing.T) {
+	graphs := uint64(600)
+	if testing.Short() {
+		graphs = 30
+	}
+	for seed := range graphs {
+		const c = 4
+		b := newBuilder(seed, c, c, c)
+		values := []string{"x"}
+		pick := func() string { return values[len(values)-1-min(b.rng.IntN(len(values)), b.rng.IntN(4))] }
+		reshaped := func(x string) string { return b.op(graph.Reshape{To: []int{-1, c, c, c}}, x) }
+		moves := []func() string{
+			func() string { return b.conv(pick(), c, c, 3, 1) },
+			func() string { return b.conv(pick(), c, c, 1, 0) },
+			func() string {
+				return b.conv(b.op(graph.Pad{Before: []int{0, 0, 2, 0}, After: []int{0, 0, 0, 2}}, pick()), c, c, 3, 0)
+			},
+			func() string { return b.norm(pick(), c) },
+			func() string { return b.op(graph.ReLU, pick()) },
+			func() string { return b.op(graph.Sigmoid, pick()) },
+			func() string { return b.op(graph.Identity{}, pick()) },
+			func() string { return b.op(graph.Add, pick(), pick()) },
+			func() string { return b.op(graph.Add, pick(), pick()) },
+			func() string { return b.op(graph.Sub, pick(), pick()) },
+			func() string { return b.op(graph.Mul, pick(), pick()) },
+			func() string { return b.op(graph.Mul, pick(), b.weight(-1, 1, c, 1, 1)) },
+			func() string { return b.op(graph.Add, b.weight(-1, 1, c), pick()) },
+			func() string { return b.op(graph.Add, b.weight(-1, 1, 1, c, c, c), pick()) },
+			func() string { return b.op(graph.Permute{Axes: []int{0, 2, 3, 1}}, pick()) },
+			func() string { return b.op(graph.Permute{Axes: []int{0, 3, 1, 2}}, pick()) },
+			func() string { return b.op(graph.Softmax{Axis: b.rng.IntN(8) - 4}, pick()) },
+			func() string { return b.op(graph.Linear{}, pick(), b.weight(-1, 1, c, c)) },
+			func() string { return b.op(graph.MatMul{}, pick(), b.op(graph.Sigmoid, pick())) },
+			func() string { return reshaped(pick()) },
+			func() string {
+				rows := b.op(graph.Reshape{To: []int{-1, c * c * c}}, pick())
+				return reshaped(b.op(graph.MatMul{}, rows, b.weight(-0.2, 0.2, c*c*c, c*c*c)))
+			},
+			func() string {
+				mean := b.op(graph.Reduce{Kind: graph.Mean, Axes: []int{b.rng.IntN(4)}, KeepDims: true}, pick())
+				return b.op(graph.Sub, pick(), mean)
+			},
+		}
+		for range 12 {
+			values = append(values, moves[b.rng.IntN(len(moves))]())
+		}
+		b.Outputs = []string{values[len(values)-1], pick()}
+		e := b.executor(t, 0, ample)
+		if e.separable {
+			e.slice = 2
+		}
+		b.check(t, e, 1, 3, 17)
+	}
+}
+
+func TestOnlyIndependentSamplesAreSliced(t *testing.T) {
+	for name, c := range map[string]struct {
+		build func(b *builder)
+		want  bool
+	}{
+		"softmax of a row": {func(b *builder) { b.op(graph.Softmax{Axis: -1}, "x") }, true},
+		"several rows a sample": {func(b *builder) {
+			b.op(graph.Softmax{Axis: 1}, b.op(graph.Reshape{To: []int{-1, 2}}, "x"))
+		}, true},
+		"softmax of a column": {func(b *builder) { b.op(graph.Softmax{Axis: -2}, "x") }, false},
+		"batch mean":          {func(b *builder) { b.op(graph.Sub, "x", b.op(graph.Reduce{Kind: graph.Mean}, "x")) }, false},
+		"batch twice over":    {func(b *builder) { b.op(graph.Concat{}, "x", "x") }, false},
+		"first hundred":       {func(b *builder) { b.op(graph.Slice{End: 100, Step: 1}, "x") }, false},
+		"all pairs": {func(b *builder) {
+			b.op(graph.MatMul{}, "x", b.op(graph.Permute{Axes: []int{1, 0}}, "x"))
+		}, false},
+		"shuffle": {func(b *builder) {
+			y := b.op(graph.Permute{Axes: []int{1, 0}}, b.op(graph.Reshape{To: []int{6, -1}}, "x"))
+			b.op(graph.ReLU, y)
+		}, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBuilder(1, 6)
+			c.build(b)
+			e := b.executor(t, 0, ample)
+			if e.Separable() != c.want {
+				t.Errorf("separable is %v", e.Separable())
+			}
+			b.check(t, e, 1, maxSlice+1, 2*maxSlice+1)
+		})
+	}
+}
+
+func residualChain(blocks int) *builder {
+	b, x := newBuilder(1, 8, 8, 8), "x"
+	for range blocks {
+		y := b.op(graph.ReLU, b.conv(x, 8, 8, 3, 1))
+		x = b.op(graph.ReLU, b.op(graph.Add, b.conv(y, 8, 8, 3, 1), x))
+	}
+	return b
+}
+
+func TestResidualChainNeedsTwoBuffers(t *testing.T) {
+	s, err := residualChain(5).executor(t, 0, ample).scheduleFor(1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if s.size != 2*8*8*8 {
+		t.Errorf("the workspace has %d floats, want %d", s.size, 2*8*8*8)
+	}
+}
+
+func TestLanesGiveTheSameBits(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	b := residualChain(1)
+	x := b.input(61)
+	var want []float32
+	for _, procs := range []int{1, 2, 7} {
+		runtime.GOMAXPROCS(procs)
+		e := b.executor(t, 0, 40_000)
+		if e.slice != 4 {
+			t.Fatalf("slices have %d samples, want 4", e.slice)
+		}
+		got := run(t, e, x)[0].Data()
+		if want == nil {
+			want = got
+		}
+		if !simdtest.Identical(got, want) {
+			t.Errorf("%d threads change the result", procs)
+		}
+		if held := 4 * (e.gate.lent + e.gate.spare); held > 40_000 || e.gate.lent != 0 {
+			t.Errorf("%d threads leave %d bytes held, and %d floats lent", procs, held, e.gate.lent)
+		}
+	}
+}
+
+func TestFixedShapesAndScalars(t *testing.T) {
+	b := newBuilder(1)
+	b.Inputs[0].Shape = []int{3, 4}
+	b.op(graph.Reduce{Kind: graph.Sum}, b.op(graph.Linear{}, "x", b.weight(-1, 1, 5, 4)))
+	b.check(t, b.executor(t, 0, ample), 1)
+
+	b = newBuilder(1)
+	b.Inputs[0].Shape = []int{4, frozen.Batch, 2}
+	b.op(graph.Linear{}, "x", b.weight(-1, 1, 5, 2))
+	b.check(t, b.executor(t, 0, ample), 1, 7)
+}
+
+func TestOversizedGraphsAreRefusedBeforeAllocating(t *testing.T) {
+	for name, c := range map[string]struct {
+		build func(b *builder)
+		want  string
+	}{
+		"value": {func(b *builder) {
+			b.op(graph.Pad{Before: []int{0, 0, 0, 0}, After: []int{0, 0, 9000, 9000}}, "x")
+		}, "needs a workspace"},
+		"constant": {func(b *builder) {
+			outer := b.op(graph.Add, b.weight(0, 1, 9000, 1), b.weight(0, 1, 9000))
+			b.op(graph.Add, "x", b.op(graph.Reduce{Kind: graph.Sum}, outer))
+		}, "needs a workspace"},
+		"padding": {func(b *builder) {
+			w := window(4000)
+			w.Stride = [2]int{4000, 4000}
+			b.op(graph.Conv{Window: w, Groups: 1}, "x", b.weight(0, 1, 1, 1, 1, 1))
+		}, "is too large"},
+	} {
+		b := newBuilder(1, 1, 2, 2)
+		c.build(b)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := b.executor(t, 0, ample).OutputShapes([]*tensor.Tensor{b.input(1)})
+		runtime.ReadMemStats(&after)
+		if err == nil || !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%s: got %v, want %q", name, err, c.want)
+		}
+		if n := after.TotalAlloc - before.TotalAlloc; n > 1<<20 {
+			t.Errorf("%s: allocated %d bytes", name, n)
+		}
+	}
+}
+
+func TestNaNStaysInItsSample(t *testing.T) {
+	b := residualChain(1)
+	x := b.input(3)
+	x.Set(float32(math.NaN()), 1, 0, 0, 0)
+	y := run(t, b.executor(t, 0, ample), x)[0]
+	for i := range 3 {
+		if got := slices.ContainsFunc(y.Select(0, i).Data(), func(v float32) bool { return math.IsNaN(float64(v)) }); got != (i == 1) {
+			t.Errorf("sample %d has a NaN: %v", i, got)
+		}
+	}
+}
