@@ -1,0 +1,144 @@
+package onnx
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/quern/quern/onnx/internal/wire"
+)
+
+// A builder lowers ONNX nodes to Quern's operations.
+type builder struct {
+	*store
+	opset   int
+	steps   []*value // every result that is not a constant, in order
+	refused unsupported
+	work    int64 // see node.spend
+}
+
+// A scope has the names of one graph. A subgraph also sees those around it.
+type scope struct {
+	values map[string]*value
+	outer  *scope
+}
+
+func (s *scope) define(name string, v *value) error {
+	if s.values[name] != nil {
+		return fmt.Errorf("two values are named %q", name)
+	}
+	s.values[name] = v
+	return nil
+}
+
+// find returns the value of a name. If it is one that Quern cannot make, that is now a refusal.
+func (b *builder) find(s *scope, name string) (*value, error) {
+	for ; s != nil; s = s.outer {
+		if v := s.values[name]; v != nil && v.refusal != "" {
+			b.refused.add(v.refusal)
+			return failed, nil
+		} else if v != nil {
+			return v, nil
+		}
+	}
+	return nil, fmt.Errorf("%q is used before anything defines it", name)
+}
+
+// run lowers g, whose inputs are in s, and returns its outputs. It goes on past nodes that
+// it must refuse, so as to find them all.
+func (b *builder) run(g *wire.Graph, s *scope) ([]*value, error) {
+	for i := range g.Initializers {
+		v, err := b.constant(&g.Initializers[i])
+		if err == nil {
+			err = s.define(g.Initializers[i].Name, v)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	for i := range g.Nodes {
+		n := &node{builder: b, Node: &g.Nodes[i], scope: s}
+		if err := n.lower(); err != nil {
+			return nil, fmt.Errorf("node %d (%s %q): %w", i, plain(n.Op), n.Name, err)
+		}
+	}
+	outputs := make([]*value, len(g.Outputs))
+	for i, p := range g.Outputs {
+		var err error
+		if outputs[i], err = b.find(s, p.Name); err != nil {
+			return nil, err
+		}
+	}
+	return outputs, nil
+}
+
+// lower defines n's outputs.
+func (n *node) lower() error {
+	usable := len(faults(n.Node, n.opset)) == 0
+	for _, name := range n.Inputs {
+		var v *value
+		if name != "" {
+			var err error
+			if v, err = n.find(n.scope, name); err != nil {
+				return err
+			}
+		}
+		n.in = append(n.in, v)
+		usable = usable && v != failed
+	}
+	var results []*value
+	if usable {
+		var err error
+		results, err = n.read()
+		if refusal, ok := errors.AsType[unsupported](err); ok {
+			n.refused.add(refusal[0])
+			usable = false
+		} else if err != nil {
+			return err
+		}
+	}
+	for i, name := range n.Outputs {
+		v := failed
+		switch {
+		case name == "":
+			continue
+		case usable && i >= len(results):
+			v = &value{refusal: fmt.Sprintf("output %d of %s", i+1, n.Op)}
+		case usable:
+			if v = results[i]; v.name == "" && v != failed {
+				v.name = name
+			}
+		}
+		if err := n.scope.define(name, v); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// An abort is the panic by which an operator's reader gives up. It spares the readers,
+// which are chains of small steps that can each fail, a check after every one.
+type abort struct{ error }
+
+func (n *node) read() (results []*value, err error) {
+	defer func() {
+		switch p := recover().(type) {
+		case nil:
+		case abort:
+			err = p.error
+		default:
+			panic(p)
+		}
+	}()
+	row := operators[n.Op]
+	if len(n.in) < row.inputs.least || len(n.in) > row.inputs.most {
+		n.fail("%d inputs are the wrong number", len(n.in))
+	}
+	for i, v := range n.in {
+		if v == nil && (i < row.inputs.least || row.inputs.most == many) {
+			n.fail("input %d is missing", i+1)
+		}
+	}
+	n.spend(stepCost * (1 + len(n.in) + len(n.Outputs)))
+	first := row.read(n)
+	return append([]*value{first}, n.more...), nil
+}

@@ -1,0 +1,94 @@
+package onnx
+
+import (
+	"slices"
+
+	"github.com/quern/quern/onnx/internal/wire"
+)
+
+// Control flow is resolved at load, which serves the branches and loops on shapes that
+// PyTorch writes for squeeze and as_strided. No condition can depend on an input's elements.
+
+// call lowers the subgraph in an attribute, and returns its outputs.
+func (n *node) call(name string, args ...*value) []*value {
+	g, inner := setting[*wire.Graph](n, name), &scope{values: map[string]*value{}, outer: n.scope}
+	if len(g.Inputs) != len(args) {
+		n.fail("%s takes %d inputs, not %d", name, len(g.Inputs), len(args))
+	}
+	n.spend(stepCost * (1 + len(g.Nodes) + len(g.Initializers) + len(g.Inputs) + len(g.Outputs)))
+	for i, p := range g.Inputs {
+		n.check(inner.define(p.Name, args[i]))
+	}
+	results, err := n.run(g, inner)
+	n.check(err)
+	return results
+}
+
+// results returns the first of values, and makes the rest n's further results.
+func (n *node) results(values []*value) *value {
+	if len(values) == 0 {
+		n.fail("it has no results")
+	}
+	n.more = values[1:]
+	return values[0]
+}
+
+// count returns the one integer in v.
+func (n *node) count(v *value, what string) int {
+	if len(v.ints) != 1 {
+		n.refuse("with %s that is not one known integer", what)
+	}
+	return toInt(v.ints[0])
+}
+
+func readIf(n *node) *value {
+	if n.count(n.in[0], "a condition") != 0 {
+		return n.results(n.call("then_branch"))
+	}
+	return n.results(n.call("else_branch"))
+}
+
+func readLoop(n *node) *value {
+	if len(n.in) < 2 || slices.Contains(n.in[2:], nil) {
+		n.fail("an input is missing")
+	}
+	limit, again, carried := n.in[0], n.in[1], n.in[2:]
+	if again == nil {
+		again = integers(wire.Bool, []int64{1})
+	}
+	for i := 0; (limit == nil || i < n.count(limit, "a trip count")) && n.count(again, "a condition") != 0; i++ {
+		results := n.call("body", slices.Concat([]*value{integers(wire.Int64, []int64{int64(i)}), again}, carried)...)
+		if len(results) != 1+len(carried) {
+			n.refuse("with scan outputs")
+		}
+		if slices.Contains(results, failed) {
+			return n.results(slices.Repeat([]*value{failed}, len(n.Outputs)))
+		}
+		again, carried = results[0], results[1:]
+	}
+	return n.results(carried)
+}
+
+func readSequenceEmpty(*node) *value { return &value{items: []*value{}} }
+
+func (n *node) sequence() []*value {
+	if n.in[0].items == nil {
+		n.fail("its input is not a sequence")
+	}
+	n.spend(len(n.in[0].items))
+	return n.in[0].items
+}
+
+func readSequenceInsert(n *node) *value {
+	if n.input(2) != nil {
+		n.refuse("at a position")
+	}
+	return &value{items: slices.Concat(n.sequence(), n.in[1:2])}
+}
+
+func readConcatFromSequence(n *node) *value {
+	if len(n.sequence()) == 0 {
+		n.fail("its input is empty")
+	}
+	return n.concat(n.in[0].items, n.int("axis"))
+}

@@ -1,0 +1,180 @@
+package onnx
+
+import (
+	"slices"
+
+	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/strided"
+)
+
+// asImage applies an operation on images to a first input that has any number of axes after its channels.
+func (n *node) asImage(op graph.Op) *value {
+	x := n.image(graph.MaxRank)
+	if x.rank() == 4 {
+		return n.apply(op, n.in...)
+	}
+	in := slices.Clone(n.in)
+	in[0] = n.reshape(x, x.shape[0], x.shape[1], 1, -1)
+	return n.reshape(n.apply(op, in...), x.shape...)
+}
+
+func readBatchNorm(n *node) *value {
+	if len(n.Outputs) > 1 && slices.Max(n.Outputs[1:]) != "" {
+		n.refuse("in training mode")
+	}
+	op := graph.BatchNorm{Eps: n.float("epsilon")}
+	if n.in[0].rank() == 2 {
+		return n.apply(op, n.in...)
+	}
+	return n.asImage(op)
+}
+
+func writeBatchNorm(w *writer, op graph.BatchNorm) {
+	w.emit("BatchNormalization", w.in...)
+	w.set("epsilon", op.Eps)
+}
+
+func readLRN(n *node) *value {
+	return n.asImage(graph.LRN{Size: n.int("size"), Alpha: n.float("alpha"), Beta: n.float("beta"), Bias: n.float("bias")})
+}
+
+func writeLRN(w *writer, op graph.LRN) {
+	w.emit("LRN", w.in...)
+	w.set("size", op.Size)
+	w.set("alpha", op.Alpha)
+	w.set("beta", op.Beta)
+	w.set("bias", op.Bias)
+}
+
+// mean averages x over its axes from first on, and keeps them.
+func (n *node) mean(x *value, first int) *value {
+	return n.apply(graph.Reduce{Kind: graph.Mean, Axes: span(first, x.rank()), KeepDims: true}, x)
+}
+
+// invRMS returns 1/√(mean(x²) + epsilon), over the axes from first on.
+func (n *node) invRMS(x *value, first int) *value {
+	rms := n.apply(graph.Sqrt, n.affine(n.mean(n.mul(x, x), first), 1, n.float("epsilon")))
+	return n.apply(graph.Power{Exponent: -1}, rms)
+}
+
+// standardize gives x a mean of 0 and a variance of 1 over its axes from first on.
+func (n *node) standardize(x *value, first int) (y, mean, invStd *value) {
+	mean = n.mean(x, first)
+	centred := n.sub(x, mean)
+	invStd = n.invRMS(centred, first)
+	return n.mul(centred, invStd), mean, invStd
+}
+
+func readLayerNorm(n *node) *value {
+	x, scale, bias := n.in[0], n.in[1], n.input(2)
+	axis := n.axis(n.int("axis"), x.rank())
+	y, mean, invStd := n.standardize(x, axis) // dropped again if nothing uses them
+	n.more = []*value{mean, invStd}
+	if tail := x.shape[axis:]; slices.Equal(scale.shape, tail) && (bias == nil || slices.Equal(bias.shape, tail)) {
+		return n.apply(graph.LayerNorm{Eps: n.float("epsilon")}, x, scale, bias)
+	}
+	if y = n.mul(y, scale); bias != nil {
+		y = n.add(y, bias)
+	}
+	return y
+}
+
+func writeLayerNorm(w *writer, op graph.LayerNorm) {
+	w.emit("LayerNormalization", w.in...)
+	w.set("axis", -len(w.shapes[1]))
+	w.set("epsilon", op.Eps)
+}
+
+func readRMSNorm(n *node) *value {
+	x := n.in[0]
+	return n.mul(n.mul(x, n.invRMS(x, n.axis(n.int("axis"), x.rank()))), n.in[1])
+}
+
+// scaleChannels applies the second and third inputs as a scale and a bias along axis 1 of x.
+func (n *node) scaleChannels(x *value) *value {
+	perChannel := append([]int{x.shape[1]}, ones(x.rank()-2)...)
+	return n.add(n.mul(x, n.reshape(n.in[1], perChannel...)), n.reshape(n.in[2], perChannel...))
+}
+
+func readInstanceNorm(n *node) *value {
+	y, _, _ := n.standardize(n.image(graph.MaxRank), 2)
+	return n.scaleChannels(y)
+}
+
+func readGroupNorm(n *node) *value {
+	x, groups := n.in[0], n.int("num_groups")
+	if x.rank() < 2 || groups < 1 || x.shape[1]%groups != 0 {
+		n.fail("input %v does not have %d groups of channels", x.shape, groups)
+	}
+	y, _, _ := n.standardize(n.reshape(x, x.shape[0], groups, -1), 2)
+	if n.opset < 21 && n.in[1].len() == groups { // the scale and bias were once for each group
+		return n.reshape(n.scaleChannels(y), x.shape...)
+	}
+	return n.scaleChannels(n.reshape(y, x.shape...))
+}
+
+func readLpNorm(n *node) *value {
+	x, norm := n.in[0], normL2
+	if n.int("p") == 1 {
+		norm = normL1
+	}
+	sum := graph.Reduce{Kind: graph.Sum, Axes: []int{n.axis(n.int("axis"), x.rank())}, KeepDims: true}
+	// A zero vector stays zero.
+	return n.div(x, n.apply(graph.NewClamp(0x1p-126, inf), norm(n, x, sum)))
+}
+
+// A reduction folds x over the axes that sum adds up.
+type reduction func(n *node, x *value, sum graph.Reduce) *value
+
+func reduce(f reduction) reader {
+	return func(n *node) *value {
+		x := n.in[0]
+		axes := n.axes(n.listOrInput("axes"), x.rank())
+		if slices.Sort(axes); len(axes) == 0 && !n.flag("noop_with_empty_axes") {
+			axes = span(0, x.rank())
+		}
+		return f(n, x, graph.Reduce{Kind: graph.Sum, Axes: axes, KeepDims: n.flag("keepdims")})
+	}
+}
+
+// folding is the reduction of one kind. Unlike in graph.Reduce, no axes means none.
+func folding(kind strided.Reduction) reduction {
+	return func(n *node, x *value, op graph.Reduce) *value {
+		if op.Kind = kind; len(op.Axes) == 0 {
+			return x
+		}
+		return n.apply(op, x)
+	}
+}
+
+var total, largest = folding(graph.Sum), folding(graph.Max)
+
+func smallest(n *node, x *value, op graph.Reduce) *value {
+	return n.apply(graph.Neg, largest(n, n.apply(graph.Neg, x), op))
+}
+
+func normL1(n *node, x *value, op graph.Reduce) *value { return total(n, n.apply(graph.Abs, x), op) }
+
+func sumSquare(n *node, x *value, op graph.Reduce) *value { return total(n, n.mul(x, x), op) }
+
+func normL2(n *node, x *value, op graph.Reduce) *value {
+	return n.apply(graph.Sqrt, sumSquare(n, x, op))
+}
+
+func logSum(n *node, x *value, op graph.Reduce) *value { return n.apply(graph.Log, total(n, x, op)) }
+
+func logSumExp(n *node, x *value, op graph.Reduce) *value {
+	// Taking out the maximum prevents overflow. It is kept finite, so that ∞-∞ cannot arise.
+	top := n.apply(graph.NewClamp(-3e38, 3e38), largest(n, x, graph.Reduce{Axes: op.Axes, KeepDims: true}))
+	y := logSum(n, n.apply(graph.Exp, n.sub(x, top)), op)
+	return n.add(y, n.reshape(top, y.shape...))
+}
+
+func writeReduce(w *writer, op graph.Reduce) {
+	if len(op.Axes) == 0 {
+		w.emit(w.row, w.in[0])
+	} else {
+		w.emit(w.row, w.in[0], w.ints(op.Axes...))
+	}
+	w.set("keepdims", op.KeepDims)
+}

@@ -1,0 +1,145 @@
+package onnx
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"math"
+	"path"
+	"strconv"
+
+	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/onnx/internal/wire"
+)
+
+// A store decodes a file's tensors, each one once.
+type store struct {
+	folder   fs.FS // of external data, or nil
+	decoded  map[*wire.Tensor]*value
+	elements int64            // in decoded
+	taken    map[string]int64 // bytes read from each external file
+}
+
+func newStore(folder fs.FS) *store {
+	return &store{folder: folder, decoded: map[*wire.Tensor]*value{}, taken: map[string]int64{}}
+}
+
+func (s *store) constant(t *wire.Tensor) (*value, error) {
+	if v, ok := s.decoded[t]; ok {
+		return v, nil
+	}
+	v, err := s.decode(t)
+	if err != nil {
+		return nil, fmt.Errorf("tensor %q: %w", t.Name, err)
+	}
+	s.decoded[t] = v
+	s.elements += int64(v.len())
+	return v, nil
+}
+
+func (s *store) decode(t *wire.Tensor) (*value, error) {
+	size := t.Type.Size()
+	if size == 0 {
+		return &value{refusal: fmt.Sprintf("%v tensors", t.Type)}, nil
+	}
+	v := &value{name: t.Name, typ: t.Type, shape: toInts(t.Shape), constant: true}
+	if len(v.shape) > graph.MaxRank {
+		return nil, fmt.Errorf("it has %d axes, and the most is %d", len(v.shape), graph.MaxRank)
+	}
+	if err := strided.Check(v.shape, graph.MaxLen-1); err != nil {
+		return nil, err
+	}
+	raw, want := t.Raw, int64(v.len())*int64(size)
+	if t.External != nil {
+		var err error
+		if raw, err = s.external(t.External, want); err != nil {
+			return nil, err
+		}
+	}
+	if int64(len(raw)) != want {
+		return nil, fmt.Errorf("shape %v of %v needs %d bytes, and there are %d", v.shape, t.Type, want, len(raw))
+	}
+	switch le := binary.LittleEndian; t.Type {
+	case wire.Float32:
+		v.floats = elements(raw, size, func(b []byte) float32 { return math.Float32frombits(le.Uint32(b)) })
+	case wire.Float64:
+		v.typ = wire.Float32
+		v.floats = elements(raw, size, func(b []byte) float32 { return float32(math.Float64frombits(le.Uint64(b))) })
+	case wire.Int64:
+		v.ints = elements(raw, size, func(b []byte) int64 { return int64(le.Uint64(b)) })
+	case wire.Int32:
+		v.ints = elements(raw, size, func(b []byte) int64 { return int64(int32(le.Uint32(b))) })
+	default:
+		v.ints = elements(raw, size, func(b []byte) int64 { return wrap(int64(b[0]), t.Type) })
+	}
+	return v, nil
+}
+
+func elements[T any](raw []byte, size int, decode func([]byte) T) []T {
+	out := make([]T, len(raw)/size)
+	for i := range out {
+		out[i] = decode(raw[i*size:])
+	}
+	return out
+}
+
+// external reads n bytes from the place that a tensor's external data entries describe.
+func (s *store) external(entries map[string]string, n int64) ([]byte, error) {
+	name := path.Clean(entries["location"])
+	if s.folder == nil {
+		return nil, fmt.Errorf("its data is in %q, so the model must be loaded from its folder", name)
+	}
+	if !fs.ValidPath(name) {
+		return nil, fmt.Errorf("external data %q is outside the model's folder", name)
+	}
+	offset, err := strconv.ParseInt(cmp.Or(entries["offset"], "0"), 10, 64)
+	if length, ok := entries["length"]; err != nil || offset < 0 || ok && length != strconv.FormatInt(n, 10) {
+		return nil, fmt.Errorf("offset %q and length %q do not describe its %d bytes", entries["offset"], length, n)
+	}
+	raw, err := s.read(name, offset, n)
+	if err != nil {
+		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+			err = pathErr.Err
+		}
+		return nil, fmt.Errorf("external data %q: %w", name, err)
+	}
+	return raw, nil
+}
+
+func (s *store) read(name string, offset, n int64) ([]byte, error) {
+	// Tensors may share bytes, but not so often that a small file fills the memory.
+	const maxSharing = 4
+
+	info, err := fs.Stat(s.folder, name) // before opening, which would wait on a pipe
+	s.taken[name] += n
+	switch {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, errors.New("not a regular file")
+	case offset > info.Size()-n:
+		return nil, fmt.Errorf("cut off: it has %d bytes, and %d are wanted at offset %d", info.Size(), n, offset)
+	case s.taken[name]/maxSharing > info.Size():
+		return nil, errors.New("too many tensors share its bytes")
+	}
+	f, err := s.folder.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if seeker, ok := f.(io.Seeker); ok {
+		_, err = seeker.Seek(offset, io.SeekStart)
+	} else {
+		_, err = io.CopyN(io.Discard, f, offset)
+	}
+	if err != nil {
+		return nil, err
+	}
+	raw := make([]byte, n)
+	_, err = io.ReadFull(f, raw)
+	return raw, err
+}

@@ -1,0 +1,209 @@
+package onnx
+
+import (
+	"math"
+	"slices"
+
+	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/onnx/internal/wire"
+)
+
+// An operator is a row of the table: all that Quern knows of one ONNX operator.
+type operator struct {
+	inputs     arity
+	attributes []attribute // any other is refused
+	read       reader
+	writes     []export // of the Quern operations that are written as this operator, or around it
+}
+
+type arity struct{ least, most int }
+
+const many = math.MaxInt
+
+// A reader lowers a node to Quern's operations and returns its first result.
+type reader func(*node) *value
+
+// An export writes the Quern operation of a given name.
+type export struct {
+	name  string
+	write func(*writer, graph.Op)
+}
+
+// takes starts a row with its number of inputs.
+func takes(least, most int, read reader, attributes ...attribute) operator {
+	return operator{inputs: arity{least, most}, read: read, attributes: attributes}
+}
+
+// and adds exports to a row.
+func (op operator) and(writes ...export) operator {
+	op.writes = append(op.writes, writes...)
+	return op
+}
+
+func writes[T graph.Op](op T, write func(*writer, T)) export {
+	return export{op.Name(), func(w *writer, op graph.Op) { write(w, op.(T)) }}
+}
+
+// asIs writes op as the row's operator, with the same inputs and no attributes.
+func asIs(op graph.Op) export {
+	return export{op.Name(), func(w *writer, _ graph.Op) { w.emit(w.row, w.in...) }}
+}
+
+func unary(op graph.Unary) operator {
+	return takes(1, 1, func(n *node) *value { return n.apply(op, n.in[0]) }).and(asIs(op))
+}
+
+// reducer is the row of a reduction whose axes became an input at the given opset.
+func reducer(f reduction, opset int) operator {
+	return takes(1, 2, reduce(f), flag("keepdims", 1), list("axes").before(opset), flag("noop_with_empty_axes", 0).since(opset))
+}
+
+// operators is the table. It is filled in by init, since If and Loop refer back to it.
+var operators map[string]operator
+
+func init() {
+	var (
+		sliding = func(more ...attribute) []attribute {
+			return append(more, attr("auto_pad", "NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), list("pads"), list("strides"))
+		}
+		pooling  = sliding(need[[]int64]("kernel_shape"), flag("ceil_mode", 0))
+		softmax  = []attribute{integer("axis", 1).before(13), integer("axis", -1).since(13)}
+		epsilon  = float("epsilon", 1e-5)
+		inFloats = integer("stash_type", 1, 1)
+		// These concern only 8-bit floats, which are refused.
+		casting = []attribute{flag("saturate", 1).since(19), attr("round_mode", "up").since(24)}
+	)
+	operators = map[string]operator{
+		// Convolution, pooling and products.
+		"Conv": takes(2, 3, readConv, sliding(list("kernel_shape"), list("dilations"), integer("group", 1))...).
+			and(writes(graph.Conv{}, writeConv)),
+		"MaxPool": takes(1, 1, readPool, slices.Concat(pooling, []attribute{list("dilations"), flag("storage_order", 0)})...).
+			and(writes(graph.Pool{Max: true}, writePool), writes(graph.AdaptivePool{Max: true}, writeAdaptivePool)),
+		"AveragePool": takes(1, 1, readPool, slices.Concat(pooling, []attribute{list("dilations").since(19), flag("count_include_pad", 0)})...).
+			and(writes(graph.Pool{}, writePool), writes(graph.AdaptivePool{}, writeAdaptivePool)),
+		"GlobalAveragePool": takes(1, 1, globalPool(graph.Mean)),
+		"GlobalMaxPool":     takes(1, 1, globalPool(graph.Max)),
+		"Gemm": takes(2, 3, readGemm, float("alpha", 1), float("beta", 1), flag("transA", 0), flag("transB", 0)).
+			and(writes(graph.Linear{}, writeLinear)),
+		"MatMul": takes(2, 2, readMatMul).and(asIs(graph.MatMul{})),
+
+		// Normalisation.
+		"BatchNormalization": takes(5, 5, readBatchNorm, epsilon, float("momentum", 0.9), integer("training_mode", 0, 0).since(14)).
+			and(writes(graph.BatchNorm{}, writeBatchNorm)),
+		"LayerNormalization": takes(2, 3, readLayerNorm, epsilon, integer("axis", -1), inFloats).
+			and(writes(graph.LayerNorm{}, writeLayerNorm)),
+		"LRN": takes(1, 1, readLRN, need[int64]("size"), float("alpha", 1e-4), float("beta", 0.75), float("bias", 1)).
+			and(writes(graph.LRN{}, writeLRN)),
+		"InstanceNormalization": takes(3, 3, readInstanceNorm, epsilon),
+		"GroupNormalization":    takes(3, 3, readGroupNorm, epsilon, need[int64]("num_groups"), inFloats.since(21)),
+		"RMSNormalization":      takes(2, 2, readRMSNorm, epsilon, integer("axis", -1), inFloats),
+		"LpNormalization":       takes(1, 1, readLpNorm, integer("axis", -1), integer("p", 2, 1, 2)),
+
+		// Activations.
+		"Relu":      unary(graph.ReLU),
+		"Sigmoid":   unary(graph.Sigmoid).and(writes(graph.SiLU, writeSiLU)),
+		"Tanh":      unary(graph.Tanh),
+		"HardSwish": unary(graph.HardSwish),
+		"Softplus":  unary(graph.Softplus),
+		"Clip":      takes(1, 3, readClip).and(writes(graph.Clamp{}, writeClamp)),
+		"LeakyRelu": takes(1, 1, readLeakyRelu, float("alpha", 0.01)).and(writes(graph.LeakyReLU{}, writeLeakyReLU)),
+		"HardSigmoid": takes(1, 1, readHardSigmoid, float("alpha", 0.2), float("beta", 0.5)).
+			and(writes(graph.HardSigmoid{}, writeHardSigmoid)),
+		"Gelu":       takes(1, 1, readGelu, attr("approximate", "none", "none", "tanh")).and(asIs(graph.GELU)),
+		"PRelu":      takes(2, 2, readPRelu),
+		"Elu":        takes(1, 1, readElu, float("alpha", 1)),
+		"Celu":       takes(1, 1, readCelu, float("alpha", 1)),
+		"Selu":       takes(1, 1, readSelu, float("alpha", 1.6732632), float("gamma", 1.050701)),
+		"Swish":      takes(1, 1, readSwish, float("alpha", 1)),
+		"Mish":       takes(1, 1, readMish),
+		"Softsign":   takes(1, 1, readSoftsign),
+		"Softmax":    takes(1, 1, readSoftmax, softmax...).and(writes(graph.Softmax{}, writeSoftmax)),
+		"LogSoftmax": takes(1, 1, readSoftmax, softmax...).and(writes(graph.Softmax{Log: true}, writeSoftmax)),
+
+		// Arithmetic.
+		"Add":        takes(2, 2, chain(graph.Add)).and(asIs(graph.Add)),
+		"Sub":        takes(2, 2, chain(graph.Sub)).and(asIs(graph.Sub)),
+		"Mul":        takes(2, 2, chain(graph.Mul)).and(asIs(graph.Mul), writes(graph.Affine{}, writeAffine)),
+		"Div":        takes(2, 2, chain(graph.Div)).and(asIs(graph.Div)),
+		"Pow":        takes(2, 2, readPow).and(asIs(graph.Pow), writes(graph.Power{}, writePower)),
+		"Max":        takes(1, many, chain(graph.Maximum)).and(asIs(graph.Maximum)),
+		"Min":        takes(1, many, chain(graph.Minimum)).and(asIs(graph.Minimum)),
+		"Sum":        takes(1, many, chain(graph.Add)),
+		"Mean":       takes(1, many, readMean),
+		"Neg":        takes(1, 1, readNeg).and(asIs(graph.Neg)),
+		"Abs":        takes(1, 1, readAbs).and(asIs(graph.Abs)),
+		"Reciprocal": takes(1, 1, readReciprocal),
+		"Sqrt":       unary(graph.Sqrt),
+		"Exp":        unary(graph.Exp),
+		"Log":        unary(graph.Log),
+		"Erf":        unary(graph.Erf),
+
+		// Reductions.
+		"ReduceSum":       reducer(total, 13).and(writes(graph.Reduce{Kind: graph.Sum}, writeReduce)),
+		"ReduceMean":      reducer(folding(graph.Mean), 18).and(writes(graph.Reduce{Kind: graph.Mean}, writeReduce)),
+		"ReduceMax":       reducer(largest, 18).and(writes(graph.Reduce{Kind: graph.Max}, writeReduce)),
+		"ReduceMin":       reducer(smallest, 18),
+		"ReduceL1":        reducer(normL1, 18),
+		"ReduceL2":        reducer(normL2, 18),
+		"ReduceSumSquare": reducer(sumSquare, 18),
+		"ReduceLogSum":    reducer(logSum, 18),
+		"ReduceLogSumExp": reducer(logSumExp, 18),
+
+		// Moving elements.
+		"Identity":  takes(1, 1, readIdentity).and(asIs(graph.Identity{})),
+		"Dropout":   takes(1, 3, readDropout, float("ratio", 0.5).before(12), integer("seed", 0).since(12)),
+		"Reshape":   takes(2, 2, readReshape, flag("allowzero", 0).since(14)).and(writes(graph.Reshape{}, writeReshape)),
+		"Flatten":   takes(1, 1, readFlatten, integer("axis", 1)),
+		"Squeeze":   takes(1, 2, readSqueeze, list("axes").before(13)),
+		"Unsqueeze": takes(1, 2, readUnsqueeze, need[[]int64]("axes").before(13)),
+		"Transpose": takes(1, 1, readTranspose, list("perm")).and(writes(graph.Permute{}, writePermute)),
+		"Concat":    takes(1, many, readConcat, need[int64]("axis")).and(writes(graph.Concat{}, writeConcat)),
+		"Split":     takes(1, 2, readSplit, integer("axis", 0), list("split").before(13), integer("num_outputs", 0).since(18)),
+		"Slice":     takes(3, 5, readSlice).and(writes(graph.Slice{}, writeSlice)),
+		"Gather":    takes(2, 2, readGather, integer("axis", 0)).and(writes(graph.Gather{}, writeGather)),
+		"Pad": takes(2, 4, readPad, attr("mode", "constant", "constant", "reflect", "edge", "wrap")).
+			and(writes(graph.Pad{}, writePad)),
+		"Expand":       takes(2, 2, readExpand),
+		"Tile":         takes(2, 2, readTile),
+		"DepthToSpace": takes(1, 1, readDepthToSpace, need[int64]("blocksize"), attr("mode", "DCR", "DCR", "CRD")),
+		"SpaceToDepth": takes(1, 1, readSpaceToDepth, need[int64]("blocksize")),
+		"Resize": takes(1, 4, readResize,
+			attr("mode", "nearest", "nearest", "linear"),
+			attr("nearest_mode", "round_prefer_floor", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
+			attr("coordinate_transformation_mode", "half_pixel",
+				"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"),
+			list("axes").since(18), integer("antialias", 0, 0).since(18),
+			attr("keep_aspect_ratio_policy", "stretch", "stretch").since(18),
+			// These have no effect in the modes above.
+			float("cubic_coeff_a", -0.75), float("extrapolation_value", 0), flag("exclude_outside", 0)),
+
+		// Constants, shapes and the control flow around them.
+		"Constant": takes(0, 0, readConstant, attr[*wire.Tensor]("value", nil),
+			float("value_float", 0).since(12), attr[[]float32]("value_floats", nil).since(12),
+			integer("value_int", 0).since(12), list("value_ints").since(12)),
+		"ConstantOfShape":    takes(1, 1, readConstantOfShape, attr[*wire.Tensor]("value", nil)),
+		"Shape":              takes(1, 1, readShape, integer("start", 0).since(15), integer("end", 0).since(15)),
+		"Size":               takes(1, 1, readSize),
+		"Cast":               takes(1, 1, readCast, append(casting, need[int64]("to"))...),
+		"CastLike":           takes(2, 2, readCastLike, casting...),
+		"Range":              takes(3, 3, readRange, inFloats.since(27)),
+		"Mod":                takes(2, 2, readMod, flag("fmod", 0)),
+		"ReduceProd":         reducer(product, 18),
+		"Floor":              takes(1, 1, rounding(math.Floor)),
+		"Ceil":               takes(1, 1, rounding(math.Ceil)),
+		"Equal":              takes(2, 2, compare(0)),
+		"Less":               takes(2, 2, compare(-1)),
+		"LessOrEqual":        takes(2, 2, compare(-1, 0)),
+		"Greater":            takes(2, 2, compare(1)),
+		"GreaterOrEqual":     takes(2, 2, compare(1, 0)),
+		"Not":                takes(1, 1, logic(func(a, _ bool) bool { return !a })),
+		"And":                takes(2, 2, logic(func(a, b bool) bool { return a && b })),
+		"Or":                 takes(2, 2, logic(func(a, b bool) bool { return a || b })),
+		"Where":              takes(3, 3, readWhere),
+		"If":                 takes(1, 1, readIf, need[*wire.Graph]("then_branch"), need[*wire.Graph]("else_branch")),
+		"Loop":               takes(0, many-1, readLoop, need[*wire.Graph]("body")),
+		"SequenceEmpty":      takes(0, 0, readSequenceEmpty, integer("dtype", 0)),
+		"SequenceInsert":     takes(2, 3, readSequenceInsert),
+		"ConcatFromSequence": takes(1, 1, readConcatFromSequence, need[int64]("axis"), integer("new_axis", 0, 0)),
+	}
+}

@@ -1,0 +1,191 @@
+package onnx
+
+import (
+	"slices"
+
+	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/strided"
+)
+
+// A slide is how a kernel moves along one axis.
+type slide struct{ kernel, stride, dilation, before, after int }
+
+// still is the slide that leaves an axis as it is.
+var still = slide{kernel: 1, stride: 1, dilation: 1}
+
+func window(down, across slide) graph.Window {
+	return graph.Window{
+		Stride:   [2]int{down.stride, across.stride},
+		Dilation: [2]int{down.dilation, across.dilation},
+		Pad:      [4]int{down.before, across.before, down.after, across.after},
+	}
+}
+
+// slides reads how a kernel moves along each axis of x after the first two.
+func (n *node) slides(x *value, kernel []int) []slide {
+	sizes, mode := x.shape[2:], n.text("auto_pad")
+	perAxis := func(name string, count, fallback int) []int {
+		list := n.list(name)
+		if len(list) == 0 {
+			return slices.Repeat([]int{fallback}, count)
+		}
+		if len(list) != count || slices.Min(list) < fallback {
+			n.fail("%s does not suit input %v", name, x.shape)
+		}
+		return list
+	}
+	if len(kernel) != len(sizes) {
+		n.fail("a kernel of %d axes does not suit input %v", len(kernel), x.shape)
+	}
+	strides, dilations := perAxis("strides", len(sizes), 1), perAxis("dilations", len(sizes), 1)
+	pads := perAxis("pads", 2*len(sizes), 0)
+	if mode != "NOTSET" && slices.Max(pads) > 0 {
+		n.fail("it has both pads and auto_pad")
+	}
+	out := make([]slide, len(sizes))
+	for i, size := range sizes {
+		s := slide{kernel[i], strides[i], dilations[i], pads[i], pads[i+len(sizes)]}
+		if mode == "SAME_UPPER" || mode == "SAME_LOWER" {
+			total := max(0, toInt(int64(s.kernel-1)*int64(s.dilation))-(size-1)%s.stride)
+			if s.before, s.after = total/2, total-total/2; mode == "SAME_LOWER" {
+				s.before, s.after = s.after, s.before
+			}
+		}
+		out[i] = s
+	}
+	return out
+}
+
+// image returns the first input, which must have from one to most axes after its channels.
+func (n *node) image(most int) *value {
+	x := n.in[0]
+	if n.tensors(x); x.rank() < 3 {
+		n.fail("input %v has no axis after its channels", x.shape)
+	}
+	if x.rank()-2 > most {
+		n.refuse("in %d dimensions", x.rank()-2)
+	}
+	return x
+}
+
+func readConv(n *node) *value {
+	x, w := n.image(2), n.in[1]
+	if kernel := n.list("kernel_shape"); w.rank() != x.rank() || len(kernel) > 0 && !slices.Equal(kernel, w.shape[2:]) {
+		n.fail("weight %v does not fit input %v and kernel_shape", w.shape, x.shape)
+	}
+	s := n.slides(x, w.shape[2:])
+	if len(s) == 2 {
+		return n.apply(graph.Conv{Window: window(s[0], s[1]), Groups: n.int("group")}, n.in...)
+	}
+	oneRow := func(v *value) *value { return n.reshape(v, v.shape[0], v.shape[1], 1, v.shape[2]) }
+	y := n.apply(graph.Conv{Window: window(still, s[0]), Groups: n.int("group")}, oneRow(x), oneRow(w), n.input(2))
+	return n.reshape(y, y.shape[0], y.shape[1], y.shape[3])
+}
+
+func readPool(n *node) *value {
+	x := n.image(3)
+	s := n.slides(x, n.list("kernel_shape"))
+	pool := func(x *value, down, across slide) *value {
+		op := graph.Pool{
+			Max: n.Op == "MaxPool", Kernel: [2]int{down.kernel, across.kernel}, Window: window(down, across),
+			Ceil: n.flag("ceil_mode") && n.text("auto_pad") == "NOTSET", CountPad: n.flag("count_include_pad"),
+		}
+		switch {
+		case down == still && across == still:
+			return x
+		case op.Kernel == [2]int(x.shape[2:]) && op.Pad == [4]int{} && op.Dilation == [2]int{1, 1} && !op.Max:
+			return n.apply(graph.Reduce{Kind: graph.Mean, Axes: []int{2, 3}, KeepDims: true}, x)
+		}
+		return n.apply(op, x)
+	}
+	switch batch, c := x.shape[0], x.shape[1]; len(s) {
+	case 1:
+		return n.reshape(pool(n.reshape(x, batch, c, 1, -1), still, s[0]), batch, c, -1)
+	case 2:
+		return pool(x, s[0], s[1])
+	default: // a box is pooled one plane at a time, and then across the planes
+		y := pool(n.reshape(x, batch, -1, x.shape[3], x.shape[4]), s[1], s[2])
+		z := pool(n.reshape(y, batch, c, x.shape[2], -1), s[0], still)
+		return n.reshape(z, batch, c, -1, y.shape[2], y.shape[3])
+	}
+}
+
+func globalPool(kind strided.Reduction) reader {
+	return func(n *node) *value {
+		x := n.image(graph.MaxRank)
+		return n.apply(graph.Reduce{Kind: kind, Axes: span(2, x.rank()), KeepDims: true}, x)
+	}
+}
+
+func (w *writer) window(kernel []int, win graph.Window) {
+	w.set("kernel_shape", kernel)
+	w.set("strides", win.Stride[:])
+	w.set("dilations", win.Dilation[:])
+	w.set("pads", win.Pad[:])
+}
+
+func writeConv(w *writer, op graph.Conv) {
+	w.emit("Conv", w.in...)
+	w.window(w.shapes[1][2:], op.Window)
+	w.set("group", op.Groups)
+}
+
+// writePool spells Ceil out as padding where it can, since runtimes and opsets disagree
+// about a last window that starts in the padding.
+func writePool(w *writer, op graph.Pool) {
+	x, ceil, wide := w.in[0], false, false
+	for i, k := range op.Kernel {
+		// How far the last window reaches past the image.
+		over := (w.result[2+i]-1)*op.Stride[i] + (k-1)*op.Dilation[i] + 1 - op.Pad[i] - w.shapes[0][2+i]
+		if over > op.Pad[i+2] && op.CountPad && !op.Max {
+			ceil = true
+		} else {
+			op.Pad[i+2] = max(over, 0)
+		}
+		wide = wide || max(op.Pad[i], op.Pad[i+2]) >= k
+	}
+	if p := op.Pad; wide && op.Max { // ONNX Runtime wants less padding than the kernel has taps
+		x, op.Pad = w.emit("Pad", x, w.ints(0, 0, p[0], p[1], 0, 0, p[2], p[3]), w.number(-inf)), [4]int{}
+	}
+	w.emit(w.row, x)
+	w.window(op.Kernel[:], op.Window)
+	if !op.Max {
+		w.set("ceil_mode", ceil)
+		w.set("count_include_pad", op.CountPad)
+	}
+}
+
+// writeAdaptivePool pools along one axis and then the other, since ONNX has no uneven windows.
+// It gathers each window's positions, repeating the last of a short one, and reduces them.
+func writeAdaptivePool(w *writer, op graph.AdaptivePool) {
+	x := w.in[0]
+	for i, count := range op.Size {
+		size, axis := int64(w.shapes[0][2+i]), 2+i
+		bounds := func(j int) (lo, hi int) {
+			return int(int64(j) * size / int64(count)), int((int64(j+1)*size-1)/int64(count) + 1)
+		}
+		widest := 0
+		for j := range count {
+			lo, hi := bounds(j)
+			widest = max(widest, hi-lo)
+		}
+		var indices []int
+		weights := make([]float32, count*widest)
+		for j := range count {
+			lo, hi := bounds(j)
+			for k := range widest {
+				if indices = append(indices, min(lo+k, hi-1)); lo+k < hi {
+					weights[j*widest+k] = 1 / float32(hi-lo)
+				}
+			}
+		}
+		x = w.emit("Gather", x, w.intTensor(indices, count, widest))
+		w.set("axis", axis)
+		reduce := "ReduceMax"
+		if !op.Max {
+			x, reduce = w.emit("Mul", x, w.floats(weights, append([]int{count, widest}, ones(1-i)...)...)), "ReduceSum"
+		}
+		x = w.emit(reduce, x, w.ints(axis+1))
+		w.set("keepdims", false)
+	}
+}
