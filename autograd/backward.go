@@ -25,8 +25,8 @@ func (t *Tape) Backward(loss Value) {
 	seed.data[0] = 1
 	t.contribute(root, seed)
 	for id := loss.id; id >= 0; id-- {
-		if n := &t.nodes[id]; n.grad != nil {
-			t.differentiate(n)
+		if t.nodes[id].grad != nil {
+			t.differentiate(t.live(id))
 		}
 	}
 }

@@ -16,7 +16,9 @@ type block struct {
 type pool struct {
 	all  []*block
 	free []*block // in the order of their return
-	grew bool     // since the last reset
+
+	largest       int  // block ever made
+	grew, outgrew bool // since the last reset it has made a block; its largest yet
 }
 
 // get lends the smallest free block of at least n floats, so that a small batch
@@ -34,6 +36,9 @@ func (p *pool) get(n int) *block {
 	if best < 0 {
 		b := &block{parallel.Alloc(n), n}
 		p.all, p.grew = append(p.all, b), true
+		if n > p.largest {
+			p.largest, p.outgrew = n, true
+		}
 		return b
 	}
 	b := p.free[best]
@@ -48,15 +53,16 @@ func (p *pool) put(b *block) {
 	}
 }
 
-// reset takes back every block. A step that needed new ones has outgrown those
-// that it left all but unused, so they are dropped.
+// reset takes back every block, and keeps leftovers from piling up as batches
+// grow. A step that needed new blocks drops those that it left unused, and the
+// largest step so far also those that it did not fill.
 func (p *pool) reset() {
-	if p.grew {
-		p.all = slices.DeleteFunc(p.all, func(b *block) bool { return b.used <= len(b.data)/16 })
-	}
+	p.all = slices.DeleteFunc(p.all, func(b *block) bool {
+		return p.grew && b.used == 0 || p.outgrew && b.used < len(b.data)
+	})
 	for _, b := range p.all {
 		b.used = 0
 	}
 	clear(p.free)
-	p.free, p.grew = append(p.free[:0], p.all...), false
+	p.free, p.grew, p.outgrew = append(p.free[:0], p.all...), false, false
 }

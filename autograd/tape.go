@@ -46,6 +46,8 @@ type node struct {
 	keep      bool // memory must outlast Backward
 	private   bool // has no handle and one use, which may overwrite it
 	spent     bool // Backward has passed it
+	cheap     bool // gives up its memory after its first use; see shed
+	shed      bool // has done so
 }
 
 // NewTape returns an empty tape.
@@ -158,6 +160,9 @@ func (t *Tape) run(op graph.Op, in []int, step graph.Step) Value {
 		n.memory = t.pool.get(step.Out.Len())
 		n.value = graph.NewOperand(step.Out, n.memory.data)
 	}
+	if norm, ok := op.(graph.Normalize); ok {
+		n.cheap = n.needsGrad && !norm.Add
+	}
 	if !step.View {
 		op.Forward(&t.runner, t.gather(in), n.value)
 	}
@@ -166,23 +171,46 @@ func (t *Tape) run(op graph.Op, in []int, step graph.Step) Value {
 	if len(step.Out.Shape) <= 2 || !n.needsGrad {
 		t.nodes[n.owner].keep = true
 	}
+	for _, id := range in {
+		t.shed(id, step.View)
+	}
 	return v
+}
+
+// shed recycles the memory of a cheap node that has just been used, unless that
+// was by a view. Batch norm must keep its input for Backward, and one pass makes
+// its result from that again, so there is no need to keep both.
+func (t *Tape) shed(id int, viewed bool) {
+	n := &t.nodes[id]
+	if n.cheap && !n.keep && !viewed {
+		t.pool.put(n.memory)
+		n.memory, n.shed = nil, true
+	}
+	n.cheap = false
 }
 
 // gather returns the values of the given nodes, until it is next called.
 func (t *Tape) gather(ids []int) []graph.Operand {
+	for _, id := range ids {
+		t.live(id) // first, since it may gather too
+	}
 	t.operands = t.operands[:0]
 	for _, id := range ids {
-		t.operands = append(t.operands, t.live(id).value)
+		t.operands = append(t.operands, t.nodes[id].value)
 	}
 	return t.operands
 }
 
-// live returns a node whose memory has not been recycled.
+// live returns a node with its value in memory.
 func (t *Tape) live(id int) *node {
 	n := &t.nodes[id]
 	if owner := &t.nodes[n.owner]; !owner.keep && (n.spent || owner.spent) {
 		panic(fmt.Sprintf("autograd: Backward has recycled the %s of shape %v: use it before Backward", n.op.Name(), n.value.Shape))
+	}
+	if n.shed {
+		n.memory, n.shed = t.pool.get(len(n.value.Data)), false
+		n.value = n.like(n.memory.data)
+		n.op.Forward(&t.runner, t.gather(n.in), n.value)
 	}
 	return n
 }

@@ -91,6 +91,19 @@ func TestMemoryIsReused(t *testing.T) {
 		t.Error("a step in the steady state took new memory")
 	}
 
+	// Training in turn with evaluation at a larger batch settles too.
+	mixed := NewTape()
+	for round := range 4 {
+		blocks = slices.Clone(mixed.pool.all)
+		for _, batch := range []int{4, 4, 1, 12, 7} {
+			mixed.NoGrad = batch > 4
+			n.step(mixed, batch)
+		}
+		if round == 3 && !slices.Equal(mixed.pool.all, blocks) {
+			t.Error("training and evaluation keep replacing each other's memory")
+		}
+	}
+
 	training, evaluation := NewTape(), &Tape{NoGrad: true}
 	n.step(training, 12)
 	n.step(evaluation, 12)
@@ -102,20 +115,50 @@ func TestMemoryIsReused(t *testing.T) {
 	}
 }
 
-func TestBackwardOfResidualBlocksTakesNoMoreThanOneMap(t *testing.T) {
+func TestResidualBlocksHoldFewMaps(t *testing.T) {
 	n, tape := newNetwork(16, 8), NewTape()
 	x := values{tape.Input(n.x)}
 	for _, p := range n.params {
 		x = append(x, tape.Param(p))
 	}
-	for range 4 {
+	const blocks = 6
+	for range blocks {
 		x[0] = residual(x)
 	}
-	loss := x[0].Mean()
-	forward := pooled(tape)
-	tape.Backward(loss)
-	if extra := pooled(tape) - forward; extra > n.x.Len()*11/10 {
-		t.Errorf("Backward took %d more floats, and a feature map is %d", extra, n.x.Len())
+	tape.Backward(x[0].Mean())
+	// Each block keeps its first ReLU, two convolutions and its result.
+	if maps := pooled(tape) / n.x.Len(); maps > 4*blocks+2 {
+		t.Errorf("%d blocks took the memory of %d feature maps", blocks, maps)
+	}
+}
+
+// A normalised map gives up its memory once used, which no later use may notice.
+func TestShedValueComesBack(t *testing.T) {
+	n := newNetwork(2, 3)
+	uses := []func(Value) Value{Value.Exp, Value.Detach, func(y Value) Value { return y.Permute(0, 2, 3, 1) }, Value.Tanh}
+	for first := range uses {
+		var grads [2]*tensor.Tensor
+		for i, shed := range []bool{false, true} {
+			tape, x := NewTape(), NewParam(n.x)
+			y := BatchNorm(BatchNorm(tape.Param(x), norm(8, none, none, true), plain), norm(8, none, none, true), relu)
+			want := y.Tensor()
+			for id := range tape.nodes {
+				tape.nodes[id].cheap = tape.nodes[id].cheap && shed
+			}
+			var results values
+			for _, use := range slices.Concat(uses[first:], uses[:first]) {
+				results = append(results, use(y))
+				tape.Input(n.x).Neg() // overwrites any memory that was given up
+			}
+			agree(t, "the value", y.Tensor(), want, 0)
+			loss := y.Sum()
+			for _, r := range results {
+				loss = loss.Add(project(r))
+			}
+			tape.Backward(loss)
+			grads[i] = x.Grad
+		}
+		agree(t, "the gradient", grads[1], grads[0], 0)
 	}
 }
 
