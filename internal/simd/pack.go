@@ -60,6 +60,14 @@ func Transpose(dst []float32, ldd int, src []float32, lds, rows, cols int) {
 }
 
 func transposeGo(dst []float32, ldd int, src []float32, lds, rows, cols int) {
+	if rows == 3 && ldd == 3 { // colour planes to pixels
+		r, g, b := src[:cols], src[lds:][:cols], src[2*lds:][:cols]
+		for j := range r {
+			pixel := dst[3*j : 3*j+3 : 3*j+3]
+			pixel[0], pixel[1], pixel[2] = r[j], g[j], b[j]
+		}
+		return
+	}
 	if rows > cols {
 		for j := range cols {
 			out := dst[j*ldd:][:rows]

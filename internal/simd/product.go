@@ -88,8 +88,8 @@ func (p *Product) Run() {
 		tiles := p.M / height
 		// While one panel is in use the next is fetched, a little each round.
 		args.aheadStep = 0
-		if p.LDB <= 0 {
-			args.aheadStep = min(4*ldb*unroll/max(tiles, 1)+1, max(4*ldb, 64))
+		if p.LDB <= 0 && tiles > 0 {
+			args.aheadStep = min(4*ldb*unroll/tiles+1, max(4*ldb, 64))
 		}
 		for n := range batch {
 			args.b = &p.B[b+n*p.BatchB*ldb]
