@@ -1,0 +1,66 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/tensor/tensorio"
+)
+
+type convertCmd struct {
+	In    string `arg:"" help:"A .quern or .onnx model, or .safetensors weights."`
+	Out   string `arg:"" help:"The file to write, in the format of its extension."`
+	Model string `placeholder:"NAME" help:"The network that .safetensors weights belong to: ${models}."`
+	classFlags
+	Images imageFlags `embed:"" group:"Preprocessing to attach"`
+}
+
+func (cmd *convertCmd) Run(c *console) error {
+	if err := checkOutput(cmd.Out); err != nil {
+		return err
+	}
+	m, err := cmd.load()
+	if err != nil {
+		return err
+	}
+	if m, err = cmd.Images.declare(m, cmd.In); err != nil {
+		return err
+	}
+	if m, err = cmd.name(m); err != nil {
+		return err
+	}
+	if isWeights(cmd.Out) && m.Preprocess() != nil {
+		c.note("weights alone do not record the preprocessing, which is %s", describePreprocess(m.Preprocess()))
+	}
+	return saveModel(cmd.Out, m)
+}
+
+func (cmd *convertCmd) load() (*infer.Model, error) {
+	if !isWeights(cmd.In) {
+		if cmd.Model != "" {
+			return nil, fmt.Errorf("--model is for .safetensors weights, and %s holds its own network", cmd.In)
+		}
+		return loadSized(cmd.In, cmd.Images.Size)
+	}
+	weights, _, err := tensorio.LoadSafetensors(cmd.In)
+	if err != nil {
+		return nil, err
+	}
+	if cmd.Model == "" || cmd.Images.Size == 0 {
+		return nil, fmt.Errorf("%s holds weights but no network: name it with --model, and its images' --size", cmd.In)
+	}
+	channels, classes, err := dimensions(cmd.Model, cmd.Images.Size, weights)
+	if err != nil {
+		return nil, err
+	}
+	shape := []int{channels, cmd.Images.Size, cmd.Images.Size}
+	net, err := newNetwork(cmd.Model, shape, max(classes, 1), 0)
+	if err != nil {
+		return nil, err
+	}
+	if err := layers.LoadState(net, weights); err != nil {
+		return nil, fmt.Errorf("%s as --model %s: %w", cmd.In, cmd.Model, err)
+	}
+	return infer.Freeze(net, infer.Spec{Shape: shape})
+}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/atomicfile"
+	"github.com/quern/quern/onnx"
+	"github.com/quern/quern/tensor/tensorio"
+)
+
+// A file's format goes by its extension; any other than these means .quern.
+func isONNX(path string) bool    { return hasExt(path, ".onnx") }
+func isWeights(path string) bool { return hasExt(path, ".safetensors") || isPickle(path) }
+func isPickle(path string) bool  { return hasExt(path, ".pt") || hasExt(path, ".pth") }
+
+func hasExt(path, ext string) bool { return strings.EqualFold(filepath.Ext(path), ext) }
+
+// loadModel reads a model. The shapes, of one sample of each input, are for an ONNX file
+// that leaves them open.
+func loadModel(path string, shapes ...[]int) (*infer.Model, error) {
+	switch {
+	case isONNX(path):
+		return onnx.Load(path, shapes...)
+	case isWeights(path):
+		if _, _, err := tensorio.LoadSafetensors(path); err != nil {
+			return nil, err
+		}
+		return nil, fmt.Errorf("%s holds weights but no network: make a model of it with "+
+			"quern convert %[1]s MODEL.quern --model NAME --size PX --mean R,G,B --std R,G,B", path)
+	}
+	return infer.Load(path)
+}
+
+// loadSized is loadModel for images whose side is size, or unknown if that is 0.
+func loadSized(path string, size int) (*infer.Model, error) {
+	m, err := loadModel(path)
+	switch {
+	case !errors.Is(err, onnx.ErrOpenShape):
+		return m, err
+	case size == 0:
+		return nil, fmt.Errorf("%w (use --size)", err)
+	}
+	if m, err = loadModel(path, []int{3, size, size}); err != nil {
+		if grey, err := loadModel(path, []int{1, size, size}); err == nil {
+			return grey, nil
+		}
+	}
+	return m, err
+}
+
+// checkOutput reports now what would keep saveModel from writing path.
+func checkOutput(path string) error {
+	if isPickle(path) {
+		return fmt.Errorf("cannot write the pickle %s: end the name in .safetensors for weights that PyTorch loads", path)
+	}
+	return atomicfile.Check(path)
+}
+
+func saveModel(path string, m *infer.Model) error {
+	switch {
+	case isONNX(path):
+		return onnx.Save(path, m)
+	case isWeights(path):
+		return tensorio.SaveSafetensors(path, m.Weights(), nil)
+	}
+	return m.Save(path)
+}
+
+// readClasses reads class names, one a line.
+func readClasses(path string) ([]string, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
+		return nil, fmt.Errorf("%s is not UTF-8 text with one class name a line", path)
+	}
+	names := strings.Split(strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff")), "\n")
+	for i := range names {
+		if names[i] = strings.TrimSpace(names[i]); names[i] == "" {
+			return nil, fmt.Errorf("%s: line %d has no class name", path, i+1)
+		}
+	}
+	return names, nil
+}

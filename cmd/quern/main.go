@@ -1,0 +1,89 @@
+// Quern trains image classifiers, and evaluates, runs and converts models.
+//
+// Usage:
+//
+//	quern train [DATA] [--model NAME] [--epochs N] [--out FILE]
+//	quern eval MODEL DATA
+//	quern predict MODEL FILE...
+//	quern run MODEL --input X.npy --output Y.npy
+//	quern convert IN OUT
+//	quern info [MODEL]
+//
+// Results go to standard output and progress to standard error. A failure is a
+// non-zero exit status and one line that names the cause. "quern COMMAND --help"
+// lists a command's flags.
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/quern/quern/data/download"
+	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/models"
+)
+
+type commands struct {
+	Train   trainCmd   `cmd:"" help:"Train an image classifier."`
+	Eval    evalCmd    `cmd:"" help:"Measure a model's accuracy on labelled images."`
+	Predict predictCmd `cmd:"" help:"Classify image files."`
+	Run     runCmd     `cmd:"" help:"Run a model's bare graph on NumPy arrays."`
+	Convert convertCmd `cmd:"" help:"Convert between .quern, .onnx and PyTorch's .safetensors weights."`
+	Info    infoCmd    `cmd:"" help:"Describe this CPU, or a model."`
+}
+
+// Exit statuses.
+const (
+	failed      = 1
+	misused     = 2
+	interrupted = 130 // as a shell reports SIGINT
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second Ctrl-C does not wait for the checkpoint
+	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// run carries out a command line and returns the exit status.
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	c := &console{stdout: stdout, stderr: stderr}
+	helped := false
+	parser := kong.Must(new(commands),
+		kong.Name("quern"),
+		kong.Description("Train and run neural networks on the CPU."),
+		kong.Writers(stdout, stderr),
+		kong.Exit(func(int) { helped = true }),
+		kong.WithHyphenPrefixedParameters(true), // for --mean -1
+		kong.Vars{"models": strings.Join(models.Names(), ", "), "downloads": strings.Join(download.Names(), ", ")},
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Bind(c))
+
+	command, err := parser.Parse(args)
+	switch {
+	case helped:
+		return 0
+	case err != nil:
+		c.note("quern: %v (see quern --help)", err)
+		return misused
+	}
+	if err = simd.Err(); err == nil {
+		err = errors.Join(command.Run(), c.err)
+	}
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, context.Canceled) || ctx.Err() != nil && errors.Is(err, context.Cause(ctx)):
+		c.note("quern: interrupted%s", c.afterInterrupt)
+		return interrupted
+	}
+	c.note("quern: %v", err)
+	return failed
+}

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/vision"
+)
+
+// imageFlags declare how a model's images are prepared.
+type imageFlags struct {
+	Size   int       `placeholder:"PX" help:"Side of the square that images are resized to. A model's input fixes it; new networks follow the data, up to 96."`
+	Mean   []float32 `placeholder:"R,G,B" help:"Subtracted from pixels in [0, 1]: one number, or one a channel."`
+	Std    []float32 `placeholder:"R,G,B" help:"What pixels are then divided by."`
+	Fit    string    `placeholder:"HOW" help:"How other proportions are fitted: stretch (the default), crop or pad."`
+	Resize int       `placeholder:"PX" help:"With --fit crop, the length that the shorter side is scaled to first."`
+}
+
+const howToDeclare = "declare it with --mean and --std of pixels in [0, 1], here or once with quern convert " +
+	"(torchvision: --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 --fit crop --resize 256; x/127.5-1: --mean 0.5 --std 0.5)"
+
+// given reports whether any flag was used, apart from the size, which a model's input fixes.
+func (f imageFlags) given() bool {
+	return f.Mean != nil || f.Std != nil || f.Fit != "" || f.Resize != 0
+}
+
+// over returns base with the flags applied.
+func (f imageFlags) over(base vision.Preprocess) (vision.Preprocess, error) {
+	if (f.Mean == nil) != (f.Std == nil) {
+		return base, errors.New("--mean and --std go together: give both")
+	}
+	if f.Mean != nil {
+		base.Mean, base.Std = perChannel(f.Mean, base.Channels), perChannel(f.Std, base.Channels)
+	}
+	if f.Fit != "" {
+		base.Fit, base.Resize = vision.Fit(f.Fit), 0
+	}
+	base.Resize = cmp.Or(f.Resize, base.Resize)
+	return base, base.Validate()
+}
+
+func perChannel(values []float32, channels int) []float32 {
+	if len(values) == 1 && channels > 1 {
+		return slices.Repeat(values, channels)
+	}
+	return values
+}
+
+// declare returns m with the preprocessing that the flags give it, if they give any.
+func (f imageFlags) declare(m *infer.Model, path string) (*infer.Model, error) {
+	if !f.given() && f.Size == 0 {
+		return m, nil
+	}
+	base, err := imageInput(m, path)
+	switch {
+	case err != nil:
+		return nil, err
+	case f.Size != 0 && (base.Height != f.Size || base.Width != f.Size):
+		return nil, fmt.Errorf("--size is %d, but %s takes %d×%d images", f.Size, path, base.Width, base.Height)
+	case !f.given():
+		return m, nil
+	case m.Preprocess() == nil && f.Mean == nil && f.Std == nil:
+		return nil, errUndeclared(path)
+	}
+	p, err := f.over(base)
+	if err != nil {
+		return nil, err
+	}
+	return m.WithPreprocess(&p)
+}
+
+// imageInput returns m's preprocessing, or as much of it as the shape of m's input tells.
+func imageInput(m *infer.Model, path string) (vision.Preprocess, error) {
+	if p := m.Preprocess(); p != nil {
+		return *p, nil
+	}
+	in := m.Inputs()
+	if len(in) != 1 || len(in[0].Shape) != 4 || in[0].Shape[1] != 1 && in[0].Shape[1] != 3 {
+		return vision.Preprocess{}, fmt.Errorf("%s takes %s, not grey or RGB images as N×C×H×W: give it arrays with quern run", path, describePorts(in))
+	}
+	return vision.Preprocess{Channels: in[0].Shape[1], Height: in[0].Shape[2], Width: in[0].Shape[3]}, nil
+}
+
+// loadForImages reads a model and makes sure that it, or the flags, say how to prepare images.
+func (f imageFlags) loadForImages(path string) (*infer.Model, error) {
+	m, err := loadSized(path, f.Size)
+	if err != nil {
+		return nil, err
+	}
+	if m, err = f.declare(m, path); err != nil {
+		return nil, err
+	}
+	if _, err := imageInput(m, path); err != nil {
+		return nil, err
+	}
+	if m.Preprocess() == nil {
+		return nil, errUndeclared(path)
+	}
+	return m, nil
+}
+
+func errUndeclared(path string) error {
+	return fmt.Errorf("%s does not record its preprocessing: %s", path, howToDeclare)
+}
+
+// classFlags declare the names of a model's classes.
+type classFlags struct {
+	Classes string `placeholder:"FILE" help:"Class names, one a line, in the order of the model's outputs."`
+}
+
+// name returns m with the class names that the flag gives it, if it gives any.
+func (f classFlags) name(m *infer.Model) (*infer.Model, error) {
+	if f.Classes == "" {
+		return m, nil
+	}
+	names, err := readClasses(f.Classes)
+	if err != nil {
+		return nil, err
+	}
+	if m, err = m.WithClasses(names); err != nil {
+		return nil, fmt.Errorf("%s: %w", f.Classes, err)
+	}
+	return m, nil
+}
+
+// describePreprocess writes p as the flags that would declare it.
+func describePreprocess(p *vision.Preprocess) string {
+	list := func(values []float32, unset string) string {
+		words := make([]string, len(values))
+		for i, v := range values {
+			words[i] = strconv.FormatFloat(float64(v), 'g', -1, 32)
+		}
+		return cmp.Or(strings.Join(words, ","), unset)
+	}
+	s := fmt.Sprintf("--mean %s --std %s --fit %s", list(p.Mean, "0"), list(p.Std, "1"), cmp.Or(p.Fit, vision.Stretch))
+	if p.Resize != 0 {
+		s += fmt.Sprintf(" --resize %d", p.Resize)
+	}
+	return s
+}

@@ -1,0 +1,180 @@
+package main
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/tensor"
+	"github.com/quern/quern/tensor/tensorio"
+	"github.com/quern/quern/train"
+	"github.com/quern/quern/vision"
+)
+
+// startFlags say what training starts from, if not from random weights.
+type startFlags struct {
+	From     string   `placeholder:"FILE" help:"Fine-tune the weights in a .quern, .onnx or .safetensors file, which must fit --model by name."`
+	NewHead  bool     `help:"Start the last layer afresh. It is automatic when the classes differ."`
+	Freeze   bool     `help:"Train only the last layer."`
+	Unfreeze []string `placeholder:"LAYERS" help:"With --freeze, train these layers too."`
+	Backbone string   `placeholder:"FILE" help:"Fit only a new head, on the features of any .quern or .onnx model."`
+	Layer    string   `placeholder:"NAME" help:"The backbone's layer to read. By default, the input of its last linear layer."`
+}
+
+func (f startFlags) check() error {
+	switch {
+	case f.From != "" && f.Backbone != "":
+		return errors.New("--from and --backbone cannot be used together")
+	case f.From == "" && (f.NewHead || f.Freeze):
+		return errors.New("--new-head and --freeze need --from")
+	case f.Unfreeze != nil && !f.Freeze:
+		return errors.New("--unfreeze needs --freeze")
+	case f.Layer != "" && f.Backbone == "":
+		return errors.New("--layer needs --backbone")
+	}
+	return nil
+}
+
+// tunesAll reports whether trained layers will be updated, which takes a gentler rate.
+func (f startFlags) tunesAll() bool { return f.From != "" && (!f.Freeze || f.Unfreeze != nil) }
+
+// A start is a run's starting point, once its files are read.
+type start struct {
+	startFlags
+	model   string
+	options data.Options // how to open the images
+
+	backbone *infer.Model
+	weights  map[string]*tensor.Tensor
+	classes  []string // that the weights were trained on, if their file says
+	digest   string   // of the weights
+}
+
+// A fitFunc trains a model and freezes it.
+type fitFunc func(context.Context, data.Dataset, train.Config) (*infer.Model, train.History, error)
+
+func (f startFlags) load(model string, images imageFlags) (*start, error) {
+	s := &start{startFlags: f, model: model}
+	switch {
+	case f.Backbone != "":
+		return s, s.loadBackbone(images)
+	case f.From != "":
+		return s, s.loadWeights(images)
+	case images.Mean != nil || images.Std != nil || images.Resize != 0:
+		return nil, errors.New("--mean, --std and --resize are for --from and --backbone: a new network is normalised by its training images")
+	}
+	s.options = data.Options{Size: images.Size, Fit: vision.Fit(images.Fit)}
+	return s, nil
+}
+
+func (s *start) loadBackbone(images imageFlags) error {
+	m, err := images.loadForImages(s.Backbone)
+	if err != nil {
+		return err
+	}
+	s.options.Preprocess = m.Preprocess()
+	if s.backbone, err = m.Features(s.Layer); err != nil {
+		return fmt.Errorf("%w (quern info --layers %s lists them)", err, s.Backbone)
+	}
+	return nil
+}
+
+func (s *start) loadWeights(images imageFlags) error {
+	p, declared, err := s.readWeights(images.Size)
+	if err != nil {
+		return err
+	}
+	if !declared && images.Mean == nil {
+		return errUndeclared(s.From)
+	}
+	if size := images.Size; size != 0 { // unlike a frozen graph, a network can be rebuilt for another size
+		p.Height, p.Width, p.Resize = size, size, p.Resize*size/max(p.Height, p.Width)
+	}
+	if p, err = images.over(p); err != nil {
+		return err
+	}
+	h := sha256.New()
+	err = tensorio.WriteSafetensors(h, s.weights, nil)
+	s.options.Preprocess, s.digest = &p, fmt.Sprintf("weights (%.6x)", h.Sum(nil))
+	return err
+}
+
+// readWeights reads the file to fine-tune, and returns as much of its preprocessing as it tells.
+func (s *start) readWeights(size int) (p vision.Preprocess, declared bool, err error) {
+	if !isWeights(s.From) {
+		m, err := loadSized(s.From, size)
+		if err != nil {
+			return p, false, err
+		}
+		s.weights, s.classes = m.Weights(), m.Classes()
+		p, err = imageInput(m, s.From)
+		return p, m.Preprocess() != nil, err
+	}
+	if s.weights, _, err = tensorio.LoadSafetensors(s.From); err != nil {
+		return p, false, err
+	}
+	if size == 0 {
+		return p, false, fmt.Errorf("%w, and give the images' --size", errUndeclared(s.From))
+	}
+	p.Height, p.Width = size, size
+	p.Channels, _, err = dimensions(s.model, size, s.weights)
+	return p, false, err
+}
+
+// prepare builds the network for the data that info describes.
+func (s *start) prepare(c *console, info data.Info, seed uint64) (fitFunc, error) {
+	if s.backbone != nil {
+		return func(ctx context.Context, set data.Dataset, config train.Config) (*infer.Model, train.History, error) {
+			c.note("extracting features: %s", describePort(s.backbone.Outputs()[0]))
+			return train.Transfer(ctx, s.backbone, set, config)
+		}, nil
+	}
+	net, err := newNetwork(s.model, info.Shape, len(info.Classes), seed)
+	if err != nil {
+		return nil, err
+	}
+	if s.From != "" {
+		if err := s.fineTune(c, net, info.Classes); err != nil {
+			return nil, err
+		}
+	}
+	return func(ctx context.Context, set data.Dataset, config train.Config) (*infer.Model, train.History, error) {
+		history, err := train.Fit(ctx, net, set, config)
+		if err != nil {
+			return nil, history, err
+		}
+		m, err := infer.Freeze(net, infer.Spec{Preprocess: info.Preprocess, Classes: info.Classes})
+		return m, history, err
+	}, nil
+}
+
+// fineTune loads the trained weights into net, and freezes what is not to be trained.
+func (s *start) fineTune(c *console, net layers.Module, classes []string) error {
+	last := layers.Head(net)
+	var fresh []string
+	if s.NewHead || headRows(net, s.weights) != len(classes) || len(s.classes) > 0 && !slices.Equal(s.classes, classes) {
+		fresh = []string{last}
+	}
+	if err := layers.LoadState(net, s.weights, fresh...); err != nil {
+		return fmt.Errorf("%s does not fit --model %s at this image size (--backbone takes any network): %w", s.From, s.model, err)
+	}
+	if s.Freeze {
+		if err := layers.Freeze(net, append(s.Unfreeze, last)...); err != nil {
+			return err
+		}
+	}
+	switch {
+	case fresh != nil:
+		c.note("loaded %s, with a new head %q", s.From, last)
+	case len(s.classes) == 0:
+		c.note("loaded %s and kept its head: use --new-head unless its classes are %s", s.From, some(classes))
+	default:
+		c.note("loaded %s", s.From)
+	}
+	return nil
+}

@@ -1,0 +1,43 @@
+package main
+
+import (
+	"math/rand/v2"
+	"strings"
+
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/models"
+	"github.com/quern/quern/tensor"
+)
+
+// newNetwork builds a network for images of the given channels, height and width.
+func newNetwork(name string, shape []int, classes int, seed uint64) (layers.Module, error) {
+	return models.New(name, rand.New(rand.NewPCG(seed, 0)), shape[0], shape[1], shape[2], classes)
+}
+
+// dimensions tells from bare weights of the named network whether they are for grey or RGB
+// images, and for how many classes: 0 if they have no head.
+func dimensions(name string, size int, weights map[string]*tensor.Tensor) (channels, classes int, err error) {
+	grey, err := newNetwork(name, []int{1, size, size}, 1, 0)
+	if err != nil {
+		return 0, 0, err
+	}
+	channels = 3
+	if layers.LoadState(grey, weights, layers.Head(grey)) == nil {
+		channels = 1
+	}
+	return channels, headRows(grey, weights), nil
+}
+
+// headRows returns the number of classes that weights have in net's head, or 0 if they lack one.
+func headRows(net layers.Module, weights map[string]*tensor.Tensor) int {
+	bias := layers.Head(net) + ".bias"
+	for name, t := range weights {
+		for _, wrapper := range []string{"module.", "_orig_mod.", "module."} { // PyTorch's, in either order
+			name = strings.TrimPrefix(name, wrapper)
+		}
+		if name == bias {
+			return t.Len()
+		}
+	}
+	return 0
+}
