@@ -18,10 +18,12 @@ import (
 	"testing/iotest"
 
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/simd/simdtest"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/tensor/tensorio"
+	"github.com/quern/quern/vision"
 )
 
 func encode(m *infer.Model) []byte {
@@ -73,6 +75,37 @@ func TestEveryWayToLoad(t *testing.T) {
 	}
 	_, err := infer.Load(dir)
 	wantError(t, err, dir)
+}
+
+// v1.quern uses every operation of format version 1, and must never be rewritten.
+// The outputs beside it are ONNX Runtime 1.24's, for its export.
+func TestVersion1AlwaysLoads(t *testing.T) {
+	values, _, err := tensorio.LoadSafetensors("testdata/v1-values.safetensors")
+	if err != nil {
+		t.Fatal(err)
+	}
+	simdtest.EachTier(t, func(t *testing.T) {
+		m := must(infer.Load("testdata/v1.quern"))
+		for i, got := range must(m.Run(t.Context(), values["image"])) {
+			agree(t, got, values[m.Outputs()[i].Name])
+		}
+		want := &vision.Preprocess{
+			Channels: 3, Height: 9, Width: 8, Fit: vision.Crop, Resize: 10,
+			Mean: []float32{0.4, 0.5, 0.6}, Std: []float32{0.2, 0.25, 0.3},
+		}
+		if !reflect.DeepEqual(m.Preprocess(), want) || strings.Join(m.Classes(), " ") != "wheat rye épeautre" {
+			t.Errorf("preprocessing is %+v, and classes %q", m.Preprocess(), m.Classes())
+		}
+	})
+}
+
+func TestFormatPageHasEveryOperation(t *testing.T) {
+	page := must(os.ReadFile("../docs/format.md"))
+	for _, name := range graph.Names() {
+		if !bytes.Contains(page, []byte("`"+name+"`")) {
+			t.Errorf("docs/format.md does not specify %s", name)
+		}
+	}
 }
 
 func TestBytesDoNotDependOnThreads(t *testing.T) {
@@ -180,8 +213,8 @@ func FuzzGraph(f *testing.F) {
 	file := must(os.ReadFile("testdata/v1.quern"))
 	_, metadata, _ := tensorio.ReadSafetensors(bytes.NewReader(file))
 	f.Add(metadata["quern.graph"])
-	f.Fuzz(func(t *testing.T, graph string) {
-		loadAndRun(t, edited(file, "quern.graph", func(string) string { return strings.ToValidUTF8(graph, "") }))
+	f.Fuzz(func(t *testing.T, text string) {
+		loadAndRun(t, edited(file, "quern.graph", func(string) string { return strings.ToValidUTF8(text, "") }))
 	})
 }
 

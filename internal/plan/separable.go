@@ -47,7 +47,7 @@ func (v *value) keepsSamplesApart() bool {
 	case graph.Pad:
 		return op.Before[0] == 0 && op.After[0] == 0
 	case graph.Unary, graph.Clamp, graph.LeakyReLU, graph.HardSigmoid, graph.Affine, graph.Power,
-		graph.Conv, graph.Linear, graph.Pool, graph.AdaptivePool, graph.BatchNorm, graph.LayerNorm:
+		graph.Conv, graph.Linear, graph.Pool, graph.AdaptivePool, graph.BatchNorm, graph.LayerNorm, graph.LRN:
 		return allConstant(v.in[1:])
 	}
 	return false // which costs speed, but is never wrong
