@@ -55,7 +55,8 @@ func TestNetworksAgainstPyTorch(t *testing.T) {
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	// Rounding tips a few ReLUs the other way, which moves gradients far more than values.
+	// Rounding tips a few ReLUs the other way, which moves gradients far more than
+	// values: PyTorch differs from its own float64 by 2e-3 on resnet20.
 	tolerance := map[string]float64{"output": 1e-4, "loss": 1e-4, "gradient": 1e-2, "update": 1e-2}
 	for i, file := range files {
 		want, _, err := tensorio.LoadSafetensors(file + ".out")

@@ -73,7 +73,7 @@ func solve(t *testing.T, m *simdtest.Memory, p problem) {
 		}
 		simdtest.On(t, tier, func() {
 			for i, r := range runners {
-				if i > 1 && (testing.Short() || tier == "generic") {
+				if r.Limit > runtime.GOMAXPROCS(0) || r.Limit > 2 && tier == "generic" {
 					break
 				}
 				m.Offset = []int{simdtest.AtEnd, 0, 3}[i]
@@ -86,7 +86,7 @@ func solve(t *testing.T, m *simdtest.Memory, p problem) {
 	}
 }
 
-var runners = []*parallel.Runner{{Limit: 1}, {Limit: 7}, {Limit: 2}}
+var runners = []*parallel.Runner{{Limit: 1}, {Limit: 2}, {Limit: 7}}
 
 // A source draws the shapes and data of one test's problems.
 type source struct {
@@ -97,6 +97,9 @@ type source struct {
 
 func newSource(t *testing.T) *source {
 	procs := runtime.GOMAXPROCS(7)
+	if testing.Short() {
+		runtime.GOMAXPROCS(2) // spinning workers are costly in an emulator
+	}
 	t.Cleanup(func() { runtime.GOMAXPROCS(procs) })
 	return &source{rand.New(rand.NewPCG(*seed, 0)), t, simdtest.NewMemory(t)}
 }
