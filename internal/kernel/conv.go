@@ -121,7 +121,8 @@ func (c *conv) Do(task int, s *parallel.Scratch) {
 	switch c.w.method {
 	case depthwise:
 		right = c.w.groups
-		c.depthwise(s, lo, hi)
+		st := c.stage(s, c.x, lo, hi, 0, right, 0)
+		c.depthwise(s, &st, lo, hi, 0, right)
 	case winograd:
 		lo, hi = c.winograd(s, part, group, left, right)
 	default:
@@ -179,14 +180,14 @@ func (c *conv) direct(s *parallel.Scratch, lo, hi, group, left, right int) {
 	}
 }
 
-func (c *conv) depthwise(s *parallel.Scratch, lo, hi int) {
-	st := c.stage(s, c.x, lo, hi, 0, c.channels, 0)
-	positions := c.positions(s, &st)
-	stencil := simd.Stencil{Channels: c.channels, X: st.data, Taps: c.taps(s, &st, c.KW), LDY: c.pixel}
+// depthwise computes count channels from left, which are those that st holds.
+func (c *conv) depthwise(s *parallel.Scratch, st *strip, lo, hi, left, count int) {
+	positions := c.positions(s, st)
+	stencil := simd.Stencil{Channels: count, X: st.data, Taps: c.taps(s, st, c.KW), LDY: c.pixel}
 	for r := lo; r < hi; {
 		at, rows := c.rowsFrom(r, hi)
-		stencil.Rows, stencil.Y = positions[(r-lo)*c.ow:][:rows*c.ow], c.y[at:]
-		stencil.Weigh(c.w.data[c.firstTap*c.channels:], c.channels, shifted(c.ep, at, 0))
+		stencil.Rows, stencil.Y = positions[(r-lo)*c.ow:][:rows*c.ow], c.y[at+left:]
+		stencil.Weigh(c.w.data[c.firstTap*c.channels+left:], c.channels, shifted(c.ep, at+left, left))
 		r += rows
 	}
 }

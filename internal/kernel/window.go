@@ -85,19 +85,29 @@ type strip struct {
 // It is x itself unless padding calls for a copy, which stays in cache and is
 // far smaller than an im2col matrix.
 func (w *sweep) stage(s *parallel.Scratch, x []float32, lo, hi, first, count int, padding float32) strip {
-	starts := s.Ints(hi - lo)
-	row := w.W * w.channels
 	if w.inside() {
-		for i := range starts {
+		st := strip{x[first:], w.W * w.channels, w.channels, s.Ints(hi - lo)}
+		for i := range st.starts {
 			image, y := (lo+i)/w.oh, (lo+i)%w.oh
-			starts[i] = (image*w.H+y*w.StrideH-w.PadTop)*row - w.PadLeft*w.channels
+			st.starts[i] = (image*w.H+y*w.StrideH-w.PadTop)*st.row - w.PadLeft*st.pixel
 		}
-		return strip{x[first:], row, w.channels, starts}
+		return st
 	}
+	return w.build(s, lo, hi, count, padding, func(dst []float32, pixel, pixels int) {
+		if src := x[pixel*w.channels+first:]; count == w.channels {
+			copy(dst, src)
+		} else {
+			simd.CopyRows(dst, count, src, w.channels, pixels, count)
+		}
+	})
+}
 
+// build makes a strip of count channels in scratch memory. It writes the padding,
+// and has source write each run of the images' pixels.
+func (w *sweep) build(s *parallel.Scratch, lo, hi, count int, padding float32, source func(dst []float32, pixel, pixels int)) strip {
 	width := w.width()
 	images := (hi-1)/w.oh - lo/w.oh + 1
-	st := strip{row: width * count, pixel: count, starts: starts}
+	st := strip{row: width * count, pixel: count, starts: s.Ints(hi - lo)}
 	st.data = s.Floats(((hi-lo-images)*w.StrideH + images*w.height(1)) * st.row)
 	left := min(max(w.PadLeft, 0), width)
 	cols := max(min(w.W+w.PadLeft, width)-left, 0)
@@ -106,20 +116,15 @@ func (w *sweep) stage(s *parallel.Scratch, x []float32, lo, hi, first, count int
 		image, y := r/w.oh, r%w.oh
 		rows := min(hi-r, w.oh-y)
 		for i := range rows {
-			starts[r-lo+i] = at + i*w.StrideH*st.row
+			st.starts[r-lo+i] = at + i*w.StrideH*st.row
 		}
 		top := y*w.StrideH - w.PadTop
 		for y := top; y < top+w.height(rows); y, at = y+1, at+st.row {
-			if y < 0 || y >= w.H || cols == 0 {
-				continue
-			}
-			to, src := at+left*count, x[(image*w.H+y)*row+(left-w.PadLeft)*w.channels+first:]
-			fill(st.data[unfilled:to], padding)
-			unfilled = to + cols*count
-			if count == w.channels {
-				copy(st.data[to:unfilled], src)
-			} else {
-				simd.CopyRows(st.data[to:], count, src, w.channels, cols, count)
+			if y >= 0 && y < w.H && cols > 0 {
+				to := at + left*count
+				fill(st.data[unfilled:to], padding)
+				unfilled = to + cols*count
+				source(st.data[to:unfilled], (image*w.H+y)*w.W+left-w.PadLeft, cols)
 			}
 		}
 		r += rows
