@@ -221,6 +221,36 @@ func TestLanesGiveTheSameBits(t *testing.T) {
 	}
 }
 
+// testing.AllocsPerRun would see only one thread. A worker warms up on whichever
+// call it first helps with, so this looks for a run of calls that allocates nothing.
+func TestThreadsAndLanesAllocateNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("needs layers that are worth two threads")
+	}
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	b := newBuilder(1, 16, 32, 32)
+	b.conv("x", 16, 16, 3, 1)
+	e := b.executor(t, 0, ample)
+	e.slice = 1
+	for _, batch := range []int{1, 4} {
+		inputs := []*tensor.Tensor{b.input(batch)}
+		outputs := run(t, e, inputs...)
+		var before, after runtime.MemStats
+		for try := 0; try == 0 || after.Mallocs > before.Mallocs; try++ {
+			if try == 50 {
+				t.Fatalf("batch %d: ten calls still make %d allocations", batch, after.Mallocs-before.Mallocs)
+			}
+			runtime.ReadMemStats(&before)
+			for range 10 {
+				if err := e.Run(t.Context(), outputs, inputs); err != nil {
+					t.Fatal(err)
+				}
+			}
+			runtime.ReadMemStats(&after)
+		}
+	}
+}
+
 func TestFixedShapesAndScalars(t *testing.T) {
 	b := newBuilder(1)
 	b.Inputs[0].Shape = []int{3, 4}
@@ -249,6 +279,11 @@ func TestOversizedGraphsAreRefusedBeforeAllocating(t *testing.T) {
 			w := window(4000)
 			w.Stride = [2]int{4000, 4000}
 			b.op(graph.Conv{Window: w, Groups: 1}, "x", b.weight(0, 1, 1, 1, 1, 1))
+		}, "is too large"},
+		"padding of a constant": {func(b *builder) {
+			w := window(4000)
+			w.Stride = [2]int{4000, 4000}
+			b.op(graph.Conv{Window: w, Groups: 1}, b.weight(0, 1, 1, 1, 2, 2), b.weight(0, 1, 1, 1, 1, 1))
 		}, "is too large"},
 	} {
 		b := newBuilder(1, 1, 2, 2)

@@ -33,7 +33,7 @@ func (rw *rewriter) fold(v *value) {
 		return
 	}
 	step, err := graph.Bind(v.op, v.inputTypes())
-	if err != nil || !rw.afford(v.Len()) {
+	if err != nil || checkPadding(v.op, v.in[0].Shape) != nil || !rw.afford(v.Len()) {
 		return
 	}
 	in := make([]graph.Operand, len(v.in))
