@@ -46,7 +46,7 @@ type productArgs struct {
 	aheadStep          int
 	scale, clamp       int
 	alpha, lo, hi      float32
-	vars               [8]uintptr // the kernel's loop variables
+	vars               [8]uintptr //nolint:unused // the assembly's loop variables
 }
 
 const (
@@ -137,11 +137,12 @@ func (p *Product) check(taps []int, batch int) {
 	a.check(p.A)
 
 	rows := (batch-1)*p.BatchB + len(taps)*p.K
-	if p.LDB > 0 {
+	switch {
+	case p.LDB > 0:
 		checkMatrix(p.B, rows, Padded(p.N), p.LDB)
-	} else if p.FirstRow+rows > p.PanelRows {
+	case p.FirstRow+rows > p.PanelRows:
 		panic("simd: operand out of range")
-	} else {
+	default:
 		checkMatrix(p.B, p.PanelRows, Padded(p.N), Padded(p.N))
 	}
 

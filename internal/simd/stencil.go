@@ -21,7 +21,7 @@ type stencilArgs struct {
 	ldw, ldy           int
 	clamp              int
 	lo, hi             float32
-	vars               [8]uintptr // the kernel's loop variables
+	vars               [8]uintptr //nolint:unused // the assembly's loop variables
 }
 
 // stencilHeights are the register tiles, in the order of their kernels.

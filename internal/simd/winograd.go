@@ -53,7 +53,7 @@ type transformArgs struct {
 	rows, cols                int
 	clamp                     int
 	lo, hi                    float32
-	vars                      [8]uintptr // the kernel's loop variables
+	vars                      [8]uintptr //nolint:unused // the assembly's loop variables
 }
 
 // Apply transforms count tiles of src into dst.

@@ -1,6 +1,9 @@
 package main
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 func functions() []kernel {
 	function := func(name string, f func(*writer, vec) vec) kernel {
@@ -22,8 +25,8 @@ func (w *writer) polynomial(x vec, c ...float64) vec {
 	result := w.vec()
 	w.scope(func() {
 		pair := [2]vec{result, w.vec()}
-		for i := len(c) - 1; i >= 0; i-- {
-			w.set(pair[i%2], c[i])
+		for i, coefficient := range slices.Backward(c) {
+			w.set(pair[i%2], coefficient)
 			if i < len(c)-1 {
 				w.fma(pair[i%2], x, pair[1-i%2])
 			}
