@@ -122,6 +122,6 @@ func (p *Progress) drawBar(text string) {
 			progressbar.OptionSetElapsedTime(false),
 			progressbar.OptionClearOnFinish())
 	}
-	_ = p.bar.Set(p.last.Step)
 	p.bar.Describe(text)
+	_ = p.bar.Set(p.last.Step)
 }

@@ -66,6 +66,7 @@ func TestPredictGoesOnAfterABadFile(t *testing.T) {
 }
 
 func TestPreprocessingIsNeverGuessed(t *testing.T) {
+	slow(t)
 	trained(t)
 	m := must(infer.Load("m.quern"))
 	check(saveModel("bare.onnx", must(must(m.WithPreprocess(nil)).WithClasses(nil))))
@@ -90,6 +91,7 @@ func TestPreprocessingIsNeverGuessed(t *testing.T) {
 }
 
 func TestWeightsRoundTrip(t *testing.T) {
+	slow(t)
 	trained(t)
 	quern(t, "convert m.quern w.safetensors")
 	refuses(t, "eval w.safetensors rgb", "quern convert w.safetensors")

@@ -75,6 +75,9 @@ func classify(ctx context.Context, m *infer.Model, file string) (infer.Predictio
 		return infer.Prediction{}, err
 	}
 	p, err := m.PredictBytes(ctx, contents)
+	if ie, ok := errors.AsType[*infer.ImageError](err); ok {
+		err = ie.Err
+	}
 	if err != nil {
 		return infer.Prediction{}, err
 	}

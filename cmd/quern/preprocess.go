@@ -14,14 +14,14 @@ import (
 
 // imageFlags declare how a model's images are prepared.
 type imageFlags struct {
-	Size   int       `placeholder:"PX" help:"Side of the square that images are resized to. A model's input fixes it; new networks follow the data, up to 96."`
+	Size   int       `placeholder:"PX" help:"Side of the square that images are resized to. By default the model's, or for a new network the data's, up to 96."`
 	Mean   []float32 `placeholder:"R,G,B" help:"Subtracted from pixels in [0, 1]: one number, or one a channel."`
 	Std    []float32 `placeholder:"R,G,B" help:"What pixels are then divided by."`
 	Fit    string    `placeholder:"HOW" help:"How other proportions are fitted: stretch (the default), crop or pad."`
 	Resize int       `placeholder:"PX" help:"With --fit crop, the length that the shorter side is scaled to first."`
 }
 
-const howToDeclare = "declare it with --mean and --std of pixels in [0, 1], here or once with quern convert " +
+const howToDeclare = "declare it with --mean and --std of pixels in [0, 1] " +
 	"(torchvision: --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225 --fit crop --resize 256; x/127.5-1: --mean 0.5 --std 0.5)"
 
 // given reports whether any flag was used, apart from the size, which a model's input fixes.

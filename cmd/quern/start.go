@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
@@ -126,12 +127,21 @@ func (s *start) readWeights(size int) (p vision.Preprocess, declared bool, err e
 	return p, false, err
 }
 
+// tags returns the flags that decide a run's result in ways that train.Fit cannot see.
+func (s *start) tags() map[string]string {
+	tags := map[string]string{"--model": s.model, "--from": s.digest, "--layer": s.Layer}
+	if s.NewHead {
+		tags["--new-head"] = "set"
+	}
+	return tags
+}
+
 // prepare builds the network for the data that info describes.
 func (s *start) prepare(c *console, info data.Info, seed uint64) (fitFunc, error) {
 	if s.backbone != nil {
 		return func(ctx context.Context, set data.Dataset, config train.Config) (*infer.Model, train.History, error) {
 			c.note("extracting features: %s", describePort(s.backbone.Outputs()[0]))
-			return train.Transfer(ctx, s.backbone, set, config)
+			return train.Transfer(ctx, s.backbone, &countedSet{Dataset: set, report: c.counter("extracting features")}, config)
 		}, nil
 	}
 	net, err := newNetwork(s.model, info.Shape, len(info.Classes), seed)
@@ -177,4 +187,20 @@ func (s *start) fineTune(c *console, net layers.Module, classes []string) error 
 		c.note("loaded %s", s.From)
 	}
 	return nil
+}
+
+// A countedSet reports how many of its samples have been read.
+type countedSet struct {
+	data.Dataset
+	report func(done, total int)
+	mu     sync.Mutex
+	done   int
+}
+
+func (s *countedSet) Read(i int, dst []float32) error {
+	s.mu.Lock()
+	s.done++
+	s.report(s.done, s.Len())
+	s.mu.Unlock()
+	return s.Dataset.Read(i, dst)
 }

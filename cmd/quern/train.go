@@ -67,7 +67,7 @@ func (cmd *trainCmd) Run(ctx context.Context, c *console) error {
 	recipe := cmd.Recipe.complete(cmd.Model, cmd.Start.tunesAll(), sets.Train.Info().Shape[0] == 3)
 	config := recipe.config(sets.Train)
 	config.Seed, config.Validation, config.Patience = cmd.Seed, sets.Val, cmd.Patience
-	config.Tags = map[string]string{"--model": cmd.Model, "--from": from.digest}
+	config.Tags = from.tags()
 	if err := cmd.Checkpoints.attach(c, &config); err != nil {
 		return err
 	}

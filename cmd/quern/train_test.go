@@ -53,6 +53,7 @@ func TestTrainHoldsOutAndPlots(t *testing.T) {
 }
 
 func TestTestSetDoesNotSteerTraining(t *testing.T) {
+	slow(t)
 	workspace(t)
 	paint("honest", 8, 2, "blue", "red")
 	paint("swapped", 8, 2, "blue", "red")
@@ -101,6 +102,7 @@ func TestOneSeedWritesOneFile(t *testing.T) {
 }
 
 func TestResume(t *testing.T) {
+	slow(t)
 	workspace(t)
 	const line = "train rgb --model resnet8 --epochs 3 "
 	wantText(t, try(t, line, "epoch 1/3").stderr, "interrupted: the run is saved in quern.ckpt")
@@ -172,6 +174,7 @@ func changed(a, b string) (names []string) {
 }
 
 func TestFineTune(t *testing.T) {
+	slow(t)
 	workspace(t)
 	paint("two", 8, 10, "blue", "yellow")
 	paint("three", 8, 5, "blue", "red", "yellow")
@@ -201,6 +204,7 @@ func TestFineTune(t *testing.T) {
 }
 
 func TestBackbone(t *testing.T) {
+	slow(t)
 	workspace(t)
 	paint("two", 12, 10, "blue", "yellow")
 	quern(t, "train rgb --model resnet8 --epochs 2 --out base.onnx")
