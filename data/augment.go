@@ -85,13 +85,18 @@ func (a *augmenter) apply(dst []float32) {
 
 // mirror reverses the order of a row's pixels.
 func mirror(row []float32, channels int) {
-	if channels == 1 {
+	switch channels {
+	case 1:
 		slices.Reverse(row)
-		return
-	}
-	for c := range channels {
-		for i, j := c, len(row)-channels+c; i < j; i, j = i+channels, j-channels {
-			row[i], row[j] = row[j], row[i]
+	case 3:
+		for ; len(row) >= 6; row = row[3 : len(row)-3] {
+			left, right := (*[3]float32)(row), (*[3]float32)(row[len(row)-3:])
+			*left, *right = *right, *left
+		}
+	default:
+		slices.Reverse(row)
+		for pixel := range slices.Chunk(row, channels) {
+			slices.Reverse(pixel)
 		}
 	}
 }

@@ -94,13 +94,13 @@ type prepared struct{ Dataset }
 
 func (p prepared) Info() Info {
 	info := p.Dataset.Info()
-	info.Preprocess = &vision.Preprocess{Channels: info.Shape[0], Mean: []float32{1, 1, 1}}
+	info.Preprocess = &vision.Preprocess{Channels: 1 + info.Shape[0]/3*2, Mean: []float32{1, 1, 1}}
 	return info
 }
 
 func TestPadAndFlipGiveEveryVariant(t *testing.T) {
 	const h, w = 3, 4
-	for _, channels := range []int{1, 3} {
+	for _, channels := range []int{1, 2, 3} {
 		one, x := counting(t, 1, channels, h, w)
 		want := make(map[string]bool)
 		for variant := range 3 * 3 * 2 {

@@ -30,7 +30,7 @@ func (a axis) mirrored() axis {
 	return a
 }
 
-// A filter holds, for each output pixel on an axis, the weights of a run of samples.
+// A filter holds, for each output pixel on an axis, the weights of a run of stored pixels.
 type filter struct {
 	taps    []taps
 	weights []uint32 // storage for the taps
@@ -42,23 +42,21 @@ type taps struct {
 }
 
 // set makes f a triangle filter, widened when the axis shrinks so that every
-// sample counts. A sample spans step pixels, and the first starts phase pixels
-// before the image: this covers JPEG's subsampled colour planes.
+// pixel counts.
 //
 // Positions are integers, in units of 1/(2·scaled) pixel. So weights are the same
 // on every machine, and exactly symmetric for a mirrored image.
-func (f *filter) set(a axis, step, phase int) {
-	samples := int64((a.stored + phase + step - 1) / step)
-	pitch := 2 * int64(a.scaled) * int64(step)
+func (f *filter) set(a axis) {
+	pitch := 2 * int64(a.scaled)
 	radius := max(2*int64(a.stored), pitch)
 	f.taps = grow(f.taps, a.count)
 	f.weights = grow(f.weights, a.count*int(2*radius/pitch+1))
 	free := f.weights
 	for j := range f.taps {
-		// Measured from the middle of the first sample.
-		centre := int64(2*(a.first+j)+1)*int64(a.stored) + 2*int64(phase)*int64(a.scaled) - pitch/2
+		// Measured from the middle of the first pixel.
+		centre := int64(2*(a.first+j)+1)*int64(a.stored) - pitch/2
 		lo := max(centre-radius+pitch, 0) / pitch
-		hi := min((centre+radius+pitch-1)/pitch, samples)
+		hi := min((centre+radius+pitch-1)/pitch, int64(a.stored))
 		height := func(i int64) int64 { return radius - max(i*pitch-centre, centre-i*pitch) }
 		var total int64
 		for i := lo; i < hi; i++ {
@@ -71,7 +69,7 @@ func (f *filter) set(a axis, step, phase int) {
 	}
 }
 
-// span returns the range of samples that the filter reads.
+// span returns the range of stored pixels that the filter reads.
 func (f *filter) span() (lo, hi int) {
 	last := f.taps[len(f.taps)-1]
 	return f.taps[0].first, last.first + len(last.weights)

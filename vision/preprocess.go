@@ -100,11 +100,19 @@ func (p Preprocess) Pixels(dst []byte, img image.Image) error {
 // network's input values. It panics if dst is shorter than pixels.
 func (p Preprocess) Normalize(dst []float32, pixels []byte) {
 	dst = dst[:len(pixels):len(dst)]
-	for c := range p.Channels {
-		offset, scale := p.affine(c)
-		for i := c; i < len(pixels); i += p.Channels {
-			dst[i] = (levels[pixels[i]] - offset) * scale
+	o0, s0 := p.affine(0)
+	if p.Channels == 1 {
+		for i, v := range pixels {
+			dst[i] = (levels[v] - o0) * s0
 		}
+		return
+	}
+	o1, s1 := p.affine(1)
+	o2, s2 := p.affine(2)
+	for i := 0; i < len(pixels)-2; i += 3 {
+		dst[i] = (levels[pixels[i]] - o0) * s0
+		dst[i+1] = (levels[pixels[i+1]] - o1) * s1
+		dst[i+2] = (levels[pixels[i+2]] - o2) * s2
 	}
 }
 

@@ -143,24 +143,31 @@ func TestEveryImageTypeAndOrigin(t *testing.T) {
 }
 
 func TestYCbCr(t *testing.T) {
+	whole := image.Rect(0, 0, 40, 40)
 	for ratio := range image.YCbCrSubsampleRatio410 + 1 {
-		// Colour is a ramp, which interpolation from the right places restores.
-		m, want := image.NewYCbCr(image.Rect(0, 0, 40, 40), ratio), image.NewYCbCr(image.Rect(0, 0, 40, 40), image.YCbCrSubsampleRatio444)
-		step := chromaStep(ratio)
+		m, want := image.NewYCbCr(whole, ratio), image.NewYCbCr(whole, image.YCbCrSubsampleRatio444)
+		shiftX, shiftY := chromaShift(ratio)
+		// Colour is a ramp. Interpolation restores it from every second pixel; from every fourth, it has steps.
+		stored := func(i, shift int) byte { return byte(88 + 2*(i>>shift<<shift) + 1<<shift - 1) }
 		for i := range 40 * 40 {
 			x, y := i%40, i/40
 			m.Y[i], want.Y[i] = byte(120+i%17), byte(120+i%17)
-			want.Cb[i], want.Cr[i] = byte(88+2*x), byte(88+2*y)
-			m.Cb[m.COffset(x, y)] = byte(88 + 2*(x-x%step.X) + step.X - 1)
-			m.Cr[m.COffset(x, y)] = byte(88 + 2*(y-y%step.Y) + step.Y - 1)
+			m.Cb[m.COffset(x, y)], m.Cr[m.COffset(x, y)] = stored(x, shiftX), stored(y, shiftY)
+			want.Cb[i], want.Cr[i] = stored(x, shiftX&2), stored(y, 0)
 		}
 		for offset := range 4 {
-			part := image.Rect(4+offset, 4+offset, 35, 32)
+			part := image.Rect(4+offset, 4+offset, 35, 33)
 			for _, p := range targets {
-				if mean, _ := difference(pixels(t, p, m.SubImage(part)), pixels(t, p, plain{want.SubImage(part)})); mean > 0.7 {
+				if mean, _ := difference(pixels(t, p, m.SubImage(part)), pixels(t, p, plain{want.SubImage(part)})); mean > 0.3 {
 					t.Errorf("%v at %v as %+v: off by %.2f on average", ratio, part, p, mean)
 				}
 			}
+		}
+
+		// Any origin will do, and the alpha plane lies over the colour.
+		moved := image.NewNYCbCrA(image.Rect(-7, -3, 6, 7), ratio)
+		if got := pixels(t, targets[0], moved); slices.Min(got) != 255 {
+			t.Errorf("%v: a transparent image gave %v", ratio, got)
 		}
 	}
 }

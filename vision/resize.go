@@ -2,7 +2,6 @@ package vision
 
 import (
 	"image"
-	"image/color"
 	"sync"
 )
 
@@ -60,11 +59,6 @@ func (r *resizer) resize(dst []byte, img image.Image, p Preprocess) {
 
 // scale writes the wanted part of the scaled image to dst.
 func (r *resizer) scale(dst []byte, img image.Image, channels int) {
-	// Left of or above the origin, image.YCbCr spaces its colour samples unevenly.
-	if m, ok := img.(*image.YCbCr); ok && m.Rect.Min.X >= 0 && m.Rect.Min.Y >= 0 {
-		r.scaleYCbCr(dst, m, channels)
-		return
-	}
 	r.rows.reset(img, channels)
 	defer r.rows.release()
 	if r.x.scaled == r.x.stored && r.y.scaled == r.y.stored {
@@ -73,34 +67,14 @@ func (r *resizer) scale(dst []byte, img image.Image, channels int) {
 		}
 		return
 	}
-	r.fx.set(r.x, 1, 0)
-	r.fy.set(r.y, 1, 0)
-	r.filter(dst, 1, channels, r.rows.row)
+	r.fx.set(r.x)
+	r.fy.set(r.y)
+	r.filter(dst, channels)
 }
 
-// scaleYCbCr scales each plane of a JPEG by itself and converts only the result
-// to RGB. That is less work, and it interpolates colour as libjpeg does, where
-// image.YCbCr would repeat it in blocks.
-func (r *resizer) scaleYCbCr(dst []byte, m *image.YCbCr, channels int) {
-	r.fx.set(r.x, 1, 0)
-	r.fy.set(r.y, 1, 0)
-	r.filter(dst, channels, 1, func(y int) []byte { return m.Y[y*m.YStride:] })
-	if channels == 1 {
-		return
-	}
-	step := chromaStep(m.SubsampleRatio)
-	r.fx.set(r.x, step.X, m.Rect.Min.X%step.X)
-	r.fy.set(r.y, step.Y, m.Rect.Min.Y%step.Y)
-	r.filter(dst[1:], 3, 1, func(y int) []byte { return m.Cb[y*m.CStride:] })
-	r.filter(dst[2:], 3, 1, func(y int) []byte { return m.Cr[y*m.CStride:] })
-	for px := dst; len(px) >= 3; px = px[3:] {
-		px[0], px[1], px[2] = color.YCbCrToRGB(px[0], px[1], px[2])
-	}
-}
-
-// filter applies fx and fy to an image given row by row, and writes every
-// stride-th byte of dst. It rounds once, so the order of the axes does not matter.
-func (r *resizer) filter(dst []byte, stride, channels int, row func(y int) []byte) {
+// filter applies fx and fy to the rows. It rounds once, so the order of the axes
+// does not matter, and a turned image gives the turned result.
+func (r *resizer) filter(dst []byte, channels int) {
 	n := len(r.fx.taps) * channels
 	r.filtered = grow(r.filtered, n)
 	r.sums = grow(r.sums, n*len(r.fy.taps))
@@ -108,7 +82,7 @@ func (r *resizer) filter(dst []byte, stride, channels int, row func(y int) []byt
 
 	open := 0 // the first output row that still lacks samples
 	for y, end := r.fy.span(); y < end; y++ {
-		r.fx.apply(r.filtered, row(y), channels)
+		r.fx.apply(r.filtered, r.rows.row(y), channels)
 		for j := open; j < len(r.fy.taps) && r.fy.taps[j].first <= y; j++ {
 			t := r.fy.taps[j]
 			if y-t.first >= len(t.weights) {
@@ -122,24 +96,6 @@ func (r *resizer) filter(dst []byte, stride, channels int, row func(y int) []byt
 		}
 	}
 	for i, sum := range r.sums {
-		dst[i*stride] = byte(min((sum+1<<(2*weightBits-1))>>(2*weightBits), 255))
-	}
-}
-
-// chromaStep returns how many pixels share a colour sample, across and down.
-func chromaStep(ratio image.YCbCrSubsampleRatio) image.Point {
-	switch ratio {
-	case image.YCbCrSubsampleRatio422:
-		return image.Pt(2, 1)
-	case image.YCbCrSubsampleRatio420:
-		return image.Pt(2, 2)
-	case image.YCbCrSubsampleRatio440:
-		return image.Pt(1, 2)
-	case image.YCbCrSubsampleRatio411:
-		return image.Pt(4, 1)
-	case image.YCbCrSubsampleRatio410:
-		return image.Pt(4, 2)
-	default:
-		return image.Pt(1, 1)
+		dst[i] = byte(min((sum+1<<(2*weightBits-1))>>(2*weightBits), 255))
 	}
 }

@@ -10,6 +10,7 @@ type rowReader struct {
 	img      image.Image
 	channels int
 	palette  [256][3]byte
+	chroma   []uint32
 	buf      []byte
 }
 
@@ -32,6 +33,9 @@ func (r *rowReader) row(y int) []byte {
 	b := r.img.Bounds()
 	if m, ok := r.img.(*image.Gray); ok && r.channels == 1 {
 		return m.Pix[y*m.Stride:][:b.Dx()]
+	}
+	if m, ok := r.img.(*image.YCbCr); ok && r.channels == 1 {
+		return m.Y[y*m.YStride:][:b.Dx()]
 	}
 	r.readRGB(b, y)
 	if r.channels == 3 {
@@ -57,6 +61,13 @@ func (r *rowReader) readRGB(b image.Rectangle, y int) {
 	case *image.Paletted:
 		for x, v := range m.Pix[y*m.Stride:][:b.Dx()] {
 			set(x, r.palette[v])
+		}
+	case *image.YCbCr:
+		r.readYCbCr(m, y)
+	case *image.NYCbCrA:
+		r.readYCbCr(&m.YCbCr, y)
+		for x, a := range m.A[y*m.AStride:][:b.Dx()] {
+			set(x, overWhite(color.NRGBA{R: r.buf[3*x], G: r.buf[3*x+1], B: r.buf[3*x+2], A: a}.RGBA()))
 		}
 	case *image.RGBA:
 		fromRGBA(r.buf, m.Pix[y*m.Stride:], true)

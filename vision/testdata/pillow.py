@@ -7,7 +7,7 @@ import sys
 import numpy as np
 from PIL import Image, ImageOps
 
-TARGETS = [
+TARGETS: list[dict] = [
     {"channels": 3, "width": 150, "height": 100},
     {"channels": 3, "width": 64, "height": 64},
     {"channels": 3, "width": 224, "height": 224},
