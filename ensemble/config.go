@@ -1,0 +1,121 @@
+package ensemble
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/train"
+)
+
+// A Method says how each member's loss and vote are weighted.
+type Method string
+
+const (
+	// ClassBoost weights classes by their errors so far. It is the default.
+	ClassBoost Method = "class"
+	// SampleBoost weights training samples instead, as multi-class AdaBoost does.
+	SampleBoost Method = "sample"
+	// Average weights nothing: members differ only in their seeds, and vote equally.
+	Average Method = "average"
+)
+
+// A Rule says how [ClassBoost] updates the weight of a class whose error is e.
+type Rule string
+
+const (
+	// PaperRule multiplies it by γ^(1-μe), as the paper does. It is the default.
+	PaperRule Rule = "paper"
+	// CodeRule multiplies it by γ^(1-e), as the authors' code does.
+	CodeRule Rule = "code"
+)
+
+// Config holds the settings of [Fit]. Only Validation is required.
+type Config struct {
+	Members int // the most to train; 0 means 4
+	Method  Method
+
+	// Train is how each member is trained, and its Seed is that of the whole run. Its
+	// loss, apart from Smoothing, and its checkpoint are Fit's to set.
+	Train train.Config
+
+	// Validation gives the class errors and the accuracy. It steers training, so it must
+	// never be the test set. The training set serves only if members cannot memorise it.
+	Validation data.Dataset
+	// Target ends the run once the vote has this accuracy on Validation. 0 means never.
+	Target float64
+
+	// Mu scales the errors in [ClassBoost]; 0 means 0.7.
+	Mu   float64
+	Rule Rule
+	// HardErrors makes a class's error the misclassified share of its samples. By
+	// default it is soft: the mean of the probability that its samples give to other
+	// classes and the probability that other samples give to it.
+	HardErrors bool
+
+	// Checkpoint names a folder, made if need be, that receives the state of the run:
+	// after each member, and within one as [train.Config] says.
+	Checkpoint string
+	// Resume continues the run in Checkpoint, if there is one; without it, finding one
+	// is an error. Only Members, Target and the callbacks may have changed.
+	Resume bool
+
+	// OnMember is called with the ensemble so far each time that it grows, by a resumed
+	// member too. An error from it or from Train's callbacks ends the whole run and is
+	// returned by Fit, apart from [train.Stop].
+	OnMember func(Ensemble) error
+}
+
+func (c Config) withDefaults() Config {
+	c.Members, c.Method = cmp.Or(c.Members, 4), cmp.Or(c.Method, ClassBoost)
+	c.Mu, c.Rule = cmp.Or(c.Mu, 0.7), cmp.Or(c.Rule, PaperRule)
+	return c
+}
+
+// validate reports the first setting that is wrong. Package train checks the rest of Train.
+func (c Config) validate(set data.Dataset) error {
+	switch t := c.Train; {
+	case c.Members < 0:
+		return fmt.Errorf("ensemble: Members is %d, and cannot be negative", c.Members)
+	case c.Method != ClassBoost && c.Method != SampleBoost && c.Method != Average:
+		return fmt.Errorf("ensemble: unknown method %q: choose %s, %s or %s", c.Method, ClassBoost, SampleBoost, Average)
+	case c.Rule != PaperRule && c.Rule != CodeRule:
+		return fmt.Errorf("ensemble: unknown rule %q: choose %s or %s", c.Rule, PaperRule, CodeRule)
+	case !(c.Mu > 0) || math.IsInf(c.Mu, 0):
+		return fmt.Errorf("ensemble: Mu is %v, want a finite number above 0", c.Mu)
+	case !(c.Target >= 0 && c.Target <= 1):
+		return fmt.Errorf("ensemble: Target is %v, want an accuracy from 0 to 1", c.Target)
+	case t.Loss != nil || t.ClassWeights != nil || t.SampleWeights != nil:
+		return errors.New("ensemble: the method sets the loss, so Train cannot have Loss, ClassWeights or SampleWeights")
+	case t.Checkpoint != "" || t.Resume:
+		return errors.New("ensemble: set Checkpoint and Resume in the ensemble's Config, not in Train")
+	case c.Resume && c.Checkpoint == "":
+		return errors.New("ensemble: Resume needs a Checkpoint")
+	case set == nil || set.Len() == 0:
+		return errors.New("ensemble: the training set is empty")
+	case c.Validation == nil || c.Validation.Len() == 0:
+		return errors.New("ensemble: class errors need a Validation set, which data.Split can hold out")
+	}
+	switch v, t := c.Validation.Info(), set.Info(); {
+	case len(t.Classes) < 2:
+		return fmt.Errorf("ensemble: the data needs at least 2 classes, and has %d", len(t.Classes))
+	case !slices.Equal(v.Shape, t.Shape):
+		return fmt.Errorf("ensemble: validation samples have the shape %v, but training samples %v", v.Shape, t.Shape)
+	case !slices.Equal(v.Classes, t.Classes):
+		return fmt.Errorf("ensemble: the validation set has the classes %q, but the training set %q", v.Classes, t.Classes)
+	}
+	return cmp.Or(checkLabels("training", set), checkLabels("validation", c.Validation))
+}
+
+func checkLabels(name string, set data.Dataset) error {
+	classes := len(set.Info().Classes)
+	for i := range set.Len() {
+		if label := set.Label(i); label < 0 || label >= classes {
+			return fmt.Errorf("ensemble: %s sample %d has the label %d, want 0 to %d", name, i, label, classes-1)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,169 @@
+package ensemble
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/tensor"
+	"github.com/quern/quern/train"
+)
+
+// A Builder returns a new, untrained classifier for the member at the given index, from
+// 0. Members may differ in design. All that is random in it should come from rng.
+type Builder func(index int, rng *rand.Rand) (layers.Module, error)
+
+// Fit builds and trains members on set, one after another, and returns those that it
+// finished, also along with an error. If ctx is cancelled, it writes the checkpoint and
+// returns an error that wraps the context's.
+//
+// A member that is too weak to boost ends the run with an error that wraps [ErrWeak].
+// It is left out unless it is the first, which stays with an Alpha of 1.
+func Fit(ctx context.Context, build Builder, set data.Dataset, config Config) (Ensemble, error) {
+	r, err := newRun(build, set, config.withDefaults())
+	if err != nil {
+		return nil, err
+	}
+	for len(r.ensemble) < r.Members && !r.onTarget() {
+		number := len(r.ensemble) + 1
+		if err := r.round(ctx); errors.Is(err, errStopped) {
+			break
+		} else if err != nil {
+			return r.ensemble, fmt.Errorf("ensemble: member %d: %w", number, err)
+		}
+	}
+	return r.ensemble, nil
+}
+
+// A run is the state of one call of Fit.
+type run struct {
+	Config
+	build    Builder
+	set      data.Dataset
+	booster  *booster
+	votes    tally // on the validation set
+	ensemble Ensemble
+	record   record
+}
+
+func newRun(build Builder, set data.Dataset, c Config) (*run, error) {
+	if build == nil {
+		return nil, errors.New("ensemble: there is no Builder")
+	}
+	if err := c.validate(set); err != nil {
+		return nil, err
+	}
+	c.Train.OnStep, c.Train.OnEpoch, c.OnMember = stopping(c.Train.OnStep), stopping(c.Train.OnEpoch), stopping(c.OnMember)
+	r := &run{Config: c, build: build, set: set, booster: newBooster(c, len(set.Info().Classes), set.Len())}
+	if c.Checkpoint != "" {
+		if err := r.openCheckpoint(); err != nil {
+			return nil, fmt.Errorf("ensemble: %w", err)
+		}
+	}
+	return r, nil
+}
+
+func (r *run) onTarget() bool {
+	return r.Target > 0 && len(r.ensemble) > 0 && r.ensemble[len(r.ensemble)-1].Accuracy >= r.Target
+}
+
+// round adds a member. One that an earlier run finished takes the same path: train.Fit
+// checks its settings, restores it, and finds nothing left to do.
+func (r *run) round(ctx context.Context) error {
+	model, config, err := r.prepare(ctx)
+	if err != nil {
+		return err
+	}
+	history, err := train.Fit(ctx, model, r.set, config)
+	if err != nil {
+		return err
+	}
+	logits, err := outputs(ctx, model, r.Validation)
+	if err != nil {
+		return err
+	}
+	found, err := r.mistakes(ctx, model, logits)
+	if err != nil {
+		return err
+	}
+	m, weak := r.booster.next(found)
+	if weak != nil && len(r.ensemble) > 0 {
+		return weak
+	}
+	metrics, err := r.votes.add(logits, m.Alpha, labels(r.Validation))
+	if err != nil {
+		return err
+	}
+	m.Model, m.History, m.Accuracy = model, history, metrics.Accuracy()
+	r.ensemble = append(r.ensemble, m)
+	if err := r.OnMember(r.ensemble); err != nil {
+		return err
+	}
+	return weak
+}
+
+// prepare returns the next member's untrained model, and the settings to train it with.
+func (r *run) prepare(ctx context.Context) (layers.Module, train.Config, error) {
+	index, c := len(r.ensemble), r.Train
+	c.Seed += uint64(index) * 0x9e3779b97f4a7c15 // a long stride, so that nearby seeds share no member
+	if index > 0 {                               // equal weights are left out: the first member is then the same for every method
+		c.ClassWeights, c.SampleWeights = r.booster.lossWeights()
+	}
+	if r.Checkpoint != "" {
+		c.Checkpoint = r.memberPath(index)
+		c.Resume = index < len(r.record.Members) || r.Resume && exists(c.Checkpoint)
+	}
+
+	model, err := r.build(index, rand.New(rand.NewPCG(c.Seed, 0)))
+	if err != nil {
+		return nil, c, err
+	}
+	if model == nil {
+		return nil, c, errors.New("the Builder returned no model")
+	}
+	earlier := layers.Parameters(r.ensemble)
+	if slices.ContainsFunc(layers.Parameters(model), func(p *autograd.Param) bool { return !p.Frozen && slices.Contains(earlier, p) }) {
+		return nil, c, errors.New("the Builder must make a new model each time, but this one would train an earlier member's parameters")
+	}
+	_, err = outputs(ctx, model, span(r.Validation, 0, 1)) // a wrong shape should not wait for the training
+	return model, c, err
+}
+
+// mistakes measures and records the member just trained, unless that was done before.
+// Measuring again on another CPU would change the last bits of later members' weights,
+// and their checkpoints would be refused.
+func (r *run) mistakes(ctx context.Context, model layers.Module, logits *tensor.Tensor) (found mistakes, err error) {
+	if index := len(r.ensemble); index < len(r.record.Members) {
+		return r.record.Members[index], nil
+	}
+	found.ClassErrors = classErrors(logits, labels(r.Validation), r.booster.classes, r.HardErrors)
+	if r.Method == SampleBoost {
+		if found.Missed, err = missed(ctx, model, r.set); err != nil {
+			return found, err
+		}
+	}
+	r.record.Members = append(r.record.Members, found)
+	return found, r.save()
+}
+
+// errStopped carries a callback's [train.Stop] through train.Fit, which would otherwise
+// return as if the member were finished.
+var errStopped = errors.New("stopped by a callback")
+
+func stopping[T any](callback func(T) error) func(T) error {
+	return func(v T) error {
+		if callback == nil {
+			return nil
+		}
+		err := callback(v)
+		if errors.Is(err, train.Stop) {
+			return errStopped
+		}
+		return err
+	}
+}
