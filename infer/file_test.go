@@ -209,6 +209,7 @@ func TestEveryNumberInAGraphMayBeWrong(t *testing.T) {
 	}
 }
 
+// The inputs are long, so fuzz with -fuzzminimizetime 0.
 func FuzzGraph(f *testing.F) {
 	file := must(os.ReadFile("testdata/v1.quern"))
 	_, metadata, _ := tensorio.ReadSafetensors(bytes.NewReader(file))

@@ -10,6 +10,7 @@ import (
 	"runtime"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/frozen"
@@ -149,6 +150,17 @@ func TestCancellationStopsBetweenLayers(t *testing.T) {
 		}
 	}
 	agree(t, must(m.Run(t.Context(), x))[0], want)
+}
+
+// overdue is a context whose deadline has passed before its timer could fire.
+type overdue struct{ context.Context }
+
+func (overdue) Deadline() (time.Time, bool) { return time.Now(), true }
+
+func TestDeadlineNeedsNoTimer(t *testing.T) {
+	if _, err := smallModel().Run(overdue{t.Context()}, smallInput(1)); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got error %v", err)
+	}
 }
 
 func photographs(n int) (images []image.Image, files [][]byte) {

@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
 	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/parallel"
@@ -27,6 +28,7 @@ type workspace struct {
 type job struct {
 	call
 	ctx             context.Context
+	deadline        time.Time // ctx's, or zero
 	gate            *gate
 	home            *workspace
 	inputs, outputs []*tensor.Tensor
@@ -41,6 +43,7 @@ func (ws *workspace) serve(ctx context.Context, g *gate, c call, outputs, inputs
 	j.call, j.ctx, j.gate, j.home = c, ctx, g, ws
 	// Copying the lists lets the caller keep them on its stack.
 	j.inputs, j.outputs = append(j.inputs[:0], inputs...), append(j.outputs[:0], outputs...)
+	j.deadline, _ = ctx.Deadline()
 	j.next.Store(0)
 	defer j.forget()
 
@@ -48,15 +51,26 @@ func (ws *workspace) serve(ctx context.Context, g *gate, c call, outputs, inputs
 		ws.crew.Limit = g.share(ws.threads)
 		if lanes := ws.crew.Threads(); lanes > 1 && (n >= 4*lanes || c.batch%(lanes*c.full.batch) == 0) {
 			parallel.For(&ws.crew, lanes, lane{j})
-			return ctx.Err()
+			return j.err()
 		}
 	}
 	ws.runner.Enter()
 	defer ws.runner.Leave()
-	for i := 0; i < c.slices() && ctx.Err() == nil; i++ {
+	for i := 0; i < c.slices() && j.err() == nil; i++ {
 		ws.run(j, i, ws.threads)
 	}
-	return ctx.Err()
+	return j.err()
+}
+
+// err reports whether the call should stop. It reads the clock itself because,
+// while every core is computing, the context's timer fires only once the
+// scheduler preempts one of them, some 10 ms later.
+func (j *job) err() error {
+	err := j.ctx.Err()
+	if err == nil && !j.deadline.IsZero() && time.Until(j.deadline) <= 0 {
+		return context.DeadlineExceeded
+	}
+	return err
 }
 
 // forget lets go of the caller's memory.
@@ -79,7 +93,7 @@ func (l *lane) Do(number int, _ *parallel.Scratch) {
 	}
 	ws.runner.Enter()
 	defer ws.runner.Leave()
-	for number < l.gate.share(l.home.threads) && l.ctx.Err() == nil {
+	for number < l.gate.share(l.home.threads) && l.err() == nil {
 		i := int(l.next.Add(1) - 1)
 		if i >= l.slices() {
 			return
@@ -113,7 +127,7 @@ func (ws *workspace) run(j *job, i, threads int) {
 		move(r, x.Shape, x.Data, x.Strides, data, strides)
 	}
 	for k := range s.steps {
-		if j.ctx.Err() != nil {
+		if j.err() != nil {
 			return
 		}
 		st := &s.steps[k]
