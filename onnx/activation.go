@@ -2,9 +2,9 @@ package onnx
 
 import (
 	"math"
+	"slices"
 
 	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/strided"
 )
 
 func readClip(n *node) *value {
@@ -103,7 +103,7 @@ func readSoftmax(n *node) *value {
 		return n.apply(op, x)
 	}
 	// Older opsets take the axis together with all those after it.
-	joined := append(x.shape[:op.Axis:op.Axis], strided.Len(x.shape[op.Axis:]))
+	joined := append(slices.Clone(x.shape[:op.Axis]), -1)
 	return n.reshape(n.apply(op, n.reshape(x, joined...)), x.shape...)
 }
 

@@ -30,7 +30,7 @@ func integer(name string, fallback int64, choices ...int64) attribute {
 	return attr(name, fallback, choices...)
 }
 
-func flag(name string, fallback int64) attribute { return integer(name, fallback, 0, 1) }
+func boolean(name string, fallback int64) attribute { return integer(name, fallback, 0, 1) }
 
 func float(name string, fallback float32) attribute { return attr(name, fallback) }
 

@@ -61,8 +61,8 @@ func readLoop(n *node) *value {
 		if len(results) != 1+len(carried) {
 			n.refuse("with scan outputs")
 		}
-		if slices.Contains(results, failed) {
-			return n.results(slices.Repeat([]*value{failed}, len(n.Outputs)))
+		if len(n.refused) > 0 { // one pass has shown all that is wrong with the body
+			return n.results(slices.Repeat([]*value{failed}, max(1, len(n.Outputs))))
 		}
 		again, carried = results[0], results[1:]
 	}

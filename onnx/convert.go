@@ -46,6 +46,7 @@ func convert(file *wire.Model, s *store, shapes [][]int) (*frozen.Graph, error) 
 }
 
 // readInputs returns the inputs that a caller must supply, with frozen.Batch for an open first axis.
+// Those that it refuses have a nil Shape.
 func readInputs(file *wire.Model, shapes [][]int, refused *unsupported) (inputs []frozen.Input, err error) {
 	hasDefault := map[string]bool{}
 	for _, t := range file.Initializers {
@@ -118,7 +119,7 @@ func (b *builder) network(g *wire.Graph, inputs []frozen.Input, batch int) (*net
 			return nil, fmt.Errorf("input %q: %w", in.Name, err)
 		}
 		net.inputs = append(net.inputs, v)
-		if i := slices.IndexFunc(g.Inputs, func(p wire.Port) bool { return p.Name == in.Name }); g.Inputs[i].Type != v.typ {
+		if in.Shape == nil {
 			v = failed
 		}
 		if err := top.define(in.Name, v); err != nil {
@@ -169,8 +170,11 @@ func (net *network) graph() *frozen.Graph {
 				otherwise = v.name
 			}
 			names[v] = taken.unique(otherwise)
+			if v.constant && v.weight == nil {
+				v.weight = tensor.From(v.floats, v.shape...)
+			}
 			if v.constant {
-				g.Weights[names[v]] = tensor.From(v.floats, v.shape...)
+				g.Weights[names[v]] = v.weight
 			}
 		}
 		return names[v]

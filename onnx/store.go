@@ -65,7 +65,10 @@ func (s *store) decode(t *wire.Tensor) (*value, error) {
 	}
 	switch le := binary.LittleEndian; t.Type {
 	case wire.Float32:
-		v.floats = elements(raw, size, func(b []byte) float32 { return math.Float32frombits(le.Uint32(b)) })
+		v.floats = make([]float32, v.len())
+		for i := range v.floats { // without a call an element, since this is most of the file
+			v.floats[i] = math.Float32frombits(le.Uint32(raw[4*i:]))
+		}
 	case wire.Float64:
 		v.typ = wire.Float32
 		v.floats = elements(raw, size, func(b []byte) float32 { return float32(math.Float64frombits(le.Uint64(b))) })

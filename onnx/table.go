@@ -55,7 +55,7 @@ func unary(op graph.Unary) operator {
 
 // reducer is the row of a reduction whose axes became an input at the given opset.
 func reducer(f reduction, opset int) operator {
-	return takes(1, 2, reduce(f), flag("keepdims", 1), list("axes").before(opset), flag("noop_with_empty_axes", 0).since(opset))
+	return takes(1, 2, reduce(f), boolean("keepdims", 1), list("axes").before(opset), boolean("noop_with_empty_axes", 0).since(opset))
 }
 
 // operators is the table. It is filled in by init, since If and Loop refer back to it.
@@ -66,24 +66,24 @@ func init() {
 		sliding = func(more ...attribute) []attribute {
 			return append(more, attr("auto_pad", "NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), list("pads"), list("strides"))
 		}
-		pooling  = sliding(need[[]int64]("kernel_shape"), flag("ceil_mode", 0))
+		pooling  = sliding(need[[]int64]("kernel_shape"), boolean("ceil_mode", 0))
 		softmax  = []attribute{integer("axis", 1).before(13), integer("axis", -1).since(13)}
 		epsilon  = float("epsilon", 1e-5)
 		inFloats = integer("stash_type", 1, 1)
 		// These concern only 8-bit floats, which are refused.
-		casting = []attribute{flag("saturate", 1).since(19), attr("round_mode", "up").since(24)}
+		casting = []attribute{boolean("saturate", 1).since(19), attr("round_mode", "up").since(24)}
 	)
 	operators = map[string]operator{
 		// Convolution, pooling and products.
 		"Conv": takes(2, 3, readConv, sliding(list("kernel_shape"), list("dilations"), integer("group", 1))...).
 			and(writes(graph.Conv{}, writeConv)),
-		"MaxPool": takes(1, 1, readPool, slices.Concat(pooling, []attribute{list("dilations"), flag("storage_order", 0)})...).
+		"MaxPool": takes(1, 1, readPool, slices.Concat(pooling, []attribute{list("dilations"), boolean("storage_order", 0)})...).
 			and(writes(graph.Pool{Max: true}, writePool), writes(graph.AdaptivePool{Max: true}, writeAdaptivePool)),
-		"AveragePool": takes(1, 1, readPool, slices.Concat(pooling, []attribute{list("dilations").since(19), flag("count_include_pad", 0)})...).
+		"AveragePool": takes(1, 1, readPool, slices.Concat(pooling, []attribute{list("dilations").since(19), boolean("count_include_pad", 0)})...).
 			and(writes(graph.Pool{}, writePool), writes(graph.AdaptivePool{}, writeAdaptivePool)),
 		"GlobalAveragePool": takes(1, 1, globalPool(graph.Mean)),
 		"GlobalMaxPool":     takes(1, 1, globalPool(graph.Max)),
-		"Gemm": takes(2, 3, readGemm, float("alpha", 1), float("beta", 1), flag("transA", 0), flag("transB", 0)).
+		"Gemm": takes(2, 3, readGemm, float("alpha", 1), float("beta", 1), boolean("transA", 0), boolean("transB", 0)).
 			and(writes(graph.Linear{}, writeLinear)),
 		"MatMul": takes(2, 2, readMatMul).and(asIs(graph.MatMul{})),
 
@@ -152,7 +152,7 @@ func init() {
 		// Moving elements.
 		"Identity":  takes(1, 1, readIdentity).and(asIs(graph.Identity{})),
 		"Dropout":   takes(1, 3, readDropout, float("ratio", 0.5).before(12), integer("seed", 0).since(12)),
-		"Reshape":   takes(2, 2, readReshape, flag("allowzero", 0).since(14)).and(writes(graph.Reshape{}, writeReshape)),
+		"Reshape":   takes(2, 2, readReshape, boolean("allowzero", 0).since(14)).and(writes(graph.Reshape{}, writeReshape)),
 		"Flatten":   takes(1, 1, readFlatten, integer("axis", 1)),
 		"Squeeze":   takes(1, 2, readSqueeze, list("axes").before(13)),
 		"Unsqueeze": takes(1, 2, readUnsqueeze, need[[]int64]("axes").before(13)),
@@ -175,7 +175,7 @@ func init() {
 			list("axes").since(18), integer("antialias", 0, 0).since(18),
 			attr("keep_aspect_ratio_policy", "stretch", "stretch").since(18),
 			// These have no effect in the modes above.
-			float("cubic_coeff_a", -0.75), float("extrapolation_value", 0), flag("exclude_outside", 0)),
+			float("cubic_coeff_a", -0.75), float("extrapolation_value", 0), boolean("exclude_outside", 0)),
 
 		// Constants, shapes and the control flow around them.
 		"Constant": takes(0, 0, readConstant, attr[*wire.Tensor]("value", nil),
@@ -187,7 +187,7 @@ func init() {
 		"Cast":               takes(1, 1, readCast, append(casting, need[int64]("to"))...),
 		"CastLike":           takes(2, 2, readCastLike, casting...),
 		"Range":              takes(3, 3, readRange, inFloats.since(27)),
-		"Mod":                takes(2, 2, readMod, flag("fmod", 0)),
+		"Mod":                takes(2, 2, readMod, boolean("fmod", 0)),
 		"ReduceProd":         reducer(product, 18),
 		"Floor":              takes(1, 1, rounding(math.Floor)),
 		"Ceil":               takes(1, 1, rounding(math.Ceil)),

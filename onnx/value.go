@@ -7,6 +7,7 @@ import (
 	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/strided"
 	"github.com/quern/quern/onnx/internal/wire"
+	"github.com/quern/quern/tensor"
 )
 
 // A value is what a name in an ONNX graph stands for: an input, a constant, or the result
@@ -20,6 +21,7 @@ type value struct {
 	constant bool
 	floats   []float32
 	ints     []int64
+	weight   *tensor.Tensor // of floats, kept so that graphs at two batch sizes share it
 
 	op graph.Op
 	in []*value

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"math"
 	"slices"
 
 	"github.com/quern/quern/internal/graph"
@@ -130,29 +131,52 @@ func writeConv(w *writer, op graph.Conv) {
 	w.set("group", op.Groups)
 }
 
-// writePool spells Ceil out as padding where it can, since runtimes and opsets disagree
-// about a last window that starts in the padding.
+// writePool spells Ceil out as padding, since runtimes and opsets disagree about a last
+// window that starts in the padding.
 func writePool(w *writer, op graph.Pool) {
-	x, ceil, wide := w.in[0], false, false
+	win, direct := op.Window, true
 	for i, k := range op.Kernel {
 		// How far the last window reaches past the image.
 		over := (w.result[2+i]-1)*op.Stride[i] + (k-1)*op.Dilation[i] + 1 - op.Pad[i] - w.shapes[0][2+i]
-		if over > op.Pad[i+2] && op.CountPad && !op.Max {
-			ceil = true
-		} else {
-			op.Pad[i+2] = max(over, 0)
+		win.Pad[i+2] = max(win.Pad[i+2], over)
+		// ONNX Runtime wants less padding than the kernel has taps, and Ceil's must not be counted.
+		direct = direct && max(win.Pad[i], win.Pad[i+2]) < k && (op.Max || !op.CountPad || over <= op.Pad[i+2])
+	}
+	x := w.in[0]
+	if p := win.Pad; !direct {
+		fill := float32(math.Copysign(0, -1)) // ONNX Runtime would move padding of +0 back into the pool
+		if op.Max {
+			fill = -inf
 		}
-		wide = wide || max(op.Pad[i], op.Pad[i+2]) >= k
+		x = w.emit("Pad", x, w.ints(0, 0, p[0], p[1], 0, 0, p[2], p[3]), w.number(fill))
+		win.Pad = [4]int{}
 	}
-	if p := op.Pad; wide && op.Max { // ONNX Runtime wants less padding than the kernel has taps
-		x, op.Pad = w.emit("Pad", x, w.ints(0, 0, p[0], p[1], 0, 0, p[2], p[3]), w.number(-inf)), [4]int{}
+	y := w.emit(w.row, x)
+	if w.window(op.Kernel[:], win); op.Max {
+		return
 	}
-	w.emit(w.row, x)
-	w.window(op.Kernel[:], op.Window)
-	if !op.Max {
-		w.set("ceil_mode", ceil)
-		w.set("count_include_pad", op.CountPad)
+	if w.set("count_include_pad", op.CountPad); !direct {
+		down, across := recount(op, 0, w.shapes[0][2], w.result[2]), recount(op, 1, w.shapes[0][3], w.result[3])
+		w.emit("Mul", w.emit("Mul", y, w.floats(down, len(down), 1)), w.floats(across, len(across)))
 	}
+}
+
+// recount returns, for each of count windows along an axis, the factor that turns a mean
+// of all its taps into a mean of those that op counts.
+func recount(op graph.Pool, axis, size, count int) []float32 {
+	lo, hi := 0, size
+	if op.CountPad {
+		lo, hi = -op.Pad[axis], size+op.Pad[axis+2]
+	}
+	return mapped(span(0, count), func(i int) float32 {
+		counted := 0
+		for tap := range op.Kernel[axis] {
+			if at := i*op.Stride[axis] - op.Pad[axis] + tap*op.Dilation[axis]; lo <= at && at < hi {
+				counted++
+			}
+		}
+		return float32(op.Kernel[axis]) / float32(counted)
+	})
 }
 
 // writeAdaptivePool pools along one axis and then the other, since ONNX has no uneven windows.

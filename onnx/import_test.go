@@ -1,0 +1,226 @@
+package onnx
+
+import (
+	"bytes"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/onnx/internal/wire"
+	"github.com/quern/quern/tensor"
+)
+
+// counting returns 1, 2, 3... in the given shape.
+func counting(shape ...int) *tensor.Tensor {
+	x := tensor.New(shape...)
+	for i := range x.Data() {
+		x.Data()[i] = float32(i + 1)
+	}
+	return x
+}
+
+func values(shape ...int) func(...float32) *tensor.Tensor {
+	return func(data ...float32) *tensor.Tensor { return tensor.From(data, shape...) }
+}
+
+type importCase struct {
+	name string
+	file *draft // whose input counts from 1
+	want *tensor.Tensor
+}
+
+// importCases have results that can be worked out by hand.
+func importCases() []importCase {
+	row := func() *draft { return newDraft(21, 1, 1, 1, 4) }
+	pair := func(opset int) *draft { return newDraft(opset, 1, 2, 2) }
+	signs := func() *draft { return newDraft(24, 2).floats("k", []float32{-1, 1}, 2).do("s = Mul x k") } // -1, 2
+	sum := func(d *draft) *draft { return d.floats("w", []float32{1, 1}, 1, 1, 1, 2) }
+	exp := func(x float64) float32 { return float32(math.Exp(x)) }
+	return []importCase{
+		{"same upper", sum(row()).do("y = Conv x w", "auto_pad", "SAME_UPPER"), values(1, 1, 1, 4)(3, 5, 7, 4)},
+		{"same lower", sum(row()).do("y = Conv x w", "auto_pad", "SAME_LOWER"), values(1, 1, 1, 4)(1, 3, 5, 7)},
+		{"pads", sum(row()).do("y = Conv x w", "pads", []int{0, 2, 0, 0}, "strides", []int{1, 2}), values(1, 1, 1, 3)(0, 3, 7)},
+		{"1-d convolution", newDraft(11, 1, 1, 4).floats("w", []float32{1, 10}, 1, 1, 2).floats("b", []float32{100}, 1).
+			do("y = Conv x w b", "dilations", []int{2}), values(1, 1, 2)(131, 142)},
+		{"ceil", row().do("y = MaxPool x", "kernel_shape", []int{1, 3}, "strides", []int{1, 2}, "ceil_mode", 1), values(1, 1, 1, 2)(3, 4)},
+		{"padding left out", row().do("y = AveragePool x", "kernel_shape", []int{1, 2}, "pads", []int{0, 1, 0, 0}), values(1, 1, 1, 4)(1, 1.5, 2.5, 3.5)},
+		{"padding counted", row().do("y = AveragePool x", "kernel_shape", []int{1, 2}, "pads", []int{0, 1, 0, 0}, "count_include_pad", 1),
+			values(1, 1, 1, 4)(0.5, 1.5, 2.5, 3.5)},
+		{"3-d pooling", newDraft(11, 1, 1, 3, 1, 2).do("y = AveragePool x", "kernel_shape", []int{2, 1, 2}), values(1, 1, 2, 1, 1)(2.5, 4.5)},
+		{"global maximum", pair(11).do("y = GlobalMaxPool x"), values(1, 2, 1)(2, 4)},
+		{"gemm", newDraft(11, 2, 1).floats("w", []float32{1, 0, 1, 1}, 2, 2).floats("c", []float32{1, 2}, 2).
+			do("y = Gemm x w c", "transA", 1, "alpha", float32(2), "beta", float32(10)), values(1, 2)(16, 24)},
+		{"vector product", newDraft(11, 3).do("y = MatMul x x"), values()(14)},
+
+		{"batch norm", pair(15).floats("g", []float32{1, 2}, 2).floats("v", []float32{3, 0}, 2).
+			do("y = BatchNormalization x g g g v", "epsilon", float32(1)), values(1, 2, 2)(1, 1.5, 4, 6)},
+		{"instance norm", pair(11).floats("g", []float32{1, 2}, 2).do("y = InstanceNormalization x g g"), values(1, 2, 2)(0, 2, 0, 4)},
+		{"group norm", newDraft(21, 1, 4, 1).floats("g", []float32{1, 2, 3, 4}, 4).do("y = GroupNormalization x g g", "num_groups", 2),
+			values(1, 4, 1)(0, 4, 0, 8)},
+		{"old group norm", newDraft(18, 1, 4, 1).floats("g", []float32{1, 2}, 2).do("y = GroupNormalization x g g", "num_groups", 2),
+			values(1, 4, 1)(0, 2, 0, 4)},
+		{"layer norm by a scalar", pair(17).number("g", 3).do("y = LayerNormalization x g"), values(1, 2, 2)(-3, 3, -3, 3)},
+		{"even lrn", newDraft(13, 1, 3, 1, 2).do("y = LRN x", "size", 2, "alpha", float32(2), "beta", float32(1), "bias", float32(0)),
+			values(1, 3, 1, 2)(1.0/10, 2.0/20, 3.0/34, 4.0/52, 5.0/25, 6.0/36)},
+		{"wide lrn", newDraft(13, 1, 2, 1, 2).do("y = LRN x", "size", 9, "alpha", float32(9), "beta", float32(1)),
+			values(1, 2, 1, 2)(1.0/11, 2.0/21, 3.0/11, 4.0/21)},
+		{"unit length", pair(11).do("y = LpNormalization x", "p", 1), values(1, 2, 2)(1.0/3, 2.0/3, 3.0/7, 4.0/7)},
+
+		{"old softmax", pair(11).do("l = Log x").do("y = Softmax l"), values(1, 2, 2)(0.1, 0.2, 0.3, 0.4)},
+		{"new softmax", pair(13).do("l = Log x").do("y = Softmax l"), values(1, 2, 2)(1.0/3, 2.0/3, 3.0/7, 4.0/7)},
+		{"elu", signs().do("y = Elu s"), values(2)(exp(-1)-1, 2)},
+		{"celu", signs().do("y = Celu s", "alpha", float32(2)), values(2)(2*(exp(-0.5)-1), 2)},
+		{"prelu", signs().do("y = PRelu s k"), values(2)(1, 2)},
+		{"softsign", signs().do("y = Softsign s"), values(2)(-0.5, 2.0/3)},
+		{"tanh gelu", signs().do("y = Gelu s", "approximate", "tanh"), values(2)(-0.158808, 1.954598)},
+		{"upper bound alone", row().number("hi", 2).do("y = Clip x _ hi"), values(1, 1, 1, 4)(1, 2, 2, 2)},
+		{"scalar on the left", row().number("k", 12).do("q = Div k x").do("y = Sub k q"), values(1, 1, 1, 4)(0, 6, 8, 9)},
+		{"scalar of higher rank", newDraft(11, 2).floats("k", []float32{3}, 1, 1).do("y = Mul x k"), values(1, 2)(3, 6)},
+
+		{"axes as attribute", pair(17).do("y = ReduceMin x", "axes", []int{-1}, "keepdims", 0), values(1, 2)(1, 3)},
+		{"axes as input", pair(18).ints("a", 1).do("y = ReduceSumSquare x a"), values(1, 1, 2)(10, 20)},
+		{"no axes", pair(18).do("y = ReduceSum x", "noop_with_empty_axes", 1), counting(1, 2, 2)},
+		{"large log-sum-exp", newDraft(13, 2).number("k", 500).do("m = Mul x k").do("y = ReduceLogSumExp m"), values(1)(1000)},
+
+		{"reflect", row().ints("p", 2, 1).ints("a", -1).do("y = Pad x p _ a", "mode", "reflect"), values(1, 1, 1, 7)(3, 2, 1, 2, 3, 4, 3)},
+		{"wrap", row().ints("p", 1, 1).ints("a", 3).do("y = Pad x p _ a", "mode", "wrap"), values(1, 1, 1, 6)(4, 1, 2, 3, 4, 1)},
+		{"crop and pad", row().ints("p", -2, 1).ints("a", 3).number("v", -inf).do("y = Pad x p v a"), values(1, 1, 1, 3)(3, 4, -inf)},
+		{"backwards", row().ints("s", -1).ints("e", math.MinInt64).ints("a", 3).ints("by", -2).do("y = Slice x s e a by"), values(1, 1, 1, 2)(4, 2)},
+		{"uneven split", newDraft(18, 5).do("a y = Split x", "num_outputs", 2), values(2)(4, 5)},
+		{"tile", newDraft(13, 2).ints("r", 2).do("y = Tile x r"), values(4)(1, 2, 1, 2)},
+		{"expand", newDraft(13, 2, 1).ints("s", 1, 2).do("y = Expand x s"), values(2, 2)(1, 1, 2, 2)},
+		{"space to depth", newDraft(13, 1, 1, 2, 4).do("y = SpaceToDepth x", "blocksize", 2), values(1, 4, 1, 2)(1, 3, 2, 4, 5, 7, 6, 8)},
+		{"pixel shuffle", newDraft(13, 1, 8, 1, 1).do("y = DepthToSpace x", "blocksize", 2, "mode", "CRD"), counting(1, 2, 2, 2)},
+		{"bilinear", newDraft(13, 2).ints("s", 4).do("y = Resize x _ _ s", "mode", "linear"), values(4)(1, 1.25, 1.75, 2)},
+		{"nearest", newDraft(13, 2).floats("s", []float32{2}, 1).do("y = Resize x _ s"), values(4)(1, 1, 2, 2)},
+
+		{"shape arithmetic", newDraft(15, 2, 3).ints("two", 2).ints("rest", -1).
+			do("s = Shape x", "start", 1).do("up = Add s two").do("half = Div up two").do("to = Concat rest half", "axis", 0).
+			do("y = Reshape x to"), counting(3, 2)},
+		{"branch", newDraft(13, 2).scalar("two", 2).do("size = Size x").do("c = Equal size two").
+			do("y = If c", "then_branch", new(draft).do("a = Neg x").body("", "a"), "else_branch", new(draft).body("", "x")), values(2)(-1, -2)},
+		{"loop", newDraft(13, 1).scalar("trips", 3).do("none = SequenceEmpty").
+			do("last all = Loop trips _ x none", "body", new(draft).do("w = Add v v").do("more = SequenceInsert some w").body("i c v some", "c w more")).
+			do("y = ConcatFromSequence all", "axis", 0), values(3)(2, 4, 8)},
+		{"constant output", newDraft(13, 1).scalar("a", 5).scalar("b", 0).scalar("by", -2).
+			do("r = Range a b by").do("y = Cast r", "to", int(wire.Float32)), values(3)(5, 3, 1)},
+		{"unused mask", row().do("y mask = Dropout x"), counting(1, 1, 1, 4)},
+	}
+}
+
+func TestImport(t *testing.T) {
+	for _, c := range importCases() {
+		t.Run(c.name, func(t *testing.T) {
+			x := counting(mapped(c.file.Inputs[0].Shape, func(d wire.Dim) int { return int(d.Size) })...)
+			m := c.file.load(t)
+			agree(t, run(t, m, x), c.want)
+			agree(t, run(t, must(LoadBytes(exported(t, m)))(t), x), c.want)
+			var native bytes.Buffer
+			if err := m.Write(&native); err != nil {
+				t.Fatal(err)
+			}
+			agree(t, run(t, must(infer.Read(&native))(t), x), c.want)
+		})
+	}
+}
+
+// What exporters spell out must become the operation that a native network would have.
+func TestIdioms(t *testing.T) {
+	start := func() *draft {
+		return newDraft(13, -1, 2).number("half", 0.5).number("one", 1).number("root", math.Sqrt2).
+			floats("w", []float32{1, 2, 3, 4}, 2, 2).floats("b", []float32{1, 2}, 2)
+	}
+	erf := func() *draft { return start().do("q = Div x root").do("e = Erf q").do("g = Add e one") }
+	gelu := values(1, 2)(0.841345, 1.9545)
+	for _, c := range []struct {
+		file       *draft
+		operations string
+		want       *tensor.Tensor
+	}{
+		{erf().do("m = Mul x g").do("y = Mul m half"), "gelu", gelu},
+		{erf().do("m = Mul half g").do("y = Mul x m"), "gelu", gelu},
+		{erf().do("m = Mul x half").do("y = Mul g m"), "gelu", gelu},
+		{start().do("e = Erf x").do("g = Add e one").do("y = Mul x g"), "erf affine mul", values(1, 2)(1.842701, 3.990645)},
+		{start().do("s = Sigmoid x").do("y = Mul s x"), "silu", values(1, 2)(0.731059, 1.761594)},
+		{start().do("s = HardSigmoid x", "alpha", float32(1.0/6)).do("y = Mul x s"), "hard_swish", values(1, 2)(4.0/6, 10.0/6)},
+		{start().do("s = HardSigmoid x").do("y = Mul x s"), "hard_sigmoid mul", values(1, 2)(0.7, 1.8)},
+		{start().do("p = MatMul x w").do("y = Add b p"), "linear", values(1, 2)(8, 12)},
+		{start().do("m = ReduceMax x", "axes", []int{1}).do("s = Shape x").do("e = Expand m s").do("y = Div x e"), "max div", values(1, 2)(0.5, 1)},
+	} {
+		m := c.file.load(t)
+		if got := operations(m); got != c.operations {
+			t.Errorf("operations are %q, want %q", got, c.operations)
+		}
+		agree(t, run(t, m, counting(1, 2)), c.want)
+	}
+}
+
+// A fixed batch must be freed exactly where each sample's result is its own.
+func TestFixedBatch(t *testing.T) {
+	one := func() *draft { return newDraft(13, 1, 4, 2).ints("zero", 0).ints("one", 1) }
+	two := func() *draft { return newDraft(13, 2, 2).floats("k", []float32{1, 2, 3, 4}, 2, 2) }
+	for name, c := range map[string]struct {
+		file *draft
+		free bool
+	}{
+		"shuffle": {one().ints("s", 1, 2, 2, 2).ints("back", 1, 4, 2).
+			do("a = Reshape x s").do("b = Transpose a", "perm", []int{0, 2, 1, 3}).do("y = Reshape b back"), true},
+		"rows as a batch": {one().ints("s", 4, 2).ints("back", 1, 8).do("a = Reshape x s").do("b = Softmax a").do("y = Reshape b back"), true},
+		"product":         {one().do("t = Transpose x", "perm", []int{0, 2, 1}).do("y = MatMul t x"), true},
+		"batch of two":    {two().do("y = MatMul x k"), true},
+
+		"softmax over rows":   {one().ints("s", 4, 2).ints("back", 1, 8).do("a = Reshape x s").do("b = Softmax a", "axis", 0).do("y = Reshape b back"), false},
+		"sum of all":          {one().do("y = ReduceSum x"), false},
+		"sum of the batch":    {one().do("y = ReduceSum x zero"), false},
+		"batch dropped":       {one().do("y = Squeeze x zero"), false},
+		"batch moved":         {newDraft(13, 1, 1, 2).do("y = Transpose x", "perm", []int{1, 0, 2}), false},
+		"batch broadcast":     {newDraft(13, 1, 1).do("a = Flatten x").ints("s", 1).do("b = Reshape a s").do("y = Add x b"), false},
+		"constant a sample":   {two().do("y = Add x k"), false},
+		"samples as a weight": {two().do("y = MatMul k x"), false},
+		"samples multiplied":  {two().do("y = Gemm x x"), false},
+		"constant joined":     {two().do("y = Concat x k", "axis", 1), false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := c.file.load(t)
+			if free := m.Inputs()[0].Shape[0] == infer.Batch; free != c.free {
+				t.Fatalf("the batch is free: %t", free)
+			}
+			if c.free {
+				x := randomInputs(m, 5, -4)[0]
+				all := run(t, m, x)
+				for i := range 5 {
+					agree(t, all.Slice(0, i, i+1), run(t, m, x.Slice(0, i, i+1)))
+				}
+			}
+		})
+	}
+}
+
+func TestOpenBatch(t *testing.T) {
+	view := newDraft(11, -1, 2, 3).scalar("zero", 0).ints("six", 6).do("s = Shape x").do("n = Gather s zero").
+		do("ns = Unsqueeze n", "axes", []int{0}).do("to = Concat ns six", "axis", 0).do("y = Reshape x to").load(t)
+	firstFour := newDraft(13, -1, 1).ints("zero", 0).ints("four", 4).do("y = Slice x zero four").load(t)
+	for _, batch := range []int{1, 2, 7} {
+		agree(t, run(t, view, counting(batch, 2, 3)), counting(batch, 6))
+		agree(t, run(t, firstFour, counting(batch, 1)), counting(min(batch, 4), 1))
+	}
+}
+
+func TestOpenImageSize(t *testing.T) {
+	file := newDraft(13, -1, 2, -1, -1).do("y = GlobalAveragePool x").Encode()
+	m := must(LoadBytes(file, []int{2, 1, 3}))(t)
+	agree(t, run(t, m, counting(1, 2, 1, 3)), values(1, 2, 1, 1)(2, 5))
+	if _, err := LoadBytes(file); !wraps(err, ErrOpenShape, "[? 2 ? ?]") {
+		t.Errorf("without a shape: %v", err)
+	}
+	for _, shape := range [][]int{{3, 4, 4}, {2, 4}, {2, 4, 4, 4}, {2, 0, 4}, {2, -1, 4}} {
+		if _, err := LoadBytes(file, shape); !wraps(err, nil, "do not fit") {
+			t.Errorf("with shape %v: %v", shape, err)
+		}
+	}
+	fixed := must(LoadBytes(newDraft(13, -1, 2).do("y = Relu x").Encode(), []int{5}))(t)
+	if got := fixed.Inputs()[0].Shape; !slices.Equal(got, []int{infer.Batch, 2}) {
+		t.Errorf("a declared shape became %v", got)
+	}
+}

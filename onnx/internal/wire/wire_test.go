@@ -1,0 +1,61 @@
+package wire
+
+import (
+	"bytes"
+	"reflect"
+	"strings"
+	"testing"
+)
+
+func TestRoundTrip(t *testing.T) {
+	weight := Tensor{Name: "w", Type: Int8, Shape: []int64{1, 2}, Raw: []byte{1, 255}}
+	m := &Model{IRVersion: 9, Opset: 20, Producer: "p", Metadata: map[string]string{"a": "1", "b": ""}, Graph: Graph{
+		Nodes: []Node{{Name: "n", Domain: "d", Op: "Op", Inputs: []string{"x", "", "w"}, Outputs: []string{"y"}, Attributes: []Attribute{
+			{"f", float32(-1.5)}, {"i", int64(-3)}, {"s", "text"}, {"fs", []float32{1, 2}}, {"is", []int64{-1, 1 << 40}},
+			{"t", &weight}, {"g", &Graph{Outputs: []Port{{Name: "x"}}}},
+		}}},
+		Initializers: []Tensor{weight, {Name: "e", Type: Float32, External: map[string]string{"location": "data"}}},
+		Inputs:       []Port{{Name: "x", Type: Float32, Shaped: true, Shape: []Dim{{-1, "batch"}, {0, ""}, {-1, ""}}}},
+		Outputs:      []Port{{Name: "y", Type: Float32}, {Name: "scalar", Type: Int64, Shaped: true}},
+	}}
+	if got, err := Decode(m.Encode()); err != nil || !reflect.DeepEqual(got, m) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+// Writers may store elements as typed lists, packed or not, instead of as raw bytes.
+func TestTypedLists(t *testing.T) {
+	for _, c := range []struct {
+		typ  Type
+		list message
+		want []byte
+	}{
+		{Float32, message{0x25, 0, 0, 0x80, 0x3f, 0x22, 4, 0, 0, 0, 0x40}, []byte{0, 0, 0x80, 0x3f, 0, 0, 0, 0x40}},
+		{Int64, message{0x3a, 2, 0x80, 0x02}, []byte{0, 1, 0, 0, 0, 0, 0, 0}},
+		{Int32, message{0x28, 0xfe, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x01}, []byte{0xfe, 0xff, 0xff, 0xff}},
+		{Bool, message{0x2a, 2, 1, 0}, []byte{1, 0}},
+	} {
+		c.list.int(tensorType, int64(c.typ))
+		if got, err := DecodeTensor(c.list); err != nil || !bytes.Equal(got.Raw, c.want) {
+			t.Errorf("%v: got %v, %v", c.typ, got.Raw, err)
+		}
+	}
+}
+
+func TestMalformed(t *testing.T) {
+	var crowd message
+	crowd.bytes(tensorInt64s, make([]byte, maxFields))
+	for phrase, data := range map[string]message{
+		"cut off":         {0x4a, 0xff, 0xff, 0xff, 0xff, 0x0f},
+		"integers is cut": {0x0a, 1, 0x80},
+		"wrong wire type": {0x40, 1},
+		"fields":          crowd,
+	} {
+		if testing.Short() && len(data) > 100 {
+			continue
+		}
+		if _, err := DecodeTensor(data); err == nil || !strings.Contains(err.Error(), phrase) {
+			t.Errorf("want an error with %q, got %v", phrase, err)
+		}
+	}
+}

@@ -1,0 +1,238 @@
+package onnx
+
+import (
+	"errors"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/onnx/internal/wire"
+)
+
+// wraps reports whether err is one line that has all the phrases, and has target, if any, as a cause.
+func wraps(err, target error, phrases ...string) bool {
+	return err != nil && (target == nil || errors.Is(err, target)) && !strings.ContainsAny(err.Error(), "\n\x1b") &&
+		!slices.ContainsFunc(phrases, func(p string) bool { return !strings.Contains(err.Error(), p) })
+}
+
+func TestEverythingUnsupportedIsNamedAtOnce(t *testing.T) {
+	d := newDraft(20, -1, 1, 2, 2, 2).floats("w", []float32{1}, 1, 1, 1, 1, 1).
+		do("a = Conv x w").do("b = Where x x x").do("c = Cast x", "to", int(wire.Int32)).
+		do("p indices = MaxPool x", "kernel_shape", []int{1, 1, 1}).do("e = Identity indices").do("f = Add x half").
+		do("g = LSTM a").do("h = LSTM g").do("i = Resize h", "mode", "cubic", "antialias", 1).do("j = Relu i", "leak", 1).
+		do("k = Reshape j j", "allowzero", "yes").do("l = If k", "then_branch", new(draft).do("m = Evil\x1b[2J x").body("", "m")).
+		do("y = FusedConv l")
+	d.Nodes[len(d.Nodes)-1].Domain = "com.example"
+	d.Inputs = append(d.Inputs, wire.Port{Name: "tokens", Type: wire.Int64})
+	d.Initializers = append(d.Initializers, wire.Tensor{Name: "half", Type: 10})
+	_, err := LoadBytes(d.Encode())
+	if !wraps(err, errors.ErrUnsupported, "Conv in 3 dimensions", "Where on values computed at run time", "Cast to int32",
+		"output 2 of MaxPool", "float16 tensors", "operator LSTM", "Resize with mode=cubic", "Resize with antialias=1",
+		"Relu with attribute leak", "allowzero of the wrong type", "Evil", "operator com.example.FusedConv", `int64 input "tokens"`) ||
+		strings.Count(err.Error(), "LSTM") != 1 {
+		t.Error(err)
+	}
+}
+
+func TestBadModels(t *testing.T) {
+	start := func() *draft { return newDraft(13, -1, 2) }
+	edit := func(d *draft, f func(*draft)) *draft { f(d); return d }
+	nested := new(draft).body("", "x")
+	for range 20 {
+		nested = new(draft).do("z = If c", "then_branch", nested).body("", "z")
+	}
+	for phrase, d := range map[string]*draft{
+		"opset 9":                   newDraft(9, 1).do("y = Relu x"),
+		"opset 99":                  newDraft(99, 1).do("y = Relu x"),
+		"attribute axes":            start().do("y = Squeeze x", "axes", []int{0}),
+		"axes is an attribute":      start().ints("a", 1).do("y = ReduceMean x a"),
+		"axis is missing":           start().do("y = Concat x x"),
+		"wrong number":              start().do("y = Relu x x"),
+		"input 2 is missing":        start().do("y = Add x _"),
+		`"z" is used before`:        start().do("y = Relu z").do("z = Relu y"),
+		`two values are named "x"`:  start().do("x = Relu x"),
+		"do not broadcast":          start().floats("k", []float32{1, 2, 3}, 3).do("y = Add x k"),
+		"alpha is NaN":              start().do("y = LeakyRelu x", "alpha", float32(math.NaN())),
+		"divides by zero":           start().ints("z", 0).do("y = Div z z"),
+		`int64 output "y"`:          start().do("y = Shape x"),
+		"training mode":             newDraft(11, 1, 1).floats("k", []float32{1}, 1).do("y m v = BatchNormalization x k k k k"),
+		"differs between batches":   start().do("n = Size x").do("f = Cast n", "to", 1).do("y = Div x f"),
+		"needs 400000000 bytes":     start().floats("w", nil, 10000, 10000),
+		"negative size":             start().floats("w", nil, -1),
+		"more than":                 start().floats("w", nil, 1<<20, 1<<20),
+		"far more constants":        start().ints("s", 10000, 10000).do("y = ConstantOfShape s"),
+		"far more constants than":   start().ints("r", 1, 1<<40).do("y = Tile x r"),
+		"computes far more":         start().ints("s", 1<<16).do("y = Loop _ _ x", "body", new(draft).do("z = ConstantOfShape s").body("i c v", "c v")),
+		"nest over":                 start().do("y = If x", "then_branch", nested),
+		"metadata quern.preprocess": edit(start().do("y = Relu x"), func(d *draft) { d.Metadata = map[string]string{preprocessKey: `{"gamma":2}`} }),
+		"3 class names":             edit(start().do("y = Relu x"), func(d *draft) { d.Metadata = map[string]string{classesKey: `["a","b","c"]`} }),
+	} {
+		if phrase == "computes far more" && testing.Short() {
+			continue
+		}
+		if _, err := LoadBytes(d.Encode()); !wraps(err, nil, phrase) {
+			t.Errorf("want an error with %q, got %v", phrase, err)
+		}
+	}
+	for file, phrase := range map[string]string{
+		"":               "no graph",
+		"<!DOCTYPE html": "not an ONNX model",
+		"version https://git-lfs.github.com/spec/v1\n": "git lfs pull",
+	} {
+		if _, err := LoadBytes([]byte(file)); !wraps(err, nil, phrase) {
+			t.Errorf("%q: %v", file, err)
+		}
+	}
+	if _, err := Load(t.TempDir()); !wraps(err, nil, "regular file") {
+		t.Errorf("a folder: %v", err)
+	}
+}
+
+func TestExternalData(t *testing.T) {
+	dir := t.TempDir()
+	folder, weights := filepath.Join(dir, "model"), floatTensor("", []float32{0, 10, 20}, nil).Raw
+	if err := errors.Join(os.MkdirAll(filepath.Join(folder, "sub"), 0o700),
+		os.WriteFile(filepath.Join(folder, "sub", "data"), weights, 0o600),
+		os.WriteFile(filepath.Join(dir, "outside"), weights, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	file := func(location, offset string) []byte {
+		d := newDraft(13, -1, 2).floats("w", nil, 2).do("y = Add x w")
+		d.Initializers[0].External = map[string]string{"location": location, "offset": offset, "length": "8"}
+		return d.Encode()
+	}
+	load := func(location, offset string) (*infer.Model, error) {
+		path := filepath.Join(folder, "m.onnx")
+		if err := os.WriteFile(path, file(location, offset), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		return Load(path)
+	}
+	fsys := fstest.MapFS{"a/m.onnx": {Data: file("data", "4")}, "a/data": {Data: weights}}
+	for _, m := range []*infer.Model{must(load("./sub/data", "4"))(t), must(LoadFS(fsys, "a/m.onnx"))(t)} {
+		agree(t, run(t, m, counting(1, 2)), values(1, 2)(11, 22))
+	}
+
+	bad := [][3]string{
+		{"../outside", "0", "outside the model's folder"},
+		{"sub/../../outside", "0", "outside the model's folder"},
+		{filepath.Join(dir, "outside"), "0", "external data"},
+		{"absent", "0", `external data "absent"`},
+		{"sub", "0", "not a regular file"},
+		{"sub/data", "8", "cut off"},
+		{"sub/data", "9223372036854775807", "cut off"},
+		{"sub/data", "-4", "offset"},
+	}
+	if os.Symlink(filepath.Join("..", "outside"), filepath.Join(folder, "link")) == nil {
+		bad = append(bad, [3]string{"link", "0", "escapes"})
+	}
+	for _, c := range bad {
+		if _, err := load(c[0], c[1]); !wraps(err, nil, c[2]) {
+			t.Errorf("%q at %s: %v", c[0], c[1], err)
+		}
+	}
+	if _, err := LoadBytes(file("sub/data", "0")); !wraps(err, nil, "from its folder") {
+		t.Errorf("from bytes: %v", err)
+	}
+}
+
+func TestCutFiles(t *testing.T) {
+	file := importCases()[0].file.Encode()
+	for n := range file {
+		if _, err := LoadBytes(file[:n]); err == nil {
+			t.Fatalf("%d of %d bytes loaded", n, len(file))
+		}
+	}
+}
+
+// tryDamaged loads a file that may be anything. What loads must also run and export.
+func tryDamaged(t *testing.T, file []byte) {
+	m, err := LoadBytes(file)
+	if err != nil {
+		if !wraps(err, nil) || strings.Contains(err.Error(), "runtime error") {
+			t.Fatalf("%q: %q", file, err)
+		}
+		return
+	}
+	for _, p := range slices.Concat(m.Inputs(), m.Layers(), m.Outputs()) {
+		if slices.ContainsFunc(p.Shape, func(size int) bool { return size > 16 }) || len(p.Shape) > 5 {
+			return
+		}
+	}
+	if _, err := m.Run(t.Context(), randomInputs(m, 2, -4)...); err != nil {
+		t.Fatalf("%q: %v", file, err)
+	}
+	exported(t, m)
+}
+
+// Swapping operators, names and numbers reaches much deeper than flipping bytes does.
+func TestDamagedModels(t *testing.T) {
+	rng, cases, rounds := newRand(), importCases(), 3000
+	if testing.Short() {
+		rounds = 200
+	}
+	extremes := []int64{0, 1, -1, 2, 3, -5, 9, 1 << 31, math.MaxInt64, math.MinInt64}
+	numbers := func() []int64 {
+		return mapped(span(0, rng.IntN(5)), func(int) int64 { return extremes[rng.IntN(len(extremes))] })
+	}
+	ops := slices.Sorted(maps.Keys(operators))
+	for range rounds {
+		d := &draft{*must(wire.Decode(cases[rng.IntN(len(cases))].file.Encode()))(t)}
+		d.ints("some", numbers()...).scalar("single", extremes[rng.IntN(len(extremes))]).floats("nothing", nil, 0).number("real", 2)
+		d.Nodes = slices.Insert(d.Nodes, 0, wire.Node{Op: "SequenceEmpty", Outputs: []string{"sequence"}})
+		names := []string{"", "x", "x", "some", "some", "single", "nothing", "real", "sequence"}
+		for range 1 + rng.IntN(2) {
+			switch n := &d.Nodes[1+rng.IntN(len(d.Nodes)-1)]; rng.IntN(5) {
+			case 0:
+				n.Op, n.Attributes = ops[rng.IntN(len(ops))], nil
+				n.Inputs = mapped(span(0, operators[n.Op].inputs.least+rng.IntN(2)), func(int) string { return names[rng.IntN(len(names))] })
+			case 1:
+				if len(n.Inputs) > 0 {
+					n.Inputs[rng.IntN(len(n.Inputs))] = names[rng.IntN(len(names))]
+				}
+			case 2:
+				d.Inputs[0].Shape = mapped(span(0, rng.IntN(6)), func(int) wire.Dim { return wire.Dim{Size: 1 + rng.Int64N(3)} })
+			case 3:
+				list := numbers()
+				d.Initializers[0] = intTensor(d.Initializers[0].Name, list, []int{len(list)})
+			default:
+				for _, a := range operators[n.Op].attributes {
+					var value any
+					switch a.fallback.(type) {
+					case int64:
+						value = extremes[rng.IntN(len(extremes))]
+					case []int64:
+						value = numbers()
+					}
+					if value != nil && (a.required || rng.IntN(3) == 0) {
+						n.Attributes = slices.DeleteFunc(n.Attributes, func(old wire.Attribute) bool { return old.Name == a.name })
+						n.Attributes = append(n.Attributes, wire.Attribute{Name: a.name, Value: value})
+					}
+				}
+			}
+		}
+		tryDamaged(t, d.Encode())
+	}
+}
+
+func FuzzLoadBytes(f *testing.F) {
+	for _, c := range importCases() {
+		f.Add(c.file.Encode())
+	}
+	f.Fuzz(tryDamaged)
+}
+
+func TestManualListsEveryOperator(t *testing.T) {
+	manual := string(must(os.ReadFile(filepath.Join("..", "docs", "onnx.md")))(t))
+	for name := range operators {
+		if !strings.Contains(manual, "`"+name+"`") {
+			t.Errorf("docs/onnx.md lacks %s", name)
+		}
+	}
+}

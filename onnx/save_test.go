@@ -1,0 +1,232 @@
+package onnx
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"iter"
+	"maps"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/frozen"
+	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/models"
+	"github.com/quern/quern/tensor"
+	"github.com/quern/quern/tensor/tensorio"
+	"github.com/quern/quern/vision"
+)
+
+// An exportCase is a model with inputs to try it on.
+type exportCase struct {
+	name  string
+	model *infer.Model
+	in    []*tensor.Tensor
+}
+
+// operationCases has a model for every operation. A shape that starts with frozen.Batch is an
+// input's, and any other a weight's.
+func operationCases(t *testing.T) (cases []exportCase) {
+	missing := graph.Names()
+	add := func(op graph.Op, shapes ...[]int) {
+		g := &frozen.Graph{Nodes: []frozen.Node{{Op: op, Output: "y"}}, Outputs: []string{"y"}, Weights: map[string]*tensor.Tensor{}}
+		for i, shape := range shapes {
+			name := fmt.Sprint("x", i)
+			if g.Nodes[0].Inputs = append(g.Nodes[0].Inputs, name); shape[0] == frozen.Batch {
+				g.Inputs = append(g.Inputs, frozen.Input{Name: name, Shape: shape})
+			} else {
+				g.Weights[name] = tensor.Uniform(rand.New(rand.NewPCG(3, uint64(i))), 0.5, 2, shape...)
+			}
+		}
+		m, least := must(frozen.NewModel(g))(t).(*infer.Model), float32(-4)
+		if slices.Contains([]string{"sqrt", "log", "pow", "power"}, op.Name()) {
+			least = 0.1
+		}
+		cases = append(cases, exportCase{fmt.Sprintf("%s-%d", op.Name(), len(cases)), m, randomInputs(m, 5, least)})
+		missing = slices.DeleteFunc(missing, func(name string) bool { return name == op.Name() })
+	}
+	image, rows, channels := []int{frozen.Batch, 4, 7, 6}, []int{frozen.Batch, 6}, []int{4}
+	for _, name := range graph.Names() {
+		switch op := must(graph.Decode(name, nil))(t).(type) {
+		case graph.Unary, graph.Identity:
+			add(op, image)
+		case graph.Binary:
+			add(op, image, []int{4, 1, 6})
+		case graph.Reduce:
+			add(op, image)
+			op.Axes = []int{1, -1}
+			add(op, image)
+			op.KeepDims = true
+			add(op, image)
+		case graph.Softmax:
+			op.Axis = 1
+			add(op, image)
+		case graph.AdaptivePool:
+			op.Size = [2]int{4, 8}
+			add(op, image)
+		case graph.Pool:
+			for mode := range 8 {
+				op.Ceil, op.CountPad = mode&1 != 0, mode&2 != 0
+				op.Kernel, op.Window = [2]int{2, 3}, graph.Window{Stride: [2]int{2, 2}, Dilation: [2]int{1, 1}, Pad: [4]int{1, 1, 1, 1}}
+				if mode&4 != 0 {
+					op.Window = graph.Window{Stride: [2]int{3, 2}, Dilation: [2]int{2, 1}, Pad: [4]int{0, 1, 1, 0}}
+				}
+				add(op, image)
+			}
+		}
+	}
+	add(graph.Pool{Max: true, Kernel: [2]int{3, 3}, Window: graph.Window{Stride: [2]int{1, 1}, Dilation: [2]int{3, 3}, Pad: [4]int{3, 3, 3, 3}}}, image)
+	add(graph.Conv{Groups: 2, Window: graph.Window{Stride: [2]int{2, 1}, Dilation: [2]int{1, 2}, Pad: [4]int{0, 1, 2, 3}}}, image, []int{6, 2, 3, 2}, []int{6})
+	add(graph.Linear{}, rows, []int{4, 6}, channels)
+	add(graph.Linear{}, image, []int{4, 6}, channels)
+	add(graph.Linear{}, image, []int{4, 6})
+	add(graph.MatMul{}, image, []int{frozen.Batch, 1, 6, 2})
+	add(graph.BatchNorm{Eps: 0.1}, image, channels, channels, channels, channels)
+	add(graph.LayerNorm{Eps: 0.1}, image, []int{7, 6}, []int{7, 6})
+	add(graph.LRN{Size: 3, Alpha: 0.5, Beta: 0.6, Bias: 2}, image)
+	add(graph.NewClamp(-1, 2), image)
+	add(graph.NewClamp(-inf, 2), image)
+	add(graph.LeakyReLU{Slope: 0.3}, image)
+	add(graph.HardSigmoid{Slope: 0.3, Shift: 0.4}, image)
+	add(graph.Affine{Scale: 2, Shift: 3}, image)
+	add(graph.Affine{Scale: 1, Shift: 3}, image)
+	add(graph.Affine{Scale: 2}, image)
+	add(graph.Power{Exponent: -1.5}, image)
+	add(graph.Reshape{To: []int{-1, 14, 3}}, image)
+	add(graph.Permute{Axes: []int{2, 0, 3, 1}}, image)
+	add(graph.Slice{Axis: -2, Start: -6, End: math.MaxInt, Step: 2}, image)
+	add(graph.Pad{Before: []int{0, 1, 0, 2}, After: []int{0, 0, 3, 1}, Value: 7}, image)
+	add(graph.Concat{Axis: -1}, image, image)
+	add(graph.Gather{Axis: 1, Indices: []int{3, -4, 3}}, image)
+	if len(missing) > 0 {
+		t.Fatal("no case exports", missing)
+	}
+	return cases
+}
+
+// nativeNetwork returns one of package models' networks, with weights and statistics that all matter.
+func nativeNetwork(t testing.TB, name string, size int) exportCase {
+	rng := newRand()
+	net := must(models.New(name, rng, 3, size, size, 10))(t)
+	state := layers.State(net)
+	for _, key := range slices.Sorted(maps.Keys(state)) {
+		if w := state[key]; strings.HasSuffix(key, "bias") || strings.HasSuffix(key, "running_mean") {
+			w.CopyFrom(tensor.Uniform(rng, -0.1, 0.1, w.Shape()...))
+		} else if w.Rank() == 1 {
+			w.CopyFrom(tensor.Uniform(rng, 0.7, 1.3, w.Shape()...))
+		}
+	}
+	m := must(infer.Freeze(net, infer.Spec{Shape: []int{3, size, size}}))(t)
+	return exportCase{name, m, randomInputs(m, 3, -4)}
+}
+
+func TestOperationsRoundTrip(t *testing.T) {
+	for _, c := range operationCases(t) {
+		t.Run(c.name, func(t *testing.T) {
+			agree(t, run(t, must(LoadBytes(exported(t, c.model)))(t), c.in...), run(t, c.model, c.in...))
+		})
+	}
+}
+
+// The same operations on the same weights get the same plan, and so the same speed and bits.
+func TestNetworksRoundTripExactly(t *testing.T) {
+	names := []string{"cnn", "resnet8", "resnet8a", "mobilenetv2"}
+	if testing.Short() {
+		names = names[1:2]
+	}
+	for _, name := range names {
+		c := nativeNetwork(t, name, 12)
+		back := must(LoadBytes(exported(t, c.model)))(t)
+		if got, want := operations(back), strings.ReplaceAll(operations(c.model), " identity", ""); strings.ReplaceAll(got, " identity", "") != want {
+			t.Errorf("%s came back as\n%s\nwant\n%s", name, got, want)
+		}
+		if !slices.Equal(run(t, back, c.in...).Data(), run(t, c.model, c.in...).Data()) {
+			t.Errorf("%s came back with other results", name)
+		}
+	}
+}
+
+func TestSaveKeepsTheDescription(t *testing.T) {
+	p := &vision.Preprocess{Channels: 1, Height: 1, Width: 2, Fit: vision.Crop, Resize: 3, Mean: []float32{0.1}, Std: []float32{0.3}}
+	classes := []string{`a "quoted", <b>`, "crème\nbrûlée"}
+	m := newDraft(13, -1, 1, 1, 2).do("y = Flatten x").load(t)
+	m = must(must(m.WithPreprocess(p))(t).WithClasses(classes))(t)
+	path := filepath.Join(t.TempDir(), "m.onnx")
+	if err := Save(path, m); err != nil {
+		t.Fatal(err)
+	}
+	back := must(Load(path))(t)
+	if !reflect.DeepEqual(back.Preprocess(), p) || !slices.Equal(back.Classes(), classes) {
+		t.Errorf("got %+v and %q", back.Preprocess(), back.Classes())
+	}
+	if !reflect.DeepEqual(back.Inputs(), m.Inputs()) || !reflect.DeepEqual(back.Outputs(), m.Outputs()) {
+		t.Errorf("got inputs %v and outputs %v", back.Inputs(), back.Outputs())
+	}
+	if !bytes.Equal(exported(t, back), must(os.ReadFile(path))(t)) {
+		t.Error("saving again gave other bytes")
+	}
+}
+
+func TestONNXRuntimeRunsEveryOperation(t *testing.T) {
+	environment(t, "QUERN_ORT_PYTHON")
+	compareWithONNXRuntime(t, slices.Values(operationCases(t)))
+}
+
+func TestONNXRuntimeRunsEveryNetwork(t *testing.T) {
+	environment(t, "QUERN_ORT_PYTHON")
+	compareWithONNXRuntime(t, func(yield func(exportCase) bool) {
+		for _, name := range models.Names() {
+			if !yield(nativeNetwork(t, name, 64)) {
+				return
+			}
+		}
+	})
+}
+
+func compareWithONNXRuntime(t *testing.T, cases iter.Seq[exportCase]) {
+	dir, ours := t.TempDir(), map[string]*tensor.Tensor{}
+	for c := range cases {
+		err := Save(filepath.Join(dir, c.name+".onnx"), c.model)
+		for i, x := range c.in {
+			err = errors.Join(err, tensorio.SaveNPY(filepath.Join(dir, fmt.Sprintf("%s.in%d.npy", c.name, i)), x))
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		ours[c.name] = run(t, c.model, c.in...)
+	}
+	python(t, "QUERN_ORT_PYTHON", "testdata/runtime.py", dir)
+	worst := 0.0
+	for name, y := range ours {
+		t.Run(name, func(t *testing.T) {
+			worst = max(worst, agree(t, y, must(tensorio.LoadNPY(filepath.Join(dir, name+".out.npy")))(t)))
+		})
+	}
+	t.Logf("the largest relative error of %d models is %.1e", len(ours), worst)
+}
+
+// BenchmarkImported runs networks as they were built, and after a trip through ONNX.
+func BenchmarkImported(b *testing.B) {
+	for name, size := range map[string]int{"resnet20": 32, "resnet18": 224, "mobilenetv2": 224} {
+		native := nativeNetwork(b, name, size).model
+		for kind, m := range map[string]*infer.Model{"native": native, "onnx": must(LoadBytes(exported(b, native)))(b)} {
+			b.Run(name+"/"+kind, func(b *testing.B) {
+				in := randomInputs(m, 1, -4)
+				out := []*tensor.Tensor{run(b, m, in...)}
+				for b.Loop() {
+					if err := m.RunInto(b.Context(), out, in); err != nil {
+						b.Fatal(err)
+					}
+				}
+			})
+		}
+	}
+}
