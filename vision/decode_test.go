@@ -96,7 +96,7 @@ func TestRefusals(t *testing.T) {
 		"\x00\x00\x00\x18ftypheic\x00\x00\x00\x00mif1heic": "HEIC",
 		"\x00\x00\x00\x1cftypavif\x00\x00\x00\x00avifmif1": "AVIF",
 		"RIFF\x00\x00\x00\x00WEBPVP8X\x0a\x00\x00\x00\x02": "animated",
-		string(pngHeader(20000, 20000)):                    "20000×20000 is over the limit",
+		string(pngHeader(11000, 11000)):                    "11000×11000 is over the limit",
 		string(pngHeader(1, 70000)):                        "over the limit",
 	}
 	for format, file := range encodings(t, noise(1, 30, 30)) {
