@@ -19693,6 +19693,10 @@ TEXT winogradInput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVQ 832(R19), F1
 	MOVD $constants<>(SB), R19
 	FMOVQ 208(R19), F2
+	MOVD $constants<>(SB), R19
+	FMOVQ 320(R19), F3
+	MOVD $constants<>(SB), R19
+	FMOVQ 848(R19), F4
 	MOVD transformArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -19713,10 +19717,6 @@ l3:
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
-	ADD R8, R7
-	FMOVQ (R7), F4
-	ADD R8, R7
 	FMOVQ (R7), F5
 	ADD R8, R7
 	FMOVQ (R7), F6
@@ -19725,36 +19725,37 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F8
 	ADD R8, R7
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVQ F9, (R3)
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	FMOVQ (R7), F9
+	ADD R8, R7
+	FMOVQ (R7), F10
+	ADD R8, R7
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVQ F11, (R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 96(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 192(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 288(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 384(R3)
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 96(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 192(R3)
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 288(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 384(R3)
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVQ F9, 480(R3)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVQ F11, 480(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
-	ADD R8, R7
-	FMOVQ (R7), F4
-	ADD R8, R7
 	FMOVQ (R7), F5
 	ADD R8, R7
 	FMOVQ (R7), F6
@@ -19763,36 +19764,37 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F8
 	ADD R8, R7
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVQ F9, 16(R3)
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	FMOVQ (R7), F9
+	ADD R8, R7
+	FMOVQ (R7), F10
+	ADD R8, R7
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVQ F11, 16(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 112(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 208(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 304(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 400(R3)
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 112(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 208(R3)
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 304(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 400(R3)
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVQ F9, 496(R3)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVQ F11, 496(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
-	ADD R8, R7
-	FMOVQ (R7), F4
-	ADD R8, R7
 	FMOVQ (R7), F5
 	ADD R8, R7
 	FMOVQ (R7), F6
@@ -19801,36 +19803,37 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F8
 	ADD R8, R7
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVQ F9, 32(R3)
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	FMOVQ (R7), F9
+	ADD R8, R7
+	FMOVQ (R7), F10
+	ADD R8, R7
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVQ F11, 32(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 128(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 224(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 320(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 416(R3)
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 128(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 224(R3)
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 320(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 416(R3)
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVQ F9, 512(R3)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVQ F11, 512(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
-	ADD R8, R7
-	FMOVQ (R7), F4
-	ADD R8, R7
 	FMOVQ (R7), F5
 	ADD R8, R7
 	FMOVQ (R7), F6
@@ -19839,36 +19842,37 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F8
 	ADD R8, R7
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVQ F9, 48(R3)
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	FMOVQ (R7), F9
+	ADD R8, R7
+	FMOVQ (R7), F10
+	ADD R8, R7
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVQ F11, 48(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 144(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 240(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 336(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 432(R3)
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 144(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 240(R3)
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 336(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 432(R3)
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVQ F9, 528(R3)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVQ F11, 528(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
-	ADD R8, R7
-	FMOVQ (R7), F4
-	ADD R8, R7
 	FMOVQ (R7), F5
 	ADD R8, R7
 	FMOVQ (R7), F6
@@ -19877,36 +19881,37 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F8
 	ADD R8, R7
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVQ F9, 64(R3)
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	FMOVQ (R7), F9
+	ADD R8, R7
+	FMOVQ (R7), F10
+	ADD R8, R7
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVQ F11, 64(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 160(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 256(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 352(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 448(R3)
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 160(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 256(R3)
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 352(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 448(R3)
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVQ F9, 544(R3)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVQ F11, 544(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
-	ADD R8, R7
-	FMOVQ (R7), F4
-	ADD R8, R7
 	FMOVQ (R7), F5
 	ADD R8, R7
 	FMOVQ (R7), F6
@@ -19915,259 +19920,270 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F8
 	ADD R8, R7
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVQ F9, 80(R3)
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	FMOVQ (R7), F9
+	ADD R8, R7
+	FMOVQ (R7), F10
+	ADD R8, R7
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVQ F11, 80(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 176(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 272(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 368(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 464(R3)
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 176(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 272(R3)
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 368(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 464(R3)
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVQ F9, 560(R3)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVQ F11, 560(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R2, R6
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVQ (R3), F3
-	FMOVQ 16(R3), F4
-	FMOVQ 32(R3), F5
-	FMOVQ 48(R3), F6
-	FMOVQ 64(R3), F7
-	FMOVQ 80(R3), F8
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVQ F9, (R7)
+	FMOVQ (R3), F5
+	FMOVQ 16(R3), F6
+	FMOVQ 32(R3), F7
+	FMOVQ 48(R3), F8
+	FMOVQ 64(R3), F9
+	FMOVQ 80(R3), F10
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVQ F11, (R7)
 	ADD R8, R7
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVQ F9, (R7)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVQ F11, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 96(R3), F3
-	FMOVQ 112(R3), F4
-	FMOVQ 128(R3), F5
-	FMOVQ 144(R3), F6
-	FMOVQ 160(R3), F7
-	FMOVQ 176(R3), F8
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVQ F9, (R7)
+	FMOVQ 96(R3), F5
+	FMOVQ 112(R3), F6
+	FMOVQ 128(R3), F7
+	FMOVQ 144(R3), F8
+	FMOVQ 160(R3), F9
+	FMOVQ 176(R3), F10
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVQ F11, (R7)
 	ADD R8, R7
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVQ F9, (R7)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVQ F11, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 192(R3), F3
-	FMOVQ 208(R3), F4
-	FMOVQ 224(R3), F5
-	FMOVQ 240(R3), F6
-	FMOVQ 256(R3), F7
-	FMOVQ 272(R3), F8
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVQ F9, (R7)
+	FMOVQ 192(R3), F5
+	FMOVQ 208(R3), F6
+	FMOVQ 224(R3), F7
+	FMOVQ 240(R3), F8
+	FMOVQ 256(R3), F9
+	FMOVQ 272(R3), F10
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVQ F11, (R7)
 	ADD R8, R7
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVQ F9, (R7)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVQ F11, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 288(R3), F3
-	FMOVQ 304(R3), F4
-	FMOVQ 320(R3), F5
-	FMOVQ 336(R3), F6
-	FMOVQ 352(R3), F7
-	FMOVQ 368(R3), F8
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVQ F9, (R7)
+	FMOVQ 288(R3), F5
+	FMOVQ 304(R3), F6
+	FMOVQ 320(R3), F7
+	FMOVQ 336(R3), F8
+	FMOVQ 352(R3), F9
+	FMOVQ 368(R3), F10
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVQ F11, (R7)
 	ADD R8, R7
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVQ F9, (R7)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVQ F11, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 384(R3), F3
-	FMOVQ 400(R3), F4
-	FMOVQ 416(R3), F5
-	FMOVQ 432(R3), F6
-	FMOVQ 448(R3), F7
-	FMOVQ 464(R3), F8
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVQ F9, (R7)
+	FMOVQ 384(R3), F5
+	FMOVQ 400(R3), F6
+	FMOVQ 416(R3), F7
+	FMOVQ 432(R3), F8
+	FMOVQ 448(R3), F9
+	FMOVQ 464(R3), F10
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVQ F11, (R7)
 	ADD R8, R7
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVQ F9, (R7)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVQ F11, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 480(R3), F3
-	FMOVQ 496(R3), F4
-	FMOVQ 512(R3), F5
-	FMOVQ 528(R3), F6
-	FMOVQ 544(R3), F7
-	FMOVQ 560(R3), F8
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVQ F9, (R7)
+	FMOVQ 480(R3), F5
+	FMOVQ 496(R3), F6
+	FMOVQ 512(R3), F7
+	FMOVQ 528(R3), F8
+	FMOVQ 544(R3), F9
+	FMOVQ 560(R3), F10
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVQ F11, (R7)
 	ADD R8, R7
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, (R7)
+	ADD R8, R7
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, (R7)
-	ADD R8, R7
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVQ F9, (R7)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVQ F11, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
@@ -20184,20 +20200,6 @@ l2:
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
-	ADD R8, R7
-	FMOVS (R7), F4
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
-	ADD R8, R7
 	FMOVS (R7), F5
 	TBZ $3, R21, 5(PC)
 	FMOVD (R7), F5
@@ -20226,46 +20228,47 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V8.S[2]
 	ADD R8, R7
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVQ F9, (R3)
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	FMOVS (R7), F9
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F9
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V9.S[2]
+	ADD R8, R7
+	FMOVS (R7), F10
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F10
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V10.S[2]
+	ADD R8, R7
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVQ F11, (R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 96(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 192(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 288(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 384(R3)
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 96(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 192(R3)
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 288(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 384(R3)
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVQ F9, 480(R3)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVQ F11, 480(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
-	ADD R8, R7
-	FMOVS (R7), F4
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
-	ADD R8, R7
 	FMOVS (R7), F5
 	TBZ $3, R21, 5(PC)
 	FMOVD (R7), F5
@@ -20294,46 +20297,47 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V8.S[2]
 	ADD R8, R7
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVQ F9, 16(R3)
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	FMOVS (R7), F9
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F9
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V9.S[2]
+	ADD R8, R7
+	FMOVS (R7), F10
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F10
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V10.S[2]
+	ADD R8, R7
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVQ F11, 16(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 112(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 208(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 304(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 400(R3)
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 112(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 208(R3)
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 304(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 400(R3)
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVQ F9, 496(R3)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVQ F11, 496(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
-	ADD R8, R7
-	FMOVS (R7), F4
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
-	ADD R8, R7
 	FMOVS (R7), F5
 	TBZ $3, R21, 5(PC)
 	FMOVD (R7), F5
@@ -20362,46 +20366,47 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V8.S[2]
 	ADD R8, R7
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVQ F9, 32(R3)
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	FMOVS (R7), F9
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F9
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V9.S[2]
+	ADD R8, R7
+	FMOVS (R7), F10
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F10
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V10.S[2]
+	ADD R8, R7
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVQ F11, 32(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 128(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 224(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 320(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 416(R3)
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 128(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 224(R3)
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 320(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 416(R3)
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVQ F9, 512(R3)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVQ F11, 512(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
-	ADD R8, R7
-	FMOVS (R7), F4
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
-	ADD R8, R7
 	FMOVS (R7), F5
 	TBZ $3, R21, 5(PC)
 	FMOVD (R7), F5
@@ -20430,46 +20435,47 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V8.S[2]
 	ADD R8, R7
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVQ F9, 48(R3)
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	FMOVS (R7), F9
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F9
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V9.S[2]
+	ADD R8, R7
+	FMOVS (R7), F10
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F10
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V10.S[2]
+	ADD R8, R7
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVQ F11, 48(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 144(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 240(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 336(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 432(R3)
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 144(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 240(R3)
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 336(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 432(R3)
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVQ F9, 528(R3)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVQ F11, 528(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
-	ADD R8, R7
-	FMOVS (R7), F4
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
-	ADD R8, R7
 	FMOVS (R7), F5
 	TBZ $3, R21, 5(PC)
 	FMOVD (R7), F5
@@ -20498,46 +20504,47 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V8.S[2]
 	ADD R8, R7
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVQ F9, 64(R3)
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	FMOVS (R7), F9
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F9
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V9.S[2]
+	ADD R8, R7
+	FMOVS (R7), F10
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F10
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V10.S[2]
+	ADD R8, R7
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVQ F11, 64(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 160(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 256(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 352(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 448(R3)
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 160(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 256(R3)
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 352(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 448(R3)
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVQ F9, 544(R3)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVQ F11, 544(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
-	ADD R8, R7
-	FMOVS (R7), F4
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
-	ADD R8, R7
 	FMOVS (R7), F5
 	TBZ $3, R21, 5(PC)
 	FMOVD (R7), F5
@@ -20566,439 +20573,460 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V8.S[2]
 	ADD R8, R7
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVQ F9, 80(R3)
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	FMOVS (R7), F9
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F9
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V9.S[2]
+	ADD R8, R7
+	FMOVS (R7), F10
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F10
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V10.S[2]
+	ADD R8, R7
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVQ F11, 80(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 176(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 272(R3)
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 368(R3)
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVQ F11, 464(R3)
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 176(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 272(R3)
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 368(R3)
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVQ F9, 464(R3)
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVQ F9, 560(R3)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVQ F11, 560(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R2, R6
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVQ (R3), F3
-	FMOVQ 16(R3), F4
-	FMOVQ 32(R3), F5
-	FMOVQ 48(R3), F6
-	FMOVQ 64(R3), F7
-	FMOVQ 80(R3), F8
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVS F9, (R7)
+	FMOVQ (R3), F5
+	FMOVQ 16(R3), F6
+	FMOVQ 32(R3), F7
+	FMOVQ 48(R3), F8
+	FMOVQ 64(R3), F9
+	FMOVQ 80(R3), F10
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVS F11, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
+	FMOVD F11, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
+	VST1 V11.S[2], (R19)
 	ADD R8, R7
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVS F11, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
+	FMOVD F11, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
+	VST1 V11.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 96(R3), F3
-	FMOVQ 112(R3), F4
-	FMOVQ 128(R3), F5
-	FMOVQ 144(R3), F6
-	FMOVQ 160(R3), F7
-	FMOVQ 176(R3), F8
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVS F9, (R7)
+	FMOVQ 96(R3), F5
+	FMOVQ 112(R3), F6
+	FMOVQ 128(R3), F7
+	FMOVQ 144(R3), F8
+	FMOVQ 160(R3), F9
+	FMOVQ 176(R3), F10
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVS F11, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
+	FMOVD F11, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
+	VST1 V11.S[2], (R19)
 	ADD R8, R7
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVS F11, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
+	FMOVD F11, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
+	VST1 V11.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 192(R3), F3
-	FMOVQ 208(R3), F4
-	FMOVQ 224(R3), F5
-	FMOVQ 240(R3), F6
-	FMOVQ 256(R3), F7
-	FMOVQ 272(R3), F8
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVS F9, (R7)
+	FMOVQ 192(R3), F5
+	FMOVQ 208(R3), F6
+	FMOVQ 224(R3), F7
+	FMOVQ 240(R3), F8
+	FMOVQ 256(R3), F9
+	FMOVQ 272(R3), F10
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVS F11, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
+	FMOVD F11, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
+	VST1 V11.S[2], (R19)
 	ADD R8, R7
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVS F11, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
+	FMOVD F11, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
+	VST1 V11.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 288(R3), F3
-	FMOVQ 304(R3), F4
-	FMOVQ 320(R3), F5
-	FMOVQ 336(R3), F6
-	FMOVQ 352(R3), F7
-	FMOVQ 368(R3), F8
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVS F9, (R7)
+	FMOVQ 288(R3), F5
+	FMOVQ 304(R3), F6
+	FMOVQ 320(R3), F7
+	FMOVQ 336(R3), F8
+	FMOVQ 352(R3), F9
+	FMOVQ 368(R3), F10
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVS F11, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
+	FMOVD F11, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
+	VST1 V11.S[2], (R19)
 	ADD R8, R7
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVS F11, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
+	FMOVD F11, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
+	VST1 V11.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 384(R3), F3
-	FMOVQ 400(R3), F4
-	FMOVQ 416(R3), F5
-	FMOVQ 432(R3), F6
-	FMOVQ 448(R3), F7
-	FMOVQ 464(R3), F8
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVS F9, (R7)
+	FMOVQ 384(R3), F5
+	FMOVQ 400(R3), F6
+	FMOVQ 416(R3), F7
+	FMOVQ 432(R3), F8
+	FMOVQ 448(R3), F9
+	FMOVQ 464(R3), F10
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVS F11, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
+	FMOVD F11, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
+	VST1 V11.S[2], (R19)
 	ADD R8, R7
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVS F11, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
+	FMOVD F11, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
+	VST1 V11.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 480(R3), F3
-	FMOVQ 496(R3), F4
-	FMOVQ 512(R3), F5
-	FMOVQ 528(R3), F6
-	FMOVQ 544(R3), F7
-	FMOVQ 560(R3), F8
-	VMOV V7.B16, V9.B16
-	VFMLA V0.S4, V3.S4, V9.S4
-	VFMLS V1.S4, V5.S4, V9.S4
-	FMOVS F9, (R7)
+	FMOVQ 480(R3), F5
+	FMOVQ 496(R3), F6
+	FMOVQ 512(R3), F7
+	FMOVQ 528(R3), F8
+	FMOVQ 544(R3), F9
+	FMOVQ 560(R3), F10
+	VMOV V5.B16, V11.B16
+	VFMLS V0.S4, V7.S4, V11.S4
+	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
+	FMOVS F11, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
+	FMOVD F11, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
+	VST1 V11.S[2], (R19)
 	ADD R8, R7
-	VMOV V7.B16, V10.B16
-	VFMLS V0.S4, V5.S4, V10.S4
+	VMOV V9.B16, V12.B16
+	VFMLS V2.S4, V7.S4, V12.S4
+	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
+	VFMLS V1.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
+	VMOV V9.B16, V12.B16
+	VFMLS V4.S4, V7.S4, V12.S4
+	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
+	VFMLS V3.S4, V6.S4, V13.S4
+	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
 	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
+	VFMLS V0.S4, V8.S4, V11.S4
+	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
+	FMOVS F11, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
+	FMOVD F11, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ea5d4ea // fsub v10.4s, v7.4s, v5.4s
-	WORD $0x6e22dccb // fmul v11.4s, v6.4s, v2.4s
-	VFMLS V2.S4, V4.S4, V11.S4
-	WORD $0x4e2bd549 // fadd v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4eabd549 // fsub v9.4s, v10.4s, v11.4s
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
-	ADD R8, R7
-	VMOV V8.B16, V9.B16
-	VFMLA V0.S4, V4.S4, V9.S4
-	VFMLS V1.S4, V6.S4, V9.S4
-	FMOVS F9, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F9, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V9.S[2], (R19)
+	VST1 V11.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
@@ -21016,13 +21044,13 @@ l5:
 DATA ·neonCode+608(SB)/8, $winogradFilter_neon<>(SB)
 TEXT winogradFilter_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 848(R19), F0
+	FMOVQ 864(R19), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F1
+	FMOVQ 176(R19), F1
 	MOVD $constants<>(SB), R19
 	FMOVQ 880(R19), F2
 	MOVD $constants<>(SB), R19
-	FMOVQ 160(R19), F3
+	FMOVQ 384(R19), F3
 	MOVD transformArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -21049,20 +21077,19 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F6
 	ADD R8, R7
-	WORD $0x6e20dc87 // fmul v7.4s, v4.4s, v0.4s
-	FMOVQ F7, (R3)
+	FMOVQ F4, (R3)
 	VMOVI $0, V8.B16
-	VFMLS V1.S4, V4.S4, V8.S4
-	VFMLS V1.S4, V6.S4, V8.S4
+	VFMLS V0.S4, V4.S4, V8.S4
+	VFMLS V2.S4, V6.S4, V8.S4
 	VMOVI $0, V9.B16
 	VFMLS V1.S4, V5.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 96(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 192(R3)
-	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
-	VFMLA V1.S4, V6.S4, V8.S4
-	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
+	VFMLA V3.S4, V6.S4, V8.S4
+	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 288(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
@@ -21077,20 +21104,19 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F6
 	ADD R8, R7
-	WORD $0x6e20dc87 // fmul v7.4s, v4.4s, v0.4s
-	FMOVQ F7, 16(R3)
+	FMOVQ F4, 16(R3)
 	VMOVI $0, V8.B16
-	VFMLS V1.S4, V4.S4, V8.S4
-	VFMLS V1.S4, V6.S4, V8.S4
+	VFMLS V0.S4, V4.S4, V8.S4
+	VFMLS V2.S4, V6.S4, V8.S4
 	VMOVI $0, V9.B16
 	VFMLS V1.S4, V5.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 112(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 208(R3)
-	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
-	VFMLA V1.S4, V6.S4, V8.S4
-	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
+	VFMLA V3.S4, V6.S4, V8.S4
+	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 304(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
@@ -21105,20 +21131,19 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F6
 	ADD R8, R7
-	WORD $0x6e20dc87 // fmul v7.4s, v4.4s, v0.4s
-	FMOVQ F7, 32(R3)
+	FMOVQ F4, 32(R3)
 	VMOVI $0, V8.B16
-	VFMLS V1.S4, V4.S4, V8.S4
-	VFMLS V1.S4, V6.S4, V8.S4
+	VFMLS V0.S4, V4.S4, V8.S4
+	VFMLS V2.S4, V6.S4, V8.S4
 	VMOVI $0, V9.B16
 	VFMLS V1.S4, V5.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 128(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 224(R3)
-	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
-	VFMLA V1.S4, V6.S4, V8.S4
-	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
+	VFMLA V3.S4, V6.S4, V8.S4
+	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 320(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
@@ -21133,12 +21158,11 @@ l3:
 	FMOVQ (R3), F4
 	FMOVQ 16(R3), F5
 	FMOVQ 32(R3), F6
-	WORD $0x6e20dc87 // fmul v7.4s, v4.4s, v0.4s
-	FMOVQ F7, (R7)
+	FMOVQ F4, (R7)
 	ADD R8, R7
 	VMOVI $0, V8.B16
-	VFMLS V1.S4, V4.S4, V8.S4
-	VFMLS V1.S4, V6.S4, V8.S4
+	VFMLS V0.S4, V4.S4, V8.S4
+	VFMLS V2.S4, V6.S4, V8.S4
 	VMOVI $0, V9.B16
 	VFMLS V1.S4, V5.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
@@ -21147,9 +21171,9 @@ l3:
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
-	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
-	VFMLA V1.S4, V6.S4, V8.S4
-	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
+	VFMLA V3.S4, V6.S4, V8.S4
+	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
@@ -21164,12 +21188,11 @@ l3:
 	FMOVQ 96(R3), F4
 	FMOVQ 112(R3), F5
 	FMOVQ 128(R3), F6
-	WORD $0x6e20dc87 // fmul v7.4s, v4.4s, v0.4s
-	FMOVQ F7, (R7)
+	FMOVQ F4, (R7)
 	ADD R8, R7
 	VMOVI $0, V8.B16
-	VFMLS V1.S4, V4.S4, V8.S4
-	VFMLS V1.S4, V6.S4, V8.S4
+	VFMLS V0.S4, V4.S4, V8.S4
+	VFMLS V2.S4, V6.S4, V8.S4
 	VMOVI $0, V9.B16
 	VFMLS V1.S4, V5.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
@@ -21178,9 +21201,9 @@ l3:
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
-	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
-	VFMLA V1.S4, V6.S4, V8.S4
-	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
+	VFMLA V3.S4, V6.S4, V8.S4
+	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
@@ -21195,12 +21218,11 @@ l3:
 	FMOVQ 192(R3), F4
 	FMOVQ 208(R3), F5
 	FMOVQ 224(R3), F6
-	WORD $0x6e20dc87 // fmul v7.4s, v4.4s, v0.4s
-	FMOVQ F7, (R7)
+	FMOVQ F4, (R7)
 	ADD R8, R7
 	VMOVI $0, V8.B16
-	VFMLS V1.S4, V4.S4, V8.S4
-	VFMLS V1.S4, V6.S4, V8.S4
+	VFMLS V0.S4, V4.S4, V8.S4
+	VFMLS V2.S4, V6.S4, V8.S4
 	VMOVI $0, V9.B16
 	VFMLS V1.S4, V5.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
@@ -21209,9 +21231,9 @@ l3:
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
-	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
-	VFMLA V1.S4, V6.S4, V8.S4
-	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
+	VFMLA V3.S4, V6.S4, V8.S4
+	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
@@ -21226,12 +21248,11 @@ l3:
 	FMOVQ 288(R3), F4
 	FMOVQ 304(R3), F5
 	FMOVQ 320(R3), F6
-	WORD $0x6e20dc87 // fmul v7.4s, v4.4s, v0.4s
-	FMOVQ F7, (R7)
+	FMOVQ F4, (R7)
 	ADD R8, R7
 	VMOVI $0, V8.B16
-	VFMLS V1.S4, V4.S4, V8.S4
-	VFMLS V1.S4, V6.S4, V8.S4
+	VFMLS V0.S4, V4.S4, V8.S4
+	VFMLS V2.S4, V6.S4, V8.S4
 	VMOVI $0, V9.B16
 	VFMLS V1.S4, V5.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
@@ -21240,9 +21261,9 @@ l3:
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
-	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
-	VFMLA V1.S4, V6.S4, V8.S4
-	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
+	VFMLA V3.S4, V6.S4, V8.S4
+	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
@@ -21257,12 +21278,11 @@ l3:
 	FMOVQ 384(R3), F4
 	FMOVQ 400(R3), F5
 	FMOVQ 416(R3), F6
-	WORD $0x6e20dc87 // fmul v7.4s, v4.4s, v0.4s
-	FMOVQ F7, (R7)
+	FMOVQ F4, (R7)
 	ADD R8, R7
 	VMOVI $0, V8.B16
-	VFMLS V1.S4, V4.S4, V8.S4
-	VFMLS V1.S4, V6.S4, V8.S4
+	VFMLS V0.S4, V4.S4, V8.S4
+	VFMLS V2.S4, V6.S4, V8.S4
 	VMOVI $0, V9.B16
 	VFMLS V1.S4, V5.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
@@ -21271,9 +21291,9 @@ l3:
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
-	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
-	VFMLA V1.S4, V6.S4, V8.S4
-	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
+	VFMLA V3.S4, V6.S4, V8.S4
+	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
@@ -21288,12 +21308,11 @@ l3:
 	FMOVQ 480(R3), F4
 	FMOVQ 496(R3), F5
 	FMOVQ 512(R3), F6
-	WORD $0x6e20dc87 // fmul v7.4s, v4.4s, v0.4s
-	FMOVQ F7, (R7)
+	FMOVQ F4, (R7)
 	ADD R8, R7
 	VMOVI $0, V8.B16
-	VFMLS V1.S4, V4.S4, V8.S4
-	VFMLS V1.S4, V6.S4, V8.S4
+	VFMLS V0.S4, V4.S4, V8.S4
+	VFMLS V2.S4, V6.S4, V8.S4
 	VMOVI $0, V9.B16
 	VFMLS V1.S4, V5.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
@@ -21302,9 +21321,9 @@ l3:
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
-	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
-	VFMLA V1.S4, V6.S4, V8.S4
-	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
+	VFMLA V3.S4, V6.S4, V8.S4
+	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
@@ -21349,20 +21368,19 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V6.S[2]
 	ADD R8, R7
-	WORD $0x6e20dc87 // fmul v7.4s, v4.4s, v0.4s
-	FMOVQ F7, (R3)
+	FMOVQ F4, (R3)
 	VMOVI $0, V8.B16
-	VFMLS V1.S4, V4.S4, V8.S4
-	VFMLS V1.S4, V6.S4, V8.S4
+	VFMLS V0.S4, V4.S4, V8.S4
+	VFMLS V2.S4, V6.S4, V8.S4
 	VMOVI $0, V9.B16
 	VFMLS V1.S4, V5.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 96(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 192(R3)
-	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
-	VFMLA V1.S4, V6.S4, V8.S4
-	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
+	VFMLA V3.S4, V6.S4, V8.S4
+	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 288(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
@@ -21392,20 +21410,19 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V6.S[2]
 	ADD R8, R7
-	WORD $0x6e20dc87 // fmul v7.4s, v4.4s, v0.4s
-	FMOVQ F7, 16(R3)
+	FMOVQ F4, 16(R3)
 	VMOVI $0, V8.B16
-	VFMLS V1.S4, V4.S4, V8.S4
-	VFMLS V1.S4, V6.S4, V8.S4
+	VFMLS V0.S4, V4.S4, V8.S4
+	VFMLS V2.S4, V6.S4, V8.S4
 	VMOVI $0, V9.B16
 	VFMLS V1.S4, V5.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 112(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 208(R3)
-	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
-	VFMLA V1.S4, V6.S4, V8.S4
-	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
+	VFMLA V3.S4, V6.S4, V8.S4
+	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 304(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
@@ -21435,20 +21452,19 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V6.S[2]
 	ADD R8, R7
-	WORD $0x6e20dc87 // fmul v7.4s, v4.4s, v0.4s
-	FMOVQ F7, 32(R3)
+	FMOVQ F4, 32(R3)
 	VMOVI $0, V8.B16
-	VFMLS V1.S4, V4.S4, V8.S4
-	VFMLS V1.S4, V6.S4, V8.S4
+	VFMLS V0.S4, V4.S4, V8.S4
+	VFMLS V2.S4, V6.S4, V8.S4
 	VMOVI $0, V9.B16
 	VFMLS V1.S4, V5.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 128(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 224(R3)
-	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
-	VFMLA V1.S4, V6.S4, V8.S4
-	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
+	VFMLA V3.S4, V6.S4, V8.S4
+	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 320(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
@@ -21463,17 +21479,16 @@ l2:
 	FMOVQ (R3), F4
 	FMOVQ 16(R3), F5
 	FMOVQ 32(R3), F6
-	WORD $0x6e20dc87 // fmul v7.4s, v4.4s, v0.4s
-	FMOVS F7, (R7)
+	FMOVS F4, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F4, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V4.S[2], (R19)
 	ADD R8, R7
 	VMOVI $0, V8.B16
-	VFMLS V1.S4, V4.S4, V8.S4
-	VFMLS V1.S4, V6.S4, V8.S4
+	VFMLS V0.S4, V4.S4, V8.S4
+	VFMLS V2.S4, V6.S4, V8.S4
 	VMOVI $0, V9.B16
 	VFMLS V1.S4, V5.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
@@ -21492,9 +21507,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V7.S[2], (R19)
 	ADD R8, R7
-	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
-	VFMLA V1.S4, V6.S4, V8.S4
-	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
+	VFMLA V3.S4, V6.S4, V8.S4
+	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
@@ -21524,17 +21539,16 @@ l2:
 	FMOVQ 96(R3), F4
 	FMOVQ 112(R3), F5
 	FMOVQ 128(R3), F6
-	WORD $0x6e20dc87 // fmul v7.4s, v4.4s, v0.4s
-	FMOVS F7, (R7)
+	FMOVS F4, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F4, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V4.S[2], (R19)
 	ADD R8, R7
 	VMOVI $0, V8.B16
-	VFMLS V1.S4, V4.S4, V8.S4
-	VFMLS V1.S4, V6.S4, V8.S4
+	VFMLS V0.S4, V4.S4, V8.S4
+	VFMLS V2.S4, V6.S4, V8.S4
 	VMOVI $0, V9.B16
 	VFMLS V1.S4, V5.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
@@ -21553,9 +21567,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V7.S[2], (R19)
 	ADD R8, R7
-	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
-	VFMLA V1.S4, V6.S4, V8.S4
-	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
+	VFMLA V3.S4, V6.S4, V8.S4
+	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
@@ -21585,17 +21599,16 @@ l2:
 	FMOVQ 192(R3), F4
 	FMOVQ 208(R3), F5
 	FMOVQ 224(R3), F6
-	WORD $0x6e20dc87 // fmul v7.4s, v4.4s, v0.4s
-	FMOVS F7, (R7)
+	FMOVS F4, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F4, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V4.S[2], (R19)
 	ADD R8, R7
 	VMOVI $0, V8.B16
-	VFMLS V1.S4, V4.S4, V8.S4
-	VFMLS V1.S4, V6.S4, V8.S4
+	VFMLS V0.S4, V4.S4, V8.S4
+	VFMLS V2.S4, V6.S4, V8.S4
 	VMOVI $0, V9.B16
 	VFMLS V1.S4, V5.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
@@ -21614,9 +21627,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V7.S[2], (R19)
 	ADD R8, R7
-	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
-	VFMLA V1.S4, V6.S4, V8.S4
-	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
+	VFMLA V3.S4, V6.S4, V8.S4
+	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
@@ -21646,17 +21659,16 @@ l2:
 	FMOVQ 288(R3), F4
 	FMOVQ 304(R3), F5
 	FMOVQ 320(R3), F6
-	WORD $0x6e20dc87 // fmul v7.4s, v4.4s, v0.4s
-	FMOVS F7, (R7)
+	FMOVS F4, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F4, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V4.S[2], (R19)
 	ADD R8, R7
 	VMOVI $0, V8.B16
-	VFMLS V1.S4, V4.S4, V8.S4
-	VFMLS V1.S4, V6.S4, V8.S4
+	VFMLS V0.S4, V4.S4, V8.S4
+	VFMLS V2.S4, V6.S4, V8.S4
 	VMOVI $0, V9.B16
 	VFMLS V1.S4, V5.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
@@ -21675,9 +21687,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V7.S[2], (R19)
 	ADD R8, R7
-	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
-	VFMLA V1.S4, V6.S4, V8.S4
-	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
+	VFMLA V3.S4, V6.S4, V8.S4
+	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
@@ -21707,17 +21719,16 @@ l2:
 	FMOVQ 384(R3), F4
 	FMOVQ 400(R3), F5
 	FMOVQ 416(R3), F6
-	WORD $0x6e20dc87 // fmul v7.4s, v4.4s, v0.4s
-	FMOVS F7, (R7)
+	FMOVS F4, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F4, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V4.S[2], (R19)
 	ADD R8, R7
 	VMOVI $0, V8.B16
-	VFMLS V1.S4, V4.S4, V8.S4
-	VFMLS V1.S4, V6.S4, V8.S4
+	VFMLS V0.S4, V4.S4, V8.S4
+	VFMLS V2.S4, V6.S4, V8.S4
 	VMOVI $0, V9.B16
 	VFMLS V1.S4, V5.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
@@ -21736,9 +21747,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V7.S[2], (R19)
 	ADD R8, R7
-	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
-	VFMLA V1.S4, V6.S4, V8.S4
-	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
+	VFMLA V3.S4, V6.S4, V8.S4
+	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
@@ -21768,17 +21779,16 @@ l2:
 	FMOVQ 480(R3), F4
 	FMOVQ 496(R3), F5
 	FMOVQ 512(R3), F6
-	WORD $0x6e20dc87 // fmul v7.4s, v4.4s, v0.4s
-	FMOVS F7, (R7)
+	FMOVS F4, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F4, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V4.S[2], (R19)
 	ADD R8, R7
 	VMOVI $0, V8.B16
-	VFMLS V1.S4, V4.S4, V8.S4
-	VFMLS V1.S4, V6.S4, V8.S4
+	VFMLS V0.S4, V4.S4, V8.S4
+	VFMLS V2.S4, V6.S4, V8.S4
 	VMOVI $0, V9.B16
 	VFMLS V1.S4, V5.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
@@ -21797,9 +21807,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V7.S[2], (R19)
 	ADD R8, R7
-	WORD $0x6e22dc88 // fmul v8.4s, v4.4s, v2.4s
-	VFMLA V1.S4, V6.S4, V8.S4
-	WORD $0x6e23dca9 // fmul v9.4s, v5.4s, v3.4s
+	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
+	VFMLA V3.S4, V6.S4, V8.S4
+	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
@@ -21839,11 +21849,11 @@ l5:
 DATA ·neonCode+616(SB)/8, $winogradOutput_neon<>(SB)
 TEXT winogradOutput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 208(R19), F0
+	FMOVQ 832(R19), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 816(R19), F1
+	FMOVQ 320(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 896(R19), F2
+	FMOVQ 848(R19), F2
 	MOVD transformArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -21880,18 +21890,19 @@ l3:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, (R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 96(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 192(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 288(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -21912,18 +21923,19 @@ l3:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, 16(R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 112(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 208(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 304(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -21944,18 +21956,19 @@ l3:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, 32(R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 128(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 224(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 320(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -21976,18 +21989,19 @@ l3:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, 48(R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 144(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 240(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 336(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -22008,18 +22022,19 @@ l3:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, 64(R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 160(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 256(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 352(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -22040,18 +22055,19 @@ l3:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, 80(R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 176(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 272(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 368(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -22069,21 +22085,22 @@ l3:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, (R7)
 	ADD R8, R7
 	VMOV V9.B16, V7.B16
+	VFMLA V1.S4, V5.S4, V7.S4
+	FMOVQ F7, (R7)
+	ADD R8, R7
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
+	FMOVQ F7, (R7)
+	ADD R8, R7
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
 	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
@@ -22099,21 +22116,22 @@ l3:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, (R7)
 	ADD R8, R7
 	VMOV V9.B16, V7.B16
+	VFMLA V1.S4, V5.S4, V7.S4
+	FMOVQ F7, (R7)
+	ADD R8, R7
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
+	FMOVQ F7, (R7)
+	ADD R8, R7
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
 	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
@@ -22129,21 +22147,22 @@ l3:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, (R7)
 	ADD R8, R7
 	VMOV V9.B16, V7.B16
+	VFMLA V1.S4, V5.S4, V7.S4
+	FMOVQ F7, (R7)
+	ADD R8, R7
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
+	FMOVQ F7, (R7)
+	ADD R8, R7
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
 	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
@@ -22159,21 +22178,22 @@ l3:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, (R7)
 	ADD R8, R7
 	VMOV V9.B16, V7.B16
+	VFMLA V1.S4, V5.S4, V7.S4
+	FMOVQ F7, (R7)
+	ADD R8, R7
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
+	FMOVQ F7, (R7)
+	ADD R8, R7
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
 	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
@@ -22237,18 +22257,19 @@ l2:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, (R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 96(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 192(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 288(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -22299,18 +22320,19 @@ l2:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, 16(R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 112(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 208(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 304(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -22361,18 +22383,19 @@ l2:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, 32(R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 128(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 224(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 320(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -22423,18 +22446,19 @@ l2:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, 48(R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 144(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 240(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 336(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -22485,18 +22509,19 @@ l2:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, 64(R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 160(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 256(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 352(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -22547,18 +22572,19 @@ l2:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, 80(R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 176(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 272(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 368(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -22576,8 +22602,9 @@ l2:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F7, (R7)
@@ -22586,26 +22613,26 @@ l2:
 	VST1 V7.S[2], (R19)
 	ADD R8, R7
 	VMOV V9.B16, V7.B16
+	VFMLA V1.S4, V5.S4, V7.S4
+	FMOVS F7, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F7, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V7.S[2], (R19)
+	ADD R8, R7
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
+	FMOVS F7, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F7, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V7.S[2], (R19)
+	ADD R8, R7
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
 	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F7, (R7)
@@ -22626,8 +22653,9 @@ l2:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F7, (R7)
@@ -22636,26 +22664,26 @@ l2:
 	VST1 V7.S[2], (R19)
 	ADD R8, R7
 	VMOV V9.B16, V7.B16
+	VFMLA V1.S4, V5.S4, V7.S4
+	FMOVS F7, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F7, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V7.S[2], (R19)
+	ADD R8, R7
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
+	FMOVS F7, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F7, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V7.S[2], (R19)
+	ADD R8, R7
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
 	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F7, (R7)
@@ -22676,8 +22704,9 @@ l2:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F7, (R7)
@@ -22686,26 +22715,26 @@ l2:
 	VST1 V7.S[2], (R19)
 	ADD R8, R7
 	VMOV V9.B16, V7.B16
+	VFMLA V1.S4, V5.S4, V7.S4
+	FMOVS F7, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F7, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V7.S[2], (R19)
+	ADD R8, R7
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
+	FMOVS F7, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F7, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V7.S[2], (R19)
+	ADD R8, R7
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
 	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F7, (R7)
@@ -22726,8 +22755,9 @@ l2:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F7, (R7)
@@ -22736,26 +22766,26 @@ l2:
 	VST1 V7.S[2], (R19)
 	ADD R8, R7
 	VMOV V9.B16, V7.B16
+	VFMLA V1.S4, V5.S4, V7.S4
+	FMOVS F7, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F7, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V7.S[2], (R19)
+	ADD R8, R7
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
+	FMOVS F7, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F7, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V7.S[2], (R19)
+	ADD R8, R7
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
 	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F7, (R7)
@@ -22779,11 +22809,11 @@ l5:
 DATA ·neonCode+624(SB)/8, $winogradOutputGrad_neon<>(SB)
 TEXT winogradOutputGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 208(R19), F0
+	FMOVQ 832(R19), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 816(R19), F1
+	FMOVQ 320(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 896(R19), F2
+	FMOVQ 848(R19), F2
 	MOVD transformArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -22813,16 +22843,18 @@ l3:
 	FMOVQ (R7), F6
 	ADD R8, R7
 	FMOVQ F3, (R3)
-	WORD $0x4e25d468 // fadd v8.4s, v3.4s, v5.4s
-	WORD $0x4e26d489 // fadd v9.4s, v4.4s, v6.4s
+	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V8.S4
+	VMOV V4.B16, V9.B16
+	VFMLA V2.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 96(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 192(R3)
-	VMOV V3.B16, V8.B16
-	VFMLA V1.S4, V5.S4, V8.S4
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	VFMLA V2.S4, V6.S4, V9.S4
+	VMOV V5.B16, V8.B16
+	VFMLA V2.S4, V3.S4, V8.S4
+	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 288(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
@@ -22840,16 +22872,18 @@ l3:
 	FMOVQ (R7), F6
 	ADD R8, R7
 	FMOVQ F3, 16(R3)
-	WORD $0x4e25d468 // fadd v8.4s, v3.4s, v5.4s
-	WORD $0x4e26d489 // fadd v9.4s, v4.4s, v6.4s
+	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V8.S4
+	VMOV V4.B16, V9.B16
+	VFMLA V2.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 112(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 208(R3)
-	VMOV V3.B16, V8.B16
-	VFMLA V1.S4, V5.S4, V8.S4
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	VFMLA V2.S4, V6.S4, V9.S4
+	VMOV V5.B16, V8.B16
+	VFMLA V2.S4, V3.S4, V8.S4
+	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 304(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
@@ -22867,16 +22901,18 @@ l3:
 	FMOVQ (R7), F6
 	ADD R8, R7
 	FMOVQ F3, 32(R3)
-	WORD $0x4e25d468 // fadd v8.4s, v3.4s, v5.4s
-	WORD $0x4e26d489 // fadd v9.4s, v4.4s, v6.4s
+	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V8.S4
+	VMOV V4.B16, V9.B16
+	VFMLA V2.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 128(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 224(R3)
-	VMOV V3.B16, V8.B16
-	VFMLA V1.S4, V5.S4, V8.S4
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	VFMLA V2.S4, V6.S4, V9.S4
+	VMOV V5.B16, V8.B16
+	VFMLA V2.S4, V3.S4, V8.S4
+	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 320(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
@@ -22894,16 +22930,18 @@ l3:
 	FMOVQ (R7), F6
 	ADD R8, R7
 	FMOVQ F3, 48(R3)
-	WORD $0x4e25d468 // fadd v8.4s, v3.4s, v5.4s
-	WORD $0x4e26d489 // fadd v9.4s, v4.4s, v6.4s
+	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V8.S4
+	VMOV V4.B16, V9.B16
+	VFMLA V2.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 144(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 240(R3)
-	VMOV V3.B16, V8.B16
-	VFMLA V1.S4, V5.S4, V8.S4
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	VFMLA V2.S4, V6.S4, V9.S4
+	VMOV V5.B16, V8.B16
+	VFMLA V2.S4, V3.S4, V8.S4
+	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 336(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
@@ -22921,18 +22959,20 @@ l3:
 	FMOVQ 48(R3), F6
 	FMOVQ F3, (R7)
 	ADD R8, R7
-	WORD $0x4e25d468 // fadd v8.4s, v3.4s, v5.4s
-	WORD $0x4e26d489 // fadd v9.4s, v4.4s, v6.4s
+	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V8.S4
+	VMOV V4.B16, V9.B16
+	VFMLA V2.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
-	VMOV V3.B16, V8.B16
-	VFMLA V1.S4, V5.S4, V8.S4
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	VFMLA V2.S4, V6.S4, V9.S4
+	VMOV V5.B16, V8.B16
+	VFMLA V2.S4, V3.S4, V8.S4
+	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
@@ -22950,18 +22990,20 @@ l3:
 	FMOVQ 144(R3), F6
 	FMOVQ F3, (R7)
 	ADD R8, R7
-	WORD $0x4e25d468 // fadd v8.4s, v3.4s, v5.4s
-	WORD $0x4e26d489 // fadd v9.4s, v4.4s, v6.4s
+	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V8.S4
+	VMOV V4.B16, V9.B16
+	VFMLA V2.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
-	VMOV V3.B16, V8.B16
-	VFMLA V1.S4, V5.S4, V8.S4
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	VFMLA V2.S4, V6.S4, V9.S4
+	VMOV V5.B16, V8.B16
+	VFMLA V2.S4, V3.S4, V8.S4
+	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
@@ -22979,18 +23021,20 @@ l3:
 	FMOVQ 240(R3), F6
 	FMOVQ F3, (R7)
 	ADD R8, R7
-	WORD $0x4e25d468 // fadd v8.4s, v3.4s, v5.4s
-	WORD $0x4e26d489 // fadd v9.4s, v4.4s, v6.4s
+	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V8.S4
+	VMOV V4.B16, V9.B16
+	VFMLA V2.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
-	VMOV V3.B16, V8.B16
-	VFMLA V1.S4, V5.S4, V8.S4
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	VFMLA V2.S4, V6.S4, V9.S4
+	VMOV V5.B16, V8.B16
+	VFMLA V2.S4, V3.S4, V8.S4
+	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
@@ -23008,18 +23052,20 @@ l3:
 	FMOVQ 336(R3), F6
 	FMOVQ F3, (R7)
 	ADD R8, R7
-	WORD $0x4e25d468 // fadd v8.4s, v3.4s, v5.4s
-	WORD $0x4e26d489 // fadd v9.4s, v4.4s, v6.4s
+	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V8.S4
+	VMOV V4.B16, V9.B16
+	VFMLA V2.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
-	VMOV V3.B16, V8.B16
-	VFMLA V1.S4, V5.S4, V8.S4
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	VFMLA V2.S4, V6.S4, V9.S4
+	VMOV V5.B16, V8.B16
+	VFMLA V2.S4, V3.S4, V8.S4
+	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
@@ -23037,18 +23083,20 @@ l3:
 	FMOVQ 432(R3), F6
 	FMOVQ F3, (R7)
 	ADD R8, R7
-	WORD $0x4e25d468 // fadd v8.4s, v3.4s, v5.4s
-	WORD $0x4e26d489 // fadd v9.4s, v4.4s, v6.4s
+	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V8.S4
+	VMOV V4.B16, V9.B16
+	VFMLA V2.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
-	VMOV V3.B16, V8.B16
-	VFMLA V1.S4, V5.S4, V8.S4
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	VFMLA V2.S4, V6.S4, V9.S4
+	VMOV V5.B16, V8.B16
+	VFMLA V2.S4, V3.S4, V8.S4
+	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
@@ -23066,18 +23114,20 @@ l3:
 	FMOVQ 528(R3), F6
 	FMOVQ F3, (R7)
 	ADD R8, R7
-	WORD $0x4e25d468 // fadd v8.4s, v3.4s, v5.4s
-	WORD $0x4e26d489 // fadd v9.4s, v4.4s, v6.4s
+	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V8.S4
+	VMOV V4.B16, V9.B16
+	VFMLA V2.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
-	VMOV V3.B16, V8.B16
-	VFMLA V1.S4, V5.S4, V8.S4
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	VFMLA V2.S4, V6.S4, V9.S4
+	VMOV V5.B16, V8.B16
+	VFMLA V2.S4, V3.S4, V8.S4
+	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, (R7)
 	ADD R8, R7
@@ -23130,16 +23180,18 @@ l2:
 	VLD1 (R19), V6.S[2]
 	ADD R8, R7
 	FMOVQ F3, (R3)
-	WORD $0x4e25d468 // fadd v8.4s, v3.4s, v5.4s
-	WORD $0x4e26d489 // fadd v9.4s, v4.4s, v6.4s
+	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V8.S4
+	VMOV V4.B16, V9.B16
+	VFMLA V2.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 96(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 192(R3)
-	VMOV V3.B16, V8.B16
-	VFMLA V1.S4, V5.S4, V8.S4
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	VFMLA V2.S4, V6.S4, V9.S4
+	VMOV V5.B16, V8.B16
+	VFMLA V2.S4, V3.S4, V8.S4
+	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 288(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
@@ -23177,16 +23229,18 @@ l2:
 	VLD1 (R19), V6.S[2]
 	ADD R8, R7
 	FMOVQ F3, 16(R3)
-	WORD $0x4e25d468 // fadd v8.4s, v3.4s, v5.4s
-	WORD $0x4e26d489 // fadd v9.4s, v4.4s, v6.4s
+	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V8.S4
+	VMOV V4.B16, V9.B16
+	VFMLA V2.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 112(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 208(R3)
-	VMOV V3.B16, V8.B16
-	VFMLA V1.S4, V5.S4, V8.S4
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	VFMLA V2.S4, V6.S4, V9.S4
+	VMOV V5.B16, V8.B16
+	VFMLA V2.S4, V3.S4, V8.S4
+	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 304(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
@@ -23224,16 +23278,18 @@ l2:
 	VLD1 (R19), V6.S[2]
 	ADD R8, R7
 	FMOVQ F3, 32(R3)
-	WORD $0x4e25d468 // fadd v8.4s, v3.4s, v5.4s
-	WORD $0x4e26d489 // fadd v9.4s, v4.4s, v6.4s
+	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V8.S4
+	VMOV V4.B16, V9.B16
+	VFMLA V2.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 128(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 224(R3)
-	VMOV V3.B16, V8.B16
-	VFMLA V1.S4, V5.S4, V8.S4
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	VFMLA V2.S4, V6.S4, V9.S4
+	VMOV V5.B16, V8.B16
+	VFMLA V2.S4, V3.S4, V8.S4
+	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 320(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
@@ -23271,16 +23327,18 @@ l2:
 	VLD1 (R19), V6.S[2]
 	ADD R8, R7
 	FMOVQ F3, 48(R3)
-	WORD $0x4e25d468 // fadd v8.4s, v3.4s, v5.4s
-	WORD $0x4e26d489 // fadd v9.4s, v4.4s, v6.4s
+	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V8.S4
+	VMOV V4.B16, V9.B16
+	VFMLA V2.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 144(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 240(R3)
-	VMOV V3.B16, V8.B16
-	VFMLA V1.S4, V5.S4, V8.S4
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	VFMLA V2.S4, V6.S4, V9.S4
+	VMOV V5.B16, V8.B16
+	VFMLA V2.S4, V3.S4, V8.S4
+	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVQ F7, 336(R3)
 	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
@@ -23303,8 +23361,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V3.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4e25d468 // fadd v8.4s, v3.4s, v5.4s
-	WORD $0x4e26d489 // fadd v9.4s, v4.4s, v6.4s
+	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V8.S4
+	VMOV V4.B16, V9.B16
+	VFMLA V2.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
@@ -23321,10 +23381,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V7.S[2], (R19)
 	ADD R8, R7
-	VMOV V3.B16, V8.B16
-	VFMLA V1.S4, V5.S4, V8.S4
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	VFMLA V2.S4, V6.S4, V9.S4
+	VMOV V5.B16, V8.B16
+	VFMLA V2.S4, V3.S4, V8.S4
+	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
@@ -23362,8 +23422,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V3.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4e25d468 // fadd v8.4s, v3.4s, v5.4s
-	WORD $0x4e26d489 // fadd v9.4s, v4.4s, v6.4s
+	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V8.S4
+	VMOV V4.B16, V9.B16
+	VFMLA V2.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
@@ -23380,10 +23442,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V7.S[2], (R19)
 	ADD R8, R7
-	VMOV V3.B16, V8.B16
-	VFMLA V1.S4, V5.S4, V8.S4
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	VFMLA V2.S4, V6.S4, V9.S4
+	VMOV V5.B16, V8.B16
+	VFMLA V2.S4, V3.S4, V8.S4
+	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
@@ -23421,8 +23483,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V3.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4e25d468 // fadd v8.4s, v3.4s, v5.4s
-	WORD $0x4e26d489 // fadd v9.4s, v4.4s, v6.4s
+	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V8.S4
+	VMOV V4.B16, V9.B16
+	VFMLA V2.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
@@ -23439,10 +23503,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V7.S[2], (R19)
 	ADD R8, R7
-	VMOV V3.B16, V8.B16
-	VFMLA V1.S4, V5.S4, V8.S4
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	VFMLA V2.S4, V6.S4, V9.S4
+	VMOV V5.B16, V8.B16
+	VFMLA V2.S4, V3.S4, V8.S4
+	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
@@ -23480,8 +23544,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V3.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4e25d468 // fadd v8.4s, v3.4s, v5.4s
-	WORD $0x4e26d489 // fadd v9.4s, v4.4s, v6.4s
+	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V8.S4
+	VMOV V4.B16, V9.B16
+	VFMLA V2.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
@@ -23498,10 +23564,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V7.S[2], (R19)
 	ADD R8, R7
-	VMOV V3.B16, V8.B16
-	VFMLA V1.S4, V5.S4, V8.S4
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	VFMLA V2.S4, V6.S4, V9.S4
+	VMOV V5.B16, V8.B16
+	VFMLA V2.S4, V3.S4, V8.S4
+	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
@@ -23539,8 +23605,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V3.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4e25d468 // fadd v8.4s, v3.4s, v5.4s
-	WORD $0x4e26d489 // fadd v9.4s, v4.4s, v6.4s
+	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V8.S4
+	VMOV V4.B16, V9.B16
+	VFMLA V2.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
@@ -23557,10 +23625,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V7.S[2], (R19)
 	ADD R8, R7
-	VMOV V3.B16, V8.B16
-	VFMLA V1.S4, V5.S4, V8.S4
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	VFMLA V2.S4, V6.S4, V9.S4
+	VMOV V5.B16, V8.B16
+	VFMLA V2.S4, V3.S4, V8.S4
+	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
@@ -23598,8 +23666,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V3.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4e25d468 // fadd v8.4s, v3.4s, v5.4s
-	WORD $0x4e26d489 // fadd v9.4s, v4.4s, v6.4s
+	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V8.S4
+	VMOV V4.B16, V9.B16
+	VFMLA V2.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
@@ -23616,10 +23686,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V7.S[2], (R19)
 	ADD R8, R7
-	VMOV V3.B16, V8.B16
-	VFMLA V1.S4, V5.S4, V8.S4
-	WORD $0x6e20dc89 // fmul v9.4s, v4.4s, v0.4s
-	VFMLA V2.S4, V6.S4, V9.S4
+	VMOV V5.B16, V8.B16
+	VFMLA V2.S4, V3.S4, V8.S4
+	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V9.S4
 	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
@@ -23659,13 +23729,13 @@ l5:
 DATA ·neonCode+632(SB)/8, $winogradFilterGrad_neon<>(SB)
 TEXT winogradFilterGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 848(R19), F0
+	FMOVQ 864(R19), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F1
+	FMOVQ 176(R19), F1
 	MOVD $constants<>(SB), R19
 	FMOVQ 880(R19), F2
 	MOVD $constants<>(SB), R19
-	FMOVQ 160(R19), F3
+	FMOVQ 384(R19), F3
 	MOVD transformArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -23702,16 +23772,16 @@ l3:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V2.S4, V7.S4, V8.S4
+	VMOV V4.B16, V8.B16
+	VFMLS V0.S4, V5.S4, V8.S4
+	VFMLA V1.S4, V7.S4, V8.S4
 	FMOVQ F8, (R3)
-	WORD $0x6e23dcc8 // fmul v8.4s, v6.4s, v3.4s
+	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
 	VFMLS V1.S4, V10.S4, V8.S4
 	FMOVQ F8, 96(R3)
 	VMOV V9.B16, V8.B16
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
+	VFMLS V2.S4, V5.S4, V8.S4
+	VFMLA V3.S4, V7.S4, V8.S4
 	FMOVQ F8, 192(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -23732,16 +23802,16 @@ l3:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V2.S4, V7.S4, V8.S4
+	VMOV V4.B16, V8.B16
+	VFMLS V0.S4, V5.S4, V8.S4
+	VFMLA V1.S4, V7.S4, V8.S4
 	FMOVQ F8, 16(R3)
-	WORD $0x6e23dcc8 // fmul v8.4s, v6.4s, v3.4s
+	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
 	VFMLS V1.S4, V10.S4, V8.S4
 	FMOVQ F8, 112(R3)
 	VMOV V9.B16, V8.B16
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
+	VFMLS V2.S4, V5.S4, V8.S4
+	VFMLA V3.S4, V7.S4, V8.S4
 	FMOVQ F8, 208(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -23762,16 +23832,16 @@ l3:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V2.S4, V7.S4, V8.S4
+	VMOV V4.B16, V8.B16
+	VFMLS V0.S4, V5.S4, V8.S4
+	VFMLA V1.S4, V7.S4, V8.S4
 	FMOVQ F8, 32(R3)
-	WORD $0x6e23dcc8 // fmul v8.4s, v6.4s, v3.4s
+	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
 	VFMLS V1.S4, V10.S4, V8.S4
 	FMOVQ F8, 128(R3)
 	VMOV V9.B16, V8.B16
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
+	VFMLS V2.S4, V5.S4, V8.S4
+	VFMLA V3.S4, V7.S4, V8.S4
 	FMOVQ F8, 224(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -23792,16 +23862,16 @@ l3:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V2.S4, V7.S4, V8.S4
+	VMOV V4.B16, V8.B16
+	VFMLS V0.S4, V5.S4, V8.S4
+	VFMLA V1.S4, V7.S4, V8.S4
 	FMOVQ F8, 48(R3)
-	WORD $0x6e23dcc8 // fmul v8.4s, v6.4s, v3.4s
+	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
 	VFMLS V1.S4, V10.S4, V8.S4
 	FMOVQ F8, 144(R3)
 	VMOV V9.B16, V8.B16
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
+	VFMLS V2.S4, V5.S4, V8.S4
+	VFMLA V3.S4, V7.S4, V8.S4
 	FMOVQ F8, 240(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -23822,16 +23892,16 @@ l3:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V2.S4, V7.S4, V8.S4
+	VMOV V4.B16, V8.B16
+	VFMLS V0.S4, V5.S4, V8.S4
+	VFMLA V1.S4, V7.S4, V8.S4
 	FMOVQ F8, 64(R3)
-	WORD $0x6e23dcc8 // fmul v8.4s, v6.4s, v3.4s
+	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
 	VFMLS V1.S4, V10.S4, V8.S4
 	FMOVQ F8, 160(R3)
 	VMOV V9.B16, V8.B16
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
+	VFMLS V2.S4, V5.S4, V8.S4
+	VFMLA V3.S4, V7.S4, V8.S4
 	FMOVQ F8, 256(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -23852,16 +23922,16 @@ l3:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V2.S4, V7.S4, V8.S4
+	VMOV V4.B16, V8.B16
+	VFMLS V0.S4, V5.S4, V8.S4
+	VFMLA V1.S4, V7.S4, V8.S4
 	FMOVQ F8, 80(R3)
-	WORD $0x6e23dcc8 // fmul v8.4s, v6.4s, v3.4s
+	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
 	VFMLS V1.S4, V10.S4, V8.S4
 	FMOVQ F8, 176(R3)
 	VMOV V9.B16, V8.B16
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
+	VFMLS V2.S4, V5.S4, V8.S4
+	VFMLA V3.S4, V7.S4, V8.S4
 	FMOVQ F8, 272(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -23879,18 +23949,18 @@ l3:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V2.S4, V7.S4, V8.S4
+	VMOV V4.B16, V8.B16
+	VFMLS V0.S4, V5.S4, V8.S4
+	VFMLA V1.S4, V7.S4, V8.S4
 	FMOVQ F8, (R7)
 	ADD R8, R7
-	WORD $0x6e23dcc8 // fmul v8.4s, v6.4s, v3.4s
+	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
 	VFMLS V1.S4, V10.S4, V8.S4
 	FMOVQ F8, (R7)
 	ADD R8, R7
 	VMOV V9.B16, V8.B16
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
+	VFMLS V2.S4, V5.S4, V8.S4
+	VFMLA V3.S4, V7.S4, V8.S4
 	FMOVQ F8, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
@@ -23906,18 +23976,18 @@ l3:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V2.S4, V7.S4, V8.S4
+	VMOV V4.B16, V8.B16
+	VFMLS V0.S4, V5.S4, V8.S4
+	VFMLA V1.S4, V7.S4, V8.S4
 	FMOVQ F8, (R7)
 	ADD R8, R7
-	WORD $0x6e23dcc8 // fmul v8.4s, v6.4s, v3.4s
+	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
 	VFMLS V1.S4, V10.S4, V8.S4
 	FMOVQ F8, (R7)
 	ADD R8, R7
 	VMOV V9.B16, V8.B16
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
+	VFMLS V2.S4, V5.S4, V8.S4
+	VFMLA V3.S4, V7.S4, V8.S4
 	FMOVQ F8, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
@@ -23933,18 +24003,18 @@ l3:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V2.S4, V7.S4, V8.S4
+	VMOV V4.B16, V8.B16
+	VFMLS V0.S4, V5.S4, V8.S4
+	VFMLA V1.S4, V7.S4, V8.S4
 	FMOVQ F8, (R7)
 	ADD R8, R7
-	WORD $0x6e23dcc8 // fmul v8.4s, v6.4s, v3.4s
+	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
 	VFMLS V1.S4, V10.S4, V8.S4
 	FMOVQ F8, (R7)
 	ADD R8, R7
 	VMOV V9.B16, V8.B16
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
+	VFMLS V2.S4, V5.S4, V8.S4
+	VFMLA V3.S4, V7.S4, V8.S4
 	FMOVQ F8, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
@@ -24008,16 +24078,16 @@ l2:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V2.S4, V7.S4, V8.S4
+	VMOV V4.B16, V8.B16
+	VFMLS V0.S4, V5.S4, V8.S4
+	VFMLA V1.S4, V7.S4, V8.S4
 	FMOVQ F8, (R3)
-	WORD $0x6e23dcc8 // fmul v8.4s, v6.4s, v3.4s
+	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
 	VFMLS V1.S4, V10.S4, V8.S4
 	FMOVQ F8, 96(R3)
 	VMOV V9.B16, V8.B16
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
+	VFMLS V2.S4, V5.S4, V8.S4
+	VFMLA V3.S4, V7.S4, V8.S4
 	FMOVQ F8, 192(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -24068,16 +24138,16 @@ l2:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V2.S4, V7.S4, V8.S4
+	VMOV V4.B16, V8.B16
+	VFMLS V0.S4, V5.S4, V8.S4
+	VFMLA V1.S4, V7.S4, V8.S4
 	FMOVQ F8, 16(R3)
-	WORD $0x6e23dcc8 // fmul v8.4s, v6.4s, v3.4s
+	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
 	VFMLS V1.S4, V10.S4, V8.S4
 	FMOVQ F8, 112(R3)
 	VMOV V9.B16, V8.B16
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
+	VFMLS V2.S4, V5.S4, V8.S4
+	VFMLA V3.S4, V7.S4, V8.S4
 	FMOVQ F8, 208(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -24128,16 +24198,16 @@ l2:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V2.S4, V7.S4, V8.S4
+	VMOV V4.B16, V8.B16
+	VFMLS V0.S4, V5.S4, V8.S4
+	VFMLA V1.S4, V7.S4, V8.S4
 	FMOVQ F8, 32(R3)
-	WORD $0x6e23dcc8 // fmul v8.4s, v6.4s, v3.4s
+	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
 	VFMLS V1.S4, V10.S4, V8.S4
 	FMOVQ F8, 128(R3)
 	VMOV V9.B16, V8.B16
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
+	VFMLS V2.S4, V5.S4, V8.S4
+	VFMLA V3.S4, V7.S4, V8.S4
 	FMOVQ F8, 224(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -24188,16 +24258,16 @@ l2:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V2.S4, V7.S4, V8.S4
+	VMOV V4.B16, V8.B16
+	VFMLS V0.S4, V5.S4, V8.S4
+	VFMLA V1.S4, V7.S4, V8.S4
 	FMOVQ F8, 48(R3)
-	WORD $0x6e23dcc8 // fmul v8.4s, v6.4s, v3.4s
+	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
 	VFMLS V1.S4, V10.S4, V8.S4
 	FMOVQ F8, 144(R3)
 	VMOV V9.B16, V8.B16
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
+	VFMLS V2.S4, V5.S4, V8.S4
+	VFMLA V3.S4, V7.S4, V8.S4
 	FMOVQ F8, 240(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -24248,16 +24318,16 @@ l2:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V2.S4, V7.S4, V8.S4
+	VMOV V4.B16, V8.B16
+	VFMLS V0.S4, V5.S4, V8.S4
+	VFMLA V1.S4, V7.S4, V8.S4
 	FMOVQ F8, 64(R3)
-	WORD $0x6e23dcc8 // fmul v8.4s, v6.4s, v3.4s
+	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
 	VFMLS V1.S4, V10.S4, V8.S4
 	FMOVQ F8, 160(R3)
 	VMOV V9.B16, V8.B16
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
+	VFMLS V2.S4, V5.S4, V8.S4
+	VFMLA V3.S4, V7.S4, V8.S4
 	FMOVQ F8, 256(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -24308,16 +24378,16 @@ l2:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V2.S4, V7.S4, V8.S4
+	VMOV V4.B16, V8.B16
+	VFMLS V0.S4, V5.S4, V8.S4
+	VFMLA V1.S4, V7.S4, V8.S4
 	FMOVQ F8, 80(R3)
-	WORD $0x6e23dcc8 // fmul v8.4s, v6.4s, v3.4s
+	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
 	VFMLS V1.S4, V10.S4, V8.S4
 	FMOVQ F8, 176(R3)
 	VMOV V9.B16, V8.B16
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
+	VFMLS V2.S4, V5.S4, V8.S4
+	VFMLA V3.S4, V7.S4, V8.S4
 	FMOVQ F8, 272(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -24335,9 +24405,9 @@ l2:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V2.S4, V7.S4, V8.S4
+	VMOV V4.B16, V8.B16
+	VFMLS V0.S4, V5.S4, V8.S4
+	VFMLA V1.S4, V7.S4, V8.S4
 	FMOVS F8, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F8, (R7)
@@ -24345,7 +24415,7 @@ l2:
 	ADD $8, R7, R19
 	VST1 V8.S[2], (R19)
 	ADD R8, R7
-	WORD $0x6e23dcc8 // fmul v8.4s, v6.4s, v3.4s
+	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
 	VFMLS V1.S4, V10.S4, V8.S4
 	FMOVS F8, (R7)
 	TBZ $3, R21, 5(PC)
@@ -24355,8 +24425,8 @@ l2:
 	VST1 V8.S[2], (R19)
 	ADD R8, R7
 	VMOV V9.B16, V8.B16
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
+	VFMLS V2.S4, V5.S4, V8.S4
+	VFMLA V3.S4, V7.S4, V8.S4
 	FMOVS F8, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F8, (R7)
@@ -24377,9 +24447,9 @@ l2:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V2.S4, V7.S4, V8.S4
+	VMOV V4.B16, V8.B16
+	VFMLS V0.S4, V5.S4, V8.S4
+	VFMLA V1.S4, V7.S4, V8.S4
 	FMOVS F8, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F8, (R7)
@@ -24387,7 +24457,7 @@ l2:
 	ADD $8, R7, R19
 	VST1 V8.S[2], (R19)
 	ADD R8, R7
-	WORD $0x6e23dcc8 // fmul v8.4s, v6.4s, v3.4s
+	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
 	VFMLS V1.S4, V10.S4, V8.S4
 	FMOVS F8, (R7)
 	TBZ $3, R21, 5(PC)
@@ -24397,8 +24467,8 @@ l2:
 	VST1 V8.S[2], (R19)
 	ADD R8, R7
 	VMOV V9.B16, V8.B16
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
+	VFMLS V2.S4, V5.S4, V8.S4
+	VFMLA V3.S4, V7.S4, V8.S4
 	FMOVS F8, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F8, (R7)
@@ -24419,9 +24489,9 @@ l2:
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x6e20dc88 // fmul v8.4s, v4.4s, v0.4s
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V2.S4, V7.S4, V8.S4
+	VMOV V4.B16, V8.B16
+	VFMLS V0.S4, V5.S4, V8.S4
+	VFMLA V1.S4, V7.S4, V8.S4
 	FMOVS F8, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F8, (R7)
@@ -24429,7 +24499,7 @@ l2:
 	ADD $8, R7, R19
 	VST1 V8.S[2], (R19)
 	ADD R8, R7
-	WORD $0x6e23dcc8 // fmul v8.4s, v6.4s, v3.4s
+	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
 	VFMLS V1.S4, V10.S4, V8.S4
 	FMOVS F8, (R7)
 	TBZ $3, R21, 5(PC)
@@ -24439,8 +24509,8 @@ l2:
 	VST1 V8.S[2], (R19)
 	ADD R8, R7
 	VMOV V9.B16, V8.B16
-	VFMLS V1.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
+	VFMLS V2.S4, V5.S4, V8.S4
+	VFMLA V3.S4, V7.S4, V8.S4
 	FMOVS F8, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F8, (R7)
@@ -24464,11 +24534,11 @@ l5:
 DATA ·neonCode+640(SB)/8, $winogradFinishOutput_neon<>(SB)
 TEXT winogradFinishOutput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 208(R19), F0
+	FMOVQ 832(R19), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 816(R19), F1
+	FMOVQ 320(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 896(R19), F2
+	FMOVQ 848(R19), F2
 	MOVD transformArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -24505,18 +24575,19 @@ l3:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, (R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 96(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 192(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 288(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -24537,18 +24608,19 @@ l3:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, 16(R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 112(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 208(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 304(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -24569,18 +24641,19 @@ l3:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, 32(R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 128(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 224(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 320(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -24601,18 +24674,19 @@ l3:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, 48(R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 144(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 240(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 336(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -24633,18 +24707,19 @@ l3:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, 64(R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 160(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 256(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 352(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -24665,18 +24740,19 @@ l3:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, 80(R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 176(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 272(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 368(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -24718,8 +24794,9 @@ l6:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x4eaad528 // fsub v8.4s, v9.4s, v10.4s
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e27d4ca // fadd v10.4s, v6.4s, v7.4s
-	WORD $0x4e29d54a // fadd v10.4s, v10.4s, v9.4s
+	VMOV V6.B16, V10.B16
+	VFMLA V0.S4, V7.S4, V10.S4
+	VFMLA V2.S4, V9.S4, V10.S4
 	CMP $0, R10
 	BLE l7
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -24735,7 +24812,7 @@ l8:
 	ADD R8, R7
 l7:
 	VMOV V12.B16, V10.B16
-	VFMLA V0.S4, V8.S4, V10.S4
+	VFMLA V1.S4, V8.S4, V10.S4
 	CMP $1, R10
 	BLE l9
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -24750,8 +24827,8 @@ l10:
 	FMOVQ F10, (R7)
 	ADD R8, R7
 l9:
-	VMOV V7.B16, V10.B16
-	VFMLA V1.S4, V9.S4, V10.S4
+	VMOV V9.B16, V10.B16
+	VFMLA V1.S4, V7.S4, V10.S4
 	CMP $2, R10
 	BLE l11
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -24766,9 +24843,9 @@ l12:
 	FMOVQ F10, (R7)
 	ADD R8, R7
 l11:
-	VMOV V12.B16, V10.B16
-	VFMLA V2.S4, V8.S4, V10.S4
-	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+	VMOV V11.B16, V10.B16
+	VFMLA V2.S4, V12.S4, V10.S4
+	VFMLA V0.S4, V8.S4, V10.S4
 	CMP $3, R10
 	BLE l13
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -24799,8 +24876,9 @@ l13:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x4eaad528 // fsub v8.4s, v9.4s, v10.4s
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e27d4ca // fadd v10.4s, v6.4s, v7.4s
-	WORD $0x4e29d54a // fadd v10.4s, v10.4s, v9.4s
+	VMOV V6.B16, V10.B16
+	VFMLA V0.S4, V7.S4, V10.S4
+	VFMLA V2.S4, V9.S4, V10.S4
 	CMP $0, R10
 	BLE l15
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -24816,7 +24894,7 @@ l16:
 	ADD R8, R7
 l15:
 	VMOV V12.B16, V10.B16
-	VFMLA V0.S4, V8.S4, V10.S4
+	VFMLA V1.S4, V8.S4, V10.S4
 	CMP $1, R10
 	BLE l17
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -24831,8 +24909,8 @@ l18:
 	FMOVQ F10, (R7)
 	ADD R8, R7
 l17:
-	VMOV V7.B16, V10.B16
-	VFMLA V1.S4, V9.S4, V10.S4
+	VMOV V9.B16, V10.B16
+	VFMLA V1.S4, V7.S4, V10.S4
 	CMP $2, R10
 	BLE l19
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -24847,9 +24925,9 @@ l20:
 	FMOVQ F10, (R7)
 	ADD R8, R7
 l19:
-	VMOV V12.B16, V10.B16
-	VFMLA V2.S4, V8.S4, V10.S4
-	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+	VMOV V11.B16, V10.B16
+	VFMLA V2.S4, V12.S4, V10.S4
+	VFMLA V0.S4, V8.S4, V10.S4
 	CMP $3, R10
 	BLE l21
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -24880,8 +24958,9 @@ l21:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x4eaad528 // fsub v8.4s, v9.4s, v10.4s
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e27d4ca // fadd v10.4s, v6.4s, v7.4s
-	WORD $0x4e29d54a // fadd v10.4s, v10.4s, v9.4s
+	VMOV V6.B16, V10.B16
+	VFMLA V0.S4, V7.S4, V10.S4
+	VFMLA V2.S4, V9.S4, V10.S4
 	CMP $0, R10
 	BLE l23
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -24897,7 +24976,7 @@ l24:
 	ADD R8, R7
 l23:
 	VMOV V12.B16, V10.B16
-	VFMLA V0.S4, V8.S4, V10.S4
+	VFMLA V1.S4, V8.S4, V10.S4
 	CMP $1, R10
 	BLE l25
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -24912,8 +24991,8 @@ l26:
 	FMOVQ F10, (R7)
 	ADD R8, R7
 l25:
-	VMOV V7.B16, V10.B16
-	VFMLA V1.S4, V9.S4, V10.S4
+	VMOV V9.B16, V10.B16
+	VFMLA V1.S4, V7.S4, V10.S4
 	CMP $2, R10
 	BLE l27
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -24928,9 +25007,9 @@ l28:
 	FMOVQ F10, (R7)
 	ADD R8, R7
 l27:
-	VMOV V12.B16, V10.B16
-	VFMLA V2.S4, V8.S4, V10.S4
-	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+	VMOV V11.B16, V10.B16
+	VFMLA V2.S4, V12.S4, V10.S4
+	VFMLA V0.S4, V8.S4, V10.S4
 	CMP $3, R10
 	BLE l29
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -24961,8 +25040,9 @@ l29:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x4eaad528 // fsub v8.4s, v9.4s, v10.4s
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e27d4ca // fadd v10.4s, v6.4s, v7.4s
-	WORD $0x4e29d54a // fadd v10.4s, v10.4s, v9.4s
+	VMOV V6.B16, V10.B16
+	VFMLA V0.S4, V7.S4, V10.S4
+	VFMLA V2.S4, V9.S4, V10.S4
 	CMP $0, R10
 	BLE l31
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -24978,7 +25058,7 @@ l32:
 	ADD R8, R7
 l31:
 	VMOV V12.B16, V10.B16
-	VFMLA V0.S4, V8.S4, V10.S4
+	VFMLA V1.S4, V8.S4, V10.S4
 	CMP $1, R10
 	BLE l33
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -24993,8 +25073,8 @@ l34:
 	FMOVQ F10, (R7)
 	ADD R8, R7
 l33:
-	VMOV V7.B16, V10.B16
-	VFMLA V1.S4, V9.S4, V10.S4
+	VMOV V9.B16, V10.B16
+	VFMLA V1.S4, V7.S4, V10.S4
 	CMP $2, R10
 	BLE l35
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -25009,9 +25089,9 @@ l36:
 	FMOVQ F10, (R7)
 	ADD R8, R7
 l35:
-	VMOV V12.B16, V10.B16
-	VFMLA V2.S4, V8.S4, V10.S4
-	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+	VMOV V11.B16, V10.B16
+	VFMLA V2.S4, V12.S4, V10.S4
+	VFMLA V0.S4, V8.S4, V10.S4
 	CMP $3, R10
 	BLE l37
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -25087,18 +25167,19 @@ l2:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, (R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 96(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 192(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 288(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -25149,18 +25230,19 @@ l2:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, 16(R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 112(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 208(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 304(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -25211,18 +25293,19 @@ l2:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, 32(R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 128(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 224(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 320(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -25273,18 +25356,19 @@ l2:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, 48(R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 144(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 240(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 336(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -25335,18 +25419,19 @@ l2:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, 64(R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 160(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 256(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 352(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -25397,18 +25482,19 @@ l2:
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	WORD $0x4e24d467 // fadd v7.4s, v3.4s, v4.4s
-	WORD $0x4e26d4e7 // fadd v7.4s, v7.4s, v6.4s
+	VMOV V3.B16, V7.B16
+	VFMLA V0.S4, V4.S4, V7.S4
+	VFMLA V2.S4, V6.S4, V7.S4
 	FMOVQ F7, 80(R3)
 	VMOV V9.B16, V7.B16
-	VFMLA V0.S4, V5.S4, V7.S4
+	VFMLA V1.S4, V5.S4, V7.S4
 	FMOVQ F7, 176(R3)
-	VMOV V4.B16, V7.B16
-	VFMLA V1.S4, V6.S4, V7.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V1.S4, V4.S4, V7.S4
 	FMOVQ F7, 272(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V2.S4, V5.S4, V7.S4
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	VMOV V8.B16, V7.B16
+	VFMLA V2.S4, V9.S4, V7.S4
+	VFMLA V0.S4, V5.S4, V7.S4
 	FMOVQ F7, 368(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -25455,8 +25541,9 @@ l42:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x4eaad528 // fsub v8.4s, v9.4s, v10.4s
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e27d4ca // fadd v10.4s, v6.4s, v7.4s
-	WORD $0x4e29d54a // fadd v10.4s, v10.4s, v9.4s
+	VMOV V6.B16, V10.B16
+	VFMLA V0.S4, V7.S4, V10.S4
+	VFMLA V2.S4, V9.S4, V10.S4
 	CMP $0, R10
 	BLE l43
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -25482,7 +25569,7 @@ l44:
 	ADD R8, R7
 l43:
 	VMOV V12.B16, V10.B16
-	VFMLA V0.S4, V8.S4, V10.S4
+	VFMLA V1.S4, V8.S4, V10.S4
 	CMP $1, R10
 	BLE l45
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -25507,8 +25594,8 @@ l46:
 	VST1 V10.S[2], (R19)
 	ADD R8, R7
 l45:
-	VMOV V7.B16, V10.B16
-	VFMLA V1.S4, V9.S4, V10.S4
+	VMOV V9.B16, V10.B16
+	VFMLA V1.S4, V7.S4, V10.S4
 	CMP $2, R10
 	BLE l47
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -25533,9 +25620,9 @@ l48:
 	VST1 V10.S[2], (R19)
 	ADD R8, R7
 l47:
-	VMOV V12.B16, V10.B16
-	VFMLA V2.S4, V8.S4, V10.S4
-	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+	VMOV V11.B16, V10.B16
+	VFMLA V2.S4, V12.S4, V10.S4
+	VFMLA V0.S4, V8.S4, V10.S4
 	CMP $3, R10
 	BLE l49
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -25576,8 +25663,9 @@ l49:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x4eaad528 // fsub v8.4s, v9.4s, v10.4s
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e27d4ca // fadd v10.4s, v6.4s, v7.4s
-	WORD $0x4e29d54a // fadd v10.4s, v10.4s, v9.4s
+	VMOV V6.B16, V10.B16
+	VFMLA V0.S4, V7.S4, V10.S4
+	VFMLA V2.S4, V9.S4, V10.S4
 	CMP $0, R10
 	BLE l51
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -25603,7 +25691,7 @@ l52:
 	ADD R8, R7
 l51:
 	VMOV V12.B16, V10.B16
-	VFMLA V0.S4, V8.S4, V10.S4
+	VFMLA V1.S4, V8.S4, V10.S4
 	CMP $1, R10
 	BLE l53
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -25628,8 +25716,8 @@ l54:
 	VST1 V10.S[2], (R19)
 	ADD R8, R7
 l53:
-	VMOV V7.B16, V10.B16
-	VFMLA V1.S4, V9.S4, V10.S4
+	VMOV V9.B16, V10.B16
+	VFMLA V1.S4, V7.S4, V10.S4
 	CMP $2, R10
 	BLE l55
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -25654,9 +25742,9 @@ l56:
 	VST1 V10.S[2], (R19)
 	ADD R8, R7
 l55:
-	VMOV V12.B16, V10.B16
-	VFMLA V2.S4, V8.S4, V10.S4
-	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+	VMOV V11.B16, V10.B16
+	VFMLA V2.S4, V12.S4, V10.S4
+	VFMLA V0.S4, V8.S4, V10.S4
 	CMP $3, R10
 	BLE l57
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -25697,8 +25785,9 @@ l57:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x4eaad528 // fsub v8.4s, v9.4s, v10.4s
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e27d4ca // fadd v10.4s, v6.4s, v7.4s
-	WORD $0x4e29d54a // fadd v10.4s, v10.4s, v9.4s
+	VMOV V6.B16, V10.B16
+	VFMLA V0.S4, V7.S4, V10.S4
+	VFMLA V2.S4, V9.S4, V10.S4
 	CMP $0, R10
 	BLE l59
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -25724,7 +25813,7 @@ l60:
 	ADD R8, R7
 l59:
 	VMOV V12.B16, V10.B16
-	VFMLA V0.S4, V8.S4, V10.S4
+	VFMLA V1.S4, V8.S4, V10.S4
 	CMP $1, R10
 	BLE l61
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -25749,8 +25838,8 @@ l62:
 	VST1 V10.S[2], (R19)
 	ADD R8, R7
 l61:
-	VMOV V7.B16, V10.B16
-	VFMLA V1.S4, V9.S4, V10.S4
+	VMOV V9.B16, V10.B16
+	VFMLA V1.S4, V7.S4, V10.S4
 	CMP $2, R10
 	BLE l63
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -25775,9 +25864,9 @@ l64:
 	VST1 V10.S[2], (R19)
 	ADD R8, R7
 l63:
-	VMOV V12.B16, V10.B16
-	VFMLA V2.S4, V8.S4, V10.S4
-	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+	VMOV V11.B16, V10.B16
+	VFMLA V2.S4, V12.S4, V10.S4
+	VFMLA V0.S4, V8.S4, V10.S4
 	CMP $3, R10
 	BLE l65
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -25818,8 +25907,9 @@ l65:
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	WORD $0x4eaad528 // fsub v8.4s, v9.4s, v10.4s
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	WORD $0x4e27d4ca // fadd v10.4s, v6.4s, v7.4s
-	WORD $0x4e29d54a // fadd v10.4s, v10.4s, v9.4s
+	VMOV V6.B16, V10.B16
+	VFMLA V0.S4, V7.S4, V10.S4
+	VFMLA V2.S4, V9.S4, V10.S4
 	CMP $0, R10
 	BLE l67
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -25845,7 +25935,7 @@ l68:
 	ADD R8, R7
 l67:
 	VMOV V12.B16, V10.B16
-	VFMLA V0.S4, V8.S4, V10.S4
+	VFMLA V1.S4, V8.S4, V10.S4
 	CMP $1, R10
 	BLE l69
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -25870,8 +25960,8 @@ l70:
 	VST1 V10.S[2], (R19)
 	ADD R8, R7
 l69:
-	VMOV V7.B16, V10.B16
-	VFMLA V1.S4, V9.S4, V10.S4
+	VMOV V9.B16, V10.B16
+	VFMLA V1.S4, V7.S4, V10.S4
 	CMP $2, R10
 	BLE l71
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -25896,9 +25986,9 @@ l72:
 	VST1 V10.S[2], (R19)
 	ADD R8, R7
 l71:
-	VMOV V12.B16, V10.B16
-	VFMLA V2.S4, V8.S4, V10.S4
-	WORD $0x4e2bd54a // fadd v10.4s, v10.4s, v11.4s
+	VMOV V11.B16, V10.B16
+	VFMLA V2.S4, V12.S4, V10.S4
+	VFMLA V0.S4, V8.S4, V10.S4
 	CMP $3, R10
 	BLE l73
 	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
@@ -26040,16 +26130,14 @@ DATA constants<>+784(SB)/8, $0x0000000000000000
 DATA constants<>+792(SB)/8, $0x0000000000000000
 DATA constants<>+800(SB)/8, $0x3f4ccccd3f4ccccd
 DATA constants<>+808(SB)/8, $0x3f4ccccd3f4ccccd
-DATA constants<>+816(SB)/8, $0x4080000040800000
-DATA constants<>+824(SB)/8, $0x4080000040800000
-DATA constants<>+832(SB)/8, $0x40a0000040a00000
-DATA constants<>+840(SB)/8, $0x40a0000040a00000
-DATA constants<>+848(SB)/8, $0x3e8000003e800000
-DATA constants<>+856(SB)/8, $0x3e8000003e800000
-DATA constants<>+864(SB)/8, $0x3e2aaaab3e2aaaab
-DATA constants<>+872(SB)/8, $0x3e2aaaab3e2aaaab
-DATA constants<>+880(SB)/8, $0x3d2aaaab3d2aaaab
-DATA constants<>+888(SB)/8, $0x3d2aaaab3d2aaaab
-DATA constants<>+896(SB)/8, $0x4100000041000000
-DATA constants<>+904(SB)/8, $0x4100000041000000
-GLOBL constants<>(SB), RODATA|NOPTR, $912
+DATA constants<>+816(SB)/8, $0x4020000040200000
+DATA constants<>+824(SB)/8, $0x4020000040200000
+DATA constants<>+832(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+840(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+848(SB)/8, $0x3f0000003f000000
+DATA constants<>+856(SB)/8, $0x3f0000003f000000
+DATA constants<>+864(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+872(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+880(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+888(SB)/8, $0x3e715bef3e715bef
+GLOBL constants<>(SB), RODATA|NOPTR, $896

@@ -1,7 +1,10 @@
 package simd
 
+import "math"
+
 // A Transform takes a square tile d to T·d·Tᵀ, for one of the matrices of
-// Winograd's F(4×4, 3×3) on the points 0, ±1, ±2 and ∞.
+// Winograd's F(4×4, 3×3) on the points 0, ±√½, ±√2 and ∞. They cost about as
+// much as the usual 0, ±1, ±2 and ∞, and lose less than half as much to rounding.
 type Transform int
 
 // The transforms, with the side of the tile that each takes and gives.
@@ -13,21 +16,29 @@ const (
 	FilterGrad                  // 6 → 3, the transpose of Filter
 )
 
+const root2 = math.Sqrt2
+
 var transforms = [...][][]float32{
 	Input: {
-		{4, 0, -5, 0, 1, 0}, {0, -4, -4, 1, 1, 0}, {0, 4, -4, -1, 1, 0},
-		{0, -2, -1, 2, 1, 0}, {0, 2, -1, -2, 1, 0}, {0, 4, 0, -5, 0, 1},
+		{1, 0, -2.5, 0, 1, 0}, {0, -root2, -2, root2 / 2, 1, 0}, {0, root2, -2, -root2 / 2, 1, 0},
+		{0, -root2 / 2, -0.5, root2, 1, 0}, {0, root2 / 2, -0.5, -root2, 1, 0}, {0, 1, 0, -2.5, 0, 1},
 	},
 	Filter: {
-		{1. / 4, 0, 0}, {-1. / 6, -1. / 6, -1. / 6}, {-1. / 6, 1. / 6, -1. / 6},
-		{1. / 24, 1. / 12, 1. / 6}, {1. / 24, -1. / 12, 1. / 6}, {0, 0, 1},
+		{1, 0, 0}, {-root2 / 3, -1. / 3, -root2 / 6}, {-root2 / 3, 1. / 3, -root2 / 6},
+		{1. / 3, root2 / 3, 2. / 3}, {1. / 3, -root2 / 3, 2. / 3}, {0, 0, 1},
 	},
-	Output:     {{1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 1}},
-	OutputGrad: {{1, 0, 0, 0}, {1, 1, 1, 1}, {1, -1, 1, -1}, {1, 2, 4, 8}, {1, -2, 4, -8}, {0, 0, 0, 1}},
+	Output: {
+		{1, root2, root2, 0.5, 0.5, 0}, {0, 1, -1, root2 / 2, -root2 / 2, 0},
+		{0, root2 / 2, root2 / 2, 1, 1, 0}, {0, 0.5, -0.5, root2, -root2, 1},
+	},
+	OutputGrad: {
+		{1, 0, 0, 0}, {root2, 1, root2 / 2, 0.5}, {root2, -1, root2 / 2, -0.5},
+		{0.5, root2 / 2, 1, root2}, {0.5, -root2 / 2, 1, -root2}, {0, 0, 0, 1},
+	},
 	FilterGrad: {
-		{1. / 4, -1. / 6, -1. / 6, 1. / 24, 1. / 24, 0},
-		{0, -1. / 6, 1. / 6, 1. / 12, -1. / 12, 0},
-		{0, -1. / 6, -1. / 6, 1. / 6, 1. / 6, 1},
+		{1, -root2 / 3, -root2 / 3, 1. / 3, 1. / 3, 0},
+		{0, -1. / 3, 1. / 3, root2 / 3, -root2 / 3, 0},
+		{0, -root2 / 6, -root2 / 6, 2. / 3, 2. / 3, 1},
 	},
 }
 

@@ -7,17 +7,23 @@ import (
 
 type matrix [][]float64
 
-// The matrices of F(4×4, 3×3), known in the literature as Bᵀ, G and A.
+const root2 = math.Sqrt2
+
+// The matrices of F(4×4, 3×3), known in the literature as Bᵀ, G and A. Their rows
+// are scaled to share factors, each of which takes a register.
 var (
 	inputMatrix = matrix{
-		{4, 0, -5, 0, 1, 0}, {0, -4, -4, 1, 1, 0}, {0, 4, -4, -1, 1, 0},
-		{0, -2, -1, 2, 1, 0}, {0, 2, -1, -2, 1, 0}, {0, 4, 0, -5, 0, 1},
+		{1, 0, -2.5, 0, 1, 0}, {0, -root2, -2, root2 / 2, 1, 0}, {0, root2, -2, -root2 / 2, 1, 0},
+		{0, -root2 / 2, -0.5, root2, 1, 0}, {0, root2 / 2, -0.5, -root2, 1, 0}, {0, 1, 0, -2.5, 0, 1},
 	}
 	filterMatrix = matrix{
-		{1. / 4, 0, 0}, {-1. / 6, -1. / 6, -1. / 6}, {-1. / 6, 1. / 6, -1. / 6},
-		{1. / 24, 1. / 12, 1. / 6}, {1. / 24, -1. / 12, 1. / 6}, {0, 0, 1},
+		{1, 0, 0}, {-root2 / 3, -1. / 3, -root2 / 6}, {-root2 / 3, 1. / 3, -root2 / 6},
+		{1. / 3, root2 / 3, 2. / 3}, {1. / 3, -root2 / 3, 2. / 3}, {0, 0, 1},
 	}
-	outputMatrix = matrix{{1, 0, 0, 0}, {1, 1, 1, 1}, {1, -1, 1, -1}, {1, 2, 4, 8}, {1, -2, 4, -8}, {0, 0, 0, 1}}
+	outputMatrix = matrix{
+		{1, 0, 0, 0}, {root2, 1, root2 / 2, 0.5}, {root2, -1, root2 / 2, -0.5},
+		{0.5, root2 / 2, 1, root2}, {0.5, -root2 / 2, 1, -root2}, {0, 0, 0, 1},
+	}
 )
 
 func transforms() []kernel {
