@@ -118,8 +118,11 @@ func (g *gemm) finishRows(sums []float32) {
 // are what fills a vector, and only b must be rearranged to suit.
 func (g *gemm) cost() float64 {
 	m, n, k, lanes := float64(g.m), float64(g.n), float64(g.k), float64(simd.Lanes())
-	if g.byDots() {
+	switch {
+	case g.byDots():
 		return m * n * (0.7*k/lanes + 15)
+	case g.byAxpys():
+		return k * (0.7*n/lanes + 8)
 	}
 	perTerm := max(m, 3) * float64(simd.Padded(g.n)) / (2 * lanes)
 	if g.n <= simd.Lanes() {
@@ -138,16 +141,21 @@ func (g *gemm) cost() float64 {
 
 func (g *gemm) byDots() bool { return g.m <= 4 && g.b.RowStride == 1 && g.k >= 32 }
 
+func (g *gemm) byAxpys() bool { return g.m == 1 && g.b.ColStride == 1 && g.n >= 128 }
+
 func (g *gemm) multiply(r *parallel.Runner) {
 	switch parts := tasks(g.m, g.n, g.k, min(g.k/1024, 16)); {
-	case g.byDots():
-		job := dots{*g, tasks(4*g.m, g.n, g.k, min(ceilDiv(g.n, line), 4*r.Threads()))}
+	case g.byDots(), g.byAxpys():
+		job := gemv{*g, tasks(4*g.m, g.n, g.k, min(ceilDiv(g.n, 4*line), r.Threads()))}
+		if g.byDots() && job.parts > 1 {
+			job.parts *= tasks(g.m, g.n, g.k/job.parts, 4) // rows of b stay whole, so more tasks are free
+		}
 		if g.a.ColStride != 1 {
 			job.a = Matrix{r.Floats(g.m * g.k), g.k, 1}
 			g.a.copyTo(job.a.Data, g.k, g.m, g.k)
 		}
 		parallel.For(r, job.parts, job)
-	case parts > 1 && g.m <= 128 && g.n <= 128:
+	case parts > 1 && g.m <= 128*128/g.n:
 		job := deep{*g, parts, r.Floats(parts * g.m * g.n)}
 		parallel.For(r, parts, job)
 		size := g.m * g.n
@@ -158,29 +166,42 @@ func (g *gemm) multiply(r *parallel.Runner) {
 	}
 }
 
-// dots multiplies a few rows by a transposed b, which it reads once and in place.
-type dots struct {
+// gemv multiplies a row or a few by b, which it reads once, in place and in order.
+type gemv struct {
 	gemm
 	parts int
 }
 
-func (d *dots) Do(part int, s *parallel.Scratch) {
-	lo, hi := spanOf(part, d.parts, d.n, line)
-	step := hi - lo
-	if d.m > 1 {
-		step = max(4096/d.k&^3, 4) // rows of b that stay in cache for each row of a
+func (g *gemv) Do(part int, s *parallel.Scratch) {
+	lo, hi := spanOf(part, g.parts, g.n, line)
+	n := hi - lo
+	if n == 0 {
+		return
 	}
-	sums := s.Floats(d.m * (hi - lo))
-	for j := lo; j < hi; j += step {
-		for i := range d.m {
-			simd.Dots(sums[i*(hi-lo)+j-lo:][:min(step, hi-j)], d.b.from(0, j).Data, d.b.ColStride, d.a.from(i, 0).Data[:d.k])
+	sums := s.Floats(g.m * n)
+	if g.byDots() {
+		g.dots(sums, g.b.from(0, lo), n)
+	} else {
+		clear(sums)
+		simd.Axpys(sums, g.b.from(0, lo).Data, g.b.RowStride, g.a.Data[:g.k])
+	}
+	if g.alpha != 1 {
+		simd.Affine(sums, sums, g.alpha, 0)
+	}
+	for i := range g.m {
+		g.finishRow(i, lo, sums[i*n:][:n])
+	}
+}
+
+func (g *gemv) dots(sums []float32, b Matrix, n int) {
+	step := n
+	if g.m > 1 {
+		step = max(4096/g.k&^3, 4) // columns of b that stay in cache for each row of a
+	}
+	for j := 0; j < n; j += step {
+		for i := range g.m {
+			simd.Dots(sums[i*n+j:][:min(step, n-j)], b.from(0, j).Data, b.ColStride, g.a.from(i, 0).Data[:g.k])
 		}
-	}
-	if d.alpha != 1 {
-		simd.Affine(sums, sums, d.alpha, 0)
-	}
-	for i := range d.m {
-		d.finishRow(i, lo, sums[i*(hi-lo):][:hi-lo])
 	}
 }
 

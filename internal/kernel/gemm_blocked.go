@@ -6,9 +6,6 @@ import (
 )
 
 const (
-	// rowUnit is a multiple of every register tile's height, so that cutting
-	// there leaves each row in the same kind of tile.
-	rowUnit = 24
 	// fewRows is the most rows of a for which packing b does not pay.
 	fewRows = 12
 	// sharedFloats bounds the packed part of b that threads share in the last cache.
@@ -19,14 +16,18 @@ const (
 // cache while panels of b pass through the first.
 type blocks struct {
 	gemm
-	depth              int // terms in a pass
+	depth, width       int // terms in a pass; columns of b that a task packs at a time
+	rowUnit            int
 	rowParts, colParts int
 	packB              bool
 	shared             []float32 // if not nil, all of b, packed
 }
 
 func (g *gemm) blocks() blocks {
-	b := blocks{gemm: *g, rowParts: 1, colParts: 1}
+	b := blocks{gemm: *g, width: packWidth, rowUnit: simd.RowUnit(g.n), rowParts: 1, colParts: 1}
+	if g.m <= 72 {
+		b.width *= 3 // a leaves room in the cache, and longer runs of b come faster
+	}
 	b.depth = (ceilDiv(g.k, ceilDiv(g.k, simd.Depth())) + 3) &^ 3
 	small := g.k*g.b.RowStride <= 8<<10 // it fits the first cache as it is
 	b.packB = g.b.ColStride != 1 || g.b.RowStride == 0 || g.m > fewRows && !small
@@ -39,8 +40,8 @@ func (g *gemm) blocks() blocks {
 func (g *gemm) blocked(r *parallel.Runner) {
 	job := g.blocks()
 	threads := tasks(g.m, g.n, g.k, r.Threads())
-	height := max(simd.L2()/3/job.depth/rowUnit, 1) * rowUnit
-	units, panels := ceilDiv(g.m, rowUnit), ceilDiv(g.n, simd.Panel())
+	height := max(simd.L2()/3/job.depth, job.rowUnit)
+	units, panels := ceilDiv(g.m, job.rowUnit), ceilDiv(g.n, simd.Panel())
 	job.rowParts = ceilDiv(g.m, height)
 	if job.packB && job.rowParts > 2 {
 		job.rowParts = min(ceilDiv(job.rowParts, threads)*threads, units)
@@ -76,7 +77,7 @@ func (b *blocks) share(r *parallel.Runner) {
 }
 
 func (b *blocks) Do(task int, s *parallel.Scratch) {
-	top, bottom := spanOf(task%b.rowParts, b.rowParts, b.m, rowUnit)
+	top, bottom := spanOf(task%b.rowParts, b.rowParts, b.m, b.rowUnit)
 	left, right := spanOf(task/b.rowParts, b.colParts, b.n, simd.Panel())
 	if left == right {
 		return
@@ -88,7 +89,7 @@ func (b *blocks) Do(task int, s *parallel.Scratch) {
 		packedA = s.Floats((bottom - top) * (b.depth + line))
 	}
 	if b.shared == nil {
-		packedB = s.Floats(b.depth * packWidth)
+		packedB = s.Floats(b.depth * b.width)
 	}
 	p := simd.Product{M: bottom - top, Alpha: b.alpha, LDC: b.ldc}
 	for k := 0; k < b.k; k += b.depth {
@@ -115,7 +116,7 @@ func (b *blocks) Do(task int, s *parallel.Scratch) {
 				}
 				p.B, p.LDB = b.b.from(k, j).Data, b.b.RowStride
 			default:
-				p.N = min(p.N, packWidth)
+				p.N = min(p.N, b.width)
 				p.B = packedB
 				pack(packedB, b.b.from(k, j), p.K, p.N)
 			}
@@ -155,6 +156,13 @@ func (p *packing) Do(band int, _ *parallel.Scratch) {
 }
 
 func (p *packing) part(top, bottom, left, right int) {
+	if p.b.ColStride == 1 {
+		panels := (right - left) / simd.Panel()
+		if panels > 0 {
+			simd.PackRows(p.dst[left*p.rows+top*simd.Panel():], p.rows*simd.Panel(), p.b.from(top, left).Data, p.b.RowStride, bottom-top, panels)
+		}
+		left += panels * simd.Panel()
+	}
 	for j := left; j < right; j += simd.Panel() {
 		n := min(simd.Panel(), right-j)
 		width := simd.Padded(n)

@@ -76,12 +76,7 @@ func TestRewrites(t *testing.T) {
 			c.build(b)
 			e := b.executor(t, 0, ample)
 			b.check(t, e, 1, 2, 5)
-			s, _ := e.scheduleFor(1)
-			var steps []string
-			for _, st := range s.steps {
-				steps = append(steps, st.op.Name())
-			}
-			if got := strings.Join(steps, " "); got != c.steps {
+			if got := stepNames(e); got != c.steps {
 				t.Errorf("steps are %q, want %q", got, c.steps)
 			}
 		})
@@ -311,4 +306,32 @@ func TestNaNStaysInItsSample(t *testing.T) {
 			t.Errorf("sample %d has a NaN: %v", i, got)
 		}
 	}
+}
+
+func TestPairs(t *testing.T) {
+	const c = 96
+	for _, shared := range []bool{false, true} {
+		b := newBuilder(1, 4, 40, 36)
+		wide := b.op(graph.NewClamp(0, 6), b.conv("x", 4, c, 1, 0))
+		y := b.op(graph.Conv{Window: window(1), Groups: c}, wide, b.weight(-1, 1, c, 1, 3, 3))
+		b.op(graph.ReLU, b.norm(y, c))
+		want := "pair"
+		if shared {
+			b.Outputs, want = append(b.Outputs, wide), "filter filter"
+		}
+		e := b.executor(t, 0, ample)
+		b.check(t, e, 1, 2)
+		if got := stepNames(e); got != want {
+			t.Errorf("steps are %q, want %q", got, want)
+		}
+	}
+}
+
+func stepNames(e *Executor) string {
+	s, _ := e.scheduleFor(1)
+	var names []string
+	for _, st := range s.steps {
+		names = append(names, st.op.Name())
+	}
+	return strings.Join(names, " ")
 }

@@ -86,6 +86,8 @@ func Compile(g *frozen.Graph) (*Program, error) {
 	p.separable = p.isSeparable()
 	p.each(rw.fuse)
 	p.each(rw.pack)
+	p.each((*value).join)
+	p.prune()
 	p.chooseInputLayouts()
 	return p, nil
 }

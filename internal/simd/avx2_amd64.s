@@ -514,7 +514,114 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+64(SB)/8, $fill_avx2<>(SB)
+DATA ·avx2Code+64(SB)/8, $axpys_avx2<>(SB)
+TEXT axpys_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	VBROADCASTSS streamArgs_k(AX), Y0
+	VBROADCASTSS streamArgs_k+4(AX), Y1
+	VBROADCASTSS streamArgs_k+8(AX), Y2
+	VBROADCASTSS streamArgs_k+12(AX), Y3
+	MOVQ streamArgs_cols(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ streamArgs_p(AX), BX
+	MOVQ streamArgs_p+8(AX), CX
+	MOVQ streamArgs_p+16(AX), DX
+	MOVQ streamArgs_p+24(AX), SI
+	MOVQ streamArgs_p+32(AX), DI
+	MOVQ streamArgs_cols(AX), R8
+	CMPQ R8, $128
+	JLT l1
+l2:
+	VMOVUPS (BX), Y4
+	VMOVUPS (CX), Y5
+	VFMADD231PS Y5, Y0, Y4
+	VMOVUPS (DX), Y6
+	VFMADD231PS Y6, Y1, Y4
+	VMOVUPS (SI), Y7
+	VFMADD231PS Y7, Y2, Y4
+	VMOVUPS (DI), Y8
+	VFMADD231PS Y8, Y3, Y4
+	VMOVUPS Y4, (BX)
+	VMOVUPS 32(BX), Y4
+	VMOVUPS 32(CX), Y5
+	VFMADD231PS Y5, Y0, Y4
+	VMOVUPS 32(DX), Y6
+	VFMADD231PS Y6, Y1, Y4
+	VMOVUPS 32(SI), Y7
+	VFMADD231PS Y7, Y2, Y4
+	VMOVUPS 32(DI), Y8
+	VFMADD231PS Y8, Y3, Y4
+	VMOVUPS Y4, 32(BX)
+	VMOVUPS 64(BX), Y4
+	VMOVUPS 64(CX), Y5
+	VFMADD231PS Y5, Y0, Y4
+	VMOVUPS 64(DX), Y6
+	VFMADD231PS Y6, Y1, Y4
+	VMOVUPS 64(SI), Y7
+	VFMADD231PS Y7, Y2, Y4
+	VMOVUPS 64(DI), Y8
+	VFMADD231PS Y8, Y3, Y4
+	VMOVUPS Y4, 64(BX)
+	VMOVUPS 96(BX), Y4
+	VMOVUPS 96(CX), Y5
+	VFMADD231PS Y5, Y0, Y4
+	VMOVUPS 96(DX), Y6
+	VFMADD231PS Y6, Y1, Y4
+	VMOVUPS 96(SI), Y7
+	VFMADD231PS Y7, Y2, Y4
+	VMOVUPS 96(DI), Y8
+	VFMADD231PS Y8, Y3, Y4
+	VMOVUPS Y4, 96(BX)
+	ADDQ $128, BX
+	ADDQ $128, CX
+	ADDQ $128, DX
+	ADDQ $128, SI
+	ADDQ $128, DI
+	SUBQ $128, R8
+	CMPQ R8, $127
+	JGT l2
+l1:
+	CMPQ R8, $32
+	JLT l3
+l4:
+	VMOVUPS (BX), Y4
+	VMOVUPS (CX), Y5
+	VFMADD231PS Y5, Y0, Y4
+	VMOVUPS (DX), Y6
+	VFMADD231PS Y6, Y1, Y4
+	VMOVUPS (SI), Y7
+	VFMADD231PS Y7, Y2, Y4
+	VMOVUPS (DI), Y8
+	VFMADD231PS Y8, Y3, Y4
+	VMOVUPS Y4, (BX)
+	ADDQ $32, BX
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	ADDQ $32, DI
+	SUBQ $32, R8
+	CMPQ R8, $31
+	JGT l4
+l3:
+	CMPQ R8, $0
+	JEQ l5
+	VMASKMOVPS (BX), Y15, Y4
+	VMASKMOVPS (CX), Y15, Y5
+	VFMADD231PS Y5, Y0, Y4
+	VMASKMOVPS (DX), Y15, Y6
+	VFMADD231PS Y6, Y1, Y4
+	VMASKMOVPS (SI), Y15, Y7
+	VFMADD231PS Y7, Y2, Y4
+	VMASKMOVPS (DI), Y15, Y8
+	VFMADD231PS Y8, Y3, Y4
+	VMASKMOVPS Y4, Y15, (BX)
+l5:
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+72(SB)/8, $fill_avx2<>(SB)
 TEXT fill_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Y0
 	MOVQ streamArgs_cols(AX), BX
@@ -552,7 +659,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+72(SB)/8, $clamp_avx2<>(SB)
+DATA ·avx2Code+80(SB)/8, $clamp_avx2<>(SB)
 TEXT clamp_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
@@ -612,7 +719,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+80(SB)/8, $gate_avx2<>(SB)
+DATA ·avx2Code+88(SB)/8, $gate_avx2<>(SB)
 TEXT gate_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
@@ -683,7 +790,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+88(SB)/8, $leak_avx2<>(SB)
+DATA ·avx2Code+96(SB)/8, $leak_avx2<>(SB)
 TEXT leak_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
@@ -755,7 +862,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+96(SB)/8, $flush_avx2<>(SB)
+DATA ·avx2Code+104(SB)/8, $flush_avx2<>(SB)
 TEXT flush_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Y0
 	MOVQ streamArgs_cols(AX), BX
@@ -818,7 +925,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+104(SB)/8, $abs_avx2<>(SB)
+DATA ·avx2Code+112(SB)/8, $abs_avx2<>(SB)
 TEXT abs_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -876,7 +983,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+112(SB)/8, $sqrt_avx2<>(SB)
+DATA ·avx2Code+120(SB)/8, $sqrt_avx2<>(SB)
 TEXT sqrt_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -907,7 +1014,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+120(SB)/8, $exp_avx2<>(SB)
+DATA ·avx2Code+128(SB)/8, $exp_avx2<>(SB)
 TEXT exp_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -996,7 +1103,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+128(SB)/8, $log_avx2<>(SB)
+DATA ·avx2Code+136(SB)/8, $log_avx2<>(SB)
 TEXT log_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -1123,7 +1230,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+136(SB)/8, $sigmoid_avx2<>(SB)
+DATA ·avx2Code+144(SB)/8, $sigmoid_avx2<>(SB)
 TEXT sigmoid_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -1222,7 +1329,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+144(SB)/8, $tanh_avx2<>(SB)
+DATA ·avx2Code+152(SB)/8, $tanh_avx2<>(SB)
 TEXT tanh_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -1365,7 +1472,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+152(SB)/8, $erf_avx2<>(SB)
+DATA ·avx2Code+160(SB)/8, $erf_avx2<>(SB)
 TEXT erf_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -1544,7 +1651,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+160(SB)/8, $sum_avx2<>(SB)
+DATA ·avx2Code+168(SB)/8, $sum_avx2<>(SB)
 TEXT sum_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -1617,7 +1724,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+168(SB)/8, $dot_avx2<>(SB)
+DATA ·avx2Code+176(SB)/8, $dot_avx2<>(SB)
 TEXT dot_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -1703,7 +1810,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+176(SB)/8, $maxOf_avx2<>(SB)
+DATA ·avx2Code+184(SB)/8, $maxOf_avx2<>(SB)
 TEXT maxOf_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k(AX), Y1
@@ -1784,7 +1891,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+184(SB)/8, $dots_avx2<>(SB)
+DATA ·avx2Code+192(SB)/8, $dots_avx2<>(SB)
 TEXT dots_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -1903,7 +2010,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+192(SB)/8, $peak_avx2<>(SB)
+DATA ·avx2Code+200(SB)/8, $peak_avx2<>(SB)
 TEXT peak_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -1938,7 +2045,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+200(SB)/8, $momentum_avx2<>(SB)
+DATA ·avx2Code+208(SB)/8, $momentum_avx2<>(SB)
 TEXT momentum_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
@@ -2002,7 +2109,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+208(SB)/8, $adam_avx2<>(SB)
+DATA ·avx2Code+216(SB)/8, $adam_avx2<>(SB)
 TEXT adam_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
@@ -2100,7 +2207,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+216(SB)/8, $columnSums_avx2<>(SB)
+DATA ·avx2Code+224(SB)/8, $columnSums_avx2<>(SB)
 TEXT columnSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2168,7 +2275,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+224(SB)/8, $moments_avx2<>(SB)
+DATA ·avx2Code+232(SB)/8, $moments_avx2<>(SB)
 TEXT moments_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2272,7 +2379,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+232(SB)/8, $normalize_avx2<>(SB)
+DATA ·avx2Code+240(SB)/8, $normalize_avx2<>(SB)
 TEXT normalize_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2380,7 +2487,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+240(SB)/8, $normalizeAdd_avx2<>(SB)
+DATA ·avx2Code+248(SB)/8, $normalizeAdd_avx2<>(SB)
 TEXT normalizeAdd_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2504,7 +2611,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+248(SB)/8, $gradSums_avx2<>(SB)
+DATA ·avx2Code+256(SB)/8, $gradSums_avx2<>(SB)
 TEXT gradSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2618,7 +2725,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+256(SB)/8, $gatedGradSums_avx2<>(SB)
+DATA ·avx2Code+264(SB)/8, $gatedGradSums_avx2<>(SB)
 TEXT gatedGradSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2778,7 +2885,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+264(SB)/8, $normalizeGrad_avx2<>(SB)
+DATA ·avx2Code+272(SB)/8, $normalizeGrad_avx2<>(SB)
 TEXT normalizeGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2899,7 +3006,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+272(SB)/8, $copyRows_avx2<>(SB)
+DATA ·avx2Code+280(SB)/8, $copyRows_avx2<>(SB)
 TEXT copyRows_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ copyArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2950,7 +3057,35 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+280(SB)/8, $transpose_avx2<>(SB)
+DATA ·avx2Code+288(SB)/8, $packRows_avx2<>(SB)
+TEXT packRows_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVQ copyArgs_dst(AX), BX
+	MOVQ copyArgs_src(AX), CX
+	MOVQ copyArgs_ldd(AX), DX
+	MOVQ copyArgs_rows(AX), SI
+l1:
+	MOVQ BX, DI
+	MOVQ CX, R8
+	MOVQ CX, R9
+	ADDQ copyArgs_cols(AX), R9
+l2:
+	VMOVUPS (R8), Y0
+	VMOVUPS Y0, (DI)
+	VMOVUPS 32(R8), Y1
+	VMOVUPS Y1, 32(DI)
+	ADDQ DX, DI
+	ADDQ $64, R8
+	CMPQ R8, R9
+	JNE l2
+	ADDQ $64, BX
+	ADDQ copyArgs_lds(AX), CX
+	SUBQ $1, SI
+	CMPQ SI, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+296(SB)/8, $transpose_avx2<>(SB)
 TEXT transpose_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ copyArgs_dst(AX), BX
 	MOVQ copyArgs_ldd(AX), CX
@@ -3032,7 +3167,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+288(SB)/8, $product1x1v_avx2<>(SB)
+DATA ·avx2Code+304(SB)/8, $product1x1v_avx2<>(SB)
 TEXT product1x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -3219,7 +3354,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+296(SB)/8, $product2x1v_avx2<>(SB)
+DATA ·avx2Code+312(SB)/8, $product2x1v_avx2<>(SB)
 TEXT product2x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -3448,7 +3583,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+304(SB)/8, $product3x1v_avx2<>(SB)
+DATA ·avx2Code+320(SB)/8, $product3x1v_avx2<>(SB)
 TEXT product3x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -3707,7 +3842,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+312(SB)/8, $product4x1v_avx2<>(SB)
+DATA ·avx2Code+328(SB)/8, $product4x1v_avx2<>(SB)
 TEXT product4x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -4004,7 +4139,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+320(SB)/8, $product5x1v_avx2<>(SB)
+DATA ·avx2Code+336(SB)/8, $product5x1v_avx2<>(SB)
 TEXT product5x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -4329,7 +4464,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+328(SB)/8, $product6x1v_avx2<>(SB)
+DATA ·avx2Code+344(SB)/8, $product6x1v_avx2<>(SB)
 TEXT product6x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -4690,7 +4825,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+336(SB)/8, $product7x1v_avx2<>(SB)
+DATA ·avx2Code+352(SB)/8, $product7x1v_avx2<>(SB)
 TEXT product7x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -5087,7 +5222,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+344(SB)/8, $product8x1v_avx2<>(SB)
+DATA ·avx2Code+360(SB)/8, $product8x1v_avx2<>(SB)
 TEXT product8x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -5517,7 +5652,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+352(SB)/8, $product1x2v_avx2<>(SB)
+DATA ·avx2Code+368(SB)/8, $product1x2v_avx2<>(SB)
 TEXT product1x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -5736,7 +5871,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+360(SB)/8, $product2x2v_avx2<>(SB)
+DATA ·avx2Code+376(SB)/8, $product2x2v_avx2<>(SB)
 TEXT product2x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -6006,7 +6141,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+368(SB)/8, $product3x2v_avx2<>(SB)
+DATA ·avx2Code+384(SB)/8, $product3x2v_avx2<>(SB)
 TEXT product3x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -6323,7 +6458,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+376(SB)/8, $product4x2v_avx2<>(SB)
+DATA ·avx2Code+392(SB)/8, $product4x2v_avx2<>(SB)
 TEXT product4x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -6695,7 +6830,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+384(SB)/8, $product5x2v_avx2<>(SB)
+DATA ·avx2Code+400(SB)/8, $product5x2v_avx2<>(SB)
 TEXT product5x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -7122,7 +7257,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+392(SB)/8, $product6x2v_avx2<>(SB)
+DATA ·avx2Code+408(SB)/8, $product6x2v_avx2<>(SB)
 TEXT product6x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -7604,7 +7739,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+544(SB)/8, $weigh8_avx2<>(SB)
+DATA ·avx2Code+560(SB)/8, $weigh8_avx2<>(SB)
 TEXT weigh8_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -7916,7 +8051,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+552(SB)/8, $weigh4_avx2<>(SB)
+DATA ·avx2Code+568(SB)/8, $weigh4_avx2<>(SB)
 TEXT weigh4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -8128,7 +8263,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+560(SB)/8, $weigh1_avx2<>(SB)
+DATA ·avx2Code+576(SB)/8, $weigh1_avx2<>(SB)
 TEXT weigh1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -8265,7 +8400,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+568(SB)/8, $largest8_avx2<>(SB)
+DATA ·avx2Code+584(SB)/8, $largest8_avx2<>(SB)
 TEXT largest8_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -8473,7 +8608,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+576(SB)/8, $largest4_avx2<>(SB)
+DATA ·avx2Code+592(SB)/8, $largest4_avx2<>(SB)
 TEXT largest4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -8613,7 +8748,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+584(SB)/8, $largest1_avx2<>(SB)
+DATA ·avx2Code+600(SB)/8, $largest1_avx2<>(SB)
 TEXT largest1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -8702,7 +8837,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+592(SB)/8, $largestGrad1_avx2<>(SB)
+DATA ·avx2Code+608(SB)/8, $largestGrad1_avx2<>(SB)
 TEXT largestGrad1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -8807,7 +8942,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+600(SB)/8, $winogradInput_avx2<>(SB)
+DATA ·avx2Code+616(SB)/8, $winogradInput_avx2<>(SB)
 TEXT winogradInput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+816(SB), Y0
 	VBROADCASTSS constants<>+832(SB), Y1
@@ -9772,7 +9907,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+608(SB)/8, $winogradFilter_avx2<>(SB)
+DATA ·avx2Code+624(SB)/8, $winogradFilter_avx2<>(SB)
 TEXT winogradFilter_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+864(SB), Y0
 	VBROADCASTSS constants<>+176(SB), Y1
@@ -10328,7 +10463,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+616(SB)/8, $winogradOutput_avx2<>(SB)
+DATA ·avx2Code+632(SB)/8, $winogradOutput_avx2<>(SB)
 TEXT winogradOutput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+832(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
@@ -11003,7 +11138,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+624(SB)/8, $winogradOutputGrad_avx2<>(SB)
+DATA ·avx2Code+640(SB)/8, $winogradOutputGrad_avx2<>(SB)
 TEXT winogradOutputGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+832(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
@@ -11638,7 +11773,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+632(SB)/8, $winogradFilterGrad_avx2<>(SB)
+DATA ·avx2Code+648(SB)/8, $winogradFilterGrad_avx2<>(SB)
 TEXT winogradFilterGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+864(SB), Y0
 	VBROADCASTSS constants<>+176(SB), Y1
@@ -12194,7 +12329,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+640(SB)/8, $winogradFinishOutput_avx2<>(SB)
+DATA ·avx2Code+656(SB)/8, $winogradFinishOutput_avx2<>(SB)
 TEXT winogradFinishOutput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+832(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
@@ -13275,7 +13410,7 @@ l39:
 	VZEROUPPER
 	RET
 
-GLOBL ·avx2Code(SB), RODATA|NOPTR, $648
+GLOBL ·avx2Code(SB), RODATA|NOPTR, $664
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff

@@ -522,7 +522,115 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+64(SB)/8, $fill_avx512<>(SB)
+DATA ·avx512Code+64(SB)/8, $axpys_avx512<>(SB)
+TEXT axpys_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	VBROADCASTSS streamArgs_k(AX), Z0
+	VBROADCASTSS streamArgs_k+4(AX), Z1
+	VBROADCASTSS streamArgs_k+8(AX), Z2
+	VBROADCASTSS streamArgs_k+12(AX), Z3
+	MOVQ streamArgs_cols(AX), BX
+	ANDQ $63, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Z31
+	VPMOVD2M Z31, K1
+	MOVQ streamArgs_p(AX), BX
+	MOVQ streamArgs_p+8(AX), CX
+	MOVQ streamArgs_p+16(AX), DX
+	MOVQ streamArgs_p+24(AX), SI
+	MOVQ streamArgs_p+32(AX), DI
+	MOVQ streamArgs_cols(AX), R8
+	CMPQ R8, $256
+	JLT l1
+l2:
+	VMOVUPS (BX), Z4
+	VMOVUPS (CX), Z5
+	VFMADD231PS Z5, Z0, Z4
+	VMOVUPS (DX), Z6
+	VFMADD231PS Z6, Z1, Z4
+	VMOVUPS (SI), Z7
+	VFMADD231PS Z7, Z2, Z4
+	VMOVUPS (DI), Z8
+	VFMADD231PS Z8, Z3, Z4
+	VMOVUPS Z4, (BX)
+	VMOVUPS 64(BX), Z4
+	VMOVUPS 64(CX), Z5
+	VFMADD231PS Z5, Z0, Z4
+	VMOVUPS 64(DX), Z6
+	VFMADD231PS Z6, Z1, Z4
+	VMOVUPS 64(SI), Z7
+	VFMADD231PS Z7, Z2, Z4
+	VMOVUPS 64(DI), Z8
+	VFMADD231PS Z8, Z3, Z4
+	VMOVUPS Z4, 64(BX)
+	VMOVUPS 128(BX), Z4
+	VMOVUPS 128(CX), Z5
+	VFMADD231PS Z5, Z0, Z4
+	VMOVUPS 128(DX), Z6
+	VFMADD231PS Z6, Z1, Z4
+	VMOVUPS 128(SI), Z7
+	VFMADD231PS Z7, Z2, Z4
+	VMOVUPS 128(DI), Z8
+	VFMADD231PS Z8, Z3, Z4
+	VMOVUPS Z4, 128(BX)
+	VMOVUPS 192(BX), Z4
+	VMOVUPS 192(CX), Z5
+	VFMADD231PS Z5, Z0, Z4
+	VMOVUPS 192(DX), Z6
+	VFMADD231PS Z6, Z1, Z4
+	VMOVUPS 192(SI), Z7
+	VFMADD231PS Z7, Z2, Z4
+	VMOVUPS 192(DI), Z8
+	VFMADD231PS Z8, Z3, Z4
+	VMOVUPS Z4, 192(BX)
+	ADDQ $256, BX
+	ADDQ $256, CX
+	ADDQ $256, DX
+	ADDQ $256, SI
+	ADDQ $256, DI
+	SUBQ $256, R8
+	CMPQ R8, $255
+	JGT l2
+l1:
+	CMPQ R8, $64
+	JLT l3
+l4:
+	VMOVUPS (BX), Z4
+	VMOVUPS (CX), Z5
+	VFMADD231PS Z5, Z0, Z4
+	VMOVUPS (DX), Z6
+	VFMADD231PS Z6, Z1, Z4
+	VMOVUPS (SI), Z7
+	VFMADD231PS Z7, Z2, Z4
+	VMOVUPS (DI), Z8
+	VFMADD231PS Z8, Z3, Z4
+	VMOVUPS Z4, (BX)
+	ADDQ $64, BX
+	ADDQ $64, CX
+	ADDQ $64, DX
+	ADDQ $64, SI
+	ADDQ $64, DI
+	SUBQ $64, R8
+	CMPQ R8, $63
+	JGT l4
+l3:
+	CMPQ R8, $0
+	JEQ l5
+	VMOVUPS.Z (BX), K1, Z4
+	VMOVUPS.Z (CX), K1, Z5
+	VFMADD231PS Z5, Z0, Z4
+	VMOVUPS.Z (DX), K1, Z6
+	VFMADD231PS Z6, Z1, Z4
+	VMOVUPS.Z (SI), K1, Z7
+	VFMADD231PS Z7, Z2, Z4
+	VMOVUPS.Z (DI), K1, Z8
+	VFMADD231PS Z8, Z3, Z4
+	VMOVUPS Z4, K1, (BX)
+l5:
+	VZEROUPPER
+	RET
+
+DATA ·avx512Code+72(SB)/8, $fill_avx512<>(SB)
 TEXT fill_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Z0
 	MOVQ streamArgs_cols(AX), BX
@@ -561,7 +669,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+72(SB)/8, $clamp_avx512<>(SB)
+DATA ·avx512Code+80(SB)/8, $clamp_avx512<>(SB)
 TEXT clamp_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
@@ -622,7 +730,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+80(SB)/8, $gate_avx512<>(SB)
+DATA ·avx512Code+88(SB)/8, $gate_avx512<>(SB)
 TEXT gate_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
@@ -694,7 +802,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+88(SB)/8, $leak_avx512<>(SB)
+DATA ·avx512Code+96(SB)/8, $leak_avx512<>(SB)
 TEXT leak_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
@@ -767,7 +875,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+96(SB)/8, $flush_avx512<>(SB)
+DATA ·avx512Code+104(SB)/8, $flush_avx512<>(SB)
 TEXT flush_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Z0
 	MOVQ streamArgs_cols(AX), BX
@@ -831,7 +939,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+104(SB)/8, $abs_avx512<>(SB)
+DATA ·avx512Code+112(SB)/8, $abs_avx512<>(SB)
 TEXT abs_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -890,7 +998,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+112(SB)/8, $sqrt_avx512<>(SB)
+DATA ·avx512Code+120(SB)/8, $sqrt_avx512<>(SB)
 TEXT sqrt_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -922,7 +1030,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+120(SB)/8, $exp_avx512<>(SB)
+DATA ·avx512Code+128(SB)/8, $exp_avx512<>(SB)
 TEXT exp_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -1012,7 +1120,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+128(SB)/8, $log_avx512<>(SB)
+DATA ·avx512Code+136(SB)/8, $log_avx512<>(SB)
 TEXT log_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -1140,7 +1248,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+136(SB)/8, $sigmoid_avx512<>(SB)
+DATA ·avx512Code+144(SB)/8, $sigmoid_avx512<>(SB)
 TEXT sigmoid_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -1240,7 +1348,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+144(SB)/8, $tanh_avx512<>(SB)
+DATA ·avx512Code+152(SB)/8, $tanh_avx512<>(SB)
 TEXT tanh_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -1384,7 +1492,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+152(SB)/8, $erf_avx512<>(SB)
+DATA ·avx512Code+160(SB)/8, $erf_avx512<>(SB)
 TEXT erf_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -1564,7 +1672,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+160(SB)/8, $sum_avx512<>(SB)
+DATA ·avx512Code+168(SB)/8, $sum_avx512<>(SB)
 TEXT sum_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -1640,7 +1748,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+168(SB)/8, $dot_avx512<>(SB)
+DATA ·avx512Code+176(SB)/8, $dot_avx512<>(SB)
 TEXT dot_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -1729,7 +1837,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+176(SB)/8, $maxOf_avx512<>(SB)
+DATA ·avx512Code+184(SB)/8, $maxOf_avx512<>(SB)
 TEXT maxOf_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k(AX), Z1
@@ -1815,7 +1923,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+184(SB)/8, $dots_avx512<>(SB)
+DATA ·avx512Code+192(SB)/8, $dots_avx512<>(SB)
 TEXT dots_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -1943,7 +2051,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+192(SB)/8, $peak_avx512<>(SB)
+DATA ·avx512Code+200(SB)/8, $peak_avx512<>(SB)
 TEXT peak_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -1978,7 +2086,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+200(SB)/8, $momentum_avx512<>(SB)
+DATA ·avx512Code+208(SB)/8, $momentum_avx512<>(SB)
 TEXT momentum_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
@@ -2043,7 +2151,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+208(SB)/8, $adam_avx512<>(SB)
+DATA ·avx512Code+216(SB)/8, $adam_avx512<>(SB)
 TEXT adam_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
@@ -2142,7 +2250,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+216(SB)/8, $columnSums_avx512<>(SB)
+DATA ·avx512Code+224(SB)/8, $columnSums_avx512<>(SB)
 TEXT columnSums_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -2211,7 +2319,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+224(SB)/8, $moments_avx512<>(SB)
+DATA ·avx512Code+232(SB)/8, $moments_avx512<>(SB)
 TEXT moments_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -2316,7 +2424,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+232(SB)/8, $normalize_avx512<>(SB)
+DATA ·avx512Code+240(SB)/8, $normalize_avx512<>(SB)
 TEXT normalize_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -2425,7 +2533,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+240(SB)/8, $normalizeAdd_avx512<>(SB)
+DATA ·avx512Code+248(SB)/8, $normalizeAdd_avx512<>(SB)
 TEXT normalizeAdd_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -2550,7 +2658,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+248(SB)/8, $gradSums_avx512<>(SB)
+DATA ·avx512Code+256(SB)/8, $gradSums_avx512<>(SB)
 TEXT gradSums_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -2665,7 +2773,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+256(SB)/8, $gatedGradSums_avx512<>(SB)
+DATA ·avx512Code+264(SB)/8, $gatedGradSums_avx512<>(SB)
 TEXT gatedGradSums_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -2826,7 +2934,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+264(SB)/8, $normalizeGrad_avx512<>(SB)
+DATA ·avx512Code+272(SB)/8, $normalizeGrad_avx512<>(SB)
 TEXT normalizeGrad_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -2948,7 +3056,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+272(SB)/8, $copyRows_avx512<>(SB)
+DATA ·avx512Code+280(SB)/8, $copyRows_avx512<>(SB)
 TEXT copyRows_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ copyArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -3000,7 +3108,39 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+280(SB)/8, $transpose_avx512<>(SB)
+DATA ·avx512Code+288(SB)/8, $packRows_avx512<>(SB)
+TEXT packRows_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVQ copyArgs_dst(AX), BX
+	MOVQ copyArgs_src(AX), CX
+	MOVQ copyArgs_ldd(AX), DX
+	MOVQ copyArgs_rows(AX), SI
+l1:
+	MOVQ BX, DI
+	MOVQ CX, R8
+	MOVQ CX, R9
+	ADDQ copyArgs_cols(AX), R9
+l2:
+	VMOVUPS (R8), Z0
+	VMOVUPS Z0, (DI)
+	VMOVUPS 64(R8), Z1
+	VMOVUPS Z1, 64(DI)
+	VMOVUPS 128(R8), Z2
+	VMOVUPS Z2, 128(DI)
+	VMOVUPS 192(R8), Z3
+	VMOVUPS Z3, 192(DI)
+	ADDQ DX, DI
+	ADDQ $256, R8
+	CMPQ R8, R9
+	JNE l2
+	ADDQ $256, BX
+	ADDQ copyArgs_lds(AX), CX
+	SUBQ $1, SI
+	CMPQ SI, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx512Code+296(SB)/8, $transpose_avx512<>(SB)
 TEXT transpose_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ copyArgs_dst(AX), BX
 	MOVQ copyArgs_ldd(AX), CX
@@ -3082,7 +3222,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+288(SB)/8, $product1x1v_avx512<>(SB)
+DATA ·avx512Code+304(SB)/8, $product1x1v_avx512<>(SB)
 TEXT product1x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -3270,7 +3410,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+296(SB)/8, $product2x1v_avx512<>(SB)
+DATA ·avx512Code+312(SB)/8, $product2x1v_avx512<>(SB)
 TEXT product2x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -3500,7 +3640,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+304(SB)/8, $product3x1v_avx512<>(SB)
+DATA ·avx512Code+320(SB)/8, $product3x1v_avx512<>(SB)
 TEXT product3x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -3760,7 +3900,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+312(SB)/8, $product4x1v_avx512<>(SB)
+DATA ·avx512Code+328(SB)/8, $product4x1v_avx512<>(SB)
 TEXT product4x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -4058,7 +4198,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+320(SB)/8, $product5x1v_avx512<>(SB)
+DATA ·avx512Code+336(SB)/8, $product5x1v_avx512<>(SB)
 TEXT product5x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -4384,7 +4524,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+328(SB)/8, $product6x1v_avx512<>(SB)
+DATA ·avx512Code+344(SB)/8, $product6x1v_avx512<>(SB)
 TEXT product6x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -4746,7 +4886,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+336(SB)/8, $product7x1v_avx512<>(SB)
+DATA ·avx512Code+352(SB)/8, $product7x1v_avx512<>(SB)
 TEXT product7x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -5144,7 +5284,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+344(SB)/8, $product8x1v_avx512<>(SB)
+DATA ·avx512Code+360(SB)/8, $product8x1v_avx512<>(SB)
 TEXT product8x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -5575,7 +5715,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+352(SB)/8, $product1x2v_avx512<>(SB)
+DATA ·avx512Code+368(SB)/8, $product1x2v_avx512<>(SB)
 TEXT product1x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -5797,7 +5937,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+360(SB)/8, $product2x2v_avx512<>(SB)
+DATA ·avx512Code+376(SB)/8, $product2x2v_avx512<>(SB)
 TEXT product2x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -6071,7 +6211,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+368(SB)/8, $product3x2v_avx512<>(SB)
+DATA ·avx512Code+384(SB)/8, $product3x2v_avx512<>(SB)
 TEXT product3x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -6393,7 +6533,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+376(SB)/8, $product4x2v_avx512<>(SB)
+DATA ·avx512Code+392(SB)/8, $product4x2v_avx512<>(SB)
 TEXT product4x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -6771,7 +6911,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+384(SB)/8, $product5x2v_avx512<>(SB)
+DATA ·avx512Code+400(SB)/8, $product5x2v_avx512<>(SB)
 TEXT product5x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -7205,7 +7345,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+392(SB)/8, $product6x2v_avx512<>(SB)
+DATA ·avx512Code+408(SB)/8, $product6x2v_avx512<>(SB)
 TEXT product6x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -7695,7 +7835,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+400(SB)/8, $product7x2v_avx512<>(SB)
+DATA ·avx512Code+416(SB)/8, $product7x2v_avx512<>(SB)
 TEXT product7x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -8241,7 +8381,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+408(SB)/8, $product8x2v_avx512<>(SB)
+DATA ·avx512Code+424(SB)/8, $product8x2v_avx512<>(SB)
 TEXT product8x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -8839,7 +8979,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+416(SB)/8, $product1x3v_avx512<>(SB)
+DATA ·avx512Code+432(SB)/8, $product1x3v_avx512<>(SB)
 TEXT product1x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -9083,7 +9223,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+424(SB)/8, $product2x3v_avx512<>(SB)
+DATA ·avx512Code+440(SB)/8, $product2x3v_avx512<>(SB)
 TEXT product2x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -9397,7 +9537,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+432(SB)/8, $product3x3v_avx512<>(SB)
+DATA ·avx512Code+448(SB)/8, $product3x3v_avx512<>(SB)
 TEXT product3x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -9787,7 +9927,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+440(SB)/8, $product4x3v_avx512<>(SB)
+DATA ·avx512Code+456(SB)/8, $product4x3v_avx512<>(SB)
 TEXT product4x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -10253,7 +10393,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+448(SB)/8, $product5x3v_avx512<>(SB)
+DATA ·avx512Code+464(SB)/8, $product5x3v_avx512<>(SB)
 TEXT product5x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -10795,7 +10935,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+456(SB)/8, $product6x3v_avx512<>(SB)
+DATA ·avx512Code+472(SB)/8, $product6x3v_avx512<>(SB)
 TEXT product6x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -11413,7 +11553,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+464(SB)/8, $product7x3v_avx512<>(SB)
+DATA ·avx512Code+480(SB)/8, $product7x3v_avx512<>(SB)
 TEXT product7x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -12107,7 +12247,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+472(SB)/8, $product8x3v_avx512<>(SB)
+DATA ·avx512Code+488(SB)/8, $product8x3v_avx512<>(SB)
 TEXT product8x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -12872,7 +13012,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+480(SB)/8, $product1x4v_avx512<>(SB)
+DATA ·avx512Code+496(SB)/8, $product1x4v_avx512<>(SB)
 TEXT product1x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -13146,7 +13286,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+488(SB)/8, $product2x4v_avx512<>(SB)
+DATA ·avx512Code+504(SB)/8, $product2x4v_avx512<>(SB)
 TEXT product2x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -13508,7 +13648,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+496(SB)/8, $product3x4v_avx512<>(SB)
+DATA ·avx512Code+512(SB)/8, $product3x4v_avx512<>(SB)
 TEXT product3x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -13966,7 +14106,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+504(SB)/8, $product4x4v_avx512<>(SB)
+DATA ·avx512Code+520(SB)/8, $product4x4v_avx512<>(SB)
 TEXT product4x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -14520,7 +14660,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+512(SB)/8, $product5x4v_avx512<>(SB)
+DATA ·avx512Code+528(SB)/8, $product5x4v_avx512<>(SB)
 TEXT product5x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -15170,7 +15310,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+520(SB)/8, $product6x4v_avx512<>(SB)
+DATA ·avx512Code+536(SB)/8, $product6x4v_avx512<>(SB)
 TEXT product6x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -15916,7 +16056,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+544(SB)/8, $weigh8_avx512<>(SB)
+DATA ·avx512Code+560(SB)/8, $weigh8_avx512<>(SB)
 TEXT weigh8_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -16229,7 +16369,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+552(SB)/8, $weigh4_avx512<>(SB)
+DATA ·avx512Code+568(SB)/8, $weigh4_avx512<>(SB)
 TEXT weigh4_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -16442,7 +16582,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+560(SB)/8, $weigh1_avx512<>(SB)
+DATA ·avx512Code+576(SB)/8, $weigh1_avx512<>(SB)
 TEXT weigh1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -16580,7 +16720,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+568(SB)/8, $largest8_avx512<>(SB)
+DATA ·avx512Code+584(SB)/8, $largest8_avx512<>(SB)
 TEXT largest8_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -16789,7 +16929,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+576(SB)/8, $largest4_avx512<>(SB)
+DATA ·avx512Code+592(SB)/8, $largest4_avx512<>(SB)
 TEXT largest4_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -16930,7 +17070,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+584(SB)/8, $largest1_avx512<>(SB)
+DATA ·avx512Code+600(SB)/8, $largest1_avx512<>(SB)
 TEXT largest1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -17020,7 +17160,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+592(SB)/8, $largestGrad1_avx512<>(SB)
+DATA ·avx512Code+608(SB)/8, $largestGrad1_avx512<>(SB)
 TEXT largestGrad1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -17126,7 +17266,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+600(SB)/8, $winogradInput_avx512<>(SB)
+DATA ·avx512Code+616(SB)/8, $winogradInput_avx512<>(SB)
 TEXT winogradInput_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+816(SB), Z0
 	VBROADCASTSS constants<>+832(SB), Z1
@@ -18092,7 +18232,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+608(SB)/8, $winogradFilter_avx512<>(SB)
+DATA ·avx512Code+624(SB)/8, $winogradFilter_avx512<>(SB)
 TEXT winogradFilter_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+864(SB), Z0
 	VBROADCASTSS constants<>+176(SB), Z1
@@ -18649,7 +18789,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+616(SB)/8, $winogradOutput_avx512<>(SB)
+DATA ·avx512Code+632(SB)/8, $winogradOutput_avx512<>(SB)
 TEXT winogradOutput_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+832(SB), Z0
 	VBROADCASTSS constants<>+320(SB), Z1
@@ -19325,7 +19465,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+624(SB)/8, $winogradOutputGrad_avx512<>(SB)
+DATA ·avx512Code+640(SB)/8, $winogradOutputGrad_avx512<>(SB)
 TEXT winogradOutputGrad_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+832(SB), Z0
 	VBROADCASTSS constants<>+320(SB), Z1
@@ -19961,7 +20101,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+632(SB)/8, $winogradFilterGrad_avx512<>(SB)
+DATA ·avx512Code+648(SB)/8, $winogradFilterGrad_avx512<>(SB)
 TEXT winogradFilterGrad_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+864(SB), Z0
 	VBROADCASTSS constants<>+176(SB), Z1
@@ -20518,7 +20658,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+640(SB)/8, $winogradFinishOutput_avx512<>(SB)
+DATA ·avx512Code+656(SB)/8, $winogradFinishOutput_avx512<>(SB)
 TEXT winogradFinishOutput_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+832(SB), Z0
 	VBROADCASTSS constants<>+320(SB), Z1
@@ -21600,7 +21740,7 @@ l39:
 	VZEROUPPER
 	RET
 
-GLOBL ·avx512Code(SB), RODATA|NOPTR, $648
+GLOBL ·avx512Code(SB), RODATA|NOPTR, $664
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff

@@ -57,6 +57,10 @@ var cases = []kernelCase{
 		rows, lda := d.between(1, 10), d.stride(n)
 		simd.Dots(d.out(rows), d.in(span(rows, n, lda)), lda, d.in(n))
 	}},
+	{"Axpys", summed, 0, 1, func(d *draw, n int) {
+		rows, lda := d.between(1, 10), d.stride(n)
+		simd.Axpys(d.in(n), d.in(span(rows, n, lda)), lda, d.in(rows))
+	}},
 
 	{"Momentum", rounded, 0, 1, func(d *draw, n int) { simd.Momentum(d.in(n), d.in(n), d.in(n), 0.01, 0.9, 0.2, 0.1) }},
 	{"Adam", rounded, 0, 1, func(d *draw, n int) {
@@ -92,6 +96,16 @@ var cases = []kernelCase{
 	{"CopyRows", exact, 1, 1, func(d *draw, n int) {
 		rows, ldd, lds := d.between(1, 9), d.stride(n), d.stride(n)
 		simd.CopyRows(d.out(span(rows, n, ldd)), ldd, d.in(span(rows, n, lds)), lds, rows, n)
+	}},
+	{"PackRows", exact, 1, 1, func(d *draw, n int) {
+		// Panels differ between tiers, so the result is unpacked to compare it.
+		rows, cols, width := d.between(1, 5), 64*(1+n/16), simd.Panel()
+		lds, ldd := d.stride(cols), rows*width+d.IntN(3)
+		packed, out := d.memory.Floats(span(cols/width, rows*width, ldd)), d.out(rows*cols)
+		simd.PackRows(packed, ldd, d.in(span(rows, cols, lds)), lds, rows, cols/width)
+		for p := range cols / width {
+			simd.CopyRows(out[p*width:], cols, packed[p*ldd:], width, rows, width)
+		}
 	}},
 	{"Transpose", exact, 1, 1, func(d *draw, n int) {
 		rows, cols := d.between(1, 27), n

@@ -584,7 +584,145 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+64(SB)/8, $fill_neon<>(SB)
+DATA ·neonCode+64(SB)/8, $axpys_neon<>(SB)
+TEXT axpys_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	FMOVS streamArgs_k(R0), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS streamArgs_k+4(R0), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS streamArgs_k+8(R0), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS streamArgs_k+12(R0), F3
+	VDUP V3.S[0], V3.S4
+	MOVD streamArgs_cols(R0), R1
+	AND $15, R1
+	MOVD R1, R21
+	MOVD streamArgs_p(R0), R1
+	MOVD streamArgs_p+8(R0), R2
+	MOVD streamArgs_p+16(R0), R3
+	MOVD streamArgs_p+24(R0), R4
+	MOVD streamArgs_p+32(R0), R5
+	MOVD streamArgs_cols(R0), R6
+	CMP $64, R6
+	BLT l1
+l2:
+	FMOVQ (R1), F4
+	FMOVQ (R2), F5
+	VFMLA V5.S4, V0.S4, V4.S4
+	FMOVQ (R3), F6
+	VFMLA V6.S4, V1.S4, V4.S4
+	FMOVQ (R4), F7
+	VFMLA V7.S4, V2.S4, V4.S4
+	FMOVQ (R5), F8
+	VFMLA V8.S4, V3.S4, V4.S4
+	FMOVQ F4, (R1)
+	FMOVQ 16(R1), F4
+	FMOVQ 16(R2), F5
+	VFMLA V5.S4, V0.S4, V4.S4
+	FMOVQ 16(R3), F6
+	VFMLA V6.S4, V1.S4, V4.S4
+	FMOVQ 16(R4), F7
+	VFMLA V7.S4, V2.S4, V4.S4
+	FMOVQ 16(R5), F8
+	VFMLA V8.S4, V3.S4, V4.S4
+	FMOVQ F4, 16(R1)
+	FMOVQ 32(R1), F4
+	FMOVQ 32(R2), F5
+	VFMLA V5.S4, V0.S4, V4.S4
+	FMOVQ 32(R3), F6
+	VFMLA V6.S4, V1.S4, V4.S4
+	FMOVQ 32(R4), F7
+	VFMLA V7.S4, V2.S4, V4.S4
+	FMOVQ 32(R5), F8
+	VFMLA V8.S4, V3.S4, V4.S4
+	FMOVQ F4, 32(R1)
+	FMOVQ 48(R1), F4
+	FMOVQ 48(R2), F5
+	VFMLA V5.S4, V0.S4, V4.S4
+	FMOVQ 48(R3), F6
+	VFMLA V6.S4, V1.S4, V4.S4
+	FMOVQ 48(R4), F7
+	VFMLA V7.S4, V2.S4, V4.S4
+	FMOVQ 48(R5), F8
+	VFMLA V8.S4, V3.S4, V4.S4
+	FMOVQ F4, 48(R1)
+	ADD $64, R1
+	ADD $64, R2
+	ADD $64, R3
+	ADD $64, R4
+	ADD $64, R5
+	SUB $64, R6
+	CMP $63, R6
+	BGT l2
+l1:
+	CMP $16, R6
+	BLT l3
+l4:
+	FMOVQ (R1), F4
+	FMOVQ (R2), F5
+	VFMLA V5.S4, V0.S4, V4.S4
+	FMOVQ (R3), F6
+	VFMLA V6.S4, V1.S4, V4.S4
+	FMOVQ (R4), F7
+	VFMLA V7.S4, V2.S4, V4.S4
+	FMOVQ (R5), F8
+	VFMLA V8.S4, V3.S4, V4.S4
+	FMOVQ F4, (R1)
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	ADD $16, R4
+	ADD $16, R5
+	SUB $16, R6
+	CMP $15, R6
+	BGT l4
+l3:
+	CMP $0, R6
+	BEQ l5
+	FMOVS (R1), F4
+	TBZ $3, R21, 5(PC)
+	FMOVD (R1), F4
+	TBZ $2, R21, 3(PC)
+	ADD $8, R1, R19
+	VLD1 (R19), V4.S[2]
+	FMOVS (R2), F5
+	TBZ $3, R21, 5(PC)
+	FMOVD (R2), F5
+	TBZ $2, R21, 3(PC)
+	ADD $8, R2, R19
+	VLD1 (R19), V5.S[2]
+	VFMLA V5.S4, V0.S4, V4.S4
+	FMOVS (R3), F6
+	TBZ $3, R21, 5(PC)
+	FMOVD (R3), F6
+	TBZ $2, R21, 3(PC)
+	ADD $8, R3, R19
+	VLD1 (R19), V6.S[2]
+	VFMLA V6.S4, V1.S4, V4.S4
+	FMOVS (R4), F7
+	TBZ $3, R21, 5(PC)
+	FMOVD (R4), F7
+	TBZ $2, R21, 3(PC)
+	ADD $8, R4, R19
+	VLD1 (R19), V7.S[2]
+	VFMLA V7.S4, V2.S4, V4.S4
+	FMOVS (R5), F8
+	TBZ $3, R21, 5(PC)
+	FMOVD (R5), F8
+	TBZ $2, R21, 3(PC)
+	ADD $8, R5, R19
+	VLD1 (R19), V8.S[2]
+	VFMLA V8.S4, V3.S4, V4.S4
+	FMOVS F4, (R1)
+	TBZ $3, R21, 5(PC)
+	FMOVD F4, (R1)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R1, R19
+	VST1 V4.S[2], (R19)
+l5:
+	RET
+
+DATA ·neonCode+72(SB)/8, $fill_neon<>(SB)
 TEXT fill_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -625,7 +763,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+72(SB)/8, $clamp_neon<>(SB)
+DATA ·neonCode+80(SB)/8, $clamp_neon<>(SB)
 TEXT clamp_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -694,7 +832,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+80(SB)/8, $gate_neon<>(SB)
+DATA ·neonCode+88(SB)/8, $gate_neon<>(SB)
 TEXT gate_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -779,7 +917,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+88(SB)/8, $leak_neon<>(SB)
+DATA ·neonCode+96(SB)/8, $leak_neon<>(SB)
 TEXT leak_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -866,7 +1004,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+96(SB)/8, $flush_neon<>(SB)
+DATA ·neonCode+104(SB)/8, $flush_neon<>(SB)
 TEXT flush_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -941,7 +1079,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+104(SB)/8, $abs_neon<>(SB)
+DATA ·neonCode+112(SB)/8, $abs_neon<>(SB)
 TEXT abs_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -1012,7 +1150,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+112(SB)/8, $sqrt_neon<>(SB)
+DATA ·neonCode+120(SB)/8, $sqrt_neon<>(SB)
 TEXT sqrt_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -1050,7 +1188,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+120(SB)/8, $exp_neon<>(SB)
+DATA ·neonCode+128(SB)/8, $exp_neon<>(SB)
 TEXT exp_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -1176,7 +1314,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+128(SB)/8, $log_neon<>(SB)
+DATA ·neonCode+136(SB)/8, $log_neon<>(SB)
 TEXT log_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -1350,7 +1488,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+136(SB)/8, $sigmoid_neon<>(SB)
+DATA ·neonCode+144(SB)/8, $sigmoid_neon<>(SB)
 TEXT sigmoid_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -1490,7 +1628,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+144(SB)/8, $tanh_neon<>(SB)
+DATA ·neonCode+152(SB)/8, $tanh_neon<>(SB)
 TEXT tanh_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -1692,7 +1830,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+152(SB)/8, $erf_neon<>(SB)
+DATA ·neonCode+160(SB)/8, $erf_neon<>(SB)
 TEXT erf_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -1948,7 +2086,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+160(SB)/8, $sum_neon<>(SB)
+DATA ·neonCode+168(SB)/8, $sum_neon<>(SB)
 TEXT sum_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -2021,7 +2159,7 @@ l5:
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
-DATA ·neonCode+168(SB)/8, $dot_neon<>(SB)
+DATA ·neonCode+176(SB)/8, $dot_neon<>(SB)
 TEXT dot_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -2112,7 +2250,7 @@ l5:
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
-DATA ·neonCode+176(SB)/8, $maxOf_neon<>(SB)
+DATA ·neonCode+184(SB)/8, $maxOf_neon<>(SB)
 TEXT maxOf_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -2173,7 +2311,7 @@ l5:
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
-DATA ·neonCode+184(SB)/8, $dots_neon<>(SB)
+DATA ·neonCode+192(SB)/8, $dots_neon<>(SB)
 TEXT dots_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -2306,7 +2444,7 @@ l5:
 	FMOVS F6, streamArgs_k+12(R0)
 	RET
 
-DATA ·neonCode+192(SB)/8, $peak_neon<>(SB)
+DATA ·neonCode+200(SB)/8, $peak_neon<>(SB)
 TEXT peak_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -2340,7 +2478,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+200(SB)/8, $momentum_neon<>(SB)
+DATA ·neonCode+208(SB)/8, $momentum_neon<>(SB)
 TEXT momentum_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -2433,7 +2571,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+208(SB)/8, $adam_neon<>(SB)
+DATA ·neonCode+216(SB)/8, $adam_neon<>(SB)
 TEXT adam_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -2574,7 +2712,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+216(SB)/8, $columnSums_neon<>(SB)
+DATA ·neonCode+224(SB)/8, $columnSums_neon<>(SB)
 TEXT columnSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -2657,7 +2795,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+224(SB)/8, $moments_neon<>(SB)
+DATA ·neonCode+232(SB)/8, $moments_neon<>(SB)
 TEXT moments_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -2791,7 +2929,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+232(SB)/8, $normalize_neon<>(SB)
+DATA ·neonCode+240(SB)/8, $normalize_neon<>(SB)
 TEXT normalize_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -2924,7 +3062,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+240(SB)/8, $normalizeAdd_neon<>(SB)
+DATA ·neonCode+248(SB)/8, $normalizeAdd_neon<>(SB)
 TEXT normalizeAdd_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -3078,7 +3216,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+248(SB)/8, $gradSums_neon<>(SB)
+DATA ·neonCode+256(SB)/8, $gradSums_neon<>(SB)
 TEXT gradSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -3227,7 +3365,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+256(SB)/8, $gatedGradSums_neon<>(SB)
+DATA ·neonCode+264(SB)/8, $gatedGradSums_neon<>(SB)
 TEXT gatedGradSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -3432,7 +3570,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+264(SB)/8, $normalizeGrad_neon<>(SB)
+DATA ·neonCode+272(SB)/8, $normalizeGrad_neon<>(SB)
 TEXT normalizeGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -3588,7 +3726,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+272(SB)/8, $copyRows_neon<>(SB)
+DATA ·neonCode+280(SB)/8, $copyRows_neon<>(SB)
 TEXT copyRows_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD copyArgs_cols(R0), R1
 	AND $15, R1
@@ -3648,7 +3786,40 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+280(SB)/8, $transpose_neon<>(SB)
+DATA ·neonCode+288(SB)/8, $packRows_neon<>(SB)
+TEXT packRows_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVD copyArgs_dst(R0), R1
+	MOVD copyArgs_src(R0), R2
+	MOVD copyArgs_ldd(R0), R3
+	MOVD copyArgs_rows(R0), R4
+l1:
+	MOVD R1, R5
+	MOVD R2, R6
+	MOVD R2, R7
+	MOVD copyArgs_cols(R0), R19
+	ADD R19, R7
+l2:
+	FMOVQ (R6), F0
+	FMOVQ F0, (R5)
+	FMOVQ 16(R6), F1
+	FMOVQ F1, 16(R5)
+	FMOVQ 32(R6), F2
+	FMOVQ F2, 32(R5)
+	FMOVQ 48(R6), F3
+	FMOVQ F3, 48(R5)
+	ADD R3, R5
+	ADD $64, R6
+	CMP R7, R6
+	BNE l2
+	ADD $64, R1
+	MOVD copyArgs_lds(R0), R19
+	ADD R19, R2
+	SUB $1, R4
+	CMP $0, R4
+	BNE l1
+	RET
+
+DATA ·neonCode+296(SB)/8, $transpose_neon<>(SB)
 TEXT transpose_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD copyArgs_dst(R0), R1
 	MOVD copyArgs_ldd(R0), R2
@@ -3698,7 +3869,7 @@ l2:
 	BNE l1
 	RET
 
-DATA ·neonCode+288(SB)/8, $product1x1v_neon<>(SB)
+DATA ·neonCode+304(SB)/8, $product1x1v_neon<>(SB)
 TEXT product1x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -3909,7 +4080,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+296(SB)/8, $product2x1v_neon<>(SB)
+DATA ·neonCode+312(SB)/8, $product2x1v_neon<>(SB)
 TEXT product2x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -4172,7 +4343,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+304(SB)/8, $product3x1v_neon<>(SB)
+DATA ·neonCode+320(SB)/8, $product3x1v_neon<>(SB)
 TEXT product3x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -4475,7 +4646,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+312(SB)/8, $product4x1v_neon<>(SB)
+DATA ·neonCode+328(SB)/8, $product4x1v_neon<>(SB)
 TEXT product4x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -4826,7 +4997,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+320(SB)/8, $product5x1v_neon<>(SB)
+DATA ·neonCode+336(SB)/8, $product5x1v_neon<>(SB)
 TEXT product5x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -5215,7 +5386,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+328(SB)/8, $product6x1v_neon<>(SB)
+DATA ·neonCode+344(SB)/8, $product6x1v_neon<>(SB)
 TEXT product6x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -5650,7 +5821,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+336(SB)/8, $product7x1v_neon<>(SB)
+DATA ·neonCode+352(SB)/8, $product7x1v_neon<>(SB)
 TEXT product7x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -6131,7 +6302,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+344(SB)/8, $product8x1v_neon<>(SB)
+DATA ·neonCode+360(SB)/8, $product8x1v_neon<>(SB)
 TEXT product8x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -6654,7 +6825,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+352(SB)/8, $product1x2v_neon<>(SB)
+DATA ·neonCode+368(SB)/8, $product1x2v_neon<>(SB)
 TEXT product1x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -6897,7 +7068,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+360(SB)/8, $product2x2v_neon<>(SB)
+DATA ·neonCode+376(SB)/8, $product2x2v_neon<>(SB)
 TEXT product2x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -7201,7 +7372,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+368(SB)/8, $product3x2v_neon<>(SB)
+DATA ·neonCode+384(SB)/8, $product3x2v_neon<>(SB)
 TEXT product3x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -7562,7 +7733,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+376(SB)/8, $product4x2v_neon<>(SB)
+DATA ·neonCode+392(SB)/8, $product4x2v_neon<>(SB)
 TEXT product4x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -7988,7 +8159,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+384(SB)/8, $product5x2v_neon<>(SB)
+DATA ·neonCode+400(SB)/8, $product5x2v_neon<>(SB)
 TEXT product5x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -8479,7 +8650,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+392(SB)/8, $product6x2v_neon<>(SB)
+DATA ·neonCode+408(SB)/8, $product6x2v_neon<>(SB)
 TEXT product6x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -9035,7 +9206,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+400(SB)/8, $product7x2v_neon<>(SB)
+DATA ·neonCode+416(SB)/8, $product7x2v_neon<>(SB)
 TEXT product7x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -9656,7 +9827,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+408(SB)/8, $product8x2v_neon<>(SB)
+DATA ·neonCode+424(SB)/8, $product8x2v_neon<>(SB)
 TEXT product8x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -10338,7 +10509,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+416(SB)/8, $product1x3v_neon<>(SB)
+DATA ·neonCode+432(SB)/8, $product1x3v_neon<>(SB)
 TEXT product1x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -10601,7 +10772,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+424(SB)/8, $product2x3v_neon<>(SB)
+DATA ·neonCode+440(SB)/8, $product2x3v_neon<>(SB)
 TEXT product2x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -10942,7 +11113,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+432(SB)/8, $product3x3v_neon<>(SB)
+DATA ·neonCode+448(SB)/8, $product3x3v_neon<>(SB)
 TEXT product3x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -11367,7 +11538,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+440(SB)/8, $product4x3v_neon<>(SB)
+DATA ·neonCode+456(SB)/8, $product4x3v_neon<>(SB)
 TEXT product4x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -11876,7 +12047,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+448(SB)/8, $product5x3v_neon<>(SB)
+DATA ·neonCode+464(SB)/8, $product5x3v_neon<>(SB)
 TEXT product5x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -12469,7 +12640,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+456(SB)/8, $product6x3v_neon<>(SB)
+DATA ·neonCode+472(SB)/8, $product6x3v_neon<>(SB)
 TEXT product6x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -13146,7 +13317,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+464(SB)/8, $product7x3v_neon<>(SB)
+DATA ·neonCode+480(SB)/8, $product7x3v_neon<>(SB)
 TEXT product7x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -13907,7 +14078,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+472(SB)/8, $product8x3v_neon<>(SB)
+DATA ·neonCode+488(SB)/8, $product8x3v_neon<>(SB)
 TEXT product8x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -14748,7 +14919,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+480(SB)/8, $product1x4v_neon<>(SB)
+DATA ·neonCode+496(SB)/8, $product1x4v_neon<>(SB)
 TEXT product1x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -15039,7 +15210,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+488(SB)/8, $product2x4v_neon<>(SB)
+DATA ·neonCode+504(SB)/8, $product2x4v_neon<>(SB)
 TEXT product2x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -15425,7 +15596,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+496(SB)/8, $product3x4v_neon<>(SB)
+DATA ·neonCode+512(SB)/8, $product3x4v_neon<>(SB)
 TEXT product3x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -15914,7 +16085,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+504(SB)/8, $product4x4v_neon<>(SB)
+DATA ·neonCode+520(SB)/8, $product4x4v_neon<>(SB)
 TEXT product4x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -16506,7 +16677,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+512(SB)/8, $product5x4v_neon<>(SB)
+DATA ·neonCode+528(SB)/8, $product5x4v_neon<>(SB)
 TEXT product5x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -17201,7 +17372,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+520(SB)/8, $product6x4v_neon<>(SB)
+DATA ·neonCode+536(SB)/8, $product6x4v_neon<>(SB)
 TEXT product6x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -17999,7 +18170,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+544(SB)/8, $weigh8_neon<>(SB)
+DATA ·neonCode+560(SB)/8, $weigh8_neon<>(SB)
 TEXT weigh8_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -18475,7 +18646,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+552(SB)/8, $weigh4_neon<>(SB)
+DATA ·neonCode+568(SB)/8, $weigh4_neon<>(SB)
 TEXT weigh4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -18779,7 +18950,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+560(SB)/8, $weigh1_neon<>(SB)
+DATA ·neonCode+576(SB)/8, $weigh1_neon<>(SB)
 TEXT weigh1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -18954,7 +19125,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+568(SB)/8, $largest8_neon<>(SB)
+DATA ·neonCode+584(SB)/8, $largest8_neon<>(SB)
 TEXT largest8_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -19252,7 +19423,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+576(SB)/8, $largest4_neon<>(SB)
+DATA ·neonCode+592(SB)/8, $largest4_neon<>(SB)
 TEXT largest4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -19438,7 +19609,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+584(SB)/8, $largest1_neon<>(SB)
+DATA ·neonCode+600(SB)/8, $largest1_neon<>(SB)
 TEXT largest1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -19540,7 +19711,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+592(SB)/8, $largestGrad1_neon<>(SB)
+DATA ·neonCode+608(SB)/8, $largestGrad1_neon<>(SB)
 TEXT largestGrad1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -19685,7 +19856,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+600(SB)/8, $winogradInput_neon<>(SB)
+DATA ·neonCode+616(SB)/8, $winogradInput_neon<>(SB)
 TEXT winogradInput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
 	FMOVQ 816(R19), F0
@@ -21041,7 +21212,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+608(SB)/8, $winogradFilter_neon<>(SB)
+DATA ·neonCode+624(SB)/8, $winogradFilter_neon<>(SB)
 TEXT winogradFilter_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
 	FMOVQ 864(R19), F0
@@ -21846,7 +22017,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+616(SB)/8, $winogradOutput_neon<>(SB)
+DATA ·neonCode+632(SB)/8, $winogradOutput_neon<>(SB)
 TEXT winogradOutput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
 	FMOVQ 832(R19), F0
@@ -22806,7 +22977,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+624(SB)/8, $winogradOutputGrad_neon<>(SB)
+DATA ·neonCode+640(SB)/8, $winogradOutputGrad_neon<>(SB)
 TEXT winogradOutputGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
 	FMOVQ 832(R19), F0
@@ -23726,7 +23897,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+632(SB)/8, $winogradFilterGrad_neon<>(SB)
+DATA ·neonCode+648(SB)/8, $winogradFilterGrad_neon<>(SB)
 TEXT winogradFilterGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
 	FMOVQ 864(R19), F0
@@ -24531,7 +24702,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+640(SB)/8, $winogradFinishOutput_neon<>(SB)
+DATA ·neonCode+656(SB)/8, $winogradFinishOutput_neon<>(SB)
 TEXT winogradFinishOutput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
 	FMOVQ 832(R19), F0
@@ -26026,7 +26197,7 @@ l39:
 	BNE l1
 	RET
 
-GLOBL ·neonCode(SB), RODATA|NOPTR, $648
+GLOBL ·neonCode(SB), RODATA|NOPTR, $664
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff

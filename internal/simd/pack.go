@@ -27,6 +27,26 @@ func CopyRows(dst []float32, ldd int, src []float32, lds, rows, cols int) {
 	}
 }
 
+// PackRows copies rows of whole panels from src to the panels of dst, which
+// start ldd apart and are each Panel() wide. The two do not overlap.
+func PackRows(dst []float32, ldd int, src []float32, lds, rows, panels int) {
+	if rows <= 0 || panels <= 0 {
+		return
+	}
+	width := Panel()
+	checkMatrix(dst, panels, rows*width, ldd)
+	checkMatrix(src, rows, panels*width, lds)
+	if !native() || panels*width > sweep {
+		for p := range panels {
+			CopyRows(dst[p*ldd:], width, src[p*width:], lds, rows, width)
+		}
+		return
+	}
+	for i, step := 0, sweep/(panels*width); i < rows; i += step {
+		run(kPackRows, &copyArgs{&dst[i*width], &src[i*lds], 4 * ldd, 4 * lds, min(step, rows-i), 4 * panels * width})
+	}
+}
+
 // Transpose sets dst[j*ldd+i] = src[i*lds+j] for a rows×cols src. The two do not overlap.
 func Transpose(dst []float32, ldd int, src []float32, lds, rows, cols int) {
 	if rows <= 0 || cols <= 0 {

@@ -7,7 +7,7 @@ package simd
 //
 // for i < M, j < N and k < K, where row(i) is Rows[i], or i*LDA without Rows.
 // The order of the sum depends on the tier and on whether row i is among the
-// last M mod 24, and on nothing else.
+// last M mod RowUnit(N), and on nothing else.
 type Product struct {
 	M, N, K int // all positive
 	Alpha   float32
@@ -59,6 +59,15 @@ var oneTap = []int{0}
 
 // Padded rounds n up to whole vectors.
 func Padded(n int) int { return (n + active.lanes - 1) &^ (active.lanes - 1) }
+
+// RowUnit returns the multiples at which a Product with n columns can be cut
+// without changing the order of any sum.
+func RowUnit(n int) int {
+	if n%Panel() == 0 {
+		return 6 // the widest tile's height
+	}
+	return 24
+}
 
 // Run computes the product.
 func (p *Product) Run() {

@@ -49,36 +49,6 @@ func MaxOf(x []float32) float32 {
 	return best
 }
 
-// dotRows is how many rows share one pass over x.
-const dotRows = 4
-
-// Dots sets y[i] to the dot product of x and the row of a that starts at i*lda.
-func Dots(y, a []float32, lda int, x []float32) {
-	if len(y) == 0 || len(x) == 0 {
-		clear(y)
-		return
-	}
-	checkMatrix(a, len(y), len(x), lda)
-	i := 0
-	for ; native() && i+dotRows <= len(y); i += dotRows {
-		var args streamArgs
-		var sums [dotRows]float32
-		for at := 0; at < len(x); at += sweep {
-			row := i*lda + at
-			args.p = [8]*float32{&x[at], &a[row], &a[row+lda], &a[row+2*lda], &a[row+3*lda]}
-			args.cols = 4 * min(sweep, len(x)-at)
-			run(kDots, &args)
-			for j := range sums {
-				sums[j] += args.k[j]
-			}
-		}
-		*(*[dotRows]float32)(y[i:]) = sums
-	}
-	for ; i < len(y); i++ {
-		y[i] = Dot(a[i*lda:][:len(x)], x)
-	}
-}
-
 // Peak runs rounds of independent fused multiply-adds on registers, and returns
 // how many floating-point operations that was. Timing it gives the tier's peak.
 func Peak(rounds int) (flops float64) {

@@ -11,6 +11,26 @@ func packers() []kernel {
 				w.plus(src, w.arg("lds"))
 			})
 		}),
+		// PackRows reads whole rows in order, which is what the hardware prefetches.
+		named("PackRows", "copyArgs", func(w *writer) {
+			panel := len(w.tiles) * w.bytes()
+			dst, src, ldd := w.regOf(w.arg("dst")), w.regOf(w.arg("src")), w.regOf(w.arg("ldd"))
+			w.countDown(w.regOf(w.arg("rows")), func() {
+				to, from, end := w.regOf(dst), w.regOf(src), w.regOf(src)
+				w.plus(end, w.arg("cols"))
+				w.repeat(func() {
+					for offset := 0; offset < panel; offset += w.bytes() {
+						v := w.vec()
+						w.load(v, at(from, offset), false)
+						w.store(at(to, offset), v, false)
+					}
+					w.plus(to, ldd)
+					w.plus(from, imm(panel))
+				}, from, ne, end)
+				w.plus(dst, imm(panel))
+				w.plus(src, w.arg("lds"))
+			})
+		}),
 		// Transpose works down each column of squares, so it writes along dst's rows.
 		named("Transpose", "copyArgs", func(w *writer) {
 			side := imm(4 * w.square)
