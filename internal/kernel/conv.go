@@ -95,7 +95,7 @@ func (c *conv) divide(threads int) {
 	default:
 		c.parts = c.strips(min(max(4*taskWork/(depth*c.w.out), 200), 2048))
 	}
-	pixels := max(c.rows()*c.ow, fewRows) // below that, reading the weights is the work
+	pixels := max(c.rows()*c.ow, 2*fewRows) // below that, reading the weights is the work
 	want := tasks(pixels, c.w.out*c.w.groups, depth, threads)
 	if want > 1 && c.w.method == direct {
 		want *= tasks(pixels, c.w.out*c.w.groups, depth/(64*threads), 2)

@@ -85,7 +85,12 @@ func (g *gemm) run(r *parallel.Runner) {
 			clear(zeros)
 			g.finishRow(i, 0, zeros)
 		}
-	case flipped.cost()+flipCost*float64(g.m)*float64(g.n) < g.cost():
+	case flipped.cost()+flipCost*float64(g.m)*float64(g.n) >= g.cost():
+		g.multiply(r)
+	case g.n == 1 && g.ldc == 1 && g.ep.Bias == nil: // c is its own transpose
+		flipped.c, flipped.ep = g.c, g.ep
+		flipped.multiply(r)
+	default:
 		flipped.c = r.Floats(g.m * g.n)
 		flipped.multiply(r)
 		sums := flipped.c
@@ -94,8 +99,6 @@ func (g *gemm) run(r *parallel.Runner) {
 			Transpose(r, 1, g.n, g.m, flipped.c, sums)
 		}
 		g.finishRows(sums)
-	default:
-		g.multiply(r)
 	}
 }
 
@@ -120,9 +123,9 @@ func (g *gemm) cost() float64 {
 	m, n, k, lanes := float64(g.m), float64(g.n), float64(g.k), float64(simd.Lanes())
 	switch {
 	case g.byDots():
-		return m * n * (0.7*k/lanes + 15)
+		return m * n * (0.7*k/lanes + 10)
 	case g.byAxpys():
-		return k * (0.7*n/lanes + 8)
+		return k * (0.7*n/lanes + 3)
 	}
 	perTerm := max(m, 3) * float64(simd.Padded(g.n)) / (2 * lanes)
 	if g.n <= simd.Lanes() {
@@ -139,22 +142,23 @@ func (g *gemm) cost() float64 {
 	return perTerm * k
 }
 
-func (g *gemm) byDots() bool { return g.m <= 4 && g.b.RowStride == 1 && g.k >= 32 }
+func (g *gemm) byDots() bool { return g.m <= 4 && g.b.RowStride == 1 && g.k >= 8*g.m }
 
-func (g *gemm) byAxpys() bool { return g.m == 1 && g.b.ColStride == 1 && g.n >= 128 }
+func (g *gemm) byAxpys() bool { return g.m == 1 && g.b.ColStride == 1 && g.n >= 32 }
 
 func (g *gemm) multiply(r *parallel.Runner) {
+	if (g.byDots() || g.byAxpys()) && g.a.ColStride != 1 {
+		rows := r.Floats(g.m * g.k)
+		g.a.copyTo(rows, g.k, g.m, g.k)
+		g.a = Matrix{rows, g.k, 1}
+	}
 	switch parts := tasks(g.m, g.n, g.k, min(g.k/1024, 16)); {
-	case g.byDots(), g.byAxpys():
-		job := gemv{*g, tasks(4*g.m, g.n, g.k, min(ceilDiv(g.n, 4*line), r.Threads()))}
-		if g.byDots() && job.parts > 1 {
-			job.parts *= tasks(g.m, g.n, g.k/job.parts, 4) // rows of b stay whole, so more tasks are free
+	case g.byDots(), g.byAxpys() && (g.n > 256 || parts == 1):
+		parts = tasks(4*g.m, g.n, g.k, min(ceilDiv(g.n, 4*line), r.Threads()))
+		if g.byDots() && parts > 1 {
+			parts *= tasks(g.m, g.n, g.k/parts, 4) // rows of b stay whole, so more tasks are free
 		}
-		if g.a.ColStride != 1 {
-			job.a = Matrix{r.Floats(g.m * g.k), g.k, 1}
-			g.a.copyTo(job.a.Data, g.k, g.m, g.k)
-		}
-		parallel.For(r, job.parts, job)
+		parallel.For(r, parts, gemv{*g, parts})
 	case parts > 1 && g.m <= 128*128/g.n:
 		job := deep{*g, parts, r.Floats(parts * g.m * g.n)}
 		parallel.For(r, parts, job)
@@ -179,10 +183,13 @@ func (g *gemv) Do(part int, s *parallel.Scratch) {
 		return
 	}
 	sums := s.Floats(g.m * n)
+	if g.m == 1 && g.ep.Add == nil {
+		sums = g.c[lo:hi]
+	}
+	clear(sums)
 	if g.byDots() {
 		g.dots(sums, g.b.from(0, lo), n)
 	} else {
-		clear(sums)
 		simd.Axpys(sums, g.b.from(0, lo).Data, g.b.RowStride, g.a.Data[:g.k])
 	}
 	if g.alpha != 1 {
@@ -215,6 +222,11 @@ type deep struct {
 func (d *deep) Do(part int, s *parallel.Scratch) {
 	lo, hi := span(part, d.parts, d.k)
 	g := gemm{m: d.m, n: d.n, k: hi - lo, alpha: d.alpha, a: d.a.from(0, lo), b: d.b.from(lo, 0), c: d.partial[part*d.m*d.n:], ldc: d.n}
-	job := g.blocks()
-	job.Do(0, s)
+	if d.byAxpys() {
+		job := gemv{g, 1}
+		job.Do(0, s)
+	} else {
+		job := g.blocks()
+		job.Do(0, s)
+	}
 }

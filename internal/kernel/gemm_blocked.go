@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	// fewRows is the most rows of a for which packing b does not pay.
-	fewRows = 12
+	// fewRows fit one register tile, which reads b only once: packing it cannot pay.
+	fewRows = 6
 	// sharedFloats bounds the packed part of b that threads share in the last cache.
 	sharedFloats = 1 << 20
 )
@@ -19,7 +19,7 @@ type blocks struct {
 	depth, width       int // terms in a pass; columns of b that a task packs at a time
 	rowUnit            int
 	rowParts, colParts int
-	packB              bool
+	packB, shallow     bool
 	shared             []float32 // if not nil, all of b, packed
 }
 
@@ -29,10 +29,10 @@ func (g *gemm) blocks() blocks {
 		b.width *= 3 // a leaves room in the cache, and longer runs of b come faster
 	}
 	b.depth = (ceilDiv(g.k, ceilDiv(g.k, simd.Depth())) + 3) &^ 3
-	small := g.k*g.b.RowStride <= 8<<10 // it fits the first cache as it is
+	small := g.k*g.b.RowStride <= 8<<10 || g.b.RowStride <= simd.Panel() // it suits the first cache as it is
 	b.packB = g.b.ColStride != 1 || g.b.RowStride == 0 || g.m > fewRows && !small
 	if !b.packB && !small && g.n > 4*simd.Panel() {
-		b.depth = 16 // as many rows as the hardware will prefetch at once
+		b.depth, b.shallow = 16, true // as many rows as the hardware will prefetch at once
 	}
 	return b
 }
@@ -52,6 +52,9 @@ func (g *gemm) blocked(r *parallel.Runner) {
 	if threads > 1 {
 		// Spare tasks even out a slow thread, once they are large enough to be free.
 		want := threads * tasks(g.m, g.n, g.k/(64*threads), 2)
+		if g.m > g.n { // each task repeats the work on the smaller operand
+			job.rowParts = min(ceilDiv(max(job.rowParts, want), threads)*threads, units)
+		}
 		job.colParts = min(ceilDiv(want, job.rowParts), panels)
 		job.rowParts = max(job.rowParts, min(ceilDiv(want, job.colParts), units))
 	}
@@ -82,6 +85,21 @@ func (b *blocks) Do(task int, s *parallel.Scratch) {
 	if left == right {
 		return
 	}
+	if !b.shallow {
+		b.block(s, top, bottom, left, right)
+		return
+	}
+	// So many passes over c would fight other threads for the lines at its edges.
+	own := *b
+	own.ldc = simd.Padded(b.n) + line
+	own.c, own.ep = s.Floats(b.m*own.ldc), Epilogue{}
+	own.block(s, top, bottom, left, right)
+	for i := top; i < bottom; i++ {
+		b.finishRow(i, left, own.c[i*own.ldc+left:][:right-left])
+	}
+}
+
+func (b *blocks) block(s *parallel.Scratch, top, bottom, left, right int) {
 	// The kernel takes any strides, so a is copied only if they are bad for the
 	// cache and it is read often enough for that to matter.
 	var packedA, packedB []float32
@@ -106,12 +124,14 @@ func (b *blocks) Do(task int, s *parallel.Scratch) {
 		p.A, p.LDA, p.StepA = a.Data, a.RowStride, a.ColStride
 		for j := left; j < right; j += p.N {
 			p.N, p.LDB, p.PanelRows = right-j, 0, p.K
-			switch whole := p.N &^ (simd.Lanes() - 1); {
+			// A ragged last vector reads on into what follows its row. Unless
+			// that is more of b, its panel is packed.
+			ragged := p.N%simd.Lanes() != 0 && (b.b.RowStride != b.n || (b.k-k-p.K)*b.n < simd.Lanes())
+			switch {
 			case b.shared != nil:
 				p.B = b.shared[j*p.K:]
-			case !b.packB && (whole == p.N || p.N > simd.Panel()):
-				// A ragged last vector could reach past b, so its panel is packed.
-				if whole < p.N {
+			case !b.packB && (!ragged || p.N > simd.Panel()):
+				if ragged {
 					p.N -= p.N % simd.Panel()
 				}
 				p.B, p.LDB = b.b.from(k, j).Data, b.b.RowStride

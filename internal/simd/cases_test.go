@@ -55,7 +55,7 @@ var cases = []kernelCase{
 	}},
 	{"Dots", summed, 0, 1, func(d *draw, n int) {
 		rows, lda := d.between(1, 10), d.stride(n)
-		simd.Dots(d.out(rows), d.in(span(rows, n, lda)), lda, d.in(n))
+		simd.Dots(d.in(rows), d.in(span(rows, n, lda)), lda, d.in(n))
 	}},
 	{"Axpys", summed, 0, 1, func(d *draw, n int) {
 		rows, lda := d.between(1, 10), d.stride(n)

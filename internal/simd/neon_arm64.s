@@ -584,145 +584,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+64(SB)/8, $axpys_neon<>(SB)
-TEXT axpys_neon<>(SB), NOSPLIT|NOFRAME, $0-0
-	FMOVS streamArgs_k(R0), F0
-	VDUP V0.S[0], V0.S4
-	FMOVS streamArgs_k+4(R0), F1
-	VDUP V1.S[0], V1.S4
-	FMOVS streamArgs_k+8(R0), F2
-	VDUP V2.S[0], V2.S4
-	FMOVS streamArgs_k+12(R0), F3
-	VDUP V3.S[0], V3.S4
-	MOVD streamArgs_cols(R0), R1
-	AND $15, R1
-	MOVD R1, R21
-	MOVD streamArgs_p(R0), R1
-	MOVD streamArgs_p+8(R0), R2
-	MOVD streamArgs_p+16(R0), R3
-	MOVD streamArgs_p+24(R0), R4
-	MOVD streamArgs_p+32(R0), R5
-	MOVD streamArgs_cols(R0), R6
-	CMP $64, R6
-	BLT l1
-l2:
-	FMOVQ (R1), F4
-	FMOVQ (R2), F5
-	VFMLA V5.S4, V0.S4, V4.S4
-	FMOVQ (R3), F6
-	VFMLA V6.S4, V1.S4, V4.S4
-	FMOVQ (R4), F7
-	VFMLA V7.S4, V2.S4, V4.S4
-	FMOVQ (R5), F8
-	VFMLA V8.S4, V3.S4, V4.S4
-	FMOVQ F4, (R1)
-	FMOVQ 16(R1), F4
-	FMOVQ 16(R2), F5
-	VFMLA V5.S4, V0.S4, V4.S4
-	FMOVQ 16(R3), F6
-	VFMLA V6.S4, V1.S4, V4.S4
-	FMOVQ 16(R4), F7
-	VFMLA V7.S4, V2.S4, V4.S4
-	FMOVQ 16(R5), F8
-	VFMLA V8.S4, V3.S4, V4.S4
-	FMOVQ F4, 16(R1)
-	FMOVQ 32(R1), F4
-	FMOVQ 32(R2), F5
-	VFMLA V5.S4, V0.S4, V4.S4
-	FMOVQ 32(R3), F6
-	VFMLA V6.S4, V1.S4, V4.S4
-	FMOVQ 32(R4), F7
-	VFMLA V7.S4, V2.S4, V4.S4
-	FMOVQ 32(R5), F8
-	VFMLA V8.S4, V3.S4, V4.S4
-	FMOVQ F4, 32(R1)
-	FMOVQ 48(R1), F4
-	FMOVQ 48(R2), F5
-	VFMLA V5.S4, V0.S4, V4.S4
-	FMOVQ 48(R3), F6
-	VFMLA V6.S4, V1.S4, V4.S4
-	FMOVQ 48(R4), F7
-	VFMLA V7.S4, V2.S4, V4.S4
-	FMOVQ 48(R5), F8
-	VFMLA V8.S4, V3.S4, V4.S4
-	FMOVQ F4, 48(R1)
-	ADD $64, R1
-	ADD $64, R2
-	ADD $64, R3
-	ADD $64, R4
-	ADD $64, R5
-	SUB $64, R6
-	CMP $63, R6
-	BGT l2
-l1:
-	CMP $16, R6
-	BLT l3
-l4:
-	FMOVQ (R1), F4
-	FMOVQ (R2), F5
-	VFMLA V5.S4, V0.S4, V4.S4
-	FMOVQ (R3), F6
-	VFMLA V6.S4, V1.S4, V4.S4
-	FMOVQ (R4), F7
-	VFMLA V7.S4, V2.S4, V4.S4
-	FMOVQ (R5), F8
-	VFMLA V8.S4, V3.S4, V4.S4
-	FMOVQ F4, (R1)
-	ADD $16, R1
-	ADD $16, R2
-	ADD $16, R3
-	ADD $16, R4
-	ADD $16, R5
-	SUB $16, R6
-	CMP $15, R6
-	BGT l4
-l3:
-	CMP $0, R6
-	BEQ l5
-	FMOVS (R1), F4
-	TBZ $3, R21, 5(PC)
-	FMOVD (R1), F4
-	TBZ $2, R21, 3(PC)
-	ADD $8, R1, R19
-	VLD1 (R19), V4.S[2]
-	FMOVS (R2), F5
-	TBZ $3, R21, 5(PC)
-	FMOVD (R2), F5
-	TBZ $2, R21, 3(PC)
-	ADD $8, R2, R19
-	VLD1 (R19), V5.S[2]
-	VFMLA V5.S4, V0.S4, V4.S4
-	FMOVS (R3), F6
-	TBZ $3, R21, 5(PC)
-	FMOVD (R3), F6
-	TBZ $2, R21, 3(PC)
-	ADD $8, R3, R19
-	VLD1 (R19), V6.S[2]
-	VFMLA V6.S4, V1.S4, V4.S4
-	FMOVS (R4), F7
-	TBZ $3, R21, 5(PC)
-	FMOVD (R4), F7
-	TBZ $2, R21, 3(PC)
-	ADD $8, R4, R19
-	VLD1 (R19), V7.S[2]
-	VFMLA V7.S4, V2.S4, V4.S4
-	FMOVS (R5), F8
-	TBZ $3, R21, 5(PC)
-	FMOVD (R5), F8
-	TBZ $2, R21, 3(PC)
-	ADD $8, R5, R19
-	VLD1 (R19), V8.S[2]
-	VFMLA V8.S4, V3.S4, V4.S4
-	FMOVS F4, (R1)
-	TBZ $3, R21, 5(PC)
-	FMOVD F4, (R1)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R1, R19
-	VST1 V4.S[2], (R19)
-l5:
-	RET
-
-DATA ·neonCode+72(SB)/8, $fill_neon<>(SB)
+DATA ·neonCode+64(SB)/8, $fill_neon<>(SB)
 TEXT fill_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -763,7 +625,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+80(SB)/8, $clamp_neon<>(SB)
+DATA ·neonCode+72(SB)/8, $clamp_neon<>(SB)
 TEXT clamp_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -832,7 +694,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+88(SB)/8, $gate_neon<>(SB)
+DATA ·neonCode+80(SB)/8, $gate_neon<>(SB)
 TEXT gate_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -917,7 +779,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+96(SB)/8, $leak_neon<>(SB)
+DATA ·neonCode+88(SB)/8, $leak_neon<>(SB)
 TEXT leak_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -1004,7 +866,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+104(SB)/8, $flush_neon<>(SB)
+DATA ·neonCode+96(SB)/8, $flush_neon<>(SB)
 TEXT flush_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -1079,7 +941,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+112(SB)/8, $abs_neon<>(SB)
+DATA ·neonCode+104(SB)/8, $abs_neon<>(SB)
 TEXT abs_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -1150,7 +1012,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+120(SB)/8, $sqrt_neon<>(SB)
+DATA ·neonCode+112(SB)/8, $sqrt_neon<>(SB)
 TEXT sqrt_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -1188,7 +1050,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+128(SB)/8, $exp_neon<>(SB)
+DATA ·neonCode+120(SB)/8, $exp_neon<>(SB)
 TEXT exp_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -1314,7 +1176,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+136(SB)/8, $log_neon<>(SB)
+DATA ·neonCode+128(SB)/8, $log_neon<>(SB)
 TEXT log_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -1488,7 +1350,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+144(SB)/8, $sigmoid_neon<>(SB)
+DATA ·neonCode+136(SB)/8, $sigmoid_neon<>(SB)
 TEXT sigmoid_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -1628,7 +1490,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+152(SB)/8, $tanh_neon<>(SB)
+DATA ·neonCode+144(SB)/8, $tanh_neon<>(SB)
 TEXT tanh_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -1830,7 +1692,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+160(SB)/8, $erf_neon<>(SB)
+DATA ·neonCode+152(SB)/8, $erf_neon<>(SB)
 TEXT erf_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -2086,7 +1948,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+168(SB)/8, $sum_neon<>(SB)
+DATA ·neonCode+160(SB)/8, $sum_neon<>(SB)
 TEXT sum_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -2159,7 +2021,7 @@ l5:
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
-DATA ·neonCode+176(SB)/8, $dot_neon<>(SB)
+DATA ·neonCode+168(SB)/8, $dot_neon<>(SB)
 TEXT dot_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -2250,7 +2112,7 @@ l5:
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
-DATA ·neonCode+184(SB)/8, $maxOf_neon<>(SB)
+DATA ·neonCode+176(SB)/8, $maxOf_neon<>(SB)
 TEXT maxOf_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -2311,140 +2173,7 @@ l5:
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
-DATA ·neonCode+192(SB)/8, $dots_neon<>(SB)
-TEXT dots_neon<>(SB), NOSPLIT|NOFRAME, $0-0
-	VMOVI $0, V0.B16
-	VMOVI $0, V1.B16
-	VMOVI $0, V2.B16
-	VMOVI $0, V3.B16
-	VMOVI $0, V4.B16
-	VMOVI $0, V5.B16
-	VMOVI $0, V6.B16
-	VMOVI $0, V7.B16
-	MOVD streamArgs_cols(R0), R1
-	AND $15, R1
-	MOVD R1, R21
-	MOVD streamArgs_p(R0), R1
-	MOVD streamArgs_p+8(R0), R2
-	MOVD streamArgs_p+16(R0), R3
-	MOVD streamArgs_p+24(R0), R4
-	MOVD streamArgs_p+32(R0), R5
-	MOVD streamArgs_cols(R0), R6
-	CMP $32, R6
-	BLT l1
-l2:
-	FMOVQ (R1), F8
-	FMOVQ (R2), F9
-	VFMLA V9.S4, V8.S4, V0.S4
-	FMOVQ (R3), F10
-	VFMLA V10.S4, V8.S4, V2.S4
-	FMOVQ (R4), F11
-	VFMLA V11.S4, V8.S4, V4.S4
-	FMOVQ (R5), F12
-	VFMLA V12.S4, V8.S4, V6.S4
-	FMOVQ 16(R1), F8
-	FMOVQ 16(R2), F9
-	VFMLA V9.S4, V8.S4, V1.S4
-	FMOVQ 16(R3), F10
-	VFMLA V10.S4, V8.S4, V3.S4
-	FMOVQ 16(R4), F11
-	VFMLA V11.S4, V8.S4, V5.S4
-	FMOVQ 16(R5), F12
-	VFMLA V12.S4, V8.S4, V7.S4
-	ADD $32, R1
-	ADD $32, R2
-	ADD $32, R3
-	ADD $32, R4
-	ADD $32, R5
-	SUB $32, R6
-	CMP $31, R6
-	BGT l2
-l1:
-	CMP $16, R6
-	BLT l3
-l4:
-	FMOVQ (R1), F8
-	FMOVQ (R2), F9
-	VFMLA V9.S4, V8.S4, V0.S4
-	FMOVQ (R3), F10
-	VFMLA V10.S4, V8.S4, V2.S4
-	FMOVQ (R4), F11
-	VFMLA V11.S4, V8.S4, V4.S4
-	FMOVQ (R5), F12
-	VFMLA V12.S4, V8.S4, V6.S4
-	ADD $16, R1
-	ADD $16, R2
-	ADD $16, R3
-	ADD $16, R4
-	ADD $16, R5
-	SUB $16, R6
-	CMP $15, R6
-	BGT l4
-l3:
-	CMP $0, R6
-	BEQ l5
-	FMOVS (R1), F8
-	TBZ $3, R21, 5(PC)
-	FMOVD (R1), F8
-	TBZ $2, R21, 3(PC)
-	ADD $8, R1, R19
-	VLD1 (R19), V8.S[2]
-	FMOVS (R2), F9
-	TBZ $3, R21, 5(PC)
-	FMOVD (R2), F9
-	TBZ $2, R21, 3(PC)
-	ADD $8, R2, R19
-	VLD1 (R19), V9.S[2]
-	VFMLA V9.S4, V8.S4, V0.S4
-	FMOVS (R3), F10
-	TBZ $3, R21, 5(PC)
-	FMOVD (R3), F10
-	TBZ $2, R21, 3(PC)
-	ADD $8, R3, R19
-	VLD1 (R19), V10.S[2]
-	VFMLA V10.S4, V8.S4, V2.S4
-	FMOVS (R4), F11
-	TBZ $3, R21, 5(PC)
-	FMOVD (R4), F11
-	TBZ $2, R21, 3(PC)
-	ADD $8, R4, R19
-	VLD1 (R19), V11.S[2]
-	VFMLA V11.S4, V8.S4, V4.S4
-	FMOVS (R5), F12
-	TBZ $3, R21, 5(PC)
-	FMOVD (R5), F12
-	TBZ $2, R21, 3(PC)
-	ADD $8, R5, R19
-	VLD1 (R19), V12.S[2]
-	VFMLA V12.S4, V8.S4, V6.S4
-l5:
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	VEXT $8, V0.B16, V0.B16, V8.B16
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-	VREV64 V0.S4, V8.S4
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-	FMOVS F0, streamArgs_k(R0)
-	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
-	VEXT $8, V2.B16, V2.B16, V8.B16
-	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
-	VREV64 V2.S4, V8.S4
-	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
-	FMOVS F2, streamArgs_k+4(R0)
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	VEXT $8, V4.B16, V4.B16, V8.B16
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	VREV64 V4.S4, V8.S4
-	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
-	FMOVS F4, streamArgs_k+8(R0)
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VEXT $8, V6.B16, V6.B16, V8.B16
-	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
-	VREV64 V6.S4, V8.S4
-	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
-	FMOVS F6, streamArgs_k+12(R0)
-	RET
-
-DATA ·neonCode+200(SB)/8, $peak_neon<>(SB)
+DATA ·neonCode+184(SB)/8, $peak_neon<>(SB)
 TEXT peak_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -2475,6 +2204,335 @@ l1:
 	VFMLA V12.S4, V12.S4, V11.S4
 	SUB $1, R1
 	CMP $0, R1
+	BNE l1
+	RET
+
+DATA ·neonCode+192(SB)/8, $dots_neon<>(SB)
+TEXT dots_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVD gemvArgs_cols(R0), R1
+	AND $15, R1
+	MOVD R1, R21
+	MOVD gemvArgs_a(R0), R1
+	MOVD gemvArgs_down(R0), R2
+	MOVD gemvArgs_rows(R0), R3
+l1:
+	MOVD gemvArgs_along(R0), R4
+	MOVD R1, R5
+	MOVD R5, R6
+	MOVD gemvArgs_quarterA(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	MOVD gemvArgs_quarterA(R0), R19
+	ADD R19, R7
+	MOVD R7, R8
+	MOVD gemvArgs_quarterA(R0), R19
+	ADD R19, R8
+	VMOVI $0, V0.B16
+	VMOVI $0, V1.B16
+	VMOVI $0, V2.B16
+	VMOVI $0, V3.B16
+	VMOVI $0, V4.B16
+	VMOVI $0, V5.B16
+	VMOVI $0, V6.B16
+	VMOVI $0, V7.B16
+	MOVD gemvArgs_cols(R0), R9
+	CMP $32, R9
+	BLT l2
+l3:
+	FMOVQ (R4), F8
+	FMOVQ (R5), F9
+	VFMLA V9.S4, V8.S4, V0.S4
+	FMOVQ (R6), F10
+	VFMLA V10.S4, V8.S4, V2.S4
+	FMOVQ (R7), F11
+	VFMLA V11.S4, V8.S4, V4.S4
+	FMOVQ (R8), F12
+	VFMLA V12.S4, V8.S4, V6.S4
+	FMOVQ 16(R4), F8
+	FMOVQ 16(R5), F9
+	VFMLA V9.S4, V8.S4, V1.S4
+	FMOVQ 16(R6), F10
+	VFMLA V10.S4, V8.S4, V3.S4
+	FMOVQ 16(R7), F11
+	VFMLA V11.S4, V8.S4, V5.S4
+	FMOVQ 16(R8), F12
+	VFMLA V12.S4, V8.S4, V7.S4
+	ADD $32, R4
+	ADD $32, R5
+	ADD $32, R6
+	ADD $32, R7
+	ADD $32, R8
+	SUB $32, R9
+	CMP $31, R9
+	BGT l3
+l2:
+	CMP $16, R9
+	BLT l4
+l5:
+	FMOVQ (R4), F8
+	FMOVQ (R5), F9
+	VFMLA V9.S4, V8.S4, V0.S4
+	FMOVQ (R6), F10
+	VFMLA V10.S4, V8.S4, V2.S4
+	FMOVQ (R7), F11
+	VFMLA V11.S4, V8.S4, V4.S4
+	FMOVQ (R8), F12
+	VFMLA V12.S4, V8.S4, V6.S4
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	SUB $16, R9
+	CMP $15, R9
+	BGT l5
+l4:
+	CMP $0, R9
+	BEQ l6
+	FMOVS (R4), F8
+	TBZ $3, R21, 5(PC)
+	FMOVD (R4), F8
+	TBZ $2, R21, 3(PC)
+	ADD $8, R4, R19
+	VLD1 (R19), V8.S[2]
+	FMOVS (R5), F9
+	TBZ $3, R21, 5(PC)
+	FMOVD (R5), F9
+	TBZ $2, R21, 3(PC)
+	ADD $8, R5, R19
+	VLD1 (R19), V9.S[2]
+	VFMLA V9.S4, V8.S4, V0.S4
+	FMOVS (R6), F10
+	TBZ $3, R21, 5(PC)
+	FMOVD (R6), F10
+	TBZ $2, R21, 3(PC)
+	ADD $8, R6, R19
+	VLD1 (R19), V10.S[2]
+	VFMLA V10.S4, V8.S4, V2.S4
+	FMOVS (R7), F11
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F11
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V11.S[2]
+	VFMLA V11.S4, V8.S4, V4.S4
+	FMOVS (R8), F12
+	TBZ $3, R21, 5(PC)
+	FMOVD (R8), F12
+	TBZ $2, R21, 3(PC)
+	ADD $8, R8, R19
+	VLD1 (R19), V12.S[2]
+	VFMLA V12.S4, V8.S4, V6.S4
+l6:
+	MOVD R2, R10
+	FMOVS (R10), F8
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	VEXT $8, V0.B16, V0.B16, V9.B16
+	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
+	VREV64 V0.S4, V9.S4
+	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
+	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
+	FMOVS F8, (R10)
+	MOVD gemvArgs_quarterDown(R0), R19
+	ADD R19, R10
+	FMOVS (R10), F8
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	VEXT $8, V2.B16, V2.B16, V9.B16
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	VREV64 V2.S4, V9.S4
+	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	WORD $0x4e22d508 // fadd v8.4s, v8.4s, v2.4s
+	FMOVS F8, (R10)
+	MOVD gemvArgs_quarterDown(R0), R19
+	ADD R19, R10
+	FMOVS (R10), F8
+	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	VEXT $8, V4.B16, V4.B16, V9.B16
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
+	VREV64 V4.S4, V9.S4
+	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
+	WORD $0x4e24d508 // fadd v8.4s, v8.4s, v4.4s
+	FMOVS F8, (R10)
+	MOVD gemvArgs_quarterDown(R0), R19
+	ADD R19, R10
+	FMOVS (R10), F8
+	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	VEXT $8, V6.B16, V6.B16, V9.B16
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	VREV64 V6.S4, V9.S4
+	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
+	FMOVS F8, (R10)
+	MOVD gemvArgs_quarterDown(R0), R19
+	ADD R19, R10
+	MOVD gemvArgs_lda(R0), R19
+	ADD R19, R1
+	ADD $4, R2
+	SUB $1, R3
+	CMP $0, R3
+	BNE l1
+	RET
+
+DATA ·neonCode+200(SB)/8, $axpys_neon<>(SB)
+TEXT axpys_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVD gemvArgs_cols(R0), R1
+	AND $15, R1
+	MOVD R1, R21
+	MOVD gemvArgs_a(R0), R1
+	MOVD gemvArgs_down(R0), R2
+	MOVD gemvArgs_rows(R0), R3
+l1:
+	MOVD gemvArgs_along(R0), R4
+	MOVD R1, R5
+	MOVD R5, R6
+	MOVD gemvArgs_quarterA(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	MOVD gemvArgs_quarterA(R0), R19
+	ADD R19, R7
+	MOVD R7, R8
+	MOVD gemvArgs_quarterA(R0), R19
+	ADD R19, R8
+	MOVD R2, R9
+	FMOVS (R9), F0
+	VDUP V0.S[0], V0.S4
+	MOVD gemvArgs_quarterDown(R0), R19
+	ADD R19, R9
+	FMOVS (R9), F1
+	VDUP V1.S[0], V1.S4
+	MOVD gemvArgs_quarterDown(R0), R19
+	ADD R19, R9
+	FMOVS (R9), F2
+	VDUP V2.S[0], V2.S4
+	MOVD gemvArgs_quarterDown(R0), R19
+	ADD R19, R9
+	FMOVS (R9), F3
+	VDUP V3.S[0], V3.S4
+	MOVD gemvArgs_quarterDown(R0), R19
+	ADD R19, R9
+	MOVD gemvArgs_cols(R0), R10
+	CMP $64, R10
+	BLT l2
+l3:
+	FMOVQ (R4), F4
+	FMOVQ (R5), F5
+	VFMLA V5.S4, V0.S4, V4.S4
+	FMOVQ (R6), F6
+	VFMLA V6.S4, V1.S4, V4.S4
+	FMOVQ (R7), F7
+	VFMLA V7.S4, V2.S4, V4.S4
+	FMOVQ (R8), F8
+	VFMLA V8.S4, V3.S4, V4.S4
+	FMOVQ F4, (R4)
+	FMOVQ 16(R4), F4
+	FMOVQ 16(R5), F5
+	VFMLA V5.S4, V0.S4, V4.S4
+	FMOVQ 16(R6), F6
+	VFMLA V6.S4, V1.S4, V4.S4
+	FMOVQ 16(R7), F7
+	VFMLA V7.S4, V2.S4, V4.S4
+	FMOVQ 16(R8), F8
+	VFMLA V8.S4, V3.S4, V4.S4
+	FMOVQ F4, 16(R4)
+	FMOVQ 32(R4), F4
+	FMOVQ 32(R5), F5
+	VFMLA V5.S4, V0.S4, V4.S4
+	FMOVQ 32(R6), F6
+	VFMLA V6.S4, V1.S4, V4.S4
+	FMOVQ 32(R7), F7
+	VFMLA V7.S4, V2.S4, V4.S4
+	FMOVQ 32(R8), F8
+	VFMLA V8.S4, V3.S4, V4.S4
+	FMOVQ F4, 32(R4)
+	FMOVQ 48(R4), F4
+	FMOVQ 48(R5), F5
+	VFMLA V5.S4, V0.S4, V4.S4
+	FMOVQ 48(R6), F6
+	VFMLA V6.S4, V1.S4, V4.S4
+	FMOVQ 48(R7), F7
+	VFMLA V7.S4, V2.S4, V4.S4
+	FMOVQ 48(R8), F8
+	VFMLA V8.S4, V3.S4, V4.S4
+	FMOVQ F4, 48(R4)
+	ADD $64, R4
+	ADD $64, R5
+	ADD $64, R6
+	ADD $64, R7
+	ADD $64, R8
+	SUB $64, R10
+	CMP $63, R10
+	BGT l3
+l2:
+	CMP $16, R10
+	BLT l4
+l5:
+	FMOVQ (R4), F4
+	FMOVQ (R5), F5
+	VFMLA V5.S4, V0.S4, V4.S4
+	FMOVQ (R6), F6
+	VFMLA V6.S4, V1.S4, V4.S4
+	FMOVQ (R7), F7
+	VFMLA V7.S4, V2.S4, V4.S4
+	FMOVQ (R8), F8
+	VFMLA V8.S4, V3.S4, V4.S4
+	FMOVQ F4, (R4)
+	ADD $16, R4
+	ADD $16, R5
+	ADD $16, R6
+	ADD $16, R7
+	ADD $16, R8
+	SUB $16, R10
+	CMP $15, R10
+	BGT l5
+l4:
+	CMP $0, R10
+	BEQ l6
+	FMOVS (R4), F4
+	TBZ $3, R21, 5(PC)
+	FMOVD (R4), F4
+	TBZ $2, R21, 3(PC)
+	ADD $8, R4, R19
+	VLD1 (R19), V4.S[2]
+	FMOVS (R5), F5
+	TBZ $3, R21, 5(PC)
+	FMOVD (R5), F5
+	TBZ $2, R21, 3(PC)
+	ADD $8, R5, R19
+	VLD1 (R19), V5.S[2]
+	VFMLA V5.S4, V0.S4, V4.S4
+	FMOVS (R6), F6
+	TBZ $3, R21, 5(PC)
+	FMOVD (R6), F6
+	TBZ $2, R21, 3(PC)
+	ADD $8, R6, R19
+	VLD1 (R19), V6.S[2]
+	VFMLA V6.S4, V1.S4, V4.S4
+	FMOVS (R7), F7
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F7
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V7.S[2]
+	VFMLA V7.S4, V2.S4, V4.S4
+	FMOVS (R8), F8
+	TBZ $3, R21, 5(PC)
+	FMOVD (R8), F8
+	TBZ $2, R21, 3(PC)
+	ADD $8, R8, R19
+	VLD1 (R19), V8.S[2]
+	VFMLA V8.S4, V3.S4, V4.S4
+	FMOVS F4, (R4)
+	TBZ $3, R21, 5(PC)
+	FMOVD F4, (R4)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R4, R19
+	VST1 V4.S[2], (R19)
+l6:
+	MOVD gemvArgs_lda(R0), R19
+	ADD R19, R1
+	ADD $4, R2
+	SUB $1, R3
+	CMP $0, R3
 	BNE l1
 	RET
 

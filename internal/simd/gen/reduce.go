@@ -1,7 +1,7 @@
 package main
 
-// fold combines the vectors and then their lanes, and stores the result in k[i].
-func (w *writer) fold(o opcode, vs []vec, i int) {
+// fold combines the vectors and then their lanes, in every lane of the first.
+func (w *writer) fold(o opcode, vs []vec) vec {
 	w.scope(func() {
 		other, temp := w.vec(), w.vec()
 		combine := func(v vec) {
@@ -18,8 +18,8 @@ func (w *writer) fold(o opcode, vs []vec, i int) {
 			w.swap(other, vs[0], lanes)
 			combine(other)
 		}
-		w.storeFirst(w.arg("k").plus(4*i), vs[0])
 	})
+	return vs[0]
 }
 
 func reductions() []kernel {
@@ -27,30 +27,18 @@ func reductions() []kernel {
 		named("Sum", "streamArgs", func(w *writer) {
 			sums := several(8, w.zeros)
 			w.stream(1, len(sums), func(s step) { s.op(opAdd, sums[s.slot], sums[s.slot], s.get(0)) })
-			w.fold(opAdd, sums, 0)
+			w.storeFirst(w.arg("k"), w.fold(opAdd, sums))
 		}),
 		named("Dot", "streamArgs", func(w *writer) {
 			sums := several(8, w.zeros)
 			w.stream(2, len(sums), func(s step) { s.fma(sums[s.slot], s.get(0), s.get(1)) })
-			w.fold(opAdd, sums, 0)
+			w.storeFirst(w.arg("k"), w.fold(opAdd, sums))
 		}),
 		// MaxOf continues from k[0], and is given whole vectors.
 		named("MaxOf", "streamArgs", func(w *writer) {
 			best := several(4, func() vec { return w.splatOf(w.arg("k")) })
 			w.stream(1, len(best), func(s step) { s.extreme(opMax, best[s.slot], s.get(0), best[s.slot], s.vec()) })
-			w.fold(opMax, best, 0)
-		}),
-		named("Dots", "streamArgs", func(w *writer) {
-			sums := several(4, func() []vec { return several(2, w.zeros) })
-			w.stream(1+len(sums), 2, func(s step) {
-				x := s.get(0)
-				for row := range sums {
-					s.fma(sums[row][s.slot], x, s.get(1+row))
-				}
-			})
-			for row := range sums {
-				w.fold(opAdd, sums[row], row)
-			}
+			w.storeFirst(w.arg("k"), w.fold(opMax, best))
 		}),
 		named("Peak", "streamArgs", func(w *writer) {
 			sums, x := several(12, w.zeros), w.zeros()

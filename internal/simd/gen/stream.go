@@ -98,13 +98,6 @@ func streams() []kernel {
 			s.fma(y, k[0], s.get(1))
 			return y
 		}),
-		elementwise("Axpys", 5, 4, 4, func(s step, k []vec) vec {
-			y := s.get(0)
-			for i, a := range k {
-				s.fma(y, a, s.get(1+i))
-			}
-			return y
-		}),
 		elementwise("Fill", 1, 1, 4, func(_ step, k []vec) vec { return k[0] }),
 		elementwise("Clamp", 2, 2, 4, func(s step, k []vec) vec {
 			x := s.get(1)
