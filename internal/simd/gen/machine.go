@@ -18,7 +18,7 @@ type machine interface {
 	index(d, base, i reg) // d = base + 4i
 	jumpIf(a reg, c cond, b operand, to label)
 	jump(to label)
-	prefetch(m mem)
+	prefetch(m mem, level int) // into cache 1 or 2
 	ret()
 
 	// setPart fixes how much of a vector a partial load or store covers, which
@@ -280,4 +280,14 @@ func (w *writer) across(at reg, bytes, whole mem, body func(part bool)) {
 func (w *writer) clamp(v, lo, hi vec) {
 	w.op(opMax, v, lo, v)
 	w.op(opMin, v, hi, v)
+}
+
+// lead is how far ahead to read each of four runs of memory.
+const lead = 512
+
+// readAhead prefetches some bytes beyond m, once for each cache line of offsets.
+func (w *writer) readAhead(m mem, bytes int) {
+	if m.offset%64 == 0 {
+		w.prefetch(m.plus(bytes), 1)
+	}
 }

@@ -82,9 +82,10 @@ func (n neon) minus(d reg, s operand) { n.emit("SUB", n.value(s), d) }
 func (n neon) mask(d reg, bits imm)   { n.emit("AND", bits, d) }
 func (n neon) index(d, base, i reg)   { n.emit("ADD", fmt.Sprintf("R%d<<2", i), base, d) }
 func (n neon) jump(to label)          { n.emit("B", to) }
-func (n neon) prefetch(m mem)         { n.emit("PRFM", n.flat(m), "PLDL2KEEP") }
 func (n neon) ret()                   { n.emit("RET") }
 func (n neon) setPart(bytes, _ reg)   { n.move(neonPart, bytes) }
+
+func (n neon) prefetch(m mem, level int) { n.emit("PRFM", n.flat(m), fmt.Sprintf("PLDL%dKEEP", level)) }
 
 func (n neon) jumpIf(a reg, c cond, b operand, to label) {
 	n.emit("CMP", n.value(b), a)

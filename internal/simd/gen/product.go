@@ -42,7 +42,7 @@ type product struct {
 	*writer
 	rows                    []reg
 	offset, step, b, ldb    reg
-	ahead                   reg // zero if there is none to spare
+	ahead                   reg // zero if this tile does not fetch the next panel
 	tiles, done, row        mem // tiles left; offset into C; place in A or its table
 	tap, tapsLeft, stop, to mem
 }
@@ -51,7 +51,7 @@ func (p product) write(rows, vectors int) {
 	p.ragged(p.arg("part"))
 	p.rows = several(rows, p.reg)
 	p.offset, p.step, p.b, p.ldb = p.reg(), p.reg(), p.reg(), p.reg()
-	if rows < tileRows {
+	if 1 < rows && rows < tileRows {
 		p.ahead = p.regOf(p.arg("ahead"))
 	}
 	for i, v := range []*mem{&p.tiles, &p.done, &p.row, &p.tap, &p.tapsLeft, &p.stop, &p.to} {
@@ -135,9 +135,9 @@ func (p product) fetchAddend(vectors int) {
 		p.move(p.ldb, p.arg("ldc"))
 		for range p.rows {
 			for line := 0; line < vectors*p.bytes(); line += 64 {
-				p.prefetch(at(p.b, line))
+				p.prefetch(at(p.b, line), 2)
 			}
-			p.prefetch(at(p.b, vectors*p.bytes()-8)) // a row need not start on a line
+			p.prefetch(at(p.b, vectors*p.bytes()-8), 2) // a row need not start on a line
 			p.plus(p.b, p.ldb)
 		}
 	})
@@ -164,7 +164,7 @@ func (p product) accumulate(sums []tile) {
 			p.repeat(func() {
 				if p.ahead != 0 {
 					for line := 0; line < len(sums[0][0])*p.bytes(); line += 64 {
-						p.prefetch(at(p.ahead, line))
+						p.prefetch(at(p.ahead, line), 2)
 					}
 					p.plus(p.ahead, p.arg("aheadStep"))
 				}
@@ -186,6 +186,9 @@ func (p product) term(sums tile) {
 		b := several(len(sums[0]), p.vec)
 		for j, v := range b {
 			p.load(v, at(p.b, j*p.bytes()), false)
+			if len(sums) == 1 { // one row does nothing but wait for B
+				p.readAhead(at(p.b, j*p.bytes()), 4*lead)
+			}
 		}
 		a := several(min(2, p.registers-int(p.vecs)), p.vec)
 		for i, row := range sums {

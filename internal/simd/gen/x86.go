@@ -48,7 +48,8 @@ func (x x86) plus(d reg, s operand)  { x.emit("ADDQ", s, d) }
 func (x x86) minus(d reg, s operand) { x.emit("SUBQ", s, d) }
 func (x x86) mask(d reg, bits imm)   { x.emit("ANDQ", bits, d) }
 func (x x86) jump(to label)          { x.emit("JMP", to) }
-func (x x86) prefetch(m mem)         { x.emit("PREFETCHT1", m) }
+
+func (x x86) prefetch(m mem, level int) { x.emit(fmt.Sprint("PREFETCHT", level-1), m) }
 
 func (x x86) index(d, base, i reg) {
 	x.emit("LEAQ", fmt.Sprintf("(%s)(%s*4)", x86Registers[base], x86Registers[i]), d)
