@@ -7,6 +7,11 @@ type kernel int
 
 // run calls k on a struct of arguments. The assembly knows the fields by name,
 // through go_asm.h, and takes every stride in bytes.
+//
+// A loop of nothing but assembly calls would give the scheduler no chance to stop
+// it. This function's stack check is that chance.
+//
+//go:noinline
 func run[A any](k kernel, args *A) { call(active.code[k], unsafe.Pointer(args)) }
 
 func native() bool { return active.code != nil }
