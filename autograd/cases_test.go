@@ -50,7 +50,7 @@ var cases = map[string]function{
 	"log":                 unary(Value.Log),
 	"erf":                 unary(Value.Erf),
 	"relu":                unary(Value.ReLU),
-	"relu6":               func(x values) Value { return x[0].Clamp(0, 6) },
+	"relu6":               func(x values) Value { return x[0].HardTanh(0, 6) },
 	"leaky relu":          with(Value.LeakyReLU, 0.125),
 	"sigmoid":             unary(Value.Sigmoid),
 	"sigmoid extreme":     unary(Value.Sigmoid),

@@ -10,7 +10,7 @@ import (
 	"github.com/quern/quern/internal/kernel"
 )
 
-// A Clamp is an activation that limits values to [Min, Max]. The zero Clamp does nothing.
+// A Clamp is the activation HardTanh(Min, Max). The zero Clamp does nothing.
 type Clamp struct{ Min, Max float32 }
 
 // ReLU returns the Clamp to [0, ∞).
@@ -48,7 +48,7 @@ func (e Epilogue) apply(plain graph.Op, fuse func(graph.Epilogue) graph.Op, in .
 		y = y.Add(e.Add)
 	}
 	if e.Clamp != (Clamp{}) {
-		y = y.Clamp(e.Clamp.Min, e.Clamp.Max)
+		y = y.HardTanh(e.Clamp.Min, e.Clamp.Max)
 	}
 	return y
 }

@@ -56,9 +56,18 @@ func (v Value) Erf() Value { return Apply(graph.Erf, v) }
 // ReLU returns max(v, 0).
 func (v Value) ReLU() Value { return Apply(graph.ReLU, v) }
 
-// Clamp limits each element to [lo, hi], which may be infinite. Clamp(0, 6) is
-// ReLU6. As in ReLU, an element at a bound gets no gradient.
-func (v Value) Clamp(lo, hi float32) Value { return Apply(graph.NewClamp(lo, hi), v) }
+// Clamp limits each element to [lo, hi], which may be infinite. An element at a
+// bound keeps its gradient.
+func (v Value) Clamp(lo, hi float32) Value {
+	if !v.meta().needsGrad || v.tape.NoGrad {
+		return v.HardTanh(lo, hi) // the same numbers, in a form that can be frozen
+	}
+	return Apply(graph.NewClosedClamp(lo, hi), v)
+}
+
+// HardTanh is Clamp as an activation: as in ReLU, an element at a bound gets no
+// gradient. HardTanh(0, 6) is ReLU6.
+func (v Value) HardTanh(lo, hi float32) Value { return Apply(graph.NewClamp(lo, hi), v) }
 
 // LeakyReLU multiplies negative elements by slope.
 func (v Value) LeakyReLU(slope float32) Value { return Apply(graph.LeakyReLU{Slope: slope}, v) }

@@ -27,7 +27,7 @@ type Norm struct {
 func BatchNorm(x Value, n Norm, then Epilogue) Value {
 	x.meta()
 	if !n.Training {
-		return n.apply(x, x.tape.Input(n.Mean), x.tape.Input(n.Var), then)
+		return n.apply(x, x.tape.running(n.Mean), x.tape.running(n.Var), then)
 	}
 	n.checkBatch(x)
 	if x.node().value.Layout != graph.ChannelsLast && x.Rank() == 4 {
@@ -36,6 +36,15 @@ func BatchNorm(x Value, n Norm, then Epilogue) Value {
 	m := x.tape.newMoments(x.Dim(1))
 	kernel.Moments(&x.tape.runner, x.node().value.Data, m.mean, m.variance)
 	return n.train(x, m, then)
+}
+
+// running puts running statistics on the tape. Backward needs them as they are
+// now, and training the same layer before that would move them, so it gets a copy.
+func (t *Tape) running(x *tensor.Tensor) Value {
+	if t.NoGrad {
+		return t.Input(x)
+	}
+	return t.Input(x).Scale(1)
 }
 
 // ConvNorm is Conv2d with no bias, followed by BatchNorm. It takes less time and

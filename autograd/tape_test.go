@@ -162,6 +162,58 @@ func TestShedValueComesBack(t *testing.T) {
 	}
 }
 
+// Training moves the running statistics, which an earlier evaluation on the same
+// tape needs again, both to recompute its value and for its gradients.
+func TestEvaluationKeepsItsStatistics(t *testing.T) {
+	x := newNetwork(2, 3).x
+	var got [2][]*tensor.Tensor
+	for i, training := range []bool{false, true} {
+		tape, p, weight := NewTape(), NewParam(x), NewParam(tensor.Full(2, 8))
+		n := norm(8, tape.Param(weight), none, false)
+		y := BatchNorm(tape.Param(p), n, relu)
+		loss := project(y.Tanh())
+		n.Training = training
+		BatchNorm(tape.Input(x), n, plain)
+		value := y.Tensor()
+		tape.Backward(loss)
+		got[i] = []*tensor.Tensor{value, p.Grad, weight.Grad}
+	}
+	for k, what := range []string{"the value", "the input's gradient", "the weight's gradient"} {
+		agree(t, what, got[1][k], got[0][k], 0)
+	}
+}
+
+// As in PyTorch, clamp lets an element at a bound move, and its activations do not.
+func TestGradientAtABound(t *testing.T) {
+	for name, c := range map[string]struct {
+		f    func(Value) Value
+		want []float32
+	}{
+		"clamp":       {func(x Value) Value { return x.Clamp(0, 6) }, []float32{0, 1, 1, 1, 0}},
+		"clamp below": {func(x Value) Value { return x.Clamp(0, float32(math.Inf(1))) }, []float32{0, 1, 1, 1, 1}},
+		"relu":        {Value.ReLU, []float32{0, 0, 1, 1, 1}},
+		"relu6":       {func(x Value) Value { return x.HardTanh(0, 6) }, []float32{0, 0, 1, 0, 0}},
+		"unfused relu6": {func(x Value) Value {
+			one := x.Tape().Input(tensor.Full(1, 1, 1))
+			return Linear(x.Reshape(-1, 1), one, none, Epilogue{Add: one.Scale(0), Clamp: relu6.Clamp})
+		}, []float32{0, 0, 1, 0, 0}},
+	} {
+		tape, p := NewTape(), NewParam(tensor.From([]float32{-1e-30, 0, 3, 6, 6.000001}, 5))
+		tape.Backward(c.f(tape.Param(p)).Sum())
+		agree(t, name, p.Grad, tensor.From(c.want, 5), 0)
+	}
+}
+
+// In ceil mode even the first window may overhang, by less than the stride.
+func TestCeilModeOnASmallImage(t *testing.T) {
+	pool := Pool{Kernel: [2]int{3, 3}, Window: Window{Stride: [2]int{3, 2}}, CeilMode: true}
+	tape, p := NewTape(), NewParam(tensor.From([]float32{-3, -1}, 1, 1, 1, 2))
+	most, mean := MaxPool2d(tape.Param(p), pool), AvgPool2d(tape.Param(p), pool)
+	agree(t, "the results", Concat(1, most, mean).Tensor(), tensor.From([]float32{-1, -2}, 1, 2, 1, 1), 1e-6)
+	tape.Backward(most.Add(mean).Sum())
+	agree(t, "the gradient", p.Grad, tensor.From([]float32{0.5, 1.5}, 1, 1, 1, 2), 1e-6)
+}
+
 func TestChannelsLastIsKept(t *testing.T) {
 	tape := NewTape()
 	buffer := tensor.New(2, 4, 4, 3)

@@ -17,7 +17,7 @@ func (ReLU) Forward(x autograd.Value, _ bool) autograd.Value { return x.ReLU() }
 type ReLU6 struct{}
 
 // Forward returns x limited to [0, 6].
-func (ReLU6) Forward(x autograd.Value, _ bool) autograd.Value { return x.Clamp(0, 6) }
+func (ReLU6) Forward(x autograd.Value, _ bool) autograd.Value { return x.HardTanh(0, 6) }
 
 // LeakyReLU scales negative values down.
 type LeakyReLU struct {

@@ -86,7 +86,7 @@ func (c *chain) flush() autograd.Value {
 			x = x.Add(c.then.Add)
 		}
 		if clamp := c.then.Clamp; clamp != (autograd.Clamp{}) {
-			x = x.Clamp(clamp.Min, clamp.Max)
+			x = x.HardTanh(clamp.Min, clamp.Max)
 		}
 	}
 	*c = chain{x: x, training: c.training}

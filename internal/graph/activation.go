@@ -24,6 +24,10 @@ func NewClamp(lo, hi float32) Op {
 	if lo == 0 && hi >= math.MaxFloat32 {
 		return ReLU
 	}
+	return finiteClamp(lo, hi)
+}
+
+func finiteClamp(lo, hi float32) Clamp {
 	return Clamp{Min: max(lo, -math.MaxFloat32), Max: min(hi, math.MaxFloat32)}
 }
 
@@ -78,6 +82,17 @@ func (op Clamp) Backward(g *Grad) {
 var clamp = function{
 	func(c chunk) { simd.Clamp(c.y, c.x, c.a, c.b) },
 	func(c chunk) { simd.Gate(c.g, c.g, c.x, c.a, c.b, 0) },
+}
+
+// A closedClamp differs from a Clamp only in its gradient, so it is not registered.
+type closedClamp struct{ Clamp }
+
+// NewClosedClamp is NewClamp, except that an element at a bound keeps its gradient.
+func NewClosedClamp(lo, hi float32) Op { return closedClamp{finiteClamp(lo, hi)} }
+
+func (op closedClamp) Backward(g *Grad) {
+	lo, hi := op.bounds()
+	clamp.backward(g, math.Nextafter32(lo, -inf), math.Nextafter32(hi, inf))
 }
 
 // LeakyReLU multiplies negative elements by Slope.

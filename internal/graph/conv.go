@@ -35,7 +35,7 @@ func (op Conv) Shape(in []Type) ([]int, error) {
 		return nil, fmt.Errorf("input %v does not fit weight %v with groups = %d: want (batch, in, height, width) and (out, in/groups, kh, kw)",
 			x, w, op.Groups)
 	}
-	if err := op.check(x, [2]int(w[2:])); err != nil {
+	if err := op.check(x, [2]int(w[2:]), false); err != nil {
 		return nil, err
 	}
 	oh, ow := op.over(x, w[2], w[3]).Out()

@@ -37,7 +37,7 @@ func (op Pool) Shape(in []Type) ([]int, error) {
 		return nil, err
 	}
 	x := in[0].Shape
-	if err := op.check(x, op.Kernel); err != nil {
+	if err := op.check(x, op.Kernel, op.Ceil); err != nil {
 		return nil, err
 	}
 	for i, k := range op.Kernel {

@@ -26,8 +26,9 @@ func (w Window) over(x []int, kh, kw int) kernel.Window {
 	}
 }
 
-// check reports whether a kernel of the given size can slide over shape x.
-func (w Window) check(x []int, size [2]int) error {
+// check reports whether a kernel of the given size can slide over shape x. With
+// ceil, it may overhang the padding by less than a stride.
+func (w Window) check(x []int, size [2]int, ceil bool) error {
 	if err := checkImages(x); err != nil {
 		return err
 	}
@@ -39,9 +40,14 @@ func (w Window) check(x []int, size [2]int) error {
 			return fmt.Errorf("kernel %v, stride %v, dilation %v or padding %v is out of range", size, w.Stride, w.Dilation, w.Pad)
 		}
 		padded[i+2] = x[i+2] + before + after
-		if k-1 > (padded[i+2]-1)/w.Dilation[i] {
+		room := padded[i+2]
+		if ceil {
+			room += w.Stride[i] - 1
+		}
+		if k-1 > (room-1)/w.Dilation[i] {
 			return fmt.Errorf("input %v with padding %v is smaller than kernel %v at dilation %v", x, w.Pad, size, w.Dilation)
 		}
+		padded[i+2] = max(padded[i+2], (k-1)*w.Dilation[i]+1)
 	}
 	if strided.Check(padded[:], MaxLen) != nil {
 		return fmt.Errorf("input %v with padding %v is too large", x, w.Pad)

@@ -118,6 +118,9 @@ func checkPadding(op graph.Op, x []int) error {
 		pad = op.Pad
 	case graph.Pool:
 		pad = op.Pad
+		for i, k := range op.Kernel { // in ceil mode, a window may be larger than the image
+			pad[i+2] = max(pad[i+2], (k-1)*op.Dilation[i]+1-pad[i]-x[i+2])
+		}
 	}
 	if pad == [4]int{} {
 		return nil
