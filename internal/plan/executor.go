@@ -40,6 +40,12 @@ func NewExecutor(p *Program, threads, bytes int) *Executor {
 			for e.slice < maxSlice && one.size <= room/(2*e.slice) {
 				e.slice *= 2
 			}
+			// A limit that one sample is within must not refuse a batch.
+			for ; e.slice > 1; e.slice /= 2 {
+				if _, err := e.scheduleFor(e.slice); err == nil {
+					break
+				}
+			}
 		}
 	}
 	return e

@@ -275,6 +275,11 @@ func TestOversizedGraphsAreRefusedBeforeAllocating(t *testing.T) {
 			w.Stride = [2]int{4000, 4000}
 			b.op(graph.Conv{Window: w, Groups: 1}, "x", b.weight(0, 1, 1, 1, 1, 1))
 		}, "is too large"},
+		"overhang": {func(b *builder) {
+			w := window(0)
+			w.Stride = [2]int{9000, 9000}
+			b.op(graph.Pool{Kernel: w.Stride, Window: w, Ceil: true}, "x")
+		}, "is too large"},
 		"padding of a constant": {func(b *builder) {
 			w := window(4000)
 			w.Stride = [2]int{4000, 4000}
@@ -293,6 +298,16 @@ func TestOversizedGraphsAreRefusedBeforeAllocating(t *testing.T) {
 		if n := after.TotalAlloc - before.TotalAlloc; n > 1<<20 {
 			t.Errorf("%s: allocated %d bytes", name, n)
 		}
+	}
+}
+
+// Whatever one sample may do, a batch may: slices shrink until they are allowed.
+func TestWidePaddingServesAnyBatch(t *testing.T) {
+	b, w := newBuilder(1, 8, 4, 4), window(64)
+	w.Dilation = [2]int{64, 64}
+	b.op(graph.Conv{Window: w, Groups: 1}, "x", b.weight(-1, 1, 2, 8, 3, 3))
+	if _, err := b.executor(t, 0, ample).OutputShapes([]*tensor.Tensor{b.input(maxSlice)}); err != nil {
+		t.Error(err)
 	}
 }
 
