@@ -44,6 +44,8 @@ func importCases() []importCase {
 		{"1-d convolution", newDraft(11, 1, 1, 4).floats("w", []float32{1, 10}, 1, 1, 2).floats("b", []float32{100}, 1).
 			do("y = Conv x w b", "dilations", []int{2}), values(1, 1, 2)(131, 142)},
 		{"ceil", row().do("y = MaxPool x", "kernel_shape", []int{1, 3}, "strides", []int{1, 2}, "ceil_mode", 1), values(1, 1, 1, 2)(3, 4)},
+		{"ceil on a small image", row().do("y = AveragePool x", "kernel_shape", []int{2, 5}, "strides", []int{2, 2}, "ceil_mode", 1, "count_include_pad", 1),
+			values(1, 1, 1, 1)(2.5)},
 		{"padding left out", row().do("y = AveragePool x", "kernel_shape", []int{1, 2}, "pads", []int{0, 1, 0, 0}), values(1, 1, 1, 4)(1, 1.5, 2.5, 3.5)},
 		{"padding counted", row().do("y = AveragePool x", "kernel_shape", []int{1, 2}, "pads", []int{0, 1, 0, 0}, "count_include_pad", 1),
 			values(1, 1, 1, 4)(0.5, 1.5, 2.5, 3.5)},
@@ -93,6 +95,7 @@ func importCases() []importCase {
 		{"space to depth", newDraft(13, 1, 1, 2, 4).do("y = SpaceToDepth x", "blocksize", 2), values(1, 4, 1, 2)(1, 3, 2, 4, 5, 7, 6, 8)},
 		{"pixel shuffle", newDraft(13, 1, 8, 1, 1).do("y = DepthToSpace x", "blocksize", 2, "mode", "CRD"), counting(1, 2, 2, 2)},
 		{"bilinear", newDraft(13, 2).ints("s", 4).do("y = Resize x _ _ s", "mode", "linear"), values(4)(1, 1.25, 1.75, 2)},
+		{"scale just short of 0.7", newDraft(13, 10).floats("s", []float32{0.7}, 1).do("y = Resize x _ s"), values(7)(1, 3, 4, 5, 7, 8, 10)},
 		{"nearest", newDraft(13, 2).floats("s", []float32{2}, 1).do("y = Resize x _ s"), values(4)(1, 1, 2, 2)},
 
 		{"shape arithmetic", newDraft(15, 2, 3).ints("two", 2).ints("rest", -1).

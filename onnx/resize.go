@@ -21,7 +21,8 @@ func readResize(n *node) *value {
 		if len(sizes) > 0 {
 			exact, scale = float64(sizes[i]), float64(sizes[i])/from
 		} else {
-			exact, scale = from*float64(scales[i]), float64(scales[i])
+			// The product is rounded to float32, or 0.7 of 10 would fall short of 7.
+			exact, scale = float64(float32(from)*scales[i]), float64(scales[i])
 		}
 		if exact < 1 || exact > freeWork || math.IsNaN(exact) {
 			n.fail("axis %d of shape %v cannot be resized to %g", axis, x.shape, exact)
