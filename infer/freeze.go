@@ -29,7 +29,7 @@ type Spec struct {
 //
 // Freeze refuses a computation that its record would get wrong: one that reads
 // a value that depends on the input, uses an operation of the program's own, or
-// differs between the batch sizes 2 and 3 in more than the batch axis.
+// differs between the batch sizes 2 and 5 in more than the batch axis.
 func Freeze(module layers.Module, spec Spec) (_ *Model, err error) {
 	defer catch(&err)
 	shape := spec.Shape

@@ -167,9 +167,10 @@ func TestFreezeRefusesWhatItWouldGetWrong(t *testing.T) {
 			}
 			return x
 		},
-		"constant that changes": func(x value) value { return x.Add(x.Tape().Input(tensor.Full(rand.Float32()))) },
-		"slice":                 func(x value) value { return x.Slice(0, 0, x.Dim(0)-1, 1) },
-		"cannot become":         func(x value) value { return x.Reshape(7) },
+		"constant that changes":  func(x value) value { return x.Add(x.Tape().Input(tensor.Full(rand.Float32()))) },
+		"slice":                  func(x value) value { return x.Slice(0, 0, x.Dim(0)-1, 1) },
+		"changes its attributes": func(x value) value { return x.Slice(0, 0, x.Dim(0)/2, 1) },
+		"cannot become":          func(x value) value { return x.Reshape(7) },
 	} {
 		_, err := infer.Freeze(f, infer.Spec{Shape: []int{4}})
 		wantError(t, err, want)

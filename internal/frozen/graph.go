@@ -21,8 +21,8 @@ const Batch = -1
 const MaxNodes = 1 << 15
 
 // Probes are the batch sizes at which a graph is examined. Neither is 1, which
-// would broadcast.
-var Probes = [2]int{2, 3}
+// would broadcast, and their halves differ, however they are rounded.
+var Probes = [2]int{2, 5}
 
 // A Graph computes its outputs from its inputs and weights. Inputs, weights and
 // the results of nodes share one set of names. Once a model has been made from
