@@ -85,13 +85,22 @@ func unwrap(tensors, own map[string]*tensor.Tensor) map[string]*tensor.Tensor {
 }
 
 // Head returns the name of the layer that holds m's last parameter, which in a
-// classifier is the one with a row for each class: "fc" in a ResNet-18. It is
-// empty if m has no such inner layer.
+// classifier is the one with a row for each class: "fc" in a ResNet-18. If m holds
+// that parameter itself, it is the parameter's name. It is empty if m has no
+// inner layers.
 func Head(m Module) string {
-	for _, e := range slices.Backward(entries(m)) {
-		if e.param != nil {
-			return e.name[:max(strings.LastIndexByte(e.name, '.'), 0)]
+	all := entries(m)
+	if !slices.ContainsFunc(all, func(e entry) bool { return strings.Contains(e.name, ".") }) {
+		return ""
+	}
+	for _, e := range slices.Backward(all) {
+		if e.param == nil {
+			continue
 		}
+		if dot := strings.LastIndexByte(e.name, '.'); dot >= 0 {
+			return e.name[:dot]
+		}
+		return e.name
 	}
 	return ""
 }

@@ -65,6 +65,23 @@ func TestNoParameterIsLostSilently(t *testing.T) {
 	wantPanic(t, `"alias.0.g" of *layers_test.everything is behind an unexported field`, func() {
 		layers.Parameters(&everything{alias: layers.Sequential{gain{G: scalar()}}})
 	})
+	type block struct {
+		fc   *layers.Linear
+		next *block
+	}
+	wantPanic(t, `"blocks.0.fc.weight" of`, func() {
+		layers.Parameters(struct {
+			layers.Identity
+			blocks []block
+		}{blocks: []block{{fc: layers.NewLinear(newRand(), 1, 1), next: new(block)}}})
+	})
+	byValue := &struct {
+		layers.Identity
+		G autograd.Param
+	}{G: *scalar()}
+	if p := layers.Parameters(byValue); len(p) != 1 || p[0] != &byValue.G || names(byValue) != "g" {
+		t.Errorf("a parameter held by value gives %d parameters, named %s", len(p), names(byValue))
+	}
 	wantPanic(t, `two tensors named "1.g"`, func() {
 		layers.State(layers.Sequential{layers.Named{Name: "1", Module: gain{G: scalar()}}, gain{G: scalar()}})
 	})
@@ -133,6 +150,20 @@ func TestLoadAllButTheHead(t *testing.T) {
 	}
 	if err := layers.LoadState(m, file, layers.Head(m)); err != nil || holding(m, 1) != "body1.bias body1.weight" {
 		t.Errorf("error %v, kept %s", err, holding(m, 1))
+	}
+}
+
+// The empty name would make LoadState skip the whole model.
+func TestHeadMayBeOneParameter(t *testing.T) {
+	m := struct {
+		layers.Module
+		Centres *autograd.Param
+	}{classifier(4, 1), scalar()}
+	if head := layers.Head(m); head != "centres" {
+		t.Errorf("head = %q", head)
+	}
+	if head := layers.Head(layers.NewLinear(newRand(), 1, 1)); head != "" {
+		t.Errorf("the head of a lone layer = %q", head)
 	}
 }
 

@@ -85,6 +85,10 @@ func (w *walker) walk(v reflect.Value, name string) {
 	case reflect.Interface:
 		w.walk(v.Elem(), name)
 	case reflect.Struct:
+		if v.Type() == paramType.Elem() && v.CanAddr() {
+			w.pointer(v.Addr(), name)
+			return
+		}
 		w.fields(v, name)
 	case reflect.Slice, reflect.Array:
 		if v.Type().Elem().Kind() <= reflect.Complex128 {
@@ -127,7 +131,7 @@ func (w *walker) fields(v reflect.Value, name string) {
 	for f, value := range v.Fields() {
 		switch tag := f.Tag.Get("quern"); {
 		case tag == "-":
-		case !f.IsExported() && !f.Anonymous && !holdsParams(f.Type):
+		case !f.IsExported() && !f.Anonymous && !holdsParams(f.Type, f.PkgPath, map[reflect.Type]bool{}):
 		case tag != "":
 			w.child(value, name, tag)
 		case f.Anonymous:
@@ -138,14 +142,29 @@ func (w *walker) fields(v reflect.Value, name string) {
 	}
 }
 
-// holdsParams reports whether t is a parameter, a module or a list of them.
-// Other unexported fields are their owner's business and are never read.
-func holdsParams(t reflect.Type) bool {
-	if t == paramType || t.Implements(moduleType) || reflect.PointerTo(t).Implements(moduleType) {
+// holdsParams reports whether t is a parameter or a module, or is built from them
+// by package pkg. Other unexported fields, such as a tape or an optimiser, are
+// their owner's business and are never read.
+func holdsParams(t reflect.Type, pkg string, seen map[reflect.Type]bool) bool {
+	if t == paramType.Elem() || t.Implements(moduleType) || reflect.PointerTo(t).Implements(moduleType) {
 		return true
 	}
-	k := t.Kind()
-	return (k == reflect.Slice || k == reflect.Array || k == reflect.Map) && t.Name() == "" && holdsParams(t.Elem())
+	if seen[t] || t.Name() != "" && t.PkgPath() != pkg {
+		return false
+	}
+	seen[t] = true
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		return holdsParams(t.Elem(), pkg, seen)
+	case reflect.Struct:
+		for f := range t.Fields() {
+			if holdsParams(f.Type, pkg, seen) {
+				return true
+			}
+		}
+	default:
+	}
+	return false
 }
 
 func join(prefix, name string) string {
