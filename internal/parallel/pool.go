@@ -13,7 +13,7 @@ import (
 const (
 	workerSpin = 200 * time.Microsecond
 	callerSpin = 50 * time.Microsecond
-	yieldEvery = 25 * time.Microsecond
+	yieldEvery = 5 * time.Microsecond
 )
 
 type worker struct {
@@ -100,11 +100,16 @@ func (w *worker) serve() {
 // await returns once there has been an offer.
 func (w *worker) await() {
 	offered := func() bool { return w.offer.Load() != nil }
-	for range workerSpin / yieldEvery {
+	for round := range workerSpin / yieldEvery {
 		if spin(yieldEvery, offered) {
 			return
 		}
-		runtime.Gosched() // the best moment to give way: no iteration is held
+		// This is the best moment to give way, as no iteration is held. On a busy
+		// machine the thread that waits for this core is often the caller.
+		yieldCore()
+		if round%8 == 4 { // less often, since it takes a lock that every worker shares
+			runtime.Gosched()
+		}
 	}
 	w.parked.Store(true)
 	if !offered() || !w.parked.CompareAndSwap(true, false) {

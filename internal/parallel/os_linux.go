@@ -13,3 +13,6 @@ func adviseHuge(buf []float32) {
 	skip := -uintptr(unsafe.Pointer(&buf[0])) % uintptr(os.Getpagesize())
 	_ = unix.Madvise(bytes[skip:], unix.MADV_HUGEPAGE) // only advice
 }
+
+// yieldCore lets another thread on this core run.
+func yieldCore() { unix.RawSyscallNoError(unix.SYS_SCHED_YIELD, 0, 0, 0) }

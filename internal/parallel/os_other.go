@@ -3,3 +3,5 @@
 package parallel
 
 func adviseHuge([]float32) {}
+
+func yieldCore() {}
