@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 
-	"github.com/quern/quern/internal/atomicfile"
 	"github.com/quern/quern/train"
 )
 
@@ -19,16 +17,16 @@ type checkpointFlags struct {
 	path string // in use; empty if there is none
 }
 
-// choose settles the checkpoint's name, and checks it.
-func (f *checkpointFlags) choose(c *console, out string) error {
+// choose settles the checkpoint's name, and checks it against the run's other files.
+func (f *checkpointFlags) choose(c *console, out string, inputs ...string) error {
 	f.path = cmp.Or(f.Checkpoint, cmp.Or(out, "quern")+".ckpt")
-	if out != "" && filepath.Clean(f.path) == filepath.Clean(out) {
-		return errors.New("--checkpoint and --out must be different files")
+	if !f.Resume && (hasExt(f.path, ".quern") || isONNX(f.path)) {
+		return fmt.Errorf("--checkpoint keeps a run's state, not a model: use --out for %s", f.path)
 	}
 	if _, err := os.Stat(f.path); f.Resume && errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("cannot resume: there is no checkpoint %s", f.path)
 	}
-	err := atomicfile.Check(f.path)
+	err := checkOutput(f.path, append(inputs, out)...)
 	if err != nil && f.Checkpoint == "" && out == "" && !f.Resume {
 		// No file was asked for, so a read-only folder is no reason to refuse.
 		c.note("training without a checkpoint: %v", err)
@@ -46,9 +44,13 @@ func (f *checkpointFlags) attach(c *console, config *train.Config) error {
 	if f.Resume || f.path == "" {
 		return nil
 	}
-	err := os.Rename(f.path, f.path+".old")
+	old := f.path + ".old"
+	for n := 2; hasContents(old); n++ {
+		old = fmt.Sprintf("%s.old%d", f.path, n)
+	}
+	err := os.Rename(f.path, old)
 	if err == nil {
-		c.note("starting afresh without --resume: the earlier checkpoint is now %s.old", f.path)
+		c.note("starting afresh without --resume: the earlier checkpoint is now %s", old)
 	}
 	return unlessMissing(err)
 }

@@ -17,7 +17,10 @@ type convertCmd struct {
 }
 
 func (cmd *convertCmd) Run(c *console) error {
-	if err := checkOutput(cmd.Out); err != nil {
+	if !hasModelExt(cmd.Out) {
+		return fmt.Errorf("cannot tell the format of %s: end the name in .quern, .onnx or .safetensors", cmd.Out)
+	}
+	if err := checkModelOutput(cmd.Out, cmd.In); err != nil {
 		return err
 	}
 	m, err := cmd.load()

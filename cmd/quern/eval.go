@@ -31,7 +31,7 @@ func (cmd *evalCmd) Run(ctx context.Context, c *console) error {
 	if m, err = cmd.name(m); err != nil {
 		return err
 	}
-	if err := cmd.prepare(); err != nil {
+	if err := cmd.prepare(cmd.Data); err != nil {
 		return err
 	}
 	sets, err := data.OpenTest(ctx, cmd.Data, data.Options{
@@ -104,9 +104,14 @@ type plotFlags struct {
 func (f plotFlags) path(name string) string { return filepath.Join(f.Plots, name+"."+f.PlotFormat) }
 
 // prepare makes the folder, so that a bad one is found before the work is done.
-func (f plotFlags) prepare() error {
+func (f plotFlags) prepare(sets ...string) error {
 	if f.Plots == "" {
 		return nil
+	}
+	for _, set := range sets {
+		if set != "" && within(f.Plots, set) {
+			return fmt.Errorf("--plots %s is inside the data %s, where the plots would count as its images: choose a folder outside it", f.Plots, set)
+		}
 	}
 	if err := os.MkdirAll(f.Plots, 0o777); err != nil {
 		return err

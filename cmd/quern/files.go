@@ -10,7 +10,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/atomicfile"
 	"github.com/quern/quern/onnx"
 	"github.com/quern/quern/tensor/tensorio"
 )
@@ -19,6 +18,8 @@ import (
 func isONNX(path string) bool    { return hasExt(path, ".onnx") }
 func isWeights(path string) bool { return hasExt(path, ".safetensors") || isPickle(path) }
 func isPickle(path string) bool  { return hasExt(path, ".pt") || hasExt(path, ".pth") }
+
+func hasModelExt(path string) bool { return hasExt(path, ".quern") || isONNX(path) || isWeights(path) }
 
 func hasExt(path, ext string) bool { return strings.EqualFold(filepath.Ext(path), ext) }
 
@@ -53,14 +54,6 @@ func loadSized(path string, size int) (*infer.Model, error) {
 		}
 	}
 	return m, err
-}
-
-// checkOutput reports now what would keep saveModel from writing path.
-func checkOutput(path string) error {
-	if isPickle(path) {
-		return fmt.Errorf("cannot write the pickle %s: end the name in .safetensors for weights that PyTorch loads", path)
-	}
-	return atomicfile.Check(path)
 }
 
 func saveModel(path string, m *infer.Model) error {

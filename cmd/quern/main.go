@@ -17,9 +17,11 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -67,6 +69,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		kong.Bind(c))
 
 	command, err := parser.Parse(args)
+	if err == nil {
+		err = checkValues(command.Flags(), args)
+	}
 	switch {
 	case helped:
 		return 0
@@ -86,4 +91,19 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	c.note("quern: %v", err)
 	return failed
+}
+
+// checkValues finds a value that is missing, as an unset shell variable leaves it. The parser
+// would take an empty one as the default, and the next flag as a file's name.
+func checkValues(flags []*kong.Flag, args []string) error {
+	for i, arg := range args {
+		takesValue := slices.ContainsFunc(flags, func(f *kong.Flag) bool { return arg == "--"+f.Name && !f.IsBool() })
+		switch {
+		case arg == "":
+			return fmt.Errorf("argument %d is empty", i+1)
+		case takesValue && i+1 < len(args) && strings.HasPrefix(args[i+1], "--"):
+			return fmt.Errorf("%s needs a value before %s", arg, args[i+1])
+		}
+	}
+	return nil
 }

@@ -35,6 +35,9 @@ func (f imageFlags) over(base vision.Preprocess) (vision.Preprocess, error) {
 		return base, errors.New("--mean and --std go together: give both")
 	}
 	if f.Mean != nil {
+		if v := slices.Max(slices.Concat(f.Mean, f.Std, []float32{0})); v > 1 {
+			return base, fmt.Errorf("--mean and --std are of pixels in [0, 1], so %v is too large: divide values for 0 to 255 by 255", v)
+		}
 		base.Mean, base.Std = perChannel(f.Mean, base.Channels), perChannel(f.Std, base.Channels)
 	}
 	if f.Fit != "" {

@@ -3,8 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 
-	"github.com/quern/quern/internal/atomicfile"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/tensor/tensorio"
 )
@@ -16,8 +16,8 @@ type runCmd struct {
 }
 
 func (cmd *runCmd) Run(ctx context.Context) error {
-	for _, path := range cmd.Output {
-		if err := atomicfile.Check(path); err != nil {
+	for i, path := range cmd.Output {
+		if err := checkArrayOutput(path, slices.Concat([]string{cmd.Model}, cmd.Input, cmd.Output[:i])...); err != nil {
 			return err
 		}
 	}

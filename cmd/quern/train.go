@@ -71,6 +71,9 @@ func (cmd *trainCmd) Run(ctx context.Context, c *console) error {
 	if err := cmd.Checkpoints.attach(c, &config); err != nil {
 		return err
 	}
+	if hasContents(cmd.Out) {
+		c.note("the trained model will replace %s", cmd.Out)
+	}
 	progress := report.NewProgress(c.stderr)
 	config.OnStep, config.OnEpoch = progress.Step, progress.Epoch
 	c.note("training %s with %s on %d threads: %v", cmd.Model, simd.Tier(), runtime.GOMAXPROCS(0), recipe)
@@ -127,15 +130,15 @@ func (cmd *trainCmd) check(c *console) error {
 	if err := cmp.Or(cmd.Recipe.complete(cmd.Model, false, false).check(), cmd.Start.check()); err != nil {
 		return err
 	}
-	if err := cmd.prepare(); err != nil { // first, as the model may be meant to go into that folder
+	if err := cmd.prepare(cmd.Data, cmd.Test); err != nil { // first, as the model may be meant to go into that folder
 		return err
 	}
 	if cmd.Out != "" {
-		if err := checkOutput(cmd.Out); err != nil {
+		if err := checkModelOutput(cmd.Out, cmd.Start.From, cmd.Start.Backbone); err != nil {
 			return err
 		}
 	}
-	return cmd.Checkpoints.choose(c, cmd.Out)
+	return cmd.Checkpoints.choose(c, cmd.Out, cmd.Start.From, cmd.Start.Backbone, cmd.Data, cmd.Test)
 }
 
 // open reads the data, with a validation part if one is wanted.

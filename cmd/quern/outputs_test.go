@@ -1,0 +1,87 @@
+package main
+
+import (
+	"bytes"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/quern/quern/tensor"
+	"github.com/quern/quern/tensor/tensorio"
+)
+
+// snapshot returns the contents of every file below the current folder.
+func snapshot() map[string][]byte {
+	files := map[string][]byte{}
+	check(filepath.WalkDir(".", func(path string, d fs.DirEntry, err error) error {
+		if files[path] = nil; err == nil && d.Type().IsRegular() {
+			files[path] = read(path)
+		}
+		return err
+	}))
+	return files
+}
+
+func TestMistakesCostNoFile(t *testing.T) {
+	workspace(t)
+	const train = "train rgb --model mlp --epochs 1 "
+	quern(t, train+"--out m.quern")
+	write("m.bin", string(read("m.quern")))
+	check(tensorio.SaveNPY("x.npy", tensor.New(1, 3, 8, 8)))
+
+	cases := map[string]string{
+		train + "--from m.quern --out ./m.quern":                  "used twice",
+		train + "--from m.bin --checkpoint m.bin":                 "used twice",
+		train + "--out a --checkpoint rgb/../a":                   "used twice",
+		train + "--checkpoint m.quern":                            "use --out",
+		train + "--out rgb/red/0.png":                             "is not a model",
+		train + "--out --json":                                    "--out needs a value",
+		train + "--plots rgb/plots":                               "inside the data",
+		"train rgb --backbone m.quern --out m.quern":              "used twice",
+		"eval m.quern rgb --plots rgb/red/plots":                  "inside the data",
+		"convert m.quern m.quern":                                 "used twice",
+		"convert m.quern m.tflite":                                ".quern, .onnx or .safetensors",
+		"run m.quern --input x.npy --output x.npy":                "used twice",
+		"run m.quern --input x.npy --output m.quern":              "used twice",
+		"run m.quern --input x.npy --output m.bin":                "is not a .npy array",
+		"run m.quern --input x.npy --output y.npy --output y.npy": "used twice",
+	}
+	if os.Symlink(".", "here") == nil {
+		cases[train+"--out a --checkpoint here/a"] = "used twice"
+		cases["convert m.quern here/m.quern"] = "used twice"
+	}
+	before := snapshot()
+	for line, want := range cases {
+		refuses(t, line, want)
+	}
+	if !maps.EqualFunc(before, snapshot(), bytes.Equal) {
+		t.Error("a refused command changed the files")
+	}
+
+	// An earlier result is replaced, whatever its name.
+	wantText(t, quern(t, train+"--out m.bin").stderr, "will replace m.bin")
+	for range 2 {
+		quern(t, "run m.bin --input x.npy --output y")
+	}
+}
+
+func TestEmptyArgument(t *testing.T) {
+	var stdout, stderr strings.Builder
+	if status := run(t.Context(), []string{"train", "--out", ""}, &stdout, &stderr); status != misused {
+		t.Errorf("status %d, want %d", status, misused)
+	}
+	wantText(t, stderr.String(), "argument 3 is empty")
+}
+
+func TestEveryEarlierCheckpointIsKept(t *testing.T) {
+	workspace(t)
+	write("quern.ckpt.old", "first")
+	write("quern.ckpt", "second")
+	wantText(t, quern(t, "train rgb --model mlp --epochs 1").stderr, "quern.ckpt.old2")
+	if string(read("quern.ckpt.old")) != "first" || string(read("quern.ckpt.old2")) != "second" {
+		t.Error("a checkpoint was lost")
+	}
+}
