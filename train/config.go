@@ -130,7 +130,7 @@ func checkValidation(validation, set data.Dataset) error {
 	case !slices.Equal(v.Classes, t.Classes):
 		return fmt.Errorf("train: the validation set has the classes %q, but the training set %q", v.Classes, t.Classes)
 	}
-	return nil
+	return checkPreprocess(validation, set.Info().Preprocess, "validation against the training set")
 }
 
 // crossEntropy returns the default loss.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/quern/quern/autograd"
@@ -12,10 +13,17 @@ import (
 	"github.com/quern/quern/internal/simd"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
+	"github.com/quern/quern/vision"
 )
 
-// Evaluate measures a classifier on set. The model may be trainable or an [*infer.Model].
+// Evaluate measures a classifier on set. The model may be trainable or an [*infer.Model],
+// whose preprocessing and classes the set must then share.
 func Evaluate(ctx context.Context, model layers.Module, set data.Dataset) (*Metrics, error) {
+	if frozen, ok := model.(*infer.Model); ok && set != nil {
+		if own, given := frozen.Classes(), set.Info().Classes; len(own) > 0 && len(given) > 0 && !slices.Equal(own, given) {
+			return nil, fmt.Errorf("train: the data has the classes %q, but the model %q: open it with the model's Classes", given, own)
+		}
+	}
 	m := new(Metrics)
 	err := eachOutput(ctx, model, set, func(scores *tensor.Tensor, b data.Batch) error { return m.Add(scores, b.Labels) })
 	if err != nil {
@@ -59,6 +67,9 @@ func eachOutput(ctx context.Context, model layers.Module, set data.Dataset, use 
 		return forward(ctx, model, loader, func(y autograd.Value, b data.Batch) error { return use(y.Tensor(), b) })
 	}
 
+	if err := checkPreprocess(set, frozen.Preprocess(), "the model"); err != nil {
+		return err
+	}
 	// A frozen model has packed weights and a plan, which a tape would not use.
 	if in := frozen.Inputs(); len(in) > 0 && len(in[0].Shape) > 0 && in[0].Shape[0] > 0 {
 		loader.BatchSize = in[0].Shape[0]
@@ -76,6 +87,16 @@ func eachOutput(ctx context.Context, model layers.Module, set data.Dataset, use 
 		}
 	}
 	return nil
+}
+
+// checkPreprocess refuses images that were not prepared as their user needs, which
+// would otherwise only lower its accuracy.
+func checkPreprocess(set data.Dataset, need *vision.Preprocess, user string) error {
+	given := set.Info().Preprocess
+	if need == nil || given == nil || reflect.DeepEqual(need, given) {
+		return nil
+	}
+	return fmt.Errorf("train: the images were prepared as %+v, but %s needs %+v: open them with its Preprocess", *given, user, *need)
 }
 
 // evaluationBatch returns a batch size that is efficient and needs little memory.

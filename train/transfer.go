@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"math/rand/v2"
-	"reflect"
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
@@ -73,16 +71,13 @@ func checkTransfer(backbone *infer.Model, set data.Dataset, c Config) error {
 	if err := c.validate(set); err != nil {
 		return err
 	}
-	switch own, given := backbone.Preprocess(), set.Info().Preprocess; {
+	switch {
 	case len(set.Info().Classes) == 0:
 		return errUnlabelled
 	case c.Augment != data.Augment{}:
 		return errors.New("train: features are extracted once, so a head cannot be trained with augmentation")
-	case own != nil && given != nil && !reflect.DeepEqual(own, given):
-		return fmt.Errorf("train: the images were prepared as %+v, but the backbone needs %+v: "+
-			"open them with its Preprocess", *given, *own)
 	}
-	return nil
+	return checkPreprocess(set, backbone.Preprocess(), "the backbone")
 }
 
 // features returns a row for each sample: what [pool] makes of the backbone's output.

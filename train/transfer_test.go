@@ -78,3 +78,27 @@ func TestOutputsAgreeFrozenOrNot(t *testing.T) {
 		t.Error("the rows are not in the order of the samples")
 	}
 }
+
+// inverted is a data set whose images were prepared differently from [prepared]'s.
+type inverted struct{ data.Dataset }
+
+func (p inverted) Info() data.Info {
+	info := prepared(p).Info()
+	info.Preprocess.Mean[0] = -0.5
+	return info
+}
+
+func TestDataMustMatchTheModel(t *testing.T) {
+	ctx, set, other := t.Context(), prepared{stripes(6, 1)}, inverted{stripes(6, 1)}
+	model := must(infer.Freeze(newLinear(), infer.Spec{Preprocess: set.Info().Preprocess, Classes: set.Info().Classes}))
+	must(Evaluate(ctx, model, set))
+
+	_, err := Evaluate(ctx, model, other)
+	wantError(t, err, "open them with its Preprocess")
+	_, err = Outputs(ctx, model, other)
+	wantError(t, err, "open them with its Preprocess")
+	_, err = Fit(ctx, newLinear(), set, Config{Validation: other})
+	wantError(t, err, "validation", "open them with its Preprocess")
+	_, err = Evaluate(ctx, must(model.WithClasses([]string{"bottom", "middle", "top"})), set)
+	wantError(t, err, "the model's Classes")
+}
