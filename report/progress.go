@@ -77,8 +77,12 @@ func (p *Progress) Epoch(e train.Epoch) error {
 	if e.Accuracy > 0 {
 		line += fmt.Sprintf("  accuracy %.1f%%", 100*e.Accuracy)
 	}
-	if v := e.Validation; v != nil {
+	switch v := e.Validation; {
+	case v == nil:
+	case v.Accuracy > 0 || e.Accuracy > 0:
 		line += fmt.Sprintf("  validation %.1f%%", 100*v.Accuracy)
+	default: // a custom loss has no accuracy
+		line += fmt.Sprintf("  validation loss %.4f", v.Loss)
 	}
 	p.shown = p.now()
 	_, _ = fmt.Fprintln(p.w, line+p.pace(p.shown))

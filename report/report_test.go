@@ -148,3 +148,11 @@ func TestProgressOnATerminal(t *testing.T) {
 		t.Errorf("want a bar that is redrawn in place and then the epoch's line, got %q", got)
 	}
 }
+
+func TestProgressWithACustomLoss(t *testing.T) {
+	var got strings.Builder
+	err := NewProgress(&got).Epoch(train.Epoch{Number: 1, Loss: 0.5, Validation: &train.Score{Loss: 0.75}})
+	if want := "epoch 1  loss 0.5000  validation loss 0.7500\n"; err != nil || got.String() != want {
+		t.Errorf("got %q and %v, want %q", got.String(), err, want)
+	}
+}
