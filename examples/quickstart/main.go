@@ -21,40 +21,38 @@ import (
 
 func main() {
 	path := flag.String("data", "", "labelled images (default: the built-in sample of Fashion-MNIST)")
-	out := flag.String("out", "", "folder for the model and the plots")
+	out := flag.String("out", "", "folder for the model and its loss curve")
 	seed := flag.Uint64("seed", 0, "seed of everything random")
 	asJSON := flag.Bool("json", false, "print the result as JSON")
 	flag.Parse()
-	ctx := context.Background()
-	if *out != "" {
-		check(os.MkdirAll(*out, 0o777))
-	}
+	check(os.MkdirAll(filepath.Clean(*out), 0o777)) // before training, so that a bad folder costs nothing
 
-	var sets *data.Sets
-	if opts := (data.Options{Seed: *seed}); *path == "" {
-		sets = must(sample.Open(ctx, opts))
-	} else {
-		sets = must(data.Open(ctx, *path, opts))
+	ctx := context.Background()
+	sets, err := sample.Open(ctx, data.Options{})
+	if *path != "" {
+		sets, err = data.Open(ctx, *path, data.Options{Seed: *seed})
 	}
+	check(err)
 	for _, note := range sets.Notes {
 		fmt.Fprintln(os.Stderr, note)
 	}
 	info := sets.Train.Info()
-	net := must(models.New("cnn", rand.New(rand.NewPCG(*seed, 0)), info.Shape[0], info.Shape[1], info.Shape[2], len(info.Classes)))
+	net, err := models.New("cnn", rand.New(rand.NewPCG(*seed, 0)), info.Shape[0], info.Shape[1], info.Shape[2], len(info.Classes))
+	check(err)
 
-	progress := report.NewProgress(os.Stderr)
-	history := must(train.Fit(ctx, net, sets.Train, train.Config{
-		Epochs: 5, Seed: *seed, Optimizer: optim.Adam{LR: 0.002}, Schedule: optim.Cosine,
-		Validation: sets.Val, OnStep: progress.Step, OnEpoch: progress.Epoch,
-	}))
-	model := must(infer.Freeze(net, infer.Spec{Preprocess: info.Preprocess, Classes: info.Classes}))
-	metrics := must(train.Evaluate(ctx, model, sets.Test))
-
+	history, err := train.Fit(ctx, net, sets.Train, train.Config{
+		Epochs: 5, Seed: *seed, Optimizer: optim.Adam{LR: 0.002}, Schedule: optim.Cosine, OnEpoch: report.NewProgress(os.Stderr).Epoch,
+	})
+	check(err)
+	model, err := infer.Freeze(net, infer.Spec{Preprocess: info.Preprocess, Classes: info.Classes})
+	check(err)
 	if *out != "" {
 		check(model.Save(filepath.Join(*out, "model.quern")))
 		check(report.Loss(filepath.Join(*out, "loss.png"), history))
-		check(report.Confusion(filepath.Join(*out, "confusion.png"), metrics.Confusion(), info.Classes))
 	}
+
+	metrics, err := train.Evaluate(ctx, model, sets.Test)
+	check(err)
 	if *asJSON {
 		fmt.Printf("{\"accuracy\": %v}\n", metrics.Accuracy())
 	} else {
@@ -62,14 +60,8 @@ func main() {
 	}
 }
 
-func must[T any](v T, err error) T {
-	check(err)
-	return v
-}
-
 func check(err error) {
 	if err != nil {
-		log.SetFlags(0)
 		log.Fatal(err)
 	}
 }
