@@ -12,7 +12,7 @@ import (
 // [Model.Features] takes any of their names.
 func (m *Model) Layers() []Port {
 	var ports []Port
-	variable := m.variables()
+	variable := m.graph.Variables()
 	for _, n := range m.graph.Nodes {
 		if variable[n.Output] {
 			ports = append(ports, m.port(n.Output))
@@ -30,7 +30,7 @@ func (m *Model) Features(layer string) (*Model, error) {
 		if layer, ok = m.headInput(); !ok {
 			return nil, errors.New("the model has no linear layer to take features from: name a layer")
 		}
-	} else if !m.variables()[layer] {
+	} else if !m.graph.Variables()[layer] {
 		return nil, fmt.Errorf("the model has no layer named %q", layer)
 	}
 	g := m.graph.Cut(layer)
@@ -38,22 +38,10 @@ func (m *Model) Features(layer string) (*Model, error) {
 	return newModel(g, m.limits)
 }
 
-// variables returns the names of the values that depend on an input.
-func (m *Model) variables() map[string]bool {
-	variable := map[string]bool{}
-	for _, in := range m.graph.Inputs {
-		variable[in.Name] = true
-	}
-	for _, n := range m.graph.Nodes {
-		variable[n.Output] = slices.ContainsFunc(n.Inputs, func(name string) bool { return variable[name] })
-	}
-	return variable
-}
-
 // headInput finds what the last linear layer before the first output reads. A
 // convolution whose result is a single pixel is one too, if it comes last.
 func (m *Model) headInput() (name string, ok bool) {
-	variable, last := m.variables(), true
+	variable, last := m.graph.Variables(), true
 	for _, n := range slices.Backward(m.graph.Cut(m.graph.Outputs[0]).Nodes) {
 		if len(n.Inputs) < 2 || !variable[n.Inputs[0]] || variable[n.Inputs[1]] {
 			continue

@@ -20,29 +20,22 @@ func convert(file *wire.Model, s *store, shapes [][]int) (*frozen.Graph, error) 
 	if err != nil {
 		return nil, refused.or(err)
 	}
-	lower := func(batch int) (*network, error) {
+	lower := func(batch int) (*frozen.Graph, error) {
 		b := &builder{store: s, opset: int(file.Opset), refused: refused}
 		net, err := b.network(&file.Graph, inputs, batch)
-		return net, b.refused.or(err)
+		if err := b.refused.or(err); err != nil {
+			return nil, err
+		}
+		return net.graph(), nil
 	}
 	if slices.ContainsFunc(inputs, func(in frozen.Input) bool { return slices.Contains(in.Shape, frozen.Batch) }) {
-		return frozen.Generalize(func(batch int) (*frozen.Graph, error) {
-			net, err := lower(batch)
-			if err != nil {
-				return nil, err
-			}
-			return net.graph(), nil
-		})
+		return frozen.Generalize(lower)
 	}
-	net, err := lower(0)
+	g, err := lower(0)
 	if err != nil {
 		return nil, err
 	}
-	g := net.graph()
-	if net.keepsSamplesApart() {
-		net.freeBatch(g)
-	}
-	return g, nil
+	return freeBatch(g), nil
 }
 
 // readInputs returns the inputs that a caller must supply, with frozen.Batch for an open first axis.
@@ -160,7 +153,7 @@ func (b *builder) network(g *wire.Graph, inputs []frozen.Input, batch int) (*net
 	return net, nil
 }
 
-// graph returns net with the file's names wherever they are unique. Node i is step i.
+// graph returns net with the file's names wherever they are unique.
 func (net *network) graph() *frozen.Graph {
 	g := &frozen.Graph{Weights: map[string]*tensor.Tensor{}}
 	names, taken := map[*value]string{}, namespace{}

@@ -163,9 +163,7 @@ func (n *node) move(op graph.Op, in ...*value) *value {
 	}
 	var all []int64
 	positions := mapped(in, func(v *value) *value {
-		if v.typ != in[0].typ {
-			n.fail("inputs are both %v and %v", in[0].typ, v.typ)
-		}
+		n.sameType(in[0], v)
 		p := n.positions(v, len(all))
 		all = append(all, v.ints...)
 		return p

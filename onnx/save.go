@@ -12,6 +12,7 @@ import (
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/atomicfile"
 	"github.com/quern/quern/internal/frozen"
+	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 
@@ -40,32 +41,26 @@ func Write(w io.Writer, m *infer.Model) error {
 }
 
 func translate(g *frozen.Graph) (*wire.Model, error) {
-	var shapes [2]map[string][]int
-	for i, batch := range frozen.Probes {
-		types, err := g.Types(batch)
-		if err != nil {
-			return nil, err
-		}
-		shapes[i] = map[string][]int{}
-		for name, t := range types {
-			shapes[i][name] = t.Shape
-		}
+	types, err := g.Probe()
+	if err != nil {
+		return nil, err
 	}
+	shape := func(name string) []int { return types[0][name].Shape }
 	w := &writer{
 		file:  &wire.Model{IRVersion: exportIRVersion, Opset: exportOpset, Producer: "quern", Metadata: map[string]string{}},
 		names: namespace{},
 	}
-	for name := range shapes[0] {
+	for name := range types[0] {
 		w.names.unique(name)
 	}
 	for _, in := range g.Inputs {
-		w.file.Inputs = append(w.file.Inputs, port(in.Name, shapes))
+		w.file.Inputs = append(w.file.Inputs, port(in.Name, types))
 	}
 	for _, name := range g.Outputs {
-		w.file.Outputs = append(w.file.Outputs, port(name, shapes))
+		w.file.Outputs = append(w.file.Outputs, port(name, types))
 	}
 	for _, name := range slices.Sorted(maps.Keys(g.Weights)) {
-		w.file.Initializers = append(w.file.Initializers, floatTensor(name, g.Weights[name].Contiguous().Data(), shapes[0][name]))
+		w.file.Initializers = append(w.file.Initializers, floatTensor(name, g.Weights[name].Contiguous().Data(), shape(name)))
 	}
 	exports := exportsByName()
 	for _, n := range g.Nodes {
@@ -73,8 +68,8 @@ func translate(g *frozen.Graph) (*wire.Model, error) {
 		if !ok {
 			return nil, unsupported{"operation " + n.Op.Name()}
 		}
-		w.row, w.in, w.out, w.result = e.row, n.Inputs, n.Output, shapes[0][n.Output]
-		w.shapes = mapped(n.Inputs, func(name string) []int { return shapes[0][name] })
+		w.row, w.in, w.out, w.result = e.row, n.Inputs, n.Output, shape(n.Output)
+		w.shapes = mapped(n.Inputs, shape)
 		e.write(w, n.Op)
 		w.last().Name, w.last().Outputs[0] = n.Output, n.Output
 	}
@@ -87,11 +82,11 @@ func translate(g *frozen.Graph) (*wire.Model, error) {
 	return w.file, w.err
 }
 
-// port describes a value, given the shapes at both of the probing batch sizes.
-func port(name string, shapes [2]map[string][]int) wire.Port {
+// port describes a value, given the types at both of the probing batch sizes.
+func port(name string, types [2]map[string]graph.Type) wire.Port {
 	p := wire.Port{Name: name, Type: wire.Float32, Shaped: true}
-	for i, size := range shapes[0][name] {
-		switch [2]int{size, shapes[1][name][i]} {
+	for i, size := range types[0][name].Shape {
+		switch [2]int{size, types[1][name].Shape[i]} {
 		case [2]int{size, size}:
 			p.Shape = append(p.Shape, wire.Dim{Size: int64(size)})
 		case frozen.Probes:

@@ -81,6 +81,8 @@ func operationCases(t *testing.T) (cases []exportCase) {
 				}
 				add(op, image)
 			}
+			op.Kernel, op.Window = [2]int{9, 7}, graph.Window{Stride: [2]int{3, 2}, Dilation: [2]int{1, 1}}
+			add(op, image) // in ceil mode, with a kernel larger than the image
 		}
 	}
 	add(graph.Pool{Max: true, Kernel: [2]int{3, 3}, Window: graph.Window{Stride: [2]int{1, 1}, Dilation: [2]int{3, 3}, Pad: [4]int{3, 3, 3, 3}}}, image)

@@ -184,19 +184,16 @@ func recount(op graph.Pool, axis, size, count int) []float32 {
 func writeAdaptivePool(w *writer, op graph.AdaptivePool) {
 	x := w.in[0]
 	for i, count := range op.Size {
-		size, axis := int64(w.shapes[0][2+i]), 2+i
-		bounds := func(j int) (lo, hi int) {
-			return int(int64(j) * size / int64(count)), int((int64(j+1)*size-1)/int64(count) + 1)
-		}
+		size, axis := w.shapes[0][2+i], 2+i
 		widest := 0
 		for j := range count {
-			lo, hi := bounds(j)
+			lo, hi := graph.AdaptiveSpan(j, count, size)
 			widest = max(widest, hi-lo)
 		}
 		var indices []int
 		weights := make([]float32, count*widest)
 		for j := range count {
-			lo, hi := bounds(j)
+			lo, hi := graph.AdaptiveSpan(j, count, size)
 			for k := range widest {
 				if indices = append(indices, min(lo+k, hi-1)); lo+k < hi {
 					weights[j*widest+k] = 1 / float32(hi-lo)

@@ -17,8 +17,8 @@ import (
 // Batch stands in an input's shape for the size that each call chooses.
 const Batch = -1
 
-// MaxNodes bounds a graph's operations, and so the time to plan it.
-const MaxNodes = 1 << 15
+// maxNodes bounds a graph's operations, and so the time to plan it.
+const maxNodes = 1 << 15
 
 // Probes are the batch sizes at which a graph is examined. Neither is 1, which
 // would broadcast, and their halves differ, however they are rounded.
@@ -71,8 +71,8 @@ func (in Input) At(batch int) []int {
 // Types checks the whole graph at a batch size, and returns the type of every
 // value, given row-major inputs and weights.
 func (g *Graph) Types(batch int) (map[string]graph.Type, error) {
-	if len(g.Nodes) > MaxNodes {
-		return nil, fmt.Errorf("the graph has %d operations, and the limit is %d", len(g.Nodes), MaxNodes)
+	if len(g.Nodes) > maxNodes {
+		return nil, fmt.Errorf("the graph has %d operations, and the limit is %d", len(g.Nodes), maxNodes)
 	}
 	types := make(map[string]graph.Type, len(g.Inputs)+len(g.Weights)+len(g.Nodes))
 	define := func(name string, t graph.Type) error {
@@ -130,20 +130,24 @@ func (n Node) result(types map[string]graph.Type) (graph.Type, error) {
 	return step.Out, err
 }
 
+// Probe returns [Graph.Types] at each of the Probes.
+func (g *Graph) Probe() (types [2]map[string]graph.Type, err error) {
+	for i := 0; i < len(Probes) && err == nil; i++ {
+		types[i], err = g.Types(Probes[i])
+	}
+	return types, err
+}
+
 // Shapes returns the shape of every value, with Batch for each size that
 // depends on the batch.
 func (g *Graph) Shapes() (map[string][]int, error) {
-	a, err := g.Types(Probes[0])
+	types, err := g.Probe()
 	if err != nil {
 		return nil, err
 	}
-	b, err := g.Types(Probes[1])
-	if err != nil {
-		return nil, err
-	}
-	shapes := make(map[string][]int, len(a))
-	for name, t := range a {
-		shapes[name] = merge(t.Shape, b[name].Shape)
+	shapes := make(map[string][]int, len(types[0]))
+	for name, t := range types[0] {
+		shapes[name] = merge(t.Shape, types[1][name].Shape)
 	}
 	return shapes, nil
 }

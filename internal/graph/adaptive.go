@@ -52,8 +52,8 @@ type adapting struct {
 	dx, dy []float32
 }
 
-// span returns the part of n positions that the i'th of m windows covers.
-func span(i, m, n int) (lo, hi int) {
+// AdaptiveSpan returns the part of n positions that the i'th of m windows covers.
+func AdaptiveSpan(i, m, n int) (lo, hi int) {
 	return int(int64(i) * int64(n) / int64(m)), int((int64(i+1)*int64(n) + int64(m-1)) / int64(m))
 }
 
@@ -65,8 +65,8 @@ func (j *adapting) Do(image int, s *parallel.Scratch) {
 	}
 	won := s.Floats(c)
 	for cell := range oh * ow {
-		top, bottom := span(cell/ow, oh, h)
-		left, right := span(cell%ow, ow, w)
+		top, bottom := AdaptiveSpan(cell/ow, oh, h)
+		left, right := AdaptiveSpan(cell%ow, ow, w)
 		width := right - left
 		area := (bottom - top) * width
 		out := (image*oh*ow + cell) * c

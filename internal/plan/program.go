@@ -22,7 +22,7 @@ type Program struct {
 	nodes           []*value // in order
 	ports           []frozen.Input
 	weights         int  // floats
-	separable       bool // see isSeparable
+	separable       bool // so a batch can be run in slices
 }
 
 // A value is an input, a constant or the result of an operation.
@@ -40,14 +40,11 @@ type value struct {
 
 // Compile checks g and prepares it to run.
 func Compile(g *frozen.Graph) (*Program, error) {
-	var types [2]map[string]graph.Type
-	for i, batch := range frozen.Probes {
-		var err error
-		if types[i], err = g.Types(batch); err != nil {
-			return nil, err
-		}
+	types, err := g.Probe()
+	if err != nil {
+		return nil, err
 	}
-	p := &Program{ports: g.Inputs}
+	p := &Program{ports: g.Inputs, separable: g.Separable()}
 	values := map[string]*value{}
 	define := func(name string) *value {
 		values[name] = &value{name: name, Type: types[0][name], other: types[1][name].Shape}
@@ -82,8 +79,6 @@ func Compile(g *frozen.Graph) (*Program, error) {
 	// What exceeds the allowance is left for run time, where the workspace is capped.
 	rw := rewriter{r: r, allowance: 1<<24 + 4*int64(p.weights)}
 	p.each(rw.fold)
-	p.prune()
-	p.separable = p.isSeparable()
 	p.each(rw.fuse)
 	p.each(rw.pack)
 	p.each((*value).join)
