@@ -70,17 +70,26 @@ func (p *maxPool) Do(part int, s *parallel.Scratch) {
 	}
 	row := p.W * p.channels
 	dx := p.dx[part*p.H*row:][:p.H*row]
-	clear(dx)
+	tiled := p.tiles() // then each pixel is written once, and need not be cleared and read
+	if !tiled {
+		clear(dx)
+	}
 	if p.inside() {
-		stencil.MaxGrad(p.dx, p.dy[at:])
+		stencil.MaxGrad(p.dx, p.dy[at:], !tiled)
 		return
 	}
 	padded := s.Floats(len(st.data))
 	clear(padded)
-	stencil.MaxGrad(padded, p.dy[at:])
+	stencil.MaxGrad(padded, p.dy[at:], true)
 	if rows, cols := min(p.H, p.height(p.oh)-p.PadTop), min(p.W, p.width()-p.PadLeft); rows > 0 && cols > 0 {
 		simd.CopyRows(dx, row, padded[p.PadTop*st.row+p.PadLeft*st.pixel:], st.row, rows, cols*p.channels)
 	}
+}
+
+// tiles reports whether the windows cover the image exactly, side by side.
+func (p *maxPool) tiles() bool {
+	return p.inside() && p.DilationH == 1 && p.DilationW == 1 &&
+		p.KH == p.StrideH && p.KW == p.StrideW && p.oh*p.KH == p.H && p.ow*p.KW == p.W
 }
 
 // AvgPool takes the mean of each window of n images.

@@ -15,6 +15,8 @@ func TestPool(t *testing.T) {
 	s := newSource(t)
 	s.solve(s.pool(kernel.PoolShape{Window: square(30, 3, 2), Channels: 32}, 3))
 	s.solve(s.pool(kernel.PoolShape{Window: square(4, 3, 2), Channels: 3}, 0))
+	halves := kernel.Window{H: 6, W: 8, KH: 2, KW: 2, StrideH: 2, StrideW: 2, DilationH: 1, DilationW: 1}
+	s.solve(s.pool(kernel.PoolShape{Window: halves, Channels: 19}, 3))
 	for range many(240) {
 		p := kernel.PoolShape{Window: s.window(12, 4, 2), Channels: s.size(70), Ceil: s.flip(), CountPad: s.flip()}
 		// As in PyTorch, padding is at most half a window.

@@ -8944,11 +8944,9 @@ l4:
 	MOVQ (SI), DX
 	LEAQ (CX)(DX*4), DX
 	VMOVUPS (BX)(DX*1), Y3
-	VMOVUPS (DI)(DX*1), Y4
 	VCMPPS $17, Y0, Y3, Y5
 	VBLENDVPS Y5, Y2, Y1, Y5
-	VADDPS Y5, Y4, Y4
-	VMOVUPS Y4, (DI)(DX*1)
+	VMOVUPS Y5, (DI)(DX*1)
 	VCMPPS $17, Y0, Y3, Y3
 	VBLENDVPS Y3, Y1, Y2, Y3
 	VMOVAPS Y3, Y1
@@ -8977,11 +8975,9 @@ l6:
 	MOVQ (SI), DX
 	LEAQ (CX)(DX*4), DX
 	VMASKMOVPS (BX)(DX*1), Y15, Y3
-	VMASKMOVPS (DI)(DX*1), Y15, Y4
 	VCMPPS $17, Y0, Y3, Y5
 	VBLENDVPS Y5, Y2, Y1, Y5
-	VADDPS Y5, Y4, Y4
-	VMASKMOVPS Y4, Y15, (DI)(DX*1)
+	VMASKMOVPS Y5, Y15, (DI)(DX*1)
 	VCMPPS $17, Y0, Y3, Y3
 	VBLENDVPS Y3, Y1, Y2, Y3
 	VMOVAPS Y3, Y1
@@ -9000,7 +8996,112 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+616(SB)/8, $winogradInput_avx2<>(SB)
+DATA ·avx2Code+616(SB)/8, $addLargestGrad1_avx2<>(SB)
+TEXT addLargestGrad1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVQ stencilArgs_channels(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ stencilArgs_tiles(AX), DI
+	MOVQ DI, stencilArgs_vars+16(AX)
+	MOVQ stencilArgs_rows(AX), DI
+	MOVQ DI, stencilArgs_vars+24(AX)
+	MOVQ $0, DI
+	MOVQ DI, stencilArgs_vars(AX)
+	MOVQ stencilArgs_taps(AX), DI
+	MOVQ stencilArgs_tapCount(AX), SI
+	LEAQ (DI)(SI*4), DI
+	LEAQ (DI)(SI*4), DI
+	MOVQ DI, stencilArgs_vars+8(AX)
+l1:
+	MOVQ stencilArgs_x(AX), DI
+	MOVQ stencilArgs_vars+24(AX), SI
+	MOVQ (SI), BX
+	LEAQ (DI)(BX*4), BX
+	MOVQ stencilArgs_vars+24(AX), DI
+	ADDQ $8, DI
+	MOVQ DI, stencilArgs_vars+24(AX)
+	MOVQ stencilArgs_channels(AX), CX
+	ANDQ $-32, CX
+	MOVQ CX, stencilArgs_vars+32(AX)
+	MOVQ $0, CX
+	CMPQ CX, stencilArgs_vars+32(AX)
+	JEQ l2
+l3:
+	MOVQ stencilArgs_ldy(AX), SI
+	MOVQ stencilArgs_vars(AX), DX
+	ADDQ CX, DX
+	VXORPS Y2, Y2, Y2
+	MOVQ stencilArgs_y(AX), DI
+	VMOVUPS (DI)(DX*1), Y0
+	MOVQ stencilArgs_add(AX), DI
+	VMOVUPS (DI)(DX*1), Y1
+	MOVQ stencilArgs_w(AX), DI
+	ADDQ BX, DI
+	SUBQ stencilArgs_x(AX), DI
+	MOVQ stencilArgs_taps(AX), SI
+l4:
+	MOVQ (SI), DX
+	LEAQ (CX)(DX*4), DX
+	VMOVUPS (BX)(DX*1), Y3
+	VCMPPS $17, Y0, Y3, Y5
+	VBLENDVPS Y5, Y2, Y1, Y5
+	VMOVUPS (DI)(DX*1), Y4
+	VADDPS Y4, Y5, Y5
+	VMOVUPS Y5, (DI)(DX*1)
+	VCMPPS $17, Y0, Y3, Y3
+	VBLENDVPS Y3, Y1, Y2, Y3
+	VMOVAPS Y3, Y1
+	ADDQ $8, SI
+	CMPQ SI, stencilArgs_vars+8(AX)
+	JNE l4
+	ADDQ $32, CX
+	CMPQ CX, stencilArgs_vars+32(AX)
+	JNE l3
+l2:
+	CMPQ CX, stencilArgs_channels(AX)
+	JEQ l5
+	MOVQ stencilArgs_ldy(AX), SI
+	MOVQ stencilArgs_vars(AX), DX
+	ADDQ CX, DX
+	VXORPS Y2, Y2, Y2
+	MOVQ stencilArgs_y(AX), DI
+	VMASKMOVPS (DI)(DX*1), Y15, Y0
+	MOVQ stencilArgs_add(AX), DI
+	VMASKMOVPS (DI)(DX*1), Y15, Y1
+	MOVQ stencilArgs_w(AX), DI
+	ADDQ BX, DI
+	SUBQ stencilArgs_x(AX), DI
+	MOVQ stencilArgs_taps(AX), SI
+l6:
+	MOVQ (SI), DX
+	LEAQ (CX)(DX*4), DX
+	VMASKMOVPS (BX)(DX*1), Y15, Y3
+	VCMPPS $17, Y0, Y3, Y5
+	VBLENDVPS Y5, Y2, Y1, Y5
+	VMASKMOVPS (DI)(DX*1), Y15, Y4
+	VADDPS Y4, Y5, Y5
+	VMASKMOVPS Y5, Y15, (DI)(DX*1)
+	VCMPPS $17, Y0, Y3, Y3
+	VBLENDVPS Y3, Y1, Y2, Y3
+	VMOVAPS Y3, Y1
+	ADDQ $8, SI
+	CMPQ SI, stencilArgs_vars+8(AX)
+	JNE l6
+l5:
+	MOVQ stencilArgs_vars(AX), DI
+	ADDQ stencilArgs_ldy(AX), DI
+	MOVQ DI, stencilArgs_vars(AX)
+	MOVQ stencilArgs_vars+16(AX), DI
+	ADDQ $-1, DI
+	MOVQ DI, stencilArgs_vars+16(AX)
+	CMPQ DI, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+624(SB)/8, $winogradInput_avx2<>(SB)
 TEXT winogradInput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+816(SB), Y0
 	VBROADCASTSS constants<>+832(SB), Y1
@@ -9965,7 +10066,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+624(SB)/8, $winogradFilter_avx2<>(SB)
+DATA ·avx2Code+632(SB)/8, $winogradFilter_avx2<>(SB)
 TEXT winogradFilter_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+864(SB), Y0
 	VBROADCASTSS constants<>+176(SB), Y1
@@ -10521,7 +10622,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+632(SB)/8, $winogradOutput_avx2<>(SB)
+DATA ·avx2Code+640(SB)/8, $winogradOutput_avx2<>(SB)
 TEXT winogradOutput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+832(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
@@ -11196,7 +11297,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+640(SB)/8, $winogradOutputGrad_avx2<>(SB)
+DATA ·avx2Code+648(SB)/8, $winogradOutputGrad_avx2<>(SB)
 TEXT winogradOutputGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+832(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
@@ -11831,7 +11932,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+648(SB)/8, $winogradFilterGrad_avx2<>(SB)
+DATA ·avx2Code+656(SB)/8, $winogradFilterGrad_avx2<>(SB)
 TEXT winogradFilterGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+864(SB), Y0
 	VBROADCASTSS constants<>+176(SB), Y1
@@ -12387,7 +12488,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+656(SB)/8, $winogradFinishOutput_avx2<>(SB)
+DATA ·avx2Code+664(SB)/8, $winogradFinishOutput_avx2<>(SB)
 TEXT winogradFinishOutput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+832(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
@@ -13468,7 +13569,7 @@ l39:
 	VZEROUPPER
 	RET
 
-GLOBL ·avx2Code(SB), RODATA|NOPTR, $664
+GLOBL ·avx2Code(SB), RODATA|NOPTR, $672
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff

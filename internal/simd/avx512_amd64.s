@@ -17300,11 +17300,9 @@ l4:
 	MOVQ (SI), DX
 	LEAQ (CX)(DX*4), DX
 	VMOVUPS (BX)(DX*1), Z3
-	VMOVUPS (DI)(DX*1), Z4
 	VCMPPS $17, Z0, Z3, K2
 	VBLENDMPS Z2, Z1, K2, Z5
-	VADDPS Z5, Z4, Z4
-	VMOVUPS Z4, (DI)(DX*1)
+	VMOVUPS Z5, (DI)(DX*1)
 	VCMPPS $17, Z0, Z3, K2
 	VBLENDMPS Z1, Z2, K2, Z3
 	VMOVAPS Z3, Z1
@@ -17333,11 +17331,9 @@ l6:
 	MOVQ (SI), DX
 	LEAQ (CX)(DX*4), DX
 	VMOVUPS.Z (BX)(DX*1), K1, Z3
-	VMOVUPS.Z (DI)(DX*1), K1, Z4
 	VCMPPS $17, Z0, Z3, K2
 	VBLENDMPS Z2, Z1, K2, Z5
-	VADDPS Z5, Z4, Z4
-	VMOVUPS Z4, K1, (DI)(DX*1)
+	VMOVUPS Z5, K1, (DI)(DX*1)
 	VCMPPS $17, Z0, Z3, K2
 	VBLENDMPS Z1, Z2, K2, Z3
 	VMOVAPS Z3, Z1
@@ -17356,7 +17352,113 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+616(SB)/8, $winogradInput_avx512<>(SB)
+DATA ·avx512Code+616(SB)/8, $addLargestGrad1_avx512<>(SB)
+TEXT addLargestGrad1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVQ stencilArgs_channels(AX), BX
+	ANDQ $63, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Z31
+	VPMOVD2M Z31, K1
+	MOVQ stencilArgs_tiles(AX), DI
+	MOVQ DI, stencilArgs_vars+16(AX)
+	MOVQ stencilArgs_rows(AX), DI
+	MOVQ DI, stencilArgs_vars+24(AX)
+	MOVQ $0, DI
+	MOVQ DI, stencilArgs_vars(AX)
+	MOVQ stencilArgs_taps(AX), DI
+	MOVQ stencilArgs_tapCount(AX), SI
+	LEAQ (DI)(SI*4), DI
+	LEAQ (DI)(SI*4), DI
+	MOVQ DI, stencilArgs_vars+8(AX)
+l1:
+	MOVQ stencilArgs_x(AX), DI
+	MOVQ stencilArgs_vars+24(AX), SI
+	MOVQ (SI), BX
+	LEAQ (DI)(BX*4), BX
+	MOVQ stencilArgs_vars+24(AX), DI
+	ADDQ $8, DI
+	MOVQ DI, stencilArgs_vars+24(AX)
+	MOVQ stencilArgs_channels(AX), CX
+	ANDQ $-64, CX
+	MOVQ CX, stencilArgs_vars+32(AX)
+	MOVQ $0, CX
+	CMPQ CX, stencilArgs_vars+32(AX)
+	JEQ l2
+l3:
+	MOVQ stencilArgs_ldy(AX), SI
+	MOVQ stencilArgs_vars(AX), DX
+	ADDQ CX, DX
+	VXORPS Z2, Z2, Z2
+	MOVQ stencilArgs_y(AX), DI
+	VMOVUPS (DI)(DX*1), Z0
+	MOVQ stencilArgs_add(AX), DI
+	VMOVUPS (DI)(DX*1), Z1
+	MOVQ stencilArgs_w(AX), DI
+	ADDQ BX, DI
+	SUBQ stencilArgs_x(AX), DI
+	MOVQ stencilArgs_taps(AX), SI
+l4:
+	MOVQ (SI), DX
+	LEAQ (CX)(DX*4), DX
+	VMOVUPS (BX)(DX*1), Z3
+	VCMPPS $17, Z0, Z3, K2
+	VBLENDMPS Z2, Z1, K2, Z5
+	VMOVUPS (DI)(DX*1), Z4
+	VADDPS Z4, Z5, Z5
+	VMOVUPS Z5, (DI)(DX*1)
+	VCMPPS $17, Z0, Z3, K2
+	VBLENDMPS Z1, Z2, K2, Z3
+	VMOVAPS Z3, Z1
+	ADDQ $8, SI
+	CMPQ SI, stencilArgs_vars+8(AX)
+	JNE l4
+	ADDQ $64, CX
+	CMPQ CX, stencilArgs_vars+32(AX)
+	JNE l3
+l2:
+	CMPQ CX, stencilArgs_channels(AX)
+	JEQ l5
+	MOVQ stencilArgs_ldy(AX), SI
+	MOVQ stencilArgs_vars(AX), DX
+	ADDQ CX, DX
+	VXORPS Z2, Z2, Z2
+	MOVQ stencilArgs_y(AX), DI
+	VMOVUPS.Z (DI)(DX*1), K1, Z0
+	MOVQ stencilArgs_add(AX), DI
+	VMOVUPS.Z (DI)(DX*1), K1, Z1
+	MOVQ stencilArgs_w(AX), DI
+	ADDQ BX, DI
+	SUBQ stencilArgs_x(AX), DI
+	MOVQ stencilArgs_taps(AX), SI
+l6:
+	MOVQ (SI), DX
+	LEAQ (CX)(DX*4), DX
+	VMOVUPS.Z (BX)(DX*1), K1, Z3
+	VCMPPS $17, Z0, Z3, K2
+	VBLENDMPS Z2, Z1, K2, Z5
+	VMOVUPS.Z (DI)(DX*1), K1, Z4
+	VADDPS Z4, Z5, Z5
+	VMOVUPS Z5, K1, (DI)(DX*1)
+	VCMPPS $17, Z0, Z3, K2
+	VBLENDMPS Z1, Z2, K2, Z3
+	VMOVAPS Z3, Z1
+	ADDQ $8, SI
+	CMPQ SI, stencilArgs_vars+8(AX)
+	JNE l6
+l5:
+	MOVQ stencilArgs_vars(AX), DI
+	ADDQ stencilArgs_ldy(AX), DI
+	MOVQ DI, stencilArgs_vars(AX)
+	MOVQ stencilArgs_vars+16(AX), DI
+	ADDQ $-1, DI
+	MOVQ DI, stencilArgs_vars+16(AX)
+	CMPQ DI, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx512Code+624(SB)/8, $winogradInput_avx512<>(SB)
 TEXT winogradInput_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+816(SB), Z0
 	VBROADCASTSS constants<>+832(SB), Z1
@@ -18322,7 +18424,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+624(SB)/8, $winogradFilter_avx512<>(SB)
+DATA ·avx512Code+632(SB)/8, $winogradFilter_avx512<>(SB)
 TEXT winogradFilter_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+864(SB), Z0
 	VBROADCASTSS constants<>+176(SB), Z1
@@ -18879,7 +18981,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+632(SB)/8, $winogradOutput_avx512<>(SB)
+DATA ·avx512Code+640(SB)/8, $winogradOutput_avx512<>(SB)
 TEXT winogradOutput_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+832(SB), Z0
 	VBROADCASTSS constants<>+320(SB), Z1
@@ -19555,7 +19657,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+640(SB)/8, $winogradOutputGrad_avx512<>(SB)
+DATA ·avx512Code+648(SB)/8, $winogradOutputGrad_avx512<>(SB)
 TEXT winogradOutputGrad_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+832(SB), Z0
 	VBROADCASTSS constants<>+320(SB), Z1
@@ -20191,7 +20293,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+648(SB)/8, $winogradFilterGrad_avx512<>(SB)
+DATA ·avx512Code+656(SB)/8, $winogradFilterGrad_avx512<>(SB)
 TEXT winogradFilterGrad_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+864(SB), Z0
 	VBROADCASTSS constants<>+176(SB), Z1
@@ -20748,7 +20850,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+656(SB)/8, $winogradFinishOutput_avx512<>(SB)
+DATA ·avx512Code+664(SB)/8, $winogradFinishOutput_avx512<>(SB)
 TEXT winogradFinishOutput_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+832(SB), Z0
 	VBROADCASTSS constants<>+320(SB), Z1
@@ -21830,7 +21932,7 @@ l39:
 	VZEROUPPER
 	RET
 
-GLOBL ·avx512Code(SB), RODATA|NOPTR, $664
+GLOBL ·avx512Code(SB), RODATA|NOPTR, $672
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff

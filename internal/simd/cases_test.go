@@ -135,7 +135,7 @@ var cases = []kernelCase{
 		s, size := stencil(d, n)
 		s.Y = d.out(size)
 		s.Max()
-		s.MaxGrad(d.in(len(s.X)), d.in(size))
+		s.MaxGrad(d.in(len(s.X)), d.in(size), d.flip())
 	}},
 
 	{"Input", summed, 1, 1, transform(simd.Input, 6, 6)},

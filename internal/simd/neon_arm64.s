@@ -19837,13 +19837,10 @@ l4:
 	ADD R3<<2, R2, R3
 	ADD R3, R1, R20
 	FMOVQ (R20), F3
-	ADD R3, R5, R20
-	FMOVQ (R20), F4
 	WORD $0x6ea3e405 // fcmgt v5.4s, v0.4s, v3.4s
 	VBSL V1.B16, V2.B16, V5.B16
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	ADD R3, R5, R20
-	FMOVQ F4, (R20)
+	FMOVQ F5, (R20)
 	WORD $0x6ea3e403 // fcmgt v3.4s, v0.4s, v3.4s
 	VBSL V2.B16, V1.B16, V3.B16
 	VMOV V3.B16, V1.B16
@@ -19894,23 +19891,15 @@ l6:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R20, R19
 	VLD1 (R19), V3.S[2]
-	ADD R3, R5, R20
-	FMOVS (R20), F4
-	TBZ $3, R21, 5(PC)
-	FMOVD (R20), F4
-	TBZ $2, R21, 3(PC)
-	ADD $8, R20, R19
-	VLD1 (R19), V4.S[2]
 	WORD $0x6ea3e405 // fcmgt v5.4s, v0.4s, v3.4s
 	VBSL V1.B16, V2.B16, V5.B16
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	ADD R3, R5, R20
-	FMOVS F4, (R20)
+	FMOVS F5, (R20)
 	TBZ $3, R21, 5(PC)
-	FMOVD F4, (R20)
+	FMOVD F5, (R20)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R20, R19
-	VST1 V4.S[2], (R19)
+	VST1 V5.S[2], (R19)
 	WORD $0x6ea3e403 // fcmgt v3.4s, v0.4s, v3.4s
 	VBSL V2.B16, V1.B16, V3.B16
 	VMOV V3.B16, V1.B16
@@ -19930,7 +19919,152 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+616(SB)/8, $winogradInput_neon<>(SB)
+DATA ·neonCode+616(SB)/8, $addLargestGrad1_neon<>(SB)
+TEXT addLargestGrad1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVD stencilArgs_channels(R0), R1
+	AND $15, R1
+	MOVD R1, R21
+	MOVD stencilArgs_tiles(R0), R5
+	MOVD R5, stencilArgs_vars+16(R0)
+	MOVD stencilArgs_rows(R0), R5
+	MOVD R5, stencilArgs_vars+24(R0)
+	MOVD $0, R5
+	MOVD R5, stencilArgs_vars(R0)
+	MOVD stencilArgs_taps(R0), R5
+	MOVD stencilArgs_tapCount(R0), R4
+	ADD R4<<2, R5, R5
+	ADD R4<<2, R5, R5
+	MOVD R5, stencilArgs_vars+8(R0)
+l1:
+	MOVD stencilArgs_x(R0), R5
+	MOVD stencilArgs_vars+24(R0), R4
+	MOVD (R4), R1
+	ADD R1<<2, R5, R1
+	MOVD stencilArgs_vars+24(R0), R5
+	ADD $8, R5
+	MOVD R5, stencilArgs_vars+24(R0)
+	MOVD stencilArgs_channels(R0), R2
+	AND $-16, R2
+	MOVD R2, stencilArgs_vars+32(R0)
+	MOVD $0, R2
+	MOVD stencilArgs_vars+32(R0), R19
+	CMP R19, R2
+	BEQ l2
+l3:
+	MOVD stencilArgs_ldy(R0), R4
+	MOVD stencilArgs_vars(R0), R3
+	ADD R2, R3
+	VMOVI $0, V2.B16
+	MOVD stencilArgs_y(R0), R5
+	ADD R3, R5, R20
+	FMOVQ (R20), F0
+	MOVD stencilArgs_add(R0), R5
+	ADD R3, R5, R20
+	FMOVQ (R20), F1
+	MOVD stencilArgs_w(R0), R5
+	ADD R1, R5
+	MOVD stencilArgs_x(R0), R19
+	SUB R19, R5
+	MOVD stencilArgs_taps(R0), R4
+l4:
+	MOVD (R4), R3
+	ADD R3<<2, R2, R3
+	ADD R3, R1, R20
+	FMOVQ (R20), F3
+	WORD $0x6ea3e405 // fcmgt v5.4s, v0.4s, v3.4s
+	VBSL V1.B16, V2.B16, V5.B16
+	ADD R3, R5, R20
+	FMOVQ (R20), F4
+	WORD $0x4e24d4a5 // fadd v5.4s, v5.4s, v4.4s
+	ADD R3, R5, R20
+	FMOVQ F5, (R20)
+	WORD $0x6ea3e403 // fcmgt v3.4s, v0.4s, v3.4s
+	VBSL V2.B16, V1.B16, V3.B16
+	VMOV V3.B16, V1.B16
+	ADD $8, R4
+	MOVD stencilArgs_vars+8(R0), R19
+	CMP R19, R4
+	BNE l4
+	ADD $16, R2
+	MOVD stencilArgs_vars+32(R0), R19
+	CMP R19, R2
+	BNE l3
+l2:
+	MOVD stencilArgs_channels(R0), R19
+	CMP R19, R2
+	BEQ l5
+	MOVD stencilArgs_ldy(R0), R4
+	MOVD stencilArgs_vars(R0), R3
+	ADD R2, R3
+	VMOVI $0, V2.B16
+	MOVD stencilArgs_y(R0), R5
+	ADD R3, R5, R20
+	FMOVS (R20), F0
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F0
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V0.S[2]
+	MOVD stencilArgs_add(R0), R5
+	ADD R3, R5, R20
+	FMOVS (R20), F1
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F1
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V1.S[2]
+	MOVD stencilArgs_w(R0), R5
+	ADD R1, R5
+	MOVD stencilArgs_x(R0), R19
+	SUB R19, R5
+	MOVD stencilArgs_taps(R0), R4
+l6:
+	MOVD (R4), R3
+	ADD R3<<2, R2, R3
+	ADD R3, R1, R20
+	FMOVS (R20), F3
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F3
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V3.S[2]
+	WORD $0x6ea3e405 // fcmgt v5.4s, v0.4s, v3.4s
+	VBSL V1.B16, V2.B16, V5.B16
+	ADD R3, R5, R20
+	FMOVS (R20), F4
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F4
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V4.S[2]
+	WORD $0x4e24d4a5 // fadd v5.4s, v5.4s, v4.4s
+	ADD R3, R5, R20
+	FMOVS F5, (R20)
+	TBZ $3, R21, 5(PC)
+	FMOVD F5, (R20)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VST1 V5.S[2], (R19)
+	WORD $0x6ea3e403 // fcmgt v3.4s, v0.4s, v3.4s
+	VBSL V2.B16, V1.B16, V3.B16
+	VMOV V3.B16, V1.B16
+	ADD $8, R4
+	MOVD stencilArgs_vars+8(R0), R19
+	CMP R19, R4
+	BNE l6
+l5:
+	MOVD stencilArgs_vars(R0), R5
+	MOVD stencilArgs_ldy(R0), R19
+	ADD R19, R5
+	MOVD R5, stencilArgs_vars(R0)
+	MOVD stencilArgs_vars+16(R0), R5
+	ADD $-1, R5
+	MOVD R5, stencilArgs_vars+16(R0)
+	CMP $0, R5
+	BNE l1
+	RET
+
+DATA ·neonCode+624(SB)/8, $winogradInput_neon<>(SB)
 TEXT winogradInput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
 	FMOVQ 816(R19), F0
@@ -21286,7 +21420,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+624(SB)/8, $winogradFilter_neon<>(SB)
+DATA ·neonCode+632(SB)/8, $winogradFilter_neon<>(SB)
 TEXT winogradFilter_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
 	FMOVQ 864(R19), F0
@@ -22091,7 +22225,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+632(SB)/8, $winogradOutput_neon<>(SB)
+DATA ·neonCode+640(SB)/8, $winogradOutput_neon<>(SB)
 TEXT winogradOutput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
 	FMOVQ 832(R19), F0
@@ -23051,7 +23185,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+640(SB)/8, $winogradOutputGrad_neon<>(SB)
+DATA ·neonCode+648(SB)/8, $winogradOutputGrad_neon<>(SB)
 TEXT winogradOutputGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
 	FMOVQ 832(R19), F0
@@ -23971,7 +24105,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+648(SB)/8, $winogradFilterGrad_neon<>(SB)
+DATA ·neonCode+656(SB)/8, $winogradFilterGrad_neon<>(SB)
 TEXT winogradFilterGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
 	FMOVQ 864(R19), F0
@@ -24776,7 +24910,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+656(SB)/8, $winogradFinishOutput_neon<>(SB)
+DATA ·neonCode+664(SB)/8, $winogradFinishOutput_neon<>(SB)
 TEXT winogradFinishOutput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
 	FMOVQ 832(R19), F0
@@ -26271,7 +26405,7 @@ l39:
 	BNE l1
 	RET
 
-GLOBL ·neonCode(SB), RODATA|NOPTR, $664
+GLOBL ·neonCode(SB), RODATA|NOPTR, $672
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff

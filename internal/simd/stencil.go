@@ -87,22 +87,32 @@ func (s *Stencil) Max() {
 	}
 }
 
-// MaxGrad follows Max: it adds dy, laid out as Y, to dx, laid out as X, at the
-// first tap that is not less than Y.
-func (s *Stencil) MaxGrad(dx, dy []float32) {
+// MaxGrad follows Max. It gives dy, laid out as Y, to the first tap that is not
+// less than Y, and zero to the others: it stores them in dx, laid out as X, or
+// adds them to it.
+func (s *Stencil) MaxGrad(dx, dy []float32, accumulate bool) {
 	s.check().check(dy)
 	extent(len(s.X) - 1).check(dx)
 	if native() {
-		s.run(kLargestGrad, []int{1}, stencilArgs{w: &dx[0]}, dy)
+		k := kLargestGrad
+		if accumulate {
+			k = kAddLargestGrad
+		}
+		s.run(k, []int{1}, stencilArgs{w: &dx[0]}, dy)
 		return
 	}
 	for i, row := range s.Rows {
 		for c := range s.Channels {
+			left := dy[i*s.LDY+c]
 			for _, tap := range s.Taps {
+				var share float32
 				if less := s.X[row+tap+c] < s.Y[i*s.LDY+c]; !less {
-					dx[row+tap+c] += dy[i*s.LDY+c]
-					break
+					share, left = left, 0
 				}
+				if accumulate {
+					share += dx[row+tap+c]
+				}
+				dx[row+tap+c] = share
 			}
 		}
 	}

@@ -18,7 +18,8 @@ func stencils() []kernel {
 	}
 	family("Weigh", stencil.weigh, 8, 4, 1)
 	family("Largest", stencil.largest, 8, 4, 1)
-	family("LargestGrad", stencil.largestGrad, 1)
+	family("LargestGrad", func(s stencil, part bool) { s.largestGrad(part, false) }, 1)
+	family("AddLargestGrad", func(s stencil, part bool) { s.largestGrad(part, true) }, 1)
 	return all
 }
 
@@ -109,7 +110,7 @@ func (s stencil) largest(part bool) {
 
 // largestGrad finds dx in the argument w, and dy in add. Once a tap has taken
 // the gradient, what is left of it is zero.
-func (s stencil) largestGrad(part bool) {
+func (s stencil) largestGrad(part, accumulate bool) {
 	out := s.output()
 	y, left, zero := s.vec(), s.vec(), s.zeros()
 	s.move(s.p, out.base)
@@ -122,10 +123,12 @@ func (s stencil) largestGrad(part bool) {
 	s.eachTap(func() {
 		x, dx, share := s.vec(), s.vec(), s.vec()
 		s.load(x, sum(s.rows[0], s.offset), part)
-		s.load(dx, sum(s.p, s.offset), part)
 		s.pick(share, x, lt, y, zero, left)
-		s.op(opAdd, dx, dx, share)
-		s.store(sum(s.p, s.offset), dx, part)
+		if accumulate {
+			s.load(dx, sum(s.p, s.offset), part)
+			s.op(opAdd, share, share, dx)
+		}
+		s.store(sum(s.p, s.offset), share, part)
 		s.pick(x, x, lt, y, left, zero)
 		s.copy(left, x)
 	})
