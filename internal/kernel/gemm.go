@@ -156,7 +156,7 @@ func (g *gemm) multiply(r *parallel.Runner) {
 	case g.byDots(), g.byAxpys() && (g.n > 256 || parts == 1):
 		parts = tasks(4*g.m, g.n, g.k, min(ceilDiv(g.n, 4*line), r.Threads()))
 		if g.byDots() && parts > 1 {
-			parts *= tasks(g.m, g.n, g.k/parts, 4) // rows of b stay whole, so more tasks are free
+			parts *= tasks(g.m, g.n, g.k/parts, min(16, ceilDiv(g.n, parts*line))) // rows of b stay whole, so more tasks are free
 		}
 		parallel.For(r, parts, gemv{*g, parts})
 	case parts > 1 && g.m <= 128*128/g.n:
