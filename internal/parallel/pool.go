@@ -7,13 +7,14 @@ import (
 	"time"
 )
 
-// Waking a parked goroutine takes longer than a small layer does, so threads
-// spin first. A caller gives up sooner: if its worker has lost its core to
-// another process, parking frees one for it.
+// Waking a parked goroutine takes longer than a small layer does, and may move it
+// to another core, away from its data. So threads spin before they park.
 const (
-	workerSpin = 200 * time.Microsecond
-	callerSpin = 50 * time.Microsecond
+	spinFor    = 400 * time.Microsecond
 	yieldEvery = 5 * time.Microsecond
+	// A worker also gives way to other goroutines, at the best moment: no iteration
+	// is held. That takes a lock which all of them share, so it is rarer.
+	giveWayEvery = 40 * time.Microsecond
 )
 
 type worker struct {
@@ -76,7 +77,7 @@ func (r *Runner) dismiss() {
 			r.pending.Add(-1)
 		}
 	}
-	spin(callerSpin, func() bool { return r.pending.Load() == 1 })
+	spin(spinFor, func() bool { return r.pending.Load() == 1 })
 	if r.pending.Add(-1) != 0 {
 		<-r.done
 	}
@@ -100,16 +101,11 @@ func (w *worker) serve() {
 // await returns once there has been an offer.
 func (w *worker) await() {
 	offered := func() bool { return w.offer.Load() != nil }
-	for round := range workerSpin / yieldEvery {
-		if spin(yieldEvery, offered) {
+	for range spinFor / giveWayEvery {
+		if spin(giveWayEvery, offered) {
 			return
 		}
-		// This is the best moment to give way, as no iteration is held. On a busy
-		// machine the thread that waits for this core is often the caller.
-		yieldCore()
-		if round%8 == 4 { // less often, since it takes a lock that every worker shares
-			runtime.Gosched()
-		}
+		runtime.Gosched()
 	}
 	w.parked.Store(true)
 	if !offered() || !w.parked.CompareAndSwap(true, false) {
@@ -117,10 +113,11 @@ func (w *worker) await() {
 	}
 }
 
-// spin polls ready for about d and reports whether it came true.
+// spin polls ready for about d and reports whether it came true. It offers its
+// core meanwhile: on a busy machine, the thread that it waits for may need it.
 func spin(d time.Duration, ready func() bool) bool {
 	var start time.Time
-	for {
+	for nextYield := yieldEvery; ; {
 		for range 256 {
 			if ready() {
 				return true
@@ -128,8 +125,13 @@ func spin(d time.Duration, ready func() bool) bool {
 		}
 		if start.IsZero() {
 			start = time.Now()
-		} else if time.Since(start) > d {
+		}
+		switch spent := time.Since(start); {
+		case spent > d:
 			return false
+		case spent > nextYield:
+			yieldCore()
+			nextYield = spent + yieldEvery
 		}
 	}
 }
