@@ -43,6 +43,12 @@ func tasks(m, n, k, limit int) int {
 	return int(max(min(float64(m)*float64(n)*float64(k)/taskWork, float64(limit)), 1))
 }
 
+// passDepth returns the terms in each of the nearly equal passes that make a long
+// sum. It is a multiple of four, as the kernel's main loop takes them.
+func passDepth(terms int) int {
+	return (ceilDiv(terms, ceilDiv(terms, simd.Depth())) + 3) &^ 3
+}
+
 // from slices an operand that may be absent.
 func from(s []float32, at int) []float32 {
 	if s == nil {
