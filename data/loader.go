@@ -19,6 +19,7 @@ type Loader struct {
 	DropLast  bool // leave out a last batch that is not full
 	Seed      uint64
 	Augment   Augment
+	Sampler   Sampler // if set, it chooses the batches, and BatchSize, Shuffle and DropLast are unused
 }
 
 // A Batch is a group of samples. Its memory is reused after the loop body that
@@ -31,6 +32,9 @@ type Batch struct {
 
 // Len returns the number of batches in an epoch.
 func (l Loader) Len() int {
+	if l.Sampler != nil {
+		return l.Sampler.Len()
+	}
 	if l.Data == nil || l.BatchSize < 1 {
 		return 0
 	}
@@ -51,6 +55,11 @@ func (l Loader) Epoch(ctx context.Context, epoch, first int) iter.Seq2[Batch, er
 			yield(Batch{}, err)
 			return
 		}
+		plan, err := l.plan(ctx, epoch)
+		if err != nil {
+			yield(Batch{}, err)
+			return
+		}
 		type result struct {
 			batch Batch
 			err   error
@@ -61,8 +70,8 @@ func (l Loader) Epoch(ctx context.Context, epoch, first int) iter.Seq2[Batch, er
 		ctx, cancel := context.WithCancel(ctx)
 		go func() {
 			defer close(ready)
-			b := newBatcher(l, epoch)
-			for i, err := first, error(nil); i < l.Len() && err == nil; i++ {
+			b := newBatcher(l, epoch, plan)
+			for i, err := first, error(nil); i < len(plan) && err == nil; i++ {
 				var batch Batch
 				batch, err = b.fill(ctx, i)
 				ready <- result{batch, err}
@@ -88,7 +97,7 @@ func (l Loader) check(first int) error {
 	switch {
 	case l.Data == nil:
 		return errors.New("the loader has no data")
-	case l.BatchSize < 1:
+	case l.BatchSize < 1 && l.Sampler == nil:
 		return fmt.Errorf("the batch size must be positive, not %d", l.BatchSize)
 	case first < 0 || first > l.Len():
 		return fmt.Errorf("cannot start at batch %d of %d", first, l.Len())
@@ -101,7 +110,7 @@ type batcher struct {
 	Loader
 	epoch      int
 	info       Info
-	order      []int
+	plan       [][]int
 	buffers    [2]buffer
 	augmenters []*augmenter // one for each worker, made on first use
 }
@@ -111,17 +120,12 @@ type buffer struct {
 	labels []int
 }
 
-func newBatcher(l Loader, epoch int) *batcher {
-	b := &batcher{Loader: l, epoch: epoch, info: l.Data.Info(), order: make([]int, l.Data.Len())}
-	for i := range b.order {
-		b.order[i] = i
+func newBatcher(l Loader, epoch int, plan [][]int) *batcher {
+	b := &batcher{Loader: l, epoch: epoch, info: l.Data.Info(), plan: plan}
+	n := 0
+	for _, indices := range plan {
+		n = max(n, len(indices))
 	}
-	if l.Shuffle {
-		newRand(l.Seed, shuffling, epoch, 0).Shuffle(len(b.order), func(i, j int) {
-			b.order[i], b.order[j] = b.order[j], b.order[i]
-		})
-	}
-	n := min(l.BatchSize, len(b.order))
 	for i := range b.buffers {
 		b.buffers[i] = buffer{make([]float32, n*b.info.size()), make([]int, n)}
 	}
@@ -130,8 +134,8 @@ func newBatcher(l Loader, epoch int) *batcher {
 }
 
 func (b *batcher) fill(ctx context.Context, number int) (Batch, error) {
-	indices := b.order[number*b.BatchSize:]
-	n, size, buf := min(b.BatchSize, len(indices)), b.info.size(), b.buffers[number%2]
+	indices := b.plan[number]
+	n, size, buf := len(indices), b.info.size(), b.buffers[number%2]
 	err := each(ctx, len(b.augmenters), n, func(worker, k int) error {
 		i, dst := indices[k], buf.values[k*size:][:size:size]
 		buf.labels[k] = b.Data.Label(i)
@@ -145,7 +149,11 @@ func (b *batcher) fill(ctx context.Context, number int) (Batch, error) {
 		if err := b.Data.Read(i, a.src); err != nil {
 			return err
 		}
-		a.source.Seed(key(b.Seed, augmenting, b.epoch, i))
+		hi, lo := key(b.Seed, augmenting, b.epoch, i)
+		if b.Sampler != nil { // it may draw a sample many times in an epoch
+			lo = mix(lo + uint64(number))
+		}
+		a.source.Seed(hi, lo)
 		a.apply(dst)
 		return nil
 	})

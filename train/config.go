@@ -2,6 +2,7 @@ package train
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -20,6 +21,10 @@ type Config struct {
 	BatchSize int    // 0 means 64
 	Seed      uint64 // of the shuffling, the augmentation and dropout
 	Augment   data.Augment
+	Sampler   data.Sampler // if set, it chooses the batches in place of a shuffle
+	// Transform, if set, changes each training batch in place, after Augment. The epoch
+	// counts from 1.
+	Transform func(epoch int, batch data.Batch)
 
 	Optimizer optim.Rule     // nil means optim.Adam{}
 	Schedule  optim.Schedule // nil keeps the rate constant
@@ -34,6 +39,8 @@ type Config struct {
 	// Validation is scored after every epoch. As it steers Patience, and whoever
 	// watches the run, it should never be the test set.
 	Validation data.Dataset
+	// Score, if set, measures the model on Validation in place of the loss.
+	Score func(ctx context.Context, validation data.Dataset) (Score, error)
 	// Patience stops the run after this many epochs in a row that are not the
 	// [History.Best]. With it, Fit leaves the best epoch's weights in the model,
 	// whether it stops early or not. 0 means never, and the last epoch's weights.
@@ -78,6 +85,8 @@ func (c Config) validate(set data.Dataset) error {
 	switch {
 	case c.Epochs < 0 || c.BatchSize < 0 || c.Patience < 0:
 		return fmt.Errorf("train: Epochs (%d), BatchSize (%d) and Patience (%d) cannot be negative", c.Epochs, c.BatchSize, c.Patience)
+	case c.Sampler != nil && c.Sampler.Len() < 1:
+		return errors.New("train: the Sampler has no batches")
 	case c.Epochs > math.MaxInt32/(set.Len()/c.BatchSize+1):
 		return fmt.Errorf("train: %d epochs are over %d steps", c.Epochs, math.MaxInt32)
 	case !(c.ClipNorm >= 0) || math.IsInf(c.ClipNorm, 0):

@@ -92,7 +92,7 @@ func newRun(model layers.Module, set data.Dataset, c Config) (_ *run, err error)
 	r := &run{Config: c, weights: layers.State(model)}
 	r.loader = data.Loader{
 		Data: set, BatchSize: min(c.BatchSize, set.Len()), Shuffle: true, Seed: c.Seed, Augment: c.Augment,
-		DropLast: set.Len()%c.BatchSize == 1,
+		DropLast: set.Len()%c.BatchSize == 1, Sampler: c.Sampler,
 	}
 	r.stepper = Stepper{Model: model, Optimizer: optim.New(params, c.Optimizer), Loss: c.Loss, ClipNorm: c.ClipNorm, Seed: c.Seed}
 	if c.Loss == nil {
@@ -133,6 +133,9 @@ func (r *run) stalled() bool {
 func (r *run) step(batch data.Batch) error {
 	if r.Schedule != nil {
 		r.stepper.Optimizer.SetRateFactor(r.Schedule(r.stepper.Steps, r.steps()))
+	}
+	if r.Transform != nil {
+		r.Transform(len(r.History)+1, batch)
 	}
 	loss, err := r.stepper.Step(batch)
 	if err != nil {
@@ -187,6 +190,9 @@ func (r *run) endEpoch(ctx context.Context) error {
 
 // validationScore uses the custom loss if there is one, as the outputs may then not be logits.
 func (r *run) validationScore(ctx context.Context) (Score, error) {
+	if r.Score != nil {
+		return r.Score(ctx, r.Validation)
+	}
 	if r.Loss == nil {
 		m, err := Evaluate(ctx, r.stepper.Model, r.Validation)
 		if err != nil {

@@ -29,6 +29,7 @@ func (r *run) describe() (map[string]string, error) {
 		"the patience":         r.Patience,
 		"the loss":             r.describeLoss(),
 		"the schedule":         r.describeSchedule(),
+		"the sampler":          r.describeSampler(),
 		"the frozen set":       r.describeFrozen(),
 	} {
 		if text := describeValue(value); text != "" {
@@ -82,6 +83,13 @@ func (r *run) describeLoss() string {
 		text += " with sample weights " + digest(r.SampleWeights)
 	}
 	return text
+}
+
+func (r *run) describeSampler() string {
+	if r.Sampler == nil {
+		return ""
+	}
+	return fmt.Sprintf("custom, of %d batches", r.Sampler.Len())
 }
 
 // describeSchedule tells functions apart by their values along the run.
