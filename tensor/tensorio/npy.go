@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/quern/quern/internal/element"
 	"github.com/quern/quern/tensor"
 )
 
@@ -22,7 +22,7 @@ const (
 // ReadNPY reads one array in NumPy's .npy format, versions 1 to 3: booleans,
 // integers or floats of up to 64 bits, in either byte order, in C or Fortran
 // order. It reads no further than the array's last byte.
-func ReadNPY(r io.Reader) (*tensor.Tensor, error) {
+func ReadNPY(r io.Reader, opts ...Option) (*tensor.Tensor, error) {
 	text, err := readNPYHeader(r)
 	if err != nil {
 		return nil, err
@@ -31,30 +31,22 @@ func ReadNPY(r io.Reader) (*tensor.Tensor, error) {
 	if err != nil {
 		return nil, err
 	}
-	size := h.count * h.size
-	raw, err := readUpTo(nil, r, int64(size))
+	size := int64(h.count * h.number.Size)
+	if err := newBudget(opts).spend(4 * h.count); err != nil {
+		return nil, err
+	}
+	r, found, err := measure(r, size)
 	if err != nil {
 		return nil, err
 	}
-	if len(raw) < size {
-		return nil, fmt.Errorf("the .npy file is cut off: shape %v needs %d bytes, found %d", h.shape, size, len(raw))
+	if found < size {
+		return nil, fmt.Errorf("the .npy file is cut off: shape %v needs %d bytes, found %d", h.shape, size, found)
 	}
-	if h.bigEndian {
-		for e := range slices.Chunk(raw, h.size) {
-			slices.Reverse(e)
-		}
+	read := readRowMajor
+	if h.fortran {
+		read = readColumnMajor
 	}
-	if !h.fortran {
-		return h.decode(raw, h.shape), nil
-	}
-
-	// Column-major data is the row-major data of the transposed array.
-	axes := make([]int, len(h.shape))
-	for i := range axes {
-		axes[i] = len(axes) - 1 - i
-	}
-	slices.Reverse(h.shape)
-	return h.decode(raw, h.shape).Permute(axes...).Contiguous(), nil
+	return read(element.Stream{Reader: r, Type: h.number, BigEndian: h.bigEndian}, h.shape)
 }
 
 // WriteNPY writes t in NumPy's .npy format, as float32 in C order.
@@ -76,7 +68,7 @@ func WriteNPY(w io.Writer, t *tensor.Tensor) error {
 
 // readNPYHeader returns the Python dictionary that describes the array.
 func readNPYHeader(r io.Reader) (string, error) {
-	head, err := readUpTo(nil, r, int64(len(npyMagic)+2))
+	head, err := io.ReadAll(io.LimitReader(r, int64(len(npyMagic)+2)))
 	switch {
 	case err != nil:
 		return "", err
@@ -87,13 +79,13 @@ func readNPYHeader(r io.Reader) (string, error) {
 	}
 
 	var length [4]byte
-	switch major, minor := head[6], head[7]; major {
-	case 1:
+	switch version := [2]byte(head[6:]); version {
+	case [2]byte{1, 0}:
 		_, err = io.ReadFull(r, length[:2])
-	case 2, 3:
+	case [2]byte{2, 0}, [2]byte{3, 0}:
 		_, err = io.ReadFull(r, length[:])
 	default:
-		return "", fmt.Errorf(".npy version %d.%d is not supported", major, minor)
+		return "", fmt.Errorf(".npy version %d.%d is not supported", version[0], version[1])
 	}
 	n := le.Uint32(length[:])
 	if n > maxNPYHeader {
@@ -110,7 +102,7 @@ func readNPYHeader(r io.Reader) (string, error) {
 }
 
 type npyHeader struct {
-	element
+	number             element.Type
 	bigEndian, fortran bool
 	shape              []int
 	count              int
@@ -131,9 +123,9 @@ func parseNPYHeader(text string) (npyHeader, error) {
 		return npyHeader{}, errors.New("the .npy file holds records, not plain numbers: save one field")
 	}
 	size, _ := strconv.Atoi(descr[3]) // no element has size 0
-	h := npyHeader{element: element{descr[2][0], size}, bigEndian: descr[1] == ">", fortran: order[1] == "True"}
-	if converters[h.element] == nil || h.class == bfloat {
-		return npyHeader{}, fmt.Errorf("the .npy type %q is not supported: convert the array with astype('float32')", descr[2]+descr[3])
+	h := npyHeader{number: element.Type{Class: descr[2][0], Size: size}, bigEndian: descr[1] == ">", fortran: order[1] == "True"}
+	if !h.number.Valid() || h.number.Class == element.BFloat {
+		return npyHeader{}, fmt.Errorf("the .npy type %.30q is not supported: convert the array with astype('float32')", descr[2]+descr[3])
 	}
 
 	var dims []uint64
@@ -145,6 +137,6 @@ func parseNPYHeader(text string) (npyHeader, error) {
 		dims = append(dims, d)
 	}
 	var err error
-	h.shape, h.count, err = checkShape(dims)
+	h.shape, h.count, err = element.Shape(dims)
 	return h, err
 }

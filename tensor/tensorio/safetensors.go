@@ -2,17 +2,16 @@ package tensorio
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"math"
 	"slices"
 	"unicode/utf8"
 
-	"github.com/nlpodyssey/safetensors"
-
+	"github.com/quern/quern/internal/element"
 	"github.com/quern/quern/tensor"
 )
 
@@ -23,72 +22,34 @@ var ErrPickle = errors.New("this is a PyTorch pickle (.pt, .pth), not safetensor
 	`s = torch.load("model.pt", map_location="cpu", weights_only=True); ` +
 	`safetensors.torch.save_file({k: v.contiguous().clone() for k, v in s.get("state_dict", s).items()}, "model.safetensors")`)
 
-const metadataKey = "__metadata__"
-
-var dtypes = map[safetensors.DType]element{
-	safetensors.BOOL: {boolean, 1},
-	safetensors.I8:   {signed, 1},
-	safetensors.I16:  {signed, 2},
-	safetensors.I32:  {signed, 4},
-	safetensors.I64:  {signed, 8},
-	safetensors.U8:   {unsigned, 1},
-	safetensors.U16:  {unsigned, 2},
-	safetensors.U32:  {unsigned, 4},
-	safetensors.U64:  {unsigned, 8},
-	safetensors.BF16: {bfloat, 2},
-	safetensors.F16:  {float, 2},
-	safetensors.F32:  {float, 4},
-	safetensors.F64:  {float, 8},
-}
-
 // ReadSafetensors reads a whole safetensors file: its tensors by name, and the
-// metadata in its header. As the format requires, the tensors must cover the
-// data exactly, with no gaps, overlaps or trailing bytes.
-func ReadSafetensors(r io.Reader) (tensors map[string]*tensor.Tensor, metadata map[string]string, err error) {
-	file, err := readUpTo(nil, r, 9)
+// metadata in its header. As the format requires, no name may repeat, and the
+// tensors must cover the data exactly, with no gaps, overlaps or trailing bytes.
+func ReadSafetensors(r io.Reader, opts ...Option) (tensors map[string]*tensor.Tensor, metadata map[string]string, err error) {
+	h, err := readSafetensorsHeader(r, newBudget(opts))
 	if err != nil {
 		return nil, nil, err
 	}
-	if err := checkMagic(file); err != nil {
-		return nil, nil, err
-	}
-	if file, err = readUpTo(file, r, math.MaxInt64); err != nil {
-		return nil, nil, err
-	}
-	n, header, err := safetensors.ReadMetadata(file)
+	data, found, err := measure(r, h.dataSize)
 	if err != nil {
-		return nil, nil, fmt.Errorf("the safetensors file is damaged or cut off, or has an unsupported type (%w)", err)
+		return nil, nil, err
 	}
-	text, data := file[8:8+n], file[8+n:]
-	if !utf8.Valid(text) {
-		return nil, nil, errors.New("the safetensors header is not UTF-8")
+	if found < h.dataSize {
+		return nil, nil, fmt.Errorf("the safetensors file is cut off: its tensors need %d bytes, found %d", h.dataSize, found)
 	}
-
-	tensors = make(map[string]*tensor.Tensor)
-	for name, info := range header.Tensors() {
-		e, ok := dtypes[info.DType]
-		if !ok {
-			return nil, nil, fmt.Errorf("tensor %q: type %v is not supported", name, info.DType)
+	tensors = make(map[string]*tensor.Tensor, len(h.entries))
+	for _, e := range h.entries {
+		tensors[e.name], err = readRowMajor(element.Stream{Reader: data, Type: dtypes[e.DType]}, e.shape)
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return nil, nil, fmt.Errorf("the safetensors file is cut off in tensor %.200q", e.name)
+		} else if err != nil {
+			return nil, nil, err
 		}
-		shape, _, err := checkShape(info.Shape)
-		if err != nil {
-			return nil, nil, fmt.Errorf("tensor %q: %w", name, err)
-		}
-		tensors[name] = e.decode(data[info.DataOffsets[0]:info.DataOffsets[1]], shape)
 	}
-	return tensors, header.Metadata(), nil
-}
-
-// checkMagic tells from a file's first nine bytes whether it can be safetensors.
-func checkMagic(head []byte) error {
-	switch {
-	case len(head) == 9 && head[8] == '{' && le.Uint64(head) < 1<<32:
-		return nil
-	case bytes.HasPrefix(head, []byte(zipMagic)), // torch.save since PyTorch 1.6
-		len(head) > 1 && head[0] == 0x80 && 2 <= head[1] && head[1] <= 5: // a bare pickle's protocol number
-		return ErrPickle
+	if _, err := io.CopyN(io.Discard, r, 1); !errors.Is(err, io.EOF) {
+		return nil, nil, cmp.Or(err, errors.New("the safetensors file is damaged: it goes on after its last tensor"))
 	}
-	return errors.New("not a safetensors file")
+	return tensors, h.metadata, nil
 }
 
 // WriteSafetensors writes tensors as float32, in the order of their names, with
@@ -116,7 +77,7 @@ func WriteSafetensors(w io.Writer, tensors map[string]*tensor.Tensor, metadata m
 			shape[i] = uint64(d)
 		}
 		end := offset + 4*uint64(t.Len())
-		header[name] = &safetensors.TensorInfo{DType: safetensors.F32, Shape: shape, DataOffsets: [2]uint64{offset, end}}
+		header[name] = entry{DType: "F32", Dims: shape, Offsets: []uint64{offset, end}}
 		offset = end
 	}
 

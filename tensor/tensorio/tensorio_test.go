@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -36,6 +35,13 @@ func wantTensor(t *testing.T, name string, got, want *tensor.Tensor) {
 	t.Helper()
 	if got == nil || !slices.Equal(got.Shape(), want.Shape()) || !slices.Equal(got.Data(), want.Contiguous().Data()) {
 		t.Errorf("%s: got %v, want %v", name, got, want)
+	}
+}
+
+func wantError(t *testing.T, file, want string, err error) {
+	t.Helper()
+	if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
+		t.Errorf("%.300q: got %v, want one line with %q", file, err, want)
 	}
 }
 
@@ -95,28 +101,10 @@ func TestNPYVariants(t *testing.T) {
 	}
 }
 
-func TestHalf(t *testing.T) {
-	for h := range 1 << 16 {
-		exp, frac := h>>10&0x1f, float64(h&0x3ff)
-		want := math.Ldexp(1024+frac, exp-25)
-		switch {
-		case exp == 0:
-			want = math.Ldexp(frac, -24)
-		case exp == 31 && frac == 0:
-			want = math.Inf(1)
-		case exp == 31:
-			want = math.NaN()
-		}
-		want = math.Copysign(want, float64(1-h>>15*2))
-		if got := float64(half(uint16(h))); math.Float64bits(got) != math.Float64bits(want) && (!math.IsNaN(got) || !math.IsNaN(want)) {
-			t.Fatalf("half(%#x) = %v, want %v", h, got, want)
-		}
-	}
-}
-
 var badNPY = map[string]string{
 	"":                                    "not a .npy",
 	"PK\x03\x04abcdef":                    ".npz",
+	npyMagic + "\x01\x01":                 "version 1.1",
 	npyMagic + "\x04\x00":                 "version 4.0",
 	npyMagic + "\x02\x00\xff\xff\xff\x7f": "too long",
 	npyFile("'<f4'", "False", "(2,)", "")[:30]:                     "cut off",
@@ -136,7 +124,12 @@ var badSafetensors = map[string]string{
 	"\x80\x02\x8a\x0al\xfc":             "safetensors.torch.save_file",
 	safetensorsFile(`{"a":1}`, "")[:12]: "cut off",
 	safetensorsFile(`{}`, "x"):          "damaged",
-	safetensorsFile(`{"a":null}`, ""):   "damaged",
+	"version https://git-lfs":           "Git LFS",
+	safetensorsFile(`{}{}`, ""):         "closing brace",
+	safetensorsFile(`{"a":{"dtype":"U8","shape":[0],"data_offsets":[0,0]},"\u0061":{}}`, ""):           "twice",
+	safetensorsFile(`{"a":{"dtype":"U8","data_offsets":[0,1]}}`, "x"):                                  "needs a dtype, a shape",
+	safetensorsFile(`{"a":{"dtype":"U8","shape":[-1],"data_offsets":[0,1]}}`, "x"):                     "needs a dtype, a shape",
+	safetensorsFile(`{"a":null}`, ""):                                                                  "damaged",
 	safetensorsFile(`{"__metadata__":{"a":1}}`, ""):                                                    "damaged",
 	safetensorsFile(`{"a":{"dtype":"U8","shape":[2],"data_offsets":[0,2]}}`, "x"):                      "cut off",
 	safetensorsFile(`{"a":{"dtype":"U8","shape":[2],"data_offsets":[0,1]}}`, "x"):                      "damaged",
@@ -148,21 +141,16 @@ var badSafetensors = map[string]string{
 }
 
 func TestBadFiles(t *testing.T) {
-	check := func(file, want string, err error) {
-		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
-			t.Errorf("%q: got %v, want one line with %q", file, err, want)
-		}
-	}
 	for file, want := range badNPY {
 		_, err := ReadNPY(strings.NewReader(file))
-		check(file, want, err)
+		wantError(t, file, want, err)
 	}
 	for file, want := range badSafetensors {
 		_, _, err := ReadSafetensors(strings.NewReader(file))
-		check(file, want, err)
+		wantError(t, file, want, err)
 	}
 	for _, name := range []string{metadataKey, "\xff"} {
-		check(name, "cannot name", WriteSafetensors(io.Discard, map[string]*tensor.Tensor{name: counting(1)}, nil))
+		wantError(t, name, "cannot name", WriteSafetensors(io.Discard, map[string]*tensor.Tensor{name: counting(1)}, nil))
 	}
 }
 
