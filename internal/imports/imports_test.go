@@ -20,7 +20,7 @@ var order = []string{
 	"blas", "tensor", "internal/graph",
 	"autograd", "layers", "optim", "models",
 	"tensor/tensorio", "vision",
-	"data", "infer", "onnx", "train",
+	"data", "infer", "search", "onnx", "train",
 	"ensemble", "triplet", "domain", "pretrain",
 	"report", "mpi", "cmd/quern", "examples", "bench",
 }
@@ -30,10 +30,11 @@ const lastOfCore = "models"
 
 var coreNeeds = []string{"golang.org/x/sys", "github.com/klauspost/cpuid/v2", "gonum.org/v1/gonum/blas"}
 
-// A service that imports infer links none of these.
+// A service that imports infer or search links none of these.
 var notForServices = []string{
 	"net/http", "os/exec", "testing", "gonum.org/v1/plot", "github.com/schollz/progressbar",
-	"github.com/alecthomas/kong", "google.golang.org/protobuf", module + "data",
+	"github.com/alecthomas/kong", "google.golang.org/protobuf",
+	module + "data", module + "optim", module + "train",
 }
 
 type pkg struct {
@@ -107,9 +108,11 @@ func TestImports(t *testing.T) {
 			}
 		}
 	}
-	for _, dep := range all[module+"infer"].deps {
-		if within(dep, notForServices...) {
-			t.Errorf("infer links %s", dep)
+	for _, name := range []string{"infer", "search"} {
+		for _, dep := range all[module+name].deps {
+			if within(dep, notForServices...) {
+				t.Errorf("%s links %s", name, dep)
+			}
 		}
 	}
 }

@@ -1,0 +1,65 @@
+package search
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/simd"
+)
+
+var sizes = []struct{ n, width int }{{1_000_000, 32}, {100_000, 1280}}
+
+// BenchmarkSearch alternates a top-10 search with a plain pass over as many
+// floats, and reports their medians. The pass has the same threads, and one run of
+// memory in huge pages. Far from the origin, scores rule nothing out.
+func BenchmarkSearch(b *testing.B) {
+	for _, size := range sizes {
+		for _, offset := range []float64{0, 1e4} {
+			b.Run(fmt.Sprintf("%dx%d/offset=%g", size.n, size.width, offset), func(b *testing.B) {
+				rng := newRand()
+				draw := func() float64 { return offset + rng.NormFloat64() }
+				values := parallel.Alloc(size.n * size.width)
+				for i := range values {
+					values[i] = float32(draw())
+				}
+				x := must(New(Config{Width: size.width}))
+				check(b, x.Add(numbered(0, size.n), values))
+				parts, r := slices.Collect(slices.Chunk(values, 1<<16)), new(parallel.Runner)
+
+				var passes, searches []float64
+				for b.Loop() {
+					query := drawn(size.width, draw)
+					start := time.Now()
+					parallel.Each(r, len(parts), func(i int) { simd.Sum(parts[i]) })
+					middle := time.Now()
+					must(x.Search(b.Context(), query, 10))
+					passes, searches = append(passes, middle.Sub(start).Seconds()), append(searches, time.Since(middle).Seconds())
+				}
+				b.ReportMetric(0, "ns/op")
+				b.ReportMetric(1e3*median(searches), "ms/search")
+				b.ReportMetric(1e3*median(passes), "ms/pass")
+				b.ReportMetric(median(searches)/median(passes), "passes/search")
+			})
+		}
+	}
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+func BenchmarkRead(b *testing.B) {
+	for _, size := range sizes {
+		b.Run(fmt.Sprintf("%dx%d", size.n, size.width), func(b *testing.B) {
+			x := must(New(Config{Width: size.width}))
+			check(b, x.Add(numbered(0, size.n), drawn(size.n*size.width, newRand().NormFloat64)))
+			file := encode(x)
+			b.SetBytes(int64(len(file)))
+			for b.Loop() {
+				must(Read(bytes.NewReader(file), nil))
+			}
+		})
+	}
+}

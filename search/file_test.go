@@ -1,0 +1,188 @@
+package search
+
+import (
+	"bytes"
+	"errors"
+	"hash/crc32"
+	"image"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/vision"
+)
+
+func encode(x *Index) []byte {
+	var file bytes.Buffer
+	if err := x.Write(&file); err != nil {
+		panic(err)
+	}
+	return file.Bytes()
+}
+
+// sealed gives a file's body the checksum that it needs.
+func sealed(body []byte) []byte { return le.AppendUint32(slices.Clone(body), crc32.ChecksumIEEE(body)) }
+
+func unsealed(x *Index) []byte {
+	file := encode(x)
+	return file[:len(file)-4]
+}
+
+func small(m Metric) *Index {
+	x := must(New(Config{Width: 2, Metric: m}))
+	if err := x.Add([]string{"a", "b", "猫"}, []float32{1, 0, 3, 4, -2, 0.5}); err != nil {
+		panic(err)
+	}
+	return x
+}
+
+func grey(pixels ...byte) image.Image {
+	return &image.Gray{Pix: pixels, Stride: 2, Rect: image.Rect(0, 0, 2, 2)}
+}
+
+// Neither file may ever be rewritten. The embedder gives an image's four pixels.
+func TestVersion1AlwaysLoads(t *testing.T) {
+	x := must(Load("testdata/v1.index", must(infer.Load("testdata/v1.quern"))))
+	got := must(x.SearchImage(t.Context(), grey(255, 255, 255, 255), 5))
+	if want := []Match{{"white", 0}, {`<"corner">`, 0.5}, {"épeautre/猫.png", 0.5}}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestFileKeepsEveryBit(t *testing.T) {
+	for _, metric := range []Metric{Euclidean, Cosine} {
+		x, values := must(New(Config{Width: 7, Metric: metric})), drawn(1100*7, newRand().NormFloat64)
+		check(t, x.Add(append(numbered(0, 1099), strings.Repeat("z", maxID)), values))
+		x.Delete("3")
+		path := filepath.Join(t.TempDir(), "x.index")
+		check(t, x.Save(path))
+		loaded := must(Load(path, nil))
+		if !bytes.Equal(encode(loaded), must(os.ReadFile(path))) {
+			t.Error("saving again gives other bytes")
+		}
+		if got, want := must(loaded.Search(t.Context(), values[:7], 9)), must(x.Search(t.Context(), values[:7], 9)); !slices.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
+		}
+	}
+}
+
+func TestIndexKnowsItsEmbedder(t *testing.T) {
+	spec := infer.Spec{Preprocess: &vision.Preprocess{Channels: 1, Height: 2, Width: 2}}
+	rng := newRand()
+	body := layers.Sequential{layers.Flatten{}, layers.NewLinear(rng, 4, 3)}
+	embedder := must(infer.Freeze(body, spec))
+	other := must(infer.Freeze(layers.Sequential{layers.Flatten{}, layers.NewLinear(rng, 4, 3)}, spec))
+	spec.Classes = []string{"a", "b"}
+	classifier := must(infer.Freeze(layers.Sequential{body, layers.NewLinear(rng, 3, 2)}, spec))
+
+	x := must(New(Config{Embedder: embedder}))
+	check(t, x.AddImages(t.Context(), []string{"dark", "light"}, grey(0, 9, 0, 9), grey(200, 250, 200, 250)))
+	wantError(t, x.AddImages(t.Context(), []string{"a", "b"}, grey(1, 2, 3, 4)), "2 ids for 1")
+	_, err := New(Config{Embedder: embedder, Width: 4})
+	wantError(t, err, "gives 3 values")
+
+	// An index that is opened without its embedder still remembers it.
+	bare := must(Read(bytes.NewReader(encode(x)), nil))
+	_, err = bare.SearchImage(t.Context(), grey(1, 2, 3, 4), 1)
+	wantError(t, err, "no embedder")
+	file := encode(bare)
+
+	x = must(Read(bytes.NewReader(file), must(classifier.Features(""))))
+	if got := must(x.SearchImage(t.Context(), grey(200, 250, 200, 250), 1)); got[0].ID != "light" || got[0].Distance > 1e-6 {
+		t.Errorf("found %v", got)
+	}
+	_, err = Read(bytes.NewReader(file), classifier)
+	wantError(t, err, "Features")
+	for _, file := range [][]byte{file, encode(must(New(Config{Width: 3})))} {
+		if _, err := Read(bytes.NewReader(file), other); !errors.Is(err, ErrOtherEmbedder) {
+			t.Errorf("another embedder gives %v", err)
+		}
+	}
+}
+
+func TestDamagedFilesAreRefused(t *testing.T) {
+	refused := func(file []byte, text string) {
+		t.Helper()
+		_, err := Read(bytes.NewReader(file), nil)
+		wantError(t, err, text)
+	}
+	file := encode(small(Euclidean))
+	for i := range file {
+		refused(file[:i], "ends early")
+		flipped := slices.Clone(file)
+		flipped[i] ^= 1 << (i % 8)
+		refused(flipped, "index")
+	}
+	refused(append(slices.Clone(file), 0), "follow its end")
+	refused(must(os.ReadFile("testdata/v1.quern")), "not a search index")
+
+	const entries = 60
+	for text, edit := range map[string]func(body []byte){
+		"version 2":   func(b []byte) { b[8] = 2 },
+		"no metric":   func(b []byte) { b[12] = 2 },
+		"unit length": func(b []byte) { b[12] = byte(Cosine) },
+		"width":       func(b []byte) { le.PutUint32(b[16:], math.MaxUint32) },
+		"twice":       func(b []byte) { b[entries+2] = 'b' },
+		"UTF-8":       func(b []byte) { b[entries+2] = 0xff },
+		"NaN":         func(b []byte) { le.PutUint32(b[entries+3:], math.MaxUint32) },
+	} {
+		body := unsealed(small(Euclidean))
+		edit(body)
+		refused(sealed(body), text)
+	}
+
+	broken := errors.New("the disk is broken")
+	if _, err := Read(io.MultiReader(bytes.NewReader(file), iotest.ErrReader(broken)), nil); !errors.Is(err, broken) {
+		t.Errorf("a failed read gives %v", err)
+	}
+}
+
+func TestClaimedSizesCostNoMemory(t *testing.T) {
+	body := unsealed(small(Euclidean))
+	le.PutUint32(body[16:], maxWidth)
+	le.PutUint64(body[20:], math.MaxUint64)
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	_, err := Read(bytes.NewReader(sealed(body)), nil)
+	runtime.ReadMemStats(&after)
+	wantError(t, err, "ends early")
+	if n := after.TotalAlloc - before.TotalAlloc; n > 1<<20 {
+		t.Errorf("allocated %d bytes", n)
+	}
+}
+
+// Whatever loads must save as it was, and find its own vectors.
+func FuzzRead(f *testing.F) {
+	f.Add(unsealed(small(Euclidean)))
+	f.Add(unsealed(small(Cosine)))
+	f.Add(unsealed(must(New(Config{Width: 1}))))
+	f.Add(unsealed(must(Load("testdata/v1.index", nil))))
+	f.Fuzz(func(t *testing.T, body []byte) {
+		file := sealed(body)
+		x, err := Read(bytes.NewReader(file), nil)
+		if err != nil {
+			return
+		}
+		if !bytes.Equal(encode(x), file) {
+			t.Fatal("it saves as other bytes")
+		}
+		plain := map[string][]float32{}
+		for _, id := range x.IDs() {
+			plain[id], _ = x.Vector(id)
+		}
+		for _, id := range x.IDs()[:min(x.Len(), 4)] {
+			got := must(x.Search(t.Context(), plain[id], 1))
+			if got[0].Distance > 1e-9 || x.metric == Euclidean && !slices.Equal(got, nearest(plain, plain[id], 1)) {
+				t.Fatalf("the vector of %q finds %v", id, got)
+			}
+		}
+	})
+}

@@ -1,0 +1,178 @@
+package search
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/quern/quern/infer"
+)
+
+// Config describes a new index. It needs an Embedder or a Width.
+type Config struct {
+	// Embedder is the model whose first output gives the vectors.
+	Embedder *infer.Model
+	// Width is the number of values in a vector, up to 65,536. Embedder implies it.
+	Width int
+	// Metric is Euclidean by default.
+	Metric Metric
+}
+
+const (
+	maxWidth = 1 << 16
+	maxID    = 1<<16 - 1 // bytes
+)
+
+// An Index is a set of vectors, each under an id. It is safe for concurrent use,
+// and a search sees all of a change or none of it.
+type Index struct {
+	metric   Metric
+	embedder *infer.Model // nil if the caller brings the vectors
+	digest   string       // of the model that made the vectors, if that is known
+
+	// A change holds both locks, and reading needs either. Saving takes the first,
+	// so that a change which waits for the disk does not hold up the searches.
+	changing sync.Mutex
+	mu       sync.RWMutex
+	vectors  store
+	ids      []string       // by place in vectors
+	places   map[string]int // by id
+}
+
+// New returns an empty index.
+func New(c Config) (*Index, error) {
+	x := &Index{metric: c.Metric, embedder: c.Embedder, places: map[string]int{}}
+	if c.Embedder != nil {
+		width, digest, err := describe(c.Embedder)
+		if err != nil {
+			return nil, err
+		}
+		if c.Width != 0 && c.Width != width {
+			return nil, fmt.Errorf("the width is %d, and the embedder gives %d values", c.Width, width)
+		}
+		c.Width, x.digest = width, digest
+	}
+	if c.Width < 1 || c.Width > maxWidth {
+		return nil, fmt.Errorf("an index needs a width from 1 to %d, not %d", maxWidth, c.Width)
+	}
+	if c.Metric != Euclidean && c.Metric != Cosine {
+		return nil, fmt.Errorf("there is no metric %d", c.Metric)
+	}
+	x.vectors = newStore(c.Width)
+	return x, nil
+}
+
+// Width returns the number of values in a vector.
+func (x *Index) Width() int { return x.vectors.width }
+
+// Len returns the number of vectors.
+func (x *Index) Len() int {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return len(x.ids)
+}
+
+// IDs returns every id, in no particular order.
+func (x *Index) IDs() []string {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return slices.Clone(x.ids)
+}
+
+// Vector returns a copy of an id's vector. Under [Cosine] it has unit length.
+func (x *Index) Vector(id string) (v []float32, ok bool) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	place, ok := x.places[id]
+	if ok {
+		v = make([]float32, x.Width())
+		x.vectors.get(place, v)
+	}
+	return v, ok
+}
+
+// Add copies in a vector for each id; they lie one after another in vectors. An
+// id is UTF-8 text of 1 to 65,535 bytes. Adding one that is already there replaces
+// its vector, but one call may not name an id twice. After an error the index is
+// as it was.
+func (x *Index) Add(ids []string, vectors []float32) error {
+	width := x.Width()
+	if len(vectors)%width != 0 || len(vectors)/width != len(ids) {
+		return fmt.Errorf("%d values are not %d vectors of width %d", len(vectors), len(ids), width)
+	}
+	seen := make(map[string]bool, len(ids))
+	for i, id := range ids {
+		if err := x.check(id, vectors[i*width:][:width]); err != nil {
+			return err
+		}
+		if seen[id] {
+			return fmt.Errorf("the id %.200q is given twice", id)
+		}
+		seen[id] = true
+	}
+	temp := make([]float32, width)
+	defer x.change()()
+	for i, id := range ids {
+		x.put(id, x.metric.stored(temp, vectors[i*width:][:width]))
+	}
+	return nil
+}
+
+// check reports an entry that the index cannot hold.
+func (x *Index) check(id string, v []float32) error {
+	switch {
+	case id == "":
+		return errors.New("an id is empty")
+	case len(id) > maxID:
+		return fmt.Errorf("the id that starts %.40q is longer than %d bytes", id, maxID)
+	case !utf8.ValidString(id):
+		return fmt.Errorf("the id %.200q is not UTF-8", id)
+	}
+	if err := x.metric.check(v); err != nil {
+		return fmt.Errorf("the vector of %.200q %w", id, err)
+	}
+	return nil
+}
+
+func (x *Index) put(id string, v []float32) {
+	place, ok := x.places[id]
+	if !ok {
+		place = len(x.ids)
+		x.places[id], x.ids = place, append(x.ids, id)
+	}
+	x.vectors.set(place, v)
+}
+
+// Delete removes the ids, and returns how many of them were there.
+func (x *Index) Delete(ids ...string) int {
+	temp := make([]float32, x.Width())
+	defer x.change()()
+	before := len(x.ids)
+	for _, id := range ids {
+		place, ok := x.places[id]
+		if !ok {
+			continue
+		}
+		// The last vector fills the hole, so that a search meets none.
+		last := len(x.ids) - 1
+		x.vectors.get(last, temp)
+		x.vectors.set(place, temp)
+		x.ids[place], x.places[x.ids[last]] = x.ids[last], place
+		x.ids = slices.Delete(x.ids, last, last+1)
+		delete(x.places, id)
+	}
+	x.vectors.trim(len(x.ids))
+	return before - len(x.ids)
+}
+
+// change locks the index for writing, until done is called.
+func (x *Index) change() (done func()) {
+	x.changing.Lock()
+	x.mu.Lock()
+	return func() {
+		x.mu.Unlock()
+		x.changing.Unlock()
+	}
+}
