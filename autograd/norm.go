@@ -117,3 +117,17 @@ func LayerNorm(x, weight, bias Value, eps float32) Value {
 	}
 	return Apply(graph.LayerNorm{Eps: eps}, x, weight, bias)
 }
+
+// InstanceNorm standardises each channel of each image in x, which is
+// (batch, channels, height, width), by its own mean and biased variance.
+func InstanceNorm(x Value, eps float32) Value { return Apply(graph.InstanceNorm{Eps: eps}, x) }
+
+// UnitLength returns x / √max(Σx² + eps, floor), with the sum along axis 1. Either
+// eps or floor keeps a zero vector, and its gradient, finite.
+func UnitLength(x Value, eps, floor float32) Value {
+	op := graph.UnitLength{Eps: eps, Floor: floor}
+	if rank := x.Rank(); rank == 3 || rank > 4 {
+		return Apply(op, x.Reshape(x.Dim(0), x.Dim(1), 1, len(x.meta().value.Data)/x.Dim(0)/x.Dim(1))).Reshape(x.Shape()...)
+	}
+	return Apply(op, x)
+}

@@ -2,7 +2,6 @@ package layers
 
 import (
 	"cmp"
-	"math"
 
 	"github.com/quern/quern/autograd"
 )
@@ -83,7 +82,5 @@ type UnitLength struct{}
 
 // Forward returns x / max(‖x‖, 1e-12), with the Euclidean norm along axis 1.
 func (UnitLength) Forward(x autograd.Value, _ bool) autograd.Value {
-	// Flooring the square keeps the root's gradient finite at zero.
-	squares := x.Power(2).Sum(1).Clamp(1e-24, float32(math.Inf(1)))
-	return x.Div(squares.Sqrt().Unsqueeze(1))
+	return autograd.UnitLength(x, 0, 1e-24)
 }

@@ -6,6 +6,9 @@ import "github.com/quern/quern/autograd"
 // of a fused operation until it has seen what follows them. The longest is
 //
 //	convolution, batch norm, residual sum, clamp
+//
+// A ReLU with nothing to join waits for any max pooling that follows. That gives the
+// same result and gradient, and leaves it a fraction of the values.
 type chain struct {
 	x        autograd.Value
 	training bool
@@ -38,14 +41,31 @@ func (c *chain) push(m Module) {
 		}
 		c.norm = m
 	case ReLU:
-		c.then.Clamp = autograd.ReLU()
-		c.flush()
+		if c.then.Clamp = autograd.ReLU(); !c.loneClamp() {
+			c.flush()
+		}
+	case MixedAttention:
+		c.push(m.module())
+	case ChannelAttention:
+		c.push(m.module())
+	case SpatialAttention:
+		c.push(m.module())
+	case MaxPool2d:
+		if !c.loneClamp() {
+			c.flush()
+		}
+		c.x = m.Forward(c.x, c.training)
 	case ReLU6:
 		c.then.Clamp = autograd.Clamp{Max: 6}
 		c.flush()
 	default:
 		c.x = m.Forward(c.flush(), c.training)
 	}
+}
+
+// loneClamp reports whether nothing is held back, except perhaps a clamp.
+func (c *chain) loneClamp() bool {
+	return c.linear == nil && c.conv == nil && c.norm == nil && c.then.Add == (autograd.Value{})
 }
 
 func (c *chain) sequence(s Sequential) {

@@ -118,6 +118,12 @@ func goldenModules() map[string]layers.Module {
 		"softmax":                  layers.Softmax{},
 		"log softmax":              layers.LogSoftmax{},
 		"unit length":              layers.UnitLength{},
+		"mixed attention":          layers.MixedAttention{},
+		"mixed attention relu":     layers.MixedAttention{ReLU: true},
+		"channel attention":        layers.ChannelAttention{},
+		"channel attention relu":   layers.ChannelAttention{ReLU: true},
+		"spatial attention":        layers.SpatialAttention{},
+		"spatial attention relu":   layers.SpatialAttention{ReLU: true},
 		"projection":               layers.Residual{Body: unit(), Skip: unit(), Activation: layers.ReLU{}},
 		"residual": layers.Residual{
 			Body: layers.Sequential{linear(3, 3), layers.ReLU6{}, linear(3, 3)}, Activation: layers.Tanh{},

@@ -8,12 +8,12 @@ import (
 )
 
 // asImage applies an operation on images to a first input that has any number of axes after its channels.
-func (n *node) asImage(op graph.Op) *value {
+func (n *node) asImage(op graph.Op, weights ...*value) *value {
 	x := n.image(graph.MaxRank)
+	in := append([]*value{x}, weights...)
 	if x.rank() == 4 {
-		return n.apply(op, n.in...)
+		return n.apply(op, in...)
 	}
-	in := slices.Clone(n.in)
 	in[0] = n.reshape(x, x.shape[0], x.shape[1], 1, -1)
 	return n.reshape(n.apply(op, in...), x.shape...)
 }
@@ -26,7 +26,7 @@ func readBatchNorm(n *node) *value {
 	if n.in[0].rank() == 2 {
 		return n.apply(op, n.in...)
 	}
-	return n.asImage(op)
+	return n.asImage(op, n.in[1:]...)
 }
 
 func writeBatchNorm(w *writer, op graph.BatchNorm) {
@@ -97,8 +97,13 @@ func (n *node) scaleChannels(x *value) *value {
 }
 
 func readInstanceNorm(n *node) *value {
-	y, _, _ := n.standardize(n.image(graph.MaxRank), 2)
-	return n.scaleChannels(y)
+	return n.scaleChannels(n.asImage(graph.InstanceNorm{Eps: n.float("epsilon")}))
+}
+
+func writeInstanceNorm(w *writer, op graph.InstanceNorm) {
+	c := w.result[1]
+	w.emit(w.row, w.in[0], w.floats(slices.Repeat([]float32{1}, c), c), w.floats(make([]float32, c), c))
+	w.set("epsilon", op.Eps)
 }
 
 func readGroupNorm(n *node) *value {
@@ -121,6 +126,18 @@ func readLpNorm(n *node) *value {
 	sum := graph.Reduce{Kind: graph.Sum, Axes: []int{n.axis(n.int("axis"), x.rank())}, KeepDims: true}
 	// A zero vector stays zero.
 	return n.div(x, n.apply(graph.NewClamp(0x1p-126, inf), norm(n, x, sum)))
+}
+
+// writeUnitLength cannot use LpNormalization, which has no epsilon.
+func writeUnitLength(w *writer, op graph.UnitLength) {
+	squares := w.emit(w.row, w.in[0], w.ints(1))
+	if op.Eps > 0 {
+		squares = w.emit("Add", squares, w.number(op.Eps))
+	}
+	if op.Floor > 0 {
+		squares = w.emit("Clip", squares, w.number(op.Floor))
+	}
+	w.emit("Div", w.in[0], w.emit("Sqrt", squares))
 }
 
 // A reduction folds x over the axes that sum adds up.

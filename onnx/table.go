@@ -94,7 +94,7 @@ func init() {
 			and(writes(graph.LayerNorm{}, writeLayerNorm)),
 		"LRN": takes(1, 1, readLRN, need[int64]("size"), float("alpha", 1e-4), float("beta", 0.75), float("bias", 1)).
 			and(writes(graph.LRN{}, writeLRN)),
-		"InstanceNormalization": takes(3, 3, readInstanceNorm, epsilon),
+		"InstanceNormalization": takes(3, 3, readInstanceNorm, epsilon).and(writes(graph.InstanceNorm{}, writeInstanceNorm)),
 		"GroupNormalization":    takes(3, 3, readGroupNorm, epsilon, need[int64]("num_groups"), inFloats.since(21)),
 		"RMSNormalization":      takes(2, 2, readRMSNorm, epsilon, integer("axis", -1), inFloats),
 		"LpNormalization":       takes(1, 1, readLpNorm, integer("axis", -1), integer("p", 2, 1, 2)),
@@ -145,7 +145,7 @@ func init() {
 		"ReduceMin":       reducer(smallest, 18),
 		"ReduceL1":        reducer(normL1, 18),
 		"ReduceL2":        reducer(normL2, 18),
-		"ReduceSumSquare": reducer(sumSquare, 18),
+		"ReduceSumSquare": reducer(sumSquare, 18).and(writes(graph.UnitLength{}, writeUnitLength)),
 		"ReduceLogSum":    reducer(logSum, 18),
 		"ReduceLogSumExp": reducer(logSumExp, 18),
 

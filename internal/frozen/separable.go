@@ -66,7 +66,8 @@ func (n Node) keepsSamplesApart(types map[string]graph.Type, variable map[string
 	case graph.Pad:
 		return op.Before[0] == 0 && op.After[0] == 0
 	case graph.Unary, graph.Clamp, graph.LeakyReLU, graph.HardSigmoid, graph.Affine, graph.Power,
-		graph.Conv, graph.Linear, graph.Pool, graph.AdaptivePool, graph.BatchNorm, graph.LayerNorm, graph.LRN:
+		graph.Conv, graph.Linear, graph.Pool, graph.AdaptivePool, graph.BatchNorm, graph.LayerNorm, graph.LRN,
+		graph.InstanceNorm, graph.UnitLength:
 		return !slices.ContainsFunc(n.Inputs[1:], func(name string) bool { return variable[name] })
 	}
 	return false // which costs speed, but is never wrong

@@ -27,8 +27,8 @@ func (op BatchNorm) Shape(in []Type) ([]int, error) {
 		return nil, err
 	}
 	x := in[0].Shape
-	if len(x) != 2 && len(x) != 4 {
-		return nil, fmt.Errorf("input %v is neither (batch, channels) nor (batch, channels, height, width)", x)
+	if err := checkChannels(x); err != nil {
+		return nil, err
 	}
 	for _, t := range in[1:] {
 		if !slices.Equal(t.Shape, x[1:2]) {
@@ -65,9 +65,7 @@ func (op Normalize) Layouts(_ []Type, want []Layout) Layout { return op.layouts(
 // norm describes op to the kernels, using invStd for memory.
 func (op Normalize) norm(in []Operand, invStd, tmp []float32) kernel.Norm {
 	simd.Affine(tmp, in[4].Data, 1, op.Eps)
-	simd.Sqrt(tmp, tmp)
-	simd.Fill(invStd, 1)
-	simd.Div(invStd, invStd, tmp)
+	invertRoots(invStd, tmp, tmp)
 	return kernel.Norm{Mean: in[3].Data, InvStd: invStd, Gamma: in[1].Data, Beta: in[2].Data, Clamp: op.Clamp}
 }
 
@@ -91,6 +89,20 @@ func (op Normalize) Backward(g *Grad) {
 	if op.Add {
 		g.Hand(len(g.In) - 1)
 	}
+}
+
+// invertRoots sets dst = 1/√x. tmp may be x.
+func invertRoots(dst, x, tmp []float32) {
+	simd.Sqrt(tmp, x)
+	simd.Fill(dst, 1)
+	simd.Div(dst, dst, tmp)
+}
+
+func checkChannels(x []int) error {
+	if len(x) == 2 || len(x) == 4 {
+		return nil
+	}
+	return fmt.Errorf("input %v is neither (batch, channels) nor (batch, channels, height, width)", x)
 }
 
 func checkEps(eps float32) error {

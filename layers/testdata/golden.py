@@ -45,6 +45,10 @@ def unit(outputs: int, stride: int) -> nn.Module:
     return Sequential(nn.Conv2d(3, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs))
 
 
+def channel_attention(x: Tensor) -> Tensor:
+    return x / (x.square().sum(1, keepdim=True) + 1e-12).sqrt()
+
+
 def weighted(x: Tensor) -> Tensor:
     samples = torch.tensor([1, 0.5, 0, 2], dtype=x.dtype)
     losses = functional.cross_entropy(x, LABELS, CLASSES, reduction="none")
@@ -82,6 +86,12 @@ CASES: dict[str, tuple[nn.Module, tuple[int, ...]]] = {
     "softmax": (nn.Softmax(1), (2, 3, 2)),
     "log softmax": (nn.LogSoftmax(1), ROWS),
     "unit length": (Apply(functional.normalize), ROWS),
+    "mixed attention": (nn.Sigmoid(), ROWS),
+    "mixed attention relu": (nn.ReLU(), ROWS),
+    "channel attention": (Apply(channel_attention), IMAGES),
+    "channel attention relu": (Sequential(Apply(channel_attention), nn.ReLU()), IMAGES),
+    "spatial attention": (Sequential(nn.InstanceNorm2d(3), nn.Sigmoid()), IMAGES),
+    "spatial attention relu": (Sequential(nn.InstanceNorm2d(3), nn.ReLU()), IMAGES),
     "projection": (Residual(unit(2, 2), unit(2, 2), nn.ReLU()), IMAGES),
     "residual": (Residual(Sequential(nn.Linear(3, 3), nn.ReLU6(), nn.Linear(3, 3)), None, nn.Tanh()), ROWS),
     "concat": (Concat(nn.Identity(), Sequential(nn.BatchNorm1d(3), nn.ReLU(), nn.Linear(3, 2))), ROWS),
