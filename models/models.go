@@ -18,7 +18,7 @@ const (
 // Names lists one network of each kind that [New] builds.
 func Names() []string {
 	return []string{
-		"mlp", "cnn", "resnet20", "resnet20a", "densenet100", "triplet21",
+		"mlp", "cnn", "resnet20", "resnet20a", "densenet100", "triplet21", "attentioncnn",
 		"resnet18", "resnet34", "resnet50", "mobilenetv2", "alexnet",
 	}
 }
@@ -31,6 +31,7 @@ func Names() []string {
 //	resnet20a, resnet56a, ...     the same with [Weightless] shortcuts
 //	densenet100, densenet40, ...  [DenseNet] of depth 6n+4
 //	triplet21                     [Triplet] at full width, without its last scaling
+//	attentioncnn                  [AttentionCNN] with ReLU
 //	resnet18, resnet34, resnet50  [ResNet]
 //	mobilenetv2                   [MobileNetV2]
 //	alexnet                       [AlexNet]
@@ -73,6 +74,9 @@ func lookup(name string, rng *rand.Rand, c, h, w, classes int) (r recipe, ok boo
 	case name == "triplet21":
 		r = recipe{features: 832}
 		r.build = func() layers.Module { return Triplet(rng, c, TripletOptions{Outputs: classes})[:2] }
+	case name == "attentioncnn":
+		r = recipe{features: 100, minSide: 8, dense: 40 * float64(attentionSide(h)) * float64(attentionSide(w)) * 100}
+		r.build = func() layers.Module { return AttentionCNN(rng, c, h, w, classes, AttentionOptions{}) }
 	case name == "mobilenetv2":
 		r = recipe{features: 1280}
 		r.build = func() layers.Module { return MobileNetV2(rng, c, classes) }

@@ -57,18 +57,19 @@ func TestNetworks(t *testing.T) {
 		parameters                       int
 		head                             string
 	}{
-		"mlp":         {2, 8, 49, 10, 535_818, "4"},
-		"cnn":         {1, 29, 31, 10, 421_642, "9"},
-		"resnet20":    {3, 5, 7, 10, 272_474, "13"},
-		"resnet20a":   {3, 5, 7, 10, 269_722, "linear"},
-		"resnet56a":   {3, 5, 7, 10, 853_018, "linear"},
-		"densenet100": {3, 4, 5, 10, 769_162, "classifier"},
-		"triplet21":   {3, 1, 3, 32, 8_195_936, "fc"},
-		"resnet18":    {3, 9, 33, 1000, 11_689_512, "fc"},
-		"resnet34":    {3, 9, 33, 1000, 21_797_672, "fc"},
-		"resnet50":    {3, 9, 33, 1000, 25_557_032, "fc"},
-		"mobilenetv2": {3, 9, 33, 1000, 3_504_872, "classifier.1"},
-		"alexnet":     {3, 63, 64, 1000, 61_100_840, "classifier.6"},
+		"mlp":          {2, 8, 49, 10, 535_818, "4"},
+		"cnn":          {1, 29, 31, 10, 421_642, "9"},
+		"resnet20":     {3, 5, 7, 10, 272_474, "13"},
+		"resnet20a":    {3, 5, 7, 10, 269_722, "linear"},
+		"resnet56a":    {3, 5, 7, 10, 853_018, "linear"},
+		"densenet100":  {3, 4, 5, 10, 769_162, "classifier"},
+		"triplet21":    {3, 1, 3, 32, 8_195_936, "fc"},
+		"attentioncnn": {3, 48, 49, 10, 492_670, "10"},
+		"resnet18":     {3, 9, 33, 1000, 11_689_512, "fc"},
+		"resnet34":     {3, 9, 33, 1000, 21_797_672, "fc"},
+		"resnet50":     {3, 9, 33, 1000, 25_557_032, "fc"},
+		"mobilenetv2":  {3, 9, 33, 1000, 3_504_872, "classifier.1"},
+		"alexnet":      {3, 63, 64, 1000, 61_100_840, "classifier.6"},
 	}
 	for _, name := range append(models.Names(), "resnet56a") {
 		t.Run(name, func(t *testing.T) {
@@ -136,6 +137,8 @@ func TestNewRefuses(t *testing.T) {
 	}
 	check("at least 4×4 pixels, not 3×3", "cnn", 1, 3, 10)
 	check("at least 4×4", "densenet40", 1, 3, 10)
+	check("at least 8×8", "attentioncnn", 3, 7, 10)
+	check("use smaller images", "attentioncnn", 3, 4000, 10)
 	check("at least 63×63", "alexnet", 3, 62, 10)
 	check("at least 1", "mlp", 1, 28, 0)
 	check("use smaller images", "mlp", 3, math.MaxInt, 10)

@@ -27,6 +27,18 @@ def cnn() -> nn.Module:
     return net.extend([nn.Flatten(), nn.Linear(64 * 7 * 7, 128), nn.ReLU(), nn.Linear(128, 10)])
 
 
+def attentioncnn() -> nn.Module:
+    net = nn.Sequential()
+    for inputs, size in [(3, 3), (40, 2)]:
+        net.extend([nn.Conv2d(inputs, 40, size), nn.ReLU(), nn.MaxPool2d(2)])
+    net.extend([nn.Flatten(), nn.Linear(40 * 3 * 2, 100), nn.ReLU(), nn.Dropout(0), nn.Linear(100, 10)])
+    for m in net:
+        if isinstance(m, nn.Conv2d | nn.Linear) and m.bias is not None:
+            nn.init.kaiming_normal_(m.weight)
+            nn.init.zeros_(m.bias)
+    return net
+
+
 def unit(inputs: int, outputs: int, size: int, stride: int = 1, groups: int = 1) -> nn.Module:
     return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2, 1, groups, False), nn.BatchNorm2d(outputs))
 
@@ -79,6 +91,7 @@ def densenet100() -> nn.Module:
 NETWORKS: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...], bool]] = {
     "mlp": (mlp, (5, 784), True),
     "cnn": (cnn, (5, 1, 28, 28), True),
+    "attentioncnn": (attentioncnn, (3, 3, 16, 15), True),
     "resnet20": (resnet20, (3, 3, 16, 16), True),
     "triplet21": (lambda: Triplet(64, 8, 10, scaled=False), (3, 3, 8, 8), True),
     "embedder": (lambda: Triplet(4, 2, 32, scaled=True), (3, 3, 16, 16), True),
