@@ -7,14 +7,6 @@ import (
 	"strings"
 )
 
-// A CIFAR record is its labels, then the red, green and blue planes of one image.
-// CIFAR-10 has one label; CIFAR-100 has a coarse one and a fine one.
-const (
-	cifarSide   = 32
-	cifarPlane  = cifarSide * cifarSide
-	cifarPixels = 3 * cifarPlane
-)
-
 // isCIFAR tells CIFAR files from other .bin files: by their size, or by an
 // official name, so that a cut-off file is reported instead of passed over.
 func isCIFAR(f *file) bool {
@@ -29,7 +21,7 @@ func isCIFAR(f *file) bool {
 		return false
 	}
 	_ = r.Close()
-	return size > 0 && (size%(cifarPixels+1) == 0 || size%(cifarPixels+2) == 0)
+	return size > 0 && (size%(tilePixels+1) == 0 || size%(tilePixels+2) == 0)
 }
 
 func isTrainingBatch(f *file) bool { return strings.HasPrefix(f.name, "data_batch") }
@@ -43,48 +35,35 @@ func (o *opener) cifarParts(d *folder) []part {
 		case isTrainingBatch(f):
 			batches = append(batches, f)
 		default:
-			parts = append(parts, o.cifarPart(d, f))
+			parts = append(parts, recordPart(d, o.readCIFAR, f))
 		}
 	}
 	if len(batches) > 0 {
-		p := o.cifarPart(d, batches...)
+		p := recordPart(d, o.readCIFAR, batches...)
 		p.role = trainPart
 		parts = append(parts, p)
 	}
 	return parts
 }
 
-func (o *opener) cifarPart(d *folder, files ...*file) part {
-	return part{roleOf(files[0].name), files[0].path, func() (*listing, error) { return o.listCIFAR(d, files) }}
-}
-
-func (o *opener) listCIFAR(d *folder, files []*file) (*listing, error) {
-	l := &listing{path: files[0].path}
-	for _, f := range files {
-		contents, err := f.read(o.MaxFileSize, nil)
-		if err != nil {
-			return nil, errAt(f.path, err)
-		}
-		size := cifarPixels + 1
-		if len(contents)%(size+1) == 0 && (len(contents)%size != 0 || d.files["fine_label_names.txt"] != nil) {
-			size++
-		}
-		if len(contents) == 0 || len(contents)%size != 0 {
-			return nil, fmt.Errorf("%q is cut off or is not a CIFAR file: its %d bytes are no whole number of records", f.path, len(contents))
-		}
-		for record := range slices.Chunk(contents, size) {
-			label, planes := record[size-cifarPixels-1], record[size-cifarPixels:]
-			l.items = append(l.items, item{label: int(label), record: func() image.Image { return cifarImage(planes) }})
-		}
+// readCIFAR reads records of labels and then an image. CIFAR-10 has one label;
+// CIFAR-100 has a coarse one and a fine one.
+func (o *opener) readCIFAR(d *folder, f *file) ([]item, error) {
+	contents, err := f.read(func(size uint64) error { return o.hold(size + size/tilePixels*itemSize) })
+	if err != nil {
+		return nil, err
 	}
-	return l, l.nameClasses(d)
-}
-
-func cifarImage(planes []byte) image.Image {
-	m := image.NewRGBA(image.Rect(0, 0, cifarSide, cifarSide))
-	for i := range cifarPlane {
-		px := m.Pix[4*i : 4*i+4]
-		px[0], px[1], px[2], px[3] = planes[i], planes[cifarPlane+i], planes[2*cifarPlane+i], 0xff
+	size := tilePixels + 1
+	if len(contents)%(size+1) == 0 && (len(contents)%size != 0 || d.files["fine_label_names.txt"] != nil) {
+		size++
 	}
-	return m
+	if len(contents) == 0 || len(contents)%size != 0 {
+		return nil, fmt.Errorf("it is cut off or is not a CIFAR file: its %d bytes are no whole number of records", len(contents))
+	}
+	var items []item
+	for record := range slices.Chunk(contents, size) {
+		label, planes := record[size-tilePixels-1], record[size-tilePixels:]
+		items = append(items, item{label: int(label), record: func() image.Image { return tile(planes, tileSide, 1) }})
+	}
+	return items, nil
 }

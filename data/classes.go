@@ -1,6 +1,7 @@
 package data
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -27,6 +28,9 @@ func (o *opener) listClasses(d *folder) (*listing, error) {
 		switch {
 		case sub.holds(isImage):
 			name := className(sub.name)
+			if !utf8.ValidString(sub.name) {
+				o.note("the name of %q is not UTF-8, so its class is called %q", sub.path, name)
+			}
 			byName[name] = append(byName[name], sub)
 			roles[roleOfWord(name)] = true
 			nested = nested && sub.looseImages() == 0
@@ -63,7 +67,7 @@ func className(name string) string {
 	return norm.NFC.String(name)
 }
 
-// nameFiles list the classes of idx and CIFAR files, one a line.
+// nameFiles list the classes of record files, one a line.
 var nameFiles = []string{"classes.txt", "batches.meta.txt", "fine_label_names.txt"}
 
 // nameClasses names the labels of record files from a list in their folder, or by number.
@@ -81,7 +85,12 @@ func (l *listing) nameClasses(d *folder) error {
 		return nil
 	}
 	f := d.files[nameFiles[i]]
-	text, err := f.read(1<<20, nil)
+	text, err := f.read(func(size uint64) error {
+		if size > 1<<20 {
+			return errors.New("it is too long for a list of classes")
+		}
+		return nil
+	})
 	if err != nil {
 		return errAt(f.path, err)
 	}

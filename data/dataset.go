@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"math"
@@ -26,6 +27,8 @@ type Dataset interface {
 	// row by row with each pixel's channels together; any other shape is row-major.
 	Read(i int, dst []float32) error
 }
+
+var errNoDataset = errors.New("the data set is nil")
 
 // Unlabelled is the label of a sample whose class is not known.
 const Unlabelled = -1
@@ -70,6 +73,9 @@ func (s *subset) Read(i int, dst []float32) error { return s.whole.Read(s.indice
 // Split holds out a random fraction of each class. Both parts keep the order of
 // ds, and every class keeps at least one sample in rest.
 func Split(ds Dataset, fraction float64, seed uint64) (rest, held Dataset, err error) {
+	if ds == nil {
+		return nil, nil, errNoDataset
+	}
 	if !(fraction > 0 && fraction < 1) {
 		return nil, nil, fmt.Errorf("the fraction to hold out must be between 0 and 1, not %v", fraction)
 	}
@@ -120,6 +126,9 @@ func itemOf(ds Dataset, i int) *item {
 // Info, by which a checkpoint recognises its data. It does not depend on where
 // files are kept. Opened images are not read again; other data is read once.
 func Fingerprint(ds Dataset) (string, error) {
+	if ds == nil {
+		return "", errNoDataset
+	}
 	info := ds.Info()
 	h := sha256.New()
 	if err := json.NewEncoder(h).Encode(info); err != nil {

@@ -18,7 +18,7 @@ const (
 
 // preprocessing returns the caller's settings, with the size and channels that
 // were left open chosen from the training images.
-func (o *opener) preprocessing(items []item, l limits) (vision.Preprocess, error) {
+func (o *opener) preprocessing(items []item) (vision.Preprocess, error) {
 	if o.Preprocess != nil {
 		p := *o.Preprocess
 		p.Mean, p.Std = slices.Clone(p.Mean), slices.Clone(p.Std)
@@ -26,7 +26,7 @@ func (o *opener) preprocessing(items []item, l limits) (vision.Preprocess, error
 	}
 	p := vision.Preprocess{Channels: o.Channels, Height: o.Size, Width: o.Size, Fit: cmp.Or(o.Fit, vision.Stretch)}
 	if p.Height == 0 {
-		size, err := o.typicalSize(items, l)
+		size, err := o.typicalSize(items)
 		if err != nil {
 			return p, err
 		}
@@ -35,7 +35,7 @@ func (o *opener) preprocessing(items []item, l limits) (vision.Preprocess, error
 	if p.Channels == 0 {
 		var coloured atomic.Bool
 		err := each(o.ctx, processors(), len(items), func(_, i int) error {
-			if !coloured.Load() && isColoured(items[i].config(l).ColorModel) {
+			if !coloured.Load() && isColoured(o.decoder.config(&items[i]).ColorModel) {
 				coloured.Store(true)
 			}
 			return nil
@@ -51,10 +51,10 @@ func (o *opener) preprocessing(items []item, l limits) (vision.Preprocess, error
 	return p, p.Validate()
 }
 
-func (o *opener) typicalSize(items []item, l limits) (image.Point, error) {
+func (o *opener) typicalSize(items []item) (image.Point, error) {
 	sizes := make([]image.Point, min(len(items), probeCount))
 	err := each(o.ctx, processors(), len(sizes), func(_, i int) error {
-		c := items[int64(i)*int64(len(items))/int64(len(sizes))].config(l)
+		c := o.decoder.config(&items[int64(i)*int64(len(items))/int64(len(sizes))])
 		sizes[i] = image.Pt(c.Width, c.Height)
 		return nil
 	})
@@ -70,24 +70,6 @@ func (o *opener) typicalSize(items []item, l limits) (image.Point, error) {
 	slices.SortFunc(sizes, func(a, b image.Point) int { return cmp.Compare(shorter(a), shorter(b)) })
 	side := min(shorter(sizes[len(sizes)/2]), maxDefaultSide)
 	return image.Pt(side, side), nil
-}
-
-// config returns an item's size and colour model, or nothing if it is unreadable,
-// which decoding will report.
-func (it *item) config(l limits) image.Config {
-	if it.file == nil {
-		img := it.record()
-		return image.Config{ColorModel: img.ColorModel(), Width: img.Bounds().Dx(), Height: img.Bounds().Dy()}
-	}
-	contents, err := it.file.read(l.fileSize, vision.IsImage)
-	if err != nil {
-		return image.Config{}
-	}
-	c, err := vision.DecodeConfig(contents)
-	if err != nil {
-		return image.Config{}
-	}
-	return c
 }
 
 func isColoured(model color.Model) bool {

@@ -121,7 +121,7 @@ func cifarFile(prefix string, labels ...byte) []byte {
 	for _, l := range labels {
 		b = append(append(b, prefix...), l)
 		for _, v := range []byte{l, 100, 200} {
-			b = append(b, bytes.Repeat([]byte{v}, cifarPlane)...)
+			b = append(b, bytes.Repeat([]byte{v}, tilePlane)...)
 		}
 	}
 	return b

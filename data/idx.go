@@ -10,6 +10,8 @@ import (
 	"io"
 	"regexp"
 	"strings"
+
+	"github.com/quern/quern/vision"
 )
 
 // idxName splits a name such as train-images-idx3-ubyte.gz into set and kind.
@@ -47,52 +49,47 @@ func (o *opener) idxParts(d *folder) []part {
 	var parts []part
 	for _, f := range sorted(d.files) {
 		if set, kind := splitIDXName(f); kind == "images" && f == findIDX(d, set, kind) {
-			parts = append(parts, o.idxPart(d, f))
+			parts = append(parts, recordPart(d, o.readIDX, f))
 		}
 	}
 	return parts
 }
 
-func (o *opener) idxPart(d *folder, f *file) part {
-	return part{roleOf(f.name), f.path, func() (*listing, error) { return o.listIDX(d, f) }}
-}
-
-func (o *opener) listIDX(d *folder, f *file) (*listing, error) {
+// readIDX reads a file of images, and the file of labels beside it.
+func (o *opener) readIDX(d *folder, f *file) ([]item, error) {
 	set, _ := splitIDXName(f)
 	labelFile := findIDX(d, set, "labels")
 	if labelFile == nil {
-		return nil, fmt.Errorf("%q has no idx file of labels beside it", f.path)
+		return nil, errors.New("it has no idx file of labels beside it")
 	}
-	_, labels, err := readIDX(labelFile, 1, o.MaxFileSize)
+	_, labels, err := o.readIDXArray(labelFile, 1, itemSize+1)
 	if err != nil {
-		return nil, errAt(labelFile.path, err)
+		return nil, fmt.Errorf("its labels, %w", errAt(labelFile.name, err))
 	}
-	dims, pixels, err := readIDX(f, 3, o.MaxFileSize)
+	dims, pixels, err := o.readIDXArray(f, 3, 1)
 	if err != nil {
-		return nil, errAt(f.path, err)
+		return nil, err
 	}
 	if dims[0] != len(labels) {
-		return nil, fmt.Errorf("%q has %d images, but %q has %d labels", f.path, dims[0], labelFile.path, len(labels))
+		return nil, fmt.Errorf("it has %d images, but %q has %d labels", dims[0], labelFile.name, len(labels))
 	}
 	height, width := dims[1], dims[2]
 	if height*width > o.MaxPixels {
-		return nil, fmt.Errorf("%q: %d×%d is over the limit of %d pixels", f.path, width, height, o.MaxPixels)
-	}
-	if len(labels) > o.MaxFileSize/itemSize {
-		return nil, fmt.Errorf("%q: %d images are too many for the limit of %d bytes for one file", f.path, len(labels), o.MaxFileSize)
+		return nil, fmt.Errorf("%w: %d×%d is over the limit of %d pixels", vision.ErrTooLarge, width, height, o.MaxPixels)
 	}
 
-	l := &listing{path: f.path, items: make([]item, len(labels))}
+	items := make([]item, len(labels))
 	for i, label := range labels {
-		l.items[i] = item{label: int(label), record: func() image.Image {
+		items[i] = item{label: int(label), record: func() image.Image {
 			return &image.Gray{Pix: pixels[i*height*width:], Stride: width, Rect: image.Rect(0, 0, width, height)}
 		}}
 	}
-	return l, l.nameClasses(d)
+	return items, nil
 }
 
-// readIDX reads an array of bytes with the given rank, gzipped or not.
-func readIDX(f *file, rank, limit int) (dims []int, values []byte, err error) {
+// readIDXArray reads an array of bytes with the given rank, gzipped or not. Each
+// value will take cost bytes of memory.
+func (o *opener) readIDXArray(f *file, rank int, cost uint64) (dims []int, values []byte, err error) {
 	raw, room, err := f.open()
 	if err != nil {
 		return nil, nil, err
@@ -131,8 +128,8 @@ func readIDX(f *file, rank, limit int) (dims []int, values []byte, err error) {
 		}
 		dims, size = append(dims, int(d)), size*d
 	}
-	if size > uint64(limit) {
-		return nil, nil, errTooLarge(size, limit)
+	if err := o.hold(size * cost); err != nil {
+		return nil, nil, err
 	}
 	values = make([]byte, size)
 	return dims, values, readRest(r, values)

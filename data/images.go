@@ -12,7 +12,7 @@ import (
 	"github.com/quern/quern/vision"
 )
 
-// An item is one image: an encoded file, or a record of an idx or CIFAR file.
+// An item is one image: an encoded file, or a record of an idx, CIFAR or SVHN file.
 type item struct {
 	file   *file
 	record func() image.Image
@@ -24,18 +24,13 @@ type item struct {
 	sum, squares [3]uint64 // of the resized pixels, by channel
 }
 
-// itemSize is about the memory that an item takes, apart from its pixels.
-const itemSize = 160
-
 // images is the Dataset behind all the parts that were opened together.
 type images struct {
 	items   []item
 	classes []string
 	prepare vision.Preprocess
-	limits
+	decoder *decoder
 }
-
-type limits struct{ pixels, fileSize int }
 
 func (s *images) Len() int        { return len(s.items) }
 func (s *images) Label(i int) int { return s.items[i].label }
@@ -51,22 +46,11 @@ func (s *images) Read(i int, dst []float32) error {
 		s.prepare.Normalize(dst, it.pixels)
 		return nil
 	}
-	img, err := it.decode(s.limits)
-	if err != nil {
+	err := s.decoder.decode(it, func(img image.Image) error { return s.prepare.Apply(dst, img) })
+	if err != nil && it.file != nil {
 		return errAt(it.file.path, err)
 	}
-	return s.prepare.Apply(dst, img)
-}
-
-func (it *item) decode(l limits) (image.Image, error) {
-	if it.file == nil {
-		return it.record(), nil
-	}
-	contents, err := it.file.read(l.fileSize, vision.IsImage)
-	if err != nil {
-		return nil, err
-	}
-	return vision.DecodeLimit(contents, l.pixels)
+	return err
 }
 
 // An UnreadableError names every image that could not be read.
@@ -92,8 +76,8 @@ func (e *UnreadableError) Unwrap() []error { return e.Causes }
 // load decodes the listed images, and returns them together and as a set for each
 // listing. The first listing decides classes and size, and is the first to be kept
 // in memory. Skipped images are dropped from the listings too.
-func (o *opener) load(lists []*listing) (*images, []Dataset, error) {
-	s := &images{classes: slices.Clone(o.Classes), limits: limits{o.MaxPixels, o.MaxFileSize}}
+func (o *opener) load(lists []*listing) (*images, []*subset, error) {
+	s := &images{classes: slices.Clone(o.Classes), decoder: o.decoder}
 	if len(s.classes) == 0 {
 		s.classes = lists[0].classes
 	}
@@ -104,7 +88,7 @@ func (o *opener) load(lists []*listing) (*images, []Dataset, error) {
 		s.items = append(s.items, l.items...)
 	}
 	var err error
-	if s.prepare, err = o.preprocessing(lists[0].items, s.limits); err != nil {
+	if s.prepare, err = o.preprocessing(lists[0].items); err != nil {
 		return nil, nil, err
 	}
 	failures, err := o.decodeAll(s)
@@ -113,7 +97,7 @@ func (o *opener) load(lists []*listing) (*images, []Dataset, error) {
 	}
 
 	var bad UnreadableError
-	sets := make([]Dataset, len(lists))
+	sets := make([]*subset, len(lists))
 	next := 0
 	for k, l := range lists {
 		set := &subset{whole: s}
@@ -143,7 +127,7 @@ func (o *opener) load(lists []*listing) (*images, []Dataset, error) {
 // decodeAll decodes every item, and returns the failures of image files by index.
 func (o *opener) decodeAll(s *images) ([]error, error) {
 	size := s.prepare.Len()
-	kept := min(len(s.items), o.Memory/size)
+	kept := min(len(s.items), max(o.Memory-o.held, 0)/size)
 	o.streaming = kept < len(s.items)
 	memory := make([]byte, kept*size)
 	scratch := make([][]byte, processors())
@@ -153,21 +137,22 @@ func (o *opener) decodeAll(s *images) ([]error, error) {
 	err := each(o.ctx, len(scratch), len(s.items), func(worker, i int) error {
 		defer step()
 		it := &s.items[i]
-		img, err := it.decode(s.limits)
-		if err != nil {
-			failures[i] = err
-			return nil
-		}
 		var pixels []byte
 		if i < kept {
 			pixels = memory[i*size:][:size]
-			it.pixels, it.record = pixels, nil
 		} else {
 			scratch[worker] = slices.Grow(scratch[worker], size)
 			pixels = scratch[worker][:size]
 		}
-		if err := s.prepare.Pixels(pixels, img); err != nil {
+		err := s.decoder.decode(it, func(img image.Image) error { return s.prepare.Pixels(pixels, img) })
+		switch {
+		case err != nil && it.file == nil:
 			return err
+		case err != nil:
+			failures[i] = err
+			return nil
+		case i < kept:
+			it.pixels, it.record = pixels, nil
 		}
 		it.measure(pixels, s.prepare.Channels)
 		return nil

@@ -59,17 +59,19 @@ func (o *opener) locate(path string) ([]part, error) {
 	case f == nil:
 		return o.partsOf(root)
 	case isIDXImages(f):
-		return []part{o.idxPart(root, f)}, nil
+		return []part{recordPart(root, o.readIDX, f)}, nil
 	case extension(path) == ".bin":
-		return []part{o.cifarPart(root, f)}, nil
+		return []part{recordPart(root, o.readCIFAR, f)}, nil
+	case extension(path) == ".mat":
+		return []part{recordPart(root, o.readSVHN, f)}, nil
 	case f.image:
 		return nil, fmt.Errorf("%q is one image, not a data set", path)
 	}
-	return nil, fmt.Errorf("%q is not a folder, a zip, an idx file of images or a CIFAR .bin file%s", path, hint(f))
+	return nil, fmt.Errorf("%q is not a folder, a zip, an idx file of images, a CIFAR .bin file or an SVHN .mat file%s", path, hint(f))
 }
 
 func isImage(f *file) bool   { return f.image }
-func isRecords(f *file) bool { return isIDXImages(f) || isCIFAR(f) }
+func isRecords(f *file) bool { return isIDXImages(f) || isCIFAR(f) || isSVHN(f) }
 func isData(f *file) bool    { return f.image || f.zip || isRecords(f) }
 
 // subfolders returns the folders in d that hold data.
@@ -85,7 +87,7 @@ func holdsParts(d *folder) bool {
 
 // partsOf works out the layout of a folder.
 func (o *opener) partsOf(d *folder) ([]part, error) {
-	records := append(o.idxParts(d), o.cifarParts(d)...)
+	records := slices.Concat(o.idxParts(d), o.cifarParts(d), o.svhnParts(d))
 	folders := subfolders(d)
 	zips, err := o.zipsOf(d, len(folders)+len(records) == 0)
 	if err != nil {
@@ -224,7 +226,7 @@ func errNoData(d *folder) error {
 	for _, f := range sorted(d.files) {
 		advice = cmp.Or(advice, hint(f))
 	}
-	return fmt.Errorf("%q holds no images, idx files or CIFAR files%s", d.path, advice)
+	return fmt.Errorf("%q holds no images and no idx, CIFAR or SVHN files%s", d.path, advice)
 }
 
 // hint gives advice on files that are often mistaken for readable data.
@@ -232,6 +234,8 @@ func hint(f *file) string {
 	switch ext := extension(strings.TrimSuffix(f.name, ".gz")); {
 	case ext == ".tar" || ext == ".tgz" || ext == ".7z" || ext == ".rar":
 		return fmt.Sprintf(": unpack %q first", f.name)
+	case ext == ".mat":
+		return ": SVHN's are called train_32x32.mat and test_32x32.mat"
 	case f.name == "data_batch_1" || f.name == "meta":
 		return ": this is CIFAR's Python version; use its binary version"
 	}

@@ -79,7 +79,7 @@ func TestUnreadableImages(t *testing.T) {
 		"a/cut.png": greyPNGs()[0][:50], "a/empty.jpg": nil, "b/phone.heic": []byte("\x00\x00\x00\x18ftypheic"),
 		"b/big.png": encodePNG(image.NewGray(image.Rect(0, 0, 11, 10))), "b/long.png": make([]byte, 1001),
 	}).write(t)
-	opts := Options{Size: 2, MaxPixels: 100, MaxFileSize: 1000}
+	opts := Options{Size: 2, MaxPixels: 100, MaxBytes: 1000}
 	_, err := Open(t.Context(), dir, opts)
 	for _, want := range []string{"5 images", "cut.png", "empty.jpg", "HEIC", "limit of 100 pixels", "1001 bytes"} {
 		wantError(t, err, want)
@@ -180,7 +180,7 @@ func FuzzIDX(f *testing.F) {
 	f.Add(gzipped(f, set["x-images-idx3-ubyte"]), set["x-labels-idx1-ubyte"])
 	f.Fuzz(func(t *testing.T, images, labels []byte) {
 		fsys := fstest.MapFS{"x-images-idx3-ubyte": {Data: images}, "x-labels-idx1-ubyte": {Data: labels}}
-		if sets, err := OpenFS(t.Context(), fsys, Options{MaxFileSize: 1 << 16}); err == nil {
+		if sets, err := OpenFS(t.Context(), fsys, Options{MaxBytes: 1 << 16}); err == nil {
 			read(t, sets.Train, sets.Train.Len()-1)
 		}
 	})

@@ -1,6 +1,7 @@
 package data
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -14,6 +15,9 @@ import (
 // Nil labels leave the samples unlabelled. Nil classes are named "0", "1" and so
 // on, up to the highest label.
 func FromTensor(x *tensor.Tensor, labels []int, classes []string) (Dataset, error) {
+	if x == nil {
+		return nil, errors.New("the tensor of samples is nil")
+	}
 	if x.Rank() < 2 || x.Len() == 0 {
 		return nil, fmt.Errorf("a data set needs samples along the first of two or more axes, not shape %v", x.Shape())
 	}

@@ -52,9 +52,7 @@ func (d *folder) addFile(name string, open opening) *file {
 
 // addPath adds a file, or with a nil open a folder, by its path from d.
 func (d *folder) addPath(path string, open opening) {
-	// Some Windows programs write zips with backslashes.
-	names := strings.FieldsFunc(path, func(r rune) bool { return r == '/' || r == '\\' })
-	names = slices.DeleteFunc(names, func(name string) bool { return name == "." })
+	names := slices.DeleteFunc(strings.Split(path, "/"), func(name string) bool { return name == "" || name == "." || name == ".." })
 	if slices.ContainsFunc(names, isJunk) {
 		return
 	}
@@ -151,26 +149,18 @@ func (f *file) startsLikeImage() bool {
 	return vision.IsImage(head[:n])
 }
 
-// read returns the whole file. Of a file that fails the check on its first bytes,
-// which may be nil, it returns only those.
-func (f *file) read(limit int, check func(head []byte) bool) ([]byte, error) {
+// read returns the whole file, if admit accepts its size.
+func (f *file) read(admit func(size uint64) error) ([]byte, error) {
 	r, size, err := f.open()
 	if err != nil {
 		return nil, cause(err)
 	}
 	defer r.Close()
-	if size < 0 || size > int64(limit) {
-		return nil, errTooLarge(uint64(size), limit)
-	}
-	head := make([]byte, min(size, headSize))
-	if _, err := io.ReadFull(r, head); err != nil {
-		return nil, cause(err)
-	}
-	if check != nil && !check(head) {
-		return head, nil
+	if err := admit(uint64(size)); err != nil {
+		return nil, err
 	}
 	contents := make([]byte, size)
-	return contents, readRest(r, contents[copy(contents, head):])
+	return contents, readRest(r, contents)
 }
 
 // readRest fills dst and expects r to end there. Reaching the end is what makes
@@ -186,10 +176,6 @@ func readRest(r io.Reader, dst []byte) error {
 		}
 	}
 	return cause(err)
-}
-
-func errTooLarge(size uint64, limit int) error {
-	return fmt.Errorf("%d bytes are over the limit of %d for one file", size, limit)
 }
 
 // cause words a reading error for a message that already names the file.

@@ -1,8 +1,6 @@
 package data
 
 import (
-	"archive/zip"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -18,8 +16,8 @@ func (o *opener) readPath(path string) (root *folder, single *file, err error) {
 	info, err := os.Stat(path)
 	switch {
 	case err != nil:
-		if root := o.insideZip(path); root != nil {
-			return root, nil, nil
+		if root, err := o.insideZip(path); root != nil || err != nil {
+			return root, nil, err
 		}
 		return nil, nil, errAt(path, err)
 	case info.IsDir():
@@ -42,6 +40,9 @@ func (o *opener) readPath(path string) (root *folder, single *file, err error) {
 	return root, root.addFile(filepath.Base(path), onDisk(path)), nil
 }
 
+// maxVisits stops a web of links, through which paths multiply without any loop.
+const maxVisits = 32
+
 // walk fills d from disk. It follows symbolic links, except those to a folder that
 // holds one it came through: the real paths of these are in trail.
 func (o *opener) walk(d *folder, trail []string) error {
@@ -54,6 +55,9 @@ func (o *opener) walk(d *folder, trail []string) error {
 	}
 	if slices.ContainsFunc(trail, func(p string) bool { return strings.HasPrefix(p, resolved) }) {
 		return nil
+	}
+	if o.visits[resolved]++; o.visits[resolved] > maxVisits {
+		return fmt.Errorf("symbolic links lead to %q in more than %d ways", resolved, maxVisits)
 	}
 	entries, err := os.ReadDir(d.path)
 	if err != nil {
@@ -110,50 +114,6 @@ func sized(f fs.File, err error) (io.ReadCloser, int64, error) {
 		return nil, 0, err
 	}
 	return f, info.Size(), nil
-}
-
-func (o *opener) readZip(path string) (*folder, error) {
-	archive, err := zip.OpenReader(path)
-	if errors.Is(err, zip.ErrFormat) {
-		return nil, fmt.Errorf("%q is not a zip file, or is cut off", path)
-	} else if err != nil {
-		return nil, errAt(path, err)
-	}
-	o.archives = append(o.archives, archive)
-
-	root := newFolder(path)
-	for _, f := range archive.File {
-		switch {
-		case f.Flags&1 != 0:
-			return nil, fmt.Errorf("%q is encrypted: unpack it first", path)
-		case f.Mode().IsDir() || strings.HasSuffix(f.Name, `\`):
-			root.addPath(f.Name, nil)
-		default:
-			root.addPath(f.Name, func() (io.ReadCloser, int64, error) {
-				r, err := f.Open()
-				return r, int64(f.UncompressedSize64), err
-			})
-		}
-	}
-	return root, nil
-}
-
-// insideZip returns the folder for a path such as photos.zip/train, or nil.
-func (o *opener) insideZip(path string) *folder {
-	path = filepath.Clean(path)
-	parent := filepath.Dir(path)
-	var d *folder
-	switch {
-	case parent == path:
-	case extension(parent) == ".zip":
-		d, _ = o.readZip(parent)
-	default:
-		d = o.insideZip(parent)
-	}
-	if d == nil {
-		return nil
-	}
-	return d.folders[filepath.Base(path)]
 }
 
 func readFS(fsys fs.FS) (*folder, error) {

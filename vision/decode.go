@@ -32,14 +32,15 @@ func Decode(file []byte) (image.Image, error) {
 }
 
 // DecodeLimit is [Decode] with another limit on the number of pixels, which is
-// checked before memory is allocated for them.
+// checked before memory is allocated for them. An image that is costly to decode
+// for its size, such as a progressive JPEG in full colour, counts as a larger one.
 func DecodeLimit(file []byte, maxPixels int) (image.Image, error) {
 	f, c, err := readHeader(file)
 	if err != nil {
 		return nil, err
 	}
-	if int64(c.Width)*int64(c.Height) > int64(maxPixels) {
-		return nil, fmt.Errorf("%w: %d×%d is over the limit of %d pixels", ErrTooLarge, c.Width, c.Height, maxPixels)
+	if err := f.checkCost(file, c, maxPixels); err != nil {
+		return nil, err
 	}
 	img, err := parse(f, f.decode, file)
 	if err != nil {
@@ -58,13 +59,23 @@ func DecodeLimit(file []byte, maxPixels int) (image.Image, error) {
 }
 
 // DecodeConfig returns an image's upright size and its colour model without
-// decoding its pixels, so that a service can tell what a request will cost.
+// decoding its pixels.
 func DecodeConfig(file []byte) (image.Config, error) {
 	f, c, err := readHeader(file)
 	if err == nil && f.orientation(file).transpose {
 		c.Width, c.Height = c.Height, c.Width
 	}
 	return c, err
+}
+
+// DecodeMemory returns about how many bytes decoding a file will take, so that a
+// service can bound what its requests use together. It decodes no pixels.
+func DecodeMemory(file []byte) (int64, error) {
+	f, c, err := readHeader(file)
+	if err != nil {
+		return 0, err
+	}
+	return f.cost(file, c).memory, nil
 }
 
 // IsImage reports whether a file that starts with head is an image, even one in
@@ -80,16 +91,20 @@ type format struct {
 	magic  []string // '?' matches any byte
 	config func(io.Reader) (image.Config, error)
 	decode func(io.Reader) (image.Image, error) // nil if the format is only recognised
-	exif   func(file []byte) []byte
+	cost   func(file []byte, c image.Config) cost
+
+	// These may be nil.
+	exif    func(file []byte) []byte
+	refusal func(file []byte) string // names a variety that the decoder does not read rightly
 }
 
 var formats = []format{
-	{"JPEG", []string{"\xff\xd8\xff"}, jpeg.DecodeConfig, jpeg.Decode, jpegEXIF},
-	{"PNG", []string{"\x89PNG\r\n\x1a\n"}, png.DecodeConfig, png.Decode, pngEXIF},
-	{"GIF", []string{"GIF87a", "GIF89a"}, gif.DecodeConfig, gif.Decode, nil},
-	{"WebP", []string{"RIFF????WEBP"}, webp.DecodeConfig, decodeWebP, webpEXIF},
-	{"BMP", []string{"BM????\x00\x00\x00\x00"}, bmp.DecodeConfig, bmp.Decode, nil},
-	{"TIFF", []string{"II*\x00", "MM\x00*"}, tiff.DecodeConfig, tiff.Decode, func(file []byte) []byte { return file }},
+	{"JPEG", []string{"\xff\xd8\xff"}, jpeg.DecodeConfig, jpeg.Decode, jpegCost, jpegEXIF, jpegRefusal},
+	{"PNG", []string{"\x89PNG\r\n\x1a\n"}, png.DecodeConfig, png.Decode, pngCost, pngEXIF, nil},
+	{"GIF", []string{"GIF87a", "GIF89a"}, gif.DecodeConfig, gif.Decode, gifCost, nil, nil},
+	{"WebP", []string{"RIFF????WEBP"}, webp.DecodeConfig, decodeWebP, webpCost, webpEXIF, webpRefusal},
+	{"BMP", []string{"BM????\x00\x00\x00\x00"}, bmp.DecodeConfig, bmp.Decode, bmpCost, nil, bmpRefusal},
+	{"TIFF", []string{"II*\x00", "MM\x00*"}, tiff.DecodeConfig, tiff.Decode, tiffCost, func(file []byte) []byte { return file }, tiffRefusal},
 	{name: "AVIF", magic: []string{"????ftypavi", "????ftypmif1????avif", "????ftypmif1????mif1avif"}},
 	{name: "HEIC", magic: []string{"????ftyphei", "????ftyphev", "????ftypmif1", "????ftypmsf1"}},
 	{name: "JPEG XL", magic: []string{"\xff\x0a", "\x00\x00\x00\x0cJXL "}},
@@ -126,9 +141,11 @@ func readHeader(file []byte) (*format, image.Config, error) {
 	case f == nil:
 		return nil, c, errors.New("not a JPEG, PNG, GIF, WebP, BMP or TIFF image")
 	case f.decode == nil:
-		return nil, c, fmt.Errorf("%s images are not supported: convert to JPEG or PNG", f.name)
-	case matches(file, "RIFF????WEBPVP8X?????") && file[20]&2 != 0:
-		return nil, c, errors.New("animated WebP images are not supported: convert to JPEG or PNG")
+		return nil, c, errUnsupported(f.name)
+	case f.refusal != nil:
+		if variety := f.refusal(file); variety != "" {
+			return nil, c, errUnsupported(variety)
+		}
 	}
 	c, err := parse(f, f.config, file)
 	switch {
@@ -140,6 +157,10 @@ func readHeader(file []byte) (*format, image.Config, error) {
 		return nil, c, fmt.Errorf("%w: %d×%d is over the limit of %d pixels a side", ErrTooLarge, c.Width, c.Height, maxSide)
 	}
 	return f, c, nil
+}
+
+func errUnsupported(kind string) error {
+	return fmt.Errorf("%s images are not supported: convert to an ordinary JPEG or PNG", kind)
 }
 
 // parse runs one of a format's readers. A fault in it must not bring down a service.

@@ -27,13 +27,13 @@ func encodings(t testing.TB, m image.Image) map[string][]byte {
 	return map[string][]byte{"JPEG": j.Bytes(), "PNG": p.Bytes(), "GIF": g.Bytes(), "BMP": b.Bytes(), "TIFF": f.Bytes()}
 }
 
-func pngChunk(kind string, contents []byte) []byte {
+func newChunk(kind string, contents []byte) []byte {
 	chunk := slices.Concat(be.AppendUint32(nil, uint32(len(contents))), []byte(kind), contents)
 	return be.AppendUint32(chunk, crc32.ChecksumIEEE(chunk[4:]))
 }
 
 func pngHeader(width, height uint32) []byte {
-	return append([]byte("\x89PNG\r\n\x1a\n"), pngChunk("IHDR", append(be.AppendUint32(be.AppendUint32(nil, width), height), 8, 2, 0, 0, 0))...)
+	return append([]byte("\x89PNG\r\n\x1a\n"), newChunk("IHDR", append(be.AppendUint32(be.AppendUint32(nil, width), height), 8, 2, 0, 0, 0))...)
 }
 
 // withOrientation adds the tag to a PNG, big-endian, or to a JPEG, little-endian.
@@ -41,7 +41,7 @@ func withOrientation(file []byte, tag byte) []byte {
 	if file[1] == 'P' {
 		exif := []byte{'M', 'M', 0, 42, 0, 0, 0, 8, 0, 1, 1, 0x12, 0, 3, 0, 0, 0, 1, 0, tag, 0, 0}
 		n := len(pngHeader(1, 1))
-		return slices.Concat(file[:n], pngChunk("eXIf", exif), file[n:])
+		return slices.Concat(file[:n], newChunk("eXIf", exif), file[n:])
 	}
 	exif := append([]byte(exifPrefix), 'I', 'I', 42, 0, 8, 0, 0, 0, 1, 0, 0x12, 1, 3, 0, 1, 0, 0, 0, tag, 0, 0, 0)
 	return slices.Concat(file[:2], []byte("\xff\xe1\x00\x05XMP"), []byte{0xff, 0xe1, 0, byte(2 + len(exif))}, exif, file[2:])

@@ -56,75 +56,27 @@ func (m *oriented) At(x, y int) color.Color {
 // orientation reads the tag from the first directory of the file's EXIF block,
 // which has the structure of a TIFF file. Damaged metadata counts as none.
 func (f *format) orientation(file []byte) orientation {
-	const tagOrientation, typeLong, entrySize = 0x112, 4, 12
 	if f.exif == nil {
 		return orientation{}
 	}
-	exif := bytes.TrimPrefix(f.exif(file), []byte(exifPrefix))
-	if len(exif) < 8 {
-		return orientation{}
-	}
-	var order binary.ByteOrder = binary.BigEndian
-	if exif[0] == 'I' {
-		order = binary.LittleEndian
-	}
-	_, dir := cut(exif, uint64(order.Uint32(exif[4:])))
-	if len(dir) < 2 {
-		return orientation{}
-	}
-	entries, _ := cut(dir[2:], entrySize*uint64(order.Uint16(dir)))
-	for ; len(entries) >= entrySize; entries = entries[entrySize:] {
-		value := uint32(order.Uint16(entries[8:]))
-		if order.Uint16(entries[2:]) == typeLong {
-			value = order.Uint32(entries[8:])
-		}
-		if order.Uint16(entries) == tagOrientation && value < uint32(len(orientations)) {
-			return orientations[value]
-		}
+	if value := readDirectory(bytes.TrimPrefix(f.exif(file), []byte(exifPrefix))).first(tagOrientation); value < int64(len(orientations)) {
+		return orientations[value]
 	}
 	return orientation{}
 }
 
 const exifPrefix = "Exif\x00\x00"
 
-func jpegEXIF(file []byte) []byte {
-	const app1, startOfScan = 0xe1, 0xda
-	for rest := file[2:]; len(rest) >= 4; {
-		marker := rest[1]
-		switch {
-		case rest[0] != 0xff || marker == 0xff || marker == 0: // padding between segments
-			rest = rest[1:]
-			continue
-		case marker == startOfScan:
-			return nil
-		}
-		var segment []byte
-		segment, rest = cut(rest[2:], uint64(max(binary.BigEndian.Uint16(rest[2:]), 2)))
-		if marker == app1 && bytes.HasPrefix(segment[2:], []byte(exifPrefix)) {
-			return segment[2:]
-		}
-	}
-	return nil
-}
+func pngEXIF(file []byte) []byte { return pngChunk(file, "eXIf") }
 
-func pngEXIF(file []byte) []byte {
+// pngChunk returns the first chunk of a kind, or nil.
+func pngChunk(file []byte, kind string) []byte {
 	for rest := file[8:]; len(rest) >= 8; {
 		chunk, after := cut(rest[8:], uint64(binary.BigEndian.Uint32(rest)))
-		if string(rest[4:8]) == "eXIf" {
+		if string(rest[4:8]) == kind {
 			return chunk
 		}
 		_, rest = cut(after, 4) // checksum
-	}
-	return nil
-}
-
-func webpEXIF(file []byte) []byte {
-	for rest := file[12:]; len(rest) >= 8; {
-		chunk, after := cut(rest[8:], uint64(binary.LittleEndian.Uint32(rest[4:])))
-		if string(rest[:4]) == "EXIF" {
-			return chunk
-		}
-		_, rest = cut(after, uint64(len(chunk)%2)) // chunks start at even offsets
 	}
 	return nil
 }

@@ -1,12 +1,47 @@
 package vision
 
 import (
+	"encoding/binary"
 	"image"
 	"io"
 	"math"
 
 	"golang.org/x/image/webp"
 )
+
+// webpChunk returns the first chunk of a kind, or nil.
+func webpChunk(file []byte, kind string) []byte {
+	for rest := file[12:]; len(rest) >= 8; {
+		chunk, after := cut(rest[8:], uint64(binary.LittleEndian.Uint32(rest[4:])))
+		if string(rest[:4]) == kind {
+			return chunk
+		}
+		_, rest = cut(after, uint64(len(chunk)%2)) // chunks start at even offsets
+	}
+	return nil
+}
+
+func webpEXIF(file []byte) []byte { return webpChunk(file, "EXIF") }
+
+func webpRefusal(file []byte) string {
+	const animation = 2
+	if flags := webpChunk(file, "VP8X"); len(flags) > 0 && flags[0]&animation != 0 {
+		return "animated WebP"
+	}
+	return ""
+}
+
+// webpCost counts a lossless image, a lossy one, and the lossless plane that is its alpha.
+func webpCost(file []byte, c image.Config) cost {
+	memory, work := int64(0), int64(0)
+	if webpChunk(file, "VP8 ") != nil {
+		memory, work = 2, 30
+	}
+	if webpChunk(file, "VP8L") != nil || webpChunk(file, "ALPH") != nil {
+		memory, work = memory+8, work+60
+	}
+	return perPixel(c, memory, work)
+}
 
 // decodeWebP corrects the colours of lossy WebP. Its samples have video range,
 // 16 to 235, but the decoder hands them over in image.YCbCr, which has full range.

@@ -1,0 +1,153 @@
+package data
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/quern/quern/vision"
+)
+
+// An opener holds the state of one call that opens data.
+type opener struct {
+	Options
+	ctx       context.Context
+	notes     []string
+	archives  []io.Closer
+	streaming bool // images will be read again later
+
+	decoder *decoder
+	held    int            // bytes of record files in memory
+	zipRoom uint64         // bytes that zips may still unpack to
+	visits  map[string]int // of folders, by their real paths
+}
+
+func run(ctx context.Context, opts Options, open func(*opener) (*Sets, error)) (*Sets, error) {
+	if min(opts.Size, opts.Memory, opts.MaxPixels, opts.MaxBytes) < 0 {
+		return nil, errors.New("the image size and the limits cannot be negative")
+	}
+	if p := opts.Preprocess; p != nil && opts.Size != 0 && (p.Height != opts.Size || p.Width != opts.Size) {
+		return nil, fmt.Errorf("size %d differs from the %d×%d of the given preprocessing", opts.Size, p.Width, p.Height)
+	}
+	opts.Memory = cmp.Or(opts.Memory, 1<<30)
+	opts.MaxPixels = cmp.Or(opts.MaxPixels, vision.MaxPixels)
+	opts.MaxBytes = cmp.Or(opts.MaxBytes, 1<<30)
+
+	o := &opener{Options: opts, ctx: ctx, decoder: newDecoder(opts), zipRoom: uint64(opts.MaxBytes / 4), visits: map[string]int{}}
+	sets, err := open(o)
+	if err != nil || !o.streaming { // otherwise the zips close when the sets are collected
+		for _, a := range o.archives {
+			_ = a.Close()
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	sets.Notes = o.notes
+	return sets, nil
+}
+
+func (o *opener) note(format string, args ...any) {
+	o.notes = append(o.notes, fmt.Sprintf(format, args...))
+}
+
+func (o *opener) openTraining(parts []part) (*Sets, error) {
+	parts, err := o.arrange(parts)
+	if err != nil {
+		return nil, err
+	}
+	lists, err := listAll(parts)
+	if err != nil {
+		return nil, err
+	}
+	if err := lists[0].checkClasses(); err != nil {
+		return nil, err
+	}
+	all, loaded, err := o.load(lists)
+	if err != nil {
+		return nil, err
+	}
+	if err := lists[0].checkClasses(); err != nil { // skipping may have emptied one
+		return nil, err
+	}
+
+	sets := &Sets{Train: loaded[0], Test: loaded[len(loaded)-1]}
+	switch len(loaded) {
+	case 1:
+		sets.All = loaded[0]
+		if sets.Train, sets.Test, err = Split(loaded[0], 0.2, o.Seed); err != nil {
+			return nil, fmt.Errorf("%q has no test set, and %w", parts[0].path, err)
+		}
+		o.note("no test set: held out a stratified fifth, %d of %d images", sets.Test.Len(), loaded[0].Len())
+	case 3:
+		sets.Val = loaded[1]
+	}
+	if o.Preprocess == nil {
+		all.normalizeBy(sets.Train)
+	}
+	return sets, nil
+}
+
+// arrange returns the parts to train with: training, then validation and test as far as they exist.
+func (o *opener) arrange(parts []part) ([]part, error) {
+	switch first := parts[0]; {
+	case len(parts) > 1 && first.role != trainPart:
+		return nil, fmt.Errorf("%q and %q have no training part beside them", first.path, parts[1].path)
+	case first.role > trainPart:
+		o.note("training on %q, since there is no training part", first.path)
+	}
+	last := parts[len(parts)-1]
+	if o.Test == "" {
+		if len(parts) > 1 && last.role == valPart {
+			o.note("no test set: testing on %q", last.path)
+		}
+		return parts, nil
+	}
+	if len(parts) > 1 && last.role == testPart {
+		o.note("ignored %q, since another test set was given", last.path)
+		parts = parts[:len(parts)-1]
+	}
+	test, err := o.locateTest(o.Test)
+	return append(slices.Clip(parts), test), err
+}
+
+func (o *opener) locateTest(path string) (part, error) {
+	parts, err := o.locate(path)
+	if err != nil {
+		return part{}, err
+	}
+	last := parts[len(parts)-1]
+	if last.role == trainPart || last.role == valPart {
+		o.note("no test part: testing on %q", last.path)
+	}
+	return last, nil
+}
+
+func listAll(parts []part) (lists []*listing, err error) {
+	lists = make([]*listing, len(parts))
+	for i, p := range parts {
+		if lists[i], err = p.list(); err != nil {
+			return nil, err
+		}
+	}
+	return lists, nil
+}
+
+// openWhole joins listings as a test set.
+func (o *opener) openWhole(lists ...*listing) (*Sets, error) {
+	if o.Preprocess == nil {
+		return nil, errors.New("images for an existing model need its preprocessing: set Options.Preprocess")
+	}
+	all, loaded, err := o.load(lists)
+	if err != nil {
+		return nil, err
+	}
+	joined := &subset{whole: all}
+	for _, set := range loaded {
+		joined.indices = append(joined.indices, set.indices...)
+	}
+	return &Sets{Test: joined}, nil
+}

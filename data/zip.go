@@ -1,0 +1,119 @@
+package data
+
+import (
+	"archive/zip"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
+)
+
+const (
+	// Zips may unpack to this many times their size, and between them to a quarter of
+	// MaxBytes more. Photographs shrink by a few percent, and MNIST to a fifth.
+	zipExpansion = 20
+
+	maxZipDepth = 64
+	folderSize  = 256 // about the memory that a folder takes, apart from its path
+)
+
+func (o *opener) readZip(path string) (*folder, error) {
+	f, size, err := sized(os.Open(path))
+	if err != nil {
+		return nil, errAt(path, err)
+	}
+	o.archives = append(o.archives, f)
+	archive, err := zip.NewReader(f.(io.ReaderAt), size)
+	if errors.Is(err, zip.ErrFormat) {
+		return nil, fmt.Errorf("%q is not a zip file, or is cut off", path)
+	} else if err != nil {
+		return nil, errAt(path, err)
+	}
+	return o.listZip(path, archive, size)
+}
+
+// listZip checks what an archive of the given size claims, before it unpacks any of it.
+func (o *opener) listZip(path string, archive *zip.Reader, size int64) (*folder, error) {
+	o.zipRoom += zipExpansion * uint64(size)
+	root := newFolder(path)
+	for _, f := range archive.File {
+		name := zipName(f)
+		depth := strings.Count(name, "/")
+		folders := uint64(depth) * uint64(folderSize+len(name))
+		switch {
+		case f.Flags&1 != 0:
+			return nil, fmt.Errorf("%q is encrypted: unpack it first", path)
+		case f.Method != zip.Store && f.Method != zip.Deflate:
+			return nil, fmt.Errorf("%q is compressed by method %d, not by deflate: unpack it first", path, f.Method)
+		case depth > maxZipDepth:
+			return nil, fmt.Errorf("%q has folders more than %d deep", path, maxZipDepth)
+		case folders > o.zipRoom || f.UncompressedSize64 > o.zipRoom-folders:
+			return nil, fmt.Errorf("%q unpacks to over the limit of %d times its size and %d bytes more: if you trust it, unpack it first",
+				path, zipExpansion, o.MaxBytes/4)
+		}
+		o.zipRoom -= folders + f.UncompressedSize64
+
+		switch {
+		case f.Mode().IsDir() || strings.HasSuffix(name, "/"):
+			root.addPath(name, nil)
+		case f.Mode()&fs.ModeSymlink != 0 && hasImageExtension(name):
+			root.addPath(name, func() (io.ReadCloser, int64, error) {
+				return nil, 0, errors.New("it is a link, which cannot be followed in a zip")
+			})
+		case f.Mode()&fs.ModeSymlink != 0:
+			o.note("ignored the link %q, which cannot be followed in a zip", filepath.Join(path, name))
+		default:
+			root.addPath(name, func() (io.ReadCloser, int64, error) {
+				r, err := f.Open()
+				return r, int64(f.UncompressedSize64), err
+			})
+		}
+	}
+	return root, nil
+}
+
+// zipName returns an entry's path, with slashes. Programs on Windows may use
+// backslashes, and may put the name in a local code page and its UTF-8 in an extra
+// field: a version byte, the checksum of the name that it replaces, and the text.
+func zipName(f *zip.File) string {
+	const unicodePath = 0x7075
+	le, name := binary.LittleEndian, f.Name
+	for extra := f.Extra; len(extra) >= 4; {
+		field := extra[4:min(4+int(le.Uint16(extra[2:])), len(extra))]
+		if le.Uint16(extra) == unicodePath && len(field) > 5 && le.Uint32(field[1:]) == crc32.ChecksumIEEE([]byte(f.Name)) {
+			name = string(field[5:])
+		}
+		extra = extra[4+len(field):]
+	}
+	// In GBK and Shift JIS, the second byte of a letter may look like a backslash.
+	if strings.Contains(name, "/") && !utf8.ValidString(name) {
+		return name
+	}
+	return strings.ReplaceAll(name, `\`, "/")
+}
+
+// insideZip returns the folder for a path such as photos.zip/train, or nil if there is none.
+func (o *opener) insideZip(path string) (d *folder, err error) {
+	path = filepath.Clean(path)
+	parent := filepath.Dir(path)
+	if info, _ := os.Stat(parent); info != nil && info.Mode().IsRegular() && extension(parent) == ".zip" {
+		d, err = o.readZip(parent)
+	} else if parent != path {
+		d, err = o.insideZip(parent)
+	}
+	if d == nil {
+		return nil, err
+	}
+	for _, sub := range sorted(d.folders) {
+		if className(sub.name) == className(filepath.Base(path)) {
+			return sub, nil
+		}
+	}
+	return nil, nil
+}
