@@ -20,6 +20,11 @@ type Loader struct {
 	Seed      uint64
 	Augment   Augment
 	Sampler   Sampler // if set, it chooses the batches, and BatchSize, Shuffle and DropLast are unused
+
+	// With more than one of Ranks, each batch is divided among that many processes, and only
+	// the part of this Rank, from 0, is read. Batch normalisation cannot train on a single
+	// sample, so a small batch goes to fewer ranks, and the others get the zero Batch.
+	Rank, Ranks int
 }
 
 // A Batch is a group of samples. Its memory is reused after the loop body that
@@ -99,10 +104,22 @@ func (l Loader) check(first int) error {
 		return errors.New("the loader has no data")
 	case l.BatchSize < 1 && l.Sampler == nil:
 		return fmt.Errorf("the batch size must be positive, not %d", l.BatchSize)
+	case l.Rank < 0 || l.Rank >= max(l.Ranks, 1):
+		return fmt.Errorf("there is no rank %d among %d", l.Rank, l.Ranks)
 	case first < 0 || first > l.Len():
 		return fmt.Errorf("cannot start at batch %d of %d", first, l.Len())
 	}
 	return l.Augment.check(l.Data.Info().Shape)
+}
+
+// part returns this rank's samples of a batch.
+func (l Loader) part(batch []int) []int {
+	n := len(batch)
+	ranks := max(min(l.Ranks, n/2), 1)
+	if l.Rank >= ranks {
+		return nil
+	}
+	return batch[n*l.Rank/ranks : n*(l.Rank+1)/ranks]
 }
 
 // A batcher assembles the batches of one epoch.
@@ -124,7 +141,7 @@ func newBatcher(l Loader, epoch int, plan [][]int) *batcher {
 	b := &batcher{Loader: l, epoch: epoch, info: l.Data.Info(), plan: plan}
 	n := 0
 	for _, indices := range plan {
-		n = max(n, len(indices))
+		n = max(n, len(l.part(indices)))
 	}
 	for i := range b.buffers {
 		b.buffers[i] = buffer{make([]float32, n*b.info.size()), make([]int, n)}
@@ -134,7 +151,10 @@ func newBatcher(l Loader, epoch int, plan [][]int) *batcher {
 }
 
 func (b *batcher) fill(ctx context.Context, number int) (Batch, error) {
-	indices := b.plan[number]
+	indices := b.part(b.plan[number])
+	if len(indices) == 0 {
+		return Batch{}, nil
+	}
 	n, size, buf := len(indices), b.info.size(), b.buffers[number%2]
 	err := each(ctx, len(b.augmenters), n, func(worker, k int) error {
 		i, dst := indices[k], buf.values[k*size:][:size:size]

@@ -2,30 +2,23 @@ package ensemble
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/quern/quern/data"
-	"github.com/quern/quern/tensor/tensorio"
+	"github.com/quern/quern/train"
 )
 
-// A checkpoint is a folder with each member's own checkpoint and a record: a safetensors
-// file with these metadata and no tensors. docs/ensemble.md specifies it.
-const (
-	recordName = "ensemble.ckpt"
+// A checkpoint is a folder with each member's own checkpoint and a record, which has no
+// tensors. docs/ensemble.md specifies it.
+const recordName = "ensemble.ckpt"
 
-	versionKey  = "quern.ensemble"
-	runKey      = "quern.run"
-	checksumKey = "quern.sha256"
-
-	recordVersion = "1"
-)
+var recordFormat = train.Format{Name: "ensemble", Version: 1}
 
 // A record is what the members' checkpoints do not hold.
 type record struct {
@@ -45,7 +38,7 @@ func exists(path string) bool {
 }
 
 // openCheckpoint makes the folder, and reads the record if there is one to resume.
-func (r *run) openCheckpoint() (err error) {
+func (r *run) openCheckpoint() error {
 	if err := os.MkdirAll(r.Checkpoint, 0o777); err != nil {
 		return fmt.Errorf("checkpoint: %w", err)
 	}
@@ -53,16 +46,31 @@ func (r *run) openCheckpoint() (err error) {
 	if !r.Resume && (recorded || exists(r.memberPath(0))) {
 		return fmt.Errorf("%s holds an earlier run: set Resume to continue it, or choose another folder", r.Checkpoint)
 	}
-	if r.record.Settings, err = r.describe(); err != nil || !recorded {
-		return err
+	if !recorded {
+		return nil
 	}
-	saved, err := readRecord(r.recordPath())
-	if err != nil {
+	var saved record
+	if _, err := recordFormat.Load(r.recordPath(), &saved, 0); err != nil {
 		return fmt.Errorf("cannot resume: %w", err)
 	}
 	if err := r.restore(saved); err != nil {
 		return fmt.Errorf("cannot resume from %s: %w", r.Checkpoint, err)
 	}
+	return nil
+}
+
+// join checks that all ranks are about to make the same run, and gives them rank 0's record.
+func (r *run) join() error {
+	own := record{Settings: maps.Clone(r.record.Settings), Members: r.record.Members}
+	own.Settings["Members"], own.Settings["Target"] = fmt.Sprint(r.Members), fmt.Sprint(r.Target)
+	first, err := train.Share(r.Train.Group, own)
+	if err != nil {
+		return err
+	}
+	if changes := own.changes(first, "%s is %s on rank 0 but %s on another"); changes != "" {
+		return fmt.Errorf("the ranks differ: %s", changes)
+	}
+	r.record.Members = first.Members
 	return nil
 }
 
@@ -82,15 +90,21 @@ func (r *run) describe() (map[string]string, error) {
 	return s, nil
 }
 
-func (r *run) restore(saved record) error {
+// changes describes each setting that is not what it was. The format takes the name and both values.
+func (rec record) changes(old record, format string) string {
 	var changes []string
-	for _, name := range slices.Sorted(maps.Keys(r.record.Settings)) {
-		if was, is := saved.Settings[name], r.record.Settings[name]; was != is {
-			changes = append(changes, fmt.Sprintf("%s was %s and is now %s", name, cmp.Or(was, "unset"), is))
+	for _, name := range slices.Sorted(maps.Keys(rec.Settings)) {
+		if was, is := old.Settings[name], rec.Settings[name]; was != is {
+			quoted := strconv.Quote(cmp.Or(was, "unset")) // it comes from a file
+			changes = append(changes, fmt.Sprintf(format, name, quoted[1:len(quoted)-1], is))
 		}
 	}
-	if changes != nil {
-		return fmt.Errorf("the run has changed: %s", strings.Join(changes, "; "))
+	return strings.Join(changes, "; ")
+}
+
+func (r *run) restore(saved record) error {
+	if changes := r.record.changes(saved, "%s was %s and is now %s"); changes != "" {
+		return fmt.Errorf("the run has changed: %s", changes)
 	}
 	for i, m := range saved.Members {
 		if len(m.ClassErrors) != len(r.booster.classes) ||
@@ -98,7 +112,7 @@ func (r *run) restore(saved record) error {
 			return fmt.Errorf("the record of member %d does not fit the data", i+1)
 		}
 	}
-	r.record = saved
+	r.record.Members = saved.Members
 	return nil
 }
 
@@ -107,40 +121,8 @@ func (r *run) save() error {
 	if r.Checkpoint == "" {
 		return nil
 	}
-	if err := writeRecord(r.recordPath(), r.record); err != nil {
+	if err := recordFormat.Save(r.recordPath(), r.record, nil); err != nil {
 		return fmt.Errorf("checkpoint: %w", err)
 	}
 	return nil
 }
-
-func writeRecord(path string, rec record) error {
-	text, err := json.Marshal(rec)
-	if err != nil {
-		return err
-	}
-	return tensorio.SaveSafetensors(path, nil, map[string]string{
-		versionKey: recordVersion, runKey: string(text), checksumKey: checksum(text),
-	})
-}
-
-func readRecord(path string) (rec record, err error) {
-	_, metadata, err := tensorio.LoadSafetensors(path)
-	if err != nil {
-		return rec, err
-	}
-	text := []byte(metadata[runKey])
-	switch version, ok := metadata[versionKey]; {
-	case !ok:
-		return rec, fmt.Errorf("%s is not an ensemble's checkpoint", path)
-	case version != recordVersion:
-		return rec, fmt.Errorf("%s has version %q, and this Quern reads only version %s", path, version, recordVersion)
-	case checksum(text) != metadata[checksumKey]:
-		return rec, fmt.Errorf("%s is damaged: its checksum does not match", path)
-	}
-	if err := json.Unmarshal(text, &rec); err != nil {
-		return rec, fmt.Errorf("%s is damaged: %w", path, err)
-	}
-	return rec, nil
-}
-
-func checksum(text []byte) string { return fmt.Sprintf("%x", sha256.Sum256(text)) }

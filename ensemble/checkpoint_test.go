@@ -112,10 +112,10 @@ func TestResumeRefuses(t *testing.T) {
 	file := must(os.ReadFile(path))
 	write := func(b []byte) error { return os.WriteFile(path, b, 0o666) }
 	for text, damage := range map[string]func() error{
-		"cannot resume":     func() error { return write(file[:len(file)/2]) },
-		"checksum":          func() error { return write(bytes.Replace(file, []byte("[0."), []byte("[1."), 1)) },
-		`version "2"`:       func() error { return tensorio.SaveSafetensors(path, nil, map[string]string{versionKey: "2"}) },
-		"not an ensemble's": func() error { return tensorio.SaveSafetensors(path, nil, nil) },
+		"cannot resume":    func() error { return write(file[:len(file)/2]) },
+		"checksum":         func() error { return write(bytes.Replace(file, []byte("[0."), []byte("[1."), 1)) },
+		`version "2"`:      func() error { return tensorio.SaveSafetensors(path, nil, map[string]string{"quern.ensemble": "2"}) },
+		"not a checkpoint": func() error { return tensorio.SaveSafetensors(path, nil, nil) },
 	} {
 		if err := damage(); err != nil {
 			t.Fatal(err)

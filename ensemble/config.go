@@ -39,7 +39,8 @@ type Config struct {
 	Method  Method
 
 	// Train is how each member is trained, and its Seed is that of the whole run. Its
-	// loss, apart from Smoothing, and its checkpoint are Fit's to set.
+	// loss, apart from Smoothing, and its checkpoint are Fit's to set. With a Group, every
+	// rank calls Fit and gets the same ensemble, and only rank 0 uses Checkpoint and Resume.
 	Train train.Config
 
 	// Validation gives the class errors and the accuracy. It steers training, so it must
@@ -72,6 +73,11 @@ type Config struct {
 func (c Config) withDefaults() Config {
 	c.Members, c.Method = cmp.Or(c.Members, 4), cmp.Or(c.Method, ClassBoost)
 	c.Mu, c.Rule = cmp.Or(c.Mu, 0.7), cmp.Or(c.Rule, PaperRule)
+	if g := c.Train.Group; g == nil || g.Size() == 1 {
+		c.Train.Group = nil
+	} else if g.Rank() != 0 {
+		c.Checkpoint, c.Resume = "", false
+	}
 	return c
 }
 

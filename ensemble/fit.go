@@ -1,6 +1,7 @@
 package ensemble
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,12 +27,12 @@ type Builder func(index int, rng *rand.Rand) (layers.Module, error)
 // It is left out unless it is the first, which stays with an Alpha of 1.
 func Fit(ctx context.Context, build Builder, set data.Dataset, config Config) (Ensemble, error) {
 	r, err := newRun(build, set, config.withDefaults())
-	if err != nil {
+	if err := train.Agree(config.Train.Group, err); err != nil {
 		return nil, err
 	}
 	for len(r.ensemble) < r.Members && !r.onTarget() {
 		number := len(r.ensemble) + 1
-		if err := r.round(ctx); errors.Is(err, errStopped) {
+		if err := train.Agree(r.Train.Group, r.round(ctx)); errors.Is(err, train.Stop) {
 			break
 		} else if err != nil {
 			return r.ensemble, fmt.Errorf("ensemble: member %d: %w", number, err)
@@ -49,6 +50,7 @@ type run struct {
 	votes    tally // on the validation set
 	ensemble Ensemble
 	record   record
+	stopped  bool // whether a callback has ended train.Fit, which returns as if the member were finished
 }
 
 func newRun(build Builder, set data.Dataset, c Config) (*run, error) {
@@ -58,14 +60,28 @@ func newRun(build Builder, set data.Dataset, c Config) (*run, error) {
 	if err := c.validate(set); err != nil {
 		return nil, err
 	}
-	c.Train.OnStep, c.Train.OnEpoch, c.OnMember = stopping(c.Train.OnStep), stopping(c.Train.OnEpoch), stopping(c.OnMember)
 	r := &run{Config: c, build: build, set: set, booster: newBooster(c, len(set.Info().Classes), set.Len())}
-	if c.Checkpoint != "" {
-		if err := r.openCheckpoint(); err != nil {
-			return nil, fmt.Errorf("ensemble: %w", err)
-		}
+	r.Train.OnStep, r.Train.OnEpoch = noteStop(c.Train.OnStep, &r.stopped), noteStop(c.Train.OnEpoch, &r.stopped)
+	if err := r.start(); err != nil {
+		return nil, fmt.Errorf("ensemble: %w", err)
 	}
 	return r, nil
+}
+
+// start puts the run where it is to continue from.
+func (r *run) start() (err error) {
+	if r.Checkpoint == "" && r.Train.Group == nil {
+		return nil
+	}
+	if r.record.Settings, err = r.describe(); err != nil {
+		return err
+	}
+	if r.Checkpoint != "" {
+		if err := r.openCheckpoint(); err != nil {
+			return err
+		}
+	}
+	return r.join()
 }
 
 func (r *run) onTarget() bool {
@@ -83,7 +99,10 @@ func (r *run) round(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	logits, err := outputs(ctx, model, r.Validation)
+	if r.stopped {
+		return train.Stop
+	}
+	logits, err := train.Gather(r.Train.Group, r.Validation, func(part data.Dataset) (*tensor.Tensor, error) { return outputs(ctx, model, part) })
 	if err != nil {
 		return err
 	}
@@ -101,10 +120,10 @@ func (r *run) round(ctx context.Context) error {
 	}
 	m.Model, m.History, m.Accuracy = model, history, metrics.Accuracy()
 	r.ensemble = append(r.ensemble, m)
-	if err := r.OnMember(r.ensemble); err != nil {
-		return err
+	if r.OnMember != nil {
+		err = r.OnMember(r.ensemble)
 	}
-	return weak
+	return cmp.Or(train.Agree(r.Train.Group, err), weak)
 }
 
 // prepare returns the next member's untrained model, and the settings to train it with.
@@ -143,27 +162,22 @@ func (r *run) mistakes(ctx context.Context, model layers.Module, logits *tensor.
 	}
 	found.ClassErrors = classErrors(logits, labels(r.Validation), r.booster.classes, r.HardErrors)
 	if r.Method == SampleBoost {
-		if found.Missed, err = missed(ctx, model, r.set); err != nil {
+		if found.Missed, err = missed(ctx, r.Train.Group, model, r.set); err != nil {
 			return found, err
 		}
 	}
 	r.record.Members = append(r.record.Members, found)
-	return found, r.save()
+	return found, train.Agree(r.Train.Group, r.save())
 }
 
-// errStopped carries a callback's [train.Stop] through train.Fit, which would otherwise
-// return as if the member were finished.
-var errStopped = errors.New("stopped by a callback")
-
-func stopping[T any](callback func(T) error) func(T) error {
+// noteStop returns callback, extended to record a [train.Stop].
+func noteStop[T any](callback func(T) error, stopped *bool) func(T) error {
+	if callback == nil {
+		return nil
+	}
 	return func(v T) error {
-		if callback == nil {
-			return nil
-		}
 		err := callback(v)
-		if errors.Is(err, train.Stop) {
-			return errStopped
-		}
+		*stopped = errors.Is(err, train.Stop)
 		return err
 	}
 }

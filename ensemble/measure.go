@@ -64,23 +64,36 @@ func classErrors(logits *tensor.Tensor, labels []int, weights []float64, hard bo
 	return errs
 }
 
-// missed lists the samples that model gets wrong. It takes them a part at a time, as the
-// logits of a large training set would fill the memory.
-func missed(ctx context.Context, model layers.Module, set data.Dataset) ([]int, error) {
-	const part = 1 << 13
+// missed lists the samples that model gets wrong.
+func missed(ctx context.Context, g train.Group, model layers.Module, set data.Dataset) ([]int, error) {
+	predicted, err := train.Gather(g, set, func(part data.Dataset) (*tensor.Tensor, error) { return predict(ctx, model, part) })
+	if err != nil {
+		return nil, err
+	}
 	var wrong []int
-	for first := 0; first < set.Len(); first += part {
-		logits, err := outputs(ctx, model, span(set, first, min(part, set.Len()-first)))
-		if err != nil {
-			return nil, err
-		}
-		for i, class := range logits.ArgMax(1) {
-			if class != set.Label(first+i) {
-				wrong = append(wrong, first+i)
-			}
+	for i, class := range predicted.Data() {
+		if int(class) != set.Label(i) {
+			wrong = append(wrong, i)
 		}
 	}
 	return wrong, nil
+}
+
+// predict returns each sample's class. It takes them a run at a time, as the logits of a
+// large training set would fill the memory.
+func predict(ctx context.Context, model layers.Module, set data.Dataset) (*tensor.Tensor, error) {
+	const run = 1 << 13
+	var classes []float32
+	for first := 0; first < set.Len(); first += run {
+		logits, err := outputs(ctx, model, span(set, first, min(run, set.Len()-first)))
+		if err != nil {
+			return nil, err
+		}
+		for _, class := range logits.ArgMax(1) {
+			classes = append(classes, float32(class))
+		}
+	}
+	return tensor.From(classes, len(classes)), nil
 }
 
 // outputs returns a finite logit for each sample and class.

@@ -50,6 +50,11 @@ func interrupt(t *testing.T, c Config, step int) {
 	}
 }
 
+func readCheckpoint(path string) (rec record, tensors map[string]*tensor.Tensor, err error) {
+	tensors, err = checkpointFormat.Load(path, &rec, 0)
+	return rec, tensors, err
+}
+
 func TestResumeGivesTheSameBits(t *testing.T) {
 	for _, patience := range []int{0, 5} {
 		c := fullConfig("")
@@ -80,11 +85,6 @@ func TestResumeNamesTheDifference(t *testing.T) {
 	interrupt(t, fullConfig(path), 4)
 	saved := must(os.ReadFile(path))
 
-	type call struct {
-		Config
-		net layers.Sequential
-		set data.Dataset
-	}
 	for want, change := range map[string]func(*call){
 		"the number of epochs was 3 and is now 4":               func(c *call) { c.Epochs = 4 },
 		"the batch size was 16 and is now 8":                    func(c *call) { c.BatchSize = 8 },
@@ -103,7 +103,7 @@ func TestResumeNamesTheDifference(t *testing.T) {
 		"the frozen set was unset":                              func(c *call) { layers.Parameters(c.net)[0].Frozen = true },
 		"the model has changed":                                 func(c *call) { c.net = newLinear() },
 	} {
-		c := call{fullConfig(path), newNet(), stripes(40, 1)}
+		c := call{Config: fullConfig(path), net: newNet(), set: stripes(40, 1)}
 		c.Resume = true
 		change(&c)
 		before := stateBytes(c.net)
@@ -252,7 +252,7 @@ func TestKillDuringSave(t *testing.T) {
 
 func TestCheckpointIsSafetensors(t *testing.T) {
 	tensors, metadata, err := tensorio.LoadSafetensors(version1)
-	if err != nil || metadata[versionKey] != "1" {
+	if err != nil || metadata["quern.checkpoint"] != "1" {
 		t.Fatalf("metadata %v, %v", metadata, err)
 	}
 	for _, name := range []string{"model.1.running_var", "best.5.weight", "optimizer.0.exp_avg"} {

@@ -8,9 +8,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
-	"github.com/quern/quern/layers"
 	"github.com/quern/quern/optim"
 )
 
@@ -45,6 +43,16 @@ type Config struct {
 	// [History.Best]. With it, Fit leaves the best epoch's weights in the model,
 	// whether it stops early or not. 0 means never, and the last epoch's weights.
 	Patience int
+	// Grace is a number of epochs at the start that neither count against Patience nor can
+	// be its best.
+	Grace int
+
+	// Group divides each batch and the validation set among several processes, which all
+	// call Fit with the same data and settings. They start from rank 0's weights and end
+	// with equal ones. Only rank 0's Checkpoint and Resume are used, and callbacks may
+	// differ too. Transform and Loss see one rank's part of a batch, and a custom Loss must
+	// be a mean over samples. Score runs on every rank, and rank 0's result counts.
+	Group Group
 
 	// Checkpoint names a file that receives the whole state of the run after every
 	// epoch, every five minutes within one, and when the context is cancelled or a
@@ -74,6 +82,11 @@ func (c Config) withDefaults() Config {
 	if c.Optimizer == nil {
 		c.Optimizer = optim.Adam{}
 	}
+	if alone(c.Group) {
+		c.Group = nil
+	} else if c.Group.Rank() != 0 {
+		c.Checkpoint, c.Resume = "", false
+	}
 	return c
 }
 
@@ -83,11 +96,11 @@ func (c Config) validate(set data.Dataset) error {
 		return errors.New("train: the training set is empty")
 	}
 	switch {
-	case c.Epochs < 0 || c.BatchSize < 0 || c.Patience < 0:
-		return fmt.Errorf("train: Epochs (%d), BatchSize (%d) and Patience (%d) cannot be negative", c.Epochs, c.BatchSize, c.Patience)
+	case c.Epochs < 0 || c.BatchSize < 0 || c.Patience < 0 || c.Grace < 0:
+		return fmt.Errorf("train: Epochs (%d), BatchSize (%d), Patience (%d) and Grace (%d) cannot be negative", c.Epochs, c.BatchSize, c.Patience, c.Grace)
 	case c.Sampler != nil && c.Sampler.Len() < 1:
 		return errors.New("train: the Sampler has no batches")
-	case c.Epochs > math.MaxInt32/(set.Len()/c.BatchSize+1):
+	case c.Epochs > math.MaxInt32/(set.Len()/c.BatchSize+1), c.Sampler != nil && c.Epochs > math.MaxInt32/c.Sampler.Len():
 		return fmt.Errorf("train: %d epochs are over %d steps", c.Epochs, math.MaxInt32)
 	case !(c.ClipNorm >= 0) || math.IsInf(c.ClipNorm, 0):
 		return fmt.Errorf("train: ClipNorm is %v, want a finite number of at least 0", c.ClipNorm)
@@ -140,31 +153,4 @@ func checkValidation(validation, set data.Dataset) error {
 		return fmt.Errorf("train: the validation set has the classes %q, but the training set %q", v.Classes, t.Classes)
 	}
 	return checkPreprocess(validation, set.Info().Preprocess, "validation against the training set")
-}
-
-// crossEntropy returns the default loss.
-func (c Config) crossEntropy() Loss {
-	ce := layers.CrossEntropy{ClassWeights: c.ClassWeights, Smoothing: c.Smoothing}
-	return func(logits autograd.Value, b data.Batch) autograd.Value {
-		if c.SampleWeights != nil {
-			ce.SampleWeights = ce.SampleWeights[:0]
-			for _, i := range b.Indices {
-				ce.SampleWeights = append(ce.SampleWeights, c.SampleWeights[i])
-			}
-		}
-		if c.weightless(b) { // the weighted mean would be 0/0
-			return logits.Scale(0).Sum()
-		}
-		return ce.Loss(logits, b.Labels)
-	}
-}
-
-func (c Config) weightless(b data.Batch) bool {
-	for i, label := range b.Labels {
-		zeroClass := label >= 0 && label < len(c.ClassWeights) && c.ClassWeights[label] == 0
-		if !zeroClass && (c.SampleWeights == nil || c.SampleWeights[b.Indices[i]] > 0) {
-			return false
-		}
-	}
-	return true
 }

@@ -6,5 +6,7 @@
 // [Transfer] fits a new head on a frozen backbone, and [Evaluate] gives the
 // [Metrics] of a trainable or a frozen model.
 //
+// With a [Group], such as package mpi makes, several processes train one model together.
+//
 // One seed gives the same bits at any GOMAXPROCS, on one instruction set.
 package train

@@ -27,25 +27,25 @@ const checkpointInterval = 5 * time.Minute
 //
 // Batch normalisation cannot train on a single sample, so an epoch's last batch is
 // left out if that is all it holds. It is another sample each time.
+//
+// With a [Group], whatever ends the run on one rank ends it on all, after the same step.
 func Fit(ctx context.Context, model layers.Module, set data.Dataset, config Config) (History, error) {
 	r, err := newRun(model, set, config.withDefaults())
+	if err == nil {
+		err = r.start()
+	}
 	if err != nil {
-		return nil, err
+		return nil, Agree(config.Group, err)
 	}
-	if r.Checkpoint != "" {
-		if err := r.openCheckpoint(); err != nil {
-			return nil, err
-		}
-	}
-	err = r.train(ctx)
+	err = Agree(r.Group, r.train(ctx))
 	if err != nil && !errors.Is(err, ErrDiverged) {
 		// A failure to save matters more: the caller would otherwise count on resuming.
-		err = cmp.Or(r.save(), err)
+		err = cmp.Or(Agree(r.Group, r.save()), err)
 	}
 	if err != nil && !errors.Is(err, Stop) {
 		return r.History, err
 	}
-	if r.History.Best().Number > 0 && r.Patience > 0 {
+	if r.bestEpoch() > 0 {
 		copyState(r.weights, r.best)
 	}
 	return r.History, nil
@@ -57,6 +57,7 @@ type run struct {
 	position
 	loader  data.Loader
 	stepper Stepper
+	replica *replica                  // nil without a Group
 	weights map[string]*tensor.Tensor // the model's own
 	best    map[string]*tensor.Tensor // with Patience, their copy from the best epoch
 	logits  *tensor.Tensor
@@ -98,6 +99,11 @@ func newRun(model layers.Module, set data.Dataset, c Config) (_ *run, err error)
 	if c.Loss == nil {
 		r.stepper.Loss = r.countHits(c.crossEntropy())
 	}
+	if g := c.Group; g != nil {
+		r.loader.Rank, r.loader.Ranks = g.Rank(), g.Size()
+		r.stepper.Seed += uint64(g.Rank()) * 0xd1342543de82ef95 // or all ranks would drop out the same units
+		r.replica = newReplica(g, &r.stepper)
+	}
 	if c.Patience > 0 {
 		r.best = maps.Clone(r.weights)
 		for name, t := range r.best {
@@ -105,6 +111,29 @@ func newRun(model layers.Module, set data.Dataset, c Config) (_ *run, err error)
 		}
 	}
 	return r, nil
+}
+
+// start puts the run where it is to continue from.
+func (r *run) start() (err error) {
+	if r.Checkpoint == "" && r.Group == nil {
+		return nil
+	}
+	if r.settings, err = r.describe(); err != nil {
+		return err
+	}
+	if r.Checkpoint != "" {
+		if err := r.openCheckpoint(); err != nil {
+			return err
+		}
+	}
+	if r.Group != nil {
+		return r.join()
+	}
+	return nil
+}
+
+func (r *run) moveTo(p position) {
+	r.position, r.stepper.Steps = p, len(p.History)*r.loader.Len()+p.Batches
 }
 
 func (r *run) steps() int { return r.Epochs * r.loader.Len() }
@@ -126,28 +155,36 @@ func (r *run) train(ctx context.Context) error {
 	return nil
 }
 
+// bestEpoch returns the number of the epoch that Patience would go back to, or 0.
+func (r *run) bestEpoch() int {
+	if r.Patience == 0 {
+		return 0
+	}
+	return r.History[min(r.Grace, len(r.History)):].Best().Number
+}
+
 func (r *run) stalled() bool {
-	return r.Patience > 0 && len(r.History)-r.History.Best().Number >= r.Patience
+	best := r.bestEpoch()
+	return best > 0 && len(r.History)-best >= r.Patience
 }
 
 func (r *run) step(batch data.Batch) error {
 	if r.Schedule != nil {
 		r.stepper.Optimizer.SetRateFactor(r.Schedule(r.stepper.Steps, r.steps()))
 	}
-	if r.Transform != nil {
+	if r.Transform != nil && batch.X != nil {
 		r.Transform(len(r.History)+1, batch)
 	}
-	loss, err := r.stepper.Step(batch)
+	whole, err := r.learn(batch)
 	if err != nil {
-		r.unsaved = false // half a step may have moved the running statistics
 		return err
 	}
-	n := batch.X.Dim(0)
+	n := int(whole.count)
 	r.unsaved = true
 	r.Batches++
 	r.Samples += n
-	r.Hits += r.hits
-	r.LossSum += float64(loss * float64(n)) // the conversion forbids a fused multiply-add
+	r.Hits += int(whole.hits)
+	r.LossSum += float64(whole.loss * whole.count) // the conversion forbids a fused multiply-add
 
 	if r.Checkpoint != "" && time.Since(r.savedAt) > checkpointInterval {
 		if err := r.save(); err != nil {
@@ -163,8 +200,25 @@ func (r *run) step(batch data.Batch) error {
 	})
 }
 
+// learn updates the model, and reports on the whole batch that this one may be a part of.
+func (r *run) learn(batch data.Batch) (report, error) {
+	if r.replica != nil {
+		return r.replica.step(batch, r.measure)
+	}
+	loss, err := r.stepper.Step(batch)
+	if err != nil {
+		r.unsaved = false // half a step may have moved the running statistics
+	}
+	return r.measure(batch, loss), err
+}
+
+func (r *run) measure(batch data.Batch, loss float64) report {
+	return report{count: float64(len(batch.Indices)), hits: float64(r.hits), weight: r.weight(batch), loss: loss}
+}
+
 func (r *run) endEpoch(ctx context.Context) error {
-	if err := r.checkFinite(); err != nil {
+	// Agreeing first keeps the histories equal if a rank stopped after the last step.
+	if err := Agree(r.Group, r.checkFinite()); err != nil {
 		return err
 	}
 	e := Epoch{Number: len(r.History) + 1, Loss: r.LossSum / float64(r.Samples), Accuracy: float64(r.Hits) / float64(r.Samples)}
@@ -179,7 +233,7 @@ func (r *run) endEpoch(ctx context.Context) error {
 		e.Validation = &score
 	}
 	r.position, r.unsaved = position{History: append(r.History, e)}, true
-	if r.Patience > 0 && r.History.Best().Number == e.Number {
+	if r.bestEpoch() == e.Number {
 		copyState(r.best, r.weights)
 	}
 	if err := r.save(); err != nil || r.OnEpoch == nil {
@@ -188,51 +242,11 @@ func (r *run) endEpoch(ctx context.Context) error {
 	return r.OnEpoch(e)
 }
 
-// validationScore uses the custom loss if there is one, as the outputs may then not be logits.
-func (r *run) validationScore(ctx context.Context) (Score, error) {
-	if r.Score != nil {
-		return r.Score(ctx, r.Validation)
-	}
-	if r.Loss == nil {
-		m, err := Evaluate(ctx, r.stepper.Model, r.Validation)
-		if err != nil {
-			return Score{}, err
-		}
-		return Score{Loss: m.Loss(), Accuracy: m.Accuracy()}, nil
-	}
-	var sum float64
-	loader := data.Loader{Data: r.Validation, BatchSize: r.BatchSize}
-	err := forward(ctx, r.stepper.Model, loader, func(output autograd.Value, b data.Batch) error {
-		sum += float64(r.Loss(output, b).Item()) * float64(b.X.Dim(0))
-		return nil
-	})
-	return Score{Loss: sum / float64(r.Validation.Len())}, err
-}
-
-// countHits returns loss, extended to count the batch's right answers in r.hits.
-func (r *run) countHits(loss Loss) Loss {
-	return func(logits autograd.Value, b data.Batch) autograd.Value {
-		value := loss(logits, b)
-		if r.logits == nil || r.logits.Dim(0) < len(b.Labels) {
-			r.logits = tensor.New(logits.Shape()...)
-		}
-		logits.CopyTo(r.logits.Slice(0, 0, len(b.Labels)))
-		scores, classes := r.logits.Data(), logits.Dim(1)
-		r.hits = 0
-		for i, label := range b.Labels {
-			if argmax(scores[i*classes:][:classes]) == label {
-				r.hits++
-			}
-		}
-		return value
-	}
-}
-
 // checkFinite catches what the loss has not shown yet, or never would: an overflow in
 // the latest update or in a running statistic.
 func (r *run) checkFinite() error {
 	for _, name := range slices.Sorted(maps.Keys(r.weights)) {
-		if sum := simd.Sum(r.weights[name].Data()); !finite(float64(sum)) {
+		if sum := simd.Sum(r.weights[name].Contiguous().Data()); !finite(float64(sum)) {
 			return diverged(fmt.Sprintf("%q is not finite", name), r.stepper.Steps)
 		}
 	}

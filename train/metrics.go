@@ -59,14 +59,15 @@ func (m *Metrics) Loss() float64 { return m.loss / float64(len(m.results)) }
 func (m *Metrics) Accuracy() float64 { return m.TopK(1) }
 
 // TopK returns the share of samples whose label is among the k highest scores.
-func (m *Metrics) TopK(k int) float64 {
-	hits := 0
+func (m *Metrics) TopK(k int) float64 { return float64(m.hits(k)) / float64(len(m.results)) }
+
+func (m *Metrics) hits(k int) (n int) {
 	for _, r := range m.results {
 		if int(r.rank) < k {
-			hits++
+			n++
 		}
 	}
-	return float64(hits) / float64(len(m.results))
+	return n
 }
 
 // ClassErrors returns, for each class, the share of its samples that were misclassified.

@@ -7,7 +7,9 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/layers"
@@ -27,6 +29,7 @@ func (r *run) describe() (map[string]string, error) {
 		"the gradient clip":    r.ClipNorm,
 		"the label smoothing":  r.Smoothing,
 		"the patience":         r.Patience,
+		"the grace":            r.Grace,
 		"the loss":             r.describeLoss(),
 		"the schedule":         r.describeSchedule(),
 		"the sampler":          r.describeSampler(),
@@ -37,20 +40,27 @@ func (r *run) describe() (map[string]string, error) {
 		}
 	}
 	s["the optimiser"] = reflect.Indirect(reflect.ValueOf(r.Optimizer)).Type().Name() + s["the optimiser"]
-	for name, set := range map[string]data.Dataset{"the training set": r.loader.Data, "the validation set": r.Validation} {
+	if err := describeData(s, r.loader.Data, r.Validation); err != nil {
+		return nil, err
+	}
+	for name, value := range r.Tags {
+		s[fmt.Sprintf("%q", name)] = printable(value) // quoted, so apart from the names above
+	}
+	return s, nil
+}
+
+func describeData(s map[string]string, training, validation data.Dataset) error {
+	for name, set := range map[string]data.Dataset{"the training set": training, "the validation set": validation} {
 		if set == nil {
 			continue
 		}
 		fingerprint, err := data.Fingerprint(set)
 		if err != nil {
-			return nil, fmt.Errorf("train: reading %s: %w", name, err)
+			return fmt.Errorf("train: reading %s: %w", name, err)
 		}
 		s[name] = fmt.Sprintf("%d samples of shape %v (%.12s)", set.Len(), set.Info().Shape, fingerprint)
 	}
-	for name, value := range r.Tags {
-		s[fmt.Sprintf("%q", name)] = value // quoted, so apart from the names above
-	}
-	return s, nil
+	return nil
 }
 
 // describeValue prints v, or of a struct the fields that are set. A zero v is empty.
@@ -122,14 +132,23 @@ func digest(v any) string {
 	return fmt.Sprintf("(%x)", sum[:6])
 }
 
-// differences returns a sentence for each setting that is not what it was.
-func differences(was, is map[string]string) []string {
+// printable quotes text that JSON would change, or that a terminal would obey.
+func printable(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return r == unicode.ReplacementChar || !unicode.IsPrint(r) }) {
+		return strconv.QuoteToASCII(text)
+	}
+	return text
+}
+
+// differences returns a sentence for each setting that is not what it was. The format takes
+// the name and both values.
+func differences(was, is map[string]string, format string) []string {
 	both := maps.Clone(is)
 	maps.Copy(both, was)
 	var changes []string
 	for _, name := range slices.Sorted(maps.Keys(both)) {
 		if was[name] != is[name] {
-			changes = append(changes, fmt.Sprintf("%s was %s and is now %s", name, cmp.Or(was[name], "unset"), cmp.Or(is[name], "unset")))
+			changes = append(changes, fmt.Sprintf(format, printable(name), printable(cmp.Or(was[name], "unset")), cmp.Or(is[name], "unset")))
 		}
 	}
 	return changes

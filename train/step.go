@@ -39,8 +39,17 @@ type Stepper struct {
 // before the update. If the loss is not finite, it updates none and wraps [ErrDiverged].
 func (s *Stepper) Step(batch data.Batch) (loss float64, err error) {
 	defer catch(&err)
+	if loss, err = s.backward(batch); err == nil {
+		s.update()
+	}
+	return loss, err
+}
+
+// backward gives the parameters their gradients.
+func (s *Stepper) backward(batch data.Batch) (loss float64, err error) {
+	defer catch(&err)
 	if s.tape == nil {
-		s.tape, s.params = autograd.NewTape(), layers.Parameters(s.Model)
+		s.tape = autograd.NewTape()
 	}
 	defer s.tape.Reset()
 	s.tape.Seed(s.Seed, uint64(s.Steps))
@@ -56,12 +65,18 @@ func (s *Stepper) Step(batch data.Batch) (loss float64, err error) {
 	}
 	s.Optimizer.ZeroGrad()
 	s.tape.Backward(value)
+	return loss, nil
+}
+
+func (s *Stepper) update() {
 	if s.ClipNorm > 0 {
+		if s.params == nil {
+			s.params = layers.Parameters(s.Model)
+		}
 		optim.ClipNorm(s.params, s.ClipNorm)
 	}
 	s.Optimizer.Step()
 	s.Steps++
-	return loss, nil
 }
 
 func finite(v float64) bool { return !math.IsNaN(v) && !math.IsInf(v, 0) }

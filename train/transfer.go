@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"math"
 	"math/rand/v2"
 
@@ -20,13 +21,22 @@ import (
 // the set's preprocessing and classes. Feature maps are averaged over their positions.
 //
 // Open images with the backbone's preprocessing. Here Epochs defaults to 30, and Augment
-// must be zero, since each image is seen once.
+// must be zero, since each image is seen once. A [Group] divides the backbone's work too.
 func Transfer(ctx context.Context, backbone *infer.Model, set data.Dataset, config Config) (*infer.Model, History, error) {
 	config.Epochs = cmp.Or(config.Epochs, 30)
-	if err := checkTransfer(backbone, set, config.withDefaults()); err != nil {
+	model, history, err := transfer(ctx, backbone, set, config.withDefaults())
+	if err = Agree(config.Group, err); err != nil {
+		return nil, history, err
+	}
+	return model, history, nil
+}
+
+func transfer(ctx context.Context, backbone *infer.Model, set data.Dataset, config Config) (*infer.Model, History, error) {
+	if err := checkTransfer(backbone, set, config); err != nil {
 		return nil, nil, err
 	}
-	x, err := features(ctx, backbone, set)
+	extract := func(part data.Dataset) (*tensor.Tensor, error) { return features(ctx, backbone, part) }
+	x, err := Gather(config.Group, set, extract)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -36,7 +46,7 @@ func Transfer(ctx context.Context, backbone *infer.Model, set data.Dataset, conf
 		return nil, nil, err
 	}
 	if config.Validation != nil {
-		x, err := features(ctx, backbone, config.Validation)
+		x, err := Gather(config.Group, config.Validation, extract)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -77,7 +87,19 @@ func checkTransfer(backbone *infer.Model, set data.Dataset, c Config) error {
 	case c.Augment != data.Augment{}:
 		return errors.New("train: features are extracted once, so a head cannot be trained with augmentation")
 	}
-	return checkPreprocess(set, backbone.Preprocess(), "the backbone")
+	if err := checkPreprocess(set, backbone.Preprocess(), "the backbone"); err != nil || c.Group == nil {
+		return err
+	}
+	// Fit will see only the gathered features, which are alike whatever they came from.
+	sum, err := backbone.Digest()
+	if err != nil {
+		return err
+	}
+	settings := map[string]string{"the backbone": fmt.Sprintf("(%.12s)", sum)}
+	if err := describeData(settings, set, c.Validation); err != nil {
+		return err
+	}
+	return checkAlike(c.Group, settings)
 }
 
 // features returns a row for each sample: what [pool] makes of the backbone's output.

@@ -1,0 +1,202 @@
+package train
+
+import (
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/tensor"
+)
+
+// join checks that all ranks are about to make the same run, and gives them rank 0's
+// state, which is that of the checkpoint if it has resumed.
+func (r *run) join() error {
+	tensors := r.tensors()
+	names := slices.Sorted(maps.Keys(tensors))
+	var shapes []any
+	size := 0
+	for _, name := range names {
+		shapes, size = append(shapes, name, tensors[name].Shape()), size+4*tensors[name].Len()
+	}
+	settings := maps.Clone(r.settings)
+	settings["the model"] = fmt.Sprintf("%d tensors %s", len(r.weights), digest(shapes))
+	if err := checkAlike(r.Group, settings); err != nil {
+		return err
+	}
+	p, err := Share(r.Group, r.position)
+	if err != nil {
+		return err
+	}
+	r.moveTo(p)
+
+	var state []byte
+	if r.Group.Rank() == 0 {
+		state = make([]byte, 0, size)
+		for _, name := range names {
+			state, _ = binary.Append(state, binary.LittleEndian, tensors[name].Contiguous().Data())
+		}
+	}
+	if state, err = broadcast(r.Group, state, size, 0); err != nil {
+		return err
+	}
+	for _, name := range names {
+		t := tensor.New(tensors[name].Shape()...)
+		n, _ := binary.Decode(state, binary.LittleEndian, t.Data())
+		tensors[name].CopyFrom(t)
+		state = state[n:]
+	}
+	return nil
+}
+
+// checkAlike compares this rank's settings with rank 0's.
+func checkAlike(g Group, settings map[string]string) error {
+	// Each rank updates its own copy of the weights, and tiers round differently.
+	settings["the instruction set (QUERN_ISA)"] = simd.Tier()
+	first, err := Share(g, settings)
+	if err != nil {
+		return err
+	}
+	if changes := differences(first, settings, "%s is %s on rank 0 but %s on rank "+fmt.Sprint(g.Rank())); changes != nil {
+		return fmt.Errorf("train: the ranks differ: %s", strings.Join(changes, "; "))
+	}
+	return nil
+}
+
+// A replica is one rank's copy of the model, which it keeps equal to the others'.
+type replica struct {
+	group   Group
+	stepper *Stepper
+	params  []*autograd.Param
+	spare   []*tensor.Tensor // for each parameter, a gradient for the steps that give it none here
+	givers  []float32        // for each parameter, how many ranks gave it a gradient
+	buffers []buffer
+	parts   [][]float32
+}
+
+// A buffer is state that a forward pass may move, such as a running mean. Ranks average
+// its change and not its value, so that one which never moves keeps its bits.
+type buffer struct{ value, before, change *tensor.Tensor }
+
+func newReplica(g Group, s *Stepper) *replica {
+	r := &replica{group: g, stepper: s, params: layers.Parameters(s.Model)}
+	r.spare, r.givers = make([]*tensor.Tensor, len(r.params)), make([]float32, len(r.params))
+	seen := map[*tensor.Tensor]bool{}
+	for _, p := range r.params {
+		seen[p.Value] = true
+	}
+	state := layers.State(s.Model)
+	for _, name := range slices.Sorted(maps.Keys(state)) {
+		if t := state[name]; !seen[t] {
+			seen[t] = true
+			r.buffers = append(r.buffers, buffer{t, tensor.New(t.Shape()...), tensor.New(t.Shape()...)})
+		}
+	}
+	return r
+}
+
+// step takes one step on all the ranks' parts of a batch, and reports on the whole. Once
+// the model has seen this rank's part, measure gives the report on that. A step that fails
+// leaves the model as it was, since the other ranks may only now learn of a [Stop].
+func (r *replica) step(part data.Batch, measure func(data.Batch, float64) report) (whole report, err error) {
+	for _, b := range r.buffers {
+		b.before.CopyFrom(b.value)
+	}
+	defer func() {
+		for _, b := range r.buffers {
+			b.value.CopyFrom(b.before)
+		}
+	}()
+
+	var own report
+	r.stepper.Optimizer.ZeroGrad()
+	if part.X != nil {
+		loss, err := r.stepper.backward(part)
+		if err != nil {
+			return whole, err
+		}
+		own = measure(part, loss)
+	}
+	reports, err := exchange(r.group, own, nil)
+	if err != nil {
+		return whole, err
+	}
+	whole = total(reports)
+	whole.loss = 0
+	for _, part := range reports {
+		whole.loss += float64(part.loss * part.share(whole))
+	}
+	if err := r.reduce(float32(own.share(whole)), float32(own.count/whole.count)); err != nil {
+		return whole, err
+	}
+	r.stepper.update()
+	return whole, nil
+}
+
+// reduce makes each gradient the sum of the ranks' shares, and moves each buffer's before
+// by the sum of their shares of its change.
+func (r *replica) reduce(ofLoss, ofSamples float32) error {
+	r.parts = append(r.parts[:0], r.givers)
+	clear(r.givers)
+	for i, p := range r.params {
+		switch {
+		case p.Frozen:
+			continue
+		case p.Grad != nil:
+			r.givers[i] = 1
+			simd.Affine(p.Grad.Data(), p.Grad.Data(), ofLoss, 0)
+		default:
+			if r.spare[i] == nil {
+				r.spare[i] = tensor.New(p.Value.Shape()...)
+			}
+			p.Grad = r.spare[i]
+			clear(p.Grad.Data())
+		}
+		r.parts = append(r.parts, p.Grad.Data())
+	}
+	for _, b := range r.buffers {
+		b.change.CopyFrom(b.value)
+		change := b.change.Data()
+		simd.Sub(change, change, b.before.Data())
+		simd.Affine(change, change, ofSamples, 0)
+		r.parts = append(r.parts, change)
+	}
+
+	if err := r.group.AllReduce(r.parts...); err != nil {
+		return broken(err)
+	}
+
+	for i, p := range r.params {
+		if r.givers[i] == 0 { // a gradient of zero would let momentum and weight decay move it
+			p.ZeroGrad()
+		}
+	}
+	for _, b := range r.buffers {
+		simd.Add(b.before.Data(), b.before.Data(), b.change.Data())
+	}
+	return nil
+}
+
+// share returns the factor by which the loss of a part of a batch enters the whole's. That
+// loss is a weighted mean, or if the part has no weight to divide by, a sum.
+func (part report) share(whole report) float64 {
+	switch {
+	case whole.weight == 0:
+		return 0
+	case part.weight == 0:
+		return 1 / whole.weight
+	}
+	return part.weight / whole.weight
+}
+
+func total(reports []report) (sum report) {
+	for _, r := range reports {
+		sum = report{sum.count + r.count, sum.hits + r.hits, sum.weight + r.weight, sum.loss + r.loss}
+	}
+	return sum
+}
