@@ -14,7 +14,7 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 )
 
-// A Series is a named value for each class. NaN stands for a class that has none.
+// A Series is a named list of values: one for each class, epoch or run.
 type Series struct {
 	Name   string
 	Values []float64
@@ -22,6 +22,7 @@ type Series struct {
 
 // ByClass plots series over the classes, in the order given, into a .png or .svg file.
 // quantity names the vertical axis. The first series is grey, as the one to compare with.
+// NaN stands for a class that has no value.
 func ByClass(path, title, quantity string, classes []string, series ...Series) error {
 	n := len(classes)
 	if n == 0 || len(series) == 0 {

@@ -24,7 +24,7 @@ var (
 
 // Loss plots the training and validation loss by epoch into a .png or .svg file.
 func Loss(path string, h train.History) error {
-	p := newPlot("Loss", "epoch", "mean loss")
+	p := newEpochPlot("Loss", "mean loss")
 	p.Legend.Top = true
 	p.Y.Min = 0
 	return curves(path, p, h, math.Inf(1), func(s train.Score) float64 { return s.Loss })
@@ -32,8 +32,38 @@ func Loss(path string, h train.History) error {
 
 // Accuracy plots the training and validation accuracy by epoch into a .png or .svg file.
 func Accuracy(path string, h train.History) error {
-	p := newPlot("Accuracy", "epoch", "accuracy (%)")
+	p := newEpochPlot("Accuracy", "accuracy (%)")
 	return curves(path, p, h, 100, func(s train.Score) float64 { return 100 * s.Accuracy })
+}
+
+// ByEpoch plots series that have a value for each epoch, such as the accuracies of several
+// runs, into a .png or .svg file. quantity names the vertical axis.
+func ByEpoch(path, title, quantity string, series ...Series) error {
+	if len(series) == 0 {
+		return errors.New("report: a plot by epoch needs a series")
+	}
+	p := newEpochPlot(title, quantity)
+	for i, s := range series {
+		if len(s.Values) == 0 {
+			return fmt.Errorf("report: the series %q has no values", s.Name)
+		}
+		xys := make(plotter.XYs, len(s.Values))
+		for epoch, v := range s.Values {
+			xys[epoch] = plotter.XY{X: float64(epoch + 1), Y: v}
+		}
+		if err := addCurve(p, label(s.Name), xys, palette[i%len(palette)]); err != nil {
+			return fmt.Errorf("report: the series %q: %w", s.Name, err)
+		}
+	}
+	return saveCurves(path, p, math.Inf(1))
+}
+
+func newEpochPlot(title, quantity string) *plot.Plot {
+	p := newPlot(title, "epoch", quantity)
+	grid := plotter.NewGrid()
+	grid.Vertical.Color, grid.Horizontal.Color = nil, color.Gray{0xdd}
+	p.Add(grid)
+	return p
 }
 
 // curves draws a value that cannot exceed ceiling.
@@ -49,12 +79,13 @@ func curves(path string, p *plot.Plot, h train.History, ceiling float64, value f
 			validation = append(validation, plotter.XY{X: x, Y: value(*e.Validation)})
 		}
 	}
-	grid := plotter.NewGrid()
-	grid.Vertical.Color, grid.Horizontal.Color = nil, color.Gray{0xdd}
-	p.Add(grid)
 	if err := errors.Join(addCurve(p, "training", training, blue), addCurve(p, "validation", validation, orange)); err != nil {
 		return fmt.Errorf("report: %w", err)
 	}
+	return saveCurves(path, p, ceiling)
+}
+
+func saveCurves(path string, p *plot.Plot, ceiling float64) error {
 	room := cmp.Or((p.Y.Max-p.Y.Min)/20, 1)
 	p.X.Min, p.X.Max = p.X.Min-0.25, p.X.Max+0.25
 	p.Y.Max = min(p.Y.Max+room, ceiling)
