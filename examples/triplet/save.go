@@ -1,0 +1,96 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/report"
+	"github.com/quern/quern/search"
+	"github.com/quern/quern/triplet"
+)
+
+// save writes the model, the gallery's index and the plots.
+func (x *experiment) save(c triplet.Classifier, r results) error {
+	path := func(name string) string { return filepath.Join(x.flags.out, name) }
+	if x.backbone != nil {
+		c.Embedder = layers.Sequential{x.backbone, layers.Flatten{}, c.Embedder}
+	}
+	model, err := infer.Freeze(&c, infer.Spec{Preprocess: x.test.images.Info().Preprocess, Classes: c.Classes})
+	if err != nil {
+		return err
+	}
+	return errors.Join(
+		model.Save(path("model.quern")),
+		x.saveIndex(path("images.index"), model, r.gallery),
+		x.plotEmbedding(path("embedding.png"), r.test),
+		x.plotNeighbours(path("neighbours.png"), r.gallery, r.test),
+	)
+}
+
+func (x *experiment) saveIndex(path string, model *infer.Model, gallery triplet.Embeddings) error {
+	embedder, err := model.Features(triplet.Layer)
+	if err != nil {
+		return err
+	}
+	index, err := search.New(search.Config{Embedder: embedder})
+	if err != nil {
+		return err
+	}
+	ids := make([]string, len(gallery.Labels))
+	for i, label := range gallery.Labels {
+		ids[i] = cmp.Or(data.FileName(x.gallery.images, i), fmt.Sprintf("%s/%d", gallery.Classes[label], i))
+	}
+	if err := index.Add(ids, gallery.Vectors.Data()); err != nil {
+		return err
+	}
+	return index.Save(path)
+}
+
+func (x *experiment) plotEmbedding(path string, test triplet.Embeddings) error {
+	rows := x.pick(len(test.Labels), 2000)
+	labels := make([]int, len(rows))
+	for i, row := range rows {
+		labels[i] = test.Labels[row]
+	}
+	return report.Scatter(path, "Test images in the embedding, flattened by Sammon's mapping", flatten(test.Vectors.Gather(0, rows)), labels, test.Classes)
+}
+
+func (x *experiment) plotNeighbours(path string, gallery, test triplet.Embeddings) error {
+	queries := x.pick(len(test.Labels), 8)
+	var sheet [][]report.Picture
+	for i, nearest := range gallery.Nearest(test.Vectors.Gather(0, queries), 8) {
+		query, err := picture(x.test.images, queries[i])
+		if err != nil {
+			return err
+		}
+		row := []report.Picture{query}
+		for _, j := range nearest {
+			neighbour, err := picture(x.gallery.images, j)
+			if err != nil {
+				return err
+			}
+			neighbour.Marked = neighbour.Caption != query.Caption
+			row = append(row, neighbour)
+		}
+		sheet = append(sheet, row)
+	}
+	return report.Sheet(path, "Test images (left) and their nearest neighbours; other classes are framed", sheet...)
+}
+
+// pick returns up to k of n rows at random.
+func (x *experiment) pick(n, k int) []int {
+	return rand.New(rand.NewPCG(x.flags.seed, 1)).Perm(n)[:min(n, k)]
+}
+
+func picture(set data.Dataset, i int) (report.Picture, error) {
+	info := set.Info()
+	values := make([]float32, info.Preprocess.Len())
+	err := set.Read(i, values)
+	return report.Picture{Image: info.Preprocess.Image(values), Caption: info.Classes[set.Label(i)]}, err
+}

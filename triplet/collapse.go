@@ -1,0 +1,48 @@
+package triplet
+
+import (
+	"errors"
+	"fmt"
+	"math"
+
+	"github.com/quern/quern/train"
+)
+
+// ErrCollapsed is wrapped by the error for a run that maps all images to nearly one
+// point, where the loss stays at the margin.
+var ErrCollapsed = errors.New("the embedding has collapsed")
+
+// A collapseWatch ends a run whose loss is stuck at the margin.
+type collapseWatch struct {
+	margin float64
+	next   func(train.Epoch) error
+	stuck  int // epochs in a row
+}
+
+// Hard mining often draws embeddings together for a few epochs before it parts them.
+const stuckEpochs = 10
+
+func (w *collapseWatch) epoch(e train.Epoch) (err error) {
+	if w.stuck++; math.Abs(e.Loss-w.margin) > w.margin/50 {
+		w.stuck = 0
+	}
+	if w.next != nil {
+		err = w.next(e)
+	}
+	if err == nil && w.stuck >= stuckEpochs {
+		return train.Stop
+	}
+	return err
+}
+
+// verdict also looks at the embeddings, since a short run's mean loss may hide where it ended.
+func (w *collapseWatch) verdict(history train.History, e Embeddings) error {
+	centred := e.Vectors.Sub(e.Vectors.Mean(0))
+	radius := float64(centred.Mul(centred).Sum(1).Mean().Sqrt().At())
+	if len(history) == 0 || w.stuck < stuckEpochs && radius > w.margin/5 {
+		return nil
+	}
+	return fmt.Errorf("triplet: %w: the loss is %.3f for a margin of %v, and images lie %.2g from their mean; "+
+		"try centres, mining within the batch, more Positives and Negatives, or a lower learning rate",
+		ErrCollapsed, history[len(history)-1].Loss, float32(w.margin), radius)
+}

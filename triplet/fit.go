@@ -1,0 +1,121 @@
+package triplet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/optim"
+	"github.com/quern/quern/train"
+)
+
+// Config holds the settings of [Fit]. The zero value trains for one epoch.
+type Config struct {
+	// Train has the epochs, the augmentation, validation and checkpoints. Here the
+	// Optimizer defaults to Adam at a rate of 0.003, and the Schedule to a cosine. Its
+	// batches, its loss and its score are Fit's to set. The validation accuracy is that
+	// of the nearest centre, with centres from up to 100 training images a class.
+	Train train.Config
+
+	Loss    Loss
+	Batches Balanced
+	// WholeSet mines each anchor's partners over the whole set before each epoch, as the
+	// paper does, instead of within its batch. A batch then has fewer anchors.
+	WholeSet bool
+}
+
+// Fit trains embedder on set, in place, and returns it with the centres of the set's
+// classes. Its outputs are flattened and scaled to length 1.
+//
+// The history has the epochs that were finished, also along with an error. If that error
+// wraps [ErrCollapsed], the classifier comes with it too.
+func Fit(ctx context.Context, embedder layers.Module, set data.Dataset, config Config) (*Classifier, train.History, error) {
+	if embedder == nil {
+		return nil, nil, errors.New("triplet: there is no embedder")
+	}
+	if err := checkClasses(set); err != nil {
+		return nil, nil, err
+	}
+	embedder = layers.Sequential{layers.Named{Module: embedder}, layers.Flatten{}, layers.UnitLength{}}
+	model, training, err := config.training(ctx, embedder, set)
+	if err != nil {
+		return nil, nil, err
+	}
+	watch := collapseWatch{margin: float64(config.Loss.withDefaults().Margin), next: training.OnEpoch}
+	training.OnEpoch = watch.epoch
+	history, err := train.Fit(ctx, model, set, training)
+	if err != nil {
+		return nil, history, err
+	}
+	embeddings, err := Embed(ctx, embedder, set)
+	if err != nil {
+		return nil, history, err
+	}
+	return newClassifier(embedder, embeddings), history, watch.verdict(history, embeddings)
+}
+
+// training returns the model and the settings for train.Fit.
+func (c Config) training(ctx context.Context, embedder layers.Module, set data.Dataset) (layers.Module, train.Config, error) {
+	t, loss := c.Train, c.Loss.withDefaults()
+	if t.BatchSize != 0 || t.Sampler != nil || t.Loss != nil || t.Score != nil {
+		return nil, t, errors.New("triplet: Train's BatchSize, Sampler, Loss and Score are Fit's to set: use Batches and Loss")
+	}
+	if t.Group != nil && t.Group.Size() > 1 {
+		return nil, t, errors.New("triplet: mining needs the whole batch, so it cannot be shared among ranks")
+	}
+	batches, err := c.Batches.sampler(set)
+	if err := cmp.Or(err, loss.validate()); err != nil {
+		return nil, t, err
+	}
+	if t.Optimizer == nil {
+		t.Optimizer = optim.Adam{LR: 0.003}
+	}
+	if t.Schedule == nil {
+		t.Schedule = optim.Cosine
+	}
+	t.Tags = map[string]string{
+		"triplet.loss":    fmt.Sprintf("%d×%d, margin %v, centres %v", loss.Positives, loss.Negatives, loss.Margin, !loss.NoCentres),
+		"triplet.batches": fmt.Sprintf("%d×%d, whole set %v", batches.Classes, batches.Images, c.WholeSet),
+	}
+	maps.Copy(t.Tags, c.Train.Tags)
+	t.Score = scorer(embedder, set, batches.rows)
+
+	if c.WholeSet {
+		w, err := newWholeSet(ctx, embedder, set, loss, batches)
+		if err != nil {
+			return nil, t, err
+		}
+		t.Sampler, t.Loss = w, w.lossOf
+		return w, t, nil
+	}
+	t.Sampler = batches
+	t.Loss = func(embeddings autograd.Value, b data.Batch) autograd.Value { return loss.Loss(embeddings, b.Labels) }
+	return embedder, t, nil
+}
+
+// scorer measures the classifier that the embedder would give now. A sample of each
+// class places its centre well enough, at a small part of an epoch's cost.
+func scorer(embedder layers.Module, set data.Dataset, classes [][]int) func(context.Context, data.Dataset) (train.Score, error) {
+	var sample []int
+	for _, rows := range classes {
+		for i := 0; i < len(rows); i += (len(rows) + 99) / 100 {
+			sample = append(sample, rows[i])
+		}
+	}
+	return func(ctx context.Context, validation data.Dataset) (train.Score, error) {
+		c, err := NewClassifier(ctx, embedder, data.Subset(set, sample))
+		if err != nil {
+			return train.Score{}, err
+		}
+		m, err := train.Evaluate(ctx, c, validation)
+		if err != nil {
+			return train.Score{}, err
+		}
+		return train.Score{Loss: m.Loss(), Accuracy: m.Accuracy()}, nil
+	}
+}

@@ -1,0 +1,232 @@
+package triplet
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/models"
+	"github.com/quern/quern/optim"
+	"github.com/quern/quern/tensor"
+	"github.com/quern/quern/train"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// blobs has classes at the corners of a square, beside four axes of much louder noise.
+// A class's name says where it lies.
+func blobs(seed uint64, each int, classes ...string) data.Dataset {
+	n := each * len(classes)
+	x := tensor.Randn(rand.New(rand.NewPCG(seed, 0)), n, 6).Mul(tensor.From([]float32{0.1, 0.1, 3, 3, 3, 3}, 6))
+	labels := make([]int, n)
+	for i := range labels {
+		labels[i] = i / each
+		for axis, sign := range classes[labels[i]] {
+			x.Set(x.At(i, axis)+float32(','-sign), i, axis) // '+' and '-' lie either side of ','
+		}
+	}
+	return must(data.FromTensor(x, labels, classes))
+}
+
+func dense() *layers.Linear { return layers.NewLinear(rand.New(rand.NewPCG(1, 1)), 6, 3) }
+
+func quick(epochs int) Config {
+	return Config{Batches: Balanced{Classes: 3, Images: 5}, Train: train.Config{Epochs: epochs, Optimizer: optim.Adam{LR: 0.03}}}
+}
+
+func accuracy(t *testing.T, model layers.Module, set data.Dataset) float64 {
+	return must(train.Evaluate(t.Context(), model, set)).Accuracy()
+}
+
+func TestFitFreezeAndEnrol(t *testing.T) {
+	set, test := blobs(1, 40, "++", "+-", "-+"), blobs(2, 30, "++", "+-", "-+")
+	config := quick(15)
+	config.Train.Validation = test
+	c, history, err := Fit(t.Context(), dense(), set, config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	raw := accuracy(t, must(NewClassifier(t.Context(), layers.Identity{}, set)), test)
+	if got := accuracy(t, c, test); got < 0.99 || raw > 0.95 || history[14].Validation.Accuracy != got {
+		t.Errorf("the accuracy is %v, in the history %v, and untrained %v", got, history[14].Validation.Accuracy, raw)
+	}
+
+	path := filepath.Join(t.TempDir(), "model.quern")
+	if err := must(infer.Freeze(c, infer.Spec{Shape: []int{6}, Classes: c.Classes})).Save(path); err != nil {
+		t.Fatal(err)
+	}
+	model := must(infer.Load(path))
+	more := must(must(FromModel(model)).Enrol(t.Context(), blobs(3, 5, "--")))
+	larger := must(infer.Freeze(more, infer.Spec{Shape: []int{6}, Classes: more.Classes}))
+	if got := accuracy(t, larger, blobs(4, 30, "++", "+-", "-+", "--")); got < 0.99 {
+		t.Errorf("with an enrolled class, the accuracy is %v", got)
+	}
+	if must(must(model.Features(Layer)).Digest()) != must(must(larger.Features(Layer)).Digest()) {
+		t.Error("enrolling changed the embedder's digest, so its index would no longer open")
+	}
+	if _, err := must(FromModel(larger)).Enrol(t.Context(), blobs(3, 5, "--")); err == nil || !strings.Contains(err.Error(), `"--" is already`) {
+		t.Errorf("enrolling twice: %v", err)
+	}
+	if _, err := FromModel(must(infer.Freeze(dense(), infer.Spec{Shape: []int{6}}))); err == nil {
+		t.Error("a dense layer was taken for a classifier")
+	}
+}
+
+func TestClassifierIsNearestCentre(t *testing.T) {
+	set := blobs(5, 20, "++", "+-", "--")
+	e := must(Embed(t.Context(), layers.Identity{}, set))
+	scores := must(train.Outputs(t.Context(), must(NewClassifier(t.Context(), layers.Identity{}, set)), set))
+	if got, want := scores.ArgMax(1), e.Centres().Classify(e.Vectors, 1); !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestFrozenBackboneStaysAsItIs(t *testing.T) {
+	set := blobs(1, 40, "++", "+-", "-+")
+	backbone := must(infer.Freeze(layers.NewBatchNorm(6), infer.Spec{Shape: []int{6}}))
+	before, digest := accuracy(t, must(NewClassifier(t.Context(), backbone, set)), set), must(backbone.Digest())
+	c, _, err := Fit(t.Context(), layers.Sequential{backbone, dense()}, set, quick(15))
+	if err != nil || accuracy(t, c, set) <= before || must(backbone.Digest()) != digest {
+		t.Errorf("the accuracy went from %v to %v: %v", before, accuracy(t, c, set), err)
+	}
+}
+
+func TestResumeInMidEpoch(t *testing.T) {
+	set := blobs(1, 20, "++", "+-", "-+")
+	for _, wholeSet := range []bool{false, true} {
+		config := quick(3)
+		config.WholeSet = wholeSet
+		want, _, err := Fit(t.Context(), dense(), set, config)
+		if err != nil {
+			t.Fatal(err)
+		}
+		ctx, cancel := context.WithCancel(t.Context())
+		config.Train.Checkpoint = filepath.Join(t.TempDir(), "run.ckpt")
+		config.Train.OnStep = func(p train.Progress) error {
+			if p.Step == 6 {
+				cancel()
+			}
+			return nil
+		}
+		if _, _, err := Fit(ctx, dense(), set, config); !errors.Is(err, context.Canceled) {
+			t.Fatal(err)
+		}
+		cancel()
+		config.Train.Resume = true
+		if got, _, err := Fit(t.Context(), dense(), set, config); err != nil || !slices.Equal(got.Centres.Data(), want.Centres.Data()) {
+			t.Errorf("WholeSet %v: the resumed run differs: %v", wholeSet, err)
+		}
+		config.Loss.Margin = 0.2
+		if _, _, err := Fit(t.Context(), dense(), set, config); err == nil || !strings.Contains(err.Error(), "margin 0.2") {
+			t.Errorf("resuming with another margin: %v", err)
+		}
+	}
+}
+
+func TestWholeSetMinesBeyondTheBatch(t *testing.T) {
+	set := blobs(1, 30, "++", "+-", "-+")
+	w := must(newWholeSet(t.Context(), layers.Identity{}, set, Loss{Positives: 1, Negatives: 2}, must(quick(1).Batches.sampler(set))))
+	batches := must(w.Batches(t.Context(), 0, rand.New(rand.NewPCG(1, 1))))
+	rows := rowsOf(w.Embeddings)
+	for anchor, g := range w.groups {
+		same := slices.DeleteFunc(ranking(rows, anchor), func(i int) bool { return i/30 != anchor/30 })
+		other := slices.DeleteFunc(ranking(rows, anchor), func(i int) bool { return i/30 == anchor/30 })
+		if !slices.Equal(g.positives, same[28:]) || !slices.Equal(g.negatives, other[:2]) {
+			t.Errorf("got %+v", g)
+		}
+	}
+	for _, batch := range batches {
+		if len(batch) < 4 || len(batch) > 15 || len(slices.Compact(slices.Clone(batch))) != len(batch) {
+			t.Errorf("the batch %v is of the wrong size, or embeds an image twice", batch)
+		}
+	}
+}
+
+func TestCollapseIsReported(t *testing.T) {
+	for epochs, wantEpochs := range map[int]int{2: 2, 30: stuckEpochs} {
+		alike := must(data.FromTensor(tensor.New(4, 6), []int{0, 0, 1, 1}, nil))
+		c, history, err := Fit(t.Context(), dense(), alike, quick(epochs))
+		if !errors.Is(err, ErrCollapsed) || c == nil || len(history) != wantEpochs {
+			t.Errorf("after %d of %d epochs: %v", len(history), epochs, err)
+		}
+	}
+}
+
+func TestBalancedBatches(t *testing.T) {
+	sizes := []int{40, 12, 1, 6, 9}
+	var labels []int
+	for class, n := range sizes {
+		labels = append(labels, slices.Repeat([]int{class}, n)...)
+	}
+	set := must(data.FromTensor(tensor.New(len(labels), 1), labels, nil))
+	for b, want := range map[Balanced]struct{ classes, images, steps int }{
+		{Classes: 3, Images: 4}: {3, 4, 5},
+		{Steps: 7}:              {5, 12, 7},
+	} {
+		batches := must(must(b.Sampler(set)).Batches(t.Context(), 0, rand.New(rand.NewPCG(1, 1))))
+		if len(batches) != want.steps {
+			t.Errorf("%+v: %d batches", b, len(batches))
+		}
+		for _, batch := range batches {
+			counts := map[int]int{}
+			for _, i := range slices.Compact(slices.Sorted(slices.Values(batch))) {
+				counts[labels[i]]++
+			}
+			for class, n := range counts {
+				if len(counts) != want.classes || n != min(want.images, sizes[class]) {
+					t.Errorf("%+v: a batch has %v", b, counts)
+				}
+			}
+		}
+	}
+}
+
+func TestBadSettings(t *testing.T) {
+	set := blobs(1, 4, "++", "--")
+	for want, c := range map[string]struct {
+		set    data.Dataset
+		config Config
+	}{
+		"is empty":        {nil, Config{}},
+		"has no label":    {must(data.FromTensor(tensor.New(4, 6), nil, nil)), Config{}},
+		"two classes":     {blobs(1, 4, "++"), Config{}},
+		"two images":      {blobs(1, 1, "++", "--"), Config{}},
+		`"--" has no`:     {data.Subset(set, []int{0, 1}), Config{}},
+		"2 Images":        {set, Config{Batches: Balanced{Images: 1}}},
+		"Margin is -1":    {set, Config{Loss: Loss{Margin: -1}}},
+		"use Batches and": {set, Config{Train: train.Config{BatchSize: 8}}},
+	} {
+		if _, _, err := Fit(t.Context(), dense(), c.set, c.config); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
+		}
+	}
+}
+
+func TestFullNetworkTrains(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the full network is slow")
+	}
+	rng := rand.New(rand.NewPCG(1, 1))
+	net, size := models.Triplet(rng, 3, models.TripletOptions{}), 0
+	for _, p := range layers.Parameters(net) {
+		size += p.Value.Len()
+	}
+	set := must(data.FromTensor(tensor.Randn(rng, 4, 3, 32, 32), []int{0, 0, 1, 1}, nil))
+	// Two steps leave the running statistics behind, so only the training loss tells.
+	_, history, _ := Fit(t.Context(), net, set, Config{Train: train.Config{Epochs: 2, Optimizer: optim.Adam{LR: 1e-4}}})
+	if size != 8_195_936 || len(history) != 2 || !(history[1].Loss < history[0].Loss) {
+		t.Errorf("%d parameters, and the history is %v", size, history)
+	}
+}

@@ -1,0 +1,65 @@
+package triplet
+
+import "slices"
+
+// Retrieval says how well each sample finds those of its class among all the others.
+// A sample that is alone in its class has nothing to find, and is not a query. Without
+// any query, the rates are NaN.
+type Retrieval struct {
+	Queries int
+	// PrecisionAt1 is the share of queries whose nearest neighbour is of their class.
+	PrecisionAt1 float64
+	// Recall has, for each k, the share with one of their class among the k nearest.
+	Recall map[int]float64
+	// MAPAtR is the mean average precision over a query's R nearest neighbours, where R
+	// is the number of others in its class (Musgrave, Belongie and Lim, 2020).
+	MAPAtR float64
+}
+
+// Retrieval searches e with each of its own rows, and measures recall at the given k.
+func (e Embeddings) Retrieval(ks ...int) Retrieval {
+	ks = append([]int{1}, ks...)
+	e.check(e.Vectors, slices.Min(ks))
+	sizes := map[int]int{}
+	for _, label := range e.Labels {
+		sizes[label]++
+	}
+	r := Retrieval{Recall: map[int]float64{}}
+	firstHits := make([]int, min(slices.Max(ks), len(e.Labels))) // queries by the rank of their first hit
+	newSpace(e.Vectors).scan(e.Vectors, func(query int, distances []float32) {
+		label := e.Labels[query]
+		relevant := sizes[label] - 1
+		if relevant == 0 {
+			return
+		}
+		best := least{k: max(relevant, len(firstHits))}
+		for row, d := range distances {
+			if row != query {
+				best.offer(row, d)
+			}
+		}
+		hits := 0
+		for rank, row := range best.rows() {
+			if e.Labels[row] != label {
+				continue
+			}
+			if hits++; hits == 1 && rank < len(firstHits) {
+				firstHits[rank]++
+			}
+			if rank < relevant {
+				r.MAPAtR += float64(hits) / float64(rank+1) / float64(relevant)
+			}
+		}
+		r.Queries++
+	})
+
+	for _, k := range ks {
+		found := 0
+		for _, n := range firstHits[:min(k, len(firstHits))] {
+			found += n
+		}
+		r.Recall[k] = float64(found) / float64(r.Queries)
+	}
+	r.PrecisionAt1, r.MAPAtR = r.Recall[1], r.MAPAtR/float64(r.Queries)
+	return r
+}

@@ -1,0 +1,109 @@
+package triplet
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/quern/quern/data"
+)
+
+// Balanced describes batches that hold equally many images of a few classes, so that
+// every anchor has positives and negatives. The zero value gives 10 classes × 6 images.
+type Balanced struct {
+	// Classes is how many are in a batch; 0 means 10. If the set has fewer, each of them
+	// gives more images instead.
+	Classes int
+	Images  int // of each class, or all that it has; 0 means 6
+	Steps   int // batches in an epoch; 0 means enough to hold as many images as the set
+}
+
+// Sampler returns the sampler of such batches from set, for a data.Loader or for
+// train.Config. Classes take turns whatever their size, and so do the images of a class.
+func (b Balanced) Sampler(set data.Dataset) (data.Sampler, error) { return b.sampler(set) }
+
+type balanced struct {
+	Balanced
+	rows [][]int // of each class that has any
+}
+
+func (b Balanced) sampler(set data.Dataset) (balanced, error) {
+	if b.Classes < 0 || b.Classes == 1 || b.Images < 0 || b.Images == 1 || b.Steps < 0 {
+		return balanced{}, fmt.Errorf("triplet: a batch needs at least 2 Classes and 2 Images, and an epoch 1 step: got %+v", b)
+	}
+	labels, err := labelsOf(set)
+	if err != nil {
+		return balanced{}, err
+	}
+	rows := byClass(labels)
+	if len(rows) < 2 || len(rows) == len(labels) {
+		return balanced{}, errors.New("triplet: training needs two classes, and two images in one of them")
+	}
+	n := len(labels)
+	b.Classes, b.Images = min(cmp.Or(b.Classes, 10), n), min(cmp.Or(b.Images, 6), n)
+	size := int(min(int64(b.Classes)*int64(b.Images), int64(n)))
+	if b.Classes > len(rows) {
+		b.Classes, b.Images = len(rows), max(b.Images, size/len(rows))
+	}
+	b.Steps = cmp.Or(b.Steps, n/size)
+	return balanced{b, rows}, nil
+}
+
+func (b balanced) Len() int { return b.Steps }
+
+func (b balanced) Batches(_ context.Context, _ int, rng *rand.Rand) ([][]int, error) {
+	classes, images := deck{cards: rng.Perm(len(b.rows))}, make([]deck, len(b.rows))
+	for class, rows := range b.rows {
+		images[class].cards = slices.Clone(rows)
+	}
+	batches := make([][]int, b.Steps)
+	for i := range batches {
+		for _, class := range classes.deal(rng, b.Classes) {
+			batches[i] = append(batches[i], images[class].deal(rng, b.Images)...)
+		}
+	}
+	return batches, nil
+}
+
+// A deck deals its cards in a random order, and is shuffled when too few are left.
+type deck struct{ cards, left []int }
+
+// deal returns n different cards, or all. They are valid until the next deal.
+func (d *deck) deal(rng *rand.Rand, n int) (hand []int) {
+	if n = min(n, len(d.cards)); len(d.left) < n {
+		rng.Shuffle(len(d.cards), func(i, j int) { d.cards[i], d.cards[j] = d.cards[j], d.cards[i] })
+		d.left = d.cards
+	}
+	hand, d.left = d.left[:n], d.left[n:]
+	return hand
+}
+
+func labelsOf(set data.Dataset) ([]int, error) {
+	if set == nil || set.Len() == 0 {
+		return nil, errors.New("triplet: the data set is empty")
+	}
+	labels, classes := make([]int, set.Len()), len(set.Info().Classes)
+	for i := range labels {
+		if labels[i] = set.Label(i); labels[i] < 0 || labels[i] >= classes {
+			return nil, fmt.Errorf("triplet: sample %d has no label", i)
+		}
+	}
+	return labels, nil
+}
+
+// byClass lists the rows of each label that occurs, in the order of the labels.
+func byClass(labels []int) [][]int {
+	rows := map[int][]int{}
+	for i, label := range labels {
+		rows[label] = append(rows[label], i)
+	}
+	lists := make([][]int, 0, len(rows))
+	for _, label := range slices.Sorted(maps.Keys(rows)) {
+		lists = append(lists, rows[label])
+	}
+	return lists
+}
