@@ -1,0 +1,109 @@
+//go:build linux
+
+package mpi
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+)
+
+// The tests start this program again as the ranks of a job, which run one of these.
+var programs = map[string]func(*World) error{
+	"collectives": collectives,
+	"signals":     signals,
+	"train":       trainRank,
+	"fail":        fail,
+}
+
+const (
+	programVariable = "QUERN_TEST_PROGRAM"
+	eventVariable   = "QUERN_TEST_EVENT" // what happens to rank 1
+)
+
+func TestMain(m *testing.M) {
+	program := programs[os.Getenv(programVariable)]
+	if program == nil {
+		os.Exit(m.Run())
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	if os.Getenv(eventVariable) == "exit before Open" {
+		if os.Getenv("PMI_RANK") == "1" {
+			os.Exit(3)
+		}
+		time.AfterFunc(300*time.Millisecond, cancel)
+	}
+	err := runRank(ctx, program)
+	if cancel(); err != nil {
+		fmt.Println(err)
+		os.Exit(1)
+	}
+}
+
+func runRank(ctx context.Context, program func(*World) error) (err error) {
+	w, err := Open(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, w.Close()) }()
+	return program(w)
+}
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// A job is a command that runs one of the programs in the test's own folder.
+type job struct {
+	*exec.Cmd
+	t      *testing.T
+	ctx    context.Context
+	output bytes.Buffer
+}
+
+func newJob(t *testing.T, launcher []string, program string, env ...string) *job {
+	if testing.Short() {
+		t.Skip("starts other processes")
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	args := append(launcher, must(os.Executable()))
+	j := &job{Cmd: exec.CommandContext(ctx, args[0], args[1:]...), t: t, ctx: ctx}
+	j.Env = append(append(os.Environ(), "UCX_TLS=self,sm", "GOMAXPROCS=1", programVariable+"="+program), env...)
+	j.Stdout, j.Stderr, j.WaitDelay = &j.output, &j.output, time.Second
+	return j
+}
+
+// mpiexec returns the command that starts ranks on loopback, or skips the test.
+func mpiexec(t *testing.T, ranks int) []string {
+	if version, _ := exec.CommandContext(t.Context(), "mpiexec", "--version").Output(); !bytes.Contains(version, []byte("HYDRA")) {
+		t.Skip("needs MPICH's mpiexec")
+	}
+	return []string{"mpiexec", "-launcher", "fork", "-iface", "lo", "-hosts", "127.0.0.1", "-n", strconv.Itoa(ranks)}
+}
+
+// want runs the job, and checks how it ends and what it prints.
+func (j *job) want(success bool, parts ...string) {
+	j.t.Helper()
+	if j.Process == nil {
+		must(0, j.Start())
+	}
+	if err := j.Wait(); j.ctx.Err() != nil || (err == nil) != success {
+		j.t.Fatalf("the job ended with %v (%v), and printed\n%s", err, j.ctx.Err(), &j.output)
+	}
+	for _, part := range parts {
+		if !strings.Contains(j.output.String(), part) {
+			j.t.Errorf("the job did not print %q, but\n%s", part, &j.output)
+		}
+	}
+}

@@ -1,0 +1,142 @@
+//go:build linux
+
+package mpi
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"testing"
+)
+
+func collectives(w *World) error {
+	// The parts end before, on and after the ends of buckets.
+	const bucket = bucketBytes / 4
+	var parts [][]float32
+	for _, n := range []int{0, 3, bucket - 3, 0, 1, bucket + 5, 0} {
+		part := make([]float32, n)
+		for i := range part {
+			part[i] = float32((i%1001 + n) * (w.Rank() + 1))
+		}
+		parts = append(parts, part)
+	}
+	if err := errors.Join(w.AllReduce(), w.AllReduce(parts...)); err != nil {
+		return err
+	}
+	for _, part := range parts {
+		for i, v := range part {
+			if want := (i%1001 + len(part)) * w.Size() * (w.Size() + 1) / 2; v != float32(want) {
+				return fmt.Errorf("value %d of %d is %v, want %v", i, len(part), v, want)
+			}
+		}
+	}
+
+	root, want := w.Size()-1, bytes.Repeat([]byte("quern"), bucketBytes/4)
+	got := make([]byte, len(want))
+	if w.Rank() == root {
+		copy(got, want)
+	}
+	if err := errors.Join(w.Broadcast(nil, 0), w.Broadcast(got, root)); err != nil || !bytes.Equal(got, want) {
+		return errors.Join(errors.New("the broadcast went wrong"), err)
+	}
+	_, again := Open(context.Background())
+	_, err := fmt.Printf("rank %d of %d: %v; %v\n", w.Rank(), w.Size(), w.Broadcast(got, w.Size()), again)
+	return err
+}
+
+func TestCollectives(t *testing.T) {
+	newJob(t, mpiexec(t, 3), "collectives").want(true, "rank 0 of 3", "rank 2 of 3: mpi: cannot broadcast from rank 3", "only once")
+}
+
+func signals(*World) error {
+	hangUp := make(chan os.Signal, 1)
+	signal.Notify(hangUp, syscall.SIGHUP)
+	must(0, syscall.Kill(os.Getpid(), syscall.SIGHUP))
+	defer func(s os.Signal) { fmt.Println(s, "and", recover()) }(<-hangUp)
+	var nowhere *error
+	return *nowhere //nolint:govet // the point of the test
+}
+
+func TestGoKeepsItsSignals(t *testing.T) {
+	newJob(t, mpiexec(t, 1), "signals").want(true, "hangup and runtime error: invalid memory address")
+}
+
+// fail does something wrong on rank 1, while the others wait for it.
+func fail(w *World) error {
+	values := make([]float32, 2)
+	if w.Rank() == 1 {
+		switch os.Getenv(eventVariable) {
+		case "error":
+			return errors.New("no data here")
+		case "panic":
+			panic("a bug here")
+		case "exit":
+			os.Exit(3)
+		case "kill":
+			must(0, syscall.Kill(os.Getpid(), syscall.SIGKILL))
+		case "length":
+			values = values[:1]
+		case "call":
+			return w.Broadcast(make([]byte, 2), 0)
+		}
+	}
+	return w.AllReduce(values)
+}
+
+func TestOneRankEndsTheJob(t *testing.T) {
+	for event, want := range map[string]string{
+		"error": "no data here", "panic": "a bug here", "exit": "", "kill": "",
+		"exit before Open": "", "length": "out of step", "call": "out of step",
+	} {
+		t.Run(event, func(t *testing.T) {
+			newJob(t, mpiexec(t, 2), "fail", eventVariable+"="+event).want(false, want)
+		})
+	}
+}
+
+func TestAloneNeedsNoLibrary(t *testing.T) {
+	t.Setenv(slurmTasks, "1")
+	w, values := must(Open(t.Context())), []float32{1, 2}
+	if err := errors.Join(w.AllReduce(values), w.Broadcast(nil, 0), w.Close(), w.Close()); err != nil {
+		t.Fatal(err)
+	}
+	if w.calls != nil || w.Rank() != 0 || w.Size() != 1 || !slices.Equal(values, []float32{1, 2}) {
+		t.Errorf("rank %d of %d sums to %v", w.Rank(), w.Size(), values)
+	}
+	if err := w.AllReduce(values); !errors.Is(err, errClosed) {
+		t.Errorf("after Close: %v", err)
+	}
+}
+
+func TestAnotherLauncherIsRefused(t *testing.T) {
+	mpiexec(t, 1)
+	for _, setting := range []string{"OMPI_COMM_WORLD_SIZE=4", slurmTasks + "=2"} {
+		newJob(t, nil, "collectives", setting).want(false, setting+" says that there are other ranks")
+	}
+}
+
+func TestAnotherLibraryIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	env := []string{"PMI_SIZE=2", "LD_LIBRARY_PATH=" + dir}
+	for _, name := range []string{"libmpi.so.12", "libmpich.so.12", "libmpi.so.40"} { // they hide the system's
+		must(0, os.WriteFile(filepath.Join(dir, name), nil, 0o666))
+	}
+	newJob(t, nil, "collectives", env...).want(false, "there is no MPI library", "MPICH ABI")
+
+	if _, err := exec.LookPath("cc"); err != nil {
+		t.Skip("needs a C compiler")
+	}
+	// Open MPI 1.10 even had the ABI's file name.
+	cc := exec.CommandContext(t.Context(), "cc", "-shared", "-fPIC", "-o", filepath.Join(dir, "libmpi.so.12"), "testdata/other.c")
+	if output, err := cc.CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	newJob(t, nil, "collectives", env...).want(false, `the MPI library is "Open MPI v1.10.7"`, "MPICH ABI")
+}
