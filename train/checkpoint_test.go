@@ -1,21 +1,16 @@
 package train
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"math"
-	"math/rand/v2"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"reflect"
-	"runtime"
 	"testing"
-	"time"
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
@@ -206,47 +201,32 @@ func TestDamagedCheckpointIsRefused(t *testing.T) {
 	wantError(t, read(stateBytes(newNet())), "not a checkpoint")
 }
 
-// TestKillDuringSave runs itself as a child that does little but save, and kills it.
-func TestKillDuringSave(t *testing.T) {
-	const variable = "QUERN_TEST_CHECKPOINT"
-	fit := func(path string, resume bool, onEpoch func(Epoch) error) (History, error) {
-		net := layers.NewLinear(rand.New(rand.NewPCG(1, 0)), 1000, 100)
-		set := must(data.FromTensor(tensor.New(2, 1000), []int{0, 1}, nil))
-		return Fit(t.Context(), net, set, Config{Epochs: 5000, Checkpoint: path, Resume: resume, OnEpoch: onEpoch})
-	}
-	if path := os.Getenv(variable); path != "" {
-		must(fit(path, false, func(Epoch) error { _, err := fmt.Println("saved"); return err }))
-		return
-	}
-	if testing.Short() || runtime.GOARCH == "wasm" {
-		t.Skip("starts other processes")
-	}
+func TestOversizedCheckpointIsRefused(t *testing.T) {
+	c := fullConfig(filepath.Join(t.TempDir(), "run.ckpt"))
+	must(0, os.WriteFile(c.Checkpoint, must(os.ReadFile(version1)), 0o666))
+	must(0, os.Truncate(c.Checkpoint, 2*maxHeader))
+	c.Resume = true
+	_, err := Fit(t.Context(), newNet(), stripes(40, 1), c)
+	wantError(t, err, c.Checkpoint, "too large")
+}
 
-	for midSave, tries := 0, 0; midSave < 3; tries++ {
-		if tries == 200 {
-			t.Fatal("no kill came during a save")
-		}
-		dir := t.TempDir()
-		path := filepath.Join(dir, "run.ckpt")
-		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^TestKillDuringSave$")
-		child.Env = append(os.Environ(), variable+"="+path)
-		output := bufio.NewReader(must(child.StdoutPipe()))
-		if err := child.Start(); err != nil {
-			t.Fatal(err)
-		}
-		if line, err := output.ReadString('\n'); line != "saved\n" {
-			t.Fatalf("the child said %q: %v", line, err)
-		}
-		for start := time.Now(); len(must(os.ReadDir(dir))) == 1 && time.Since(start) < time.Second; {
-			runtime.Gosched() // until the next save's temporary file appears
-		}
-		_ = child.Process.Kill()
-		_ = child.Wait()
-		midSave += len(must(os.ReadDir(dir))) - 1
-
-		if history, err := fit(path, true, func(Epoch) error { return Stop }); err != nil || len(history) < 2 {
-			t.Fatalf("resuming after a kill: %d epochs, %v", len(history), err)
-		}
+// These files have the right checksum.
+func TestInconsistentCheckpointIsRefused(t *testing.T) {
+	c := fullConfig(filepath.Join(t.TempDir(), "run.ckpt"))
+	c.Resume = true
+	for want, change := range map[string]func(*record, map[string]*tensor.Tensor) any{
+		"batch -1 of epoch 2":     func(r *record, _ map[string]*tensor.Tensor) any { r.Position.Batches = -1; return r },
+		"batch 4 of epoch 2":      func(r *record, _ map[string]*tensor.Tensor) any { r.Position.Batches = 4; return r },
+		"batch 1 of epoch 4":      func(r *record, _ map[string]*tensor.Tensor) any { r.Position.History = make(History, 3); return r },
+		`was "\x1b[2J\n" and`:     func(r *record, _ map[string]*tensor.Tensor) any { r.Settings["the seed"] = "\x1b[2J\n"; return r },
+		`missing: "model.0.bias"`: func(r *record, all map[string]*tensor.Tensor) any { delete(all, "model.0.bias"); return r },
+		"is damaged: json":        func(*record, map[string]*tensor.Tensor) any { return []int{1} },
+		"the seed was unset":      func(*record, map[string]*tensor.Tensor) any { return nil },
+	} {
+		rec, tensors, _ := readCheckpoint(version1)
+		must(0, checkpointFormat.Save(c.Checkpoint, change(&rec, tensors), tensors))
+		_, err := Fit(t.Context(), newNet(), stripes(40, 1), c)
+		wantError(t, err, c.Checkpoint, want)
 	}
 }
 

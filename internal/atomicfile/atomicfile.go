@@ -5,12 +5,19 @@ package atomicfile
 import (
 	"bufio"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
+	"time"
 )
+
+// A temporary file that has not changed for this long has lost its writer to a kill.
+const abandoned = time.Hour
 
 // Write replaces the file at path with what write produces, once that is safely
 // on disk. It keeps an existing file's permissions and writes through a symbolic
@@ -20,11 +27,13 @@ func Write(path string, write func(io.Writer) error) error {
 }
 
 // Check reports whether Write could create path, so that long work can fail
-// before it starts. It changes nothing.
+// before it starts. That work is to be the path's only writer, so Check also
+// removes what killed writers have left. Path itself stays as it is.
 func Check(path string) error {
-	f, _, err := createBeside(path)
+	f, target, err := createBeside(path)
 	if err == nil {
 		discard(f)
+		sweep(target, func(fs.FileInfo) bool { return true })
 	}
 	return describe(path, err)
 }
@@ -35,6 +44,7 @@ func replace(path string, write func(io.Writer) error) error {
 		return err
 	}
 	defer discard(f)
+	sweep(target, func(info fs.FileInfo) bool { return time.Since(info.ModTime()) > abandoned })
 
 	w := bufio.NewWriterSize(f, 1<<16)
 	if err := write(w); err != nil {
@@ -77,7 +87,7 @@ func createBeside(path string) (f *os.File, target string, err error) {
 	}
 
 	// os.CreateTemp would ignore the umask and make every new file private.
-	name := filepath.Join(filepath.Dir(target), ".quern-"+rand.Text()+".tmp")
+	name := filepath.Join(filepath.Dir(target), prefix(target)+rand.Text()+".tmp")
 	if f, err = os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666); err != nil {
 		return nil, "", err
 	}
@@ -85,6 +95,27 @@ func createBeside(path string) (f *os.File, target string, err error) {
 		_ = f.Chmod(old.Mode().Perm()) // not every file system has permissions
 	}
 	return f, target, nil
+}
+
+// prefix starts the name of each of target's temporary files. Target's own name may be
+// too long to add to.
+func prefix(target string) string {
+	sum := sha256.Sum256([]byte(filepath.Base(target)))
+	return fmt.Sprintf(".quern-%x-", sum[:8])
+}
+
+// sweep removes those of target's temporary files that are stale, as far as it can.
+func sweep(target string, stale func(fs.FileInfo) bool) {
+	dir, own := filepath.Dir(target), prefix(target)
+	entries, _ := os.ReadDir(dir)
+	for _, e := range entries {
+		if !strings.HasPrefix(e.Name(), own) {
+			continue
+		}
+		if info, err := e.Info(); err == nil && stale(info) {
+			_ = os.Remove(filepath.Join(dir, e.Name()))
+		}
+	}
 }
 
 // discard removes a temporary file, unless it has been renamed.

@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"time"
 )
 
 func text(s string) func(io.Writer) error {
@@ -54,6 +55,32 @@ func TestOldFileLastsUntilTheNewIsWhole(t *testing.T) {
 	if entries, _ := os.ReadDir(dir); len(entries) != 1 {
 		t.Errorf("temporary files remain: %v", entries)
 	}
+}
+
+func TestLeftoversAreRemoved(t *testing.T) {
+	dir := t.TempDir()
+	path := filepath.Join(dir, "model")
+	leave := func(path string, age time.Duration) string {
+		f, _, err := createBeside(path)
+		must(t, err)
+		must(t, f.Close())
+		must(t, os.Chtimes(f.Name(), time.Time{}, time.Now().Add(-age)))
+		return f.Name()
+	}
+	want := func(name string, there bool) {
+		t.Helper()
+		if _, err := os.Stat(name); (err == nil) != there {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
+	old, recent, others := leave(path, 2*abandoned), leave(path, 0), leave(path+"2", 2*abandoned)
+	must(t, Write(path, text("new")))
+	want(old, false)
+	want(recent, true) // another process may be writing it
+	must(t, Check(path))
+	want(recent, false)
+	want(others, true)
+	wantContents(t, path, "new")
 }
 
 func TestKeepsPermissionsAndLinks(t *testing.T) {
