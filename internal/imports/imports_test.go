@@ -116,3 +116,13 @@ func TestImports(t *testing.T) {
 		}
 	}
 }
+
+// Purego makes a program dynamic, and so ties it to a C library.
+func TestOnlyMPILinksPurego(t *testing.T) {
+	for path, p := range packages(t) {
+		allowed := !strings.HasPrefix(path, module) || within(path, module+"mpi", module+"examples/distributed")
+		if !allowed && slices.Contains(p.deps, "github.com/ebitengine/purego") {
+			t.Errorf("%s links purego", path)
+		}
+	}
+}

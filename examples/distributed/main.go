@@ -1,0 +1,160 @@
+// Distributed trains a small convolutional network on all the ranks that an MPI launcher
+// starts, or alone. The batch is the same at any number of ranks, and so is the result,
+// apart from rounding. docs/distributed.md describes it.
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/data/sample"
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/models"
+	"github.com/quern/quern/mpi"
+	"github.com/quern/quern/optim"
+	"github.com/quern/quern/report"
+	"github.com/quern/quern/train"
+)
+
+type options struct {
+	data, out     string
+	seed          uint64
+	json          bool
+	epochs, batch int
+}
+
+type result struct {
+	Ranks    int     `json:"ranks"`
+	Accuracy float64 `json:"accuracy"`
+	Seconds  float64 `json:"seconds"` // of training
+}
+
+func main() {
+	o := parse(os.Args[1:])
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal does not wait for the checkpoint
+	world, err := mpi.Open(ctx)
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+	// Every rank learns of any rank's error, so one reports it for all.
+	err = train.Agree(world, run(ctx, o, world, os.Stdout, os.Stderr))
+	if err != nil && world.Rank() == 0 {
+		fmt.Fprintln(os.Stderr, err)
+	}
+	if closeErr := world.Close(); closeErr != nil {
+		fmt.Fprintln(os.Stderr, closeErr)
+		os.Exit(1)
+	}
+	if err != nil {
+		os.Exit(1)
+	}
+}
+
+func parse(args []string) (o options) {
+	f := flag.NewFlagSet("distributed", flag.ExitOnError)
+	f.StringVar(&o.data, "data", "", "labelled images (default: the built-in sample of Fashion-MNIST)")
+	f.StringVar(&o.out, "out", "", "folder on rank 0 for the model, its loss curve and the checkpoint; a run that is there is resumed")
+	f.Uint64Var(&o.seed, "seed", 0, "seed of everything random")
+	f.BoolVar(&o.json, "json", false, "print the result as JSON")
+	f.IntVar(&o.epochs, "epochs", 5, "passes over the training set")
+	f.IntVar(&o.batch, "batch", 256, "images in a step, over all the ranks")
+	_ = f.Parse(args) // it exits on an error
+	if f.NArg() > 0 {
+		fmt.Fprintf(os.Stderr, "unexpected argument %q: data is given with -data\n", f.Arg(0))
+		os.Exit(2)
+	}
+	return o
+}
+
+func run(ctx context.Context, o options, group train.Group, stdout, stderr io.Writer) error {
+	if o.epochs < 1 || o.batch < 1 {
+		return fmt.Errorf("-epochs (%d) and -batch (%d) must be at least 1", o.epochs, o.batch)
+	}
+	if group.Rank() != 0 {
+		o.out, stdout, stderr = "", io.Discard, io.Discard
+	}
+	progress := report.NewProgress(stderr)
+	defer progress.Clear()
+	config := train.Config{
+		Group: group, Epochs: o.epochs, BatchSize: o.batch, Seed: o.seed,
+		Optimizer: optim.Adam{LR: 0.004}, Schedule: optim.Cosine, OnStep: progress.Step, OnEpoch: progress.Epoch,
+	}
+	if o.out != "" {
+		if err := os.MkdirAll(o.out, 0o777); err != nil {
+			return err
+		}
+		config.Checkpoint = filepath.Join(o.out, "run.ckpt")
+		_, missing := os.Stat(config.Checkpoint)
+		config.Resume = missing == nil
+	}
+
+	sets, err := o.open(ctx)
+	if err != nil {
+		return err
+	}
+	for _, note := range sets.Notes {
+		fmt.Fprintln(stderr, note)
+	}
+	info := sets.Train.Info()
+	net, err := models.New("cnn", rand.New(rand.NewPCG(o.seed, 0)), info.Shape[0], info.Shape[1], info.Shape[2], len(info.Classes))
+	if err := train.Agree(group, err); err != nil { // it waits for all, so that loading is not timed
+		return err
+	}
+
+	start := time.Now()
+	history, err := train.Fit(ctx, net, sets.Train, config)
+	if errors.Is(err, context.Canceled) && o.out != "" {
+		return fmt.Errorf("%w: the same command resumes the run, on any number of ranks", err)
+	} else if err != nil || group.Rank() != 0 {
+		return err
+	}
+	r := result{Ranks: group.Size(), Seconds: time.Since(start).Seconds()}
+
+	if r.Accuracy, err = finish(ctx, net, history, sets, o.out); err != nil {
+		return err
+	}
+	if o.json {
+		return json.NewEncoder(stdout).Encode(r)
+	}
+	_, err = fmt.Fprintf(stdout, "ranks %d, training %.1f s, test accuracy %.1f%%\n", r.Ranks, r.Seconds, 100*r.Accuracy)
+	return err
+}
+
+func (o options) open(ctx context.Context) (*data.Sets, error) {
+	if o.data == "" {
+		return sample.Open(ctx, data.Options{})
+	}
+	return data.Open(ctx, o.data, data.Options{Seed: o.seed})
+}
+
+// finish saves the model, if there is a folder for it, and returns its test accuracy.
+func finish(ctx context.Context, net layers.Module, history train.History, sets *data.Sets, out string) (float64, error) {
+	info := sets.Train.Info()
+	model, err := infer.Freeze(net, infer.Spec{Preprocess: info.Preprocess, Classes: info.Classes})
+	if err == nil && out != "" {
+		err = cmp.Or(model.Save(filepath.Join(out, "model.quern")), report.Loss(filepath.Join(out, "loss.png"), history))
+	}
+	if err != nil {
+		return 0, err
+	}
+	metrics, err := train.Evaluate(ctx, model, sets.Test)
+	if err != nil {
+		return 0, err
+	}
+	return metrics.Accuracy(), nil
+}
