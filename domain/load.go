@@ -1,0 +1,168 @@
+package domain
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/quern/quern/tensor"
+	"github.com/quern/quern/tensor/tensorio"
+)
+
+// Variables names the features and the labels in a .mat file. An empty name is worked out.
+type Variables struct{ Features, Labels string }
+
+// The usual names of variables, and words in the names of .npy files.
+var (
+	featureNames = []string{"fts", "feas", "fea", "feats", "features", "feature", "x"}
+	labelNames   = []string{"labels", "label", "gnd", "y"}
+)
+
+// Load reads one domain from a .mat or .npy file.
+//
+// In a .mat file the features are the only matrix and the labels the only vector; of
+// several, one with a usual name (fts, feas, labels, ...) is taken. Any other file is an
+// error that lists its variables. The labels of amazon.npy or amazon_features.npy are in
+// amazon_labels.npy, or the like, beside it. Without labels, Labels is nil.
+//
+// Labels are whole numbers from 0 up, in a row or a column, and each one that occurs
+// names a class. Axes of size 1 are dropped, and features whose columns alone match the
+// labels in number are transposed.
+func Load(path string, names Variables, opts ...tensorio.Option) (Features, error) {
+	var x, labels *tensor.Tensor
+	var err error
+	switch strings.ToLower(filepath.Ext(path)) {
+	case ".mat":
+		x, labels, err = loadMAT(path, names, opts)
+	case ".npy":
+		x, labels, err = loadNPY(path, opts)
+	default:
+		err = fmt.Errorf("%q is not a .mat or .npy file", path)
+	}
+	if err != nil {
+		return Features{}, err
+	}
+	f, err := newFeatures(x, labels)
+	if err != nil {
+		return Features{}, fmt.Errorf("%q: %w", path, err)
+	}
+	return f, nil
+}
+
+func loadMAT(path string, names Variables, opts []tensorio.Option) (x, labels *tensor.Tensor, err error) {
+	arrays, others, err := tensorio.LoadMAT(path, opts...)
+	if err != nil {
+		return nil, nil, err
+	}
+	x, errX := choose(arrays, others, "features", names.Features, featureNames, 2)
+	labels, errLabels := choose(arrays, others, "labels", names.Labels, labelNames, 1)
+	if x == nil && errX == nil {
+		errX = errors.New("no variable is a matrix of features")
+	}
+	if err := cmp.Or(errX, errLabels); err != nil {
+		return nil, nil, fmt.Errorf("%q: %w; it holds %s", path, err, describe(arrays, others))
+	}
+	return x, labels, nil
+}
+
+// choose returns the variable that has a role: the named one, or else the one with that
+// many long axes. It is nil if there is no candidate.
+func choose(arrays map[string]*tensor.Tensor, others map[string]string, role, name string, usual []string, axes int) (*tensor.Tensor, error) {
+	if name != "" {
+		if arrays[name] == nil {
+			return nil, fmt.Errorf("the %s %q are not among its numeric arrays", role, name)
+		}
+		return arrays[name], nil
+	}
+	// A usual name counts whatever it holds: labels of the wrong kind are an error, not absent.
+	var fitting, known []string
+	for _, name := range variableNames(arrays, others) {
+		if a := arrays[name]; a != nil && len(longAxes(a)) == axes {
+			fitting = append(fitting, name)
+		}
+		if slices.Contains(usual, strings.ToLower(name)) {
+			known = append(known, name)
+		}
+	}
+	if len(known) > 0 {
+		fitting = known
+	}
+	switch {
+	case len(fitting) == 0:
+		return nil, nil
+	case len(fitting) > 1:
+		return nil, fmt.Errorf("the %s could be any of %d variables, so name one", role, len(fitting))
+	}
+	return choose(arrays, others, role, fitting[0], usual, axes)
+}
+
+func variableNames(arrays map[string]*tensor.Tensor, others map[string]string) []string {
+	return append(slices.Sorted(maps.Keys(arrays)), slices.Sorted(maps.Keys(others))...)
+}
+
+func describe(arrays map[string]*tensor.Tensor, others map[string]string) string {
+	const most = 30
+	var list []string
+	for i, name := range variableNames(arrays, others) {
+		if i == most {
+			list = append(list, fmt.Sprintf("and %d more", len(arrays)+len(others)-most))
+			break
+		}
+		kind := others[name]
+		if a := arrays[name]; a != nil {
+			kind = strings.ReplaceAll(strings.Trim(fmt.Sprint(a.Shape()), "[]"), " ", "×")
+		}
+		list = append(list, fmt.Sprintf("%q (%s)", name, kind))
+	}
+	return cmp.Or(strings.Join(list, ", "), "nothing")
+}
+
+// longAxes returns a's shape without the axes of size 1.
+func longAxes(a *tensor.Tensor) []int {
+	return slices.DeleteFunc(a.Shape(), func(size int) bool { return size == 1 })
+}
+
+func newFeatures(x, labels *tensor.Tensor) (f Features, err error) {
+	shape := longAxes(x)
+	if len(shape) != 2 || x.Len() == 0 {
+		return f, fmt.Errorf("the features have shape %v, want a matrix with a row for each sample", x.Shape())
+	}
+	f.X = x.Reshape(shape...)
+	if _, err := checkValues(f.X); err != nil || labels == nil {
+		return f, err
+	}
+	switch n := labels.Len(); {
+	case len(longAxes(labels)) != 1:
+		return f, fmt.Errorf("the labels have shape %v, want a row or a column of class numbers", labels.Shape())
+	case n == shape[0]:
+	case n == shape[1]:
+		f.X = transposed(f.X).Clone()
+	default:
+		return f, fmt.Errorf("there are %d labels for %d×%d features", n, shape[0], shape[1])
+	}
+
+	values := labels.Contiguous().Data()
+	for i, v := range values {
+		if !(v >= 0 && v < 1<<24) || float64(v) != math.Trunc(float64(v)) {
+			return f, fmt.Errorf("label %d (counting from 0) is %v, want a whole number from 0 to %d", i, v, 1<<24-1)
+		}
+	}
+	classes := slices.Compact(slices.Sorted(slices.Values(values)))
+	if len(classes) == len(values) && len(values) > 2 {
+		return f, fmt.Errorf("all %d labels differ, so they number the samples and not their classes", len(values))
+	}
+	for _, v := range classes {
+		f.Classes = append(f.Classes, strconv.Itoa(int(v)))
+	}
+	f.Labels = make([]int, len(values))
+	for i, v := range values {
+		f.Labels[i], _ = slices.BinarySearch(classes, v)
+	}
+	return f, nil
+}

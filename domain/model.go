@@ -1,0 +1,67 @@
+package domain
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/tensor"
+)
+
+// A Model classifies samples of the target, each by itself. Its parts are applied in
+// the order Backbone, Target, Classifier.
+type Model struct {
+	// Backbone turns images into features. It is nil unless [Embed] made the source's.
+	Backbone *infer.Model
+	// Target standardises features by the target's statistics, and projects them if the
+	// method does. Source does so for the source, to show both domains side by side.
+	Target layers.Sequential
+	Source layers.Sequential `quern:"-"`
+	// Classifier gives a score for each class. It is a *layers.Linear without a bias,
+	// whose scores are logits, unless the method is NN, PCA, TCA or JDA.
+	Classifier layers.Module
+	Classes    []string
+
+	width int // of the features
+}
+
+// Forward returns the scores of target images, or of rows of features if there is no Backbone.
+func (m *Model) Forward(x autograd.Value, _ bool) autograd.Value {
+	if m.Backbone != nil {
+		x = m.Backbone.Forward(x, false)
+	}
+	return m.head().Forward(x, false)
+}
+
+func (m *Model) head() layers.Module { return layers.Sequential{m.Target, m.Classifier} }
+
+// Predict returns an index into Classes for each row of target features.
+func (m *Model) Predict(ctx context.Context, features *tensor.Tensor) ([]int, error) {
+	if err := checkMatrix("target", features); err != nil {
+		return nil, err
+	}
+	if features.Dim(1) != m.width {
+		return nil, fmt.Errorf("domain: a row has %d features, but the model takes %d", features.Dim(1), m.width)
+	}
+	features = features.Contiguous()
+	if _, err := checkValues(features); err != nil {
+		return nil, fmt.Errorf("domain: %w", err)
+	}
+	scores, err := apply(ctx, m.head(), features)
+	if err != nil {
+		return nil, err
+	}
+	return scores.ArgMax(1), nil
+}
+
+// Freeze returns all of m as one model to save and serve, with its class names. With a
+// Backbone it takes images, and otherwise rows of features.
+func (m *Model) Freeze() (*infer.Model, error) {
+	spec := infer.Spec{Shape: []int{m.width}, Classes: m.Classes}
+	if m.Backbone != nil {
+		spec.Shape, spec.Preprocess = m.Backbone.Inputs()[0].Shape[1:], m.Backbone.Preprocess()
+	}
+	return infer.Freeze(m, spec)
+}

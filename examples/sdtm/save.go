@@ -1,0 +1,101 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"path/filepath"
+
+	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/domain"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/report"
+	"github.com/quern/quern/tensor"
+)
+
+// save writes a task's model, and the plot of what SDTM does to it.
+func (x *experiment) save(ctx context.Context, t task) error {
+	models, err := t.fit(ctx, x.keep, domain.SourceOnly, domain.SDTM)
+	if err != nil {
+		return err
+	}
+	frozen, err := models[0].Freeze()
+	if err != nil {
+		return err
+	}
+	path := filepath.Join(x.out, "model.quern")
+	if err := frozen.Save(path); err != nil {
+		return err
+	}
+	x.log.Printf("saved %s: %s from %v", path, x.keep, t)
+	return plotBoundary(ctx, filepath.Join(x.out, "boundary.png"), t, models[1], models[2])
+}
+
+// plotBoundary shows two classes in the plane of their boundary's normals before and after
+// adapting. In that plane both boundaries are exact: no point lies on the wrong side of one
+// by projection.
+func plotBoundary(ctx context.Context, path string, t task, before, after *domain.Model) error {
+	old, err := before.Predict(ctx, t.target.X)
+	if err != nil {
+		return err
+	}
+	labels, err := after.Predict(ctx, t.target.X)
+	if err != nil {
+		return err
+	}
+	pair, suffix := mostMoved(old, labels), ", as predicted"
+	if t.target.Labels != nil {
+		labels, _ = t.target.LabelsIn(after.Classes)
+		suffix = ""
+	}
+
+	normal := func(m *domain.Model) *tensor.Tensor {
+		w := m.Classifier.(*layers.Linear).Weight.Value
+		return unit(w.Select(0, pair[1]).Sub(w.Select(0, pair[0])))
+	}
+	across, tilted := normal(after), normal(before)
+	cos := dot(across, tilted)
+	up := unit(tilted.Sub(across.Scale(float32(cos))))
+
+	var clouds []report.Cloud
+	add := func(name string, transform layers.Module, features *tensor.Tensor, labels []int, faint bool) {
+		for colour, class := range pair {
+			cloud := report.Cloud{Name: fmt.Sprintf(name, after.Classes[class]), Class: colour, Faint: faint}
+			tape := autograd.NewTape()
+			for i, label := range labels {
+				if label == class {
+					tape.Reset()
+					row := transform.Forward(tape.Input(features.Slice(0, i, i+1)), false).Tensor()
+					cloud.Points = append(cloud.Points, [2]float64{dot(row, across), dot(row, up)})
+				}
+			}
+			clouds = append(clouds, cloud)
+		}
+	}
+	add("source: %s", after.Source, t.source.X, t.source.Labels, true)
+	add("target: %s"+suffix, after.Target, t.target.X, labels, false)
+	return report.Boundaries(path, t.String(), clouds,
+		report.Boundary{Name: "before: source only", A: cos, B: math.Sqrt(max(1-cos*cos, 0))},
+		report.Boundary{Name: "after: SDTM", A: 1})
+}
+
+// mostMoved returns the two classes between which most predictions changed. It sees no
+// true labels, so it cannot choose a pair that flatters the method.
+func mostMoved(before, after []int) [2]int {
+	best, counts := [2]int{0, 1}, map[[2]int]int{}
+	for i, a := range before {
+		if b := after[i]; a != b {
+			pair := [2]int{min(a, b), max(a, b)}
+			if counts[pair]++; counts[pair] > counts[best] {
+				best = pair
+			}
+		}
+	}
+	return best
+}
+
+func dot(a, b *tensor.Tensor) float64 { return float64(a.Mul(b).Sum().At()) }
+
+func unit(a *tensor.Tensor) *tensor.Tensor {
+	return a.Scale(float32(1 / math.Sqrt(max(dot(a, a), 1e-24))))
+}
