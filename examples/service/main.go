@@ -1,10 +1,13 @@
-// Service classifies uploaded images with a model that is built into the program.
+// Service classifies uploaded images, and finds others like them, with a model
+// that is built into the program.
 //
 //	go run ./examples/service
 //	curl --data-binary @shirt.png http://127.0.0.1:8080/predict
+//	curl --data-binary @shirt.png 'http://127.0.0.1:8080/search?k=5'
 //
 // The model is a small ResNet trained on package sample's Fashion-MNIST images,
-// so it expects light clothing on black. go generate trains it again.
+// so it expects light clothing on black. go generate trains it again. Flags name
+// another model, and other images to search.
 package main
 
 //go:generate go run ../../cmd/quern train --model resnet8 --epochs 12 --seed 1 --out model.quern
@@ -12,66 +15,98 @@ package main
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"flag"
 	"log"
 	"net"
-	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/search"
 )
 
 //go:embed model.quern
 var modelFile []byte
 
+type options struct{ addr, model, layer, data, index string }
+
 func main() {
-	addr := flag.String("addr", "127.0.0.1:8080", "address to listen on")
+	var o options
+	flag.StringVar(&o.addr, "addr", "127.0.0.1:8080", "address to listen on")
+	flag.StringVar(&o.model, "model", "", "a classifier's or embedder's .quern `file`, in place of the built-in one")
+	flag.StringVar(&o.layer, "layer", "", "`name` of the layer that gives embeddings (default: an embedder's output, or what a classifier's head sees)")
+	flag.StringVar(&o.data, "data", "", "`folder` or zip of images to search (default, with the built-in model: the sample)")
+	flag.StringVar(&o.index, "index", "", "index `file` to search, in place of -data")
 	flag.Parse()
-	if err := run(*addr); err != nil {
+	if err := run(o); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(addr string) error {
-	model, err := infer.LoadBytes(modelFile)
-	if err != nil {
-		return err
-	}
+func run(o options) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // so that a second signal ends the program at once
 
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", addr)
+	s, err := open(ctx, o)
 	if err != nil {
 		return err
 	}
-	log.Printf("try: curl --data-binary @IMAGE http://%s/predict", listener.Addr())
-	return serve(ctx, listener, newClassifier(model))
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", o.addr)
+	if err != nil {
+		return err
+	}
+	if s.classifier != nil {
+		log.Printf("to classify: curl --data-binary @IMAGE http://%s/predict", listener.Addr())
+	}
+	if s.index != nil {
+		log.Printf("to search %d images: curl --data-binary @IMAGE http://%s/search", s.index.Len(), listener.Addr())
+	}
+	return s.serve(ctx, listener)
 }
 
-// serve answers requests until ctx is done, and then finishes those in progress.
-func serve(ctx context.Context, listener net.Listener, c *classifier) error {
-	mux := http.NewServeMux()
-	mux.Handle("POST /predict", c)
-	server := &http.Server{
-		Handler:           mux,
-		ReadHeaderTimeout: 5 * time.Second,
-		ReadTimeout:       c.timeout,
-		WriteTimeout:      2 * c.timeout,
-		IdleTimeout:       time.Minute,
-		MaxHeaderBytes:    16 << 10,
+func open(ctx context.Context, o options) (*service, error) {
+	if o.data != "" && o.index != "" {
+		return nil, errors.New("give -data or -index, not both")
 	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	select {
-	case err := <-failed:
-		return err
-	case <-ctx.Done():
+	model, err := loadModel(o.model)
+	if err != nil {
+		return nil, err
 	}
-	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), server.WriteTimeout)
-	defer cancel()
-	return server.Shutdown(grace)
+	if model.Preprocess() == nil {
+		return nil, infer.ErrNoPreprocess
+	}
+	s := &service{gate: newGate()}
+	if len(model.Classes()) > 0 {
+		s.classifier = model
+	}
+	if o.model != "" && o.data == "" && o.index == "" {
+		if s.classifier == nil {
+			return nil, errors.New("the model has no classes, so it needs images to search: give -data or -index")
+		}
+		return s, nil
+	}
+
+	embedder, metric := model, search.Euclidean
+	if s.classifier != nil || o.layer != "" {
+		metric = search.Cosine
+		if embedder, err = model.Features(o.layer); err != nil {
+			return nil, err
+		}
+	}
+	if o.index != "" {
+		s.index, err = search.Load(o.index, embedder)
+	} else {
+		s.index, err = buildIndex(ctx, o.data, search.Config{Embedder: embedder, Metric: metric})
+	}
+	return s, err
+}
+
+func loadModel(path string) (*infer.Model, error) {
+	if path == "" {
+		return infer.LoadBytes(modelFile)
+	}
+	return infer.Load(path)
 }

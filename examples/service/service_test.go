@@ -13,6 +13,8 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httptrace"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -20,6 +22,7 @@ import (
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/data/sample"
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/search"
 	"github.com/quern/quern/vision"
 )
 
@@ -30,11 +33,40 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func embedded(t *testing.T) *classifier {
+// shades names the images of newFolder, each of which is darker than the next.
+var shades = []string{"a/dark.png", "b c/猫 & 'grey'.png", "light.PNG"}
+
+func shade(t *testing.T, i int) []byte {
+	return encode(t, &image.Gray{Pix: []byte{byte(100 * i)}, Stride: 1, Rect: image.Rect(0, 0, 1, 1)})
+}
+
+func newFolder(t *testing.T) string {
 	t.Helper()
-	model, err := infer.LoadBytes(modelFile)
+	dir := t.TempDir()
+	for i, name := range shades {
+		path := filepath.Join(dir, name)
+		check(t, os.MkdirAll(filepath.Dir(path), 0o755))
+		check(t, os.WriteFile(path, shade(t, i), 0o644))
+	}
+	return dir
+}
+
+func opened(t *testing.T, o options) *service {
+	t.Helper()
+	s, err := open(t.Context(), o)
 	check(t, err)
-	return newClassifier(model)
+	return s
+}
+
+// start serves s on loopback until ctx is done, which it must be by the test's end.
+func start(ctx context.Context, t *testing.T, s *service) (addr string) {
+	t.Helper()
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	check(t, err)
+	stopped := make(chan error)
+	go func() { stopped <- s.serve(ctx, listener) }()
+	t.Cleanup(func() { check(t, <-stopped) })
+	return listener.Addr().String()
 }
 
 func encode(t *testing.T, img image.Image) []byte {
@@ -48,96 +80,193 @@ func blank(t *testing.T) []byte { return encode(t, image.NewGray(image.Rect(0, 0
 
 type answer struct {
 	infer.Prediction
-	Error string
+	Matches []search.Match
+	Error   string
 }
 
-func post(t *testing.T, c *classifier, contentType string, body io.Reader) (status int, a answer) {
+func post(t *testing.T, s *service, path, contentType string, body io.Reader) (status int, a answer) {
 	t.Helper()
-	r, w := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/predict", body), httptest.NewRecorder()
+	r, w := httptest.NewRequestWithContext(t.Context(), http.MethodPost, path, body), httptest.NewRecorder()
 	r.Header.Set("Content-Type", contentType)
-	c.ServeHTTP(w, r)
-	check(t, json.NewDecoder(w.Body).Decode(&a))
+	if s.routes().ServeHTTP(w, r); w.Code != http.StatusNotFound {
+		check(t, json.NewDecoder(w.Body).Decode(&a))
+	}
 	return w.Code, a
 }
 
 func TestEmbeddedModelKnowsItsClothes(t *testing.T) {
 	if testing.Short() {
-		t.Skip("classifies 200 images")
+		t.Skip("embeds the sample")
 	}
 	sets, err := sample.Open(t.Context(), data.Options{Preprocess: &vision.Preprocess{Channels: 1, Height: 28, Width: 28}})
 	check(t, err)
-	c, right := embedded(t), 0
+	s, classified, found := opened(t, options{}), 0, 0
 	img, values := image.NewGray(image.Rect(0, 0, 28, 28)), make([]float32, 28*28)
 	for i := 0; i < sets.Test.Len(); i += 5 {
 		check(t, sets.Test.Read(i, values))
 		for k, v := range values {
 			img.Pix[k] = byte(255*v + 0.5)
 		}
-		if _, a := post(t, c, "image/png", bytes.NewReader(encode(t, img))); a.Label == sets.Test.Info().Classes[sets.Test.Label(i)] {
-			right++
+		file, class := encode(t, img), sets.Test.Info().Classes[sets.Test.Label(i)]
+		if _, a := post(t, s, "/predict", "image/png", bytes.NewReader(file)); a.Label == class {
+			classified++
+		}
+		if _, a := post(t, s, "/search", "image/png", bytes.NewReader(file)); len(a.Matches) == 10 && strings.HasPrefix(a.Matches[0].ID, class+"/") {
+			found++
 		}
 	}
-	if right < 150 {
-		t.Errorf("%d of 200 are right", right)
+	if classified < 150 || found < 150 {
+		t.Errorf("of 200 images, %d are classified rightly and %d find their own class first", classified, found)
 	}
 }
 
-func TestUploads(t *testing.T) {
-	c := embedded(t)
-	form := func(file []byte) (contentType string, body io.Reader) {
-		var b bytes.Buffer
-		w := multipart.NewWriter(&b)
-		check(t, w.WriteField("note", "first"))
-		if file != nil {
-			part, err := w.CreateFormFile("image", "x.png")
-			check(t, err)
-			_, err = part.Write(file)
-			check(t, err)
-		}
-		check(t, w.Close())
-		return w.FormDataContentType(), &b
-	}
-	// A GIF's header gives its size in bytes 6 to 9.
-	var bomb bytes.Buffer
-	check(t, gif.Encode(&bomb, image.NewGray(image.Rect(0, 0, 1, 1)), nil))
-	copy(bomb.Bytes()[6:], "\x28\x23\x28\x23")
+func TestOwnModelAndImages(t *testing.T) {
+	dir, out := newFolder(t), t.TempDir()
+	embedder, index := filepath.Join(out, "embedder.quern"), filepath.Join(out, "images.index")
+	s := opened(t, options{data: dir})
+	features, err := s.classifier.Features("")
+	check(t, err)
+	check(t, features.Save(embedder))
+	check(t, s.index.Save(index))
 
+	for o, want := range map[options][2]int{ // the status of /predict and of /search
+		{data: dir}:                          {200, 200},
+		{model: "model.quern"}:               {200, 404},
+		{model: "model.quern", index: index}: {200, 200},
+		{model: embedder, index: index}:      {404, 200},
+		{model: embedder, data: dir}:         {404, 200},
+	} {
+		s := opened(t, o)
+		predicted, _ := post(t, s, "/predict", "", bytes.NewReader(shade(t, 1)))
+		searched, a := post(t, s, "/search?k=2", "", bytes.NewReader(shade(t, 1)))
+		if [2]int{predicted, searched} != want || searched == 200 && (len(a.Matches) != 2 || a.Matches[0].ID != shades[1] || a.Matches[0].Distance > 1e-4) {
+			t.Errorf("%+v: got %d and %d %+v, want %d", o, predicted, searched, a, want)
+		}
+	}
+	for text, o := range map[string]options{
+		"not both":                    {data: dir, index: index},
+		"needs images":                {model: embedder},
+		"not made with this embedder": {index: index, layer: s.classifier.Layers()[0].Name},
+	} {
+		if _, err := open(t.Context(), o); err == nil || !strings.Contains(err.Error(), text) {
+			t.Errorf("got error %v, want one with %q", err, text)
+		}
+	}
+}
+
+func TestIDsStayText(t *testing.T) {
+	const id = "<script>\"\x1b[2J\n"
+	s := opened(t, options{data: newFolder(t)})
+	check(t, s.index.AddImages(t.Context(), []string{id}, image.NewGray(image.Rect(0, 0, 1, 1))))
+	w := httptest.NewRecorder()
+	s.routes().ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/search", bytes.NewReader(blank(t))))
+	if want := `"\u003cscript\u003e\"\u001b[2J\n"`; !strings.Contains(w.Body.String(), want) {
+		t.Errorf("%s lacks %s", w.Body, want)
+	}
+}
+
+// form returns a multipart form with a field, and then the file unless that is nil.
+func form(t *testing.T, file []byte) (contentType string, body *bytes.Buffer) {
+	t.Helper()
+	body = new(bytes.Buffer)
+	w := multipart.NewWriter(body)
+	check(t, w.WriteField("note", "first"))
+	if file != nil {
+		part, err := w.CreateFormFile("image", "x.png")
+		check(t, err)
+		_, err = part.Write(file)
+		check(t, err)
+	}
+	check(t, w.Close())
+	return w.FormDataContentType(), body
+}
+
+// bomb returns a tiny GIF that claims 60,000×60,000 pixels.
+func bomb(t *testing.T) []byte {
+	t.Helper()
+	var file bytes.Buffer
+	check(t, gif.Encode(&file, image.NewGray(image.Rect(0, 0, 1, 1)), nil))
+	copy(file.Bytes()[6:], "\x60\xea\x60\xea")
+	return file.Bytes()
+}
+
+func TestUploads(t *testing.T) {
+	s := opened(t, options{data: newFolder(t)})
 	expect := func(status int, text string) func(string, io.Reader) {
 		return func(contentType string, body io.Reader) {
 			t.Helper()
-			got, a := post(t, c, contentType, body)
+			got, a := post(t, s, "/predict", contentType, body)
 			if got != status || !strings.Contains(a.Error, text) || (len(a.Probabilities) == 10) != (status == http.StatusOK) {
 				t.Errorf("got %d %+v, want %d %q", got, a, status, text)
 			}
 		}
 	}
 	expect(200, "")("application/x-www-form-urlencoded", bytes.NewReader(blank(t)))
-	expect(200, "")(form(blank(t)))
-	expect(400, "no file")(form(nil))
+	expect(200, "")(form(t, blank(t)))
+	expect(400, "no file")(form(t, nil))
 	expect(400, "")("", strings.NewReader("<html>"))
 	expect(400, "")("", bytes.NewReader(blank(t)[:50]))
-	expect(413, "9000×9000")("", &bomb)
+	expect(413, "the limit is 512")("", bytes.NewReader(bomb(t)))
 	if !testing.Short() {
 		huge := make([]byte, maxBody+1)
 		expect(413, "too large")("", bytes.NewReader(huge))
 		expect(413, "too large")("", io.MultiReader(bytes.NewReader(huge))) // of undeclared length
 	}
 
-	if !c.bytes.TryAcquire(8*maxBody) || !c.pixels.TryAcquire(maxPixels-1000) {
+	for _, k := range []string{"0", "101", "ten"} {
+		if status, a := post(t, s, "/search?k="+k, "", bytes.NewReader(blank(t))); status != 400 {
+			t.Errorf("k=%s gives %d %+v", k, status, a)
+		}
+	}
+
+	if !s.gate.uploaded.TryAcquire(maxUploaded) || !s.gate.decoded.TryAcquire(maxDecoded) {
 		t.Fatal("a request kept its share")
 	}
-	c.bytes.Release(8 * maxBody)
-	c.timeout = 10 * time.Millisecond
-	expect(503, "deadline")("", bytes.NewReader(blank(t))) // 1200 pixels find no room
+	expect(503, "too many")("", bytes.NewReader(blank(t)))
+	expect(503, "too many")(form(t, blank(t)))
+	s.gate.uploaded.Release(maxUploaded)
+	s.gate.timeout = 10 * time.Millisecond
+	expect(503, "deadline")("", bytes.NewReader(blank(t)))
+}
+
+func TestStalledUploadsKeepNoOneOut(t *testing.T) {
+	s := opened(t, options{model: "model.quern"})
+	for range 2 * maxUploaded / maxBody {
+		body, send := io.Pipe()
+		defer send.Close()
+		r := httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/predict", body)
+		r.ContentLength = maxBody
+		go s.routes().ServeHTTP(httptest.NewRecorder(), r)
+		_, err := send.Write([]byte{0}) // returns once the handler is reading
+		check(t, err)
+	}
+	if status, a := post(t, s, "/predict", "", bytes.NewReader(blank(t))); status != http.StatusOK {
+		t.Errorf("got %d %+v", status, a)
+	}
+}
+
+func TestStalledUploadTimesOut(t *testing.T) {
+	s := opened(t, options{data: newFolder(t)})
+	s.gate.timeout = 300 * time.Millisecond
+	status, _, err := raw(start(t.Context(), t, s), "Content-Length: 100", []byte("a start"), wait)
+	if status != http.StatusRequestTimeout {
+		t.Errorf("got %d, %v", status, err)
+	}
+}
+
+func TestRefusalDoesNotWaitForTheBody(t *testing.T) {
+	s := opened(t, options{data: newFolder(t)})
+	s.gate.timeout = time.Hour
+	status, _, err := raw(start(t.Context(), t, s), "Content-Length: 1000000000", nil, wait)
+	if status != http.StatusRequestEntityTooLarge {
+		t.Errorf("got %d, %v", status, err)
+	}
 }
 
 func TestShutdownFinishesRequests(t *testing.T) {
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	check(t, err)
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
-	c, stopped := embedded(t), make(chan error)
-	go func() { stopped <- serve(ctx, listener, c) }()
+	addr := start(ctx, t, opened(t, options{model: "model.quern"}))
 
 	// The shutdown starts once the handler has asked for the body, and before it has it.
 	file := blank(t)
@@ -150,7 +279,7 @@ func TestShutdownFinishesRequests(t *testing.T) {
 			send.CloseWithError(err)
 		}()
 	}}
-	r, err := http.NewRequestWithContext(httptrace.WithClientTrace(t.Context(), trace), http.MethodPost, "http://"+listener.Addr().String()+"/predict", body)
+	r, err := http.NewRequestWithContext(httptrace.WithClientTrace(t.Context(), trace), http.MethodPost, "http://"+addr+"/predict", body)
 	check(t, err)
 	r.ContentLength = int64(len(file))
 	r.Header.Set("Expect", "100-continue")
@@ -160,5 +289,4 @@ func TestShutdownFinishesRequests(t *testing.T) {
 	if response.StatusCode != http.StatusOK {
 		t.Errorf("status is %s", response.Status)
 	}
-	check(t, <-stopped)
 }
