@@ -89,8 +89,8 @@ func IsImage(head []byte) bool {
 type format struct {
 	name   string
 	magic  []string // '?' matches any byte
-	config func(io.Reader) (image.Config, error)
-	decode func(io.Reader) (image.Image, error) // nil if the format is only recognised
+	config func(file []byte) (image.Config, error)
+	decode func(file []byte) (image.Image, error) // nil if the format is only recognised
 	cost   func(file []byte, c image.Config) cost
 
 	// These may be nil.
@@ -99,17 +99,21 @@ type format struct {
 }
 
 var formats = []format{
-	{"JPEG", []string{"\xff\xd8\xff"}, jpeg.DecodeConfig, jpeg.Decode, jpegCost, jpegEXIF, jpegRefusal},
-	{"PNG", []string{"\x89PNG\r\n\x1a\n"}, png.DecodeConfig, png.Decode, pngCost, pngEXIF, nil},
-	{"GIF", []string{"GIF87a", "GIF89a"}, gif.DecodeConfig, gif.Decode, gifCost, nil, nil},
-	{"WebP", []string{"RIFF????WEBP"}, webp.DecodeConfig, decodeWebP, webpCost, webpEXIF, webpRefusal},
-	{"BMP", []string{"BM????\x00\x00\x00\x00"}, bmp.DecodeConfig, bmp.Decode, bmpCost, nil, bmpRefusal},
-	{"TIFF", []string{"II*\x00", "MM\x00*"}, tiff.DecodeConfig, tiff.Decode, tiffCost, func(file []byte) []byte { return file }, tiffRefusal},
+	{"JPEG", []string{"\xff\xd8\xff"}, onBytes(jpeg.DecodeConfig), decodeJPEG, jpegCost, jpegEXIF, jpegRefusal},
+	{"PNG", []string{"\x89PNG\r\n\x1a\n"}, onBytes(png.DecodeConfig), onBytes(png.Decode), pngCost, pngEXIF, nil},
+	{"GIF", []string{"GIF87a", "GIF89a"}, onBytes(gif.DecodeConfig), onBytes(gif.Decode), gifCost, nil, nil},
+	{"WebP", []string{"RIFF????WEBP"}, onBytes(webp.DecodeConfig), onBytes(decodeWebP), webpCost, webpEXIF, webpRefusal},
+	{"BMP", []string{"BM????\x00\x00\x00\x00"}, onBytes(bmp.DecodeConfig), onBytes(bmp.Decode), bmpCost, nil, bmpRefusal},
+	{"TIFF", []string{"II*\x00", "MM\x00*"}, onBytes(tiff.DecodeConfig), decodeTIFF, tiffCost, func(file []byte) []byte { return file }, tiffRefusal},
 	{name: "AVIF", magic: []string{"????ftypavi", "????ftypmif1????avif", "????ftypmif1????mif1avif"}},
 	{name: "HEIC", magic: []string{"????ftyphei", "????ftyphev", "????ftypmif1", "????ftypmsf1"}},
 	{name: "JPEG XL", magic: []string{"\xff\x0a", "\x00\x00\x00\x0cJXL "}},
 	{name: "JPEG 2000", magic: []string{"\xff\x4f\xff\x51", "\x00\x00\x00\x0cjP  "}},
 	{name: "BigTIFF", magic: []string{"II+\x00", "MM\x00+"}},
+}
+
+func onBytes[T any](read func(io.Reader) (T, error)) func([]byte) (T, error) {
+	return func(file []byte) (T, error) { return read(bytes.NewReader(file)) }
 }
 
 func sniff(file []byte) *format {
@@ -164,13 +168,13 @@ func errUnsupported(kind string) error {
 }
 
 // parse runs one of a format's readers. A fault in it must not bring down a service.
-func parse[T any](f *format, read func(io.Reader) (T, error), file []byte) (result T, err error) {
+func parse[T any](f *format, read func([]byte) (T, error), file []byte) (result T, err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("cannot decode the %s image: %v", f.name, p)
 		}
 	}()
-	result, err = read(bytes.NewReader(file))
+	result, err = read(file)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return result, fmt.Errorf("the %s image is cut off", f.name)
 	} else if err != nil {

@@ -32,15 +32,15 @@ func newChunk(kind string, contents []byte) []byte {
 	return be.AppendUint32(chunk, crc32.ChecksumIEEE(chunk[4:]))
 }
 
-func pngHeader(width, height uint32) []byte {
-	return append([]byte("\x89PNG\r\n\x1a\n"), newChunk("IHDR", append(be.AppendUint32(be.AppendUint32(nil, width), height), 8, 2, 0, 0, 0))...)
+func pngHeader(width, height uint32, depth, colours, interlace byte) []byte {
+	return append([]byte("\x89PNG\r\n\x1a\n"), newChunk("IHDR", append(be.AppendUint32(be.AppendUint32(nil, width), height), depth, colours, 0, 0, interlace))...)
 }
 
 // withOrientation adds the tag to a PNG, big-endian, or to a JPEG, little-endian.
 func withOrientation(file []byte, tag byte) []byte {
 	if file[1] == 'P' {
 		exif := []byte{'M', 'M', 0, 42, 0, 0, 0, 8, 0, 1, 1, 0x12, 0, 3, 0, 0, 0, 1, 0, tag, 0, 0}
-		n := len(pngHeader(1, 1))
+		n := len(pngHeader(1, 1, 8, 2, 0))
 		return slices.Concat(file[:n], newChunk("eXIf", exif), file[n:])
 	}
 	exif := append([]byte(exifPrefix), 'I', 'I', 42, 0, 8, 0, 0, 0, 1, 0, 0x12, 1, 3, 0, 1, 0, 0, 0, tag, 0, 0, 0)
@@ -96,9 +96,20 @@ func TestRefusals(t *testing.T) {
 		"\x00\x00\x00\x18ftypheic\x00\x00\x00\x00mif1heic": "HEIC",
 		"\x00\x00\x00\x1cftypavif\x00\x00\x00\x00avifmif1": "AVIF",
 		"RIFF\x00\x00\x00\x00WEBPVP8X\x0a\x00\x00\x00\x02": "animated",
-		string(pngHeader(11000, 11000)):                    "11000×11000 is over the limit",
-		string(pngHeader(1, 70000)):                        "over the limit",
+		string(pngHeader(11000, 11000, 8, 2, 0)):           "11000×11000 is over the limit",
+		string(pngHeader(1, 70000, 8, 2, 0)):               "over the limit",
 	}
+	for want, tags := range map[string]map[uint16]uint32{
+		"CMYK TIFF": {tagPhotometric: 5}, "floating-point TIFF": {tagSampleFormat: 3}, "camera raw": {tagSubfileType: 1},
+		"JPEG-compressed TIFF": {tagCompression: 7, tagPhotometric: 6}, "planar TIFF": {tagPlanar: 2, tagSamplesPerPixel: 3},
+	} {
+		cases[string(tiffFile(1, 1, 1, []byte{0}, tags))] = want
+	}
+	cases[string(blankJPEG(arithmeticFrame, 8, 8, 0, 0x11))] = "arithmetic-coded JPEG"
+	cases[string(blankJPEG(losslessFrame, 8, 8, 0, 0x11))] = "lossless JPEG"
+	rle := encodings(t, noise(1, 1, 1))["BMP"]
+	rle[30] = 1
+	cases[string(rle)] = "run-length encoded BMP"
 	for format, file := range encodings(t, noise(1, 30, 30)) {
 		cases[string(file[:len(file)*3/4])] = format
 		if _, err := DecodeLimit(file, 899); !errors.Is(err, ErrTooLarge) {
@@ -122,15 +133,41 @@ func FuzzDecode(f *testing.F) {
 	}
 	f.Add(withOrientation(files["PNG"], 6))
 	f.Add(withOrientation(files["JPEG"], 7))
-	f.Add([]byte("RIFF\x00\x00\x00\x00WEBPEXIF\x09\x00\x00\x00II*\x00\x08\x00\x00\x00\x01"))
+	f.Add(blankJPEG(progressiveFrame, 9, 9, 2, 0x22, 0x11, 0x11))
+	f.Add(blankJPEG(baselineFrame, 9, 9, 0, 0x11, 0x11, 0x11, 0x11))
+	f.Add(blankPNG(2, 2, 16))
+	f.Add(tiffFile(9, 9, 4, deflated(make([]byte, 64), 1), map[uint16]uint32{tagCompression: deflate, tagTileWidth: 8, tagTileLength: 8, tagOrientation: 5}))
+	f.Add(webpFile("VP8X", webpCanvas(8, 3, 2), "VP8L", blankVP8L(3, 2), "EXIF", string(tiffFile(1, 1, 1, nil, map[uint16]uint32{tagOrientation: 6}))))
+	lossy := "\x10\x05\x00\x9d\x01\x2a\x03\x00\x02\x00" + string(make([]byte, 60))
+	f.Add(webpFile("VP8X", webpCanvas(0x10, 3, 2), "ALPH", "\x01"+blankVP8L(3, 2)[5:], "VP8 ", lossy))
 	f.Fuzz(func(t *testing.T, file []byte) {
+		file = repairPNG(file)
 		if format := sniff(file); format != nil {
 			format.orientation(file)
 		}
-		if img, err := DecodeLimit(file, 1<<16); err == nil {
-			for _, p := range targets {
-				pixels(t, p, img)
-			}
+		img, err := DecodeLimit(file, 1<<12)
+		if err != nil {
+			return
+		}
+		if c, err := DecodeConfig(file); err != nil || image.Pt(c.Width, c.Height) != img.Bounds().Size() {
+			t.Errorf("config %v, %v for an image of %v", c, err, img.Bounds())
+		}
+		for _, p := range targets {
+			pixels(t, p, img)
 		}
 	})
+}
+
+// repairPNG corrects the checksums of chunks, so that changes to them get through.
+func repairPNG(file []byte) []byte {
+	if !matches(file, "\x89PNG????") {
+		return file
+	}
+	file = bytes.Clone(file)
+	for rest := file[8:]; len(rest) >= 12 && int64(be.Uint32(rest)) <= int64(len(rest)-12); {
+		end := 8 + be.Uint32(rest)
+		be.PutUint32(rest[end:], crc32.ChecksumIEEE(rest[4:end]))
+		rest = rest[end+4:]
+	}
+	return file
 }

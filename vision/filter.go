@@ -41,6 +41,14 @@ type taps struct {
 	weights []uint32
 }
 
+// weight returns the weight of stored pixel i.
+func (t taps) weight(i int) uint64 {
+	if i -= t.first; i < 0 || i >= len(t.weights) {
+		return 0
+	}
+	return uint64(t.weights[i])
+}
+
 // set makes f a triangle filter, widened when the axis shrinks so that every
 // pixel counts.
 //
@@ -69,34 +77,29 @@ func (f *filter) set(a axis) {
 	}
 }
 
-// span returns the range of stored pixels that the filter reads.
-func (f *filter) span() (lo, hi int) {
-	last := f.taps[len(f.taps)-1]
-	return f.taps[0].first, last.first + len(last.weights)
+// applyGrey filters a row, without rounding.
+func (f *filter) applyGrey(dst []uint32, row []byte) {
+	for j, t := range f.taps {
+		var sum uint32
+		for i, v := range row[t.first:][:len(t.weights)] {
+			sum += t.weights[i] * uint32(v)
+		}
+		dst[j] = sum
+	}
 }
 
-// apply filters a row of pixels of one or three channels, without rounding.
-func (f *filter) apply(dst []uint32, row []byte, channels int) {
-	if channels == 1 {
-		for j, t := range f.taps {
-			var sum uint32
-			for i, v := range row[t.first:][:len(t.weights)] {
-				sum += t.weights[i] * uint32(v)
-			}
-			dst[j] = sum
-		}
-		return
-	}
+// applyColour is applyGrey for red, green and blue. The sums of green and blue fit
+// the halves of one word, and red's is what the sum of whole pixels has beyond them.
+func (f *filter) applyColour(dst []uint32, row []pixel) {
 	for j, t := range f.taps {
-		var r, g, b uint32
-		src := row[3*t.first:]
-		for i, w := range t.weights {
-			px := src[3*i : 3*i+3]
-			r += w * uint32(px[0])
-			g += w * uint32(px[1])
-			b += w * uint32(px[2])
+		var all, outer pixel
+		for i, p := range row[t.first:][:len(t.weights)] {
+			w := pixel(t.weights[i])
+			all += w * p
+			outer += w * (p & rgb(0, 0xff, 0xff))
 		}
-		dst[3*j], dst[3*j+1], dst[3*j+2] = r, g, b
+		sums := dst[3*j : 3*j+3]
+		sums[0], sums[1], sums[2] = uint32((all-outer)>>16), uint32(outer), uint32(outer>>32)
 	}
 }
 

@@ -3,8 +3,10 @@ package vision
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"image"
 	"image/color"
+	"image/jpeg"
 	"iter"
 )
 
@@ -18,6 +20,7 @@ const (
 	firstRestart     = 0xd0
 	endOfImage       = 0xd9
 	startOfScan      = 0xda
+	restartInterval  = 0xdd
 	app1             = 0xe1
 )
 
@@ -42,6 +45,24 @@ func jpegSegments(file []byte) iter.Seq2[byte, []byte] {
 			}
 		}
 	}
+}
+
+// decodeJPEG explains a valid file that package jpeg takes for a damaged one: it
+// miscounts restart intervals in the separate scans of a subsampled image.
+func decodeJPEG(file []byte) (image.Image, error) {
+	img, err := jpeg.Decode(bytes.NewReader(file))
+	if _, ok := errors.AsType[jpeg.FormatError](err); !ok {
+		return img, err
+	}
+	subsampled, restarts := false, false
+	for marker, segment := range jpegSegments(file) {
+		subsampled = subsampled || marker == progressiveFrame && len(segment) > 9 && segment[7] != 0x11
+		restarts = restarts || marker == restartInterval && string(segment) != "\x00\x00"
+	}
+	if subsampled && restarts {
+		err = errors.New("restart markers in a progressive image with subsampled colour are not supported: jpegtran removes them without loss")
+	}
+	return nil, err
 }
 
 func jpegEXIF(file []byte) []byte {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
@@ -28,6 +29,19 @@ func TestAgainstPillow(t *testing.T) {
 	}
 	if err := json.Unmarshal(out, &cases); err != nil || len(cases) == 0 {
 		t.Fatalf("no cases: %v", err)
+	}
+
+	refused, _ := filepath.Glob(filepath.Join(args[1], "*.refused"))
+	if len(refused) != 5 {
+		t.Errorf("found %d files to refuse", len(refused))
+	}
+	for _, path := range refused {
+		file, err := os.ReadFile(path)
+		must(t, err)
+		want := strings.TrimSuffix(filepath.Base(path), ".refused")
+		if _, err := Decode(file); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
 	}
 
 	worst := 0.0

@@ -7,6 +7,7 @@ import (
 	"image/color"
 	"image/color/palette"
 	"image/draw"
+	"image/jpeg"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -230,14 +231,29 @@ func TestBadSettings(t *testing.T) {
 	}
 }
 
-func BenchmarkApply(b *testing.B) {
-	photo := image.Rect(0, 0, 4000, 3000)
-	for _, m := range []image.Image{image.NewYCbCr(photo, image.YCbCrSubsampleRatio420), noise(1, 640, 480)} {
-		b.Run(fmt.Sprintf("%T/%dx%d", m, m.Bounds().Dx(), m.Bounds().Dy())[len("*image."):], func(b *testing.B) {
-			p := Preprocess{Channels: 3, Width: 224, Height: 224}
-			dst := make([]float32, p.Len())
+// BenchmarkUpload times the two steps from a JPEG file to a network's input.
+func BenchmarkUpload(b *testing.B) {
+	p := Preprocess{Channels: 3, Width: 224, Height: 224}
+	dst := make([]float32, p.Len())
+	for _, size := range []image.Point{{640, 480}, {4000, 3000}} {
+		// Enlarged noise compresses about as a photograph does.
+		scene := image.NewRGBA(image.Rectangle{Max: size})
+		for i, v := range pixels(b, Preprocess{Channels: 3, Width: size.X, Height: size.Y}, noise(1, size.X/8, size.Y/8)) {
+			scene.Pix[i/3*4+i%3] = v
+		}
+		var file bytes.Buffer
+		must(b, jpeg.Encode(&file, scene, &jpeg.Options{Quality: 85}))
+		img, err := Decode(file.Bytes())
+		must(b, err)
+		b.Run(fmt.Sprintf("%dx%d/Decode", size.X, size.Y), func(b *testing.B) {
 			for b.Loop() {
-				must(b, p.Apply(dst, m))
+				_, err := Decode(file.Bytes())
+				must(b, err)
+			}
+		})
+		b.Run(fmt.Sprintf("%dx%d/Apply", size.X, size.Y), func(b *testing.B) {
+			for b.Loop() {
+				must(b, p.Apply(dst, img))
 			}
 		})
 	}

@@ -1,10 +1,14 @@
 package vision
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"image"
 	"iter"
+	"slices"
+
+	"golang.org/x/image/tiff"
 )
 
 const (
@@ -45,14 +49,21 @@ func readDirectory(file []byte) directory {
 	return d
 }
 
+// entry returns a tag's entry, or nil.
+func (d directory) entry(tag uint16) []byte {
+	for entry := range slices.Chunk(d.entries, entrySize) {
+		if len(entry) == entrySize && d.Uint16(entry) == tag {
+			return entry
+		}
+	}
+	return nil
+}
+
 // values yields a tag's unsigned integers.
 func (d directory) values(tag uint16) iter.Seq[int64] {
 	return func(yield func(int64) bool) {
-		entry := d.entries
-		for len(entry) >= entrySize && d.Uint16(entry) != tag {
-			entry = entry[entrySize:]
-		}
-		if len(entry) < entrySize {
+		entry := d.entry(tag)
+		if entry == nil {
 			return
 		}
 		size, read := 2, func(b []byte) int64 { return int64(d.Uint16(b)) }
@@ -78,6 +89,25 @@ func (d directory) first(tag uint16) int64 {
 		return v
 	}
 	return 0
+}
+
+// decodeTIFF reads a fax image whose zero is black as the negative of the usual
+// kind, as the specification asks. Package tiff makes no difference between them.
+func decodeTIFF(file []byte) (image.Image, error) {
+	const group3, group4, blackIsZero = 3, 4, 1
+	d := readDirectory(file)
+	if c := d.first(tagCompression); c != group3 && c != group4 || d.first(tagPhotometric) != blackIsZero {
+		return tiff.Decode(bytes.NewReader(file))
+	}
+	file = bytes.Clone(file)
+	clear(readDirectory(file).entry(tagPhotometric)[4:]) // no value means that zero is white
+	img, err := tiff.Decode(bytes.NewReader(file))
+	if m, ok := img.(*image.Gray); ok {
+		for i := range m.Pix {
+			m.Pix[i] ^= 0xff
+		}
+	}
+	return img, err
 }
 
 var (

@@ -8,7 +8,7 @@ import "image"
 func (r *rowReader) readYCbCr(m *image.YCbCr, y int) {
 	if m.Rect.Min.X < 0 || m.Rect.Min.Y < 0 { // there, image.YCbCr spaces its samples unevenly
 		for x := range m.Rect.Dx() {
-			*(*[3]byte)(r.buf[3*x:]) = overWhite(m.YCbCrAt(m.Rect.Min.X+x, m.Rect.Min.Y+y).RGBA())
+			r.pixels[x] = overWhite(m.YCbCrAt(m.Rect.Min.X+x, m.Rect.Min.Y+y).RGBA())
 		}
 		return
 	}
@@ -25,21 +25,45 @@ func (r *rowReader) readYCbCr(m *image.YCbCr, y int) {
 		chroma[i] = 3*(uint32(cb0[i])|uint32(cr0[i])<<16) + (uint32(cb1[i]) | uint32(cr1[i])<<16)
 	}
 
-	buf := r.buf
-	for x, luma := range m.Y[y*m.YStride:][:m.Rect.Dx()] {
-		near, far := across.nearest(x)
-		both := (3*chroma[near] + chroma[far] + 0x8_0008) >> 4
-		cb, cr, l := int32(both&0xff)-128, int32(both>>16)-128, int32(luma)<<16+1<<15
-
-		// JFIF's conversion, in 16-bit fixed point.
-		px := buf[3*x : 3*x+3]
-		px[0] = clampByte((l + 91881*cr) >> 16)
-		px[1] = clampByte((l - 22554*cb - 46802*cr) >> 16)
-		px[2] = clampByte((l + 116130*cb) >> 16)
+	row := r.pixels
+	lumas := m.Y[y*m.YStride:][:len(row)]
+	if shiftX != 1 {
+		for x, luma := range lumas {
+			row[x] = fromYCbCr(luma, 4*chroma[(x+across.phase)>>(shiftX&3)])
+		}
+		return
+	}
+	// Two pixels lie between neighbouring samples, and at most one beyond each end.
+	last := len(row) - 1
+	row[0], row[last] = fromYCbCr(lumas[0], 4*chroma[0]), fromYCbCr(lumas[last], 4*chroma[across.last])
+	x, left := 1-across.phase, chroma[0]
+	for _, right := range chroma[1:] {
+		pair, l := row[x:x+2], lumas[x:x+2]
+		pair[0], pair[1] = fromYCbCr(l[0], 3*left+right), fromYCbCr(l[1], left+3*right)
+		x, left = x+2, right
 	}
 }
 
-func clampByte(v int32) byte { return byte(min(max(v, 0), 255)) }
+// fromYCbCr converts a luma and sixteen times a Cb and a Cr.
+func fromYCbCr(luma byte, both uint32) pixel {
+	const ones = 1 | 1<<16 | 1<<32
+	both += 0x8_0008
+	sum := (cbShares[byte(both>>4)]+crShares[byte(both>>20)])>>16 + pixel(luma)*ones
+	// Each level is 256 too high, so bit 8 says that it is in range, and bit 9 above.
+	return sum&(sum>>8&ones*0xff) | sum>>9&ones*0xff
+}
+
+// These hold what Cb and Cr add to a pixel by JFIF's conversion, above 16 more bits
+// for the fraction of green, to which both add.
+var cbShares, crShares = func() (cb, cr [256]pixel) {
+	const half = 1 << 15
+	for i := range 256 {
+		c := int64(i - 128)
+		cb[i] = pixel(256<<16 + half - 22554*c + (256+(116130*c+half)>>16)<<48)
+		cr[i] = pixel(-46802*c + (256+(91881*c+half)>>16)<<32)
+	}
+	return cb, cr
+}()
 
 // A chromaAxis maps pixels to colour samples along one direction.
 type chromaAxis struct {

@@ -34,6 +34,20 @@ def write_files(folder: pathlib.Path) -> None:
     rgb.save(folder / "422.jpg", subsampling=1)
     rgb.save(folder / "444.jpg", subsampling=0)
     rgb.save(folder / "progressive.jpg", progressive=True)
+    rgb.save(folder / "restarts.jpg", restart_marker_rows=1)
+    rgb.save(folder / "progressive-restarts.jpg", progressive=True, subsampling=0, restart_marker_blocks=5)
+    rgb.save(folder / "rgb.jpg", keep_rgb=True)
+    rgb.save(folder / "two.mpo", save_all=True, append_images=[rgb.rotate(180)])
+    rgb.save(folder / "animated.png", save_all=True, append_images=[rgb.rotate(180)])
+    rgb.save(folder / "animated.gif", save_all=True, append_images=[rgb.rotate(180)])
+    rgb.save(folder / "deflate.tiff", compression="tiff_adobe_deflate")
+    rgb.save(folder / "packbits.tiff", compression="packbits")
+    rgb.convert("1").save(folder / "fax.tiff", compression="group4")
+    rgb.convert("1").save(folder / "fax-white.tiff", compression="group4", tiffinfo={262: 0})
+    rgb.convert("1").save(folder / "bits.bmp")
+    rgb.convert("P").save(folder / "palette.tiff")
+    rgb.convert("CMYK").save(folder / "cmyk-progressive.jpg", progressive=True)
+    rgb.save(folder / "colour-key.png", transparency=(200, 30, 40))
     rgb.save(folder / "lzw.tiff", compression="tiff_lzw")
     rgb.save(folder / "lossless.webp", lossless=True)
     rgb.convert("CMYK").save(folder / "cmyk.jpg")
@@ -52,6 +66,16 @@ def write_files(folder: pathlib.Path) -> None:
         exif[0x0112] = orientation
         for extension in ["jpg", "png", "webp", "tiff"]:
             rgb.save(folder / f"exif{orientation}.{extension}", exif=exif)
+
+
+def write_refused(folder: pathlib.Path) -> None:
+    """Each name is what the error must say."""
+    rgb = scene()
+    rgb.convert("CMYK").save(folder / "CMYK TIFF.refused", "TIFF")
+    rgb.convert("F").save(folder / "floating-point TIFF.refused", "TIFF")
+    rgb.save(folder / "JPEG-compressed TIFF.refused", "TIFF", compression="jpeg")
+    rgb.save(folder / "animated WebP.refused", "WEBP", save_all=True, append_images=[rgb.rotate(180)])
+    rgb.save(folder / "restart markers.refused", "JPEG", progressive=True, restart_marker_rows=1)
 
 
 def prepare(path: pathlib.Path, target: dict) -> bytes:
@@ -76,6 +100,7 @@ def main(folder: pathlib.Path, photographs: list[pathlib.Path]) -> None:
             want = folder / f"{len(cases)}.pixels"
             want.write_bytes(prepare(path, target))
             cases.append({"file": str(path), "preprocess": target, "want": str(want)})
+    write_refused(folder)
     json.dump(cases, sys.stdout)
 
 
