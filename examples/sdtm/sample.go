@@ -44,7 +44,7 @@ func (x *experiment) openSample(ctx context.Context) error {
 		return err
 	}
 	if x.layers == nil {
-		x.layers = []string{"input", "0/maxpool", "3/maxpool"}
+		x.layers = []string{"input", "0/max_pool", "3/max_pool"}
 	}
 	return x.checkLayers()
 }

@@ -1,0 +1,80 @@
+package domain
+
+import (
+	"fmt"
+	"image"
+	"image/png"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/tensor"
+	"github.com/quern/quern/vision"
+)
+
+// stripes writes noisy images into the folders "across" and "down", with that much contrast.
+func stripes(t *testing.T, contrast int) string {
+	root, rng := t.TempDir(), rand.New(rand.NewPCG(uint64(contrast), 0))
+	for class, name := range []string{"across", "down"} {
+		must(0, os.Mkdir(filepath.Join(root, name), 0o777))
+		for k := range 9 {
+			img := image.NewGray(image.Rect(0, 0, 8, 8))
+			for i := range img.Pix {
+				img.Pix[i] = uint8([]int{i / 8, i}[class]%2*contrast + rng.IntN(30))
+			}
+			f := must(os.Create(filepath.Join(root, name, fmt.Sprint(k, ".png"))))
+			must(0, png.Encode(f, img))
+			must(0, f.Close())
+		}
+	}
+	return root
+}
+
+func TestDeepSDTMServesOneImage(t *testing.T) {
+	ctx, rng := t.Context(), rand.New(rand.NewPCG(1, 0))
+	opts := data.Options{Preprocess: &vision.Preprocess{Channels: 1, Height: 8, Width: 8}}
+	network := must(infer.Freeze(layers.Sequential{
+		layers.NewConv2d(rng, 1, 128, 3, layers.ConvOptions{}), layers.ReLU{}, layers.AdaptiveAvgPool2d{Height: 1, Width: 1},
+		layers.Flatten{}, layers.NewLinear(rng, 128, 5),
+	}, infer.Spec{Preprocess: opts.Preprocess}))
+	catalogue, customers := must(data.OpenAll(ctx, stripes(t, 220), opts)).Test, must(data.OpenUnlabelled(ctx, stripes(t, 70), opts)).Test
+
+	relu := network.Layers()[1].Name
+	for layer, width := range map[string]int{"": 128, relu: 128 * 4 * 4} {
+		source, target := must(Embed(ctx, network, layer, catalogue)), must(Embed(ctx, network, layer, customers))
+		if target.Labels != nil || target.X.Dim(1) != width {
+			t.Fatalf("layer %q: the target has %d features and the labels %v", layer, target.X.Dim(1), target.Labels)
+		}
+		for _, m := range must(FitEach(ctx, source, target.X, each(Config{Steps: 10, Dimensions: 4}, SDTM, JDASDTM)...)) {
+			served := must(infer.LoadBytes(frozenBytes(m)))
+			want := must(apply(ctx, layers.Sequential{m.head(), layers.Softmax{}}, target.X))
+			for _, i := range []int{0, 17} {
+				path := data.FileName(customers, i)
+				got := must(served.PredictBytes(ctx, must(os.ReadFile(path))))[0]
+				wantClose(t, "the probabilities", tensor.From(got.Probabilities, 2), want.Select(0, i), 1e-4)
+				if got.Label != filepath.Base(filepath.Dir(path)) {
+					t.Errorf("layer %q: %s is taken for %q", layer, path, got.Label)
+				}
+			}
+		}
+	}
+
+	_, err := Embed(ctx, network, "fc7", catalogue)
+	wantError(t, err, `no layer named "fc7"`)
+	_, err = Embed(ctx, must(network.WithPreprocess(&vision.Preprocess{Channels: 1, Height: 8, Width: 8, Mean: []float32{0.5}, Std: []float32{0.5}})), "", catalogue)
+	wantError(t, err, "not prepared for this network")
+}
+
+func TestPoolBoundsTheFeatures(t *testing.T) {
+	for want, shape := range map[int][]int{5: {2, 5}, 6: {2, 2, 3}, 3000: {2, 3000, 2, 2}, 96 * 16: {2, 96, 14, 14}, 8 * 3 * 16: {2, 8, 3, 40}} {
+		if got := pool(autograd.NewTape().Input(tensor.New(shape...))).Shape(); !slices.Equal(got, []int{2, want}) {
+			t.Errorf("%v becomes %v, want %d features", shape, got, want)
+		}
+	}
+}

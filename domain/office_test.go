@@ -1,0 +1,64 @@
+package domain
+
+import (
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// office returns a set of Office-Caltech features by the domains' initials.
+func office(t *testing.T, features string) map[byte]Features {
+	root := os.Getenv("QUERN_DATA")
+	if root == "" || testing.Short() {
+		t.Skip("needs QUERN_DATA")
+	}
+	domains := map[byte]Features{}
+	for name, path := range must(Files(filepath.Join(root, "office-caltech", features))) {
+		domains[strings.ToUpper(name)[0]] = must(Load(path, Variables{}))
+	}
+	return domains
+}
+
+var officeTasks = strings.Fields("CA CW CD AC AW AD WC WA WD DC DA DW")
+
+func score(t *testing.T, domains map[byte]Features, task string, method Method) float64 {
+	source, target := domains[task[0]], domains[task[1]]
+	labels, _ := target.LabelsIn(source.Classes)
+	return accuracy(must(must(Fit(t.Context(), source, target.X, Config{Method: method})).Predict(t.Context(), target.X)), labels)
+}
+
+func meanScore(t *testing.T, domains map[byte]Features, method Method) (mean float64) {
+	for _, task := range officeTasks {
+		mean += score(t, domains, task, method) / 12
+	}
+	return mean
+}
+
+func TestSURF(t *testing.T) {
+	domains := office(t, "surf")
+	for i, want := range []float64{23.70, 25.76, 25.48, 26.00, 29.83, 25.48, 19.86, 22.96, 59.24, 26.27, 28.50, 63.39} {
+		if got := score(t, domains, officeTasks[i], NN); math.Abs(got-want) > 0.006 {
+			t.Errorf("1-NN on %s has %.2f, and was published as %.2f", officeTasks[i], got, want)
+		}
+	}
+	// The first has fewer rows than features.
+	for task, want := range map[string]float64{"DW": 89.49, "AD": 39.49, "WC": 31.17} {
+		if got := score(t, domains, task, JDA); math.Abs(got-want) > 0.2 {
+			t.Errorf("JDA on %s has %.2f, and was published as %.2f", task, got, want)
+		}
+	}
+	if got := meanScore(t, domains, SDTM); got < 50.3 {
+		t.Errorf("SDTM's mean is %.2f", got)
+	}
+}
+
+func TestDeepFeatures(t *testing.T) {
+	if got := meanScore(t, office(t, "mobilenetv2-1280"), SDTM); got < 94.7 {
+		t.Errorf("SDTM's mean on MobileNetV2's features is %.2f", got)
+	}
+	if got := score(t, office(t, "decaf6"), "DW", JDASDTM); got < 95 {
+		t.Errorf("JDA+SDTM on 452 rows of 4,096 features has %.2f", got)
+	}
+}
