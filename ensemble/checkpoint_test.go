@@ -86,6 +86,15 @@ func TestMethodsShareTheFirstMember(t *testing.T) {
 	}
 }
 
+// The file is never to be written again: users have files like it.
+func TestVersion1Loads(t *testing.T) {
+	var rec record
+	must(recordFormat.Load("testdata/version1.ckpt", &rec, 0))
+	if rec.Settings["the method"] != "sample" || len(rec.Members) != 3 || len(rec.Members[2].ClassErrors) != 3 || len(rec.Members[2].Missed) == 0 {
+		t.Errorf("got %+v", rec)
+	}
+}
+
 func TestResumeRefuses(t *testing.T) {
 	saved, steps := resumable(t, "")
 	saved.Members = 2

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux && (amd64 || arm64)
 
 package mpi
 
@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -77,7 +78,7 @@ func newJob(t *testing.T, launcher []string, program string, env ...string) *job
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
-	args := append(launcher, must(os.Executable()))
+	args := slices.Concat(launcher, []string{must(os.Executable())})
 	j := &job{Cmd: exec.CommandContext(ctx, args[0], args[1:]...), t: t, ctx: ctx}
 	j.Env = append(append(os.Environ(), "UCX_TLS=self,sm", "GOMAXPROCS=1", programVariable+"="+program), env...)
 	j.Stdout, j.Stderr, j.WaitDelay = &j.output, &j.output, time.Second

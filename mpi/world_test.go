@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux && (amd64 || arm64)
 
 package mpi
 
@@ -61,7 +61,7 @@ func signals(*World) error {
 	must(0, syscall.Kill(os.Getpid(), syscall.SIGHUP))
 	defer func(s os.Signal) { fmt.Println(s, "and", recover()) }(<-hangUp)
 	var nowhere *error
-	return *nowhere //nolint:govet // the point of the test
+	return *nowhere
 }
 
 func TestGoKeepsItsSignals(t *testing.T) {
