@@ -106,8 +106,9 @@ func matrix(t blas.Transpose, rows, cols int, data []float32, ld int) (a kernel.
 }
 
 // holds reports whether data has that many rows, ld apart, and they are not empty.
+// The kernels count strides in bytes, which a larger ld could overflow.
 func holds(data []float32, rows, cols, ld int) bool {
-	return rows > 0 && cols > 0 && ld >= cols && len(data) >= cols && (len(data)-cols)/ld >= rows-1
+	return rows > 0 && cols > 0 && ld >= cols && ld <= math.MaxInt32 && len(data) >= cols && (len(data)-cols)/ld >= rows-1
 }
 
 // adjacent reports whether the increments pair the first n elements of x and y one to one.

@@ -149,6 +149,20 @@ func TestZeroFactorHidesNaN(t *testing.T) {
 	check("Sscal", nans, func(x []float32) { impl.Sscal(2, 0, x, 1) }, 0, 0)
 }
 
+// A matrix of one row may have any leading dimension.
+func TestHugeLeadingDimension(t *testing.T) {
+	const n = blas.NoTrans
+	ones := slices.Repeat([]float32{1}, 16)
+	for _, ld := range []int{math.MaxInt32, math.MaxInt/4 + 1, math.MaxInt/2 + 1, math.MaxInt} {
+		c := make([]float32, 8*16)
+		Implementation{}.Sgemm(n, n, 8, 16, 1, 2, ones, 1, ones, ld, 0, c, 16)
+		Implementation{}.Sgemm(blas.Trans, n, 8, 16, 1, 1, ones, ld, ones, 16, 1, c, 16)
+		if slices.Min(c) != 3 || slices.Max(c) != 3 {
+			t.Errorf("with %d: got %g to %g, want 3", ld, slices.Min(c), slices.Max(c))
+		}
+	}
+}
+
 func TestConcurrentCalls(t *testing.T) {
 	const n = 72
 	ones := slices.Repeat([]float32{1}, n*n)

@@ -5,21 +5,14 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"math"
 	"os"
 
 	"github.com/quern/quern/internal/atomicfile"
 	"github.com/quern/quern/internal/frozen"
 )
 
-// Load reads the .quern file at path.
-func Load(path string) (*Model, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	return loadFile(f, path)
-}
+// Load reads the .quern file at path, within the default [Limits].
+func Load(path string) (*Model, error) { return Limits{}.Load(path) }
 
 // LoadFS reads a .quern file from a file system, such as an embed.FS.
 func LoadFS(fsys fs.FS, name string) (*Model, error) {
@@ -27,35 +20,44 @@ func LoadFS(fsys fs.FS, name string) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return loadFile(f, name)
+	return Limits{}.loadFile(f, name)
 }
 
 // LoadBytes reads a .quern file's contents, which it does not keep.
-func LoadBytes(file []byte) (*Model, error) { return read(bytes.NewReader(file), len(file)) }
+func LoadBytes(file []byte) (*Model, error) { return Read(bytes.NewReader(file)) }
 
 // Read reads a .quern file from r, to its end.
-func Read(r io.Reader) (*Model, error) { return read(r, 0) }
+func Read(r io.Reader) (*Model, error) { return Limits{}.Read(r) }
 
-func loadFile(f fs.File, name string) (*Model, error) {
-	defer f.Close()
-	info, err := f.Stat()
+// Load is the function [Load] with other limits, which the model keeps.
+func (l Limits) Load(path string) (*Model, error) {
+	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	m, err := read(f, int(min(info.Size(), math.MaxInt)))
+	return l.loadFile(f, path)
+}
+
+// Read is the function [Read] with other limits, which the model keeps.
+func (l Limits) Read(r io.Reader) (_ *Model, err error) {
+	defer frozen.Recover(&err)
+	if err := l.check(); err != nil {
+		return nil, err
+	}
+	g, err := frozen.Read(r, frozen.Limits{Weights: l.Weights, Nodes: l.Nodes}.OrDefault())
+	if err != nil {
+		return nil, err
+	}
+	return newModel(g, l)
+}
+
+func (l Limits) loadFile(f fs.File, name string) (*Model, error) {
+	defer f.Close()
+	m, err := l.Read(f)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return m, nil
-}
-
-func read(r io.Reader, size int) (_ *Model, err error) {
-	defer catch(&err)
-	g, err := frozen.Read(r, size)
-	if err != nil {
-		return nil, err
-	}
-	return newModel(g, Limits{})
 }
 
 // Save writes m to a .quern file at path. Whatever happens, path holds either

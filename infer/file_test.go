@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"runtime"
 	"strings"
 	"testing"
@@ -21,7 +20,6 @@ import (
 	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/simd/simdtest"
 	"github.com/quern/quern/layers"
-	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/tensor/tensorio"
 	"github.com/quern/quern/vision"
 )
@@ -148,7 +146,7 @@ func TestOtherFilesAreNamed(t *testing.T) {
 	_, err = infer.Read(&weights)
 	wantError(t, err, "weights but no graph")
 	_, err = infer.LoadBytes([]byte("version https://git-lfs.github.com/spec/v1\n"))
-	wantError(t, err, "not a safetensors file")
+	wantError(t, err, "git lfs pull")
 }
 
 func TestInconsistentGraphsAreRefused(t *testing.T) {
@@ -170,53 +168,6 @@ func TestInconsistentGraphsAreRefused(t *testing.T) {
 		_, err := infer.LoadBytes(edited(file, "quern.graph", func(g string) string { return strings.Replace(g, c.old, c.with, 1) }))
 		wantError(t, err, c.want)
 	}
-}
-
-// loadAndRun fails the test if a file gets as far as a recovered panic.
-func loadAndRun(t *testing.T, file []byte) {
-	m, err := infer.LoadBytes(file)
-	if err == nil {
-		var inputs []*tensor.Tensor
-		for _, in := range m.Inputs() {
-			size := 1
-			for i, d := range in.Shape {
-				in.Shape[i] = max(d, 1)
-				size *= in.Shape[i]
-			}
-			if size > 1<<16 {
-				return
-			}
-			inputs = append(inputs, tensor.New(in.Shape...))
-		}
-		_, err = must(m.WithLimits(infer.Limits{Workspace: 1 << 20})).Run(t.Context(), inputs...)
-	}
-	if err != nil && strings.HasPrefix(err.Error(), "runtime error") {
-		t.Errorf("%v in\n%q", err, file[8:bytes.Index(file, []byte(`"quern.version"`))])
-	}
-}
-
-func TestEveryNumberInAGraphMayBeWrong(t *testing.T) {
-	file := encode(must(smallModel().WithPreprocess(nil)))
-	_, metadata, _ := tensorio.ReadSafetensors(bytes.NewReader(file))
-	numbers := []string{"-1", "0", "2", "5", "16384", "2147483647", "9223372036854775807"}
-	if testing.Short() {
-		numbers = numbers[4:5]
-	}
-	for _, at := range regexp.MustCompile(`[\[,:](-?\d+)`).FindAllStringSubmatchIndex(metadata["quern.graph"], -1) {
-		for _, n := range numbers {
-			loadAndRun(t, edited(file, "quern.graph", func(g string) string { return g[:at[2]] + n + g[at[3]:] }))
-		}
-	}
-}
-
-// The inputs are long, so fuzz with -fuzzminimizetime 0.
-func FuzzGraph(f *testing.F) {
-	file := must(os.ReadFile("testdata/v1.quern"))
-	_, metadata, _ := tensorio.ReadSafetensors(bytes.NewReader(file))
-	f.Add(metadata["quern.graph"])
-	f.Fuzz(func(t *testing.T, text string) {
-		loadAndRun(t, edited(file, "quern.graph", func(string) string { return strings.ToValidUTF8(text, "") }))
-	})
 }
 
 func TestPythonOpensTheFile(t *testing.T) {

@@ -82,6 +82,13 @@ func FreezeFunc(forward func(inputs []autograd.Value) []autograd.Value, state ma
 	return newModel(g, Limits{})
 }
 
+// catch turns the panic of a module that was given the wrong shape into an error.
+func catch(err *error) {
+	if p := recover(); p != nil {
+		*err = fmt.Errorf("%v", p)
+	}
+}
+
 // graphOf names the values of a trace, and drops those that no output needs.
 func graphOf(trace *graph.Trace, state map[string]*tensor.Tensor) *frozen.Graph {
 	names, outputs := nameValues(trace, state)

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"image"
+	"slices"
 
+	"github.com/quern/quern/internal/frozen"
+	"github.com/quern/quern/internal/strided"
 	"github.com/quern/quern/tensor"
 )
 
@@ -36,7 +39,7 @@ func (m *Model) RunImages(ctx context.Context, images ...image.Image) ([]*tensor
 const preparedFloats = 1 << 22
 
 func (m *Model) runImages(ctx context.Context, n int, imageAt func(int) (image.Image, error)) (_ []*tensor.Tensor, err error) {
-	defer catch(&err)
+	defer frozen.Recover(&err)
 	p := m.graph.Preprocess
 	if p == nil {
 		return nil, ErrNoPreprocess
@@ -53,11 +56,11 @@ func (m *Model) runImages(ctx context.Context, n int, imageAt func(int) (image.I
 			size = min(n, max(preparedFloats/p.Len(), 1))
 		}
 	}
-	if size > max(m.limits.Workspace, defaultWorkspace)/4/p.Len() {
-		return nil, fmt.Errorf("a batch of %d images does not fit in the workspace", size)
+	if err := m.checkImages(n, size); err != nil {
+		return nil, err
 	}
 	pixels := tensor.New(size, p.Height, p.Width, p.Channels)
-	parts := make([][]*tensor.Tensor, len(m.graph.Outputs))
+	results := make([]*tensor.Tensor, len(m.graph.Outputs))
 	for first := 0; first < n; first += size {
 		count := min(size, n-first)
 		for i := range count {
@@ -81,15 +84,38 @@ func (m *Model) runImages(ctx context.Context, n int, imageAt func(int) (image.I
 			return nil, err
 		}
 		for k, y := range outputs {
-			if y.Rank() == 0 || y.Dim(0) != x.Dim(0) {
-				return nil, fmt.Errorf("output %q has shape %v, which is not a row for each of %d images", m.graph.Outputs[k], y.Shape(), x.Dim(0))
+			if size == n {
+				results[k] = y
+				continue
 			}
-			parts[k] = append(parts[k], y.Slice(0, 0, count))
+			if first == 0 {
+				results[k] = tensor.New(slices.Concat([]int{n}, y.Shape()[1:])...)
+			}
+			results[k].Slice(0, first, first+count).CopyFrom(y.Slice(0, 0, count))
 		}
 	}
-	outputs := make([]*tensor.Tensor, len(parts))
-	for k, rows := range parts {
-		outputs[k] = tensor.Concat(0, rows...)
+	return results, nil
+}
+
+// checkImages reports whether n images can be run, so many at a time.
+func (m *Model) checkImages(n, size int) error {
+	batch := size
+	if m.graph.Inputs[0].Shape[0] != Batch {
+		batch = 1
 	}
-	return outputs, nil
+	shapes, _, err := m.executor.Needs(batch)
+	if err != nil {
+		return err
+	}
+	held := float64(size) * float64(m.graph.Preprocess.Len())
+	for k, shape := range shapes {
+		if len(shape) == 0 || shape[0] != size {
+			return fmt.Errorf("output %q has shape %v, which is not a row for each of %d images", m.graph.Outputs[k], shape, size)
+		}
+		if size != n {
+			held += float64(n) * float64(strided.Len(shape[1:]))
+		}
+	}
+	_, err = m.resultShapes(batch, held)
+	return err
 }

@@ -1,8 +1,6 @@
 package infer
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -39,27 +37,14 @@ type Port struct {
 	Shape []int
 }
 
-// Limits caps what all the calls on a model use together. A call that would
-// exceed them waits for its turn.
-type Limits struct {
-	// Threads is the most threads that compute at once. A call alone uses them
-	// all, and concurrent calls share them. Zero means GOMAXPROCS.
-	Threads int
-	// Workspace is the most bytes held for values between layers. Only what
-	// calls need is allocated. Zero means 1 GiB.
-	Workspace int
-}
-
-const defaultWorkspace = 1 << 30
-
 func newModel(g *frozen.Graph, limits Limits) (_ *Model, err error) {
-	defer catch(&err)
+	defer frozen.Recover(&err)
 	if err := simd.Err(); err != nil {
 		return nil, err
 	}
 	m := &Model{graph: g}
 	if m.shapes, err = g.Shapes(); err != nil {
-		return nil, fmt.Errorf("the model's graph is invalid: %w", err)
+		return nil, fmt.Errorf("the model's graph is invalid: %.800w", err)
 	}
 	if err := m.checkDescription(); err != nil {
 		return nil, err
@@ -70,18 +55,6 @@ func newModel(g *frozen.Graph, limits Limits) (_ *Model, err error) {
 	}
 	m.start(program, limits)
 	return m, nil
-}
-
-func (m *Model) start(p *plan.Program, limits Limits) {
-	m.limits, m.executor = limits, plan.NewExecutor(p, limits.Threads, cmp.Or(limits.Workspace, defaultWorkspace))
-}
-
-// catch turns a panic into an error. Being deferred, it runs once no other
-// thread is working for the call.
-func catch(err *error) {
-	if p := recover(); p != nil {
-		*err = fmt.Errorf("%v", p)
-	}
 }
 
 // checkDescription reports preprocessing or class names that do not fit the graph.
@@ -191,16 +164,5 @@ func (m *Model) described(p *vision.Preprocess, classes []string) (*Model, error
 	if err := c.checkDescription(); err != nil {
 		return nil, err
 	}
-	return &c, nil
-}
-
-// WithLimits returns a model that shares m's weights, and whose calls count
-// against the given limits instead of m's. Limits are not saved.
-func (m *Model) WithLimits(limits Limits) (*Model, error) {
-	if limits.Threads < 0 || limits.Workspace < 0 {
-		return nil, errors.New("a model's limits cannot be negative")
-	}
-	c := *m
-	c.start(m.executor.Program, limits)
 	return &c, nil
 }

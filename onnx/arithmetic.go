@@ -6,6 +6,7 @@ import (
 
 	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/onnx/internal/wire"
 )
 
 var inf = float32(math.Inf(1))
@@ -78,6 +79,9 @@ func (n *node) idiom(op graph.Binary, x, y *value) *value {
 				if c != x {
 					scale *= scaleOf(x)
 				}
+				if !finite(2 * scale) {
+					return nil
+				}
 				return n.affine(n.apply(graph.GELU, c), 2*scale, 0)
 			}
 		}
@@ -91,15 +95,15 @@ func isBias(b *value, shape []int) bool {
 	return b.rank() > 0 && b.rank() <= len(shape) && b.len() == last && b.shape[b.rank()-1] == last
 }
 
-// peel returns the value that v is scale·x + shift of.
+// peel returns a value that v is scale·x + shift of, looking a few steps back.
 func peel(v *value) (x *value, scale, shift float32) {
-	for scale = 1; ; v = v.in[0] {
-		op, ok := v.op.(graph.Affine)
-		if !ok {
-			return v, scale, shift
+	scale = 1
+	for range 4 {
+		if op, ok := v.op.(graph.Affine); ok {
+			v, scale, shift = v.in[0], scale*op.Scale, shift+scale*op.Shift
 		}
-		scale, shift = scale*op.Scale, shift+scale*op.Shift
 	}
+	return v, scale, shift
 }
 
 // lastScaled returns the value that v is a multiple of, or else v.
@@ -148,7 +152,7 @@ func readMean(n *node) *value { return n.affine(chain(graph.Add)(n), 1/float32(l
 
 func readPow(n *node) *value {
 	if n.tensors(n.in[0]); n.in[1].integer() {
-		return n.binary(graph.Pow, n.in[0], toFloats(n.in[1]))
+		return n.binary(graph.Pow, n.in[0], n.cast(n.in[1], wire.Float32))
 	}
 	return n.binary(graph.Pow, n.in[0], n.in[1])
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 
@@ -13,7 +14,25 @@ type builder struct {
 	opset   int
 	steps   []*value // every result that is not a constant, in order
 	refused unsupported
-	work    int64 // see node.spend
+	work    int64 // see charge
+}
+
+const (
+	// stepCost is what one step counts as, however small its values are.
+	stepCost = 16
+	// stepsPerNode allows for the steps that turn out not to be needed.
+	stepsPerNode = 8
+)
+
+// charge accounts for count elements before they are made, or as many bytes of names, so that
+// no small file can take much time or memory to load. A file may have a sixty-fourth of the
+// limit on weights, and two for each byte that it stores.
+func (b *builder) charge(count int) error {
+	b.work += int64(count)
+	if count < 0 || b.work > int64(b.limits.Weights/64)+2*b.stored {
+		return frozen.Exceeds("Weights", b.limits.Weights, "the model computes far more constants than it stores, like one with %d bytes of weights", 64*b.work)
+	}
+	return nil
 }
 
 // A scope has the names of one graph. A subgraph also sees those around it.
@@ -22,16 +41,19 @@ type scope struct {
 	outer  *scope
 }
 
-func (s *scope) define(name string, v *value) error {
+func (b *builder) define(s *scope, name string, v *value) error {
 	if s.values[name] != nil {
-		return fmt.Errorf("two values are named %q", name)
+		return fmt.Errorf("two values are named %.200q", name)
 	}
 	s.values[name] = v
-	return nil
+	return b.charge(len(name))
 }
 
 // find returns the value of a name. If it is one that Quern cannot make, that is now a refusal.
 func (b *builder) find(s *scope, name string) (*value, error) {
+	if err := b.charge(len(name)); err != nil {
+		return nil, err
+	}
 	for ; s != nil; s = s.outer {
 		if v := s.values[name]; v != nil && v.refusal != "" {
 			b.refused.add(v.refusal)
@@ -40,7 +62,7 @@ func (b *builder) find(s *scope, name string) (*value, error) {
 			return v, nil
 		}
 	}
-	return nil, fmt.Errorf("%q is used before anything defines it", name)
+	return nil, fmt.Errorf("%.200q is used before anything defines it", name)
 }
 
 // run lowers g, whose inputs are in s, and returns its outputs. It goes on past nodes that
@@ -49,7 +71,7 @@ func (b *builder) run(g *wire.Graph, s *scope) ([]*value, error) {
 	for i := range g.Initializers {
 		v, err := b.constant(&g.Initializers[i])
 		if err == nil {
-			err = s.define(g.Initializers[i].Name, v)
+			err = b.define(s, g.Initializers[i].Name, v)
 		}
 		if err != nil {
 			return nil, err
@@ -58,7 +80,7 @@ func (b *builder) run(g *wire.Graph, s *scope) ([]*value, error) {
 	for i := range g.Nodes {
 		n := &node{builder: b, Node: &g.Nodes[i], scope: s}
 		if err := n.lower(); err != nil {
-			return nil, fmt.Errorf("node %d (%s %q): %w", i, plain(n.Op), n.Name, err)
+			return nil, fmt.Errorf("node %d (%s %.200q): %.1000w", i, plain(n.Op), n.Name, err)
 		}
 	}
 	outputs := make([]*value, len(g.Outputs))
@@ -108,7 +130,7 @@ func (n *node) lower() error {
 				v.name = name
 			}
 		}
-		if err := n.scope.define(name, v); err != nil {
+		if err := n.define(n.scope, name, v); err != nil {
 			return err
 		}
 	}

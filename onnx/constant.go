@@ -253,7 +253,7 @@ func readRange(n *node) *value {
 		}
 	}
 	count := max(0, math.Ceil((ends[1]-ends[0])/ends[2]))
-	if count > freeWork || math.IsNaN(count) {
+	if count > graph.MaxLen || math.IsNaN(count) {
 		n.fail("it has %g elements", count)
 	}
 	n.spend(int(count))

@@ -17,7 +17,7 @@ func (n *node) call(name string, args ...*value) []*value {
 	}
 	n.spend(stepCost * (1 + len(g.Nodes) + len(g.Initializers) + len(g.Inputs) + len(g.Outputs)))
 	for i, p := range g.Inputs {
-		n.check(inner.define(p.Name, args[i]))
+		n.check(n.define(inner, p.Name, args[i]))
 	}
 	results, err := n.run(g, inner)
 	n.check(err)
@@ -65,6 +65,9 @@ func readLoop(n *node) *value {
 			return n.results(slices.Repeat([]*value{failed}, max(1, len(n.Outputs))))
 		}
 		again, carried = results[0], results[1:]
+		if n.in[1] == nil && n.count(again, "a condition") == 0 && (limit == nil || i+1 < n.count(limit, "a trip count")) {
+			n.refuse("that is ended by its body and has no condition") // ONNX says to go on, and runtimes stop
+		}
 	}
 	return n.results(carried)
 }

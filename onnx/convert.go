@@ -54,6 +54,9 @@ func readInputs(file *wire.Model, shapes [][]int, refused *unsupported) (inputs 
 			inputs = append(inputs, frozen.Input{Name: p.Name})
 			continue
 		}
+		if len(p.Shape) > graph.MaxRank {
+			return nil, fmt.Errorf("input %.200q has %d axes, and the most is %d", p.Name, len(p.Shape), graph.MaxRank)
+		}
 		shape := mapped(p.Shape, func(d wire.Dim) int { return toInt(d.Size) })
 		if !p.Shaped || len(shape) > 1 && slices.Contains(shape[1:], -1) {
 			var sample []int
@@ -115,7 +118,7 @@ func (b *builder) network(g *wire.Graph, inputs []frozen.Input, batch int) (*net
 		if in.Shape == nil {
 			v = failed
 		}
-		if err := top.define(in.Name, v); err != nil {
+		if err := b.define(top, in.Name, v); err != nil {
 			return nil, err
 		}
 	}
@@ -146,6 +149,12 @@ func (b *builder) network(g *wire.Graph, inputs []frozen.Input, batch int) (*net
 	}
 	for _, v := range slices.Backward(b.steps) {
 		for _, in := range v.in {
+			// Many constants can be views of one, and each becomes a weight of its own.
+			if in.constant && needed[v] && !needed[in] {
+				if err := b.charge(in.len()); err != nil {
+					return nil, err
+				}
+			}
 			needed[in] = needed[in] || needed[v]
 		}
 	}

@@ -151,3 +151,6 @@ func python(t testing.TB, variable string, args ...string) []byte {
 	}
 	return out
 }
+
+// sized returns the options for a file whose one input has samples of this shape.
+func sized(shape ...int) Options { return Options{Shapes: [][]int{shape}} }

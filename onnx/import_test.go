@@ -212,17 +212,17 @@ func TestOpenBatch(t *testing.T) {
 
 func TestOpenImageSize(t *testing.T) {
 	file := newDraft(13, -1, 2, -1, -1).do("y = GlobalAveragePool x").Encode()
-	m := must(LoadBytes(file, []int{2, 1, 3}))(t)
+	m := must(sized(2, 1, 3).LoadBytes(file))(t)
 	agree(t, run(t, m, counting(1, 2, 1, 3)), values(1, 2, 1, 1)(2, 5))
 	if _, err := LoadBytes(file); !wraps(err, ErrOpenShape, "[? 2 ? ?]") {
 		t.Errorf("without a shape: %v", err)
 	}
 	for _, shape := range [][]int{{3, 4, 4}, {2, 4}, {2, 4, 4, 4}, {2, 0, 4}, {2, -1, 4}} {
-		if _, err := LoadBytes(file, shape); !wraps(err, nil, "do not fit") {
+		if _, err := sized(shape...).LoadBytes(file); !wraps(err, nil, "do not fit") {
 			t.Errorf("with shape %v: %v", shape, err)
 		}
 	}
-	fixed := must(LoadBytes(newDraft(13, -1, 2).do("y = Relu x").Encode(), []int{5}))(t)
+	fixed := must(sized(5).LoadBytes(newDraft(13, -1, 2).do("y = Relu x").Encode()))(t)
 	if got := fixed.Inputs()[0].Shape; !slices.Equal(got, []int{infer.Batch, 2}) {
 		t.Errorf("a declared shape became %v", got)
 	}

@@ -1,11 +1,13 @@
 package onnx
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path"
 	"path/filepath"
@@ -19,7 +21,8 @@ import (
 const (
 	oldestOpset, newestOpset = 11, 27
 
-	maxFileSize = 1<<31 - 1 // the limit of a protocol buffer
+	maxFileSize   = 1<<31 - 1 // the limit of a protocol buffer
+	fieldsPerNode = 64
 
 	// Metadata keys. Both values are JSON.
 	preprocessKey, classesKey = "quern.preprocess", "quern.classes"
@@ -29,15 +32,30 @@ const (
 // besides the batch, and the caller did not supply it.
 var ErrOpenShape = errors.New("only the batch size may stay open")
 
+// Options adjusts an import. Most files need none.
+type Options struct {
+	// Shapes is for a file that leaves more than the batch size open. It has the shape of one
+	// sample of each input, such as {3, 224, 224}. Other inputs keep the shape that the file declares.
+	Shapes [][]int
+	// Limits applies to the import, and the model keeps it. Weights caps the file and
+	// its external data too.
+	Limits infer.Limits
+}
+
 // Load imports an ONNX file. It reads external data only from inside the file's folder.
-//
-// Most files need no shapes. For one that leaves more than the batch size open, shapes has
-// the shape of one sample of each input, such as {3, 224, 224}. Other inputs keep the shape
-// that the file declares.
 //
 // A network that was exported for one batch size takes any, provided that its operations
 // keep the samples apart.
-func Load(path string, shapes ...[]int) (*infer.Model, error) {
+func Load(path string) (*infer.Model, error) { return Options{}.Load(path) }
+
+// LoadFS is like [Load], for a file in fsys, such as an [embed.FS].
+func LoadFS(fsys fs.FS, name string) (*infer.Model, error) { return Options{}.LoadFS(fsys, name) }
+
+// LoadBytes is like [Load], for the contents of a file that has no external data.
+func LoadBytes(data []byte) (*infer.Model, error) { return Options{}.LoadBytes(data) }
+
+// Load is the function [Load] with options.
+func (o Options) Load(path string) (*infer.Model, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -48,11 +66,11 @@ func Load(path string, shapes ...[]int) (*infer.Model, error) {
 		return nil, err
 	}
 	defer root.Close()
-	return loadFile(path, f, root.FS(), shapes)
+	return o.loadFile(path, f, root.FS())
 }
 
-// LoadFS is like [Load], for a file in fsys, such as an [embed.FS].
-func LoadFS(fsys fs.FS, name string, shapes ...[]int) (*infer.Model, error) {
+// LoadFS is the function [LoadFS] with options.
+func (o Options) LoadFS(fsys fs.FS, name string) (*infer.Model, error) {
 	f, err := fsys.Open(name)
 	if err != nil {
 		return nil, err
@@ -62,43 +80,80 @@ func LoadFS(fsys fs.FS, name string, shapes ...[]int) (*infer.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return loadFile(name, f, folder, shapes)
+	return o.loadFile(name, f, folder)
 }
 
-// LoadBytes is like [Load], for the contents of a file that has no external data.
-func LoadBytes(data []byte, shapes ...[]int) (*infer.Model, error) {
-	m, err := load(data, nil, shapes)
+// LoadBytes is the function [LoadBytes] with options.
+func (o Options) LoadBytes(data []byte) (*infer.Model, error) {
+	m, err := o.load(data, nil)
 	if err != nil {
 		return nil, fmt.Errorf("onnx: %w", err)
 	}
 	return m, nil
 }
 
-func loadFile(name string, f fs.File, folder fs.FS, shapes [][]int) (*infer.Model, error) {
-	info, err := f.Stat()
-	if err != nil {
-		return nil, err
+func (o Options) limits() frozen.Limits {
+	return frozen.Limits{Weights: o.Limits.Weights, Nodes: o.Limits.Nodes}.OrDefault()
+}
+
+func (o Options) loadFile(name string, f fs.File, folder fs.FS) (m *infer.Model, err error) {
+	data, err := o.read(f)
+	if err == nil {
+		m, err = o.load(data, folder)
 	}
-	if !info.Mode().IsRegular() || info.Size() > maxFileSize {
-		return nil, fmt.Errorf("%s: not an ONNX model, which is a regular file of under 2 GiB", name)
-	}
-	data := make([]byte, info.Size())
-	if _, err := io.ReadFull(f, data); err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	m, err := load(data, folder, shapes)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return m, nil
 }
 
-func load(data []byte, folder fs.FS, shapes [][]int) (*infer.Model, error) {
-	file, err := wire.Decode(data)
+// read returns the contents of f, once its size and first bytes have passed.
+func (o Options) read(f fs.File) ([]byte, error) {
+	info, err := f.Stat()
 	if err != nil {
-		if strings.HasPrefix(string(data[:min(len(data), 32)]), "version https://git-lfs") {
-			return nil, errors.New("this is a Git LFS pointer, not the model itself: run git lfs pull")
-		}
+		return nil, err
+	}
+	if !info.Mode().IsRegular() {
+		return nil, errors.New("not an ONNX model, which is a regular file")
+	}
+	head := make([]byte, min(max(info.Size(), 0), 64))
+	if _, err := io.ReadFull(f, head); err != nil {
+		return nil, err
+	}
+	if err := o.checkFile(head, info.Size()); err != nil {
+		return nil, err
+	}
+	data := make([]byte, info.Size())
+	_, err = io.ReadFull(f, data[copy(data, head):])
+	return data, err
+}
+
+// checkFile judges a file by its start and its size.
+func (o Options) checkFile(head []byte, size int64) error {
+	switch limit := o.limits().Weights; {
+	case bytes.HasPrefix(head, []byte("version https://git-lfs")):
+		return errors.New("this is a Git LFS pointer, not the model itself: run git lfs pull")
+	case !wire.Starts(head):
+		return errors.New("not an ONNX model")
+	case size > maxFileSize:
+		return errors.New("not an ONNX model, which is a file of under 2 GiB")
+	case size > int64(limit):
+		return frozen.Exceeds("Weights", limit, "the file has %d bytes", size)
+	}
+	return nil
+}
+
+func (o Options) load(data []byte, folder fs.FS) (_ *infer.Model, err error) {
+	defer frozen.Recover(&err)
+	if err := o.checkFile(data, int64(len(data))); err != nil {
+		return nil, err
+	}
+	limits := o.limits()
+	// Shape arithmetic, attributes and lists of integers all count, so a low limit is not passed on.
+	file, err := wire.Decode(data, max(wire.MaxFields, min(limits.Nodes, math.MaxInt/fieldsPerNode)*fieldsPerNode))
+	if errors.Is(err, wire.ErrTooManyFields) {
+		return nil, frozen.Exceeds("Nodes", limits.Nodes, "the file has more fields than so many operations need")
+	} else if err != nil {
 		return nil, fmt.Errorf("not an ONNX model, or a damaged one: %w", err)
 	}
 	switch {
@@ -108,7 +163,10 @@ func load(data []byte, folder fs.FS, shapes [][]int) (*infer.Model, error) {
 		return nil, fmt.Errorf("%w; opsets %d to %d can be read, and Python's onnx.version_converter converts others",
 			unsupported{fmt.Sprintf("opset %d", file.Opset)}, oldestOpset, newestOpset)
 	}
-	g, err := convert(file, newStore(folder), shapes)
+	g, err := convert(file, newStore(folder, len(data), limits), o.Shapes)
+	if err == nil {
+		err = limits.Check(g)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -117,10 +175,13 @@ func load(data []byte, folder fs.FS, shapes [][]int) (*infer.Model, error) {
 		into any
 	}{{preprocessKey, &g.Preprocess}, {classesKey, &g.Classes}} {
 		if text, ok := file.Metadata[field.key]; ok {
+			if len(text) > limits.Weights/64 && len(text) > 1<<24 {
+				return nil, frozen.Exceeds("Weights", limits.Weights, "metadata %s takes as much as %d bytes of weights", field.key, 64*int64(len(text)))
+			}
 			d := json.NewDecoder(strings.NewReader(text))
 			d.DisallowUnknownFields()
 			if err := d.Decode(field.into); err != nil {
-				return nil, fmt.Errorf("metadata %s: %w", field.key, err)
+				return nil, fmt.Errorf("metadata %s: %.200w", field.key, err)
 			}
 		}
 	}
@@ -128,5 +189,5 @@ func load(data []byte, folder fs.FS, shapes [][]int) (*infer.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return m.(*infer.Model), nil
+	return m.(*infer.Model).WithLimits(o.Limits)
 }

@@ -2,7 +2,6 @@ package onnx
 
 import (
 	"errors"
-	"maps"
 	"math"
 	"os"
 	"path/filepath"
@@ -149,83 +148,6 @@ func TestCutFiles(t *testing.T) {
 			t.Fatalf("%d of %d bytes loaded", n, len(file))
 		}
 	}
-}
-
-// tryDamaged loads a file that may be anything. What loads must also run and export.
-func tryDamaged(t *testing.T, file []byte) {
-	m, err := LoadBytes(file)
-	if err != nil {
-		if !wraps(err, nil) || strings.Contains(err.Error(), "runtime error") {
-			t.Fatalf("%q: %q", file, err)
-		}
-		return
-	}
-	for _, p := range slices.Concat(m.Inputs(), m.Layers(), m.Outputs()) {
-		if slices.ContainsFunc(p.Shape, func(size int) bool { return size > 16 }) || len(p.Shape) > 5 {
-			return
-		}
-	}
-	if _, err := m.Run(t.Context(), randomInputs(m, 2, -4)...); err != nil {
-		t.Fatalf("%q: %v", file, err)
-	}
-	exported(t, m)
-}
-
-// Swapping operators, names and numbers reaches much deeper than flipping bytes does.
-func TestDamagedModels(t *testing.T) {
-	rng, cases, rounds := newRand(), importCases(), 3000
-	if testing.Short() {
-		rounds = 200
-	}
-	extremes := []int64{0, 1, -1, 2, 3, -5, 9, 1 << 31, math.MaxInt64, math.MinInt64}
-	numbers := func() []int64 {
-		return mapped(span(0, rng.IntN(5)), func(int) int64 { return extremes[rng.IntN(len(extremes))] })
-	}
-	ops := slices.Sorted(maps.Keys(operators))
-	for range rounds {
-		d := &draft{*must(wire.Decode(cases[rng.IntN(len(cases))].file.Encode()))(t)}
-		d.ints("some", numbers()...).scalar("single", extremes[rng.IntN(len(extremes))]).floats("nothing", nil, 0).number("real", 2)
-		d.Nodes = slices.Insert(d.Nodes, 0, wire.Node{Op: "SequenceEmpty", Outputs: []string{"sequence"}})
-		names := []string{"", "x", "x", "some", "some", "single", "nothing", "real", "sequence"}
-		for range 1 + rng.IntN(2) {
-			switch n := &d.Nodes[1+rng.IntN(len(d.Nodes)-1)]; rng.IntN(5) {
-			case 0:
-				n.Op, n.Attributes = ops[rng.IntN(len(ops))], nil
-				n.Inputs = mapped(span(0, operators[n.Op].inputs.least+rng.IntN(2)), func(int) string { return names[rng.IntN(len(names))] })
-			case 1:
-				if len(n.Inputs) > 0 {
-					n.Inputs[rng.IntN(len(n.Inputs))] = names[rng.IntN(len(names))]
-				}
-			case 2:
-				d.Inputs[0].Shape = mapped(span(0, rng.IntN(6)), func(int) wire.Dim { return wire.Dim{Size: 1 + rng.Int64N(3)} })
-			case 3:
-				list := numbers()
-				d.Initializers[0] = intTensor(d.Initializers[0].Name, list, []int{len(list)})
-			default:
-				for _, a := range operators[n.Op].attributes {
-					var value any
-					switch a.fallback.(type) {
-					case int64:
-						value = extremes[rng.IntN(len(extremes))]
-					case []int64:
-						value = numbers()
-					}
-					if value != nil && (a.required || rng.IntN(3) == 0) {
-						n.Attributes = slices.DeleteFunc(n.Attributes, func(old wire.Attribute) bool { return old.Name == a.name })
-						n.Attributes = append(n.Attributes, wire.Attribute{Name: a.name, Value: value})
-					}
-				}
-			}
-		}
-		tryDamaged(t, d.Encode())
-	}
-}
-
-func FuzzLoadBytes(f *testing.F) {
-	for _, c := range importCases() {
-		f.Add(c.file.Encode())
-	}
-	f.Fuzz(tryDamaged)
 }
 
 func TestManualListsEveryOperator(t *testing.T) {

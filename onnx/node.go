@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/strided"
@@ -33,20 +34,8 @@ func (n *node) refuse(format string, args ...any) {
 	panic(abort{unsupported{n.Op + " " + fmt.Sprintf(format, args...)}})
 }
 
-const (
-	// The elements that import may compute: a fixed allowance, and some for each one in the file.
-	freeWork, workPerElement = 1 << 24, 8
-	// What one step costs of that, however small its values are.
-	stepCost = 16
-)
-
-// spend accounts for count elements before they are made, so that no small file can take
-// much time or memory to load.
-func (n *node) spend(count int) {
-	if n.work += int64(count); n.work > freeWork+workPerElement*n.elements {
-		n.fail("the model computes far more constants than it stores")
-	}
-}
+// spend is builder.charge for a reader.
+func (n *node) spend(count int) { n.check(n.charge(count)) }
 
 // input returns input i, or nil if it is absent.
 func (n *node) input(i int) *value {
@@ -126,7 +115,7 @@ func (n *node) tensors(values ...*value) {
 // op takes time in proportion to their size, it is a constant too.
 func (n *node) apply(op graph.Op, in ...*value) *value {
 	in = slices.DeleteFunc(slices.Clone(in), func(v *value) bool { return v == nil })
-	n.spend(stepCost)
+	n.spend(stepCost * len(in))
 	n.tensors(in...)
 	step, err := graph.Bind(op, mapped(in, func(v *value) graph.Type { return graph.Type{Shape: v.shape} }))
 	n.check(err)
@@ -137,6 +126,9 @@ func (n *node) apply(op graph.Op, in ...*value) *value {
 		if !slices.ContainsFunc(in, func(v *value) bool { return !v.constant }) {
 			return n.fold(out)
 		}
+	}
+	if len(n.steps)/stepsPerNode > n.limits.Nodes {
+		n.check(frozen.Exceeds("Nodes", n.limits.Nodes, "the graph has over %d operations", len(n.steps)))
 	}
 	n.steps = append(n.steps, out)
 	return out
@@ -196,6 +188,7 @@ func (n *node) reshape(x *value, to ...int) *value {
 	}
 	to, err := strided.Reshaped(x.shape, to)
 	n.check(err)
+	n.check(strided.Check(to, graph.MaxLen)) // an empty tensor could take any other sizes
 	if _, ok := x.op.(graph.Reshape); ok {
 		x = x.in[0]
 	}

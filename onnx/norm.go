@@ -23,7 +23,10 @@ func readBatchNorm(n *node) *value {
 		n.refuse("in training mode")
 	}
 	op := graph.BatchNorm{Eps: n.float("epsilon")}
-	if n.in[0].rank() == 2 {
+	switch x := n.in[0]; x.rank() {
+	case 1: // of one channel
+		return n.reshape(n.apply(op, slices.Concat([]*value{n.reshape(x, -1, 1)}, n.in[1:])...), -1)
+	case 2:
 		return n.apply(op, n.in...)
 	}
 	return n.asImage(op, n.in[1:]...)
@@ -102,6 +105,9 @@ func readInstanceNorm(n *node) *value {
 
 func writeInstanceNorm(w *writer, op graph.InstanceNorm) {
 	c := w.result[1]
+	if !w.afford(2, c) {
+		return
+	}
 	w.emit(w.row, w.in[0], w.floats(slices.Repeat([]float32{1}, c), c), w.floats(make([]float32, c), c))
 	w.set("epsilon", op.Eps)
 }

@@ -1,6 +1,10 @@
 package onnx
 
-import "math"
+import (
+	"math"
+
+	"github.com/quern/quern/internal/graph"
+)
 
 // readResize resizes one axis at a time, by picking the nearest positions or blending two.
 func readResize(n *node) *value {
@@ -24,7 +28,7 @@ func readResize(n *node) *value {
 			// The product is rounded to float32, or 0.7 of 10 would fall short of 7.
 			exact, scale = float64(float32(from)*scales[i]), float64(scales[i])
 		}
-		if exact < 1 || exact > freeWork || math.IsNaN(exact) {
+		if exact < 1 || exact > graph.MaxLen || math.IsNaN(exact) {
 			n.fail("axis %d of shape %v cannot be resized to %g", axis, x.shape, exact)
 		}
 		if scale != 1 {

@@ -70,7 +70,9 @@ func translate(g *frozen.Graph) (*wire.Model, error) {
 		}
 		w.row, w.in, w.out, w.result = e.row, n.Inputs, n.Output, shape(n.Output)
 		w.shapes = mapped(n.Inputs, shape)
-		e.write(w, n.Op)
+		if e.write(w, n.Op); w.err != nil {
+			return nil, w.err
+		}
 		w.last().Name, w.last().Outputs[0] = n.Output, n.Output
 	}
 	if g.Preprocess != nil {
@@ -120,6 +122,7 @@ type writer struct {
 	file  *wire.Model
 	names namespace
 	err   error
+	spent int64 // see afford
 
 	row    string // the ONNX operator in whose row the export is
 	in     []string
@@ -133,6 +136,15 @@ func (w *writer) describe(key string, v any) {
 	if w.file.Metadata[key] = string(text); err != nil {
 		w.err = err
 	}
+}
+
+// afford reports whether an export may make a table of rows×cols numbers. Those of real
+// networks are short, but a small model can describe an axis of any length.
+func (w *writer) afford(rows, cols int) bool {
+	if w.spent += int64(rows) * int64(cols); w.spent > 1<<24 {
+		w.err = fmt.Errorf("node %.200q is too large to spell out in ONNX's operators", w.out)
+	}
+	return w.err == nil
 }
 
 func (w *writer) last() *wire.Node { return &w.file.Nodes[len(w.file.Nodes)-1] }

@@ -34,7 +34,7 @@ type exportCase struct {
 
 // operationCases has a model for every operation. A shape that starts with frozen.Batch is an
 // input's, and any other a weight's.
-func operationCases(t *testing.T) (cases []exportCase) {
+func operationCases(t testing.TB) (cases []exportCase) {
 	missing := graph.Names()
 	add := func(op graph.Op, shapes ...[]int) {
 		g := &frozen.Graph{Nodes: []frozen.Node{{Op: op, Output: "y"}}, Outputs: []string{"y"}, Weights: map[string]*tensor.Tensor{}}

@@ -11,6 +11,7 @@ import (
 	"path"
 	"strconv"
 
+	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/strided"
 	"github.com/quern/quern/onnx/internal/wire"
@@ -18,14 +19,16 @@ import (
 
 // A store decodes a file's tensors, each one once.
 type store struct {
-	folder   fs.FS // of external data, or nil
-	decoded  map[*wire.Tensor]*value
-	elements int64            // in decoded
-	taken    map[string]int64 // bytes read from each external file
+	folder  fs.FS // of external data, or nil
+	limits  frozen.Limits
+	decoded map[*wire.Tensor]*value
+	taken   map[string]int64 // bytes read from each external file
+	stored  int64            // bytes in the file, and read from external ones
+	held    int64            // bytes in decoded
 }
 
-func newStore(folder fs.FS) *store {
-	return &store{folder: folder, decoded: map[*wire.Tensor]*value{}, taken: map[string]int64{}}
+func newStore(folder fs.FS, fileSize int, limits frozen.Limits) *store {
+	return &store{folder: folder, limits: limits, decoded: map[*wire.Tensor]*value{}, taken: map[string]int64{}, stored: int64(fileSize)}
 }
 
 func (s *store) constant(t *wire.Tensor) (*value, error) {
@@ -34,10 +37,9 @@ func (s *store) constant(t *wire.Tensor) (*value, error) {
 	}
 	v, err := s.decode(t)
 	if err != nil {
-		return nil, fmt.Errorf("tensor %q: %w", t.Name, err)
+		return nil, fmt.Errorf("tensor %.200q: %.500w", t.Name, err)
 	}
 	s.decoded[t] = v
-	s.elements += int64(v.len())
 	return v, nil
 }
 
@@ -54,14 +56,21 @@ func (s *store) decode(t *wire.Tensor) (*value, error) {
 		return nil, err
 	}
 	raw, want := t.Raw, int64(v.len())*int64(size)
+	if t.External == nil && int64(len(raw)) != want {
+		return nil, fmt.Errorf("shape %v of %v needs %d bytes, and there are %d", v.shape, t.Type, want, len(raw))
+	}
+	if s.held += 4 * int64(v.len()); t.Type != wire.Float32 {
+		s.held += 4 * int64(v.len()) // every integer becomes an int64
+	}
+	if s.held > int64(s.limits.Weights) {
+		return nil, frozen.Exceeds("Weights", s.limits.Weights, "the weights take at least %d bytes", s.held)
+	}
 	if t.External != nil {
 		var err error
 		if raw, err = s.external(t.External, want); err != nil {
 			return nil, err
 		}
-	}
-	if int64(len(raw)) != want {
-		return nil, fmt.Errorf("shape %v of %v needs %d bytes, and there are %d", v.shape, t.Type, want, len(raw))
+		s.stored += want
 	}
 	switch le := binary.LittleEndian; t.Type {
 	case wire.Float32:

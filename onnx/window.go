@@ -155,7 +155,7 @@ func writePool(w *writer, op graph.Pool) {
 	if w.window(op.Kernel[:], win); op.Max {
 		return
 	}
-	if w.set("count_include_pad", op.CountPad); !direct {
+	if w.set("count_include_pad", op.CountPad); !direct && w.afford(w.result[2], op.Kernel[0]) && w.afford(w.result[3], op.Kernel[1]) {
 		down, across := recount(op, 0, w.shapes[0][2], w.result[2]), recount(op, 1, w.shapes[0][3], w.result[3])
 		w.emit("Mul", w.emit("Mul", y, w.floats(down, len(down), 1)), w.floats(across, len(across)))
 	}
@@ -185,6 +185,9 @@ func writeAdaptivePool(w *writer, op graph.AdaptivePool) {
 	x := w.in[0]
 	for i, count := range op.Size {
 		size, axis := w.shapes[0][2+i], 2+i
+		if !w.afford(count, size/count+2) {
+			return
+		}
 		widest := 0
 		for j := range count {
 			lo, hi := graph.AdaptiveSpan(j, count, size)

@@ -28,7 +28,7 @@ func hasExt(path, ext string) bool { return strings.EqualFold(filepath.Ext(path)
 func loadModel(path string, shapes ...[]int) (*infer.Model, error) {
 	switch {
 	case isONNX(path):
-		return onnx.Load(path, shapes...)
+		return onnx.Options{Shapes: shapes}.Load(path)
 	case isWeights(path):
 		if _, _, err := tensorio.LoadSafetensors(path); err != nil {
 			return nil, err

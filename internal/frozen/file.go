@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"math"
 	"strconv"
 	"strings"
 
@@ -41,11 +43,13 @@ func (g *Graph) Write(w io.Writer) error {
 }
 
 // Read reads a .quern file. The graph is as it was written, which does not make
-// it consistent: [Graph.Types] tells that. size, if not zero, is the length of
-// the file, and saves growing a buffer.
-func Read(r io.Reader, size int) (*Graph, error) {
+// it consistent: [Graph.Types] tells that.
+func Read(r io.Reader, limits Limits) (*Graph, error) {
 	sum := newChecksum()
-	weights, metadata, err := tensorio.ReadSafetensors(sized{io.TeeReader(r, sum), size})
+	weights, metadata, err := tensorio.ReadSafetensors(sized{io.TeeReader(r, sum), sizeOf(r)}, tensorio.MaxBytes(limits.Weights))
+	if errors.Is(err, tensorio.ErrTooLarge) {
+		return nil, fmt.Errorf("%w (infer.Limits.Weights)", err)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read a .quern model: %w", err)
 	}
@@ -60,13 +64,13 @@ func Read(r io.Reader, size int) (*Graph, error) {
 	case metadata[checksumKey] != sum.String():
 		return nil, errors.New("the model file is damaged: its checksum does not match")
 	case version < 1:
-		return nil, fmt.Errorf("%q is not a format version", metadata[versionKey])
+		return nil, fmt.Errorf("%.20q is not a format version", metadata[versionKey])
 	}
 	g := &Graph{Weights: weights}
 	if err := decodeStrictly(strings.NewReader(metadata[graphKey]), g); err != nil {
-		return nil, fmt.Errorf("the model's graph is invalid: %w", err)
+		return nil, fmt.Errorf("the model's graph is invalid: %.800w", err)
 	}
-	return g, nil
+	return g, limits.Check(g)
 }
 
 // sized tells tensorio how much to expect.
@@ -76,6 +80,19 @@ type sized struct {
 }
 
 func (s sized) Len() int { return s.size }
+
+// sizeOf returns the most bytes that r holds, or 0 if it cannot tell.
+func sizeOf(r io.Reader) int {
+	switch r := r.(type) {
+	case interface{ Len() int }:
+		return r.Len()
+	case fs.File:
+		if info, err := r.Stat(); err == nil && info.Mode().IsRegular() {
+			return int(min(info.Size(), math.MaxInt))
+		}
+	}
+	return 0
+}
 
 // decodeStrictly refuses unknown fields, since they may change the meaning.
 func decodeStrictly(r io.Reader, v any) error {

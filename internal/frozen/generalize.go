@@ -35,6 +35,10 @@ func Generalize(build func(batch int) (*Graph, error)) (*Graph, error) {
 
 // unify changes a to serve as b too.
 func unify(a, b *Graph, types [2]map[string]graph.Type) error {
+	changed := map[string]bool{}
+	for name, w := range a.Weights {
+		changed[name] = !sameBits(w, b.Weights[name])
+	}
 	for i := range min(len(a.Nodes), len(b.Nodes)) {
 		n, other := &a.Nodes[i], b.Nodes[i]
 		name := fmt.Sprintf("%s (%q)", n.Op.Name(), n.Output)
@@ -45,7 +49,7 @@ func unify(a, b *Graph, types [2]map[string]graph.Type) error {
 			return fmt.Errorf("%s takes other inputs", name)
 		}
 		for _, in := range n.Inputs {
-			if !sameBits(a.Weights[in], b.Weights[in]) {
+			if changed[in] {
 				return fmt.Errorf("%s takes a constant that changes", name)
 			}
 		}

@@ -17,9 +17,6 @@ import (
 // Batch stands in an input's shape for the size that each call chooses.
 const Batch = -1
 
-// maxNodes bounds a graph's operations, and so the time to plan it.
-const maxNodes = 1 << 15
-
 // Probes are the batch sizes at which a graph is examined. Neither is 1, which
 // would broadcast, and their halves differ, however they are rounded.
 var Probes = [2]int{2, 5}
@@ -71,9 +68,6 @@ func (in Input) At(batch int) []int {
 // Types checks the whole graph at a batch size, and returns the type of every
 // value, given row-major inputs and weights.
 func (g *Graph) Types(batch int) (map[string]graph.Type, error) {
-	if len(g.Nodes) > maxNodes {
-		return nil, fmt.Errorf("the graph has %d operations, and the limit is %d", len(g.Nodes), maxNodes)
-	}
 	types := make(map[string]graph.Type, len(g.Inputs)+len(g.Weights)+len(g.Nodes))
 	define := func(name string, t graph.Type) error {
 		if name == "" || !utf8.ValidString(name) {
@@ -101,7 +95,7 @@ func (g *Graph) Types(batch int) (map[string]graph.Type, error) {
 	for _, n := range g.Nodes {
 		t, err := n.result(types)
 		if err != nil {
-			return nil, fmt.Errorf("node %q: %w", n.Output, err)
+			return nil, fmt.Errorf("node %.200q: %.500w", n.Output, err)
 		}
 		if err := define(n.Output, t); err != nil {
 			return nil, err

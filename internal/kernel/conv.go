@@ -86,7 +86,7 @@ func (c *conv) divide(threads int) {
 	depth := c.KH * c.KW * c.w.in
 	switch c.w.method {
 	case depthwise:
-		c.parts = c.strips(max(taskFloats/(c.w.groups*c.StrideH*c.StrideW), 4*c.ow/c.StrideH))
+		c.parts = c.strips(max(taskFloats/c.w.groups/c.StrideH/c.StrideW, 4*c.ow/c.StrideH))
 		c.splits = 1
 		return
 	case winograd:

@@ -19,11 +19,16 @@ func (f *Filter) Feeds(next *Filter) bool {
 // second. f must feed next. The result between them is made a strip at a time,
 // straight into the padded form that next reads, and never leaves the cache.
 func (f *Filter) ConvPair(r *parallel.Runner, next *Filter, n int, x, y []float32, first, second Epilogue) {
+	p := f.pair(next, n, x, y, first, second)
+	parallel.For(r, p.parts*p.splits, p)
+}
+
+func (f *Filter) pair(next *Filter, n int, x, y []float32, first, second Epilogue) pair {
 	p := pair{conv: next.shape.conv(n, next.packed, x, y, second), front: f.packed, frontEp: first, block: max(simd.Panel(), 32)}
 	// Rows that two strips share are computed twice, so strips are tall and narrow.
 	p.parts = p.strips(max(2048/(p.StrideH*p.StrideW), 8*p.ow))
 	p.splits = ceilDiv(p.channels, p.block)
-	parallel.For(r, p.parts*p.splits, p)
+	return p
 }
 
 type pair struct {

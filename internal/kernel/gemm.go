@@ -76,8 +76,7 @@ type gemm struct {
 
 func (g *gemm) run(r *parallel.Runner) {
 	defer r.Release(r.Mark())
-	flipped := gemm{m: g.n, n: g.m, k: g.k, alpha: g.alpha, a: g.b.transposed(), b: g.a.transposed(), ldc: g.m}
-	const flipCost = 0.7 // cycles to transpose an element of c
+	flipped, flips := g.flipped()
 	switch {
 	case g.k == 0:
 		zeros := r.Floats(g.n)
@@ -85,7 +84,7 @@ func (g *gemm) run(r *parallel.Runner) {
 			clear(zeros)
 			g.finishRow(i, 0, zeros)
 		}
-	case flipped.cost()+flipCost*float64(g.m)*float64(g.n) >= g.cost():
+	case !flips:
 		g.multiply(r)
 	case g.n == 1 && g.ldc == 1 && g.ep.Bias == nil: // c is its own transpose
 		flipped.c, flipped.ep = g.c, g.ep
@@ -100,6 +99,13 @@ func (g *gemm) run(r *parallel.Runner) {
 		}
 		g.finishRows(sums)
 	}
+}
+
+// flipped returns the product that gives c's transpose, and whether that is the faster way to c.
+func (g *gemm) flipped() (gemm, bool) {
+	const flipCost = 0.7 // cycles to transpose an element of c
+	f := gemm{m: g.n, n: g.m, k: g.k, alpha: g.alpha, a: g.b.transposed(), b: g.a.transposed(), ldc: g.m}
+	return f, f.cycles()+flipCost*float64(g.m)*float64(g.n) < g.cycles()
 }
 
 func (g *gemm) finishRow(i, j int, sums []float32) {
@@ -117,9 +123,9 @@ func (g *gemm) finishRows(sums []float32) {
 	}
 }
 
-// cost estimates the cycles, to choose between c and its transpose: the columns
+// cycles estimates the time, to choose between c and its transpose: the columns
 // are what fills a vector, and only b must be rearranged to suit.
-func (g *gemm) cost() float64 {
+func (g *gemm) cycles() float64 {
 	m, n, k, lanes := float64(g.m), float64(g.n), float64(g.k), float64(simd.Lanes())
 	switch {
 	case g.byDots():

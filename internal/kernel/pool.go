@@ -43,8 +43,12 @@ func (s PoolShape) window() Window {
 // MaxPool takes the largest value under each window of n images.
 func MaxPool(r *parallel.Runner, s PoolShape, n int, x, y []float32) {
 	job := maxPool{sweep: s.window().sweep(n, s.Channels), x: x, y: y}
-	job.parts = job.strips(max(taskFloats/max(s.Channels*s.StrideH*s.StrideW, 1), 2*job.ow, 1))
+	job.parts = job.poolParts()
 	parallel.For(r, job.parts, job)
+}
+
+func (w *sweep) poolParts() int {
+	return w.strips(max(taskFloats/max(w.channels, 1)/w.StrideH/w.StrideW, 2*w.ow, 1))
 }
 
 // MaxPoolGrad sets dx to dy at the first largest value of each window.
@@ -115,7 +119,11 @@ func AvgPoolGrad(r *parallel.Runner, s PoolShape, n int, dy, dx []float32) {
 func (s *PoolShape) averaging(r *parallel.Runner) (ConvShape, []float32) {
 	w := r.Floats(s.Channels * s.KH * s.KW)
 	simd.Fill(w, 1/float32(s.KH*s.KW))
-	return ConvShape{s.window(), s.Channels, s.Channels, s.Channels}, w
+	return s.depthwise(), w
+}
+
+func (s *PoolShape) depthwise() ConvShape {
+	return ConvShape{s.window(), s.Channels, s.Channels, s.Channels}
 }
 
 // mendEdges rescales the outputs whose windows have taps that do not count.

@@ -24,6 +24,9 @@ type doer interface{ Do(i int, s *Scratch) }
 type Runner struct {
 	// Limit is the most threads a loop may use. Zero means GOMAXPROCS.
 	Limit int
+	// Stop, if not nil, is asked before each iteration, on any thread. Once it says
+	// yes, a loop skips the rest, and its result is of no use.
+	Stop interface{ Stopped() bool }
 	// Scratch is the caller's memory. What is taken from it before a loop
 	// may be shared with the loop's iterations.
 	Scratch
@@ -124,7 +127,7 @@ func (r *Runner) run(n int, job doer) {
 		threads = min(r.Threads(), n)
 	}
 	if threads == 1 {
-		for i := range n {
+		for i := 0; i < n && !r.stopped(); i++ {
 			r.do(job, i)
 		}
 		return
@@ -149,6 +152,8 @@ func (r *Runner) run(n int, job doer) {
 	}
 }
 
+func (r *Runner) stopped() bool { return r.Stop != nil && r.Stop.Stopped() }
+
 // work finishes one share and then helps with the others.
 func (r *Runner) work(seat int, s *Scratch) {
 	defer func() {
@@ -158,7 +163,7 @@ func (r *Runner) work(seat int, s *Scratch) {
 	}()
 	for t := range r.shares {
 		sh := &r.shares[(seat+t)%len(r.shares)]
-		for sh.next.Load() < sh.end && r.failure.Load() == nil {
+		for sh.next.Load() < sh.end && r.failure.Load() == nil && !r.stopped() {
 			if i := sh.next.Add(1) - 1; i < sh.end {
 				s.do(r.job, int(i))
 			}

@@ -58,7 +58,7 @@ func (b *builder) executor(t *testing.T, threads, bytes int) *Executor {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return NewExecutor(p, threads, bytes)
+	return NewExecutor(p, threads, bytes, 1e12)
 }
 
 func (b *builder) input(batch int) *tensor.Tensor {
@@ -101,7 +101,11 @@ func (b *builder) interpret(t *testing.T, x *tensor.Tensor) (outputs []*tensor.T
 
 func run(t *testing.T, e *Executor, inputs ...*tensor.Tensor) (outputs []*tensor.Tensor) {
 	t.Helper()
-	shapes, err := e.OutputShapes(inputs)
+	batch, err := e.BatchOf(inputs)
+	if err != nil {
+		t.Fatal(err)
+	}
+	shapes, _, err := e.Needs(batch)
 	if err != nil {
 		t.Fatal(err)
 	}

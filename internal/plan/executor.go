@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/quern/quern/internal/frozen"
+	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/tensor"
 )
 
@@ -23,15 +24,16 @@ const (
 type Executor struct {
 	*Program
 	gate  gate
-	slice int // the most samples to run at once, or 0 for all
+	work  int64 // the most for each sample
+	slice int   // the most samples to run at once, or 0 for all
 	// schedules has room for every size of slice. Larger batches share places.
 	schedules [maxSlice]atomic.Pointer[schedule]
 }
 
-// NewExecutor returns an Executor whose calls together use at most so many
-// threads (0 means GOMAXPROCS) and bytes of workspace.
-func NewExecutor(p *Program, threads, bytes int) *Executor {
-	e := &Executor{Program: p, gate: gate{maxThreads: threads, maxFloats: bytes / 4}}
+// NewExecutor returns an Executor whose calls together use at most so many threads
+// (0 means GOMAXPROCS) and bytes of workspace, and do at most so much work a sample.
+func NewExecutor(p *Program, threads, bytes int, work int64) *Executor {
+	e := &Executor{Program: p, gate: gate{maxThreads: threads, maxFloats: bytes / 4}, work: work}
 	if p.separable {
 		e.slice = 1
 		if one, err := e.scheduleFor(1); err == nil {
@@ -63,8 +65,11 @@ func (e *Executor) scheduleFor(batch int) (*schedule, error) {
 	if err != nil {
 		return nil, fmt.Errorf("a batch of %d: %w", batch, err)
 	}
-	if s.size > e.gate.maxFloats {
-		return nil, fmt.Errorf("a batch of %d needs a workspace of %d bytes, and the limit is %d", batch, 4*int64(s.size), 4*e.gate.maxFloats)
+	if s.floats() > float64(e.gate.maxFloats) {
+		return nil, frozen.Exceeds("Workspace", 4*e.gate.maxFloats, "a batch of %d needs a workspace of %.0f bytes", batch, 4*s.floats())
+	}
+	if work := s.work / float64(batch); work > float64(e.work) {
+		return nil, frozen.Exceeds("Work", e.work, "a sample takes the time of %.0f multiply-adds", work)
 	}
 	place.Store(s)
 	return s, nil
@@ -77,6 +82,9 @@ type call struct {
 }
 
 func (c *call) slices() int { return (c.batch-1)/c.full.batch + 1 }
+
+// floats returns the workspace that any of the slices fits.
+func (c *call) floats() int { return int(max(c.full.floats(), c.last.floats())) }
 
 // outputRows returns the size of an output's first axis.
 func (c *call) outputRows(i int) int {
@@ -95,23 +103,27 @@ func (c *call) outputShape(i int) []int {
 	return shape
 }
 
-// divide checks the inputs and finds their schedules.
-func (e *Executor) divide(inputs []*tensor.Tensor) (c call, err error) {
-	if c.batch, err = e.batchOf(inputs); err != nil {
-		return c, err
-	}
-	size := c.batch
+// divide finds the schedules of a batch.
+func (e *Executor) divide(batch int) (c call, err error) {
+	c.batch = batch
+	size := batch
 	if e.slice > 0 {
 		size = min(size, e.slice)
 	}
 	if c.full, err = e.scheduleFor(size); err != nil {
 		return c, err
 	}
-	c.last, err = e.scheduleFor((c.batch-1)%size + 1)
+	for i := 0; size < batch && i < len(e.outputs); i++ {
+		if c.full.outputs[i].Type().Len()/size > graph.MaxLen/batch {
+			return c, fmt.Errorf("a batch of %d gives an output of more than %d elements", batch, graph.MaxLen)
+		}
+	}
+	c.last, err = e.scheduleFor((batch-1)%size + 1)
 	return c, err
 }
 
-func (e *Executor) batchOf(inputs []*tensor.Tensor) (int, error) {
+// BatchOf checks the inputs, and returns the size of their batch.
+func (e *Executor) BatchOf(inputs []*tensor.Tensor) (int, error) {
 	if len(inputs) != len(e.ports) {
 		return 0, fmt.Errorf("the model has %d inputs, and was given %d", len(e.ports), len(inputs))
 	}
@@ -155,22 +167,26 @@ func describe(shape []int, settled bool, batch int) string {
 	return fmt.Sprint(sizes)
 }
 
-// OutputShapes returns the shapes of the results for the given inputs.
-func (e *Executor) OutputShapes(inputs []*tensor.Tensor) ([][]int, error) {
-	c, err := e.divide(inputs)
+// Needs returns the shapes of a batch's results, and the floats of workspace that it takes.
+func (e *Executor) Needs(batch int) (shapes [][]int, floats int, err error) {
+	c, err := e.divide(batch)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	shapes := make([][]int, len(e.outputs))
+	shapes = make([][]int, len(e.outputs))
 	for i := range shapes {
 		shapes[i] = c.outputShape(i)
 	}
-	return shapes, nil
+	return shapes, c.floats(), nil
 }
 
 // Run computes outputs from inputs. Once warm, it allocates nothing.
 func (e *Executor) Run(ctx context.Context, outputs, inputs []*tensor.Tensor) error {
-	c, err := e.divide(inputs)
+	batch, err := e.BatchOf(inputs)
+	if err != nil {
+		return err
+	}
+	c, err := e.divide(batch)
 	if err != nil {
 		return err
 	}
@@ -190,7 +206,7 @@ func (e *Executor) Run(ctx context.Context, outputs, inputs []*tensor.Tensor) er
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	ws, err := e.gate.enter(ctx, max(c.full.size, c.last.size))
+	ws, err := e.gate.enter(ctx, c.floats())
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/internal/strided"
 )
 
 // A filter is the operation that most of a model's time goes to: a convolution
@@ -123,11 +124,17 @@ func (f *filter) Layouts(_ []graph.Type, want []graph.Layout) graph.Layout {
 	return graph.ChannelsLast
 }
 
+// images returns how many images, or rows of a product, so many elements are.
+func (f *filter) images(elements int) int { return elements / (f.shape.H * f.shape.W * f.shape.In) }
+
+// Cost serves graph.Cost.
+func (f *filter) Cost(x []int) kernel.Cost { return f.packed.Cost(f.images(strided.Len(x))) }
+
 // Forward implements graph.Op.
 func (f *filter) Forward(r *parallel.Runner, in []graph.Operand, out graph.Operand) {
 	x, ep := in[0].Data, kernel.Epilogue{Bias: f.bias, Clamp: f.clamp}
 	if len(in) == 2 {
 		ep.Add = in[1].Data
 	}
-	f.packed.Conv(r, len(x)/(f.shape.H*f.shape.W*f.shape.In), x, out.Data, ep)
+	f.packed.Conv(r, f.images(len(x)), x, out.Data, ep)
 }

@@ -32,13 +32,16 @@ func (pair) Name() string { return "pair" }
 func (p pair) Shape(in []graph.Type) ([]int, error) {
 	between, err := p.front.Shape(in)
 	if err == nil {
-		err = checkPadding(p.filter, between)
+		err = graph.CheckShape(between)
 	}
 	if err != nil {
 		return nil, err
 	}
 	return p.filter.Shape([]graph.Type{{Shape: between}})
 }
+
+// Cost serves graph.Cost.
+func (p pair) Cost(x []int) kernel.Cost { return p.front.packed.PairCost(p.packed, x[0]) }
 
 // Forward implements graph.Op.
 func (p pair) Forward(r *parallel.Runner, in []graph.Operand, out graph.Operand) {

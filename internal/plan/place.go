@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -9,6 +10,10 @@ import (
 
 // line is the floats in a cache line, on which every block starts.
 const line = 16
+
+// searched is how many of the highest live blocks a gap is sought among. Networks have
+// far fewer, and without a bound a wide graph would take quadratic time.
+const searched = 512
 
 // place gives each block the lowest free address for as long as it is read. So
 // a chain of layers passes its values back and forth within a little memory,
@@ -27,15 +32,21 @@ func (s *schedule) place() error {
 	read(s.outputs, len(s.steps))
 
 	var live []*block // by address
+	ends := make([][]*block, len(s.steps)+1)
+	find := func(b *block) int {
+		i, _ := slices.BinarySearchFunc(live, b.at, func(x *block, at int) int { return cmp.Compare(x.at, at) })
+		return i
+	}
 	insert := func(b *block) error {
 		if b.len > graph.MaxLen-line-s.size {
 			return errors.New("the model's values do not fit in any workspace")
 		}
-		i := 0
-		for ; i < len(live) && live[i].at < b.at+b.len; i++ {
+		i := max(len(live)-searched, 0)
+		for ; i < len(live) && (live[i].at < b.at+b.len || b.at == 0 && i > 0); i++ {
 			b.at = (live[i].at + live[i].len + line - 1) / line * line
 		}
 		live, s.size = slices.Insert(live, i, b), max(s.size, b.at+b.len)
+		ends[b.last] = append(ends[b.last], b)
 		return nil
 	}
 	for _, x := range s.inputs {
@@ -44,13 +55,17 @@ func (s *schedule) place() error {
 		}
 	}
 	for i, st := range s.steps {
-		if old := st.overwrites(i); old != nil {
-			st.out.block.at = old.at
-			live[slices.Index(live, old)] = st.out.block
-		} else if err := insert(st.out.block); err != nil {
+		out, old := st.out.block, st.overwrites(i)
+		if old != nil {
+			out.at, live[find(old)], ends[out.last] = old.at, out, append(ends[out.last], out)
+		} else if err := insert(out); err != nil {
 			return err
 		}
-		live = slices.DeleteFunc(live, func(b *block) bool { return b.last <= i })
+		for _, b := range ends[i] {
+			if k := find(b); b != old {
+				live = slices.Delete(live, k, k+1)
+			}
+		}
 	}
 	return nil
 }

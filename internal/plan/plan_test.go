@@ -274,23 +274,23 @@ func TestOversizedGraphsAreRefusedBeforeAllocating(t *testing.T) {
 			w := window(4000)
 			w.Stride = [2]int{4000, 4000}
 			b.op(graph.Conv{Window: w, Groups: 1}, "x", b.weight(0, 1, 1, 1, 1, 1))
-		}, "is too large"},
+		}, "needs a workspace"},
 		"overhang": {func(b *builder) {
 			w := window(0)
 			w.Stride = [2]int{9000, 9000}
 			b.op(graph.Pool{Kernel: w.Stride, Window: w, Ceil: true}, "x")
-		}, "is too large"},
+		}, "needs a workspace"},
 		"padding of a constant": {func(b *builder) {
 			w := window(4000)
 			w.Stride = [2]int{4000, 4000}
 			b.op(graph.Conv{Window: w, Groups: 1}, b.weight(0, 1, 1, 1, 2, 2), b.weight(0, 1, 1, 1, 1, 1))
-		}, "is too large"},
+		}, "needs a workspace"},
 	} {
 		b := newBuilder(1, 1, 2, 2)
 		c.build(b)
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		_, err := b.executor(t, 0, ample).OutputShapes([]*tensor.Tensor{b.input(1)})
+		_, _, err := b.executor(t, 0, ample).Needs(1)
 		runtime.ReadMemStats(&after)
 		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", name, err, c.want)
@@ -306,7 +306,7 @@ func TestWidePaddingServesAnyBatch(t *testing.T) {
 	b, w := newBuilder(1, 8, 4, 4), window(64)
 	w.Dilation = [2]int{64, 64}
 	b.op(graph.Conv{Window: w, Groups: 1}, "x", b.weight(-1, 1, 2, 8, 3, 3))
-	if _, err := b.executor(t, 0, ample).OutputShapes([]*tensor.Tensor{b.input(maxSlice)}); err != nil {
+	if _, _, err := b.executor(t, 0, ample).Needs(maxSlice); err != nil {
 		t.Error(err)
 	}
 }

@@ -75,9 +75,7 @@ func Compile(g *frozen.Graph) (*Program, error) {
 
 	r := parallel.Get()
 	defer parallel.Put(r)
-	// A small file can describe huge constants, or use one weight many times.
-	// What exceeds the allowance is left for run time, where the workspace is capped.
-	rw := rewriter{r: r, allowance: 1<<24 + 4*int64(p.weights)}
+	rw := newRewriter(r, p.weights)
 	p.each(rw.fold)
 	p.each(rw.fuse)
 	p.each(rw.pack)

@@ -5,21 +5,31 @@ import (
 	"slices"
 
 	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/parallel"
 )
 
 // A rewriter replaces nodes by cheaper ones. A node that absorbs an earlier one
 // keeps its own place in the order, and leaves that one unread.
 type rewriter struct {
-	r         *parallel.Runner
-	allowance int64 // floats that may still be spent on folded and packed constants
+	r *parallel.Runner
+	// What may still be spent on folding and packing. A small file can describe huge
+	// constants, or use one weight many times. What exceeds this is left for run
+	// time, where the Executor's limits apply.
+	floats, work float64
 }
 
-func (rw *rewriter) afford(floats int) bool {
-	if int64(floats) > rw.allowance {
+func newRewriter(r *parallel.Runner, weights int) *rewriter {
+	// Winograd's filters are four times the size of their weights, and a little more.
+	return &rewriter{r: r, floats: 1<<24 + 6*float64(weights), work: 1<<33 + 1024*float64(weights)}
+}
+
+// afford spends the cost of making c.Shared floats, if that much is left.
+func (rw *rewriter) afford(c kernel.Cost) bool {
+	if c.Shared > rw.floats || c.Private > freeScratch || c.Work > rw.work {
 		return false
 	}
-	rw.allowance -= int64(floats)
+	rw.floats, rw.work = rw.floats-c.Shared, rw.work-c.Work
 	return true
 }
 
@@ -33,7 +43,7 @@ func (rw *rewriter) fold(v *value) {
 		return
 	}
 	step, err := graph.Bind(v.op, v.inputTypes())
-	if err != nil || checkPadding(v.op, v.in[0].Shape) != nil || !rw.afford(v.Len()) {
+	if err != nil || !rw.afford(graph.Cost(v.op, v.inputTypes(), step.Out).Plus(kernel.Cost{Shared: float64(v.Len())})) {
 		return
 	}
 	in := make([]graph.Operand, len(v.in))
@@ -59,6 +69,12 @@ func (rw *rewriter) relayout(x graph.Operand, to graph.Layout) graph.Operand {
 
 // fuse turns v into a filter, or merges it with the operation before it.
 func (rw *rewriter) fuse(v *value) {
+	for _, x := range v.in {
+		// Merging may rescale each channel, at the pace of scalar code.
+		if f := unfinished(x); f != nil && !rw.afford(kernel.Cost{Work: kernel.CallWork / 8 * float64(f.shape.Out)}) {
+			return
+		}
+	}
 	switch op := v.op.(type) {
 	case graph.Conv, graph.Linear, graph.MatMul:
 		rw.lower(v)
@@ -89,7 +105,7 @@ func (rw *rewriter) lower(v *value) {
 	x, w := v.in[0], v.in[1]
 	conv, isConv := v.op.(graph.Conv)
 	_, isProduct := v.op.(graph.MatMul)
-	if !allConstant(v.in[1:]) || isConv && !x.regular() || isProduct && len(w.Shape) != 2 || !rw.afford(w.Len()) {
+	if !allConstant(v.in[1:]) || isConv && !x.regular() || isProduct && len(w.Shape) != 2 {
 		return
 	}
 	var f *filter
@@ -101,6 +117,9 @@ func (rw *rewriter) lower(v *value) {
 		if image := flattened(x); image != nil {
 			x, f.channels = image, image.Shape[1]
 		}
+	}
+	if !rw.afford(f.shape.PackCost()) {
+		return
 	}
 	if len(v.in) == 3 {
 		f.bias = v.in[2].data

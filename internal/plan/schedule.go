@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/strided"
 )
 
@@ -11,7 +12,9 @@ import (
 // memory for every value.
 type schedule struct {
 	batch           int
-	size            int // floats of memory
+	size            int     // floats of memory
+	scratch         float64 // floats that the kernels take besides, if they are many
+	work            float64 // as in kernel.Cost
 	inputs, outputs []slot
 	steps           []step
 }
@@ -21,7 +24,21 @@ type step struct {
 	in      []slot
 	out     slot
 	inPlace bool // as in graph.Step
+	long    bool // so it must be possible to cancel it half-way
+	alone   bool // it runs on one thread, since each would need much scratch
 }
+
+const (
+	// longWork takes a core some tens of milliseconds.
+	longWork = 1 << 30
+	// freeScratch is the floats of a thread's scratch that no limit counts. Ordinary layers need far fewer.
+	freeScratch = 1 << 23
+	// scratchGrowth allows for the arrays that a parallel.Scratch outgrows.
+	scratchGrowth = 3
+)
+
+// floats returns the memory that running s takes.
+func (s *schedule) floats() float64 { return float64(s.size) + s.scratch }
 
 // A slot is a value's type and place. A constant has its own Data, and no block.
 type slot struct {
@@ -75,11 +92,8 @@ func (p *Program) schedule(batch int) (*schedule, error) {
 			types[i] = in[i].Type()
 		}
 		bound, err := graph.Bind(v.op, types)
-		if err == nil {
-			err = checkPadding(v.op, types[0].Shape)
-		}
 		if err != nil {
-			return nil, fmt.Errorf("node %q: %w", v.name, err)
+			return nil, fmt.Errorf("node %.200q: %w", v.name, err)
 		}
 		for i, x := range v.in {
 			if to := bound.In[i]; to != in[i].Layout {
@@ -96,38 +110,22 @@ func (p *Program) schedule(batch int) (*schedule, error) {
 		}
 	}
 	for _, v := range p.outputs {
-		s.outputs = append(s.outputs, slotOf(v))
+		y := slotOf(v)
+		s.outputs, s.work = append(s.outputs, y), s.work+kernel.MoveWork*float64(y.Type().Len())
 	}
 	return s, s.place()
 }
 
 func (s *schedule) add(op graph.Op, bound graph.Step, in ...slot) slot {
-	out := freshSlot(bound.Out)
-	s.steps = append(s.steps, step{op, in, out, bound.InPlace})
+	types := make([]graph.Type, len(in))
+	for i, x := range in {
+		types[i] = x.Type()
+	}
+	cost, out := graph.Cost(op, types, bound.Out), freshSlot(bound.Out)
+	s.steps = append(s.steps, step{op, in, out, bound.InPlace, cost.Work > longWork, cost.Private > freeScratch})
+	s.work += cost.Work
+	if scratch := cost.Shared + cost.Private; scratch > freeScratch {
+		s.scratch = max(s.scratch, scratchGrowth*scratch)
+	}
 	return out
-}
-
-// checkPadding refuses a window whose padding dwarfs its image. The kernels copy
-// what they pad into scratch memory, which no workspace limit would bound.
-func checkPadding(op graph.Op, x []int) error {
-	var pad [4]int
-	switch op := op.(type) {
-	case *filter:
-		pad = [4]int{op.shape.PadTop, op.shape.PadLeft, op.shape.PadBottom, op.shape.PadRight}
-	case graph.Conv:
-		pad = op.Pad
-	case graph.Pool:
-		pad = op.Pad
-		for i, k := range op.Kernel { // in ceil mode, a window may be larger than the image
-			pad[i+2] = max(pad[i+2], (k-1)*op.Dilation[i]+1-pad[i]-x[i+2])
-		}
-	}
-	if pad == [4]int{} {
-		return nil
-	}
-	padded := float64(x[0]*x[1]) * float64(x[2]+pad[0]+pad[2]) * float64(x[3]+pad[1]+pad[3])
-	if padded > max(1<<24, 16*float64(strided.Len(x))) {
-		return fmt.Errorf("padding %v is too large for input %v", pad, x)
-	}
-	return nil
 }

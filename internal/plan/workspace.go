@@ -73,6 +73,9 @@ func (j *job) err() error {
 	return err
 }
 
+// Stopped serves [parallel.Runner.Stop].
+func (j *job) Stopped() bool { return j.err() != nil }
+
 // forget lets go of the caller's memory.
 func (j *job) forget() {
 	j.ctx = nil
@@ -86,7 +89,7 @@ type lane struct{ *job }
 func (l *lane) Do(number int, _ *parallel.Scratch) {
 	ws := l.home
 	if number > 0 {
-		if ws = l.gate.borrow(max(l.full.size, l.last.size)); ws == nil {
+		if ws = l.gate.borrow(l.floats()); ws == nil {
 			return
 		}
 		defer l.gate.giveBack(ws)
@@ -108,8 +111,9 @@ func (ws *workspace) run(j *job, i, threads int) {
 	if i == j.slices()-1 {
 		s = j.last
 	}
-	if ws.memory == nil {
-		ws.memory = parallel.Alloc(ws.size)
+	if len(ws.memory) < s.size {
+		ws.memory = nil // so that the old can be collected to make room
+		ws.memory = parallel.Alloc(max(j.full.size, j.last.size))
 	}
 	// part returns the memory of t from where this slice starts.
 	part := func(t *tensor.Tensor, full *slot) (data []float32, strides []int) {
@@ -120,7 +124,7 @@ func (ws *workspace) run(j *job, i, threads int) {
 		return data, strides
 	}
 
-	r.Limit = j.gate.share(threads)
+	r.Limit, r.Stop = j.gate.share(threads), nil
 	for k, t := range j.inputs {
 		x := s.inputs[k].in(ws.memory)
 		data, strides := part(t, &j.full.inputs[k])
@@ -135,8 +139,17 @@ func (ws *workspace) run(j *job, i, threads int) {
 		for n := range st.in {
 			ws.operands = append(ws.operands, st.in[n].in(ws.memory))
 		}
-		r.Limit = j.gate.share(threads)
+		if r.Limit = j.gate.share(threads); st.alone {
+			r.Limit = 1
+		}
+		if st.long {
+			r.Stop = j
+		}
 		st.op.Forward(r, ws.operands, st.out.in(ws.memory))
+		// What a stopped step leaves may be another call's values.
+		if r.Stop = nil; st.long && j.Stopped() {
+			return
+		}
 	}
 	for k, t := range j.outputs {
 		y := s.outputs[k].in(ws.memory)

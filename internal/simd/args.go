@@ -28,12 +28,12 @@ func first[T any](s []T, i int) *T {
 // Unsigned and saturating, it turns negative or huge strides into a failed check.
 type extent uint64
 
-// along adds an axis of n ≥ 1 elements.
+// along adds an axis of n elements. An empty one fails the check too.
 func (e extent) along(n, stride int) extent {
 	if n == 1 {
 		return e
 	}
-	if uint64(n)|uint64(stride) >= 1<<31 || e >= 1<<62 {
+	if uint64(n-1)|uint64(stride) >= 1<<31 || e >= 1<<62 {
 		return 1 << 62
 	}
 	return e + extent(n-1)*extent(stride)

@@ -139,7 +139,7 @@ func (p *Product) check(taps []int, batch int) {
 	}
 	a := extent(0).among(taps).along(p.K, p.StepA).along(batch, p.BatchA)
 	if p.Rows != nil {
-		a = a.among(p.Rows[:p.M])
+		a = a.among(p.Rows[:p.M:len(p.Rows)])
 	} else {
 		a = a.along(p.M, p.LDA)
 	}

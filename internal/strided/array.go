@@ -123,7 +123,7 @@ func Reshaped(from, to []int) ([]int, error) {
 // Permuted returns the shape whose axis i is axis axes[i] of shape.
 func Permuted(shape, axes []int) ([]int, error) {
 	out := make([]int, 0, len(shape))
-	for i, a := range axes {
+	for i, a := range axes[:min(len(axes), len(shape))] {
 		if a >= 0 && a < len(shape) && !slices.Contains(axes[:i], a) {
 			out = append(out, shape[a])
 		}

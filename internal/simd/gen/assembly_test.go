@@ -49,11 +49,20 @@ func TestEncodings(t *testing.T) {
 func TestConventions(t *testing.T) {
 	const x86 = `\b(BP|SP|R15|LDMXCSR|VLDMXCSR|CALL)\b`
 	for name, reserved := range map[string]string{
-		"avx512_amd64.s": x86, "avx2_amd64.s": x86, "neon_arm64.s": `\b(R18|R18_PLATFORM|R2[789]|R30|RSP|g|FPCR|CALL|BL)\b`,
+		"avx512_amd64.s": x86, "avx2_amd64.s": x86, "neon_arm64.s": `\b(R18|R18_PLATFORM|R2[6-9]|R30|RSP|g|FPCR|CALL|BL)\b`,
 	} {
 		text := assembly(t, name)
 		if found := regexp.MustCompile(reserved).FindString(text); found != "" {
 			t.Errorf("%s uses %s", name, found)
+		}
+		if strings.Count(text, "\nTEXT ") != strings.Count(text, "NOSPLIT|NOFRAME, $0-0\n") {
+			t.Errorf("%s has a kernel with a frame", name)
+		}
+		// The collector may scan the arguments later, and would find a pointer past its slice.
+		for _, store := range regexp.MustCompile(`\tMOV[QD]\s+\w+, \w+Args_(\w+)`).FindAllStringSubmatch(text, -1) {
+			if store[1] != "vars" {
+				t.Errorf("%s writes a register to the argument %s", name, store[1])
+			}
 		}
 		if reserved == x86 && strings.Count(text, "\tRET\n") != strings.Count(text, "\tVZEROUPPER\n\tRET\n") {
 			t.Errorf("%s returns without VZEROUPPER", name)

@@ -10,15 +10,24 @@ import (
 	"google.golang.org/protobuf/encoding/protowire"
 )
 
-// maxFields bounds the fields, and the elements of integer lists, in one file. Two bytes can
-// stand for a whole empty struct, so without it a small file could claim gigabytes.
-const maxFields = 1 << 21
+// MaxFields is the usual bound on the fields, and the elements of integer lists, in one file. Two
+// bytes can stand for a whole empty struct, so without one a small file could claim gigabytes.
+const MaxFields = 1 << 21
+
+// ErrTooManyFields is the error for a file that is over the bound.
+var ErrTooManyFields = errors.New("it has too many fields")
 
 const maxDepth = 16
 
-// Decode parses a file. Tensors in the result may share memory with data.
-func Decode(data []byte) (*Model, error) {
-	var d decoder
+// Starts reports whether a file, unless it is empty, starts with a field that a model can have.
+func Starts(head []byte) bool {
+	number, _, _ := protowire.ConsumeTag(head)
+	return len(head) == 0 || 1 <= number && number <= modelOpset || number == modelMetadata || 20 <= number && number < 32
+}
+
+// Decode parses a file of at most so many fields. Tensors in the result may share memory with data.
+func Decode(data []byte, fields int) (*Model, error) {
+	d := decoder{left: fields}
 	m, hasGraph := &Model{Metadata: map[string]string{}}, false
 	for f := range d.fields(data) {
 		switch f.number {
@@ -46,7 +55,7 @@ func Decode(data []byte) (*Model, error) {
 
 // DecodeTensor parses a tensor that is stored on its own.
 func DecodeTensor(data []byte) (*Tensor, error) {
-	var d decoder
+	d := decoder{left: MaxFields}
 	t := d.tensor(data)
 	return &t, d.err
 }
@@ -54,7 +63,7 @@ func DecodeTensor(data []byte) (*Tensor, error) {
 // A decoder keeps the first error, after which it yields no more fields.
 type decoder struct {
 	err         error
-	seen, depth int
+	left, depth int
 }
 
 type field struct {
@@ -70,8 +79,8 @@ func (d *decoder) fail(err error) {
 }
 
 func (d *decoder) count() {
-	if d.seen++; d.seen > maxFields {
-		d.fail(fmt.Errorf("it has over %d fields", maxFields))
+	if d.left--; d.left < 0 {
+		d.fail(ErrTooManyFields)
 	}
 }
 

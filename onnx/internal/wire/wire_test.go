@@ -18,7 +18,7 @@ func TestRoundTrip(t *testing.T) {
 		Inputs:       []Port{{Name: "x", Type: Float32, Shaped: true, Shape: []Dim{{-1, "batch"}, {0, ""}, {-1, ""}}}},
 		Outputs:      []Port{{Name: "y", Type: Float32}, {Name: "scalar", Type: Int64, Shaped: true}},
 	}}
-	if got, err := Decode(m.Encode()); err != nil || !reflect.DeepEqual(got, m) {
+	if got, err := Decode(m.Encode(), MaxFields); err != nil || !reflect.DeepEqual(got, m) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }
@@ -44,7 +44,7 @@ func TestTypedLists(t *testing.T) {
 
 func TestMalformed(t *testing.T) {
 	var crowd message
-	crowd.bytes(tensorInt64s, make([]byte, maxFields))
+	crowd.bytes(tensorInt64s, make([]byte, MaxFields))
 	for phrase, data := range map[string]message{
 		"cut off":         {0x4a, 0xff, 0xff, 0xff, 0xff, 0x0f},
 		"integers is cut": {0x0a, 1, 0x80},

@@ -1,0 +1,62 @@
+package frozen
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/quern/quern/tensor/tensorio"
+)
+
+// Limits caps what a model file may hold. It is the part of infer.Limits that loading needs.
+type Limits struct {
+	Weights int // bytes
+	Nodes   int
+}
+
+// OrDefault returns l with the defaults in place of zeros.
+func (l Limits) OrDefault() Limits {
+	return Limits{cmp.Or(l.Weights, tensorio.DefaultMaxBytes), cmp.Or(l.Nodes, 1<<15)}
+}
+
+// namesPerNode is how many names a graph may hold for each node that is allowed.
+const namesPerNode = 8
+
+// Check reports a graph that is over the limits.
+func (l Limits) Check(g *Graph) error {
+	names, bytes := len(g.Inputs)+len(g.Outputs)+len(g.Weights), int64(0)
+	for _, n := range g.Nodes {
+		names += len(n.Inputs)
+	}
+	for _, w := range g.Weights {
+		bytes += 4 * int64(w.Len())
+	}
+	switch {
+	case len(g.Nodes) > l.Nodes:
+		return Exceeds("Nodes", l.Nodes, "the graph has %d operations", len(g.Nodes))
+	case names/namesPerNode > l.Nodes:
+		return Exceeds("Nodes", l.Nodes, "the graph has as many connections as %d operations", names/namesPerNode)
+	case bytes > int64(l.Weights):
+		return Exceeds("Weights", l.Weights, "the weights take %d bytes", bytes)
+	}
+	return nil
+}
+
+// Exceeds returns the error for something that is over a field of infer.Limits.
+func Exceeds[T int | int64](field string, limit T, format string, args ...any) error {
+	return tooLarge(fmt.Sprintf("%s, and the limit is %d (infer.Limits.%s)", fmt.Sprintf(format, args...), limit, field))
+}
+
+type tooLarge string
+
+func (e tooLarge) Error() string { return string(e) }
+
+func (tooLarge) Unwrap() error { return tensorio.ErrTooLarge }
+
+// Recover, when deferred, turns a panic into an error. No file or input should cause
+// one, so its text says that the fault is Quern's. It runs only once no other thread
+// is working for the call.
+func Recover(err *error) {
+	if p := recover(); p != nil {
+		*err = fmt.Errorf("internal error: %v", p)
+	}
+}

@@ -1,0 +1,140 @@
+package kernel
+
+import "github.com/quern/quern/internal/simd"
+
+// A Cost is what a computation takes besides its operands, so that one which an
+// untrusted file describes can be refused before it starts. Work is rough. Memory
+// is an upper bound, leaving out blocks of a fixed size. Being floats, they cannot overflow.
+type Cost struct {
+	Work    float64 // multiply-adds, and other steps as the multiply-adds that they are as slow as
+	Shared  float64 // floats taken from the Runner's scratch
+	Private float64 // floats taken from the scratch of each thread
+}
+
+// The work of steps other than multiply-adds.
+const (
+	MoveWork = 16   // reading or writing an element in memory
+	CallWork = 2048 // starting a kernel, or a scalar function such as math.Pow
+)
+
+// vector is the widest tier's lanes. Fewer channels take as long as so many.
+const vector = 16
+
+// times multiplies sizes without overflow.
+func times(sizes ...int) float64 {
+	product := 1.0
+	for _, n := range sizes {
+		product *= float64(n)
+	}
+	return product
+}
+
+// Plus returns the cost of doing both, with the memory of both held at once.
+func (c Cost) Plus(d Cost) Cost {
+	return Cost{c.Work + d.Work, c.Shared + d.Shared, c.Private + d.Private}
+}
+
+// GemmCost is the cost of Gemm on dense matrices, or of Linear if b is transposed.
+func GemmCost(m, n, k int, transposed bool) Cost {
+	g := gemm{m: m, n: n, k: k, a: Matrix{RowStride: k, ColStride: 1}, b: Matrix{RowStride: n, ColStride: 1}}
+	if transposed {
+		g.b = Matrix{RowStride: 1, ColStride: k}
+	}
+	c := Cost{Work: times(m, max(n, vector), k) + 4*CallWork}
+	if flipped, flips := g.flipped(); flips {
+		g, c.Shared = flipped, 2*times(m, n)
+	}
+	if g.m <= fewRows {
+		c.Shared, c.Private = c.Shared+times(g.m, g.k), times(g.m, g.n)
+	}
+	return c
+}
+
+// stripSize bounds the floats that build takes for one of so many strips.
+func (w *sweep) stripSize(parts, count int) float64 {
+	rows := ceilDiv(w.rows(), parts)
+	images := min(rows/w.oh+2, rows, w.n)
+	height := min(times(rows-1, w.StrideH)+times(images, w.height(1)), times(images, w.height(w.oh)))
+	return height * times(w.width(), count)
+}
+
+// stagingCost is the cost of staging count channels of each of so many strips.
+func (w *sweep) stagingCost(parts, count int) Cost {
+	const perInt = 3 // two floats, and Scratch is more generous with ints
+	floats := perInt * (times(ceilDiv(w.rows(), parts), w.ow+1) + times(w.KH, w.KW))
+	if !w.inside() {
+		floats += w.stripSize(parts, count)
+	}
+	return Cost{Work: float64(parts) * (MoveWork*floats + 4*CallWork), Private: floats}
+}
+
+// stencilCost is the cost of reading every tap of every position.
+func (w *sweep) stencilCost(parts, count int) Cost {
+	return w.stagingCost(parts, count).Plus(Cost{Work: 4 * times(w.rows(), w.ow, w.KH, w.KW, max(count, vector))})
+}
+
+func (c *conv) cost() Cost {
+	c.divide(1)
+	var each Cost
+	switch c.w.method {
+	case depthwise:
+		return c.stencilCost(c.parts, c.w.groups)
+	case winograd:
+		each = c.tiles.stagingCost(c.parts, c.w.in)
+		each.Private += times(tilePoints, ceilDiv(c.tiles.rows(), c.parts)*c.tiles.ow+1, c.w.in+tileColumns+4*line)
+	default:
+		each = c.stagingCost(c.parts, c.w.in)
+	}
+	each.Work += times(c.rows(), c.ow, c.KH, c.KW, c.w.in+1, max(c.w.out, vector))
+	return Cost{Work: each.Work * float64(c.w.groups), Private: each.Private}
+}
+
+// cost is the cost of packing. Shared is the size of the result.
+func (p packed) cost() Cost {
+	c := Cost{Shared: times(p.groups, p.taps)}
+	switch p.method {
+	case direct:
+		c.Shared = times(p.groups, p.taps, p.in, simd.Padded(p.out))
+	case winograd:
+		c.Shared = times(p.groups, tilePoints, p.tapRows(), simd.Padded(p.out))
+	}
+	if p.method != depthwise && p.taps > 1 {
+		c.Private = 2 * times(p.taps, p.in, min(simd.Padded(p.out), simd.Panel()))
+	}
+	c.Work = 4 * MoveWork * c.Shared
+	return c
+}
+
+// Cost is the cost of Conv on n images.
+func (s ConvShape) Cost(n int) Cost {
+	c := s.conv(n, s.packing(n, false), nil, nil, Epilogue{})
+	return c.w.cost().Plus(c.cost())
+}
+
+// PackCost is the cost of PackFilter. Shared is the size of the Filter.
+func (s ConvShape) PackCost() Cost { return s.packing(1, true).cost() }
+
+// Cost is the cost of f.Conv on n images.
+func (f *Filter) Cost(n int) Cost {
+	c := f.shape.conv(n, f.packed, nil, nil, Epilogue{})
+	return c.cost()
+}
+
+// PairCost is the cost of f.ConvPair on n images.
+func (f *Filter) PairCost(next *Filter, n int) Cost {
+	p := f.pair(next, n, nil, nil, Epilogue{}, Epilogue{})
+	count := min(p.block, p.channels)
+	strip := p.stripSize(p.parts, count) // which f computes, with or without padding
+	c := p.stencilCost(p.parts, count).Plus(Cost{Work: strip * times(p.parts, f.in), Private: strip})
+	c.Work *= float64(p.splits)
+	return c
+}
+
+// Cost is the cost of MaxPool, or else AvgPool, on n images.
+func (s PoolShape) Cost(n int, largest bool) Cost {
+	if largest {
+		w := s.window().sweep(n, s.Channels)
+		return w.stencilCost(w.poolParts(), s.Channels)
+	}
+	return s.depthwise().Cost(n).Plus(Cost{Shared: times(s.Channels, s.KH, s.KW)})
+}
