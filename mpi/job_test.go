@@ -96,15 +96,23 @@ func mpiexec(t *testing.T, ranks int) []string {
 // want runs the job, and checks how it ends and what it prints.
 func (j *job) want(success bool, parts ...string) {
 	j.t.Helper()
-	if j.Process == nil {
-		must(0, j.Start())
+	must(0, j.Start())
+	if err := j.wait(parts...); (err == nil) != success {
+		j.t.Fatalf("the job ended with %v, and printed\n%s", err, &j.output)
 	}
-	if err := j.Wait(); j.ctx.Err() != nil || (err == nil) != success {
-		j.t.Fatalf("the job ended with %v (%v), and printed\n%s", err, j.ctx.Err(), &j.output)
+}
+
+// wait checks that the job ends by itself, and what it prints.
+func (j *job) wait(parts ...string) error {
+	j.t.Helper()
+	err := j.Wait()
+	if j.ctx.Err() != nil {
+		j.t.Fatalf("the job hung after printing\n%s", &j.output)
 	}
 	for _, part := range parts {
 		if !strings.Contains(j.output.String(), part) {
 			j.t.Errorf("the job did not print %q, but\n%s", part, &j.output)
 		}
 	}
+	return err
 }
