@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/quern/quern/autograd"
@@ -18,8 +19,9 @@ const Layer = "embedding"
 
 // A Classifier gives an image the class whose centre is nearest to its embedding.
 type Classifier struct {
+	// Spec has the class names and what the embedder takes, as infer.Freeze wants them.
+	infer.Spec
 	Embedder layers.Module
-	Classes  []string
 	Centres  *tensor.Tensor // a row for each class
 	// Spread is one number: the mean squared distance of an image from its centre. It
 	// scales the scores, and changes no answer.
@@ -36,7 +38,7 @@ func NewClassifier(ctx context.Context, embedder layers.Module, set data.Dataset
 	if err != nil {
 		return nil, err
 	}
-	return newClassifier(embedder, e), nil
+	return newClassifier(embedder, set.Info(), e), nil
 }
 
 // checkClasses refuses a class without a centre: leaving it out would shift the labels.
@@ -56,14 +58,26 @@ func checkClasses(set data.Dataset) error {
 	return nil
 }
 
-func newClassifier(embedder layers.Module, e Embeddings) *Classifier {
+func newClassifier(embedder layers.Module, info data.Info, e Embeddings) *Classifier {
 	centres := e.Centres().Vectors
 	offsets := e.Vectors.Sub(centres.Gather(0, e.Labels))
 	spread := offsets.Mul(offsets).Sum(1).Mean().At()
 	if spread < 1e-6 { // as with one image a class
 		spread = 1
 	}
-	return &Classifier{embedder, e.Classes, centres, tensor.Full(spread, 1)}
+	spec := infer.Spec{Shape: info.Shape, Preprocess: info.Preprocess, Classes: e.Classes}
+	return &Classifier{spec, embedder, centres, tensor.Full(spread, 1)}
+}
+
+func specOf(m *infer.Model, classes []string) infer.Spec {
+	return infer.Spec{Shape: m.Inputs()[0].Shape[1:], Preprocess: m.Preprocess(), Classes: classes}
+}
+
+// WithBackbone returns the classifier that runs a frozen backbone before c, which was
+// fitted on what [Embed] made of that backbone.
+func (c *Classifier) WithBackbone(backbone *infer.Model) *Classifier {
+	embedder := layers.Sequential{backbone, layers.Flatten{}, c.Embedder}
+	return &Classifier{specOf(backbone, c.Classes), embedder, c.Centres, c.Spread}
 }
 
 // FromModel returns the classifier that m was frozen from, so that it can enrol classes
@@ -71,20 +85,25 @@ func newClassifier(embedder layers.Module, e Embeddings) *Classifier {
 func FromModel(m *infer.Model) (*Classifier, error) {
 	embedder, err := m.Features(Layer)
 	weights := m.Weights()
-	c := &Classifier{embedder, m.Classes(), weights["centres"], weights["spread"]}
-	if err != nil || c.Centres == nil || c.Centres.Rank() != 2 || c.Spread == nil || c.Spread.Len() != 1 {
+	centres, spread, classes := weights["centres"], weights["spread"], m.Classes()
+	if err != nil || len(m.Inputs()[0].Shape) == 0 || centres == nil || centres.Rank() != 2 || spread == nil || spread.Len() != 1 {
 		return nil, errors.New("triplet: the model is not a frozen Classifier")
 	}
-	if len(c.Classes) != c.Centres.Dim(0) {
-		return nil, fmt.Errorf("triplet: the model has %d centres and %d class names: freeze it with its Classes", c.Centres.Dim(0), len(c.Classes))
+	if len(classes) != centres.Dim(0) {
+		return nil, fmt.Errorf("triplet: the model has %d centres and %d class names: freeze it with its Spec", centres.Dim(0), len(classes))
 	}
-	return c, nil
+	return &Classifier{specOf(m, classes), embedder, centres, spread}, nil
 }
 
 // Enrol returns a classifier that also knows the classes of set's samples, without any
 // training. They follow c's own, which stay as they are: one that c already has is an
-// error. Prepare the images as the embedder's were.
+// error. Open the images with c.Preprocess.
 func (c *Classifier) Enrol(ctx context.Context, set data.Dataset) (*Classifier, error) {
+	if set != nil && c.Preprocess != nil {
+		if given := set.Info().Preprocess; given != nil && !reflect.DeepEqual(given, c.Preprocess) {
+			return nil, fmt.Errorf("triplet: the images were prepared as %+v, but the classifier needs %+v: open them with its Preprocess", *given, *c.Preprocess)
+		}
+	}
 	e, err := Embed(ctx, c.Embedder, set)
 	if err != nil {
 		return nil, err
@@ -92,14 +111,15 @@ func (c *Classifier) Enrol(ctx context.Context, set data.Dataset) (*Classifier, 
 	if e.Vectors.Dim(1) != c.Centres.Dim(1) {
 		return nil, fmt.Errorf("triplet: the new embeddings have length %d, but the centres %d", e.Vectors.Dim(1), c.Centres.Dim(1))
 	}
-	centres, classes := e.Centres(), slices.Clone(c.Classes)
+	centres, larger := e.Centres(), *c
+	larger.Classes, larger.Centres = slices.Clone(c.Classes), tensor.Concat(0, c.Centres, centres.Vectors)
 	for _, label := range centres.Labels {
-		if slices.Contains(classes, e.Classes[label]) {
+		if slices.Contains(larger.Classes, e.Classes[label]) {
 			return nil, fmt.Errorf("triplet: the class %q is already enrolled", e.Classes[label])
 		}
-		classes = append(classes, e.Classes[label])
+		larger.Classes = append(larger.Classes, e.Classes[label])
 	}
-	return &Classifier{c.Embedder, classes, tensor.Concat(0, c.Centres, centres.Vectors), c.Spread}, nil
+	return &larger, nil
 }
 
 // Forward returns a score for each class: minus the squared distance to its centre over

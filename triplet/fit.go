@@ -56,7 +56,7 @@ func Fit(ctx context.Context, embedder layers.Module, set data.Dataset, config C
 	if err != nil {
 		return nil, history, err
 	}
-	return newClassifier(embedder, embeddings), history, watch.verdict(history, embeddings)
+	return newClassifier(embedder, set.Info(), embeddings), history, watch.verdict(history, embeddings)
 }
 
 // training returns the model and the settings for train.Fit.

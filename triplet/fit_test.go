@@ -10,12 +10,14 @@ import (
 	"testing"
 
 	"github.com/quern/quern/data"
+	"github.com/quern/quern/data/sample"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/optim"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/train"
+	"github.com/quern/quern/vision"
 )
 
 func must[T any](v T, err error) T {
@@ -64,12 +66,12 @@ func TestFitFreezeAndEnrol(t *testing.T) {
 	}
 
 	path := filepath.Join(t.TempDir(), "model.quern")
-	if err := must(infer.Freeze(c, infer.Spec{Shape: []int{6}, Classes: c.Classes})).Save(path); err != nil {
+	if err := must(infer.Freeze(c, c.Spec)).Save(path); err != nil {
 		t.Fatal(err)
 	}
 	model := must(infer.Load(path))
 	more := must(must(FromModel(model)).Enrol(t.Context(), blobs(3, 5, "--")))
-	larger := must(infer.Freeze(more, infer.Spec{Shape: []int{6}, Classes: more.Classes}))
+	larger := must(infer.Freeze(more, more.Spec))
 	if got := accuracy(t, larger, blobs(4, 30, "++", "+-", "-+", "--")); got < 0.99 {
 		t.Errorf("with an enrolled class, the accuracy is %v", got)
 	}
@@ -81,6 +83,18 @@ func TestFitFreezeAndEnrol(t *testing.T) {
 	}
 	if _, err := FromModel(must(infer.Freeze(dense(), infer.Spec{Shape: []int{6}}))); err == nil {
 		t.Error("a dense layer was taken for a classifier")
+	}
+}
+
+func TestEnrolChecksThePreprocessing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it reads the sample")
+	}
+	sets := must(sample.Open(t.Context(), data.Options{}))
+	c := must(NewClassifier(t.Context(), layers.Identity{}, sets.Test))
+	c.Preprocess = &vision.Preprocess{Channels: 1, Height: 28, Width: 28}
+	if _, err := c.Enrol(t.Context(), sets.Test); err == nil || !strings.Contains(err.Error(), "its Preprocess") {
+		t.Error(err)
 	}
 }
 

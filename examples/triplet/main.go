@@ -97,7 +97,7 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
 		return err
 	}
 	if o.out != "" {
-		if err := x.save(*c, r); err != nil {
+		if err := x.save(c, r); err != nil {
 			return err
 		}
 	}

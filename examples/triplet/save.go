@@ -9,19 +9,18 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/layers"
 	"github.com/quern/quern/report"
 	"github.com/quern/quern/search"
 	"github.com/quern/quern/triplet"
 )
 
 // save writes the model, the gallery's index and the plots.
-func (x *experiment) save(c triplet.Classifier, r results) error {
+func (x *experiment) save(c *triplet.Classifier, r results) error {
 	path := func(name string) string { return filepath.Join(x.flags.out, name) }
 	if x.backbone != nil {
-		c.Embedder = layers.Sequential{x.backbone, layers.Flatten{}, c.Embedder}
+		c = c.WithBackbone(x.backbone)
 	}
-	model, err := infer.Freeze(&c, infer.Spec{Preprocess: x.test.images.Info().Preprocess, Classes: c.Classes})
+	model, err := infer.Freeze(c, c.Spec)
 	if err != nil {
 		return err
 	}
