@@ -7,5 +7,6 @@
 // model's threads and memory within its [Limits], and wait for their turn as
 // long as their contexts allow.
 //
-// A bad file or input gives an error, never a panic.
+// A bad file or input gives an error, never a panic. So does one that would take
+// more memory or time than the Limits allow.
 package infer

@@ -30,7 +30,7 @@ const (
 func (b *builder) charge(count int) error {
 	b.work += int64(count)
 	if count < 0 || b.work > int64(b.limits.Weights/64)+2*b.stored {
-		return frozen.Exceeds("Weights", b.limits.Weights, "the model computes far more constants than it stores, like one with %d bytes of weights", 64*b.work)
+		return frozen.Exceeds("Weights", b.limits.Weights, "the model computes far more constants than it stores: they count as %d bytes of weights", 64*b.work)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"bytes"
+	"errors"
 	"math"
 	"slices"
 	"testing"
@@ -225,5 +226,36 @@ func TestOpenImageSize(t *testing.T) {
 	fixed := must(sized(5).LoadBytes(newDraft(13, -1, 2).do("y = Relu x").Encode()))(t)
 	if got := fixed.Inputs()[0].Shape; !slices.Equal(got, []int{infer.Batch, 2}) {
 		t.Errorf("a declared shape became %v", got)
+	}
+}
+
+func TestBatchNormOfOneAxis(t *testing.T) {
+	m := newDraft(15, -1).floats("two", []float32{2}, 1).floats("one", []float32{1}, 1).
+		do("y = BatchNormalization x two one two one", "epsilon", float32(0)).load(t)
+	agree(t, run(t, m, counting(3)), values(3)(-1, 1, 3))
+}
+
+func TestLoopEndedByItsBody(t *testing.T) {
+	file := func(condition string) []byte {
+		body := new(draft).do("w = Add v v").do("more = Less i one").body("i c v", "more w")
+		return newDraft(13, -1).scalar("one", 1).scalar("five", 5).do("yes = Equal one one").
+			do("y = Loop five "+condition+" x", "body", body).Encode()
+	}
+	agree(t, run(t, must(LoadBytes(file("yes")))(t), counting(2)), values(2)(4, 8))
+	if _, err := LoadBytes(file("_")); !wraps(err, errors.ErrUnsupported, "ended by its body") {
+		t.Errorf("with no condition: %v", err)
+	}
+}
+
+// What import computes by itself must be what the model would have.
+func TestEveryOperationOnConstants(t *testing.T) {
+	for _, c := range operationCases(t) {
+		t.Run(c.name, func(t *testing.T) {
+			d := &draft{*must(wire.Decode(exported(t, c.model), wire.MaxFields))(t)}
+			for i, p := range d.Inputs {
+				d.floats(p.Name, c.in[i].Data(), c.in[i].Shape()...)
+			}
+			agree(t, run(t, d.load(t)), run(t, c.model, c.in...))
+		})
 	}
 }

@@ -112,7 +112,7 @@ func (n *node) tensors(values ...*value) {
 }
 
 // apply returns the result of op, leaving out absent inputs. If they are all constants, and
-// op takes time in proportion to their size, it is a constant too.
+// op takes them row-major and in time proportional to their size, it is a constant too.
 func (n *node) apply(op graph.Op, in ...*value) *value {
 	in = slices.DeleteFunc(slices.Clone(in), func(v *value) bool { return v == nil })
 	n.spend(stepCost * len(in))
@@ -123,7 +123,7 @@ func (n *node) apply(op graph.Op, in ...*value) *value {
 	switch op.(type) {
 	case graph.Conv, graph.Pool, graph.LRN, graph.BatchNorm, graph.Linear, graph.MatMul:
 	default:
-		if !slices.ContainsFunc(in, func(v *value) bool { return !v.constant }) {
+		if !slices.ContainsFunc(in, func(v *value) bool { return !v.constant }) && !slices.Contains(step.In, graph.ChannelsLast) {
 			return n.fold(out)
 		}
 	}

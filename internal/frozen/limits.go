@@ -52,7 +52,7 @@ func (e tooLarge) Error() string { return string(e) }
 
 func (tooLarge) Unwrap() error { return tensorio.ErrTooLarge }
 
-// Recover, when deferred, turns a panic into an error. No file or input should cause
+// Recover turns a panic into an error, when deferred. No file or input should cause
 // one, so its text says that the fault is Quern's. It runs only once no other thread
 // is working for the call.
 func Recover(err *error) {

@@ -192,6 +192,16 @@ func TestResidualChainNeedsTwoBuffers(t *testing.T) {
 	}
 }
 
+func TestMoreLiveValuesThanAreSearched(t *testing.T) {
+	b := newBuilder(1, 3)
+	var parts []string
+	for i := range searched + 40 {
+		parts = append(parts, b.op(graph.Softmax{Axis: 1}, b.op(graph.Affine{Scale: float32(i) / searched}, "x")))
+	}
+	b.op(graph.Concat{Axis: 1}, parts...)
+	b.check(t, b.executor(t, 0, ample), 2)
+}
+
 func TestLanesGiveTheSameBits(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	b := residualChain(1)
@@ -309,6 +319,17 @@ func TestWidePaddingServesAnyBatch(t *testing.T) {
 	if _, _, err := b.executor(t, 0, ample).Needs(maxSlice); err != nil {
 		t.Error(err)
 	}
+}
+
+// The channels times both strides would be zero in a 32-bit int.
+func TestLargestStride(t *testing.T) {
+	b, w := newBuilder(1, 16, 2, 2), window(0)
+	w.Stride = [2]int{1 << 14, 1 << 14}
+	b.Outputs = []string{
+		b.op(graph.Conv{Window: w, Groups: 16}, "x", b.weight(-1, 1, 16, 1, 2, 2)),
+		b.op(graph.Pool{Max: true, Kernel: [2]int{2, 2}, Window: w}, "x"),
+	}
+	b.check(t, b.executor(t, 0, ample), 1, 3)
 }
 
 func TestNaNStaysInItsSample(t *testing.T) {

@@ -71,11 +71,12 @@ func Run(t *testing.T, m *infer.Model) (compared bool) {
 
 func describe(g *frozen.Graph) string {
 	types, _ := g.Types(frozen.Probes[0])
-	text := fmt.Sprintln(g.Inputs)
+	var text strings.Builder
+	fmt.Fprintln(&text, g.Inputs)
 	for _, n := range g.Nodes {
-		text += fmt.Sprintf("%s %v = %s%+v%v\n", n.Output, types[n.Output].Shape, n.Op.Name(), n.Op, n.Inputs)
+		fmt.Fprintf(&text, "%s %v = %s%+v%v\n", n.Output, types[n.Output].Shape, n.Op.Name(), n.Op, n.Inputs)
 	}
-	return text
+	return text.String()
 }
 
 // amplifiers are the operations that can turn a rounding error into any error.
