@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 )
 
 // A console is where a command writes. Each call writes exactly one line.
@@ -26,9 +27,23 @@ func (c *console) result(format string, args ...any) {
 
 // json writes a result as JSON.
 func (c *console) json(v any) {
-	e := json.NewEncoder(c.stdout)
+	var line strings.Builder
+	e := json.NewEncoder(&line)
 	e.SetEscapeHTML(false)
-	c.err = cmp.Or(c.err, e.Encode(v))
+	if err := e.Encode(v); err != nil {
+		c.err = cmp.Or(c.err, err)
+		return
+	}
+	// The encoder leaves some steering characters. They can only be in strings, and all fit four digits.
+	var b strings.Builder
+	for _, r := range strings.TrimSuffix(line.String(), "\n") {
+		if steers(r) {
+			fmt.Fprintf(&b, `\u%04x`, r)
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	c.result("%s", &b)
 }
 
 // note writes a line of progress or explanation.
@@ -47,15 +62,22 @@ func (c *console) counter(what string) func(done, total int) {
 	}
 }
 
-// plain escapes whatever in a file's or class's name would break the line or steer the terminal.
+// steers reports whether a character would break a line or steer the terminal.
+func steers(r rune) bool {
+	return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control)
+}
+
+// plain escapes such characters in a file's or class's name, and bytes that are not UTF-8.
 func plain(s string) string {
 	var b strings.Builder
-	for _, r := range s {
-		if unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control) {
-			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+	for s != "" {
+		r, size := utf8.DecodeRuneInString(s)
+		if steers(r) || r == utf8.RuneError && size == 1 {
+			b.WriteString(strings.Trim(strconv.QuoteToASCII(s[:size]), `"`))
 		} else {
 			b.WriteRune(r)
 		}
+		s = s[size:]
 	}
 	return b.String()
 }

@@ -16,21 +16,21 @@ type convertCmd struct {
 	Images imageFlags `embed:"" group:"Preprocessing to attach"`
 }
 
-func (cmd *convertCmd) Run(c *console) error {
+func (cmd *convertCmd) Run(c *console, l limits) error {
 	if !hasModelExt(cmd.Out) {
 		return fmt.Errorf("cannot tell the format of %s: end the name in .quern, .onnx or .safetensors", cmd.Out)
 	}
 	if err := checkModelOutput(cmd.Out, cmd.In); err != nil {
 		return err
 	}
-	m, err := cmd.load()
+	m, err := cmd.load(l)
 	if err != nil {
 		return err
 	}
 	if m, err = cmd.Images.declare(m, cmd.In); err != nil {
 		return err
 	}
-	if m, err = cmd.name(m); err != nil {
+	if m, err = cmd.name(l, m); err != nil {
 		return err
 	}
 	if isWeights(cmd.Out) && m.Preprocess() != nil {
@@ -39,14 +39,14 @@ func (cmd *convertCmd) Run(c *console) error {
 	return saveModel(cmd.Out, m)
 }
 
-func (cmd *convertCmd) load() (*infer.Model, error) {
+func (cmd *convertCmd) load(l limits) (*infer.Model, error) {
 	if !isWeights(cmd.In) {
 		if cmd.Model != "" {
 			return nil, fmt.Errorf("--model is for .safetensors weights, and %s holds its own network", cmd.In)
 		}
-		return loadSized(cmd.In, cmd.Images.Size)
+		return l.loadSized(cmd.In, cmd.Images.Size)
 	}
-	weights, _, err := tensorio.LoadSafetensors(cmd.In)
+	weights, _, err := tensorio.LoadSafetensors(cmd.In, l.arrays())
 	if err != nil {
 		return nil, err
 	}

@@ -23,21 +23,21 @@ type evalCmd struct {
 	classFlags
 }
 
-func (cmd *evalCmd) Run(ctx context.Context, c *console) error {
-	m, err := cmd.Images.loadForImages(cmd.Model)
+func (cmd *evalCmd) Run(ctx context.Context, c *console, l limits) error {
+	m, err := cmd.Images.loadForImages(l, cmd.Model)
 	if err != nil {
 		return err
 	}
-	if m, err = cmd.name(m); err != nil {
+	if m, err = cmd.name(l, m); err != nil {
 		return err
 	}
 	if err := cmd.prepare(cmd.Data); err != nil {
 		return err
 	}
-	sets, err := data.OpenTest(ctx, cmd.Data, data.Options{
+	sets, err := data.OpenTest(ctx, cmd.Data, l.data(data.Options{
 		Preprocess: m.Preprocess(), Classes: m.Classes(),
 		SkipUnreadable: cmd.SkipUnreadable, Progress: c.counter("reading images"),
-	})
+	}))
 	if err != nil {
 		return err
 	}

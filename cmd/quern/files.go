@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"unicode/utf8"
@@ -25,31 +24,31 @@ func hasExt(path, ext string) bool { return strings.EqualFold(filepath.Ext(path)
 
 // loadModel reads a model. The shapes, of one sample of each input, are for an ONNX file
 // that leaves them open.
-func loadModel(path string, shapes ...[]int) (*infer.Model, error) {
+func (l limits) loadModel(path string, shapes ...[]int) (*infer.Model, error) {
 	switch {
 	case isONNX(path):
-		return onnx.Options{Shapes: shapes}.Load(path)
+		return onnx.Options{Shapes: shapes, Limits: l.model()}.Load(path)
 	case isWeights(path):
-		if _, _, err := tensorio.LoadSafetensors(path); err != nil {
+		if _, _, err := tensorio.LoadSafetensors(path, l.arrays()); err != nil {
 			return nil, err
 		}
 		return nil, fmt.Errorf("%s holds weights but no network: make a model of it with "+
 			"quern convert %[1]s MODEL.quern --model NAME --size PX --mean R,G,B --std R,G,B", path)
 	}
-	return infer.Load(path)
+	return l.model().Load(path)
 }
 
 // loadSized is loadModel for images whose side is size, or unknown if that is 0.
-func loadSized(path string, size int) (*infer.Model, error) {
-	m, err := loadModel(path)
+func (l limits) loadSized(path string, size int) (*infer.Model, error) {
+	m, err := l.loadModel(path)
 	switch {
 	case !errors.Is(err, onnx.ErrOpenShape):
 		return m, err
 	case size == 0:
 		return nil, fmt.Errorf("%w (use --size)", err)
 	}
-	if m, err = loadModel(path, []int{3, size, size}); err != nil {
-		if grey, err := loadModel(path, []int{1, size, size}); err == nil {
+	if m, err = l.loadModel(path, []int{3, size, size}); err != nil {
+		if grey, err := l.loadModel(path, []int{1, size, size}); err == nil {
 			return grey, nil
 		}
 	}
@@ -67,8 +66,8 @@ func saveModel(path string, m *infer.Model) error {
 }
 
 // readClasses reads class names, one a line.
-func readClasses(path string) ([]string, error) {
-	text, err := os.ReadFile(path)
+func (l limits) readClasses(path string) ([]string, error) {
+	text, err := l.readFile(path)
 	if err != nil {
 		return nil, err
 	}

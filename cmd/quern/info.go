@@ -19,9 +19,9 @@ type infoCmd struct {
 	JSON   bool   `help:"Write the result as one line of JSON."`
 }
 
-func (cmd *infoCmd) Run(c *console) error {
+func (cmd *infoCmd) Run(c *console, l limits) error {
 	if cmd.Model != "" {
-		return cmd.model(c)
+		return cmd.model(c, l)
 	}
 	if cmd.JSON {
 		c.json(map[string]any{"cpu": simd.CPU(), "isa": simd.Tier(), "isas": simd.Tiers(), "threads": runtime.GOMAXPROCS(0)})
@@ -58,8 +58,8 @@ func ports(from []infer.Port) []port {
 	return to
 }
 
-func (cmd *infoCmd) model(c *console) error {
-	m, err := loadSized(cmd.Model, cmd.Size)
+func (cmd *infoCmd) model(c *console, l limits) error {
+	m, err := l.loadSized(cmd.Model, cmd.Size)
 	if err != nil {
 		return err
 	}

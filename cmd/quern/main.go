@@ -15,6 +15,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -39,6 +40,8 @@ type commands struct {
 	Run     runCmd     `cmd:"" help:"Run a model's bare graph on NumPy arrays."`
 	Convert convertCmd `cmd:"" help:"Convert between .quern, .onnx and PyTorch's .safetensors weights."`
 	Info    infoCmd    `cmd:"" help:"Describe this CPU, or a model."`
+
+	Limits limits `embed:"" group:"Limits"`
 }
 
 // Exit statuses.
@@ -57,8 +60,8 @@ func main() {
 // run carries out a command line and returns the exit status.
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	c := &console{stdout: stdout, stderr: stderr}
-	helped := false
-	parser := kong.Must(new(commands),
+	helped, line := false, new(commands)
+	parser := kong.Must(line,
 		kong.Name("quern"),
 		kong.Description("Train and run neural networks on the CPU."),
 		kong.Writers(stdout, stderr),
@@ -80,7 +83,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		return misused
 	}
 	if err = simd.Err(); err == nil {
-		err = errors.Join(command.Run(), c.err)
+		err = cmp.Or(command.Run(line.Limits), c.err)
 	}
 	switch {
 	case err == nil:
@@ -89,7 +92,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		c.note("quern: interrupted%s", c.afterInterrupt)
 		return interrupted
 	}
-	c.note("quern: %v", err)
+	c.note("quern: %s", explain(err))
 	return failed
 }
 

@@ -226,7 +226,7 @@ func TestHelp(t *testing.T) {
 }
 
 func TestPlain(t *testing.T) {
-	if got, want := plain("é 猫\n\x1b[2J\u202e\xff"), `é 猫\n\x1b[2J\u202e`+"\ufffd"; got != want {
+	if got, want := plain("é 猫\n\x1b[2J\u202e\xff"), `é 猫\n\x1b[2J\u202e\xff`; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

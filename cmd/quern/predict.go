@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"os"
 	"slices"
 
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/vision"
 )
 
 type predictCmd struct {
@@ -20,9 +20,6 @@ type predictCmd struct {
 	classFlags
 }
 
-// maxImageFile is far above any photograph, and keeps a stray video out of memory.
-const maxImageFile = 512 << 20
-
 type prediction struct {
 	File          string    `json:"file"`
 	Label         string    `json:"label,omitempty"`
@@ -30,32 +27,32 @@ type prediction struct {
 	Error         string    `json:"error,omitempty"`
 }
 
-func (cmd *predictCmd) Run(ctx context.Context, c *console) error {
-	m, err := cmd.Images.loadForImages(cmd.Model)
+func (cmd *predictCmd) Run(ctx context.Context, c *console, l limits) error {
+	m, err := cmd.Images.loadForImages(l, cmd.Model)
 	if err != nil {
 		return err
 	}
-	if m, err = cmd.name(m); err != nil {
+	if m, err = cmd.name(l, m); err != nil {
 		return err
 	}
 
 	// One file at a time: its result then never depends on the others.
 	var failures []prediction
 	for _, file := range cmd.Files {
-		p, err := classify(ctx, m, file)
+		p, err := classify(ctx, l, m, file)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 		line := prediction{File: file, Label: p.Label, Probabilities: p.Probabilities}
 		if err != nil {
-			line.Error = err.Error()
+			line.Error = explain(err)
 			failures = append(failures, line)
 		}
 		switch {
 		case cmd.JSON:
 			c.json(line)
 		case err != nil:
-			c.result("%s: error: %v", file, err)
+			c.result("%s: error: %s", file, line.Error)
 		default:
 			c.result("%s: %s (%.1f%%)", file, p.Label, 100*p.Probabilities[p.Class])
 		}
@@ -66,15 +63,19 @@ func (cmd *predictCmd) Run(ctx context.Context, c *console) error {
 	return nil
 }
 
-func classify(ctx context.Context, m *infer.Model, file string) (infer.Prediction, error) {
-	contents, err := readImage(file)
+func classify(ctx context.Context, l limits, m *infer.Model, file string) (infer.Prediction, error) {
+	contents, err := l.readFile(file)
 	if err != nil {
 		if pe, ok := errors.AsType[*os.PathError](err); ok {
 			err = pe.Err // the line names the file already
 		}
 		return infer.Prediction{}, err
 	}
-	p, err := m.PredictBytes(ctx, contents)
+	img, err := vision.DecodeLimit(contents, l.pixels())
+	if err != nil {
+		return infer.Prediction{}, err
+	}
+	p, err := m.Predict(ctx, img)
 	if ie, ok := errors.AsType[*infer.ImageError](err); ok {
 		err = ie.Err
 	}
@@ -85,22 +86,4 @@ func classify(ctx context.Context, m *infer.Model, file string) (infer.Predictio
 		return infer.Prediction{}, errors.New("the model's output is not finite")
 	}
 	return p[0], nil
-}
-
-// readImage reads a file or a pipe, of a limited size.
-func readImage(path string) ([]byte, error) {
-	f, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	tooLarge := fmt.Errorf("an image file can have at most %d MiB", maxImageFile>>20)
-	if info, err := f.Stat(); err == nil && info.Size() > maxImageFile {
-		return nil, tooLarge
-	}
-	contents, err := io.ReadAll(io.LimitReader(f, maxImageFile+1))
-	if len(contents) > maxImageFile {
-		return nil, tooLarge
-	}
-	return contents, err
 }

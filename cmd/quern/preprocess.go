@@ -90,8 +90,8 @@ func imageInput(m *infer.Model, path string) (vision.Preprocess, error) {
 }
 
 // loadForImages reads a model and makes sure that it, or the flags, say how to prepare images.
-func (f imageFlags) loadForImages(path string) (*infer.Model, error) {
-	m, err := loadSized(path, f.Size)
+func (f imageFlags) loadForImages(l limits, path string) (*infer.Model, error) {
+	m, err := l.loadSized(path, f.Size)
 	if err != nil {
 		return nil, err
 	}
@@ -117,11 +117,11 @@ type classFlags struct {
 }
 
 // name returns m with the class names that the flag gives it, if it gives any.
-func (f classFlags) name(m *infer.Model) (*infer.Model, error) {
+func (f classFlags) name(l limits, m *infer.Model) (*infer.Model, error) {
 	if f.Classes == "" {
 		return m, nil
 	}
-	names, err := readClasses(f.Classes)
+	names, err := l.readClasses(f.Classes)
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ type runCmd struct {
 	Output []string `required:"" sep:"none" placeholder:"Y.npy" help:"Receives the first output. Repeat it for further ones."`
 }
 
-func (cmd *runCmd) Run(ctx context.Context) error {
+func (cmd *runCmd) Run(ctx context.Context, l limits) error {
 	for i, path := range cmd.Output {
 		if err := checkArrayOutput(path, slices.Concat([]string{cmd.Model}, cmd.Input, cmd.Output[:i])...); err != nil {
 			return err
@@ -24,13 +24,13 @@ func (cmd *runCmd) Run(ctx context.Context) error {
 	var inputs []*tensor.Tensor
 	var samples [][]int
 	for _, path := range cmd.Input {
-		x, err := tensorio.LoadNPY(path)
+		x, err := tensorio.LoadNPY(path, l.arrays())
 		if err != nil {
 			return err
 		}
 		inputs, samples = append(inputs, x), append(samples, x.Shape()[min(x.Rank(), 1):])
 	}
-	m, err := loadModel(cmd.Model, samples...)
+	m, err := l.loadModel(cmd.Model, samples...)
 	if err != nil {
 		return err
 	}

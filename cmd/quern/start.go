@@ -47,6 +47,7 @@ func (f startFlags) tunesAll() bool { return f.From != "" && (!f.Freeze || f.Unf
 // A start is a run's starting point, once its files are read.
 type start struct {
 	startFlags
+	limits  limits
 	model   string
 	options data.Options // how to open the images
 
@@ -59,8 +60,8 @@ type start struct {
 // A fitFunc trains a model and freezes it.
 type fitFunc func(context.Context, data.Dataset, train.Config) (*infer.Model, train.History, error)
 
-func (f startFlags) load(model string, images imageFlags) (*start, error) {
-	s := &start{startFlags: f, model: model}
+func (f startFlags) load(l limits, model string, images imageFlags) (*start, error) {
+	s := &start{startFlags: f, limits: l, model: model}
 	switch {
 	case f.Backbone != "":
 		return s, s.loadBackbone(images)
@@ -74,7 +75,7 @@ func (f startFlags) load(model string, images imageFlags) (*start, error) {
 }
 
 func (s *start) loadBackbone(images imageFlags) error {
-	m, err := images.loadForImages(s.Backbone)
+	m, err := images.loadForImages(s.limits, s.Backbone)
 	if err != nil {
 		return err
 	}
@@ -108,7 +109,7 @@ func (s *start) loadWeights(images imageFlags) error {
 // readWeights reads the file to fine-tune, and returns as much of its preprocessing as it tells.
 func (s *start) readWeights(size int) (p vision.Preprocess, declared bool, err error) {
 	if !isWeights(s.From) {
-		m, err := loadSized(s.From, size)
+		m, err := s.limits.loadSized(s.From, size)
 		if err != nil {
 			return p, false, err
 		}
@@ -116,7 +117,7 @@ func (s *start) readWeights(size int) (p vision.Preprocess, declared bool, err e
 		p, err = imageInput(m, s.From)
 		return p, m.Preprocess() != nil, err
 	}
-	if s.weights, _, err = tensorio.LoadSafetensors(s.From); err != nil {
+	if s.weights, _, err = tensorio.LoadSafetensors(s.From, s.limits.arrays()); err != nil {
 		return p, false, err
 	}
 	if size == 0 {

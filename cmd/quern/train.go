@@ -17,7 +17,7 @@ import (
 )
 
 type trainCmd struct {
-	Data  string `arg:"" optional:"" help:"A folder or zip of class folders, or a folder of idx or CIFAR files. By default, a built-in sample of Fashion-MNIST."`
+	Data  string `arg:"" optional:"" help:"A folder or zip of class folders, or a folder of idx, CIFAR or SVHN files. By default, a built-in sample of Fashion-MNIST."`
 	Model string `placeholder:"NAME" help:"The network, by default cnn: ${models}."`
 	Out   string `placeholder:"FILE" help:"Save the trained model, as .quern, .onnx or .safetensors."`
 	Seed  uint64 `placeholder:"N" help:"Seed of everything random."`
@@ -45,16 +45,16 @@ type trainResult struct {
 	History train.History `json:"history"`
 }
 
-func (cmd *trainCmd) Run(ctx context.Context, c *console) error {
+func (cmd *trainCmd) Run(ctx context.Context, c *console, l limits) error {
 	began := time.Now()
 	if err := cmd.check(c); err != nil {
 		return err
 	}
-	from, err := cmd.Start.load(cmd.Model, cmd.Images)
+	from, err := cmd.Start.load(l, cmd.Model, cmd.Images)
 	if err != nil {
 		return err
 	}
-	sets, err := cmd.open(ctx, c, from.options)
+	sets, err := cmd.open(ctx, c, l.data(from.options))
 	if err != nil {
 		return err
 	}
@@ -93,6 +93,9 @@ func (cmd *trainCmd) Run(ctx context.Context, c *console) error {
 			return err
 		}
 		c.note("saved %s", cmd.Out)
+	}
+	if m, err = m.WithLimits(l.model()); err != nil {
+		return err
 	}
 	metrics, err := train.Evaluate(ctx, m, sets.Test)
 	if err != nil {

@@ -163,8 +163,8 @@ func TestISA(t *testing.T) {
 
 // changed lists the weights that differ between two model files.
 func changed(a, b string) (names []string) {
-	before := must(loadModel(a)).Weights()
-	for name, w := range must(loadModel(b)).Weights() {
+	before := must(limits{}.loadModel(a)).Weights()
+	for name, w := range must(limits{}.loadModel(b)).Weights() {
 		if before[name] == nil || !slices.Equal(w.Data(), before[name].Data()) {
 			names = append(names, name)
 		}

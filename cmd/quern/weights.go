@@ -2,6 +2,7 @@ package main
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strings"
 
 	"github.com/quern/quern/layers"
@@ -28,15 +29,17 @@ func dimensions(name string, size int, weights map[string]*tensor.Tensor) (chann
 	return channels, headRows(grey, weights), nil
 }
 
-// headRows returns the number of classes that weights have in net's head, or 0 if they lack one.
+// headRows returns the number of classes that weights have in net's head, or 0 if they lack
+// a whole one. A network is built for that many, so a bias alone is not believed.
 func headRows(net layers.Module, weights map[string]*tensor.Tensor) int {
-	bias := layers.Head(net) + ".bias"
+	weight := layers.Head(net) + ".weight"
+	own := layers.State(net)[weight]
 	for name, t := range weights {
 		for _, wrapper := range []string{"module.", "_orig_mod.", "module."} { // PyTorch's, in either order
 			name = strings.TrimPrefix(name, wrapper)
 		}
-		if name == bias {
-			return t.Len()
+		if name == weight && t.Rank() > 0 && slices.Equal(t.Shape()[1:], own.Shape()[1:]) {
+			return t.Dim(0)
 		}
 	}
 	return 0
