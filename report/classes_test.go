@@ -10,9 +10,9 @@ import (
 func TestByClass(t *testing.T) {
 	classes := []string{"<cat>", "dog", "owl"}
 	texts := svgTexts(t, func(path string) error {
-		return ByClass(path, "Pets", "share", classes, Series{"a & b", []float64{10, math.NaN(), 30}}, Series{"c\x00", []float64{20, 20, 20}})
+		return ByClass(path, "Pets\x1b\u202e\xff", "share", classes, Series{"a & b", []float64{10, math.NaN(), 30}}, Series{"c\x00", []float64{20, 20, 20}})
 	})
-	wantTexts(t, texts, "Pets", "share", "<cat>", "dog", "owl", "a & b", "c\ufffd", "10", "30")
+	wantTexts(t, texts, "Pets\ufffd\ufffd\ufffd", "share", "<cat>", "dog", "owl", "a & b", "c\ufffd", "10", "30")
 
 	nan := math.NaN()
 	for want, series := range map[string][]Series{

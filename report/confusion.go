@@ -6,8 +6,6 @@ import (
 	"image/color"
 	"math"
 	"strconv"
-	"strings"
-	"unicode"
 
 	"gonum.org/v1/plot"
 	"gonum.org/v1/plot/text"
@@ -59,15 +57,10 @@ func Confusion(path string, counts [][]int, classes []string) error {
 	return save(path, p, side, side+20)
 }
 
-// label makes a class name fit for an axis, and for XML, which forbids control characters.
+// label makes a class name fit for an axis.
 func label(name string) string {
 	const longest = 24
-	runes := []rune(strings.Map(func(r rune) rune {
-		if !unicode.IsGraphic(r) {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, name))
+	runes := []rune(visible(name))
 	if len(runes) > longest {
 		return string(runes[:longest-1]) + "…"
 	}
