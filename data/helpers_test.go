@@ -65,13 +65,17 @@ func (f files) with(more files) files {
 // write puts the files in a new folder, and returns its path.
 func (f files) write(t testing.TB) string {
 	dir := t.TempDir()
+	f.writeTo(t, dir)
+	return dir
+}
+
+func (f files) writeTo(t testing.TB, dir string) {
 	for name, contents := range f {
 		must(t, os.MkdirAll(filepath.Join(dir, path.Dir(name)), 0o777))
 		if !strings.HasSuffix(name, "/") {
 			must(t, os.WriteFile(filepath.Join(dir, name), contents, 0o666))
 		}
 	}
-	return dir
 }
 
 func (f files) zip(t testing.TB) []byte {

@@ -15,7 +15,7 @@ import (
 )
 
 // idxName splits a name such as train-images-idx3-ubyte.gz into set and kind.
-var idxName = regexp.MustCompile(`(?i)^(.*?)(images|labels)[-_.](?:idx\d?(?:[-_.]ubyte)?|ubyte)(?:\.gz)?$`)
+var idxName = regexp.MustCompile(`(?is)^(.*?)(images|labels)[-_.](?:idx\d?(?:[-_.]ubyte)?|ubyte)(?:\.gz)?$`)
 
 func isIDX(name string) bool { return idxName.MatchString(name) }
 

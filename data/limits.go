@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/quern/quern/tensor/tensorio"
 	"github.com/quern/quern/vision"
 )
 
@@ -25,7 +26,7 @@ func (o *opener) hold(n uint64) error {
 }
 
 func errTooLarge(size uint64, limit int) error {
-	return fmt.Errorf("%d bytes are over the limit of %d for unpacked data", size, limit)
+	return fmt.Errorf("%w: %d bytes are over the limit of %d for unpacked data", tensorio.ErrTooLarge, size, limit)
 }
 
 // A decoder decodes items within the limits. Large images wait for one another, so

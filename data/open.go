@@ -49,7 +49,7 @@ type Options struct {
 
 	// MaxBytes limits unpacked data, by default to 1 GiB: each image file, and all
 	// idx, CIFAR and SVHN files together. Zips may unpack to 20 times their size and
-	// a quarter of MaxBytes more.
+	// a quarter of MaxBytes more. The error wraps tensorio.ErrTooLarge.
 	MaxBytes int
 
 	// Progress, if set, is called as images are checked, one call at a time.

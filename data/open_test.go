@@ -1,9 +1,14 @@
 package data
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"image"
+	"image/color"
+	"image/color/palette"
+	"image/draw"
 	"math"
 	"os"
 	"path/filepath"
@@ -11,6 +16,7 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/quern/quern/tensor/tensorio"
 	"github.com/quern/quern/vision"
 )
 
@@ -64,6 +70,50 @@ func TestEvaluationMatchesClasses(t *testing.T) {
 	wantError(t, err, "preprocessing")
 }
 
+func TestAllImages(t *testing.T) {
+	parts := pictures("train/a", "train/b", "val/a", "test/b").write(t)
+	sets, err := OpenAll(t.Context(), parts, Options{Preprocess: &rgb32})
+	must(t, err)
+	if got := describe(sets); got != "||a:10 b:10" {
+		t.Errorf("joined parts: %s", got)
+	}
+	if all := open(t, parts, Options{}).All; all != nil {
+		t.Errorf("All is %s, though the data has a test part", census(all))
+	}
+	sets = open(t, pictures("a", "b").write(t), Options{Seed: 3})
+	rest, _, err := Split(sets.All, 0.2, 3)
+	must(t, err)
+	if fingerprint(t, rest) != fingerprint(t, sets.Train) {
+		t.Error("splitting All by the same seed does not give Train")
+	}
+}
+
+func TestNilData(t *testing.T) {
+	_, _, err := Split(nil, 0.2, 0)
+	wantError(t, err, "nil")
+	_, err = Fingerprint(nil)
+	wantError(t, err, "nil")
+	_, err = FromTensor(nil, nil, nil)
+	wantError(t, err, "nil")
+}
+
+func TestMixedImagesGiveTheCleanResult(t *testing.T) {
+	mixed := files{}
+	for i, m := range []draw.Image{
+		image.NewGray(image.Rect(0, 0, 9, 2)), image.NewGray16(image.Rect(0, 0, 1, 1)), image.NewRGBA(image.Rect(0, 0, 5, 7)),
+		image.NewNRGBA64(image.Rect(0, 0, 4, 4)), image.NewPaletted(image.Rect(0, 0, 3, 8), palette.WebSafe),
+	} {
+		draw.Draw(m, m.Bounds(), image.NewUniform(color.Gray{Y: 102}), image.Point{}, draw.Src)
+		mixed[fmt.Sprint(i%2, "/", i)] = encodePNG(m)
+	}
+	all := open(t, mixed.write(t), Options{}).All
+	for i := range all.Len() {
+		if got := itemOf(all, i).pixels; !bytes.Equal(got, bytes.Repeat([]byte{102}, 3*3*3)) {
+			t.Errorf("%s gave %v", FileName(all, i), got)
+		}
+	}
+}
+
 func TestUnlabelled(t *testing.T) {
 	dir := pictures(".", "more").write(t)
 	sets, err := OpenUnlabelled(t.Context(), dir, Options{Preprocess: &vision.Preprocess{Channels: 1, Height: 2, Width: 2}})
@@ -84,7 +134,7 @@ func TestUnreadableImages(t *testing.T) {
 	for _, want := range []string{"5 images", "cut.png", "empty.jpg", "HEIC", "limit of 100 pixels", "1001 bytes"} {
 		wantError(t, err, want)
 	}
-	if bad, ok := errors.AsType[*UnreadableError](err); !ok || len(bad.Paths) != 5 || !errors.Is(err, vision.ErrTooLarge) {
+	if bad, ok := errors.AsType[*UnreadableError](err); !ok || len(bad.Paths) != 5 || !errors.Is(err, vision.ErrTooLarge) || !errors.Is(err, tensorio.ErrTooLarge) {
 		t.Errorf("got %#v", err)
 	}
 

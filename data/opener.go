@@ -25,6 +25,13 @@ type opener struct {
 	visits  map[string]int // of folders, by their real paths
 }
 
+func newOpener(ctx context.Context, opts Options) *opener {
+	opts.Memory = cmp.Or(opts.Memory, 1<<30)
+	opts.MaxPixels = cmp.Or(opts.MaxPixels, vision.MaxPixels)
+	opts.MaxBytes = cmp.Or(opts.MaxBytes, 1<<30)
+	return &opener{Options: opts, ctx: ctx, decoder: newDecoder(opts), zipRoom: uint64(opts.MaxBytes / 4), visits: map[string]int{}}
+}
+
 func run(ctx context.Context, opts Options, open func(*opener) (*Sets, error)) (*Sets, error) {
 	if min(opts.Size, opts.Memory, opts.MaxPixels, opts.MaxBytes) < 0 {
 		return nil, errors.New("the image size and the limits cannot be negative")
@@ -32,11 +39,7 @@ func run(ctx context.Context, opts Options, open func(*opener) (*Sets, error)) (
 	if p := opts.Preprocess; p != nil && opts.Size != 0 && (p.Height != opts.Size || p.Width != opts.Size) {
 		return nil, fmt.Errorf("size %d differs from the %d×%d of the given preprocessing", opts.Size, p.Width, p.Height)
 	}
-	opts.Memory = cmp.Or(opts.Memory, 1<<30)
-	opts.MaxPixels = cmp.Or(opts.MaxPixels, vision.MaxPixels)
-	opts.MaxBytes = cmp.Or(opts.MaxBytes, 1<<30)
-
-	o := &opener{Options: opts, ctx: ctx, decoder: newDecoder(opts), zipRoom: uint64(opts.MaxBytes / 4), visits: map[string]int{}}
+	o := newOpener(ctx, opts)
 	sets, err := open(o)
 	if err != nil || !o.streaming { // otherwise the zips close when the sets are collected
 		for _, a := range o.archives {

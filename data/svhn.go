@@ -66,7 +66,7 @@ func (o *opener) readSVHN(_ *folder, f *file) ([]item, error) {
 	case pixels == nil || digits == nil:
 		return nil, errors.New("not SVHN's cropped digits: the MAT file needs images in X and labels in y")
 	case len(pixels) != len(digits)*tilePixels:
-		return nil, fmt.Errorf("X has %d images, but y has %d labels", len(pixels)/tilePixels, len(digits))
+		return nil, fmt.Errorf("its X has %d images, but y has %d labels", len(pixels)/tilePixels, len(digits))
 	case slices.Contains(digits, 0) && slices.Contains(digits, 10):
 		return nil, errors.New("y has both 0 and 10, which in SVHN stands for 0")
 	}
@@ -84,10 +84,10 @@ func (o *opener) readSVHN(_ *folder, f *file) ([]item, error) {
 func (o *opener) readSVHNPixels(v matfile.Variable) ([]byte, error) {
 	// MATLAB drops the last axis of a single image.
 	if rank := len(v.Shape); rank < 3 || rank > 4 || !slices.Equal(v.Shape[:3], []int{tileSide, tileSide, 3}) {
-		return nil, fmt.Errorf("X has shape %v, not SVHN's 32×32×3×N", v.Shape)
+		return nil, fmt.Errorf("its X has shape %v, not SVHN's 32×32×3×N", v.Shape)
 	}
 	if v.Values.Type != (element.Type{Class: element.Unsigned, Size: 1}) {
-		return nil, errors.New("X is not stored as bytes: convert it to uint8")
+		return nil, errors.New("its X is not stored as bytes: convert it to uint8")
 	}
 	if err := o.hold(uint64(v.Len)); err != nil {
 		return nil, err

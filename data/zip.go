@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/quern/quern/tensor/tensorio"
 )
 
 const (
@@ -20,7 +22,7 @@ const (
 	zipExpansion = 20
 
 	maxZipDepth = 64
-	folderSize  = 256 // about the memory that a folder takes, apart from its path
+	folderSize  = 768 // about the memory that a folder takes, apart from its path
 )
 
 func (o *opener) readZip(path string) (*folder, error) {
@@ -54,8 +56,8 @@ func (o *opener) listZip(path string, archive *zip.Reader, size int64) (*folder,
 		case depth > maxZipDepth:
 			return nil, fmt.Errorf("%q has folders more than %d deep", path, maxZipDepth)
 		case folders > o.zipRoom || f.UncompressedSize64 > o.zipRoom-folders:
-			return nil, fmt.Errorf("%q unpacks to over the limit of %d times its size and %d bytes more: if you trust it, unpack it first",
-				path, zipExpansion, o.MaxBytes/4)
+			return nil, errAt(path, fmt.Errorf("%w: it unpacks to over the limit of %d times its size and %d bytes more; if you trust it, unpack it first",
+				tensorio.ErrTooLarge, zipExpansion, o.MaxBytes/4))
 		}
 		o.zipRoom -= folders + f.UncompressedSize64
 

@@ -87,6 +87,10 @@ func TestBrokenDownloadStaysOutOfTheCache(t *testing.T) {
 	}
 	for want, handler := range map[string]http.HandlerFunc{
 		"404": http.NotFound, "cut off": send("rig"), "longer": send("righteous"), "checksum": send("wrong"),
+		"unexpected EOF": func(w http.ResponseWriter, r *http.Request) { // the connection breaks
+			w.Header().Set("Content-Length", "5")
+			send("rig")(w, r)
+		},
 		"sent nothing": func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
 	} {
 		t.Run(want, func(t *testing.T) {

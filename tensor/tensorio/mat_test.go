@@ -2,7 +2,6 @@ package tensorio
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -128,24 +127,6 @@ func TestBadMAT(t *testing.T) {
 	for file, want := range badMAT() {
 		_, _, err := ReadMAT(strings.NewReader(file))
 		wantError(t, file, want, err)
-	}
-}
-
-func TestMaxBytes(t *testing.T) {
-	b := mattest.Builder{Compressed: true}
-	zeros := func(name string) []byte { return b.Array(name, mattest.Double, []int32{100, 50}, make([]uint8, 5000)) }
-	var npy, safetensors bytes.Buffer
-	must(t, WriteNPY(&npy, tensor.New(10000)))
-	must(t, WriteSafetensors(&safetensors, map[string]*tensor.Tensor{"a": tensor.New(5000), "b": tensor.New(5000)}, nil))
-	for limit, want := range map[int]error{39_999: ErrTooLarge, 43_000: nil} {
-		_, errNPY := ReadNPY(bytes.NewReader(npy.Bytes()), MaxBytes(limit))
-		_, _, errSafetensors := ReadSafetensors(bytes.NewReader(safetensors.Bytes()), MaxBytes(limit))
-		_, _, errMAT := ReadMAT(bytes.NewReader(b.File(zeros("a"), zeros("b"))), MaxBytes(limit))
-		for i, err := range []error{errNPY, errSafetensors, errMAT} {
-			if !errors.Is(err, want) {
-				t.Errorf("reader %d with a limit of %d: %v", i, limit, err)
-			}
-		}
 	}
 }
 

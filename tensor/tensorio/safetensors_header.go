@@ -88,8 +88,9 @@ func checkMagic(head []byte) error {
 	switch {
 	case len(head) == 9 && head[8] == '{' && le.Uint64(head) < 1<<32:
 		return nil
-	case bytes.HasPrefix(head, []byte(zipMagic)), // torch.save since PyTorch 1.6
-		len(head) > 1 && head[0] == 0x80 && 2 <= head[1] && head[1] <= 5: // a bare pickle's protocol number
+	case bytes.HasPrefix(head, []byte(zipMagic)): // as torch.save writes since PyTorch 1.6
+		return fmt.Errorf("this is a zip archive: unpack it, or, if torch.save wrote it, %w", ErrPickle)
+	case len(head) > 1 && head[0] == 0x80 && 2 <= head[1] && head[1] <= 5: // a bare pickle's protocol number
 		return ErrPickle
 	case string(head) == "version h":
 		return errors.New("this is a Git LFS pointer, not the safetensors file itself: fetch that with git lfs pull")

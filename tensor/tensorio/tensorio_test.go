@@ -170,6 +170,10 @@ func FuzzRead(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, file []byte) {
 		tensors, _, _ := ReadSafetensors(bytes.NewReader(file))
+		if tensors == nil { // with a length that fits, a changed header gets through
+			end := bytes.LastIndexByte(file, '}') + 1
+			tensors, _, _ = ReadSafetensors(strings.NewReader(safetensorsFile(string(file[min(8, end):end]), string(file[end:]))))
+		}
 		if x, err := ReadNPY(bytes.NewReader(file)); err == nil {
 			tensors = map[string]*tensor.Tensor{"": x}
 		}

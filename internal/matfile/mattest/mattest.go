@@ -7,14 +7,24 @@ import (
 	"encoding/binary"
 	"fmt"
 	"slices"
+	"sync"
 )
 
 // Classes of arrays, and their flags.
 const (
-	Cell, Struct, Object, Char, Sparse = 1, 2, 3, 4, 5
-	Double, Single, Uint8              = 6, 7, 9
-	Function, Opaque                   = 16, 17
-	Logical, Global, Complex           = 0x200, 0x400, 0x800
+	Cell     = 1
+	Struct   = 2
+	Char     = 4
+	Sparse   = 5
+	Double   = 6
+	Single   = 7
+	Uint8    = 9
+	Function = 16
+	Opaque   = 17
+
+	Logical = 0x200
+	Global  = 0x400
+	Complex = 0x800
 )
 
 // A Builder writes the parts of a file.
@@ -74,10 +84,18 @@ func (b Builder) Array(name string, class uint32, dims []int32, parts ...any) []
 	return array
 }
 
+// A compressor takes longer to make than a fuzzer takes to try an input.
+var compressors = sync.Pool{New: func() any {
+	z, _ := zlib.NewWriterLevel(nil, zlib.BestSpeed)
+	return z
+}}
+
 // Compress returns the element that holds contents as a zlib stream.
 func (b Builder) Compress(contents []byte) []byte {
 	var packed bytes.Buffer
-	z, _ := zlib.NewWriterLevel(&packed, zlib.BestSpeed)
+	z := compressors.Get().(*zlib.Writer)
+	defer compressors.Put(z)
+	z.Reset(&packed)
 	_, _ = z.Write(contents)
 	_ = z.Close()
 	return append(b.encode([]uint32{15, uint32(packed.Len())}), packed.Bytes()...)
