@@ -32,10 +32,13 @@ var (
 // The settings mnist, cifar and head were chosen on validation images.
 var settings = map[string]setting{
 	"small": {network: models.TripletOptions{Width: 4, Groups: 2}, rate: 0.003},
-	"mnist": {network: reduced, epochs: 12, rate: 0.003, augment: shift},
+	"mnist": {network: reduced, loss: triplet.Loss{Positives: 3, Negatives: 4, Margin: 1}, epochs: 11, rate: 0.003, decay: 0.05, augment: shift},
 	"cifar": {network: reduced, loss: wide, epochs: 30, rate: 0.003, decay: 0.05, augment: shiftFlip},
 	"paper": {epochs: 310, rate: 0.003, augment: shiftFlip},
-	"head":  {network: models.TripletOptions{Outputs: 128}, epochs: 10, rate: 0.001},
+	"head": {
+		network: models.TripletOptions{Outputs: 512}, loss: triplet.Loss{Positives: 5, Negatives: 10, Margin: 0.2},
+		batches: triplet.Balanced{Steps: 50}, epochs: 8, rate: 0.0001,
+	},
 }
 
 // choose returns the setting that the flags ask for, to train on set.
