@@ -48,7 +48,7 @@ func MaxPool(r *parallel.Runner, s PoolShape, n int, x, y []float32) {
 }
 
 func (w *sweep) poolParts() int {
-	return w.strips(max(taskFloats/max(w.channels, 1)/w.StrideH/w.StrideW, 2*w.ow, 1))
+	return w.strips(max(taskFloats/max(w.channels, 1)/w.StrideH/w.StrideW, 2*w.ow))
 }
 
 // MaxPoolGrad sets dx to dy at the first largest value of each window.

@@ -321,7 +321,7 @@ func TestWidePaddingServesAnyBatch(t *testing.T) {
 	}
 }
 
-// The channels times both strides would be zero in a 32-bit int.
+// A strip must not round down to no positions, and the channels times both strides would overflow 32 bits.
 func TestLargestStride(t *testing.T) {
 	b, w := newBuilder(1, 16, 2, 2), window(0)
 	w.Stride = [2]int{1 << 14, 1 << 14}

@@ -82,7 +82,7 @@ func (d Dice) scramble(v reflect.Value, x []int, plain bool) {
 			}
 		}
 	case reflect.Array:
-		for i, all := 0, pick[int64](d, 0, 1, 1, 1, 1, 2, 3); i < v.Len(); i++ {
+		for i, all := 0, pick[int64](d, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 3, 7, 200); i < v.Len(); i++ {
 			if v.Index(i).SetInt(all); !plain || wild {
 				d.scramble(v.Index(i), x, false)
 			}
