@@ -30,9 +30,9 @@ type experiment struct {
 }
 
 func newExperiment(ctx context.Context, o options, log io.Writer) (_ *experiment, err error) {
-	channels, size, epochs := 3, 48, 50
+	size, epochs := 48, 50
 	if o.data == "" {
-		channels, size, epochs = 1, 28, 6
+		size, epochs = 28, 6
 	}
 	o.size, o.epochs = cmp.Or(o.size, size), cmp.Or(o.epochs, epochs)
 	switch {
@@ -44,8 +44,7 @@ func newExperiment(ctx context.Context, o options, log io.Writer) (_ *experiment
 		return nil, fmt.Errorf("-size must be from 8 to 512, not %d", o.size)
 	}
 
-	// Pixels stay in [0, 1], so nothing of one seed's split reaches another's.
-	open := data.Options{Seed: o.seed, Preprocess: &vision.Preprocess{Channels: channels, Height: o.size, Width: o.size, Fit: vision.Pad}}
+	open := data.Options{Seed: o.seed, Size: o.size, Fit: vision.Pad}
 	x := &experiment{options: o, log: log}
 	if o.data == "" {
 		x.Sets, err = sample.Open(ctx, open)
