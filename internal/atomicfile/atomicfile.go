@@ -72,9 +72,7 @@ func createBeside(path string) (f *os.File, target string, err error) {
 	if path == "" {
 		return nil, "", errors.New("the file name is empty")
 	}
-	if target, err = filepath.EvalSymlinks(path); err != nil {
-		target = path
-	}
+	target = resolve(path)
 	old, err := os.Stat(target)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
@@ -87,14 +85,38 @@ func createBeside(path string) (f *os.File, target string, err error) {
 	}
 
 	// os.CreateTemp would ignore the umask and make every new file private.
-	name := filepath.Join(filepath.Dir(target), prefix(target)+rand.Text()+".tmp")
-	if f, err = os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666); err != nil {
+	name, perm := filepath.Join(filepath.Dir(target), prefix(target)+rand.Text()+".tmp"), fs.FileMode(0o666)
+	if old != nil {
+		perm = old.Mode().Perm()
+	}
+	if f, err = os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, perm); err != nil {
 		return nil, "", err
 	}
 	if old != nil {
-		_ = f.Chmod(old.Mode().Perm()) // not every file system has permissions
+		_ = f.Chmod(perm) // against the umask; not every file system has permissions
 	}
 	return f, target, nil
+}
+
+// resolve follows path's symbolic links, also to a file that is yet to be written. What
+// cannot be followed is left for os.Stat to explain.
+func resolve(path string) string {
+	const maxLinks = 40
+	for range maxLinks {
+		dir, name := filepath.Split(path)
+		if resolved, err := filepath.EvalSymlinks(dir); err == nil && name != "" {
+			path = filepath.Join(resolved, name)
+		}
+		link, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		if !filepath.IsAbs(link) { // filepath.Join would take a ".." before the link ahead of it
+			link = filepath.Dir(path) + string(filepath.Separator) + link
+		}
+		path = link
+	}
+	return path
 }
 
 // prefix starts the name of each of target's temporary files. Target's own name may be

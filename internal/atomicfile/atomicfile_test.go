@@ -98,6 +98,24 @@ func TestKeepsPermissionsAndLinks(t *testing.T) {
 	}
 }
 
+// As when a checkpoint is sent to a larger disk before the run starts.
+func TestLinkToANewFile(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("needs Unix links")
+	}
+	t.Chdir(t.TempDir())
+	must(t, os.MkdirAll("scratch/deep", 0o777))
+	for link, target := range map[string]string{"run": "folder/next", "folder": "scratch/deep", "scratch/deep/next": "../file", "loop": "loop"} {
+		must(t, os.Symlink(target, link))
+	}
+	must(t, Write("run", text("new")))
+	wantContents(t, "scratch/file", "new")
+	wantContents(t, "run", "new")
+	if Write("loop", text("")) == nil {
+		t.Error("a link to itself was replaced")
+	}
+}
+
 func TestCheckNamesThePath(t *testing.T) {
 	dir := t.TempDir()
 	missing := filepath.Join(dir, "missing", "model")
