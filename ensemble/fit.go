@@ -134,8 +134,10 @@ func (r *run) prepare(ctx context.Context) (layers.Module, train.Config, error) 
 		c.ClassWeights, c.SampleWeights = r.booster.lossWeights()
 	}
 	if r.Checkpoint != "" {
-		c.Checkpoint = r.memberPath(index)
-		c.Resume = index < len(r.record.Members) || r.Resume && exists(c.Checkpoint)
+		c.Checkpoint, c.Resume = r.memberPath(index), r.Resume
+		if index < len(r.record.Members) && !exists(c.Checkpoint) {
+			return nil, c, fmt.Errorf("cannot resume: the member was finished, but %s is gone", c.Checkpoint)
+		}
 	}
 
 	model, err := r.build(index, rand.New(rand.NewPCG(c.Seed, 0)))

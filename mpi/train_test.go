@@ -36,18 +36,15 @@ func fit(ctx context.Context, seed int, c train.Config) (map[string]*tensor.Tens
 	return layers.State(net), err
 }
 
-const checkpoint = "run.ckpt"
-
 func weightsFile(rank int) string { return fmt.Sprintf("rank%d.safetensors", rank) }
 
 // trainRank starts or resumes a run, to which something may happen after step 7.
 func trainRank(w *World) error {
 	ctx, cancel := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer cancel()
-	_, missing := os.Stat(checkpoint)
 	first, last := 0, 0
 	weights, err := fit(ctx, w.Rank(), train.Config{
-		Group: w, Checkpoint: checkpoint, Resume: missing == nil,
+		Group: w, Checkpoint: "run.ckpt", Resume: true,
 		OnStep: func(p train.Progress) error {
 			if last = p.Step; first == 0 {
 				first = last

@@ -2,6 +2,7 @@ package train
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -19,14 +20,28 @@ type record struct {
 	Position position          `json:"position"`
 }
 
-// openCheckpoint makes sure that the run can be saved, and restores it if it is to resume.
-func (r *run) openCheckpoint() error {
-	if err := atomicfile.Check(r.Checkpoint); err != nil {
-		return fmt.Errorf("train: checkpoint: %w", err)
+// checkCheckpoint makes sure that the run can be saved without the loss of another, and
+// reports whether there is one to resume.
+func (c Config) checkCheckpoint() (found bool, err error) {
+	if c.Checkpoint == "" {
+		return false, nil
 	}
-	r.savedAt, r.unsaved = time.Now(), !r.Resume
-	if !r.Resume {
-		return nil
+	info, err := os.Stat(c.Checkpoint)
+	if found = err == nil && info.Mode().IsRegular(); found && !c.Resume {
+		return false, fmt.Errorf("train: %s exists: set Resume to continue its run, or choose another Checkpoint", c.Checkpoint)
+	}
+	if err := atomicfile.Check(c.Checkpoint); err != nil {
+		return false, fmt.Errorf("train: checkpoint: %w", err)
+	}
+	return found, nil
+}
+
+// openCheckpoint restores the run, if there is one to resume.
+func (r *run) openCheckpoint() error {
+	found, err := r.checkCheckpoint()
+	r.savedAt, r.unsaved = time.Now(), !found
+	if !found {
+		return err
 	}
 	values := 0
 	for _, t := range r.tensors() {

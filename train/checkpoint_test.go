@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"math"
 	"os"
 	"path/filepath"
@@ -115,10 +114,17 @@ func TestCheckpointIsCheckedFirst(t *testing.T) {
 	c.OnStep = func(Progress) error { return errors.New("a step was taken") }
 	_, err := Fit(t.Context(), newNet(), stripes(40, 1), c)
 	wantError(t, err, c.Checkpoint)
+}
 
-	c.Checkpoint, c.Resume = filepath.Join(t.TempDir(), "run.ckpt"), true
-	if _, err := Fit(t.Context(), newNet(), stripes(40, 1), c); !errors.Is(err, fs.ErrNotExist) {
-		t.Errorf("resuming from nothing: %v", err)
+func TestEarlierRunIsNotOverwritten(t *testing.T) {
+	c := fullConfig(filepath.Join(t.TempDir(), "run.ckpt"))
+	c.Resume = true // from nothing
+	interrupt(t, c, 4)
+	saved := must(os.ReadFile(c.Checkpoint))
+	c.Resume = false
+	_, err := Fit(t.Context(), newNet(), stripes(40, 1), c)
+	if wantError(t, err, c.Checkpoint, "set Resume"); !bytes.Equal(must(os.ReadFile(c.Checkpoint)), saved) {
+		t.Error("the checkpoint has changed")
 	}
 }
 

@@ -58,8 +58,8 @@ type Config struct {
 	// epoch, every five minutes within one, and when the context is cancelled or a
 	// callback fails.
 	Checkpoint string
-	// Resume continues the run in Checkpoint. The model's layers, the data and the
-	// settings above must be as they were.
+	// Resume continues the run in Checkpoint, if there is one; without it, finding one is
+	// an error. The model's layers, the data and the settings above must be as they were.
 	Resume bool
 	// Tags are further settings that must not change before a resume: whatever Fit
 	// cannot see, such as the margin inside a custom Loss.
@@ -69,6 +69,8 @@ type Config struct {
 	// the run and is returned by Fit, apart from [Stop].
 	OnStep  func(Progress) error
 	OnEpoch func(Epoch) error
+
+	source map[string]string // if set, it describes the data in place of its fingerprints
 }
 
 // Stop is returned by a callback to end a run early and without an error.

@@ -16,11 +16,11 @@ import (
 	"github.com/quern/quern/vision"
 )
 
-// Evaluate measures a classifier on set. The model may be trainable or an [*infer.Model],
-// whose preprocessing and classes the set must then share.
+// Evaluate measures a classifier on set. The set must share the model's preprocessing and
+// classes if it knows them: as an [*infer.Model] does, or by a method Info() data.Info.
 func Evaluate(ctx context.Context, model layers.Module, set data.Dataset) (*Metrics, error) {
-	if frozen, ok := model.(*infer.Model); ok && set != nil {
-		if own, given := frozen.Classes(), set.Info().Classes; len(own) > 0 && len(given) > 0 && !slices.Equal(own, given) {
+	if set != nil {
+		if own, given := infoOf(model).Classes, set.Info().Classes; len(own) > 0 && len(given) > 0 && !slices.Equal(own, given) {
 			return nil, fmt.Errorf("train: the data has the classes %q, but the model %q: open it with the model's Classes", given, own)
 		}
 	}
@@ -61,15 +61,15 @@ func eachOutput(ctx context.Context, model layers.Module, set data.Dataset, use 
 	if set == nil || set.Len() == 0 {
 		return errors.New("train: the data set is empty")
 	}
+	if err := checkPreprocess(set, infoOf(model).Preprocess, "the model"); err != nil {
+		return err
+	}
 	loader := data.Loader{Data: set, BatchSize: evaluationBatch(set.Info().Shape)}
 	frozen, ok := model.(*infer.Model)
 	if !ok {
 		return forward(ctx, model, loader, func(y autograd.Value, b data.Batch) error { return use(y.Tensor(), b) })
 	}
 
-	if err := checkPreprocess(set, frozen.Preprocess(), "the model"); err != nil {
-		return err
-	}
 	// A frozen model has packed weights and a plan, which a tape would not use.
 	if in := frozen.Inputs(); len(in) > 0 && len(in[0].Shape) > 0 && in[0].Shape[0] > 0 {
 		loader.BatchSize = in[0].Shape[0]
@@ -87,6 +87,17 @@ func eachOutput(ctx context.Context, model layers.Module, set data.Dataset, use 
 		}
 	}
 	return nil
+}
+
+// infoOf returns what model knows of the data that it is for.
+func infoOf(model layers.Module) data.Info {
+	switch m := model.(type) {
+	case *infer.Model:
+		return data.Info{Classes: m.Classes(), Preprocess: m.Preprocess()}
+	case interface{ Info() data.Info }:
+		return m.Info()
+	}
+	return data.Info{}
 }
 
 // checkPreprocess refuses images that were not prepared as their user needs, which

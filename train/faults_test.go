@@ -40,8 +40,7 @@ func TestKills(t *testing.T) {
 	const epochs, name = 20, "run.ckpt"
 	fit := func(dir string, onEpoch func(Epoch) error) ([]byte, History) {
 		c, net := fullConfig(filepath.Join(dir, name)), newNet()
-		_, missing := os.Stat(c.Checkpoint)
-		c.Epochs, c.Patience, c.Resume, c.OnEpoch = epochs, 0, missing == nil, onEpoch
+		c.Epochs, c.Patience, c.Resume, c.OnEpoch = epochs, 0, true, onEpoch
 		history := must(Fit(t.Context(), net, stripes(40, 1), c))
 		return stateBytes(net), history
 	}
@@ -94,15 +93,17 @@ func TestKills(t *testing.T) {
 // TestFullDisk lets a child's files grow to only 512 bytes.
 func TestFullDisk(t *testing.T) {
 	names := []string{"run.ckpt", "model.quern", "model.onnx"}
-	save := func(dir string, epochs int) []error {
+	save := func(dir string) []error {
 		net := newNet()
-		_, err := Fit(t.Context(), net, stripes(40, 1), Config{Epochs: epochs, Checkpoint: filepath.Join(dir, names[0])})
+		_, err := Fit(t.Context(), net, stripes(40, 1), Config{
+			Epochs: 2, Checkpoint: filepath.Join(dir, names[0]), Resume: true, OnEpoch: func(Epoch) error { return Stop },
+		})
 		model := must(infer.Freeze(net, infer.Spec{Shape: []int{1, 6, 6}}))
 		return []error{err, model.Save(filepath.Join(dir, names[1])), onnx.Save(filepath.Join(dir, names[2]), model)}
 	}
 	if dir := os.Getenv(childVariable); dir != "" {
 		must(0, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 512, Max: 512}))
-		for i, err := range save(dir, 1) {
+		for i, err := range save(dir) {
 			wantError(t, err, filepath.Join(dir, names[i]), syscall.EFBIG.Error())
 		}
 		return
@@ -116,7 +117,7 @@ func TestFullDisk(t *testing.T) {
 		}
 		return all
 	}
-	must(0, errors.Join(save(dir, 2)...))
+	must(0, errors.Join(save(dir)...))
 	before := contents()
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)

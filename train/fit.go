@@ -121,15 +121,10 @@ func (r *run) start() (err error) {
 	if r.settings, err = r.describe(); err != nil {
 		return err
 	}
-	if r.Checkpoint != "" {
-		if err := r.openCheckpoint(); err != nil {
-			return err
-		}
+	if err := r.openCheckpoint(); err != nil || r.Group == nil {
+		return err
 	}
-	if r.Group != nil {
-		return r.join()
-	}
-	return nil
+	return r.join()
 }
 
 func (r *run) moveTo(p position) {

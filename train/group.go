@@ -61,7 +61,8 @@ func Share[T any](g Group, v T) (shared T, err error) {
 	if text, err = broadcast(g, text, int(reports[0].count), 0); err != nil {
 		return shared, err
 	}
-	return shared, json.Unmarshal(text, &shared)
+	err = json.Unmarshal(text, &shared)
+	return shared, err
 }
 
 // Gather divides set among the ranks, which must all hold the same one. Each calls rows on

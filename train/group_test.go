@@ -167,9 +167,9 @@ func TestCheckpointFailureEndsAllRanks(t *testing.T) {
 			wantError(t, c.err, "checkpoint", dir)
 		}
 	}
-	calls := together(t, 2, func(_ int, c *call) { c.Checkpoint, c.Resume = dir, true })
-	if wantError(t, calls[1].err, "rank 0: train: cannot resume"); !errors.Is(calls[0].err, fs.ErrNotExist) {
-		t.Errorf("resuming from nothing: %v", calls[0].err)
+	calls := together(t, 2, func(_ int, c *call) { c.Checkpoint = filepath.Join(dir, "run.ckpt") })
+	if wantError(t, calls[1].err, "rank 0: train: checkpoint"); !errors.Is(calls[0].err, fs.ErrNotExist) {
+		t.Errorf("starting without the folder: %v", calls[0].err)
 	}
 }
 

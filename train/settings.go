@@ -40,7 +40,9 @@ func (r *run) describe() (map[string]string, error) {
 		}
 	}
 	s["the optimiser"] = reflect.Indirect(reflect.ValueOf(r.Optimizer)).Type().Name() + s["the optimiser"]
-	if err := describeData(s, r.loader.Data, r.Validation); err != nil {
+	if r.source != nil {
+		maps.Copy(s, r.source)
+	} else if err := describeData(s, r.loader.Data, r.Validation); err != nil {
 		return nil, err
 	}
 	for name, value := range r.Tags {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 
@@ -32,7 +33,11 @@ func Transfer(ctx context.Context, backbone *infer.Model, set data.Dataset, conf
 }
 
 func transfer(ctx context.Context, backbone *infer.Model, set data.Dataset, config Config) (*infer.Model, History, error) {
-	if err := checkTransfer(backbone, set, config); err != nil {
+	err := checkTransfer(backbone, set, config)
+	if err == nil {
+		config.source, err = describeSource(backbone, set, config)
+	}
+	if err != nil {
 		return nil, nil, err
 	}
 	extract := func(part data.Dataset) (*tensor.Tensor, error) { return features(ctx, backbone, part) }
@@ -87,19 +92,25 @@ func checkTransfer(backbone *infer.Model, set data.Dataset, c Config) error {
 	case c.Augment != data.Augment{}:
 		return errors.New("train: features are extracted once, so a head cannot be trained with augmentation")
 	}
-	if err := checkPreprocess(set, backbone.Preprocess(), "the backbone"); err != nil || c.Group == nil {
-		return err
+	_, err := c.checkCheckpoint()
+	return cmp.Or(checkPreprocess(set, backbone.Preprocess(), "the backbone"), err)
+}
+
+// describeSource stands in for the fingerprints of the features. Their last bits depend
+// on the CPU and the number of ranks, and gathered ones are alike whatever they came from.
+func describeSource(backbone *infer.Model, set data.Dataset, c Config) (map[string]string, error) {
+	if c.Checkpoint == "" && c.Group == nil {
+		return map[string]string{}, nil
 	}
-	// Fit will see only the gathered features, which are alike whatever they came from.
 	sum, err := backbone.Digest()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	settings := map[string]string{"the backbone": fmt.Sprintf("(%.12s)", sum)}
-	if err := describeData(settings, set, c.Validation); err != nil {
-		return err
+	source := map[string]string{"the backbone": fmt.Sprintf("(%.12s)", sum)}
+	if err := describeData(source, set, c.Validation); err != nil || c.Group == nil {
+		return source, err
 	}
-	return checkAlike(c.Group, settings)
+	return source, checkAlike(c.Group, maps.Clone(source))
 }
 
 // features returns a row for each sample: what [pool] makes of the backbone's output.

@@ -3,6 +3,7 @@ package train
 import (
 	"math"
 	"math/rand/v2"
+	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/grouptest"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/optim"
 	"github.com/quern/quern/vision"
@@ -101,4 +103,35 @@ func TestDataMustMatchTheModel(t *testing.T) {
 	wantError(t, err, "validation", "open them with its Preprocess")
 	_, err = Evaluate(ctx, must(model.WithClasses([]string{"bottom", "middle", "top"})), set)
 	wantError(t, err, "the model's Classes")
+}
+
+// The last bits of features depend on the batches that they were computed in.
+func TestTransferResumesAtAnotherRankCount(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 0))
+	freeze := func() *infer.Model {
+		net := layers.Sequential{layers.Flatten{}, layers.NewLinear(rng, 36, 600), layers.NewLinear(rng, 600, 64)}
+		return must(infer.Freeze(net, infer.Spec{Shape: []int{1, 6, 6}}))
+	}
+	backbone, set := freeze(), stripes(129, 1)
+	config := Config{Epochs: 2, Checkpoint: filepath.Join(t.TempDir(), "run.ckpt"), OnEpoch: func(Epoch) error { return Stop }}
+	grouptest.Run(t, 2, func(g *grouptest.Rank) {
+		c := config
+		c.Group = g
+		if _, _, err := Transfer(t.Context(), backbone, set, c); err != nil {
+			t.Error(err)
+		}
+	})
+	unread := &counted{Dataset: set}
+	_, _, err := Transfer(t.Context(), backbone, unread, config)
+	if wantError(t, err, "set Resume"); unread.reads.Load() > 0 {
+		t.Error("the checkpoint was refused only after the backbone had run")
+	}
+	config.Resume = true
+	if _, history, err := Transfer(t.Context(), backbone, set, config); err != nil || len(history) != 2 {
+		t.Errorf("resumed to %d epochs: %v", len(history), err)
+	}
+	_, _, err = Transfer(t.Context(), freeze(), set, config)
+	wantError(t, err, "the backbone was")
+	_, _, err = Transfer(t.Context(), backbone, stripes(129, 2), config)
+	wantError(t, err, "the training set was")
 }

@@ -98,9 +98,7 @@ func run(ctx context.Context, o options, group train.Group, stdout, stderr io.Wr
 		if err := os.MkdirAll(o.out, 0o777); err != nil {
 			return err
 		}
-		config.Checkpoint = filepath.Join(o.out, "run.ckpt")
-		_, missing := os.Stat(config.Checkpoint)
-		config.Resume = missing == nil
+		config.Checkpoint, config.Resume = filepath.Join(o.out, "run.ckpt"), true
 	}
 
 	sets, err := o.open(ctx)
