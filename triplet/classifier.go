@@ -73,6 +73,11 @@ func specOf(m *infer.Model, classes []string) infer.Spec {
 	return infer.Spec{Shape: m.Inputs()[0].Shape[1:], Preprocess: m.Preprocess(), Classes: classes}
 }
 
+// Info describes the data that c is for, so that train.Evaluate refuses any other.
+func (c *Classifier) Info() data.Info {
+	return data.Info{Shape: c.Shape, Classes: c.Classes, Preprocess: c.Preprocess}
+}
+
 // WithBackbone returns the classifier that runs a frozen backbone before c, which was
 // fitted on what [Embed] made of that backbone.
 func (c *Classifier) WithBackbone(backbone *infer.Model) *Classifier {
@@ -97,7 +102,7 @@ func FromModel(m *infer.Model) (*Classifier, error) {
 
 // Enrol returns a classifier that also knows the classes of set's samples, without any
 // training. They follow c's own, which stay as they are: one that c already has is an
-// error. Open the images with c.Preprocess.
+// error. Open the images with data.OpenAll, which holds none out, and c.Preprocess.
 func (c *Classifier) Enrol(ctx context.Context, set data.Dataset) (*Classifier, error) {
 	if set != nil && c.Preprocess != nil {
 		if given := set.Info().Preprocess; given != nil && !reflect.DeepEqual(given, c.Preprocess) {

@@ -15,12 +15,18 @@ var ErrCollapsed = errors.New("the embedding has collapsed")
 // A collapseWatch ends a run whose loss is stuck at the margin.
 type collapseWatch struct {
 	margin float64
+	steps  int // in an epoch
 	next   func(train.Epoch) error
 	stuck  int // epochs in a row
 }
 
-// Hard mining often draws embeddings together for a few epochs before it parts them.
-const stuckEpochs = 10
+// Hard mining often draws embeddings together for a while before it parts them. Steps
+// count too, since a small set's epoch may be a single one.
+const stuckEpochs, stuckSteps = 10, 200
+
+func (w *collapseWatch) givenUp() bool {
+	return w.stuck >= stuckEpochs && w.stuck*w.steps >= stuckSteps
+}
 
 func (w *collapseWatch) epoch(e train.Epoch) (err error) {
 	if w.stuck++; math.Abs(e.Loss-w.margin) > w.margin/50 {
@@ -29,7 +35,7 @@ func (w *collapseWatch) epoch(e train.Epoch) (err error) {
 	if w.next != nil {
 		err = w.next(e)
 	}
-	if err == nil && w.stuck >= stuckEpochs {
+	if err == nil && w.givenUp() {
 		return train.Stop
 	}
 	return err
@@ -39,10 +45,10 @@ func (w *collapseWatch) epoch(e train.Epoch) (err error) {
 func (w *collapseWatch) verdict(history train.History, e Embeddings) error {
 	centred := e.Vectors.Sub(e.Vectors.Mean(0))
 	radius := float64(centred.Mul(centred).Sum(1).Mean().Sqrt().At())
-	if len(history) == 0 || w.stuck < stuckEpochs && radius > w.margin/5 {
+	if len(history) == 0 || !w.givenUp() && radius > w.margin/5 {
 		return nil
 	}
 	return fmt.Errorf("triplet: %w: the loss is %.3f for a margin of %v, and images lie %.2g from their mean; "+
-		"try centres, mining within the batch, more Positives and Negatives, or a lower learning rate",
+		"try more steps, centres, mining within the batch, more Positives and Negatives, or a lower learning rate",
 		ErrCollapsed, history[len(history)-1].Loss, float32(w.margin), radius)
 }

@@ -46,7 +46,7 @@ func Fit(ctx context.Context, embedder layers.Module, set data.Dataset, config C
 	if err != nil {
 		return nil, nil, err
 	}
-	watch := collapseWatch{margin: float64(config.Loss.withDefaults().Margin), next: training.OnEpoch}
+	watch := collapseWatch{margin: float64(config.Loss.withDefaults().Margin), steps: training.Sampler.Len(), next: training.OnEpoch}
 	training.OnEpoch = watch.epoch
 	history, err := train.Fit(ctx, model, set, training)
 	if err != nil {

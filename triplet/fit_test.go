@@ -86,7 +86,15 @@ func TestFitFreezeAndEnrol(t *testing.T) {
 	}
 }
 
-func TestEnrolChecksThePreprocessing(t *testing.T) {
+// Enrolled classes come last, but class folders are numbered in the order of their names.
+func TestOtherClassOrderIsRefused(t *testing.T) {
+	c := must(must(NewClassifier(t.Context(), layers.Identity{}, blobs(1, 4, "--"))).Enrol(t.Context(), blobs(2, 4, "++")))
+	if _, err := train.Evaluate(t.Context(), c, blobs(3, 4, "++", "--")); err == nil || !strings.Contains(err.Error(), "the model's Classes") {
+		t.Error(err)
+	}
+}
+
+func TestOtherPreprocessingIsRefused(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it reads the sample")
 	}
@@ -94,6 +102,9 @@ func TestEnrolChecksThePreprocessing(t *testing.T) {
 	c := must(NewClassifier(t.Context(), layers.Identity{}, sets.Test))
 	c.Preprocess = &vision.Preprocess{Channels: 1, Height: 28, Width: 28}
 	if _, err := c.Enrol(t.Context(), sets.Test); err == nil || !strings.Contains(err.Error(), "its Preprocess") {
+		t.Error(err)
+	}
+	if _, err := train.Evaluate(t.Context(), c, sets.Test); err == nil || !strings.Contains(err.Error(), "its Preprocess") {
 		t.Error(err)
 	}
 }
@@ -169,11 +180,13 @@ func TestWholeSetMinesBeyondTheBatch(t *testing.T) {
 }
 
 func TestCollapseIsReported(t *testing.T) {
-	for epochs, wantEpochs := range map[int]int{2: 2, 30: stuckEpochs} {
-		alike := must(data.FromTensor(tensor.New(4, 6), []int{0, 0, 1, 1}, nil))
-		c, history, err := Fit(t.Context(), dense(), alike, quick(epochs))
-		if !errors.Is(err, ErrCollapsed) || c == nil || len(history) != wantEpochs {
-			t.Errorf("after %d of %d epochs: %v", len(history), epochs, err)
+	alike := must(data.FromTensor(tensor.New(4, 6), []int{0, 0, 1, 1}, nil))
+	for _, run := range []struct{ epochs, steps, want int }{{2, 1, 2}, {30, 25, stuckEpochs}, {300, 1, stuckSteps}} {
+		config := quick(run.epochs)
+		config.Batches.Steps = run.steps
+		c, history, err := Fit(t.Context(), dense(), alike, config)
+		if !errors.Is(err, ErrCollapsed) || c == nil || len(history) != run.want {
+			t.Errorf("%+v: after %d epochs: %v", run, len(history), err)
 		}
 	}
 }

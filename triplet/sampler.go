@@ -19,7 +19,7 @@ type Balanced struct {
 	// gives more images instead.
 	Classes int
 	Images  int // of each class, or all that it has; 0 means 6
-	Steps   int // batches in an epoch; 0 means enough to hold as many images as the set
+	Steps   int // batches in an epoch; 0 means the set's size over Classes × Images
 }
 
 // Sampler returns the sampler of such batches from set, for a data.Loader or for
