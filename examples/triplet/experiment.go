@@ -58,6 +58,9 @@ func newExperiment(ctx context.Context, o options, log io.Writer) (*experiment, 
 		n := len(training.Info().Classes)
 		training, validation = someClasses(training, 0, n/2), someClasses(validation, 0, n/2)
 		gallery, test = someClasses(gallery, n/2, n), someClasses(test, n/2, n)
+		if min(training.Len(), gallery.Len(), test.Len()) == 0 {
+			return nil, errors.New("-unseen needs training images of both halves of the classes, and test images of the second")
+		}
 	}
 	x.setting = o.choose(training)
 
@@ -129,9 +132,7 @@ func (x *experiment) fit(ctx context.Context) (*triplet.Classifier, error) {
 		if err := os.MkdirAll(out, 0o777); err != nil {
 			return nil, err
 		}
-		config.Train.Checkpoint = filepath.Join(out, "run.ckpt")
-		_, err := os.Stat(config.Train.Checkpoint)
-		config.Train.Resume = err == nil
+		config.Train.Checkpoint, config.Train.Resume = filepath.Join(out, "run.ckpt"), true
 	}
 	x.logf("%d epochs on %d images of %d classes", x.epochs, x.train.input.Len(), len(x.train.input.Info().Classes))
 	c, _, err := triplet.Fit(ctx, x.build(x.flags.seed, x.network.Outputs), x.train.input, config)

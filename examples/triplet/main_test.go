@@ -3,6 +3,10 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"image"
+	"image/png"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -86,6 +90,23 @@ func TestUnseenClassesAndAblations(t *testing.T) {
 	}
 }
 
+func TestFoldersWithLatin1Names(t *testing.T) {
+	images, folder := t.TempDir(), t.TempDir()
+	for i := range 10 {
+		var file bytes.Buffer
+		img := image.NewGray(image.Rect(0, 0, 2, 1))
+		img.Pix[i%2] = uint8(255 - i)
+		path := filepath.Join(images, fmt.Sprint(i%2), fmt.Sprint("caf\xe9", i, ".png"))
+		if err := errors.Join(png.Encode(&file, img), os.MkdirAll(filepath.Dir(path), 0o777), os.WriteFile(path, file.Bytes(), 0o666)); err != nil {
+			t.Skip("the file system takes only UTF-8:", err)
+		}
+	}
+	command(t, "-data", images, "-backbone", backbone(t), "-out", folder, "-epochs", "1", "-steps", "2", "-outputs", "4")
+	if index, err := search.Load(filepath.Join(folder, "images.index"), nil); err != nil || index.Len() != 8 {
+		t.Error("the index is not that of the training images:", err)
+	}
+}
+
 func TestDefaultsBeatRawPixels(t *testing.T) {
 	if os.Getenv("QUERN_DATA") == "" {
 		t.Skip("it runs with the other long tests, which QUERN_DATA turns on")
@@ -98,6 +119,7 @@ func TestDefaultsBeatRawPixels(t *testing.T) {
 func TestBadFlags(t *testing.T) {
 	for args, want := range map[string]string{
 		"-setting huge": "unknown -setting", "-width -1": "must be positive", "-layer fc": "needs a -backbone", "-ablations -unseen": "neither",
+		"-unseen -limit 1": "both halves",
 	} {
 		if err := run(t.Context(), parse(strings.Fields(args)), io.Discard, io.Discard); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", args, err, want)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"path/filepath"
+	"strconv"
+	"unicode/utf8"
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
@@ -44,6 +46,9 @@ func (x *experiment) saveIndex(path string, model *infer.Model, gallery triplet.
 	ids := make([]string, len(gallery.Labels))
 	for i, label := range gallery.Labels {
 		ids[i] = cmp.Or(data.FileName(x.gallery.images, i), fmt.Sprintf("%s/%d", gallery.Classes[label], i))
+		if !utf8.ValidString(ids[i]) { // an id is text, and a file's name need not be
+			ids[i] = strconv.Quote(ids[i])
+		}
 	}
 	if err := index.Add(ids, gallery.Vectors.Data()); err != nil {
 		return err
