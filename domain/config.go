@@ -73,6 +73,9 @@ func (c Config) resolved() (Config, error) {
 	c.Method, c.Directions, c.Steps = cmp.Or(c.Method, SDTM), cmp.Or(c.Directions, 10), cmp.Or(c.Steps, 2000)
 	c.Mu, c.L1, c.L2 = cmp.Or(c.Mu, 5e-4), cmp.Or(c.L1, 1e-5), cmp.Or(c.L2, 1e-4)
 	c.Dimensions, c.Lambda, c.Rounds = cmp.Or(c.Dimensions, 100), cmp.Or(c.Lambda, 1), cmp.Or(c.Rounds, 10)
+	if c.Lambda < 1e-6 {
+		return c, fmt.Errorf("domain: Lambda is %v, and below 1e-6 it is lost in rounding", c.Lambda)
+	}
 	switch c.Method {
 	case ILR:
 		c.Directions = 1

@@ -96,6 +96,7 @@ func TestFitRefuses(t *testing.T) {
 		"at least 2 classes":                                   func(in *input) { in.source.Classes = nil },
 		`unknown method "meda"`:                                func(in *input) { in.Method = "meda" },
 		"Mu is NaN":                                            func(in *input) { in.Mu = math.NaN() },
+		"Lambda is 1e-09":                                      func(in *input) { in.Lambda = 1e-9 },
 		"Rounds is -1":                                         func(in *input) { in.Rounds = -1 },
 	} {
 		source, target := pair(6, 4, true)

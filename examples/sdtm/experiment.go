@@ -41,7 +41,7 @@ func (x *experiment) tasks() (tasks []task, err error) {
 		}
 	}
 	if len(tasks) == 0 {
-		return nil, errors.New("there is no task: a source needs labels, and another domain as its target")
+		return nil, errors.New("there is no task: a source needs labels or class folders, and another domain as its target")
 	}
 	return tasks, nil
 }

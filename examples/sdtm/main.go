@@ -43,7 +43,7 @@ func parse(args []string) options {
 	o := options{methods: domain.Methods()}
 	f := flag.NewFlagSet("sdtm", flag.ExitOnError)
 	f.StringVar(&o.data, "data", "", "a folder with a .mat or .npy file for each domain, or a folder or zip with a folder of images for each\n(default: the built-in sample of Fashion-MNIST, clean and degraded)")
-	f.StringVar(&o.out, "out", "", "folder for the first task's model and plot")
+	f.StringVar(&o.out, "out", "", "folder for the first task's model and plots")
 	f.Uint64Var(&o.seed, "seed", 0, "seed of the built-in sample's noise and network; the methods are not random")
 	f.BoolVar(&o.json, "json", false, "print the result as JSON")
 	f.Func("methods", fmt.Sprint("some of ", o.methods, ", with commas (default: all)"), func(list string) error {

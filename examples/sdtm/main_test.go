@@ -7,10 +7,12 @@ import (
 	"image"
 	"image/png"
 	"io"
+	"log"
 	"math"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -110,7 +112,7 @@ func TestImagesInAZip(t *testing.T) {
 	archive := zip.NewWriter(file)
 	for i := range 12 {
 		class := []string{"across", "down"}[i%2]
-		for _, folder := range []string{"catalogue/" + class, "customers", "studio/" + class} {
+		for _, folder := range []string{"catalogue/images/" + class, "customers/images", "studio/" + class} {
 			must(0, png.Encode(must(archive.Create(fmt.Sprintf("shop/%s/%d.png", folder, i))), stripes(i%2)))
 		}
 	}
@@ -133,6 +135,17 @@ func TestImagesInAZip(t *testing.T) {
 	}
 	if got, _ := command(t, "-data", file.Name(), "-methods", "nn"); got.Mean["nn"] != 100 {
 		t.Errorf("without a backbone: %+v", got)
+	}
+}
+
+func TestBuiltInSample(t *testing.T) {
+	if testing.Short() {
+		t.Skip("trains a backbone")
+	}
+	x := &experiment{options: parse(nil), log: log.New(io.Discard, "", 0)}
+	must(0, x.open(t.Context()))
+	if got := must(x.score(t.Context(), must(x.tasks()), domain.SDTM))[domain.SDTM]; len(got) != 2 || slices.Min(got) < 60 {
+		t.Errorf("SDTM's accuracies are %v", got)
 	}
 }
 

@@ -155,7 +155,7 @@ func (x *experiment) openFolders(ctx context.Context) error {
 	}
 	for _, name := range names {
 		open := data.OpenAll
-		if len(folders(tree, path.Join(root, name))) == 0 {
+		if !hasClasses(tree, path.Join(root, name)) {
 			open = data.OpenUnlabelled
 		}
 		sets, err := open(ctx, filepath.Join(x.data, root, name), data.Options{Preprocess: x.network.Preprocess()})
@@ -169,6 +169,15 @@ func (x *experiment) openFolders(ctx context.Context) error {
 		x.log.Printf("%q: %d images, %s", name, sets.Test.Len(), countClasses(sets.Test.Info().Classes))
 	}
 	return nil
+}
+
+// hasClasses reports whether dir has several folders, perhaps inside wrapping ones.
+func hasClasses(tree fs.FS, dir string) bool {
+	names := folders(tree, dir)
+	if len(names) == 1 {
+		return hasClasses(tree, path.Join(dir, names[0]))
+	}
+	return len(names) > 1
 }
 
 // folders lists the visible folders in dir, following links.

@@ -11,8 +11,8 @@ import (
 	"github.com/quern/quern/train"
 )
 
-// openSample makes two domains of the built-in sample: a third of its training images,
-// and its test images degraded. Unless there is a backbone, the rest train a small one.
+// openSample makes two domains of the built-in sample: 500 of its training images, and
+// 500 test images degraded. Unless there is a backbone, the rest train a small one.
 func (x *experiment) openSample(ctx context.Context) error {
 	if _, err := x.choose([]string{"clean", "degraded"}); err != nil {
 		return err
@@ -25,11 +25,15 @@ func (x *experiment) openSample(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	rest, clean, err := data.Split(sets.Train, 1.0/3, x.seed)
+	rest, clean, err := data.Split(sets.Train, 1.0/6, x.seed)
 	if err != nil {
 		return err
 	}
-	x.domains = []*samples{{name: "clean", images: clean}, {name: "degraded", images: degraded{sets.Test, x.seed}}}
+	_, others, err := data.Split(sets.Test, 0.5, x.seed)
+	if err != nil {
+		return err
+	}
+	x.domains = []*samples{{name: "clean", images: clean}, {name: "degraded", images: degraded{others, x.seed}}}
 	if x.network != nil {
 		return nil
 	}
@@ -37,14 +41,14 @@ func (x *experiment) openSample(ctx context.Context) error {
 	x.log.Printf("training a small backbone on %d other clean images", rest.Len())
 	info := rest.Info()
 	net := models.CNN(rand.New(rand.NewPCG(x.seed, 0)), info.Shape[0], info.Shape[1], info.Shape[2], len(info.Classes))
-	if _, err := train.Fit(ctx, net, rest, train.Config{Epochs: 4, Seed: x.seed}); err != nil {
+	if _, err := train.Fit(ctx, net, rest, train.Config{Epochs: 3, Seed: x.seed}); err != nil {
 		return err
 	}
 	if x.network, err = infer.Freeze(net, infer.Spec{Preprocess: info.Preprocess}); err != nil {
 		return err
 	}
 	if x.layers == nil {
-		x.layers = []string{"input", "0/max_pool", "3/max_pool"}
+		x.layers = []string{"input", "3/max_pool"}
 	}
 	return x.checkLayers()
 }

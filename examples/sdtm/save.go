@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"path/filepath"
 
@@ -13,7 +12,7 @@ import (
 	"github.com/quern/quern/tensor"
 )
 
-// save writes a task's model, and the plot of what SDTM does to it.
+// save writes a task's model, and plots of its images and of what SDTM does to it.
 func (x *experiment) save(ctx context.Context, t task) error {
 	models, err := t.fit(ctx, x.keep, domain.SourceOnly, domain.SDTM)
 	if err != nil {
@@ -28,7 +27,30 @@ func (x *experiment) save(ctx context.Context, t task) error {
 		return err
 	}
 	x.log.Printf("saved %s: %s from %v", path, x.keep, t)
+	if t.source.images != nil {
+		if err := showImages(filepath.Join(x.out, "domains.png"), t); err != nil {
+			return err
+		}
+	}
 	return plotBoundary(ctx, filepath.Join(x.out, "boundary.png"), t, models[1], models[2])
+}
+
+// showImages draws a few images of each domain, as the backbone sees them.
+func showImages(path string, t task) error {
+	var rows [][]report.Picture
+	for _, d := range []*samples{t.source, t.target} {
+		prepare, n := d.images.Info().Preprocess, min(d.images.Len(), 8)
+		row := make([]report.Picture, n)
+		for i := range row {
+			values := make([]float32, prepare.Len())
+			if err := d.images.Read(i*d.images.Len()/n, values); err != nil {
+				return err
+			}
+			row[i] = report.Picture{Image: prepare.Image(values), Caption: d.name}
+		}
+		rows = append(rows, row)
+	}
+	return report.Sheet(path, t.String(), rows...)
 }
 
 // plotBoundary shows two classes in the plane of their boundary's normals before and after
@@ -43,10 +65,10 @@ func plotBoundary(ctx context.Context, path string, t task, before, after *domai
 	if err != nil {
 		return err
 	}
-	pair, suffix := mostMoved(old, labels), ", as predicted"
+	pair, kind := mostMoved(old, labels), "predicted"
 	if t.target.Labels != nil {
 		labels, _ = t.target.LabelsIn(after.Classes)
-		suffix = ""
+		kind = "target"
 	}
 
 	normal := func(m *domain.Model) *tensor.Tensor {
@@ -60,7 +82,7 @@ func plotBoundary(ctx context.Context, path string, t task, before, after *domai
 	var clouds []report.Cloud
 	add := func(name string, transform layers.Module, features *tensor.Tensor, labels []int, faint bool) {
 		for colour, class := range pair {
-			cloud := report.Cloud{Name: fmt.Sprintf(name, after.Classes[class]), Class: colour, Faint: faint}
+			cloud := report.Cloud{Name: name + ": " + after.Classes[class], Class: colour, Faint: faint}
 			tape := autograd.NewTape()
 			for i, label := range labels {
 				if label == class {
@@ -72,8 +94,8 @@ func plotBoundary(ctx context.Context, path string, t task, before, after *domai
 			clouds = append(clouds, cloud)
 		}
 	}
-	add("source: %s", after.Source, t.source.X, t.source.Labels, true)
-	add("target: %s"+suffix, after.Target, t.target.X, labels, false)
+	add("source", after.Source, t.source.X, t.source.Labels, true)
+	add(kind, after.Target, t.target.X, labels, false)
 	return report.Boundaries(path, t.String(), clouds,
 		report.Boundary{Name: "before: source only", A: cos, B: math.Sqrt(max(1-cos*cos, 0))},
 		report.Boundary{Name: "after: SDTM", A: 1})
