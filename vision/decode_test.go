@@ -89,6 +89,12 @@ func TestGIFFrameSmallerThanCanvas(t *testing.T) {
 	}
 }
 
+func TestTIFFPixelsAreNoSignature(t *testing.T) {
+	m := &image.Gray{Pix: []byte("CR\x02\x00CR\x02\x00CR\x02\x00"), Stride: 4, Rect: image.Rect(0, 0, 4, 3)}
+	_, err := Decode(encodings(t, m)["TIFF"])
+	must(t, err)
+}
+
 func TestRefusals(t *testing.T) {
 	cases := map[string]string{
 		"":                   "empty",
@@ -97,6 +103,7 @@ func TestRefusals(t *testing.T) {
 		"\x00\x00\x00\x1cftypavif\x00\x00\x00\x00avifmif1": "AVIF",
 		"RIFF\x00\x00\x00\x00WEBPVP8X\x0a\x00\x00\x00\x02": "animated",
 		string(pngHeader(11000, 11000, 8, 2, 0)):           "11000×11000 is over the limit",
+		"II*\x00\x10\x00\x00\x00CR\x02\x00":                "camera raw",
 		string(pngHeader(1, 70000, 8, 2, 0)):               "over the limit",
 	}
 	for want, tags := range map[string]map[uint16]uint32{

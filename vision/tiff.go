@@ -121,10 +121,11 @@ var (
 
 func tiffRefusal(file []byte) string {
 	const preview, separatePlanes = 1, 2
+	const canonRaw = "II*\x00\x10\x00\x00\x00CR\x02" // in full, since other files have pixels where it has CR
 	d := readDirectory(file)
 	variety := cmp.Or(tiffCompressions[d.first(tagCompression)], tiffColours[d.first(tagPhotometric)], tiffNumbers[d.first(tagSampleFormat)])
 	switch {
-	case d.first(tagSubfileType)&preview != 0, matches(file, "II*\x00????CR"): // only a thumbnail would be decoded
+	case d.first(tagSubfileType)&preview != 0, matches(file, canonRaw): // only a thumbnail would be decoded
 		return "camera raw and other preview-first TIFF"
 	case variety != "":
 		return variety + " TIFF"
