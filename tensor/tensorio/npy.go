@@ -122,6 +122,9 @@ func parseNPYHeader(text string) (npyHeader, error) {
 	if descr[2] == "" {
 		return npyHeader{}, errors.New("the .npy file holds records, not plain numbers: save one field")
 	}
+	if strings.Contains("OSU", descr[2]) {
+		return npyHeader{}, errors.New("the .npy file holds text or Python objects: save plain numbers, such as each class's number in place of its name")
+	}
 	size, _ := strconv.Atoi(descr[3]) // no element has size 0
 	h := npyHeader{number: element.Type{Class: descr[2][0], Size: size}, bigEndian: descr[1] == ">", fortran: order[1] == "True"}
 	if !h.number.Valid() || h.number.Class == element.BFloat {

@@ -114,7 +114,9 @@ var badNPY = map[string]string{
 	npyFile("'<f4'", "False", "(99999999999999999999999999,)", ""): "invalid size",
 	npyFile("'<f4'", "False", "(-1,)", ""):                         "damaged",
 	npyFile("'<c8'", "False", "()", ""):                            `"c8" is not supported`,
-	npyFile("'|O'", "False", "()", ""):                             `"O" is not supported`,
+	npyFile("'|O'", "False", "()", ""):                             "text or Python objects",
+	npyFile("'<U5'", "False", "()", ""):                            "text or Python objects",
+	npyFile("'<M8[s]'", "False", "()", ""):                         `"M8[s]" is not supported`,
 	npyFile("[('a', '<f4')]", "False", "()", ""):                   "records",
 }
 
