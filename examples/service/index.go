@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log"
 	"path/filepath"
+	"strconv"
+	"unicode/utf8"
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/data/sample"
@@ -60,7 +62,10 @@ func openImages(ctx context.Context, path string, opts data.Options) (images dat
 		if err != nil {
 			return nil, nil, err
 		}
-		ids = append(ids, filepath.ToSlash(name))
+		if name = filepath.ToSlash(name); !utf8.ValidString(name) { // as in zips from old systems
+			name = strconv.Quote(name)
+		}
+		ids = append(ids, name)
 	}
 	return sets.Test, ids, nil
 }

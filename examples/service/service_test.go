@@ -1,6 +1,7 @@
 package main
 
 import (
+	"archive/zip"
 	"bytes"
 	"context"
 	"encoding/json"
@@ -162,6 +163,22 @@ func TestIDsStayText(t *testing.T) {
 	s.routes().ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/search", bytes.NewReader(blank(t))))
 	if want := `"\u003cscript\u003e\"\u001b[2J\n"`; !strings.Contains(w.Body.String(), want) {
 		t.Errorf("%s lacks %s", w.Body, want)
+	}
+}
+
+func TestNamesThatAreNotUTF8(t *testing.T) {
+	var file bytes.Buffer
+	archive, path := zip.NewWriter(&file), filepath.Join(t.TempDir(), "old.zip")
+	for _, name := range []string{"B\x84r.png", "B\x94r.png"} {
+		w, err := archive.Create(name)
+		check(t, err)
+		_, err = w.Write(blank(t))
+		check(t, err)
+	}
+	check(t, archive.Close())
+	check(t, os.WriteFile(path, file.Bytes(), 0o644))
+	if ids := opened(t, options{data: path}).index.IDs(); len(ids) != 2 || min(ids[0], ids[1]) != `"B\x84r.png"` {
+		t.Errorf("the ids are %q", ids)
 	}
 }
 
