@@ -35,50 +35,56 @@ var (
 // names a class. Axes of size 1 are dropped, and features whose columns alone match the
 // labels in number are transposed.
 func Load(path string, names Variables, opts ...tensorio.Option) (Features, error) {
-	var x, labels *tensor.Tensor
-	var err error
 	switch strings.ToLower(filepath.Ext(path)) {
 	case ".mat":
-		x, labels, err = loadMAT(path, names, opts)
+		arrays, others, err := tensorio.LoadMAT(path, opts...)
+		if err != nil {
+			return Features{}, err
+		}
+		f, err := fromVariables(arrays, others, names)
+		if err != nil {
+			return Features{}, fmt.Errorf("%q: %w; it holds %s", path, err, describe(arrays, others))
+		}
+		return f, nil
 	case ".npy":
-		x, labels, err = loadNPY(path, opts)
-	default:
-		err = fmt.Errorf("%q is not a .mat or .npy file", path)
+		x, labels, err := loadNPY(path, opts)
+		if err != nil {
+			return Features{}, err
+		}
+		f, err := newFeatures(x, labels)
+		if err != nil {
+			return Features{}, fmt.Errorf("%q: %w", path, err)
+		}
+		return f, nil
 	}
-	if err != nil {
-		return Features{}, err
-	}
-	f, err := newFeatures(x, labels)
-	if err != nil {
-		return Features{}, fmt.Errorf("%q: %w", path, err)
-	}
-	return f, nil
+	return Features{}, fmt.Errorf("%q is not a .mat or .npy file", path)
 }
 
-func loadMAT(path string, names Variables, opts []tensorio.Option) (x, labels *tensor.Tensor, err error) {
-	arrays, others, err := tensorio.LoadMAT(path, opts...)
-	if err != nil {
-		return nil, nil, err
-	}
+func fromVariables(arrays map[string]*tensor.Tensor, others map[string]string, names Variables) (Features, error) {
 	x, errX := choose(arrays, others, "features", names.Features, featureNames, 2)
 	labels, errLabels := choose(arrays, others, "labels", names.Labels, labelNames, 1)
-	if x == nil && errX == nil {
+	if x == "" && errX == nil {
 		errX = errors.New("no variable is a matrix of features")
 	}
 	if err := cmp.Or(errX, errLabels); err != nil {
-		return nil, nil, fmt.Errorf("%q: %w; it holds %s", path, err, describe(arrays, others))
+		return Features{}, err
 	}
-	return x, labels, nil
+	f, err := newFeatures(arrays[x], arrays[labels])
+	guessed := names.Labels == "" && !slices.Contains(labelNames, strings.ToLower(labels))
+	if guessed && len(f.Labels) > 2 && len(f.Classes) == len(f.Labels) {
+		return f, fmt.Errorf("all the values of %q differ, so they may number the samples: if they are labels, name them so", labels)
+	}
+	return f, err
 }
 
-// choose returns the variable that has a role: the named one, or else the one with that
-// many long axes. It is nil if there is no candidate.
-func choose(arrays map[string]*tensor.Tensor, others map[string]string, role, name string, usual []string, axes int) (*tensor.Tensor, error) {
+// choose returns the name of the variable that has a role: the given one, or else the one
+// with that many long axes. It is empty if there is no candidate.
+func choose(arrays map[string]*tensor.Tensor, others map[string]string, role, name string, usual []string, axes int) (string, error) {
 	if name != "" {
 		if arrays[name] == nil {
-			return nil, fmt.Errorf("the %s %q are not among its numeric arrays", role, name)
+			return "", fmt.Errorf("the %s %q are not among its numeric arrays", role, name)
 		}
-		return arrays[name], nil
+		return name, nil
 	}
 	// A usual name counts whatever it holds: labels of the wrong kind are an error, not absent.
 	var fitting, known []string
@@ -95,9 +101,9 @@ func choose(arrays map[string]*tensor.Tensor, others map[string]string, role, na
 	}
 	switch {
 	case len(fitting) == 0:
-		return nil, nil
+		return "", nil
 	case len(fitting) > 1:
-		return nil, fmt.Errorf("the %s could be any of %d variables, so name one", role, len(fitting))
+		return "", fmt.Errorf("the %s could be any of %d variables, so name one", role, len(fitting))
 	}
 	return choose(arrays, others, role, fitting[0], usual, axes)
 }
@@ -154,9 +160,6 @@ func newFeatures(x, labels *tensor.Tensor) (f Features, err error) {
 		}
 	}
 	classes := slices.Compact(slices.Sorted(slices.Values(values)))
-	if len(classes) == len(values) && len(values) > 2 {
-		return f, fmt.Errorf("all %d labels differ, so they number the samples and not their classes", len(values))
-	}
 	for _, v := range classes {
 		f.Classes = append(f.Classes, strconv.Itoa(int(v)))
 	}

@@ -84,13 +84,29 @@ func TestLoadRefuses(t *testing.T) {
 		"row 2, column 1":                 {"fts": spoilt, "labels": labels},
 		"label 1 (counting from 0) is -1": {"fts": matrix, "labels": column(1, -1, 1)},
 		"is 0.5":                          {"fts": matrix, "labels": column(1, 0.5, 1)},
-		"number the samples":              {"fts": matrix, "ids": column(1, 2, 3)},
+		"may number the samples":          {"fts": matrix, "ids": column(1, 2, 3)},
 	} {
 		_, err := Load(writeMAT(t, vars), Variables{})
-		wantError(t, err, "domain.mat", want)
+		wantError(t, err, "domain.mat", want, "; it holds ")
 	}
 	_, err := Load("features.csv", Variables{})
 	wantError(t, err, "not a .mat or .npy")
+}
+
+// A catalogue may have one photograph of each product.
+func TestOneRowForEachClass(t *testing.T) {
+	labels, npy := column(1, 2, 3), filepath.Join(t.TempDir(), "X.npy")
+	must(0, tensorio.SaveNPY(npy, matrix))
+	must(0, tensorio.SaveNPY(filepath.Join(filepath.Dir(npy), "y.npy"), labels))
+	for path, names := range map[string]Variables{
+		writeMAT(t, variables{"fts": matrix, "labels": labels}): {},
+		writeMAT(t, variables{"fts": matrix, "ids": labels}):    {Labels: "ids"},
+		npy: {},
+	} {
+		if f := must(Load(path, names)); !slices.Equal(f.Labels, []int{0, 1, 2}) {
+			t.Errorf("%s has the labels %v", path, f.Labels)
+		}
+	}
 }
 
 func TestNPYFolder(t *testing.T) {
