@@ -151,3 +151,21 @@ func OpenUnlabelled(ctx context.Context, path string, opts Options) (*Sets, erro
 		return o.openWhole(l)
 	})
 }
+
+// Folders returns the sorted names of the folders that hold images, directly in a folder
+// or zip. It passes over what [Open] does, and decodes nothing.
+func Folders(ctx context.Context, path string) (names []string, err error) {
+	_, err = run(ctx, Options{}, func(o *opener) (*Sets, error) {
+		root, _, err := o.readPath(path)
+		if err != nil {
+			return nil, err
+		}
+		for _, sub := range sorted(root.folders) {
+			if sub.holds(isImage) {
+				names = append(names, sub.name)
+			}
+		}
+		return new(Sets), nil
+	})
+	return names, err
+}

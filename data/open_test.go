@@ -123,6 +123,18 @@ func TestUnlabelled(t *testing.T) {
 	}
 }
 
+func TestFolders(t *testing.T) {
+	tree := pictures("shop", "shop/a/deep", "shop/b", "shop/@eaDir", "shop/.cache").with(files{"shop/empty/": nil, "shop/notes/a.txt": []byte("hi")})
+	dir := tree.with(files{"all.zip": tree.zip(t)}).write(t)
+	for _, path := range []string{"shop", "all.zip/shop"} {
+		if names, err := Folders(t.Context(), filepath.Join(dir, path)); err != nil || !slices.Equal(names, []string{"a", "b"}) {
+			t.Errorf("%s has %q, %v", path, names, err)
+		}
+	}
+	_, err := Folders(t.Context(), filepath.Join(dir, "absent"))
+	wantError(t, err, "absent")
+}
+
 func TestUnreadableImages(t *testing.T) {
 	clean := pictures("a", "b")
 	dir := clean.with(files{

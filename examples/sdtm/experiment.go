@@ -43,6 +43,14 @@ func (x *experiment) tasks() (tasks []task, err error) {
 	if len(tasks) == 0 {
 		return nil, errors.New("there is no task: a source needs labels or class folders, and another domain as its target")
 	}
+	for _, t := range tasks {
+		if truth, note := t.target.LabelsIn(t.source.Classes); truth != nil && slices.Max(truth) == data.Unlabelled {
+			if t.target.images != nil {
+				note += "; if a domain's folders are not classes, name it with -unlabelled"
+			}
+			return nil, fmt.Errorf("%v: no class is in both domains: %s", t, note)
+		}
+	}
 	return tasks, nil
 }
 
@@ -84,9 +92,7 @@ func (x *experiment) score(ctx context.Context, tasks []task, methods ...domain.
 			return nil, err
 		}
 		truth, note := t.target.LabelsIn(t.source.Classes)
-		if slices.Max(truth) == data.Unlabelled {
-			return nil, fmt.Errorf("%v: no class is in both domains: %s", t, note)
-		} else if note != "" {
+		if note != "" {
 			x.log.Printf("%v: %s", t, note)
 		}
 		for i, m := range models {

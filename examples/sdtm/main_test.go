@@ -138,6 +138,28 @@ func TestImagesInAZip(t *testing.T) {
 	}
 }
 
+func TestFoldersAsPeopleKeepThem(t *testing.T) {
+	dir := t.TempDir()
+	for i, folder := range []string{"catalogue/hats", "catalogue/shoes", "customers/May", "customers/June", "customers", "@eaDir", "run"} {
+		must(0, os.MkdirAll(filepath.Join(dir, folder), 0o777))
+		file := must(os.Create(filepath.Join(dir, folder, "a.png")))
+		must(0, png.Encode(file, &image.Gray{Pix: []byte{byte(30 * i), 100}, Stride: 2, Rect: image.Rect(0, 0, 2, 1)}))
+		must(0, file.Close())
+	}
+	must(0, os.Mkdir(filepath.Join(dir, "notes"), 0o777))
+	tasks := func(args ...string) ([]task, error) {
+		x := &experiment{options: parse(append(args, "-data", dir, "-out", filepath.Join(dir, "run"))), log: log.New(io.Discard, "", 0)}
+		must(0, x.open(t.Context()))
+		return x.tasks()
+	}
+	if _, err := tasks(); err == nil || !strings.Contains(err.Error(), "-unlabelled") {
+		t.Errorf("months as classes give %v", err)
+	}
+	if got := must(tasks("-unlabelled", "customers")); len(got) != 1 || got[0].target.X.Dim(0) != 3 || got[0].target.Labels != nil {
+		t.Errorf("the tasks are %v", got)
+	}
+}
+
 func TestBuiltInSample(t *testing.T) {
 	if testing.Short() {
 		t.Skip("trains a backbone")

@@ -1,16 +1,13 @@
 package main
 
 import (
-	"archive/zip"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"math"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -59,7 +56,7 @@ func (x *experiment) choose(names []string) ([]string, error) {
 	if len(names) < 2 {
 		return nil, fmt.Errorf("-data needs a feature file or an image folder for each of two or more domains, and %q has %q", x.data, names)
 	}
-	for _, name := range []string{x.source, x.target} {
+	for _, name := range []string{x.source, x.target, x.unlabelled} {
 		if name != "" && !slices.Contains(names, name) {
 			return nil, fmt.Errorf("there is no domain %q: choose from %q", name, names)
 		}
@@ -71,8 +68,8 @@ func (x *experiment) choose(names []string) ([]string, error) {
 }
 
 func (x *experiment) openFiles(files map[string]string) error {
-	if x.backbone != "" || x.layer != "" || x.layers != nil {
-		return fmt.Errorf("%q holds feature files, and -backbone, -layer and -layers are for images", x.data)
+	if x.backbone != "" || x.layer != "" || x.layers != nil || x.unlabelled != "" {
+		return fmt.Errorf("%q holds feature files, and -backbone, -layer, -layers and -unlabelled are for images", x.data)
 	}
 	names, err := x.choose(slices.Collect(maps.Keys(files)))
 	if err != nil {
@@ -136,29 +133,32 @@ func (x *experiment) checkLayers() error {
 
 // openFolders opens each folder of images. One without class folders is unlabelled.
 func (x *experiment) openFolders(ctx context.Context) error {
-	tree := os.DirFS(x.data)
-	if isZip(x.data) {
-		archive, err := zip.OpenReader(x.data)
-		if err != nil {
-			return fmt.Errorf("%q: %w", x.data, err)
-		}
-		defer archive.Close()
-		tree = archive
+	root := x.data
+	names, err := data.Folders(ctx, root)
+	if len(names) == 1 && isZip(root) { // a zipped folder
+		root = filepath.Join(root, names[0])
+		names, err = data.Folders(ctx, root)
 	}
-	root, names := ".", folders(tree, ".")
-	if len(names) == 1 && len(folders(tree, names[0])) > 1 && isZip(x.data) { // a zipped folder
-		root, names = names[0], folders(tree, names[0])
-	}
-	names, err := x.choose(names)
 	if err != nil {
 		return err
 	}
+	// The plots of an earlier run are no domain.
+	names = slices.DeleteFunc(names, func(name string) bool {
+		folder, _ := os.Stat(filepath.Join(root, name))
+		out, _ := os.Stat(x.out)
+		return os.SameFile(folder, out)
+	})
+	if names, err = x.choose(names); err != nil {
+		return err
+	}
 	for _, name := range names {
-		open := data.OpenAll
-		if !hasClasses(tree, path.Join(root, name)) {
-			open = data.OpenUnlabelled
+		path, open := filepath.Join(root, name), data.OpenUnlabelled
+		if labelled, err := hasClasses(ctx, path); err != nil {
+			return err
+		} else if labelled && name != x.unlabelled {
+			open = data.OpenAll
 		}
-		sets, err := open(ctx, filepath.Join(x.data, root, name), data.Options{Preprocess: x.network.Preprocess()})
+		sets, err := open(ctx, path, data.Options{Preprocess: x.network.Preprocess()})
 		if err != nil {
 			return err
 		}
@@ -171,23 +171,11 @@ func (x *experiment) openFolders(ctx context.Context) error {
 	return nil
 }
 
-// hasClasses reports whether dir has several folders, perhaps inside wrapping ones.
-func hasClasses(tree fs.FS, dir string) bool {
-	names := folders(tree, dir)
+// hasClasses reports whether dir has several folders of images, perhaps inside wrapping ones.
+func hasClasses(ctx context.Context, dir string) (bool, error) {
+	names, err := data.Folders(ctx, dir)
 	if len(names) == 1 {
-		return hasClasses(tree, path.Join(dir, names[0]))
+		return hasClasses(ctx, filepath.Join(dir, names[0]))
 	}
-	return len(names) > 1
-}
-
-// folders lists the visible folders in dir, following links.
-func folders(tree fs.FS, dir string) (names []string) {
-	entries, _ := fs.ReadDir(tree, dir) // opening its images reports what cannot be read
-	for _, e := range entries {
-		name := e.Name()
-		if info, err := fs.Stat(tree, path.Join(dir, name)); err == nil && info.IsDir() && name[0] != '.' && name != "__MACOSX" {
-			names = append(names, name)
-		}
-	}
-	return names
+	return len(names) > 1, err
 }
