@@ -62,6 +62,18 @@ func TestStandardizing(t *testing.T) {
 		tensor.From([]float32{-4, 4, 0, -7, -5, 0, 11, 1, 0, -7, -5, 0}, 4, 3).Div(tensor.From([]float32{62, 14, 1}, 3).Sqrt()), 1e-6)
 }
 
+func TestAQuietFeatureDoesNotDecideNewRows(t *testing.T) {
+	source, target := pair(30, 40, true)
+	seen, unseen := target.X.Slice(0, 0, 12).Clone(), target.X.Slice(0, 12, 30)
+	seen.Select(1, 0).CopyFrom(seen.Select(1, 0).Scale(1e-4))
+	for i, m := range must(FitEach(t.Context(), source, seen, each(Config{Steps: 40}, NN, SDTM)...)) {
+		scores := must(must(m.Freeze()).Run(t.Context(), unseen))[0]
+		if got := accuracy(scores.ArgMax(1), target.Labels[12:]); got < 90 {
+			t.Errorf("model %d has the accuracy %v", i, got)
+		}
+	}
+}
+
 func TestFitIsTheSameOnAnyThreadsAndInAnyCompany(t *testing.T) {
 	if testing.Short() {
 		t.Skip("needs enough rows to share among threads")

@@ -2,6 +2,7 @@ package domain
 
 import (
 	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
@@ -60,5 +61,26 @@ func TestDeepFeatures(t *testing.T) {
 	}
 	if got := score(t, office(t, "decaf6"), "DW", JDASDTM); got < 95 {
 		t.Errorf("JDA+SDTM on 452 rows of 4,096 features has %.2f", got)
+	}
+}
+
+// A saved model meets images that it was not adapted to.
+func TestNewRows(t *testing.T) {
+	for _, features := range []string{"surf", "mobilenetv2-1280"} {
+		domains := office(t, features)
+		source, target := domains['W'], domains['A']
+		order := rand.New(rand.NewPCG(1, 0)).Perm(len(target.Labels))
+		unseen, truth := target.X.Gather(0, order[458:]), []int(nil)
+		for _, i := range order[458:] {
+			truth = append(truth, target.Labels[i])
+		}
+		for _, rows := range []int{5, 20, 458} {
+			m := must(Fit(t.Context(), source, target.X.Gather(0, order[:rows]), Config{}))
+			got := accuracy(must(m.Predict(t.Context(), unseen)), truth)
+			t.Logf("%s, adapted to %d rows: %.1f", features, rows, got)
+			if features != "surf" && got < 85 {
+				t.Error("the accuracy is below 85")
+			}
+		}
 	}
 }

@@ -35,10 +35,14 @@ func unitSum(x autograd.Value) autograd.Value {
 type zScore struct {
 	Mean  *tensor.Tensor
 	Scale *tensor.Tensor // 0 for a constant feature
+
+	// None of the n rows that gave these lies √n deviations out. A new row can lie thousands
+	// out in a feature that hardly varied among them, which would then drown all the others.
+	bound float32
 }
 
 func (z zScore) Forward(x autograd.Value, _ bool) autograd.Value {
-	return x.Sub(x.Tape().Input(z.Mean)).Mul(x.Tape().Input(z.Scale))
+	return x.Sub(x.Tape().Input(z.Mean)).Mul(x.Tape().Input(z.Scale)).Clamp(-z.bound, z.bound)
 }
 
 // standardizer returns the layers that standardise the domain x. Sums of signed
@@ -71,7 +75,7 @@ func standardizer(ctx context.Context, name string, x *tensor.Tensor, signed boo
 		return nil, err
 	}
 
-	z, varies := zScore{tensor.New(d), tensor.New(d)}, false
+	z, varies := zScore{tensor.New(d), tensor.New(d), float32(math.Sqrt(n))}, false
 	for j, sum := range sums {
 		mean, deviation := origin[j]+sum/n, math.Sqrt(squares[j]/n-sum/n*sum/n)
 		z.Mean.Data()[j] = float32(mean)
