@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/graph"
 )
 
@@ -26,10 +27,15 @@ func (m *Model) Layers() []Port {
 // head sees. The result keeps m's preprocessing, and has limits like m's.
 func (m *Model) Features(layer string) (*Model, error) {
 	if layer == "" {
-		var ok bool
-		if layer, ok = m.headInput(); !ok {
+		g := m.graph.Cut(m.graph.Outputs[0])
+		head, ok := m.lastLinear(g)
+		if !ok {
 			return nil, errors.New("the model has no linear layer to take features from: name a layer")
 		}
+		if bypassed(g, head) {
+			return nil, fmt.Errorf("the model's last linear layer, %q, is one branch of several and not a head: name a layer to take features from", head.Output)
+		}
+		layer = head.Inputs[0]
 	} else if !m.graph.Variables()[layer] {
 		return nil, fmt.Errorf("the model has no layer named %q", layer)
 	}
@@ -38,23 +44,31 @@ func (m *Model) Features(layer string) (*Model, error) {
 	return newModel(g, m.limits)
 }
 
-// headInput finds what the last linear layer before the first output reads. A
-// convolution whose result is a single pixel is one too, if it comes last.
-func (m *Model) headInput() (name string, ok bool) {
-	variable, last := m.graph.Variables(), true
-	for _, n := range slices.Backward(m.graph.Cut(m.graph.Outputs[0]).Nodes) {
+// lastLinear finds the last linear layer of g, which is cut from m. A convolution whose
+// result is a single pixel is one too, if it comes last.
+func (m *Model) lastLinear(g *frozen.Graph) (_ frozen.Node, ok bool) {
+	variable, last := g.Variables(), true
+	for _, n := range slices.Backward(g.Nodes) {
 		if len(n.Inputs) < 2 || !variable[n.Inputs[0]] || variable[n.Inputs[1]] {
 			continue
 		}
 		switch n.Op.(type) {
 		case graph.Linear, graph.MatMul:
-			return n.Inputs[0], true
+			return n, true
 		case graph.Conv:
 			if last && slices.Equal(m.shapes[n.Output][2:], []int{1, 1}) {
-				return n.Inputs[0], true
+				return n, true
 			}
 			last = false
 		}
 	}
-	return "", false
+	return frozen.Node{}, false
+}
+
+// bypassed reports whether g's output has a way to its inputs that avoids the node, as it
+// has around a residual block, a gate, or one member of an ensemble.
+func bypassed(g *frozen.Graph, node frozen.Node) bool {
+	rest := *g
+	rest.Nodes = slices.DeleteFunc(slices.Clone(g.Nodes), func(n frozen.Node) bool { return n.Output == node.Output })
+	return rest.Variables()[g.Outputs[0]]
 }
