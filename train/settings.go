@@ -33,6 +33,8 @@ func (r *run) describe() (map[string]string, error) {
 		"the loss":             r.describeLoss(),
 		"the schedule":         r.describeSchedule(),
 		"the sampler":          r.describeSampler(),
+		"having a Transform":   r.Transform != nil,
+		"having a Score":       r.Score != nil,
 		"the frozen set":       r.describeFrozen(),
 	} {
 		if text := describeValue(value); text != "" {
