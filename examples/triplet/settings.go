@@ -52,6 +52,9 @@ func (o options) choose(set data.Dataset) setting {
 	s, c := settings[cmp.Or(o.name, name)], o.changes
 	s.epochs = cmp.Or(c.epochs, s.epochs, min(max(300_000/set.Len(), 1), 10))
 	s.rate, s.batches.Steps = cmp.Or(c.rate, s.rate), cmp.Or(c.batches.Steps, s.batches.Steps)
+	if s.batches.Steps == 0 && set.Len() < 2400 { // a few passes over a small set would be too few steps
+		s.batches.Steps = 40
+	}
 	s.network.Width, s.network.Outputs = cmp.Or(c.network.Width, s.network.Width), cmp.Or(c.network.Outputs, s.network.Outputs, 32)
 	s.loss.Positives, s.loss.Negatives = cmp.Or(c.loss.Positives, s.loss.Positives), cmp.Or(c.loss.Negatives, s.loss.Negatives)
 	return s
