@@ -122,7 +122,7 @@ func parseNPYHeader(text string) (npyHeader, error) {
 	if descr[2] == "" {
 		return npyHeader{}, errors.New("the .npy file holds records, not plain numbers: save one field")
 	}
-	if strings.Contains("OSU", descr[2]) {
+	if strings.ContainsAny(descr[2], "OSU") {
 		return npyHeader{}, errors.New("the .npy file holds text or Python objects: save plain numbers, such as each class's number in place of its name")
 	}
 	size, _ := strconv.Atoi(descr[3]) // no element has size 0
