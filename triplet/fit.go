@@ -24,8 +24,8 @@ type Config struct {
 
 	Loss    Loss
 	Batches Balanced
-	// WholeSet mines each anchor's partners over the whole set before each epoch, as the
-	// paper does, instead of within its batch. A batch then has fewer anchors.
+	// WholeSet also mines over the whole set before each epoch, as the paper does. What it
+	// finds takes the place of half of each batch.
 	WholeSet bool
 }
 
@@ -83,6 +83,7 @@ func (c Config) training(ctx context.Context, embedder layers.Module, set data.D
 		"triplet.batches": fmt.Sprintf("%d×%d, whole set %v", batches.Classes, batches.Images, c.WholeSet),
 	}
 	maps.Copy(t.Tags, c.Train.Tags)
+	t.Loss = func(embeddings autograd.Value, b data.Batch) autograd.Value { return loss.Loss(embeddings, b.Labels) }
 	t.Score = scorer(embedder, set, batches.rows)
 
 	if c.WholeSet {
@@ -90,11 +91,10 @@ func (c Config) training(ctx context.Context, embedder layers.Module, set data.D
 		if err != nil {
 			return nil, t, err
 		}
-		t.Sampler, t.Loss = w, w.lossOf
+		t.Sampler = w
 		return w, t, nil
 	}
 	t.Sampler = batches
-	t.Loss = func(embeddings autograd.Value, b data.Batch) autograd.Value { return loss.Loss(embeddings, b.Labels) }
 	return embedder, t, nil
 }
 

@@ -165,17 +165,24 @@ func TestWholeSetMinesBeyondTheBatch(t *testing.T) {
 	w := must(newWholeSet(t.Context(), layers.Identity{}, set, Loss{Positives: 1, Negatives: 2}, must(quick(1).Batches.sampler(set))))
 	batches := must(w.Batches(t.Context(), 0, rand.New(rand.NewPCG(1, 1))))
 	rows := rowsOf(w.Embeddings)
-	for anchor, g := range w.groups {
-		same := slices.DeleteFunc(ranking(rows, anchor), func(i int) bool { return i/30 != anchor/30 })
-		other := slices.DeleteFunc(ranking(rows, anchor), func(i int) bool { return i/30 == anchor/30 })
-		if !slices.Equal(g.positives, same[28:]) || !slices.Equal(g.negatives, other[:2]) {
-			t.Errorf("got %+v", g)
-		}
-	}
 	for _, batch := range batches {
-		if len(batch) < 4 || len(batch) > 15 || len(slices.Compact(slices.Clone(batch))) != len(batch) {
+		if len(batch) < 8 || len(batch) > 15 || len(slices.Compact(slices.Clone(batch))) != len(batch) {
 			t.Errorf("the batch %v is of the wrong size, or embeds an image twice", batch)
 		}
+		served := slices.DeleteFunc(slices.Clone(batch), func(anchor int) bool {
+			same := slices.DeleteFunc(ranking(rows, anchor), func(i int) bool { return i/30 != anchor/30 })
+			other := slices.DeleteFunc(ranking(rows, anchor), func(i int) bool { return i/30 == anchor/30 })
+			return !slices.Contains(batch, same[28]) || !slices.Contains(batch, other[0]) || !slices.Contains(batch, other[1])
+		})
+		if len(served) < 2 {
+			t.Errorf("in the batch %v, only %v have their hardest partners", batch, served)
+		}
+	}
+
+	config := quick(15)
+	config.WholeSet = true
+	if c, _, err := Fit(t.Context(), dense(), set, config); err != nil || accuracy(t, c, set) < 0.99 {
+		t.Errorf("the accuracy is %v: %v", accuracy(t, c, set), err)
 	}
 }
 

@@ -60,7 +60,7 @@ type group struct {
 	positives, negatives []int
 }
 
-func (g group) rows() []int { return slices.Concat([]int{g.anchor}, g.positives, g.negatives) }
+func (g group) partners() []int { return slices.Concat(g.positives, g.negatives) }
 
 // mine finds the hardest partners of each anchor among the rows of s.
 func (l Loss) mine(s space, labels, anchors []int) []group {
@@ -86,7 +86,7 @@ func (l Loss) over(embeddings autograd.Value, labels []int, groups []group) auto
 	var near, far []int         // each triplet's two distances
 	for _, g := range groups {
 		first := len(partners)
-		for _, row := range g.rows()[1:] {
+		for _, row := range g.partners() {
 			anchors, partners = append(anchors, g.anchor), append(partners, row)
 		}
 		for p := range g.positives {

@@ -5,16 +5,15 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/train"
 )
 
-// A wholeSet mines triplets over the whole training set before each epoch. It is the
-// run's sampler and loss, and also its model: that puts the embeddings which it mined
-// from into the checkpoint, so that an epoch resumes with the same triplets.
+// A wholeSet mines over the whole training set before each epoch. It is the run's
+// sampler, and also its model: that puts the embeddings which it mined from into the
+// checkpoint, so that an epoch resumes with the same batches.
 type wholeSet struct {
 	layers.Module
 	Embeddings *tensor.Tensor `quern:"mining.embeddings"`
@@ -24,7 +23,6 @@ type wholeSet struct {
 	labels  []int
 	loss    Loss
 	batches balanced
-	groups  map[int]group // by anchor
 }
 
 func newWholeSet(ctx context.Context, embedder layers.Module, set data.Dataset, loss Loss, batches balanced) (*wholeSet, error) {
@@ -44,8 +42,9 @@ func newWholeSet(ctx context.Context, embedder layers.Module, set data.Dataset, 
 
 func (w *wholeSet) Len() int { return w.batches.Steps }
 
-// Batches fills each batch with anchors and their partners, up to the size of a
-// balanced one, so that a step costs no more.
+// Batches replaces half of each balanced batch by the hardest partners of images in the
+// other half. That half must stay: trained on mined triplets alone, a network parts the
+// classes that it confused when they were mined, and lets others run together.
 func (w *wholeSet) Batches(ctx context.Context, epoch int, rng *rand.Rand) ([][]int, error) {
 	if w.Epoch.At(0) != float32(epoch+1) {
 		embeddings, err := train.Outputs(ctx, w.Module, w.set)
@@ -55,44 +54,26 @@ func (w *wholeSet) Batches(ctx context.Context, epoch int, rng *rand.Rand) ([][]
 		w.Embeddings.CopyFrom(embeddings)
 		w.Epoch.Set(float32(epoch+1), 0)
 	}
-	plain, err := w.batches.Batches(ctx, epoch, rng)
+	batches, err := w.batches.Batches(ctx, epoch, rng)
 	if err != nil {
 		return nil, err
 	}
 	space := newSpace(w.Embeddings)
-	batches := make([][]int, len(plain))
-	w.groups = map[int]group{}
-	for i, anchors := range plain {
+	for i, plain := range batches {
 		if err := ctx.Err(); err != nil {
 			return nil, err
 		}
-		rng.Shuffle(len(anchors), func(i, j int) { anchors[i], anchors[j] = anchors[j], anchors[i] })
-		anchors = anchors[:max(len(anchors)/(1+w.loss.Positives+w.loss.Negatives), 1)]
-		for _, g := range w.loss.mine(space, w.labels, anchors) {
-			w.groups[g.anchor] = g
-			batches[i] = append(batches[i], g.rows()...)
+		var batch []int
+		for k := 0; k < len(plain); k += 2 {
+			batch = append(batch, plain[k])
 		}
-		slices.Sort(batches[i])
-		batches[i] = slices.Compact(batches[i]) // anchors share hard partners
+		rng.Shuffle(len(batch), func(i, j int) { batch[i], batch[j] = batch[j], batch[i] })
+		anchors := batch[:max(len(plain)/2/(w.loss.Positives+w.loss.Negatives), 1)]
+		for _, g := range w.loss.mine(space, w.labels, anchors) {
+			batch = append(batch, g.partners()...)
+		}
+		slices.Sort(batch)
+		batches[i] = slices.Compact(batch) // anchors share hard partners
 	}
 	return batches, nil
-}
-
-// lossOf takes every mined group that lies whole in the batch.
-func (w *wholeSet) lossOf(embeddings autograd.Value, batch data.Batch) autograd.Value {
-	var groups []group
-	for _, index := range batch.Indices {
-		g, ok := w.groups[index]
-		if !ok {
-			continue
-		}
-		rows := g.rows()
-		for i, index := range rows {
-			rows[i] = slices.Index(batch.Indices, index)
-		}
-		if p := 1 + len(g.positives); !slices.Contains(rows, -1) {
-			groups = append(groups, group{rows[0], rows[1:p], rows[p:]})
-		}
-	}
-	return w.loss.over(embeddings, batch.Labels, groups)
 }
