@@ -44,7 +44,7 @@ func (x *experiment) tasks() (tasks []task, err error) {
 		return nil, errors.New("there is no task: a source needs labels or class folders, and another domain as its target")
 	}
 	for _, t := range tasks {
-		if truth, note := t.target.LabelsIn(t.source.Classes); truth != nil && slices.Max(truth) == data.Unlabelled {
+		if truth, note := t.target.LabelsIn(t.source.Classes); len(truth) > 0 && slices.Max(truth) == data.Unlabelled {
 			if t.target.images != nil {
 				note += "; if a domain's folders are not classes, name it with -unlabelled"
 			}
