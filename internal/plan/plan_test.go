@@ -268,31 +268,32 @@ func TestFixedShapesAndScalars(t *testing.T) {
 	b.check(t, b.executor(t, 0, ample), 1, 7)
 }
 
+// The shapes are legal on 32-bit systems too, so that only the workspace refuses them.
 func TestOversizedGraphsAreRefusedBeforeAllocating(t *testing.T) {
 	for name, c := range map[string]struct {
 		build func(b *builder)
 		want  string
 	}{
 		"value": {func(b *builder) {
-			b.op(graph.Pad{Before: []int{0, 0, 0, 0}, After: []int{0, 0, 9000, 9000}}, "x")
+			b.op(graph.Pad{Before: []int{0, 0, 0, 0}, After: []int{0, 0, 7000, 7000}}, "x")
 		}, "needs a workspace"},
 		"constant": {func(b *builder) {
 			outer := b.op(graph.Add, b.weight(0, 1, 9000, 1), b.weight(0, 1, 9000))
 			b.op(graph.Add, "x", b.op(graph.Reduce{Kind: graph.Sum}, outer))
 		}, "needs a workspace"},
 		"padding": {func(b *builder) {
-			w := window(4000)
-			w.Stride = [2]int{4000, 4000}
+			w := window(3500)
+			w.Stride = [2]int{3500, 3500}
 			b.op(graph.Conv{Window: w, Groups: 1}, "x", b.weight(0, 1, 1, 1, 1, 1))
 		}, "needs a workspace"},
 		"overhang": {func(b *builder) {
 			w := window(0)
-			w.Stride = [2]int{9000, 9000}
+			w.Stride = [2]int{7000, 7000}
 			b.op(graph.Pool{Kernel: w.Stride, Window: w, Ceil: true}, "x")
 		}, "needs a workspace"},
 		"padding of a constant": {func(b *builder) {
-			w := window(4000)
-			w.Stride = [2]int{4000, 4000}
+			w := window(3500)
+			w.Stride = [2]int{3500, 3500}
 			b.op(graph.Conv{Window: w, Groups: 1}, b.weight(0, 1, 1, 1, 2, 2), b.weight(0, 1, 1, 1, 1, 1))
 		}, "needs a workspace"},
 	} {
@@ -300,7 +301,7 @@ func TestOversizedGraphsAreRefusedBeforeAllocating(t *testing.T) {
 		c.build(b)
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		_, _, err := b.executor(t, 0, ample).Needs(1)
+		_, _, err := b.executor(t, 0, ample/2).Needs(1)
 		runtime.ReadMemStats(&after)
 		if err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: got %v, want %q", name, err, c.want)
