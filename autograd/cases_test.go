@@ -1,8 +1,6 @@
 package autograd
 
-import (
-	"github.com/quern/quern/tensor"
-)
+import "github.com/quern/quern/tensor"
 
 type (
 	values   = []Value
@@ -36,12 +34,12 @@ var cases = map[string]function{
 	"div":                 binary(Value.Div),
 	"maximum":             binary(Value.Maximum),
 	"minimum":             binary(Value.Minimum),
-	"pow":                 binary(Value.Pow),
-	"power 3":             with(Value.Power, 3),
-	"power -2":            with(Value.Power, -2),
-	"power 0.5":           with(Value.Power, 0.5),
-	"power 1.75":          with(Value.Power, 1.75),
-	"power 0":             with(Value.Power, 0),
+	"pow":                 binary(Value.PowValue),
+	"power 3":             with(Value.Pow, 3),
+	"power -2":            with(Value.Pow, -2),
+	"power 0.5":           with(Value.Pow, 0.5),
+	"power 1.75":          with(Value.Pow, 1.75),
+	"power 0":             with(Value.Pow, 0),
 	"scale and shift":     func(x values) Value { return x[0].Scale(1.5).Shift(-2) },
 	"neg":                 unary(Value.Neg),
 	"abs":                 unary(Value.Abs),
@@ -128,11 +126,11 @@ var cases = map[string]function{
 	"gather channels":     func(x values) Value { return x[0].Gather(1, []int{2, 2}) },
 	"detach":              func(x values) Value { return x[0].Mul(x[0].Detach()) },
 
-	"cross entropy":         func(x values) Value { return CrossEntropy(x[0], labels, Weighting{}) },
-	"cross entropy batch 1": func(x values) Value { return CrossEntropy(x[0], labels[:1], Weighting{Smoothing: 0.25}) },
-	"cross entropy extreme": func(x values) Value { return CrossEntropy(x[0], labels, Weighting{}) },
-	"cross entropy classes": func(x values) Value { return CrossEntropy(x[0], labels, Weighting{classes, nil, 0.25}) },
-	"cross entropy samples": func(x values) Value { return CrossEntropy(x[0], labels, Weighting{classes, samples, 0.25}) },
+	"cross entropy":         func(x values) Value { return CrossEntropy(x[0], labels) },
+	"cross entropy batch 1": func(x values) Value { return Weighting{Smoothing: 0.25}.CrossEntropy(x[0], labels[:1]) },
+	"cross entropy extreme": func(x values) Value { return CrossEntropy(x[0], labels) },
+	"cross entropy classes": func(x values) Value { return Weighting{classes, nil, 0.25}.CrossEntropy(x[0], labels) },
+	"cross entropy samples": func(x values) Value { return Weighting{classes, samples, 0.25}.CrossEntropy(x[0], labels) },
 	"bce":                   binary(BCEWithLogits),
 	"bce extreme":           binary(BCEWithLogits),
 	"mse":                   binary(MSE),
@@ -141,7 +139,7 @@ var cases = map[string]function{
 
 var lopsided = Window{Stride: [2]int{2, 1}, Dilation: [2]int{1, 2}, Padding: [4]int{1, 0, 0, 2}}
 
-var product = Func{
+var product = Op{
 	Name:    "product",
 	Forward: func(in []*tensor.Tensor) *tensor.Tensor { return in[0].Mul(in[1]) },
 	Backward: func(in []*tensor.Tensor, _, grad *tensor.Tensor) []*tensor.Tensor {

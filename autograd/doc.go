@@ -5,7 +5,7 @@
 // step of training is:
 //
 //	tape.Reset()
-//	loss := autograd.CrossEntropy(model.Forward(tape.Input(x), true), labels, autograd.Weighting{})
+//	loss := autograd.CrossEntropy(model.Forward(tape.Input(x), true), labels)
 //	tape.Backward(loss)
 //
 // followed by the optimiser's Step and ZeroGrad.

@@ -28,8 +28,8 @@ func Example() {
 }
 
 // A gradient reversal layer passes values forward and negated gradients back.
-func ExampleFunc() {
-	reverse := autograd.Func{
+func ExampleOp() {
+	reverse := autograd.Op{
 		Name:    "reverse",
 		Forward: func(in []*tensor.Tensor) *tensor.Tensor { return in[0] },
 		Backward: func(_ []*tensor.Tensor, _, grad *tensor.Tensor) []*tensor.Tensor {
@@ -38,7 +38,7 @@ func ExampleFunc() {
 	}
 	p := autograd.NewParam(tensor.From([]float32{1, 2, 3}, 3))
 	tape := autograd.NewTape()
-	tape.Backward(reverse.Apply(tape.Param(p)).Power(2).Sum())
+	tape.Backward(reverse.Apply(tape.Param(p)).Pow(2).Sum())
 	fmt.Println(p.Grad)
 	// Output: [-2 -4 -6]
 }

@@ -112,7 +112,7 @@ func TestGolden(t *testing.T) {
 						p.ZeroGrad()
 					}
 					if in[i] = tape.Param(p); inner {
-						in[i] = Apply(graph.Relayout{To: graph.ChannelsLast}, in[i])
+						in[i] = apply(graph.Relayout{To: graph.ChannelsLast}, in[i])
 					}
 				}
 				y := f(in)
@@ -152,7 +152,7 @@ func TestGoldenFrozen(t *testing.T) {
 		for _, x := range g.In {
 			inputs = append(inputs, x.tensor())
 		}
-		trace, err := Trace(func(x values) values { return values{f(x)} }, inputs...)
+		trace, err := record(func(x values) values { return values{f(x)} }, inputs...)
 		trainingOnly := slices.ContainsFunc([]string{"batch norm", "conv norm", "residual", "cross entropy", "own"},
 			func(prefix string) bool { return strings.HasPrefix(name, prefix) }) && !strings.HasSuffix(name, "evaluation")
 		if trainingOnly != (err != nil) {

@@ -37,13 +37,13 @@ func (e Epilogue) apply(plain graph.Op, fuse func(graph.Epilogue) graph.Op, in .
 		if fused.Add {
 			in = append(in, e.Add)
 		}
-		return Apply(fuse(fused), in...)
+		return apply(fuse(fused), in...)
 	}
 	op := plain
 	if !tracing {
 		op = fuse(graph.Epilogue{})
 	}
-	y := Apply(op, in...)
+	y := apply(op, in...)
 	if e.Add.tape != nil {
 		y = y.Add(e.Add)
 	}
@@ -109,12 +109,12 @@ type Pool struct {
 
 // MaxPool2d takes the largest element of each window.
 func MaxPool2d(x Value, p Pool) Value {
-	return Apply(graph.Pool{Max: true, Kernel: p.Kernel, Window: p.withDefaults(p.Kernel), Ceil: p.CeilMode}, x)
+	return apply(graph.Pool{Max: true, Kernel: p.Kernel, Window: p.withDefaults(p.Kernel), Ceil: p.CeilMode}, x)
 }
 
 // AvgPool2d takes the mean of each window.
 func AvgPool2d(x Value, p Pool) Value {
-	return Apply(graph.Pool{Kernel: p.Kernel, Window: p.withDefaults(p.Kernel), Ceil: p.CeilMode, CountPad: !p.ExcludePadding}, x)
+	return apply(graph.Pool{Kernel: p.Kernel, Window: p.withDefaults(p.Kernel), Ceil: p.CeilMode, CountPad: !p.ExcludePadding}, x)
 }
 
 // AdaptiveMaxPool2d is MaxPool2d with windows chosen to give height×width.
@@ -122,16 +122,16 @@ func AdaptiveMaxPool2d(x Value, height, width int) Value {
 	if p, ok := evenPool(x, height, width); ok {
 		return MaxPool2d(x, p)
 	}
-	return Apply(graph.AdaptivePool{Max: true, Size: [2]int{height, width}}, x)
+	return apply(graph.AdaptivePool{Max: true, Size: [2]int{height, width}}, x)
 }
 
 // AdaptiveAvgPool2d is AvgPool2d with windows chosen to give height×width.
 func AdaptiveAvgPool2d(x Value, height, width int) Value {
 	switch p, ok := evenPool(x, height, width); {
 	case !ok:
-		return Apply(graph.AdaptivePool{Size: [2]int{height, width}}, x)
+		return apply(graph.AdaptivePool{Size: [2]int{height, width}}, x)
 	case height == 1 && width == 1:
-		return Apply(graph.Reduce{Kind: graph.Mean, Axes: []int{2, 3}, KeepDims: true}, x)
+		return apply(graph.Reduce{Kind: graph.Mean, Axes: []int{2, 3}, KeepDims: true}, x)
 	default:
 		return AvgPool2d(x, p)
 	}

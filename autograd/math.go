@@ -6,55 +6,55 @@ import (
 )
 
 // Add returns v + w.
-func (v Value) Add(w Value) Value { return Apply(graph.Add, v, w) }
+func (v Value) Add(w Value) Value { return apply(graph.Add, v, w) }
 
 // Sub returns v - w.
-func (v Value) Sub(w Value) Value { return Apply(graph.Sub, v, w) }
+func (v Value) Sub(w Value) Value { return apply(graph.Sub, v, w) }
 
 // Mul returns the element-wise product of v and w.
-func (v Value) Mul(w Value) Value { return Apply(graph.Mul, v, w) }
+func (v Value) Mul(w Value) Value { return apply(graph.Mul, v, w) }
 
 // Div returns the element-wise quotient of v and w.
-func (v Value) Div(w Value) Value { return Apply(graph.Div, v, w) }
+func (v Value) Div(w Value) Value { return apply(graph.Div, v, w) }
 
 // Maximum returns the larger of each pair of elements. A tie shares the gradient.
-func (v Value) Maximum(w Value) Value { return Apply(graph.Maximum, v, w) }
+func (v Value) Maximum(w Value) Value { return apply(graph.Maximum, v, w) }
 
 // Minimum returns the smaller of each pair of elements. A tie shares the gradient.
-func (v Value) Minimum(w Value) Value { return Apply(graph.Minimum, v, w) }
+func (v Value) Minimum(w Value) Value { return apply(graph.Minimum, v, w) }
 
-// Pow raises each element of v to that of w. Power is much faster for a constant.
-func (v Value) Pow(w Value) Value { return Apply(graph.Pow, v, w) }
+// Pow raises each element to the power p.
+func (v Value) Pow(p float32) Value { return apply(graph.Power{Exponent: p}, v) }
 
-// Power raises each element to the power p.
-func (v Value) Power(p float32) Value { return Apply(graph.Power{Exponent: p}, v) }
+// PowValue raises each element of v to that of w.
+func (v Value) PowValue(w Value) Value { return apply(graph.Pow, v, w) }
 
 // Scale returns v multiplied by s.
-func (v Value) Scale(s float32) Value { return Apply(graph.Affine{Scale: s}, v) }
+func (v Value) Scale(s float32) Value { return apply(graph.Affine{Scale: s}, v) }
 
 // Shift returns v with s added to each element.
-func (v Value) Shift(s float32) Value { return Apply(graph.Affine{Scale: 1, Shift: s}, v) }
+func (v Value) Shift(s float32) Value { return apply(graph.Affine{Scale: 1, Shift: s}, v) }
 
 // Neg returns -v.
-func (v Value) Neg() Value { return Apply(graph.Neg, v) }
+func (v Value) Neg() Value { return apply(graph.Neg, v) }
 
 // Abs returns the magnitude of each element.
-func (v Value) Abs() Value { return Apply(graph.Abs, v) }
+func (v Value) Abs() Value { return apply(graph.Abs, v) }
 
 // Sqrt returns the square root of each element.
-func (v Value) Sqrt() Value { return Apply(graph.Sqrt, v) }
+func (v Value) Sqrt() Value { return apply(graph.Sqrt, v) }
 
 // Exp returns e to the power of each element.
-func (v Value) Exp() Value { return Apply(graph.Exp, v) }
+func (v Value) Exp() Value { return apply(graph.Exp, v) }
 
 // Log returns the natural logarithm of each element.
-func (v Value) Log() Value { return Apply(graph.Log, v) }
+func (v Value) Log() Value { return apply(graph.Log, v) }
 
 // Erf returns the error function of each element.
-func (v Value) Erf() Value { return Apply(graph.Erf, v) }
+func (v Value) Erf() Value { return apply(graph.Erf, v) }
 
 // ReLU returns max(v, 0).
-func (v Value) ReLU() Value { return Apply(graph.ReLU, v) }
+func (v Value) ReLU() Value { return apply(graph.ReLU, v) }
 
 // Clamp limits each element to [lo, hi], which may be infinite. An element at a
 // bound keeps its gradient.
@@ -62,43 +62,43 @@ func (v Value) Clamp(lo, hi float32) Value {
 	if !v.meta().needsGrad || v.tape.NoGrad {
 		return v.HardTanh(lo, hi) // the same numbers, in a form that can be frozen
 	}
-	return Apply(graph.NewClosedClamp(lo, hi), v)
+	return apply(graph.NewClosedClamp(lo, hi), v)
 }
 
 // HardTanh is Clamp as an activation: as in ReLU, an element at a bound gets no
 // gradient. HardTanh(0, 6) is ReLU6.
-func (v Value) HardTanh(lo, hi float32) Value { return Apply(graph.NewClamp(lo, hi), v) }
+func (v Value) HardTanh(lo, hi float32) Value { return apply(graph.NewClamp(lo, hi), v) }
 
 // LeakyReLU multiplies negative elements by slope.
-func (v Value) LeakyReLU(slope float32) Value { return Apply(graph.LeakyReLU{Slope: slope}, v) }
+func (v Value) LeakyReLU(slope float32) Value { return apply(graph.LeakyReLU{Slope: slope}, v) }
 
 // Sigmoid returns 1 / (1 + exp(-v)).
-func (v Value) Sigmoid() Value { return Apply(graph.Sigmoid, v) }
+func (v Value) Sigmoid() Value { return apply(graph.Sigmoid, v) }
 
 // Tanh returns the hyperbolic tangent of each element.
-func (v Value) Tanh() Value { return Apply(graph.Tanh, v) }
+func (v Value) Tanh() Value { return apply(graph.Tanh, v) }
 
 // GELU returns v·Φ(v), where Φ is the exact normal distribution function.
-func (v Value) GELU() Value { return Apply(graph.GELU, v) }
+func (v Value) GELU() Value { return apply(graph.GELU, v) }
 
 // SiLU returns v·Sigmoid(v).
-func (v Value) SiLU() Value { return Apply(graph.SiLU, v) }
+func (v Value) SiLU() Value { return apply(graph.SiLU, v) }
 
 // Softplus returns log(1 + exp(v)).
-func (v Value) Softplus() Value { return Apply(graph.Softplus, v) }
+func (v Value) Softplus() Value { return apply(graph.Softplus, v) }
 
 // HardSigmoid returns v/6 + 1/2, limited to [0, 1].
-func (v Value) HardSigmoid() Value { return Apply(graph.HardSigmoid{Slope: 1.0 / 6, Shift: 0.5}, v) }
+func (v Value) HardSigmoid() Value { return apply(graph.HardSigmoid{Slope: 1.0 / 6, Shift: 0.5}, v) }
 
 // HardSwish returns v·HardSigmoid(v).
-func (v Value) HardSwish() Value { return Apply(graph.HardSwish, v) }
+func (v Value) HardSwish() Value { return apply(graph.HardSwish, v) }
 
 // Softmax turns scores along an axis into probabilities.
-func (v Value) Softmax(axis int) Value { return Apply(graph.Softmax{Axis: v.axis("softmax", axis)}, v) }
+func (v Value) Softmax(axis int) Value { return apply(graph.Softmax{Axis: v.axis("softmax", axis)}, v) }
 
 // LogSoftmax returns the logarithm of Softmax, without its underflow.
 func (v Value) LogSoftmax(axis int) Value {
-	return Apply(graph.Softmax{Log: true, Axis: v.axis("log_softmax", axis)}, v)
+	return apply(graph.Softmax{Log: true, Axis: v.axis("log_softmax", axis)}, v)
 }
 
 // Sum adds along the given axes, or all if none is given, and drops them.
@@ -114,9 +114,9 @@ func (v Value) Max(axes ...int) Value { return v.reduce(graph.Max, axes) }
 func (v Value) reduce(kind strided.Reduction, axes []int) Value {
 	op := graph.Reduce{Kind: kind}
 	op.Axes = v.axes(op.Name(), axes)
-	return Apply(op, v)
+	return apply(op, v)
 }
 
 // MatMul multiplies the matrices in the last two axes of v and w. Any axes before
 // those broadcast.
-func (v Value) MatMul(w Value) Value { return Apply(graph.MatMul{}, v, w) }
+func (v Value) MatMul(w Value) Value { return apply(graph.MatMul{}, v, w) }

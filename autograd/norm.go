@@ -31,7 +31,7 @@ func BatchNorm(x Value, n Norm, then Epilogue) Value {
 	}
 	n.checkBatch(x)
 	if x.node().value.Layout != graph.ChannelsLast && x.Rank() == 4 {
-		x = Apply(graph.Relayout{To: graph.ChannelsLast}, x)
+		x = apply(graph.Relayout{To: graph.ChannelsLast}, x)
 	}
 	m := x.tape.newMoments(x.Dim(1))
 	kernel.Moments(&x.tape.runner, x.node().value.Data, m.mean, m.variance)
@@ -53,12 +53,12 @@ func ConvNorm(x, weight Value, w Window, groups int, n Norm, then Epilogue) Valu
 	x.meta()
 	t := x.tape
 	if !n.Training {
-		z := Apply(w.conv(groups), x, weight)
+		z := apply(w.conv(groups), x, weight)
 		z.node().private = true
 		return BatchNorm(z, n, then)
 	}
 	m := t.newMoments(weight.Dim(0))
-	z := Apply(graph.ConvMoments{Conv: w.conv(groups), Mean: m.mean, Var: m.variance}, x, weight)
+	z := apply(graph.ConvMoments{Conv: w.conv(groups), Mean: m.mean, Var: m.variance}, x, weight)
 	z.node().private = true
 	n.checkBatch(z)
 	return n.train(z, m, then)
@@ -113,21 +113,21 @@ func (n Norm) apply(x, mean, variance Value, then Epilogue) Value {
 // multiplies by weight and adds bias, which may be the zero Value.
 func LayerNorm(x, weight, bias Value, eps float32) Value {
 	if bias.tape == nil {
-		return Apply(graph.LayerNorm{Eps: eps}, x, weight)
+		return apply(graph.LayerNorm{Eps: eps}, x, weight)
 	}
-	return Apply(graph.LayerNorm{Eps: eps}, x, weight, bias)
+	return apply(graph.LayerNorm{Eps: eps}, x, weight, bias)
 }
 
 // InstanceNorm standardises each channel of each image in x, which is
 // (batch, channels, height, width), by its own mean and biased variance.
-func InstanceNorm(x Value, eps float32) Value { return Apply(graph.InstanceNorm{Eps: eps}, x) }
+func InstanceNorm(x Value, eps float32) Value { return apply(graph.InstanceNorm{Eps: eps}, x) }
 
 // UnitLength returns x / √max(Σx² + eps, floor), with the sum along axis 1. Either
 // eps or floor keeps a zero vector, and its gradient, finite.
 func UnitLength(x Value, eps, floor float32) Value {
 	op := graph.UnitLength{Eps: eps, Floor: floor}
 	if rank := x.Rank(); rank == 3 || rank > 4 {
-		return Apply(op, x.Reshape(x.Dim(0), x.Dim(1), 1, len(x.meta().value.Data)/x.Dim(0)/x.Dim(1))).Reshape(x.Shape()...)
+		return apply(op, x.Reshape(x.Dim(0), x.Dim(1), 1, len(x.meta().value.Data)/x.Dim(0)/x.Dim(1))).Reshape(x.Shape()...)
 	}
-	return Apply(op, x)
+	return apply(op, x)
 }

@@ -10,7 +10,7 @@ import (
 // Reshape returns v's elements, in row-major order, under another shape. One
 // size may be -1, to be inferred.
 func (v Value) Reshape(shape ...int) Value {
-	return Apply(graph.Reshape{To: slices.Clone(shape)}, v)
+	return apply(graph.Reshape{To: slices.Clone(shape)}, v)
 }
 
 // Flatten keeps the first axis and merges the rest.
@@ -33,13 +33,13 @@ func (v Value) Unsqueeze(axis int) Value {
 
 // Permute returns the value whose axis i is v's axis axes[i].
 func (v Value) Permute(axes ...int) Value {
-	return Apply(graph.Permute{Axes: v.axes("permute", axes)}, v)
+	return apply(graph.Permute{Axes: v.axes("permute", axes)}, v)
 }
 
 // Slice takes every step'th position from lo up to hi along an axis. As in
 // Python, negative positions count from the end, and both are limited to the axis.
 func (v Value) Slice(axis, lo, hi, step int) Value {
-	return Apply(graph.Slice{Axis: v.axis("slice", axis), Start: lo, End: hi, Step: step}, v)
+	return apply(graph.Slice{Axis: v.axis("slice", axis), Start: lo, End: hi, Step: step}, v)
 }
 
 // Pad puts zeros before and after v along an axis.
@@ -47,13 +47,13 @@ func (v Value) Pad(axis, before, after int) Value {
 	axis = v.axis("pad", axis)
 	op := graph.Pad{Before: make([]int, v.Rank()), After: make([]int, v.Rank())}
 	op.Before[axis], op.After[axis] = before, after
-	return Apply(op, v)
+	return apply(op, v)
 }
 
 // Gather takes the given positions along an axis, like PyTorch's index_select.
 // Positions may repeat, and negative ones count from the end.
 func (v Value) Gather(axis int, indices []int) Value {
-	return Apply(graph.Gather{Axis: v.axis("gather", axis), Indices: v.tape.hold(indices)}, v)
+	return apply(graph.Gather{Axis: v.axis("gather", axis), Indices: v.tape.hold(indices)}, v)
 }
 
 // Concat joins values along an axis. Their other axes must agree.
@@ -61,7 +61,7 @@ func Concat(axis int, values ...Value) Value {
 	if len(values) == 0 {
 		panic("autograd: concat: no values")
 	}
-	return Apply(graph.Concat{Axis: values[0].axis("concat", axis)}, values...)
+	return apply(graph.Concat{Axis: values[0].axis("concat", axis)}, values...)
 }
 
 // axes returns a copy of a list of v's axes, with the negative ones resolved.

@@ -23,7 +23,7 @@ type Tape struct {
 	ints       []int // backs the lists that nodes keep
 	runner     parallel.Runner
 	random     rand.PCG
-	tracer     *tracer // nil outside Trace
+	tracer     *tracer // nil outside record
 
 	// Reused by every operation.
 	types    []graph.Type
@@ -122,9 +122,8 @@ func (t *Tape) hold(list []int) []int {
 	return t.ints[at:len(t.ints):len(t.ints)]
 }
 
-// Apply runs one of Quern's internal operations. It lets package infer put a
-// frozen model back on a tape; programs use this package's other functions, and Func.
-func Apply(op graph.Op, in ...Value) Value {
+// apply checks op against its inputs, gives them the layouts that it wants, and runs it.
+func apply(op graph.Op, in ...Value) Value {
 	in[0].node()
 	t := in[0].tape
 	at := len(t.ints)

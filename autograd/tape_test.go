@@ -39,7 +39,7 @@ func (n *network) step(tape *Tape, batch int) float32 {
 	y := residual(x)
 	y = Concat(1, y.Mul(y.Mean(2, 3).Sigmoid().Reshape(batch, -1, 1, 1)), Dropout(y.Softmax(2).GELU(), 0.25))
 	logits := Linear(MaxPool2d(y, Pool{Kernel: [2]int{2, 2}}).Mean(2, 3), x[5], none, plain)
-	loss := CrossEntropy(logits, make([]int, batch), Weighting{})
+	loss := CrossEntropy(logits, make([]int, batch))
 	if !tape.NoGrad {
 		tape.Backward(loss)
 	}
@@ -234,7 +234,7 @@ func TestAccumulationWithoutReset(t *testing.T) {
 	tape, w, unused := NewTape(), NewParam(tensor.Full(3, 1, 1, 2)), NewParam(tensor.New(1))
 	tape.Param(unused)
 	shared := tape.Param(w)
-	first, second := shared.Power(2).Flatten(), shared.Mul(tape.Param(w)).Scale(2).Sum()
+	first, second := shared.Pow(2).Flatten(), shared.Mul(tape.Param(w)).Scale(2).Sum()
 	tape.Backward(first.Sum())
 	tape.Backward(second)
 	agree(t, "the gradient", w.Grad, tensor.Full(6+12, 1, 1, 2), 0)
@@ -273,7 +273,7 @@ func TestLossGradientsHaveNoTails(t *testing.T) {
 		logits.Data()[i] = -float32(i)
 	}
 	for name, loss := range map[string]func(Value) Value{
-		"cross-entropy": func(x Value) Value { return CrossEntropy(x, []int{0}, Weighting{}) },
+		"cross-entropy": func(x Value) Value { return CrossEntropy(x, []int{0}) },
 		"binary":        func(x Value) Value { return BCEWithLogits(x, x.Tape().Input(tensor.New(1, 120))) },
 	} {
 		tape, p := NewTape(), NewParam(logits)
@@ -287,10 +287,10 @@ func TestLossGradientsHaveNoTails(t *testing.T) {
 func TestCrossEntropyEdges(t *testing.T) {
 	tape := NewTape()
 	masked := tape.Input(tensor.From([]float32{0, 0, float32(math.Inf(-1))}, 1, 3))
-	if got := CrossEntropy(masked, []int{1}, Weighting{}).Item(); math.Abs(float64(got)-math.Ln2) > 1e-6 {
+	if got := CrossEntropy(masked, []int{1}).Item(); math.Abs(float64(got)-math.Ln2) > 1e-6 {
 		t.Errorf("with a masked class the loss is %v", got)
 	}
-	if got := CrossEntropy(masked, []int{1}, Weighting{Samples: []float32{0}}).Item(); got != 0 {
+	if got := (Weighting{Samples: []float32{0}}).CrossEntropy(masked, []int{1}).Item(); got != 0 {
 		t.Errorf("with no weight the loss is %v", got)
 	}
 }
@@ -323,8 +323,8 @@ func TestMistakesPanic(t *testing.T) {
 		"reshape: shape [2 3] cannot become [4 -1]": func() { v(2, 3).Reshape(4, -1) },
 		"sum: shape [2 3] has no axis 2":            func() { v(2, 3).Sum(2) },
 		"mse: shapes [2 1] and [2]":                 func() { MSE(v(2, 1), v(2)) },
-		"sample 2 has label 4":                      func() { CrossEntropy(v(4, 3), labels, Weighting{}) },
-		"logits [3 5] do not fit labels [4]":        func() { CrossEntropy(v(3, 5), labels, Weighting{}) },
+		"sample 2 has label 4":                      func() { CrossEntropy(v(4, 3), labels) },
+		"logits [3 5] do not fit labels [4]":        func() { CrossEntropy(v(3, 5), labels) },
 		"product: gradient [2 3] does not fit":      func() { tape.Backward(product.Apply(v(2, 3), v(3)).Sum()) },
 	} {
 		func() {

@@ -5,13 +5,14 @@ import (
 	"slices"
 
 	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/trace"
 	"github.com/quern/quern/tensor"
 )
 
-// Trace calls forward on the inputs and returns the operations that it ran. It is
-// how package infer freezes a model; programs have no need of it. It fails if
-// the record would not stand for forward on other inputs.
-func Trace(forward func(inputs []Value) []Value, inputs ...*tensor.Tensor) (*graph.Trace, error) {
+func init() { trace.Autograd = trace.Hooks[Value]{Record: record, Apply: apply} }
+
+// record implements [trace.Hooks].
+func record(forward func(inputs []Value) []Value, inputs ...*tensor.Tensor) (*trace.Trace, error) {
 	tr := &tracer{position: map[int]int{}, leaves: map[*tensor.Tensor]int{}}
 	tr.Names = map[string]int{}
 	t := &Tape{NoGrad: true, tracer: tr}
@@ -36,7 +37,7 @@ func Trace(forward func(inputs []Value) []Value, inputs ...*tensor.Tensor) (*gra
 
 // A tracer builds a Trace. The methods of a nil tracer do nothing.
 type tracer struct {
-	graph.Trace
+	trace.Trace
 	position map[int]int // of each of the tape's nodes
 	leaves   map[*tensor.Tensor]int
 	err      error
@@ -54,7 +55,7 @@ func (tr *tracer) leaf(id int, x *tensor.Tensor) {
 	}
 	if _, seen := tr.leaves[x]; !seen {
 		tr.leaves[x] = len(tr.Nodes)
-		tr.Nodes = append(tr.Nodes, graph.TraceNode{Shape: x.Shape(), Tensor: x})
+		tr.Nodes = append(tr.Nodes, trace.Node{Shape: x.Shape(), Tensor: x})
 	}
 	tr.position[id] = tr.leaves[x]
 }
@@ -73,7 +74,7 @@ func (tr *tracer) op(id int, op graph.Op, in, shape []int) {
 	if _, err := graph.Encode(op); err != nil {
 		tr.refuse(err.Error())
 	}
-	n := graph.TraceNode{Op: op, Shape: slices.Clone(shape)}
+	n := trace.Node{Op: op, Shape: slices.Clone(shape)}
 	for _, x := range in {
 		n.In = append(n.In, tr.position[x])
 		n.Variable = n.Variable || tr.Nodes[tr.position[x]].Variable

@@ -10,7 +10,7 @@ import (
 
 func TestTrace(t *testing.T) {
 	w := NewParam(tensor.New(3, 3, 3, 3))
-	trace, err := Trace(func(x values) values {
+	trace, err := record(func(x values) values {
 		tape := x[0].Tape()
 		tape.Param(w).Sum().Item() // a constant may be read
 		y := ConvNorm(x[0], tape.Param(w), same, 1, norm(3, none, none, false), skip(x[0]))
@@ -47,7 +47,7 @@ func TestTraceRefuses(t *testing.T) {
 		"batch_norm":              func(x Value) Value { return BatchNorm(x, norm(3, none, none, true), plain) },
 		"not on its input's tape": func(Value) Value { return NewTape().Input(tensor.New(1)) },
 	} {
-		_, err := Trace(func(x values) values { return values{f(x[0])} }, tensor.New(2, 3))
+		_, err := record(func(x values) values { return values{f(x[0])} }, tensor.New(2, 3))
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got error %v, want %q", err, want)
 		}

@@ -93,7 +93,7 @@ func (v Value) Detach() Value {
 	v.meta()
 	defer func(was bool) { v.tape.NoGrad = was }(v.tape.NoGrad)
 	v.tape.NoGrad = true
-	return Apply(graph.Identity{}, v)
+	return apply(graph.Identity{}, v)
 }
 
 // Named returns v, and labels it as a layer that a frozen model can give as

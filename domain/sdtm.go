@@ -70,7 +70,7 @@ func (r *regression) gradient(ctx context.Context, w *autograd.Param, labels []i
 		r.tape.Reset()
 		rows := x.Dim(0)
 		logits := autograd.Linear(r.tape.Input(x), r.tape.Param(w), autograd.Value{}, autograd.Epilogue{})
-		r.tape.Backward(autograd.CrossEntropy(logits, labels[:rows], autograd.Weighting{}).Scale(float32(rows) / n))
+		r.tape.Backward(autograd.CrossEntropy(logits, labels[:rows]).Scale(float32(rows) / n))
 		labels = labels[rows:]
 	}
 	addScaled(w.Grad, float32(r.L2), w.Value)

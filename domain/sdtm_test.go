@@ -34,9 +34,9 @@ func TestSDTMReachesTheOptimumWithExactZeros(t *testing.T) {
 
 	tape, weight := autograd.NewTape(), m.Classifier.(*layers.Linear).Weight
 	w := tape.Param(weight)
-	loss := autograd.CrossEntropy(m.Classifier.Forward(m.Source.Forward(tape.Input(source.X), false), false), source.Labels, autograd.Weighting{})
+	loss := autograd.CrossEntropy(m.Classifier.Forward(m.Source.Forward(tape.Input(source.X), false), false), source.Labels)
 	outside := w.Sub(w.MatMul(tape.Input(transposed(v).MatMul(v))))
-	tape.Backward(loss.Add(outside.Power(2).Sum().Scale(float32(c.Mu / 2))).Add(w.Power(2).Sum().Scale(float32(c.L2 / 2))))
+	tape.Backward(loss.Add(outside.Pow(2).Sum().Scale(float32(c.Mu / 2))).Add(w.Pow(2).Sum().Scale(float32(c.L2 / 2))))
 	zeros := 0
 	for i, w := range widened(weight.Value) {
 		g := float64(weight.Grad.Data()[i])

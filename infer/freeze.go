@@ -9,10 +9,13 @@ import (
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/trace"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/vision"
 )
+
+var tape = trace.Autograd.(trace.Hooks[autograd.Value])
 
 // A Spec says what a model takes and what its output means.
 type Spec struct {
@@ -67,11 +70,11 @@ func FreezeFunc(forward func(inputs []autograd.Value) []autograd.Value, state ma
 			}
 			inputs[i] = tensor.New(shape...)
 		}
-		trace, err := autograd.Trace(forward, inputs...)
+		tr, err := tape.Record(forward, inputs...)
 		if err != nil {
 			return nil, err
 		}
-		return graphOf(trace, state), nil
+		return graphOf(tr, state), nil
 	})
 	if err != nil {
 		return nil, err
@@ -90,13 +93,13 @@ func catch(err *error) {
 }
 
 // graphOf names the values of a trace, and drops those that no output needs.
-func graphOf(trace *graph.Trace, state map[string]*tensor.Tensor) *frozen.Graph {
-	names, outputs := nameValues(trace, state)
+func graphOf(tr *trace.Trace, state map[string]*tensor.Tensor) *frozen.Graph {
+	names, outputs := nameValues(tr, state)
 	g := &frozen.Graph{Weights: map[string]*tensor.Tensor{}}
-	for _, i := range trace.Inputs {
-		g.Inputs = append(g.Inputs, frozen.Input{Name: names[i], Shape: trace.Nodes[i].Shape})
+	for _, i := range tr.Inputs {
+		g.Inputs = append(g.Inputs, frozen.Input{Name: names[i], Shape: tr.Nodes[i].Shape})
 	}
-	for i, n := range trace.Nodes {
+	for i, n := range tr.Nodes {
 		if n.Op != nil {
 			node := frozen.Node{Op: n.Op, Output: names[i]}
 			for _, k := range n.In {
@@ -107,7 +110,7 @@ func graphOf(trace *graph.Trace, state map[string]*tensor.Tensor) *frozen.Graph 
 			g.Weights[names[i]] = n.Tensor
 		}
 	}
-	for k, i := range trace.Outputs {
+	for k, i := range tr.Outputs {
 		g.Nodes = append(g.Nodes, frozen.Node{Op: graph.Identity{}, Inputs: []string{names[i]}, Output: outputs[k]})
 	}
 	return g.Cut(outputs...)
@@ -138,7 +141,7 @@ func (m *Model) Forward(x autograd.Value, _ bool) autograd.Value {
 		if _, ok := n.Op.(graph.Identity); ok {
 			values[n.Output] = inputs[0]
 		} else {
-			values[n.Output] = autograd.Apply(n.Op, inputs...).Named(n.Output)
+			values[n.Output] = tape.Apply(n.Op, inputs...).Named(n.Output)
 		}
 	}
 	return values[g.Outputs[0]]

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/trace"
 	"github.com/quern/quern/tensor"
 )
 
@@ -17,7 +17,7 @@ const constantPrefix = "constant/"
 // nameValues gives every node and output of a trace a different name. Weights
 // keep theirs. A layer is named after its weight, as in "layer1.0.conv1", and a
 // layer without one after the last that had one, as in "layer1.0.bn1/relu".
-func nameValues(trace *graph.Trace, state map[string]*tensor.Tensor) (names, outputs []string) {
+func nameValues(tr *trace.Trace, state map[string]*tensor.Tensor) (names, outputs []string) {
 	uses := map[string]int{}
 	unique := func(base string) string {
 		name := base
@@ -35,34 +35,34 @@ func nameValues(trace *graph.Trace, state map[string]*tensor.Tensor) (names, out
 		return unique(kind)
 	}
 
-	names = make([]string, len(trace.Nodes))
+	names = make([]string, len(tr.Nodes))
 	owned := map[*tensor.Tensor]string{}
 	for _, name := range slices.Sorted(maps.Keys(state)) {
 		owned[state[name]] = cmp.Or(owned[state[name]], name)
 	}
-	for i, n := range trace.Nodes {
+	for i, n := range tr.Nodes {
 		if name := owned[n.Tensor]; n.Tensor != nil && name != "" {
 			names[i] = unique(name)
 		}
 	}
-	for k, i := range trace.Inputs {
-		names[i] = numbered("input", k, len(trace.Inputs))
+	for k, i := range tr.Inputs {
+		names[i] = numbered("input", k, len(tr.Inputs))
 	}
-	for k := range trace.Outputs {
-		outputs = append(outputs, numbered("output", k, len(trace.Outputs)))
+	for k := range tr.Outputs {
+		outputs = append(outputs, numbered("output", k, len(tr.Outputs)))
 	}
 	// A value that was labelled more than once keeps the shortest label.
 	byLength := func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
-	for _, name := range slices.SortedFunc(maps.Keys(trace.Names), byLength) {
-		if i := trace.Names[name]; names[i] == "" && name != "" {
+	for _, name := range slices.SortedFunc(maps.Keys(tr.Names), byLength) {
+		if i := tr.Names[name]; names[i] == "" && name != "" {
 			names[i] = unique(name)
 		}
 	}
 
 	layer, constants := "", 0
-	for i, n := range trace.Nodes {
+	for i, n := range tr.Nodes {
 		weighted := false
-		if len(n.In) > 1 && !trace.Nodes[n.In[1]].Variable {
+		if len(n.In) > 1 && !tr.Nodes[n.In[1]].Variable {
 			if name, ok := strings.CutSuffix(names[n.In[1]], ".weight"); ok && name != "" {
 				layer, weighted = name, true
 			}

@@ -64,7 +64,7 @@ type HardSwish struct{}
 // Forward returns x·hardsigmoid(x).
 func (HardSwish) Forward(x autograd.Value, _ bool) autograd.Value { return x.HardSwish() }
 
-// Softmax turns scores into probabilities. [CrossEntropy] takes the scores
+// Softmax turns scores into probabilities. [autograd.CrossEntropy] takes the scores
 // themselves, so a classifier does not end in this.
 type Softmax struct{}
 

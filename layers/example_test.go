@@ -24,7 +24,7 @@ func Example() {
 
 	tape := autograd.NewTape()
 	logits := net.Forward(tape.Input(tensor.Randn(rng, 2, 3, 8, 8)), true)
-	tape.Backward(layers.CrossEntropy{Smoothing: 0.1}.Loss(logits, []int{4, 7}))
+	tape.Backward(autograd.Weighting{Smoothing: 0.1}.CrossEntropy(logits, []int{4, 7}))
 
 	fmt.Println(logits.Shape(), layers.Parameters(net)[0].Grad.Shape())
 	fmt.Println(slices.Sorted(maps.Keys(layers.State(net))))
@@ -44,7 +44,7 @@ func ExampleLoadState() {
 
 	fmt.Println(layers.LoadState(net, pretrained))
 	fmt.Println(layers.LoadState(net, pretrained, layers.Head(net)))
-	fmt.Println(layers.Freeze(net, layers.Head(net)))
+	fmt.Println(layers.TrainOnly(net, layers.Head(net)))
 	// Output:
 	// layers: the weights do not fit the model: 2 misshapen: "2.bias" is [10], want [3], "2.weight" is [10 16], want [3 16]
 	// <nil>

@@ -78,8 +78,8 @@ func goldenModules() map[string]layers.Module {
 	unit := func() layers.Module {
 		return layers.Sequential{layers.NewConv2d(rng, 3, 2, 1, layers.ConvOptions{Stride: 2, NoBias: true}), layers.NewBatchNorm(2)}
 	}
-	crossEntropy := func(loss layers.CrossEntropy) layers.Func {
-		return func(x autograd.Value) autograd.Value { return loss.Loss(x, []int{2, 0, 1, 2}) }
+	crossEntropy := func(w autograd.Weighting) layers.Func {
+		return func(x autograd.Value) autograd.Value { return w.CrossEntropy(x, []int{2, 0, 1, 2}) }
 	}
 	classes := []float32{0.5, 2, 1.25}
 	targets := tensor.From([]float32{0, 0.25, 0.5, 0.75, 1, 0, 0.25, 0.5, 0.75, 1, 0, 0.25}, 4, 3)
@@ -132,11 +132,11 @@ func goldenModules() map[string]layers.Module {
 		"shared": layers.Sequential{
 			layers.Named{Name: "first", Module: shared}, layers.ReLU{}, layers.Named{Name: "second", Module: shared},
 		},
-		"cross-entropy":  crossEntropy(layers.CrossEntropy{}),
-		"smoothed":       crossEntropy(layers.CrossEntropy{ClassWeights: classes, Smoothing: 0.125}),
-		"sample weights": crossEntropy(layers.CrossEntropy{ClassWeights: classes, SampleWeights: []float32{1, 0.5, 0, 2}}),
-		"bce":            layers.Func(func(x autograd.Value) autograd.Value { return layers.BCEWithLogits{}.Loss(x, targets) }),
-		"mse":            layers.Func(func(x autograd.Value) autograd.Value { return layers.MSE{}.Loss(x, targets) }),
+		"cross-entropy":  crossEntropy(autograd.Weighting{}),
+		"smoothed":       crossEntropy(autograd.Weighting{Classes: classes, Smoothing: 0.125}),
+		"sample weights": crossEntropy(autograd.Weighting{Classes: classes, Samples: []float32{1, 0.5, 0, 2}}),
+		"bce":            layers.Func(func(x autograd.Value) autograd.Value { return autograd.BCEWithLogits(x, x.Tape().Input(targets)) }),
+		"mse":            layers.Func(func(x autograd.Value) autograd.Value { return autograd.MSE(x, x.Tape().Input(targets)) }),
 	}
 }
 

@@ -105,19 +105,18 @@ func Head(m Module) string {
 	return ""
 }
 
-// Freeze stops the training of m's parameters, apart from the layers or
-// parameters named in except, which it unfreezes. A frozen [BatchNorm] keeps its
-// running statistics too. The empty name stands for the whole of m, so
-// Freeze(m, "") unfreezes everything.
-func Freeze(m Module, except ...string) error {
-	if err := checkNames(State(m), except); err != nil {
+// TrainOnly makes the named layers or parameters trainable, and sets Frozen on all of
+// m's other parameters. A frozen [BatchNorm] keeps its running statistics too. The
+// empty name stands for the whole of m, so TrainOnly(m, "") trains everything again.
+func TrainOnly(m Module, names ...string) error {
+	if err := checkNames(State(m), names); err != nil {
 		return err
 	}
 	for _, p := range Parameters(m) {
 		p.Frozen = true
 	}
 	for _, e := range entries(m) {
-		if e.param != nil && within(e.name, except) {
+		if e.param != nil && within(e.name, names) {
 			e.param.Frozen = false
 		}
 	}

@@ -178,11 +178,11 @@ func TestSharedParameters(t *testing.T) {
 	}
 }
 
-func TestFreeze(t *testing.T) {
+func TestTrainOnly(t *testing.T) {
 	m := classifier(4, 1)
 	trained := func(except ...string) (changed []string) {
 		t.Helper()
-		if err := layers.Freeze(m, except...); err != nil {
+		if err := layers.TrainOnly(m, except...); err != nil {
 			t.Fatal(err)
 		}
 		for _, p := range layers.Parameters(m) {
@@ -212,7 +212,7 @@ func TestFreeze(t *testing.T) {
 			t.Errorf("all but %q frozen: trained %s, want %s", except, got, want)
 		}
 	}
-	if err := layers.Freeze(m, "fc"); err == nil {
+	if err := layers.TrainOnly(m, "fc"); err == nil {
 		t.Error("no error for a layer that is not there")
 	}
 }

@@ -37,7 +37,7 @@ func step(net layers.Module, x *tensor.Tensor) *tensor.Tensor {
 		labels[i] = i
 	}
 	tape := autograd.NewTape()
-	loss := layers.CrossEntropy{}.Loss(net.Forward(tape.Input(x), true), labels)
+	loss := autograd.CrossEntropy(net.Forward(tape.Input(x), true), labels)
 	tape.Backward(loss)
 	return loss.Tensor()
 }

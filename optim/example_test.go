@@ -19,7 +19,7 @@ func Example() {
 	for step := range steps {
 		tape.Reset()
 		opt.ZeroGrad()
-		tape.Backward(tape.Param(w).Shift(-3).Power(2))
+		tape.Backward(tape.Param(w).Shift(-3).Pow(2))
 		opt.SetRateFactor(schedule(step, steps))
 		opt.Step()
 	}

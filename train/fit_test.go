@@ -165,7 +165,7 @@ func TestCustomLossNeedsNoLabels(t *testing.T) {
 	set := must(data.FromTensor(tensor.Randn(rng, 64, 3), nil, nil))
 	history := must(Fit(t.Context(), layers.NewLinear(rng, 3, 3), set, Config{
 		Epochs: 10, BatchSize: 8, Optimizer: optim.SGD{LR: 0.3}, Validation: set,
-		Loss: func(y autograd.Value, b data.Batch) autograd.Value { return layers.MSE{}.Loss(y, b.X) },
+		Loss: func(y autograd.Value, b data.Batch) autograd.Value { return autograd.MSE(y, y.Tape().Input(b.X)) },
 	}))
 	if first, last := history[0], history[9]; first.Loss < 0.1 || last.Validation.Loss > 1e-4 || history.Best().Number != 10 {
 		t.Errorf("learning the identity went from %+v to %+v", first, *last.Validation)
@@ -221,7 +221,7 @@ func TestDivergenceNamesTheStep(t *testing.T) {
 			if calls++; calls == 7 {
 				before, y = stateBytes(net), y.Scale(float32(math.NaN()))
 			}
-			return layers.CrossEntropy{}.Loss(y, b.Labels)
+			return autograd.CrossEntropy(y, b.Labels)
 		},
 	})
 	wantError(t, err, "the loss is NaN at step 7")

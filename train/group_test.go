@@ -15,7 +15,6 @@ import (
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/internal/grouptest"
-	"github.com/quern/quern/layers"
 )
 
 func atStep(step int, do func() error) func(Progress) error {
@@ -138,7 +137,7 @@ func TestDivergenceIsCollective(t *testing.T) {
 		scale := float32(1)
 		c.Epochs, c.BatchSize, c.Checkpoint = 2, 16, path
 		c.Loss = func(y autograd.Value, b data.Batch) autograd.Value {
-			return layers.CrossEntropy{}.Loss(y.Scale(scale), b.Labels)
+			return autograd.CrossEntropy(y.Scale(scale), b.Labels)
 		}
 		c.OnStep = atStep(4, func() error {
 			if rank == 1 {

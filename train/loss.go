@@ -3,23 +3,22 @@ package train
 import (
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
-	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
 )
 
 // crossEntropy returns the default loss.
 func (c Config) crossEntropy() Loss {
-	ce := layers.CrossEntropy{ClassWeights: c.ClassWeights, Smoothing: c.Smoothing}
+	ce := autograd.Weighting{Classes: c.ClassWeights, Smoothing: c.Smoothing}
 	return func(logits autograd.Value, b data.Batch) autograd.Value {
 		if c.SampleWeights != nil {
-			ce.SampleWeights = ce.SampleWeights[:0]
+			ce.Samples = ce.Samples[:0]
 			for _, i := range b.Indices {
-				ce.SampleWeights = append(ce.SampleWeights, c.SampleWeights[i])
+				ce.Samples = append(ce.Samples, c.SampleWeights[i])
 			}
 		}
 		switch {
 		case c.weight(b) > 0:
-			return ce.Loss(logits, b.Labels)
+			return ce.CrossEntropy(logits, b.Labels)
 		case c.Group != nil && c.Smoothing > 0 && c.ClassWeights != nil:
 			return c.smoothingSum(logits, b)
 		}

@@ -103,7 +103,7 @@ func TestRanksMatchOneProcess(t *testing.T) {
 		"hooks": func(c *call) {
 			c.Sampler = fixedBatches{{5}, {1, 2, 3, 4, 5, 6, 7}, {9, 9, 30}}
 			c.Transform = func(epoch int, b data.Batch) { b.X.CopyFrom(b.X.Scale(1 / float32(epoch))) }
-			c.Loss = func(y autograd.Value, _ data.Batch) autograd.Value { return y.Shift(-1).Power(2).Mean() }
+			c.Loss = func(y autograd.Value, _ data.Batch) autograd.Value { return y.Shift(-1).Pow(2).Mean() }
 		},
 	} {
 		if testing.Short() && name != "weights" {
@@ -134,9 +134,9 @@ func TestParametersWithoutGradients(t *testing.T) {
 		net := picky{newPlain(0), autograd.NewParam(tensor.Full(1, 1)), tensor.From([]float32{0.1, 0.7, 1e-3, 3}, 2, 2).Permute(1, 0)}
 		c.Config, c.net = plainConfig(), net
 		c.Loss = func(y autograd.Value, b data.Batch) autograd.Value {
-			loss := layers.CrossEntropy{}.Loss(y, b.Labels)
+			loss := autograd.CrossEntropy(y, b.Labels)
 			if slices.Contains(b.Indices, 0) {
-				loss = loss.Add(y.Tape().Param(net.Rare).Power(2).Sum().Scale(1 / float32(len(b.Indices))))
+				loss = loss.Add(y.Tape().Param(net.Rare).Pow(2).Sum().Scale(1 / float32(len(b.Indices))))
 			}
 			return loss
 		}

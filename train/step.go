@@ -58,7 +58,7 @@ func (s *Stepper) backward(batch data.Batch) (loss float64, err error) {
 	if output := s.Model.Forward(s.tape.Input(batch.X), true); s.Loss != nil {
 		value = s.Loss(output, batch)
 	} else {
-		value = layers.CrossEntropy{}.Loss(output, batch.Labels)
+		value = autograd.CrossEntropy(output, batch.Labels)
 	}
 	if loss = float64(value.Item()); !finite(loss) {
 		return loss, diverged(fmt.Sprintf("the loss is %v", loss), s.Steps+1)

@@ -103,7 +103,7 @@ func (l Loss) over(embeddings autograd.Value, labels []int, groups []group) auto
 		from = embeddings.Tape().Input(averaging(labels)).MatMul(embeddings)
 	}
 	// The shift gives a distance of zero a gradient of zero instead of NaN.
-	d := from.Gather(0, anchors).Sub(embeddings.Gather(0, partners)).Power(2).Sum(1).Shift(1e-12).Sqrt()
+	d := from.Gather(0, anchors).Sub(embeddings.Gather(0, partners)).Pow(2).Sum(1).Shift(1e-12).Sqrt()
 	return d.Gather(0, near).Sub(d.Gather(0, far)).Shift(l.Margin).ReLU().Mean()
 }
 

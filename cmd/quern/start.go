@@ -175,7 +175,7 @@ func (s *start) fineTune(c *console, net layers.Module, classes []string) error 
 		return fmt.Errorf("%s does not fit --model %s at this image size (--backbone takes any network): %w", s.From, s.model, err)
 	}
 	if s.Freeze {
-		if err := layers.Freeze(net, append(s.Unfreeze, last)...); err != nil {
+		if err := layers.TrainOnly(net, append(s.Unfreeze, last)...); err != nil {
 			return err
 		}
 	}

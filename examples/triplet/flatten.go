@@ -20,7 +20,7 @@ func flatten(vectors *tensor.Tensor) *tensor.Tensor {
 		rows := rng.Perm(n)[:min(n, landmarks)]
 		want, got := distances(tape.Input(vectors), rows), distances(tape.Param(points), rows)
 		optimizer.ZeroGrad()
-		tape.Backward(got.Sub(want).Power(2).Div(want).Mean())
+		tape.Backward(got.Sub(want).Pow(2).Div(want).Mean())
 		optimizer.SetRateFactor(optim.Cosine(step, steps))
 		optimizer.Step()
 	}
@@ -29,7 +29,7 @@ func flatten(vectors *tensor.Tensor) *tensor.Tensor {
 
 // distances returns those from every row of v to the given ones, kept away from zero.
 func distances(v autograd.Value, rows []int) autograd.Value {
-	squares := v.Power(2).Sum(1)
+	squares := v.Pow(2).Sum(1)
 	products := v.MatMul(v.Gather(0, rows).Permute(1, 0))
 	return products.Scale(-2).Add(squares.Unsqueeze(1)).Add(squares.Gather(0, rows)).Shift(1e-3).Sqrt()
 }

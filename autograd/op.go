@@ -9,11 +9,11 @@ import (
 	"github.com/quern/quern/tensor"
 )
 
-// A Func is an operation of the program's own, for what cannot be composed from
+// An Op is an operation of the program's own, for what cannot be composed from
 // this package's. A model that uses one can be trained but not frozen.
 //
 // Its functions get contiguous tensors, which they must neither change nor keep.
-type Func struct {
+type Op struct {
 	Name    string
 	Forward func(in []*tensor.Tensor) *tensor.Tensor
 	// Backward is given Forward's result and that result's gradient. It returns
@@ -21,26 +21,26 @@ type Func struct {
 	Backward func(in []*tensor.Tensor, out, grad *tensor.Tensor) []*tensor.Tensor
 }
 
-// Apply runs f on one or more values.
-func (f Func) Apply(in ...Value) Value {
+// Apply runs op on one or more values.
+func (op Op) Apply(in ...Value) Value {
 	if len(in) == 0 {
-		panic(fmt.Sprintf("autograd: %s: no inputs", f.Name))
+		panic(fmt.Sprintf("autograd: %s: no inputs", op.Name))
 	}
 	in = slices.Clone(in)
 	tensors := make([]*tensor.Tensor, len(in))
 	for i, v := range in {
 		if v.node().value.Layout != graph.RowMajor {
-			in[i] = Apply(graph.Relayout{To: graph.RowMajor}, v)
+			in[i] = apply(graph.Relayout{To: graph.RowMajor}, v)
 		}
 		tensors[i] = in[i].node().value.Tensor()
 	}
-	return Apply(custom{f, f.Forward(tensors)}, in...)
+	return apply(custom{op, op.Forward(tensors)}, in...)
 }
 
-// custom is the graph.Op of a Func that has already run, since only running it
+// custom is the graph.Op of an Op that has already run, since only running it
 // tells the shape of its result.
 type custom struct {
-	f      Func
+	f      Op
 	result *tensor.Tensor
 }
 
