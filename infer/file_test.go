@@ -17,7 +17,6 @@ import (
 	"testing/iotest"
 
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/simd/simdtest"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor/tensorio"
@@ -75,7 +74,7 @@ func TestEveryWayToLoad(t *testing.T) {
 	wantError(t, err, dir)
 }
 
-// v1.quern uses every operation of format version 1, and must never be rewritten.
+// v1.quern uses every operation that format version 1 began with, and must never be rewritten.
 // The outputs beside it are ONNX Runtime 1.24's, for its export.
 func TestVersion1AlwaysLoads(t *testing.T) {
 	values, _, err := tensorio.LoadSafetensors("testdata/v1-values.safetensors")
@@ -95,15 +94,6 @@ func TestVersion1AlwaysLoads(t *testing.T) {
 			t.Errorf("preprocessing is %+v, and classes %q", m.Preprocess(), m.Classes())
 		}
 	})
-}
-
-func TestFormatPageHasEveryOperation(t *testing.T) {
-	page := must(os.ReadFile("../docs/format.md"))
-	for _, name := range graph.Names() {
-		if !bytes.Contains(page, []byte("`"+name+"`")) {
-			t.Errorf("docs/format.md does not specify %s", name)
-		}
-	}
 }
 
 func TestBytesDoNotDependOnThreads(t *testing.T) {

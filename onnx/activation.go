@@ -32,13 +32,6 @@ func writeClamp(w *writer, op graph.Clamp) {
 	w.emit("Clip", w.in[0], w.number(c.Lo), w.number(c.Hi))
 }
 
-func readLeakyRelu(n *node) *value { return n.apply(graph.LeakyReLU{Slope: n.float("alpha")}, n.in[0]) }
-
-func writeLeakyReLU(w *writer, op graph.LeakyReLU) {
-	w.emit("LeakyRelu", w.in...)
-	w.set("alpha", op.Slope)
-}
-
 func readPRelu(n *node) *value {
 	x, slope := n.in[0], n.in[1]
 	if c, ok := slope.number(); ok && finite(c) {
@@ -63,16 +56,6 @@ func readElu(n *node) *value { return n.elu(n.in[0], n.float("alpha"), 1) }
 func readCelu(n *node) *value { return n.elu(n.in[0], n.float("alpha"), 1/n.float("alpha")) }
 
 func readSelu(n *node) *value { return n.affine(readElu(n), n.float("gamma"), 0) }
-
-func readHardSigmoid(n *node) *value {
-	return n.apply(graph.HardSigmoid{Slope: n.float("alpha"), Shift: n.float("beta")}, n.in[0])
-}
-
-func writeHardSigmoid(w *writer, op graph.HardSigmoid) {
-	w.emit("HardSigmoid", w.in...)
-	w.set("alpha", op.Slope)
-	w.set("beta", op.Shift)
-}
 
 func readGelu(n *node) *value {
 	x := n.in[0]

@@ -15,7 +15,7 @@ func TestAttentionFreezesAndExports(t *testing.T) {
 	var cases []exportCase
 	add := func(net layers.Module, shape ...int) {
 		m := must(infer.Freeze(net, infer.Spec{Shape: shape}))(t)
-		c := exportCase{fmt.Sprint("attention-", len(cases)), m, randomInputs(m, 5, -4)}
+		c := exportCase{fmt.Sprint("attention-", len(cases)), m, randomInputs(m, 5)}
 		want := net.Forward(autograd.NewTape().Input(c.in[0]), false).Tensor()
 		agree(t, run(t, m, c.in...), want)
 		agree(t, run(t, must(LoadBytes(exported(t, m)))(t), c.in...), want)

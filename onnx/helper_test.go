@@ -101,11 +101,10 @@ func operations(m *infer.Model) string {
 
 func newRand() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
 
-// randomInputs returns positive or mixed inputs for m.
-func randomInputs(m *infer.Model, batch int, least float32) []*tensor.Tensor {
+func randomInputs(m *infer.Model, batch int) []*tensor.Tensor {
 	rng := newRand()
 	return mapped(frozen.GraphOf(m).Inputs, func(in frozen.Input) *tensor.Tensor {
-		return tensor.Uniform(rng, least, 4, in.At(batch)...)
+		return tensor.Uniform(rng, -4, 4, in.At(batch)...)
 	})
 }
 

@@ -191,7 +191,7 @@ func TestFixedBatch(t *testing.T) {
 				t.Fatalf("the batch is free: %t", free)
 			}
 			if c.free {
-				x := randomInputs(m, 5, -4)[0]
+				x := randomInputs(m, 5)[0]
 				all := run(t, m, x)
 				for i := range 5 {
 					agree(t, all.Slice(0, i, i+1), run(t, m, x.Slice(0, i, i+1)))

@@ -2,6 +2,8 @@ package onnx
 
 import (
 	"errors"
+	"fmt"
+	"maps"
 	"math"
 	"os"
 	"path/filepath"
@@ -11,6 +13,7 @@ import (
 	"testing/fstest"
 
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/manualtest"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 
@@ -150,11 +153,10 @@ func TestCutFiles(t *testing.T) {
 	}
 }
 
-func TestManualListsEveryOperator(t *testing.T) {
-	manual := string(must(os.ReadFile(filepath.Join("..", "docs", "onnx.md")))(t))
-	for name := range operators {
-		if !strings.Contains(manual, "`"+name+"`") {
-			t.Errorf("docs/onnx.md lacks %s", name)
-		}
+func TestManualListsTheOperators(t *testing.T) {
+	var list strings.Builder
+	for row := range slices.Chunk(slices.Sorted(maps.Keys(operators)), 8) {
+		fmt.Fprintf(&list, "`%s`,\n", strings.Join(row, "`, `"))
 	}
+	manualtest.Generated(t, "../docs/onnx.md", strings.TrimSuffix(list.String(), ",\n")+".\n")
 }

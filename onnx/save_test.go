@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"iter"
 	"maps"
-	"math"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -17,7 +15,7 @@ import (
 
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/frozen"
-	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/graph/graphtest"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/tensor"
@@ -32,87 +30,10 @@ type exportCase struct {
 	in    []*tensor.Tensor
 }
 
-// operationCases has a model for every operation. A shape that starts with frozen.Batch is an
-// input's, and any other a weight's.
+// operationCases has a model for every operation.
 func operationCases(t testing.TB) (cases []exportCase) {
-	missing := graph.Names()
-	add := func(op graph.Op, shapes ...[]int) {
-		g := &frozen.Graph{Nodes: []frozen.Node{{Op: op, Output: "y"}}, Outputs: []string{"y"}, Weights: map[string]*tensor.Tensor{}}
-		for i, shape := range shapes {
-			name := fmt.Sprint("x", i)
-			if g.Nodes[0].Inputs = append(g.Nodes[0].Inputs, name); shape[0] == frozen.Batch {
-				g.Inputs = append(g.Inputs, frozen.Input{Name: name, Shape: shape})
-			} else {
-				g.Weights[name] = tensor.Uniform(rand.New(rand.NewPCG(3, uint64(i))), 0.5, 2, shape...)
-			}
-		}
-		m, least := must(frozen.NewModel(g))(t).(*infer.Model), float32(-4)
-		if slices.Contains([]string{"sqrt", "log", "pow", "power"}, op.Name()) {
-			least = 0.1
-		}
-		cases = append(cases, exportCase{fmt.Sprintf("%s-%d", op.Name(), len(cases)), m, randomInputs(m, 5, least)})
-		missing = slices.DeleteFunc(missing, func(name string) bool { return name == op.Name() })
-	}
-	image, rows, channels := []int{frozen.Batch, 4, 7, 6}, []int{frozen.Batch, 6}, []int{4}
-	for _, name := range graph.Names() {
-		switch op := must(graph.Decode(name, nil))(t).(type) {
-		case graph.Unary, graph.Identity:
-			add(op, image)
-		case graph.Binary:
-			add(op, image, []int{4, 1, 6})
-		case graph.Reduce:
-			add(op, image)
-			op.Axes = []int{1, -1}
-			add(op, image)
-			op.KeepDims = true
-			add(op, image)
-		case graph.Softmax:
-			op.Axis = 1
-			add(op, image)
-		case graph.AdaptivePool:
-			op.Size = [2]int{4, 8}
-			add(op, image)
-		case graph.Pool:
-			for mode := range 8 {
-				op.Ceil, op.CountPad = mode&1 != 0, mode&2 != 0
-				op.Kernel, op.Window = [2]int{2, 3}, graph.Window{Stride: [2]int{2, 2}, Dilation: [2]int{1, 1}, Pad: [4]int{1, 1, 1, 1}}
-				if mode&4 != 0 {
-					op.Window = graph.Window{Stride: [2]int{3, 2}, Dilation: [2]int{2, 1}, Pad: [4]int{0, 1, 1, 0}}
-				}
-				add(op, image)
-			}
-			op.Kernel, op.Window = [2]int{9, 7}, graph.Window{Stride: [2]int{3, 2}, Dilation: [2]int{1, 1}}
-			add(op, image) // in ceil mode, with a kernel larger than the image
-		}
-	}
-	add(graph.Pool{Max: true, Kernel: [2]int{3, 3}, Window: graph.Window{Stride: [2]int{1, 1}, Dilation: [2]int{3, 3}, Pad: [4]int{3, 3, 3, 3}}}, image)
-	add(graph.Conv{Groups: 2, Window: graph.Window{Stride: [2]int{2, 1}, Dilation: [2]int{1, 2}, Pad: [4]int{0, 1, 2, 3}}}, image, []int{6, 2, 3, 2}, []int{6})
-	add(graph.Linear{}, rows, []int{4, 6}, channels)
-	add(graph.Linear{}, image, []int{4, 6}, channels)
-	add(graph.Linear{}, image, []int{4, 6})
-	add(graph.MatMul{}, image, []int{frozen.Batch, 1, 6, 2})
-	add(graph.BatchNorm{Eps: 0.1}, image, channels, channels, channels, channels)
-	add(graph.LayerNorm{Eps: 0.1}, image, []int{7, 6}, []int{7, 6})
-	add(graph.LRN{Size: 3, Alpha: 0.5, Beta: 0.6, Bias: 2}, image)
-	add(graph.InstanceNorm{Eps: 0.1}, image)
-	add(graph.UnitLength{Eps: 2}, image)
-	add(graph.UnitLength{Floor: 30}, rows)
-	add(graph.NewClamp(-1, 2), image)
-	add(graph.NewClamp(-inf, 2), image)
-	add(graph.LeakyReLU{Slope: 0.3}, image)
-	add(graph.HardSigmoid{Slope: 0.3, Shift: 0.4}, image)
-	add(graph.Affine{Scale: 2, Shift: 3}, image)
-	add(graph.Affine{Scale: 1, Shift: 3}, image)
-	add(graph.Affine{Scale: 2}, image)
-	add(graph.Power{Exponent: -1.5}, image)
-	add(graph.Reshape{To: []int{-1, 14, 3}}, image)
-	add(graph.Permute{Axes: []int{2, 0, 3, 1}}, image)
-	add(graph.Slice{Axis: -2, Start: -6, End: math.MaxInt, Step: 2}, image)
-	add(graph.Pad{Before: []int{0, 1, 0, 2}, After: []int{0, 0, 3, 1}, Value: 7}, image)
-	add(graph.Concat{Axis: -1}, image, image)
-	add(graph.Gather{Axis: 1, Indices: []int{3, -4, 3}}, image)
-	if len(missing) > 0 {
-		t.Fatal("no case exports", missing)
+	for _, c := range graphtest.Cases() {
+		cases = append(cases, exportCase{c.Name, must(frozen.NewModel(c.Graph))(t).(*infer.Model), c.Inputs(5)})
 	}
 	return cases
 }
@@ -130,7 +51,7 @@ func nativeNetwork(t testing.TB, name string, size int) exportCase {
 		}
 	}
 	m := must(infer.Freeze(net, infer.Spec{Shape: []int{3, size, size}}))(t)
-	return exportCase{name, m, randomInputs(m, 3, -4)}
+	return exportCase{name, m, randomInputs(m, 3)}
 }
 
 func TestOperationsRoundTrip(t *testing.T) {
@@ -224,7 +145,7 @@ func BenchmarkImported(b *testing.B) {
 		native := nativeNetwork(b, name, size).model
 		for kind, m := range map[string]*infer.Model{"native": native, "onnx": must(LoadBytes(exported(b, native)))(b)} {
 			b.Run(name+"/"+kind, func(b *testing.B) {
-				in := randomInputs(m, 1, -4)
+				in := randomInputs(m, 1)
 				out := []*tensor.Tensor{run(b, m, in...)}
 				for b.Loop() {
 					if err := m.RunInto(b.Context(), out, in); err != nil {

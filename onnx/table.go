@@ -8,55 +8,7 @@ import (
 	"github.com/quern/quern/onnx/internal/wire"
 )
 
-// An operator is a row of the table: all that Quern knows of one ONNX operator.
-type operator struct {
-	inputs     arity
-	attributes []attribute // any other is refused
-	read       reader
-	writes     []export // of the Quern operations that are written as this operator, or around it
-}
-
-type arity struct{ least, most int }
-
-const many = math.MaxInt
-
-// A reader lowers a node to Quern's operations and returns its first result.
-type reader func(*node) *value
-
-// An export writes the Quern operation of a given name.
-type export struct {
-	name  string
-	write func(*writer, graph.Op)
-}
-
-// takes starts a row with its number of inputs.
-func takes(least, most int, read reader, attributes ...attribute) operator {
-	return operator{inputs: arity{least, most}, read: read, attributes: attributes}
-}
-
-// and adds exports to a row.
-func (op operator) and(writes ...export) operator {
-	op.writes = append(op.writes, writes...)
-	return op
-}
-
-func writes[T graph.Op](op T, write func(*writer, T)) export {
-	return export{op.Name(), func(w *writer, op graph.Op) { write(w, op.(T)) }}
-}
-
-// asIs writes op as the row's operator, with the same inputs and no attributes.
-func asIs(op graph.Op) export {
-	return export{op.Name(), func(w *writer, _ graph.Op) { w.emit(w.row, w.in...) }}
-}
-
-func unary(op graph.Unary) operator {
-	return takes(1, 1, func(n *node) *value { return n.apply(op, n.in[0]) }).and(asIs(op))
-}
-
-// reducer is the row of a reduction whose axes became an input at the given opset.
-func reducer(f reduction, opset int) operator {
-	return takes(1, 2, reduce(f), boolean("keepdims", 1), list("axes").before(opset), boolean("noop_with_empty_axes", 0).since(opset))
-}
+//go:generate go test -run Manual . -update
 
 // operators is the table. It is filled in by init, since If and Loop refer back to it.
 var operators map[string]operator
@@ -100,25 +52,24 @@ func init() {
 		"LpNormalization":       takes(1, 1, readLpNorm, integer("axis", -1), integer("p", 2, 1, 2)),
 
 		// Activations.
-		"Relu":      unary(graph.ReLU),
-		"Sigmoid":   unary(graph.Sigmoid).and(writes(graph.SiLU, writeSiLU)),
-		"Tanh":      unary(graph.Tanh),
-		"HardSwish": unary(graph.HardSwish),
-		"Softplus":  unary(graph.Softplus),
-		"Clip":      takes(1, 3, readClip).and(writes(graph.Clamp{}, writeClamp)),
-		"LeakyRelu": takes(1, 1, readLeakyRelu, float("alpha", 0.01)).and(writes(graph.LeakyReLU{}, writeLeakyReLU)),
-		"HardSigmoid": takes(1, 1, readHardSigmoid, float("alpha", 0.2), float("beta", 0.5)).
-			and(writes(graph.HardSigmoid{}, writeHardSigmoid)),
-		"Gelu":       takes(1, 1, readGelu, attr("approximate", "none", "none", "tanh")).and(asIs(graph.GELU)),
-		"PRelu":      takes(2, 2, readPRelu),
-		"Elu":        takes(1, 1, readElu, float("alpha", 1)),
-		"Celu":       takes(1, 1, readCelu, float("alpha", 1)),
-		"Selu":       takes(1, 1, readSelu, float("alpha", 1.6732632), float("gamma", 1.050701)),
-		"Swish":      takes(1, 1, readSwish, float("alpha", 1)),
-		"Mish":       takes(1, 1, readMish),
-		"Softsign":   takes(1, 1, readSoftsign),
-		"Softmax":    takes(1, 1, readSoftmax, softmax...).and(writes(graph.Softmax{}, writeSoftmax)),
-		"LogSoftmax": takes(1, 1, readSoftmax, softmax...).and(writes(graph.Softmax{Log: true}, writeSoftmax)),
+		"Relu":        direct(graph.ReLU),
+		"Sigmoid":     direct(graph.Sigmoid).and(writes(graph.SiLU, writeSiLU)),
+		"Tanh":        direct(graph.Tanh),
+		"HardSwish":   direct(graph.HardSwish),
+		"Softplus":    direct(graph.Softplus),
+		"Clip":        takes(1, 3, readClip).and(writes(graph.Clamp{}, writeClamp)),
+		"LeakyRelu":   direct(graph.LeakyReLU{Slope: 0.01}, "alpha"),
+		"HardSigmoid": direct(graph.HardSigmoid{Slope: 0.2, Shift: 0.5}, "alpha", "beta"),
+		"Gelu":        takes(1, 1, readGelu, attr("approximate", "none", "none", "tanh")).and(asIs(graph.GELU)),
+		"PRelu":       takes(2, 2, readPRelu),
+		"Elu":         takes(1, 1, readElu, float("alpha", 1)),
+		"Celu":        takes(1, 1, readCelu, float("alpha", 1)),
+		"Selu":        takes(1, 1, readSelu, float("alpha", 1.6732632), float("gamma", 1.050701)),
+		"Swish":       takes(1, 1, readSwish, float("alpha", 1)),
+		"Mish":        takes(1, 1, readMish),
+		"Softsign":    takes(1, 1, readSoftsign),
+		"Softmax":     takes(1, 1, readSoftmax, softmax...).and(writes(graph.Softmax{}, writeSoftmax)),
+		"LogSoftmax":  takes(1, 1, readSoftmax, softmax...).and(writes(graph.Softmax{Log: true}, writeSoftmax)),
 
 		// Arithmetic.
 		"Add":        takes(2, 2, chain(graph.Add)).and(asIs(graph.Add)),
@@ -133,10 +84,10 @@ func init() {
 		"Neg":        takes(1, 1, readNeg).and(asIs(graph.Neg)),
 		"Abs":        takes(1, 1, readAbs).and(asIs(graph.Abs)),
 		"Reciprocal": takes(1, 1, readReciprocal),
-		"Sqrt":       unary(graph.Sqrt),
-		"Exp":        unary(graph.Exp),
-		"Log":        unary(graph.Log),
-		"Erf":        unary(graph.Erf),
+		"Sqrt":       direct(graph.Sqrt),
+		"Exp":        direct(graph.Exp),
+		"Log":        direct(graph.Log),
+		"Erf":        direct(graph.Erf),
 
 		// Reductions.
 		"ReduceSum":       reducer(total, 13).and(writes(graph.Reduce{Kind: graph.Sum}, writeReduce)),

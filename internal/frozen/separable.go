@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/strided"
 )
 
 // Variables returns the names of the values that depend on an input.
@@ -40,35 +39,13 @@ func (g *Graph) Separable() bool {
 	}
 	variable := g.Variables()
 	for _, n := range g.Nodes {
-		if variable[n.Output] && (!stacked(n.Output) || !n.keepsSamplesApart(types[0], variable)) {
+		in, varies := make([]graph.Type, len(n.Inputs)), make([]bool, len(n.Inputs))
+		for i, name := range n.Inputs {
+			in[i], varies[i] = types[0][name], variable[name]
+		}
+		if variable[n.Output] && (!stacked(n.Output) || !graph.Separable(n.Op, in, varies)) {
 			return false
 		}
 	}
 	return !slices.ContainsFunc(g.Outputs, func(name string) bool { return !variable[name] })
-}
-
-// keepsSamplesApart judges an operation whose result and variable inputs are known
-// to grow with the batch along their first axes alone. That already rules out
-// reducing, gathering along or moving the batch axis.
-func (n Node) keepsSamplesApart(types map[string]graph.Type, variable map[string]bool) bool {
-	notBatch := func(axis int) bool { return strided.Wrap(axis, len(types[n.Output].Shape)) != 0 }
-	switch op := n.Op.(type) {
-	case graph.Identity, graph.Reshape, graph.Permute, graph.Reduce, graph.Gather, graph.Binary:
-		return true
-	case graph.MatMul:
-		return !variable[n.Inputs[1]] || len(types[n.Inputs[1]].Shape) > 2
-	case graph.Softmax:
-		return notBatch(op.Axis)
-	case graph.Slice:
-		return notBatch(op.Axis)
-	case graph.Concat:
-		return notBatch(op.Axis)
-	case graph.Pad:
-		return op.Before[0] == 0 && op.After[0] == 0
-	case graph.Unary, graph.Clamp, graph.LeakyReLU, graph.HardSigmoid, graph.Affine, graph.Power,
-		graph.Conv, graph.Linear, graph.Pool, graph.AdaptivePool, graph.BatchNorm, graph.LayerNorm, graph.LRN,
-		graph.InstanceNorm, graph.UnitLength:
-		return !slices.ContainsFunc(n.Inputs[1:], func(name string) bool { return variable[name] })
-	}
-	return false // which costs speed, but is never wrong
 }

@@ -1,16 +1,20 @@
 package graph
 
 import (
+	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
 
-func init() { Register(AdaptivePool{}, AdaptivePool{Max: true}) }
+func init() {
+	register("x", "as PyTorch; the size is [height, width]", AdaptivePool{}, AdaptivePool{Max: true})
+}
 
 // AdaptivePool pools an image down to Size, with windows that may differ in size
 // and overlap. Reduce and Pool are faster for the cases that they cover.
 type AdaptivePool struct {
 	channelsLast
+	perSample
 	Max  bool   `json:"-"` // told by the name
 	Size [2]int `json:"size"`
 }
@@ -33,6 +37,12 @@ func (op AdaptivePool) Shape(in []Type) ([]int, error) {
 		return nil, err
 	}
 	return []int{x[0], x[1], op.Size[0], op.Size[1]}, nil
+}
+
+func (op AdaptivePool) cost(in []Type, _ Type) kernel.Cost {
+	x := in[0].Shape
+	reads := float64(x[0]) * float64(x[2]+op.Size[0]) * float64(x[3]+op.Size[1])
+	return kernel.Cost{Work: reads * float64(x[1]+kernel.CallWork), Private: float64(x[1])}
 }
 
 // Forward implements Op.

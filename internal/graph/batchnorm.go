@@ -9,12 +9,15 @@ import (
 	"github.com/quern/quern/internal/simd"
 )
 
-func init() { Register(BatchNorm{}) }
+func init() {
+	register("x (N, C) or (N, C, H, W), weight, bias, mean, variance", "(x − mean) / √(variance + eps) · weight + bias", BatchNorm{})
+}
 
 // BatchNorm is batch normalisation by stored statistics. It takes x, which is
 // (N, C) or (N, C, H, W), and then a weight, bias, mean and variance, each (C).
 type BatchNorm struct {
 	channelsLast
+	perSample
 	Eps float32 `json:"eps"`
 }
 
@@ -36,6 +39,10 @@ func (op BatchNorm) Shape(in []Type) ([]int, error) {
 		}
 	}
 	return x, checkEps(op.Eps)
+}
+
+func (BatchNorm) cost(in []Type, _ Type) kernel.Cost {
+	return kernel.Cost{Shared: 3 * float64(in[0].Shape[1])}
 }
 
 // Forward implements Op.

@@ -1,8 +1,11 @@
 package graph
 
 import (
+	"maps"
 	"math"
+	"slices"
 
+	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/simd"
 	"github.com/quern/quern/internal/strided"
@@ -27,9 +30,7 @@ var binaries = map[Binary]func(dst, a, b []float32){
 }
 
 func init() {
-	for op := range binaries {
-		Register(op)
-	}
+	register("a, b", "element-wise, with NumPy's broadcasting", slices.Collect(maps.Keys(binaries))...)
 }
 
 // Name implements Op.
@@ -51,7 +52,15 @@ func (op Binary) Forward(r *parallel.Runner, in []Operand, out Operand) {
 	strided.Apply(r, binaries[op], out.Array, in[0].Array, in[1].Array)
 }
 
-func (Binary) inPlace() {}
+func (Binary) inPlace()                      {}
+func (Binary) separable([]Type, []bool) bool { return true }
+
+func (op Binary) cost(_ []Type, out Type) kernel.Cost {
+	if op == Pow {
+		return kernel.Cost{Work: kernel.CallWork * float64(out.Len())}
+	}
+	return kernel.Cost{}
+}
 
 // Backward implements Differentiable.
 func (op Binary) Backward(g *Grad) {

@@ -7,12 +7,15 @@ import (
 	"github.com/quern/quern/internal/parallel"
 )
 
-func init() { Register(Conv{}) }
+func init() {
+	register("x, weight (out, in/groups, kh, kw), [bias]", "cross-correlation, padded with zeros", Conv{})
+}
 
 // Conv is 2-d convolution. It takes x (N, in, H, W), a weight
 // (out, in/Groups, KH, KW) and perhaps a bias (out).
 type Conv struct {
 	channelsLast
+	perSample
 	Window
 	Groups int `json:"groups"`
 }
@@ -40,6 +43,10 @@ func (op Conv) Shape(in []Type) ([]int, error) {
 	}
 	oh, ow := op.over(x, w[2], w[3]).Out()
 	return []int{x[0], w[0], oh, ow}, checkBias(in)
+}
+
+func (op Conv) cost(in []Type, _ Type) kernel.Cost {
+	return op.Geometry(in[0].Shape, in[1].Shape).Cost(in[0].Shape[0])
 }
 
 // Forward implements Op.

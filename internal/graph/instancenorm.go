@@ -8,12 +8,15 @@ import (
 	"github.com/quern/quern/internal/simd"
 )
 
-func init() { Register(InstanceNorm{}) }
+func init() {
+	register("x (N, C, H, W)", "(x − mean) / √(variance + eps), within each channel of each image", InstanceNorm{})
+}
 
 // InstanceNorm standardises each channel of each image over its pixels. That is
 // batch normalisation with an image for a batch, so it runs on the same kernels.
 type InstanceNorm struct {
 	channelsLast
+	perSample
 	Eps float32 `json:"eps"`
 }
 
@@ -26,6 +29,11 @@ func (op InstanceNorm) Shape(in []Type) ([]int, error) {
 		return nil, err
 	}
 	return in[0].Shape, cmp.Or(checkImages(in[0].Shape), checkEps(op.Eps))
+}
+
+func (InstanceNorm) cost(_ []Type, out Type) kernel.Cost {
+	image, c := out.Len()/out.Shape[0], float64(out.Shape[1])
+	return byRows(out, image, 0).Plus(kernel.Cost{Shared: 9*c + float64(image)/32, Private: 2 * c})
 }
 
 // Forward implements Op.

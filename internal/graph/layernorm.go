@@ -10,12 +10,15 @@ import (
 	"github.com/quern/quern/internal/simd"
 )
 
-func init() { Register(LayerNorm{}) }
+func init() {
+	register("x, weight, [bias]", "x standardised over the weight's axes, which are its last, then scaled and shifted", LayerNorm{})
+}
 
 // LayerNorm takes x, a weight and perhaps a bias. The weight's shape is that of
 // x's last axes, over which x is standardised before it is scaled and shifted.
 type LayerNorm struct {
 	rowMajor
+	perSample
 	Eps float32 `json:"eps"`
 }
 
@@ -36,6 +39,8 @@ func (op LayerNorm) Shape(in []Type) ([]int, error) {
 	}
 	return x, checkEps(op.Eps)
 }
+
+func (LayerNorm) cost(in []Type, out Type) kernel.Cost { return byRows(out, in[1].Len(), 1) }
 
 // Forward implements Op.
 func (op LayerNorm) Forward(r *parallel.Runner, in []Operand, out Operand) {

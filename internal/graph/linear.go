@@ -6,47 +6,16 @@ import (
 
 	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/parallel"
-	"github.com/quern/quern/internal/strided"
 )
 
-func init() { Register(MatMul{}, Linear{}) }
-
-// MatMul multiplies the matrices in the last two axes of its two inputs. Any
-// axes before those broadcast.
-type MatMul struct{ rowMajor }
-
-// Name implements Op.
-func (MatMul) Name() string { return "matmul" }
-
-// Shape implements Op.
-func (MatMul) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 2, 2); err != nil {
-		return nil, err
-	}
-	return strided.Multiplied(in[0].Shape, in[1].Shape)
-}
-
-// Forward implements Op.
-func (MatMul) Forward(r *parallel.Runner, in []Operand, out Operand) {
-	strided.MatMul(r, out.Array, strided.Stack{Array: in[0].Array}, strided.Stack{Array: in[1].Array}, false)
-}
-
-// Backward implements Differentiable.
-func (MatMul) Backward(g *Grad) {
-	dy := strided.Stack{Array: g.DOut.Array}
-	if g.Needs(0) {
-		da, add := g.Accumulate(0)
-		strided.MatMul(g.R, da.Array, dy, strided.Stack{Array: g.In[1].Array, Transposed: true}, add)
-	}
-	if g.Needs(1) {
-		db, add := g.Accumulate(1)
-		strided.MatMul(g.R, db.Array, strided.Stack{Array: g.In[0].Array, Transposed: true}, dy, add)
-	}
-}
+func init() { register("x (…, in), weight (out, in), [bias]", "x·weightᵀ + bias", Linear{}) }
 
 // Linear takes x (..., in), a weight (out, in) and perhaps a bias (out), and
 // gives x·weightᵀ + bias.
-type Linear struct{ rowMajor }
+type Linear struct {
+	rowMajor
+	perSample
+}
 
 // Name implements Op.
 func (Linear) Name() string { return "linear" }
@@ -61,6 +30,11 @@ func (Linear) Shape(in []Type) ([]int, error) {
 		return nil, fmt.Errorf("input %v does not fit weight %v: want (..., in) and (out, in)", x, w)
 	}
 	return slices.Concat(x[:len(x)-1], w[:1]), checkBias(in)
+}
+
+func (Linear) cost(in []Type, _ Type) kernel.Cost {
+	w := in[1].Shape
+	return kernel.GemmCost(in[0].Len()/w[1], w[0], w[1], true)
 }
 
 // Forward implements Op.

@@ -3,17 +3,19 @@ package graph
 import (
 	"fmt"
 
+	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
 
-func init() { Register(LRN{}) }
+func init() { register("x", "as ONNX's LRN", LRN{}) }
 
 // LRN is local response normalisation, as ONNX defines it. It divides each element of an image
 // by (Bias + Alpha·m)^Beta, where m is the mean square of the Size channels around it. Channels
 // beyond either end count as zero, and an even window has its odd one out above.
 type LRN struct {
 	channelsLast
+	perSample
 	Size  int     `json:"size"`
 	Alpha float32 `json:"alpha"`
 	Beta  float32 `json:"beta"`
@@ -32,6 +34,11 @@ func (op LRN) Shape(in []Type) ([]int, error) {
 		return nil, fmt.Errorf("size %d is out of range", op.Size)
 	}
 	return in[0].Shape, checkImages(in[0].Shape)
+}
+
+func (op LRN) cost(_ []Type, out Type) kernel.Cost {
+	c := out.Shape[1]
+	return kernel.Cost{Work: 8 * float64(out.Len()) * float64(min(op.Size, c)), Private: 6 * float64(c)}
 }
 
 // Forward implements Op.

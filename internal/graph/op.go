@@ -1,6 +1,7 @@
 // Package graph defines each of Quern's operations once: its attributes, shape
-// rule, accepted layouts, forward computation and gradient. The training tape,
+// rule, accepted layouts, cost, forward computation and gradient. The training tape,
 // the inference planner and the ONNX converter all work from these definitions.
+// CONTRIBUTING.md walks through adding one.
 package graph
 
 import (

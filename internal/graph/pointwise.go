@@ -1,8 +1,6 @@
 package graph
 
-import (
-	"github.com/quern/quern/internal/parallel"
-)
+import "github.com/quern/quern/internal/parallel"
 
 const (
 	chunkLen = 1024  // elements that a chain of vector kernels keeps in the L1 cache
@@ -54,7 +52,11 @@ func (j *mapping) Do(task int, s *parallel.Scratch) {
 }
 
 // pointwise is embedded by element-wise operations on one value.
-type pointwise struct{ anyLayout }
+type pointwise struct {
+	anyLayout
+	perSample
+	onePass
+}
 
 func (pointwise) Shape(in []Type) ([]int, error) {
 	if err := arity(in, 1, 1); err != nil {

@@ -7,11 +7,14 @@ import (
 	"github.com/quern/quern/internal/parallel"
 )
 
-func init() { Register(Pool{}, Pool{Max: true}) }
+func init() {
+	register("x", "as PyTorch, with `ceil_mode` and `count_include_pad`", Pool{}, Pool{Max: true})
+}
 
 // Pool takes the mean, or the maximum, of each window of an image.
 type Pool struct {
 	channelsLast
+	perSample
 	Max    bool   `json:"-"` // told by the name
 	Kernel [2]int `json:"kernel"`
 	Window
@@ -48,6 +51,10 @@ func (op Pool) Shape(in []Type) ([]int, error) {
 	}
 	oh, ow := op.geometry(x).Out()
 	return []int{x[0], x[1], oh, ow}, nil
+}
+
+func (op Pool) cost(in []Type, _ Type) kernel.Cost {
+	return op.geometry(in[0].Shape).Cost(in[0].Shape[0], op.Max)
 }
 
 // Forward implements Op.

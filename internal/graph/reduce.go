@@ -3,12 +3,15 @@ package graph
 import (
 	"slices"
 
+	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/simd"
 	"github.com/quern/quern/internal/strided"
 )
 
-func init() { Register(Reduce{Kind: Sum}, Reduce{Kind: Mean}, Reduce{Kind: Max}) }
+func init() {
+	register("x", "over those axes, or over all if there are none", Reduce{Kind: Sum}, Reduce{Kind: Mean}, Reduce{Kind: Max})
+}
 
 // The kinds of Reduce.
 const (
@@ -19,6 +22,7 @@ const (
 
 // Reduce folds a value along Axes, or along all axes if there are none.
 type Reduce struct {
+	perSample
 	Kind     strided.Reduction `json:"-"` // told by the name
 	Axes     []int             `json:"axes,omitempty"`
 	KeepDims bool              `json:"keep_dims,omitempty"` // leave those axes in place, with size 1
@@ -37,6 +41,11 @@ func (op Reduce) Shape(in []Type) ([]int, error) {
 		return kept, err
 	}
 	return dropped, err
+}
+
+func (Reduce) cost(in []Type, out Type) kernel.Cost {
+	size := float64(out.Len())
+	return kernel.Cost{Work: kernel.CallWork * size, Shared: float64(in[0].Len()) / 16, Private: size}
 }
 
 // Layouts implements Op.

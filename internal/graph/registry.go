@@ -9,17 +9,33 @@ import (
 	"slices"
 )
 
+//go:generate go test -run Manual . -update
+
 // registry holds the operations that a model file may name.
 var registry = map[string]Op{}
 
-// Register makes operations known by name. It is for init functions.
-func Register(ops ...Op) {
+// A Spec is what the file format says of some operations that differ only by name.
+type Spec struct {
+	Ops            []Op
+	Inputs, Result string // in Markdown
+}
+
+// Specs covers the registry. The table in docs/format.md is made from it.
+var Specs []Spec
+
+// register lets a model file hold the operations. It is for init functions.
+func register[T interface {
+	Op
+	coster
+}](inputs, result string, ops ...T) {
+	spec := Spec{Inputs: inputs, Result: result}
 	for _, op := range ops {
 		if _, taken := registry[op.Name()]; taken {
 			panic("graph: two operations are named " + op.Name())
 		}
-		registry[op.Name()] = op
+		registry[op.Name()], spec.Ops = op, append(spec.Ops, op)
 	}
+	Specs = append(Specs, spec)
 }
 
 // Names returns the names of the registered operations, sorted.

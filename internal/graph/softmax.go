@@ -3,12 +3,15 @@ package graph
 import (
 	"math"
 
+	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/simd"
 	"github.com/quern/quern/internal/strided"
 )
 
-func init() { Register(Softmax{}, Softmax{Log: true}) }
+func init() {
+	register("x", "the softmax along the axis, or its logarithm", Softmax{}, Softmax{Log: true})
+}
 
 // Softmax turns scores along Axis into probabilities, or into their logarithms.
 type Softmax struct {
@@ -33,6 +36,12 @@ func (op Softmax) Shape(in []Type) ([]int, error) {
 	_, err := strided.Axis(op.Axis, in[0].Shape)
 	return in[0].Shape, err
 }
+
+func (op Softmax) cost(_ []Type, out Type) kernel.Cost {
+	return byRows(out, out.Shape[strided.Wrap(op.Axis, len(out.Shape))], 3)
+}
+
+func (op Softmax) separable(in []Type, _ []bool) bool { return notFirst(op.Axis, in[0]) }
 
 // Forward implements Op.
 func (op Softmax) Forward(r *parallel.Runner, in []Operand, out Operand) {

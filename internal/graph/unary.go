@@ -1,8 +1,11 @@
 package graph
 
 import (
+	"maps"
 	"math"
+	"slices"
 
+	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -28,9 +31,7 @@ const (
 )
 
 func init() {
-	for op := range unaries {
-		Register(op)
-	}
+	register("x", "element-wise; `gelu` is x·Φ(x), not the tanh approximation", slices.Collect(maps.Keys(unaries))...)
 }
 
 // Name implements Op.
@@ -50,7 +51,9 @@ func (op Unary) Forward(r *parallel.Runner, in []Operand, out Operand) {
 // Backward implements Differentiable.
 func (op Unary) Backward(g *Grad) { unaries[op].backward(g, 0, 0) }
 
-func (Unary) inPlace() {}
+func (Unary) inPlace()                      {}
+func (Unary) cost([]Type, Type) kernel.Cost { return kernel.Cost{} }
+func (Unary) separable([]Type, []bool) bool { return true }
 
 var inf = float32(math.Inf(1))
 

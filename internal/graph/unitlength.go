@@ -3,16 +3,20 @@ package graph
 import (
 	"cmp"
 
+	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
 
-func init() { Register(UnitLength{}) }
+func init() {
+	register("x (N, C) or (N, C, H, W)", "x / √max(Σx² + eps, floor), summed over the channels", UnitLength{})
+}
 
 // UnitLength divides x, which is (N, C) or (N, C, H, W), by √max(Σx² + Eps, Floor),
 // with the sum taken over the channels.
 type UnitLength struct {
 	channelsLast
+	perSample
 	Eps   float32 `json:"eps,omitempty"`
 	Floor float32 `json:"floor,omitempty"`
 }
@@ -26,6 +30,11 @@ func (op UnitLength) Shape(in []Type) ([]int, error) {
 		return nil, err
 	}
 	return in[0].Shape, cmp.Or(checkChannels(in[0].Shape), checkEps(op.Eps), checkEps(op.Floor))
+}
+
+func (UnitLength) cost(_ []Type, out Type) kernel.Cost {
+	c := float64(out.Shape[1])
+	return kernel.Cost{Work: kernel.CallWork / 8 * float64(out.Len()) / c, Private: 2 * c}
 }
 
 // Forward implements Op.

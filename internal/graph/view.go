@@ -5,7 +5,11 @@ import (
 	"github.com/quern/quern/internal/strided"
 )
 
-func init() { Register(Identity{}, Reshape{}, Permute{}) }
+func init() {
+	register("x", "x", Identity{})
+	register("x", "the same elements in row-major order; one size may be `-1`, to be inferred", Reshape{})
+	register("x", "axis i of the result is axis `axes[i]` of x", Permute{})
+}
 
 // Relayout copies a value into the layout To. It is not registered: the tape
 // and the planner insert it where a Step asks.
@@ -51,6 +55,8 @@ func (Identity) Name() string { return "identity" }
 // size may be -1, to be inferred.
 type Reshape struct {
 	rowMajor
+	onePass
+	perSample
 	alwaysView
 	To []int `json:"to"`
 }
@@ -69,6 +75,8 @@ func (op Reshape) Shape(in []Type) ([]int, error) {
 // Permute makes its input's axis Axes[i] the result's axis i. Between NCHW and
 // NHWC that is only a change of layout, and copies nothing.
 type Permute struct {
+	perSample
+	onePass
 	Axes []int `json:"axes"`
 }
 

@@ -1,0 +1,70 @@
+package graph
+
+import (
+	"math"
+
+	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/internal/strided"
+)
+
+func init() { register("one or more", "the inputs, joined along the axis", Concat{}) }
+
+// Concat joins its inputs along Axis.
+type Concat struct {
+	anyLayout
+	onePass
+	Axis int `json:"axis"`
+}
+
+// Name implements Op.
+func (Concat) Name() string { return "concat" }
+
+// Shape implements Op.
+func (op Concat) Shape(in []Type) ([]int, error) {
+	if err := arity(in, 1, math.MaxInt); err != nil {
+		return nil, err
+	}
+	shape := in[0].Shape
+	_, err := strided.Axis(op.Axis, shape)
+	for i := 1; err == nil && i < len(in); i++ {
+		if shape, err = strided.Joined(shape, in[i].Shape, op.Axis); err == nil {
+			err = CheckShape(shape)
+		}
+	}
+	return shape, err
+}
+
+func (op Concat) separable(in []Type, _ []bool) bool { return notFirst(op.Axis, in[0]) }
+
+// cut returns the part at the start of whole that is shaped like x, and
+// advances whole past it.
+func (op Concat) cut(whole *Operand, x Operand) strided.Array {
+	axis := strided.Wrap(op.Axis, len(x.Shape))
+	part := strided.Array{Data: whole.Data, Shape: x.Shape, Strides: whole.Strides}
+	whole.Data = whole.Data[x.Shape[axis]*whole.Strides[axis]:]
+	return part
+}
+
+// Forward implements Op.
+func (op Concat) Forward(r *parallel.Runner, in []Operand, out Operand) {
+	for _, x := range in {
+		strided.Copy(r, op.cut(&out, x), x.Array)
+	}
+}
+
+// Backward implements Differentiable.
+func (op Concat) Backward(g *Grad) {
+	rest := g.DOut
+	for i, x := range g.In {
+		part := op.cut(&rest, x)
+		if !g.Needs(i) {
+			continue
+		}
+		if dx, add := g.Accumulate(i); add {
+			strided.Apply(g.R, simd.Add, dx.Array, dx.Array, part)
+		} else {
+			strided.Copy(g.R, dx.Array, part)
+		}
+	}
+}

@@ -1,0 +1,88 @@
+package onnx
+
+import (
+	"math"
+	"reflect"
+
+	"github.com/quern/quern/internal/graph"
+)
+
+// An operator is a row of the table: all that Quern knows of one ONNX operator.
+type operator struct {
+	inputs     arity
+	attributes []attribute // any other is refused
+	read       reader
+	writes     []export // of the Quern operations that are written as this operator, or around it
+}
+
+type arity struct{ least, most int }
+
+const many = math.MaxInt
+
+// A reader lowers a node to Quern's operations and returns its first result.
+type reader func(*node) *value
+
+// An export writes the Quern operation of a given name.
+type export struct {
+	name  string
+	write func(*writer, graph.Op)
+}
+
+// takes starts a row with its number of inputs.
+func takes(least, most int, read reader, attributes ...attribute) operator {
+	return operator{inputs: arity{least, most}, read: read, attributes: attributes}
+}
+
+// and adds exports to a row.
+func (op operator) and(writes ...export) operator {
+	op.writes = append(op.writes, writes...)
+	return op
+}
+
+func writes[T graph.Op](op T, write func(*writer, T)) export {
+	return export{op.Name(), func(w *writer, op graph.Op) { write(w, op.(T)) }}
+}
+
+// asIs writes op as the row's operator, with the same inputs and no attributes.
+func asIs(op graph.Op) export {
+	return export{op.Name(), func(w *writer, _ graph.Op) { w.emit(w.row, w.in...) }}
+}
+
+// direct is the whole row, import and export, of an operator on one value that is exactly
+// op. The names are ONNX's for op's float32 fields, in order, and op holds their defaults.
+func direct[T graph.Op](op T, names ...string) operator {
+	var attributes []attribute
+	for i, field := range floatFields(&op) {
+		attributes = append(attributes, float(names[i], *field))
+	}
+	read := func(n *node) *value {
+		op := op
+		for i, field := range floatFields(&op) {
+			*field = n.float(names[i])
+		}
+		return n.apply(op, n.in[0])
+	}
+	return takes(1, 1, read, attributes...).and(writes(op, func(w *writer, op T) {
+		w.emit(w.row, w.in...)
+		for i, field := range floatFields(&op) {
+			w.set(names[i], *field)
+		}
+	}))
+}
+
+// floatFields returns the exported fields of *op, which must all be float32.
+func floatFields(op any) (fields []*float32) {
+	if v := reflect.ValueOf(op).Elem(); v.Kind() == reflect.Struct {
+		for field, value := range v.Fields() {
+			if field.IsExported() {
+				fields = append(fields, value.Addr().Interface().(*float32))
+			}
+		}
+	}
+	return fields
+}
+
+// reducer is the row of a reduction whose axes became an input at the given opset.
+func reducer(f reduction, opset int) operator {
+	return takes(1, 2, reduce(f), boolean("keepdims", 1), list("axes").before(opset), boolean("noop_with_empty_axes", 0).since(opset))
+}
