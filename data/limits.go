@@ -46,12 +46,12 @@ func (d *decoder) decode(it *item, use func(image.Image) error) error {
 		return use(it.record())
 	}
 	return d.read(it.file, func(contents []byte) error {
-		memory, err := vision.DecodeMemory(contents)
+		f, err := vision.Inspect(contents)
 		if err != nil {
 			return err
 		}
-		return d.images.pass(memory, func() error {
-			img, err := vision.DecodeLimit(contents, d.maxPixels)
+		return d.images.pass(f.Memory, func() error {
+			img, err := f.Decode(d.maxPixels)
 			if err != nil {
 				return err
 			}
@@ -67,13 +67,13 @@ func (d *decoder) config(it *item) (c image.Config) {
 		img := it.record()
 		return image.Config{ColorModel: img.ColorModel(), Width: img.Bounds().Dx(), Height: img.Bounds().Dy()}
 	}
-	err := d.read(it.file, func(contents []byte) (err error) {
-		c, err = vision.DecodeConfig(contents)
+	_ = d.read(it.file, func(contents []byte) error {
+		f, err := vision.Inspect(contents)
+		if err == nil {
+			c = f.Config
+		}
 		return err
 	})
-	if err != nil {
-		return image.Config{}
-	}
 	return c
 }
 

@@ -1,15 +1,19 @@
 package infer
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"image"
 	"slices"
+	"sync"
 
 	"github.com/quern/quern/internal/frozen"
+	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/strided"
 	"github.com/quern/quern/tensor"
+	"github.com/quern/quern/vision"
 )
 
 // ErrNoPreprocess is the error for giving images to a model that does not say how
@@ -32,13 +36,57 @@ func (m *Model) RunImages(ctx context.Context, images ...image.Image) ([]*tensor
 	if len(images) == 0 {
 		return nil, errors.New("there are no images")
 	}
-	return m.runImages(ctx, len(images), func(i int) (image.Image, error) { return images[i], nil })
+	return m.runImages(ctx, len(images), fromImages(images))
+}
+
+// A source prepares one of a call's images. It runs on several threads at once.
+type source func(p *vision.Preprocess, dst []float32, i int) error
+
+func fromImages(images []image.Image) source {
+	return func(p *vision.Preprocess, dst []float32, i int) error { return p.Apply(dst, images[i]) }
+}
+
+// Files that take more than largeImage bytes to decode wait for one another.
+const largeImage = 64 << 20
+
+func fromFiles(files [][]byte) source {
+	var large sync.Mutex
+	return func(p *vision.Preprocess, dst []float32, i int) error {
+		f, err := vision.Inspect(files[i])
+		if err != nil {
+			return err
+		}
+		if f.Memory > largeImage {
+			large.Lock()
+			defer large.Unlock()
+		}
+		img, err := f.Decode(vision.MaxPixels)
+		if err != nil {
+			return err
+		}
+		return p.Apply(dst, img)
+	}
+}
+
+// prepare fills pixels with images from first on, and reports the earliest that fails.
+func (m *Model) prepare(ctx context.Context, pixels []float32, images source, first int) error {
+	p := m.graph.Preprocess
+	failures := make([]error, len(pixels)/p.Len())
+	parallel.Each(&parallel.Runner{Limit: m.limits.Threads}, len(failures), func(i int) {
+		if failures[i] = ctx.Err(); failures[i] != nil {
+			return
+		}
+		if err := images(p, pixels[i*p.Len():][:p.Len()], first+i); err != nil {
+			failures[i] = &ImageError{first + i, err}
+		}
+	})
+	return cmp.Or(failures...)
 }
 
 // preparedFloats bounds the images that one call holds prepared at a time.
 const preparedFloats = 1 << 22
 
-func (m *Model) runImages(ctx context.Context, n int, imageAt func(int) (image.Image, error)) (_ []*tensor.Tensor, err error) {
+func (m *Model) runImages(ctx context.Context, n int, images source) (_ []*tensor.Tensor, err error) {
 	defer frozen.Recover(&err)
 	p := m.graph.Preprocess
 	if p == nil {
@@ -63,17 +111,8 @@ func (m *Model) runImages(ctx context.Context, n int, imageAt func(int) (image.I
 	results := make([]*tensor.Tensor, len(m.graph.Outputs))
 	for first := 0; first < n; first += size {
 		count := min(size, n-first)
-		for i := range count {
-			if err := ctx.Err(); err != nil {
-				return nil, err
-			}
-			img, err := imageAt(first + i)
-			if err == nil {
-				err = p.Apply(pixels.Data()[i*p.Len():][:p.Len()], img)
-			}
-			if err != nil {
-				return nil, &ImageError{first + i, err}
-			}
+		if err := m.prepare(ctx, pixels.Data()[:count*p.Len()], images, first); err != nil {
+			return nil, err
 		}
 		x := pixels.Permute(0, 3, 1, 2)
 		if !fixed {

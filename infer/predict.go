@@ -10,7 +10,6 @@ import (
 
 	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/simd"
-	"github.com/quern/quern/vision"
 )
 
 // A Prediction is a classifier's answer for one image.
@@ -24,21 +23,21 @@ type Prediction struct {
 // The probabilities are the softmax of the model's first output, or that output
 // itself if the model ends in a softmax or sigmoid.
 func (m *Model) Predict(ctx context.Context, images ...image.Image) ([]Prediction, error) {
-	return m.predict(ctx, len(images), func(i int) (image.Image, error) { return images[i], nil })
+	return m.predict(ctx, len(images), fromImages(images))
 }
 
-// PredictBytes is [Model.Predict] for the contents of image files, which
-// [vision.Decode] decodes one at a time.
+// PredictBytes is [Model.Predict] for the contents of image files, which are
+// decoded as by [vision.Decode], several at a time.
 func (m *Model) PredictBytes(ctx context.Context, files ...[]byte) ([]Prediction, error) {
-	return m.predict(ctx, len(files), func(i int) (image.Image, error) { return vision.Decode(files[i]) })
+	return m.predict(ctx, len(files), fromFiles(files))
 }
 
-func (m *Model) predict(ctx context.Context, n int, imageAt func(int) (image.Image, error)) ([]Prediction, error) {
+func (m *Model) predict(ctx context.Context, n int, images source) ([]Prediction, error) {
 	classes := m.scores()
 	if classes < 2 {
 		return nil, fmt.Errorf("the model is not a classifier: its output has shape %v", m.shapes[m.graph.Outputs[0]])
 	}
-	outputs, err := m.runImages(ctx, n, imageAt)
+	outputs, err := m.runImages(ctx, n, images)
 	if err != nil || n == 0 {
 		return nil, err
 	}

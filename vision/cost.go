@@ -26,20 +26,19 @@ const (
 // workPerByte is free, since a large file may take a time in proportion.
 const workPerByte = 16
 
-func (f *format) checkCost(file []byte, config image.Config, maxPixels int) error {
-	size := image.Pt(config.Width, config.Height)
+func (f *File) checkCost(maxPixels int) error {
+	size, c := f.stored, f.cost
 	if int64(size.X)*int64(size.Y) > int64(maxPixels) {
 		return fmt.Errorf("%w: %d×%d is over the limit of %d pixels", ErrTooLarge, size.X, size.Y, maxPixels)
 	}
-	c := f.cost(file, config)
-	c.work -= workPerByte * int64(len(file))
+	c.work -= workPerByte * int64(len(f.contents))
 	what, pixels := "memory", c.memory/memoryPerPixel
 	if c.work/workPerPixel > pixels {
 		what, pixels = "time", c.work/workPerPixel
 	}
 	if pixels > int64(max(maxPixels, minPixels)) {
 		return fmt.Errorf("%w: the way this %d×%d %s is stored takes the %s of %d pixels, over the limit of %d",
-			ErrTooLarge, size.X, size.Y, f.name, what, pixels, maxPixels)
+			ErrTooLarge, size.X, size.Y, f.format.name, what, pixels, maxPixels)
 	}
 	return nil
 }

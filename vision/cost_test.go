@@ -112,7 +112,7 @@ func TestCostliestImages(t *testing.T) {
 	}
 }
 
-func TestDecodeMemoryIsWhatDecodingTakes(t *testing.T) {
+func TestMemoryIsWhatDecodingTakes(t *testing.T) {
 	if testing.Short() {
 		t.Skip("the race detector allocates too")
 	}
@@ -123,15 +123,15 @@ func TestDecodeMemoryIsWhatDecodingTakes(t *testing.T) {
 	files["16-bit"] = blankPNG(side, side, 16)
 	files["lossless"] = webpFile("VP8L", blankVP8L(side, side))
 	for name, file := range files {
-		estimate, err := DecodeMemory(file)
+		f, err := Inspect(file)
 		must(t, err)
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		_, err = Decode(file)
 		runtime.ReadMemStats(&after)
 		must(t, err)
-		if used := int64(after.TotalAlloc - before.TotalAlloc); used > estimate+fixed || estimate > 6*used {
-			t.Errorf("%s: estimated %d bytes, used %d", name, estimate, used)
+		if used := int64(after.TotalAlloc - before.TotalAlloc); used > f.Memory+fixed || f.Memory > 6*used {
+			t.Errorf("%s: estimated %d bytes, used %d", name, f.Memory, used)
 		}
 	}
 }

@@ -27,55 +27,67 @@ var ErrTooLarge = errors.New("image too large")
 
 // Decode decodes an image file's contents and applies its EXIF orientation.
 // Of a GIF or TIFF with several images it returns the first.
-func Decode(file []byte) (image.Image, error) {
-	return DecodeLimit(file, MaxPixels)
+func Decode(contents []byte) (image.Image, error) {
+	f, err := Inspect(contents)
+	if err != nil {
+		return nil, err
+	}
+	return f.Decode(MaxPixels)
 }
 
-// DecodeLimit is [Decode] with another limit on the number of pixels, which is
+// A File is an image whose pixels have not been decoded yet.
+type File struct {
+	image.Config // of the upright image
+
+	// Memory is about how many bytes decoding will take, so that a service can bound
+	// what its requests use together.
+	Memory int64
+
+	contents    []byte
+	format      *format
+	stored      image.Point // the size before it is turned
+	cost        cost
+	orientation orientation
+}
+
+// Inspect reads an image file's structure, but none of its pixels. The result keeps contents.
+func Inspect(contents []byte) (*File, error) {
+	format, c, err := readHeader(contents)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{
+		Config: c, contents: contents, format: format, stored: image.Pt(c.Width, c.Height),
+		cost: format.cost(contents, c), orientation: format.orientation(contents),
+	}
+	f.Memory = f.cost.memory
+	if f.orientation.transpose {
+		f.Width, f.Height = c.Height, c.Width
+	}
+	return f, nil
+}
+
+// Decode is the function [Decode] with another limit on the number of pixels, which is
 // checked before memory is allocated for them. An image that is costly to decode
 // for its size, such as a progressive JPEG in full colour, counts as a larger one.
-func DecodeLimit(file []byte, maxPixels int) (image.Image, error) {
-	f, c, err := readHeader(file)
+func (f *File) Decode(maxPixels int) (image.Image, error) {
+	if err := f.checkCost(maxPixels); err != nil {
+		return nil, err
+	}
+	img, err := parse(f.format, f.format.decode, f.contents)
 	if err != nil {
 		return nil, err
 	}
-	if err := f.checkCost(file, c, maxPixels); err != nil {
-		return nil, err
+	whole := image.Rectangle{Max: f.stored}
+	if frame, ok := img.(*image.Paletted); ok && frame.Rect != whole { // a GIF's first frame need not cover it
+		filled := image.NewRGBA(whole)
+		draw.Draw(filled, frame.Rect, frame, frame.Rect.Min, draw.Src)
+		img = filled
 	}
-	img, err := parse(f, f.decode, file)
-	if err != nil {
-		return nil, err
-	}
-	if frame, ok := img.(*image.Paletted); ok && frame.Rect != image.Rect(0, 0, c.Width, c.Height) {
-		// A GIF's first frame need not cover its canvas.
-		canvas := image.NewRGBA(image.Rect(0, 0, c.Width, c.Height))
-		draw.Draw(canvas, frame.Rect, frame, frame.Rect.Min, draw.Src)
-		img = canvas
-	}
-	if o := f.orientation(file); o != (orientation{}) {
-		img = &oriented{img, o}
+	if f.orientation != (orientation{}) {
+		img = &oriented{img, f.orientation}
 	}
 	return img, nil
-}
-
-// DecodeConfig returns an image's upright size and its colour model without
-// decoding its pixels.
-func DecodeConfig(file []byte) (image.Config, error) {
-	f, c, err := readHeader(file)
-	if err == nil && f.orientation(file).transpose {
-		c.Width, c.Height = c.Height, c.Width
-	}
-	return c, err
-}
-
-// DecodeMemory returns about how many bytes decoding a file will take, so that a
-// service can bound what its requests use together. It decodes no pixels.
-func DecodeMemory(file []byte) (int64, error) {
-	f, c, err := readHeader(file)
-	if err != nil {
-		return 0, err
-	}
-	return f.cost(file, c).memory, nil
 }
 
 // IsImage reports whether a file that starts with head is an image, even one in

@@ -27,6 +27,14 @@ func encodings(t testing.TB, m image.Image) map[string][]byte {
 	return map[string][]byte{"JPEG": j.Bytes(), "PNG": p.Bytes(), "GIF": g.Bytes(), "BMP": b.Bytes(), "TIFF": f.Bytes()}
 }
 
+func decodeLimit(file []byte, maxPixels int) (image.Image, error) {
+	f, err := Inspect(file)
+	if err != nil {
+		return nil, err
+	}
+	return f.Decode(maxPixels)
+}
+
 func newChunk(kind string, contents []byte) []byte {
 	chunk := slices.Concat(be.AppendUint32(nil, uint32(len(contents))), []byte(kind), contents)
 	return be.AppendUint32(chunk, crc32.ChecksumIEEE(chunk[4:]))
@@ -66,7 +74,7 @@ func TestOrientation(t *testing.T) {
 			if img.At(at[0].X, at[0].Y) != stored.At(0, 0) || img.At(at[1].X, at[1].Y) != stored.At(w-1, 0) {
 				t.Errorf("%s with orientation %d is not upright", format, tag)
 			}
-			if c, err := DecodeConfig(file); err != nil || image.Pt(c.Width, c.Height) != img.Bounds().Size() {
+			if c, err := Inspect(file); err != nil || image.Pt(c.Width, c.Height) != img.Bounds().Size() {
 				t.Errorf("%s with orientation %d: config %v, %v for %v", format, tag, c, err, img.Bounds())
 			}
 			for _, p := range targets {
@@ -119,10 +127,10 @@ func TestRefusals(t *testing.T) {
 	cases[string(rle)] = "run-length encoded BMP"
 	for format, file := range encodings(t, noise(1, 30, 30)) {
 		cases[string(file[:len(file)*3/4])] = format
-		if _, err := DecodeLimit(file, 899); !errors.Is(err, ErrTooLarge) {
+		if _, err := decodeLimit(file, 899); !errors.Is(err, ErrTooLarge) {
 			t.Errorf("%s over the limit: %v", format, err)
 		}
-		if _, err := DecodeLimit(file, 900); err != nil || !IsImage(file[:32]) {
+		if _, err := decodeLimit(file, 900); err != nil || !IsImage(file[:32]) {
 			t.Errorf("%s at the limit: %v", format, err)
 		}
 	}
@@ -152,11 +160,11 @@ func FuzzDecode(f *testing.F) {
 		if format := sniff(file); format != nil {
 			format.orientation(file)
 		}
-		img, err := DecodeLimit(file, 1<<12)
+		img, err := decodeLimit(file, 1<<12)
 		if err != nil {
 			return
 		}
-		if c, err := DecodeConfig(file); err != nil || image.Pt(c.Width, c.Height) != img.Bounds().Size() {
+		if c, err := Inspect(file); err != nil || image.Pt(c.Width, c.Height) != img.Bounds().Size() {
 			t.Errorf("config %v, %v for an image of %v", c, err, img.Bounds())
 		}
 		for _, p := range targets {

@@ -3,7 +3,8 @@
 // [Decode] reads JPEG, PNG, GIF, WebP, BMP and TIFF by their contents, and turns
 // photographs upright. A [Preprocess] then resizes and normalises them. Training
 // and serving both use these two steps, and resizing is exact integer
-// arithmetic, so an image gives the same bits in both.
+// arithmetic, so an image gives the same bits in both, on any machine.
+// [Inspect] tells an image's size and cost before it is decoded.
 //
 // Transparent pixels are laid over white. Colour profiles are ignored, and 16-bit
 // samples are reduced to 8.

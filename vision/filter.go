@@ -1,8 +1,10 @@
 package vision
 
-// weightBits is the fixed-point precision of a filter: 8 bits of sample and 22 of
-// weight leave room in 32 for rounding errors to add up.
-const weightBits = 22
+import "math"
+
+// weightBits is the fixed-point precision of a filter. A sample's 8 bits and the weights
+// of both axes fill 32, so nothing is rounded before the end.
+const weightBits = 12
 
 // An axis says which part of the scaled image is wanted along one direction.
 type axis struct {
@@ -33,6 +35,7 @@ func (a axis) mirrored() axis {
 // A filter holds, for each output pixel on an axis, the weights of a run of stored pixels.
 type filter struct {
 	taps    []taps
+	longest int      // no run has more pixels
 	weights []uint32 // storage for the taps
 }
 
@@ -41,13 +44,7 @@ type taps struct {
 	weights []uint32
 }
 
-// weight returns the weight of stored pixel i.
-func (t taps) weight(i int) uint64 {
-	if i -= t.first; i < 0 || i >= len(t.weights) {
-		return 0
-	}
-	return uint64(t.weights[i])
-}
+func (t taps) end() int { return t.first + len(t.weights) }
 
 // set makes f a triangle filter, widened when the axis shrinks so that every
 // pixel counts.
@@ -58,7 +55,8 @@ func (f *filter) set(a axis) {
 	pitch := 2 * int64(a.scaled)
 	radius := max(2*int64(a.stored), pitch)
 	f.taps = grow(f.taps, a.count)
-	f.weights = grow(f.weights, a.count*int(2*radius/pitch+1))
+	f.longest = int(2*radius/pitch + 1)
+	f.weights = grow(f.weights, a.count*f.longest)
 	free := f.weights
 	for j := range f.taps {
 		// Measured from the middle of the first pixel.
@@ -70,36 +68,15 @@ func (f *filter) set(a axis) {
 		for i := lo; i < hi; i++ {
 			total += height(i)
 		}
+		// Rounding the running sum lets no error build up, and to even keeps the symmetry.
+		var sum int64
+		var given uint32
 		for i := lo; i < hi; i++ {
-			free[i-lo] = uint32((height(i)<<weightBits + total/2) / total)
+			sum += height(i)
+			free[i-lo] = uint32(math.RoundToEven(float64(sum<<weightBits)/float64(total))) - given
+			given += free[i-lo]
 		}
 		f.taps[j], free = taps{int(lo), free[:hi-lo]}, free[hi-lo:]
-	}
-}
-
-// applyGrey filters a row, without rounding.
-func (f *filter) applyGrey(dst []uint32, row []byte) {
-	for j, t := range f.taps {
-		var sum uint32
-		for i, v := range row[t.first:][:len(t.weights)] {
-			sum += t.weights[i] * uint32(v)
-		}
-		dst[j] = sum
-	}
-}
-
-// applyColour is applyGrey for red, green and blue. The sums of green and blue fit
-// the halves of one word, and red's is what the sum of whole pixels has beyond them.
-func (f *filter) applyColour(dst []uint32, row []pixel) {
-	for j, t := range f.taps {
-		var all, outer pixel
-		for i, p := range row[t.first:][:len(t.weights)] {
-			w := pixel(t.weights[i])
-			all += w * p
-			outer += w * (p & rgb(0, 0xff, 0xff))
-		}
-		sums := dst[3*j : 3*j+3]
-		sums[0], sums[1], sums[2] = uint32((all-outer)>>16), uint32(outer), uint32(outer>>32)
 	}
 }
 

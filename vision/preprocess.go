@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"image"
 	"math"
+
+	"github.com/quern/quern/internal/simd"
 )
 
 // A Fit says how an image is brought to another aspect ratio.
@@ -99,30 +101,12 @@ func (p Preprocess) Pixels(dst []byte, img image.Image) error {
 // Normalize converts whole pixels, as written by [Preprocess.Pixels], to the
 // network's input values. It panics if dst is shorter than pixels.
 func (p Preprocess) Normalize(dst []float32, pixels []byte) {
-	dst = dst[:len(pixels):len(dst)]
-	o0, s0 := p.affine(0)
-	if p.Channels == 1 {
-		for i, v := range pixels {
-			dst[i] = (levels[v] - o0) * s0
-		}
-		return
+	var offset, scale [3]float32
+	for c := range p.Channels {
+		offset[c], scale[c] = p.affine(c)
 	}
-	o1, s1 := p.affine(1)
-	o2, s2 := p.affine(2)
-	for i := 0; i < len(pixels)-2; i += 3 {
-		dst[i] = (levels[pixels[i]] - o0) * s0
-		dst[i+1] = (levels[pixels[i+1]] - o1) * s1
-		dst[i+2] = (levels[pixels[i+2]] - o2) * s2
-	}
+	simd.Levels(dst[:len(pixels):len(dst)], pixels, offset[:p.Channels], scale[:p.Channels])
 }
-
-// levels converts bytes faster than the processor's instruction does.
-var levels = func() (table [256]float32) {
-	for i := range table {
-		table[i] = float32(i)
-	}
-	return table
-}()
 
 // affine returns channel c's normalisation in terms of bytes.
 func (p Preprocess) affine(c int) (offset, scale float32) {

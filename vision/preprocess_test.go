@@ -2,16 +2,16 @@ package vision
 
 import (
 	"bytes"
-	"fmt"
 	"image"
 	"image/color"
 	"image/color/palette"
 	"image/draw"
-	"image/jpeg"
 	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
+
+	"github.com/quern/quern/internal/simd/simdtest"
 )
 
 func must(t testing.TB, err error) {
@@ -88,6 +88,46 @@ func TestResizeMatchesItsDefinition(t *testing.T) {
 		// Only a value exactly between two levels may round the other way.
 		if mean, largest := difference(pixels(t, p, m), stretched(m, p.Width, p.Height)); largest > 1 || mean > 0.2 {
 			t.Errorf("%v to %d×%d: off by %.2f on average, %v at most", m.Rect.Size(), p.Width, p.Height, mean, largest)
+		}
+	}
+}
+
+// These take several strips, several bands, and more rows at once than the ring holds.
+func TestResizeInTiles(t *testing.T) {
+	for _, c := range [][4]int{{2500, 3, 90, 35}, {40, 2, 2100, 3}, {1100, 500, 1, 1}, {20, 900, 3, 40}} {
+		m, p := noise(1, c[0], c[1]), Preprocess{Channels: 3, Width: c[2], Height: c[3]}
+		if mean, largest := difference(pixels(t, p, m), stretched(m, p.Width, p.Height)); largest > 1 || mean > 0.05 {
+			t.Errorf("%v: off by %.2f on average, %v at most", c, mean, largest)
+		}
+	}
+}
+
+// A strip of a JPEG starts anywhere, and must give what whole rows give on the generic tier.
+func TestSameBytesOnEveryTier(t *testing.T) {
+	rng := rand.New(rand.NewPCG(2, 2))
+	for seed := range uint64(24) {
+		w, h := 1+rng.IntN(2500>>(seed%4*2)), 1+rng.IntN(20)
+		m := image.NewYCbCr(image.Rect(int(seed/6), 1, w+int(seed/6), h+1), image.YCbCrSubsampleRatio(seed%6))
+		for _, plane := range [][]byte{m.Y, m.Cb, m.Cr} {
+			for i := range plane {
+				plane[i] = byte(rng.Uint32())
+			}
+		}
+		p := Preprocess{Channels: 3, Width: 1 + rng.IntN(70), Height: 1 + rng.IntN(40), Fit: []Fit{Stretch, Crop, Pad}[rng.IntN(3)]}
+		var want []byte
+		simdtest.On(t, "generic", func() {
+			converted := image.NewRGBA(image.Rect(0, 0, w, h))
+			for i, v := range pixels(t, Preprocess{Channels: 3, Width: w, Height: h}, m) {
+				converted.Pix[i/3*4+i%3], converted.Pix[i/3*4+3] = v, 0xff
+			}
+			want = pixels(t, p, converted)
+		})
+		for _, tier := range simdtest.Tiers() {
+			simdtest.On(t, tier, func() {
+				if !bytes.Equal(pixels(t, p, m), want) {
+					t.Errorf("%v %v as %+v differs on %s", m.Rect, m.SubsampleRatio, p, tier)
+				}
+			})
 		}
 	}
 }
@@ -228,33 +268,5 @@ func TestBadSettings(t *testing.T) {
 	}
 	if p.Apply(make([]float32, 15), noise(1, 2, 2)) == nil {
 		t.Error("a short buffer was accepted")
-	}
-}
-
-// BenchmarkUpload times the two steps from a JPEG file to a network's input.
-func BenchmarkUpload(b *testing.B) {
-	p := Preprocess{Channels: 3, Width: 224, Height: 224}
-	dst := make([]float32, p.Len())
-	for _, size := range []image.Point{{640, 480}, {4000, 3000}} {
-		// Enlarged noise compresses about as a photograph does.
-		scene := image.NewRGBA(image.Rectangle{Max: size})
-		for i, v := range pixels(b, Preprocess{Channels: 3, Width: size.X, Height: size.Y}, noise(1, size.X/8, size.Y/8)) {
-			scene.Pix[i/3*4+i%3] = v
-		}
-		var file bytes.Buffer
-		must(b, jpeg.Encode(&file, scene, &jpeg.Options{Quality: 85}))
-		img, err := Decode(file.Bytes())
-		must(b, err)
-		b.Run(fmt.Sprintf("%dx%d/Decode", size.X, size.Y), func(b *testing.B) {
-			for b.Loop() {
-				_, err := Decode(file.Bytes())
-				must(b, err)
-			}
-		})
-		b.Run(fmt.Sprintf("%dx%d/Apply", size.X, size.Y), func(b *testing.B) {
-			for b.Loop() {
-				must(b, p.Apply(dst, img))
-			}
-		})
 	}
 }

@@ -3,32 +3,70 @@ package vision
 import (
 	"image"
 	"sync"
+
+	"github.com/quern/quern/internal/simd"
 )
 
-// A resizer holds the buffers for resizing one image.
+// An image is resized in tiles, which stay in cache and bound the memory.
+const (
+	stripWidth = 1024    // in pixels, stored or scaled, whichever are more
+	bandHeight = 16      // in scaled rows: a whole number of vectors on every tier
+	ringBytes  = 2 << 20 // the most for converted rows; beyond it, each is converted twice
+)
+
+// A resizer holds the buffers for resizing one image. It works in stored orientation.
 type resizer struct {
-	x, y     axis // in stored orientation
-	fx, fy   filter
-	rows     rowReader
-	filtered []uint32 // rows, filtered horizontally
-	sums     []uint64 // two rows of the result before rounding
-	stored   []byte   // the result before it is turned upright and padded
-	pixels   []byte   // the result before normalisation
+	x, y   axis
+	fx, fy filter
+	rows   rowReader
+	out    canvas
+	ring   []byte // converted rows of a strip; row y has slot y modulo their number
+	held   []int  // the row in each slot
+	a, b   []uint32
+	line   []byte
+	pixels []byte // the result before normalisation
 }
 
 var resizers = sync.Pool{New: func() any { return new(resizer) }}
 
-// resize writes img to dst as p describes. Both have been checked.
+// A canvas is the result, with the strides that visit its pixels in stored order.
+type canvas struct {
+	pix                      []byte
+	channels                 int
+	origin, strideX, strideY int
+}
+
+// put writes a row from (x, y) on. Its pixels are depth bytes apart.
+func (c *canvas) put(x, y int, row []byte, depth int) {
+	pix, at, step := c.pix, c.origin+y*c.strideY+x*c.strideX, c.strideX
+	switch {
+	case depth == c.channels && step == depth:
+		copy(pix[at:], row)
+	case c.channels == 1:
+		for i, v := range row {
+			pix[at+i*step] = v
+		}
+	default:
+		for i := 0; i < len(row); i, at = i+depth, at+step {
+			*(*[3]byte)(pix[at : at+3]) = [3]byte(row[i : i+3])
+		}
+	}
+}
+
+// resize writes img to dst as p describes. Both have been checked. It rounds once, so
+// the order of the axes does not matter, and a turned image gives the turned result.
 func (r *resizer) resize(dst []byte, img image.Image, p Preprocess) {
 	size := img.Bounds().Size()
 	width, height := p.scaled(size)
 	r.x, r.y = centred(size.X, width, p.Width), centred(size.Y, height, p.Height)
+	if r.x.count < p.Width || r.y.count < p.Height {
+		clear(dst)
+	}
 	var o orientation
 	if m, ok := img.(*oriented); ok {
 		img, o = m.stored, m.orientation
 	}
 
-	// Walking dst by these strides visits its pixels in stored order.
 	strideX, strideY := p.Channels, p.Channels*p.Width
 	origin := r.x.margin*strideX + r.y.margin*strideY
 	if o.transpose {
@@ -40,113 +78,74 @@ func (r *resizer) resize(dst []byte, img image.Image, p Preprocess) {
 	if o.flipY {
 		r.y, origin, strideY = r.y.mirrored(), origin+(r.y.count-1)*strideY, -strideY
 	}
+	r.out = canvas{dst, p.Channels, origin, strideX, strideY}
+	r.rows.reset(img, p.Channels)
+	defer func() { r.out.pix, r.rows.img = nil, nil }() // the pool must not keep them alive
 
-	n := r.x.count * r.y.count * p.Channels
-	if o == (orientation{}) && n == len(dst) {
-		r.scale(dst, img, p.Channels)
-		return
-	}
-	r.stored = grow(r.stored, n)
-	r.scale(r.stored, img, p.Channels)
-	clear(dst)
-	src := r.stored
-	for y := range r.y.count {
-		for x := range r.x.count {
-			src = src[copy(dst[origin+y*strideY+x*strideX:], src[:p.Channels]):]
-		}
-	}
-}
-
-// scale writes the wanted part of the scaled image to dst. It rounds once, so the
-// order of the axes does not matter, and a turned image gives the turned result.
-func (r *resizer) scale(dst []byte, img image.Image, channels int) {
-	r.rows.reset(img)
-	defer r.rows.release()
 	if r.x.scaled == r.x.stored && r.y.scaled == r.y.stored {
-		r.cut(dst, channels)
+		r.line = grow(r.line, r.x.count*r.rows.depth)
+		for y := range r.y.count {
+			r.rows.read(r.line, r.x.first, r.y.first+y)
+			r.out.put(0, y, r.line, r.rows.depth)
+		}
 		return
 	}
 	r.fx.set(r.x)
 	r.fy.set(r.y)
-	if r.y.scaled < r.y.stored {
-		r.shrink(dst, r.x.count*channels)
-	} else {
-		r.enlarge(dst, r.x.count*channels)
+	step := max(stripWidth*min(r.x.scaled, r.x.stored)/r.x.stored, 1)
+	for x := 0; x < r.x.count; x += step {
+		r.strip(x, r.fx.taps[x:min(x+step, r.x.count)])
 	}
 }
 
-// cut copies the wanted part of an image that keeps its size.
-func (r *resizer) cut(dst []byte, channels int) {
-	for y := r.y.first; y < r.y.first+r.y.count; y++ {
-		if channels == 1 {
-			dst = dst[copy(dst, r.rows.grey(y)[r.x.first:][:r.x.count]):]
-			continue
+// strip makes the result's columns from x on, a band of rows at a time. Both passes
+// blend whole rows: the band is transposed for the second, and then back, which also
+// brings each pixel's channels together.
+func (r *resizer) strip(x int, columns []taps) {
+	depth, channels := r.rows.depth, r.out.channels
+	left := columns[0].first
+	in, out := (columns[len(columns)-1].end()-left)*depth, len(columns)*channels
+	pitch := (in+15)&^15 | 16 // whole vectors, and an odd number of cache lines
+
+	r.held = grow(r.held, min(2*r.fy.longest, ringBytes/pitch))
+	for i := range r.held {
+		r.held[i] = -1
+	}
+	r.ring, r.line = grow(r.ring, len(r.held)*pitch), grow(r.line, out)
+	r.a, r.b = grow(r.a, bandHeight*max(pitch, out)), grow(r.b, bandHeight*max(pitch, out))
+
+	for y := 0; y < r.y.count; y += bandHeight {
+		rows := r.fy.taps[y:min(y+bandHeight, r.y.count)]
+		for i, t := range rows {
+			r.blendRows(r.a[i*pitch:][:pitch], t, left, in)
 		}
-		for _, p := range r.rows.colour(y)[r.x.first:][:r.x.count] {
-			dst[0], dst[1], dst[2] = p.split()
-			dst = dst[3:]
+		simd.TransposeWords(r.b, bandHeight, r.a, pitch, bandHeight, pitch)
+		clear(r.a[:out*bandHeight])
+		for i, t := range columns {
+			sums := r.a[i*channels*bandHeight:][:channels*bandHeight]
+			simd.Blend(sums, r.b[(t.first-left)*depth*bandHeight:], depth*bandHeight, t.weights)
+		}
+		simd.TransposeWords(r.b, out, r.a, bandHeight, out, bandHeight)
+		for i := range rows {
+			simd.Round(r.line, r.b[i*out:][:out])
+			r.out.put(x, y+i, r.line, channels)
 		}
 	}
 }
 
-// filterRow fills dst with stored row y, filtered horizontally.
-func (r *resizer) filterRow(dst []uint32, y int) {
-	if len(dst) == r.x.count {
-		r.fx.applyGrey(dst, r.rows.grey(y))
-	} else {
-		r.fx.applyColour(dst, r.rows.colour(y))
-	}
-}
-
-// shrink makes rows of n values. Each stored row counts towards at most two of them.
-func (r *resizer) shrink(dst []byte, n int) {
-	r.filtered, r.sums = grow(r.filtered, n), grow(r.sums, 2*n)
-	clear(r.sums)
-	row, sums, nextSums := r.filtered, r.sums[:n], r.sums[n:]
-	y := r.fy.taps[0].first
-	for j, t := range r.fy.taps {
-		next := r.fy.taps[min(j+1, len(r.fy.taps)-1)]
-		for ; y < t.first+len(t.weights); y++ {
-			r.filterRow(row, y)
-			accumulate(sums, nextSums, row, t.weight(y), next.weight(y))
+// blendRows sets sums to a blend of stored rows, of which it reads n bytes from pixel x on.
+func (r *resizer) blendRows(sums []uint32, t taps, x, n int) {
+	clear(sums)
+	pitch := len(sums)
+	for y := t.first; y < t.end(); {
+		first, weights := y%len(r.held), t.weights[y-t.first:]
+		weights = weights[:min(len(weights), len(r.held)-first)]
+		for slot := first; slot < first+len(weights); slot, y = slot+1, y+1 {
+			if r.held[slot] != y {
+				r.rows.read(r.ring[slot*pitch:][:n], x, y)
+				r.held[slot] = y
+			}
 		}
-		out := dst[j*n:][:len(sums)]
-		for i, sum := range sums {
-			out[i] = rounded(sum)
-		}
-		clear(sums)
-		sums, nextSums = nextSums, sums
+		simd.Blend(sums, r.ring[first*pitch:], pitch, weights)
 	}
 }
-
-func accumulate(a, b []uint64, row []uint32, wa, wb uint64) {
-	a, b = a[:len(row)], b[:len(row)]
-	for i, v := range row {
-		a[i] += wa * uint64(v)
-		b[i] += wb * uint64(v)
-	}
-}
-
-// enlarge makes rows of n values. Each comes from at most two stored rows.
-func (r *resizer) enlarge(dst []byte, n int) {
-	r.filtered = grow(r.filtered, 2*n)
-	above, below := r.filtered[:n], r.filtered[n:]
-	y := r.fy.taps[0].first - 1 // the row in below
-	for j, t := range r.fy.taps {
-		for y < t.first+len(t.weights)-1 {
-			y++
-			above, below = below, above
-			r.filterRow(below, y)
-		}
-		blend(dst[j*n:][:n], above, below, t.weight(y-1), t.weight(y))
-	}
-}
-
-func blend(dst []byte, a, b []uint32, wa, wb uint64) {
-	a, b = a[:len(dst)], b[:len(dst)]
-	for i := range dst {
-		dst[i] = rounded(wa*uint64(a[i]) + wb*uint64(b[i]))
-	}
-}
-
-func rounded(sum uint64) byte { return byte(min((sum+1<<(2*weightBits-1))>>(2*weightBits), 255)) }

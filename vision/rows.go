@@ -3,29 +3,32 @@ package vision
 import (
 	"image"
 	"image/color"
+
+	"github.com/quern/quern/internal/simd"
 )
 
-// A pixel holds 8 bits each of green, red and blue, from bits 0, 16 and 32, so that
-// one operation works on all three.
-type pixel uint64
+// A pixel is red, green, blue and a byte that means nothing, which fills a vector's lane.
+type pixel [colourBytes]byte
 
-func rgb(r, g, b byte) pixel { return pixel(g) | pixel(r)<<16 | pixel(b)<<32 }
+const colourBytes = 4
 
-func (p pixel) split() (r, g, b byte) { return byte(p >> 16), byte(p), byte(p >> 32) }
+func setPixel(row []byte, i int, p pixel) { *(*pixel)(row[colourBytes*i:]) = p }
 
 // A rowReader presents any image as rows of 8-bit grey or colour, laid over white.
-// Rows count from the top of the image, and each is valid until the next is read.
 type rowReader struct {
 	img     image.Image
+	depth   int // bytes in a pixel: 1 or colourBytes
 	palette [256]pixel
-	chroma  []uint32
-	pixels  []pixel
-	lumas   []byte
+	chroma  [2][]byte
+	neutral []byte // the chroma of grey
+	pixels  []byte
 }
 
-func (r *rowReader) reset(img image.Image) {
-	width := img.Bounds().Dx()
-	r.img, r.pixels, r.lumas = img, grow(r.pixels, width), grow(r.lumas, width)
+func (r *rowReader) reset(img image.Image, channels int) {
+	r.img, r.depth = img, colourBytes
+	if channels == 1 {
+		r.depth = 1
+	}
 	if m, ok := img.(*image.Paletted); ok {
 		clear(r.palette[:])
 		for i, c := range m.Palette[:min(len(m.Palette), len(r.palette))] {
@@ -34,75 +37,82 @@ func (r *rowReader) reset(img image.Image) {
 	}
 }
 
-// release keeps a pooled reader from holding on to a large image.
-func (r *rowReader) release() { r.img = nil }
-
-func (r *rowReader) grey(y int) []byte {
-	row := r.lumas
+// read fills dst with row y from pixel x on. Both count from the image's corner.
+func (r *rowReader) read(dst []byte, x, y int) {
+	if r.depth == colourBytes {
+		r.colour(dst, x, y)
+		return
+	}
 	switch m := r.img.(type) {
 	case *image.Gray:
-		return m.Pix[y*m.Stride:][:len(row)]
+		copy(dst, m.Pix[y*m.Stride+x:][:len(dst)])
 	case *image.YCbCr:
-		return m.Y[y*m.YStride:][:len(row)]
+		copy(dst, m.Y[y*m.YStride+x:][:len(dst)])
+	default:
+		r.pixels = grow(r.pixels, colourBytes*len(dst))
+		r.colour(r.pixels, x, y)
+		for i := range dst { // luma as in ITU-R BT.601
+			p := (*pixel)(r.pixels[colourBytes*i:])
+			dst[i] = byte((19595*uint32(p[0]) + 38470*uint32(p[1]) + 7471*uint32(p[2]) + 1<<15) >> 16)
+		}
 	}
-	for x, p := range r.colour(y) { // luma as in ITU-R BT.601
-		red, green, blue := p.split()
-		row[x] = byte((19595*uint32(red) + 38470*uint32(green) + 7471*uint32(blue) + 1<<15) >> 16)
-	}
-	return row
 }
 
-func (r *rowReader) colour(y int) []pixel {
-	row, origin := r.pixels, r.img.Bounds().Min
+func (r *rowReader) colour(dst []byte, x, y int) {
+	n := len(dst) / colourBytes
 	switch m := r.img.(type) {
 	case *image.Gray:
-		for x, v := range m.Pix[y*m.Stride:][:len(row)] {
-			row[x] = rgb(v, v, v)
+		for len(r.neutral) < n {
+			r.neutral = append(r.neutral, 128)
 		}
+		simd.YCbCr(dst, m.Pix[y*m.Stride+x:][:n], r.neutral[:n], r.neutral[:n])
 	case *image.Paletted:
-		for x, v := range m.Pix[y*m.Stride:][:len(row)] {
-			row[x] = r.palette[v]
+		for i, v := range m.Pix[y*m.Stride+x:][:n] {
+			setPixel(dst, i, r.palette[v])
 		}
 	case *image.YCbCr:
-		r.readYCbCr(m, y)
+		r.readYCbCr(dst, m, x, y)
 	case *image.NYCbCrA:
-		r.readYCbCr(&m.YCbCr, y)
-		for x, a := range m.A[y*m.AStride:][:len(row)] {
-			red, green, blue := row[x].split()
-			row[x] = overWhite(color.NRGBA{R: red, G: green, B: blue, A: a}.RGBA())
+		r.readYCbCr(dst, &m.YCbCr, x, y)
+		for i, a := range m.A[y*m.AStride+x:][:n] {
+			dst[colourBytes*i+3] = a
 		}
+		flatten(dst, false)
 	case *image.RGBA:
-		fromRGBA(row, m.Pix[y*m.Stride:], true)
+		copy(dst, m.Pix[y*m.Stride+4*x:][:len(dst)])
+		flatten(dst, true)
 	case *image.NRGBA:
-		fromRGBA(row, m.Pix[y*m.Stride:], false)
+		copy(dst, m.Pix[y*m.Stride+4*x:][:len(dst)])
+		flatten(dst, false)
 	case *image.CMYK:
-		src := m.Pix[y*m.Stride:]
-		for x := range row {
-			ink := src[4*x : 4*x+4]
-			row[x] = rgb(color.CMYKToRGB(ink[0], ink[1], ink[2], ink[3]))
+		for i := range n {
+			ink := m.Pix[y*m.Stride+4*(x+i):][:4]
+			red, green, blue := color.CMYKToRGB(ink[0], ink[1], ink[2], ink[3])
+			setPixel(dst, i, pixel{red, green, blue})
 		}
 	case image.RGBA64Image: // the remaining types of the standard library, without allocating
-		for x := range row {
-			row[x] = overWhite(m.RGBA64At(origin.X+x, origin.Y+y).RGBA())
+		at := m.Bounds().Min.Add(image.Pt(x, y))
+		for i := range n {
+			setPixel(dst, i, overWhite(m.RGBA64At(at.X+i, at.Y).RGBA()))
 		}
 	default:
-		for x := range row {
-			row[x] = overWhite(m.At(origin.X+x, origin.Y+y).RGBA())
+		at := m.Bounds().Min.Add(image.Pt(x, y))
+		for i := range n {
+			setPixel(dst, i, overWhite(m.At(at.X+i, at.Y).RGBA()))
 		}
 	}
-	return row
 }
 
-func fromRGBA(row []pixel, src []byte, premultiplied bool) {
-	for x := range row {
-		px := src[4*x : 4*x+4]
-		switch c := (color.RGBA{R: px[0], G: px[1], B: px[2], A: px[3]}); {
-		case c.A == 0xff:
-			row[x] = rgb(c.R, c.G, c.B)
-		case premultiplied:
-			row[x] = overWhite(c.RGBA())
-		default:
-			row[x] = overWhite(color.NRGBA(c).RGBA())
+// flatten lays pixels whose last byte is their alpha over white.
+func flatten(row []byte, premultiplied bool) {
+	for ; len(row) >= colourBytes; row = row[colourBytes:] {
+		if row[3] == 0xff {
+			continue
+		}
+		if c := (color.RGBA{R: row[0], G: row[1], B: row[2], A: row[3]}); premultiplied {
+			setPixel(row, 0, overWhite(c.RGBA()))
+		} else {
+			setPixel(row, 0, overWhite(color.NRGBA(c).RGBA()))
 		}
 	}
 }
@@ -110,5 +120,5 @@ func fromRGBA(row []pixel, src []byte, premultiplied bool) {
 // overWhite lays a premultiplied 16-bit colour over white.
 func overWhite(r, g, b, a uint32) pixel {
 	level := func(v uint32) byte { return byte(min(v+0xffff-a, 0xffff) >> 8) }
-	return rgb(level(r), level(g), level(b))
+	return pixel{level(r), level(g), level(b)}
 }

@@ -71,7 +71,11 @@ func classify(ctx context.Context, l limits, m *infer.Model, file string) (infer
 		}
 		return infer.Prediction{}, err
 	}
-	img, err := vision.DecodeLimit(contents, l.pixels())
+	f, err := vision.Inspect(contents)
+	if err != nil {
+		return infer.Prediction{}, err
+	}
+	img, err := f.Decode(l.pixels())
 	if err != nil {
 		return infer.Prediction{}, err
 	}

@@ -78,18 +78,19 @@ func (g *gate) admit(ctx context.Context, r *http.Request, e endpoint) (any, err
 		return nil, badRequest{err}
 	}
 
-	size, err := vision.DecodeMemory(file)
+	f, err := vision.Inspect(file)
 	if err != nil {
 		return nil, badRequest{err}
 	}
-	if size = max(size, minDecoded); size > maxDecoded {
+	size := max(f.Memory, minDecoded)
+	if size > maxDecoded {
 		return nil, fmt.Errorf("%w: decoding it takes %d MiB, and the limit is %d", vision.ErrTooLarge, size>>20, maxDecoded>>20)
 	}
 	if err := g.decoded.Acquire(ctx, size); err != nil {
 		return nil, err
 	}
 	defer g.decoded.Release(size)
-	img, err := vision.Decode(file)
+	img, err := f.Decode(vision.MaxPixels)
 	if err != nil {
 		return nil, badRequest{err}
 	}

@@ -17,9 +17,10 @@ type kernelCase struct {
 }
 
 const (
-	exact   = 0
-	rounded = 5e-7 // a few roundings apart
-	summed  = 1e-5 // in another order
+	identical = -1 // in every bit, as integers must be
+	exact     = 0
+	rounded   = 5e-7 // a few roundings apart
+	summed    = 1e-5 // in another order
 )
 
 var cases = []kernelCase{
@@ -116,6 +117,20 @@ var cases = []kernelCase{
 		simd.Transpose(d.out(span(cols, rows, ldd)), ldd, d.in(span(rows, cols, lds)), lds, rows, cols)
 	}},
 
+	{"Upsample", identical, 0, 1, func(d *draw, n int) {
+		simd.Upsample(integers[byte](d, 2*n), integers[byte](d, n+1), integers[byte](d, n+1))
+	}},
+	{"YCbCr", identical, 0, 1, func(d *draw, n int) {
+		simd.YCbCr(integers[byte](d, 4*n), integers[byte](d, n), integers[byte](d, n), integers[byte](d, n))
+	}},
+	{"BlendBytes", identical, 1, 1, blend[byte]},
+	{"BlendWords", identical, 1, 1, blend[uint32]},
+	{"Round", identical, 0, 1, func(d *draw, n int) { simd.Round(integers[byte](d, n), integers[uint32](d, n)) }},
+	{"Levels", exact, 0, 1, func(d *draw, n int) {
+		c := 1 + 2*d.IntN(2)
+		simd.Levels(d.out(n*c), integers[byte](d, n*c), d.in(c), d.in(c))
+	}},
+
 	{"Product", summed, 1, 5, func(d *draw, n int) { product(d, d.between(1, 19), n, d.between(1, 10)) }},
 	{"Product/long", summed, 1 << 14, 1, func(d *draw, _ int) { product(d, 150, 21, 700) }},
 
@@ -166,6 +181,11 @@ func binary(f func(dst, a, b []float32)) func(*draw, int) {
 		in := [][]float32{d.in(n), d.in(n)}
 		f(d.over(in[d.IntN(2)]), in[0], in[1])
 	}
+}
+
+func blend[T byte | uint32](d *draw, n int) {
+	taps, stride := d.between(1, 20), d.stride(n)
+	simd.Blend(integers[uint32](d, n), integers[T](d, span(taps, n, stride)), stride, integers[uint32](d, taps))
 }
 
 func grid(f func(d *draw, g simd.Grid, size, n int)) func(*draw, int) {

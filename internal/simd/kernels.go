@@ -48,6 +48,12 @@ const (
 	kAddLargestGrad kernel = 77
 	kTransform      kernel = 78
 	kFinishOutput   kernel = 83
+	kUpsample       kernel = 84
+	kYCbCr          kernel = 85
+	kBlendBytes     kernel = 86
+	kBlendWords     kernel = 87
+	kRound          kernel = 88
+	kLevels         kernel = 89
 
-	kernelCount = 84
+	kernelCount = 90
 )

@@ -26405,7 +26405,440 @@ l39:
 	BNE l1
 	RET
 
-GLOBL ·neonCode(SB), RODATA|NOPTR, $672
+DATA ·neonCode+672(SB)/8, $upsample_neon<>(SB)
+TEXT upsample_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVD $constants<>(SB), R19
+	FMOVQ 896(R19), F0
+	MOVD $constants<>(SB), R19
+	FMOVQ 912(R19), F1
+	MOVD pixelArgs_dst(R0), R1
+	MOVD pixelArgs_src(R0), R2
+	MOVD pixelArgs_src+8(R0), R3
+	MOVD pixelArgs_vectors(R0), R4
+l1:
+	FMOVS (R3), F2
+	VUXTL V2.B8, V2.H8
+	VUXTL V2.H4, V2.S4
+	FMOVS (R2), F3
+	VUXTL V3.B8, V3.H8
+	VUXTL V3.H4, V3.S4
+	WORD $0x4ea09c64 // mul v4.4s, v3.4s, v0.4s
+	VADD V4.S4, V2.S4, V2.S4
+	FMOVS 1(R3), F4
+	VUXTL V4.B8, V4.H8
+	VUXTL V4.H4, V4.S4
+	FMOVS 1(R2), F5
+	VUXTL V5.B8, V5.H8
+	VUXTL V5.H4, V5.S4
+	WORD $0x4ea09ca6 // mul v6.4s, v5.4s, v0.4s
+	VADD V6.S4, V4.S4, V4.S4
+	VADD V4.S4, V2.S4, V6.S4
+	VADD V1.S4, V6.S4, V6.S4
+	VADD V2.S4, V2.S4, V2.S4
+	VADD V6.S4, V2.S4, V2.S4
+	VUSHR $4, V2.S4, V2.S4
+	VADD V4.S4, V4.S4, V4.S4
+	VADD V6.S4, V4.S4, V4.S4
+	VUSHR $4, V4.S4, V4.S4
+	VSHL $8, V4.S4, V4.S4
+	VADD V4.S4, V2.S4, V2.S4
+	VUZP1 V2.H8, V2.H8, V2.H8
+	FMOVD F2, (R1)
+	ADD $8, R1
+	ADD $4, R2
+	ADD $4, R3
+	SUB $1, R4
+	CMP $0, R4
+	BNE l1
+	RET
+
+DATA ·neonCode+680(SB)/8, $yCbCr_neon<>(SB)
+TEXT yCbCr_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVD $constants<>(SB), R19
+	FMOVQ 928(R19), F0
+	MOVD $constants<>(SB), R19
+	FMOVQ 944(R19), F1
+	MOVD $constants<>(SB), R19
+	FMOVQ 960(R19), F2
+	MOVD $constants<>(SB), R19
+	FMOVQ 976(R19), F3
+	MOVD $constants<>(SB), R19
+	FMOVQ 992(R19), F4
+	MOVD $constants<>(SB), R19
+	FMOVQ 1008(R19), F5
+	VMOVI $0, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 1024(R19), F7
+	MOVD pixelArgs_dst(R0), R1
+	MOVD pixelArgs_src(R0), R2
+	MOVD pixelArgs_src+8(R0), R3
+	MOVD pixelArgs_src+16(R0), R4
+	MOVD pixelArgs_vectors(R0), R5
+l1:
+	FMOVS (R2), F8
+	VUXTL V8.B8, V8.H8
+	VUXTL V8.H4, V8.S4
+	FMOVS (R3), F9
+	VUXTL V9.B8, V9.H8
+	VUXTL V9.H4, V9.S4
+	FMOVS (R4), F10
+	VUXTL V10.B8, V10.H8
+	VUXTL V10.H4, V10.S4
+	VSHL $16, V8.S4, V8.S4
+	VADD V5.S4, V8.S4, V8.S4
+	VADD V4.S4, V9.S4, V9.S4
+	VADD V4.S4, V10.S4, V10.S4
+	WORD $0x4ea19d2b // mul v11.4s, v9.4s, v1.4s
+	WORD $0x4ea29d4c // mul v12.4s, v10.4s, v2.4s
+	VADD V12.S4, V11.S4, V11.S4
+	WORD $0x4ea39d29 // mul v9.4s, v9.4s, v3.4s
+	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
+	VADD V8.S4, V10.S4, V10.S4
+	WORD $0x4ea6654a // smax v10.4s, v10.4s, v6.4s
+	WORD $0x4ea76d4a // smin v10.4s, v10.4s, v7.4s
+	VUSHR $16, V10.S4, V10.S4
+	VADD V8.S4, V11.S4, V11.S4
+	WORD $0x4ea6656b // smax v11.4s, v11.4s, v6.4s
+	WORD $0x4ea76d6b // smin v11.4s, v11.4s, v7.4s
+	VUSHR $16, V11.S4, V11.S4
+	VSHL $8, V11.S4, V11.S4
+	VADD V11.S4, V10.S4, V10.S4
+	VADD V8.S4, V9.S4, V9.S4
+	WORD $0x4ea66529 // smax v9.4s, v9.4s, v6.4s
+	WORD $0x4ea76d29 // smin v9.4s, v9.4s, v7.4s
+	VUSHR $16, V9.S4, V9.S4
+	VSHL $16, V9.S4, V9.S4
+	VADD V9.S4, V10.S4, V10.S4
+	FMOVQ F10, (R1)
+	ADD $16, R1
+	ADD $4, R2
+	ADD $4, R3
+	ADD $4, R4
+	SUB $1, R5
+	CMP $0, R5
+	BNE l1
+	RET
+
+DATA ·neonCode+688(SB)/8, $blendBytes_neon<>(SB)
+TEXT blendBytes_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVD pixelArgs_dst(R0), R1
+	MOVD pixelArgs_src(R0), R2
+	MOVD pixelArgs_vectors(R0), R3
+	MOVD pixelArgs_stride(R0), R4
+	CMP $6, R3
+	BLT l1
+l2:
+	FMOVQ (R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 64(R1), F4
+	FMOVQ 80(R1), F5
+	MOVD R2, R5
+	MOVD pixelArgs_src+8(R0), R6
+	MOVD pixelArgs_taps(R0), R7
+l3:
+	FMOVS (R6), F6
+	VDUP V6.S[0], V6.S4
+	FMOVS (R5), F7
+	VUXTL V7.B8, V7.H8
+	VUXTL V7.H4, V7.S4
+	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
+	VADD V8.S4, V0.S4, V0.S4
+	FMOVS 4(R5), F7
+	VUXTL V7.B8, V7.H8
+	VUXTL V7.H4, V7.S4
+	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
+	VADD V8.S4, V1.S4, V1.S4
+	FMOVS 8(R5), F7
+	VUXTL V7.B8, V7.H8
+	VUXTL V7.H4, V7.S4
+	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
+	VADD V8.S4, V2.S4, V2.S4
+	FMOVS 12(R5), F7
+	VUXTL V7.B8, V7.H8
+	VUXTL V7.H4, V7.S4
+	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
+	VADD V8.S4, V3.S4, V3.S4
+	FMOVS 16(R5), F7
+	VUXTL V7.B8, V7.H8
+	VUXTL V7.H4, V7.S4
+	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
+	VADD V8.S4, V4.S4, V4.S4
+	FMOVS 20(R5), F7
+	VUXTL V7.B8, V7.H8
+	VUXTL V7.H4, V7.S4
+	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
+	VADD V8.S4, V5.S4, V5.S4
+	ADD R4, R5
+	ADD $4, R6
+	SUB $1, R7
+	CMP $0, R7
+	BNE l3
+	FMOVQ F0, (R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	FMOVQ F4, 64(R1)
+	FMOVQ F5, 80(R1)
+	ADD $96, R1
+	ADD $24, R2
+	SUB $6, R3
+	CMP $5, R3
+	BGT l2
+l1:
+	CMP $3, R3
+	BLT l4
+l5:
+	FMOVQ (R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	MOVD R2, R5
+	MOVD pixelArgs_src+8(R0), R6
+	MOVD pixelArgs_taps(R0), R7
+l6:
+	FMOVS (R6), F3
+	VDUP V3.S[0], V3.S4
+	FMOVS (R5), F4
+	VUXTL V4.B8, V4.H8
+	VUXTL V4.H4, V4.S4
+	WORD $0x4ea39c85 // mul v5.4s, v4.4s, v3.4s
+	VADD V5.S4, V0.S4, V0.S4
+	FMOVS 4(R5), F4
+	VUXTL V4.B8, V4.H8
+	VUXTL V4.H4, V4.S4
+	WORD $0x4ea39c85 // mul v5.4s, v4.4s, v3.4s
+	VADD V5.S4, V1.S4, V1.S4
+	FMOVS 8(R5), F4
+	VUXTL V4.B8, V4.H8
+	VUXTL V4.H4, V4.S4
+	WORD $0x4ea39c85 // mul v5.4s, v4.4s, v3.4s
+	VADD V5.S4, V2.S4, V2.S4
+	ADD R4, R5
+	ADD $4, R6
+	SUB $1, R7
+	CMP $0, R7
+	BNE l6
+	FMOVQ F0, (R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD $48, R1
+	ADD $12, R2
+	SUB $3, R3
+	CMP $2, R3
+	BGT l5
+l4:
+	CMP $1, R3
+	BLT l7
+l8:
+	FMOVQ (R1), F0
+	MOVD R2, R5
+	MOVD pixelArgs_src+8(R0), R6
+	MOVD pixelArgs_taps(R0), R7
+l9:
+	FMOVS (R6), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS (R5), F2
+	VUXTL V2.B8, V2.H8
+	VUXTL V2.H4, V2.S4
+	WORD $0x4ea19c43 // mul v3.4s, v2.4s, v1.4s
+	VADD V3.S4, V0.S4, V0.S4
+	ADD R4, R5
+	ADD $4, R6
+	SUB $1, R7
+	CMP $0, R7
+	BNE l9
+	FMOVQ F0, (R1)
+	ADD $16, R1
+	ADD $4, R2
+	SUB $1, R3
+	CMP $0, R3
+	BGT l8
+l7:
+	RET
+
+DATA ·neonCode+696(SB)/8, $blendWords_neon<>(SB)
+TEXT blendWords_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVD pixelArgs_dst(R0), R1
+	MOVD pixelArgs_src(R0), R2
+	MOVD pixelArgs_vectors(R0), R3
+	MOVD pixelArgs_stride(R0), R4
+	CMP $6, R3
+	BLT l1
+l2:
+	FMOVQ (R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	FMOVQ 48(R1), F3
+	FMOVQ 64(R1), F4
+	FMOVQ 80(R1), F5
+	MOVD R2, R5
+	MOVD pixelArgs_src+8(R0), R6
+	MOVD pixelArgs_taps(R0), R7
+l3:
+	FMOVS (R6), F6
+	VDUP V6.S[0], V6.S4
+	FMOVQ (R5), F7
+	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
+	VADD V8.S4, V0.S4, V0.S4
+	FMOVQ 16(R5), F7
+	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
+	VADD V8.S4, V1.S4, V1.S4
+	FMOVQ 32(R5), F7
+	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
+	VADD V8.S4, V2.S4, V2.S4
+	FMOVQ 48(R5), F7
+	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
+	VADD V8.S4, V3.S4, V3.S4
+	FMOVQ 64(R5), F7
+	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
+	VADD V8.S4, V4.S4, V4.S4
+	FMOVQ 80(R5), F7
+	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
+	VADD V8.S4, V5.S4, V5.S4
+	ADD R4, R5
+	ADD $4, R6
+	SUB $1, R7
+	CMP $0, R7
+	BNE l3
+	FMOVQ F0, (R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	FMOVQ F3, 48(R1)
+	FMOVQ F4, 64(R1)
+	FMOVQ F5, 80(R1)
+	ADD $96, R1
+	ADD $96, R2
+	SUB $6, R3
+	CMP $5, R3
+	BGT l2
+l1:
+	CMP $3, R3
+	BLT l4
+l5:
+	FMOVQ (R1), F0
+	FMOVQ 16(R1), F1
+	FMOVQ 32(R1), F2
+	MOVD R2, R5
+	MOVD pixelArgs_src+8(R0), R6
+	MOVD pixelArgs_taps(R0), R7
+l6:
+	FMOVS (R6), F3
+	VDUP V3.S[0], V3.S4
+	FMOVQ (R5), F4
+	WORD $0x4ea39c85 // mul v5.4s, v4.4s, v3.4s
+	VADD V5.S4, V0.S4, V0.S4
+	FMOVQ 16(R5), F4
+	WORD $0x4ea39c85 // mul v5.4s, v4.4s, v3.4s
+	VADD V5.S4, V1.S4, V1.S4
+	FMOVQ 32(R5), F4
+	WORD $0x4ea39c85 // mul v5.4s, v4.4s, v3.4s
+	VADD V5.S4, V2.S4, V2.S4
+	ADD R4, R5
+	ADD $4, R6
+	SUB $1, R7
+	CMP $0, R7
+	BNE l6
+	FMOVQ F0, (R1)
+	FMOVQ F1, 16(R1)
+	FMOVQ F2, 32(R1)
+	ADD $48, R1
+	ADD $48, R2
+	SUB $3, R3
+	CMP $2, R3
+	BGT l5
+l4:
+	CMP $1, R3
+	BLT l7
+l8:
+	FMOVQ (R1), F0
+	MOVD R2, R5
+	MOVD pixelArgs_src+8(R0), R6
+	MOVD pixelArgs_taps(R0), R7
+l9:
+	FMOVS (R6), F1
+	VDUP V1.S[0], V1.S4
+	FMOVQ (R5), F2
+	WORD $0x4ea19c43 // mul v3.4s, v2.4s, v1.4s
+	VADD V3.S4, V0.S4, V0.S4
+	ADD R4, R5
+	ADD $4, R6
+	SUB $1, R7
+	CMP $0, R7
+	BNE l9
+	FMOVQ F0, (R1)
+	ADD $16, R1
+	ADD $16, R2
+	SUB $1, R3
+	CMP $0, R3
+	BGT l8
+l7:
+	RET
+
+DATA ·neonCode+704(SB)/8, $round_neon<>(SB)
+TEXT round_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVD $constants<>(SB), R19
+	FMOVQ 240(R19), F0
+	MOVD pixelArgs_dst(R0), R1
+	MOVD pixelArgs_src(R0), R2
+	MOVD pixelArgs_vectors(R0), R3
+l1:
+	FMOVQ (R2), F1
+	VADD V0.S4, V1.S4, V1.S4
+	VUSHR $24, V1.S4, V1.S4
+	VUZP1 V1.H8, V1.H8, V1.H8
+	VUZP1 V1.B16, V1.B16, V1.B16
+	FMOVS F1, (R1)
+	ADD $4, R1
+	ADD $16, R2
+	SUB $1, R3
+	CMP $0, R3
+	BNE l1
+	RET
+
+DATA ·neonCode+712(SB)/8, $levels_neon<>(SB)
+TEXT levels_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVD pixelArgs_src+8(R0), R1
+	FMOVQ (R1), F0
+	FMOVQ 4(R1), F1
+	FMOVQ 8(R1), F2
+	MOVD pixelArgs_src+16(R0), R2
+	FMOVQ (R2), F3
+	FMOVQ 4(R2), F4
+	FMOVQ 8(R2), F5
+	MOVD pixelArgs_dst(R0), R3
+	MOVD pixelArgs_src(R0), R4
+	MOVD pixelArgs_vectors(R0), R5
+l1:
+	FMOVS (R4), F6
+	VUXTL V6.B8, V6.H8
+	VUXTL V6.H4, V6.S4
+	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
+	WORD $0x4ea0d4c6 // fsub v6.4s, v6.4s, v0.4s
+	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
+	FMOVQ F6, (R3)
+	FMOVS 4(R4), F7
+	VUXTL V7.B8, V7.H8
+	VUXTL V7.H4, V7.S4
+	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
+	WORD $0x4ea1d4e7 // fsub v7.4s, v7.4s, v1.4s
+	WORD $0x6e24dce7 // fmul v7.4s, v7.4s, v4.4s
+	FMOVQ F7, 16(R3)
+	FMOVS 8(R4), F8
+	VUXTL V8.B8, V8.H8
+	VUXTL V8.H4, V8.S4
+	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
+	WORD $0x4ea2d508 // fsub v8.4s, v8.4s, v2.4s
+	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
+	FMOVQ F8, 32(R3)
+	ADD $48, R3
+	ADD $12, R4
+	SUB $1, R5
+	CMP $0, R5
+	BNE l1
+	RET
+
+GLOBL ·neonCode(SB), RODATA|NOPTR, $720
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff
@@ -26519,4 +26952,22 @@ DATA constants<>+864(SB)/8, $0x3ef15bef3ef15bef
 DATA constants<>+872(SB)/8, $0x3ef15bef3ef15bef
 DATA constants<>+880(SB)/8, $0x3e715bef3e715bef
 DATA constants<>+888(SB)/8, $0x3e715bef3e715bef
-GLOBL constants<>(SB), RODATA|NOPTR, $896
+DATA constants<>+896(SB)/8, $0x0000000300000003
+DATA constants<>+904(SB)/8, $0x0000000300000003
+DATA constants<>+912(SB)/8, $0x0000000800000008
+DATA constants<>+920(SB)/8, $0x0000000800000008
+DATA constants<>+928(SB)/8, $0x000166e9000166e9
+DATA constants<>+936(SB)/8, $0x000166e9000166e9
+DATA constants<>+944(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+952(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+960(SB)/8, $0xffff492effff492e
+DATA constants<>+968(SB)/8, $0xffff492effff492e
+DATA constants<>+976(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+984(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+992(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1000(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1008(SB)/8, $0x0000800000008000
+DATA constants<>+1016(SB)/8, $0x0000800000008000
+DATA constants<>+1024(SB)/8, $0x00ffffff00ffffff
+DATA constants<>+1032(SB)/8, $0x00ffffff00ffffff
+GLOBL constants<>(SB), RODATA|NOPTR, $1040

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"unsafe"
 
 	"github.com/quern/quern/internal/simd"
 	"github.com/quern/quern/internal/simd/simdtest"
@@ -58,6 +59,21 @@ func (d *draw) in(n int) []float32 {
 		}
 	}
 	return s
+}
+
+// integers returns an operand of random bits, which touches the same guard page as floats would.
+func integers[T byte | uint32](d *draw, n int) []T {
+	each := 4 / int(unsafe.Sizeof(T(0)))
+	floats := d.out((n + each - 1) / each)
+	s := unsafe.Slice((*T)(unsafe.Pointer(unsafe.SliceData(floats))), each*len(floats))
+	for i := range s {
+		s[i] = T(d.Uint32())
+	}
+	spare := max(len(s)-n, 0)
+	if d.memory.Offset == simdtest.AtEnd {
+		return s[spare:]
+	}
+	return s[:len(s)-spare]
 }
 
 func (d *draw) positive(n int) []float32 {
@@ -153,6 +169,8 @@ func agree(t *testing.T, c kernelCase, tiers []string, memory *simdtest.Memory, 
 						want = append(want, slices.Clone(got))
 					} else if simdtest.Identical(got, want[i]) {
 						continue
+					} else if c.tol == identical {
+						return fmt.Errorf("operand %d differs", i)
 					} else if err := simdtest.Compare(got, want[i], c.tol*math.Sqrt(1+float64(n)/64)); err != nil {
 						return fmt.Errorf("operand %d: %w", i, err)
 					}

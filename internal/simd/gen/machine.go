@@ -31,6 +31,10 @@ type machine interface {
 	constant(d vec, bits uint32)
 	zero(d vec)
 	copy(d, s vec)
+	widen(d vec, m mem) // loads a byte into each lane
+	// narrow stores lanes that each fit 1 or 2 bytes, and spoils s.
+	narrow(m mem, s, temp vec, bytes int)
+	toFloat(d, a vec)
 
 	op(o opcode, d, a, b vec)
 	extreme(o opcode, d, a, b, temp vec) // opMax or opMin, NaN if either is
@@ -103,6 +107,9 @@ const (
 	opAnd
 	opXor
 	opAddInt
+	opMulInt
+	opMaxInt // signed
+	opMinInt // likewise
 )
 
 // A listing is an assembly file in the making.

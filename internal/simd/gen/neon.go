@@ -35,20 +35,21 @@ func (n neon) emit(name string, operands ...any) {
 func (v vec) as(shape string) string { return fmt.Sprintf("V%d.%s", v, shape) }
 func (v vec) float() string          { return fmt.Sprint("F", int(v)) }
 
-// encodings holds the instructions that Go's assembler lacks, on four floats,
+// encodings holds the instructions that Go's assembler lacks, on four lanes,
 // with every register field zero.
 var encodings = map[string]uint32{
 	"fadd": 0x4e20d400, "fsub": 0x4ea0d400, "fmul": 0x6e20dc00, "fdiv": 0x6e20fc00,
 	"fmax": 0x4e20f400, "fmin": 0x4ea0f400, "fcmge": 0x6e20e400, "fcmgt": 0x6ea0e400,
-	"fsqrt": 0x6ea1f800,
-	"fmla":  0x4f801000, // by element
+	"mul": 0x4ea09c00, "smax": 0x4ea06400, "smin": 0x4ea06c00,
+	"fsqrt": 0x6ea1f800, "scvtf": 0x4e21d800,
+	"fmla": 0x4f801000, // by element
 }
 
 // word encodes an instruction. Its comment is what a disassembler must print.
 func (n neon) word(name string, d, a, b vec) {
 	text := fmt.Sprintf("%s v%d.4s, v%d.4s", name, d, a)
 	switch name {
-	case "fsqrt":
+	case "fsqrt", "scvtf":
 	case "fmla":
 		text += fmt.Sprintf(", v%d.s[0]", b)
 	default:
@@ -136,6 +137,24 @@ func (n neon) splat(d vec, m mem) {
 	n.emit("VDUP", d.as("S[0]"), d.as("S4"))
 }
 
+func (n neon) toFloat(d, a vec) { n.word("scvtf", d, a, 0) }
+
+func (n neon) widen(d vec, m mem) {
+	n.scalar(d, m)
+	n.emit("VUXTL", d.as("B8"), d.as("H8"))
+	n.emit("VUXTL", d.as("H4"), d.as("S4"))
+}
+
+func (n neon) narrow(m mem, s, _ vec, bytes int) {
+	n.emit("VUZP1", s.as("H8"), s.as("H8"), s.as("H8"))
+	if bytes == 2 {
+		n.emit("FMOVD", s.float(), m)
+		return
+	}
+	n.emit("VUZP1", s.as("B16"), s.as("B16"), s.as("B16"))
+	n.storeFirst(m, s)
+}
+
 func (n neon) constant(d vec, bits uint32) {
 	n.emit("MOVD", "$constants<>(SB)", neonTemp)
 	n.load(d, at(neonTemp, 16*n.pooled(bits)), false)
@@ -150,7 +169,10 @@ func (n neon) op(o opcode, d, a, b vec) {
 	case opAddInt:
 		n.emit("VADD", b.as("S4"), a.as("S4"), d.as("S4"))
 	default:
-		n.word([...]string{opAdd: "fadd", opSub: "fsub", opMul: "fmul", opDiv: "fdiv", opMax: "fmax", opMin: "fmin"}[o], d, a, b)
+		n.word([...]string{
+			opAdd: "fadd", opSub: "fsub", opMul: "fmul", opDiv: "fdiv", opMax: "fmax", opMin: "fmin",
+			opMulInt: "mul", opMaxInt: "smax", opMinInt: "smin",
+		}[o], d, a, b)
 	}
 }
 

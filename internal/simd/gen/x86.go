@@ -106,6 +106,25 @@ func (x x86) fma(d, a, b vec)         { x.emit("VFMADD231PS", b, a, d) }
 func (x x86) fms(d, a, b vec)         { x.emit("VFNMADD231PS", b, a, d) }
 func (x x86) fmaScalar(d, a, s vec)   { x.fma(d, a, s) }
 
+func (x x86) widen(d vec, m mem) { x.emit("VPMOVZXBD", m, d) }
+func (x x86) toFloat(d, a vec)   { x.emit("VCVTDQ2PS", a, d) }
+
+func (x x86) narrow(m mem, s, temp vec, bytes int) {
+	if x.wide {
+		x.emit([...]string{1: "VPMOVDB", 2: "VPMOVDW"}[bytes], s, m)
+		return
+	}
+	low, high := fmt.Sprint("X", int(s)), fmt.Sprint("X", int(temp))
+	x.emit("VEXTRACTI128", imm(1), s, high)
+	x.emit("VPACKUSDW", high, low, low)
+	if bytes == 2 {
+		x.emit("VMOVDQU", low, m)
+		return
+	}
+	x.emit("VPACKUSWB", low, low, low)
+	x.emit("VMOVQ", low, m)
+}
+
 func (x x86) constant(d vec, bits uint32) {
 	x.emit("VBROADCASTSS", fmt.Sprintf("constants<>+%d(SB)", 16*x.pooled(bits)), d)
 }
@@ -113,7 +132,7 @@ func (x x86) constant(d vec, bits uint32) {
 func (x x86) op(o opcode, d, a, b vec) {
 	x.emit([...]string{
 		opAdd: "VADDPS", opSub: "VSUBPS", opMul: "VMULPS", opDiv: "VDIVPS", opMax: "VMAXPS", opMin: "VMINPS",
-		opAnd: "VANDPS", opXor: "VXORPS", opAddInt: "VPADDD",
+		opAnd: "VANDPS", opXor: "VXORPS", opAddInt: "VPADDD", opMulInt: "VPMULLD", opMaxInt: "VPMAXSD", opMinInt: "VPMINSD",
 	}[o], b, a, d)
 }
 

@@ -1,0 +1,94 @@
+package infer_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"image"
+	"image/color"
+	"image/jpeg"
+	"runtime"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/image/draw"
+
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/models"
+	"github.com/quern/quern/vision"
+)
+
+// A meeting is an image that cannot be read until another is being read too.
+type meeting struct {
+	image.Image
+	meet func()
+}
+
+func (m meeting) At(x, y int) color.Color {
+	m.meet()
+	return m.Image.At(x, y)
+}
+
+func TestImagesArePreparedInParallel(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
+	images, files := photographs(8)
+	other := make(chan struct{})
+	for i := range 2 {
+		images[i] = meeting{images[i], sync.OnceFunc(func() {
+			select {
+			case other <- struct{}{}:
+			case <-other:
+			case <-time.After(time.Minute):
+				t.Errorf("image %d was prepared alone", i)
+			}
+		})}
+	}
+	must(smallModel().Predict(t.Context(), images[:2]...))
+
+	files[3], files[4] = files[3][:40], nil
+	_, err := smallModel().PredictBytes(t.Context(), files...)
+	if e, ok := errors.AsType[*infer.ImageError](err); !ok || e.Index != 3 {
+		t.Errorf("the first of two bad files gives %v", err)
+	}
+}
+
+// syntheticJPEG is enlarged noise, which compresses about as a photograph does.
+func syntheticJPEG(size image.Point) []byte {
+	coarse, scene := image.NewRGBA(image.Rectangle{Max: size.Div(8)}), image.NewRGBA(image.Rectangle{Max: size})
+	rng := newRand()
+	for i := range coarse.Pix {
+		coarse.Pix[i] = byte(rng.Uint32())
+	}
+	draw.ApproxBiLinear.Scale(scene, scene.Rect, coarse, coarse.Rect, draw.Src, nil)
+	var file bytes.Buffer
+	if err := jpeg.Encode(&file, scene, &jpeg.Options{Quality: 85}); err != nil {
+		panic(err)
+	}
+	return file.Bytes()
+}
+
+// BenchmarkUpload times a JPEG from its bytes to MobileNetV2's label, and the first two steps alone.
+func BenchmarkUpload(b *testing.B) {
+	p := vision.Preprocess{Channels: 3, Width: 224, Height: 224}
+	m := must(infer.Freeze(models.MobileNetV2(newRand(), 3, 1000), infer.Spec{Preprocess: &p}))
+	input := make([]float32, p.Len())
+	for _, size := range []image.Point{{384, 256}, {640, 480}, {4000, 3000}} {
+		b.Run(fmt.Sprintf("%dx%d", size.X, size.Y), func(b *testing.B) {
+			file := syntheticJPEG(size)
+			img := must(vision.Decode(file))
+			step := func(name string, do func() error) {
+				b.Run(name, func(b *testing.B) {
+					for b.Loop() {
+						if err := do(); err != nil {
+							b.Fatal(err)
+						}
+					}
+				})
+			}
+			step("Decode", func() error { _, err := vision.Decode(file); return err })
+			step("Apply", func() error { return p.Apply(input, img) })
+			step("PredictBytes", func() error { _, err := m.PredictBytes(b.Context(), file); return err })
+		})
+	}
+}
