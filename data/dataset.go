@@ -7,11 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
-
-	"github.com/quern/quern/vision"
 )
 
 // A Dataset is a numbered collection of samples of one shape. Its methods are
@@ -33,72 +29,30 @@ var errNoDataset = errors.New("the data set is nil")
 // Unlabelled is the label of a sample whose class is not known.
 const Unlabelled = -1
 
-// Info describes the samples of a data set. Treat its contents as read-only.
-type Info struct {
-	Shape      []int              // of one sample; three axes mean an image's channels, height and width
-	Classes    []string           // names, by label
-	Preprocess *vision.Preprocess // how images were prepared; nil for other data
-}
-
-// size returns the number of values in one sample.
-func (info Info) size() int {
-	n := 1
-	for _, d := range info.Shape {
-		n *= d
+// Labels returns the label of each sample of ds.
+func Labels(ds Dataset) []int {
+	labels := make([]int, ds.Len())
+	for i := range labels {
+		labels[i] = ds.Label(i)
 	}
-	return n
+	return labels
 }
 
-// Subset returns the samples of ds at the given indices, in that order. It panics
-// if one is out of range.
-func Subset(ds Dataset, indices []int) Dataset {
-	for _, i := range indices {
-		if i < 0 || i >= ds.Len() {
-			panic(fmt.Sprintf("data.Subset: index %d is out of range for %d samples", i, ds.Len()))
+// CheckLabels returns an error unless ds has samples, and each is of one of its classes.
+func CheckLabels(ds Dataset) error {
+	if ds == nil || ds.Len() == 0 {
+		return errors.New("the data set is empty")
+	}
+	classes := len(ds.Info().Classes)
+	for i := range ds.Len() {
+		switch label := ds.Label(i); {
+		case label == Unlabelled:
+			return fmt.Errorf("sample %d has no label", i)
+		case label < 0 || label >= classes:
+			return fmt.Errorf("sample %d has the label %d, want 0 to %d", i, label, classes-1)
 		}
 	}
-	return &subset{ds, slices.Clone(indices)}
-}
-
-type subset struct {
-	whole   Dataset
-	indices []int
-}
-
-func (s *subset) Len() int                        { return len(s.indices) }
-func (s *subset) Info() Info                      { return s.whole.Info() }
-func (s *subset) Label(i int) int                 { return s.whole.Label(s.indices[i]) }
-func (s *subset) Read(i int, dst []float32) error { return s.whole.Read(s.indices[i], dst) }
-
-// Split holds out a random fraction of each class. Both parts keep the order of
-// ds, and every class keeps at least one sample in rest.
-func Split(ds Dataset, fraction float64, seed uint64) (rest, held Dataset, err error) {
-	if ds == nil {
-		return nil, nil, errNoDataset
-	}
-	if !(fraction > 0 && fraction < 1) {
-		return nil, nil, fmt.Errorf("the fraction to hold out must be between 0 and 1, not %v", fraction)
-	}
-	byClass := make(map[int][]int)
-	for i := range ds.Len() {
-		byClass[ds.Label(i)] = append(byClass[ds.Label(i)], i)
-	}
-	rng := newRand(seed, splitting, 0, 0)
-	var kept, taken []int
-	for _, label := range slices.Sorted(maps.Keys(byClass)) {
-		class := byClass[label]
-		rng.Shuffle(len(class), func(i, j int) { class[i], class[j] = class[j], class[i] })
-		// Rounding the running total keeps the whole fraction right when classes are small.
-		n := int(math.Round(fraction*float64(len(kept)+len(taken)+len(class)))) - len(taken)
-		n = min(n, int(math.Ceil(fraction*float64(len(class)))), len(class)-1)
-		taken, kept = append(taken, class[:n]...), append(kept, class[n:]...)
-	}
-	if len(taken) == 0 {
-		return nil, nil, fmt.Errorf("%d samples in %d classes are too few to hold any out", ds.Len(), len(byClass))
-	}
-	slices.Sort(kept)
-	slices.Sort(taken)
-	return &subset{ds, kept}, &subset{ds, taken}, nil
+	return nil
 }
 
 // FileName returns the path of the image file behind sample i, or "" if there is

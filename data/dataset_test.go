@@ -1,10 +1,12 @@
 package data
 
 import (
+	"errors"
 	"slices"
 	"testing"
 
 	"github.com/quern/quern/tensor"
+	"github.com/quern/quern/vision"
 )
 
 // counting returns samples whose values count up from 1, with labels i%3.
@@ -76,4 +78,24 @@ func TestFromTensorRefusals(t *testing.T) {
 	wantError(t, err, "3 samples but 1 labels")
 	_, err = FromTensor(tensor.New(2, 1), []int{1, 2}, []string{"a", "b"})
 	wantError(t, err, "sample 1 has label 2")
+}
+
+func TestSliceAndLabels(t *testing.T) {
+	e := Embeddings{Vectors: tensor.From([]float32{0, 1, 2, 3, 4, 5, 6, 7}, 2, 4).Permute(1, 0), Labels: []int{0, 1, 1, 2}, Classes: []string{"a", "b"}}
+	part := Slice(e, 1, 3)
+	if must(t, CheckLabels(part)); !slices.Equal(Labels(part), []int{1, 1}) || !slices.Equal(read(t, part, 1), []float32{2, 6}) {
+		t.Errorf("the labels are %v, and the last row is %v", Labels(part), read(t, part, 1))
+	}
+	wantError(t, CheckLabels(e), "sample 3 has the label 2")
+	wantError(t, CheckLabels(Embeddings{Vectors: e.Vectors}), "sample 0 has no label")
+	wantError(t, CheckLabels(Embeddings{}), "empty")
+	wantError(t, CheckLabels(nil), "empty")
+}
+
+func TestInfoCheck(t *testing.T) {
+	info := Info{Shape: []int{1, 2, 2}, Classes: []string{"a", "b"}, Preprocess: &vision.Preprocess{Channels: 1, Height: 2, Width: 2}}
+	must(t, errors.Join(info.Check(info), info.Check(Info{}), Info{}.Check(info)))
+	wantError(t, info.Check(Info{Shape: []int{4}}), "shape [4]")
+	wantError(t, info.Check(Info{Classes: []string{"b", "a"}}), "the model's Classes")
+	wantError(t, info.Check(Info{Preprocess: &vision.Preprocess{Channels: 1, Height: 2, Width: 2, Fit: vision.Pad}}), "its Preprocess")
 }

@@ -62,8 +62,8 @@ type Sets struct {
 	Val   Dataset // nil unless the data has both a validation and a test part
 	Test  Dataset
 
-	// All is Train and Test together, if Test was held out of them by Options.Seed,
-	// so that they can be split anew. It is nil if the data has a test part.
+	// All is what [OpenAll] and [OpenUnlabelled] read. From [Open] it is Train and Test
+	// together, to be split anew, or nil if the data has a test part of its own.
 	All Dataset
 
 	// Notes say, a line each, what was held out, ignored or assumed. Show them to the user.
@@ -115,13 +115,14 @@ func OpenTest(ctx context.Context, path string, opts Options) (*Sets, error) {
 		if err != nil {
 			return nil, err
 		}
-		return o.openWhole(l)
+		test, err := o.openWhole(l)
+		return &Sets{Test: test}, err
 	})
 }
 
-// OpenAll is [OpenTest] for all of the labelled images: it joins the training,
-// validation and test parts, in that order. Without opts.Classes, the first part
-// gives the classes.
+// OpenAll is [OpenTest] for all of the labelled images. It sets only All: to the
+// training, validation and test parts, in that order. Without opts.Classes, the first
+// part gives the classes.
 func OpenAll(ctx context.Context, path string, opts Options) (*Sets, error) {
 	return run(ctx, opts, func(o *opener) (*Sets, error) {
 		parts, err := o.locate(path)
@@ -132,12 +133,13 @@ func OpenAll(ctx context.Context, path string, opts Options) (*Sets, error) {
 		if err != nil {
 			return nil, err
 		}
-		return o.openWhole(lists...)
+		all, err := o.openWhole(lists...)
+		return &Sets{All: all}, err
 	})
 }
 
 // OpenUnlabelled reads every image in or below a folder or zip, in the order of
-// their paths, which [FileName] returns. It needs opts.Preprocess, and sets only Test.
+// their paths, which [FileName] returns. It needs opts.Preprocess, and sets only All.
 func OpenUnlabelled(ctx context.Context, path string, opts Options) (*Sets, error) {
 	return run(ctx, opts, func(o *opener) (*Sets, error) {
 		root, single, err := o.readPath(path)
@@ -148,7 +150,8 @@ func OpenUnlabelled(ctx context.Context, path string, opts Options) (*Sets, erro
 		if single != nil || len(l.items) == 0 {
 			return nil, fmt.Errorf("%q is not a folder or zip that holds images", path)
 		}
-		return o.openWhole(l)
+		all, err := o.openWhole(l)
+		return &Sets{All: all}, err
 	})
 }
 

@@ -74,7 +74,7 @@ func TestAllImages(t *testing.T) {
 	parts := pictures("train/a", "train/b", "val/a", "test/b").write(t)
 	sets, err := OpenAll(t.Context(), parts, Options{Preprocess: &rgb32})
 	must(t, err)
-	if got := describe(sets); got != "||a:10 b:10" {
+	if got := census(sets.All); got != "a:10 b:10" {
 		t.Errorf("joined parts: %s", got)
 	}
 	if all := open(t, parts, Options{}).All; all != nil {
@@ -118,7 +118,7 @@ func TestUnlabelled(t *testing.T) {
 	dir := pictures(".", "more").write(t)
 	sets, err := OpenUnlabelled(t.Context(), dir, Options{Preprocess: &vision.Preprocess{Channels: 1, Height: 2, Width: 2}})
 	must(t, err)
-	if ds := sets.Test; ds.Len() != 10 || ds.Label(3) != Unlabelled || FileName(Subset(ds, []int{6}), 0) != filepath.Join(dir, "more", "1.png") {
+	if ds := sets.All; ds.Len() != 10 || ds.Label(3) != Unlabelled || FileName(Subset(ds, []int{6}), 0) != filepath.Join(dir, "more", "1.png") {
 		t.Errorf("%d images, label %d, file %s", ds.Len(), ds.Label(3), FileName(ds, 6))
 	}
 }

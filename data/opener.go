@@ -139,8 +139,8 @@ func listAll(parts []part) (lists []*listing, err error) {
 	return lists, nil
 }
 
-// openWhole joins listings as a test set.
-func (o *opener) openWhole(lists ...*listing) (*Sets, error) {
+// openWhole joins listings for an existing model.
+func (o *opener) openWhole(lists ...*listing) (Dataset, error) {
 	if o.Preprocess == nil {
 		return nil, errors.New("images for an existing model need its preprocessing: set Options.Preprocess")
 	}
@@ -152,5 +152,5 @@ func (o *opener) openWhole(lists ...*listing) (*Sets, error) {
 	for _, set := range loaded {
 		joined.indices = append(joined.indices, set.indices...)
 	}
-	return &Sets{Test: joined}, nil
+	return joined, nil
 }

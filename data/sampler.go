@@ -22,10 +22,7 @@ type Sampler interface {
 func (l Loader) plan(ctx context.Context, epoch int) ([][]int, error) {
 	n, rng := l.Data.Len(), newRand(l.Seed, shuffling, epoch, 0)
 	if l.Sampler == nil {
-		order := make([]int, n)
-		for i := range order {
-			order[i] = i
-		}
+		order := sequence(0, n)
 		if l.Shuffle {
 			rng.Shuffle(n, func(i, j int) { order[i], order[j] = order[j], order[i] })
 		}

@@ -4,8 +4,8 @@
 // (Computer Engineering, 2018), the Joint Distribution Adaptation of Long et al. (ICCV
 // 2013), and their baselines.
 //
-// [Load] reads features from a .mat or .npy file, and [Embed] takes them from images
-// with a frozen network, which makes the method Deep-SDTM. [Fit] gives a [Model] by any
-// [Method]. It holds that network, the target's statistics and the classifier, so it
-// classifies one new target sample at a time, and freezes to one file.
+// [Load] reads features from a .mat or .npy file, and train.Embed takes them from images
+// with a frozen [Backbone], which makes the method Deep-SDTM. [Fit] gives a [Model] by any
+// [Method]. It holds the target's statistics and the classifier, so it classifies one new
+// target sample at a time, and [Model.Freeze] makes it one model file.
 package domain

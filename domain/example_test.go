@@ -5,14 +5,15 @@ import (
 	"fmt"
 	"log"
 
+	"github.com/quern/quern/data"
 	"github.com/quern/quern/domain"
 	"github.com/quern/quern/tensor"
 )
 
 func ExampleFit() {
 	// Weight and length, in kilograms and metres above a norm.
-	source := domain.Features{
-		X:       tensor.From([]float32{-2, -0.2, -1, -0.3, 2, 0.3, 1, 0.2}, 4, 2),
+	source := data.Embeddings{
+		Vectors: tensor.From([]float32{-2, -0.2, -1, -0.3, 2, 0.3, 1, 0.2}, 4, 2),
 		Labels:  []int{0, 0, 1, 1},
 		Classes: []string{"cat", "dog"},
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/tensor"
 )
@@ -23,37 +24,37 @@ func frozenBytes(m *Model) []byte {
 func TestEveryMethodAdaptsAndFreezes(t *testing.T) {
 	for _, signed := range []bool{false, true} {
 		source, target := pair(30, 16, signed)
-		target.X.Select(1, 2).CopyFrom(tensor.New()) // constant in the target alone
-		target.X.Select(0, 5).CopyFrom(tensor.New())
-		source.X.Select(0, 7).CopyFrom(tensor.New())
-		before := tensor.Concat(0, source.X, target.X)
-		for i, m := range must(FitEach(t.Context(), source, target.X, each(Config{Steps: 40}, Methods()...)...)) {
+		target.Vectors.Select(1, 2).CopyFrom(tensor.New()) // constant in the target alone
+		target.Vectors.Select(0, 5).CopyFrom(tensor.New())
+		source.Vectors.Select(0, 7).CopyFrom(tensor.New())
+		before := tensor.Concat(0, source.Vectors, target.Vectors)
+		for i, m := range must(FitEach(t.Context(), source, target.Vectors, each(Config{Steps: 40}, Methods()...)...)) {
 			name := fmt.Sprintf("%s, signed %v", Methods()[i], signed)
-			predicted := must(m.Predict(t.Context(), target.X))
+			predicted := must(m.Predict(t.Context(), target.Vectors))
 			if got := accuracy(predicted, target.Labels); got < 85 {
 				t.Errorf("%s: the accuracy is %v", name, got)
 			}
-			served, scores := must(infer.LoadBytes(frozenBytes(m))), must(apply(t.Context(), m, target.X))
+			served, scores := must(infer.LoadBytes(frozenBytes(m))), must(apply(t.Context(), m, target.Vectors))
 			if !slices.Equal(served.Classes(), source.Classes) {
 				t.Errorf("%s: the file has the classes %q", name, served.Classes())
 			}
 			for _, i := range []int{0, 5, 29} {
-				got := must(served.Run(t.Context(), target.X.Slice(0, i, i+1)))[0]
+				got := must(served.Run(t.Context(), target.Vectors.Slice(0, i, i+1)))[0]
 				wantClose(t, name+": one row's scores", got, scores.Slice(0, i, i+1), 1e-4)
 				if class := got.ArgMax(1)[0]; class != predicted[i] {
 					t.Errorf("%s: row %d is class %d alone, and %d among the others", name, i, class, predicted[i])
 				}
 			}
 		}
-		wantClose(t, "the input", tensor.Concat(0, source.X, target.X), before, 0)
+		wantClose(t, "the input", tensor.Concat(0, source.Vectors, target.Vectors), before, 0)
 	}
 }
 
 func TestStandardizing(t *testing.T) {
-	source := Features{X: tensor.From([]float32{1, 3, 0, 0, 0, 0, 6, 2, 0}, 3, 3), Labels: []int{0, 1, 1}, Classes: []string{"a", "b"}}
+	source := data.Embeddings{Vectors: tensor.From([]float32{1, 3, 0, 0, 0, 0, 6, 2, 0}, 3, 3), Labels: []int{0, 1, 1}, Classes: []string{"a", "b"}}
 	rows := func(target ...float32) *tensor.Tensor {
 		m := must(Fit(t.Context(), source, tensor.From(target, 2, 3), Config{Method: NN}))
-		return must(apply(t.Context(), m.Source, tensor.Concat(0, source.X, tensor.From([]float32{0, 0, 9}, 1, 3))))
+		return must(apply(t.Context(), m.Source, tensor.Concat(0, source.Vectors, tensor.From([]float32{0, 0, 9}, 1, 3))))
 	}
 	wantClose(t, "counts", rows(1, 2, 3, 3, 2, 1),
 		tensor.From([]float32{-1, 5, 0, -4, -4, 0, 5, -1, 0, -4, -4, 0}, 4, 3).Scale(float32(1/math.Sqrt(14))), 1e-6)
@@ -64,7 +65,7 @@ func TestStandardizing(t *testing.T) {
 
 func TestAQuietFeatureDoesNotDecideNewRows(t *testing.T) {
 	source, target := pair(30, 40, true)
-	seen, unseen := target.X.Slice(0, 0, 12).Clone(), target.X.Slice(0, 12, 30)
+	seen, unseen := target.Vectors.Slice(0, 0, 12).Clone(), target.Vectors.Slice(0, 12, 30)
 	seen.Select(1, 0).CopyFrom(seen.Select(1, 0).Scale(1e-4))
 	for i, m := range must(FitEach(t.Context(), source, seen, each(Config{Steps: 40}, NN, SDTM)...)) {
 		scores := must(must(m.Freeze()).Run(t.Context(), unseen))[0]
@@ -81,9 +82,9 @@ func TestFitIsTheSameOnAnyThreadsAndInAnyCompany(t *testing.T) {
 	source, target := pair(400, 200, false)
 	c := Config{Method: JDASDTM, Steps: 10, Rounds: 2, Dimensions: 20}
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	alone := frozenBytes(must(Fit(t.Context(), source, target.X, c)))
+	alone := frozenBytes(must(Fit(t.Context(), source, target.Vectors, c)))
 	runtime.GOMAXPROCS(3)
-	columns := transposed(transposed(target.X).Clone())
+	columns := transposed(transposed(target.Vectors).Clone())
 	if shared := must(FitEach(t.Context(), source, columns, each(c, TCA, JDA, JDASDTM)...)); !bytes.Equal(alone, frozenBytes(shared[2])) {
 		t.Error("the models differ")
 	}
@@ -91,14 +92,14 @@ func TestFitIsTheSameOnAnyThreadsAndInAnyCompany(t *testing.T) {
 
 func TestFitRefuses(t *testing.T) {
 	type input struct {
-		source Features
+		source data.Embeddings
 		target *tensor.Tensor
 		Config
 	}
 	for want, spoil := range map[string]func(*input){
 		"source has 4 features, but a row of the target has 3": func(in *input) { in.target = in.target.Slice(1, 0, 3) },
 		"in the target, row 2, column 1":                       func(in *input) { in.target.Set(float32(math.NaN()), 2, 1) },
-		"in the source, row 5, column 3":                       func(in *input) { in.source.X.Set(float32(math.Inf(-1)), 5, 3) },
+		"in the source, row 5, column 3":                       func(in *input) { in.source.Vectors.Set(float32(math.Inf(-1)), 5, 3) },
 		"target has no features":                               func(in *input) { in.target = nil },
 		"target has shape [0 4]":                               func(in *input) { in.target = tensor.New(0, 4) },
 		"no feature varies among the target's 1 rows":          func(in *input) { in.target = in.target.Slice(0, 0, 1) },
@@ -112,21 +113,21 @@ func TestFitRefuses(t *testing.T) {
 		"Rounds is -1":                                         func(in *input) { in.Rounds = -1 },
 	} {
 		source, target := pair(6, 4, true)
-		in := input{source: source, target: target.X}
+		in := input{source: source, target: target.Vectors}
 		spoil(&in)
 		_, err := Fit(t.Context(), in.source, in.target, in.Config)
 		wantError(t, err, want)
 	}
 
 	source, target := pair(6, 4, true)
-	m := must(Fit(t.Context(), source, target.X, Config{Method: NN}))
+	m := must(Fit(t.Context(), source, target.Vectors, Config{Method: NN}))
 	_, err := m.Predict(t.Context(), tensor.New(1, 5))
 	wantError(t, err, "5 features, but the model takes 4")
 	_, err = m.Predict(t.Context(), tensor.Full(float32(math.NaN()), 1, 4))
 	wantError(t, err, "row 0, column 0")
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := Fit(ctx, source, target.X, Config{}); !errors.Is(err, context.Canceled) {
+	if _, err := Fit(ctx, source, target.Vectors, Config{}); !errors.Is(err, context.Canceled) {
 		t.Errorf("a cancelled fit gave %v", err)
 	}
 }
@@ -136,7 +137,7 @@ func TestTinyDomains(t *testing.T) {
 	for _, width := range []int{1, 2, 40} {
 		x := tensor.New(2, width)
 		x.Set(-1, 0, 0)
-		source := Features{X: x, Labels: []int{1, 0}, Classes: []string{"a", "b"}}
+		source := data.Embeddings{Vectors: x, Labels: []int{1, 0}, Classes: []string{"a", "b"}}
 		for i, m := range must(FitEach(t.Context(), source, x, each(Config{Steps: 8}, Methods()...)...)) {
 			if got := must(m.Predict(t.Context(), x)); !slices.Equal(got, source.Labels) {
 				t.Errorf("%s with %d features predicts %v", Methods()[i], width, got)

@@ -77,9 +77,9 @@ func listFiles(folder string) (files []file, err error) {
 }
 
 // loadNPY reads features, and their labels if a file beside them is named so.
-func loadNPY(path string, opts []tensorio.Option) (x, labels *tensor.Tensor, err error) {
-	if x, err = tensorio.LoadNPY(path, opts...); err != nil {
-		return nil, nil, err
+func loadNPY(path string, unlabelled bool, opts []tensorio.Option) (x, labels *tensor.Tensor, err error) {
+	if x, err = tensorio.LoadNPY(path, opts...); err != nil || unlabelled {
+		return x, nil, err
 	}
 	files, err := listFiles(filepath.Dir(path))
 	if err != nil {

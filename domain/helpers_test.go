@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quern/quern/data"
 	"github.com/quern/quern/tensor"
 )
 
@@ -33,21 +34,21 @@ func wantClose(t *testing.T, what string, got, want *tensor.Tensor, tolerance fl
 
 // pair returns two domains with three classes. The target has its own scale and offset
 // for each feature. Unless signed, no feature is negative.
-func pair(rows, width int, signed bool) (source, target Features) {
+func pair(rows, width int, signed bool) (source, target data.Embeddings) {
 	rng := rand.New(rand.NewPCG(uint64(rows), uint64(width)))
 	centres := tensor.Randn(rng, 3, width)
-	draw := func() Features {
-		f := Features{Labels: make([]int, rows), Classes: []string{"ant", "bee", "cat"}}
+	draw := func() data.Embeddings {
+		f := data.Embeddings{Labels: make([]int, rows), Classes: []string{"ant", "bee", "cat"}}
 		for i := range f.Labels {
 			f.Labels[i] = i % 3
 		}
-		f.X = centres.Gather(0, f.Labels).Add(tensor.Randn(rng, rows, width).Scale(0.7))
+		f.Vectors = centres.Gather(0, f.Labels).Add(tensor.Randn(rng, rows, width).Scale(0.7))
 		return f
 	}
 	source, target = draw(), draw()
-	target.X = target.X.Mul(tensor.Uniform(rng, 0.5, 2, width)).Add(tensor.Uniform(rng, 0, 2, width))
+	target.Vectors = target.Vectors.Mul(tensor.Uniform(rng, 0.5, 2, width)).Add(tensor.Uniform(rng, 0, 2, width))
 	if !signed {
-		source.X, target.X = source.X.Maximum(tensor.New()), target.X.Maximum(tensor.New())
+		source.Vectors, target.Vectors = source.Vectors.Maximum(tensor.New()), target.Vectors.Maximum(tensor.New())
 	}
 	return source, target
 }

@@ -79,12 +79,12 @@ func kernelJDA(x *tensor.Tensor, labels []int, classes int, c Config) *tensor.Te
 func TestJDAMatchesItsKernelForm(t *testing.T) {
 	for _, c := range []struct{ rows, width, rounds int }{{24, 30, 1}, {24, 30, 4}, {18, 90, 4}} {
 		source, target := pair(c.rows, c.width, false)
-		source.X.Select(1, 3).CopyFrom(tensor.New()) // X is short of full rank
-		target.X.Select(1, 3).CopyFrom(tensor.New())
+		source.Vectors.Select(1, 3).CopyFrom(tensor.New()) // X is short of full rank
+		target.Vectors.Select(1, 3).CopyFrom(tensor.New())
 		config := Config{Dimensions: 5, Lambda: 0.3, Rounds: c.rounds}
-		models := must(FitEach(t.Context(), source, target.X, each(config, SourceOnly, JDA)...))
+		models := must(FitEach(t.Context(), source, target.Vectors, each(config, SourceOnly, JDA)...))
 		stacked := func(m *Model) *tensor.Tensor {
-			return tensor.Concat(0, must(apply(t.Context(), m.Source, source.X)), must(apply(t.Context(), m.Target, target.X)))
+			return tensor.Concat(0, must(apply(t.Context(), m.Source, source.Vectors)), must(apply(t.Context(), m.Target, target.Vectors)))
 		}
 		z := stacked(models[1])
 		wantClose(t, fmt.Sprintf("%+v: the cosines", c), z.MatMul(transposed(z)), kernelJDA(stacked(models[0]), source.Labels, 3, config), 2e-4)
@@ -97,11 +97,11 @@ func TestJDABuildsNoMatrixOfAllPairs(t *testing.T) {
 	}
 	source, target := pair(4000, 8, true)
 	var m *Model
-	bytes := allocated(func() { m = must(Fit(t.Context(), source, target.X, Config{Method: JDA, Rounds: 3})) })
+	bytes := allocated(func() { m = must(Fit(t.Context(), source, target.Vectors, Config{Method: JDA, Rounds: 3})) })
 	if oneDomain := 4 * 4000 * 4000; bytes > oneDomain/2 {
 		t.Errorf("JDA allocated %d bytes, and one domain's pairs take %d", bytes, oneDomain)
 	}
-	if got := accuracy(must(m.Predict(t.Context(), target.X)), target.Labels); got < 80 {
+	if got := accuracy(must(m.Predict(t.Context(), target.Vectors)), target.Labels); got < 80 {
 		t.Errorf("the accuracy is %v", got)
 	}
 }

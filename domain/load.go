@@ -11,12 +11,17 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/quern/quern/data"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/tensor/tensorio"
 )
 
 // Variables names the features and the labels in a .mat file. An empty name is worked out.
-type Variables struct{ Features, Labels string }
+type Variables struct {
+	Features, Labels string
+	// Unlabelled reads the features alone, whatever else is in the file or beside it.
+	Unlabelled bool
+}
 
 // The usual names of variables, and words in the names of .npy files.
 var (
@@ -34,45 +39,48 @@ var (
 // Labels are whole numbers from 0 up, in a row or a column, and each one that occurs
 // names a class. Axes of size 1 are dropped, and features whose columns alone match the
 // labels in number are transposed.
-func Load(path string, names Variables, opts ...tensorio.Option) (Features, error) {
+func Load(path string, names Variables, opts ...tensorio.Option) (data.Embeddings, error) {
 	switch strings.ToLower(filepath.Ext(path)) {
 	case ".mat":
 		arrays, others, err := tensorio.LoadMAT(path, opts...)
 		if err != nil {
-			return Features{}, err
+			return data.Embeddings{}, err
 		}
 		f, err := fromVariables(arrays, others, names)
 		if err != nil {
-			return Features{}, fmt.Errorf("%q: %w; it holds %s", path, err, describe(arrays, others))
+			return data.Embeddings{}, fmt.Errorf("%q: %w; it holds %s", path, err, describe(arrays, others))
 		}
 		return f, nil
 	case ".npy":
-		x, labels, err := loadNPY(path, opts)
+		x, labels, err := loadNPY(path, names.Unlabelled, opts)
 		if err != nil {
-			return Features{}, err
+			return data.Embeddings{}, err
 		}
 		f, err := newFeatures(x, labels)
 		if err != nil {
-			return Features{}, fmt.Errorf("%q: %w", path, err)
+			return data.Embeddings{}, fmt.Errorf("%q: %w", path, err)
 		}
 		return f, nil
 	}
-	return Features{}, fmt.Errorf("%q is not a .mat or .npy file", path)
+	return data.Embeddings{}, fmt.Errorf("%q is not a .mat or .npy file", path)
 }
 
-func fromVariables(arrays map[string]*tensor.Tensor, others map[string]string, names Variables) (Features, error) {
+func fromVariables(arrays map[string]*tensor.Tensor, others map[string]string, names Variables) (data.Embeddings, error) {
 	x, errX := choose(arrays, others, "features", names.Features, featureNames, 2)
 	labels, errLabels := choose(arrays, others, "labels", names.Labels, labelNames, 1)
+	if names.Unlabelled {
+		labels, errLabels = "", nil
+	}
 	if x == "" && errX == nil {
 		errX = errors.New("no variable is a matrix of features")
 	}
 	if err := cmp.Or(errX, errLabels); err != nil {
-		return Features{}, err
+		return data.Embeddings{}, err
 	}
 	f, err := newFeatures(arrays[x], arrays[labels])
 	guessed := names.Labels == "" && !slices.Contains(labelNames, strings.ToLower(labels))
 	if guessed && len(f.Labels) > 2 && len(f.Classes) == len(f.Labels) {
-		return f, fmt.Errorf("all the values of %q differ, so they may number the samples: if they are labels, name them so", labels)
+		return f, fmt.Errorf("all the values of %q differ, so they may number the samples: name them as the labels, or the file as unlabelled", labels)
 	}
 	return f, err
 }
@@ -134,13 +142,13 @@ func longAxes(a *tensor.Tensor) []int {
 	return slices.DeleteFunc(a.Shape(), func(size int) bool { return size == 1 })
 }
 
-func newFeatures(x, labels *tensor.Tensor) (f Features, err error) {
+func newFeatures(x, labels *tensor.Tensor) (f data.Embeddings, err error) {
 	shape := longAxes(x)
 	if len(shape) != 2 || x.Len() == 0 {
 		return f, fmt.Errorf("the features have shape %v, want a matrix with a row for each sample", x.Shape())
 	}
-	f.X = x.Reshape(shape...)
-	if _, err := checkValues(f.X); err != nil || labels == nil {
+	f.Vectors = x.Reshape(shape...)
+	if _, err := checkValues(f.Vectors); err != nil || labels == nil {
 		return f, err
 	}
 	switch n := labels.Len(); {
@@ -148,7 +156,7 @@ func newFeatures(x, labels *tensor.Tensor) (f Features, err error) {
 		return f, fmt.Errorf("the labels have shape %v, want a row or a column of class numbers", labels.Shape())
 	case n == shape[0]:
 	case n == shape[1]:
-		f.X = transposed(f.X).Clone()
+		f.Vectors = transposed(f.Vectors).Clone()
 	default:
 		return f, fmt.Errorf("there are %d labels for %d×%d features", n, shape[0], shape[1])
 	}

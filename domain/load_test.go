@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quern/quern/data"
 	"github.com/quern/quern/internal/matfile/mattest"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/tensor/tensorio"
@@ -41,9 +42,9 @@ func column(values ...float32) *tensor.Tensor { return tensor.From(values, len(v
 
 var matrix = tensor.From([]float32{1, 2, 3, 4, 5, 6}, 3, 2)
 
-func wantFeatures(t *testing.T, f Features, classes string) {
+func wantFeatures(t *testing.T, f data.Embeddings, classes string) {
 	t.Helper()
-	wantClose(t, "the features", f.X, matrix, 0)
+	wantClose(t, "the features", f.Vectors, matrix, 0)
 	if strings.Join(f.Classes, " ") != classes || classes != "" && !slices.Equal(f.Labels, []int{1, 0, 1}) || classes == "" && f.Labels != nil {
 		t.Errorf("got the labels %v of %q, want the classes %q", f.Labels, f.Classes, classes)
 	}
@@ -61,8 +62,9 @@ func TestLoadMAT(t *testing.T) {
 		{variables{"fc7": matrix.Reshape(3, 1, 1, 2), "truth": column(10, 9, 10), "n": column(3), "about": nil}, Variables{}, "9 10"},
 		{variables{"X_src": transposed(matrix), "Y_src": labels}, Variables{}, "1 2"},
 		{variables{"FTS": matrix, "boxes": matrix.Scale(2), "labels": labels, "ids": column(1, 2, 3)}, Variables{}, "1 2"},
-		{variables{"a": matrix, "fts": matrix.Scale(2), "b": labels, "labels": column(1, 1, 2)}, Variables{"a", "b"}, "1 2"},
+		{variables{"a": matrix, "fts": matrix.Scale(2), "b": labels, "labels": column(1, 1, 2)}, Variables{Features: "a", Labels: "b"}, "1 2"},
 		{variables{"fts": matrix}, Variables{}, ""},
+		{variables{"fts": matrix, "ids": column(1, 2, 3), "sizes": column(5, 6)}, Variables{Unlabelled: true}, ""},
 	} {
 		wantFeatures(t, must(Load(writeMAT(t, c.vars), c.names)), c.classes)
 	}
@@ -129,6 +131,7 @@ func TestNPYFolder(t *testing.T) {
 	save(matrix, "amazon_y.npy", "dslr.npy")
 	_, err := Load(files["amazon"], Variables{})
 	wantError(t, err, "amazon.labels.npy", "amazon_y.npy")
+	wantFeatures(t, must(Load(files["amazon"], Variables{Unlabelled: true})), "")
 	_, err = Files(folder)
 	wantError(t, err, `both the domain "dslr"`)
 	save(matrix, "AMAZN_labels.npy")
@@ -150,8 +153,8 @@ func TestLabelsIn(t *testing.T) {
 		{"1 2", "0 1 2", []int{1, 2}, `no row has the classes ["0"]`},
 		{"0 2", "0 1", []int{0, -1}, `lacks the classes ["2"]`},
 	} {
-		f := Features{Classes: strings.Fields(c.own), Labels: []int{0, 1, 2}[:len(c.want)]}
-		got, note := f.LabelsIn(strings.Fields(c.model))
+		f := data.Embeddings{Classes: strings.Fields(c.own), Labels: []int{0, 1, 2}[:len(c.want)]}
+		got, note := LabelsIn(f, strings.Fields(c.model))
 		if !slices.Equal(got, c.want) || !strings.Contains(note, c.note) || (note == "") != (c.note == "") {
 			t.Errorf("%q in %q gave %v, and the note %q", c.own, c.model, got, note)
 		}

@@ -5,15 +5,18 @@ import (
 	"fmt"
 
 	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
+	"github.com/quern/quern/train"
 )
 
 // A Model classifies samples of the target, each by itself. Its parts are applied in
 // the order Backbone, Target, Classifier.
 type Model struct {
-	// Backbone turns images into features. It is nil unless [Embed] made the source's.
+	data.Info
+	// Backbone turns images into features. It is nil before [Model.WithBackbone].
 	Backbone *infer.Model
 	// Target standardises features by the target's statistics, and projects them if the
 	// method does. Source does so for the source, to show both domains side by side.
@@ -22,7 +25,6 @@ type Model struct {
 	// Classifier gives a score for each class. It is a *layers.Linear without a bias,
 	// whose scores are logits, unless the method is NN, PCA, TCA or JDA.
 	Classifier layers.Module
-	Classes    []string
 
 	width int // of the features
 }
@@ -30,7 +32,9 @@ type Model struct {
 // Forward returns the scores of target images, or of rows of features if there is no Backbone.
 func (m *Model) Forward(x autograd.Value, _ bool) autograd.Value {
 	if m.Backbone != nil {
-		x = m.Backbone.Forward(x, false)
+		if x = m.Backbone.Forward(x, false); x.Rank() != 2 {
+			x = x.Flatten()
+		}
 	}
 	return m.head().Forward(x, false)
 }
@@ -56,12 +60,16 @@ func (m *Model) Predict(ctx context.Context, features *tensor.Tensor) ([]int, er
 	return scores.ArgMax(1), nil
 }
 
-// Freeze returns all of m as one model to save and serve, with its class names. With a
-// Backbone it takes images, and otherwise rows of features.
+// WithBackbone returns the model that runs a frozen backbone before m, which was fitted on
+// what [train.Embed] made of that backbone.
+func (m *Model) WithBackbone(backbone *infer.Model) *Model {
+	whole := *m
+	whole.Info, whole.Backbone = infoOf(backbone, m.Classes), backbone
+	return &whole
+}
+
+// Freeze returns all of m as one model to save and serve, with its preprocessing and
+// classes. With a Backbone it takes images, and otherwise rows of features.
 func (m *Model) Freeze() (*infer.Model, error) {
-	spec := infer.Spec{Shape: []int{m.width}, Classes: m.Classes}
-	if m.Backbone != nil {
-		spec.Shape, spec.Preprocess = m.Backbone.Inputs()[0].Shape[1:], m.Backbone.Preprocess()
-	}
-	return infer.Freeze(m, spec)
+	return (&train.Model{Module: m, Info: m.Info}).Freeze()
 }

@@ -7,15 +7,17 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/quern/quern/data"
 )
 
 // office returns a set of Office-Caltech features by the domains' initials.
-func office(t *testing.T, features string) map[byte]Features {
+func office(t *testing.T, features string) map[byte]data.Embeddings {
 	root := os.Getenv("QUERN_DATA")
 	if root == "" || testing.Short() {
 		t.Skip("needs QUERN_DATA")
 	}
-	domains := map[byte]Features{}
+	domains := map[byte]data.Embeddings{}
 	for name, path := range must(Files(filepath.Join(root, "office-caltech", features))) {
 		domains[strings.ToUpper(name)[0]] = must(Load(path, Variables{}))
 	}
@@ -24,13 +26,13 @@ func office(t *testing.T, features string) map[byte]Features {
 
 var officeTasks = strings.Fields("CA CW CD AC AW AD WC WA WD DC DA DW")
 
-func score(t *testing.T, domains map[byte]Features, task string, method Method) float64 {
+func score(t *testing.T, domains map[byte]data.Embeddings, task string, method Method) float64 {
 	source, target := domains[task[0]], domains[task[1]]
-	labels, _ := target.LabelsIn(source.Classes)
-	return accuracy(must(must(Fit(t.Context(), source, target.X, Config{Method: method})).Predict(t.Context(), target.X)), labels)
+	labels, _ := LabelsIn(target, source.Classes)
+	return accuracy(must(must(Fit(t.Context(), source, target.Vectors, Config{Method: method})).Predict(t.Context(), target.Vectors)), labels)
 }
 
-func meanScore(t *testing.T, domains map[byte]Features, method Method) (mean float64) {
+func meanScore(t *testing.T, domains map[byte]data.Embeddings, method Method) (mean float64) {
 	for _, task := range officeTasks {
 		mean += score(t, domains, task, method) / 12
 	}
@@ -70,12 +72,12 @@ func TestNewRows(t *testing.T) {
 		domains := office(t, features)
 		source, target := domains['W'], domains['A']
 		order := rand.New(rand.NewPCG(1, 0)).Perm(len(target.Labels))
-		unseen, truth := target.X.Gather(0, order[458:]), []int(nil)
+		unseen, truth := target.Vectors.Gather(0, order[458:]), []int(nil)
 		for _, i := range order[458:] {
 			truth = append(truth, target.Labels[i])
 		}
 		for _, rows := range []int{5, 20, 458} {
-			m := must(Fit(t.Context(), source, target.X.Gather(0, order[:rows]), Config{}))
+			m := must(Fit(t.Context(), source, target.Vectors.Gather(0, order[:rows]), Config{}))
 			got := accuracy(must(m.Predict(t.Context(), unseen)), truth)
 			t.Logf("%s, adapted to %d rows: %.1f", features, rows, got)
 			if features != "surf" && got < 85 {

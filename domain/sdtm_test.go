@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/data"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
 )
@@ -29,12 +30,12 @@ func TestWorkedExample(t *testing.T) {
 func TestSDTMReachesTheOptimumWithExactZeros(t *testing.T) {
 	source, target := pair(blockRows+44, 24, true)
 	c := Config{Directions: 2, Mu: 0.05, L1: 0.01, L2: 0.02}
-	m := must(Fit(t.Context(), source, target.X, c))
-	v := must(principal(t.Context(), 2, must(apply(t.Context(), m.Target, target.X))))
+	m := must(Fit(t.Context(), source, target.Vectors, c))
+	v := must(principal(t.Context(), 2, must(apply(t.Context(), m.Target, target.Vectors))))
 
 	tape, weight := autograd.NewTape(), m.Classifier.(*layers.Linear).Weight
 	w := tape.Param(weight)
-	loss := autograd.CrossEntropy(m.Classifier.Forward(m.Source.Forward(tape.Input(source.X), false), false), source.Labels)
+	loss := autograd.CrossEntropy(m.Classifier.Forward(m.Source.Forward(tape.Input(source.Vectors), false), false), source.Labels)
 	outside := w.Sub(w.MatMul(tape.Input(transposed(v).MatMul(v))))
 	tape.Backward(loss.Add(outside.Pow(2).Sum().Scale(float32(c.Mu / 2))).Add(w.Pow(2).Sum().Scale(float32(c.L2 / 2))))
 	zeros := 0
@@ -70,7 +71,7 @@ func TestPrincipalMatchesAFullDecomposition(t *testing.T) {
 
 func TestTargetOfRankZeroDropsTheTerm(t *testing.T) {
 	source, _ := pair(12, 4, true)
-	s := space{source: source.X, target: tensor.Full(0.5, 9, 4), labels: source.Labels, classes: 3}
+	s := space{source: source.Vectors, target: tensor.Full(0.5, 9, 4), labels: source.Labels, classes: 3}
 	with, without := must(s.sdtm(t.Context(), Config{Mu: 1, Directions: 2, L2: 1, Steps: 99})), must(s.sdtm(t.Context(), Config{L2: 1, Steps: 99}))
 	wantClose(t, "the weights", with.Weight.Value, without.Weight.Value, 1e-2)
 }
@@ -99,16 +100,16 @@ func TestSDTMTakesOneCopyOfTheFeatures(t *testing.T) {
 	fit := func(steps int) int {
 		return allocated(func() { must(Fit(t.Context(), source, target, Config{Steps: steps})) })
 	}
-	size, short, long := 4*(source.X.Len()+target.Len()), fit(2), fit(22)
+	size, short, long := 4*(source.Vectors.Len()+target.Len()), fit(2), fit(22)
 	// A step allocates only the tape's records, which are smaller than one column of a block.
-	if long > size*3/2 || (long-short)/20 > 4*source.X.Dim(0) {
+	if long > size*3/2 || (long-short)/20 > 4*source.Vectors.Dim(0) {
 		t.Errorf("features of %d bytes took %d more for 2 steps, and %d for 22", size, short, long)
 	}
 }
 
 // large returns two domains of that many rows each, made with no large temporary. As in
 // real features, some directions vary much more than others.
-func large(rows, width int) (source Features, target *tensor.Tensor) {
+func large(rows, width int) (source data.Embeddings, target *tensor.Tensor) {
 	const classes, factors = 10, 40
 	rng := rand.New(rand.NewPCG(1, 0))
 	loadings := tensor.Randn(rng, factors, width)
@@ -120,7 +121,7 @@ func large(rows, width int) (source Features, target *tensor.Tensor) {
 		addProduct(x, 1, causes, loadings)
 		return x, causes.Slice(1, 0, classes).ArgMax(1)
 	}
-	source.X, source.Labels = draw()
+	source.Vectors, source.Labels = draw()
 	for class := range classes {
 		source.Classes = append(source.Classes, fmt.Sprint(class))
 	}

@@ -1,35 +1,33 @@
 package ensemble
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/train"
+	"github.com/quern/quern/train/checkpoint"
 )
 
 // A checkpoint is a folder with each member's own checkpoint and a record, which has no
 // tensors. docs/ensemble.md specifies it.
 const recordName = "ensemble.ckpt"
 
-var recordFormat = train.Format{Name: "ensemble", Version: 1}
+var recordFormat = checkpoint.Format{Name: "ensemble", Version: 1}
 
 // A record is what the members' checkpoints do not hold.
 type record struct {
-	Settings map[string]string `json:"settings"`
-	Members  []mistakes        `json:"members"` // the finished ones
+	Settings checkpoint.Settings `json:"settings"`
+	Members  []mistakes          `json:"members"` // the finished ones
 }
 
-func (r *run) recordPath() string { return filepath.Join(r.Checkpoint, recordName) }
+func (r *run) recordPath() string { return filepath.Join(r.Train.Checkpoint, recordName) }
 
 func (r *run) memberPath(index int) string {
-	return filepath.Join(r.Checkpoint, fmt.Sprintf("member-%d.ckpt", index+1))
+	return filepath.Join(r.Train.Checkpoint, fmt.Sprintf("member-%d.ckpt", index+1))
 }
 
 func exists(path string) bool {
@@ -39,12 +37,12 @@ func exists(path string) bool {
 
 // openCheckpoint makes the folder, and reads the record if there is one to resume.
 func (r *run) openCheckpoint() error {
-	if err := os.MkdirAll(r.Checkpoint, 0o777); err != nil {
+	if err := os.MkdirAll(r.Train.Checkpoint, 0o777); err != nil {
 		return fmt.Errorf("checkpoint: %w", err)
 	}
 	recorded := exists(r.recordPath())
-	if !r.Resume && (recorded || exists(r.memberPath(0))) {
-		return fmt.Errorf("%s holds an earlier run: set Resume to continue it, or choose another folder", r.Checkpoint)
+	if !r.Train.Resume && (recorded || exists(r.memberPath(0))) {
+		return fmt.Errorf("%s holds an earlier run: set Resume to continue it, or choose another folder", r.Train.Checkpoint)
 	}
 	if !recorded {
 		return nil
@@ -54,7 +52,7 @@ func (r *run) openCheckpoint() error {
 		return fmt.Errorf("cannot resume: %w", err)
 	}
 	if err := r.restore(saved); err != nil {
-		return fmt.Errorf("cannot resume from %s: %w", r.Checkpoint, err)
+		return fmt.Errorf("cannot resume from %s: %w", r.Train.Checkpoint, err)
 	}
 	return nil
 }
@@ -67,7 +65,7 @@ func (r *run) join() error {
 	if err != nil {
 		return err
 	}
-	if changes := own.changes(first, "%s is %s on rank 0 but %s on another"); changes != "" {
+	if changes := own.Settings.Changes(first.Settings, "%s is %s on rank 0 but %s on another"); changes != "" {
 		return fmt.Errorf("the ranks differ: %s", changes)
 	}
 	r.record.Members = first.Members
@@ -75,12 +73,12 @@ func (r *run) join() error {
 }
 
 // describe lists what decides the result and is not known to train.Fit, in words fit for an error.
-func (r *run) describe() (map[string]string, error) {
-	s := map[string]string{"the method": string(r.Method), "HardErrors": fmt.Sprint(r.HardErrors)}
+func (r *run) describe() (checkpoint.Settings, error) {
+	s := checkpoint.Settings{"the method": string(r.Method), "HardErrors": fmt.Sprint(r.HardErrors)}
 	if r.Method == ClassBoost {
 		s["mu"], s["the rule"] = fmt.Sprint(r.Mu), string(r.Rule)
 	}
-	for name, set := range map[string]data.Dataset{"the training set": r.set, "the validation set": r.Validation} {
+	for name, set := range map[string]data.Dataset{"the training set": r.set, "the validation set": r.Train.Validation} {
 		fingerprint, err := data.Fingerprint(set)
 		if err != nil {
 			return nil, fmt.Errorf("reading %s: %w", name, err)
@@ -90,20 +88,8 @@ func (r *run) describe() (map[string]string, error) {
 	return s, nil
 }
 
-// changes describes each setting that is not what it was. The format takes the name and both values.
-func (rec record) changes(old record, format string) string {
-	var changes []string
-	for _, name := range slices.Sorted(maps.Keys(rec.Settings)) {
-		if was, is := old.Settings[name], rec.Settings[name]; was != is {
-			quoted := strconv.Quote(cmp.Or(was, "unset")) // it comes from a file
-			changes = append(changes, fmt.Sprintf(format, name, quoted[1:len(quoted)-1], is))
-		}
-	}
-	return strings.Join(changes, "; ")
-}
-
 func (r *run) restore(saved record) error {
-	if changes := r.record.changes(saved, "%s was %s and is now %s"); changes != "" {
+	if changes := r.record.Settings.Changes(saved.Settings, "%s was %s and is now %s"); changes != "" {
 		return fmt.Errorf("the run has changed: %s", changes)
 	}
 	for i, m := range saved.Members {
@@ -118,7 +104,7 @@ func (r *run) restore(saved record) error {
 
 // save writes the record, if there is a checkpoint.
 func (r *run) save() error {
-	if r.Checkpoint == "" {
+	if r.Train.Checkpoint == "" {
 		return nil
 	}
 	if err := recordFormat.Save(r.recordPath(), r.record, nil); err != nil {

@@ -15,14 +15,14 @@ import (
 // resumable returns settings with an empty checkpoint, and the count of the steps they take.
 func resumable(t *testing.T, method Method) (Config, *int) {
 	c, steps := quick(method), new(int)
-	c.Checkpoint, c.Resume = filepath.Join(t.TempDir(), "run"), true
+	c.Train.Checkpoint, c.Train.Resume = filepath.Join(t.TempDir(), "run"), true
 	c.Train.OnStep = func(train.Progress) error { *steps++; return nil }
 	return c, steps
 }
 
 func TestResume(t *testing.T) {
 	for _, method := range methods {
-		want := must(Fit(t.Context(), small, blobs(1), quick(method)))
+		want := must(members(t.Context(), small, blobs(1), quick(method)))
 		c, _ := resumable(t, method)
 		steps := 0
 		// Within the first member, at its last step, and within the second and the third.
@@ -34,14 +34,14 @@ func TestResume(t *testing.T) {
 				}
 				return nil
 			}
-			e, err := Fit(ctx, small, blobs(1), c)
+			e, err := members(ctx, small, blobs(1), c)
 			cancel()
 			if !errors.Is(err, context.Canceled) || !same(e, want[:(at-1)/6]) {
 				t.Fatalf("%s cancelled at step %d: %d members, %v", method, at, len(e), err)
 			}
 		}
 		for range 2 { // the second time, nothing is left
-			if e := must(Fit(t.Context(), small, blobs(1), c)); !same(e, want) || steps != 18 {
+			if e := must(members(t.Context(), small, blobs(1), c)); !same(e, want) || steps != 18 {
 				t.Errorf("%s: after %d steps of 18, same result: %v", method, steps, same(e, want))
 			}
 		}
@@ -49,16 +49,16 @@ func TestResume(t *testing.T) {
 }
 
 func TestStopAndExtend(t *testing.T) {
-	want := must(Fit(t.Context(), small, blobs(1), quick("")))
+	want := must(members(t.Context(), small, blobs(1), quick("")))
 	c, steps := resumable(t, "")
-	check := func(c Config, members, total int) {
+	check := func(c Config, count, total int) {
 		t.Helper()
-		if e := must(Fit(t.Context(), small, blobs(1), c)); !same(e, want[:members]) || *steps != total {
-			t.Errorf("got %d members after %d steps, want the first %d after %d", len(e), *steps, members, total)
+		if e := must(members(t.Context(), small, blobs(1), c)); !same(e, want[:count]) || *steps != total {
+			t.Errorf("got %d members after %d steps, want the first %d after %d", len(e), *steps, count, total)
 		}
 	}
 	afterMember, afterEpoch, two := c, c, c
-	afterMember.OnMember = func(Ensemble) error { return train.Stop }
+	afterMember.OnMember = func(Members) error { return train.Stop }
 	afterEpoch.Train.OnEpoch = func(train.Epoch) error { return train.Stop }
 	two.Members = 2
 	check(afterMember, 1, 6)
@@ -72,15 +72,15 @@ func TestStopAndExtend(t *testing.T) {
 func TestMethodsShareTheFirstMember(t *testing.T) {
 	first, _ := resumable(t, Average)
 	first.Members = 1
-	must(Fit(t.Context(), small, blobs(1), first))
-	file := must(os.ReadFile(filepath.Join(first.Checkpoint, "member-1.ckpt")))
+	must(members(t.Context(), small, blobs(1), first))
+	file := must(os.ReadFile(filepath.Join(first.Train.Checkpoint, "member-1.ckpt")))
 	for _, method := range []Method{ClassBoost, SampleBoost} {
 		c, steps := resumable(t, method)
-		c.Checkpoint = t.TempDir()
-		if err := os.WriteFile(filepath.Join(c.Checkpoint, "member-1.ckpt"), file, 0o666); err != nil {
+		c.Train.Checkpoint = t.TempDir()
+		if err := os.WriteFile(filepath.Join(c.Train.Checkpoint, "member-1.ckpt"), file, 0o666); err != nil {
 			t.Fatal(err)
 		}
-		if e := must(Fit(t.Context(), small, blobs(1), c)); *steps != 12 || !same(e, must(Fit(t.Context(), small, blobs(1), quick(method)))) {
+		if e := must(members(t.Context(), small, blobs(1), c)); *steps != 12 || !same(e, must(members(t.Context(), small, blobs(1), quick(method)))) {
 			t.Errorf("%s took %d steps, want 12 and the usual result", method, *steps)
 		}
 	}
@@ -98,26 +98,26 @@ func TestVersion1Loads(t *testing.T) {
 func TestResumeRefuses(t *testing.T) {
 	saved, steps := resumable(t, "")
 	saved.Members = 2
-	want := must(Fit(t.Context(), small, blobs(1), saved))
+	want := must(members(t.Context(), small, blobs(1), saved))
 	for text, change := range map[string]func(*Config){
-		"holds an earlier run":       func(c *Config) { c.Resume = false },
+		"holds an earlier run":       func(c *Config) { c.Train.Resume = false },
 		"method was class":           func(c *Config) { c.Method = Average },
 		"mu was 0.7 and is now 0.5":  func(c *Config) { c.Mu = 0.5 },
 		"rule was paper":             func(c *Config) { c.Rule = CodeRule },
 		"HardErrors was false":       func(c *Config) { c.HardErrors = true },
-		"the validation set was":     func(c *Config) { c.Validation = blobs(3) },
+		"the validation set was":     func(c *Config) { c.Train.Validation = blobs(3) },
 		"seed was 7 and is now 8":    func(c *Config) { c.Train.Seed++ },
 		"epochs was 2 and is now 10": func(c *Config) { c.Train.Epochs = 10 },
 	} {
 		c := saved
 		change(&c)
-		_, err := Fit(t.Context(), small, blobs(1), c)
+		_, err := members(t.Context(), small, blobs(1), c)
 		wantError(t, err, text)
 	}
-	_, err := Fit(t.Context(), small, blobs(3), saved)
+	_, err := members(t.Context(), small, blobs(3), saved)
 	wantError(t, err, "the training set was")
 
-	path := filepath.Join(saved.Checkpoint, recordName)
+	path := filepath.Join(saved.Train.Checkpoint, recordName)
 	file := must(os.ReadFile(path))
 	write := func(b []byte) error { return os.WriteFile(path, b, 0o666) }
 	for text, damage := range map[string]func() error{
@@ -129,19 +129,19 @@ func TestResumeRefuses(t *testing.T) {
 		if err := damage(); err != nil {
 			t.Fatal(err)
 		}
-		_, err := Fit(t.Context(), small, blobs(1), saved)
+		_, err := members(t.Context(), small, blobs(1), saved)
 		wantError(t, err, text)
 	}
 
 	if err := write(file); err != nil {
 		t.Fatal(err)
 	}
-	if e := must(Fit(t.Context(), small, blobs(1), saved)); !same(e, want) || *steps != 12 {
+	if e := must(members(t.Context(), small, blobs(1), saved)); !same(e, want) || *steps != 12 {
 		t.Errorf("the refusals changed the run: it has taken %d steps", *steps)
 	}
-	if err := os.Remove(filepath.Join(saved.Checkpoint, "member-2.ckpt")); err != nil {
+	if err := os.Remove(filepath.Join(saved.Train.Checkpoint, "member-2.ckpt")); err != nil {
 		t.Fatal(err)
 	}
-	_, err = Fit(t.Context(), small, blobs(1), saved)
+	_, err = members(t.Context(), small, blobs(1), saved)
 	wantError(t, err, "member-2.ckpt")
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/train"
@@ -33,20 +32,23 @@ const (
 	CodeRule Rule = "code"
 )
 
-// Config holds the settings of [Fit]. Only Validation is required.
+// Config holds the settings of [Fit]. Only Train.Validation is required.
 type Config struct {
 	Members int // the most to train; 0 means 4
 	Method  Method
 
-	// Train is how each member is trained, and its Seed is that of the whole run. Its
-	// loss, apart from Smoothing, and its checkpoint are Fit's to set. With a Group, every
-	// rank calls Fit and gets the same ensemble, and only rank 0 uses Checkpoint and Resume.
+	// Train is how each member is trained, and its Seed is that of the whole run. Its loss,
+	// apart from Smoothing, is Fit's to set.
+	//
+	// Its Validation gives the class errors and the accuracy, so it must never be the test
+	// set. The training set serves only if members cannot memorise it. It is scored after
+	// each member, and after each epoch only for Patience or a Score.
+	//
+	// Its Checkpoint names a folder, made if need be. Before a Resume, only Members, Target
+	// and the callbacks may have changed. With a Group, every rank gets the same ensemble.
 	Train train.Config
 
-	// Validation gives the class errors and the accuracy. It steers training, so it must
-	// never be the test set. The training set serves only if members cannot memorise it.
-	Validation data.Dataset
-	// Target ends the run once the vote has this accuracy on Validation. 0 means never.
+	// Target ends the run once the vote has this validation accuracy. 0 means never.
 	Target float64
 
 	// Mu scales the errors in [ClassBoost]; 0 means 0.7.
@@ -57,17 +59,10 @@ type Config struct {
 	// classes and the probability that other samples give to it.
 	HardErrors bool
 
-	// Checkpoint names a folder, made if need be, that receives the state of the run:
-	// after each member, and within one as [train.Config] says.
-	Checkpoint string
-	// Resume continues the run in Checkpoint, if there is one; without it, finding one
-	// is an error. Only Members, Target and the callbacks may have changed.
-	Resume bool
-
 	// OnMember is called with the ensemble so far each time that it grows, by a resumed
 	// member too. An error from it or from Train's callbacks ends the whole run and is
 	// returned by Fit, apart from [train.Stop].
-	OnMember func(Ensemble) error
+	OnMember func(Members) error
 }
 
 func (c Config) withDefaults() Config {
@@ -76,7 +71,7 @@ func (c Config) withDefaults() Config {
 	if g := c.Train.Group; g == nil || g.Size() == 1 {
 		c.Train.Group = nil
 	} else if g.Rank() != 0 {
-		c.Checkpoint, c.Resume = "", false
+		c.Train.Checkpoint, c.Train.Resume = "", false
 	}
 	return c
 }
@@ -96,32 +91,20 @@ func (c Config) validate(set data.Dataset) error {
 		return fmt.Errorf("ensemble: Target is %v, want an accuracy from 0 to 1", c.Target)
 	case t.Loss != nil || t.ClassWeights != nil || t.SampleWeights != nil:
 		return errors.New("ensemble: the method sets the loss, so Train cannot have Loss, ClassWeights or SampleWeights")
-	case t.Checkpoint != "" || t.Resume:
-		return errors.New("ensemble: set Checkpoint and Resume in the ensemble's Config, not in Train")
-	case c.Resume && c.Checkpoint == "":
+	case t.Resume && t.Checkpoint == "":
 		return errors.New("ensemble: Resume needs a Checkpoint")
 	case set == nil || set.Len() == 0:
 		return errors.New("ensemble: the training set is empty")
-	case c.Validation == nil || c.Validation.Len() == 0:
+	case t.Validation == nil || t.Validation.Len() == 0:
 		return errors.New("ensemble: class errors need a Validation set, which data.Split can hold out")
+	case len(set.Info().Classes) < 2:
+		return fmt.Errorf("ensemble: the data needs at least 2 classes, and has %d", len(set.Info().Classes))
 	}
-	switch v, t := c.Validation.Info(), set.Info(); {
-	case len(t.Classes) < 2:
-		return fmt.Errorf("ensemble: the data needs at least 2 classes, and has %d", len(t.Classes))
-	case !slices.Equal(v.Shape, t.Shape):
-		return fmt.Errorf("ensemble: validation samples have the shape %v, but training samples %v", v.Shape, t.Shape)
-	case !slices.Equal(v.Classes, t.Classes):
-		return fmt.Errorf("ensemble: the validation set has the classes %q, but the training set %q", v.Classes, t.Classes)
+	if err := data.CheckLabels(set); err != nil {
+		return fmt.Errorf("ensemble: in the training set, %w", err)
 	}
-	return cmp.Or(checkLabels("training", set), checkLabels("validation", c.Validation))
-}
-
-func checkLabels(name string, set data.Dataset) error {
-	classes := len(set.Info().Classes)
-	for i := range set.Len() {
-		if label := set.Label(i); label < 0 || label >= classes {
-			return fmt.Errorf("ensemble: %s sample %d has the label %d, want 0 to %d", name, i, label, classes-1)
-		}
+	if err := cmp.Or(set.Info().Check(c.Train.Validation.Info()), data.CheckLabels(c.Train.Validation)); err != nil {
+		return fmt.Errorf("ensemble: in the validation set, %w", err)
 	}
 	return nil
 }

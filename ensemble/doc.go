@@ -4,6 +4,6 @@
 //
 // [Fit] trains one network after another, each with more weight on the classes that
 // those before it found hard. It also trains the two ensembles to compare that with:
-// a plain [Average], and [SampleBoost]. The result is a module like any other, so
-// train.Evaluate measures it and infer.Freeze makes it one model file.
+// a plain [Average], and [SampleBoost]. The [Model] is a module like any other, so
+// train.Evaluate measures it, and [Model.Freeze] makes it one model file.
 package ensemble

@@ -8,7 +8,6 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/ensemble"
-	"github.com/quern/quern/infer"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/optim"
 	"github.com/quern/quern/tensor"
@@ -32,18 +31,18 @@ func ExampleFit() {
 	}
 
 	build := func(_ int, rng *rand.Rand) (layers.Module, error) { return layers.NewLinear(rng, 1, 3), nil }
-	members, err := ensemble.Fit(context.Background(), build, set, ensemble.Config{
-		Members: 3, Validation: validation,
-		Train: train.Config{Epochs: 10, Optimizer: optim.Adam{LR: 0.2}},
+	trained, err := ensemble.Fit(context.Background(), build, set, ensemble.Config{
+		Members: 3,
+		Train:   train.Config{Epochs: 10, Optimizer: optim.Adam{LR: 0.2}, Validation: validation},
 	})
 	if err != nil {
 		log.Fatal(err)
 	}
-	for _, m := range members {
+	for _, m := range trained.Members {
 		fmt.Printf("class weights %.2f\n", m.ClassWeights)
 	}
 
-	model, err := infer.Freeze(members, infer.Spec{Shape: all.Info().Shape, Classes: all.Info().Classes})
+	model, err := trained.Freeze()
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -19,13 +19,13 @@ import (
 // 0. Members may differ in design. All that is random in it should come from rng.
 type Builder func(index int, rng *rand.Rand) (layers.Module, error)
 
-// Fit builds and trains members on set, one after another, and returns those that it
-// finished, also along with an error. If ctx is cancelled, it writes the checkpoint and
-// returns an error that wraps the context's.
+// Fit builds and trains members on set, one after another. Once the run has begun, the model
+// with those that it finished comes along with an error too. If ctx is cancelled, it writes
+// the checkpoint and returns an error that wraps the context's.
 //
 // A member that is too weak to boost ends the run with an error that wraps [ErrWeak].
 // It is left out unless it is the first, which stays with an Alpha of 1.
-func Fit(ctx context.Context, build Builder, set data.Dataset, config Config) (Ensemble, error) {
+func Fit(ctx context.Context, build Builder, set data.Dataset, config Config) (*Model, error) {
 	r, err := newRun(build, set, config.withDefaults())
 	if err := train.Agree(config.Train.Group, err); err != nil {
 		return nil, err
@@ -35,10 +35,10 @@ func Fit(ctx context.Context, build Builder, set data.Dataset, config Config) (E
 		if err := train.Agree(r.Train.Group, r.round(ctx)); errors.Is(err, train.Stop) {
 			break
 		} else if err != nil {
-			return r.ensemble, fmt.Errorf("ensemble: member %d: %w", number, err)
+			return &Model{r.ensemble, set.Info()}, fmt.Errorf("ensemble: member %d: %w", number, err)
 		}
 	}
-	return r.ensemble, nil
+	return &Model{r.ensemble, set.Info()}, nil
 }
 
 // A run is the state of one call of Fit.
@@ -48,7 +48,7 @@ type run struct {
 	set      data.Dataset
 	booster  *booster
 	votes    tally // on the validation set
-	ensemble Ensemble
+	ensemble Members
 	record   record
 	stopped  bool // whether a callback has ended train.Fit, which returns as if the member were finished
 }
@@ -70,13 +70,13 @@ func newRun(build Builder, set data.Dataset, c Config) (*run, error) {
 
 // start puts the run where it is to continue from.
 func (r *run) start() (err error) {
-	if r.Checkpoint == "" && r.Train.Group == nil {
+	if r.Train.Checkpoint == "" && r.Train.Group == nil {
 		return nil
 	}
 	if r.record.Settings, err = r.describe(); err != nil {
 		return err
 	}
-	if r.Checkpoint != "" {
+	if r.Train.Checkpoint != "" {
 		if err := r.openCheckpoint(); err != nil {
 			return err
 		}
@@ -95,14 +95,14 @@ func (r *run) round(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	history, err := train.Fit(ctx, model, r.set, config)
+	fitted, err := train.Fit(ctx, model, r.set, config)
 	if err != nil {
 		return err
 	}
 	if r.stopped {
 		return train.Stop
 	}
-	logits, err := train.Gather(r.Train.Group, r.Validation, func(part data.Dataset) (*tensor.Tensor, error) { return outputs(ctx, model, part) })
+	logits, err := train.Gather(r.Train.Group, r.Train.Validation, func(part data.Dataset) (*tensor.Tensor, error) { return outputs(ctx, model, part) })
 	if err != nil {
 		return err
 	}
@@ -114,11 +114,11 @@ func (r *run) round(ctx context.Context) error {
 	if weak != nil && len(r.ensemble) > 0 {
 		return weak
 	}
-	metrics, err := r.votes.add(logits, m.Alpha, labels(r.Validation))
+	metrics, err := r.votes.add(logits, m.Alpha, data.Labels(r.Train.Validation))
 	if err != nil {
 		return err
 	}
-	m.Model, m.History, m.Accuracy = model, history, metrics.Accuracy()
+	m.Model, m.History, m.Accuracy = model, fitted.History, metrics.Accuracy()
 	r.ensemble = append(r.ensemble, m)
 	if r.OnMember != nil {
 		err = r.OnMember(r.ensemble)
@@ -133,8 +133,11 @@ func (r *run) prepare(ctx context.Context) (layers.Module, train.Config, error) 
 	if index > 0 {                               // equal weights are left out: the first member is then the same for every method
 		c.ClassWeights, c.SampleWeights = r.booster.lossWeights()
 	}
-	if r.Checkpoint != "" {
-		c.Checkpoint, c.Resume = r.memberPath(index), r.Resume
+	if c.Patience == 0 && c.Score == nil {
+		c.Validation = nil // a pass after every epoch would steer nothing
+	}
+	if c.Checkpoint != "" {
+		c.Checkpoint = r.memberPath(index)
 		if index < len(r.record.Members) && !exists(c.Checkpoint) {
 			return nil, c, fmt.Errorf("cannot resume: the member was finished, but %s is gone", c.Checkpoint)
 		}
@@ -151,7 +154,7 @@ func (r *run) prepare(ctx context.Context) (layers.Module, train.Config, error) 
 	if slices.ContainsFunc(layers.Parameters(model), func(p *autograd.Param) bool { return !p.Frozen && slices.Contains(earlier, p) }) {
 		return nil, c, errors.New("the Builder must make a new model each time, but this one would train an earlier member's parameters")
 	}
-	_, err = outputs(ctx, model, span(r.Validation, 0, 1)) // a wrong shape should not wait for the training
+	_, err = outputs(ctx, model, data.Slice(r.Train.Validation, 0, 1)) // a wrong shape should not wait for the training
 	return model, c, err
 }
 
@@ -162,7 +165,7 @@ func (r *run) mistakes(ctx context.Context, model layers.Module, logits *tensor.
 	if index := len(r.ensemble); index < len(r.record.Members) {
 		return r.record.Members[index], nil
 	}
-	found.ClassErrors = classErrors(logits, labels(r.Validation), r.booster.classes, r.HardErrors)
+	found.ClassErrors = classErrors(logits, data.Labels(r.Train.Validation), r.booster.classes, r.HardErrors)
 	if r.Method == SampleBoost {
 		if found.Missed, err = missed(ctx, r.Train.Group, model, r.set); err != nil {
 			return found, err

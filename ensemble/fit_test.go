@@ -1,6 +1,7 @@
 package ensemble
 
 import (
+	"context"
 	"errors"
 	"image"
 	"math"
@@ -47,13 +48,22 @@ func small(index int, rng *rand.Rand) (layers.Module, error) {
 
 // quick takes 6 steps a member.
 func quick(method Method) Config {
-	return Config{Members: 3, Method: method, Validation: blobs(2), Train: train.Config{
-		Epochs: 2, BatchSize: 16, Seed: 7, Optimizer: optim.SGD{LR: 0.3, Momentum: 0.5},
+	return Config{Members: 3, Method: method, Train: train.Config{
+		Validation: blobs(2), Epochs: 2, BatchSize: 16, Seed: 7, Optimizer: optim.SGD{LR: 0.3, Momentum: 0.5},
 	}}
 }
 
+// members is Fit for the tests that look only at the members.
+func members(ctx context.Context, build Builder, set data.Dataset, c Config) (Members, error) {
+	m, err := Fit(ctx, build, set, c)
+	if m == nil {
+		return nil, err
+	}
+	return m.Members, err
+}
+
 // same reports whether two ensembles have the same weights and measurements, bit for bit.
-func same(a, b Ensemble) bool {
+func same(a, b Members) bool {
 	return slices.EqualFunc(a, b, func(a, b Member) bool {
 		equal := slices.EqualFunc(layers.Parameters(a.Model), layers.Parameters(b.Model), func(p, q *autograd.Param) bool {
 			return slices.Equal(p.Value.Data(), q.Value.Data())
@@ -80,8 +90,8 @@ func TestMembersAreTrainedWithTheWeights(t *testing.T) {
 	for _, method := range methods {
 		c := quick(method)
 		c.Members, c.HardErrors = 2, true
-		e := must(Fit(t.Context(), small, set, c))
-		errs := must(train.Evaluate(t.Context(), first, c.Validation)).ClassErrors()
+		e := must(members(t.Context(), small, set, c))
+		errs := must(train.Evaluate(t.Context(), first, c.Train.Validation)).ClassErrors()
 		near(t, "class errors", e[0].ClassErrors, errs...)
 
 		alpha := 1.0
@@ -127,31 +137,42 @@ func widen(values []float32) (wide []float64) {
 func TestEvaluate(t *testing.T) {
 	c := quick("")
 	c.Members = 0
-	e := must(Fit(t.Context(), small, blobs(1), c))
-	all := must(e.Evaluate(t.Context(), c.Validation))
+	model := must(Fit(t.Context(), small, blobs(1), c))
+	e, all := model.Members, must(model.Evaluate(t.Context(), c.Train.Validation))
 	if len(all) != 4 || e[3].Accuracy < 0.7 {
 		t.Fatalf("%d members reach %v", len(all), e[len(e)-1].Accuracy)
 	}
 	for i, m := range all {
-		want := must(train.Evaluate(t.Context(), e[:i+1], c.Validation))
+		want := must(train.Evaluate(t.Context(), e[:i+1], c.Train.Validation))
 		near(t, "loss and accuracies", []float64{m.Loss(), m.Accuracy(), e[i].Accuracy}, want.Loss(), want.Accuracy(), want.Accuracy())
 	}
-	_, err := Ensemble{}.Evaluate(t.Context(), c.Validation)
+	_, err := new(Model).Evaluate(t.Context(), c.Train.Validation)
 	wantError(t, err, "no members")
+	_, err = model.Evaluate(t.Context(), must(data.FromTensor(tensor.New(3, 2), []int{0, 1, 2}, []string{"2", "1", "0"})))
+	wantError(t, err, "the model's Classes")
 	e[1].Alpha = 0
-	_, err = e.Evaluate(t.Context(), c.Validation)
+	_, err = model.Evaluate(t.Context(), c.Train.Validation)
 	wantError(t, err, "Alpha is 0")
+}
+
+func TestEpochsAreValidatedOnlyForPatience(t *testing.T) {
+	c := quick("")
+	for c.Train.Patience = range 2 {
+		if got := must(members(t.Context(), small, blobs(1), c))[0].History[0].Validation; (got != nil) != (c.Train.Patience > 0) {
+			t.Errorf("with a patience of %d, an epoch's validation is %v", c.Train.Patience, got)
+		}
+	}
 }
 
 func TestTarget(t *testing.T) {
 	c := quick("")
-	full := must(Fit(t.Context(), small, blobs(1), c))
+	full := must(members(t.Context(), small, blobs(1), c))
 	for _, c.Target = range []float64{full[0].Accuracy, full[0].Accuracy + 0.001, 1} {
 		want := len(full)
 		if i := slices.IndexFunc(full, func(m Member) bool { return m.Accuracy >= c.Target }); i >= 0 {
 			want = i + 1
 		}
-		if e := must(Fit(t.Context(), small, blobs(1), c)); !same(e, full[:want]) {
+		if e := must(members(t.Context(), small, blobs(1), c)); !same(e, full[:want]) {
 			t.Errorf("the target %v gives %d members, want the first %d", c.Target, len(e), want)
 		}
 	}
@@ -178,7 +199,7 @@ func TestWeakMember(t *testing.T) {
 			}
 			c := quick(method)
 			c.HardErrors = true
-			e, err := Fit(t.Context(), build, blobs(1), c)
+			e, err := members(t.Context(), build, blobs(1), c)
 			if !errors.Is(err, ErrWeak) || len(e) != 1 || (e[0].Alpha == 1) != (weak == 0) {
 				t.Errorf("%s with member %d weak: %v, %v", method, weak+1, e, err)
 			}
@@ -188,8 +209,8 @@ func TestWeakMember(t *testing.T) {
 
 func TestClassWithoutValidationSamples(t *testing.T) {
 	c := quick("")
-	c.Validation = data.Subset(c.Validation, []int{0, 1, 3, 4, 6, 7})
-	for _, m := range must(Fit(t.Context(), small, blobs(1), c)) {
+	c.Train.Validation = data.Subset(c.Train.Validation, []int{0, 1, 3, 4, 6, 7})
+	for _, m := range must(members(t.Context(), small, blobs(1), c)) {
 		near(t, "the absent class's error", m.ClassErrors[2:], m.Error)
 	}
 }
@@ -201,7 +222,7 @@ func TestFrozenProbabilities(t *testing.T) {
 	for i := range picture.Pix {
 		picture.Pix[i] = uint8(rng.Uint32())
 	}
-	var e Ensemble
+	var e Members
 	want := make([]float64, 3)
 	for _, alpha := range []float64{0.5, 3, 1.5} {
 		head := layers.NewLinear(rng, 8, 3)
@@ -237,21 +258,20 @@ func TestBadInput(t *testing.T) {
 		"Mu is NaN":             func(c *Config) { c.Mu = math.NaN() },
 		"Target is 95":          func(c *Config) { c.Target = 95 },
 		"sets the loss":         func(c *Config) { c.Train.ClassWeights = []float32{1, 1, 1} },
-		"not in Train":          func(c *Config) { c.Train.Checkpoint = "file" },
-		"needs a Checkpoint":    func(c *Config) { c.Resume = true },
-		"need a Validation set": func(c *Config) { c.Validation = nil },
+		"needs a Checkpoint":    func(c *Config) { c.Train.Resume = true },
+		"need a Validation set": func(c *Config) { c.Train.Validation = nil },
 		"Epochs (-1)":           func(c *Config) { c.Train.Epochs = -1 },
-		"has the classes":       func(c *Config) { c.Validation = must(data.FromTensor(x, []int{0, 1, 1}, nil)) },
-		"has the label -1":      func(c *Config) { c.Validation = must(data.FromTensor(x, nil, []string{"0", "1", "2"})) },
-		"have the shape [5]":    func(c *Config) { c.Validation = must(data.FromTensor(tensor.New(3, 5), []int{0, 1, 2}, nil)) },
+		"has the classes":       func(c *Config) { c.Train.Validation = must(data.FromTensor(x, []int{0, 1, 1}, nil)) },
+		"has no label":          func(c *Config) { c.Train.Validation = must(data.FromTensor(x, nil, []string{"0", "1", "2"})) },
+		"have the shape [5]":    func(c *Config) { c.Train.Validation = must(data.FromTensor(tensor.New(3, 5), []int{0, 1, 2}, nil)) },
 		"score of NaN": func(c *Config) {
-			c.Validation = must(data.FromTensor(tensor.Full(float32(math.NaN()), 3, 2), []int{0, 1, 2}, nil))
+			c.Train.Validation = must(data.FromTensor(tensor.Full(float32(math.NaN()), 3, 2), []int{0, 1, 2}, nil))
 		},
 	} {
 		c := quick("")
 		c.Train.OnStep = func(train.Progress) error { return errors.New("training began") }
 		change(&c)
-		_, err := Fit(t.Context(), small, blobs(1), c)
+		_, err := members(t.Context(), small, blobs(1), c)
 		wantError(t, err, text)
 	}
 
@@ -263,9 +283,9 @@ func TestBadInput(t *testing.T) {
 		"a new model":          func(int, *rand.Rand) (layers.Module, error) { return reused, nil },
 		"shape [4], but the d": func(_ int, rng *rand.Rand) (layers.Module, error) { return layers.NewLinear(rng, 2, 4), nil },
 	} {
-		_, err := Fit(t.Context(), build, blobs(1), quick(""))
+		_, err := members(t.Context(), build, blobs(1), quick(""))
 		wantError(t, err, text)
 	}
-	_, err := Fit(t.Context(), small, nil, quick(""))
+	_, err := members(t.Context(), small, nil, quick(""))
 	wantError(t, err, "training set is empty")
 }

@@ -15,18 +15,18 @@ import (
 
 // together fits on each of size ranks, with settings that change makes its own. It checks
 // that all get the same ensemble.
-func together(t *testing.T, size int, c Config, change func(rank int, c *Config, build *Builder)) (Ensemble, []error) {
+func together(t *testing.T, size int, c Config, change func(rank int, c *Config, build *Builder)) (Members, []error) {
 	t.Helper()
-	all, errs := make([]Ensemble, size), make([]error, size)
+	all, errs := make([]Members, size), make([]error, size)
 	grouptest.Run(t, size, func(g *grouptest.Rank) {
 		c, build := c, Builder(small)
-		if c.Train.Group = g; g.Rank() > 0 && c.Checkpoint != "" {
-			c.Checkpoint = filepath.Join(c.Checkpoint, "\x00 out of reach")
+		if c.Train.Group = g; g.Rank() > 0 && c.Train.Checkpoint != "" {
+			c.Train.Checkpoint = filepath.Join(c.Train.Checkpoint, "\x00 out of reach")
 		}
 		change(g.Rank(), &c, &build)
-		all[g.Rank()], errs[g.Rank()] = Fit(t.Context(), build, blobs(1), c)
+		all[g.Rank()], errs[g.Rank()] = members(t.Context(), build, blobs(1), c)
 	})
-	if slices.ContainsFunc(all, func(e Ensemble) bool { return !same(e, all[0]) }) {
+	if slices.ContainsFunc(all, func(e Members) bool { return !same(e, all[0]) }) {
 		t.Error("the ranks have different ensembles")
 	}
 	return all[0], errs
@@ -57,7 +57,7 @@ func TestRanksMatchOneProcess(t *testing.T) {
 			t.Fatalf("%s resumed to %d members in %v steps: %v", method, len(e), steps, err)
 		}
 
-		want := must(Fit(t.Context(), small, blobs(1), quick(method)))
+		want := must(members(t.Context(), small, blobs(1), quick(method)))
 		a, b := must(train.Outputs(t.Context(), e, blobs(3))), must(train.Outputs(t.Context(), want, blobs(3)))
 		if d := a.Sub(b).Abs().Max().At(); !(d <= 1e-4*b.Abs().Max().At()) || math.Abs(e[2].Alpha-want[2].Alpha) > 1e-4 {
 			t.Errorf("%s: the vote is off by %v, and the last α is %v for %v", method, d, e[2].Alpha, want[2].Alpha)
@@ -69,8 +69,8 @@ func TestOneRankEndsAll(t *testing.T) {
 	for text, change := range map[string]func(*Config, *Builder){
 		"mu is 0.7 on rank 0 but 0.6": func(c *Config, _ *Builder) { c.Mu = 0.6 },
 		"Members is 3 on rank 0":      func(c *Config, _ *Builder) { c.Members = 2 },
-		"need a Validation set":       func(c *Config, _ *Builder) { c.Validation = nil },
-		"enough":                      func(c *Config, _ *Builder) { c.OnMember = func(Ensemble) error { return errors.New("enough") } },
+		"need a Validation set":       func(c *Config, _ *Builder) { c.Train.Validation = nil },
+		"enough":                      func(c *Config, _ *Builder) { c.OnMember = func(Members) error { return errors.New("enough") } },
 		"no second": func(_ *Config, build *Builder) {
 			*build = func(index int, rng *rand.Rand) (layers.Module, error) {
 				if index == 1 {

@@ -85,7 +85,7 @@ func predict(ctx context.Context, model layers.Module, set data.Dataset) (*tenso
 	const run = 1 << 13
 	var classes []float32
 	for first := 0; first < set.Len(); first += run {
-		logits, err := outputs(ctx, model, span(set, first, min(run, set.Len()-first)))
+		logits, err := outputs(ctx, model, data.Slice(set, first, min(first+run, set.Len())))
 		if err != nil {
 			return nil, err
 		}
@@ -112,21 +112,4 @@ func outputs(ctx context.Context, model layers.Module, set data.Dataset) (*tenso
 		}
 	}
 	return logits, nil
-}
-
-// span returns n samples of set, from first on.
-func span(set data.Dataset, first, n int) data.Dataset {
-	indices := make([]int, n)
-	for i := range indices {
-		indices[i] = first + i
-	}
-	return data.Subset(set, indices)
-}
-
-func labels(set data.Dataset) []int {
-	all := make([]int, set.Len())
-	for i := range all {
-		all[i] = set.Label(i)
-	}
-	return all
 }

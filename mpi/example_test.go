@@ -25,12 +25,12 @@ func Example() {
 		log.Fatal(err)
 	}
 	net := layers.NewLinear(rand.New(rand.NewPCG(1, 0)), 1, 2)
-	history, err := train.Fit(ctx, net, set, train.Config{Epochs: 3, Group: world})
+	model, err := train.Fit(ctx, net, set, train.Config{Epochs: 3, Group: world})
 	if err != nil {
 		log.Fatal(err)
 	}
 	if world.Rank() == 0 {
-		fmt.Println("ranks:", world.Size(), "epochs:", len(history))
+		fmt.Println("ranks:", world.Size(), "epochs:", len(model.History))
 	}
 	if err := world.Close(); err != nil {
 		log.Fatal(err)

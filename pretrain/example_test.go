@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 
 	"github.com/quern/quern/data"
-	"github.com/quern/quern/infer"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/pretrain"
@@ -31,11 +30,11 @@ func ExampleFit() {
 	net := models.AttentionCNN(rng, 1, 8, 8, 2, models.AttentionOptions{
 		First: layers.SpatialAttention{ReLU: true}, Second: layers.ChannelAttention{ReLU: true},
 	})
-	history, err := pretrain.Fit(context.Background(), net, set, pretrain.Config{Train: train.Config{Epochs: 20}})
+	trained, err := pretrain.Fit(context.Background(), net, set, pretrain.Config{Train: train.Config{Epochs: 20}})
 	if err != nil {
 		log.Fatal(err)
 	}
-	model, err := infer.Freeze(net, infer.Spec{Shape: set.Info().Shape, Classes: set.Info().Classes})
+	model, err := trained.Freeze()
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -43,7 +42,7 @@ func ExampleFit() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(len(history), "epochs, training accuracy", metrics.Accuracy())
+	fmt.Println(len(trained.History), "epochs, training accuracy", metrics.Accuracy())
 	// Output: 20 epochs, training accuracy 1
 }
 

@@ -15,11 +15,11 @@ import (
 // stage has finished an epoch. The model is then not yet fit for whole images.
 var ErrFirstStage = errors.New("pretrain: stopped before an epoch on whole images")
 
-// Fit trains model on set, in place, and returns the epochs of both stages. It is one run of
+// Fit trains net on set, in place. The history has the epochs of both stages. It is one run of
 // [train.Fit], whose first epochs have their training batches passed through [Weigh] after any
 // augmentation and Transform. So the optimiser keeps its state from one stage to the next, a
 // checkpoint resumes in either, and the validation set is never weighed.
-func Fit(ctx context.Context, model layers.Module, set data.Dataset, config Config) (train.History, error) {
+func Fit(ctx context.Context, net layers.Module, set data.Dataset, config Config) (*train.Model, error) {
 	c := config.withDefaults()
 	if err := c.validate(); err != nil {
 		return nil, err
@@ -45,9 +45,9 @@ func Fit(ctx context.Context, model layers.Module, set data.Dataset, config Conf
 	run.Tags = map[string]string{"background weight": fmt.Sprint(c.Background), "first-stage epochs": fmt.Sprint(c.FirstEpochs)}
 	maps.Copy(run.Tags, c.Train.Tags)
 
-	history, err := train.Fit(ctx, model, set, run)
-	if err == nil && len(history) <= c.FirstEpochs {
+	model, err := train.Fit(ctx, net, set, run)
+	if err == nil && len(model.History) <= c.FirstEpochs {
 		err = ErrFirstStage
 	}
-	return history, err
+	return model, err
 }

@@ -82,7 +82,7 @@ func TestStages(t *testing.T) {
 			}
 		})
 		c.config.Train.Validation = c.set
-		history := must(pretrain.Fit(t.Context(), model, c.set, c.config))
+		history := must(pretrain.Fit(t.Context(), model, c.set, c.config)).History
 		if !slices.Equal(corners, c.corners) || len(history) != len(corners) || validated < len(corners) {
 			t.Errorf("%s: %d epochs and %d validations saw the corners %v, want %v", name, len(history), validated, corners, c.corners)
 		}
@@ -105,7 +105,7 @@ func TestFullWeightIsPlainTraining(t *testing.T) {
 
 func TestResumesFromEveryStep(t *testing.T) {
 	set, whole := images(0, 1), newSpy(nil)
-	want := must(pretrain.Fit(t.Context(), whole, set, pretrain.Config{Train: settings()}))
+	want := must(pretrain.Fit(t.Context(), whole, set, pretrain.Config{Train: settings()})).History
 	for step := 1; step < 8; step++ {
 		config := pretrain.Config{Train: settings()}
 		config.Train.Checkpoint = filepath.Join(t.TempDir(), "run.ckpt")
@@ -131,7 +131,7 @@ func TestResumesFromEveryStep(t *testing.T) {
 			}
 		}
 		resumed := newSpy(nil)
-		got := must(pretrain.Fit(t.Context(), resumed, set, config))
+		got := must(pretrain.Fit(t.Context(), resumed, set, config)).History
 		if !slices.Equal(weights(resumed), weights(whole)) || !reflect.DeepEqual(got, want) {
 			t.Errorf("resuming after step %d gave another result", step)
 		}
@@ -150,7 +150,7 @@ func TestPatienceWaitsForTheSecondStage(t *testing.T) {
 			byEpoch = append(byEpoch, slices.Clone(weights(model)))
 			return nil
 		},
-	}}))
+	}})).History
 	if history.Best().Number != 1 {
 		t.Fatalf("the best epoch is %d, so this tests nothing", history.Best().Number)
 	}
@@ -168,8 +168,8 @@ func TestStopInTheFirstStageIsAnError(t *testing.T) {
 			}
 			return nil
 		}
-		if history, err := pretrain.Fit(t.Context(), newSpy(nil), images(0, 1), config); !errors.Is(err, want) || len(history) != epoch {
-			t.Errorf("stopping after epoch %d: %d epochs and the error %v", epoch, len(history), err)
+		if m, err := pretrain.Fit(t.Context(), newSpy(nil), images(0, 1), config); !errors.Is(err, want) || len(m.History) != epoch {
+			t.Errorf("stopping after epoch %d: %d epochs and the error %v", epoch, len(m.History), err)
 		}
 	}
 }

@@ -3,21 +3,21 @@ package train
 import (
 	"fmt"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/quern/quern/internal/atomicfile"
 	"github.com/quern/quern/internal/state"
 	"github.com/quern/quern/tensor"
+	"github.com/quern/quern/train/checkpoint"
 )
 
 // docs/training.md specifies it.
-var checkpointFormat = Format{Name: "checkpoint", Version: 1}
+var checkpointFormat = checkpoint.Format{Name: "checkpoint", Version: 1}
 
 // A record is what a checkpoint holds besides tensors.
 type record struct {
-	Settings map[string]string `json:"settings"`
-	Position position          `json:"position"`
+	Settings checkpoint.Settings `json:"settings"`
+	Position position            `json:"position"`
 }
 
 // checkCheckpoint makes sure that the run can be saved without the loss of another, and
@@ -59,8 +59,8 @@ func (r *run) openCheckpoint() error {
 }
 
 func (r *run) restore(rec record, tensors map[string]*tensor.Tensor) error {
-	if changes := differences(rec.Settings, r.settings, "%s was %s and is now %s"); len(changes) > 0 {
-		return fmt.Errorf("the run has changed: %s", strings.Join(changes, "; "))
+	if changes := r.settings.Changes(rec.Settings, "%s was %s and is now %s"); changes != "" {
+		return fmt.Errorf("the run has changed: %s", changes)
 	}
 	p := rec.Position
 	if len(p.History) > r.Epochs || len(p.History) == r.Epochs && p.Batches > 0 || p.Batches < 0 || p.Batches > r.loader.Len() || p.Samples < p.Batches {

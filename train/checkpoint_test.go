@@ -54,7 +54,7 @@ func TestResumeGivesTheSameBits(t *testing.T) {
 		c := fullConfig("")
 		c.Patience = patience
 		whole := newNet()
-		want := must(Fit(t.Context(), whole, stripes(40, 1), c))
+		want := must(Fit(t.Context(), whole, stripes(40, 1), c)).History
 
 		// In mid-epoch, after an epoch's last step, at the very end, and several times over.
 		for _, stops := range [][]int{{5}, {3}, {9}, {1, 2, 7}} {
@@ -65,7 +65,7 @@ func TestResumeGivesTheSameBits(t *testing.T) {
 			}
 			for range 2 { // a finished run resumes to its own result
 				net := newNet()
-				got := must(Fit(t.Context(), net, stripes(40, 1), c))
+				got := must(Fit(t.Context(), net, stripes(40, 1), c)).History
 				if !bytes.Equal(stateBytes(net), stateBytes(whole)) || !reflect.DeepEqual(got, want) {
 					t.Errorf("patience %d, stopped at %v: the weights or the history differ from an unbroken run's", patience, stops)
 				}
@@ -167,11 +167,11 @@ func TestVersion1Resumes(t *testing.T) {
 	}
 	var steps []int
 	c.Resume, c.OnStep = true, func(p Progress) error { steps = append(steps, p.Step); return nil }
-	got := must(Fit(t.Context(), newNet(), stripes(40, 1), c))
+	got := must(Fit(t.Context(), newNet(), stripes(40, 1), c)).History
 	if fmt.Sprint(steps) != "[5 6 7 8 9]" {
 		t.Errorf("took the steps %v", steps)
 	}
-	for i, want := range must(Fit(t.Context(), newNet(), stripes(40, 1), fullConfig(""))) {
+	for i, want := range must(Fit(t.Context(), newNet(), stripes(40, 1), fullConfig(""))).History {
 		if math.Abs(got[i].Loss-want.Loss) > 1e-3 { // another CPU may have written the file
 			t.Errorf("epoch %d has the loss %v, but %v in an unbroken run", i+1, got[i].Loss, want.Loss)
 		}
@@ -210,7 +210,7 @@ func TestDamagedCheckpointIsRefused(t *testing.T) {
 func TestOversizedCheckpointIsRefused(t *testing.T) {
 	c := fullConfig(filepath.Join(t.TempDir(), "run.ckpt"))
 	must(0, os.WriteFile(c.Checkpoint, must(os.ReadFile(version1)), 0o666))
-	must(0, os.Truncate(c.Checkpoint, 2*maxHeader))
+	must(0, os.Truncate(c.Checkpoint, 200e6))
 	c.Resume = true
 	_, err := Fit(t.Context(), newNet(), stripes(40, 1), c)
 	wantError(t, err, c.Checkpoint, "too large")

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/optim"
+	"github.com/quern/quern/train/checkpoint"
 )
 
 // Config holds the settings of [Fit]. The zero value trains a classifier for one
@@ -70,7 +71,7 @@ type Config struct {
 	OnStep  func(Progress) error
 	OnEpoch func(Epoch) error
 
-	source map[string]string // if set, it describes the data in place of its fingerprints
+	source checkpoint.Settings // if set, it describes the data in place of its fingerprints
 }
 
 // Stop is returned by a callback to end a run early and without an error.
@@ -146,13 +147,15 @@ func checkValidation(validation, set data.Dataset) error {
 	if validation == nil {
 		return nil
 	}
-	switch v, t := validation.Info(), set.Info(); {
-	case validation.Len() == 0:
+	if validation.Len() == 0 {
 		return errors.New("train: the validation set is empty")
-	case !slices.Equal(v.Shape, t.Shape):
-		return fmt.Errorf("train: validation samples have the shape %v, but training samples %v", v.Shape, t.Shape)
-	case !slices.Equal(v.Classes, t.Classes):
-		return fmt.Errorf("train: the validation set has the classes %q, but the training set %q", v.Classes, t.Classes)
 	}
-	return checkPreprocess(validation, set.Info().Preprocess, "validation against the training set")
+	v, t := validation.Info(), set.Info()
+	if len(v.Classes) == 0 && len(t.Classes) > 0 {
+		return errors.New("train: the validation set has no labels")
+	}
+	if err := t.Check(v); err != nil {
+		return fmt.Errorf("train: the validation set is unlike the training set: %w", err)
+	}
+	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 
 	"github.com/quern/quern/autograd"
@@ -13,15 +12,14 @@ import (
 	"github.com/quern/quern/internal/simd"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
-	"github.com/quern/quern/vision"
 )
 
 // Evaluate measures a classifier on set. The set must share the model's preprocessing and
-// classes if it knows them: as an [*infer.Model] does, or by a method Info() data.Info.
+// classes if it knows them, as an [*infer.Model] and any model that embeds a [data.Info] do.
 func Evaluate(ctx context.Context, model layers.Module, set data.Dataset) (*Metrics, error) {
 	if set != nil {
-		if own, given := infoOf(model).Classes, set.Info().Classes; len(own) > 0 && len(given) > 0 && !slices.Equal(own, given) {
-			return nil, fmt.Errorf("train: the data has the classes %q, but the model %q: open it with the model's Classes", given, own)
+		if err := checkData(model, set.Info()); err != nil {
+			return nil, err
 		}
 	}
 	m := new(Metrics)
@@ -35,9 +33,32 @@ func Evaluate(ctx context.Context, model layers.Module, set data.Dataset) (*Metr
 // Outputs returns the model's output for every sample of set, in order along the first
 // axis: a classifier's logits, or an embedder's features. The set needs no labels.
 func Outputs(ctx context.Context, model layers.Module, set data.Dataset) (*tensor.Tensor, error) {
+	return collect(ctx, model, set, func(y *tensor.Tensor) *tensor.Tensor { return y })
+}
+
+// Embed returns the flattened [Outputs] of embedder, with the set's labels if it has classes.
+// The embedder may be any module: a trained one, a frozen backbone, or layers.Identity for
+// raw pixels. A value that is not finite is an error.
+func Embed(ctx context.Context, embedder layers.Module, set data.Dataset) (data.Embeddings, error) {
+	outputs, err := Outputs(ctx, embedder, set)
+	if err != nil {
+		return data.Embeddings{}, err
+	}
+	e := data.Embeddings{Vectors: outputs.Reshape(set.Len(), -1), Classes: slices.Clone(set.Info().Classes)}
+	if i := slices.IndexFunc(e.Vectors.Sum(1).Data(), func(sum float32) bool { return !finite(float64(sum)) }); i >= 0 {
+		return data.Embeddings{}, fmt.Errorf("train: the embedding of sample %d is not finite", i)
+	}
+	if len(e.Classes) > 0 {
+		e.Labels = data.Labels(set)
+	}
+	return e, nil
+}
+
+// collect joins what reduce makes of each batch's output.
+func collect(ctx context.Context, model layers.Module, set data.Dataset, reduce func(*tensor.Tensor) *tensor.Tensor) (*tensor.Tensor, error) {
 	var all *tensor.Tensor
 	err := eachOutput(ctx, model, set, func(y *tensor.Tensor, b data.Batch) error {
-		if y.Rank() == 0 || y.Dim(0) != len(b.Indices) {
+		if y = reduce(y); y.Rank() == 0 || y.Dim(0) != len(b.Indices) {
 			return fmt.Errorf("train: an output of shape %v is not a row for each of %d samples", y.Shape(), len(b.Indices))
 		}
 		if all == nil {
@@ -61,7 +82,7 @@ func eachOutput(ctx context.Context, model layers.Module, set data.Dataset, use 
 	if set == nil || set.Len() == 0 {
 		return errors.New("train: the data set is empty")
 	}
-	if err := checkPreprocess(set, infoOf(model).Preprocess, "the model"); err != nil {
+	if err := checkData(model, data.Info{Preprocess: set.Info().Preprocess}); err != nil {
 		return err
 	}
 	loader := data.Loader{Data: set, BatchSize: evaluationBatch(set.Info().Shape)}
@@ -87,27 +108,6 @@ func eachOutput(ctx context.Context, model layers.Module, set data.Dataset, use 
 		}
 	}
 	return nil
-}
-
-// infoOf returns what model knows of the data that it is for.
-func infoOf(model layers.Module) data.Info {
-	switch m := model.(type) {
-	case *infer.Model:
-		return data.Info{Classes: m.Classes(), Preprocess: m.Preprocess()}
-	case interface{ Info() data.Info }:
-		return m.Info()
-	}
-	return data.Info{}
-}
-
-// checkPreprocess refuses images that were not prepared as their user needs, which
-// would otherwise only lower its accuracy.
-func checkPreprocess(set data.Dataset, need *vision.Preprocess, user string) error {
-	given := set.Info().Preprocess
-	if need == nil || given == nil || reflect.DeepEqual(need, given) {
-		return nil
-	}
-	return fmt.Errorf("train: the images were prepared as %+v, but %s needs %+v: open them with its Preprocess", *given, user, *need)
 }
 
 // evaluationBatch returns a batch size that is efficient and needs little memory.

@@ -27,16 +27,20 @@ func ExampleFit() {
 	ctx := context.Background()
 	net, set := xor()
 
-	history, err := train.Fit(ctx, net, set, train.Config{Epochs: 60, Optimizer: optim.Adam{LR: 0.05}})
+	model, err := train.Fit(ctx, net, set, train.Config{Epochs: 60, Optimizer: optim.Adam{LR: 0.05}})
 	if err != nil {
 		log.Fatal(err)
 	}
-	metrics, err := train.Evaluate(ctx, net, set)
+	metrics, err := train.Evaluate(ctx, model, set)
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(len(history), metrics.Accuracy(), metrics.Confusion())
-	// Output: 60 1 [[2 0] [0 2]]
+	frozen, err := model.Freeze() // to Save, or to serve
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(len(model.History), metrics.Accuracy(), metrics.Confusion(), frozen.Classes())
+	// Output: 60 1 [[2 0] [0 2]] [same different]
 }
 
 func ExampleStepper() {

@@ -41,7 +41,7 @@ func TestKills(t *testing.T) {
 	fit := func(dir string, onEpoch func(Epoch) error) ([]byte, History) {
 		c, net := fullConfig(filepath.Join(dir, name)), newNet()
 		c.Epochs, c.Patience, c.Resume, c.OnEpoch = epochs, 0, true, onEpoch
-		history := must(Fit(t.Context(), net, stripes(40, 1), c))
+		history := must(Fit(t.Context(), net, stripes(40, 1), c)).History
 		return stateBytes(net), history
 	}
 	if dir := os.Getenv(childVariable); dir != "" {

@@ -15,22 +15,25 @@ import (
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/optim"
 	"github.com/quern/quern/tensor"
+	"github.com/quern/quern/train/checkpoint"
 )
 
 // checkpointInterval bounds the work that a kill in a long epoch can lose.
 const checkpointInterval = 5 * time.Minute
 
-// Fit trains model on set, in place, and returns the epochs that it finished, also
-// along with an error. If ctx is cancelled, it ends the current step, writes the
-// checkpoint and returns the context's error. A loss that is not finite is an error
-// that names the step, wraps [ErrDiverged] and leaves the checkpoint as it was.
+// Fit trains net on set, in place. Once the run has begun, the model with the epochs that
+// it finished comes along with an error too.
+//
+// If ctx is cancelled, Fit ends the current step, writes the checkpoint and returns the
+// context's error. A loss that is not finite is an error that names the step,
+// wraps [ErrDiverged] and leaves the checkpoint as it was.
 //
 // Batch normalisation cannot train on a single sample, so an epoch's last batch is
 // left out if that is all it holds. It is another sample each time.
 //
 // With a [Group], whatever ends the run on one rank ends it on all, after the same step.
-func Fit(ctx context.Context, model layers.Module, set data.Dataset, config Config) (History, error) {
-	r, err := newRun(model, set, config.withDefaults())
+func Fit(ctx context.Context, net layers.Module, set data.Dataset, config Config) (*Model, error) {
+	r, err := newRun(net, set, config.withDefaults())
 	if err == nil {
 		err = r.start()
 	}
@@ -42,13 +45,14 @@ func Fit(ctx context.Context, model layers.Module, set data.Dataset, config Conf
 		// A failure to save matters more: the caller would otherwise count on resuming.
 		err = cmp.Or(Agree(r.Group, r.save()), err)
 	}
+	model := &Model{net, set.Info(), r.History}
 	if err != nil && !errors.Is(err, Stop) {
-		return r.History, err
+		return model, err
 	}
 	if r.bestEpoch() > 0 {
 		copyState(r.weights, r.best)
 	}
-	return r.History, nil
+	return model, nil
 }
 
 // A run is the state of one call of Fit.
@@ -63,7 +67,7 @@ type run struct {
 	logits  *tensor.Tensor
 	hits    int // in the current batch
 
-	settings map[string]string
+	settings checkpoint.Settings
 	savedAt  time.Time
 	unsaved  bool // whether the run is ahead of its checkpoint, and in a state to resume from
 }

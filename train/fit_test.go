@@ -84,7 +84,7 @@ func TestFitLearns(t *testing.T) {
 		Epochs: 4, BatchSize: 16, Optimizer: optim.Adam{LR: 0.02}, Validation: stripes(30, 2),
 		OnStep:  func(p Progress) error { steps = append(steps, p); return nil },
 		OnEpoch: func(e Epoch) error { epochs = append(epochs, e); return nil },
-	}))
+	})).History
 	if len(history) != 4 || !slices.Equal(history, epochs) {
 		t.Fatalf("the history is %v, and OnEpoch saw %v", history, epochs)
 	}
@@ -166,7 +166,7 @@ func TestCustomLossNeedsNoLabels(t *testing.T) {
 	history := must(Fit(t.Context(), layers.NewLinear(rng, 3, 3), set, Config{
 		Epochs: 10, BatchSize: 8, Optimizer: optim.SGD{LR: 0.3}, Validation: set,
 		Loss: func(y autograd.Value, b data.Batch) autograd.Value { return autograd.MSE(y, y.Tape().Input(b.X)) },
-	}))
+	})).History
 	if first, last := history[0], history[9]; first.Loss < 0.1 || last.Validation.Loss > 1e-4 || history.Best().Number != 10 {
 		t.Errorf("learning the identity went from %+v to %+v", first, *last.Validation)
 	}
@@ -183,7 +183,7 @@ func TestPatienceKeepsTheBestEpoch(t *testing.T) {
 	history := must(Fit(t.Context(), net, stripes(48, 1), Config{
 		Epochs: 50, BatchSize: 16, Optimizer: optim.Adam{LR: 0.01}, Validation: contrary{stripes(30, 2)}, Patience: 2,
 		OnEpoch: func(Epoch) error { states = append(states, stateBytes(net)); return nil },
-	}))
+	})).History
 	best := history.Best().Number
 	if len(history) != best+2 || len(history) == 50 {
 		t.Fatalf("stopped after %d epochs, of which %d was the best", len(history), best)
@@ -196,9 +196,9 @@ func TestPatienceKeepsTheBestEpoch(t *testing.T) {
 func TestCallbacksEndTheRun(t *testing.T) {
 	failure := errors.New("no more")
 	for given, want := range map[error]error{Stop: nil, failure: failure} {
-		history, err := Fit(t.Context(), newLinear(), stripes(12, 1), Config{Epochs: 9, OnEpoch: func(Epoch) error { return given }})
-		if len(history) != 1 || !errors.Is(err, want) {
-			t.Errorf("after %q: %d epochs and the error %v", given, len(history), err)
+		m, err := Fit(t.Context(), newLinear(), stripes(12, 1), Config{Epochs: 9, OnEpoch: func(Epoch) error { return given }})
+		if len(m.History) != 1 || !errors.Is(err, want) {
+			t.Errorf("after %q: %d epochs and the error %v", given, len(m.History), err)
 		}
 	}
 }

@@ -73,7 +73,7 @@ func Gather(g Group, set data.Dataset, rows func(part data.Dataset) (*tensor.Ten
 	}
 	lo, hi := portion(g, set.Len())
 	n := max(hi-lo, 1) // a rank with no samples borrows one, to learn the shape of a row
-	own, err := rows(data.Subset(set, sequence(lo, lo+n)))
+	own, err := rows(data.Slice(set, lo, lo+n))
 	if err == nil && (own.Rank() == 0 || own.Dim(0) != n) {
 		err = fmt.Errorf("train: an output of shape %v is not a row for each of %d samples", own.Shape(), n)
 	}
@@ -96,14 +96,6 @@ func portion(g Group, n int) (lo, hi int) {
 		return 0, n
 	}
 	return n * g.Rank() / g.Size(), n * (g.Rank() + 1) / g.Size()
-}
-
-func sequence(lo, hi int) []int {
-	s := make([]int, hi-lo)
-	for i := range s {
-		s[i] = lo + i
-	}
-	return s
 }
 
 // A report is what a rank has measured on its samples.

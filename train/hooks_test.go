@@ -40,7 +40,7 @@ func TestScoreAndGrace(t *testing.T) {
 				states = append(states, stateBytes(net))
 				return Score{Accuracy: scores[len(states)-1]}, nil
 			},
-		}))
+		})).History
 		if len(history) != c.epochs || !bytes.Equal(stateBytes(net), states[c.kept-1]) {
 			t.Errorf("grace %d: %d epochs, want %d and the weights of epoch %d", c.grace, len(history), c.epochs, c.kept)
 		}

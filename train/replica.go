@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/internal/simd"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
+	"github.com/quern/quern/train/checkpoint"
 )
 
 // join checks that all ranks are about to make the same run, and gives them rank 0's
@@ -55,15 +55,15 @@ func (r *run) join() error {
 }
 
 // checkAlike compares this rank's settings with rank 0's.
-func checkAlike(g Group, settings map[string]string) error {
+func checkAlike(g Group, settings checkpoint.Settings) error {
 	// Each rank updates its own copy of the weights, and tiers round differently.
 	settings["the instruction set (QUERN_ISA)"] = simd.Tier()
 	first, err := Share(g, settings)
 	if err != nil {
 		return err
 	}
-	if changes := differences(first, settings, "%s is %s on rank 0 but %s on rank "+fmt.Sprint(g.Rank())); changes != nil {
-		return fmt.Errorf("train: the ranks differ: %s", strings.Join(changes, "; "))
+	if changes := settings.Changes(first, "%s is %s on rank 0 but %s on rank "+fmt.Sprint(g.Rank())); changes != "" {
+		return fmt.Errorf("train: the ranks differ: %s", changes)
 	}
 	return nil
 }

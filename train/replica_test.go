@@ -37,7 +37,10 @@ func together(t *testing.T, size int, prepare func(rank int, c *call)) []call {
 		c.ctx, c.net, c.set = t.Context(), newNet(), stripes(40, 1)
 		prepare(g.Rank(), c)
 		c.Group = g
-		c.history, c.err = Fit(c.ctx, c.net, c.set, c.Config)
+		var m *Model
+		if m, c.err = Fit(c.ctx, c.net, c.set, c.Config); m != nil {
+			c.history = m.History
+		}
 	})
 	return calls
 }
@@ -200,8 +203,7 @@ func TestTransferOnRanks(t *testing.T) {
 	backbone := must(infer.Freeze(newPlain(1)[:2], infer.Spec{Shape: []int{1, 6, 6}}))
 	config := Config{Epochs: 3, BatchSize: 8, Optimizer: optim.SGD{LR: 0.1}, Validation: stripes(2, 2)}
 	outputs := func(c Config) *tensor.Tensor {
-		model, _, err := Transfer(t.Context(), backbone, stripes(20, 1), c)
-		return must(Outputs(t.Context(), must(model, err), stripes(6, 3)))
+		return must(Outputs(t.Context(), must(Transfer(t.Context(), backbone, stripes(20, 1), c)), stripes(6, 3)))
 	}
 	want := outputs(config)
 	grouptest.Run(t, 3, func(g *grouptest.Rank) {
@@ -210,7 +212,7 @@ func TestTransferOnRanks(t *testing.T) {
 		if d := outputs(c).Sub(want).Abs().Max().At(); !(d <= 1e-4*want.Abs().Max().At()) {
 			t.Errorf("rank %d's outputs are off by %v", g.Rank(), d)
 		}
-		_, _, err := Transfer(t.Context(), backbone, stripes(20, uint64(g.Rank())), c)
+		_, err := Transfer(t.Context(), backbone, stripes(20, uint64(g.Rank())), c)
 		wantError(t, err, "the ranks differ: the training set")
 	})
 }

@@ -1,25 +1,22 @@
 package train
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
 	"reflect"
-	"slices"
-	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/layers"
+	"github.com/quern/quern/train/checkpoint"
 )
 
 // describe lists everything that decides a run's result, in words fit for an error.
 // Settings at their zero value are left out, so that adding one to Config keeps older
 // checkpoints valid.
-func (r *run) describe() (map[string]string, error) {
-	s := map[string]string{}
+func (r *run) describe() (checkpoint.Settings, error) {
+	s := checkpoint.Settings{}
 	for name, value := range map[string]any{
 		"the number of epochs": r.Epochs,
 		"the batch size":       r.BatchSize,
@@ -48,12 +45,12 @@ func (r *run) describe() (map[string]string, error) {
 		return nil, err
 	}
 	for name, value := range r.Tags {
-		s[fmt.Sprintf("%q", name)] = printable(value) // quoted, so apart from the names above
+		s.Set(fmt.Sprintf("%q", name), value) // quoted, so apart from the names above
 	}
 	return s, nil
 }
 
-func describeData(s map[string]string, training, validation data.Dataset) error {
+func describeData(s checkpoint.Settings, training, validation data.Dataset) error {
 	for name, set := range map[string]data.Dataset{"the training set": training, "the validation set": validation} {
 		if set == nil {
 			continue
@@ -134,26 +131,4 @@ func (r *run) describeFrozen() string {
 func digest(v any) string {
 	sum := sha256.Sum256(fmt.Append(nil, v))
 	return fmt.Sprintf("(%x)", sum[:6])
-}
-
-// printable quotes text that JSON would change, or that a terminal would obey.
-func printable(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return r == unicode.ReplacementChar || !unicode.IsPrint(r) }) {
-		return strconv.QuoteToASCII(text)
-	}
-	return text
-}
-
-// differences returns a sentence for each setting that is not what it was. The format takes
-// the name and both values.
-func differences(was, is map[string]string, format string) []string {
-	both := maps.Clone(is)
-	maps.Copy(both, was)
-	var changes []string
-	for _, name := range slices.Sorted(maps.Keys(both)) {
-		if was[name] != is[name] {
-			changes = append(changes, fmt.Sprintf(format, printable(name), printable(cmp.Or(was[name], "unset")), cmp.Or(is[name], "unset")))
-		}
-	}
-	return changes
 }

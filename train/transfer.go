@@ -14,71 +14,57 @@ import (
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
+	"github.com/quern/quern/train/checkpoint"
 )
 
 // Transfer makes a classifier for set out of a backbone, which is usually cut from a
 // pretrained network by [infer.Model.Features]. It runs the backbone once over the data,
-// fits a linear head on the features as [Fit] does, and returns both as one model with
-// the set's preprocessing and classes. Feature maps are averaged over their positions.
+// fits a linear head on the features as [Fit] does, and returns both as one model.
+// Feature maps are averaged over their positions.
 //
 // Open images with the backbone's preprocessing. Here Epochs defaults to 30, and Augment
 // must be zero, since each image is seen once. A [Group] divides the backbone's work too.
-func Transfer(ctx context.Context, backbone *infer.Model, set data.Dataset, config Config) (*infer.Model, History, error) {
+func Transfer(ctx context.Context, backbone *infer.Model, set data.Dataset, config Config) (*Model, error) {
 	config.Epochs = cmp.Or(config.Epochs, 30)
-	model, history, err := transfer(ctx, backbone, set, config.withDefaults())
+	model, err := transfer(ctx, backbone, set, config.withDefaults())
 	if err = Agree(config.Group, err); err != nil {
-		return nil, history, err
+		return nil, err
 	}
-	return model, history, nil
+	return model, nil
 }
 
-func transfer(ctx context.Context, backbone *infer.Model, set data.Dataset, config Config) (*infer.Model, History, error) {
+func transfer(ctx context.Context, backbone *infer.Model, set data.Dataset, config Config) (*Model, error) {
 	err := checkTransfer(backbone, set, config)
 	if err == nil {
 		config.source, err = describeSource(backbone, set, config)
 	}
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	extract := func(part data.Dataset) (*tensor.Tensor, error) { return features(ctx, backbone, part) }
-	x, err := Gather(config.Group, set, extract)
+	x, err := pooled(ctx, config.Group, backbone, set)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	s := newScaler(x)
-	training, err := s.dataset(x, set)
-	if err != nil {
-		return nil, nil, err
-	}
 	if config.Validation != nil {
-		x, err := Gather(config.Group, config.Validation, extract)
+		x, err := pooled(ctx, config.Group, backbone, config.Validation)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
-		if config.Validation, err = s.dataset(x, config.Validation); err != nil {
-			return nil, nil, err
-		}
+		config.Validation = s.embeddings(x, config.Validation)
 	}
 
-	info := set.Info()
-	head := layers.NewLinear(rand.New(rand.NewPCG(config.Seed, 0)), x.Dim(1), len(info.Classes))
+	head := layers.NewLinear(rand.New(rand.NewPCG(config.Seed, 0)), x.Dim(1), len(set.Info().Classes))
 	// The problem is convex, so random weights would break no symmetry and only add noise.
 	clear(head.Weight.Value.Data())
 	clear(head.Bias.Value.Data())
-	history, err := Fit(ctx, head, training, config)
+	fitted, err := Fit(ctx, head, s.embeddings(x, set), config)
 	if err != nil {
-		return nil, history, err
+		return nil, err
 	}
 	s.foldInto(head)
-
-	spec := infer.Spec{Preprocess: info.Preprocess, Classes: info.Classes}
-	if spec.Preprocess == nil {
-		spec.Shape = info.Shape
-	}
-	model, err := infer.Freeze(layers.Sequential{
-		layers.Named{Name: "backbone", Module: backbone}, layers.Func(pool), layers.Named{Name: "head", Module: head},
-	}, spec)
-	return model, history, err
+	whole := layers.Sequential{layers.Named{Name: "backbone", Module: backbone}, layers.Func(pool), layers.Named{Name: "head", Module: head}}
+	return &Model{whole, set.Info(), fitted.History}, nil
 }
 
 // checkTransfer finds what it can before the long pass through the backbone.
@@ -86,47 +72,44 @@ func checkTransfer(backbone *infer.Model, set data.Dataset, c Config) error {
 	if err := c.validate(set); err != nil {
 		return err
 	}
-	switch {
-	case len(set.Info().Classes) == 0:
-		return errUnlabelled
+	switch err := data.CheckLabels(set); {
+	case backbone == nil:
+		return errors.New("train: there is no backbone")
+	case err != nil:
+		return fmt.Errorf("train: %w", err)
 	case c.Augment != data.Augment{}:
 		return errors.New("train: features are extracted once, so a head cannot be trained with augmentation")
 	}
 	_, err := c.checkCheckpoint()
-	return cmp.Or(checkPreprocess(set, backbone.Preprocess(), "the backbone"), err)
+	return cmp.Or(checkData(backbone, data.Info{Preprocess: set.Info().Preprocess}), err)
 }
 
 // describeSource stands in for the fingerprints of the features. Their last bits depend
 // on the CPU and the number of ranks, and gathered ones are alike whatever they came from.
-func describeSource(backbone *infer.Model, set data.Dataset, c Config) (map[string]string, error) {
+func describeSource(backbone *infer.Model, set data.Dataset, c Config) (checkpoint.Settings, error) {
 	if c.Checkpoint == "" && c.Group == nil {
-		return map[string]string{}, nil
+		return checkpoint.Settings{}, nil
 	}
 	sum, err := backbone.Digest()
 	if err != nil {
 		return nil, err
 	}
-	source := map[string]string{"the backbone": fmt.Sprintf("(%.12s)", sum)}
+	source := checkpoint.Settings{"the backbone": fmt.Sprintf("(%.12s)", sum)}
 	if err := describeData(source, set, c.Validation); err != nil || c.Group == nil {
 		return source, err
 	}
 	return source, checkAlike(c.Group, maps.Clone(source))
 }
 
-// features returns a row for each sample: what [pool] makes of the backbone's output.
-func features(ctx context.Context, backbone *infer.Model, set data.Dataset) (*tensor.Tensor, error) {
-	var all *tensor.Tensor
+// pooled returns a row for each sample: what [pool] makes of the backbone's output.
+func pooled(ctx context.Context, g Group, backbone *infer.Model, set data.Dataset) (*tensor.Tensor, error) {
 	tape := autograd.NewTape()
-	err := eachOutput(ctx, backbone, set, func(y *tensor.Tensor, b data.Batch) error {
-		defer tape.Reset()
-		rows := pool(tape.Input(y)).Tensor()
-		if all == nil {
-			all = tensor.New(set.Len(), rows.Dim(1))
-		}
-		all.Slice(0, b.Indices[0], b.Indices[0]+len(b.Indices)).CopyFrom(rows)
-		return nil
+	return Gather(g, set, func(part data.Dataset) (*tensor.Tensor, error) {
+		return collect(ctx, backbone, part, func(y *tensor.Tensor) *tensor.Tensor {
+			defer tape.Reset()
+			return pool(tape.Input(y)).Tensor()
+		})
 	})
-	return all, err
 }
 
 func pool(y autograd.Value) autograd.Value {
@@ -152,13 +135,9 @@ func newScaler(x *tensor.Tensor) scaler {
 	return s
 }
 
-// dataset returns the scaled features x with the labels of set.
-func (s scaler) dataset(x *tensor.Tensor, set data.Dataset) (data.Dataset, error) {
-	labels := make([]int, set.Len())
-	for i := range labels {
-		labels[i] = set.Label(i)
-	}
-	return data.FromTensor(x.Sub(s.mean).Scale(s.scale), labels, set.Info().Classes)
+// embeddings returns the scaled features x with the labels of set.
+func (s scaler) embeddings(x *tensor.Tensor, set data.Dataset) data.Embeddings {
+	return data.Embeddings{Vectors: x.Sub(s.mean).Scale(s.scale), Labels: data.Labels(set), Classes: set.Info().Classes}
 }
 
 // foldInto makes a layer that was trained on scaled features take them unscaled.

@@ -1,9 +1,12 @@
 package train
 
 import (
+	"bytes"
+	"errors"
 	"math"
 	"math/rand/v2"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -14,6 +17,7 @@ import (
 	"github.com/quern/quern/internal/grouptest"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/optim"
+	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/vision"
 )
 
@@ -37,10 +41,8 @@ func TestTransfer(t *testing.T) {
 	} {
 		backbone := must(infer.Freeze(net, infer.Spec{Shape: []int{1, 6, 6}}))
 		set, validation := &counted{Dataset: stripes(60, 1)}, stripes(30, 2)
-		model, history, err := Transfer(t.Context(), backbone, set, Config{Optimizer: optim.Adam{LR: 0.05}, Validation: validation})
-		if err != nil {
-			t.Fatal(err)
-		}
+		trained := must(Transfer(t.Context(), backbone, set, Config{Optimizer: optim.Adam{LR: 0.05}, Validation: validation}))
+		model, history := must(trained.Freeze()), trained.History
 		if len(history) != 30 || set.reads.Load() != 60 || !slices.Equal(model.Classes(), set.Info().Classes) {
 			t.Errorf("%s: %d epochs, %d reads, classes %q", name, len(history), set.reads.Load(), model.Classes())
 		}
@@ -62,9 +64,9 @@ func (p prepared) Info() data.Info {
 
 func TestTransferRefuses(t *testing.T) {
 	backbone := must(infer.Freeze(newLinear(), infer.Spec{Preprocess: &vision.Preprocess{Channels: 1, Height: 6, Width: 6}}))
-	_, _, err := Transfer(t.Context(), backbone, stripes(6, 1), Config{Augment: data.Augment{Flip: true}})
+	_, err := Transfer(t.Context(), backbone, stripes(6, 1), Config{Augment: data.Augment{Flip: true}})
 	wantError(t, err, "augmentation")
-	_, _, err = Transfer(t.Context(), backbone, prepared{stripes(6, 1)}, Config{})
+	_, err = Transfer(t.Context(), backbone, prepared{stripes(6, 1)}, Config{})
 	wantError(t, err, "open them with its Preprocess")
 }
 
@@ -117,21 +119,52 @@ func TestTransferResumesAtAnotherRankCount(t *testing.T) {
 	grouptest.Run(t, 2, func(g *grouptest.Rank) {
 		c := config
 		c.Group = g
-		if _, _, err := Transfer(t.Context(), backbone, set, c); err != nil {
+		if _, err := Transfer(t.Context(), backbone, set, c); err != nil {
 			t.Error(err)
 		}
 	})
 	unread := &counted{Dataset: set}
-	_, _, err := Transfer(t.Context(), backbone, unread, config)
+	_, err := Transfer(t.Context(), backbone, unread, config)
 	if wantError(t, err, "set Resume"); unread.reads.Load() > 0 {
 		t.Error("the checkpoint was refused only after the backbone had run")
 	}
 	config.Resume = true
-	if _, history, err := Transfer(t.Context(), backbone, set, config); err != nil || len(history) != 2 {
-		t.Errorf("resumed to %d epochs: %v", len(history), err)
+	if history := must(Transfer(t.Context(), backbone, set, config)).History; len(history) != 2 {
+		t.Errorf("resumed to %d epochs", len(history))
 	}
-	_, _, err = Transfer(t.Context(), freeze(), set, config)
+	_, err = Transfer(t.Context(), freeze(), set, config)
 	wantError(t, err, "the backbone was")
-	_, _, err = Transfer(t.Context(), backbone, stripes(129, 2), config)
+	_, err = Transfer(t.Context(), backbone, stripes(129, 2), config)
 	wantError(t, err, "the training set was")
+}
+
+func TestFittedModelKnowsItsData(t *testing.T) {
+	ctx, set, net := t.Context(), prepared{stripes(6, 1)}, newLinear()
+	trained := must(Fit(ctx, net, set, Config{}))
+	frozen := must(trained.Freeze())
+	if !reflect.DeepEqual(frozen.Preprocess(), set.Info().Preprocess) || !slices.Equal(frozen.Classes(), set.Info().Classes) {
+		t.Errorf("frozen with %+v and the classes %q", frozen.Preprocess(), frozen.Classes())
+	}
+	if !bytes.Equal(stateBytes(trained), stateBytes(net)) {
+		t.Error("the model names its weights otherwise than its module does")
+	}
+	_, err := Evaluate(ctx, trained, inverted{stripes(6, 1)})
+	wantError(t, err, "open them with its Preprocess")
+}
+
+func TestEmbed(t *testing.T) {
+	set := stripes(6, 1)
+	e := must(Embed(t.Context(), layers.Identity{}, set))
+	got, want := make([]float32, 36), make([]float32, 36)
+	must(0, errors.Join(e.Read(4, got), set.Read(4, want)))
+	if !slices.Equal(got, want) || !slices.Equal(data.Labels(e), []int{0, 1, 2, 0, 1, 2}) || !slices.Equal(e.Info().Shape, []int{36}) {
+		t.Errorf("got %+v", e)
+	}
+	x := tensor.New(3, 2)
+	if e := must(Embed(t.Context(), layers.Identity{}, data.Embeddings{Vectors: x})); e.Labels != nil {
+		t.Errorf("unlabelled samples got the labels %v", e.Labels)
+	}
+	x.Set(float32(math.Inf(1)), 2, 1)
+	_, err := Embed(t.Context(), layers.Identity{}, data.Embeddings{Vectors: x})
+	wantError(t, err, "sample 2 is not finite")
 }

@@ -3,7 +3,6 @@ package train
 import (
 	"context"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
@@ -38,7 +37,7 @@ func (r *run) classify(ctx context.Context) (report, error) {
 	if lo == hi {
 		return report{}, nil
 	}
-	m, err := Evaluate(ctx, r.stepper.Model, data.Subset(r.Validation, sequence(lo, hi)))
+	m, err := Evaluate(ctx, r.stepper.Model, data.Slice(r.Validation, lo, hi))
 	if err != nil {
 		return report{}, err
 	}
@@ -48,9 +47,13 @@ func (r *run) classify(ctx context.Context) (report, error) {
 // sumLoss sums the custom loss likewise. Ranks take whole batches, so the sum does not
 // depend on their number even if the loss compares a batch's samples.
 func (r *run) sumLoss(ctx context.Context) (sum report, err error) {
-	batches := slices.Collect(slices.Chunk(sequence(0, r.Validation.Len()), r.BatchSize))
+	// The loss may look its samples up by their indices, which a slice of the set would change.
+	batches := make(fixedBatches, (r.Validation.Len()-1)/r.BatchSize+1)
+	for i := range r.Validation.Len() {
+		batches[i/r.BatchSize] = append(batches[i/r.BatchSize], i)
+	}
 	lo, hi := portion(r.Group, len(batches))
-	loader := data.Loader{Data: r.Validation, Sampler: fixedBatches(batches[lo:hi])}
+	loader := data.Loader{Data: r.Validation, Sampler: batches[lo:hi]}
 	err = forward(ctx, r.stepper.Model, loader, func(output autograd.Value, b data.Batch) error {
 		sum.loss += float64(r.Loss(output, b).Item()) * float64(b.X.Dim(0))
 		return nil

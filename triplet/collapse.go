@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/quern/quern/data"
 	"github.com/quern/quern/train"
 )
 
@@ -42,7 +43,7 @@ func (w *collapseWatch) epoch(e train.Epoch) (err error) {
 }
 
 // verdict also looks at the embeddings, since a short run's mean loss may hide where it ended.
-func (w *collapseWatch) verdict(history train.History, e Embeddings) error {
+func (w *collapseWatch) verdict(history train.History, e data.Embeddings) error {
 	centred := e.Vectors.Sub(e.Vectors.Mean(0))
 	radius := float64(centred.Mul(centred).Sum(1).Mean().Sqrt().At())
 	if len(history) == 0 || !w.givenUp() && radius > w.margin/5 {

@@ -3,10 +3,10 @@
 // residual triplet network based on deep convolution" (2019).
 //
 // [Fit] trains an embedder, such as the paper's models.Triplet, and returns it with its
-// class centres as a [Classifier]. That is a module like any other, so train.Evaluate
-// measures it and infer.Freeze makes it one model file. It takes new classes without
-// more training.
+// class centres as a [Model]. That is a module like any other, so train.Evaluate measures
+// it, and [Model.Freeze] makes it one model file. It takes new classes without more training.
 //
-// [Embed] gives a data set's [Embeddings] under any module, for nearest neighbours and
-// measures of retrieval. A service searches them with package search.
+// [Centres], [Nearest], [Classify] and [Retrieve] compare the labelled embeddings that
+// train.Embed gives, by Euclidean distance. A mistake in their shapes panics. A service
+// searches embeddings with package search.
 package triplet

@@ -22,7 +22,7 @@ func Example() {
 		log.Fatal(err)
 	}
 	embedder := layers.NewLinear(rand.New(rand.NewPCG(1, 2)), 2, 4)
-	classifier, _, err := triplet.Fit(ctx, embedder, set, triplet.Config{Train: train.Config{Epochs: 20}})
+	model, err := triplet.Fit(ctx, embedder, set, triplet.Config{Train: train.Config{Epochs: 20}})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -32,20 +32,20 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	if classifier, err = classifier.Enrol(ctx, south); err != nil {
+	if model, err = model.Enrol(ctx, south); err != nil {
 		log.Fatal(err)
 	}
-	scores, err := train.Outputs(ctx, classifier, south)
+	scores, err := train.Outputs(ctx, model, south)
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(classifier.Classes, classifier.Classes[scores.ArgMax(1)[0]])
+	fmt.Println(model.Classes, model.Classes[scores.ArgMax(1)[0]])
 	// Output: [north east south] south
 }
 
-func ExampleEmbeddings_Retrieval() {
-	e := triplet.Embeddings{Vectors: tensor.From([]float32{0, 1, 3, 7}, 4, 1), Labels: []int{0, 0, 1, 1}}
-	r := e.Retrieval(3)
+func ExampleRetrieve() {
+	e := data.Embeddings{Vectors: tensor.From([]float32{0, 1, 3, 7}, 4, 1), Labels: []int{0, 0, 1, 1}}
+	r := triplet.Retrieve(e, 3)
 	fmt.Println(r.PrecisionAt1, r.Recall[3], r.MAPAtR)
 	// Output: 0.75 1 0.75
 }

@@ -32,31 +32,31 @@ type Config struct {
 // Fit trains embedder on set, in place, and returns it with the centres of the set's
 // classes. Its outputs are flattened and scaled to length 1.
 //
-// The history has the epochs that were finished, also along with an error. If that error
-// wraps [ErrCollapsed], the classifier comes with it too.
-func Fit(ctx context.Context, embedder layers.Module, set data.Dataset, config Config) (*Classifier, train.History, error) {
+// An error that wraps [ErrCollapsed] comes with the model.
+func Fit(ctx context.Context, embedder layers.Module, set data.Dataset, config Config) (*Model, error) {
 	if embedder == nil {
-		return nil, nil, errors.New("triplet: there is no embedder")
+		return nil, errors.New("triplet: there is no embedder")
 	}
 	if err := checkClasses(set); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	embedder = layers.Sequential{layers.Named{Module: embedder}, layers.Flatten{}, layers.UnitLength{}}
-	model, training, err := config.training(ctx, embedder, set)
+	net, training, err := config.training(ctx, embedder, set)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	watch := collapseWatch{margin: float64(config.Loss.withDefaults().Margin), steps: training.Sampler.Len(), next: training.OnEpoch}
 	training.OnEpoch = watch.epoch
-	history, err := train.Fit(ctx, model, set, training)
+	fitted, err := train.Fit(ctx, net, set, training)
 	if err != nil {
-		return nil, history, err
+		return nil, err
 	}
-	embeddings, err := Embed(ctx, embedder, set)
+	m, err := newModel(ctx, embedder, set)
 	if err != nil {
-		return nil, history, err
+		return nil, err
 	}
-	return newClassifier(embedder, set.Info(), embeddings), history, watch.verdict(history, embeddings)
+	m.History = fitted.History
+	return m, watch.verdict(m.History, m.Gallery)
 }
 
 // training returns the model and the settings for train.Fit.
@@ -108,7 +108,7 @@ func scorer(embedder layers.Module, set data.Dataset, classes [][]int) func(cont
 		}
 	}
 	return func(ctx context.Context, validation data.Dataset) (train.Score, error) {
-		c, err := NewClassifier(ctx, embedder, data.Subset(set, sample))
+		c, err := newModel(ctx, embedder, data.Subset(set, sample))
 		if err != nil {
 			return train.Score{}, err
 		}

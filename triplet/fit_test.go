@@ -56,39 +56,39 @@ func TestFitFreezeAndEnrol(t *testing.T) {
 	set, test := blobs(1, 40, "++", "+-", "-+"), blobs(2, 30, "++", "+-", "-+")
 	config := quick(15)
 	config.Train.Validation = test
-	c, history, err := Fit(t.Context(), dense(), set, config)
+	c, err := Fit(t.Context(), dense(), set, config)
 	if err != nil {
 		t.Fatal(err)
 	}
-	raw := accuracy(t, must(NewClassifier(t.Context(), layers.Identity{}, set)), test)
-	if got := accuracy(t, c, test); got < 0.99 || raw > 0.95 || history[14].Validation.Accuracy != got {
-		t.Errorf("the accuracy is %v, in the history %v, and untrained %v", got, history[14].Validation.Accuracy, raw)
+	raw := accuracy(t, must(New(t.Context(), layers.Identity{}, set)), test)
+	if got := accuracy(t, c, test); got < 0.99 || raw > 0.95 || c.History[14].Validation.Accuracy != got {
+		t.Errorf("the accuracy is %v, in the history %v, and untrained %v", got, c.History[14].Validation.Accuracy, raw)
 	}
 
 	path := filepath.Join(t.TempDir(), "model.quern")
-	if err := must(infer.Freeze(c, c.Spec)).Save(path); err != nil {
+	if err := must(c.Freeze()).Save(path); err != nil {
 		t.Fatal(err)
 	}
 	model := must(infer.Load(path))
-	more := must(must(FromModel(model)).Enrol(t.Context(), blobs(3, 5, "--")))
-	larger := must(infer.Freeze(more, more.Spec))
+	more := must(must(Thaw(model)).Enrol(t.Context(), blobs(3, 5, "--")))
+	larger := must(more.Freeze())
 	if got := accuracy(t, larger, blobs(4, 30, "++", "+-", "-+", "--")); got < 0.99 {
 		t.Errorf("with an enrolled class, the accuracy is %v", got)
 	}
 	if must(must(model.Features(Layer)).Digest()) != must(must(larger.Features(Layer)).Digest()) {
 		t.Error("enrolling changed the embedder's digest, so its index would no longer open")
 	}
-	if _, err := must(FromModel(larger)).Enrol(t.Context(), blobs(3, 5, "--")); err == nil || !strings.Contains(err.Error(), `"--" is already`) {
+	if _, err := must(Thaw(larger)).Enrol(t.Context(), blobs(3, 5, "--")); err == nil || !strings.Contains(err.Error(), `"--" is already`) {
 		t.Errorf("enrolling twice: %v", err)
 	}
-	if _, err := FromModel(must(infer.Freeze(dense(), infer.Spec{Shape: []int{6}}))); err == nil {
+	if _, err := Thaw(must(infer.Freeze(dense(), infer.Spec{Shape: []int{6}}))); err == nil {
 		t.Error("a dense layer was taken for a classifier")
 	}
 }
 
 // Enrolled classes come last, but class folders are numbered in the order of their names.
 func TestOtherClassOrderIsRefused(t *testing.T) {
-	c := must(must(NewClassifier(t.Context(), layers.Identity{}, blobs(1, 4, "--"))).Enrol(t.Context(), blobs(2, 4, "++")))
+	c := must(must(New(t.Context(), layers.Identity{}, blobs(1, 4, "--"))).Enrol(t.Context(), blobs(2, 4, "++")))
 	if _, err := train.Evaluate(t.Context(), c, blobs(3, 4, "++", "--")); err == nil || !strings.Contains(err.Error(), "the model's Classes") {
 		t.Error(err)
 	}
@@ -99,7 +99,7 @@ func TestOtherPreprocessingIsRefused(t *testing.T) {
 		t.Skip("it reads the sample")
 	}
 	sets := must(sample.Open(t.Context(), data.Options{}))
-	c := must(NewClassifier(t.Context(), layers.Identity{}, sets.Test))
+	c := must(New(t.Context(), layers.Identity{}, sets.Test))
 	c.Preprocess = &vision.Preprocess{Channels: 1, Height: 28, Width: 28}
 	if _, err := c.Enrol(t.Context(), sets.Test); err == nil || !strings.Contains(err.Error(), "its Preprocess") {
 		t.Error(err)
@@ -111,9 +111,9 @@ func TestOtherPreprocessingIsRefused(t *testing.T) {
 
 func TestClassifierIsNearestCentre(t *testing.T) {
 	set := blobs(5, 20, "++", "+-", "--")
-	e := must(Embed(t.Context(), layers.Identity{}, set))
-	scores := must(train.Outputs(t.Context(), must(NewClassifier(t.Context(), layers.Identity{}, set)), set))
-	if got, want := scores.ArgMax(1), e.Centres().Classify(e.Vectors, 1); !slices.Equal(got, want) {
+	e := must(train.Embed(t.Context(), layers.Identity{}, set))
+	scores := must(train.Outputs(t.Context(), must(New(t.Context(), layers.Identity{}, set)), set))
+	if got, want := scores.ArgMax(1), Classify(Centres(e), e.Vectors, 1); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
@@ -121,8 +121,8 @@ func TestClassifierIsNearestCentre(t *testing.T) {
 func TestFrozenBackboneStaysAsItIs(t *testing.T) {
 	set := blobs(1, 40, "++", "+-", "-+")
 	backbone := must(infer.Freeze(layers.NewBatchNorm(6), infer.Spec{Shape: []int{6}}))
-	before, digest := accuracy(t, must(NewClassifier(t.Context(), backbone, set)), set), must(backbone.Digest())
-	c, _, err := Fit(t.Context(), layers.Sequential{backbone, dense()}, set, quick(15))
+	before, digest := accuracy(t, must(New(t.Context(), backbone, set)), set), must(backbone.Digest())
+	c, err := Fit(t.Context(), layers.Sequential{backbone, dense()}, set, quick(15))
 	if err != nil || accuracy(t, c, set) <= before || must(backbone.Digest()) != digest {
 		t.Errorf("the accuracy went from %v to %v: %v", before, accuracy(t, c, set), err)
 	}
@@ -133,7 +133,7 @@ func TestResumeInMidEpoch(t *testing.T) {
 	for _, wholeSet := range []bool{false, true} {
 		config := quick(3)
 		config.WholeSet = wholeSet
-		want, _, err := Fit(t.Context(), dense(), set, config)
+		want, err := Fit(t.Context(), dense(), set, config)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -145,16 +145,16 @@ func TestResumeInMidEpoch(t *testing.T) {
 			}
 			return nil
 		}
-		if _, _, err := Fit(ctx, dense(), set, config); !errors.Is(err, context.Canceled) {
+		if _, err := Fit(ctx, dense(), set, config); !errors.Is(err, context.Canceled) {
 			t.Fatal(err)
 		}
 		cancel()
 		config.Train.Resume = true
-		if got, _, err := Fit(t.Context(), dense(), set, config); err != nil || !slices.Equal(got.Centres.Data(), want.Centres.Data()) {
+		if got, err := Fit(t.Context(), dense(), set, config); err != nil || !slices.Equal(got.Centres.Data(), want.Centres.Data()) {
 			t.Errorf("WholeSet %v: the resumed run differs: %v", wholeSet, err)
 		}
 		config.Loss.Margin = 0.2
-		if _, _, err := Fit(t.Context(), dense(), set, config); err == nil || !strings.Contains(err.Error(), "margin 0.2") {
+		if _, err := Fit(t.Context(), dense(), set, config); err == nil || !strings.Contains(err.Error(), "margin 0.2") {
 			t.Errorf("resuming with another margin: %v", err)
 		}
 	}
@@ -181,7 +181,7 @@ func TestWholeSetMinesBeyondTheBatch(t *testing.T) {
 
 	config := quick(15)
 	config.WholeSet = true
-	if c, _, err := Fit(t.Context(), dense(), set, config); err != nil || accuracy(t, c, set) < 0.99 {
+	if c, err := Fit(t.Context(), dense(), set, config); err != nil || accuracy(t, c, set) < 0.99 {
 		t.Errorf("the accuracy is %v: %v", accuracy(t, c, set), err)
 	}
 }
@@ -191,9 +191,9 @@ func TestCollapseIsReported(t *testing.T) {
 	for _, run := range []struct{ epochs, steps, want int }{{2, 1, 2}, {30, 25, stuckEpochs}, {300, 1, stuckSteps}} {
 		config := quick(run.epochs)
 		config.Batches.Steps = run.steps
-		c, history, err := Fit(t.Context(), dense(), alike, config)
-		if !errors.Is(err, ErrCollapsed) || c == nil || len(history) != run.want {
-			t.Errorf("%+v: after %d epochs: %v", run, len(history), err)
+		c, err := Fit(t.Context(), dense(), alike, config)
+		if !errors.Is(err, ErrCollapsed) || len(c.History) != run.want {
+			t.Errorf("%+v: after %d epochs: %v", run, len(c.History), err)
 		}
 	}
 }
@@ -242,7 +242,7 @@ func TestBadSettings(t *testing.T) {
 		"Margin is -1":    {set, Config{Loss: Loss{Margin: -1}}},
 		"use Batches and": {set, Config{Train: train.Config{BatchSize: 8}}},
 	} {
-		if _, _, err := Fit(t.Context(), dense(), c.set, c.config); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Fit(t.Context(), dense(), c.set, c.config); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}
@@ -259,8 +259,8 @@ func TestFullNetworkTrains(t *testing.T) {
 	}
 	set := must(data.FromTensor(tensor.Randn(rng, 4, 3, 32, 32), []int{0, 0, 1, 1}, nil))
 	// Two steps leave the running statistics behind, so only the training loss tells.
-	_, history, _ := Fit(t.Context(), net, set, Config{Train: train.Config{Epochs: 2, Optimizer: optim.Adam{LR: 1e-4}}})
-	if size != 8_195_936 || len(history) != 2 || !(history[1].Loss < history[0].Loss) {
+	m, _ := Fit(t.Context(), net, set, Config{Train: train.Config{Epochs: 2, Optimizer: optim.Adam{LR: 1e-4}}})
+	if history := m.History; size != 8_195_936 || len(history) != 2 || !(history[1].Loss < history[0].Loss) {
 		t.Errorf("%d parameters, and the history is %v", size, history)
 	}
 }

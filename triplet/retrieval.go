@@ -1,6 +1,10 @@
 package triplet
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/quern/quern/data"
+)
 
 // Retrieval says how well each sample finds those of its class among all the others.
 // A sample that is alone in its class has nothing to find, and is not a query. Without
@@ -16,10 +20,10 @@ type Retrieval struct {
 	MAPAtR float64
 }
 
-// Retrieval searches e with each of its own rows, and measures recall at the given k.
-func (e Embeddings) Retrieval(ks ...int) Retrieval {
+// Retrieve searches e with each of its own rows, and measures recall at the given k.
+func Retrieve(e data.Embeddings, ks ...int) Retrieval {
 	ks = append([]int{1}, ks...)
-	e.check(e.Vectors, slices.Min(ks))
+	check(e, e.Vectors, slices.Min(ks))
 	sizes := map[int]int{}
 	for _, label := range e.Labels {
 		sizes[label]++

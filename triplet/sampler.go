@@ -28,17 +28,18 @@ func (b Balanced) Sampler(set data.Dataset) (data.Sampler, error) { return b.sam
 
 type balanced struct {
 	Balanced
-	rows [][]int // of each class that has any
+	labels []int
+	rows   [][]int // of each class that has any
 }
 
 func (b Balanced) sampler(set data.Dataset) (balanced, error) {
 	if b.Classes < 0 || b.Classes == 1 || b.Images < 0 || b.Images == 1 || b.Steps < 0 {
 		return balanced{}, fmt.Errorf("triplet: a batch needs at least 2 Classes and 2 Images, and an epoch 1 step: got %+v", b)
 	}
-	labels, err := labelsOf(set)
-	if err != nil {
-		return balanced{}, err
+	if err := data.CheckLabels(set); err != nil {
+		return balanced{}, fmt.Errorf("triplet: %w", err)
 	}
+	labels := data.Labels(set)
 	rows := byClass(labels)
 	if len(rows) < 2 || len(rows) == len(labels) {
 		return balanced{}, errors.New("triplet: training needs two classes, and two images in one of them")
@@ -50,7 +51,7 @@ func (b Balanced) sampler(set data.Dataset) (balanced, error) {
 		b.Classes, b.Images = len(rows), max(b.Images, size/len(rows))
 	}
 	b.Steps = cmp.Or(b.Steps, n/size)
-	return balanced{b, rows}, nil
+	return balanced{b, labels, rows}, nil
 }
 
 func (b balanced) Len() int { return b.Steps }
@@ -80,19 +81,6 @@ func (d *deck) deal(rng *rand.Rand, n int) (hand []int) {
 	}
 	hand, d.left = d.left[:n], d.left[n:]
 	return hand
-}
-
-func labelsOf(set data.Dataset) ([]int, error) {
-	if set == nil || set.Len() == 0 {
-		return nil, errors.New("triplet: the data set is empty")
-	}
-	labels, classes := make([]int, set.Len()), len(set.Info().Classes)
-	for i := range labels {
-		if labels[i] = set.Label(i); labels[i] < 0 || labels[i] >= classes {
-			return nil, fmt.Errorf("triplet: sample %d has no label", i)
-		}
-	}
-	return labels, nil
 }
 
 // byClass lists the rows of each label that occurs, in the order of the labels.

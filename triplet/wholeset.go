@@ -20,23 +20,18 @@ type wholeSet struct {
 	Epoch      *tensor.Tensor `quern:"mining.epoch"` // that they were computed for, from 1
 
 	set     data.Dataset
-	labels  []int
 	loss    Loss
 	batches balanced
 }
 
 func newWholeSet(ctx context.Context, embedder layers.Module, set data.Dataset, loss Loss, batches balanced) (*wholeSet, error) {
-	labels, err := labelsOf(set)
-	if err != nil {
-		return nil, err
-	}
-	first, err := train.Outputs(ctx, embedder, data.Subset(set, []int{0}))
+	first, err := train.Outputs(ctx, embedder, data.Slice(set, 0, 1))
 	if err != nil {
 		return nil, err
 	}
 	return &wholeSet{
 		Module: embedder, Embeddings: tensor.New(set.Len(), first.Dim(1)), Epoch: tensor.New(1),
-		set: set, labels: labels, loss: loss, batches: batches,
+		set: set, loss: loss, batches: batches,
 	}, nil
 }
 
@@ -69,7 +64,7 @@ func (w *wholeSet) Batches(ctx context.Context, epoch int, rng *rand.Rand) ([][]
 		}
 		rng.Shuffle(len(batch), func(i, j int) { batch[i], batch[j] = batch[j], batch[i] })
 		anchors := batch[:max(len(plain)/2/(w.loss.Positives+w.loss.Negatives), 1)]
-		for _, g := range w.loss.mine(space, w.labels, anchors) {
+		for _, g := range w.loss.mine(space, w.batches.labels, anchors) {
 			batch = append(batch, g.partners()...)
 		}
 		slices.Sort(batch)

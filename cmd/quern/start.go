@@ -57,8 +57,8 @@ type start struct {
 	digest   string   // of the weights
 }
 
-// A fitFunc trains a model and freezes it.
-type fitFunc func(context.Context, data.Dataset, train.Config) (*infer.Model, train.History, error)
+// A fitFunc trains a model.
+type fitFunc func(context.Context, data.Dataset, train.Config) (*train.Model, error)
 
 func (f startFlags) load(l limits, model string, images imageFlags) (*start, error) {
 	s := &start{startFlags: f, limits: l, model: model}
@@ -140,7 +140,7 @@ func (s *start) tags() map[string]string {
 // prepare builds the network for the data that info describes.
 func (s *start) prepare(c *console, info data.Info, seed uint64) (fitFunc, error) {
 	if s.backbone != nil {
-		return func(ctx context.Context, set data.Dataset, config train.Config) (*infer.Model, train.History, error) {
+		return func(ctx context.Context, set data.Dataset, config train.Config) (*train.Model, error) {
 			c.note("extracting features: %s", describePort(s.backbone.Outputs()[0]))
 			return train.Transfer(ctx, s.backbone, &countedSet{Dataset: set, report: c.counter("extracting features")}, config)
 		}, nil
@@ -154,13 +154,8 @@ func (s *start) prepare(c *console, info data.Info, seed uint64) (fitFunc, error
 			return nil, err
 		}
 	}
-	return func(ctx context.Context, set data.Dataset, config train.Config) (*infer.Model, train.History, error) {
-		history, err := train.Fit(ctx, net, set, config)
-		if err != nil {
-			return nil, history, err
-		}
-		m, err := infer.Freeze(net, infer.Spec{Preprocess: info.Preprocess, Classes: info.Classes})
-		return m, history, err
+	return func(ctx context.Context, set data.Dataset, config train.Config) (*train.Model, error) {
+		return train.Fit(ctx, net, set, config)
 	}, nil
 }
 

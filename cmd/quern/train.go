@@ -77,14 +77,18 @@ func (cmd *trainCmd) Run(ctx context.Context, c *console, l limits) error {
 	progress := report.NewProgress(c.stderr)
 	config.OnStep, config.OnEpoch = progress.Step, progress.Epoch
 	c.note("training %s with %s on %d threads: %v", cmd.Model, simd.Tier(), runtime.GOMAXPROCS(0), recipe)
-	m, history, err := fit(ctx, sets.Train, config)
+	trained, err := fit(ctx, sets.Train, config)
 	progress.Clear()
 	cmd.Checkpoints.advise(c)
 	if err != nil {
 		return err
 	}
-	if best := history.Best(); cmd.Patience > 0 {
-		c.note("kept epoch %d, the best in validation", best.Number)
+	if cmd.Patience > 0 {
+		c.note("kept epoch %d, the best in validation", trained.History.Best().Number)
+	}
+	m, err := trained.Freeze()
+	if err != nil {
+		return err
 	}
 
 	// The model is saved first, and the test set is seen only now, by the model as saved.
@@ -101,13 +105,13 @@ func (cmd *trainCmd) Run(ctx context.Context, c *console, l limits) error {
 	if err != nil {
 		return err
 	}
-	result := trainResult{newScore(metrics, m.Classes()), simd.Tier(), cmd.Model, runtime.GOMAXPROCS(0), time.Since(began).Seconds(), history}
+	result := trainResult{newScore(metrics, m.Classes()), simd.Tier(), cmd.Model, runtime.GOMAXPROCS(0), time.Since(began).Seconds(), trained.History}
 	if cmd.JSON {
 		c.json(result)
 	} else {
 		c.result("test %v, in %.1f s with %s", result.score, result.Seconds, result.ISA)
 	}
-	if err := cmd.draw(history, metrics, m.Classes()); err != nil {
+	if err := cmd.draw(trained.History, metrics, m.Classes()); err != nil {
 		return err
 	}
 	return cmd.Checkpoints.finish()

@@ -12,7 +12,6 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/data/sample"
-	"github.com/quern/quern/infer"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/pretrain"
@@ -102,17 +101,18 @@ func (x *experiment) trial(ctx context.Context, v variant, seed uint64) (_ float
 			return err
 		}
 	}
+	var trained *train.Model
 	if v.method == "" {
-		_, err = train.Fit(ctx, net, set, config)
+		trained, err = train.Fit(ctx, net, set, config)
 	} else {
-		_, err = pretrain.Fit(ctx, net, set, pretrain.Config{Method: v.method, Background: v.background, Train: config})
+		trained, err = pretrain.Fit(ctx, net, set, pretrain.Config{Method: v.method, Background: v.background, Train: config})
 	}
 	if err != nil {
 		return 0, err
 	}
 	if shown {
 		x.results.Curves[v.name] = curve
-		if err := x.saveModel(v, net); err != nil {
+		if err := x.saveModel(v, trained); err != nil {
 			return 0, err
 		}
 	}
@@ -130,12 +130,12 @@ func percentRight(ctx context.Context, net layers.Module, test data.Dataset) (fl
 // round drops the noise of binary fractions from a percentage.
 func round(percent float64) float64 { return math.Round(percent*1e6) / 1e6 }
 
-func (x *experiment) saveModel(v variant, net layers.Module) error {
-	info, name := x.Train.Info(), v.name
+func (x *experiment) saveModel(v variant, trained *train.Model) error {
+	name := v.name
 	if v == bgcnn {
 		name = "model"
 	}
-	model, err := infer.Freeze(net, infer.Spec{Preprocess: info.Preprocess, Classes: info.Classes})
+	model, err := trained.Freeze()
 	if err != nil {
 		return err
 	}

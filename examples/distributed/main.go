@@ -20,8 +20,6 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/data/sample"
-	"github.com/quern/quern/infer"
-	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/mpi"
 	"github.com/quern/quern/optim"
@@ -115,7 +113,7 @@ func run(ctx context.Context, o options, group train.Group, stdout, stderr io.Wr
 	}
 
 	start := time.Now()
-	history, err := train.Fit(ctx, net, sets.Train, config)
+	trained, err := train.Fit(ctx, net, sets.Train, config)
 	if errors.Is(err, context.Canceled) && o.out != "" {
 		return fmt.Errorf("%w: the same command resumes the run, on any number of ranks", err)
 	} else if err != nil || group.Rank() != 0 {
@@ -123,7 +121,7 @@ func run(ctx context.Context, o options, group train.Group, stdout, stderr io.Wr
 	}
 	r := result{Ranks: group.Size(), Seconds: time.Since(start).Seconds()}
 
-	if r.Accuracy, err = finish(ctx, net, history, sets, o.out); err != nil {
+	if r.Accuracy, err = finish(ctx, trained, sets.Test, o.out); err != nil {
 		return err
 	}
 	if o.json {
@@ -141,16 +139,15 @@ func (o options) open(ctx context.Context) (*data.Sets, error) {
 }
 
 // finish saves the model, if there is a folder for it, and returns its test accuracy.
-func finish(ctx context.Context, net layers.Module, history train.History, sets *data.Sets, out string) (float64, error) {
-	info := sets.Train.Info()
-	model, err := infer.Freeze(net, infer.Spec{Preprocess: info.Preprocess, Classes: info.Classes})
+func finish(ctx context.Context, trained *train.Model, test data.Dataset, out string) (float64, error) {
+	model, err := trained.Freeze()
 	if err == nil && out != "" {
-		err = cmp.Or(model.Save(filepath.Join(out, "model.quern")), report.Loss(filepath.Join(out, "loss.png"), history))
+		err = cmp.Or(model.Save(filepath.Join(out, "model.quern")), report.Loss(filepath.Join(out, "loss.png"), trained.History))
 	}
 	if err != nil {
 		return 0, err
 	}
-	metrics, err := train.Evaluate(ctx, model, sets.Test)
+	metrics, err := train.Evaluate(ctx, model, test)
 	if err != nil {
 		return 0, err
 	}

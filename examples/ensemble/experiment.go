@@ -32,8 +32,8 @@ type trial struct {
 	method ensemble.Method
 	mu     float64
 
-	members ensemble.Ensemble
-	test    []*train.Metrics // by the number of members
+	model *ensemble.Model
+	test  []*train.Metrics // by the number of members
 }
 
 func newExperiment(ctx context.Context, o options, log io.Writer) (_ *experiment, err error) {
@@ -91,12 +91,13 @@ func (x *experiment) run(ctx context.Context, t *trial, root string) (err error)
 		return newModel(x.model, rng, x.Train.Info())
 	}
 	member := x.config(x.flags.seed)
+	member.Validation, member.Checkpoint, member.Resume = x.Val, folder, true
 	member.OnStep = func(p train.Progress) error { return progress.Step(p) }
 	member.OnEpoch = func(e train.Epoch) error { return progress.Epoch(e) }
-	t.members, err = ensemble.Fit(ctx, build, x.Train, ensemble.Config{
-		Members: x.flags.members, Method: t.method, Validation: x.Val, Target: x.flags.target,
+	t.model, err = ensemble.Fit(ctx, build, x.Train, ensemble.Config{
+		Members: x.flags.members, Method: t.method, Target: x.flags.target,
 		Mu: t.mu, Rule: ensemble.Rule(x.flags.rule), HardErrors: x.flags.hard,
-		Train: member, Checkpoint: folder, Resume: true, OnMember: x.logMember,
+		Train: member, OnMember: x.logMember,
 	})
 	progress.Clear()
 	if errors.Is(err, ensemble.ErrWeak) {
@@ -104,7 +105,7 @@ func (x *experiment) run(ctx context.Context, t *trial, root string) (err error)
 	} else if err != nil {
 		return err
 	}
-	t.test, err = t.members.Evaluate(ctx, x.Test)
+	t.test, err = t.model.Evaluate(ctx, x.Test)
 	return err
 }
 
@@ -119,7 +120,7 @@ func shareFirstMember(root, folder string) {
 	}
 }
 
-func (x *experiment) logMember(e ensemble.Ensemble) error {
+func (x *experiment) logMember(e ensemble.Members) error {
 	m := e[len(e)-1]
 	line := fmt.Sprintf("weighted error %.4f  alpha %.3f  the vote's validation accuracy %.2f%%", m.Error, m.Alpha, 100*m.Accuracy)
 	if m.Bound > 0 {

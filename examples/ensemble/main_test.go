@@ -126,8 +126,9 @@ func TestPaperSettingsTakeAStep(t *testing.T) {
 			return net, nil
 		}
 		member := x.config(0)
+		member.Validation = x.Val
 		member.OnStep = func(train.Progress) error { return train.Stop }
-		must(ensemble.Fit(t.Context(), build, data.Subset(x.Train, []int{0, 2}), ensemble.Config{Train: member, Validation: x.Val}))
+		must(ensemble.Fit(t.Context(), build, data.Subset(x.Train, []int{0, 2}), ensemble.Config{Train: member}))
 		if side := x.Train.Info().Shape[1]; side != c.side || member.Epochs != c.epochs || !(head() > 0) {
 			t.Errorf("%s: %d pixels, %d epochs, and its head moved by %v", x.model, side, member.Epochs, head())
 		}

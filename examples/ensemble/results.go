@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/quern/quern/ensemble"
-	"github.com/quern/quern/infer"
 	"github.com/quern/quern/report"
 	"github.com/quern/quern/train"
 )
@@ -32,7 +31,7 @@ type results struct {
 
 func newResults(x *experiment, trials []*trial) *results {
 	r := &results{experiment: x, trials: trials}
-	first := trials[0].members[0].ClassErrors
+	first := trials[0].model.Members[0].ClassErrors
 	for class := range first {
 		r.order = append(r.order, class)
 	}
@@ -141,13 +140,12 @@ func (r *results) writeJSON(w io.Writer) error {
 
 // save writes each trial's model, and the plots.
 func (r *results) save(folder string) error {
-	info := r.Train.Info()
 	for _, t := range r.trials {
 		modelName, plotName := t.name+".quern", t.name+"-weights.png"
 		if r.isMain(t) {
 			modelName, plotName = "model.quern", "weights.png"
 		}
-		model, err := infer.Freeze(t.members, infer.Spec{Preprocess: info.Preprocess, Classes: info.Classes})
+		model, err := t.model.Freeze()
 		if err != nil {
 			return err
 		}
@@ -165,7 +163,7 @@ func (r *results) save(folder string) error {
 
 func (r *results) plotWeights(path string, t *trial) error {
 	var rounds []report.Series
-	for i, m := range t.members {
+	for i, m := range t.model.Members {
 		rounds = append(rounds, r.series(fmt.Sprint("member ", i+1), m.ClassWeights, float64(len(r.order))))
 	}
 	return report.ByClass(path, "Class weights, from hard to easy", "weight (mean 1)", r.classes, rounds...)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/data/sample"
-	"github.com/quern/quern/infer"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/optim"
 	"github.com/quern/quern/report"
@@ -40,15 +39,15 @@ func main() {
 	net, err := models.New("cnn", rand.New(rand.NewPCG(*seed, 0)), info.Shape[0], info.Shape[1], info.Shape[2], len(info.Classes))
 	check(err)
 
-	history, err := train.Fit(ctx, net, sets.Train, train.Config{
+	trained, err := train.Fit(ctx, net, sets.Train, train.Config{
 		Epochs: 5, Seed: *seed, Optimizer: optim.Adam{LR: 0.002}, Schedule: optim.Cosine, OnEpoch: report.NewProgress(os.Stderr).Epoch,
 	})
 	check(err)
-	model, err := infer.Freeze(net, infer.Spec{Preprocess: info.Preprocess, Classes: info.Classes})
+	model, err := trained.Freeze()
 	check(err)
 	if *out != "" {
 		check(model.Save(filepath.Join(*out, "model.quern")))
-		check(report.Loss(filepath.Join(*out, "loss.png"), history))
+		check(report.Loss(filepath.Join(*out, "loss.png"), trained.History))
 	}
 
 	metrics, err := train.Evaluate(ctx, model, sets.Test)

@@ -11,20 +11,22 @@ import (
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/domain"
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/train"
 )
 
 type experiment struct {
 	options
-	log     *log.Logger
-	domains []*samples
-	network *infer.Model // nil for feature files
+	log      *log.Logger
+	domains  []*samples
+	network  *infer.Model // nil for feature files
+	embedder *infer.Model // the network up to the layer whose features the domains hold
 }
 
 // samples are one domain's.
 type samples struct {
 	name   string
 	images data.Dataset // nil for a feature file
-	domain.Features
+	data.Embeddings
 }
 
 type task struct{ source, target *samples }
@@ -44,11 +46,8 @@ func (x *experiment) tasks() (tasks []task, err error) {
 		return nil, errors.New("there is no task: a source needs labels or class folders, and another domain as its target")
 	}
 	for _, t := range tasks {
-		if truth, note := t.target.LabelsIn(t.source.Classes); len(truth) > 0 && slices.Max(truth) == data.Unlabelled {
-			if t.target.images != nil {
-				note += "; if a domain's folders are not classes, name it with -unlabelled"
-			}
-			return nil, fmt.Errorf("%v: no class is in both domains: %s", t, note)
+		if truth, note := domain.LabelsIn(t.target.Embeddings, t.source.Classes); len(truth) > 0 && slices.Max(truth) == data.Unlabelled {
+			return nil, fmt.Errorf("%v: no class is in both domains: %s; if a domain's folders or labels are not classes, name it with -unlabelled", t, note)
 		}
 	}
 	return tasks, nil
@@ -56,11 +55,14 @@ func (x *experiment) tasks() (tasks []task, err error) {
 
 // embed gives every domain the features of its images at a layer.
 func (x *experiment) embed(ctx context.Context, layer string) (err error) {
+	if x.embedder, err = domain.Backbone(x.network, layer); err != nil {
+		return err
+	}
 	for _, d := range x.domains {
-		if d.Features, err = domain.Embed(ctx, x.network, layer, d.images); err != nil {
+		if d.Embeddings, err = train.Embed(ctx, x.embedder, d.images); err != nil {
 			return fmt.Errorf("%q: %w", d.name, err)
 		}
-		x.log.Printf("%q: %d images, %d features at %s", d.name, d.X.Dim(0), d.X.Dim(1), layerName(layer))
+		x.log.Printf("%q: %d images, %d features at %s", d.name, d.Vectors.Dim(0), d.Vectors.Dim(1), layerName(layer))
 	}
 	return nil
 }
@@ -72,7 +74,7 @@ func (t task) fit(ctx context.Context, methods ...domain.Method) ([]*domain.Mode
 	for i, method := range methods {
 		configs[i].Method = method
 	}
-	models, err := domain.FitEach(ctx, t.source.Features, t.target.X, configs...)
+	models, err := domain.FitEach(ctx, t.source.Embeddings, t.target.Vectors, configs...)
 	if err != nil {
 		return nil, fmt.Errorf("%v: %w", t, err)
 	}
@@ -91,12 +93,12 @@ func (x *experiment) score(ctx context.Context, tasks []task, methods ...domain.
 		if err != nil {
 			return nil, err
 		}
-		truth, note := t.target.LabelsIn(t.source.Classes)
+		truth, note := domain.LabelsIn(t.target.Embeddings, t.source.Classes)
 		if note != "" {
 			x.log.Printf("%v: %s", t, note)
 		}
 		for i, m := range models {
-			predicted, err := m.Predict(ctx, t.target.X)
+			predicted, err := m.Predict(ctx, t.target.Vectors)
 			if err != nil {
 				return nil, err
 			}
@@ -136,7 +138,7 @@ func (x *experiment) measure(ctx context.Context, tasks []task) (r *results, err
 				return nil, err
 			}
 		}
-		r.layers = append(r.layers, layerResult{layerName(layer), x.domains[0].X.Dim(1), mean(accuracies[domain.SourceOnly]), mean(accuracies[domain.SDTM])})
+		r.layers = append(r.layers, layerResult{layerName(layer), x.domains[0].Vectors.Dim(1), mean(accuracies[domain.SourceOnly]), mean(accuracies[domain.SDTM])})
 	}
 	r.layers = append(r.layers[1:], r.layers[0])
 	return r, nil

@@ -60,7 +60,7 @@ func parse(args []string) options {
 	f.StringVar((*string)(&o.keep), "save", string(domain.SDTM), "the method whose model -out receives")
 	f.StringVar(&o.source, "source", "", "only the tasks from this domain")
 	f.StringVar(&o.target, "target", "", "only the tasks to this domain")
-	f.StringVar(&o.unlabelled, "unlabelled", "", "a domain of images whose folders are not classes")
+	f.StringVar(&o.unlabelled, "unlabelled", "", "a domain whose folders, or whose file's other variables, are not classes")
 	f.StringVar(&o.variables.Features, "features", "", "the variable with the features in .mat files, if they are ambiguous")
 	f.StringVar(&o.variables.Labels, "labels", "", "the variable with the labels, likewise")
 	f.StringVar(&o.backbone, "backbone", "", "a .quern or .onnx network that gives images their features (default: their pixels)")

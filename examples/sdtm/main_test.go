@@ -16,6 +16,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quern/quern/data"
 	"github.com/quern/quern/domain"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/layers"
@@ -155,7 +156,7 @@ func TestFoldersAsPeopleKeepThem(t *testing.T) {
 	if _, err := tasks(); err == nil || !strings.Contains(err.Error(), "-unlabelled") {
 		t.Errorf("months as classes give %v", err)
 	}
-	if got := must(tasks("-unlabelled", "customers")); len(got) != 1 || got[0].target.X.Dim(0) != 3 || got[0].target.Labels != nil {
+	if got := must(tasks("-unlabelled", "customers")); len(got) != 1 || got[0].target.Vectors.Dim(0) != 3 || got[0].target.Labels != nil {
 		t.Errorf("the tasks are %v", got)
 	}
 }
@@ -174,7 +175,7 @@ func TestBuiltInSample(t *testing.T) {
 func TestPublishedRowsFollowTheTasks(t *testing.T) {
 	x := &experiment{}
 	for _, rows := range []int{958, 1123, 157, 295} {
-		x.domains = append(x.domains, &samples{Features: domain.Features{X: tensor.New(rows, 800), Labels: []int{}}})
+		x.domains = append(x.domains, &samples{Embeddings: data.Embeddings{Vectors: tensor.New(rows, 800), Labels: []int{}}})
 	}
 	tasks := must(x.tasks())
 	rows := publishedFor(x.domains, tasks)

@@ -68,23 +68,24 @@ func (x *experiment) choose(names []string) ([]string, error) {
 }
 
 func (x *experiment) openFiles(files map[string]string) error {
-	if x.backbone != "" || x.layer != "" || x.layers != nil || x.unlabelled != "" {
-		return fmt.Errorf("%q holds feature files, and -backbone, -layer, -layers and -unlabelled are for images", x.data)
+	if x.backbone != "" || x.layer != "" || x.layers != nil {
+		return fmt.Errorf("%q holds feature files, and -backbone, -layer and -layers are for images", x.data)
 	}
 	names, err := x.choose(slices.Collect(maps.Keys(files)))
 	if err != nil {
 		return err
 	}
 	for _, name := range names {
+		x.variables.Unlabelled = name == x.unlabelled
 		f, err := domain.Load(files[name], x.variables, tensorio.MaxBytes(min(8<<30, math.MaxInt)))
 		if err != nil {
 			return err
 		}
-		x.domains = append(x.domains, &samples{name: name, Features: f})
-		if first := x.domains[0]; first.X.Dim(1) != f.X.Dim(1) {
-			return fmt.Errorf("a row has %d features in %q, but %d in %q", first.X.Dim(1), files[first.name], f.X.Dim(1), files[name])
+		x.domains = append(x.domains, &samples{name: name, Embeddings: f})
+		if first := x.domains[0]; first.Vectors.Dim(1) != f.Vectors.Dim(1) {
+			return fmt.Errorf("a row has %d features in %q, but %d in %q", first.Vectors.Dim(1), files[first.name], f.Vectors.Dim(1), files[name])
 		}
-		x.log.Printf("%q: %d rows, %d features, %s", name, f.X.Dim(0), f.X.Dim(1), countClasses(f.Classes))
+		x.log.Printf("%q: %d rows, %d features, %s", name, f.Vectors.Dim(0), f.Vectors.Dim(1), countClasses(f.Classes))
 	}
 	return nil
 }
@@ -165,8 +166,8 @@ func (x *experiment) openFolders(ctx context.Context) error {
 		for _, note := range sets.Notes {
 			x.log.Print(note)
 		}
-		x.domains = append(x.domains, &samples{name: name, images: sets.Test})
-		x.log.Printf("%q: %d images, %s", name, sets.Test.Len(), countClasses(sets.Test.Info().Classes))
+		x.domains = append(x.domains, &samples{name: name, images: sets.All})
+		x.log.Printf("%q: %d images, %s", name, sets.All.Len(), countClasses(sets.All.Info().Classes))
 	}
 	return nil
 }

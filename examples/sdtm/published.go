@@ -40,7 +40,7 @@ func deep(source, sdtm, jdaSource, jdaSDTM float64) []published {
 func publishedFor(domains []*samples, tasks []task) []published {
 	var sizes []int
 	for _, d := range domains {
-		sizes = append(sizes, d.X.Dim(0))
+		sizes = append(sizes, d.Vectors.Dim(0))
 	}
 	slices.Sort(sizes)
 	switch caltech := slices.Equal(sizes, []int{157, 295, 958, 1123}); {
@@ -50,7 +50,7 @@ func publishedFor(domains []*samples, tasks []task) []published {
 		return deep(70.1, 70.7, 72.1, 74.6)
 	case !caltech:
 		return nil
-	case domains[0].images != nil || domains[0].X.Dim(1) != 800:
+	case domains[0].images != nil || domains[0].Vectors.Dim(1) != 800:
 		return deep(84.0, 86.1, 86.1, 89.8)
 	}
 
@@ -62,7 +62,7 @@ func publishedFor(domains []*samples, tasks []task) []published {
 		}
 		rows[i].tasks = nil
 		for _, t := range tasks {
-			rows[i].tasks = append(rows[i].tasks, row.tasks[slices.Index(surfTasks, initial[t.source.X.Dim(0)]+initial[t.target.X.Dim(0)])])
+			rows[i].tasks = append(rows[i].tasks, row.tasks[slices.Index(surfTasks, initial[t.source.Vectors.Dim(0)]+initial[t.target.Vectors.Dim(0)])])
 		}
 	}
 	return rows

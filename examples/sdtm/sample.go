@@ -6,7 +6,6 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/data/sample"
-	"github.com/quern/quern/infer"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/train"
 )
@@ -41,10 +40,11 @@ func (x *experiment) openSample(ctx context.Context) error {
 	x.log.Printf("training a small backbone on %d other clean images", rest.Len())
 	info := rest.Info()
 	net := models.CNN(rand.New(rand.NewPCG(x.seed, 0)), info.Shape[0], info.Shape[1], info.Shape[2], len(info.Classes))
-	if _, err := train.Fit(ctx, net, rest, train.Config{Epochs: 3, Seed: x.seed}); err != nil {
+	trained, err := train.Fit(ctx, net, rest, train.Config{Epochs: 3, Seed: x.seed})
+	if err != nil {
 		return err
 	}
-	if x.network, err = infer.Freeze(net, infer.Spec{Preprocess: info.Preprocess}); err != nil {
+	if x.network, err = trained.Freeze(); err != nil {
 		return err
 	}
 	if x.layers == nil {

@@ -18,6 +18,9 @@ func (x *experiment) save(ctx context.Context, t task) error {
 	if err != nil {
 		return err
 	}
+	if x.embedder != nil {
+		models[0] = models[0].WithBackbone(x.embedder)
+	}
 	frozen, err := models[0].Freeze()
 	if err != nil {
 		return err
@@ -57,17 +60,17 @@ func showImages(path string, t task) error {
 // adapting. In that plane both boundaries are exact: no point lies on the wrong side of one
 // by projection.
 func plotBoundary(ctx context.Context, path string, t task, before, after *domain.Model) error {
-	old, err := before.Predict(ctx, t.target.X)
+	old, err := before.Predict(ctx, t.target.Vectors)
 	if err != nil {
 		return err
 	}
-	labels, err := after.Predict(ctx, t.target.X)
+	labels, err := after.Predict(ctx, t.target.Vectors)
 	if err != nil {
 		return err
 	}
 	pair, kind := mostMoved(old, labels), "predicted"
 	if t.target.Labels != nil {
-		labels, _ = t.target.LabelsIn(after.Classes)
+		labels, _ = domain.LabelsIn(t.target.Embeddings, after.Classes)
 		kind = "target"
 	}
 
@@ -94,8 +97,8 @@ func plotBoundary(ctx context.Context, path string, t task, before, after *domai
 			clouds = append(clouds, cloud)
 		}
 	}
-	add("source", after.Source, t.source.X, t.source.Labels, true)
-	add(kind, after.Target, t.target.X, labels, false)
+	add("source", after.Source, t.source.Vectors, t.source.Labels, true)
+	add(kind, after.Target, t.target.Vectors, labels, false)
 	return report.Boundaries(path, t.String(), clouds,
 		report.Boundary{Name: "before: source only", A: cos, B: math.Sqrt(max(1-cos*cos, 0))},
 		report.Boundary{Name: "after: SDTM", A: 1})

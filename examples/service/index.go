@@ -56,9 +56,9 @@ func openImages(ctx context.Context, path string, opts data.Options) (images dat
 	for _, note := range sets.Notes {
 		log.Print(note)
 	}
-	for i := range sets.Test.Len() {
+	for i := range sets.All.Len() {
 		// Clients see the ids, and need not learn where the server keeps its files.
-		name, err := filepath.Rel(path, data.FileName(sets.Test, i))
+		name, err := filepath.Rel(path, data.FileName(sets.All, i))
 		if err != nil {
 			return nil, nil, err
 		}
@@ -67,5 +67,5 @@ func openImages(ctx context.Context, path string, opts data.Options) (images dat
 		}
 		ids = append(ids, name)
 	}
-	return sets.Test, ids, nil
+	return sets.All, ids, nil
 }

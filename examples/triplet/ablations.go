@@ -77,7 +77,7 @@ func (x *experiment) try(ctx context.Context, a *ablation, seed uint64) (accurac
 	} else {
 		config.Loss.Positives, config.Loss.Negatives = a.positives, a.negatives
 		config.Loss.NoCentres, config.WholeSet = a.noCentres, a.wholeSet
-		if model, _, err = triplet.Fit(ctx, model, set, config); errors.Is(err, triplet.ErrCollapsed) {
+		if model, err = triplet.Fit(ctx, model, set, config); errors.Is(err, triplet.ErrCollapsed) {
 			a.Collapsed, err = a.Collapsed+1, nil
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/data/sample"
@@ -16,6 +15,7 @@ import (
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/report"
+	"github.com/quern/quern/train"
 	"github.com/quern/quern/triplet"
 )
 
@@ -46,7 +46,7 @@ func newExperiment(ctx context.Context, o options, log io.Writer) (*experiment, 
 	}
 	training, validation, test := sets.Train, sets.Val, sets.Test
 	if o.limit > 0 {
-		training = data.Subset(training, upTo(min(o.limit, training.Len())))
+		training = data.Slice(training, 0, min(o.limit, training.Len()))
 	}
 	if o.holdOut != 0 {
 		if training, validation, err = data.Split(training, o.holdOut, o.seed); err != nil {
@@ -102,11 +102,7 @@ func (x *experiment) newPart(ctx context.Context, images data.Dataset) (part, er
 		return part{images, images}, nil
 	}
 	x.logf("running the backbone on %d images", images.Len())
-	e, err := triplet.Embed(ctx, x.backbone, images)
-	if err != nil {
-		return part{}, err
-	}
-	features, err := data.FromTensor(e.Vectors, e.Labels, e.Classes)
+	features, err := train.Embed(ctx, x.backbone, images)
 	return part{images, features}, err
 }
 
@@ -123,7 +119,7 @@ func (x *experiment) build(seed uint64, outputs int) layers.Module {
 }
 
 // fit trains the embedder, or resumes the run in the output folder.
-func (x *experiment) fit(ctx context.Context) (*triplet.Classifier, error) {
+func (x *experiment) fit(ctx context.Context) (*triplet.Model, error) {
 	config := x.config(x.flags.seed)
 	progress := report.NewProgress(x.log)
 	defer progress.Clear()
@@ -135,20 +131,11 @@ func (x *experiment) fit(ctx context.Context) (*triplet.Classifier, error) {
 		config.Train.Checkpoint, config.Train.Resume = filepath.Join(out, "run.ckpt"), true
 	}
 	x.logf("%d epochs on %d images of %d classes", x.epochs, x.train.input.Len(), len(x.train.input.Info().Classes))
-	c, _, err := triplet.Fit(ctx, x.build(x.flags.seed, x.network.Outputs), x.train.input, config)
-	return c, err
+	return triplet.Fit(ctx, x.build(x.flags.seed, x.network.Outputs), x.train.input, config)
 }
 
 func (x *experiment) logf(format string, args ...any) {
 	_, _ = fmt.Fprintf(x.log, format+"\n", args...)
-}
-
-func upTo(n int) []int {
-	indices := make([]int, n)
-	for i := range indices {
-		indices[i] = i
-	}
-	return indices
 }
 
 // someClasses returns the samples of set, which may be nil, with labels from lo to hi-1.
@@ -156,7 +143,12 @@ func someClasses(set data.Dataset, lo, hi int) data.Dataset {
 	if set == nil {
 		return nil
 	}
-	indices := slices.DeleteFunc(upTo(set.Len()), func(i int) bool { return set.Label(i) < lo || set.Label(i) >= hi })
+	var indices []int
+	for i, label := range data.Labels(set) {
+		if label >= lo && label < hi {
+			indices = append(indices, i)
+		}
+	}
 	return classRange{data.Subset(set, indices), lo, hi}
 }
 

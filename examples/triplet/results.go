@@ -10,6 +10,7 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/layers"
+	"github.com/quern/quern/train"
 	"github.com/quern/quern/triplet"
 	"github.com/quern/quern/vision"
 )
@@ -25,8 +26,8 @@ type score struct {
 	KNN     percent            `json:"knn_error"`
 	Recall  map[string]percent `json:"recall"`
 	MAPAtR  percent            `json:"map_at_r"`
-	gallery triplet.Embeddings
-	test    triplet.Embeddings
+	gallery data.Embeddings
+	test    data.Embeddings
 }
 
 type results struct {
@@ -35,19 +36,19 @@ type results struct {
 }
 
 // measure scores the trained embedder, the raw pixels and any untuned backbone.
-func (x *experiment) measure(ctx context.Context, c *triplet.Classifier) (r results, err error) {
+func (x *experiment) measure(ctx context.Context, c *triplet.Model) (r results, err error) {
 	x.logf("testing on %d images", x.test.input.Len())
-	if r.score, err = newScore(ctx, "triplet", c.Embedder, x.gallery.input, x.test.input); err != nil {
+	if r.score, err = newScore(ctx, "triplet", c.Embedder, c.Gallery, x.test.input); err != nil {
 		return r, err
 	}
 	if x.backbone != nil {
-		s, err := newScore(ctx, "untuned backbone", layers.UnitLength{}, x.gallery.input, x.test.input)
+		s, err := baseline(ctx, "untuned backbone", layers.UnitLength{}, x.gallery.input, x.test.input)
 		if err != nil {
 			return r, err
 		}
 		r.Baselines = append(r.Baselines, s)
 	}
-	s, err := newScore(ctx, "raw pixels", pixels(*x.test.images.Info().Preprocess), x.gallery.images, x.test.images)
+	s, err := baseline(ctx, "raw pixels", pixels(*x.test.images.Info().Preprocess), x.gallery.images, x.test.images)
 	r.Baselines = append(r.Baselines, s)
 	return r, err
 }
@@ -60,17 +61,22 @@ func pixels(p vision.Preprocess) layers.Module {
 	return layers.AdaptiveAvgPool2d{Height: min(p.Height, 32), Width: min(p.Width, 32)}
 }
 
-func newScore(ctx context.Context, name string, embedder layers.Module, gallery, test data.Dataset) (s score, err error) {
-	if s.gallery, err = triplet.Embed(ctx, embedder, gallery); err != nil {
+func baseline(ctx context.Context, name string, embedder layers.Module, gallery, test data.Dataset) (score, error) {
+	embedded, err := train.Embed(ctx, embedder, gallery)
+	if err != nil {
+		return score{}, err
+	}
+	return newScore(ctx, name, embedder, embedded, test)
+}
+
+func newScore(ctx context.Context, name string, embedder layers.Module, gallery data.Embeddings, test data.Dataset) (s score, err error) {
+	if s.test, err = train.Embed(ctx, embedder, test); err != nil {
 		return s, err
 	}
-	if s.test, err = triplet.Embed(ctx, embedder, test); err != nil {
-		return s, err
-	}
-	s.Name = name
-	s.Error = wrong(s.gallery.Centres().Classify(s.test.Vectors, 1), s.test.Labels)
-	s.KNN = wrong(s.gallery.Classify(s.test.Vectors, voters), s.test.Labels)
-	retrieval := s.test.Retrieval(recallAt...)
+	s.Name, s.gallery = name, gallery
+	s.Error = wrong(triplet.Classify(triplet.Centres(gallery), s.test.Vectors, 1), s.test.Labels)
+	s.KNN = wrong(triplet.Classify(gallery, s.test.Vectors, voters), s.test.Labels)
+	retrieval := triplet.Retrieve(s.test, recallAt...)
 	s.MAPAtR, s.Recall = percent(100*retrieval.MAPAtR), map[string]percent{}
 	for k, share := range retrieval.Recall {
 		s.Recall[fmt.Sprint(k)] = percent(100 * share)

@@ -17,12 +17,12 @@ import (
 )
 
 // save writes the model, the gallery's index and the plots.
-func (x *experiment) save(c *triplet.Classifier, r results) error {
+func (x *experiment) save(c *triplet.Model, r results) error {
 	path := func(name string) string { return filepath.Join(x.flags.out, name) }
 	if x.backbone != nil {
 		c = c.WithBackbone(x.backbone)
 	}
-	model, err := infer.Freeze(c, c.Spec)
+	model, err := c.Freeze()
 	if err != nil {
 		return err
 	}
@@ -34,7 +34,7 @@ func (x *experiment) save(c *triplet.Classifier, r results) error {
 	)
 }
 
-func (x *experiment) saveIndex(path string, model *infer.Model, gallery triplet.Embeddings) error {
+func (x *experiment) saveIndex(path string, model *infer.Model, gallery data.Embeddings) error {
 	embedder, err := model.Features(triplet.Layer)
 	if err != nil {
 		return err
@@ -56,7 +56,7 @@ func (x *experiment) saveIndex(path string, model *infer.Model, gallery triplet.
 	return index.Save(path)
 }
 
-func (x *experiment) plotEmbedding(path string, test triplet.Embeddings) error {
+func (x *experiment) plotEmbedding(path string, test data.Embeddings) error {
 	rows := x.pick(len(test.Labels), 2000)
 	labels := make([]int, len(rows))
 	for i, row := range rows {
@@ -65,10 +65,10 @@ func (x *experiment) plotEmbedding(path string, test triplet.Embeddings) error {
 	return report.Scatter(path, "Test images in the embedding, flattened by Sammon's mapping", flatten(test.Vectors.Gather(0, rows)), labels, test.Classes)
 }
 
-func (x *experiment) plotNeighbours(path string, gallery, test triplet.Embeddings) error {
+func (x *experiment) plotNeighbours(path string, gallery, test data.Embeddings) error {
 	queries := x.pick(len(test.Labels), 8)
 	var sheet [][]report.Picture
-	for i, nearest := range gallery.Nearest(test.Vectors.Gather(0, queries), 8) {
+	for i, nearest := range triplet.Nearest(gallery, test.Vectors.Gather(0, queries), 8) {
 		query, err := picture(x.test.images, queries[i])
 		if err != nil {
 			return err

@@ -1,4 +1,4 @@
-package train
+package checkpoint
 
 import (
 	"crypto/sha256"
@@ -13,7 +13,7 @@ import (
 	"github.com/quern/quern/tensor/tensorio"
 )
 
-// A Format is a kind of checkpoint: that of [Fit], or of a loop of your own. Each is a
+// A Format is a kind of checkpoint: that of train.Fit, or of a loop of your own. Each is a
 // safetensors file whose metadata hold its version, a record in JSON, and a checksum.
 type Format struct {
 	Name    string // the version is stored under "quern." and this

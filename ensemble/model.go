@@ -8,15 +8,26 @@ import (
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
+	"github.com/quern/quern/infer"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/train"
 )
 
-// An Ensemble is a classifier that averages its members' probabilities, weighted by
-// their Alpha. Members come in the order of training, so e[:t] is the ensemble that t
-// rounds would have given.
-type Ensemble []Member
+// A Model is a trained ensemble, with a description of the data that it is for.
+type Model struct {
+	Members
+	data.Info
+}
+
+// Freeze returns all of m as one model to save and serve, with its preprocessing and classes.
+func (m *Model) Freeze() (*infer.Model, error) {
+	return (&train.Model{Module: m, Info: m.Info}).Freeze()
+}
+
+// Members are a classifier that averages their probabilities, weighted by their Alpha.
+// They come in the order of training, so the first t are what t rounds would have given.
+type Members []Member
 
 // A Member is one network of an ensemble, and what its round measured.
 type Member struct {
@@ -38,7 +49,7 @@ type Member struct {
 
 // Forward returns the logarithms of the vote's probabilities. They serve as logits:
 // their softmax is the vote.
-func (e Ensemble) Forward(x autograd.Value, training bool) autograd.Value {
+func (e Members) Forward(x autograd.Value, training bool) autograd.Value {
 	if err := e.check(); err != nil {
 		panic(err)
 	}
@@ -51,7 +62,7 @@ func (e Ensemble) Forward(x autograd.Value, training bool) autograd.Value {
 	return vote
 }
 
-func (e Ensemble) check() error {
+func (e Members) check() error {
 	if len(e) == 0 {
 		return errors.New("ensemble: there are no members")
 	}
@@ -74,17 +85,25 @@ func blend(vote autograd.Value, total float64, logits autograd.Value, alpha floa
 	return a.Maximum(b).Add(a.Sub(b).Abs().Neg().Softplus()) // log(exp(a) + exp(b))
 }
 
-// Evaluate measures e[:1], e[:2] and so on up to e on set. It runs each member once.
-func (e Ensemble) Evaluate(ctx context.Context, set data.Dataset) ([]*train.Metrics, error) {
-	if err := e.check(); err != nil {
+// Evaluate measures the first member, the first two, and so on up to all of them, on set.
+// It runs each once.
+func (m *Model) Evaluate(ctx context.Context, set data.Dataset) ([]*train.Metrics, error) {
+	if err := m.check(); err != nil {
 		return nil, err
 	}
+	err := data.CheckLabels(set)
+	if err == nil {
+		err = m.Check(set.Info())
+	}
+	if err != nil {
+		return nil, fmt.Errorf("ensemble: %w", err)
+	}
 	var votes tally
-	all := make([]*train.Metrics, len(e))
-	for t, m := range e {
-		logits, err := outputs(ctx, m.Model, set)
+	all, labels := make([]*train.Metrics, len(m.Members)), data.Labels(set)
+	for t, member := range m.Members {
+		logits, err := outputs(ctx, member.Model, set)
 		if err == nil {
-			all[t], err = votes.add(logits, m.Alpha, labels(set))
+			all[t], err = votes.add(logits, member.Alpha, labels)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("ensemble: member %d: %w", t+1, err)

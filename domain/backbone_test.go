@@ -15,6 +15,7 @@ import (
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
+	"github.com/quern/quern/train"
 	"github.com/quern/quern/vision"
 )
 
@@ -43,17 +44,18 @@ func TestDeepSDTMServesOneImage(t *testing.T) {
 		layers.NewConv2d(rng, 1, 128, 3, layers.ConvOptions{}), layers.ReLU{}, layers.AdaptiveAvgPool2d{Height: 1, Width: 1},
 		layers.Flatten{}, layers.NewLinear(rng, 128, 5),
 	}, infer.Spec{Preprocess: opts.Preprocess}))
-	catalogue, customers := must(data.OpenAll(ctx, stripes(t, 220), opts)).Test, must(data.OpenUnlabelled(ctx, stripes(t, 70), opts)).Test
+	catalogue, customers := must(data.OpenAll(ctx, stripes(t, 220), opts)).All, must(data.OpenUnlabelled(ctx, stripes(t, 70), opts)).All
 
 	relu := network.Layers()[1].Name
 	for layer, width := range map[string]int{"": 128, relu: 128 * 4 * 4} {
-		source, target := must(Embed(ctx, network, layer, catalogue)), must(Embed(ctx, network, layer, customers))
-		if target.Labels != nil || target.X.Dim(1) != width {
-			t.Fatalf("layer %q: the target has %d features and the labels %v", layer, target.X.Dim(1), target.Labels)
+		backbone := must(Backbone(network, layer))
+		source, target := must(train.Embed(ctx, backbone, catalogue)), must(train.Embed(ctx, backbone, customers))
+		if target.Labels != nil || target.Vectors.Dim(1) != width {
+			t.Fatalf("layer %q: the target has %d features and the labels %v", layer, target.Vectors.Dim(1), target.Labels)
 		}
-		for _, m := range must(FitEach(ctx, source, target.X, each(Config{Steps: 10, Dimensions: 4}, SDTM, JDASDTM)...)) {
-			served := must(infer.LoadBytes(frozenBytes(m)))
-			want := must(apply(ctx, layers.Sequential{m.head(), layers.Softmax{}}, target.X))
+		for _, m := range must(FitEach(ctx, source, target.Vectors, each(Config{Steps: 10, Dimensions: 4}, SDTM, JDASDTM)...)) {
+			served := must(infer.LoadBytes(frozenBytes(m.WithBackbone(backbone))))
+			want := must(apply(ctx, layers.Sequential{m.head(), layers.Softmax{}}, target.Vectors))
 			for _, i := range []int{0, 17} {
 				path := data.FileName(customers, i)
 				got := must(served.PredictBytes(ctx, must(os.ReadFile(path))))[0]
@@ -65,16 +67,24 @@ func TestDeepSDTMServesOneImage(t *testing.T) {
 		}
 	}
 
-	_, err := Embed(ctx, network, "fc7", catalogue)
+	_, err := Backbone(network, "fc7")
 	wantError(t, err, `no layer named "fc7"`)
-	_, err = Embed(ctx, must(network.WithPreprocess(&vision.Preprocess{Channels: 1, Height: 8, Width: 8, Mean: []float32{0.5}, Std: []float32{0.5}})), "", catalogue)
-	wantError(t, err, "not prepared for this network")
+	other := must(network.WithPreprocess(&vision.Preprocess{Channels: 1, Height: 8, Width: 8, Mean: []float32{0.5}, Std: []float32{0.5}}))
+	_, err = train.Embed(ctx, must(Backbone(other, "")), catalogue)
+	wantError(t, err, "open them with its Preprocess")
 }
 
 func TestPoolBoundsTheFeatures(t *testing.T) {
-	for want, shape := range map[int][]int{5: {2, 5}, 6: {2, 2, 3}, 3000: {2, 3000, 2, 2}, 96 * 16: {2, 96, 14, 14}, 8 * 3 * 16: {2, 8, 3, 40}} {
+	for want, shape := range map[int][]int{5: {2, 5}, 6: {2, 2, 3}, 3000: {2, 3000, 2, 2}, 96 * 16: {2, 96, 14, 14}, 8 * 3 * 16: {2, 8, 3, 40}, 2 * 700: {2, 197, 700}, 2500: {2, 3, 2500}} {
 		if got := pool(autograd.NewTape().Input(tensor.New(shape...))).Shape(); !slices.Equal(got, []int{2, want}) {
 			t.Errorf("%v becomes %v, want %d features", shape, got, want)
 		}
 	}
+}
+
+func TestTokensAreAveragedInRuns(t *testing.T) {
+	network := must(infer.Freeze(layers.Identity{}, infer.Spec{Shape: []int{6, 1000}}))
+	x := tensor.Randn(rand.New(rand.NewPCG(1, 0)), 3, 6, 1000)
+	got := must(must(Backbone(network, "output")).Run(t.Context(), x))[0]
+	wantClose(t, "the features", got, x.Reshape(3, 2, 3, 1000).Mean(2).Permute(0, 2, 1).Reshape(3, 2000), 1e-6)
 }

@@ -6,22 +6,12 @@ import (
 	"strconv"
 
 	"github.com/quern/quern/data"
-	"github.com/quern/quern/infer"
-	"github.com/quern/quern/tensor"
 )
 
-// Features are the samples of one domain.
-type Features struct {
-	X        *tensor.Tensor // a row for each sample
-	Labels   []int          // an index into Classes for each row, or nil
-	Classes  []string
-	Backbone *infer.Model // what made X from images, or nil
-}
-
 // checkLabels reports what keeps f from being a source.
-func (f Features) checkLabels() error {
-	if len(f.Labels) != f.X.Dim(0) {
-		return fmt.Errorf("domain: the source has %d rows and %d labels, want one for each", f.X.Dim(0), len(f.Labels))
+func checkLabels(f data.Embeddings) error {
+	if len(f.Labels) != f.Vectors.Dim(0) {
+		return fmt.Errorf("domain: the source has %d rows and %d labels, want one for each", f.Vectors.Dim(0), len(f.Labels))
 	}
 	if len(f.Classes) < 2 {
 		return fmt.Errorf("domain: the source needs at least 2 classes, and names %d", len(f.Classes))
@@ -39,7 +29,7 @@ func (f Features) checkLabels() error {
 	return nil
 }
 
-// LabelsIn returns f's labels as indices into another domain's classes, to score a
+// LabelsIn returns the labels of f as indices into another domain's classes, to score a
 // model's predictions by. Classes are matched by name, and a row of a class that is not
 // among them gets [data.Unlabelled]. Classes that are numbers are first shifted by one,
 // if one domain counts from 0, the other does not, and only then does one hold all the
@@ -47,7 +37,7 @@ func (f Features) checkLabels() error {
 //
 // Unless the two have the same classes, note is a line that says how they differ. Show
 // it to the user.
-func (f Features) LabelsIn(classes []string) (labels []int, note string) {
+func LabelsIn(f data.Embeddings, classes []string) (labels []int, note string) {
 	if f.Labels == nil {
 		return nil, ""
 	}

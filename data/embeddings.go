@@ -1,0 +1,41 @@
+package data
+
+import "github.com/quern/quern/tensor"
+
+// Embeddings are a vector of features for each sample, as train.Embed takes them from a
+// network. They are a [Dataset] too, so a head can be trained or measured on them.
+type Embeddings struct {
+	Vectors *tensor.Tensor // (samples, length)
+	Labels  []int          // an index into Classes for each row, or nil
+	Classes []string
+}
+
+// Len returns the number of rows, or 0 unless Vectors is a matrix.
+func (e Embeddings) Len() int {
+	if e.Vectors == nil || e.Vectors.Rank() != 2 {
+		return 0
+	}
+	return e.Vectors.Dim(0)
+}
+
+// Info returns the length of a vector, and the classes.
+func (e Embeddings) Info() Info {
+	if e.Len() == 0 {
+		return Info{Classes: e.Classes}
+	}
+	return Info{Shape: []int{e.Vectors.Dim(1)}, Classes: e.Classes}
+}
+
+// Label returns row i's label, or [Unlabelled].
+func (e Embeddings) Label(i int) int {
+	if i >= len(e.Labels) {
+		return Unlabelled
+	}
+	return e.Labels[i]
+}
+
+// Read copies row i to dst.
+func (e Embeddings) Read(i int, dst []float32) error {
+	copy(dst, e.Vectors.Select(0, i).Contiguous().Data())
+	return nil
+}

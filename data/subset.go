@@ -1,0 +1,76 @@
+package data
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+)
+
+// Subset returns the samples of ds at the given indices, in that order. It panics
+// if one is out of range.
+func Subset(ds Dataset, indices []int) Dataset {
+	for _, i := range indices {
+		if i < 0 || i >= ds.Len() {
+			panic(fmt.Sprintf("data.Subset: index %d is out of range for %d samples", i, ds.Len()))
+		}
+	}
+	return &subset{ds, slices.Clone(indices)}
+}
+
+// Slice returns the samples of ds from lo to hi-1. It panics if they are out of range.
+func Slice(ds Dataset, lo, hi int) Dataset {
+	if lo < 0 || hi < lo || hi > ds.Len() {
+		panic(fmt.Sprintf("data.Slice: %d to %d is out of range for %d samples", lo, hi, ds.Len()))
+	}
+	return &subset{ds, sequence(lo, hi)}
+}
+
+func sequence(lo, hi int) []int {
+	s := make([]int, hi-lo)
+	for i := range s {
+		s[i] = lo + i
+	}
+	return s
+}
+
+type subset struct {
+	whole   Dataset
+	indices []int
+}
+
+func (s *subset) Len() int                        { return len(s.indices) }
+func (s *subset) Info() Info                      { return s.whole.Info() }
+func (s *subset) Label(i int) int                 { return s.whole.Label(s.indices[i]) }
+func (s *subset) Read(i int, dst []float32) error { return s.whole.Read(s.indices[i], dst) }
+
+// Split holds out a random fraction of each class. Both parts keep the order of
+// ds, and every class keeps at least one sample in rest.
+func Split(ds Dataset, fraction float64, seed uint64) (rest, held Dataset, err error) {
+	if ds == nil {
+		return nil, nil, errNoDataset
+	}
+	if !(fraction > 0 && fraction < 1) {
+		return nil, nil, fmt.Errorf("the fraction to hold out must be between 0 and 1, not %v", fraction)
+	}
+	byClass := make(map[int][]int)
+	for i := range ds.Len() {
+		byClass[ds.Label(i)] = append(byClass[ds.Label(i)], i)
+	}
+	rng := newRand(seed, splitting, 0, 0)
+	var kept, taken []int
+	for _, label := range slices.Sorted(maps.Keys(byClass)) {
+		class := byClass[label]
+		rng.Shuffle(len(class), func(i, j int) { class[i], class[j] = class[j], class[i] })
+		// Rounding the running total keeps the whole fraction right when classes are small.
+		n := int(math.Round(fraction*float64(len(kept)+len(taken)+len(class)))) - len(taken)
+		n = min(n, int(math.Ceil(fraction*float64(len(class)))), len(class)-1)
+		taken, kept = append(taken, class[:n]...), append(kept, class[n:]...)
+	}
+	if len(taken) == 0 {
+		return nil, nil, fmt.Errorf("%d samples in %d classes are too few to hold any out", ds.Len(), len(byClass))
+	}
+	slices.Sort(kept)
+	slices.Sort(taken)
+	return &subset{ds, kept}, &subset{ds, taken}, nil
+}

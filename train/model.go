@@ -1,0 +1,37 @@
+package train
+
+import (
+	"fmt"
+
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/layers"
+)
+
+// A Model is a module with a description of the data that it is for. [Fit] and [Transfer]
+// return one. For a module that was trained in another way, fill in Module and Info.
+type Model struct {
+	layers.Module
+	// Info is the training set's. Set Classes to nil if the outputs are not their scores.
+	data.Info
+	History History `quern:"-"`
+}
+
+// Freeze returns a copy of m to save and serve, with its preprocessing and classes.
+func (m *Model) Freeze() (*infer.Model, error) {
+	return infer.Freeze(m.Module, infer.Spec{Shape: m.Shape, Preprocess: m.Preprocess, Classes: m.Classes})
+}
+
+// checkData refuses samples that model knows it is not for.
+func checkData(model layers.Module, given data.Info) (err error) {
+	switch m := model.(type) {
+	case *infer.Model:
+		err = data.Info{Classes: m.Classes(), Preprocess: m.Preprocess()}.Check(given)
+	case interface{ Check(data.Info) error }:
+		err = m.Check(given)
+	}
+	if err != nil {
+		return fmt.Errorf("train: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,65 @@
+package triplet
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/tensor"
+)
+
+// Centres returns the mean of each class that has samples.
+func Centres(e data.Embeddings) data.Embeddings {
+	check(e, e.Vectors, 1)
+	classes := byClass(e.Labels)
+	centres := data.Embeddings{Vectors: tensor.New(len(classes), e.Vectors.Dim(1)), Classes: e.Classes}
+	for i, rows := range classes {
+		centres.Vectors.Select(0, i).CopyFrom(e.Vectors.Gather(0, rows).Mean(0))
+		centres.Labels = append(centres.Labels, e.Labels[rows[0]])
+	}
+	return centres
+}
+
+// Nearest returns the k rows of e that are nearest to each row of queries, nearest first,
+// or all if there are fewer. Of rows that are equally near, the first counts as nearer.
+func Nearest(e data.Embeddings, queries *tensor.Tensor, k int) [][]int {
+	check(e, queries, k)
+	nearest := make([][]int, queries.Dim(0))
+	newSpace(e.Vectors).scan(queries, func(query int, distances []float32) {
+		best := least{k: k}
+		for row, d := range distances {
+			best.offer(row, d)
+		}
+		nearest[query] = best.rows()
+	})
+	return nearest
+}
+
+// Classify returns, for each row of queries, the commonest label of its k nearest rows in e.
+// A tie goes to the label with the nearest row.
+func Classify(e data.Embeddings, queries *tensor.Tensor, k int) []int {
+	labels := make([]int, queries.Dim(0))
+	for query, rows := range Nearest(e, queries, k) {
+		votes := map[int]int{}
+		for _, row := range rows {
+			votes[e.Labels[row]]++
+		}
+		winner := slices.MaxFunc(rows, func(a, b int) int { return votes[e.Labels[a]] - votes[e.Labels[b]] })
+		labels[query] = e.Labels[winner]
+	}
+	return labels
+}
+
+func check(e data.Embeddings, queries *tensor.Tensor, k int) {
+	switch {
+	case e.Vectors.Rank() != 2 || e.Vectors.Dim(0) != len(e.Labels) || len(e.Labels) == 0:
+		panic(fmt.Errorf("triplet: vectors of shape %v are not a row for each of %d labels", e.Vectors.Shape(), len(e.Labels)))
+	case slices.Contains(e.Labels, data.Unlabelled):
+		panic(errors.New("triplet: a row has no label"))
+	case queries.Rank() != 2 || queries.Dim(1) != e.Vectors.Dim(1):
+		panic(fmt.Errorf("triplet: queries of shape %v do not match vectors of shape %v", queries.Shape(), e.Vectors.Shape()))
+	case k < 1:
+		panic(fmt.Errorf("triplet: k is %d, want at least 1", k))
+	}
+}
