@@ -32,6 +32,8 @@ PEERS = {
     "TrainStep": ["PyTorch"],
     "TrainMemory": ["PyTorch"],
     "Infer": ["ONNX Runtime"],
+    "Imported": ["ONNX Runtime"],
+    "Load": ["ONNX Runtime"],
 }
 
 
@@ -68,11 +70,11 @@ class Peer(contextlib.AbstractContextManager["Peer"]):
         self.process.communicate()
 
 
-def quern(binary: str, workload: str, threads: int, seconds: float, env: dict[str, str]) -> dict[str, str]:
+def quern(command: list[str], workload: str, threads: int, seconds: float, env: dict[str, str]) -> dict[str, str]:
     """Runs one Go benchmark, and returns its metrics by unit and its header lines by key."""
     pattern = "/".join(f"^{part}$" for part in f"Benchmark{workload}".split("/"))
     flags = ["-test.run=^$", f"-test.bench={pattern}", f"-test.cpu={threads}", f"-test.benchtime={seconds}s"]
-    done = subprocess.run([binary, *flags], stdout=subprocess.PIPE, text=True, env=env)
+    done = subprocess.run([*command, *flags], stdout=subprocess.PIPE, text=True, env=env)
     line = re.search(r"^Benchmark\S+\s+\d+\s+(.+)", done.stdout, re.MULTILINE)
     if done.returncode or not line:
         sys.exit(f"Benchmark{workload} gave no result:\n{done.stdout}")
@@ -84,7 +86,8 @@ def quern(binary: str, workload: str, threads: int, seconds: float, env: dict[st
 def measure(workloads: list[str], args: argparse.Namespace, scratch: str) -> Iterator[results.Row]:
     binary, env = f"{scratch}/bench.test", environment(args.avx2)
     subprocess.run(["go", "test", "-c", "-o", binary], cwd=HERE, env=os.environ | {"CGO_ENABLED": "0"}, check=True)
-    if networks := {workload.split("/")[1] for workload in workloads if workload.startswith("Infer/")}:
+    names = [re.split("[/.]", workload) for workload in workloads]
+    if networks := {network for family, network, *_ in names if "ONNX Runtime" in PEERS[family]}:
         subprocess.run([python("PyTorch"), "-B", HERE / "networks.py", scratch, *networks], stdout=2, check=True)
     for threads in args.threads:
         with contextlib.ExitStack() as running:
@@ -96,7 +99,7 @@ def measure(workloads: list[str], args: argparse.Namespace, scratch: str) -> Ite
                         if name not in peers:
                             peers[name] = running.enter_context(Peer(name, threads, args.seconds, scratch, env))
                         row.add(name, peers[name].version, float(peers[name].ask(workload)))
-                    ours = quern(binary, workload, threads, args.seconds, env)
+                    ours = quern([binary, f"-exports={scratch}"], workload, threads, args.seconds, env)
                     row.add("Quern", f"{ours['tier']} tier", float(ours.get("peak-B") or ours["ns/op"]))
                     row.cpu = ours.get("cpu", "").strip()
                     row.shares += [float(ours["%peak"])] if "%peak" in ours else []

@@ -1,10 +1,13 @@
 // Package bench holds Quern's benchmarks, and tests that each timed workload
 // computes the right result.
 //
-// Gemm, Sweep, TrainStep, Infer and TrainMemory time the public API. compare.py
-// runs them in turns with OpenBLAS, PyTorch and ONNX Runtime:
+// Gemm, Sweep, TrainStep, TrainMemory, Infer, Imported and Load time the public API.
+// compare.py runs them in turns with OpenBLAS, PyTorch and ONNX Runtime:
 //
 //	python3 bench/compare.py --help
+//
+// Imported and Load read ONNX files that compare.py has PyTorch export, and check their
+// results against PyTorch's. Without -exports they skip.
 //
 // Kernel times each family of kernels on every tier that the CPU has, beside pure
 // Go and gonum. It reports GFLOP/s and their share of the tier's measured peak on

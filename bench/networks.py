@@ -1,9 +1,10 @@
-"""The timed networks in PyTorch. `networks.py FOLDER NAME...` exports them for ONNX Runtime."""
+"""The timed networks in PyTorch. `networks.py FOLDER NAME...` exports each to ONNX, with a sample's result."""
 
 import itertools
 import sys
 import warnings
 
+import numpy as np
 import torch
 import torchvision
 from torch import nn
@@ -63,7 +64,7 @@ def build(name: str) -> tuple[nn.Module, tuple[int, ...]]:
             return resnet20(), (3, 32, 32)
         case "triplet21":
             return Triplet21(), (3, 32, 32)
-    return torchvision.models.get_model(name.replace("v2", "_v2")), (3, 224, 224)
+    return torchvision.models.get_model(name.replace("netv2", "net_v2")), (3, 224, 224)
 
 
 def optimizer(name: str, net: nn.Module) -> torch.optim.Optimizer:
@@ -72,14 +73,17 @@ def optimizer(name: str, net: nn.Module) -> torch.optim.Optimizer:
     return torch.optim.SGD(net.parameters(), lr=1e-3, momentum=0.9, weight_decay=1e-4, fused=True)
 
 
-def export(name: str, path: str) -> None:
+def export(name: str, stem: str) -> None:
     net, shape = build(name)
     x = torch.randn(2, *shape)
     torch.optim.swa_utils.update_bn([x], net)  # real statistics keep the activations in a real range
     with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(net.eval(), (x,), path, input_names=["x"], dynamic_axes={"x": {0: "batch"}}, dynamo=False)
+        axes = {"x": {0: "batch"}}
+        torch.onnx.export(net.eval(), (x,), f"{stem}.onnx", input_names=["x"], dynamic_axes=axes, dynamo=False)
+    np.save(f"{stem}-x.npy", x[:1].numpy())
+    np.save(f"{stem}-y.npy", net(x[:1]).detach().numpy())
 
 
 if __name__ == "__main__":
     for network in sys.argv[2:]:
-        export(network, f"{sys.argv[1]}/{network}.onnx")
+        export(network, f"{sys.argv[1]}/{network}")

@@ -68,10 +68,15 @@ def onnx_runtime(workload: str) -> float | str:
 
     if workload == "version":
         return onnxruntime.__version__
-    network, batch = network_and_batch(workload)
+    family, network, *_ = re.split("[/.]", workload)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
-    session = onnxruntime.InferenceSession(f"{MODELS}/{network}.onnx", options)
+    path = f"{MODELS}/{network}.onnx"
+    if family == "Load":
+        image = {"x": noise(1, 3, 224, 224)}
+        return nanoseconds(lambda: onnxruntime.InferenceSession(path, options).run(None, image))
+    _, batch = network_and_batch(workload)
+    session = onnxruntime.InferenceSession(path, options)
     (port,) = session.get_inputs()
     feed = {port.name: noise(batch, *port.shape[1:])}
     return nanoseconds(lambda: session.run(None, feed))
