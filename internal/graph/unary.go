@@ -103,7 +103,7 @@ var unaries = map[Unary]function{
 		},
 	},
 	SiLU: {
-		func(c chunk) { simd.Sigmoid(c.t, c.x); simd.Mul(c.y, c.x, c.t) },
+		func(c chunk) { simd.SiLU(c.y, c.x) },
 		func(c chunk) { // σ + y(1-σ)
 			simd.Sigmoid(c.t, c.x)
 			simd.Affine(c.u, c.t, -1, 1)
@@ -123,7 +123,7 @@ var unaries = map[Unary]function{
 		},
 	},
 	HardSwish: {
-		func(c chunk) { ramp(c.t, c.x); simd.Mul(c.y, c.x, c.t) },
+		func(c chunk) { simd.HardSwish(c.y, c.x) },
 		func(c chunk) { // the ramp, plus x/6 where it slopes
 			ramp(c.t, c.x)
 			simd.Gate(c.u, c.x, c.x, -3, 3, 0)

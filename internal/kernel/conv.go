@@ -125,9 +125,11 @@ func (c *conv) Do(task int, s *parallel.Scratch) {
 	default:
 		c.direct(s, lo, hi, group, left, right)
 	}
+	first, done := group*c.w.out+left, simd.Grid{Rows: (hi - lo) * c.ow, Cols: right - left, Stride: c.pixel}
 	if c.moments.sums != nil {
-		first := group*c.w.out + left
-		c.moments.gather(s, part, first, c.y[lo*c.row+first:], simd.Grid{Rows: (hi - lo) * c.ow, Cols: right - left, Stride: c.pixel})
+		c.moments.gather(s, part, first, c.y[lo*c.row+first:], done)
+	} else if c.w.then != nil {
+		c.w.activate(s, c.y[lo*c.row+first:], done)
 	}
 }
 

@@ -48,6 +48,8 @@ func (p *pair) Do(task int, s *parallel.Scratch) {
 			B: p.front.panels(0, left), PanelRows: in, C: dst, LDC: count, Finish: shifted(p.frontEp, 0, left),
 		}
 		product.Run()
+		p.front.activate(s, dst, simd.Grid{Rows: pixels, Cols: count, Stride: count})
 	})
 	p.depthwise(s, &st, lo, hi, left, count)
+	p.w.activate(s, p.y[lo*p.row+left:], simd.Grid{Rows: (hi - lo) * p.ow, Cols: count, Stride: p.pixel})
 }

@@ -23,6 +23,7 @@ type packed struct {
 	in, out int // in each group
 	taps    int
 	data    []float32
+	then    Activation // or nil
 }
 
 // tapRows returns the rows from one tap of a panel to the next.

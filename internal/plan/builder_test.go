@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -132,5 +133,20 @@ func (b *builder) check(t *testing.T, e *Executor, batches ...int) {
 				t.Fatalf("batch %d: %s: %v\nin %v", batch, b.Outputs[i], err, b.Nodes)
 			}
 		}
+	}
+}
+
+// checkSteps checks the plan's steps, its results, and that threads do not change their bits.
+func (b *builder) checkSteps(t *testing.T, want string) {
+	t.Helper()
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(5))
+	e := b.executor(t, 0, ample)
+	if got := stepNames(e); got != want {
+		t.Errorf("steps are %q, want %q", got, want)
+	}
+	b.check(t, e, 1, 2, 5)
+	x := b.input(1)
+	if !simdtest.Identical(run(t, e, x)[0].Data(), run(t, b.executor(t, 1, ample), x)[0].Data()) {
+		t.Error("threads change the result")
 	}
 }

@@ -13,8 +13,8 @@ import (
 )
 
 // A filter is the operation that most of a model's time goes to: a convolution
-// with packed weights, then a bias, an optional second input as addend, and a
-// clamp. A matrix product is a 1×1 filter on images of one pixel.
+// with packed weights, then a bias, an optional second input as addend, a clamp
+// and an activation. A matrix product is a 1×1 filter on images of one pixel.
 type filter struct {
 	shape    kernel.ConvShape
 	product  bool
@@ -22,6 +22,7 @@ type filter struct {
 	axis     int // of the result's channels
 	bias     []float32
 	clamp    kernel.Clamp
+	then     kernel.Activation // or nil
 	packed   *kernel.Filter
 
 	// What pack works from.
@@ -83,7 +84,7 @@ func (f *filter) pack(r *parallel.Runner) {
 		simd.Affine(w[c*row:][:row], w[c*row:][:row], scale, 0)
 	}
 	simd.Flush(w, w, tiny)
-	f.packed, f.weight, f.scale = kernel.PackFilter(r, f.shape, w), nil, nil
+	f.packed, f.weight, f.scale = kernel.PackFilter(r, f.shape, w).Then(f.then), nil, nil
 }
 
 // Name implements graph.Op.

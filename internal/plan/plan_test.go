@@ -67,6 +67,12 @@ func TestRewrites(t *testing.T) {
 			y := b.op(graph.Mul, "x", b.op(graph.Sigmoid, "x"))
 			b.op(graph.Mul, b.op(graph.HardSigmoid{Slope: 1.0 / 6, Shift: 0.5}, y), y)
 		}, "silu hard_swish"},
+		{"activations", func(b *builder) {
+			y := b.op(graph.Add, conv(b, "x"), "x")
+			y = conv(b, b.op(graph.Mul, y, b.op(graph.Sigmoid, y)))
+			y = conv(b, b.op(graph.LeakyReLU{Slope: 0.1}, b.op(graph.NewClamp(-1, 1), y)))
+			b.op(graph.Tanh, b.op(graph.HardSigmoid{Slope: 0.3, Shift: 0.4}, y))
+		}, "filter filter filter tanh"},
 		{"constant and unchanged outputs", func(b *builder) {
 			b.Outputs = []string{b.conv(b.weight(-1, 1, 1, 4, 3, 3), 4, 2, 1, 0), "x"}
 		}, ""},
@@ -74,11 +80,7 @@ func TestRewrites(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			b := newBuilder(1, 4, 5, 6)
 			c.build(b)
-			e := b.executor(t, 0, ample)
-			b.check(t, e, 1, 2, 5)
-			if got := stepNames(e); got != c.steps {
-				t.Errorf("steps are %q, want %q", got, c.steps)
-			}
+			b.checkSteps(t, c.steps)
 		})
 	}
 }
@@ -349,9 +351,9 @@ func TestPairs(t *testing.T) {
 	const c = 96
 	for _, shared := range []bool{false, true} {
 		b := newBuilder(1, 4, 40, 36)
-		wide := b.op(graph.NewClamp(0, 6), b.conv("x", 4, c, 1, 0))
+		wide := b.op(graph.SiLU, b.op(graph.NewClamp(-1, 6), b.conv("x", 4, c, 1, 0)))
 		y := b.op(graph.Conv{Window: window(1), Groups: c}, wide, b.weight(-1, 1, c, 1, 3, 3))
-		b.op(graph.ReLU, b.norm(y, c))
+		b.op(graph.GELU, b.op(graph.NewClamp(-1, 6), b.norm(y, c)))
 		want := "pair"
 		if shared {
 			b.Outputs, want = append(b.Outputs, wide), "filter filter"
@@ -361,6 +363,18 @@ func TestPairs(t *testing.T) {
 		if got := stepNames(e); got != want {
 			t.Errorf("steps are %q, want %q", got, want)
 		}
+	}
+}
+
+// Threads divide a small image by channels, so an activation meets rows of any length.
+func TestActivationFollowsEveryMethod(t *testing.T) {
+	for _, c := range []struct{ in, out, size, groups, side int }{
+		{40, 200, 1, 1, 7}, {40, 700, 1, 1, 7}, {32, 130, 3, 1, 13}, {24, 24, 3, 24, 30}, {12, 18, 3, 3, 30},
+	} {
+		b := newBuilder(1, c.in, c.side, c.side)
+		conv := graph.Conv{Window: window(c.size / 2), Groups: c.groups}
+		b.op(graph.SiLU, b.op(conv, "x", b.weight(-0.3, 0.3, c.out, c.in/c.groups, c.size, c.size)))
+		b.checkSteps(t, "filter")
 	}
 }
 

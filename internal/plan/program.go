@@ -78,6 +78,7 @@ func Compile(g *frozen.Graph) (*Program, error) {
 	rw := newRewriter(r, p.weights)
 	p.each(rw.fold)
 	p.each(rw.fuse)
+	p.each((*value).activate)
 	p.each(rw.pack)
 	p.each((*value).join)
 	p.prune()

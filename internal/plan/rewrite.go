@@ -230,6 +230,17 @@ func (v *value) fuseClamp() {
 	}
 }
 
+// activate merges v, if it is an activation, with a filter. It follows fuse, which
+// may take several readers of the filter to be one activation.
+func (v *value) activate() {
+	a, isActivation := v.op.(kernel.Activation)
+	x := v.in[0]
+	if f, ok := x.op.(*filter); ok && isActivation && x.uses == 1 && f.then == nil {
+		f.then = a
+		v.op, v.in = f, x.in
+	}
+}
+
 // pack finishes v if it is a filter.
 func (rw *rewriter) pack(v *value) {
 	if f, ok := v.op.(*filter); ok {

@@ -1123,106 +1123,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+136(SB)/8, $sigmoid_avx2<>(SB)
-TEXT sigmoid_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	MOVQ streamArgs_cols(AX), BX
-	ANDQ $31, BX
-	LEAQ masks<>+64(SB), CX
-	SUBQ BX, CX
-	VMOVUPS (CX), Y15
-	MOVQ streamArgs_p(AX), BX
-	MOVQ streamArgs_p+8(AX), CX
-	MOVQ streamArgs_cols(AX), DX
-	CMPQ DX, $32
-	JLT l1
-l2:
-	VMOVUPS (CX), Y0
-	VBROADCASTSS constants<>+192(SB), Y1
-	VBROADCASTSS constants<>+448(SB), Y2
-	VMULPS Y2, Y0, Y0
-	VBROADCASTSS constants<>+16(SB), Y2
-	VBROADCASTSS constants<>+32(SB), Y4
-	VMAXPS Y0, Y2, Y0
-	VMINPS Y0, Y4, Y0
-	VBROADCASTSS constants<>+48(SB), Y3
-	VBROADCASTSS constants<>+64(SB), Y2
-	VFMADD231PS Y2, Y0, Y3
-	VBROADCASTSS constants<>+48(SB), Y5
-	VSUBPS Y5, Y3, Y4
-	VBROADCASTSS constants<>+80(SB), Y2
-	VFNMADD231PS Y2, Y4, Y0
-	VBROADCASTSS constants<>+96(SB), Y2
-	VFNMADD231PS Y2, Y4, Y0
-	VPSLLD $23, Y3, Y3
-	VBROADCASTSS constants<>+112(SB), Y6
-	VBROADCASTSS constants<>+128(SB), Y5
-	VFMADD231PS Y6, Y0, Y5
-	VBROADCASTSS constants<>+144(SB), Y6
-	VFMADD231PS Y5, Y0, Y6
-	VBROADCASTSS constants<>+160(SB), Y5
-	VFMADD231PS Y6, Y0, Y5
-	VBROADCASTSS constants<>+176(SB), Y6
-	VFMADD231PS Y5, Y0, Y6
-	VBROADCASTSS constants<>+192(SB), Y5
-	VFMADD231PS Y6, Y0, Y5
-	VBROADCASTSS constants<>+208(SB), Y6
-	VFMADD231PS Y5, Y0, Y6
-	VBROADCASTSS constants<>+208(SB), Y5
-	VFMADD231PS Y6, Y0, Y5
-	VMULPS Y5, Y3, Y0
-	VADDPS Y1, Y0, Y0
-	VDIVPS Y0, Y1, Y0
-	VMOVUPS Y0, (BX)
-	ADDQ $32, BX
-	ADDQ $32, CX
-	SUBQ $32, DX
-	CMPQ DX, $31
-	JGT l2
-l1:
-	CMPQ DX, $0
-	JEQ l3
-	VMASKMOVPS (CX), Y15, Y0
-	VBROADCASTSS constants<>+192(SB), Y1
-	VBROADCASTSS constants<>+448(SB), Y2
-	VMULPS Y2, Y0, Y0
-	VBROADCASTSS constants<>+16(SB), Y2
-	VBROADCASTSS constants<>+32(SB), Y4
-	VMAXPS Y0, Y2, Y0
-	VMINPS Y0, Y4, Y0
-	VBROADCASTSS constants<>+48(SB), Y3
-	VBROADCASTSS constants<>+64(SB), Y2
-	VFMADD231PS Y2, Y0, Y3
-	VBROADCASTSS constants<>+48(SB), Y5
-	VSUBPS Y5, Y3, Y4
-	VBROADCASTSS constants<>+80(SB), Y2
-	VFNMADD231PS Y2, Y4, Y0
-	VBROADCASTSS constants<>+96(SB), Y2
-	VFNMADD231PS Y2, Y4, Y0
-	VPSLLD $23, Y3, Y3
-	VBROADCASTSS constants<>+112(SB), Y6
-	VBROADCASTSS constants<>+128(SB), Y5
-	VFMADD231PS Y6, Y0, Y5
-	VBROADCASTSS constants<>+144(SB), Y6
-	VFMADD231PS Y5, Y0, Y6
-	VBROADCASTSS constants<>+160(SB), Y5
-	VFMADD231PS Y6, Y0, Y5
-	VBROADCASTSS constants<>+176(SB), Y6
-	VFMADD231PS Y5, Y0, Y6
-	VBROADCASTSS constants<>+192(SB), Y5
-	VFMADD231PS Y6, Y0, Y5
-	VBROADCASTSS constants<>+208(SB), Y6
-	VFMADD231PS Y5, Y0, Y6
-	VBROADCASTSS constants<>+208(SB), Y5
-	VFMADD231PS Y6, Y0, Y5
-	VMULPS Y5, Y3, Y0
-	VADDPS Y1, Y0, Y0
-	VDIVPS Y0, Y1, Y0
-	VMASKMOVPS Y0, Y15, (BX)
-l3:
-	VZEROUPPER
-	RET
-
-DATA ·avx2Code+144(SB)/8, $tanh_avx2<>(SB)
+DATA ·avx2Code+136(SB)/8, $tanh_avx2<>(SB)
 TEXT tanh_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -1240,14 +1141,14 @@ l2:
 	VANDPS Y0, Y1, Y1
 	VXORPS Y1, Y0, Y0
 	VMULPS Y1, Y1, Y3
-	VBROADCASTSS constants<>+464(SB), Y5
-	VBROADCASTSS constants<>+480(SB), Y4
+	VBROADCASTSS constants<>+448(SB), Y5
+	VBROADCASTSS constants<>+464(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
-	VBROADCASTSS constants<>+496(SB), Y5
+	VBROADCASTSS constants<>+480(SB), Y5
 	VFMADD231PS Y4, Y3, Y5
-	VBROADCASTSS constants<>+512(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
-	VBROADCASTSS constants<>+528(SB), Y5
+	VBROADCASTSS constants<>+512(SB), Y5
 	VFMADD231PS Y4, Y3, Y5
 	VBROADCASTSS constants<>+192(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
@@ -1289,7 +1190,7 @@ l2:
 	VDIVPS Y4, Y5, Y4
 	VBROADCASTSS constants<>+192(SB), Y2
 	VSUBPS Y4, Y2, Y4
-	VBROADCASTSS constants<>+544(SB), Y2
+	VBROADCASTSS constants<>+528(SB), Y2
 	VCMPPS $17, Y2, Y1, Y2
 	VBLENDVPS Y2, Y3, Y4, Y2
 	VXORPS Y0, Y2, Y2
@@ -1307,14 +1208,14 @@ l1:
 	VANDPS Y0, Y1, Y1
 	VXORPS Y1, Y0, Y0
 	VMULPS Y1, Y1, Y3
-	VBROADCASTSS constants<>+464(SB), Y5
-	VBROADCASTSS constants<>+480(SB), Y4
+	VBROADCASTSS constants<>+448(SB), Y5
+	VBROADCASTSS constants<>+464(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
-	VBROADCASTSS constants<>+496(SB), Y5
+	VBROADCASTSS constants<>+480(SB), Y5
 	VFMADD231PS Y4, Y3, Y5
-	VBROADCASTSS constants<>+512(SB), Y4
+	VBROADCASTSS constants<>+496(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
-	VBROADCASTSS constants<>+528(SB), Y5
+	VBROADCASTSS constants<>+512(SB), Y5
 	VFMADD231PS Y4, Y3, Y5
 	VBROADCASTSS constants<>+192(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
@@ -1356,7 +1257,7 @@ l1:
 	VDIVPS Y4, Y5, Y4
 	VBROADCASTSS constants<>+192(SB), Y2
 	VSUBPS Y4, Y2, Y4
-	VBROADCASTSS constants<>+544(SB), Y2
+	VBROADCASTSS constants<>+528(SB), Y2
 	VCMPPS $17, Y2, Y1, Y2
 	VBLENDVPS Y2, Y3, Y4, Y2
 	VXORPS Y0, Y2, Y2
@@ -1365,7 +1266,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+152(SB)/8, $erf_avx2<>(SB)
+DATA ·avx2Code+144(SB)/8, $erf_avx2<>(SB)
 TEXT erf_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -1383,23 +1284,23 @@ l2:
 	VANDPS Y0, Y1, Y1
 	VXORPS Y1, Y0, Y0
 	VMULPS Y1, Y1, Y3
-	VBROADCASTSS constants<>+560(SB), Y5
-	VBROADCASTSS constants<>+576(SB), Y4
+	VBROADCASTSS constants<>+544(SB), Y5
+	VBROADCASTSS constants<>+560(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
-	VBROADCASTSS constants<>+592(SB), Y5
+	VBROADCASTSS constants<>+576(SB), Y5
 	VFMADD231PS Y4, Y3, Y5
-	VBROADCASTSS constants<>+608(SB), Y4
+	VBROADCASTSS constants<>+592(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
-	VBROADCASTSS constants<>+624(SB), Y5
+	VBROADCASTSS constants<>+608(SB), Y5
 	VFMADD231PS Y4, Y3, Y5
-	VBROADCASTSS constants<>+640(SB), Y4
+	VBROADCASTSS constants<>+624(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
-	VBROADCASTSS constants<>+656(SB), Y5
+	VBROADCASTSS constants<>+640(SB), Y5
 	VFMADD231PS Y4, Y3, Y5
-	VBROADCASTSS constants<>+672(SB), Y4
+	VBROADCASTSS constants<>+656(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
 	VMULPS Y4, Y1, Y3
-	VBROADCASTSS constants<>+688(SB), Y5
+	VBROADCASTSS constants<>+672(SB), Y5
 	VBROADCASTSS constants<>+192(SB), Y4
 	VFMADD231PS Y5, Y1, Y4
 	VBROADCASTSS constants<>+192(SB), Y5
@@ -1436,21 +1337,21 @@ l2:
 	VBROADCASTSS constants<>+208(SB), Y9
 	VFMADD231PS Y10, Y5, Y9
 	VMULPS Y9, Y7, Y5
-	VBROADCASTSS constants<>+704(SB), Y7
-	VBROADCASTSS constants<>+720(SB), Y6
+	VBROADCASTSS constants<>+688(SB), Y7
+	VBROADCASTSS constants<>+704(SB), Y6
 	VFMADD231PS Y7, Y4, Y6
-	VBROADCASTSS constants<>+736(SB), Y7
+	VBROADCASTSS constants<>+720(SB), Y7
 	VFMADD231PS Y6, Y4, Y7
-	VBROADCASTSS constants<>+752(SB), Y6
+	VBROADCASTSS constants<>+736(SB), Y6
 	VFMADD231PS Y7, Y4, Y6
-	VBROADCASTSS constants<>+768(SB), Y7
+	VBROADCASTSS constants<>+752(SB), Y7
 	VFMADD231PS Y6, Y4, Y7
-	VBROADCASTSS constants<>+784(SB), Y6
+	VBROADCASTSS constants<>+768(SB), Y6
 	VFMADD231PS Y7, Y4, Y6
 	VMULPS Y6, Y5, Y4
 	VBROADCASTSS constants<>+192(SB), Y2
 	VSUBPS Y4, Y2, Y4
-	VBROADCASTSS constants<>+800(SB), Y2
+	VBROADCASTSS constants<>+784(SB), Y2
 	VCMPPS $17, Y2, Y1, Y2
 	VBLENDVPS Y2, Y3, Y4, Y2
 	VXORPS Y0, Y2, Y2
@@ -1468,23 +1369,23 @@ l1:
 	VANDPS Y0, Y1, Y1
 	VXORPS Y1, Y0, Y0
 	VMULPS Y1, Y1, Y3
-	VBROADCASTSS constants<>+560(SB), Y5
-	VBROADCASTSS constants<>+576(SB), Y4
+	VBROADCASTSS constants<>+544(SB), Y5
+	VBROADCASTSS constants<>+560(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
-	VBROADCASTSS constants<>+592(SB), Y5
+	VBROADCASTSS constants<>+576(SB), Y5
 	VFMADD231PS Y4, Y3, Y5
-	VBROADCASTSS constants<>+608(SB), Y4
+	VBROADCASTSS constants<>+592(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
-	VBROADCASTSS constants<>+624(SB), Y5
+	VBROADCASTSS constants<>+608(SB), Y5
 	VFMADD231PS Y4, Y3, Y5
-	VBROADCASTSS constants<>+640(SB), Y4
+	VBROADCASTSS constants<>+624(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
-	VBROADCASTSS constants<>+656(SB), Y5
+	VBROADCASTSS constants<>+640(SB), Y5
 	VFMADD231PS Y4, Y3, Y5
-	VBROADCASTSS constants<>+672(SB), Y4
+	VBROADCASTSS constants<>+656(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
 	VMULPS Y4, Y1, Y3
-	VBROADCASTSS constants<>+688(SB), Y5
+	VBROADCASTSS constants<>+672(SB), Y5
 	VBROADCASTSS constants<>+192(SB), Y4
 	VFMADD231PS Y5, Y1, Y4
 	VBROADCASTSS constants<>+192(SB), Y5
@@ -1521,21 +1422,21 @@ l1:
 	VBROADCASTSS constants<>+208(SB), Y9
 	VFMADD231PS Y10, Y5, Y9
 	VMULPS Y9, Y7, Y5
-	VBROADCASTSS constants<>+704(SB), Y7
-	VBROADCASTSS constants<>+720(SB), Y6
+	VBROADCASTSS constants<>+688(SB), Y7
+	VBROADCASTSS constants<>+704(SB), Y6
 	VFMADD231PS Y7, Y4, Y6
-	VBROADCASTSS constants<>+736(SB), Y7
+	VBROADCASTSS constants<>+720(SB), Y7
 	VFMADD231PS Y6, Y4, Y7
-	VBROADCASTSS constants<>+752(SB), Y6
+	VBROADCASTSS constants<>+736(SB), Y6
 	VFMADD231PS Y7, Y4, Y6
-	VBROADCASTSS constants<>+768(SB), Y7
+	VBROADCASTSS constants<>+752(SB), Y7
 	VFMADD231PS Y6, Y4, Y7
-	VBROADCASTSS constants<>+784(SB), Y6
+	VBROADCASTSS constants<>+768(SB), Y6
 	VFMADD231PS Y7, Y4, Y6
 	VMULPS Y6, Y5, Y4
 	VBROADCASTSS constants<>+192(SB), Y2
 	VSUBPS Y4, Y2, Y4
-	VBROADCASTSS constants<>+800(SB), Y2
+	VBROADCASTSS constants<>+784(SB), Y2
 	VCMPPS $17, Y2, Y1, Y2
 	VBLENDVPS Y2, Y3, Y4, Y2
 	VXORPS Y0, Y2, Y2
@@ -1544,7 +1445,423 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+160(SB)/8, $sum_avx2<>(SB)
+DATA ·avx2Code+152(SB)/8, $sigmoid_avx2<>(SB)
+TEXT sigmoid_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVQ streamArgs_cols(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ streamArgs_p(AX), BX
+	MOVQ streamArgs_p+8(AX), CX
+	MOVQ streamArgs_cols(AX), DX
+	CMPQ DX, $96
+	JLT l1
+l2:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y4
+	VMOVUPS 64(CX), Y8
+	VBROADCASTSS constants<>+800(SB), Y12
+	VBROADCASTSS constants<>+816(SB), Y13
+	VMAXPS Y0, Y12, Y0
+	VMINPS Y0, Y13, Y0
+	VMAXPS Y4, Y12, Y4
+	VMINPS Y4, Y13, Y4
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VBROADCASTSS constants<>+64(SB), Y12
+	VBROADCASTSS constants<>+832(SB), Y1
+	VFNMADD231PS Y12, Y0, Y1
+	VBROADCASTSS constants<>+832(SB), Y5
+	VFNMADD231PS Y12, Y4, Y5
+	VBROADCASTSS constants<>+832(SB), Y9
+	VFNMADD231PS Y12, Y8, Y9
+	VBROADCASTSS constants<>+832(SB), Y12
+	VSUBPS Y12, Y1, Y3
+	VSUBPS Y12, Y5, Y7
+	VSUBPS Y12, Y9, Y11
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD231PS Y12, Y3, Y0
+	VFMADD231PS Y12, Y7, Y4
+	VFMADD231PS Y12, Y11, Y8
+	VBROADCASTSS constants<>+96(SB), Y12
+	VFMADD231PS Y12, Y3, Y0
+	VFMADD231PS Y12, Y7, Y4
+	VFMADD231PS Y12, Y11, Y8
+	VBROADCASTSS constants<>+848(SB), Y12
+	VMULPS Y0, Y0, Y13
+	VBROADCASTSS constants<>+192(SB), Y2
+	VFMADD231PS Y12, Y13, Y2
+	VMULPS Y4, Y4, Y13
+	VBROADCASTSS constants<>+192(SB), Y6
+	VFMADD231PS Y12, Y13, Y6
+	VMULPS Y8, Y8, Y13
+	VBROADCASTSS constants<>+192(SB), Y10
+	VFMADD231PS Y12, Y13, Y10
+	VBROADCASTSS constants<>+160(SB), Y12
+	VBROADCASTSS constants<>+864(SB), Y3
+	VFMADD231PS Y12, Y2, Y3
+	VBROADCASTSS constants<>+864(SB), Y7
+	VFMADD231PS Y12, Y6, Y7
+	VBROADCASTSS constants<>+864(SB), Y11
+	VFMADD231PS Y12, Y10, Y11
+	VMOVAPS Y2, Y13
+	VFNMADD231PS Y0, Y3, Y13
+	VFMADD231PS Y0, Y3, Y2
+	VPSLLD $23, Y1, Y1
+	VMOVAPS Y2, Y3
+	VFMADD231PS Y13, Y1, Y3
+	VMOVAPS Y6, Y13
+	VFNMADD231PS Y4, Y7, Y13
+	VFMADD231PS Y4, Y7, Y6
+	VPSLLD $23, Y5, Y5
+	VMOVAPS Y6, Y7
+	VFMADD231PS Y13, Y5, Y7
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y8, Y11, Y13
+	VFMADD231PS Y8, Y11, Y10
+	VPSLLD $23, Y9, Y9
+	VMOVAPS Y10, Y11
+	VFMADD231PS Y13, Y9, Y11
+	VDIVPS Y3, Y2, Y2
+	VMOVUPS Y2, (BX)
+	VDIVPS Y7, Y6, Y6
+	VMOVUPS Y6, 32(BX)
+	VDIVPS Y11, Y10, Y10
+	VMOVUPS Y10, 64(BX)
+	ADDQ $96, BX
+	ADDQ $96, CX
+	SUBQ $96, DX
+	CMPQ DX, $95
+	JGT l2
+l1:
+	CMPQ DX, $32
+	JLT l3
+l4:
+	VMOVUPS (CX), Y0
+	VBROADCASTSS constants<>+800(SB), Y4
+	VBROADCASTSS constants<>+816(SB), Y5
+	VMAXPS Y0, Y4, Y0
+	VMINPS Y0, Y5, Y0
+	VBROADCASTSS constants<>+64(SB), Y4
+	VBROADCASTSS constants<>+832(SB), Y1
+	VFNMADD231PS Y4, Y0, Y1
+	VBROADCASTSS constants<>+832(SB), Y4
+	VSUBPS Y4, Y1, Y3
+	VBROADCASTSS constants<>+80(SB), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VBROADCASTSS constants<>+96(SB), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VBROADCASTSS constants<>+848(SB), Y4
+	VMULPS Y0, Y0, Y5
+	VBROADCASTSS constants<>+192(SB), Y2
+	VFMADD231PS Y4, Y5, Y2
+	VBROADCASTSS constants<>+160(SB), Y4
+	VBROADCASTSS constants<>+864(SB), Y3
+	VFMADD231PS Y4, Y2, Y3
+	VMOVAPS Y2, Y5
+	VFNMADD231PS Y0, Y3, Y5
+	VFMADD231PS Y0, Y3, Y2
+	VPSLLD $23, Y1, Y1
+	VMOVAPS Y2, Y3
+	VFMADD231PS Y5, Y1, Y3
+	VDIVPS Y3, Y2, Y2
+	VMOVUPS Y2, (BX)
+	ADDQ $32, BX
+	ADDQ $32, CX
+	SUBQ $32, DX
+	CMPQ DX, $31
+	JGT l4
+l3:
+	CMPQ DX, $0
+	JEQ l5
+	VMASKMOVPS (CX), Y15, Y0
+	VBROADCASTSS constants<>+800(SB), Y4
+	VBROADCASTSS constants<>+816(SB), Y5
+	VMAXPS Y0, Y4, Y0
+	VMINPS Y0, Y5, Y0
+	VBROADCASTSS constants<>+64(SB), Y4
+	VBROADCASTSS constants<>+832(SB), Y1
+	VFNMADD231PS Y4, Y0, Y1
+	VBROADCASTSS constants<>+832(SB), Y4
+	VSUBPS Y4, Y1, Y3
+	VBROADCASTSS constants<>+80(SB), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VBROADCASTSS constants<>+96(SB), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VBROADCASTSS constants<>+848(SB), Y4
+	VMULPS Y0, Y0, Y5
+	VBROADCASTSS constants<>+192(SB), Y2
+	VFMADD231PS Y4, Y5, Y2
+	VBROADCASTSS constants<>+160(SB), Y4
+	VBROADCASTSS constants<>+864(SB), Y3
+	VFMADD231PS Y4, Y2, Y3
+	VMOVAPS Y2, Y5
+	VFNMADD231PS Y0, Y3, Y5
+	VFMADD231PS Y0, Y3, Y2
+	VPSLLD $23, Y1, Y1
+	VMOVAPS Y2, Y3
+	VFMADD231PS Y5, Y1, Y3
+	VDIVPS Y3, Y2, Y2
+	VMASKMOVPS Y2, Y15, (BX)
+l5:
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+160(SB)/8, $siLU_avx2<>(SB)
+TEXT siLU_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVQ streamArgs_cols(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ streamArgs_p(AX), BX
+	MOVQ streamArgs_p+8(AX), CX
+	MOVQ streamArgs_cols(AX), DX
+	CMPQ DX, $96
+	JLT l1
+l2:
+	VMOVUPS (CX), Y0
+	VMOVUPS 32(CX), Y4
+	VMOVUPS 64(CX), Y8
+	VBROADCASTSS constants<>+800(SB), Y12
+	VBROADCASTSS constants<>+816(SB), Y13
+	VMAXPS Y0, Y12, Y0
+	VMINPS Y0, Y13, Y0
+	VMAXPS Y4, Y12, Y4
+	VMINPS Y4, Y13, Y4
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VBROADCASTSS constants<>+64(SB), Y12
+	VBROADCASTSS constants<>+832(SB), Y1
+	VFNMADD231PS Y12, Y0, Y1
+	VBROADCASTSS constants<>+832(SB), Y5
+	VFNMADD231PS Y12, Y4, Y5
+	VBROADCASTSS constants<>+832(SB), Y9
+	VFNMADD231PS Y12, Y8, Y9
+	VBROADCASTSS constants<>+832(SB), Y12
+	VSUBPS Y12, Y1, Y3
+	VSUBPS Y12, Y5, Y7
+	VSUBPS Y12, Y9, Y11
+	VBROADCASTSS constants<>+80(SB), Y12
+	VFMADD231PS Y12, Y3, Y0
+	VFMADD231PS Y12, Y7, Y4
+	VFMADD231PS Y12, Y11, Y8
+	VBROADCASTSS constants<>+96(SB), Y12
+	VFMADD231PS Y12, Y3, Y0
+	VFMADD231PS Y12, Y7, Y4
+	VFMADD231PS Y12, Y11, Y8
+	VBROADCASTSS constants<>+848(SB), Y12
+	VMULPS Y0, Y0, Y13
+	VBROADCASTSS constants<>+192(SB), Y2
+	VFMADD231PS Y12, Y13, Y2
+	VMULPS Y4, Y4, Y13
+	VBROADCASTSS constants<>+192(SB), Y6
+	VFMADD231PS Y12, Y13, Y6
+	VMULPS Y8, Y8, Y13
+	VBROADCASTSS constants<>+192(SB), Y10
+	VFMADD231PS Y12, Y13, Y10
+	VBROADCASTSS constants<>+160(SB), Y12
+	VBROADCASTSS constants<>+864(SB), Y3
+	VFMADD231PS Y12, Y2, Y3
+	VBROADCASTSS constants<>+864(SB), Y7
+	VFMADD231PS Y12, Y6, Y7
+	VBROADCASTSS constants<>+864(SB), Y11
+	VFMADD231PS Y12, Y10, Y11
+	VMOVAPS Y2, Y13
+	VFNMADD231PS Y0, Y3, Y13
+	VFMADD231PS Y0, Y3, Y2
+	VPSLLD $23, Y1, Y1
+	VMOVAPS Y2, Y3
+	VFMADD231PS Y13, Y1, Y3
+	VMOVAPS Y6, Y13
+	VFNMADD231PS Y4, Y7, Y13
+	VFMADD231PS Y4, Y7, Y6
+	VPSLLD $23, Y5, Y5
+	VMOVAPS Y6, Y7
+	VFMADD231PS Y13, Y5, Y7
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y8, Y11, Y13
+	VFMADD231PS Y8, Y11, Y10
+	VPSLLD $23, Y9, Y9
+	VMOVAPS Y10, Y11
+	VFMADD231PS Y13, Y9, Y11
+	VDIVPS Y3, Y2, Y2
+	VMOVUPS (CX), Y0
+	VMULPS Y0, Y2, Y2
+	VMOVUPS Y2, (BX)
+	VDIVPS Y7, Y6, Y6
+	VMOVUPS 32(CX), Y4
+	VMULPS Y4, Y6, Y6
+	VMOVUPS Y6, 32(BX)
+	VDIVPS Y11, Y10, Y10
+	VMOVUPS 64(CX), Y8
+	VMULPS Y8, Y10, Y10
+	VMOVUPS Y10, 64(BX)
+	ADDQ $96, BX
+	ADDQ $96, CX
+	SUBQ $96, DX
+	CMPQ DX, $95
+	JGT l2
+l1:
+	CMPQ DX, $32
+	JLT l3
+l4:
+	VMOVUPS (CX), Y0
+	VBROADCASTSS constants<>+800(SB), Y4
+	VBROADCASTSS constants<>+816(SB), Y5
+	VMAXPS Y0, Y4, Y0
+	VMINPS Y0, Y5, Y0
+	VBROADCASTSS constants<>+64(SB), Y4
+	VBROADCASTSS constants<>+832(SB), Y1
+	VFNMADD231PS Y4, Y0, Y1
+	VBROADCASTSS constants<>+832(SB), Y4
+	VSUBPS Y4, Y1, Y3
+	VBROADCASTSS constants<>+80(SB), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VBROADCASTSS constants<>+96(SB), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VBROADCASTSS constants<>+848(SB), Y4
+	VMULPS Y0, Y0, Y5
+	VBROADCASTSS constants<>+192(SB), Y2
+	VFMADD231PS Y4, Y5, Y2
+	VBROADCASTSS constants<>+160(SB), Y4
+	VBROADCASTSS constants<>+864(SB), Y3
+	VFMADD231PS Y4, Y2, Y3
+	VMOVAPS Y2, Y5
+	VFNMADD231PS Y0, Y3, Y5
+	VFMADD231PS Y0, Y3, Y2
+	VPSLLD $23, Y1, Y1
+	VMOVAPS Y2, Y3
+	VFMADD231PS Y5, Y1, Y3
+	VDIVPS Y3, Y2, Y2
+	VMOVUPS (CX), Y0
+	VMULPS Y0, Y2, Y2
+	VMOVUPS Y2, (BX)
+	ADDQ $32, BX
+	ADDQ $32, CX
+	SUBQ $32, DX
+	CMPQ DX, $31
+	JGT l4
+l3:
+	CMPQ DX, $0
+	JEQ l5
+	VMASKMOVPS (CX), Y15, Y0
+	VBROADCASTSS constants<>+800(SB), Y4
+	VBROADCASTSS constants<>+816(SB), Y5
+	VMAXPS Y0, Y4, Y0
+	VMINPS Y0, Y5, Y0
+	VBROADCASTSS constants<>+64(SB), Y4
+	VBROADCASTSS constants<>+832(SB), Y1
+	VFNMADD231PS Y4, Y0, Y1
+	VBROADCASTSS constants<>+832(SB), Y4
+	VSUBPS Y4, Y1, Y3
+	VBROADCASTSS constants<>+80(SB), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VBROADCASTSS constants<>+96(SB), Y4
+	VFMADD231PS Y4, Y3, Y0
+	VBROADCASTSS constants<>+848(SB), Y4
+	VMULPS Y0, Y0, Y5
+	VBROADCASTSS constants<>+192(SB), Y2
+	VFMADD231PS Y4, Y5, Y2
+	VBROADCASTSS constants<>+160(SB), Y4
+	VBROADCASTSS constants<>+864(SB), Y3
+	VFMADD231PS Y4, Y2, Y3
+	VMOVAPS Y2, Y5
+	VFNMADD231PS Y0, Y3, Y5
+	VFMADD231PS Y0, Y3, Y2
+	VPSLLD $23, Y1, Y1
+	VMOVAPS Y2, Y3
+	VFMADD231PS Y5, Y1, Y3
+	VDIVPS Y3, Y2, Y2
+	VMASKMOVPS (CX), Y15, Y0
+	VMULPS Y0, Y2, Y2
+	VMASKMOVPS Y2, Y15, (BX)
+l5:
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+168(SB)/8, $hardSwish_avx2<>(SB)
+TEXT hardSwish_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	VBROADCASTSS streamArgs_k(AX), Y0
+	VBROADCASTSS streamArgs_k+4(AX), Y1
+	VBROADCASTSS streamArgs_k+8(AX), Y2
+	VBROADCASTSS streamArgs_k+12(AX), Y3
+	MOVQ streamArgs_cols(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ streamArgs_p(AX), BX
+	MOVQ streamArgs_p+8(AX), CX
+	MOVQ streamArgs_cols(AX), DX
+	CMPQ DX, $128
+	JLT l1
+l2:
+	VMOVUPS (CX), Y4
+	VADDPS Y0, Y4, Y5
+	VMAXPS Y5, Y1, Y5
+	VMINPS Y5, Y2, Y5
+	VMULPS Y3, Y5, Y5
+	VMULPS Y4, Y5, Y5
+	VMOVUPS Y5, (BX)
+	VMOVUPS 32(CX), Y4
+	VADDPS Y0, Y4, Y5
+	VMAXPS Y5, Y1, Y5
+	VMINPS Y5, Y2, Y5
+	VMULPS Y3, Y5, Y5
+	VMULPS Y4, Y5, Y5
+	VMOVUPS Y5, 32(BX)
+	VMOVUPS 64(CX), Y4
+	VADDPS Y0, Y4, Y5
+	VMAXPS Y5, Y1, Y5
+	VMINPS Y5, Y2, Y5
+	VMULPS Y3, Y5, Y5
+	VMULPS Y4, Y5, Y5
+	VMOVUPS Y5, 64(BX)
+	VMOVUPS 96(CX), Y4
+	VADDPS Y0, Y4, Y5
+	VMAXPS Y5, Y1, Y5
+	VMINPS Y5, Y2, Y5
+	VMULPS Y3, Y5, Y5
+	VMULPS Y4, Y5, Y5
+	VMOVUPS Y5, 96(BX)
+	ADDQ $128, BX
+	ADDQ $128, CX
+	SUBQ $128, DX
+	CMPQ DX, $127
+	JGT l2
+l1:
+	CMPQ DX, $32
+	JLT l3
+l4:
+	VMOVUPS (CX), Y4
+	VADDPS Y0, Y4, Y5
+	VMAXPS Y5, Y1, Y5
+	VMINPS Y5, Y2, Y5
+	VMULPS Y3, Y5, Y5
+	VMULPS Y4, Y5, Y5
+	VMOVUPS Y5, (BX)
+	ADDQ $32, BX
+	ADDQ $32, CX
+	SUBQ $32, DX
+	CMPQ DX, $31
+	JGT l4
+l3:
+	CMPQ DX, $0
+	JEQ l5
+	VMASKMOVPS (CX), Y15, Y4
+	VADDPS Y0, Y4, Y5
+	VMAXPS Y5, Y1, Y5
+	VMINPS Y5, Y2, Y5
+	VMULPS Y3, Y5, Y5
+	VMULPS Y4, Y5, Y5
+	VMASKMOVPS Y5, Y15, (BX)
+l5:
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+176(SB)/8, $sum_avx2<>(SB)
 TEXT sum_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -1617,7 +1934,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+168(SB)/8, $dot_avx2<>(SB)
+DATA ·avx2Code+184(SB)/8, $dot_avx2<>(SB)
 TEXT dot_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -1703,7 +2020,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+176(SB)/8, $maxOf_avx2<>(SB)
+DATA ·avx2Code+192(SB)/8, $maxOf_avx2<>(SB)
 TEXT maxOf_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k(AX), Y1
@@ -1784,7 +2101,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+184(SB)/8, $peak_avx2<>(SB)
+DATA ·avx2Code+200(SB)/8, $peak_avx2<>(SB)
 TEXT peak_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -1819,7 +2136,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+192(SB)/8, $dots_avx2<>(SB)
+DATA ·avx2Code+208(SB)/8, $dots_avx2<>(SB)
 TEXT dots_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ gemvArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -1975,7 +2292,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+200(SB)/8, $axpys_avx2<>(SB)
+DATA ·avx2Code+216(SB)/8, $axpys_avx2<>(SB)
 TEXT axpys_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ gemvArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2099,7 +2416,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+208(SB)/8, $momentum_avx2<>(SB)
+DATA ·avx2Code+224(SB)/8, $momentum_avx2<>(SB)
 TEXT momentum_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
@@ -2163,7 +2480,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+216(SB)/8, $adam_avx2<>(SB)
+DATA ·avx2Code+232(SB)/8, $adam_avx2<>(SB)
 TEXT adam_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
@@ -2261,7 +2578,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+224(SB)/8, $columnSums_avx2<>(SB)
+DATA ·avx2Code+240(SB)/8, $columnSums_avx2<>(SB)
 TEXT columnSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2329,7 +2646,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+232(SB)/8, $moments_avx2<>(SB)
+DATA ·avx2Code+248(SB)/8, $moments_avx2<>(SB)
 TEXT moments_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2433,7 +2750,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+240(SB)/8, $normalize_avx2<>(SB)
+DATA ·avx2Code+256(SB)/8, $normalize_avx2<>(SB)
 TEXT normalize_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2541,7 +2858,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+248(SB)/8, $normalizeAdd_avx2<>(SB)
+DATA ·avx2Code+264(SB)/8, $normalizeAdd_avx2<>(SB)
 TEXT normalizeAdd_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2665,7 +2982,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+256(SB)/8, $gradSums_avx2<>(SB)
+DATA ·avx2Code+272(SB)/8, $gradSums_avx2<>(SB)
 TEXT gradSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2779,7 +3096,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+264(SB)/8, $gatedGradSums_avx2<>(SB)
+DATA ·avx2Code+280(SB)/8, $gatedGradSums_avx2<>(SB)
 TEXT gatedGradSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2939,7 +3256,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+272(SB)/8, $normalizeGrad_avx2<>(SB)
+DATA ·avx2Code+288(SB)/8, $normalizeGrad_avx2<>(SB)
 TEXT normalizeGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -3060,7 +3377,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+280(SB)/8, $copyRows_avx2<>(SB)
+DATA ·avx2Code+296(SB)/8, $copyRows_avx2<>(SB)
 TEXT copyRows_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ copyArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -3111,7 +3428,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+288(SB)/8, $packRows_avx2<>(SB)
+DATA ·avx2Code+304(SB)/8, $packRows_avx2<>(SB)
 TEXT packRows_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ copyArgs_dst(AX), BX
 	MOVQ copyArgs_src(AX), CX
@@ -3139,7 +3456,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+296(SB)/8, $transpose_avx2<>(SB)
+DATA ·avx2Code+312(SB)/8, $transpose_avx2<>(SB)
 TEXT transpose_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ copyArgs_dst(AX), BX
 	MOVQ copyArgs_ldd(AX), CX
@@ -3221,7 +3538,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+304(SB)/8, $product1x1v_avx2<>(SB)
+DATA ·avx2Code+320(SB)/8, $product1x1v_avx2<>(SB)
 TEXT product1x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -3410,7 +3727,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+312(SB)/8, $product2x1v_avx2<>(SB)
+DATA ·avx2Code+328(SB)/8, $product2x1v_avx2<>(SB)
 TEXT product2x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -3639,7 +3956,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+320(SB)/8, $product3x1v_avx2<>(SB)
+DATA ·avx2Code+336(SB)/8, $product3x1v_avx2<>(SB)
 TEXT product3x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -3898,7 +4215,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+328(SB)/8, $product4x1v_avx2<>(SB)
+DATA ·avx2Code+344(SB)/8, $product4x1v_avx2<>(SB)
 TEXT product4x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -4195,7 +4512,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+336(SB)/8, $product5x1v_avx2<>(SB)
+DATA ·avx2Code+352(SB)/8, $product5x1v_avx2<>(SB)
 TEXT product5x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -4520,7 +4837,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+344(SB)/8, $product6x1v_avx2<>(SB)
+DATA ·avx2Code+360(SB)/8, $product6x1v_avx2<>(SB)
 TEXT product6x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -4881,7 +5198,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+352(SB)/8, $product7x1v_avx2<>(SB)
+DATA ·avx2Code+368(SB)/8, $product7x1v_avx2<>(SB)
 TEXT product7x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -5278,7 +5595,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+360(SB)/8, $product8x1v_avx2<>(SB)
+DATA ·avx2Code+376(SB)/8, $product8x1v_avx2<>(SB)
 TEXT product8x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -5708,7 +6025,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+368(SB)/8, $product1x2v_avx2<>(SB)
+DATA ·avx2Code+384(SB)/8, $product1x2v_avx2<>(SB)
 TEXT product1x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -5929,7 +6246,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+376(SB)/8, $product2x2v_avx2<>(SB)
+DATA ·avx2Code+392(SB)/8, $product2x2v_avx2<>(SB)
 TEXT product2x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -6199,7 +6516,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+384(SB)/8, $product3x2v_avx2<>(SB)
+DATA ·avx2Code+400(SB)/8, $product3x2v_avx2<>(SB)
 TEXT product3x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -6516,7 +6833,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+392(SB)/8, $product4x2v_avx2<>(SB)
+DATA ·avx2Code+408(SB)/8, $product4x2v_avx2<>(SB)
 TEXT product4x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -6888,7 +7205,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+400(SB)/8, $product5x2v_avx2<>(SB)
+DATA ·avx2Code+416(SB)/8, $product5x2v_avx2<>(SB)
 TEXT product5x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -7315,7 +7632,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+408(SB)/8, $product6x2v_avx2<>(SB)
+DATA ·avx2Code+424(SB)/8, $product6x2v_avx2<>(SB)
 TEXT product6x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -7797,7 +8114,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+560(SB)/8, $weigh8_avx2<>(SB)
+DATA ·avx2Code+576(SB)/8, $weigh8_avx2<>(SB)
 TEXT weigh8_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -8109,7 +8426,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+568(SB)/8, $weigh4_avx2<>(SB)
+DATA ·avx2Code+584(SB)/8, $weigh4_avx2<>(SB)
 TEXT weigh4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -8321,7 +8638,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+576(SB)/8, $weigh1_avx2<>(SB)
+DATA ·avx2Code+592(SB)/8, $weigh1_avx2<>(SB)
 TEXT weigh1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -8458,7 +8775,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+584(SB)/8, $largest8_avx2<>(SB)
+DATA ·avx2Code+600(SB)/8, $largest8_avx2<>(SB)
 TEXT largest8_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -8666,7 +8983,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+592(SB)/8, $largest4_avx2<>(SB)
+DATA ·avx2Code+608(SB)/8, $largest4_avx2<>(SB)
 TEXT largest4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -8806,7 +9123,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+600(SB)/8, $largest1_avx2<>(SB)
+DATA ·avx2Code+616(SB)/8, $largest1_avx2<>(SB)
 TEXT largest1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -8895,7 +9212,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+608(SB)/8, $largestGrad1_avx2<>(SB)
+DATA ·avx2Code+624(SB)/8, $largestGrad1_avx2<>(SB)
 TEXT largestGrad1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -8996,7 +9313,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+616(SB)/8, $addLargestGrad1_avx2<>(SB)
+DATA ·avx2Code+632(SB)/8, $addLargestGrad1_avx2<>(SB)
 TEXT addLargestGrad1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -9101,13 +9418,13 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+624(SB)/8, $winogradInput_avx2<>(SB)
+DATA ·avx2Code+640(SB)/8, $winogradInput_avx2<>(SB)
 TEXT winogradInput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+816(SB), Y0
-	VBROADCASTSS constants<>+832(SB), Y1
+	VBROADCASTSS constants<>+880(SB), Y0
+	VBROADCASTSS constants<>+896(SB), Y1
 	VBROADCASTSS constants<>+208(SB), Y2
 	VBROADCASTSS constants<>+320(SB), Y3
-	VBROADCASTSS constants<>+848(SB), Y4
+	VBROADCASTSS constants<>+912(SB), Y4
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -10066,11 +10383,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+632(SB)/8, $winogradFilter_avx2<>(SB)
+DATA ·avx2Code+648(SB)/8, $winogradFilter_avx2<>(SB)
 TEXT winogradFilter_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+864(SB), Y0
+	VBROADCASTSS constants<>+928(SB), Y0
 	VBROADCASTSS constants<>+176(SB), Y1
-	VBROADCASTSS constants<>+880(SB), Y2
+	VBROADCASTSS constants<>+944(SB), Y2
 	VBROADCASTSS constants<>+384(SB), Y3
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -10622,11 +10939,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+640(SB)/8, $winogradOutput_avx2<>(SB)
+DATA ·avx2Code+656(SB)/8, $winogradOutput_avx2<>(SB)
 TEXT winogradOutput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+832(SB), Y0
+	VBROADCASTSS constants<>+896(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
-	VBROADCASTSS constants<>+848(SB), Y2
+	VBROADCASTSS constants<>+912(SB), Y2
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -11297,11 +11614,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+648(SB)/8, $winogradOutputGrad_avx2<>(SB)
+DATA ·avx2Code+664(SB)/8, $winogradOutputGrad_avx2<>(SB)
 TEXT winogradOutputGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+832(SB), Y0
+	VBROADCASTSS constants<>+896(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
-	VBROADCASTSS constants<>+848(SB), Y2
+	VBROADCASTSS constants<>+912(SB), Y2
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -11932,11 +12249,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+656(SB)/8, $winogradFilterGrad_avx2<>(SB)
+DATA ·avx2Code+672(SB)/8, $winogradFilterGrad_avx2<>(SB)
 TEXT winogradFilterGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+864(SB), Y0
+	VBROADCASTSS constants<>+928(SB), Y0
 	VBROADCASTSS constants<>+176(SB), Y1
-	VBROADCASTSS constants<>+880(SB), Y2
+	VBROADCASTSS constants<>+944(SB), Y2
 	VBROADCASTSS constants<>+384(SB), Y3
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -12488,11 +12805,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+664(SB)/8, $winogradFinishOutput_avx2<>(SB)
+DATA ·avx2Code+680(SB)/8, $winogradFinishOutput_avx2<>(SB)
 TEXT winogradFinishOutput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+832(SB), Y0
+	VBROADCASTSS constants<>+896(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
-	VBROADCASTSS constants<>+848(SB), Y2
+	VBROADCASTSS constants<>+912(SB), Y2
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -13569,10 +13886,10 @@ l39:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+672(SB)/8, $upsample_avx2<>(SB)
+DATA ·avx2Code+688(SB)/8, $upsample_avx2<>(SB)
 TEXT upsample_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+896(SB), Y0
-	VBROADCASTSS constants<>+912(SB), Y1
+	VBROADCASTSS constants<>+960(SB), Y0
+	VBROADCASTSS constants<>+976(SB), Y1
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
 	MOVQ pixelArgs_src+8(AX), DX
@@ -13608,16 +13925,16 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+680(SB)/8, $yCbCr_avx2<>(SB)
+DATA ·avx2Code+696(SB)/8, $yCbCr_avx2<>(SB)
 TEXT yCbCr_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+928(SB), Y0
-	VBROADCASTSS constants<>+944(SB), Y1
-	VBROADCASTSS constants<>+960(SB), Y2
-	VBROADCASTSS constants<>+976(SB), Y3
-	VBROADCASTSS constants<>+992(SB), Y4
-	VBROADCASTSS constants<>+1008(SB), Y5
+	VBROADCASTSS constants<>+992(SB), Y0
+	VBROADCASTSS constants<>+1008(SB), Y1
+	VBROADCASTSS constants<>+1024(SB), Y2
+	VBROADCASTSS constants<>+1040(SB), Y3
+	VBROADCASTSS constants<>+1056(SB), Y4
+	VBROADCASTSS constants<>+1072(SB), Y5
 	VXORPS Y6, Y6, Y6
-	VBROADCASTSS constants<>+1024(SB), Y7
+	VBROADCASTSS constants<>+1088(SB), Y7
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
 	MOVQ pixelArgs_src+8(AX), DX
@@ -13663,7 +13980,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+688(SB)/8, $blendBytes_avx2<>(SB)
+DATA ·avx2Code+704(SB)/8, $blendBytes_avx2<>(SB)
 TEXT blendBytes_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
@@ -13779,7 +14096,7 @@ l7:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+696(SB)/8, $blendWords_avx2<>(SB)
+DATA ·avx2Code+712(SB)/8, $blendWords_avx2<>(SB)
 TEXT blendWords_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
@@ -13895,7 +14212,7 @@ l7:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+704(SB)/8, $round_avx2<>(SB)
+DATA ·avx2Code+720(SB)/8, $round_avx2<>(SB)
 TEXT round_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+240(SB), Y0
 	MOVQ pixelArgs_dst(AX), BX
@@ -13917,7 +14234,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+712(SB)/8, $levels_avx2<>(SB)
+DATA ·avx2Code+728(SB)/8, $levels_avx2<>(SB)
 TEXT levels_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ pixelArgs_src+8(AX), BX
 	VMOVUPS (BX), Y0
@@ -13954,7 +14271,7 @@ l1:
 	VZEROUPPER
 	RET
 
-GLOBL ·avx2Code(SB), RODATA|NOPTR, $720
+GLOBL ·avx2Code(SB), RODATA|NOPTR, $736
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff
@@ -14012,81 +14329,89 @@ DATA constants<>+416(SB)/8, $0x7fc000007fc00000
 DATA constants<>+424(SB)/8, $0x7fc000007fc00000
 DATA constants<>+432(SB)/8, $0x7f8000007f800000
 DATA constants<>+440(SB)/8, $0x7f8000007f800000
-DATA constants<>+448(SB)/8, $0xbf800000bf800000
-DATA constants<>+456(SB)/8, $0xbf800000bf800000
-DATA constants<>+464(SB)/8, $0xbc11371bbc11371b
-DATA constants<>+472(SB)/8, $0xbc11371bbc11371b
-DATA constants<>+480(SB)/8, $0x3cb327a43cb327a4
-DATA constants<>+488(SB)/8, $0x3cb327a43cb327a4
-DATA constants<>+496(SB)/8, $0xbd5d0dd1bd5d0dd1
-DATA constants<>+504(SB)/8, $0xbd5d0dd1bd5d0dd1
-DATA constants<>+512(SB)/8, $0x3e0888893e088889
-DATA constants<>+520(SB)/8, $0x3e0888893e088889
-DATA constants<>+528(SB)/8, $0xbeaaaaabbeaaaaab
-DATA constants<>+536(SB)/8, $0xbeaaaaabbeaaaaab
-DATA constants<>+544(SB)/8, $0x3eb333333eb33333
-DATA constants<>+552(SB)/8, $0x3eb333333eb33333
-DATA constants<>+560(SB)/8, $0xb77a692eb77a692e
-DATA constants<>+568(SB)/8, $0xb77a692eb77a692e
-DATA constants<>+576(SB)/8, $0x38fcd19338fcd193
-DATA constants<>+584(SB)/8, $0x38fcd19338fcd193
-DATA constants<>+592(SB)/8, $0xba6016daba6016da
-DATA constants<>+600(SB)/8, $0xba6016daba6016da
-DATA constants<>+608(SB)/8, $0x3bab2de73bab2de7
-DATA constants<>+616(SB)/8, $0x3bab2de73bab2de7
-DATA constants<>+624(SB)/8, $0xbcdc1672bcdc1672
-DATA constants<>+632(SB)/8, $0xbcdc1672bcdc1672
-DATA constants<>+640(SB)/8, $0x3de717913de71791
-DATA constants<>+648(SB)/8, $0x3de717913de71791
-DATA constants<>+656(SB)/8, $0xbec093a3bec093a3
-DATA constants<>+664(SB)/8, $0xbec093a3bec093a3
-DATA constants<>+672(SB)/8, $0x3f906ebb3f906ebb
-DATA constants<>+680(SB)/8, $0x3f906ebb3f906ebb
-DATA constants<>+688(SB)/8, $0x3ea7ba053ea7ba05
-DATA constants<>+696(SB)/8, $0x3ea7ba053ea7ba05
-DATA constants<>+704(SB)/8, $0x3f87dc223f87dc22
-DATA constants<>+712(SB)/8, $0x3f87dc223f87dc22
-DATA constants<>+720(SB)/8, $0xbfba00e3bfba00e3
-DATA constants<>+728(SB)/8, $0xbfba00e3bfba00e3
-DATA constants<>+736(SB)/8, $0x3fb5f0e33fb5f0e3
-DATA constants<>+744(SB)/8, $0x3fb5f0e33fb5f0e3
-DATA constants<>+752(SB)/8, $0xbe91a98ebe91a98e
-DATA constants<>+760(SB)/8, $0xbe91a98ebe91a98e
-DATA constants<>+768(SB)/8, $0x3e8279063e827906
-DATA constants<>+776(SB)/8, $0x3e8279063e827906
-DATA constants<>+784(SB)/8, $0x0000000000000000
-DATA constants<>+792(SB)/8, $0x0000000000000000
-DATA constants<>+800(SB)/8, $0x3f4ccccd3f4ccccd
-DATA constants<>+808(SB)/8, $0x3f4ccccd3f4ccccd
-DATA constants<>+816(SB)/8, $0x4020000040200000
-DATA constants<>+824(SB)/8, $0x4020000040200000
-DATA constants<>+832(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+840(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+848(SB)/8, $0x3f0000003f000000
-DATA constants<>+856(SB)/8, $0x3f0000003f000000
-DATA constants<>+864(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+872(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+880(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+888(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+896(SB)/8, $0x0000000300000003
-DATA constants<>+904(SB)/8, $0x0000000300000003
-DATA constants<>+912(SB)/8, $0x0000000800000008
-DATA constants<>+920(SB)/8, $0x0000000800000008
-DATA constants<>+928(SB)/8, $0x000166e9000166e9
-DATA constants<>+936(SB)/8, $0x000166e9000166e9
-DATA constants<>+944(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+952(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+960(SB)/8, $0xffff492effff492e
-DATA constants<>+968(SB)/8, $0xffff492effff492e
-DATA constants<>+976(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+984(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+992(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1000(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1008(SB)/8, $0x0000800000008000
-DATA constants<>+1016(SB)/8, $0x0000800000008000
-DATA constants<>+1024(SB)/8, $0x00ffffff00ffffff
-DATA constants<>+1032(SB)/8, $0x00ffffff00ffffff
-GLOBL constants<>(SB), RODATA|NOPTR, $1040
+DATA constants<>+448(SB)/8, $0xbc11371bbc11371b
+DATA constants<>+456(SB)/8, $0xbc11371bbc11371b
+DATA constants<>+464(SB)/8, $0x3cb327a43cb327a4
+DATA constants<>+472(SB)/8, $0x3cb327a43cb327a4
+DATA constants<>+480(SB)/8, $0xbd5d0dd1bd5d0dd1
+DATA constants<>+488(SB)/8, $0xbd5d0dd1bd5d0dd1
+DATA constants<>+496(SB)/8, $0x3e0888893e088889
+DATA constants<>+504(SB)/8, $0x3e0888893e088889
+DATA constants<>+512(SB)/8, $0xbeaaaaabbeaaaaab
+DATA constants<>+520(SB)/8, $0xbeaaaaabbeaaaaab
+DATA constants<>+528(SB)/8, $0x3eb333333eb33333
+DATA constants<>+536(SB)/8, $0x3eb333333eb33333
+DATA constants<>+544(SB)/8, $0xb77a692eb77a692e
+DATA constants<>+552(SB)/8, $0xb77a692eb77a692e
+DATA constants<>+560(SB)/8, $0x38fcd19338fcd193
+DATA constants<>+568(SB)/8, $0x38fcd19338fcd193
+DATA constants<>+576(SB)/8, $0xba6016daba6016da
+DATA constants<>+584(SB)/8, $0xba6016daba6016da
+DATA constants<>+592(SB)/8, $0x3bab2de73bab2de7
+DATA constants<>+600(SB)/8, $0x3bab2de73bab2de7
+DATA constants<>+608(SB)/8, $0xbcdc1672bcdc1672
+DATA constants<>+616(SB)/8, $0xbcdc1672bcdc1672
+DATA constants<>+624(SB)/8, $0x3de717913de71791
+DATA constants<>+632(SB)/8, $0x3de717913de71791
+DATA constants<>+640(SB)/8, $0xbec093a3bec093a3
+DATA constants<>+648(SB)/8, $0xbec093a3bec093a3
+DATA constants<>+656(SB)/8, $0x3f906ebb3f906ebb
+DATA constants<>+664(SB)/8, $0x3f906ebb3f906ebb
+DATA constants<>+672(SB)/8, $0x3ea7ba053ea7ba05
+DATA constants<>+680(SB)/8, $0x3ea7ba053ea7ba05
+DATA constants<>+688(SB)/8, $0x3f87dc223f87dc22
+DATA constants<>+696(SB)/8, $0x3f87dc223f87dc22
+DATA constants<>+704(SB)/8, $0xbfba00e3bfba00e3
+DATA constants<>+712(SB)/8, $0xbfba00e3bfba00e3
+DATA constants<>+720(SB)/8, $0x3fb5f0e33fb5f0e3
+DATA constants<>+728(SB)/8, $0x3fb5f0e33fb5f0e3
+DATA constants<>+736(SB)/8, $0xbe91a98ebe91a98e
+DATA constants<>+744(SB)/8, $0xbe91a98ebe91a98e
+DATA constants<>+752(SB)/8, $0x3e8279063e827906
+DATA constants<>+760(SB)/8, $0x3e8279063e827906
+DATA constants<>+768(SB)/8, $0x0000000000000000
+DATA constants<>+776(SB)/8, $0x0000000000000000
+DATA constants<>+784(SB)/8, $0x3f4ccccd3f4ccccd
+DATA constants<>+792(SB)/8, $0x3f4ccccd3f4ccccd
+DATA constants<>+800(SB)/8, $0xc2b20000c2b20000
+DATA constants<>+808(SB)/8, $0xc2b20000c2b20000
+DATA constants<>+816(SB)/8, $0x4220000042200000
+DATA constants<>+824(SB)/8, $0x4220000042200000
+DATA constants<>+832(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+840(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+848(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+856(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+864(SB)/8, $0x3ed555553ed55555
+DATA constants<>+872(SB)/8, $0x3ed555553ed55555
+DATA constants<>+880(SB)/8, $0x4020000040200000
+DATA constants<>+888(SB)/8, $0x4020000040200000
+DATA constants<>+896(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+904(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+912(SB)/8, $0x3f0000003f000000
+DATA constants<>+920(SB)/8, $0x3f0000003f000000
+DATA constants<>+928(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+936(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+944(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+952(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+960(SB)/8, $0x0000000300000003
+DATA constants<>+968(SB)/8, $0x0000000300000003
+DATA constants<>+976(SB)/8, $0x0000000800000008
+DATA constants<>+984(SB)/8, $0x0000000800000008
+DATA constants<>+992(SB)/8, $0x000166e9000166e9
+DATA constants<>+1000(SB)/8, $0x000166e9000166e9
+DATA constants<>+1008(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1016(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1024(SB)/8, $0xffff492effff492e
+DATA constants<>+1032(SB)/8, $0xffff492effff492e
+DATA constants<>+1040(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1048(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1056(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1064(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1072(SB)/8, $0x0000800000008000
+DATA constants<>+1080(SB)/8, $0x0000800000008000
+DATA constants<>+1088(SB)/8, $0x00ffffff00ffffff
+DATA constants<>+1096(SB)/8, $0x00ffffff00ffffff
+GLOBL constants<>(SB), RODATA|NOPTR, $1104
 DATA masks<>+0(SB)/8, $-1
 DATA masks<>+8(SB)/8, $-1
 DATA masks<>+16(SB)/8, $-1

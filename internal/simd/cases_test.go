@@ -35,6 +35,8 @@ var cases = []kernelCase{
 	{"Exp", rounded, 0, 1, unary(simd.Exp)},
 	{"Log", rounded, 0, 1, unary(simd.Log)},
 	{"Sigmoid", rounded, 0, 1, unary(simd.Sigmoid)},
+	{"SiLU", rounded, 0, 1, unary(simd.SiLU)},
+	{"HardSwish", exact, 0, 1, unary(simd.HardSwish)},
 	{"Tanh", rounded, 0, 1, unary(simd.Tanh)},
 	{"Erf", rounded, 0, 1, unary(simd.Erf)},
 	{"Affine", rounded, 0, 1, unary(func(dst, x []float32) { simd.Affine(dst, x, -0.7, 0.3) })},

@@ -1350,147 +1350,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+136(SB)/8, $sigmoid_neon<>(SB)
-TEXT sigmoid_neon<>(SB), NOSPLIT|NOFRAME, $0-0
-	MOVD streamArgs_cols(R0), R1
-	AND $15, R1
-	MOVD R1, R21
-	MOVD streamArgs_p(R0), R1
-	MOVD streamArgs_p+8(R0), R2
-	MOVD streamArgs_cols(R0), R3
-	CMP $16, R3
-	BLT l1
-l2:
-	FMOVQ (R2), F0
-	MOVD $constants<>(SB), R19
-	FMOVQ 192(R19), F1
-	MOVD $constants<>(SB), R19
-	FMOVQ 448(R19), F2
-	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
-	MOVD $constants<>(SB), R19
-	FMOVQ 16(R19), F2
-	MOVD $constants<>(SB), R19
-	FMOVQ 32(R19), F4
-	WORD $0x4e20f440 // fmax v0.4s, v2.4s, v0.4s
-	WORD $0x4ea0f480 // fmin v0.4s, v4.4s, v0.4s
-	MOVD $constants<>(SB), R19
-	FMOVQ 48(R19), F3
-	MOVD $constants<>(SB), R19
-	FMOVQ 64(R19), F2
-	VFMLA V2.S4, V0.S4, V3.S4
-	MOVD $constants<>(SB), R19
-	FMOVQ 48(R19), F5
-	WORD $0x4ea5d464 // fsub v4.4s, v3.4s, v5.4s
-	MOVD $constants<>(SB), R19
-	FMOVQ 80(R19), F2
-	VFMLS V2.S4, V4.S4, V0.S4
-	MOVD $constants<>(SB), R19
-	FMOVQ 96(R19), F2
-	VFMLS V2.S4, V4.S4, V0.S4
-	VSHL $23, V3.S4, V3.S4
-	MOVD $constants<>(SB), R19
-	FMOVQ 112(R19), F6
-	MOVD $constants<>(SB), R19
-	FMOVQ 128(R19), F5
-	VFMLA V6.S4, V0.S4, V5.S4
-	MOVD $constants<>(SB), R19
-	FMOVQ 144(R19), F6
-	VFMLA V5.S4, V0.S4, V6.S4
-	MOVD $constants<>(SB), R19
-	FMOVQ 160(R19), F5
-	VFMLA V6.S4, V0.S4, V5.S4
-	MOVD $constants<>(SB), R19
-	FMOVQ 176(R19), F6
-	VFMLA V5.S4, V0.S4, V6.S4
-	MOVD $constants<>(SB), R19
-	FMOVQ 192(R19), F5
-	VFMLA V6.S4, V0.S4, V5.S4
-	MOVD $constants<>(SB), R19
-	FMOVQ 208(R19), F6
-	VFMLA V5.S4, V0.S4, V6.S4
-	MOVD $constants<>(SB), R19
-	FMOVQ 208(R19), F5
-	VFMLA V6.S4, V0.S4, V5.S4
-	WORD $0x6e25dc60 // fmul v0.4s, v3.4s, v5.4s
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x6e20fc20 // fdiv v0.4s, v1.4s, v0.4s
-	FMOVQ F0, (R1)
-	ADD $16, R1
-	ADD $16, R2
-	SUB $16, R3
-	CMP $15, R3
-	BGT l2
-l1:
-	CMP $0, R3
-	BEQ l3
-	FMOVS (R2), F0
-	TBZ $3, R21, 5(PC)
-	FMOVD (R2), F0
-	TBZ $2, R21, 3(PC)
-	ADD $8, R2, R19
-	VLD1 (R19), V0.S[2]
-	MOVD $constants<>(SB), R19
-	FMOVQ 192(R19), F1
-	MOVD $constants<>(SB), R19
-	FMOVQ 448(R19), F2
-	WORD $0x6e22dc00 // fmul v0.4s, v0.4s, v2.4s
-	MOVD $constants<>(SB), R19
-	FMOVQ 16(R19), F2
-	MOVD $constants<>(SB), R19
-	FMOVQ 32(R19), F4
-	WORD $0x4e20f440 // fmax v0.4s, v2.4s, v0.4s
-	WORD $0x4ea0f480 // fmin v0.4s, v4.4s, v0.4s
-	MOVD $constants<>(SB), R19
-	FMOVQ 48(R19), F3
-	MOVD $constants<>(SB), R19
-	FMOVQ 64(R19), F2
-	VFMLA V2.S4, V0.S4, V3.S4
-	MOVD $constants<>(SB), R19
-	FMOVQ 48(R19), F5
-	WORD $0x4ea5d464 // fsub v4.4s, v3.4s, v5.4s
-	MOVD $constants<>(SB), R19
-	FMOVQ 80(R19), F2
-	VFMLS V2.S4, V4.S4, V0.S4
-	MOVD $constants<>(SB), R19
-	FMOVQ 96(R19), F2
-	VFMLS V2.S4, V4.S4, V0.S4
-	VSHL $23, V3.S4, V3.S4
-	MOVD $constants<>(SB), R19
-	FMOVQ 112(R19), F6
-	MOVD $constants<>(SB), R19
-	FMOVQ 128(R19), F5
-	VFMLA V6.S4, V0.S4, V5.S4
-	MOVD $constants<>(SB), R19
-	FMOVQ 144(R19), F6
-	VFMLA V5.S4, V0.S4, V6.S4
-	MOVD $constants<>(SB), R19
-	FMOVQ 160(R19), F5
-	VFMLA V6.S4, V0.S4, V5.S4
-	MOVD $constants<>(SB), R19
-	FMOVQ 176(R19), F6
-	VFMLA V5.S4, V0.S4, V6.S4
-	MOVD $constants<>(SB), R19
-	FMOVQ 192(R19), F5
-	VFMLA V6.S4, V0.S4, V5.S4
-	MOVD $constants<>(SB), R19
-	FMOVQ 208(R19), F6
-	VFMLA V5.S4, V0.S4, V6.S4
-	MOVD $constants<>(SB), R19
-	FMOVQ 208(R19), F5
-	VFMLA V6.S4, V0.S4, V5.S4
-	WORD $0x6e25dc60 // fmul v0.4s, v3.4s, v5.4s
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x6e20fc20 // fdiv v0.4s, v1.4s, v0.4s
-	FMOVS F0, (R1)
-	TBZ $3, R21, 5(PC)
-	FMOVD F0, (R1)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R1, R19
-	VST1 V0.S[2], (R19)
-l3:
-	RET
-
-DATA ·neonCode+144(SB)/8, $tanh_neon<>(SB)
+DATA ·neonCode+136(SB)/8, $tanh_neon<>(SB)
 TEXT tanh_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -1508,18 +1368,18 @@ l2:
 	VEOR V1.B16, V0.B16, V0.B16
 	WORD $0x6e21dc23 // fmul v3.4s, v1.4s, v1.4s
 	MOVD $constants<>(SB), R19
-	FMOVQ 464(R19), F5
+	FMOVQ 448(R19), F5
 	MOVD $constants<>(SB), R19
-	FMOVQ 480(R19), F4
+	FMOVQ 464(R19), F4
 	VFMLA V5.S4, V3.S4, V4.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 496(R19), F5
+	FMOVQ 480(R19), F5
 	VFMLA V4.S4, V3.S4, V5.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 512(R19), F4
+	FMOVQ 496(R19), F4
 	VFMLA V5.S4, V3.S4, V4.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 528(R19), F5
+	FMOVQ 512(R19), F5
 	VFMLA V4.S4, V3.S4, V5.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F4
@@ -1581,7 +1441,7 @@ l2:
 	FMOVQ 192(R19), F2
 	WORD $0x4ea4d444 // fsub v4.4s, v2.4s, v4.4s
 	MOVD $constants<>(SB), R19
-	FMOVQ 544(R19), F2
+	FMOVQ 528(R19), F2
 	WORD $0x6ea1e442 // fcmgt v2.4s, v2.4s, v1.4s
 	VBSL V4.B16, V3.B16, V2.B16
 	VEOR V0.B16, V2.B16, V2.B16
@@ -1606,18 +1466,18 @@ l1:
 	VEOR V1.B16, V0.B16, V0.B16
 	WORD $0x6e21dc23 // fmul v3.4s, v1.4s, v1.4s
 	MOVD $constants<>(SB), R19
-	FMOVQ 464(R19), F5
+	FMOVQ 448(R19), F5
 	MOVD $constants<>(SB), R19
-	FMOVQ 480(R19), F4
+	FMOVQ 464(R19), F4
 	VFMLA V5.S4, V3.S4, V4.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 496(R19), F5
+	FMOVQ 480(R19), F5
 	VFMLA V4.S4, V3.S4, V5.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 512(R19), F4
+	FMOVQ 496(R19), F4
 	VFMLA V5.S4, V3.S4, V4.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 528(R19), F5
+	FMOVQ 512(R19), F5
 	VFMLA V4.S4, V3.S4, V5.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F4
@@ -1679,7 +1539,7 @@ l1:
 	FMOVQ 192(R19), F2
 	WORD $0x4ea4d444 // fsub v4.4s, v2.4s, v4.4s
 	MOVD $constants<>(SB), R19
-	FMOVQ 544(R19), F2
+	FMOVQ 528(R19), F2
 	WORD $0x6ea1e442 // fcmgt v2.4s, v2.4s, v1.4s
 	VBSL V4.B16, V3.B16, V2.B16
 	VEOR V0.B16, V2.B16, V2.B16
@@ -1692,7 +1552,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+152(SB)/8, $erf_neon<>(SB)
+DATA ·neonCode+144(SB)/8, $erf_neon<>(SB)
 TEXT erf_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -1710,31 +1570,31 @@ l2:
 	VEOR V1.B16, V0.B16, V0.B16
 	WORD $0x6e21dc23 // fmul v3.4s, v1.4s, v1.4s
 	MOVD $constants<>(SB), R19
-	FMOVQ 560(R19), F5
+	FMOVQ 544(R19), F5
 	MOVD $constants<>(SB), R19
-	FMOVQ 576(R19), F4
+	FMOVQ 560(R19), F4
 	VFMLA V5.S4, V3.S4, V4.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 592(R19), F5
+	FMOVQ 576(R19), F5
 	VFMLA V4.S4, V3.S4, V5.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 608(R19), F4
+	FMOVQ 592(R19), F4
 	VFMLA V5.S4, V3.S4, V4.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 624(R19), F5
+	FMOVQ 608(R19), F5
 	VFMLA V4.S4, V3.S4, V5.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 640(R19), F4
+	FMOVQ 624(R19), F4
 	VFMLA V5.S4, V3.S4, V4.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 656(R19), F5
+	FMOVQ 640(R19), F5
 	VFMLA V4.S4, V3.S4, V5.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 672(R19), F4
+	FMOVQ 656(R19), F4
 	VFMLA V5.S4, V3.S4, V4.S4
 	WORD $0x6e24dc23 // fmul v3.4s, v1.4s, v4.4s
 	MOVD $constants<>(SB), R19
-	FMOVQ 688(R19), F5
+	FMOVQ 672(R19), F5
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F4
 	VFMLA V5.S4, V1.S4, V4.S4
@@ -1789,28 +1649,28 @@ l2:
 	VFMLA V10.S4, V5.S4, V9.S4
 	WORD $0x6e29dce5 // fmul v5.4s, v7.4s, v9.4s
 	MOVD $constants<>(SB), R19
-	FMOVQ 704(R19), F7
+	FMOVQ 688(R19), F7
 	MOVD $constants<>(SB), R19
-	FMOVQ 720(R19), F6
+	FMOVQ 704(R19), F6
 	VFMLA V7.S4, V4.S4, V6.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 736(R19), F7
+	FMOVQ 720(R19), F7
 	VFMLA V6.S4, V4.S4, V7.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 752(R19), F6
+	FMOVQ 736(R19), F6
 	VFMLA V7.S4, V4.S4, V6.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 768(R19), F7
+	FMOVQ 752(R19), F7
 	VFMLA V6.S4, V4.S4, V7.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 784(R19), F6
+	FMOVQ 768(R19), F6
 	VFMLA V7.S4, V4.S4, V6.S4
 	WORD $0x6e26dca4 // fmul v4.4s, v5.4s, v6.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
 	WORD $0x4ea4d444 // fsub v4.4s, v2.4s, v4.4s
 	MOVD $constants<>(SB), R19
-	FMOVQ 800(R19), F2
+	FMOVQ 784(R19), F2
 	WORD $0x6ea1e442 // fcmgt v2.4s, v2.4s, v1.4s
 	VBSL V4.B16, V3.B16, V2.B16
 	VEOR V0.B16, V2.B16, V2.B16
@@ -1835,31 +1695,31 @@ l1:
 	VEOR V1.B16, V0.B16, V0.B16
 	WORD $0x6e21dc23 // fmul v3.4s, v1.4s, v1.4s
 	MOVD $constants<>(SB), R19
-	FMOVQ 560(R19), F5
+	FMOVQ 544(R19), F5
 	MOVD $constants<>(SB), R19
-	FMOVQ 576(R19), F4
+	FMOVQ 560(R19), F4
 	VFMLA V5.S4, V3.S4, V4.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 592(R19), F5
+	FMOVQ 576(R19), F5
 	VFMLA V4.S4, V3.S4, V5.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 608(R19), F4
+	FMOVQ 592(R19), F4
 	VFMLA V5.S4, V3.S4, V4.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 624(R19), F5
+	FMOVQ 608(R19), F5
 	VFMLA V4.S4, V3.S4, V5.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 640(R19), F4
+	FMOVQ 624(R19), F4
 	VFMLA V5.S4, V3.S4, V4.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 656(R19), F5
+	FMOVQ 640(R19), F5
 	VFMLA V4.S4, V3.S4, V5.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 672(R19), F4
+	FMOVQ 656(R19), F4
 	VFMLA V5.S4, V3.S4, V4.S4
 	WORD $0x6e24dc23 // fmul v3.4s, v1.4s, v4.4s
 	MOVD $constants<>(SB), R19
-	FMOVQ 688(R19), F5
+	FMOVQ 672(R19), F5
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F4
 	VFMLA V5.S4, V1.S4, V4.S4
@@ -1914,28 +1774,28 @@ l1:
 	VFMLA V10.S4, V5.S4, V9.S4
 	WORD $0x6e29dce5 // fmul v5.4s, v7.4s, v9.4s
 	MOVD $constants<>(SB), R19
-	FMOVQ 704(R19), F7
+	FMOVQ 688(R19), F7
 	MOVD $constants<>(SB), R19
-	FMOVQ 720(R19), F6
+	FMOVQ 704(R19), F6
 	VFMLA V7.S4, V4.S4, V6.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 736(R19), F7
+	FMOVQ 720(R19), F7
 	VFMLA V6.S4, V4.S4, V7.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 752(R19), F6
+	FMOVQ 736(R19), F6
 	VFMLA V7.S4, V4.S4, V6.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 768(R19), F7
+	FMOVQ 752(R19), F7
 	VFMLA V6.S4, V4.S4, V7.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 784(R19), F6
+	FMOVQ 768(R19), F6
 	VFMLA V7.S4, V4.S4, V6.S4
 	WORD $0x6e26dca4 // fmul v4.4s, v5.4s, v6.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
 	WORD $0x4ea4d444 // fsub v4.4s, v2.4s, v4.4s
 	MOVD $constants<>(SB), R19
-	FMOVQ 800(R19), F2
+	FMOVQ 784(R19), F2
 	WORD $0x6ea1e442 // fcmgt v2.4s, v2.4s, v1.4s
 	VBSL V4.B16, V3.B16, V2.B16
 	VEOR V0.B16, V2.B16, V2.B16
@@ -1948,7 +1808,731 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+160(SB)/8, $sum_neon<>(SB)
+DATA ·neonCode+152(SB)/8, $sigmoid_neon<>(SB)
+TEXT sigmoid_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVD streamArgs_cols(R0), R1
+	AND $15, R1
+	MOVD R1, R21
+	MOVD streamArgs_p(R0), R1
+	MOVD streamArgs_p+8(R0), R2
+	MOVD streamArgs_cols(R0), R3
+	CMP $112, R3
+	BLT l1
+l2:
+	FMOVQ (R2), F0
+	FMOVQ 16(R2), F4
+	FMOVQ 32(R2), F8
+	FMOVQ 48(R2), F12
+	FMOVQ 64(R2), F16
+	FMOVQ 80(R2), F20
+	FMOVQ 96(R2), F24
+	MOVD $constants<>(SB), R19
+	FMOVQ 800(R19), F28
+	MOVD $constants<>(SB), R19
+	FMOVQ 816(R19), F29
+	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
+	WORD $0x4ea0f7a0 // fmin v0.4s, v29.4s, v0.4s
+	WORD $0x4e24f784 // fmax v4.4s, v28.4s, v4.4s
+	WORD $0x4ea4f7a4 // fmin v4.4s, v29.4s, v4.4s
+	WORD $0x4e28f788 // fmax v8.4s, v28.4s, v8.4s
+	WORD $0x4ea8f7a8 // fmin v8.4s, v29.4s, v8.4s
+	WORD $0x4e2cf78c // fmax v12.4s, v28.4s, v12.4s
+	WORD $0x4eacf7ac // fmin v12.4s, v29.4s, v12.4s
+	WORD $0x4e30f790 // fmax v16.4s, v28.4s, v16.4s
+	WORD $0x4eb0f7b0 // fmin v16.4s, v29.4s, v16.4s
+	WORD $0x4e34f794 // fmax v20.4s, v28.4s, v20.4s
+	WORD $0x4eb4f7b4 // fmin v20.4s, v29.4s, v20.4s
+	WORD $0x4e38f798 // fmax v24.4s, v28.4s, v24.4s
+	WORD $0x4eb8f7b8 // fmin v24.4s, v29.4s, v24.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 64(R19), F28
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F1
+	VFMLS V28.S4, V0.S4, V1.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F5
+	VFMLS V28.S4, V4.S4, V5.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F9
+	VFMLS V28.S4, V8.S4, V9.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F13
+	VFMLS V28.S4, V12.S4, V13.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F17
+	VFMLS V28.S4, V16.S4, V17.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F21
+	VFMLS V28.S4, V20.S4, V21.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F25
+	VFMLS V28.S4, V24.S4, V25.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F28
+	WORD $0x4ebcd423 // fsub v3.4s, v1.4s, v28.4s
+	WORD $0x4ebcd4a7 // fsub v7.4s, v5.4s, v28.4s
+	WORD $0x4ebcd52b // fsub v11.4s, v9.4s, v28.4s
+	WORD $0x4ebcd5af // fsub v15.4s, v13.4s, v28.4s
+	WORD $0x4ebcd633 // fsub v19.4s, v17.4s, v28.4s
+	WORD $0x4ebcd6b7 // fsub v23.4s, v21.4s, v28.4s
+	WORD $0x4ebcd73b // fsub v27.4s, v25.4s, v28.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 80(R19), F28
+	VFMLA V28.S4, V3.S4, V0.S4
+	VFMLA V28.S4, V7.S4, V4.S4
+	VFMLA V28.S4, V11.S4, V8.S4
+	VFMLA V28.S4, V15.S4, V12.S4
+	VFMLA V28.S4, V19.S4, V16.S4
+	VFMLA V28.S4, V23.S4, V20.S4
+	VFMLA V28.S4, V27.S4, V24.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 96(R19), F28
+	VFMLA V28.S4, V3.S4, V0.S4
+	VFMLA V28.S4, V7.S4, V4.S4
+	VFMLA V28.S4, V11.S4, V8.S4
+	VFMLA V28.S4, V15.S4, V12.S4
+	VFMLA V28.S4, V19.S4, V16.S4
+	VFMLA V28.S4, V23.S4, V20.S4
+	VFMLA V28.S4, V27.S4, V24.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 848(R19), F28
+	WORD $0x6e20dc1d // fmul v29.4s, v0.4s, v0.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F2
+	VFMLA V28.S4, V29.S4, V2.S4
+	WORD $0x6e24dc9d // fmul v29.4s, v4.4s, v4.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F6
+	VFMLA V28.S4, V29.S4, V6.S4
+	WORD $0x6e28dd1d // fmul v29.4s, v8.4s, v8.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F10
+	VFMLA V28.S4, V29.S4, V10.S4
+	WORD $0x6e2cdd9d // fmul v29.4s, v12.4s, v12.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F14
+	VFMLA V28.S4, V29.S4, V14.S4
+	WORD $0x6e30de1d // fmul v29.4s, v16.4s, v16.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F18
+	VFMLA V28.S4, V29.S4, V18.S4
+	WORD $0x6e34de9d // fmul v29.4s, v20.4s, v20.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F22
+	VFMLA V28.S4, V29.S4, V22.S4
+	WORD $0x6e38df1d // fmul v29.4s, v24.4s, v24.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F26
+	VFMLA V28.S4, V29.S4, V26.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 160(R19), F28
+	MOVD $constants<>(SB), R19
+	FMOVQ 864(R19), F3
+	VFMLA V28.S4, V2.S4, V3.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 864(R19), F7
+	VFMLA V28.S4, V6.S4, V7.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 864(R19), F11
+	VFMLA V28.S4, V10.S4, V11.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 864(R19), F15
+	VFMLA V28.S4, V14.S4, V15.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 864(R19), F19
+	VFMLA V28.S4, V18.S4, V19.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 864(R19), F23
+	VFMLA V28.S4, V22.S4, V23.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 864(R19), F27
+	VFMLA V28.S4, V26.S4, V27.S4
+	VMOV V2.B16, V29.B16
+	VFMLS V0.S4, V3.S4, V29.S4
+	VFMLA V0.S4, V3.S4, V2.S4
+	VSHL $23, V1.S4, V1.S4
+	VMOV V2.B16, V3.B16
+	VFMLA V29.S4, V1.S4, V3.S4
+	VMOV V6.B16, V29.B16
+	VFMLS V4.S4, V7.S4, V29.S4
+	VFMLA V4.S4, V7.S4, V6.S4
+	VSHL $23, V5.S4, V5.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V29.S4, V5.S4, V7.S4
+	VMOV V10.B16, V29.B16
+	VFMLS V8.S4, V11.S4, V29.S4
+	VFMLA V8.S4, V11.S4, V10.S4
+	VSHL $23, V9.S4, V9.S4
+	VMOV V10.B16, V11.B16
+	VFMLA V29.S4, V9.S4, V11.S4
+	VMOV V14.B16, V29.B16
+	VFMLS V12.S4, V15.S4, V29.S4
+	VFMLA V12.S4, V15.S4, V14.S4
+	VSHL $23, V13.S4, V13.S4
+	VMOV V14.B16, V15.B16
+	VFMLA V29.S4, V13.S4, V15.S4
+	VMOV V18.B16, V29.B16
+	VFMLS V16.S4, V19.S4, V29.S4
+	VFMLA V16.S4, V19.S4, V18.S4
+	VSHL $23, V17.S4, V17.S4
+	VMOV V18.B16, V19.B16
+	VFMLA V29.S4, V17.S4, V19.S4
+	VMOV V22.B16, V29.B16
+	VFMLS V20.S4, V23.S4, V29.S4
+	VFMLA V20.S4, V23.S4, V22.S4
+	VSHL $23, V21.S4, V21.S4
+	VMOV V22.B16, V23.B16
+	VFMLA V29.S4, V21.S4, V23.S4
+	VMOV V26.B16, V29.B16
+	VFMLS V24.S4, V27.S4, V29.S4
+	VFMLA V24.S4, V27.S4, V26.S4
+	VSHL $23, V25.S4, V25.S4
+	VMOV V26.B16, V27.B16
+	VFMLA V29.S4, V25.S4, V27.S4
+	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
+	FMOVQ F2, (R1)
+	WORD $0x6e27fcc6 // fdiv v6.4s, v6.4s, v7.4s
+	FMOVQ F6, 16(R1)
+	WORD $0x6e2bfd4a // fdiv v10.4s, v10.4s, v11.4s
+	FMOVQ F10, 32(R1)
+	WORD $0x6e2ffdce // fdiv v14.4s, v14.4s, v15.4s
+	FMOVQ F14, 48(R1)
+	WORD $0x6e33fe52 // fdiv v18.4s, v18.4s, v19.4s
+	FMOVQ F18, 64(R1)
+	WORD $0x6e37fed6 // fdiv v22.4s, v22.4s, v23.4s
+	FMOVQ F22, 80(R1)
+	WORD $0x6e3bff5a // fdiv v26.4s, v26.4s, v27.4s
+	FMOVQ F26, 96(R1)
+	ADD $112, R1
+	ADD $112, R2
+	SUB $112, R3
+	CMP $111, R3
+	BGT l2
+l1:
+	CMP $16, R3
+	BLT l3
+l4:
+	FMOVQ (R2), F0
+	MOVD $constants<>(SB), R19
+	FMOVQ 800(R19), F4
+	MOVD $constants<>(SB), R19
+	FMOVQ 816(R19), F5
+	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 64(R19), F4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F1
+	VFMLS V4.S4, V0.S4, V1.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F4
+	WORD $0x4ea4d423 // fsub v3.4s, v1.4s, v4.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 80(R19), F4
+	VFMLA V4.S4, V3.S4, V0.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 96(R19), F4
+	VFMLA V4.S4, V3.S4, V0.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 848(R19), F4
+	WORD $0x6e20dc05 // fmul v5.4s, v0.4s, v0.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F2
+	VFMLA V4.S4, V5.S4, V2.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 160(R19), F4
+	MOVD $constants<>(SB), R19
+	FMOVQ 864(R19), F3
+	VFMLA V4.S4, V2.S4, V3.S4
+	VMOV V2.B16, V5.B16
+	VFMLS V0.S4, V3.S4, V5.S4
+	VFMLA V0.S4, V3.S4, V2.S4
+	VSHL $23, V1.S4, V1.S4
+	VMOV V2.B16, V3.B16
+	VFMLA V5.S4, V1.S4, V3.S4
+	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
+	FMOVQ F2, (R1)
+	ADD $16, R1
+	ADD $16, R2
+	SUB $16, R3
+	CMP $15, R3
+	BGT l4
+l3:
+	CMP $0, R3
+	BEQ l5
+	FMOVS (R2), F0
+	TBZ $3, R21, 5(PC)
+	FMOVD (R2), F0
+	TBZ $2, R21, 3(PC)
+	ADD $8, R2, R19
+	VLD1 (R19), V0.S[2]
+	MOVD $constants<>(SB), R19
+	FMOVQ 800(R19), F4
+	MOVD $constants<>(SB), R19
+	FMOVQ 816(R19), F5
+	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 64(R19), F4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F1
+	VFMLS V4.S4, V0.S4, V1.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F4
+	WORD $0x4ea4d423 // fsub v3.4s, v1.4s, v4.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 80(R19), F4
+	VFMLA V4.S4, V3.S4, V0.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 96(R19), F4
+	VFMLA V4.S4, V3.S4, V0.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 848(R19), F4
+	WORD $0x6e20dc05 // fmul v5.4s, v0.4s, v0.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F2
+	VFMLA V4.S4, V5.S4, V2.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 160(R19), F4
+	MOVD $constants<>(SB), R19
+	FMOVQ 864(R19), F3
+	VFMLA V4.S4, V2.S4, V3.S4
+	VMOV V2.B16, V5.B16
+	VFMLS V0.S4, V3.S4, V5.S4
+	VFMLA V0.S4, V3.S4, V2.S4
+	VSHL $23, V1.S4, V1.S4
+	VMOV V2.B16, V3.B16
+	VFMLA V5.S4, V1.S4, V3.S4
+	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
+	FMOVS F2, (R1)
+	TBZ $3, R21, 5(PC)
+	FMOVD F2, (R1)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R1, R19
+	VST1 V2.S[2], (R19)
+l5:
+	RET
+
+DATA ·neonCode+160(SB)/8, $siLU_neon<>(SB)
+TEXT siLU_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVD streamArgs_cols(R0), R1
+	AND $15, R1
+	MOVD R1, R21
+	MOVD streamArgs_p(R0), R1
+	MOVD streamArgs_p+8(R0), R2
+	MOVD streamArgs_cols(R0), R3
+	CMP $112, R3
+	BLT l1
+l2:
+	FMOVQ (R2), F0
+	FMOVQ 16(R2), F4
+	FMOVQ 32(R2), F8
+	FMOVQ 48(R2), F12
+	FMOVQ 64(R2), F16
+	FMOVQ 80(R2), F20
+	FMOVQ 96(R2), F24
+	MOVD $constants<>(SB), R19
+	FMOVQ 800(R19), F28
+	MOVD $constants<>(SB), R19
+	FMOVQ 816(R19), F29
+	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
+	WORD $0x4ea0f7a0 // fmin v0.4s, v29.4s, v0.4s
+	WORD $0x4e24f784 // fmax v4.4s, v28.4s, v4.4s
+	WORD $0x4ea4f7a4 // fmin v4.4s, v29.4s, v4.4s
+	WORD $0x4e28f788 // fmax v8.4s, v28.4s, v8.4s
+	WORD $0x4ea8f7a8 // fmin v8.4s, v29.4s, v8.4s
+	WORD $0x4e2cf78c // fmax v12.4s, v28.4s, v12.4s
+	WORD $0x4eacf7ac // fmin v12.4s, v29.4s, v12.4s
+	WORD $0x4e30f790 // fmax v16.4s, v28.4s, v16.4s
+	WORD $0x4eb0f7b0 // fmin v16.4s, v29.4s, v16.4s
+	WORD $0x4e34f794 // fmax v20.4s, v28.4s, v20.4s
+	WORD $0x4eb4f7b4 // fmin v20.4s, v29.4s, v20.4s
+	WORD $0x4e38f798 // fmax v24.4s, v28.4s, v24.4s
+	WORD $0x4eb8f7b8 // fmin v24.4s, v29.4s, v24.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 64(R19), F28
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F1
+	VFMLS V28.S4, V0.S4, V1.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F5
+	VFMLS V28.S4, V4.S4, V5.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F9
+	VFMLS V28.S4, V8.S4, V9.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F13
+	VFMLS V28.S4, V12.S4, V13.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F17
+	VFMLS V28.S4, V16.S4, V17.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F21
+	VFMLS V28.S4, V20.S4, V21.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F25
+	VFMLS V28.S4, V24.S4, V25.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F28
+	WORD $0x4ebcd423 // fsub v3.4s, v1.4s, v28.4s
+	WORD $0x4ebcd4a7 // fsub v7.4s, v5.4s, v28.4s
+	WORD $0x4ebcd52b // fsub v11.4s, v9.4s, v28.4s
+	WORD $0x4ebcd5af // fsub v15.4s, v13.4s, v28.4s
+	WORD $0x4ebcd633 // fsub v19.4s, v17.4s, v28.4s
+	WORD $0x4ebcd6b7 // fsub v23.4s, v21.4s, v28.4s
+	WORD $0x4ebcd73b // fsub v27.4s, v25.4s, v28.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 80(R19), F28
+	VFMLA V28.S4, V3.S4, V0.S4
+	VFMLA V28.S4, V7.S4, V4.S4
+	VFMLA V28.S4, V11.S4, V8.S4
+	VFMLA V28.S4, V15.S4, V12.S4
+	VFMLA V28.S4, V19.S4, V16.S4
+	VFMLA V28.S4, V23.S4, V20.S4
+	VFMLA V28.S4, V27.S4, V24.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 96(R19), F28
+	VFMLA V28.S4, V3.S4, V0.S4
+	VFMLA V28.S4, V7.S4, V4.S4
+	VFMLA V28.S4, V11.S4, V8.S4
+	VFMLA V28.S4, V15.S4, V12.S4
+	VFMLA V28.S4, V19.S4, V16.S4
+	VFMLA V28.S4, V23.S4, V20.S4
+	VFMLA V28.S4, V27.S4, V24.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 848(R19), F28
+	WORD $0x6e20dc1d // fmul v29.4s, v0.4s, v0.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F2
+	VFMLA V28.S4, V29.S4, V2.S4
+	WORD $0x6e24dc9d // fmul v29.4s, v4.4s, v4.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F6
+	VFMLA V28.S4, V29.S4, V6.S4
+	WORD $0x6e28dd1d // fmul v29.4s, v8.4s, v8.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F10
+	VFMLA V28.S4, V29.S4, V10.S4
+	WORD $0x6e2cdd9d // fmul v29.4s, v12.4s, v12.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F14
+	VFMLA V28.S4, V29.S4, V14.S4
+	WORD $0x6e30de1d // fmul v29.4s, v16.4s, v16.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F18
+	VFMLA V28.S4, V29.S4, V18.S4
+	WORD $0x6e34de9d // fmul v29.4s, v20.4s, v20.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F22
+	VFMLA V28.S4, V29.S4, V22.S4
+	WORD $0x6e38df1d // fmul v29.4s, v24.4s, v24.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F26
+	VFMLA V28.S4, V29.S4, V26.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 160(R19), F28
+	MOVD $constants<>(SB), R19
+	FMOVQ 864(R19), F3
+	VFMLA V28.S4, V2.S4, V3.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 864(R19), F7
+	VFMLA V28.S4, V6.S4, V7.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 864(R19), F11
+	VFMLA V28.S4, V10.S4, V11.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 864(R19), F15
+	VFMLA V28.S4, V14.S4, V15.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 864(R19), F19
+	VFMLA V28.S4, V18.S4, V19.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 864(R19), F23
+	VFMLA V28.S4, V22.S4, V23.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 864(R19), F27
+	VFMLA V28.S4, V26.S4, V27.S4
+	VMOV V2.B16, V29.B16
+	VFMLS V0.S4, V3.S4, V29.S4
+	VFMLA V0.S4, V3.S4, V2.S4
+	VSHL $23, V1.S4, V1.S4
+	VMOV V2.B16, V3.B16
+	VFMLA V29.S4, V1.S4, V3.S4
+	VMOV V6.B16, V29.B16
+	VFMLS V4.S4, V7.S4, V29.S4
+	VFMLA V4.S4, V7.S4, V6.S4
+	VSHL $23, V5.S4, V5.S4
+	VMOV V6.B16, V7.B16
+	VFMLA V29.S4, V5.S4, V7.S4
+	VMOV V10.B16, V29.B16
+	VFMLS V8.S4, V11.S4, V29.S4
+	VFMLA V8.S4, V11.S4, V10.S4
+	VSHL $23, V9.S4, V9.S4
+	VMOV V10.B16, V11.B16
+	VFMLA V29.S4, V9.S4, V11.S4
+	VMOV V14.B16, V29.B16
+	VFMLS V12.S4, V15.S4, V29.S4
+	VFMLA V12.S4, V15.S4, V14.S4
+	VSHL $23, V13.S4, V13.S4
+	VMOV V14.B16, V15.B16
+	VFMLA V29.S4, V13.S4, V15.S4
+	VMOV V18.B16, V29.B16
+	VFMLS V16.S4, V19.S4, V29.S4
+	VFMLA V16.S4, V19.S4, V18.S4
+	VSHL $23, V17.S4, V17.S4
+	VMOV V18.B16, V19.B16
+	VFMLA V29.S4, V17.S4, V19.S4
+	VMOV V22.B16, V29.B16
+	VFMLS V20.S4, V23.S4, V29.S4
+	VFMLA V20.S4, V23.S4, V22.S4
+	VSHL $23, V21.S4, V21.S4
+	VMOV V22.B16, V23.B16
+	VFMLA V29.S4, V21.S4, V23.S4
+	VMOV V26.B16, V29.B16
+	VFMLS V24.S4, V27.S4, V29.S4
+	VFMLA V24.S4, V27.S4, V26.S4
+	VSHL $23, V25.S4, V25.S4
+	VMOV V26.B16, V27.B16
+	VFMLA V29.S4, V25.S4, V27.S4
+	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
+	FMOVQ (R2), F0
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	FMOVQ F2, (R1)
+	WORD $0x6e27fcc6 // fdiv v6.4s, v6.4s, v7.4s
+	FMOVQ 16(R2), F4
+	WORD $0x6e24dcc6 // fmul v6.4s, v6.4s, v4.4s
+	FMOVQ F6, 16(R1)
+	WORD $0x6e2bfd4a // fdiv v10.4s, v10.4s, v11.4s
+	FMOVQ 32(R2), F8
+	WORD $0x6e28dd4a // fmul v10.4s, v10.4s, v8.4s
+	FMOVQ F10, 32(R1)
+	WORD $0x6e2ffdce // fdiv v14.4s, v14.4s, v15.4s
+	FMOVQ 48(R2), F12
+	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
+	FMOVQ F14, 48(R1)
+	WORD $0x6e33fe52 // fdiv v18.4s, v18.4s, v19.4s
+	FMOVQ 64(R2), F16
+	WORD $0x6e30de52 // fmul v18.4s, v18.4s, v16.4s
+	FMOVQ F18, 64(R1)
+	WORD $0x6e37fed6 // fdiv v22.4s, v22.4s, v23.4s
+	FMOVQ 80(R2), F20
+	WORD $0x6e34ded6 // fmul v22.4s, v22.4s, v20.4s
+	FMOVQ F22, 80(R1)
+	WORD $0x6e3bff5a // fdiv v26.4s, v26.4s, v27.4s
+	FMOVQ 96(R2), F24
+	WORD $0x6e38df5a // fmul v26.4s, v26.4s, v24.4s
+	FMOVQ F26, 96(R1)
+	ADD $112, R1
+	ADD $112, R2
+	SUB $112, R3
+	CMP $111, R3
+	BGT l2
+l1:
+	CMP $16, R3
+	BLT l3
+l4:
+	FMOVQ (R2), F0
+	MOVD $constants<>(SB), R19
+	FMOVQ 800(R19), F4
+	MOVD $constants<>(SB), R19
+	FMOVQ 816(R19), F5
+	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 64(R19), F4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F1
+	VFMLS V4.S4, V0.S4, V1.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F4
+	WORD $0x4ea4d423 // fsub v3.4s, v1.4s, v4.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 80(R19), F4
+	VFMLA V4.S4, V3.S4, V0.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 96(R19), F4
+	VFMLA V4.S4, V3.S4, V0.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 848(R19), F4
+	WORD $0x6e20dc05 // fmul v5.4s, v0.4s, v0.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F2
+	VFMLA V4.S4, V5.S4, V2.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 160(R19), F4
+	MOVD $constants<>(SB), R19
+	FMOVQ 864(R19), F3
+	VFMLA V4.S4, V2.S4, V3.S4
+	VMOV V2.B16, V5.B16
+	VFMLS V0.S4, V3.S4, V5.S4
+	VFMLA V0.S4, V3.S4, V2.S4
+	VSHL $23, V1.S4, V1.S4
+	VMOV V2.B16, V3.B16
+	VFMLA V5.S4, V1.S4, V3.S4
+	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
+	FMOVQ (R2), F0
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	FMOVQ F2, (R1)
+	ADD $16, R1
+	ADD $16, R2
+	SUB $16, R3
+	CMP $15, R3
+	BGT l4
+l3:
+	CMP $0, R3
+	BEQ l5
+	FMOVS (R2), F0
+	TBZ $3, R21, 5(PC)
+	FMOVD (R2), F0
+	TBZ $2, R21, 3(PC)
+	ADD $8, R2, R19
+	VLD1 (R19), V0.S[2]
+	MOVD $constants<>(SB), R19
+	FMOVQ 800(R19), F4
+	MOVD $constants<>(SB), R19
+	FMOVQ 816(R19), F5
+	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
+	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 64(R19), F4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F1
+	VFMLS V4.S4, V0.S4, V1.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F4
+	WORD $0x4ea4d423 // fsub v3.4s, v1.4s, v4.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 80(R19), F4
+	VFMLA V4.S4, V3.S4, V0.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 96(R19), F4
+	VFMLA V4.S4, V3.S4, V0.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 848(R19), F4
+	WORD $0x6e20dc05 // fmul v5.4s, v0.4s, v0.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F2
+	VFMLA V4.S4, V5.S4, V2.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 160(R19), F4
+	MOVD $constants<>(SB), R19
+	FMOVQ 864(R19), F3
+	VFMLA V4.S4, V2.S4, V3.S4
+	VMOV V2.B16, V5.B16
+	VFMLS V0.S4, V3.S4, V5.S4
+	VFMLA V0.S4, V3.S4, V2.S4
+	VSHL $23, V1.S4, V1.S4
+	VMOV V2.B16, V3.B16
+	VFMLA V5.S4, V1.S4, V3.S4
+	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
+	FMOVS (R2), F0
+	TBZ $3, R21, 5(PC)
+	FMOVD (R2), F0
+	TBZ $2, R21, 3(PC)
+	ADD $8, R2, R19
+	VLD1 (R19), V0.S[2]
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	FMOVS F2, (R1)
+	TBZ $3, R21, 5(PC)
+	FMOVD F2, (R1)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R1, R19
+	VST1 V2.S[2], (R19)
+l5:
+	RET
+
+DATA ·neonCode+168(SB)/8, $hardSwish_neon<>(SB)
+TEXT hardSwish_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	FMOVS streamArgs_k(R0), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS streamArgs_k+4(R0), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS streamArgs_k+8(R0), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS streamArgs_k+12(R0), F3
+	VDUP V3.S[0], V3.S4
+	MOVD streamArgs_cols(R0), R1
+	AND $15, R1
+	MOVD R1, R21
+	MOVD streamArgs_p(R0), R1
+	MOVD streamArgs_p+8(R0), R2
+	MOVD streamArgs_cols(R0), R3
+	CMP $64, R3
+	BLT l1
+l2:
+	FMOVQ (R2), F4
+	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
+	WORD $0x4e25f425 // fmax v5.4s, v1.4s, v5.4s
+	WORD $0x4ea5f445 // fmin v5.4s, v2.4s, v5.4s
+	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
+	WORD $0x6e24dca5 // fmul v5.4s, v5.4s, v4.4s
+	FMOVQ F5, (R1)
+	FMOVQ 16(R2), F4
+	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
+	WORD $0x4e25f425 // fmax v5.4s, v1.4s, v5.4s
+	WORD $0x4ea5f445 // fmin v5.4s, v2.4s, v5.4s
+	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
+	WORD $0x6e24dca5 // fmul v5.4s, v5.4s, v4.4s
+	FMOVQ F5, 16(R1)
+	FMOVQ 32(R2), F4
+	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
+	WORD $0x4e25f425 // fmax v5.4s, v1.4s, v5.4s
+	WORD $0x4ea5f445 // fmin v5.4s, v2.4s, v5.4s
+	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
+	WORD $0x6e24dca5 // fmul v5.4s, v5.4s, v4.4s
+	FMOVQ F5, 32(R1)
+	FMOVQ 48(R2), F4
+	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
+	WORD $0x4e25f425 // fmax v5.4s, v1.4s, v5.4s
+	WORD $0x4ea5f445 // fmin v5.4s, v2.4s, v5.4s
+	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
+	WORD $0x6e24dca5 // fmul v5.4s, v5.4s, v4.4s
+	FMOVQ F5, 48(R1)
+	ADD $64, R1
+	ADD $64, R2
+	SUB $64, R3
+	CMP $63, R3
+	BGT l2
+l1:
+	CMP $16, R3
+	BLT l3
+l4:
+	FMOVQ (R2), F4
+	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
+	WORD $0x4e25f425 // fmax v5.4s, v1.4s, v5.4s
+	WORD $0x4ea5f445 // fmin v5.4s, v2.4s, v5.4s
+	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
+	WORD $0x6e24dca5 // fmul v5.4s, v5.4s, v4.4s
+	FMOVQ F5, (R1)
+	ADD $16, R1
+	ADD $16, R2
+	SUB $16, R3
+	CMP $15, R3
+	BGT l4
+l3:
+	CMP $0, R3
+	BEQ l5
+	FMOVS (R2), F4
+	TBZ $3, R21, 5(PC)
+	FMOVD (R2), F4
+	TBZ $2, R21, 3(PC)
+	ADD $8, R2, R19
+	VLD1 (R19), V4.S[2]
+	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
+	WORD $0x4e25f425 // fmax v5.4s, v1.4s, v5.4s
+	WORD $0x4ea5f445 // fmin v5.4s, v2.4s, v5.4s
+	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
+	WORD $0x6e24dca5 // fmul v5.4s, v5.4s, v4.4s
+	FMOVS F5, (R1)
+	TBZ $3, R21, 5(PC)
+	FMOVD F5, (R1)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R1, R19
+	VST1 V5.S[2], (R19)
+l5:
+	RET
+
+DATA ·neonCode+176(SB)/8, $sum_neon<>(SB)
 TEXT sum_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -2021,7 +2605,7 @@ l5:
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
-DATA ·neonCode+168(SB)/8, $dot_neon<>(SB)
+DATA ·neonCode+184(SB)/8, $dot_neon<>(SB)
 TEXT dot_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -2112,7 +2696,7 @@ l5:
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
-DATA ·neonCode+176(SB)/8, $maxOf_neon<>(SB)
+DATA ·neonCode+192(SB)/8, $maxOf_neon<>(SB)
 TEXT maxOf_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -2173,7 +2757,7 @@ l5:
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
-DATA ·neonCode+184(SB)/8, $peak_neon<>(SB)
+DATA ·neonCode+200(SB)/8, $peak_neon<>(SB)
 TEXT peak_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -2207,7 +2791,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+192(SB)/8, $dots_neon<>(SB)
+DATA ·neonCode+208(SB)/8, $dots_neon<>(SB)
 TEXT dots_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD gemvArgs_cols(R0), R1
 	AND $15, R1
@@ -2385,7 +2969,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+200(SB)/8, $axpys_neon<>(SB)
+DATA ·neonCode+216(SB)/8, $axpys_neon<>(SB)
 TEXT axpys_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD gemvArgs_cols(R0), R1
 	AND $15, R1
@@ -2548,7 +3132,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+208(SB)/8, $momentum_neon<>(SB)
+DATA ·neonCode+224(SB)/8, $momentum_neon<>(SB)
 TEXT momentum_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -2641,7 +3225,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+216(SB)/8, $adam_neon<>(SB)
+DATA ·neonCode+232(SB)/8, $adam_neon<>(SB)
 TEXT adam_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -2782,7 +3366,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+224(SB)/8, $columnSums_neon<>(SB)
+DATA ·neonCode+240(SB)/8, $columnSums_neon<>(SB)
 TEXT columnSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -2865,7 +3449,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+232(SB)/8, $moments_neon<>(SB)
+DATA ·neonCode+248(SB)/8, $moments_neon<>(SB)
 TEXT moments_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -2999,7 +3583,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+240(SB)/8, $normalize_neon<>(SB)
+DATA ·neonCode+256(SB)/8, $normalize_neon<>(SB)
 TEXT normalize_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -3132,7 +3716,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+248(SB)/8, $normalizeAdd_neon<>(SB)
+DATA ·neonCode+264(SB)/8, $normalizeAdd_neon<>(SB)
 TEXT normalizeAdd_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -3286,7 +3870,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+256(SB)/8, $gradSums_neon<>(SB)
+DATA ·neonCode+272(SB)/8, $gradSums_neon<>(SB)
 TEXT gradSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -3435,7 +4019,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+264(SB)/8, $gatedGradSums_neon<>(SB)
+DATA ·neonCode+280(SB)/8, $gatedGradSums_neon<>(SB)
 TEXT gatedGradSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -3640,7 +4224,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+272(SB)/8, $normalizeGrad_neon<>(SB)
+DATA ·neonCode+288(SB)/8, $normalizeGrad_neon<>(SB)
 TEXT normalizeGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -3796,7 +4380,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+280(SB)/8, $copyRows_neon<>(SB)
+DATA ·neonCode+296(SB)/8, $copyRows_neon<>(SB)
 TEXT copyRows_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD copyArgs_cols(R0), R1
 	AND $15, R1
@@ -3856,7 +4440,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+288(SB)/8, $packRows_neon<>(SB)
+DATA ·neonCode+304(SB)/8, $packRows_neon<>(SB)
 TEXT packRows_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD copyArgs_dst(R0), R1
 	MOVD copyArgs_src(R0), R2
@@ -3889,7 +4473,7 @@ l2:
 	BNE l1
 	RET
 
-DATA ·neonCode+296(SB)/8, $transpose_neon<>(SB)
+DATA ·neonCode+312(SB)/8, $transpose_neon<>(SB)
 TEXT transpose_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD copyArgs_dst(R0), R1
 	MOVD copyArgs_ldd(R0), R2
@@ -3939,7 +4523,7 @@ l2:
 	BNE l1
 	RET
 
-DATA ·neonCode+304(SB)/8, $product1x1v_neon<>(SB)
+DATA ·neonCode+320(SB)/8, $product1x1v_neon<>(SB)
 TEXT product1x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -4151,7 +4735,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+312(SB)/8, $product2x1v_neon<>(SB)
+DATA ·neonCode+328(SB)/8, $product2x1v_neon<>(SB)
 TEXT product2x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -4414,7 +4998,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+320(SB)/8, $product3x1v_neon<>(SB)
+DATA ·neonCode+336(SB)/8, $product3x1v_neon<>(SB)
 TEXT product3x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -4717,7 +5301,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+328(SB)/8, $product4x1v_neon<>(SB)
+DATA ·neonCode+344(SB)/8, $product4x1v_neon<>(SB)
 TEXT product4x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -5068,7 +5652,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+336(SB)/8, $product5x1v_neon<>(SB)
+DATA ·neonCode+352(SB)/8, $product5x1v_neon<>(SB)
 TEXT product5x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -5457,7 +6041,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+344(SB)/8, $product6x1v_neon<>(SB)
+DATA ·neonCode+360(SB)/8, $product6x1v_neon<>(SB)
 TEXT product6x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -5892,7 +6476,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+352(SB)/8, $product7x1v_neon<>(SB)
+DATA ·neonCode+368(SB)/8, $product7x1v_neon<>(SB)
 TEXT product7x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -6373,7 +6957,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+360(SB)/8, $product8x1v_neon<>(SB)
+DATA ·neonCode+376(SB)/8, $product8x1v_neon<>(SB)
 TEXT product8x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -6896,7 +7480,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+368(SB)/8, $product1x2v_neon<>(SB)
+DATA ·neonCode+384(SB)/8, $product1x2v_neon<>(SB)
 TEXT product1x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -7140,7 +7724,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+376(SB)/8, $product2x2v_neon<>(SB)
+DATA ·neonCode+392(SB)/8, $product2x2v_neon<>(SB)
 TEXT product2x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -7444,7 +8028,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+384(SB)/8, $product3x2v_neon<>(SB)
+DATA ·neonCode+400(SB)/8, $product3x2v_neon<>(SB)
 TEXT product3x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -7805,7 +8389,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+392(SB)/8, $product4x2v_neon<>(SB)
+DATA ·neonCode+408(SB)/8, $product4x2v_neon<>(SB)
 TEXT product4x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -8231,7 +8815,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+400(SB)/8, $product5x2v_neon<>(SB)
+DATA ·neonCode+416(SB)/8, $product5x2v_neon<>(SB)
 TEXT product5x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -8722,7 +9306,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+408(SB)/8, $product6x2v_neon<>(SB)
+DATA ·neonCode+424(SB)/8, $product6x2v_neon<>(SB)
 TEXT product6x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -9278,7 +9862,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+416(SB)/8, $product7x2v_neon<>(SB)
+DATA ·neonCode+432(SB)/8, $product7x2v_neon<>(SB)
 TEXT product7x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -9899,7 +10483,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+424(SB)/8, $product8x2v_neon<>(SB)
+DATA ·neonCode+440(SB)/8, $product8x2v_neon<>(SB)
 TEXT product8x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -10581,7 +11165,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+432(SB)/8, $product1x3v_neon<>(SB)
+DATA ·neonCode+448(SB)/8, $product1x3v_neon<>(SB)
 TEXT product1x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -10845,7 +11429,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+440(SB)/8, $product2x3v_neon<>(SB)
+DATA ·neonCode+456(SB)/8, $product2x3v_neon<>(SB)
 TEXT product2x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -11186,7 +11770,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+448(SB)/8, $product3x3v_neon<>(SB)
+DATA ·neonCode+464(SB)/8, $product3x3v_neon<>(SB)
 TEXT product3x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -11611,7 +12195,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+456(SB)/8, $product4x3v_neon<>(SB)
+DATA ·neonCode+472(SB)/8, $product4x3v_neon<>(SB)
 TEXT product4x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -12120,7 +12704,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+464(SB)/8, $product5x3v_neon<>(SB)
+DATA ·neonCode+480(SB)/8, $product5x3v_neon<>(SB)
 TEXT product5x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -12713,7 +13297,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+472(SB)/8, $product6x3v_neon<>(SB)
+DATA ·neonCode+488(SB)/8, $product6x3v_neon<>(SB)
 TEXT product6x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -13390,7 +13974,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+480(SB)/8, $product7x3v_neon<>(SB)
+DATA ·neonCode+496(SB)/8, $product7x3v_neon<>(SB)
 TEXT product7x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -14151,7 +14735,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+488(SB)/8, $product8x3v_neon<>(SB)
+DATA ·neonCode+504(SB)/8, $product8x3v_neon<>(SB)
 TEXT product8x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -14992,7 +15576,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+496(SB)/8, $product1x4v_neon<>(SB)
+DATA ·neonCode+512(SB)/8, $product1x4v_neon<>(SB)
 TEXT product1x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -15284,7 +15868,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+504(SB)/8, $product2x4v_neon<>(SB)
+DATA ·neonCode+520(SB)/8, $product2x4v_neon<>(SB)
 TEXT product2x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -15670,7 +16254,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+512(SB)/8, $product3x4v_neon<>(SB)
+DATA ·neonCode+528(SB)/8, $product3x4v_neon<>(SB)
 TEXT product3x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -16159,7 +16743,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+520(SB)/8, $product4x4v_neon<>(SB)
+DATA ·neonCode+536(SB)/8, $product4x4v_neon<>(SB)
 TEXT product4x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -16751,7 +17335,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+528(SB)/8, $product5x4v_neon<>(SB)
+DATA ·neonCode+544(SB)/8, $product5x4v_neon<>(SB)
 TEXT product5x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -17446,7 +18030,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+536(SB)/8, $product6x4v_neon<>(SB)
+DATA ·neonCode+552(SB)/8, $product6x4v_neon<>(SB)
 TEXT product6x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -18244,7 +18828,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+560(SB)/8, $weigh8_neon<>(SB)
+DATA ·neonCode+576(SB)/8, $weigh8_neon<>(SB)
 TEXT weigh8_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -18720,7 +19304,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+568(SB)/8, $weigh4_neon<>(SB)
+DATA ·neonCode+584(SB)/8, $weigh4_neon<>(SB)
 TEXT weigh4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -19024,7 +19608,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+576(SB)/8, $weigh1_neon<>(SB)
+DATA ·neonCode+592(SB)/8, $weigh1_neon<>(SB)
 TEXT weigh1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -19199,7 +19783,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+584(SB)/8, $largest8_neon<>(SB)
+DATA ·neonCode+600(SB)/8, $largest8_neon<>(SB)
 TEXT largest8_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -19497,7 +20081,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+592(SB)/8, $largest4_neon<>(SB)
+DATA ·neonCode+608(SB)/8, $largest4_neon<>(SB)
 TEXT largest4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -19683,7 +20267,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+600(SB)/8, $largest1_neon<>(SB)
+DATA ·neonCode+616(SB)/8, $largest1_neon<>(SB)
 TEXT largest1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -19785,7 +20369,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+608(SB)/8, $largestGrad1_neon<>(SB)
+DATA ·neonCode+624(SB)/8, $largestGrad1_neon<>(SB)
 TEXT largestGrad1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -19919,7 +20503,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+616(SB)/8, $addLargestGrad1_neon<>(SB)
+DATA ·neonCode+632(SB)/8, $addLargestGrad1_neon<>(SB)
 TEXT addLargestGrad1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -20064,18 +20648,18 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+624(SB)/8, $winogradInput_neon<>(SB)
+DATA ·neonCode+640(SB)/8, $winogradInput_neon<>(SB)
 TEXT winogradInput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 816(R19), F0
+	FMOVQ 880(R19), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F1
+	FMOVQ 896(R19), F1
 	MOVD $constants<>(SB), R19
 	FMOVQ 208(R19), F2
 	MOVD $constants<>(SB), R19
 	FMOVQ 320(R19), F3
 	MOVD $constants<>(SB), R19
-	FMOVQ 848(R19), F4
+	FMOVQ 912(R19), F4
 	MOVD transformArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -21420,14 +22004,14 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+632(SB)/8, $winogradFilter_neon<>(SB)
+DATA ·neonCode+648(SB)/8, $winogradFilter_neon<>(SB)
 TEXT winogradFilter_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F0
+	FMOVQ 928(R19), F0
 	MOVD $constants<>(SB), R19
 	FMOVQ 176(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 880(R19), F2
+	FMOVQ 944(R19), F2
 	MOVD $constants<>(SB), R19
 	FMOVQ 384(R19), F3
 	MOVD transformArgs_channels(R0), R1
@@ -22225,14 +22809,14 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+640(SB)/8, $winogradOutput_neon<>(SB)
+DATA ·neonCode+656(SB)/8, $winogradOutput_neon<>(SB)
 TEXT winogradOutput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F0
+	FMOVQ 896(R19), F0
 	MOVD $constants<>(SB), R19
 	FMOVQ 320(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 848(R19), F2
+	FMOVQ 912(R19), F2
 	MOVD transformArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -23185,14 +23769,14 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+648(SB)/8, $winogradOutputGrad_neon<>(SB)
+DATA ·neonCode+664(SB)/8, $winogradOutputGrad_neon<>(SB)
 TEXT winogradOutputGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F0
+	FMOVQ 896(R19), F0
 	MOVD $constants<>(SB), R19
 	FMOVQ 320(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 848(R19), F2
+	FMOVQ 912(R19), F2
 	MOVD transformArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -24105,14 +24689,14 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+656(SB)/8, $winogradFilterGrad_neon<>(SB)
+DATA ·neonCode+672(SB)/8, $winogradFilterGrad_neon<>(SB)
 TEXT winogradFilterGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F0
+	FMOVQ 928(R19), F0
 	MOVD $constants<>(SB), R19
 	FMOVQ 176(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 880(R19), F2
+	FMOVQ 944(R19), F2
 	MOVD $constants<>(SB), R19
 	FMOVQ 384(R19), F3
 	MOVD transformArgs_channels(R0), R1
@@ -24910,14 +25494,14 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+664(SB)/8, $winogradFinishOutput_neon<>(SB)
+DATA ·neonCode+680(SB)/8, $winogradFinishOutput_neon<>(SB)
 TEXT winogradFinishOutput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F0
+	FMOVQ 896(R19), F0
 	MOVD $constants<>(SB), R19
 	FMOVQ 320(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 848(R19), F2
+	FMOVQ 912(R19), F2
 	MOVD transformArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -26405,12 +26989,12 @@ l39:
 	BNE l1
 	RET
 
-DATA ·neonCode+672(SB)/8, $upsample_neon<>(SB)
+DATA ·neonCode+688(SB)/8, $upsample_neon<>(SB)
 TEXT upsample_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 896(R19), F0
+	FMOVQ 960(R19), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 912(R19), F1
+	FMOVQ 976(R19), F1
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
 	MOVD pixelArgs_src+8(R0), R3
@@ -26452,23 +27036,23 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+680(SB)/8, $yCbCr_neon<>(SB)
+DATA ·neonCode+696(SB)/8, $yCbCr_neon<>(SB)
 TEXT yCbCr_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 928(R19), F0
+	FMOVQ 992(R19), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 944(R19), F1
+	FMOVQ 1008(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 960(R19), F2
+	FMOVQ 1024(R19), F2
 	MOVD $constants<>(SB), R19
-	FMOVQ 976(R19), F3
+	FMOVQ 1040(R19), F3
 	MOVD $constants<>(SB), R19
-	FMOVQ 992(R19), F4
+	FMOVQ 1056(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1008(R19), F5
+	FMOVQ 1072(R19), F5
 	VMOVI $0, V6.B16
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F7
+	FMOVQ 1088(R19), F7
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
 	MOVD pixelArgs_src+8(R0), R3
@@ -26519,7 +27103,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+688(SB)/8, $blendBytes_neon<>(SB)
+DATA ·neonCode+704(SB)/8, $blendBytes_neon<>(SB)
 TEXT blendBytes_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
@@ -26657,7 +27241,7 @@ l9:
 l7:
 	RET
 
-DATA ·neonCode+696(SB)/8, $blendWords_neon<>(SB)
+DATA ·neonCode+712(SB)/8, $blendWords_neon<>(SB)
 TEXT blendWords_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
@@ -26775,7 +27359,7 @@ l9:
 l7:
 	RET
 
-DATA ·neonCode+704(SB)/8, $round_neon<>(SB)
+DATA ·neonCode+720(SB)/8, $round_neon<>(SB)
 TEXT round_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
 	FMOVQ 240(R19), F0
@@ -26796,7 +27380,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+712(SB)/8, $levels_neon<>(SB)
+DATA ·neonCode+728(SB)/8, $levels_neon<>(SB)
 TEXT levels_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD pixelArgs_src+8(R0), R1
 	FMOVQ (R1), F0
@@ -26838,7 +27422,7 @@ l1:
 	BNE l1
 	RET
 
-GLOBL ·neonCode(SB), RODATA|NOPTR, $720
+GLOBL ·neonCode(SB), RODATA|NOPTR, $736
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff
@@ -26896,78 +27480,86 @@ DATA constants<>+416(SB)/8, $0x7fc000007fc00000
 DATA constants<>+424(SB)/8, $0x7fc000007fc00000
 DATA constants<>+432(SB)/8, $0x7f8000007f800000
 DATA constants<>+440(SB)/8, $0x7f8000007f800000
-DATA constants<>+448(SB)/8, $0xbf800000bf800000
-DATA constants<>+456(SB)/8, $0xbf800000bf800000
-DATA constants<>+464(SB)/8, $0xbc11371bbc11371b
-DATA constants<>+472(SB)/8, $0xbc11371bbc11371b
-DATA constants<>+480(SB)/8, $0x3cb327a43cb327a4
-DATA constants<>+488(SB)/8, $0x3cb327a43cb327a4
-DATA constants<>+496(SB)/8, $0xbd5d0dd1bd5d0dd1
-DATA constants<>+504(SB)/8, $0xbd5d0dd1bd5d0dd1
-DATA constants<>+512(SB)/8, $0x3e0888893e088889
-DATA constants<>+520(SB)/8, $0x3e0888893e088889
-DATA constants<>+528(SB)/8, $0xbeaaaaabbeaaaaab
-DATA constants<>+536(SB)/8, $0xbeaaaaabbeaaaaab
-DATA constants<>+544(SB)/8, $0x3eb333333eb33333
-DATA constants<>+552(SB)/8, $0x3eb333333eb33333
-DATA constants<>+560(SB)/8, $0xb77a692eb77a692e
-DATA constants<>+568(SB)/8, $0xb77a692eb77a692e
-DATA constants<>+576(SB)/8, $0x38fcd19338fcd193
-DATA constants<>+584(SB)/8, $0x38fcd19338fcd193
-DATA constants<>+592(SB)/8, $0xba6016daba6016da
-DATA constants<>+600(SB)/8, $0xba6016daba6016da
-DATA constants<>+608(SB)/8, $0x3bab2de73bab2de7
-DATA constants<>+616(SB)/8, $0x3bab2de73bab2de7
-DATA constants<>+624(SB)/8, $0xbcdc1672bcdc1672
-DATA constants<>+632(SB)/8, $0xbcdc1672bcdc1672
-DATA constants<>+640(SB)/8, $0x3de717913de71791
-DATA constants<>+648(SB)/8, $0x3de717913de71791
-DATA constants<>+656(SB)/8, $0xbec093a3bec093a3
-DATA constants<>+664(SB)/8, $0xbec093a3bec093a3
-DATA constants<>+672(SB)/8, $0x3f906ebb3f906ebb
-DATA constants<>+680(SB)/8, $0x3f906ebb3f906ebb
-DATA constants<>+688(SB)/8, $0x3ea7ba053ea7ba05
-DATA constants<>+696(SB)/8, $0x3ea7ba053ea7ba05
-DATA constants<>+704(SB)/8, $0x3f87dc223f87dc22
-DATA constants<>+712(SB)/8, $0x3f87dc223f87dc22
-DATA constants<>+720(SB)/8, $0xbfba00e3bfba00e3
-DATA constants<>+728(SB)/8, $0xbfba00e3bfba00e3
-DATA constants<>+736(SB)/8, $0x3fb5f0e33fb5f0e3
-DATA constants<>+744(SB)/8, $0x3fb5f0e33fb5f0e3
-DATA constants<>+752(SB)/8, $0xbe91a98ebe91a98e
-DATA constants<>+760(SB)/8, $0xbe91a98ebe91a98e
-DATA constants<>+768(SB)/8, $0x3e8279063e827906
-DATA constants<>+776(SB)/8, $0x3e8279063e827906
-DATA constants<>+784(SB)/8, $0x0000000000000000
-DATA constants<>+792(SB)/8, $0x0000000000000000
-DATA constants<>+800(SB)/8, $0x3f4ccccd3f4ccccd
-DATA constants<>+808(SB)/8, $0x3f4ccccd3f4ccccd
-DATA constants<>+816(SB)/8, $0x4020000040200000
-DATA constants<>+824(SB)/8, $0x4020000040200000
-DATA constants<>+832(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+840(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+848(SB)/8, $0x3f0000003f000000
-DATA constants<>+856(SB)/8, $0x3f0000003f000000
-DATA constants<>+864(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+872(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+880(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+888(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+896(SB)/8, $0x0000000300000003
-DATA constants<>+904(SB)/8, $0x0000000300000003
-DATA constants<>+912(SB)/8, $0x0000000800000008
-DATA constants<>+920(SB)/8, $0x0000000800000008
-DATA constants<>+928(SB)/8, $0x000166e9000166e9
-DATA constants<>+936(SB)/8, $0x000166e9000166e9
-DATA constants<>+944(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+952(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+960(SB)/8, $0xffff492effff492e
-DATA constants<>+968(SB)/8, $0xffff492effff492e
-DATA constants<>+976(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+984(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+992(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1000(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1008(SB)/8, $0x0000800000008000
-DATA constants<>+1016(SB)/8, $0x0000800000008000
-DATA constants<>+1024(SB)/8, $0x00ffffff00ffffff
-DATA constants<>+1032(SB)/8, $0x00ffffff00ffffff
-GLOBL constants<>(SB), RODATA|NOPTR, $1040
+DATA constants<>+448(SB)/8, $0xbc11371bbc11371b
+DATA constants<>+456(SB)/8, $0xbc11371bbc11371b
+DATA constants<>+464(SB)/8, $0x3cb327a43cb327a4
+DATA constants<>+472(SB)/8, $0x3cb327a43cb327a4
+DATA constants<>+480(SB)/8, $0xbd5d0dd1bd5d0dd1
+DATA constants<>+488(SB)/8, $0xbd5d0dd1bd5d0dd1
+DATA constants<>+496(SB)/8, $0x3e0888893e088889
+DATA constants<>+504(SB)/8, $0x3e0888893e088889
+DATA constants<>+512(SB)/8, $0xbeaaaaabbeaaaaab
+DATA constants<>+520(SB)/8, $0xbeaaaaabbeaaaaab
+DATA constants<>+528(SB)/8, $0x3eb333333eb33333
+DATA constants<>+536(SB)/8, $0x3eb333333eb33333
+DATA constants<>+544(SB)/8, $0xb77a692eb77a692e
+DATA constants<>+552(SB)/8, $0xb77a692eb77a692e
+DATA constants<>+560(SB)/8, $0x38fcd19338fcd193
+DATA constants<>+568(SB)/8, $0x38fcd19338fcd193
+DATA constants<>+576(SB)/8, $0xba6016daba6016da
+DATA constants<>+584(SB)/8, $0xba6016daba6016da
+DATA constants<>+592(SB)/8, $0x3bab2de73bab2de7
+DATA constants<>+600(SB)/8, $0x3bab2de73bab2de7
+DATA constants<>+608(SB)/8, $0xbcdc1672bcdc1672
+DATA constants<>+616(SB)/8, $0xbcdc1672bcdc1672
+DATA constants<>+624(SB)/8, $0x3de717913de71791
+DATA constants<>+632(SB)/8, $0x3de717913de71791
+DATA constants<>+640(SB)/8, $0xbec093a3bec093a3
+DATA constants<>+648(SB)/8, $0xbec093a3bec093a3
+DATA constants<>+656(SB)/8, $0x3f906ebb3f906ebb
+DATA constants<>+664(SB)/8, $0x3f906ebb3f906ebb
+DATA constants<>+672(SB)/8, $0x3ea7ba053ea7ba05
+DATA constants<>+680(SB)/8, $0x3ea7ba053ea7ba05
+DATA constants<>+688(SB)/8, $0x3f87dc223f87dc22
+DATA constants<>+696(SB)/8, $0x3f87dc223f87dc22
+DATA constants<>+704(SB)/8, $0xbfba00e3bfba00e3
+DATA constants<>+712(SB)/8, $0xbfba00e3bfba00e3
+DATA constants<>+720(SB)/8, $0x3fb5f0e33fb5f0e3
+DATA constants<>+728(SB)/8, $0x3fb5f0e33fb5f0e3
+DATA constants<>+736(SB)/8, $0xbe91a98ebe91a98e
+DATA constants<>+744(SB)/8, $0xbe91a98ebe91a98e
+DATA constants<>+752(SB)/8, $0x3e8279063e827906
+DATA constants<>+760(SB)/8, $0x3e8279063e827906
+DATA constants<>+768(SB)/8, $0x0000000000000000
+DATA constants<>+776(SB)/8, $0x0000000000000000
+DATA constants<>+784(SB)/8, $0x3f4ccccd3f4ccccd
+DATA constants<>+792(SB)/8, $0x3f4ccccd3f4ccccd
+DATA constants<>+800(SB)/8, $0xc2b20000c2b20000
+DATA constants<>+808(SB)/8, $0xc2b20000c2b20000
+DATA constants<>+816(SB)/8, $0x4220000042200000
+DATA constants<>+824(SB)/8, $0x4220000042200000
+DATA constants<>+832(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+840(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+848(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+856(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+864(SB)/8, $0x3ed555553ed55555
+DATA constants<>+872(SB)/8, $0x3ed555553ed55555
+DATA constants<>+880(SB)/8, $0x4020000040200000
+DATA constants<>+888(SB)/8, $0x4020000040200000
+DATA constants<>+896(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+904(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+912(SB)/8, $0x3f0000003f000000
+DATA constants<>+920(SB)/8, $0x3f0000003f000000
+DATA constants<>+928(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+936(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+944(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+952(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+960(SB)/8, $0x0000000300000003
+DATA constants<>+968(SB)/8, $0x0000000300000003
+DATA constants<>+976(SB)/8, $0x0000000800000008
+DATA constants<>+984(SB)/8, $0x0000000800000008
+DATA constants<>+992(SB)/8, $0x000166e9000166e9
+DATA constants<>+1000(SB)/8, $0x000166e9000166e9
+DATA constants<>+1008(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1016(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1024(SB)/8, $0xffff492effff492e
+DATA constants<>+1032(SB)/8, $0xffff492effff492e
+DATA constants<>+1040(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1048(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1056(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1064(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1072(SB)/8, $0x0000800000008000
+DATA constants<>+1080(SB)/8, $0x0000800000008000
+DATA constants<>+1088(SB)/8, $0x00ffffff00ffffff
+DATA constants<>+1096(SB)/8, $0x00ffffff00ffffff
+GLOBL constants<>(SB), RODATA|NOPTR, $1104

@@ -186,6 +186,15 @@ func flush(v, tiny float32) float32 {
 	return v
 }
 
+// HardSwish sets dst to x times x/6 + ½, with that factor limited to [0, 1].
+func HardSwish(dst, x []float32) {
+	if !with(3, 0, 6, 1.0/6).stream(kHardSwish, dst, x) {
+		for i, v := range x {
+			dst[i] = min(max(v+3, 0), 6) * (1.0 / 6) * v
+		}
+	}
+}
+
 // Abs sets dst = |x|.
 func Abs(dst, x []float32) { unary(kAbs, dst, x, math.Abs) }
 
@@ -208,8 +217,13 @@ func exp(x float64) float64 {
 func Log(dst, x []float32) { unary(kLog, dst, x, math.Log) }
 
 // Sigmoid sets dst = 1 / (1 + e⁻ˣ).
-func Sigmoid(dst, x []float32) {
-	unary(kSigmoid, dst, x, func(v float64) float64 { return 1 / (1 + math.Exp(-v)) })
+func Sigmoid(dst, x []float32) { unary(kSigmoid, dst, x, sigmoid) }
+
+func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
+
+// SiLU sets dst = x * Sigmoid(x).
+func SiLU(dst, x []float32) {
+	unary(kSiLU, dst, x, func(v float64) float64 { return v * sigmoid(v) })
 }
 
 // Tanh sets dst to the hyperbolic tangent of x.

@@ -10,7 +10,7 @@ func functions() []kernel {
 		return elementwise(name, 2, 0, 1, func(s step, _ []vec) vec { return f(s.writer, s.get(1)) })
 	}
 	return []kernel{
-		function("Exp", (*writer).exp), function("Log", (*writer).log), function("Sigmoid", (*writer).sigmoid),
+		function("Exp", (*writer).exp), function("Log", (*writer).log),
 		function("Tanh", (*writer).tanh), function("Erf", (*writer).erf),
 	}
 }
@@ -97,14 +97,6 @@ func (w *writer) log(x vec) vec {
 	w.pick(e, x, lt, zero, w.set(t, math.NaN()), m)
 	w.pick(y, x, lt, w.set(t, math.Inf(1)), e, x)
 	return y
-}
-
-func (w *writer) sigmoid(x vec) vec {
-	one := w.set(w.vec(), 1)
-	w.with(opMul, x, x, -1)
-	w.op(opAdd, x, w.exp(x), one)
-	w.op(opDiv, x, one, x)
-	return x
 }
 
 // saturating returns an odd function: series near zero, where the other form

@@ -52,7 +52,7 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: gen FOLDER")
 	}
-	kernels := slices.Concat(streams(), functions(), reductions(), gemvs(), updates(), columns(), packers(), products(), stencils(), transforms(), pixels())
+	kernels := slices.Concat(streams(), functions(), activations(), reductions(), gemvs(), updates(), columns(), packers(), products(), stencils(), transforms(), pixels())
 	write("kernels.go", constants(kernels))
 	for _, t := range []*target{
 		{name: "avx512", arch: "amd64", lanes: 16, registers: 31, tiles: []int{8, 8, 8, 6}, square: 8},
