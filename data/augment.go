@@ -5,6 +5,8 @@ import (
 	"math"
 	"math/rand/v2"
 	"slices"
+
+	"github.com/quern/quern/internal/simd"
 )
 
 // Augment lists random changes to images, made in the order of the fields. They
@@ -42,30 +44,26 @@ type augmenter struct {
 	Augment
 	channels, height, width int
 
-	source      rand.PCG
-	rng         *rand.Rand
-	src, zoomed []float32
-	black       []float32 // one row
-	columns     []blend
+	source rand.PCG
+	rng    *rand.Rand
+	src    []float32
+	black  []float32 // one row
 }
 
 func newAugmenter(settings Augment, info Info) *augmenter {
 	a := &augmenter{Augment: settings, channels: info.Shape[0], height: info.Shape[1], width: info.Shape[2]}
 	a.rng = rand.New(&a.source)
-	a.src, a.zoomed = make([]float32, info.size()), make([]float32, info.size())
+	a.src = make([]float32, info.size())
 	a.black = make([]float32, a.width*a.channels)
 	if info.Preprocess != nil {
 		info.Preprocess.Normalize(a.black, make([]byte, len(a.black)))
 	}
-	a.columns = make([]blend, a.width)
 	return a
 }
 
 func (a *augmenter) apply(dst []float32) {
-	src := a.src
 	if a.MinArea > 0 {
-		a.zoom(a.zoomed, src)
-		src = a.zoomed
+		a.zoom(a.src, dst)
 	}
 	dx, dy := a.rng.IntN(2*a.Pad+1)-a.Pad, a.rng.IntN(2*a.Pad+1)-a.Pad
 	flip := a.Flip && a.rng.IntN(2) == 0
@@ -75,7 +73,7 @@ func (a *augmenter) apply(dst []float32) {
 		row := dst[y*stride:][:stride]
 		copy(row, a.black)
 		if from := y + dy; from >= 0 && from < a.height {
-			copy(row[max(-shift, 0):], src[from*stride:][max(shift, 0):stride])
+			copy(row[max(-shift, 0):], a.src[from*stride:][max(shift, 0):stride])
 		}
 		if flip {
 			mirror(row, a.channels)
@@ -101,41 +99,30 @@ func mirror(row []float32, channels int) {
 	}
 }
 
-// zoom enlarges a random part of src. Enlarging needs no antialiasing, so plain
+// zoom enlarges a random part of img. Enlarging needs no antialiasing, so plain
 // bilinear interpolation is the whole filter.
-func (a *augmenter) zoom(dst, src []float32) {
+func (a *augmenter) zoom(img, spare []float32) {
 	// Drawing the ratio from those that fit leaves the area uniform.
 	area := a.MinArea + a.rng.Float64()*(1-a.MinArea)
 	ratio := math.Pow(min(4.0/3, 1/area), 2*a.rng.Float64()-1)
 	w, h := math.Sqrt(area*ratio), math.Sqrt(area/ratio) // as fractions of the image
 	left, top := a.rng.Float64()*(1-w), a.rng.Float64()*(1-h)
 
-	for x := range a.columns {
-		a.columns[x] = blendAt(x, a.width, left, w, a.channels)
+	// Transposed, the columns are rows too.
+	row, column := a.width*a.channels, a.height*a.channels
+	stretch(spare, img, a.height, row, top, h)
+	simd.Transpose(img, a.height, spare, row, a.height, row)
+	stretch(spare, img, a.width, column, left, w)
+	simd.Transpose(img, row, spare, a.height, row, a.height)
+}
+
+// stretch fills n rows of dst from a part of src's, given in fractions of them.
+func stretch(dst, src []float32, n, size int, start, length float64) {
+	for i := range n {
+		at := min(max(start*float64(n)+(float64(i)+0.5)*length-0.5, 0), float64(n-1))
+		lo, row := int(at), dst[i*size:][:size]
+		weight := float32(at - float64(lo))
+		simd.Affine(row, src[lo*size:][:size], 1-weight, 0)
+		simd.Axpy(weight, src[min(lo+1, n-1)*size:][:size], row)
 	}
-	for y := range a.height {
-		row := blendAt(y, a.height, top, h, a.width*a.channels)
-		above, below := src[row.lo:], src[row.hi:]
-		for _, col := range a.columns {
-			for c := range a.channels {
-				dst[c] = row.of(col.of(above[col.lo+c], above[col.hi+c]), col.of(below[col.lo+c], below[col.hi+c]))
-			}
-			dst = dst[a.channels:]
-		}
-	}
 }
-
-// A blend is a point between two neighbouring pixels, given by their offsets.
-type blend struct {
-	lo, hi int
-	weight float32 // of hi
-}
-
-// blendAt locates pixel i of n, in a part of the axis given in fractions of it.
-func blendAt(i, n int, start, length float64, stride int) blend {
-	at := min(max(start*float64(n)+(float64(i)+0.5)*length-0.5, 0), float64(n-1))
-	lo := int(at)
-	return blend{lo * stride, min(lo+1, n-1) * stride, float32(at - float64(lo))}
-}
-
-func (b blend) of(lo, hi float32) float32 { return lo + (hi-lo)*b.weight }

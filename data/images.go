@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/quern/quern/internal/simd"
 	"github.com/quern/quern/vision"
 )
 
@@ -177,14 +178,21 @@ func (o *opener) progress(total int) func() {
 
 func (it *item) measure(pixels []byte, channels int) {
 	it.checksum = crc32.ChecksumIEEE(pixels)
-	for c := range channels {
-		var sum, squares uint64
-		for i := c; i < len(pixels); i += channels {
-			v := uint64(pixels[i])
-			sum += v
-			squares += v * v
+	// A row holds whole pixels and whole vectors, and a column's sums are exact in float32.
+	const rows, cols = 64, 48
+	var values [rows * cols]float32
+	for chunk := range slices.Chunk(pixels, len(values)) {
+		var zeros, sums, squares [cols]float32
+		grid := simd.Grid{Rows: (len(chunk) + cols - 1) / cols, Cols: cols, Stride: cols}
+		simd.Levels(values[:len(chunk)], chunk, []float32{0}, []float32{1})
+		clear(values[len(chunk) : grid.Rows*cols])
+		grid.Moments(values[:], zeros[:], sums[:], squares[:])
+		for c := range channels {
+			for i := c; i < cols; i += channels {
+				it.sum[c] += uint64(int32(sums[i]))
+				it.squares[c] += uint64(int32(squares[i]))
+			}
 		}
-		it.sum[c], it.squares[c] = sum, squares
 	}
 }
 

@@ -148,6 +148,23 @@ func TestResizedCrop(t *testing.T) {
 	}
 }
 
+// Away from its edges, an enlarged ramp is still one.
+func TestResizedCropKeepsAxesAndChannelsApart(t *testing.T) {
+	const h, w = 9, 20
+	one, _ := counting(t, 1, 3, h, w)
+	_, values := samples(t, Loader{Data: Subset(one, make([]int, 20)), BatchSize: 8, Augment: Augment{MinArea: 0.5}}, 0, 0)
+	for _, v := range values {
+		across, down := v[3*w+4]-v[3*w+3], v[4*w+3]-v[3*w+3]
+		for i, got := range v {
+			c, y, x := i/(h*w), i/w%h, i%w
+			want := v[3*w+3] + float32(c*h*w) + float32(y-3)*down + float32(x-3)*across
+			if inside := min(x, y, w-1-x, h-1-y) > 0; inside && math.Abs(float64(got-want)) > 0.01 {
+				t.Fatalf("channel %d at (%d, %d) is %v, want %v", c, x, y, got, want)
+			}
+		}
+	}
+}
+
 type failing struct {
 	Dataset
 	fail func() error

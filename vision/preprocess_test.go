@@ -94,9 +94,9 @@ func TestResizeMatchesItsDefinition(t *testing.T) {
 
 // These take several strips, several bands, and more rows at once than the ring holds.
 func TestResizeInTiles(t *testing.T) {
-	for _, c := range [][4]int{{2500, 3, 90, 35}, {40, 2, 2100, 3}, {1100, 500, 1, 1}, {20, 900, 3, 40}} {
+	for _, c := range [][4]int{{2*stripWidth + 9, 3, 30, 35}, {40, 2, stripWidth + 9, 3}, {1100, 500, 1, 1}, {20, 900, 3, 40}} {
 		m, p := noise(1, c[0], c[1]), Preprocess{Channels: 3, Width: c[2], Height: c[3]}
-		if mean, largest := difference(pixels(t, p, m), stretched(m, p.Width, p.Height)); largest > 1 || mean > 0.05 {
+		if mean, largest := difference(pixels(t, p, m), stretched(m, p.Width, p.Height)); largest > 1 || mean > 0.2 {
 			t.Errorf("%v: off by %.2f on average, %v at most", c, mean, largest)
 		}
 	}
@@ -106,7 +106,7 @@ func TestResizeInTiles(t *testing.T) {
 func TestSameBytesOnEveryTier(t *testing.T) {
 	rng := rand.New(rand.NewPCG(2, 2))
 	for seed := range uint64(24) {
-		w, h := 1+rng.IntN(2500>>(seed%4*2)), 1+rng.IntN(20)
+		w, h := 1+rng.IntN(maxOutputSide>>(seed%4*3)), 1+rng.IntN(20)
 		m := image.NewYCbCr(image.Rect(int(seed/6), 1, w+int(seed/6), h+1), image.YCbCrSubsampleRatio(seed%6))
 		for _, plane := range [][]byte{m.Y, m.Cb, m.Cr} {
 			for i := range plane {

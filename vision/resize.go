@@ -7,9 +7,9 @@ import (
 	"github.com/quern/quern/internal/simd"
 )
 
-// An image is resized in tiles, which stay in cache and bound the memory.
+// An image is resized in tiles, so its buffers take a few megabytes whatever its size.
 const (
-	stripWidth = 1024    // in pixels, stored or scaled, whichever are more
+	stripWidth = 4096    // in pixels, stored or scaled; narrower strips defeat the prefetcher
 	bandHeight = 16      // in scaled rows: a whole number of vectors on every tier
 	ringBytes  = 2 << 20 // the most for converted rows; beyond it, each is converted twice
 )
@@ -47,8 +47,9 @@ func (c *canvas) put(x, y int, row []byte, depth int) {
 			pix[at+i*step] = v
 		}
 	default:
-		for i := 0; i < len(row); i, at = i+depth, at+step {
-			*(*[3]byte)(pix[at : at+3]) = [3]byte(row[i : i+3])
+		for i := 0; i < len(row)-2; i, at = i+depth, at+step {
+			to, from := pix[at:at+3:at+3], row[i:i+3:i+3]
+			to[0], to[1], to[2] = from[0], from[1], from[2]
 		}
 	}
 }

@@ -65,7 +65,12 @@ func (a chromaAxis) spread(row, near, far []byte, x, n int) []byte {
 		return row[x:][:n]
 	}
 	// Two pixels lie between neighbouring samples, and one beyond each end.
-	row[0], row[len(row)-1] = sample(0), sample(a.last)
+	if x == 0 {
+		row[0] = sample(0)
+	}
+	if x+n == len(row) {
+		row[x+n-1] = sample(a.last)
+	}
 	lo, hi := max(x-1, 0)/2, min((x+n)/2, a.last)
 	simd.Upsample(row[2*lo+1:2*hi+1], near[lo:hi+1], far[lo:hi+1])
 	return row[x:][:n]

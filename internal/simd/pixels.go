@@ -51,9 +51,10 @@ func Upsample(dst, near, far []byte) {
 		return
 	}
 	left := 3*uint32(near[0]) + uint32(far[0])
-	for i := 1; i < len(near); i++ {
-		right := 3*uint32(near[i]) + uint32(far[i])
-		dst[2*i-2], dst[2*i-1] = byte((3*left+right+8)>>4), byte((left+3*right+8)>>4)
+	for i, v := range far[1:len(near)] {
+		right, pair := 3*uint32(near[i+1])+uint32(v), (*[2]byte)(dst[2*i:2*i+2])
+		both := left + right + 8
+		pair[0], pair[1] = byte((both+2*left)>>4), byte((both+2*right)>>4)
 		left = right
 	}
 }

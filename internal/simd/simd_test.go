@@ -149,6 +149,9 @@ func TestOperandsStayOnTheStack(t *testing.T) {
 			var a, b, c [simd.TransformTemp]float32
 			simd.Add(c[:], a[:], b[:])
 			simd.Exp(c[:], a[:])
+			var x, y [256]byte
+			simd.YCbCr(y[:], x[:64], x[:64], x[:64])
+			simd.Levels(c[:96], y[:96], a[:3], b[:3])
 			simd.Adam(a[:], b[:], c[:], c[:], simd.AdamRates{Eps: 1})
 			c[0] = simd.Dot(a[:], b[:]) + simd.MaxOf(a[:])
 			simd.Dots(c[:8], a[:], 8, b[:8])
