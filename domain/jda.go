@@ -5,10 +5,6 @@ import (
 	"math"
 	"slices"
 
-	gonum "gonum.org/v1/gonum/blas"
-	"gonum.org/v1/gonum/blas/blas64"
-	"gonum.org/v1/gonum/lapack/lapack64"
-
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
@@ -21,9 +17,15 @@ import (
 // the scatter of F, and S is λI plus a rank of at most one more than the classes. So Y is
 // found once, S^(-1/2) is two thin products, and each round's search starts from the last.
 func (s *space) jda(ctx context.Context, c Config) (*space, error) {
-	y := root(s.source, s.target)
+	y, err := root(ctx, s.source, s.target)
+	if err != nil {
+		return nil, err
+	}
 	// Y·XᵀX·Yᵀ is the square of YYᵀ. In float32 it must stay a product of two.
-	gram := y.MatMul(transposed(y))
+	gram, err := overlaps(ctx, y)
+	if err != nil {
+		return nil, err
+	}
 	n := float32(s.source.Dim(0) + s.target.Dim(0))
 	mean := meanRow(s.source, s.target).MatMul(transposed(y))
 	search := newSubspace(c.Dimensions, y.Dim(0))
@@ -64,34 +66,13 @@ func (s *space) jda(ctx context.Context, c Config) (*space, error) {
 	}
 }
 
-// root returns a Y with YᵀY = XᵀX for the stacked rows X, and no more rows than X has
-// rows or columns: X itself, or a Cholesky factor.
-func root(source, target *tensor.Tensor) *tensor.Tensor {
-	d := source.Dim(1)
-	if source.Dim(0)+target.Dim(0) <= d {
-		return tensor.Concat(0, source, target)
-	}
-	g := transposed(source).MatMul(source).Add(transposed(target).MatMul(target))
-	pivots := make([]int, d)
-	u, rank, _ := lapack64.Pstrf(blas64.Symmetric{Uplo: gonum.Upper, N: d, Stride: d, Data: widened(g)},
-		pivots, 1e-5*float64(g.Max().At()), make([]float64, 2*d))
-	y := tensor.New(rank, d)
-	for i := range rank {
-		to := row(y, i)
-		for j := i; j < d; j++ {
-			to[pivots[j]] = float32(u.Data[i*d+j])
-		}
-	}
-	return y
-}
-
 // whitener returns the function that multiplies rows, in place, by (S/λ)^(-1/2).
 func (s *space) whitener(y *tensor.Tensor, guesses []int, lambda float64) (func(*tensor.Tensor), error) {
 	// S = λI + RᵀR, and R has a row for each difference of means that is to vanish.
 	es, et := contrast(s.labels, s.source.Dim(0), s.classes, guesses != nil), contrast(guesses, s.target.Dim(0), s.classes, guesses != nil)
-	overlaps := es.MatMul(transposed(es)).Add(et.MatMul(transposed(et)))
+	products := es.MatMul(transposed(es)).Add(et.MatMul(transposed(et)))
 	r := es.MatMul(s.source).Sub(et.MatMul(s.target)).MatMul(transposed(y))
-	r = r.Scale(float32(1 / math.Sqrt(float64(length(overlaps.Data())))))
+	r = r.Scale(float32(1 / math.Sqrt(float64(length(products.Data())))))
 
 	squares, axes, err := eigen(r.MatMul(transposed(r)))
 	if err != nil {
