@@ -30,21 +30,17 @@ func Retrieve(e data.Embeddings, ks ...int) Retrieval {
 	}
 	r := Retrieval{Recall: map[int]float64{}}
 	firstHits := make([]int, min(slices.Max(ks), len(e.Labels))) // queries by the rank of their first hit
+	sorter := newSorter(len(e.Labels))
 	newSpace(e.Vectors).scan(e.Vectors, func(query int, distances []float32) {
 		label := e.Labels[query]
 		relevant := sizes[label] - 1
 		if relevant == 0 {
 			return
 		}
-		best := least{k: max(relevant, len(firstHits))}
-		for row, d := range distances {
-			if row != query {
-				best.offer(row, d)
-			}
-		}
+		nearest := sorter.least(distances, max(relevant, len(firstHits))+1)
 		hits := 0
-		for rank, row := range best.rows() {
-			if e.Labels[row] != label {
+		for rank, c := range slices.DeleteFunc(nearest, func(c candidate) bool { return c.row == query }) {
+			if e.Labels[c.row] != label {
 				continue
 			}
 			if hits++; hits == 1 && rank < len(firstHits) {

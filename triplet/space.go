@@ -1,13 +1,10 @@
 package triplet
 
 import (
-	"cmp"
-	"slices"
+	gonum "gonum.org/v1/gonum/blas"
 
 	"github.com/quern/quern/blas"
 	"github.com/quern/quern/tensor"
-
-	gonum "gonum.org/v1/gonum/blas"
 )
 
 // A space is a matrix whose rows are compared with queries by matrix products, as
@@ -42,47 +39,4 @@ func (s space) scan(queries *tensor.Tensor, visit func(query int, distances []fl
 			visit(first+i, buffer[i*n:][:n])
 		}
 	}
-}
-
-// least keeps the k rows of least value, of those offered in rising order of row. Ties
-// go to the first. Candidates gather until there are twice as many as needed, so one
-// comparison turns most rows away whether k is 1 or thousands.
-type least struct {
-	k     int
-	kept  []candidate
-	full  bool
-	worst float32
-}
-
-type candidate struct {
-	row   int
-	value float32
-}
-
-func (l *least) offer(row int, value float32) {
-	if !l.full || value < l.worst {
-		l.keep(row, value)
-	}
-}
-
-func (l *least) keep(row int, value float32) {
-	if l.kept = append(l.kept, candidate{row, value}); len(l.kept)/2 >= l.k {
-		l.trim()
-		l.full, l.worst = true, l.kept[l.k-1].value
-	}
-}
-
-func (l *least) trim() {
-	slices.SortFunc(l.kept, func(a, b candidate) int { return cmp.Or(cmp.Compare(a.value, b.value), a.row-b.row) })
-	l.kept = l.kept[:min(l.k, len(l.kept))]
-}
-
-// rows returns the rows that were kept, least first.
-func (l *least) rows() []int {
-	l.trim()
-	rows := make([]int, len(l.kept))
-	for i, c := range l.kept {
-		rows[i] = c.row
-	}
-	return rows
 }
