@@ -12,12 +12,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
-	"time"
 )
 
-// A temporary file that has not changed for this long has lost its writer to a kill.
-const abandoned = time.Hour
+// Every temporary file's name starts and ends with these.
+const hidden, suffix = ".quern-", ".tmp"
 
 // Write replaces the file at path with what write produces, once that is safely
 // on disk. It keeps an existing file's permissions and writes through a symbolic
@@ -33,7 +31,7 @@ func Check(path string) error {
 	f, target, err := createBeside(path)
 	if err == nil {
 		discard(f)
-		sweep(target, func(fs.FileInfo) bool { return true })
+		sweep(filepath.Dir(target), prefix(target), 0)
 	}
 	return describe(path, err)
 }
@@ -44,7 +42,7 @@ func replace(path string, write func(io.Writer) error) error {
 		return err
 	}
 	defer discard(f)
-	sweep(target, func(info fs.FileInfo) bool { return time.Since(info.ModTime()) > abandoned })
+	sweepAbandoned(filepath.Dir(target))
 
 	w := bufio.NewWriterSize(f, 1<<16)
 	if err := write(w); err != nil {
@@ -85,7 +83,7 @@ func createBeside(path string) (f *os.File, target string, err error) {
 	}
 
 	// os.CreateTemp would ignore the umask and make every new file private.
-	name, perm := filepath.Join(filepath.Dir(target), prefix(target)+rand.Text()+".tmp"), fs.FileMode(0o666)
+	name, perm := filepath.Join(filepath.Dir(target), prefix(target)+rand.Text()+suffix), fs.FileMode(0o666)
 	if old != nil {
 		perm = old.Mode().Perm()
 	}
@@ -123,21 +121,7 @@ func resolve(path string) string {
 // too long to add to.
 func prefix(target string) string {
 	sum := sha256.Sum256([]byte(filepath.Base(target)))
-	return fmt.Sprintf(".quern-%x-", sum[:8])
-}
-
-// sweep removes those of target's temporary files that are stale, as far as it can.
-func sweep(target string, stale func(fs.FileInfo) bool) {
-	dir, own := filepath.Dir(target), prefix(target)
-	entries, _ := os.ReadDir(dir)
-	for _, e := range entries {
-		if !strings.HasPrefix(e.Name(), own) {
-			continue
-		}
-		if info, err := e.Info(); err == nil && stale(info) {
-			_ = os.Remove(filepath.Join(dir, e.Name()))
-		}
-	}
+	return fmt.Sprintf("%s%x-", hidden, sum[:8])
 }
 
 // discard removes a temporary file, unless it has been renamed.
@@ -160,7 +144,7 @@ func describe(path string, err error) error {
 	if err == nil {
 		return nil
 	}
-	if pe, ok := errors.AsType[*fs.PathError](err); ok && filepath.Ext(pe.Path) == ".tmp" {
+	if pe, ok := errors.AsType[*fs.PathError](err); ok && filepath.Ext(pe.Path) == suffix {
 		err = pe.Err
 	}
 	return &fs.PathError{Op: "write", Path: path, Err: err}

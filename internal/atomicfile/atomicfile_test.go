@@ -73,9 +73,13 @@ func TestLeftoversAreRemoved(t *testing.T) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
-	old, recent, others := leave(path, 2*abandoned), leave(path, 0), leave(path+"2", 2*abandoned)
+	old, recent, oldOthers := leave(path, 2*abandoned), leave(path, 0), leave(path+"2", 2*abandoned)
 	must(t, Write(path, text("new")))
 	want(old, false)
+	want(oldOthers, false)
+	others := leave(path+"2", 2*abandoned)
+	must(t, Write(path, text("new")))
+	want(others, true) // the folder is not listed again so soon
 	want(recent, true) // another process may be writing it
 	must(t, Check(path))
 	want(recent, false)
