@@ -11,7 +11,6 @@ import (
 	"slices"
 
 	"github.com/quern/quern/data"
-	"github.com/quern/quern/data/sample"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/pretrain"
@@ -30,7 +29,7 @@ type experiment struct {
 
 func newExperiment(ctx context.Context, o options, log io.Writer) (_ *experiment, err error) {
 	size, epochs := 48, 50
-	if o.data == "" {
+	if o.Data == "" {
 		size, epochs = 28, 6
 	}
 	o.size, o.epochs = cmp.Or(o.size, size), cmp.Or(o.epochs, epochs)
@@ -43,18 +42,9 @@ func newExperiment(ctx context.Context, o options, log io.Writer) (_ *experiment
 		return nil, fmt.Errorf("-size must be from 8 to 512, not %d", o.size)
 	}
 
-	open := data.Options{Seed: o.seed, Size: o.size, Fit: vision.Pad}
 	x := &experiment{options: o, log: log}
-	if o.data == "" {
-		x.Sets, err = sample.Open(ctx, open)
-	} else {
-		x.Sets, err = data.Open(ctx, o.data, open)
-	}
-	if err != nil {
+	if x.Sets, err = o.Open(ctx, data.Options{Size: o.size, Fit: vision.Pad}, log); err != nil {
 		return nil, err
-	}
-	for _, note := range x.Notes {
-		x.logf("%s", note)
 	}
 	x.results, err = x.loadResults()
 	return x, err
@@ -63,7 +53,7 @@ func newExperiment(ctx context.Context, o options, log io.Writer) (_ *experiment
 // measure runs v with each seed that has no result yet.
 func (x *experiment) measure(ctx context.Context, v variant) error {
 	for i := len(x.results.Accuracy[v.name]); i < x.seeds; i++ {
-		seed := x.seed + uint64(i)
+		seed := x.Seed + uint64(i)
 		accuracy, err := x.trial(ctx, v, seed)
 		if err != nil {
 			return fmt.Errorf("%s, seed %d: %w", v.name, seed, err)
@@ -92,7 +82,7 @@ func (x *experiment) trial(ctx context.Context, v variant, seed uint64) (_ float
 	progress := report.NewProgress(x.log)
 	defer progress.Clear()
 	config := train.Config{Epochs: x.epochs, BatchSize: 100, Seed: seed, Augment: v.augment, OnStep: progress.Step}
-	shown := x.out != "" && seed == x.seed && slices.Contains(mainTable.variants, v)
+	shown := x.Out != "" && seed == x.Seed && slices.Contains(mainTable.variants, v)
 	var curve []float64
 	if shown {
 		config.OnEpoch = func(train.Epoch) error {
@@ -139,7 +129,7 @@ func (x *experiment) saveModel(v variant, trained *train.Model) error {
 	if err != nil {
 		return err
 	}
-	return model.Save(filepath.Join(x.out, name+".quern"))
+	return model.Save(filepath.Join(x.Out, name+".quern"))
 }
 
 func (x *experiment) logf(format string, args ...any) {

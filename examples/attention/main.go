@@ -6,46 +6,30 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
-	"fmt"
 	"io"
 	"os"
-	"os/signal"
-	"syscall"
+
+	"github.com/quern/quern/examples/internal/program"
 )
 
 type options struct {
-	data, out           string
-	seed                uint64
-	json                bool
+	program.Flags
 	tables              string
 	seeds, epochs, size int
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second Ctrl-C does not wait for the step
-	if err := run(ctx, parse(os.Args[1:]), os.Stdout, os.Stderr); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	program.Check(run(program.Context(), parse(os.Args[1:]), os.Stdout, os.Stderr))
 }
 
 func parse(args []string) (o options) {
-	f := flag.NewFlagSet("attention", flag.ExitOnError)
-	f.StringVar(&o.data, "data", "", "labelled images (default: the built-in sample of Fashion-MNIST)")
-	f.StringVar(&o.out, "out", "", "folder for the models, the plots and the results; runs that are there are not repeated")
-	f.Uint64Var(&o.seed, "seed", 0, "the first seed")
+	f := o.NewSet("attention", "the models, the plots and the results; runs that are there are not repeated")
+	f.Lookup("seed").Usage = "the first seed"
 	f.IntVar(&o.seeds, "seeds", 3, "runs of each variant, with consecutive seeds")
-	f.BoolVar(&o.json, "json", false, "print the result as JSON")
 	f.StringVar(&o.tables, "tables", "", "the paper's other tables: all, or any of "+tableNames+", with commas")
 	f.IntVar(&o.epochs, "epochs", 0, "epochs of a run, both stages together (default 50, or 6 for the sample)")
 	f.IntVar(&o.size, "size", 0, "side of the square that images are fitted into (default 48, or 28 for the sample)")
-	_ = f.Parse(args) // it exits on an error
-	if f.NArg() > 0 {
-		fmt.Fprintf(os.Stderr, "unexpected argument %q: data is given with -data\n", f.Arg(0))
-		os.Exit(2)
-	}
+	program.Parse(f, args)
 	return o
 }
 
@@ -59,18 +43,18 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
 		return err
 	}
 	for _, v := range variantsOf(tables) {
-		if err := x.measure(ctx, v); errors.Is(err, context.Canceled) && o.out != "" {
+		if err := x.measure(ctx, v); errors.Is(err, context.Canceled) && o.Out != "" {
 			return errors.New("interrupted: the same command continues after the finished runs")
 		} else if err != nil {
 			return err
 		}
 	}
-	if o.out != "" {
+	if o.Out != "" {
 		if err := x.plot(tables); err != nil {
 			return err
 		}
 	}
-	if o.json {
+	if o.JSON {
 		return x.writeJSON(stdout, tables)
 	}
 	_, err = io.WriteString(stdout, x.format(tables))

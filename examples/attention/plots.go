@@ -17,7 +17,7 @@ func (x *experiment) plot(tables []table) error {
 		for _, v := range t.variants {
 			spreads = append(spreads, report.Series{Name: v.name, Values: x.accuracies(v)})
 		}
-		if err := report.Boxes(filepath.Join(x.out, t.name+".png"), t.title, "test accuracy (%), a dot for each seed", spreads...); err != nil {
+		if err := report.Boxes(filepath.Join(x.Out, t.name+".png"), t.title, "test accuracy (%), a dot for each seed", spreads...); err != nil {
 			return err
 		}
 	}
@@ -25,8 +25,8 @@ func (x *experiment) plot(tables []table) error {
 	for _, v := range mainTable.variants {
 		curves = append(curves, report.Series{Name: v.name, Values: x.results.Curves[v.name]})
 	}
-	title := fmt.Sprintf("Seed %d; the first stage ends with epoch %d", x.seed, x.epochs/2)
-	return errors.Join(report.ByEpoch(filepath.Join(x.out, "curves.png"), title, "test accuracy (%)", curves...), x.plotWeighting())
+	title := fmt.Sprintf("Seed %d; the first stage ends with epoch %d", x.Seed, x.epochs/2)
+	return errors.Join(report.ByEpoch(filepath.Join(x.Out, "curves.png"), title, "test accuracy (%)", curves...), x.plotWeighting())
 }
 
 // plotWeighting shows a few training images, as each stage sees them.
@@ -49,5 +49,5 @@ func (x *experiment) plotWeighting() error {
 			rows[row] = append(rows[row], report.Picture{Image: p.Image(pixels), Caption: [...]string{"whole", bgcnn.name, ctcnn.name}[row]})
 		}
 	}
-	return report.Sheet(filepath.Join(x.out, "weighting.png"), "Images before and after weighting", rows[:]...)
+	return report.Sheet(filepath.Join(x.Out, "weighting.png"), "Images before and after weighting", rows[:]...)
 }

@@ -37,15 +37,15 @@ type settings struct {
 // loadResults returns the results in the -out folder, if any.
 func (x *experiment) loadResults() (*results, error) {
 	r := &results{Accuracy: map[string][]float64{}, Curves: map[string][]float64{}}
-	if x.out == "" {
+	if x.Out == "" {
 		return r, nil
 	}
 	trainPrint, trainErr := data.Fingerprint(x.Train)
 	testPrint, testErr := data.Fingerprint(x.Test)
-	if err := errors.Join(trainErr, testErr, os.MkdirAll(x.out, 0o777)); err != nil {
+	if err := errors.Join(trainErr, testErr, os.MkdirAll(x.Out, 0o777)); err != nil {
 		return nil, err
 	}
-	want, path := settings{1, trainPrint, testPrint, x.epochs, x.seed}, filepath.Join(x.out, resultsFile)
+	want, path := settings{1, trainPrint, testPrint, x.epochs, x.Seed}, filepath.Join(x.Out, resultsFile)
 	text, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		r.Settings = want
@@ -64,14 +64,14 @@ func (x *experiment) loadResults() (*results, error) {
 
 // saveResults replaces the file whole, so that a kill loses only the run under way.
 func (x *experiment) saveResults() error {
-	if x.out == "" {
+	if x.Out == "" {
 		return nil
 	}
 	text, err := json.Marshal(x.results)
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(x.out, resultsFile)
+	path := filepath.Join(x.Out, resultsFile)
 	if err := os.WriteFile(path+".new", text, 0o666); err != nil {
 		return err
 	}

@@ -8,18 +8,15 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"syscall"
 	"time"
 
 	"github.com/quern/quern/data"
-	"github.com/quern/quern/data/sample"
+	"github.com/quern/quern/examples/internal/program"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/mpi"
 	"github.com/quern/quern/optim"
@@ -28,9 +25,7 @@ import (
 )
 
 type options struct {
-	data, out     string
-	seed          uint64
-	json          bool
+	program.Flags
 	epochs, batch int
 }
 
@@ -41,41 +36,25 @@ type result struct {
 }
 
 func main() {
-	o := parse(os.Args[1:])
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second signal does not wait for the checkpoint
+	o, ctx := parse(os.Args[1:]), program.Context()
 	world, err := mpi.Open(ctx)
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	program.Check(err)
 	// Every rank learns of any rank's error, so one reports it for all.
 	err = train.Agree(world, run(ctx, o, world, os.Stdout, os.Stderr))
 	if err != nil && world.Rank() == 0 {
 		fmt.Fprintln(os.Stderr, err)
 	}
-	if closeErr := world.Close(); closeErr != nil {
-		fmt.Fprintln(os.Stderr, closeErr)
-		os.Exit(1)
-	}
+	program.Check(world.Close())
 	if err != nil {
 		os.Exit(1)
 	}
 }
 
 func parse(args []string) (o options) {
-	f := flag.NewFlagSet("distributed", flag.ExitOnError)
-	f.StringVar(&o.data, "data", "", "labelled images (default: the built-in sample of Fashion-MNIST)")
-	f.StringVar(&o.out, "out", "", "folder on rank 0 for the model, its loss curve and the checkpoint; a run that is there is resumed")
-	f.Uint64Var(&o.seed, "seed", 0, "seed of everything random")
-	f.BoolVar(&o.json, "json", false, "print the result as JSON")
+	f := o.NewSet("distributed", "the model, its loss curve and the checkpoint, on rank 0; a run that is there is resumed")
 	f.IntVar(&o.epochs, "epochs", 5, "passes over the training set")
 	f.IntVar(&o.batch, "batch", 256, "images in a step, over all the ranks")
-	_ = f.Parse(args) // it exits on an error
-	if f.NArg() > 0 {
-		fmt.Fprintf(os.Stderr, "unexpected argument %q: data is given with -data\n", f.Arg(0))
-		os.Exit(2)
-	}
+	program.Parse(f, args)
 	return o
 }
 
@@ -84,58 +63,48 @@ func run(ctx context.Context, o options, group train.Group, stdout, stderr io.Wr
 		return fmt.Errorf("-epochs (%d) and -batch (%d) must be at least 1", o.epochs, o.batch)
 	}
 	if group.Rank() != 0 {
-		o.out, stdout, stderr = "", io.Discard, io.Discard
+		o.Out, stdout, stderr = "", io.Discard, io.Discard
 	}
 	progress := report.NewProgress(stderr)
 	defer progress.Clear()
 	config := train.Config{
-		Group: group, Epochs: o.epochs, BatchSize: o.batch, Seed: o.seed,
+		Group: group, Epochs: o.epochs, BatchSize: o.batch, Seed: o.Seed,
 		Optimizer: optim.Adam{LR: 0.004}, Schedule: optim.Cosine, OnStep: progress.Step, OnEpoch: progress.Epoch,
 	}
-	if o.out != "" {
-		if err := os.MkdirAll(o.out, 0o777); err != nil {
+	if o.Out != "" {
+		if err := os.MkdirAll(o.Out, 0o777); err != nil {
 			return err
 		}
-		config.Checkpoint, config.Resume = filepath.Join(o.out, "run.ckpt"), true
+		config.Checkpoint, config.Resume = filepath.Join(o.Out, "run.ckpt"), true
 	}
 
-	sets, err := o.open(ctx)
+	sets, err := o.Open(ctx, data.Options{}, stderr)
 	if err != nil {
 		return err
 	}
-	for _, note := range sets.Notes {
-		fmt.Fprintln(stderr, note)
-	}
 	info := sets.Train.Info()
-	net, err := models.New("cnn", rand.New(rand.NewPCG(o.seed, 0)), info.Shape[0], info.Shape[1], info.Shape[2], len(info.Classes))
+	net, err := models.New("cnn", rand.New(rand.NewPCG(o.Seed, 0)), info.Shape[0], info.Shape[1], info.Shape[2], len(info.Classes))
 	if err := train.Agree(group, err); err != nil { // it waits for all, so that loading is not timed
 		return err
 	}
 
 	start := time.Now()
 	trained, err := train.Fit(ctx, net, sets.Train, config)
-	if errors.Is(err, context.Canceled) && o.out != "" {
+	if errors.Is(err, context.Canceled) && o.Out != "" {
 		return fmt.Errorf("%w: the same command resumes the run, on any number of ranks", err)
 	} else if err != nil || group.Rank() != 0 {
 		return err
 	}
 	r := result{Ranks: group.Size(), Seconds: time.Since(start).Seconds()}
 
-	if r.Accuracy, err = finish(ctx, trained, sets.Test, o.out); err != nil {
+	if r.Accuracy, err = finish(ctx, trained, sets.Test, o.Out); err != nil {
 		return err
 	}
-	if o.json {
+	if o.JSON {
 		return json.NewEncoder(stdout).Encode(r)
 	}
 	_, err = fmt.Fprintf(stdout, "ranks %d, training %.1f s, test accuracy %.1f%%\n", r.Ranks, r.Seconds, 100*r.Accuracy)
 	return err
-}
-
-func (o options) open(ctx context.Context) (*data.Sets, error) {
-	if o.data == "" {
-		return sample.Open(ctx, data.Options{})
-	}
-	return data.Open(ctx, o.data, data.Options{Seed: o.seed})
 }
 
 // finish saves the model, if there is a folder for it, and returns its test accuracy.

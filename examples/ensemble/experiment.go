@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 
 	"github.com/quern/quern/data"
-	"github.com/quern/quern/data/sample"
 	"github.com/quern/quern/ensemble"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/report"
@@ -38,20 +37,9 @@ type trial struct {
 
 func newExperiment(ctx context.Context, o options, log io.Writer) (_ *experiment, err error) {
 	x := &experiment{flags: o, log: log}
-	open := settings[o.setting].open
-	open.Seed = o.seed
-	if o.data == "" {
-		x.Sets, err = sample.Open(ctx, open)
-	} else {
-		x.Sets, err = data.Open(ctx, o.data, open)
-	}
-	if err != nil {
+	if x.Sets, err = o.Open(ctx, settings[o.setting].open, log); err != nil {
 		return nil, err
 	}
-	for _, note := range x.Notes {
-		x.logf("%s", note)
-	}
-
 	x.setting = settings[cmp.Or(o.setting, defaultSetting(x.Train))]
 	x.model, x.epochs = cmp.Or(o.model, x.model), cmp.Or(o.epochs, x.epochs)
 	x.batch, x.rate = cmp.Or(o.batch, x.batch), cmp.Or(o.rate, x.rate)
@@ -60,7 +48,7 @@ func newExperiment(ctx context.Context, o options, log io.Writer) (_ *experiment
 	case x.holdOut == 0 && x.model == paperMLP: // too small to memorise its training set
 		x.Val = x.Train
 	default:
-		if x.Train, x.Val, err = data.Split(x.Train, cmp.Or(x.holdOut, 0.1), o.seed); err != nil {
+		if x.Train, x.Val, err = data.Split(x.Train, cmp.Or(x.holdOut, 0.1), o.Seed); err != nil {
 			return nil, err
 		}
 	}
@@ -90,7 +78,7 @@ func (x *experiment) run(ctx context.Context, t *trial, root string) (err error)
 		progress = report.NewProgress(x.log)
 		return newModel(x.model, rng, x.Train.Info())
 	}
-	member := x.config(x.flags.seed)
+	member := x.config(x.flags.Seed)
 	member.Validation, member.Checkpoint, member.Resume = x.Val, folder, true
 	member.OnStep = func(p train.Progress) error { return progress.Step(p) }
 	member.OnEpoch = func(e train.Epoch) error { return progress.Epoch(e) }

@@ -5,25 +5,22 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/quern/quern/ensemble"
+	"github.com/quern/quern/examples/internal/program"
 )
 
 type options struct {
-	data, out         string
-	seed              uint64
-	json, sweep, hard bool
-	methods, rule     string
-	members           int
-	mu, target        float64
+	program.Flags
+	sweep, hard   bool
+	methods, rule string
+	members       int
+	mu, target    float64
 
 	setting, model string
 	epochs, batch  int
@@ -31,20 +28,11 @@ type options struct {
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second Ctrl-C does not wait for the checkpoint
-	if err := run(ctx, parse(os.Args[1:]), os.Stdout, os.Stderr); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	program.Check(run(program.Context(), parse(os.Args[1:]), os.Stdout, os.Stderr))
 }
 
 func parse(args []string) (o options) {
-	f := flag.NewFlagSet("ensemble", flag.ExitOnError)
-	f.StringVar(&o.data, "data", "", "labelled images (default: the built-in sample of Fashion-MNIST)")
-	f.StringVar(&o.out, "out", "", "folder for the models, the plots and the checkpoints; a run that is there is resumed")
-	f.Uint64Var(&o.seed, "seed", 0, "seed of everything random")
-	f.BoolVar(&o.json, "json", false, "print the result as JSON")
+	f := o.NewSet("ensemble", "the models, the plots and the checkpoints; a run that is there is resumed")
 	f.StringVar(&o.methods, "methods", "class,average,sample", "the methods to train")
 	f.IntVar(&o.members, "members", 4, "members of each ensemble")
 	f.Float64Var(&o.target, "target", 0, "stop adding members at this validation accuracy, from 0 to 1")
@@ -57,11 +45,7 @@ func parse(args []string) (o options) {
 	f.IntVar(&o.epochs, "epochs", 0, "epochs a member; the schedule scales with it (default: the setting's)")
 	f.IntVar(&o.batch, "batch", 0, "images in a step (default: the setting's)")
 	f.Float64Var(&o.rate, "lr", 0, "first learning rate (default: the setting's)")
-	_ = f.Parse(args) // it exits on an error
-	if f.NArg() > 0 {
-		fmt.Fprintf(os.Stderr, "unexpected argument %q: data is given with -data\n", f.Arg(0))
-		os.Exit(2)
-	}
+	program.Parse(f, args)
 	return o
 }
 
@@ -74,7 +58,7 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	folder := o.out
+	folder := o.Out
 	if folder == "" { // the trials share their first member through its checkpoint
 		if folder, err = os.MkdirTemp("", "quern-ensemble-"); err != nil {
 			return err
@@ -82,7 +66,7 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
 		defer os.RemoveAll(folder)
 	}
 	for _, t := range trials {
-		if err := x.run(ctx, t, folder); errors.Is(err, context.Canceled) && o.out != "" {
+		if err := x.run(ctx, t, folder); errors.Is(err, context.Canceled) && o.Out != "" {
 			return errors.New("interrupted: the same command resumes the run")
 		} else if err != nil {
 			return err
@@ -90,12 +74,12 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
 	}
 
 	r := newResults(x, trials)
-	if o.out != "" {
-		if err := r.save(o.out); err != nil {
+	if o.Out != "" {
+		if err := r.save(o.Out); err != nil {
 			return err
 		}
 	}
-	if o.json {
+	if o.JSON {
 		return r.writeJSON(stdout)
 	}
 	_, err = io.WriteString(stdout, r.tables())

@@ -16,6 +16,7 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/ensemble"
+	"github.com/quern/quern/examples/internal/program"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/train"
@@ -116,7 +117,7 @@ func TestPaperSettingsTakeAStep(t *testing.T) {
 		setting, model string
 		side, epochs   int
 	}{{"cifar", "", 32, 300}, {"cifar", "densenet100", 32, 300}, {"imagenet", "", 224, 90}, {"imagenet", "alexnet", 224, 90}} {
-		x := must(newExperiment(t.Context(), options{data: root, setting: c.setting, model: c.model, batch: 2}, io.Discard))
+		x := must(newExperiment(t.Context(), options{Flags: program.Flags{Data: root}, setting: c.setting, model: c.model, batch: 2}, io.Discard))
 		var head func() float32
 		build := func(_ int, rng *rand.Rand) (layers.Module, error) {
 			net := must(newModel(x.model, rng, x.Train.Info()))

@@ -5,22 +5,19 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"log"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
 
 	"github.com/quern/quern/domain"
+	"github.com/quern/quern/examples/internal/program"
 )
 
 type options struct {
-	data, out string
-	seed      uint64
-	json      bool
+	program.Flags
 
 	methods         []domain.Method
 	keep            domain.Method
@@ -32,21 +29,14 @@ type options struct {
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	context.AfterFunc(ctx, stop)
-	if err := run(ctx, parse(os.Args[1:]), os.Stdout, os.Stderr); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	program.Check(run(program.Context(), parse(os.Args[1:]), os.Stdout, os.Stderr))
 }
 
 func parse(args []string) options {
 	o := options{methods: domain.Methods()}
-	f := flag.NewFlagSet("sdtm", flag.ExitOnError)
-	f.StringVar(&o.data, "data", "", "a folder with a .mat or .npy file for each domain, or a folder or zip with a folder of images for each\n(default: the built-in sample of Fashion-MNIST, clean and degraded)")
-	f.StringVar(&o.out, "out", "", "folder for the first task's model and plots")
-	f.Uint64Var(&o.seed, "seed", 0, "seed of the built-in sample's noise and network; the methods are not random")
-	f.BoolVar(&o.json, "json", false, "print the result as JSON")
+	f := o.NewSet("sdtm", "the first task's model and plots")
+	f.Lookup("data").Usage = "a folder with a .mat or .npy file for each domain, or a folder or zip with a folder of images for each\n(default: the built-in sample of Fashion-MNIST, clean and degraded)"
+	f.Lookup("seed").Usage = "seed of the built-in sample's noise and network; the methods are not random"
 	f.Func("methods", fmt.Sprint("some of ", o.methods, ", with commas (default: all)"), func(list string) error {
 		o.methods = nil
 		for name := range strings.SplitSeq(list, ",") {
@@ -69,11 +59,7 @@ func parse(args []string) options {
 		o.layers = strings.Split(list, ",")
 		return nil
 	})
-	_ = f.Parse(args) // it exits on an error
-	if f.NArg() > 0 {
-		fmt.Fprintf(os.Stderr, "unexpected argument %q: data is given with -data\n", f.Arg(0))
-		os.Exit(2)
-	}
+	program.Parse(f, args)
 	return o
 }
 
@@ -81,8 +67,8 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
 	if !slices.Contains(domain.Methods(), o.keep) {
 		return fmt.Errorf("-save is %q: choose from %v", o.keep, domain.Methods())
 	}
-	if o.out != "" {
-		if err := os.MkdirAll(o.out, 0o777); err != nil {
+	if o.Out != "" {
+		if err := os.MkdirAll(o.Out, 0o777); err != nil {
 			return err
 		}
 	}
@@ -95,10 +81,10 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
 		return err
 	}
 	scored := slices.DeleteFunc(slices.Clone(tasks), func(t task) bool { return t.target.Labels == nil })
-	if len(scored) == 0 && o.out == "" {
+	if len(scored) == 0 && o.Out == "" {
 		return errors.New("no target has labels to score by: give -out to save a model for it")
 	}
-	if o.out != "" {
+	if o.Out != "" {
 		if err := x.save(ctx, tasks[0]); err != nil {
 			return err
 		}
@@ -107,7 +93,7 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if o.json {
+	if o.JSON {
 		return r.writeJSON(stdout)
 	}
 	_, err = io.WriteString(stdout, r.tables())

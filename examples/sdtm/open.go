@@ -24,8 +24,8 @@ import (
 // open finds the domains, and gives each its features.
 func (x *experiment) open(ctx context.Context) (err error) {
 	var files map[string]string
-	if x.data != "" && !isZip(x.data) {
-		if files, err = domain.Files(x.data); err != nil {
+	if x.Data != "" && !isZip(x.Data) {
+		if files, err = domain.Files(x.Data); err != nil {
 			return fmt.Errorf("-data takes a folder or zip of domains: %w", err)
 		}
 	}
@@ -35,7 +35,7 @@ func (x *experiment) open(ctx context.Context) (err error) {
 	if err := x.loadBackbone(); err != nil {
 		return err
 	}
-	if x.data == "" {
+	if x.Data == "" {
 		err = x.openSample(ctx)
 	} else {
 		err = x.openFolders(ctx)
@@ -54,7 +54,7 @@ func (x *experiment) choose(names []string) ([]string, error) {
 		return cmp.Or(cmp.Compare(strings.ToLower(a), strings.ToLower(b)), cmp.Compare(a, b))
 	})
 	if len(names) < 2 {
-		return nil, fmt.Errorf("-data needs a feature file or an image folder for each of two or more domains, and %q has %q", x.data, names)
+		return nil, fmt.Errorf("-data needs a feature file or an image folder for each of two or more domains, and %q has %q", x.Data, names)
 	}
 	for _, name := range []string{x.source, x.target, x.unlabelled} {
 		if name != "" && !slices.Contains(names, name) {
@@ -69,7 +69,7 @@ func (x *experiment) choose(names []string) ([]string, error) {
 
 func (x *experiment) openFiles(files map[string]string) error {
 	if x.backbone != "" || x.layer != "" || x.layers != nil {
-		return fmt.Errorf("%q holds feature files, and -backbone, -layer and -layers are for images", x.data)
+		return fmt.Errorf("%q holds feature files, and -backbone, -layer and -layers are for images", x.Data)
 	}
 	names, err := x.choose(slices.Collect(maps.Keys(files)))
 	if err != nil {
@@ -99,7 +99,7 @@ func countClasses(classes []string) string {
 
 func (x *experiment) loadBackbone() (err error) {
 	switch {
-	case x.backbone == "" && x.data == "":
+	case x.backbone == "" && x.Data == "":
 		return nil // the sample trains its own
 	case x.backbone == "":
 		if x.layer != "" || x.layers != nil {
@@ -134,7 +134,7 @@ func (x *experiment) checkLayers() error {
 
 // openFolders opens each folder of images. One without class folders is unlabelled.
 func (x *experiment) openFolders(ctx context.Context) error {
-	root := x.data
+	root := x.Data
 	names, err := data.Folders(ctx, root)
 	if len(names) == 1 && isZip(root) { // a zipped folder
 		root = filepath.Join(root, names[0])
@@ -146,7 +146,7 @@ func (x *experiment) openFolders(ctx context.Context) error {
 	// The plots of an earlier run are no domain.
 	names = slices.DeleteFunc(names, func(name string) bool {
 		folder, _ := os.Stat(filepath.Join(root, name))
-		out, _ := os.Stat(x.out)
+		out, _ := os.Stat(x.Out)
 		return os.SameFile(folder, out)
 	})
 	if names, err = x.choose(names); err != nil {

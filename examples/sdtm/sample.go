@@ -24,23 +24,23 @@ func (x *experiment) openSample(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	rest, clean, err := data.Split(sets.Train, 1.0/6, x.seed)
+	rest, clean, err := data.Split(sets.Train, 1.0/6, x.Seed)
 	if err != nil {
 		return err
 	}
-	_, others, err := data.Split(sets.Test, 0.5, x.seed)
+	_, others, err := data.Split(sets.Test, 0.5, x.Seed)
 	if err != nil {
 		return err
 	}
-	x.domains = []*samples{{name: "clean", images: clean}, {name: "degraded", images: degraded{others, x.seed}}}
+	x.domains = []*samples{{name: "clean", images: clean}, {name: "degraded", images: degraded{others, x.Seed}}}
 	if x.network != nil {
 		return nil
 	}
 
 	x.log.Printf("training a small backbone on %d other clean images", rest.Len())
 	info := rest.Info()
-	net := models.CNN(rand.New(rand.NewPCG(x.seed, 0)), info.Shape[0], info.Shape[1], info.Shape[2], len(info.Classes))
-	trained, err := train.Fit(ctx, net, rest, train.Config{Epochs: 3, Seed: x.seed})
+	net := models.CNN(rand.New(rand.NewPCG(x.Seed, 0)), info.Shape[0], info.Shape[1], info.Shape[2], len(info.Classes))
+	trained, err := train.Fit(ctx, net, rest, train.Config{Epochs: 3, Seed: x.Seed})
 	if err != nil {
 		return err
 	}

@@ -25,17 +25,17 @@ func (x *experiment) save(ctx context.Context, t task) error {
 	if err != nil {
 		return err
 	}
-	path := filepath.Join(x.out, "model.quern")
+	path := filepath.Join(x.Out, "model.quern")
 	if err := frozen.Save(path); err != nil {
 		return err
 	}
 	x.log.Printf("saved %s: %s from %v", path, x.keep, t)
 	if t.source.images != nil {
-		if err := showImages(filepath.Join(x.out, "domains.png"), t); err != nil {
+		if err := showImages(filepath.Join(x.Out, "domains.png"), t); err != nil {
 			return err
 		}
 	}
-	return plotBoundary(ctx, filepath.Join(x.out, "boundary.png"), t, models[1], models[2])
+	return plotBoundary(ctx, filepath.Join(x.Out, "boundary.png"), t, models[1], models[2])
 }
 
 // showImages draws a few images of each domain, as the backbone sees them.

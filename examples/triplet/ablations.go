@@ -43,11 +43,11 @@ func (x *experiment) ablate(ctx context.Context, w io.Writer) error {
 	for _, a := range ablations {
 		var all []float64
 		for i := range uint64(x.flags.seeds) {
-			accuracy, err := x.try(ctx, a, x.flags.seed+i)
+			accuracy, err := x.try(ctx, a, x.flags.Seed+i)
 			if err != nil {
 				return fmt.Errorf("%s: %w", a.Name, err)
 			}
-			x.logf("%s, seed %d: %.2f%%", a.Name, x.flags.seed+i, 100*(1-accuracy))
+			x.logf("%s, seed %d: %.2f%%", a.Name, x.flags.Seed+i, 100*(1-accuracy))
 			all, a.Errors = append(all, 100*(1-accuracy)), append(a.Errors, percent(100*(1-accuracy)))
 		}
 		mean, deviation := stat.MeanStdDev(all, nil)
@@ -58,7 +58,7 @@ func (x *experiment) ablate(ctx context.Context, w io.Writer) error {
 		}
 		fmt.Fprintf(&table, "%-24s %14s %10d %19s\n", a.Name, text, a.Collapsed, a.paper)
 	}
-	if x.flags.json {
+	if x.flags.JSON {
 		return json.NewEncoder(w).Encode(map[string]any{"error": percent(means[0]), "ablations": ablations})
 	}
 	_, err := io.WriteString(w, table.String())

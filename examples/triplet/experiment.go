@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 
 	"github.com/quern/quern/data"
-	"github.com/quern/quern/data/sample"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
@@ -41,15 +40,12 @@ func newExperiment(ctx context.Context, o options, log io.Writer) (*experiment, 
 	if err != nil {
 		return nil, err
 	}
-	for _, note := range sets.Notes {
-		x.logf("%s", note)
-	}
 	training, validation, test := sets.Train, sets.Val, sets.Test
 	if o.limit > 0 {
 		training = data.Slice(training, 0, min(o.limit, training.Len()))
 	}
 	if o.holdOut != 0 {
-		if training, validation, err = data.Split(training, o.holdOut, o.seed); err != nil {
+		if training, validation, err = data.Split(training, o.holdOut, o.Seed); err != nil {
 			return nil, err
 		}
 	}
@@ -77,7 +73,7 @@ func newExperiment(ctx context.Context, o options, log io.Writer) (*experiment, 
 
 func (x *experiment) open(ctx context.Context) (*data.Sets, error) {
 	o := x.flags
-	options := data.Options{Seed: o.seed, Test: o.test}
+	options := data.Options{Test: o.test}
 	if o.backbone != "" {
 		model, err := infer.Load(o.backbone)
 		if err != nil {
@@ -90,10 +86,7 @@ func (x *experiment) open(ctx context.Context) (*data.Sets, error) {
 			return nil, err
 		}
 	}
-	if o.data == "" {
-		return sample.Open(ctx, options)
-	}
-	return data.Open(ctx, o.data, options)
+	return o.Open(ctx, options, x.log)
 }
 
 // newPart runs the backbone, if there is one, once for the whole experiment.
@@ -120,18 +113,18 @@ func (x *experiment) build(seed uint64, outputs int) layers.Module {
 
 // fit trains the embedder, or resumes the run in the output folder.
 func (x *experiment) fit(ctx context.Context) (*triplet.Model, error) {
-	config := x.config(x.flags.seed)
+	config := x.config(x.flags.Seed)
 	progress := report.NewProgress(x.log)
 	defer progress.Clear()
 	config.Train.Validation, config.Train.OnStep, config.Train.OnEpoch = x.validation.input, progress.Step, progress.Epoch
-	if out := x.flags.out; out != "" {
+	if out := x.flags.Out; out != "" {
 		if err := os.MkdirAll(out, 0o777); err != nil {
 			return nil, err
 		}
 		config.Train.Checkpoint, config.Train.Resume = filepath.Join(out, "run.ckpt"), true
 	}
 	x.logf("%d epochs on %d images of %d classes", x.epochs, x.train.input.Len(), len(x.train.input.Info().Classes))
-	return triplet.Fit(ctx, x.build(x.flags.seed, x.network.Outputs), x.train.input, config)
+	return triplet.Fit(ctx, x.build(x.flags.Seed, x.network.Outputs), x.train.input, config)
 }
 
 func (x *experiment) logf(format string, args ...any) {

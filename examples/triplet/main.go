@@ -5,20 +5,17 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
-	"syscall"
 
+	"github.com/quern/quern/examples/internal/program"
 	"github.com/quern/quern/triplet"
 )
 
 type options struct {
-	data, test, out string
-	seed            uint64
-	json            bool
+	program.Flags
+	test string
 
 	ablations, unseen bool
 	limit, seeds      int
@@ -30,21 +27,12 @@ type options struct {
 }
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // a second Ctrl-C does not wait for the checkpoint
-	if err := run(ctx, parse(os.Args[1:]), os.Stdout, os.Stderr); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	program.Check(run(program.Context(), parse(os.Args[1:]), os.Stdout, os.Stderr))
 }
 
 func parse(args []string) (o options) {
-	f := flag.NewFlagSet("triplet", flag.ExitOnError)
-	f.StringVar(&o.data, "data", "", "labelled images (default: the built-in sample of Fashion-MNIST)")
+	f := o.NewSet("triplet", "the model, the index, the plots and the checkpoint; a run that is there is resumed")
 	f.StringVar(&o.test, "test", "", "a separate test set")
-	f.StringVar(&o.out, "out", "", "folder for the model, the index, the plots and the checkpoint; a run that is there is resumed")
-	f.Uint64Var(&o.seed, "seed", 0, "seed of everything random")
-	f.BoolVar(&o.json, "json", false, "print the result as JSON")
 	f.BoolVar(&o.ablations, "ablations", false, "compare the paper's variants of the loss, and a softmax head")
 	f.IntVar(&o.seeds, "seeds", 3, "runs of each ablation")
 	f.BoolVar(&o.unseen, "unseen", false, "train on half of the classes, and test on the others")
@@ -62,11 +50,7 @@ func parse(args []string) (o options) {
 	f.IntVar(&s.loss.Positives, "positives", 0, "farthest positives of each anchor")
 	f.IntVar(&s.loss.Negatives, "negatives", 0, "nearest negatives of each anchor")
 	f.Float64Var(&s.rate, "lr", 0, "highest learning rate")
-	_ = f.Parse(args) // it exits on an error
-	if f.NArg() > 0 {
-		fmt.Fprintf(os.Stderr, "unexpected argument %q: data is given with -data\n", f.Arg(0))
-		os.Exit(2)
-	}
+	program.Parse(f, args)
 	return o
 }
 
@@ -82,7 +66,7 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
 		return x.ablate(ctx, stdout)
 	}
 	c, err := x.fit(ctx)
-	if errors.Is(err, context.Canceled) && o.out != "" {
+	if errors.Is(err, context.Canceled) && o.Out != "" {
 		return errors.New("interrupted: the same command resumes the run")
 	} else if err != nil {
 		return err
@@ -96,12 +80,12 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if o.out != "" {
+	if o.Out != "" {
 		if err := x.save(c, r); err != nil {
 			return err
 		}
 	}
-	return r.write(stdout, o.json)
+	return r.write(stdout, o.JSON)
 }
 
 func (o options) check() error {
@@ -113,7 +97,7 @@ func (o options) check() error {
 		return errors.New("-limit, -width, -outputs and -seeds must be positive")
 	case s.network.Width > 1024 || s.network.Outputs > 65536:
 		return errors.New("-width goes up to 1024, and -outputs to 65536")
-	case o.ablations && (o.unseen || o.out != ""):
+	case o.ablations && (o.unseen || o.Out != ""):
 		return errors.New("-ablations prints a table, and takes neither -unseen nor -out")
 	case o.layer != "" && o.backbone == "":
 		return errors.New("-layer needs a -backbone")

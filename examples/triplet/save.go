@@ -18,7 +18,7 @@ import (
 
 // save writes the model, the gallery's index and the plots.
 func (x *experiment) save(c *triplet.Model, r results) error {
-	path := func(name string) string { return filepath.Join(x.flags.out, name) }
+	path := func(name string) string { return filepath.Join(x.flags.Out, name) }
 	if x.backbone != nil {
 		c = c.WithBackbone(x.backbone)
 	}
@@ -89,7 +89,7 @@ func (x *experiment) plotNeighbours(path string, gallery, test data.Embeddings) 
 
 // pick returns up to k of n rows at random.
 func (x *experiment) pick(n, k int) []int {
-	return rand.New(rand.NewPCG(x.flags.seed, 1)).Perm(n)[:min(n, k)]
+	return rand.New(rand.NewPCG(x.flags.Seed, 1)).Perm(n)[:min(n, k)]
 }
 
 func picture(set data.Dataset, i int) (report.Picture, error) {
