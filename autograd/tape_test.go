@@ -204,6 +204,16 @@ func TestGradientAtABound(t *testing.T) {
 	}
 }
 
+// These are PyTorch's values, which avoid 0·∞ wherever the limit is 0.
+func TestPowGradientsAtZero(t *testing.T) {
+	tape, inf := NewTape(), float32(math.Inf(1))
+	a, b := NewParam(tensor.From([]float32{0, 0, 0, 0, 1}, 5)), NewParam(tensor.From([]float32{0, 1, 2, -1, 0}, 5))
+	tape.Backward(tape.Param(a).PowValue(tape.Param(b)).Sum())
+	if !slices.Equal(a.Grad.Data(), []float32{0, 1, 0, -inf, 0}) || !slices.Equal(b.Grad.Data(), []float32{0, 0, 0, -inf, 0}) {
+		t.Errorf("the gradients are %v and %v", a.Grad, b.Grad)
+	}
+}
+
 // In ceil mode even the first window may overhang, by less than the stride.
 func TestCeilModeOnASmallImage(t *testing.T) {
 	pool := Pool{Kernel: [2]int{3, 3}, Window: Window{Stride: [2]int{3, 2}}, CeilMode: true}

@@ -26,7 +26,7 @@ const (
 )
 
 var binaries = map[Binary]func(dst, a, b []float32){
-	Add: simd.Add, Sub: simd.Sub, Mul: simd.Mul, Div: simd.Div, Maximum: simd.Max, Minimum: simd.Min, Pow: pow,
+	Add: simd.Add, Sub: simd.Sub, Mul: simd.Mul, Div: simd.Div, Maximum: simd.Max, Minimum: simd.Min, Pow: simd.Pow,
 }
 
 func init() {
@@ -57,7 +57,7 @@ func (Binary) separable([]Type, []bool) bool { return true }
 
 func (op Binary) cost(_ []Type, out Type) kernel.Cost {
 	if op == Pow {
-		return kernel.Cost{Work: kernel.CallWork * float64(out.Len())}
+		return kernel.Cost{Work: kernel.CallWork / 8 * float64(out.Len())}
 	}
 	return kernel.Cost{}
 }
@@ -107,7 +107,8 @@ func (op Binary) derive(g *Grad, i int, d Operand) {
 	case op == Pow && i == 0:
 		set(powByBase, self, other)
 	case op == Pow:
-		set(powByExponent, other, self)
+		set(logOfBase, other, self)
+		set(simd.Mul, d, g.Out)
 	}
 	set(simd.Mul, d, g.DOut)
 }
@@ -124,26 +125,21 @@ func step(dst, a, b []float32) {
 	simd.Affine(dst, dst, 0.5, 0.5)
 }
 
-func pow(dst, a, b []float32) {
-	for i := range dst {
-		dst[i] = float32(math.Pow(float64(a[i]), float64(b[i])))
-	}
-}
-
+// powByBase is b·aᵇ⁻¹, and 0 where b is, even if a is 0 too.
 func powByBase(dst, a, b []float32) {
-	for i := range dst {
-		dst[i] = 0
-		if b[i] != 0 {
-			dst[i] = b[i] * float32(math.Pow(float64(a[i]), float64(b[i])-1))
-		}
-	}
+	sign(dst, b)
+	simd.Abs(dst, dst)
+	simd.Sub(dst, b, dst)
+	simd.Pow(dst, a, dst)
+	simd.Mul(dst, dst, b)
 }
 
-func powByExponent(dst, a, b []float32) {
-	for i := range dst {
-		dst[i] = 0
-		if base := float64(a[i]); base != 0 || b[i] < 0 {
-			dst[i] = float32(math.Pow(base, float64(b[i])) * math.Log(base))
-		}
-	}
+// logOfBase is log a, but 0 where a is 0 and b is not negative, as in PyTorch.
+func logOfBase(dst, a, b []float32) {
+	sign(dst, b)
+	simd.Clamp(dst, dst, -1, 0)
+	simd.Affine(dst, dst, 1, 1)
+	simd.Gate(dst, dst, a, -math.SmallestNonzeroFloat32, math.SmallestNonzeroFloat32, 0)
+	simd.Add(dst, dst, a)
+	simd.Log(dst, dst)
 }

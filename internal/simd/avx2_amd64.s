@@ -932,9 +932,9 @@ l2:
 	VSUBPS Y4, Y2, Y3
 	VBROADCASTSS constants<>+80(SB), Y1
 	VFNMADD231PS Y1, Y3, Y0
+	VPSLLD $23, Y2, Y2
 	VBROADCASTSS constants<>+96(SB), Y1
 	VFNMADD231PS Y1, Y3, Y0
-	VPSLLD $23, Y2, Y2
 	VBROADCASTSS constants<>+112(SB), Y5
 	VBROADCASTSS constants<>+128(SB), Y4
 	VFMADD231PS Y5, Y0, Y4
@@ -972,9 +972,9 @@ l1:
 	VSUBPS Y4, Y2, Y3
 	VBROADCASTSS constants<>+80(SB), Y1
 	VFNMADD231PS Y1, Y3, Y0
+	VPSLLD $23, Y2, Y2
 	VBROADCASTSS constants<>+96(SB), Y1
 	VFNMADD231PS Y1, Y3, Y0
-	VPSLLD $23, Y2, Y2
 	VBROADCASTSS constants<>+112(SB), Y5
 	VBROADCASTSS constants<>+128(SB), Y4
 	VFMADD231PS Y5, Y0, Y4
@@ -1165,9 +1165,9 @@ l2:
 	VSUBPS Y8, Y6, Y7
 	VBROADCASTSS constants<>+80(SB), Y5
 	VFNMADD231PS Y5, Y7, Y4
+	VPSLLD $23, Y6, Y6
 	VBROADCASTSS constants<>+96(SB), Y5
 	VFNMADD231PS Y5, Y7, Y4
-	VPSLLD $23, Y6, Y6
 	VBROADCASTSS constants<>+112(SB), Y9
 	VBROADCASTSS constants<>+128(SB), Y8
 	VFMADD231PS Y9, Y4, Y8
@@ -1232,9 +1232,9 @@ l1:
 	VSUBPS Y8, Y6, Y7
 	VBROADCASTSS constants<>+80(SB), Y5
 	VFNMADD231PS Y5, Y7, Y4
+	VPSLLD $23, Y6, Y6
 	VBROADCASTSS constants<>+96(SB), Y5
 	VFNMADD231PS Y5, Y7, Y4
-	VPSLLD $23, Y6, Y6
 	VBROADCASTSS constants<>+112(SB), Y9
 	VBROADCASTSS constants<>+128(SB), Y8
 	VFMADD231PS Y9, Y4, Y8
@@ -1318,9 +1318,9 @@ l2:
 	VSUBPS Y9, Y7, Y8
 	VBROADCASTSS constants<>+80(SB), Y6
 	VFNMADD231PS Y6, Y8, Y5
+	VPSLLD $23, Y7, Y7
 	VBROADCASTSS constants<>+96(SB), Y6
 	VFNMADD231PS Y6, Y8, Y5
-	VPSLLD $23, Y7, Y7
 	VBROADCASTSS constants<>+112(SB), Y10
 	VBROADCASTSS constants<>+128(SB), Y9
 	VFMADD231PS Y10, Y5, Y9
@@ -1403,9 +1403,9 @@ l1:
 	VSUBPS Y9, Y7, Y8
 	VBROADCASTSS constants<>+80(SB), Y6
 	VFNMADD231PS Y6, Y8, Y5
+	VPSLLD $23, Y7, Y7
 	VBROADCASTSS constants<>+96(SB), Y6
 	VFNMADD231PS Y6, Y8, Y5
-	VPSLLD $23, Y7, Y7
 	VBROADCASTSS constants<>+112(SB), Y10
 	VBROADCASTSS constants<>+128(SB), Y9
 	VFMADD231PS Y10, Y5, Y9
@@ -1445,7 +1445,326 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+152(SB)/8, $sigmoid_avx2<>(SB)
+DATA ·avx2Code+152(SB)/8, $pow_avx2<>(SB)
+TEXT pow_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVQ streamArgs_cols(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ streamArgs_p(AX), BX
+	MOVQ streamArgs_p+8(AX), CX
+	MOVQ streamArgs_p+16(AX), DX
+	MOVQ streamArgs_cols(AX), SI
+	CMPQ SI, $32
+	JLT l1
+l2:
+	VMOVUPS (CX), Y0
+	VMOVUPS (DX), Y1
+	VBROADCASTSS constants<>+800(SB), Y3
+	VBROADCASTSS constants<>+816(SB), Y4
+	VMAXPS Y1, Y3, Y1
+	VMINPS Y1, Y4, Y1
+	VBROADCASTSS constants<>+0(SB), Y5
+	VANDPS Y0, Y5, Y5
+	VBROADCASTSS constants<>+224(SB), Y10
+	VMULPS Y10, Y5, Y8
+	VBROADCASTSS constants<>+240(SB), Y6
+	VCMPPS $17, Y6, Y5, Y7
+	VBLENDVPS Y7, Y8, Y5, Y7
+	VBROADCASTSS constants<>+256(SB), Y8
+	VBROADCASTSS constants<>+272(SB), Y10
+	VCMPPS $17, Y6, Y5, Y9
+	VBLENDVPS Y9, Y8, Y10, Y9
+	VBROADCASTSS constants<>+288(SB), Y6
+	VPADDD Y6, Y7, Y7
+	VPSRLD $23, Y7, Y8
+	VBROADCASTSS constants<>+224(SB), Y6
+	VPADDD Y6, Y8, Y8
+	VSUBPS Y9, Y8, Y8
+	VBROADCASTSS constants<>+304(SB), Y6
+	VANDPS Y6, Y7, Y7
+	VBROADCASTSS constants<>+320(SB), Y6
+	VPADDD Y6, Y7, Y7
+	VBROADCASTSS constants<>+192(SB), Y10
+	VADDPS Y10, Y7, Y6
+	VBROADCASTSS constants<>+192(SB), Y10
+	VSUBPS Y10, Y7, Y7
+	VDIVPS Y6, Y7, Y9
+	VADDPS Y9, Y9, Y3
+	VSUBPS Y3, Y7, Y4
+	VFNMADD231PS Y7, Y9, Y4
+	VDIVPS Y6, Y4, Y4
+	VMULPS Y9, Y9, Y6
+	VFMADD231PS Y6, Y4, Y4
+	VADDPS Y4, Y4, Y4
+	VMULPS Y6, Y9, Y9
+	VBROADCASTSS constants<>+832(SB), Y10
+	VBROADCASTSS constants<>+336(SB), Y11
+	VFMADD231PS Y10, Y6, Y11
+	VBROADCASTSS constants<>+352(SB), Y10
+	VFMADD231PS Y11, Y6, Y10
+	VBROADCASTSS constants<>+368(SB), Y11
+	VFMADD231PS Y10, Y6, Y11
+	VBROADCASTSS constants<>+384(SB), Y10
+	VFMADD231PS Y11, Y6, Y10
+	VFMADD231PS Y10, Y9, Y4
+	VBROADCASTSS constants<>+96(SB), Y6
+	VFMADD231PS Y6, Y8, Y4
+	VBROADCASTSS constants<>+80(SB), Y10
+	VMULPS Y10, Y8, Y8
+	VADDPS Y3, Y8, Y7
+	VSUBPS Y7, Y8, Y8
+	VADDPS Y8, Y3, Y3
+	VADDPS Y3, Y4, Y4
+	VADDPS Y4, Y7, Y9
+	VSUBPS Y9, Y7, Y7
+	VADDPS Y7, Y4, Y4
+	VXORPS Y10, Y10, Y10
+	VBROADCASTSS constants<>+400(SB), Y6
+	VCMPPS $18, Y10, Y5, Y7
+	VBLENDVPS Y7, Y6, Y9, Y7
+	VBROADCASTSS constants<>+432(SB), Y6
+	VCMPPS $17, Y6, Y5, Y3
+	VBLENDVPS Y3, Y7, Y5, Y3
+	VMULPS Y3, Y1, Y2
+	VMOVAPS Y2, Y5
+	VFNMADD231PS Y3, Y1, Y5
+	VFNMADD231PS Y4, Y1, Y5
+	VBROADCASTSS constants<>+0(SB), Y6
+	VANDPS Y2, Y6, Y6
+	VBROADCASTSS constants<>+848(SB), Y3
+	VXORPS Y7, Y7, Y7
+	VCMPPS $17, Y3, Y6, Y4
+	VBLENDVPS Y4, Y5, Y7, Y4
+	VBROADCASTSS constants<>+16(SB), Y6
+	VBROADCASTSS constants<>+32(SB), Y8
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y8, Y2
+	VBROADCASTSS constants<>+48(SB), Y7
+	VBROADCASTSS constants<>+64(SB), Y6
+	VFMADD231PS Y6, Y2, Y7
+	VBROADCASTSS constants<>+48(SB), Y9
+	VSUBPS Y9, Y7, Y8
+	VBROADCASTSS constants<>+80(SB), Y6
+	VFNMADD231PS Y6, Y8, Y2
+	VPSLLD $23, Y7, Y7
+	VBROADCASTSS constants<>+96(SB), Y6
+	VFMADD231PS Y6, Y8, Y4
+	VSUBPS Y4, Y2, Y6
+	VMULPS Y6, Y6, Y8
+	VBROADCASTSS constants<>+864(SB), Y9
+	VBROADCASTSS constants<>+880(SB), Y10
+	VFMADD231PS Y9, Y6, Y10
+	VBROADCASTSS constants<>+896(SB), Y9
+	VFMADD231PS Y10, Y6, Y9
+	VBROADCASTSS constants<>+912(SB), Y10
+	VFMADD231PS Y9, Y6, Y10
+	VBROADCASTSS constants<>+928(SB), Y9
+	VFMADD231PS Y10, Y6, Y9
+	VBROADCASTSS constants<>+944(SB), Y10
+	VFMADD231PS Y9, Y6, Y10
+	VBROADCASTSS constants<>+960(SB), Y9
+	VFMADD231PS Y10, Y6, Y9
+	VFNMADD231PS Y9, Y8, Y4
+	VSUBPS Y4, Y2, Y2
+	VBROADCASTSS constants<>+192(SB), Y10
+	VADDPS Y10, Y2, Y2
+	VADDPS Y2, Y2, Y2
+	VMULPS Y7, Y2, Y2
+	VBROADCASTSS constants<>+0(SB), Y3
+	VANDPS Y1, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VBROADCASTSS constants<>+976(SB), Y5
+	VMINPS Y3, Y5, Y3
+	VBROADCASTSS constants<>+224(SB), Y5
+	VCMPPS $17, Y5, Y3, Y6
+	VBLENDVPS Y6, Y5, Y4, Y6
+	VADDPS Y6, Y3, Y7
+	VSUBPS Y6, Y7, Y6
+	VSUBPS Y3, Y6, Y6
+	VBROADCASTSS constants<>+0(SB), Y8
+	VANDPS Y6, Y8, Y8
+	VPSLLD $31, Y7, Y7
+	VANDPS Y0, Y7, Y7
+	VXORPS Y2, Y7, Y7
+	VBROADCASTSS constants<>+416(SB), Y5
+	VCMPPS $17, Y4, Y0, Y6
+	VBLENDVPS Y6, Y5, Y2, Y6
+	VBROADCASTSS constants<>+400(SB), Y5
+	VCMPPS $17, Y0, Y5, Y5
+	VBLENDVPS Y5, Y6, Y2, Y5
+	VCMPPS $17, Y8, Y4, Y2
+	VBLENDVPS Y2, Y5, Y7, Y2
+	VBROADCASTSS constants<>+192(SB), Y5
+	VCMPPS $18, Y4, Y3, Y6
+	VBLENDVPS Y6, Y5, Y2, Y6
+	VSUBPS Y5, Y0, Y7
+	VBROADCASTSS constants<>+0(SB), Y9
+	VANDPS Y7, Y9, Y9
+	VCMPPS $18, Y4, Y9, Y2
+	VBLENDVPS Y2, Y5, Y6, Y2
+	VMOVUPS Y2, (BX)
+	ADDQ $32, BX
+	ADDQ $32, CX
+	ADDQ $32, DX
+	SUBQ $32, SI
+	CMPQ SI, $31
+	JGT l2
+l1:
+	CMPQ SI, $0
+	JEQ l3
+	VMASKMOVPS (CX), Y15, Y0
+	VMASKMOVPS (DX), Y15, Y1
+	VBROADCASTSS constants<>+800(SB), Y3
+	VBROADCASTSS constants<>+816(SB), Y4
+	VMAXPS Y1, Y3, Y1
+	VMINPS Y1, Y4, Y1
+	VBROADCASTSS constants<>+0(SB), Y5
+	VANDPS Y0, Y5, Y5
+	VBROADCASTSS constants<>+224(SB), Y10
+	VMULPS Y10, Y5, Y8
+	VBROADCASTSS constants<>+240(SB), Y6
+	VCMPPS $17, Y6, Y5, Y7
+	VBLENDVPS Y7, Y8, Y5, Y7
+	VBROADCASTSS constants<>+256(SB), Y8
+	VBROADCASTSS constants<>+272(SB), Y10
+	VCMPPS $17, Y6, Y5, Y9
+	VBLENDVPS Y9, Y8, Y10, Y9
+	VBROADCASTSS constants<>+288(SB), Y6
+	VPADDD Y6, Y7, Y7
+	VPSRLD $23, Y7, Y8
+	VBROADCASTSS constants<>+224(SB), Y6
+	VPADDD Y6, Y8, Y8
+	VSUBPS Y9, Y8, Y8
+	VBROADCASTSS constants<>+304(SB), Y6
+	VANDPS Y6, Y7, Y7
+	VBROADCASTSS constants<>+320(SB), Y6
+	VPADDD Y6, Y7, Y7
+	VBROADCASTSS constants<>+192(SB), Y10
+	VADDPS Y10, Y7, Y6
+	VBROADCASTSS constants<>+192(SB), Y10
+	VSUBPS Y10, Y7, Y7
+	VDIVPS Y6, Y7, Y9
+	VADDPS Y9, Y9, Y3
+	VSUBPS Y3, Y7, Y4
+	VFNMADD231PS Y7, Y9, Y4
+	VDIVPS Y6, Y4, Y4
+	VMULPS Y9, Y9, Y6
+	VFMADD231PS Y6, Y4, Y4
+	VADDPS Y4, Y4, Y4
+	VMULPS Y6, Y9, Y9
+	VBROADCASTSS constants<>+832(SB), Y10
+	VBROADCASTSS constants<>+336(SB), Y11
+	VFMADD231PS Y10, Y6, Y11
+	VBROADCASTSS constants<>+352(SB), Y10
+	VFMADD231PS Y11, Y6, Y10
+	VBROADCASTSS constants<>+368(SB), Y11
+	VFMADD231PS Y10, Y6, Y11
+	VBROADCASTSS constants<>+384(SB), Y10
+	VFMADD231PS Y11, Y6, Y10
+	VFMADD231PS Y10, Y9, Y4
+	VBROADCASTSS constants<>+96(SB), Y6
+	VFMADD231PS Y6, Y8, Y4
+	VBROADCASTSS constants<>+80(SB), Y10
+	VMULPS Y10, Y8, Y8
+	VADDPS Y3, Y8, Y7
+	VSUBPS Y7, Y8, Y8
+	VADDPS Y8, Y3, Y3
+	VADDPS Y3, Y4, Y4
+	VADDPS Y4, Y7, Y9
+	VSUBPS Y9, Y7, Y7
+	VADDPS Y7, Y4, Y4
+	VXORPS Y10, Y10, Y10
+	VBROADCASTSS constants<>+400(SB), Y6
+	VCMPPS $18, Y10, Y5, Y7
+	VBLENDVPS Y7, Y6, Y9, Y7
+	VBROADCASTSS constants<>+432(SB), Y6
+	VCMPPS $17, Y6, Y5, Y3
+	VBLENDVPS Y3, Y7, Y5, Y3
+	VMULPS Y3, Y1, Y2
+	VMOVAPS Y2, Y5
+	VFNMADD231PS Y3, Y1, Y5
+	VFNMADD231PS Y4, Y1, Y5
+	VBROADCASTSS constants<>+0(SB), Y6
+	VANDPS Y2, Y6, Y6
+	VBROADCASTSS constants<>+848(SB), Y3
+	VXORPS Y7, Y7, Y7
+	VCMPPS $17, Y3, Y6, Y4
+	VBLENDVPS Y4, Y5, Y7, Y4
+	VBROADCASTSS constants<>+16(SB), Y6
+	VBROADCASTSS constants<>+32(SB), Y8
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y8, Y2
+	VBROADCASTSS constants<>+48(SB), Y7
+	VBROADCASTSS constants<>+64(SB), Y6
+	VFMADD231PS Y6, Y2, Y7
+	VBROADCASTSS constants<>+48(SB), Y9
+	VSUBPS Y9, Y7, Y8
+	VBROADCASTSS constants<>+80(SB), Y6
+	VFNMADD231PS Y6, Y8, Y2
+	VPSLLD $23, Y7, Y7
+	VBROADCASTSS constants<>+96(SB), Y6
+	VFMADD231PS Y6, Y8, Y4
+	VSUBPS Y4, Y2, Y6
+	VMULPS Y6, Y6, Y8
+	VBROADCASTSS constants<>+864(SB), Y9
+	VBROADCASTSS constants<>+880(SB), Y10
+	VFMADD231PS Y9, Y6, Y10
+	VBROADCASTSS constants<>+896(SB), Y9
+	VFMADD231PS Y10, Y6, Y9
+	VBROADCASTSS constants<>+912(SB), Y10
+	VFMADD231PS Y9, Y6, Y10
+	VBROADCASTSS constants<>+928(SB), Y9
+	VFMADD231PS Y10, Y6, Y9
+	VBROADCASTSS constants<>+944(SB), Y10
+	VFMADD231PS Y9, Y6, Y10
+	VBROADCASTSS constants<>+960(SB), Y9
+	VFMADD231PS Y10, Y6, Y9
+	VFNMADD231PS Y9, Y8, Y4
+	VSUBPS Y4, Y2, Y2
+	VBROADCASTSS constants<>+192(SB), Y10
+	VADDPS Y10, Y2, Y2
+	VADDPS Y2, Y2, Y2
+	VMULPS Y7, Y2, Y2
+	VBROADCASTSS constants<>+0(SB), Y3
+	VANDPS Y1, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VBROADCASTSS constants<>+976(SB), Y5
+	VMINPS Y3, Y5, Y3
+	VBROADCASTSS constants<>+224(SB), Y5
+	VCMPPS $17, Y5, Y3, Y6
+	VBLENDVPS Y6, Y5, Y4, Y6
+	VADDPS Y6, Y3, Y7
+	VSUBPS Y6, Y7, Y6
+	VSUBPS Y3, Y6, Y6
+	VBROADCASTSS constants<>+0(SB), Y8
+	VANDPS Y6, Y8, Y8
+	VPSLLD $31, Y7, Y7
+	VANDPS Y0, Y7, Y7
+	VXORPS Y2, Y7, Y7
+	VBROADCASTSS constants<>+416(SB), Y5
+	VCMPPS $17, Y4, Y0, Y6
+	VBLENDVPS Y6, Y5, Y2, Y6
+	VBROADCASTSS constants<>+400(SB), Y5
+	VCMPPS $17, Y0, Y5, Y5
+	VBLENDVPS Y5, Y6, Y2, Y5
+	VCMPPS $17, Y8, Y4, Y2
+	VBLENDVPS Y2, Y5, Y7, Y2
+	VBROADCASTSS constants<>+192(SB), Y5
+	VCMPPS $18, Y4, Y3, Y6
+	VBLENDVPS Y6, Y5, Y2, Y6
+	VSUBPS Y5, Y0, Y7
+	VBROADCASTSS constants<>+0(SB), Y9
+	VANDPS Y7, Y9, Y9
+	VCMPPS $18, Y4, Y9, Y2
+	VBLENDVPS Y2, Y5, Y6, Y2
+	VMASKMOVPS Y2, Y15, (BX)
+l3:
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+160(SB)/8, $sigmoid_avx2<>(SB)
 TEXT sigmoid_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -1461,8 +1780,8 @@ l2:
 	VMOVUPS (CX), Y0
 	VMOVUPS 32(CX), Y4
 	VMOVUPS 64(CX), Y8
-	VBROADCASTSS constants<>+800(SB), Y12
-	VBROADCASTSS constants<>+816(SB), Y13
+	VBROADCASTSS constants<>+992(SB), Y12
+	VBROADCASTSS constants<>+1008(SB), Y13
 	VMAXPS Y0, Y12, Y0
 	VMINPS Y0, Y13, Y0
 	VMAXPS Y4, Y12, Y4
@@ -1470,13 +1789,13 @@ l2:
 	VMAXPS Y8, Y12, Y8
 	VMINPS Y8, Y13, Y8
 	VBROADCASTSS constants<>+64(SB), Y12
-	VBROADCASTSS constants<>+832(SB), Y1
+	VBROADCASTSS constants<>+1024(SB), Y1
 	VFNMADD231PS Y12, Y0, Y1
-	VBROADCASTSS constants<>+832(SB), Y5
+	VBROADCASTSS constants<>+1024(SB), Y5
 	VFNMADD231PS Y12, Y4, Y5
-	VBROADCASTSS constants<>+832(SB), Y9
+	VBROADCASTSS constants<>+1024(SB), Y9
 	VFNMADD231PS Y12, Y8, Y9
-	VBROADCASTSS constants<>+832(SB), Y12
+	VBROADCASTSS constants<>+1024(SB), Y12
 	VSUBPS Y12, Y1, Y3
 	VSUBPS Y12, Y5, Y7
 	VSUBPS Y12, Y9, Y11
@@ -1488,7 +1807,7 @@ l2:
 	VFMADD231PS Y12, Y3, Y0
 	VFMADD231PS Y12, Y7, Y4
 	VFMADD231PS Y12, Y11, Y8
-	VBROADCASTSS constants<>+848(SB), Y12
+	VBROADCASTSS constants<>+1040(SB), Y12
 	VMULPS Y0, Y0, Y13
 	VBROADCASTSS constants<>+192(SB), Y2
 	VFMADD231PS Y12, Y13, Y2
@@ -1499,11 +1818,11 @@ l2:
 	VBROADCASTSS constants<>+192(SB), Y10
 	VFMADD231PS Y12, Y13, Y10
 	VBROADCASTSS constants<>+160(SB), Y12
-	VBROADCASTSS constants<>+864(SB), Y3
+	VBROADCASTSS constants<>+1056(SB), Y3
 	VFMADD231PS Y12, Y2, Y3
-	VBROADCASTSS constants<>+864(SB), Y7
+	VBROADCASTSS constants<>+1056(SB), Y7
 	VFMADD231PS Y12, Y6, Y7
-	VBROADCASTSS constants<>+864(SB), Y11
+	VBROADCASTSS constants<>+1056(SB), Y11
 	VFMADD231PS Y12, Y10, Y11
 	VMOVAPS Y2, Y13
 	VFNMADD231PS Y0, Y3, Y13
@@ -1539,25 +1858,25 @@ l1:
 	JLT l3
 l4:
 	VMOVUPS (CX), Y0
-	VBROADCASTSS constants<>+800(SB), Y4
-	VBROADCASTSS constants<>+816(SB), Y5
+	VBROADCASTSS constants<>+992(SB), Y4
+	VBROADCASTSS constants<>+1008(SB), Y5
 	VMAXPS Y0, Y4, Y0
 	VMINPS Y0, Y5, Y0
 	VBROADCASTSS constants<>+64(SB), Y4
-	VBROADCASTSS constants<>+832(SB), Y1
+	VBROADCASTSS constants<>+1024(SB), Y1
 	VFNMADD231PS Y4, Y0, Y1
-	VBROADCASTSS constants<>+832(SB), Y4
+	VBROADCASTSS constants<>+1024(SB), Y4
 	VSUBPS Y4, Y1, Y3
 	VBROADCASTSS constants<>+80(SB), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VBROADCASTSS constants<>+96(SB), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VBROADCASTSS constants<>+848(SB), Y4
+	VBROADCASTSS constants<>+1040(SB), Y4
 	VMULPS Y0, Y0, Y5
 	VBROADCASTSS constants<>+192(SB), Y2
 	VFMADD231PS Y4, Y5, Y2
 	VBROADCASTSS constants<>+160(SB), Y4
-	VBROADCASTSS constants<>+864(SB), Y3
+	VBROADCASTSS constants<>+1056(SB), Y3
 	VFMADD231PS Y4, Y2, Y3
 	VMOVAPS Y2, Y5
 	VFNMADD231PS Y0, Y3, Y5
@@ -1576,25 +1895,25 @@ l3:
 	CMPQ DX, $0
 	JEQ l5
 	VMASKMOVPS (CX), Y15, Y0
-	VBROADCASTSS constants<>+800(SB), Y4
-	VBROADCASTSS constants<>+816(SB), Y5
+	VBROADCASTSS constants<>+992(SB), Y4
+	VBROADCASTSS constants<>+1008(SB), Y5
 	VMAXPS Y0, Y4, Y0
 	VMINPS Y0, Y5, Y0
 	VBROADCASTSS constants<>+64(SB), Y4
-	VBROADCASTSS constants<>+832(SB), Y1
+	VBROADCASTSS constants<>+1024(SB), Y1
 	VFNMADD231PS Y4, Y0, Y1
-	VBROADCASTSS constants<>+832(SB), Y4
+	VBROADCASTSS constants<>+1024(SB), Y4
 	VSUBPS Y4, Y1, Y3
 	VBROADCASTSS constants<>+80(SB), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VBROADCASTSS constants<>+96(SB), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VBROADCASTSS constants<>+848(SB), Y4
+	VBROADCASTSS constants<>+1040(SB), Y4
 	VMULPS Y0, Y0, Y5
 	VBROADCASTSS constants<>+192(SB), Y2
 	VFMADD231PS Y4, Y5, Y2
 	VBROADCASTSS constants<>+160(SB), Y4
-	VBROADCASTSS constants<>+864(SB), Y3
+	VBROADCASTSS constants<>+1056(SB), Y3
 	VFMADD231PS Y4, Y2, Y3
 	VMOVAPS Y2, Y5
 	VFNMADD231PS Y0, Y3, Y5
@@ -1608,7 +1927,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+160(SB)/8, $siLU_avx2<>(SB)
+DATA ·avx2Code+168(SB)/8, $siLU_avx2<>(SB)
 TEXT siLU_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -1624,8 +1943,8 @@ l2:
 	VMOVUPS (CX), Y0
 	VMOVUPS 32(CX), Y4
 	VMOVUPS 64(CX), Y8
-	VBROADCASTSS constants<>+800(SB), Y12
-	VBROADCASTSS constants<>+816(SB), Y13
+	VBROADCASTSS constants<>+992(SB), Y12
+	VBROADCASTSS constants<>+1008(SB), Y13
 	VMAXPS Y0, Y12, Y0
 	VMINPS Y0, Y13, Y0
 	VMAXPS Y4, Y12, Y4
@@ -1633,13 +1952,13 @@ l2:
 	VMAXPS Y8, Y12, Y8
 	VMINPS Y8, Y13, Y8
 	VBROADCASTSS constants<>+64(SB), Y12
-	VBROADCASTSS constants<>+832(SB), Y1
+	VBROADCASTSS constants<>+1024(SB), Y1
 	VFNMADD231PS Y12, Y0, Y1
-	VBROADCASTSS constants<>+832(SB), Y5
+	VBROADCASTSS constants<>+1024(SB), Y5
 	VFNMADD231PS Y12, Y4, Y5
-	VBROADCASTSS constants<>+832(SB), Y9
+	VBROADCASTSS constants<>+1024(SB), Y9
 	VFNMADD231PS Y12, Y8, Y9
-	VBROADCASTSS constants<>+832(SB), Y12
+	VBROADCASTSS constants<>+1024(SB), Y12
 	VSUBPS Y12, Y1, Y3
 	VSUBPS Y12, Y5, Y7
 	VSUBPS Y12, Y9, Y11
@@ -1651,7 +1970,7 @@ l2:
 	VFMADD231PS Y12, Y3, Y0
 	VFMADD231PS Y12, Y7, Y4
 	VFMADD231PS Y12, Y11, Y8
-	VBROADCASTSS constants<>+848(SB), Y12
+	VBROADCASTSS constants<>+1040(SB), Y12
 	VMULPS Y0, Y0, Y13
 	VBROADCASTSS constants<>+192(SB), Y2
 	VFMADD231PS Y12, Y13, Y2
@@ -1662,11 +1981,11 @@ l2:
 	VBROADCASTSS constants<>+192(SB), Y10
 	VFMADD231PS Y12, Y13, Y10
 	VBROADCASTSS constants<>+160(SB), Y12
-	VBROADCASTSS constants<>+864(SB), Y3
+	VBROADCASTSS constants<>+1056(SB), Y3
 	VFMADD231PS Y12, Y2, Y3
-	VBROADCASTSS constants<>+864(SB), Y7
+	VBROADCASTSS constants<>+1056(SB), Y7
 	VFMADD231PS Y12, Y6, Y7
-	VBROADCASTSS constants<>+864(SB), Y11
+	VBROADCASTSS constants<>+1056(SB), Y11
 	VFMADD231PS Y12, Y10, Y11
 	VMOVAPS Y2, Y13
 	VFNMADD231PS Y0, Y3, Y13
@@ -1708,25 +2027,25 @@ l1:
 	JLT l3
 l4:
 	VMOVUPS (CX), Y0
-	VBROADCASTSS constants<>+800(SB), Y4
-	VBROADCASTSS constants<>+816(SB), Y5
+	VBROADCASTSS constants<>+992(SB), Y4
+	VBROADCASTSS constants<>+1008(SB), Y5
 	VMAXPS Y0, Y4, Y0
 	VMINPS Y0, Y5, Y0
 	VBROADCASTSS constants<>+64(SB), Y4
-	VBROADCASTSS constants<>+832(SB), Y1
+	VBROADCASTSS constants<>+1024(SB), Y1
 	VFNMADD231PS Y4, Y0, Y1
-	VBROADCASTSS constants<>+832(SB), Y4
+	VBROADCASTSS constants<>+1024(SB), Y4
 	VSUBPS Y4, Y1, Y3
 	VBROADCASTSS constants<>+80(SB), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VBROADCASTSS constants<>+96(SB), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VBROADCASTSS constants<>+848(SB), Y4
+	VBROADCASTSS constants<>+1040(SB), Y4
 	VMULPS Y0, Y0, Y5
 	VBROADCASTSS constants<>+192(SB), Y2
 	VFMADD231PS Y4, Y5, Y2
 	VBROADCASTSS constants<>+160(SB), Y4
-	VBROADCASTSS constants<>+864(SB), Y3
+	VBROADCASTSS constants<>+1056(SB), Y3
 	VFMADD231PS Y4, Y2, Y3
 	VMOVAPS Y2, Y5
 	VFNMADD231PS Y0, Y3, Y5
@@ -1747,25 +2066,25 @@ l3:
 	CMPQ DX, $0
 	JEQ l5
 	VMASKMOVPS (CX), Y15, Y0
-	VBROADCASTSS constants<>+800(SB), Y4
-	VBROADCASTSS constants<>+816(SB), Y5
+	VBROADCASTSS constants<>+992(SB), Y4
+	VBROADCASTSS constants<>+1008(SB), Y5
 	VMAXPS Y0, Y4, Y0
 	VMINPS Y0, Y5, Y0
 	VBROADCASTSS constants<>+64(SB), Y4
-	VBROADCASTSS constants<>+832(SB), Y1
+	VBROADCASTSS constants<>+1024(SB), Y1
 	VFNMADD231PS Y4, Y0, Y1
-	VBROADCASTSS constants<>+832(SB), Y4
+	VBROADCASTSS constants<>+1024(SB), Y4
 	VSUBPS Y4, Y1, Y3
 	VBROADCASTSS constants<>+80(SB), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VBROADCASTSS constants<>+96(SB), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VBROADCASTSS constants<>+848(SB), Y4
+	VBROADCASTSS constants<>+1040(SB), Y4
 	VMULPS Y0, Y0, Y5
 	VBROADCASTSS constants<>+192(SB), Y2
 	VFMADD231PS Y4, Y5, Y2
 	VBROADCASTSS constants<>+160(SB), Y4
-	VBROADCASTSS constants<>+864(SB), Y3
+	VBROADCASTSS constants<>+1056(SB), Y3
 	VFMADD231PS Y4, Y2, Y3
 	VMOVAPS Y2, Y5
 	VFNMADD231PS Y0, Y3, Y5
@@ -1781,7 +2100,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+168(SB)/8, $hardSwish_avx2<>(SB)
+DATA ·avx2Code+176(SB)/8, $hardSwish_avx2<>(SB)
 TEXT hardSwish_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
@@ -1861,7 +2180,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+176(SB)/8, $sum_avx2<>(SB)
+DATA ·avx2Code+184(SB)/8, $sum_avx2<>(SB)
 TEXT sum_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -1934,7 +2253,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+184(SB)/8, $dot_avx2<>(SB)
+DATA ·avx2Code+192(SB)/8, $dot_avx2<>(SB)
 TEXT dot_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -2020,7 +2339,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+192(SB)/8, $maxOf_avx2<>(SB)
+DATA ·avx2Code+200(SB)/8, $maxOf_avx2<>(SB)
 TEXT maxOf_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k(AX), Y1
@@ -2101,7 +2420,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+200(SB)/8, $peak_avx2<>(SB)
+DATA ·avx2Code+208(SB)/8, $peak_avx2<>(SB)
 TEXT peak_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -2136,7 +2455,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+208(SB)/8, $dots_avx2<>(SB)
+DATA ·avx2Code+216(SB)/8, $dots_avx2<>(SB)
 TEXT dots_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ gemvArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2292,7 +2611,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+216(SB)/8, $axpys_avx2<>(SB)
+DATA ·avx2Code+224(SB)/8, $axpys_avx2<>(SB)
 TEXT axpys_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ gemvArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2416,7 +2735,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+224(SB)/8, $momentum_avx2<>(SB)
+DATA ·avx2Code+232(SB)/8, $momentum_avx2<>(SB)
 TEXT momentum_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
@@ -2480,7 +2799,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+232(SB)/8, $adam_avx2<>(SB)
+DATA ·avx2Code+240(SB)/8, $adam_avx2<>(SB)
 TEXT adam_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
@@ -2578,7 +2897,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+240(SB)/8, $columnSums_avx2<>(SB)
+DATA ·avx2Code+248(SB)/8, $columnSums_avx2<>(SB)
 TEXT columnSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2646,7 +2965,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+248(SB)/8, $moments_avx2<>(SB)
+DATA ·avx2Code+256(SB)/8, $moments_avx2<>(SB)
 TEXT moments_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2750,7 +3069,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+256(SB)/8, $normalize_avx2<>(SB)
+DATA ·avx2Code+264(SB)/8, $normalize_avx2<>(SB)
 TEXT normalize_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2858,7 +3177,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+264(SB)/8, $normalizeAdd_avx2<>(SB)
+DATA ·avx2Code+272(SB)/8, $normalizeAdd_avx2<>(SB)
 TEXT normalizeAdd_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2982,7 +3301,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+272(SB)/8, $gradSums_avx2<>(SB)
+DATA ·avx2Code+280(SB)/8, $gradSums_avx2<>(SB)
 TEXT gradSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -3096,7 +3415,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+280(SB)/8, $gatedGradSums_avx2<>(SB)
+DATA ·avx2Code+288(SB)/8, $gatedGradSums_avx2<>(SB)
 TEXT gatedGradSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -3256,7 +3575,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+288(SB)/8, $normalizeGrad_avx2<>(SB)
+DATA ·avx2Code+296(SB)/8, $normalizeGrad_avx2<>(SB)
 TEXT normalizeGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -3377,7 +3696,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+296(SB)/8, $copyRows_avx2<>(SB)
+DATA ·avx2Code+304(SB)/8, $copyRows_avx2<>(SB)
 TEXT copyRows_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ copyArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -3428,7 +3747,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+304(SB)/8, $packRows_avx2<>(SB)
+DATA ·avx2Code+312(SB)/8, $packRows_avx2<>(SB)
 TEXT packRows_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ copyArgs_dst(AX), BX
 	MOVQ copyArgs_src(AX), CX
@@ -3456,7 +3775,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+312(SB)/8, $transpose_avx2<>(SB)
+DATA ·avx2Code+320(SB)/8, $transpose_avx2<>(SB)
 TEXT transpose_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ copyArgs_dst(AX), BX
 	MOVQ copyArgs_ldd(AX), CX
@@ -3538,7 +3857,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+320(SB)/8, $product1x1v_avx2<>(SB)
+DATA ·avx2Code+328(SB)/8, $product1x1v_avx2<>(SB)
 TEXT product1x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -3727,7 +4046,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+328(SB)/8, $product2x1v_avx2<>(SB)
+DATA ·avx2Code+336(SB)/8, $product2x1v_avx2<>(SB)
 TEXT product2x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -3956,7 +4275,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+336(SB)/8, $product3x1v_avx2<>(SB)
+DATA ·avx2Code+344(SB)/8, $product3x1v_avx2<>(SB)
 TEXT product3x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -4215,7 +4534,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+344(SB)/8, $product4x1v_avx2<>(SB)
+DATA ·avx2Code+352(SB)/8, $product4x1v_avx2<>(SB)
 TEXT product4x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -4512,7 +4831,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+352(SB)/8, $product5x1v_avx2<>(SB)
+DATA ·avx2Code+360(SB)/8, $product5x1v_avx2<>(SB)
 TEXT product5x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -4837,7 +5156,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+360(SB)/8, $product6x1v_avx2<>(SB)
+DATA ·avx2Code+368(SB)/8, $product6x1v_avx2<>(SB)
 TEXT product6x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -5198,7 +5517,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+368(SB)/8, $product7x1v_avx2<>(SB)
+DATA ·avx2Code+376(SB)/8, $product7x1v_avx2<>(SB)
 TEXT product7x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -5595,7 +5914,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+376(SB)/8, $product8x1v_avx2<>(SB)
+DATA ·avx2Code+384(SB)/8, $product8x1v_avx2<>(SB)
 TEXT product8x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -6025,7 +6344,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+384(SB)/8, $product1x2v_avx2<>(SB)
+DATA ·avx2Code+392(SB)/8, $product1x2v_avx2<>(SB)
 TEXT product1x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -6246,7 +6565,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+392(SB)/8, $product2x2v_avx2<>(SB)
+DATA ·avx2Code+400(SB)/8, $product2x2v_avx2<>(SB)
 TEXT product2x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -6516,7 +6835,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+400(SB)/8, $product3x2v_avx2<>(SB)
+DATA ·avx2Code+408(SB)/8, $product3x2v_avx2<>(SB)
 TEXT product3x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -6833,7 +7152,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+408(SB)/8, $product4x2v_avx2<>(SB)
+DATA ·avx2Code+416(SB)/8, $product4x2v_avx2<>(SB)
 TEXT product4x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -7205,7 +7524,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+416(SB)/8, $product5x2v_avx2<>(SB)
+DATA ·avx2Code+424(SB)/8, $product5x2v_avx2<>(SB)
 TEXT product5x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -7632,7 +7951,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+424(SB)/8, $product6x2v_avx2<>(SB)
+DATA ·avx2Code+432(SB)/8, $product6x2v_avx2<>(SB)
 TEXT product6x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -8114,7 +8433,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+576(SB)/8, $weigh8_avx2<>(SB)
+DATA ·avx2Code+584(SB)/8, $weigh8_avx2<>(SB)
 TEXT weigh8_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -8426,7 +8745,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+584(SB)/8, $weigh4_avx2<>(SB)
+DATA ·avx2Code+592(SB)/8, $weigh4_avx2<>(SB)
 TEXT weigh4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -8638,7 +8957,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+592(SB)/8, $weigh1_avx2<>(SB)
+DATA ·avx2Code+600(SB)/8, $weigh1_avx2<>(SB)
 TEXT weigh1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -8775,7 +9094,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+600(SB)/8, $largest8_avx2<>(SB)
+DATA ·avx2Code+608(SB)/8, $largest8_avx2<>(SB)
 TEXT largest8_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -8983,7 +9302,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+608(SB)/8, $largest4_avx2<>(SB)
+DATA ·avx2Code+616(SB)/8, $largest4_avx2<>(SB)
 TEXT largest4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -9123,7 +9442,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+616(SB)/8, $largest1_avx2<>(SB)
+DATA ·avx2Code+624(SB)/8, $largest1_avx2<>(SB)
 TEXT largest1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -9212,7 +9531,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+624(SB)/8, $largestGrad1_avx2<>(SB)
+DATA ·avx2Code+632(SB)/8, $largestGrad1_avx2<>(SB)
 TEXT largestGrad1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -9313,7 +9632,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+632(SB)/8, $addLargestGrad1_avx2<>(SB)
+DATA ·avx2Code+640(SB)/8, $addLargestGrad1_avx2<>(SB)
 TEXT addLargestGrad1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -9418,13 +9737,13 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+640(SB)/8, $winogradInput_avx2<>(SB)
+DATA ·avx2Code+648(SB)/8, $winogradInput_avx2<>(SB)
 TEXT winogradInput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+880(SB), Y0
-	VBROADCASTSS constants<>+896(SB), Y1
+	VBROADCASTSS constants<>+1072(SB), Y0
+	VBROADCASTSS constants<>+1088(SB), Y1
 	VBROADCASTSS constants<>+208(SB), Y2
 	VBROADCASTSS constants<>+320(SB), Y3
-	VBROADCASTSS constants<>+912(SB), Y4
+	VBROADCASTSS constants<>+960(SB), Y4
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -10383,11 +10702,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+648(SB)/8, $winogradFilter_avx2<>(SB)
+DATA ·avx2Code+656(SB)/8, $winogradFilter_avx2<>(SB)
 TEXT winogradFilter_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+928(SB), Y0
+	VBROADCASTSS constants<>+1104(SB), Y0
 	VBROADCASTSS constants<>+176(SB), Y1
-	VBROADCASTSS constants<>+944(SB), Y2
+	VBROADCASTSS constants<>+1120(SB), Y2
 	VBROADCASTSS constants<>+384(SB), Y3
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -10939,11 +11258,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+656(SB)/8, $winogradOutput_avx2<>(SB)
+DATA ·avx2Code+664(SB)/8, $winogradOutput_avx2<>(SB)
 TEXT winogradOutput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+896(SB), Y0
+	VBROADCASTSS constants<>+1088(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
-	VBROADCASTSS constants<>+912(SB), Y2
+	VBROADCASTSS constants<>+960(SB), Y2
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -11614,11 +11933,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+664(SB)/8, $winogradOutputGrad_avx2<>(SB)
+DATA ·avx2Code+672(SB)/8, $winogradOutputGrad_avx2<>(SB)
 TEXT winogradOutputGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+896(SB), Y0
+	VBROADCASTSS constants<>+1088(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
-	VBROADCASTSS constants<>+912(SB), Y2
+	VBROADCASTSS constants<>+960(SB), Y2
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -12249,11 +12568,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+672(SB)/8, $winogradFilterGrad_avx2<>(SB)
+DATA ·avx2Code+680(SB)/8, $winogradFilterGrad_avx2<>(SB)
 TEXT winogradFilterGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+928(SB), Y0
+	VBROADCASTSS constants<>+1104(SB), Y0
 	VBROADCASTSS constants<>+176(SB), Y1
-	VBROADCASTSS constants<>+944(SB), Y2
+	VBROADCASTSS constants<>+1120(SB), Y2
 	VBROADCASTSS constants<>+384(SB), Y3
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -12805,11 +13124,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+680(SB)/8, $winogradFinishOutput_avx2<>(SB)
+DATA ·avx2Code+688(SB)/8, $winogradFinishOutput_avx2<>(SB)
 TEXT winogradFinishOutput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+896(SB), Y0
+	VBROADCASTSS constants<>+1088(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
-	VBROADCASTSS constants<>+912(SB), Y2
+	VBROADCASTSS constants<>+960(SB), Y2
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -13886,10 +14205,10 @@ l39:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+688(SB)/8, $upsample_avx2<>(SB)
+DATA ·avx2Code+696(SB)/8, $upsample_avx2<>(SB)
 TEXT upsample_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+960(SB), Y0
-	VBROADCASTSS constants<>+976(SB), Y1
+	VBROADCASTSS constants<>+1136(SB), Y0
+	VBROADCASTSS constants<>+1152(SB), Y1
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
 	MOVQ pixelArgs_src+8(AX), DX
@@ -13925,16 +14244,16 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+696(SB)/8, $yCbCr_avx2<>(SB)
+DATA ·avx2Code+704(SB)/8, $yCbCr_avx2<>(SB)
 TEXT yCbCr_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+992(SB), Y0
-	VBROADCASTSS constants<>+1008(SB), Y1
-	VBROADCASTSS constants<>+1024(SB), Y2
-	VBROADCASTSS constants<>+1040(SB), Y3
-	VBROADCASTSS constants<>+1056(SB), Y4
-	VBROADCASTSS constants<>+1072(SB), Y5
+	VBROADCASTSS constants<>+1168(SB), Y0
+	VBROADCASTSS constants<>+1184(SB), Y1
+	VBROADCASTSS constants<>+1200(SB), Y2
+	VBROADCASTSS constants<>+1216(SB), Y3
+	VBROADCASTSS constants<>+1232(SB), Y4
+	VBROADCASTSS constants<>+1248(SB), Y5
 	VXORPS Y6, Y6, Y6
-	VBROADCASTSS constants<>+1088(SB), Y7
+	VBROADCASTSS constants<>+1264(SB), Y7
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
 	MOVQ pixelArgs_src+8(AX), DX
@@ -13980,7 +14299,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+704(SB)/8, $blendBytes_avx2<>(SB)
+DATA ·avx2Code+712(SB)/8, $blendBytes_avx2<>(SB)
 TEXT blendBytes_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
@@ -14096,7 +14415,7 @@ l7:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+712(SB)/8, $blendWords_avx2<>(SB)
+DATA ·avx2Code+720(SB)/8, $blendWords_avx2<>(SB)
 TEXT blendWords_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
@@ -14212,7 +14531,7 @@ l7:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+720(SB)/8, $round_avx2<>(SB)
+DATA ·avx2Code+728(SB)/8, $round_avx2<>(SB)
 TEXT round_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+240(SB), Y0
 	MOVQ pixelArgs_dst(AX), BX
@@ -14234,7 +14553,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+728(SB)/8, $levels_avx2<>(SB)
+DATA ·avx2Code+736(SB)/8, $levels_avx2<>(SB)
 TEXT levels_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ pixelArgs_src+8(AX), BX
 	VMOVUPS (BX), Y0
@@ -14271,7 +14590,7 @@ l1:
 	VZEROUPPER
 	RET
 
-GLOBL ·avx2Code(SB), RODATA|NOPTR, $736
+GLOBL ·avx2Code(SB), RODATA|NOPTR, $744
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff
@@ -14373,45 +14692,67 @@ DATA constants<>+768(SB)/8, $0x0000000000000000
 DATA constants<>+776(SB)/8, $0x0000000000000000
 DATA constants<>+784(SB)/8, $0x3f4ccccd3f4ccccd
 DATA constants<>+792(SB)/8, $0x3f4ccccd3f4ccccd
-DATA constants<>+800(SB)/8, $0xc2b20000c2b20000
-DATA constants<>+808(SB)/8, $0xc2b20000c2b20000
-DATA constants<>+816(SB)/8, $0x4220000042200000
-DATA constants<>+824(SB)/8, $0x4220000042200000
-DATA constants<>+832(SB)/8, $0x4b40007f4b40007f
-DATA constants<>+840(SB)/8, $0x4b40007f4b40007f
-DATA constants<>+848(SB)/8, $0x3dcccccd3dcccccd
-DATA constants<>+856(SB)/8, $0x3dcccccd3dcccccd
-DATA constants<>+864(SB)/8, $0x3ed555553ed55555
-DATA constants<>+872(SB)/8, $0x3ed555553ed55555
-DATA constants<>+880(SB)/8, $0x4020000040200000
-DATA constants<>+888(SB)/8, $0x4020000040200000
-DATA constants<>+896(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+904(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+912(SB)/8, $0x3f0000003f000000
-DATA constants<>+920(SB)/8, $0x3f0000003f000000
-DATA constants<>+928(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+936(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+944(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+952(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+960(SB)/8, $0x0000000300000003
-DATA constants<>+968(SB)/8, $0x0000000300000003
-DATA constants<>+976(SB)/8, $0x0000000800000008
-DATA constants<>+984(SB)/8, $0x0000000800000008
-DATA constants<>+992(SB)/8, $0x000166e9000166e9
-DATA constants<>+1000(SB)/8, $0x000166e9000166e9
-DATA constants<>+1008(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+1016(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+1024(SB)/8, $0xffff492effff492e
-DATA constants<>+1032(SB)/8, $0xffff492effff492e
-DATA constants<>+1040(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+1048(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+1056(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1064(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1072(SB)/8, $0x0000800000008000
-DATA constants<>+1080(SB)/8, $0x0000800000008000
-DATA constants<>+1088(SB)/8, $0x00ffffff00ffffff
-DATA constants<>+1096(SB)/8, $0x00ffffff00ffffff
-GLOBL constants<>(SB), RODATA|NOPTR, $1104
+DATA constants<>+800(SB)/8, $0xf1800000f1800000
+DATA constants<>+808(SB)/8, $0xf1800000f1800000
+DATA constants<>+816(SB)/8, $0x7180000071800000
+DATA constants<>+824(SB)/8, $0x7180000071800000
+DATA constants<>+832(SB)/8, $0x3e3a2e8c3e3a2e8c
+DATA constants<>+840(SB)/8, $0x3e3a2e8c3e3a2e8c
+DATA constants<>+848(SB)/8, $0x42c8000042c80000
+DATA constants<>+856(SB)/8, $0x42c8000042c80000
+DATA constants<>+864(SB)/8, $0x37d00d0137d00d01
+DATA constants<>+872(SB)/8, $0x37d00d0137d00d01
+DATA constants<>+880(SB)/8, $0x39500d0139500d01
+DATA constants<>+888(SB)/8, $0x39500d0139500d01
+DATA constants<>+896(SB)/8, $0x3ab60b613ab60b61
+DATA constants<>+904(SB)/8, $0x3ab60b613ab60b61
+DATA constants<>+912(SB)/8, $0x3c0888893c088889
+DATA constants<>+920(SB)/8, $0x3c0888893c088889
+DATA constants<>+928(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+936(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+944(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+952(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+960(SB)/8, $0x3f0000003f000000
+DATA constants<>+968(SB)/8, $0x3f0000003f000000
+DATA constants<>+976(SB)/8, $0x4b8000004b800000
+DATA constants<>+984(SB)/8, $0x4b8000004b800000
+DATA constants<>+992(SB)/8, $0xc2b20000c2b20000
+DATA constants<>+1000(SB)/8, $0xc2b20000c2b20000
+DATA constants<>+1008(SB)/8, $0x4220000042200000
+DATA constants<>+1016(SB)/8, $0x4220000042200000
+DATA constants<>+1024(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+1032(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+1040(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+1048(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+1056(SB)/8, $0x3ed555553ed55555
+DATA constants<>+1064(SB)/8, $0x3ed555553ed55555
+DATA constants<>+1072(SB)/8, $0x4020000040200000
+DATA constants<>+1080(SB)/8, $0x4020000040200000
+DATA constants<>+1088(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+1096(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+1104(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+1112(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+1120(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+1128(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+1136(SB)/8, $0x0000000300000003
+DATA constants<>+1144(SB)/8, $0x0000000300000003
+DATA constants<>+1152(SB)/8, $0x0000000800000008
+DATA constants<>+1160(SB)/8, $0x0000000800000008
+DATA constants<>+1168(SB)/8, $0x000166e9000166e9
+DATA constants<>+1176(SB)/8, $0x000166e9000166e9
+DATA constants<>+1184(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1192(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1200(SB)/8, $0xffff492effff492e
+DATA constants<>+1208(SB)/8, $0xffff492effff492e
+DATA constants<>+1216(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1224(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1232(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1240(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1248(SB)/8, $0x0000800000008000
+DATA constants<>+1256(SB)/8, $0x0000800000008000
+DATA constants<>+1264(SB)/8, $0x00ffffff00ffffff
+DATA constants<>+1272(SB)/8, $0x00ffffff00ffffff
+GLOBL constants<>(SB), RODATA|NOPTR, $1280
 DATA masks<>+0(SB)/8, $-1
 DATA masks<>+8(SB)/8, $-1
 DATA masks<>+16(SB)/8, $-1

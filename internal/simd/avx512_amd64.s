@@ -948,9 +948,9 @@ l2:
 	VSUBPS Z4, Z2, Z3
 	VBROADCASTSS constants<>+80(SB), Z1
 	VFNMADD231PS Z1, Z3, Z0
+	VPSLLD $23, Z2, Z2
 	VBROADCASTSS constants<>+96(SB), Z1
 	VFNMADD231PS Z1, Z3, Z0
-	VPSLLD $23, Z2, Z2
 	VBROADCASTSS constants<>+112(SB), Z5
 	VBROADCASTSS constants<>+128(SB), Z4
 	VFMADD231PS Z5, Z0, Z4
@@ -988,9 +988,9 @@ l1:
 	VSUBPS Z4, Z2, Z3
 	VBROADCASTSS constants<>+80(SB), Z1
 	VFNMADD231PS Z1, Z3, Z0
+	VPSLLD $23, Z2, Z2
 	VBROADCASTSS constants<>+96(SB), Z1
 	VFNMADD231PS Z1, Z3, Z0
-	VPSLLD $23, Z2, Z2
 	VBROADCASTSS constants<>+112(SB), Z5
 	VBROADCASTSS constants<>+128(SB), Z4
 	VFMADD231PS Z5, Z0, Z4
@@ -1183,9 +1183,9 @@ l2:
 	VSUBPS Z8, Z6, Z7
 	VBROADCASTSS constants<>+80(SB), Z5
 	VFNMADD231PS Z5, Z7, Z4
+	VPSLLD $23, Z6, Z6
 	VBROADCASTSS constants<>+96(SB), Z5
 	VFNMADD231PS Z5, Z7, Z4
-	VPSLLD $23, Z6, Z6
 	VBROADCASTSS constants<>+112(SB), Z9
 	VBROADCASTSS constants<>+128(SB), Z8
 	VFMADD231PS Z9, Z4, Z8
@@ -1250,9 +1250,9 @@ l1:
 	VSUBPS Z8, Z6, Z7
 	VBROADCASTSS constants<>+80(SB), Z5
 	VFNMADD231PS Z5, Z7, Z4
+	VPSLLD $23, Z6, Z6
 	VBROADCASTSS constants<>+96(SB), Z5
 	VFNMADD231PS Z5, Z7, Z4
-	VPSLLD $23, Z6, Z6
 	VBROADCASTSS constants<>+112(SB), Z9
 	VBROADCASTSS constants<>+128(SB), Z8
 	VFMADD231PS Z9, Z4, Z8
@@ -1337,9 +1337,9 @@ l2:
 	VSUBPS Z9, Z7, Z8
 	VBROADCASTSS constants<>+80(SB), Z6
 	VFNMADD231PS Z6, Z8, Z5
+	VPSLLD $23, Z7, Z7
 	VBROADCASTSS constants<>+96(SB), Z6
 	VFNMADD231PS Z6, Z8, Z5
-	VPSLLD $23, Z7, Z7
 	VBROADCASTSS constants<>+112(SB), Z10
 	VBROADCASTSS constants<>+128(SB), Z9
 	VFMADD231PS Z10, Z5, Z9
@@ -1422,9 +1422,9 @@ l1:
 	VSUBPS Z9, Z7, Z8
 	VBROADCASTSS constants<>+80(SB), Z6
 	VFNMADD231PS Z6, Z8, Z5
+	VPSLLD $23, Z7, Z7
 	VBROADCASTSS constants<>+96(SB), Z6
 	VFNMADD231PS Z6, Z8, Z5
-	VPSLLD $23, Z7, Z7
 	VBROADCASTSS constants<>+112(SB), Z10
 	VBROADCASTSS constants<>+128(SB), Z9
 	VFMADD231PS Z10, Z5, Z9
@@ -1464,7 +1464,327 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+152(SB)/8, $sigmoid_avx512<>(SB)
+DATA ·avx512Code+152(SB)/8, $pow_avx512<>(SB)
+TEXT pow_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVQ streamArgs_cols(AX), BX
+	ANDQ $63, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Z31
+	VPMOVD2M Z31, K1
+	MOVQ streamArgs_p(AX), BX
+	MOVQ streamArgs_p+8(AX), CX
+	MOVQ streamArgs_p+16(AX), DX
+	MOVQ streamArgs_cols(AX), SI
+	CMPQ SI, $64
+	JLT l1
+l2:
+	VMOVUPS (CX), Z0
+	VMOVUPS (DX), Z1
+	VBROADCASTSS constants<>+800(SB), Z3
+	VBROADCASTSS constants<>+816(SB), Z4
+	VMAXPS Z1, Z3, Z1
+	VMINPS Z1, Z4, Z1
+	VBROADCASTSS constants<>+0(SB), Z5
+	VANDPS Z0, Z5, Z5
+	VBROADCASTSS constants<>+224(SB), Z10
+	VMULPS Z10, Z5, Z8
+	VBROADCASTSS constants<>+240(SB), Z6
+	VCMPPS $17, Z6, Z5, K2
+	VBLENDMPS Z8, Z5, K2, Z7
+	VBROADCASTSS constants<>+256(SB), Z8
+	VBROADCASTSS constants<>+272(SB), Z10
+	VCMPPS $17, Z6, Z5, K2
+	VBLENDMPS Z8, Z10, K2, Z9
+	VBROADCASTSS constants<>+288(SB), Z6
+	VPADDD Z6, Z7, Z7
+	VPSRLD $23, Z7, Z8
+	VBROADCASTSS constants<>+224(SB), Z6
+	VPADDD Z6, Z8, Z8
+	VSUBPS Z9, Z8, Z8
+	VBROADCASTSS constants<>+304(SB), Z6
+	VANDPS Z6, Z7, Z7
+	VBROADCASTSS constants<>+320(SB), Z6
+	VPADDD Z6, Z7, Z7
+	VBROADCASTSS constants<>+192(SB), Z10
+	VADDPS Z10, Z7, Z6
+	VBROADCASTSS constants<>+192(SB), Z10
+	VSUBPS Z10, Z7, Z7
+	VDIVPS Z6, Z7, Z9
+	VADDPS Z9, Z9, Z3
+	VSUBPS Z3, Z7, Z4
+	VFNMADD231PS Z7, Z9, Z4
+	VDIVPS Z6, Z4, Z4
+	VMULPS Z9, Z9, Z6
+	VFMADD231PS Z6, Z4, Z4
+	VADDPS Z4, Z4, Z4
+	VMULPS Z6, Z9, Z9
+	VBROADCASTSS constants<>+832(SB), Z10
+	VBROADCASTSS constants<>+336(SB), Z11
+	VFMADD231PS Z10, Z6, Z11
+	VBROADCASTSS constants<>+352(SB), Z10
+	VFMADD231PS Z11, Z6, Z10
+	VBROADCASTSS constants<>+368(SB), Z11
+	VFMADD231PS Z10, Z6, Z11
+	VBROADCASTSS constants<>+384(SB), Z10
+	VFMADD231PS Z11, Z6, Z10
+	VFMADD231PS Z10, Z9, Z4
+	VBROADCASTSS constants<>+96(SB), Z6
+	VFMADD231PS Z6, Z8, Z4
+	VBROADCASTSS constants<>+80(SB), Z10
+	VMULPS Z10, Z8, Z8
+	VADDPS Z3, Z8, Z7
+	VSUBPS Z7, Z8, Z8
+	VADDPS Z8, Z3, Z3
+	VADDPS Z3, Z4, Z4
+	VADDPS Z4, Z7, Z9
+	VSUBPS Z9, Z7, Z7
+	VADDPS Z7, Z4, Z4
+	VXORPS Z10, Z10, Z10
+	VBROADCASTSS constants<>+400(SB), Z6
+	VCMPPS $18, Z10, Z5, K2
+	VBLENDMPS Z6, Z9, K2, Z7
+	VBROADCASTSS constants<>+432(SB), Z6
+	VCMPPS $17, Z6, Z5, K2
+	VBLENDMPS Z7, Z5, K2, Z3
+	VMULPS Z3, Z1, Z2
+	VMOVAPS Z2, Z5
+	VFNMADD231PS Z3, Z1, Z5
+	VFNMADD231PS Z4, Z1, Z5
+	VBROADCASTSS constants<>+0(SB), Z6
+	VANDPS Z2, Z6, Z6
+	VBROADCASTSS constants<>+848(SB), Z3
+	VXORPS Z7, Z7, Z7
+	VCMPPS $17, Z3, Z6, K2
+	VBLENDMPS Z5, Z7, K2, Z4
+	VBROADCASTSS constants<>+16(SB), Z6
+	VBROADCASTSS constants<>+32(SB), Z8
+	VMAXPS Z2, Z6, Z2
+	VMINPS Z2, Z8, Z2
+	VBROADCASTSS constants<>+48(SB), Z7
+	VBROADCASTSS constants<>+64(SB), Z6
+	VFMADD231PS Z6, Z2, Z7
+	VBROADCASTSS constants<>+48(SB), Z9
+	VSUBPS Z9, Z7, Z8
+	VBROADCASTSS constants<>+80(SB), Z6
+	VFNMADD231PS Z6, Z8, Z2
+	VPSLLD $23, Z7, Z7
+	VBROADCASTSS constants<>+96(SB), Z6
+	VFMADD231PS Z6, Z8, Z4
+	VSUBPS Z4, Z2, Z6
+	VMULPS Z6, Z6, Z8
+	VBROADCASTSS constants<>+864(SB), Z9
+	VBROADCASTSS constants<>+880(SB), Z10
+	VFMADD231PS Z9, Z6, Z10
+	VBROADCASTSS constants<>+896(SB), Z9
+	VFMADD231PS Z10, Z6, Z9
+	VBROADCASTSS constants<>+912(SB), Z10
+	VFMADD231PS Z9, Z6, Z10
+	VBROADCASTSS constants<>+928(SB), Z9
+	VFMADD231PS Z10, Z6, Z9
+	VBROADCASTSS constants<>+944(SB), Z10
+	VFMADD231PS Z9, Z6, Z10
+	VBROADCASTSS constants<>+960(SB), Z9
+	VFMADD231PS Z10, Z6, Z9
+	VFNMADD231PS Z9, Z8, Z4
+	VSUBPS Z4, Z2, Z2
+	VBROADCASTSS constants<>+192(SB), Z10
+	VADDPS Z10, Z2, Z2
+	VADDPS Z2, Z2, Z2
+	VMULPS Z7, Z2, Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VANDPS Z1, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VBROADCASTSS constants<>+976(SB), Z5
+	VMINPS Z3, Z5, Z3
+	VBROADCASTSS constants<>+224(SB), Z5
+	VCMPPS $17, Z5, Z3, K2
+	VBLENDMPS Z5, Z4, K2, Z6
+	VADDPS Z6, Z3, Z7
+	VSUBPS Z6, Z7, Z6
+	VSUBPS Z3, Z6, Z6
+	VBROADCASTSS constants<>+0(SB), Z8
+	VANDPS Z6, Z8, Z8
+	VPSLLD $31, Z7, Z7
+	VANDPS Z0, Z7, Z7
+	VXORPS Z2, Z7, Z7
+	VBROADCASTSS constants<>+416(SB), Z5
+	VCMPPS $17, Z4, Z0, K2
+	VBLENDMPS Z5, Z2, K2, Z6
+	VBROADCASTSS constants<>+400(SB), Z5
+	VCMPPS $17, Z0, Z5, K2
+	VBLENDMPS Z6, Z2, K2, Z5
+	VCMPPS $17, Z8, Z4, K2
+	VBLENDMPS Z5, Z7, K2, Z2
+	VBROADCASTSS constants<>+192(SB), Z5
+	VCMPPS $18, Z4, Z3, K2
+	VBLENDMPS Z5, Z2, K2, Z6
+	VSUBPS Z5, Z0, Z7
+	VBROADCASTSS constants<>+0(SB), Z9
+	VANDPS Z7, Z9, Z9
+	VCMPPS $18, Z4, Z9, K2
+	VBLENDMPS Z5, Z6, K2, Z2
+	VMOVUPS Z2, (BX)
+	ADDQ $64, BX
+	ADDQ $64, CX
+	ADDQ $64, DX
+	SUBQ $64, SI
+	CMPQ SI, $63
+	JGT l2
+l1:
+	CMPQ SI, $0
+	JEQ l3
+	VMOVUPS.Z (CX), K1, Z0
+	VMOVUPS.Z (DX), K1, Z1
+	VBROADCASTSS constants<>+800(SB), Z3
+	VBROADCASTSS constants<>+816(SB), Z4
+	VMAXPS Z1, Z3, Z1
+	VMINPS Z1, Z4, Z1
+	VBROADCASTSS constants<>+0(SB), Z5
+	VANDPS Z0, Z5, Z5
+	VBROADCASTSS constants<>+224(SB), Z10
+	VMULPS Z10, Z5, Z8
+	VBROADCASTSS constants<>+240(SB), Z6
+	VCMPPS $17, Z6, Z5, K2
+	VBLENDMPS Z8, Z5, K2, Z7
+	VBROADCASTSS constants<>+256(SB), Z8
+	VBROADCASTSS constants<>+272(SB), Z10
+	VCMPPS $17, Z6, Z5, K2
+	VBLENDMPS Z8, Z10, K2, Z9
+	VBROADCASTSS constants<>+288(SB), Z6
+	VPADDD Z6, Z7, Z7
+	VPSRLD $23, Z7, Z8
+	VBROADCASTSS constants<>+224(SB), Z6
+	VPADDD Z6, Z8, Z8
+	VSUBPS Z9, Z8, Z8
+	VBROADCASTSS constants<>+304(SB), Z6
+	VANDPS Z6, Z7, Z7
+	VBROADCASTSS constants<>+320(SB), Z6
+	VPADDD Z6, Z7, Z7
+	VBROADCASTSS constants<>+192(SB), Z10
+	VADDPS Z10, Z7, Z6
+	VBROADCASTSS constants<>+192(SB), Z10
+	VSUBPS Z10, Z7, Z7
+	VDIVPS Z6, Z7, Z9
+	VADDPS Z9, Z9, Z3
+	VSUBPS Z3, Z7, Z4
+	VFNMADD231PS Z7, Z9, Z4
+	VDIVPS Z6, Z4, Z4
+	VMULPS Z9, Z9, Z6
+	VFMADD231PS Z6, Z4, Z4
+	VADDPS Z4, Z4, Z4
+	VMULPS Z6, Z9, Z9
+	VBROADCASTSS constants<>+832(SB), Z10
+	VBROADCASTSS constants<>+336(SB), Z11
+	VFMADD231PS Z10, Z6, Z11
+	VBROADCASTSS constants<>+352(SB), Z10
+	VFMADD231PS Z11, Z6, Z10
+	VBROADCASTSS constants<>+368(SB), Z11
+	VFMADD231PS Z10, Z6, Z11
+	VBROADCASTSS constants<>+384(SB), Z10
+	VFMADD231PS Z11, Z6, Z10
+	VFMADD231PS Z10, Z9, Z4
+	VBROADCASTSS constants<>+96(SB), Z6
+	VFMADD231PS Z6, Z8, Z4
+	VBROADCASTSS constants<>+80(SB), Z10
+	VMULPS Z10, Z8, Z8
+	VADDPS Z3, Z8, Z7
+	VSUBPS Z7, Z8, Z8
+	VADDPS Z8, Z3, Z3
+	VADDPS Z3, Z4, Z4
+	VADDPS Z4, Z7, Z9
+	VSUBPS Z9, Z7, Z7
+	VADDPS Z7, Z4, Z4
+	VXORPS Z10, Z10, Z10
+	VBROADCASTSS constants<>+400(SB), Z6
+	VCMPPS $18, Z10, Z5, K2
+	VBLENDMPS Z6, Z9, K2, Z7
+	VBROADCASTSS constants<>+432(SB), Z6
+	VCMPPS $17, Z6, Z5, K2
+	VBLENDMPS Z7, Z5, K2, Z3
+	VMULPS Z3, Z1, Z2
+	VMOVAPS Z2, Z5
+	VFNMADD231PS Z3, Z1, Z5
+	VFNMADD231PS Z4, Z1, Z5
+	VBROADCASTSS constants<>+0(SB), Z6
+	VANDPS Z2, Z6, Z6
+	VBROADCASTSS constants<>+848(SB), Z3
+	VXORPS Z7, Z7, Z7
+	VCMPPS $17, Z3, Z6, K2
+	VBLENDMPS Z5, Z7, K2, Z4
+	VBROADCASTSS constants<>+16(SB), Z6
+	VBROADCASTSS constants<>+32(SB), Z8
+	VMAXPS Z2, Z6, Z2
+	VMINPS Z2, Z8, Z2
+	VBROADCASTSS constants<>+48(SB), Z7
+	VBROADCASTSS constants<>+64(SB), Z6
+	VFMADD231PS Z6, Z2, Z7
+	VBROADCASTSS constants<>+48(SB), Z9
+	VSUBPS Z9, Z7, Z8
+	VBROADCASTSS constants<>+80(SB), Z6
+	VFNMADD231PS Z6, Z8, Z2
+	VPSLLD $23, Z7, Z7
+	VBROADCASTSS constants<>+96(SB), Z6
+	VFMADD231PS Z6, Z8, Z4
+	VSUBPS Z4, Z2, Z6
+	VMULPS Z6, Z6, Z8
+	VBROADCASTSS constants<>+864(SB), Z9
+	VBROADCASTSS constants<>+880(SB), Z10
+	VFMADD231PS Z9, Z6, Z10
+	VBROADCASTSS constants<>+896(SB), Z9
+	VFMADD231PS Z10, Z6, Z9
+	VBROADCASTSS constants<>+912(SB), Z10
+	VFMADD231PS Z9, Z6, Z10
+	VBROADCASTSS constants<>+928(SB), Z9
+	VFMADD231PS Z10, Z6, Z9
+	VBROADCASTSS constants<>+944(SB), Z10
+	VFMADD231PS Z9, Z6, Z10
+	VBROADCASTSS constants<>+960(SB), Z9
+	VFMADD231PS Z10, Z6, Z9
+	VFNMADD231PS Z9, Z8, Z4
+	VSUBPS Z4, Z2, Z2
+	VBROADCASTSS constants<>+192(SB), Z10
+	VADDPS Z10, Z2, Z2
+	VADDPS Z2, Z2, Z2
+	VMULPS Z7, Z2, Z2
+	VBROADCASTSS constants<>+0(SB), Z3
+	VANDPS Z1, Z3, Z3
+	VXORPS Z4, Z4, Z4
+	VBROADCASTSS constants<>+976(SB), Z5
+	VMINPS Z3, Z5, Z3
+	VBROADCASTSS constants<>+224(SB), Z5
+	VCMPPS $17, Z5, Z3, K2
+	VBLENDMPS Z5, Z4, K2, Z6
+	VADDPS Z6, Z3, Z7
+	VSUBPS Z6, Z7, Z6
+	VSUBPS Z3, Z6, Z6
+	VBROADCASTSS constants<>+0(SB), Z8
+	VANDPS Z6, Z8, Z8
+	VPSLLD $31, Z7, Z7
+	VANDPS Z0, Z7, Z7
+	VXORPS Z2, Z7, Z7
+	VBROADCASTSS constants<>+416(SB), Z5
+	VCMPPS $17, Z4, Z0, K2
+	VBLENDMPS Z5, Z2, K2, Z6
+	VBROADCASTSS constants<>+400(SB), Z5
+	VCMPPS $17, Z0, Z5, K2
+	VBLENDMPS Z6, Z2, K2, Z5
+	VCMPPS $17, Z8, Z4, K2
+	VBLENDMPS Z5, Z7, K2, Z2
+	VBROADCASTSS constants<>+192(SB), Z5
+	VCMPPS $18, Z4, Z3, K2
+	VBLENDMPS Z5, Z2, K2, Z6
+	VSUBPS Z5, Z0, Z7
+	VBROADCASTSS constants<>+0(SB), Z9
+	VANDPS Z7, Z9, Z9
+	VCMPPS $18, Z4, Z9, K2
+	VBLENDMPS Z5, Z6, K2, Z2
+	VMOVUPS Z2, K1, (BX)
+l3:
+	VZEROUPPER
+	RET
+
+DATA ·avx512Code+160(SB)/8, $sigmoid_avx512<>(SB)
 TEXT sigmoid_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -1485,8 +1805,8 @@ l2:
 	VMOVUPS 256(CX), Z16
 	VMOVUPS 320(CX), Z20
 	VMOVUPS 384(CX), Z24
-	VBROADCASTSS constants<>+800(SB), Z28
-	VBROADCASTSS constants<>+816(SB), Z29
+	VBROADCASTSS constants<>+992(SB), Z28
+	VBROADCASTSS constants<>+1008(SB), Z29
 	VMAXPS Z0, Z28, Z0
 	VMINPS Z0, Z29, Z0
 	VMAXPS Z4, Z28, Z4
@@ -1502,21 +1822,21 @@ l2:
 	VMAXPS Z24, Z28, Z24
 	VMINPS Z24, Z29, Z24
 	VBROADCASTSS constants<>+64(SB), Z28
-	VBROADCASTSS constants<>+832(SB), Z1
+	VBROADCASTSS constants<>+1024(SB), Z1
 	VFNMADD231PS Z28, Z0, Z1
-	VBROADCASTSS constants<>+832(SB), Z5
+	VBROADCASTSS constants<>+1024(SB), Z5
 	VFNMADD231PS Z28, Z4, Z5
-	VBROADCASTSS constants<>+832(SB), Z9
+	VBROADCASTSS constants<>+1024(SB), Z9
 	VFNMADD231PS Z28, Z8, Z9
-	VBROADCASTSS constants<>+832(SB), Z13
+	VBROADCASTSS constants<>+1024(SB), Z13
 	VFNMADD231PS Z28, Z12, Z13
-	VBROADCASTSS constants<>+832(SB), Z17
+	VBROADCASTSS constants<>+1024(SB), Z17
 	VFNMADD231PS Z28, Z16, Z17
-	VBROADCASTSS constants<>+832(SB), Z21
+	VBROADCASTSS constants<>+1024(SB), Z21
 	VFNMADD231PS Z28, Z20, Z21
-	VBROADCASTSS constants<>+832(SB), Z25
+	VBROADCASTSS constants<>+1024(SB), Z25
 	VFNMADD231PS Z28, Z24, Z25
-	VBROADCASTSS constants<>+832(SB), Z28
+	VBROADCASTSS constants<>+1024(SB), Z28
 	VSUBPS Z28, Z1, Z3
 	VSUBPS Z28, Z5, Z7
 	VSUBPS Z28, Z9, Z11
@@ -1540,7 +1860,7 @@ l2:
 	VFMADD231PS Z28, Z19, Z16
 	VFMADD231PS Z28, Z23, Z20
 	VFMADD231PS Z28, Z27, Z24
-	VBROADCASTSS constants<>+848(SB), Z28
+	VBROADCASTSS constants<>+1040(SB), Z28
 	VMULPS Z0, Z0, Z29
 	VBROADCASTSS constants<>+192(SB), Z2
 	VFMADD231PS Z28, Z29, Z2
@@ -1563,19 +1883,19 @@ l2:
 	VBROADCASTSS constants<>+192(SB), Z26
 	VFMADD231PS Z28, Z29, Z26
 	VBROADCASTSS constants<>+160(SB), Z28
-	VBROADCASTSS constants<>+864(SB), Z3
+	VBROADCASTSS constants<>+1056(SB), Z3
 	VFMADD231PS Z28, Z2, Z3
-	VBROADCASTSS constants<>+864(SB), Z7
+	VBROADCASTSS constants<>+1056(SB), Z7
 	VFMADD231PS Z28, Z6, Z7
-	VBROADCASTSS constants<>+864(SB), Z11
+	VBROADCASTSS constants<>+1056(SB), Z11
 	VFMADD231PS Z28, Z10, Z11
-	VBROADCASTSS constants<>+864(SB), Z15
+	VBROADCASTSS constants<>+1056(SB), Z15
 	VFMADD231PS Z28, Z14, Z15
-	VBROADCASTSS constants<>+864(SB), Z19
+	VBROADCASTSS constants<>+1056(SB), Z19
 	VFMADD231PS Z28, Z18, Z19
-	VBROADCASTSS constants<>+864(SB), Z23
+	VBROADCASTSS constants<>+1056(SB), Z23
 	VFMADD231PS Z28, Z22, Z23
-	VBROADCASTSS constants<>+864(SB), Z27
+	VBROADCASTSS constants<>+1056(SB), Z27
 	VFMADD231PS Z28, Z26, Z27
 	VMOVAPS Z2, Z29
 	VFNMADD231PS Z0, Z3, Z29
@@ -1643,25 +1963,25 @@ l1:
 	JLT l3
 l4:
 	VMOVUPS (CX), Z0
-	VBROADCASTSS constants<>+800(SB), Z4
-	VBROADCASTSS constants<>+816(SB), Z5
+	VBROADCASTSS constants<>+992(SB), Z4
+	VBROADCASTSS constants<>+1008(SB), Z5
 	VMAXPS Z0, Z4, Z0
 	VMINPS Z0, Z5, Z0
 	VBROADCASTSS constants<>+64(SB), Z4
-	VBROADCASTSS constants<>+832(SB), Z1
+	VBROADCASTSS constants<>+1024(SB), Z1
 	VFNMADD231PS Z4, Z0, Z1
-	VBROADCASTSS constants<>+832(SB), Z4
+	VBROADCASTSS constants<>+1024(SB), Z4
 	VSUBPS Z4, Z1, Z3
 	VBROADCASTSS constants<>+80(SB), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VBROADCASTSS constants<>+96(SB), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VBROADCASTSS constants<>+848(SB), Z4
+	VBROADCASTSS constants<>+1040(SB), Z4
 	VMULPS Z0, Z0, Z5
 	VBROADCASTSS constants<>+192(SB), Z2
 	VFMADD231PS Z4, Z5, Z2
 	VBROADCASTSS constants<>+160(SB), Z4
-	VBROADCASTSS constants<>+864(SB), Z3
+	VBROADCASTSS constants<>+1056(SB), Z3
 	VFMADD231PS Z4, Z2, Z3
 	VMOVAPS Z2, Z5
 	VFNMADD231PS Z0, Z3, Z5
@@ -1680,25 +2000,25 @@ l3:
 	CMPQ DX, $0
 	JEQ l5
 	VMOVUPS.Z (CX), K1, Z0
-	VBROADCASTSS constants<>+800(SB), Z4
-	VBROADCASTSS constants<>+816(SB), Z5
+	VBROADCASTSS constants<>+992(SB), Z4
+	VBROADCASTSS constants<>+1008(SB), Z5
 	VMAXPS Z0, Z4, Z0
 	VMINPS Z0, Z5, Z0
 	VBROADCASTSS constants<>+64(SB), Z4
-	VBROADCASTSS constants<>+832(SB), Z1
+	VBROADCASTSS constants<>+1024(SB), Z1
 	VFNMADD231PS Z4, Z0, Z1
-	VBROADCASTSS constants<>+832(SB), Z4
+	VBROADCASTSS constants<>+1024(SB), Z4
 	VSUBPS Z4, Z1, Z3
 	VBROADCASTSS constants<>+80(SB), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VBROADCASTSS constants<>+96(SB), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VBROADCASTSS constants<>+848(SB), Z4
+	VBROADCASTSS constants<>+1040(SB), Z4
 	VMULPS Z0, Z0, Z5
 	VBROADCASTSS constants<>+192(SB), Z2
 	VFMADD231PS Z4, Z5, Z2
 	VBROADCASTSS constants<>+160(SB), Z4
-	VBROADCASTSS constants<>+864(SB), Z3
+	VBROADCASTSS constants<>+1056(SB), Z3
 	VFMADD231PS Z4, Z2, Z3
 	VMOVAPS Z2, Z5
 	VFNMADD231PS Z0, Z3, Z5
@@ -1712,7 +2032,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+160(SB)/8, $siLU_avx512<>(SB)
+DATA ·avx512Code+168(SB)/8, $siLU_avx512<>(SB)
 TEXT siLU_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -1733,8 +2053,8 @@ l2:
 	VMOVUPS 256(CX), Z16
 	VMOVUPS 320(CX), Z20
 	VMOVUPS 384(CX), Z24
-	VBROADCASTSS constants<>+800(SB), Z28
-	VBROADCASTSS constants<>+816(SB), Z29
+	VBROADCASTSS constants<>+992(SB), Z28
+	VBROADCASTSS constants<>+1008(SB), Z29
 	VMAXPS Z0, Z28, Z0
 	VMINPS Z0, Z29, Z0
 	VMAXPS Z4, Z28, Z4
@@ -1750,21 +2070,21 @@ l2:
 	VMAXPS Z24, Z28, Z24
 	VMINPS Z24, Z29, Z24
 	VBROADCASTSS constants<>+64(SB), Z28
-	VBROADCASTSS constants<>+832(SB), Z1
+	VBROADCASTSS constants<>+1024(SB), Z1
 	VFNMADD231PS Z28, Z0, Z1
-	VBROADCASTSS constants<>+832(SB), Z5
+	VBROADCASTSS constants<>+1024(SB), Z5
 	VFNMADD231PS Z28, Z4, Z5
-	VBROADCASTSS constants<>+832(SB), Z9
+	VBROADCASTSS constants<>+1024(SB), Z9
 	VFNMADD231PS Z28, Z8, Z9
-	VBROADCASTSS constants<>+832(SB), Z13
+	VBROADCASTSS constants<>+1024(SB), Z13
 	VFNMADD231PS Z28, Z12, Z13
-	VBROADCASTSS constants<>+832(SB), Z17
+	VBROADCASTSS constants<>+1024(SB), Z17
 	VFNMADD231PS Z28, Z16, Z17
-	VBROADCASTSS constants<>+832(SB), Z21
+	VBROADCASTSS constants<>+1024(SB), Z21
 	VFNMADD231PS Z28, Z20, Z21
-	VBROADCASTSS constants<>+832(SB), Z25
+	VBROADCASTSS constants<>+1024(SB), Z25
 	VFNMADD231PS Z28, Z24, Z25
-	VBROADCASTSS constants<>+832(SB), Z28
+	VBROADCASTSS constants<>+1024(SB), Z28
 	VSUBPS Z28, Z1, Z3
 	VSUBPS Z28, Z5, Z7
 	VSUBPS Z28, Z9, Z11
@@ -1788,7 +2108,7 @@ l2:
 	VFMADD231PS Z28, Z19, Z16
 	VFMADD231PS Z28, Z23, Z20
 	VFMADD231PS Z28, Z27, Z24
-	VBROADCASTSS constants<>+848(SB), Z28
+	VBROADCASTSS constants<>+1040(SB), Z28
 	VMULPS Z0, Z0, Z29
 	VBROADCASTSS constants<>+192(SB), Z2
 	VFMADD231PS Z28, Z29, Z2
@@ -1811,19 +2131,19 @@ l2:
 	VBROADCASTSS constants<>+192(SB), Z26
 	VFMADD231PS Z28, Z29, Z26
 	VBROADCASTSS constants<>+160(SB), Z28
-	VBROADCASTSS constants<>+864(SB), Z3
+	VBROADCASTSS constants<>+1056(SB), Z3
 	VFMADD231PS Z28, Z2, Z3
-	VBROADCASTSS constants<>+864(SB), Z7
+	VBROADCASTSS constants<>+1056(SB), Z7
 	VFMADD231PS Z28, Z6, Z7
-	VBROADCASTSS constants<>+864(SB), Z11
+	VBROADCASTSS constants<>+1056(SB), Z11
 	VFMADD231PS Z28, Z10, Z11
-	VBROADCASTSS constants<>+864(SB), Z15
+	VBROADCASTSS constants<>+1056(SB), Z15
 	VFMADD231PS Z28, Z14, Z15
-	VBROADCASTSS constants<>+864(SB), Z19
+	VBROADCASTSS constants<>+1056(SB), Z19
 	VFMADD231PS Z28, Z18, Z19
-	VBROADCASTSS constants<>+864(SB), Z23
+	VBROADCASTSS constants<>+1056(SB), Z23
 	VFMADD231PS Z28, Z22, Z23
-	VBROADCASTSS constants<>+864(SB), Z27
+	VBROADCASTSS constants<>+1056(SB), Z27
 	VFMADD231PS Z28, Z26, Z27
 	VMOVAPS Z2, Z29
 	VFNMADD231PS Z0, Z3, Z29
@@ -1905,25 +2225,25 @@ l1:
 	JLT l3
 l4:
 	VMOVUPS (CX), Z0
-	VBROADCASTSS constants<>+800(SB), Z4
-	VBROADCASTSS constants<>+816(SB), Z5
+	VBROADCASTSS constants<>+992(SB), Z4
+	VBROADCASTSS constants<>+1008(SB), Z5
 	VMAXPS Z0, Z4, Z0
 	VMINPS Z0, Z5, Z0
 	VBROADCASTSS constants<>+64(SB), Z4
-	VBROADCASTSS constants<>+832(SB), Z1
+	VBROADCASTSS constants<>+1024(SB), Z1
 	VFNMADD231PS Z4, Z0, Z1
-	VBROADCASTSS constants<>+832(SB), Z4
+	VBROADCASTSS constants<>+1024(SB), Z4
 	VSUBPS Z4, Z1, Z3
 	VBROADCASTSS constants<>+80(SB), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VBROADCASTSS constants<>+96(SB), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VBROADCASTSS constants<>+848(SB), Z4
+	VBROADCASTSS constants<>+1040(SB), Z4
 	VMULPS Z0, Z0, Z5
 	VBROADCASTSS constants<>+192(SB), Z2
 	VFMADD231PS Z4, Z5, Z2
 	VBROADCASTSS constants<>+160(SB), Z4
-	VBROADCASTSS constants<>+864(SB), Z3
+	VBROADCASTSS constants<>+1056(SB), Z3
 	VFMADD231PS Z4, Z2, Z3
 	VMOVAPS Z2, Z5
 	VFNMADD231PS Z0, Z3, Z5
@@ -1944,25 +2264,25 @@ l3:
 	CMPQ DX, $0
 	JEQ l5
 	VMOVUPS.Z (CX), K1, Z0
-	VBROADCASTSS constants<>+800(SB), Z4
-	VBROADCASTSS constants<>+816(SB), Z5
+	VBROADCASTSS constants<>+992(SB), Z4
+	VBROADCASTSS constants<>+1008(SB), Z5
 	VMAXPS Z0, Z4, Z0
 	VMINPS Z0, Z5, Z0
 	VBROADCASTSS constants<>+64(SB), Z4
-	VBROADCASTSS constants<>+832(SB), Z1
+	VBROADCASTSS constants<>+1024(SB), Z1
 	VFNMADD231PS Z4, Z0, Z1
-	VBROADCASTSS constants<>+832(SB), Z4
+	VBROADCASTSS constants<>+1024(SB), Z4
 	VSUBPS Z4, Z1, Z3
 	VBROADCASTSS constants<>+80(SB), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VBROADCASTSS constants<>+96(SB), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VBROADCASTSS constants<>+848(SB), Z4
+	VBROADCASTSS constants<>+1040(SB), Z4
 	VMULPS Z0, Z0, Z5
 	VBROADCASTSS constants<>+192(SB), Z2
 	VFMADD231PS Z4, Z5, Z2
 	VBROADCASTSS constants<>+160(SB), Z4
-	VBROADCASTSS constants<>+864(SB), Z3
+	VBROADCASTSS constants<>+1056(SB), Z3
 	VFMADD231PS Z4, Z2, Z3
 	VMOVAPS Z2, Z5
 	VFNMADD231PS Z0, Z3, Z5
@@ -1978,7 +2298,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+168(SB)/8, $hardSwish_avx512<>(SB)
+DATA ·avx512Code+176(SB)/8, $hardSwish_avx512<>(SB)
 TEXT hardSwish_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
@@ -2059,7 +2379,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+176(SB)/8, $sum_avx512<>(SB)
+DATA ·avx512Code+184(SB)/8, $sum_avx512<>(SB)
 TEXT sum_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -2135,7 +2455,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+184(SB)/8, $dot_avx512<>(SB)
+DATA ·avx512Code+192(SB)/8, $dot_avx512<>(SB)
 TEXT dot_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -2224,7 +2544,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+192(SB)/8, $maxOf_avx512<>(SB)
+DATA ·avx512Code+200(SB)/8, $maxOf_avx512<>(SB)
 TEXT maxOf_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k(AX), Z1
@@ -2310,7 +2630,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+200(SB)/8, $peak_avx512<>(SB)
+DATA ·avx512Code+208(SB)/8, $peak_avx512<>(SB)
 TEXT peak_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -2345,7 +2665,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+208(SB)/8, $dots_avx512<>(SB)
+DATA ·avx512Code+216(SB)/8, $dots_avx512<>(SB)
 TEXT dots_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ gemvArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -2514,7 +2834,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+216(SB)/8, $axpys_avx512<>(SB)
+DATA ·avx512Code+224(SB)/8, $axpys_avx512<>(SB)
 TEXT axpys_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ gemvArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -2639,7 +2959,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+224(SB)/8, $momentum_avx512<>(SB)
+DATA ·avx512Code+232(SB)/8, $momentum_avx512<>(SB)
 TEXT momentum_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
@@ -2704,7 +3024,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+232(SB)/8, $adam_avx512<>(SB)
+DATA ·avx512Code+240(SB)/8, $adam_avx512<>(SB)
 TEXT adam_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
@@ -2803,7 +3123,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+240(SB)/8, $columnSums_avx512<>(SB)
+DATA ·avx512Code+248(SB)/8, $columnSums_avx512<>(SB)
 TEXT columnSums_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -2872,7 +3192,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+248(SB)/8, $moments_avx512<>(SB)
+DATA ·avx512Code+256(SB)/8, $moments_avx512<>(SB)
 TEXT moments_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -2977,7 +3297,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+256(SB)/8, $normalize_avx512<>(SB)
+DATA ·avx512Code+264(SB)/8, $normalize_avx512<>(SB)
 TEXT normalize_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -3086,7 +3406,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+264(SB)/8, $normalizeAdd_avx512<>(SB)
+DATA ·avx512Code+272(SB)/8, $normalizeAdd_avx512<>(SB)
 TEXT normalizeAdd_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -3211,7 +3531,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+272(SB)/8, $gradSums_avx512<>(SB)
+DATA ·avx512Code+280(SB)/8, $gradSums_avx512<>(SB)
 TEXT gradSums_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -3326,7 +3646,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+280(SB)/8, $gatedGradSums_avx512<>(SB)
+DATA ·avx512Code+288(SB)/8, $gatedGradSums_avx512<>(SB)
 TEXT gatedGradSums_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -3487,7 +3807,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+288(SB)/8, $normalizeGrad_avx512<>(SB)
+DATA ·avx512Code+296(SB)/8, $normalizeGrad_avx512<>(SB)
 TEXT normalizeGrad_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -3609,7 +3929,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+296(SB)/8, $copyRows_avx512<>(SB)
+DATA ·avx512Code+304(SB)/8, $copyRows_avx512<>(SB)
 TEXT copyRows_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ copyArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -3661,7 +3981,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+304(SB)/8, $packRows_avx512<>(SB)
+DATA ·avx512Code+312(SB)/8, $packRows_avx512<>(SB)
 TEXT packRows_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ copyArgs_dst(AX), BX
 	MOVQ copyArgs_src(AX), CX
@@ -3693,7 +4013,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+312(SB)/8, $transpose_avx512<>(SB)
+DATA ·avx512Code+320(SB)/8, $transpose_avx512<>(SB)
 TEXT transpose_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ copyArgs_dst(AX), BX
 	MOVQ copyArgs_ldd(AX), CX
@@ -3775,7 +4095,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+320(SB)/8, $product1x1v_avx512<>(SB)
+DATA ·avx512Code+328(SB)/8, $product1x1v_avx512<>(SB)
 TEXT product1x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -3965,7 +4285,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+328(SB)/8, $product2x1v_avx512<>(SB)
+DATA ·avx512Code+336(SB)/8, $product2x1v_avx512<>(SB)
 TEXT product2x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -4195,7 +4515,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+336(SB)/8, $product3x1v_avx512<>(SB)
+DATA ·avx512Code+344(SB)/8, $product3x1v_avx512<>(SB)
 TEXT product3x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -4455,7 +4775,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+344(SB)/8, $product4x1v_avx512<>(SB)
+DATA ·avx512Code+352(SB)/8, $product4x1v_avx512<>(SB)
 TEXT product4x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -4753,7 +5073,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+352(SB)/8, $product5x1v_avx512<>(SB)
+DATA ·avx512Code+360(SB)/8, $product5x1v_avx512<>(SB)
 TEXT product5x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -5079,7 +5399,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+360(SB)/8, $product6x1v_avx512<>(SB)
+DATA ·avx512Code+368(SB)/8, $product6x1v_avx512<>(SB)
 TEXT product6x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -5441,7 +5761,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+368(SB)/8, $product7x1v_avx512<>(SB)
+DATA ·avx512Code+376(SB)/8, $product7x1v_avx512<>(SB)
 TEXT product7x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -5839,7 +6159,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+376(SB)/8, $product8x1v_avx512<>(SB)
+DATA ·avx512Code+384(SB)/8, $product8x1v_avx512<>(SB)
 TEXT product8x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -6270,7 +6590,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+384(SB)/8, $product1x2v_avx512<>(SB)
+DATA ·avx512Code+392(SB)/8, $product1x2v_avx512<>(SB)
 TEXT product1x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -6498,7 +6818,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+392(SB)/8, $product2x2v_avx512<>(SB)
+DATA ·avx512Code+400(SB)/8, $product2x2v_avx512<>(SB)
 TEXT product2x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -6772,7 +7092,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+400(SB)/8, $product3x2v_avx512<>(SB)
+DATA ·avx512Code+408(SB)/8, $product3x2v_avx512<>(SB)
 TEXT product3x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -7094,7 +7414,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+408(SB)/8, $product4x2v_avx512<>(SB)
+DATA ·avx512Code+416(SB)/8, $product4x2v_avx512<>(SB)
 TEXT product4x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -7472,7 +7792,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+416(SB)/8, $product5x2v_avx512<>(SB)
+DATA ·avx512Code+424(SB)/8, $product5x2v_avx512<>(SB)
 TEXT product5x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -7906,7 +8226,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+424(SB)/8, $product6x2v_avx512<>(SB)
+DATA ·avx512Code+432(SB)/8, $product6x2v_avx512<>(SB)
 TEXT product6x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -8396,7 +8716,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+432(SB)/8, $product7x2v_avx512<>(SB)
+DATA ·avx512Code+440(SB)/8, $product7x2v_avx512<>(SB)
 TEXT product7x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -8942,7 +9262,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+440(SB)/8, $product8x2v_avx512<>(SB)
+DATA ·avx512Code+448(SB)/8, $product8x2v_avx512<>(SB)
 TEXT product8x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -9540,7 +9860,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+448(SB)/8, $product1x3v_avx512<>(SB)
+DATA ·avx512Code+456(SB)/8, $product1x3v_avx512<>(SB)
 TEXT product1x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -9794,7 +10114,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+456(SB)/8, $product2x3v_avx512<>(SB)
+DATA ·avx512Code+464(SB)/8, $product2x3v_avx512<>(SB)
 TEXT product2x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -10108,7 +10428,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+464(SB)/8, $product3x3v_avx512<>(SB)
+DATA ·avx512Code+472(SB)/8, $product3x3v_avx512<>(SB)
 TEXT product3x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -10498,7 +10818,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+472(SB)/8, $product4x3v_avx512<>(SB)
+DATA ·avx512Code+480(SB)/8, $product4x3v_avx512<>(SB)
 TEXT product4x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -10964,7 +11284,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+480(SB)/8, $product5x3v_avx512<>(SB)
+DATA ·avx512Code+488(SB)/8, $product5x3v_avx512<>(SB)
 TEXT product5x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -11506,7 +11826,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+488(SB)/8, $product6x3v_avx512<>(SB)
+DATA ·avx512Code+496(SB)/8, $product6x3v_avx512<>(SB)
 TEXT product6x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -12124,7 +12444,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+496(SB)/8, $product7x3v_avx512<>(SB)
+DATA ·avx512Code+504(SB)/8, $product7x3v_avx512<>(SB)
 TEXT product7x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -12818,7 +13138,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+504(SB)/8, $product8x3v_avx512<>(SB)
+DATA ·avx512Code+512(SB)/8, $product8x3v_avx512<>(SB)
 TEXT product8x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -13583,7 +13903,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+512(SB)/8, $product1x4v_avx512<>(SB)
+DATA ·avx512Code+520(SB)/8, $product1x4v_avx512<>(SB)
 TEXT product1x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -13871,7 +14191,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+520(SB)/8, $product2x4v_avx512<>(SB)
+DATA ·avx512Code+528(SB)/8, $product2x4v_avx512<>(SB)
 TEXT product2x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -14233,7 +14553,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+528(SB)/8, $product3x4v_avx512<>(SB)
+DATA ·avx512Code+536(SB)/8, $product3x4v_avx512<>(SB)
 TEXT product3x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -14691,7 +15011,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+536(SB)/8, $product4x4v_avx512<>(SB)
+DATA ·avx512Code+544(SB)/8, $product4x4v_avx512<>(SB)
 TEXT product4x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -15245,7 +15565,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+544(SB)/8, $product5x4v_avx512<>(SB)
+DATA ·avx512Code+552(SB)/8, $product5x4v_avx512<>(SB)
 TEXT product5x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -15895,7 +16215,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+552(SB)/8, $product6x4v_avx512<>(SB)
+DATA ·avx512Code+560(SB)/8, $product6x4v_avx512<>(SB)
 TEXT product6x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -16641,7 +16961,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+576(SB)/8, $weigh8_avx512<>(SB)
+DATA ·avx512Code+584(SB)/8, $weigh8_avx512<>(SB)
 TEXT weigh8_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -16954,7 +17274,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+584(SB)/8, $weigh4_avx512<>(SB)
+DATA ·avx512Code+592(SB)/8, $weigh4_avx512<>(SB)
 TEXT weigh4_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -17167,7 +17487,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+592(SB)/8, $weigh1_avx512<>(SB)
+DATA ·avx512Code+600(SB)/8, $weigh1_avx512<>(SB)
 TEXT weigh1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -17305,7 +17625,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+600(SB)/8, $largest8_avx512<>(SB)
+DATA ·avx512Code+608(SB)/8, $largest8_avx512<>(SB)
 TEXT largest8_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -17514,7 +17834,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+608(SB)/8, $largest4_avx512<>(SB)
+DATA ·avx512Code+616(SB)/8, $largest4_avx512<>(SB)
 TEXT largest4_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -17655,7 +17975,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+616(SB)/8, $largest1_avx512<>(SB)
+DATA ·avx512Code+624(SB)/8, $largest1_avx512<>(SB)
 TEXT largest1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -17745,7 +18065,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+624(SB)/8, $largestGrad1_avx512<>(SB)
+DATA ·avx512Code+632(SB)/8, $largestGrad1_avx512<>(SB)
 TEXT largestGrad1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -17847,7 +18167,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+632(SB)/8, $addLargestGrad1_avx512<>(SB)
+DATA ·avx512Code+640(SB)/8, $addLargestGrad1_avx512<>(SB)
 TEXT addLargestGrad1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -17953,13 +18273,13 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+640(SB)/8, $winogradInput_avx512<>(SB)
+DATA ·avx512Code+648(SB)/8, $winogradInput_avx512<>(SB)
 TEXT winogradInput_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+880(SB), Z0
-	VBROADCASTSS constants<>+896(SB), Z1
+	VBROADCASTSS constants<>+1072(SB), Z0
+	VBROADCASTSS constants<>+1088(SB), Z1
 	VBROADCASTSS constants<>+208(SB), Z2
 	VBROADCASTSS constants<>+320(SB), Z3
-	VBROADCASTSS constants<>+912(SB), Z4
+	VBROADCASTSS constants<>+960(SB), Z4
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -18919,11 +19239,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+648(SB)/8, $winogradFilter_avx512<>(SB)
+DATA ·avx512Code+656(SB)/8, $winogradFilter_avx512<>(SB)
 TEXT winogradFilter_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+928(SB), Z0
+	VBROADCASTSS constants<>+1104(SB), Z0
 	VBROADCASTSS constants<>+176(SB), Z1
-	VBROADCASTSS constants<>+944(SB), Z2
+	VBROADCASTSS constants<>+1120(SB), Z2
 	VBROADCASTSS constants<>+384(SB), Z3
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -19476,11 +19796,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+656(SB)/8, $winogradOutput_avx512<>(SB)
+DATA ·avx512Code+664(SB)/8, $winogradOutput_avx512<>(SB)
 TEXT winogradOutput_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+896(SB), Z0
+	VBROADCASTSS constants<>+1088(SB), Z0
 	VBROADCASTSS constants<>+320(SB), Z1
-	VBROADCASTSS constants<>+912(SB), Z2
+	VBROADCASTSS constants<>+960(SB), Z2
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -20152,11 +20472,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+664(SB)/8, $winogradOutputGrad_avx512<>(SB)
+DATA ·avx512Code+672(SB)/8, $winogradOutputGrad_avx512<>(SB)
 TEXT winogradOutputGrad_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+896(SB), Z0
+	VBROADCASTSS constants<>+1088(SB), Z0
 	VBROADCASTSS constants<>+320(SB), Z1
-	VBROADCASTSS constants<>+912(SB), Z2
+	VBROADCASTSS constants<>+960(SB), Z2
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -20788,11 +21108,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+672(SB)/8, $winogradFilterGrad_avx512<>(SB)
+DATA ·avx512Code+680(SB)/8, $winogradFilterGrad_avx512<>(SB)
 TEXT winogradFilterGrad_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+928(SB), Z0
+	VBROADCASTSS constants<>+1104(SB), Z0
 	VBROADCASTSS constants<>+176(SB), Z1
-	VBROADCASTSS constants<>+944(SB), Z2
+	VBROADCASTSS constants<>+1120(SB), Z2
 	VBROADCASTSS constants<>+384(SB), Z3
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -21345,11 +21665,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+680(SB)/8, $winogradFinishOutput_avx512<>(SB)
+DATA ·avx512Code+688(SB)/8, $winogradFinishOutput_avx512<>(SB)
 TEXT winogradFinishOutput_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+896(SB), Z0
+	VBROADCASTSS constants<>+1088(SB), Z0
 	VBROADCASTSS constants<>+320(SB), Z1
-	VBROADCASTSS constants<>+912(SB), Z2
+	VBROADCASTSS constants<>+960(SB), Z2
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -22427,10 +22747,10 @@ l39:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+688(SB)/8, $upsample_avx512<>(SB)
+DATA ·avx512Code+696(SB)/8, $upsample_avx512<>(SB)
 TEXT upsample_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+960(SB), Z0
-	VBROADCASTSS constants<>+976(SB), Z1
+	VBROADCASTSS constants<>+1136(SB), Z0
+	VBROADCASTSS constants<>+1152(SB), Z1
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
 	MOVQ pixelArgs_src+8(AX), DX
@@ -22464,16 +22784,16 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+696(SB)/8, $yCbCr_avx512<>(SB)
+DATA ·avx512Code+704(SB)/8, $yCbCr_avx512<>(SB)
 TEXT yCbCr_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+992(SB), Z0
-	VBROADCASTSS constants<>+1008(SB), Z1
-	VBROADCASTSS constants<>+1024(SB), Z2
-	VBROADCASTSS constants<>+1040(SB), Z3
-	VBROADCASTSS constants<>+1056(SB), Z4
-	VBROADCASTSS constants<>+1072(SB), Z5
+	VBROADCASTSS constants<>+1168(SB), Z0
+	VBROADCASTSS constants<>+1184(SB), Z1
+	VBROADCASTSS constants<>+1200(SB), Z2
+	VBROADCASTSS constants<>+1216(SB), Z3
+	VBROADCASTSS constants<>+1232(SB), Z4
+	VBROADCASTSS constants<>+1248(SB), Z5
 	VXORPS Z6, Z6, Z6
-	VBROADCASTSS constants<>+1088(SB), Z7
+	VBROADCASTSS constants<>+1264(SB), Z7
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
 	MOVQ pixelArgs_src+8(AX), DX
@@ -22519,7 +22839,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+704(SB)/8, $blendBytes_avx512<>(SB)
+DATA ·avx512Code+712(SB)/8, $blendBytes_avx512<>(SB)
 TEXT blendBytes_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
@@ -22635,7 +22955,7 @@ l7:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+712(SB)/8, $blendWords_avx512<>(SB)
+DATA ·avx512Code+720(SB)/8, $blendWords_avx512<>(SB)
 TEXT blendWords_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
@@ -22751,7 +23071,7 @@ l7:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+720(SB)/8, $round_avx512<>(SB)
+DATA ·avx512Code+728(SB)/8, $round_avx512<>(SB)
 TEXT round_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+240(SB), Z0
 	MOVQ pixelArgs_dst(AX), BX
@@ -22770,7 +23090,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+728(SB)/8, $levels_avx512<>(SB)
+DATA ·avx512Code+736(SB)/8, $levels_avx512<>(SB)
 TEXT levels_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ pixelArgs_src+8(AX), BX
 	VMOVUPS (BX), Z0
@@ -22807,7 +23127,7 @@ l1:
 	VZEROUPPER
 	RET
 
-GLOBL ·avx512Code(SB), RODATA|NOPTR, $736
+GLOBL ·avx512Code(SB), RODATA|NOPTR, $744
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff
@@ -22909,45 +23229,67 @@ DATA constants<>+768(SB)/8, $0x0000000000000000
 DATA constants<>+776(SB)/8, $0x0000000000000000
 DATA constants<>+784(SB)/8, $0x3f4ccccd3f4ccccd
 DATA constants<>+792(SB)/8, $0x3f4ccccd3f4ccccd
-DATA constants<>+800(SB)/8, $0xc2b20000c2b20000
-DATA constants<>+808(SB)/8, $0xc2b20000c2b20000
-DATA constants<>+816(SB)/8, $0x4220000042200000
-DATA constants<>+824(SB)/8, $0x4220000042200000
-DATA constants<>+832(SB)/8, $0x4b40007f4b40007f
-DATA constants<>+840(SB)/8, $0x4b40007f4b40007f
-DATA constants<>+848(SB)/8, $0x3dcccccd3dcccccd
-DATA constants<>+856(SB)/8, $0x3dcccccd3dcccccd
-DATA constants<>+864(SB)/8, $0x3ed555553ed55555
-DATA constants<>+872(SB)/8, $0x3ed555553ed55555
-DATA constants<>+880(SB)/8, $0x4020000040200000
-DATA constants<>+888(SB)/8, $0x4020000040200000
-DATA constants<>+896(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+904(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+912(SB)/8, $0x3f0000003f000000
-DATA constants<>+920(SB)/8, $0x3f0000003f000000
-DATA constants<>+928(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+936(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+944(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+952(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+960(SB)/8, $0x0000000300000003
-DATA constants<>+968(SB)/8, $0x0000000300000003
-DATA constants<>+976(SB)/8, $0x0000000800000008
-DATA constants<>+984(SB)/8, $0x0000000800000008
-DATA constants<>+992(SB)/8, $0x000166e9000166e9
-DATA constants<>+1000(SB)/8, $0x000166e9000166e9
-DATA constants<>+1008(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+1016(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+1024(SB)/8, $0xffff492effff492e
-DATA constants<>+1032(SB)/8, $0xffff492effff492e
-DATA constants<>+1040(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+1048(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+1056(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1064(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1072(SB)/8, $0x0000800000008000
-DATA constants<>+1080(SB)/8, $0x0000800000008000
-DATA constants<>+1088(SB)/8, $0x00ffffff00ffffff
-DATA constants<>+1096(SB)/8, $0x00ffffff00ffffff
-GLOBL constants<>(SB), RODATA|NOPTR, $1104
+DATA constants<>+800(SB)/8, $0xf1800000f1800000
+DATA constants<>+808(SB)/8, $0xf1800000f1800000
+DATA constants<>+816(SB)/8, $0x7180000071800000
+DATA constants<>+824(SB)/8, $0x7180000071800000
+DATA constants<>+832(SB)/8, $0x3e3a2e8c3e3a2e8c
+DATA constants<>+840(SB)/8, $0x3e3a2e8c3e3a2e8c
+DATA constants<>+848(SB)/8, $0x42c8000042c80000
+DATA constants<>+856(SB)/8, $0x42c8000042c80000
+DATA constants<>+864(SB)/8, $0x37d00d0137d00d01
+DATA constants<>+872(SB)/8, $0x37d00d0137d00d01
+DATA constants<>+880(SB)/8, $0x39500d0139500d01
+DATA constants<>+888(SB)/8, $0x39500d0139500d01
+DATA constants<>+896(SB)/8, $0x3ab60b613ab60b61
+DATA constants<>+904(SB)/8, $0x3ab60b613ab60b61
+DATA constants<>+912(SB)/8, $0x3c0888893c088889
+DATA constants<>+920(SB)/8, $0x3c0888893c088889
+DATA constants<>+928(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+936(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+944(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+952(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+960(SB)/8, $0x3f0000003f000000
+DATA constants<>+968(SB)/8, $0x3f0000003f000000
+DATA constants<>+976(SB)/8, $0x4b8000004b800000
+DATA constants<>+984(SB)/8, $0x4b8000004b800000
+DATA constants<>+992(SB)/8, $0xc2b20000c2b20000
+DATA constants<>+1000(SB)/8, $0xc2b20000c2b20000
+DATA constants<>+1008(SB)/8, $0x4220000042200000
+DATA constants<>+1016(SB)/8, $0x4220000042200000
+DATA constants<>+1024(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+1032(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+1040(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+1048(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+1056(SB)/8, $0x3ed555553ed55555
+DATA constants<>+1064(SB)/8, $0x3ed555553ed55555
+DATA constants<>+1072(SB)/8, $0x4020000040200000
+DATA constants<>+1080(SB)/8, $0x4020000040200000
+DATA constants<>+1088(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+1096(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+1104(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+1112(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+1120(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+1128(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+1136(SB)/8, $0x0000000300000003
+DATA constants<>+1144(SB)/8, $0x0000000300000003
+DATA constants<>+1152(SB)/8, $0x0000000800000008
+DATA constants<>+1160(SB)/8, $0x0000000800000008
+DATA constants<>+1168(SB)/8, $0x000166e9000166e9
+DATA constants<>+1176(SB)/8, $0x000166e9000166e9
+DATA constants<>+1184(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1192(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1200(SB)/8, $0xffff492effff492e
+DATA constants<>+1208(SB)/8, $0xffff492effff492e
+DATA constants<>+1216(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1224(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1232(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1240(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1248(SB)/8, $0x0000800000008000
+DATA constants<>+1256(SB)/8, $0x0000800000008000
+DATA constants<>+1264(SB)/8, $0x00ffffff00ffffff
+DATA constants<>+1272(SB)/8, $0x00ffffff00ffffff
+GLOBL constants<>(SB), RODATA|NOPTR, $1280
 DATA masks<>+0(SB)/8, $-1
 DATA masks<>+8(SB)/8, $-1
 DATA masks<>+16(SB)/8, $-1

@@ -1079,10 +1079,10 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F1
 	VFMLS V1.S4, V3.S4, V0.S4
+	VSHL $23, V2.S4, V2.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 96(R19), F1
 	VFMLS V1.S4, V3.S4, V0.S4
-	VSHL $23, V2.S4, V2.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 112(R19), F5
 	MOVD $constants<>(SB), R19
@@ -1139,10 +1139,10 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F1
 	VFMLS V1.S4, V3.S4, V0.S4
+	VSHL $23, V2.S4, V2.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 96(R19), F1
 	VFMLS V1.S4, V3.S4, V0.S4
-	VSHL $23, V2.S4, V2.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 112(R19), F5
 	MOVD $constants<>(SB), R19
@@ -1403,10 +1403,10 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F5
 	VFMLS V5.S4, V7.S4, V4.S4
+	VSHL $23, V6.S4, V6.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 96(R19), F5
 	VFMLS V5.S4, V7.S4, V4.S4
-	VSHL $23, V6.S4, V6.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 112(R19), F9
 	MOVD $constants<>(SB), R19
@@ -1501,10 +1501,10 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F5
 	VFMLS V5.S4, V7.S4, V4.S4
+	VSHL $23, V6.S4, V6.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 96(R19), F5
 	VFMLS V5.S4, V7.S4, V4.S4
-	VSHL $23, V6.S4, V6.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 112(R19), F9
 	MOVD $constants<>(SB), R19
@@ -1620,10 +1620,10 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F6
 	VFMLS V6.S4, V8.S4, V5.S4
+	VSHL $23, V7.S4, V7.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 96(R19), F6
 	VFMLS V6.S4, V8.S4, V5.S4
-	VSHL $23, V7.S4, V7.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 112(R19), F10
 	MOVD $constants<>(SB), R19
@@ -1745,10 +1745,10 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F6
 	VFMLS V6.S4, V8.S4, V5.S4
+	VSHL $23, V7.S4, V7.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 96(R19), F6
 	VFMLS V6.S4, V8.S4, V5.S4
-	VSHL $23, V7.S4, V7.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 112(R19), F10
 	MOVD $constants<>(SB), R19
@@ -1808,7 +1808,432 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+152(SB)/8, $sigmoid_neon<>(SB)
+DATA ·neonCode+152(SB)/8, $pow_neon<>(SB)
+TEXT pow_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVD streamArgs_cols(R0), R1
+	AND $15, R1
+	MOVD R1, R21
+	MOVD streamArgs_p(R0), R1
+	MOVD streamArgs_p+8(R0), R2
+	MOVD streamArgs_p+16(R0), R3
+	MOVD streamArgs_cols(R0), R4
+	CMP $16, R4
+	BLT l1
+l2:
+	FMOVQ (R2), F0
+	FMOVQ (R3), F1
+	MOVD $constants<>(SB), R19
+	FMOVQ 800(R19), F3
+	MOVD $constants<>(SB), R19
+	FMOVQ 816(R19), F4
+	WORD $0x4e21f461 // fmax v1.4s, v3.4s, v1.4s
+	WORD $0x4ea1f481 // fmin v1.4s, v4.4s, v1.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ (R19), F5
+	VAND V0.B16, V5.B16, V5.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 224(R19), F10
+	WORD $0x6e2adca8 // fmul v8.4s, v5.4s, v10.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 240(R19), F6
+	WORD $0x6ea5e4c7 // fcmgt v7.4s, v6.4s, v5.4s
+	VBSL V5.B16, V8.B16, V7.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 256(R19), F8
+	MOVD $constants<>(SB), R19
+	FMOVQ 272(R19), F10
+	WORD $0x6ea5e4c9 // fcmgt v9.4s, v6.4s, v5.4s
+	VBSL V10.B16, V8.B16, V9.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 288(R19), F6
+	VADD V6.S4, V7.S4, V7.S4
+	VUSHR $23, V7.S4, V8.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 224(R19), F6
+	VADD V6.S4, V8.S4, V8.S4
+	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 304(R19), F6
+	VAND V6.B16, V7.B16, V7.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 320(R19), F6
+	VADD V6.S4, V7.S4, V7.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F10
+	WORD $0x4e2ad4e6 // fadd v6.4s, v7.4s, v10.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F10
+	WORD $0x4eaad4e7 // fsub v7.4s, v7.4s, v10.4s
+	WORD $0x6e26fce9 // fdiv v9.4s, v7.4s, v6.4s
+	WORD $0x4e29d523 // fadd v3.4s, v9.4s, v9.4s
+	WORD $0x4ea3d4e4 // fsub v4.4s, v7.4s, v3.4s
+	VFMLS V7.S4, V9.S4, V4.S4
+	WORD $0x6e26fc84 // fdiv v4.4s, v4.4s, v6.4s
+	WORD $0x6e29dd26 // fmul v6.4s, v9.4s, v9.4s
+	VFMLA V6.S4, V4.S4, V4.S4
+	WORD $0x4e24d484 // fadd v4.4s, v4.4s, v4.4s
+	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F10
+	MOVD $constants<>(SB), R19
+	FMOVQ 336(R19), F11
+	VFMLA V10.S4, V6.S4, V11.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 352(R19), F10
+	VFMLA V11.S4, V6.S4, V10.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 368(R19), F11
+	VFMLA V10.S4, V6.S4, V11.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 384(R19), F10
+	VFMLA V11.S4, V6.S4, V10.S4
+	VFMLA V10.S4, V9.S4, V4.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 96(R19), F6
+	VFMLA V6.S4, V8.S4, V4.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 80(R19), F10
+	WORD $0x6e2add08 // fmul v8.4s, v8.4s, v10.4s
+	WORD $0x4e23d507 // fadd v7.4s, v8.4s, v3.4s
+	WORD $0x4ea7d508 // fsub v8.4s, v8.4s, v7.4s
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	WORD $0x4e24d4e9 // fadd v9.4s, v7.4s, v4.4s
+	WORD $0x4ea9d4e7 // fsub v7.4s, v7.4s, v9.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	VMOVI $0, V10.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 400(R19), F6
+	WORD $0x6e25e547 // fcmge v7.4s, v10.4s, v5.4s
+	VBSL V9.B16, V6.B16, V7.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 432(R19), F6
+	WORD $0x6ea5e4c3 // fcmgt v3.4s, v6.4s, v5.4s
+	VBSL V5.B16, V7.B16, V3.B16
+	WORD $0x6e23dc22 // fmul v2.4s, v1.4s, v3.4s
+	VMOV V2.B16, V5.B16
+	VFMLS V3.S4, V1.S4, V5.S4
+	VFMLS V4.S4, V1.S4, V5.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ (R19), F6
+	VAND V2.B16, V6.B16, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 848(R19), F3
+	VMOVI $0, V7.B16
+	WORD $0x6ea6e464 // fcmgt v4.4s, v3.4s, v6.4s
+	VBSL V7.B16, V5.B16, V4.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 16(R19), F6
+	MOVD $constants<>(SB), R19
+	FMOVQ 32(R19), F8
+	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
+	WORD $0x4ea2f502 // fmin v2.4s, v8.4s, v2.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 48(R19), F7
+	MOVD $constants<>(SB), R19
+	FMOVQ 64(R19), F6
+	VFMLA V6.S4, V2.S4, V7.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 48(R19), F9
+	WORD $0x4ea9d4e8 // fsub v8.4s, v7.4s, v9.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 80(R19), F6
+	VFMLS V6.S4, V8.S4, V2.S4
+	VSHL $23, V7.S4, V7.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 96(R19), F6
+	VFMLA V6.S4, V8.S4, V4.S4
+	WORD $0x4ea4d446 // fsub v6.4s, v2.4s, v4.4s
+	WORD $0x6e26dcc8 // fmul v8.4s, v6.4s, v6.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 864(R19), F9
+	MOVD $constants<>(SB), R19
+	FMOVQ 880(R19), F10
+	VFMLA V9.S4, V6.S4, V10.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 896(R19), F9
+	VFMLA V10.S4, V6.S4, V9.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 912(R19), F10
+	VFMLA V9.S4, V6.S4, V10.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 928(R19), F9
+	VFMLA V10.S4, V6.S4, V9.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 944(R19), F10
+	VFMLA V9.S4, V6.S4, V10.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 960(R19), F9
+	VFMLA V10.S4, V6.S4, V9.S4
+	VFMLS V9.S4, V8.S4, V4.S4
+	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F10
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ (R19), F3
+	VAND V1.B16, V3.B16, V3.B16
+	VMOVI $0, V4.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 976(R19), F5
+	WORD $0x4ea3f4a3 // fmin v3.4s, v5.4s, v3.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 224(R19), F5
+	WORD $0x6ea3e4a6 // fcmgt v6.4s, v5.4s, v3.4s
+	VBSL V4.B16, V5.B16, V6.B16
+	WORD $0x4e26d467 // fadd v7.4s, v3.4s, v6.4s
+	WORD $0x4ea6d4e6 // fsub v6.4s, v7.4s, v6.4s
+	WORD $0x4ea3d4c6 // fsub v6.4s, v6.4s, v3.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ (R19), F8
+	VAND V6.B16, V8.B16, V8.B16
+	VSHL $31, V7.S4, V7.S4
+	VAND V0.B16, V7.B16, V7.B16
+	VEOR V2.B16, V7.B16, V7.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 416(R19), F5
+	WORD $0x6ea0e486 // fcmgt v6.4s, v4.4s, v0.4s
+	VBSL V2.B16, V5.B16, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 400(R19), F5
+	WORD $0x6ea5e405 // fcmgt v5.4s, v0.4s, v5.4s
+	VBSL V2.B16, V6.B16, V5.B16
+	WORD $0x6ea4e502 // fcmgt v2.4s, v8.4s, v4.4s
+	VBSL V7.B16, V5.B16, V2.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F5
+	WORD $0x6e23e486 // fcmge v6.4s, v4.4s, v3.4s
+	VBSL V2.B16, V5.B16, V6.B16
+	WORD $0x4ea5d407 // fsub v7.4s, v0.4s, v5.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ (R19), F9
+	VAND V7.B16, V9.B16, V9.B16
+	WORD $0x6e29e482 // fcmge v2.4s, v4.4s, v9.4s
+	VBSL V6.B16, V5.B16, V2.B16
+	FMOVQ F2, (R1)
+	ADD $16, R1
+	ADD $16, R2
+	ADD $16, R3
+	SUB $16, R4
+	CMP $15, R4
+	BGT l2
+l1:
+	CMP $0, R4
+	BEQ l3
+	FMOVS (R2), F0
+	TBZ $3, R21, 5(PC)
+	FMOVD (R2), F0
+	TBZ $2, R21, 3(PC)
+	ADD $8, R2, R19
+	VLD1 (R19), V0.S[2]
+	FMOVS (R3), F1
+	TBZ $3, R21, 5(PC)
+	FMOVD (R3), F1
+	TBZ $2, R21, 3(PC)
+	ADD $8, R3, R19
+	VLD1 (R19), V1.S[2]
+	MOVD $constants<>(SB), R19
+	FMOVQ 800(R19), F3
+	MOVD $constants<>(SB), R19
+	FMOVQ 816(R19), F4
+	WORD $0x4e21f461 // fmax v1.4s, v3.4s, v1.4s
+	WORD $0x4ea1f481 // fmin v1.4s, v4.4s, v1.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ (R19), F5
+	VAND V0.B16, V5.B16, V5.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 224(R19), F10
+	WORD $0x6e2adca8 // fmul v8.4s, v5.4s, v10.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 240(R19), F6
+	WORD $0x6ea5e4c7 // fcmgt v7.4s, v6.4s, v5.4s
+	VBSL V5.B16, V8.B16, V7.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 256(R19), F8
+	MOVD $constants<>(SB), R19
+	FMOVQ 272(R19), F10
+	WORD $0x6ea5e4c9 // fcmgt v9.4s, v6.4s, v5.4s
+	VBSL V10.B16, V8.B16, V9.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 288(R19), F6
+	VADD V6.S4, V7.S4, V7.S4
+	VUSHR $23, V7.S4, V8.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 224(R19), F6
+	VADD V6.S4, V8.S4, V8.S4
+	WORD $0x4ea9d508 // fsub v8.4s, v8.4s, v9.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 304(R19), F6
+	VAND V6.B16, V7.B16, V7.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 320(R19), F6
+	VADD V6.S4, V7.S4, V7.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F10
+	WORD $0x4e2ad4e6 // fadd v6.4s, v7.4s, v10.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F10
+	WORD $0x4eaad4e7 // fsub v7.4s, v7.4s, v10.4s
+	WORD $0x6e26fce9 // fdiv v9.4s, v7.4s, v6.4s
+	WORD $0x4e29d523 // fadd v3.4s, v9.4s, v9.4s
+	WORD $0x4ea3d4e4 // fsub v4.4s, v7.4s, v3.4s
+	VFMLS V7.S4, V9.S4, V4.S4
+	WORD $0x6e26fc84 // fdiv v4.4s, v4.4s, v6.4s
+	WORD $0x6e29dd26 // fmul v6.4s, v9.4s, v9.4s
+	VFMLA V6.S4, V4.S4, V4.S4
+	WORD $0x4e24d484 // fadd v4.4s, v4.4s, v4.4s
+	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 832(R19), F10
+	MOVD $constants<>(SB), R19
+	FMOVQ 336(R19), F11
+	VFMLA V10.S4, V6.S4, V11.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 352(R19), F10
+	VFMLA V11.S4, V6.S4, V10.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 368(R19), F11
+	VFMLA V10.S4, V6.S4, V11.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 384(R19), F10
+	VFMLA V11.S4, V6.S4, V10.S4
+	VFMLA V10.S4, V9.S4, V4.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 96(R19), F6
+	VFMLA V6.S4, V8.S4, V4.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 80(R19), F10
+	WORD $0x6e2add08 // fmul v8.4s, v8.4s, v10.4s
+	WORD $0x4e23d507 // fadd v7.4s, v8.4s, v3.4s
+	WORD $0x4ea7d508 // fsub v8.4s, v8.4s, v7.4s
+	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	WORD $0x4e24d4e9 // fadd v9.4s, v7.4s, v4.4s
+	WORD $0x4ea9d4e7 // fsub v7.4s, v7.4s, v9.4s
+	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	VMOVI $0, V10.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 400(R19), F6
+	WORD $0x6e25e547 // fcmge v7.4s, v10.4s, v5.4s
+	VBSL V9.B16, V6.B16, V7.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 432(R19), F6
+	WORD $0x6ea5e4c3 // fcmgt v3.4s, v6.4s, v5.4s
+	VBSL V5.B16, V7.B16, V3.B16
+	WORD $0x6e23dc22 // fmul v2.4s, v1.4s, v3.4s
+	VMOV V2.B16, V5.B16
+	VFMLS V3.S4, V1.S4, V5.S4
+	VFMLS V4.S4, V1.S4, V5.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ (R19), F6
+	VAND V2.B16, V6.B16, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 848(R19), F3
+	VMOVI $0, V7.B16
+	WORD $0x6ea6e464 // fcmgt v4.4s, v3.4s, v6.4s
+	VBSL V7.B16, V5.B16, V4.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 16(R19), F6
+	MOVD $constants<>(SB), R19
+	FMOVQ 32(R19), F8
+	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
+	WORD $0x4ea2f502 // fmin v2.4s, v8.4s, v2.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 48(R19), F7
+	MOVD $constants<>(SB), R19
+	FMOVQ 64(R19), F6
+	VFMLA V6.S4, V2.S4, V7.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 48(R19), F9
+	WORD $0x4ea9d4e8 // fsub v8.4s, v7.4s, v9.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 80(R19), F6
+	VFMLS V6.S4, V8.S4, V2.S4
+	VSHL $23, V7.S4, V7.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 96(R19), F6
+	VFMLA V6.S4, V8.S4, V4.S4
+	WORD $0x4ea4d446 // fsub v6.4s, v2.4s, v4.4s
+	WORD $0x6e26dcc8 // fmul v8.4s, v6.4s, v6.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 864(R19), F9
+	MOVD $constants<>(SB), R19
+	FMOVQ 880(R19), F10
+	VFMLA V9.S4, V6.S4, V10.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 896(R19), F9
+	VFMLA V10.S4, V6.S4, V9.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 912(R19), F10
+	VFMLA V9.S4, V6.S4, V10.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 928(R19), F9
+	VFMLA V10.S4, V6.S4, V9.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 944(R19), F10
+	VFMLA V9.S4, V6.S4, V10.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 960(R19), F9
+	VFMLA V10.S4, V6.S4, V9.S4
+	VFMLS V9.S4, V8.S4, V4.S4
+	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F10
+	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
+	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ (R19), F3
+	VAND V1.B16, V3.B16, V3.B16
+	VMOVI $0, V4.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 976(R19), F5
+	WORD $0x4ea3f4a3 // fmin v3.4s, v5.4s, v3.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 224(R19), F5
+	WORD $0x6ea3e4a6 // fcmgt v6.4s, v5.4s, v3.4s
+	VBSL V4.B16, V5.B16, V6.B16
+	WORD $0x4e26d467 // fadd v7.4s, v3.4s, v6.4s
+	WORD $0x4ea6d4e6 // fsub v6.4s, v7.4s, v6.4s
+	WORD $0x4ea3d4c6 // fsub v6.4s, v6.4s, v3.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ (R19), F8
+	VAND V6.B16, V8.B16, V8.B16
+	VSHL $31, V7.S4, V7.S4
+	VAND V0.B16, V7.B16, V7.B16
+	VEOR V2.B16, V7.B16, V7.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 416(R19), F5
+	WORD $0x6ea0e486 // fcmgt v6.4s, v4.4s, v0.4s
+	VBSL V2.B16, V5.B16, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 400(R19), F5
+	WORD $0x6ea5e405 // fcmgt v5.4s, v0.4s, v5.4s
+	VBSL V2.B16, V6.B16, V5.B16
+	WORD $0x6ea4e502 // fcmgt v2.4s, v8.4s, v4.4s
+	VBSL V7.B16, V5.B16, V2.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F5
+	WORD $0x6e23e486 // fcmge v6.4s, v4.4s, v3.4s
+	VBSL V2.B16, V5.B16, V6.B16
+	WORD $0x4ea5d407 // fsub v7.4s, v0.4s, v5.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ (R19), F9
+	VAND V7.B16, V9.B16, V9.B16
+	WORD $0x6e29e482 // fcmge v2.4s, v4.4s, v9.4s
+	VBSL V6.B16, V5.B16, V2.B16
+	FMOVS F2, (R1)
+	TBZ $3, R21, 5(PC)
+	FMOVD F2, (R1)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R1, R19
+	VST1 V2.S[2], (R19)
+l3:
+	RET
+
+DATA ·neonCode+160(SB)/8, $sigmoid_neon<>(SB)
 TEXT sigmoid_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -1827,9 +2252,9 @@ l2:
 	FMOVQ 80(R2), F20
 	FMOVQ 96(R2), F24
 	MOVD $constants<>(SB), R19
-	FMOVQ 800(R19), F28
+	FMOVQ 992(R19), F28
 	MOVD $constants<>(SB), R19
-	FMOVQ 816(R19), F29
+	FMOVQ 1008(R19), F29
 	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
 	WORD $0x4ea0f7a0 // fmin v0.4s, v29.4s, v0.4s
 	WORD $0x4e24f784 // fmax v4.4s, v28.4s, v4.4s
@@ -1847,28 +2272,28 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F28
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F1
+	FMOVQ 1024(R19), F1
 	VFMLS V28.S4, V0.S4, V1.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F5
+	FMOVQ 1024(R19), F5
 	VFMLS V28.S4, V4.S4, V5.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F9
+	FMOVQ 1024(R19), F9
 	VFMLS V28.S4, V8.S4, V9.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F13
+	FMOVQ 1024(R19), F13
 	VFMLS V28.S4, V12.S4, V13.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F17
+	FMOVQ 1024(R19), F17
 	VFMLS V28.S4, V16.S4, V17.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F21
+	FMOVQ 1024(R19), F21
 	VFMLS V28.S4, V20.S4, V21.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F25
+	FMOVQ 1024(R19), F25
 	VFMLS V28.S4, V24.S4, V25.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F28
+	FMOVQ 1024(R19), F28
 	WORD $0x4ebcd423 // fsub v3.4s, v1.4s, v28.4s
 	WORD $0x4ebcd4a7 // fsub v7.4s, v5.4s, v28.4s
 	WORD $0x4ebcd52b // fsub v11.4s, v9.4s, v28.4s
@@ -1895,7 +2320,7 @@ l2:
 	VFMLA V28.S4, V23.S4, V20.S4
 	VFMLA V28.S4, V27.S4, V24.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 848(R19), F28
+	FMOVQ 1040(R19), F28
 	WORD $0x6e20dc1d // fmul v29.4s, v0.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
@@ -1927,25 +2352,25 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 160(R19), F28
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F3
+	FMOVQ 1056(R19), F3
 	VFMLA V28.S4, V2.S4, V3.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F7
+	FMOVQ 1056(R19), F7
 	VFMLA V28.S4, V6.S4, V7.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F11
+	FMOVQ 1056(R19), F11
 	VFMLA V28.S4, V10.S4, V11.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F15
+	FMOVQ 1056(R19), F15
 	VFMLA V28.S4, V14.S4, V15.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F19
+	FMOVQ 1056(R19), F19
 	VFMLA V28.S4, V18.S4, V19.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F23
+	FMOVQ 1056(R19), F23
 	VFMLA V28.S4, V22.S4, V23.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F27
+	FMOVQ 1056(R19), F27
 	VFMLA V28.S4, V26.S4, V27.S4
 	VMOV V2.B16, V29.B16
 	VFMLS V0.S4, V3.S4, V29.S4
@@ -2014,18 +2439,18 @@ l1:
 l4:
 	FMOVQ (R2), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 800(R19), F4
+	FMOVQ 992(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 816(R19), F5
+	FMOVQ 1008(R19), F5
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F1
+	FMOVQ 1024(R19), F1
 	VFMLS V4.S4, V0.S4, V1.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F4
+	FMOVQ 1024(R19), F4
 	WORD $0x4ea4d423 // fsub v3.4s, v1.4s, v4.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F4
@@ -2034,7 +2459,7 @@ l4:
 	FMOVQ 96(R19), F4
 	VFMLA V4.S4, V3.S4, V0.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 848(R19), F4
+	FMOVQ 1040(R19), F4
 	WORD $0x6e20dc05 // fmul v5.4s, v0.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
@@ -2042,7 +2467,7 @@ l4:
 	MOVD $constants<>(SB), R19
 	FMOVQ 160(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F3
+	FMOVQ 1056(R19), F3
 	VFMLA V4.S4, V2.S4, V3.S4
 	VMOV V2.B16, V5.B16
 	VFMLS V0.S4, V3.S4, V5.S4
@@ -2067,18 +2492,18 @@ l3:
 	ADD $8, R2, R19
 	VLD1 (R19), V0.S[2]
 	MOVD $constants<>(SB), R19
-	FMOVQ 800(R19), F4
+	FMOVQ 992(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 816(R19), F5
+	FMOVQ 1008(R19), F5
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F1
+	FMOVQ 1024(R19), F1
 	VFMLS V4.S4, V0.S4, V1.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F4
+	FMOVQ 1024(R19), F4
 	WORD $0x4ea4d423 // fsub v3.4s, v1.4s, v4.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F4
@@ -2087,7 +2512,7 @@ l3:
 	FMOVQ 96(R19), F4
 	VFMLA V4.S4, V3.S4, V0.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 848(R19), F4
+	FMOVQ 1040(R19), F4
 	WORD $0x6e20dc05 // fmul v5.4s, v0.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
@@ -2095,7 +2520,7 @@ l3:
 	MOVD $constants<>(SB), R19
 	FMOVQ 160(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F3
+	FMOVQ 1056(R19), F3
 	VFMLA V4.S4, V2.S4, V3.S4
 	VMOV V2.B16, V5.B16
 	VFMLS V0.S4, V3.S4, V5.S4
@@ -2113,7 +2538,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+160(SB)/8, $siLU_neon<>(SB)
+DATA ·neonCode+168(SB)/8, $siLU_neon<>(SB)
 TEXT siLU_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -2132,9 +2557,9 @@ l2:
 	FMOVQ 80(R2), F20
 	FMOVQ 96(R2), F24
 	MOVD $constants<>(SB), R19
-	FMOVQ 800(R19), F28
+	FMOVQ 992(R19), F28
 	MOVD $constants<>(SB), R19
-	FMOVQ 816(R19), F29
+	FMOVQ 1008(R19), F29
 	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
 	WORD $0x4ea0f7a0 // fmin v0.4s, v29.4s, v0.4s
 	WORD $0x4e24f784 // fmax v4.4s, v28.4s, v4.4s
@@ -2152,28 +2577,28 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F28
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F1
+	FMOVQ 1024(R19), F1
 	VFMLS V28.S4, V0.S4, V1.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F5
+	FMOVQ 1024(R19), F5
 	VFMLS V28.S4, V4.S4, V5.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F9
+	FMOVQ 1024(R19), F9
 	VFMLS V28.S4, V8.S4, V9.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F13
+	FMOVQ 1024(R19), F13
 	VFMLS V28.S4, V12.S4, V13.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F17
+	FMOVQ 1024(R19), F17
 	VFMLS V28.S4, V16.S4, V17.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F21
+	FMOVQ 1024(R19), F21
 	VFMLS V28.S4, V20.S4, V21.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F25
+	FMOVQ 1024(R19), F25
 	VFMLS V28.S4, V24.S4, V25.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F28
+	FMOVQ 1024(R19), F28
 	WORD $0x4ebcd423 // fsub v3.4s, v1.4s, v28.4s
 	WORD $0x4ebcd4a7 // fsub v7.4s, v5.4s, v28.4s
 	WORD $0x4ebcd52b // fsub v11.4s, v9.4s, v28.4s
@@ -2200,7 +2625,7 @@ l2:
 	VFMLA V28.S4, V23.S4, V20.S4
 	VFMLA V28.S4, V27.S4, V24.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 848(R19), F28
+	FMOVQ 1040(R19), F28
 	WORD $0x6e20dc1d // fmul v29.4s, v0.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
@@ -2232,25 +2657,25 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 160(R19), F28
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F3
+	FMOVQ 1056(R19), F3
 	VFMLA V28.S4, V2.S4, V3.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F7
+	FMOVQ 1056(R19), F7
 	VFMLA V28.S4, V6.S4, V7.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F11
+	FMOVQ 1056(R19), F11
 	VFMLA V28.S4, V10.S4, V11.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F15
+	FMOVQ 1056(R19), F15
 	VFMLA V28.S4, V14.S4, V15.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F19
+	FMOVQ 1056(R19), F19
 	VFMLA V28.S4, V18.S4, V19.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F23
+	FMOVQ 1056(R19), F23
 	VFMLA V28.S4, V22.S4, V23.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F27
+	FMOVQ 1056(R19), F27
 	VFMLA V28.S4, V26.S4, V27.S4
 	VMOV V2.B16, V29.B16
 	VFMLS V0.S4, V3.S4, V29.S4
@@ -2333,18 +2758,18 @@ l1:
 l4:
 	FMOVQ (R2), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 800(R19), F4
+	FMOVQ 992(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 816(R19), F5
+	FMOVQ 1008(R19), F5
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F1
+	FMOVQ 1024(R19), F1
 	VFMLS V4.S4, V0.S4, V1.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F4
+	FMOVQ 1024(R19), F4
 	WORD $0x4ea4d423 // fsub v3.4s, v1.4s, v4.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F4
@@ -2353,7 +2778,7 @@ l4:
 	FMOVQ 96(R19), F4
 	VFMLA V4.S4, V3.S4, V0.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 848(R19), F4
+	FMOVQ 1040(R19), F4
 	WORD $0x6e20dc05 // fmul v5.4s, v0.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
@@ -2361,7 +2786,7 @@ l4:
 	MOVD $constants<>(SB), R19
 	FMOVQ 160(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F3
+	FMOVQ 1056(R19), F3
 	VFMLA V4.S4, V2.S4, V3.S4
 	VMOV V2.B16, V5.B16
 	VFMLS V0.S4, V3.S4, V5.S4
@@ -2388,18 +2813,18 @@ l3:
 	ADD $8, R2, R19
 	VLD1 (R19), V0.S[2]
 	MOVD $constants<>(SB), R19
-	FMOVQ 800(R19), F4
+	FMOVQ 992(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 816(R19), F5
+	FMOVQ 1008(R19), F5
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F1
+	FMOVQ 1024(R19), F1
 	VFMLS V4.S4, V0.S4, V1.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 832(R19), F4
+	FMOVQ 1024(R19), F4
 	WORD $0x4ea4d423 // fsub v3.4s, v1.4s, v4.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F4
@@ -2408,7 +2833,7 @@ l3:
 	FMOVQ 96(R19), F4
 	VFMLA V4.S4, V3.S4, V0.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 848(R19), F4
+	FMOVQ 1040(R19), F4
 	WORD $0x6e20dc05 // fmul v5.4s, v0.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
@@ -2416,7 +2841,7 @@ l3:
 	MOVD $constants<>(SB), R19
 	FMOVQ 160(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 864(R19), F3
+	FMOVQ 1056(R19), F3
 	VFMLA V4.S4, V2.S4, V3.S4
 	VMOV V2.B16, V5.B16
 	VFMLS V0.S4, V3.S4, V5.S4
@@ -2441,7 +2866,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+168(SB)/8, $hardSwish_neon<>(SB)
+DATA ·neonCode+176(SB)/8, $hardSwish_neon<>(SB)
 TEXT hardSwish_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -2532,7 +2957,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+176(SB)/8, $sum_neon<>(SB)
+DATA ·neonCode+184(SB)/8, $sum_neon<>(SB)
 TEXT sum_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -2605,7 +3030,7 @@ l5:
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
-DATA ·neonCode+184(SB)/8, $dot_neon<>(SB)
+DATA ·neonCode+192(SB)/8, $dot_neon<>(SB)
 TEXT dot_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -2696,7 +3121,7 @@ l5:
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
-DATA ·neonCode+192(SB)/8, $maxOf_neon<>(SB)
+DATA ·neonCode+200(SB)/8, $maxOf_neon<>(SB)
 TEXT maxOf_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -2757,7 +3182,7 @@ l5:
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
-DATA ·neonCode+200(SB)/8, $peak_neon<>(SB)
+DATA ·neonCode+208(SB)/8, $peak_neon<>(SB)
 TEXT peak_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -2791,7 +3216,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+208(SB)/8, $dots_neon<>(SB)
+DATA ·neonCode+216(SB)/8, $dots_neon<>(SB)
 TEXT dots_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD gemvArgs_cols(R0), R1
 	AND $15, R1
@@ -2969,7 +3394,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+216(SB)/8, $axpys_neon<>(SB)
+DATA ·neonCode+224(SB)/8, $axpys_neon<>(SB)
 TEXT axpys_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD gemvArgs_cols(R0), R1
 	AND $15, R1
@@ -3132,7 +3557,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+224(SB)/8, $momentum_neon<>(SB)
+DATA ·neonCode+232(SB)/8, $momentum_neon<>(SB)
 TEXT momentum_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -3225,7 +3650,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+232(SB)/8, $adam_neon<>(SB)
+DATA ·neonCode+240(SB)/8, $adam_neon<>(SB)
 TEXT adam_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -3366,7 +3791,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+240(SB)/8, $columnSums_neon<>(SB)
+DATA ·neonCode+248(SB)/8, $columnSums_neon<>(SB)
 TEXT columnSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -3449,7 +3874,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+248(SB)/8, $moments_neon<>(SB)
+DATA ·neonCode+256(SB)/8, $moments_neon<>(SB)
 TEXT moments_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -3583,7 +4008,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+256(SB)/8, $normalize_neon<>(SB)
+DATA ·neonCode+264(SB)/8, $normalize_neon<>(SB)
 TEXT normalize_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -3716,7 +4141,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+264(SB)/8, $normalizeAdd_neon<>(SB)
+DATA ·neonCode+272(SB)/8, $normalizeAdd_neon<>(SB)
 TEXT normalizeAdd_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -3870,7 +4295,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+272(SB)/8, $gradSums_neon<>(SB)
+DATA ·neonCode+280(SB)/8, $gradSums_neon<>(SB)
 TEXT gradSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -4019,7 +4444,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+280(SB)/8, $gatedGradSums_neon<>(SB)
+DATA ·neonCode+288(SB)/8, $gatedGradSums_neon<>(SB)
 TEXT gatedGradSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -4224,7 +4649,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+288(SB)/8, $normalizeGrad_neon<>(SB)
+DATA ·neonCode+296(SB)/8, $normalizeGrad_neon<>(SB)
 TEXT normalizeGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -4380,7 +4805,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+296(SB)/8, $copyRows_neon<>(SB)
+DATA ·neonCode+304(SB)/8, $copyRows_neon<>(SB)
 TEXT copyRows_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD copyArgs_cols(R0), R1
 	AND $15, R1
@@ -4440,7 +4865,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+304(SB)/8, $packRows_neon<>(SB)
+DATA ·neonCode+312(SB)/8, $packRows_neon<>(SB)
 TEXT packRows_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD copyArgs_dst(R0), R1
 	MOVD copyArgs_src(R0), R2
@@ -4473,7 +4898,7 @@ l2:
 	BNE l1
 	RET
 
-DATA ·neonCode+312(SB)/8, $transpose_neon<>(SB)
+DATA ·neonCode+320(SB)/8, $transpose_neon<>(SB)
 TEXT transpose_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD copyArgs_dst(R0), R1
 	MOVD copyArgs_ldd(R0), R2
@@ -4523,7 +4948,7 @@ l2:
 	BNE l1
 	RET
 
-DATA ·neonCode+320(SB)/8, $product1x1v_neon<>(SB)
+DATA ·neonCode+328(SB)/8, $product1x1v_neon<>(SB)
 TEXT product1x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -4735,7 +5160,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+328(SB)/8, $product2x1v_neon<>(SB)
+DATA ·neonCode+336(SB)/8, $product2x1v_neon<>(SB)
 TEXT product2x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -4998,7 +5423,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+336(SB)/8, $product3x1v_neon<>(SB)
+DATA ·neonCode+344(SB)/8, $product3x1v_neon<>(SB)
 TEXT product3x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -5301,7 +5726,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+344(SB)/8, $product4x1v_neon<>(SB)
+DATA ·neonCode+352(SB)/8, $product4x1v_neon<>(SB)
 TEXT product4x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -5652,7 +6077,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+352(SB)/8, $product5x1v_neon<>(SB)
+DATA ·neonCode+360(SB)/8, $product5x1v_neon<>(SB)
 TEXT product5x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -6041,7 +6466,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+360(SB)/8, $product6x1v_neon<>(SB)
+DATA ·neonCode+368(SB)/8, $product6x1v_neon<>(SB)
 TEXT product6x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -6476,7 +6901,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+368(SB)/8, $product7x1v_neon<>(SB)
+DATA ·neonCode+376(SB)/8, $product7x1v_neon<>(SB)
 TEXT product7x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -6957,7 +7382,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+376(SB)/8, $product8x1v_neon<>(SB)
+DATA ·neonCode+384(SB)/8, $product8x1v_neon<>(SB)
 TEXT product8x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -7480,7 +7905,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+384(SB)/8, $product1x2v_neon<>(SB)
+DATA ·neonCode+392(SB)/8, $product1x2v_neon<>(SB)
 TEXT product1x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -7724,7 +8149,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+392(SB)/8, $product2x2v_neon<>(SB)
+DATA ·neonCode+400(SB)/8, $product2x2v_neon<>(SB)
 TEXT product2x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -8028,7 +8453,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+400(SB)/8, $product3x2v_neon<>(SB)
+DATA ·neonCode+408(SB)/8, $product3x2v_neon<>(SB)
 TEXT product3x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -8389,7 +8814,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+408(SB)/8, $product4x2v_neon<>(SB)
+DATA ·neonCode+416(SB)/8, $product4x2v_neon<>(SB)
 TEXT product4x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -8815,7 +9240,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+416(SB)/8, $product5x2v_neon<>(SB)
+DATA ·neonCode+424(SB)/8, $product5x2v_neon<>(SB)
 TEXT product5x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -9306,7 +9731,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+424(SB)/8, $product6x2v_neon<>(SB)
+DATA ·neonCode+432(SB)/8, $product6x2v_neon<>(SB)
 TEXT product6x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -9862,7 +10287,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+432(SB)/8, $product7x2v_neon<>(SB)
+DATA ·neonCode+440(SB)/8, $product7x2v_neon<>(SB)
 TEXT product7x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -10483,7 +10908,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+440(SB)/8, $product8x2v_neon<>(SB)
+DATA ·neonCode+448(SB)/8, $product8x2v_neon<>(SB)
 TEXT product8x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -11165,7 +11590,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+448(SB)/8, $product1x3v_neon<>(SB)
+DATA ·neonCode+456(SB)/8, $product1x3v_neon<>(SB)
 TEXT product1x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -11429,7 +11854,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+456(SB)/8, $product2x3v_neon<>(SB)
+DATA ·neonCode+464(SB)/8, $product2x3v_neon<>(SB)
 TEXT product2x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -11770,7 +12195,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+464(SB)/8, $product3x3v_neon<>(SB)
+DATA ·neonCode+472(SB)/8, $product3x3v_neon<>(SB)
 TEXT product3x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -12195,7 +12620,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+472(SB)/8, $product4x3v_neon<>(SB)
+DATA ·neonCode+480(SB)/8, $product4x3v_neon<>(SB)
 TEXT product4x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -12704,7 +13129,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+480(SB)/8, $product5x3v_neon<>(SB)
+DATA ·neonCode+488(SB)/8, $product5x3v_neon<>(SB)
 TEXT product5x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -13297,7 +13722,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+488(SB)/8, $product6x3v_neon<>(SB)
+DATA ·neonCode+496(SB)/8, $product6x3v_neon<>(SB)
 TEXT product6x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -13974,7 +14399,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+496(SB)/8, $product7x3v_neon<>(SB)
+DATA ·neonCode+504(SB)/8, $product7x3v_neon<>(SB)
 TEXT product7x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -14735,7 +15160,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+504(SB)/8, $product8x3v_neon<>(SB)
+DATA ·neonCode+512(SB)/8, $product8x3v_neon<>(SB)
 TEXT product8x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -15576,7 +16001,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+512(SB)/8, $product1x4v_neon<>(SB)
+DATA ·neonCode+520(SB)/8, $product1x4v_neon<>(SB)
 TEXT product1x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -15868,7 +16293,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+520(SB)/8, $product2x4v_neon<>(SB)
+DATA ·neonCode+528(SB)/8, $product2x4v_neon<>(SB)
 TEXT product2x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -16254,7 +16679,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+528(SB)/8, $product3x4v_neon<>(SB)
+DATA ·neonCode+536(SB)/8, $product3x4v_neon<>(SB)
 TEXT product3x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -16743,7 +17168,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+536(SB)/8, $product4x4v_neon<>(SB)
+DATA ·neonCode+544(SB)/8, $product4x4v_neon<>(SB)
 TEXT product4x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -17335,7 +17760,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+544(SB)/8, $product5x4v_neon<>(SB)
+DATA ·neonCode+552(SB)/8, $product5x4v_neon<>(SB)
 TEXT product5x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -18030,7 +18455,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+552(SB)/8, $product6x4v_neon<>(SB)
+DATA ·neonCode+560(SB)/8, $product6x4v_neon<>(SB)
 TEXT product6x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -18828,7 +19253,7 @@ l11:
 	BNE l1
 	RET
 
-DATA ·neonCode+576(SB)/8, $weigh8_neon<>(SB)
+DATA ·neonCode+584(SB)/8, $weigh8_neon<>(SB)
 TEXT weigh8_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -19304,7 +19729,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+584(SB)/8, $weigh4_neon<>(SB)
+DATA ·neonCode+592(SB)/8, $weigh4_neon<>(SB)
 TEXT weigh4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -19608,7 +20033,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+592(SB)/8, $weigh1_neon<>(SB)
+DATA ·neonCode+600(SB)/8, $weigh1_neon<>(SB)
 TEXT weigh1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -19783,7 +20208,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+600(SB)/8, $largest8_neon<>(SB)
+DATA ·neonCode+608(SB)/8, $largest8_neon<>(SB)
 TEXT largest8_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -20081,7 +20506,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+608(SB)/8, $largest4_neon<>(SB)
+DATA ·neonCode+616(SB)/8, $largest4_neon<>(SB)
 TEXT largest4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -20267,7 +20692,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+616(SB)/8, $largest1_neon<>(SB)
+DATA ·neonCode+624(SB)/8, $largest1_neon<>(SB)
 TEXT largest1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -20369,7 +20794,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+624(SB)/8, $largestGrad1_neon<>(SB)
+DATA ·neonCode+632(SB)/8, $largestGrad1_neon<>(SB)
 TEXT largestGrad1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -20503,7 +20928,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+632(SB)/8, $addLargestGrad1_neon<>(SB)
+DATA ·neonCode+640(SB)/8, $addLargestGrad1_neon<>(SB)
 TEXT addLargestGrad1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -20648,18 +21073,18 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+640(SB)/8, $winogradInput_neon<>(SB)
+DATA ·neonCode+648(SB)/8, $winogradInput_neon<>(SB)
 TEXT winogradInput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 880(R19), F0
+	FMOVQ 1072(R19), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 896(R19), F1
+	FMOVQ 1088(R19), F1
 	MOVD $constants<>(SB), R19
 	FMOVQ 208(R19), F2
 	MOVD $constants<>(SB), R19
 	FMOVQ 320(R19), F3
 	MOVD $constants<>(SB), R19
-	FMOVQ 912(R19), F4
+	FMOVQ 960(R19), F4
 	MOVD transformArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -22004,14 +22429,14 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+648(SB)/8, $winogradFilter_neon<>(SB)
+DATA ·neonCode+656(SB)/8, $winogradFilter_neon<>(SB)
 TEXT winogradFilter_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 928(R19), F0
+	FMOVQ 1104(R19), F0
 	MOVD $constants<>(SB), R19
 	FMOVQ 176(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 944(R19), F2
+	FMOVQ 1120(R19), F2
 	MOVD $constants<>(SB), R19
 	FMOVQ 384(R19), F3
 	MOVD transformArgs_channels(R0), R1
@@ -22809,14 +23234,14 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+656(SB)/8, $winogradOutput_neon<>(SB)
+DATA ·neonCode+664(SB)/8, $winogradOutput_neon<>(SB)
 TEXT winogradOutput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 896(R19), F0
+	FMOVQ 1088(R19), F0
 	MOVD $constants<>(SB), R19
 	FMOVQ 320(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 912(R19), F2
+	FMOVQ 960(R19), F2
 	MOVD transformArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -23769,14 +24194,14 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+664(SB)/8, $winogradOutputGrad_neon<>(SB)
+DATA ·neonCode+672(SB)/8, $winogradOutputGrad_neon<>(SB)
 TEXT winogradOutputGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 896(R19), F0
+	FMOVQ 1088(R19), F0
 	MOVD $constants<>(SB), R19
 	FMOVQ 320(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 912(R19), F2
+	FMOVQ 960(R19), F2
 	MOVD transformArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -24689,14 +25114,14 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+672(SB)/8, $winogradFilterGrad_neon<>(SB)
+DATA ·neonCode+680(SB)/8, $winogradFilterGrad_neon<>(SB)
 TEXT winogradFilterGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 928(R19), F0
+	FMOVQ 1104(R19), F0
 	MOVD $constants<>(SB), R19
 	FMOVQ 176(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 944(R19), F2
+	FMOVQ 1120(R19), F2
 	MOVD $constants<>(SB), R19
 	FMOVQ 384(R19), F3
 	MOVD transformArgs_channels(R0), R1
@@ -25494,14 +25919,14 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+680(SB)/8, $winogradFinishOutput_neon<>(SB)
+DATA ·neonCode+688(SB)/8, $winogradFinishOutput_neon<>(SB)
 TEXT winogradFinishOutput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 896(R19), F0
+	FMOVQ 1088(R19), F0
 	MOVD $constants<>(SB), R19
 	FMOVQ 320(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 912(R19), F2
+	FMOVQ 960(R19), F2
 	MOVD transformArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -26989,12 +27414,12 @@ l39:
 	BNE l1
 	RET
 
-DATA ·neonCode+688(SB)/8, $upsample_neon<>(SB)
+DATA ·neonCode+696(SB)/8, $upsample_neon<>(SB)
 TEXT upsample_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 960(R19), F0
+	FMOVQ 1136(R19), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 976(R19), F1
+	FMOVQ 1152(R19), F1
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
 	MOVD pixelArgs_src+8(R0), R3
@@ -27036,23 +27461,23 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+696(SB)/8, $yCbCr_neon<>(SB)
+DATA ·neonCode+704(SB)/8, $yCbCr_neon<>(SB)
 TEXT yCbCr_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 992(R19), F0
+	FMOVQ 1168(R19), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1008(R19), F1
+	FMOVQ 1184(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F2
+	FMOVQ 1200(R19), F2
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F3
+	FMOVQ 1216(R19), F3
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F4
+	FMOVQ 1232(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1072(R19), F5
+	FMOVQ 1248(R19), F5
 	VMOVI $0, V6.B16
 	MOVD $constants<>(SB), R19
-	FMOVQ 1088(R19), F7
+	FMOVQ 1264(R19), F7
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
 	MOVD pixelArgs_src+8(R0), R3
@@ -27103,7 +27528,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+704(SB)/8, $blendBytes_neon<>(SB)
+DATA ·neonCode+712(SB)/8, $blendBytes_neon<>(SB)
 TEXT blendBytes_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
@@ -27241,7 +27666,7 @@ l9:
 l7:
 	RET
 
-DATA ·neonCode+712(SB)/8, $blendWords_neon<>(SB)
+DATA ·neonCode+720(SB)/8, $blendWords_neon<>(SB)
 TEXT blendWords_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
@@ -27359,7 +27784,7 @@ l9:
 l7:
 	RET
 
-DATA ·neonCode+720(SB)/8, $round_neon<>(SB)
+DATA ·neonCode+728(SB)/8, $round_neon<>(SB)
 TEXT round_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
 	FMOVQ 240(R19), F0
@@ -27380,7 +27805,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+728(SB)/8, $levels_neon<>(SB)
+DATA ·neonCode+736(SB)/8, $levels_neon<>(SB)
 TEXT levels_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD pixelArgs_src+8(R0), R1
 	FMOVQ (R1), F0
@@ -27422,7 +27847,7 @@ l1:
 	BNE l1
 	RET
 
-GLOBL ·neonCode(SB), RODATA|NOPTR, $736
+GLOBL ·neonCode(SB), RODATA|NOPTR, $744
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff
@@ -27524,42 +27949,64 @@ DATA constants<>+768(SB)/8, $0x0000000000000000
 DATA constants<>+776(SB)/8, $0x0000000000000000
 DATA constants<>+784(SB)/8, $0x3f4ccccd3f4ccccd
 DATA constants<>+792(SB)/8, $0x3f4ccccd3f4ccccd
-DATA constants<>+800(SB)/8, $0xc2b20000c2b20000
-DATA constants<>+808(SB)/8, $0xc2b20000c2b20000
-DATA constants<>+816(SB)/8, $0x4220000042200000
-DATA constants<>+824(SB)/8, $0x4220000042200000
-DATA constants<>+832(SB)/8, $0x4b40007f4b40007f
-DATA constants<>+840(SB)/8, $0x4b40007f4b40007f
-DATA constants<>+848(SB)/8, $0x3dcccccd3dcccccd
-DATA constants<>+856(SB)/8, $0x3dcccccd3dcccccd
-DATA constants<>+864(SB)/8, $0x3ed555553ed55555
-DATA constants<>+872(SB)/8, $0x3ed555553ed55555
-DATA constants<>+880(SB)/8, $0x4020000040200000
-DATA constants<>+888(SB)/8, $0x4020000040200000
-DATA constants<>+896(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+904(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+912(SB)/8, $0x3f0000003f000000
-DATA constants<>+920(SB)/8, $0x3f0000003f000000
-DATA constants<>+928(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+936(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+944(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+952(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+960(SB)/8, $0x0000000300000003
-DATA constants<>+968(SB)/8, $0x0000000300000003
-DATA constants<>+976(SB)/8, $0x0000000800000008
-DATA constants<>+984(SB)/8, $0x0000000800000008
-DATA constants<>+992(SB)/8, $0x000166e9000166e9
-DATA constants<>+1000(SB)/8, $0x000166e9000166e9
-DATA constants<>+1008(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+1016(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+1024(SB)/8, $0xffff492effff492e
-DATA constants<>+1032(SB)/8, $0xffff492effff492e
-DATA constants<>+1040(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+1048(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+1056(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1064(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1072(SB)/8, $0x0000800000008000
-DATA constants<>+1080(SB)/8, $0x0000800000008000
-DATA constants<>+1088(SB)/8, $0x00ffffff00ffffff
-DATA constants<>+1096(SB)/8, $0x00ffffff00ffffff
-GLOBL constants<>(SB), RODATA|NOPTR, $1104
+DATA constants<>+800(SB)/8, $0xf1800000f1800000
+DATA constants<>+808(SB)/8, $0xf1800000f1800000
+DATA constants<>+816(SB)/8, $0x7180000071800000
+DATA constants<>+824(SB)/8, $0x7180000071800000
+DATA constants<>+832(SB)/8, $0x3e3a2e8c3e3a2e8c
+DATA constants<>+840(SB)/8, $0x3e3a2e8c3e3a2e8c
+DATA constants<>+848(SB)/8, $0x42c8000042c80000
+DATA constants<>+856(SB)/8, $0x42c8000042c80000
+DATA constants<>+864(SB)/8, $0x37d00d0137d00d01
+DATA constants<>+872(SB)/8, $0x37d00d0137d00d01
+DATA constants<>+880(SB)/8, $0x39500d0139500d01
+DATA constants<>+888(SB)/8, $0x39500d0139500d01
+DATA constants<>+896(SB)/8, $0x3ab60b613ab60b61
+DATA constants<>+904(SB)/8, $0x3ab60b613ab60b61
+DATA constants<>+912(SB)/8, $0x3c0888893c088889
+DATA constants<>+920(SB)/8, $0x3c0888893c088889
+DATA constants<>+928(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+936(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+944(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+952(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+960(SB)/8, $0x3f0000003f000000
+DATA constants<>+968(SB)/8, $0x3f0000003f000000
+DATA constants<>+976(SB)/8, $0x4b8000004b800000
+DATA constants<>+984(SB)/8, $0x4b8000004b800000
+DATA constants<>+992(SB)/8, $0xc2b20000c2b20000
+DATA constants<>+1000(SB)/8, $0xc2b20000c2b20000
+DATA constants<>+1008(SB)/8, $0x4220000042200000
+DATA constants<>+1016(SB)/8, $0x4220000042200000
+DATA constants<>+1024(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+1032(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+1040(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+1048(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+1056(SB)/8, $0x3ed555553ed55555
+DATA constants<>+1064(SB)/8, $0x3ed555553ed55555
+DATA constants<>+1072(SB)/8, $0x4020000040200000
+DATA constants<>+1080(SB)/8, $0x4020000040200000
+DATA constants<>+1088(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+1096(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+1104(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+1112(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+1120(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+1128(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+1136(SB)/8, $0x0000000300000003
+DATA constants<>+1144(SB)/8, $0x0000000300000003
+DATA constants<>+1152(SB)/8, $0x0000000800000008
+DATA constants<>+1160(SB)/8, $0x0000000800000008
+DATA constants<>+1168(SB)/8, $0x000166e9000166e9
+DATA constants<>+1176(SB)/8, $0x000166e9000166e9
+DATA constants<>+1184(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1192(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1200(SB)/8, $0xffff492effff492e
+DATA constants<>+1208(SB)/8, $0xffff492effff492e
+DATA constants<>+1216(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1224(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1232(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1240(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1248(SB)/8, $0x0000800000008000
+DATA constants<>+1256(SB)/8, $0x0000800000008000
+DATA constants<>+1264(SB)/8, $0x00ffffff00ffffff
+DATA constants<>+1272(SB)/8, $0x00ffffff00ffffff
+GLOBL constants<>(SB), RODATA|NOPTR, $1280

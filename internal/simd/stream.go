@@ -231,3 +231,17 @@ func Tanh(dst, x []float32) { unary(kTanh, dst, x, math.Tanh) }
 
 // Erf sets dst to the error function of x.
 func Erf(dst, x []float32) { unary(kErf, dst, x, math.Erf) }
+
+// Pow sets dst = aᵇ, with the special cases of [math.Pow]. A result that would be
+// denormal is 0, as in Exp.
+func Pow(dst, a, b []float32) {
+	if !with().stream(kPow, dst, a, b) {
+		for i := range dst {
+			y := math.Pow(float64(a[i]), float64(b[i]))
+			if math.Abs(y) < 0x1p-125/math.Sqrt2 {
+				y *= 0
+			}
+			dst[i] = float32(y)
+		}
+	}
+}

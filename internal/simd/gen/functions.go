@@ -12,6 +12,7 @@ func functions() []kernel {
 	return []kernel{
 		function("Exp", (*writer).exp), function("Log", (*writer).log),
 		function("Tanh", (*writer).tanh), function("Erf", (*writer).erf),
+		elementwise("Pow", 3, 0, 1, pow),
 	}
 }
 
@@ -49,28 +50,31 @@ const (
 	ln2Low  = math.Ln2 - ln2High
 )
 
-// exp overwrites x with 2ⁿ⁻¹ · 2eʳ, where x = n ln 2 + r. Halving the power
-// keeps n = 128 in range, and makes it zero before the result is denormal.
+// exp overwrites x with 2ⁿ⁻¹ · 2eʳ, where x = n ln 2 + r.
 func (w *writer) exp(x vec) vec {
-	const round = 3<<22 + 126 // adding it leaves n+126 in the low bits
 	w.scope(func() {
-		t, biased, n := w.vec(), w.vec(), w.vec()
-		w.clamp(x, w.set(t, -87.3), w.set(n, 89))
-		w.fma(w.set(biased, round), x, w.set(t, math.Log2E))
-		w.with(opSub, n, biased, round)
-		w.fms(x, n, w.set(t, ln2High))
+		t, half, n := w.vec(), w.vec(), w.vec()
+		w.octaves(n, half, x, t)
 		w.fms(x, n, w.set(t, ln2Low))
-		w.shift(biased, biased, 23)
-		w.op(opMul, x, biased, w.polynomial(x, 2, 2, 1, 2./6, 2./24, 2./120, 2./720, 2./5040))
+		w.op(opMul, x, half, w.polynomial(x, 2, 2, 1, 2./6, 2./24, 2./120, 2./720, 2./5040))
 	})
 	return x
 }
 
-// log splits x into 2ᵉ·m with m in [√½, √2), and sums the series of
-// 2 atanh((m-1)/(m+1)).
-func (w *writer) log(x vec) vec {
+// octaves takes n·ln2High from x, exactly, for the n that is nearest to x / ln 2, and sets half
+// to 2ⁿ⁻¹. Halving keeps n = 128 in range, and gives zero before eˣ is denormal. It overwrites t.
+func (w *writer) octaves(n, half, x, t vec) {
+	const round = 3<<22 + 126 // adding it leaves n+126 in the low bits
+	w.clamp(x, w.set(t, -87.3), w.set(n, 89))
+	w.fma(w.set(half, round), x, w.set(t, math.Log2E))
+	w.with(opSub, n, half, round)
+	w.fms(x, n, w.set(t, ln2High))
+	w.shift(half, half, 23)
+}
+
+// split writes a positive x as 2ᵉ·m, with m in [√½, √2). It overwrites t and bias.
+func (w *writer) split(m, e, x, t, bias vec) {
 	const smallest, one, rootHalf = 0x1p-126, 0x3f800000, 0x3f3504f3
-	t, m, e, bias := w.vec(), w.vec(), w.vec(), w.vec()
 	w.with(opMul, e, x, 1<<23) // lifts a denormal
 	w.pick(m, x, lt, w.set(t, smallest), e, x)
 	w.scope(func() { w.pick(bias, x, lt, t, w.set(e, 1<<23+127+23), w.set(w.vec(), 1<<23+127)) })
@@ -84,7 +88,12 @@ func (w *writer) log(x vec) vec {
 	w.op(opSub, e, e, bias)
 	integer(opAnd, m, 1<<23-1)
 	integer(opAddInt, m, rootHalf)
+}
 
+// log splits x, and sums the series of 2 atanh((m-1)/(m+1)).
+func (w *writer) log(x vec) vec {
+	t, m, e := w.vec(), w.vec(), w.vec()
+	w.split(m, e, x, t, w.vec())
 	w.with(opAdd, t, m, 1)
 	w.with(opSub, m, m, 1)
 	w.op(opDiv, m, m, t)
