@@ -10,9 +10,7 @@ import (
 // reads it, as in an inverted residual block.
 func (f *Filter) Feeds(next *Filter) bool {
 	s := &f.shape
-	pointwise := Window{H: s.H, W: s.W, KH: 1, KW: 1, StrideH: 1, StrideW: 1, DilationH: s.DilationH, DilationW: s.DilationW}
-	return s.Window == pointwise && s.Groups == 1 && next.method == depthwise &&
-		s.W >= 4*fewRows && s.H*s.W*s.Out >= 1<<17
+	return s.Pointwise() && next.method == depthwise && s.W >= 4*fewRows && s.H*s.W*s.Out >= 1<<17
 }
 
 // ConvPair is f.Conv with first, which has no Add, and then next.Conv with

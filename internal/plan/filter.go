@@ -29,6 +29,7 @@ type filter struct {
 	weight     []float32 // the graph's own, so not to be changed
 	transposed bool      // weight is in×out
 	scale      []float32 // for each channel of the result, or nil
+	order      []int     // if not nil, input channel i is the weight's channel order[i]
 }
 
 func newConvolution(shape kernel.ConvShape, weight []float32) *filter {
@@ -79,6 +80,11 @@ func (f *filter) pack(r *parallel.Runner) {
 	}
 	if f.channels > 0 {
 		kernel.Transpose(r, out, f.channels, row/f.channels, slices.Clone(w), w)
+	}
+	for c := 0; c < out && f.order != nil; c++ {
+		for i, k := range f.order {
+			w[c*row+i] = f.weight[c*row+k]
+		}
 	}
 	for c, scale := range f.scale {
 		simd.Affine(w[c*row:][:row], w[c*row:][:row], scale, 0)
@@ -133,9 +139,18 @@ func (f *filter) Cost(x []int) kernel.Cost { return f.packed.Cost(f.images(strid
 
 // Forward implements graph.Op.
 func (f *filter) Forward(r *parallel.Runner, in []graph.Operand, out graph.Operand) {
-	x, ep := in[0].Data, kernel.Epilogue{Bias: f.bias, Clamp: f.clamp}
-	if len(in) == 2 {
-		ep.Add = in[1].Data
-	}
-	f.packed.Conv(r, f.images(len(x)), x, out.Data, ep)
+	x := in[0].Data
+	f.packed.Conv(r, f.images(len(x)), x, out.Data, f.epilogue(in[1:]))
 }
+
+// epilogue takes the inputs that follow f's own: none, or the addend.
+func (f *filter) epilogue(addend []graph.Operand) kernel.Epilogue {
+	ep := kernel.Epilogue{Bias: f.bias, Clamp: f.clamp}
+	if len(addend) > 0 {
+		ep.Add = addend[0].Data
+	}
+	return ep
+}
+
+// own returns how many inputs come before any addend.
+func (*filter) own() int { return 1 }

@@ -45,6 +45,5 @@ func (p pair) Cost(x []int) kernel.Cost { return p.front.packed.PairCost(p.packe
 
 // Forward implements graph.Op.
 func (p pair) Forward(r *parallel.Runner, in []graph.Operand, out graph.Operand) {
-	p.front.packed.ConvPair(r, p.packed, in[0].Shape[0], in[0].Data, out.Data,
-		kernel.Epilogue{Bias: p.front.bias, Clamp: p.front.clamp}, kernel.Epilogue{Bias: p.bias, Clamp: p.clamp})
+	p.front.packed.ConvPair(r, p.packed, in[0].Shape[0], in[0].Data, out.Data, p.front.epilogue(nil), p.epilogue(nil))
 }

@@ -17,6 +17,8 @@ const ample = 1 << 28
 
 func TestRewrites(t *testing.T) {
 	flatten := graph.Reshape{To: []int{-1, 4 * 5 * 6}}
+	halve := graph.Pool{Kernel: [2]int{2, 2}, Window: window(0)}
+	halve.Stride = halve.Kernel
 	conv := func(b *builder, x string) string { return b.conv(x, 4, 4, 3, 1) }
 	for _, c := range []struct {
 		name  string
@@ -73,6 +75,17 @@ func TestRewrites(t *testing.T) {
 			y = conv(b, b.op(graph.LeakyReLU{Slope: 0.1}, b.op(graph.NewClamp(-1, 1), y)))
 			b.op(graph.Tanh, b.op(graph.HardSigmoid{Slope: 0.3, Shift: 0.4}, y))
 		}, "filter filter filter tanh"},
+		{"mean after a pointwise filter", func(b *builder) {
+			b.op(graph.ReLU, b.op(halve, b.norm(b.conv("x", 4, 7, 1, 0), 7)))
+		}, "avg_pool filter"},
+		{"other pooling", func(b *builder) {
+			largest, padded := halve, halve
+			largest.Max, padded.Pad, padded.CountPad = true, [4]int{1, 0, 0, 0}, true
+			b.Outputs = []string{
+				b.op(largest, b.conv("x", 4, 7, 1, 0)), b.op(padded, b.conv("x", 4, 7, 1, 0)),
+				b.op(halve, conv(b, "x")), b.op(halve, b.op(graph.ReLU, b.conv("x", 4, 7, 1, 0))),
+			}
+		}, "filter max_pool filter avg_pool filter avg_pool filter avg_pool"},
 		{"constant and unchanged outputs", func(b *builder) {
 			b.Outputs = []string{b.conv(b.weight(-1, 1, 1, 4, 3, 3), 4, 2, 1, 0), "x"}
 		}, ""},
@@ -236,7 +249,8 @@ func TestThreadsAndLanesAllocateNothing(t *testing.T) {
 	}
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(2))
 	b := newBuilder(1, 16, 32, 32)
-	b.conv("x", 16, 16, 3, 1)
+	y := b.op(graph.SiLU, b.conv("x", 16, 16, 3, 1))
+	b.shuffle(b.conv(b.norm(b.op(join, y, "x"), 32), 32, 16, 1, 0), 2, 8, 32, 32)
 	e := b.executor(t, 0, ample)
 	e.slice = 1
 	for _, batch := range []int{1, 4} {

@@ -79,6 +79,10 @@ func Compile(g *frozen.Graph) (*Program, error) {
 	p.each(rw.fold)
 	p.each(rw.fuse)
 	p.each((*value).activate)
+	if p.separable {
+		p.each(rw.selectChannels)
+	}
+	p.each((*value).prepare)
 	p.each(rw.pack)
 	p.each((*value).join)
 	p.prune()

@@ -90,6 +90,8 @@ func (rw *rewriter) fuse(v *value) {
 		if unfinished(v.in[0]) != nil {
 			v.rescale(v.in[0], func(int) (scale, shift float64) { return float64(op.Scale), float64(op.Shift) })
 		}
+	case graph.Pool:
+		v.poolFirst(op)
 	case graph.Binary:
 		a, b := v.in[0], v.in[1]
 		if !v.fuseBinary(op, a, b) && (op == graph.Add || op == graph.Mul) {
@@ -168,6 +170,23 @@ func (v *value) rescale(x *value, affine func(channel int) (scale, shift float64
 	return ok
 }
 
+// poolFirst moves v, if it averages whole windows, ahead of a pointwise filter, which
+// then has fewer pixels to work on.
+func (v *value) poolFirst(pool graph.Pool) {
+	x := v.in[0]
+	f := unfinished(x)
+	if f == nil || f.product || !f.shape.Pointwise() || pool.Max || pool.Ceil || pool.Pad != [4]int{} {
+		return
+	}
+	h, w := v.Shape[2], v.Shape[3]
+	if 2*h*w > f.shape.H*f.shape.W {
+		return
+	}
+	f.shape.H, f.shape.W = h, w
+	x.Type, x.other = graph.NewType([]int{x.Shape[0], f.shape.In, h, w}, graph.ChannelsLast), []int{x.other[0], f.shape.In, h, w}
+	x.op, v.op = pool, f
+}
+
 // fuseBinary tries to merge v, which is op(x, y), with x.
 func (v *value) fuseBinary(op graph.Binary, x, y *value) bool {
 	if op == graph.Mul && len(y.in) == 1 && y.in[0] == x {
@@ -243,7 +262,7 @@ func (v *value) activate() {
 
 // pack finishes v if it is a filter.
 func (rw *rewriter) pack(v *value) {
-	if f, ok := v.op.(*filter); ok {
+	if f, ok := v.op.(interface{ pack(r *parallel.Runner) }); ok {
 		f.pack(rw.r)
 	}
 }

@@ -20,6 +20,9 @@ type Array struct {
 	Strides []int
 }
 
+// Floats returns a.Data, which makes a a kernel.Source.
+func (a Array) Floats() []float32 { return a.Data }
+
 // Len returns the number of elements of a shape that has passed Check.
 func Len(shape []int) int {
 	n := 1
