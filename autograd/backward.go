@@ -22,12 +22,28 @@ func (t *Tape) Backward(loss Value) {
 		panic("autograd: Backward: the loss depends on no trainable parameter, or was computed under NoGrad")
 	}
 	seed := t.pool.get(1)
-	seed.data[0] = 1
+	seed.data()[0] = 1
 	t.contribute(root, seed)
 	for id := loss.id; id >= 0; id-- {
-		if t.nodes[id].grad != nil {
+		if t.nodes[id].grad.exists() {
+			t.fusePooling(id)
 			t.differentiate(t.live(id))
 		}
+	}
+}
+
+// fusePooling joins a max pooling to the convolution before it. Only now is it
+// known that nothing else gives that convolution a gradient.
+func (t *Tape) fusePooling(id int) {
+	n := &t.nodes[id]
+	pool, ok := n.op.(graph.Pool)
+	if !ok || !pool.Max || n.in[0] != id-1 {
+		return
+	}
+	x := &t.nodes[id-1]
+	if conv, ok := x.op.(graph.FusedConv); ok && !conv.Add && !x.hasGrad() && !x.keep {
+		n.op, n.in = graph.PooledConv{Pool: pool, Clamp: conv.Clamp}, t.hold(append([]int{id - 1}, x.in[2:]...))
+		x.op, x.in, x.private = conv.Conv, x.in[:2], true
 	}
 }
 
@@ -43,7 +59,7 @@ func (t *Tape) differentiate(n *node) {
 	}
 	s := &t.sink
 	*s = sink{tape: t, node: n, handed: s.handed[:0], held: s.held[:0]}
-	s.grad = graph.Grad{R: &t.runner, In: t.gather(n.in), Out: n.value, DOut: n.like(n.grad.data), Sink: s}
+	s.grad = graph.Grad{R: &t.runner, In: t.gather(n.in), Out: n.value, DOut: n.like(n.grad.data()), Sink: s}
 	op.Backward(&s.grad)
 
 	if !n.keep {
@@ -59,13 +75,13 @@ func (t *Tape) differentiate(n *node) {
 	// Only one input can take the gradient's memory; any others get copies.
 	if last := len(s.handed) - 1; last >= 0 {
 		for _, x := range s.handed[:last] {
-			t.add(x, n.grad.data)
+			t.add(x, n.grad.data())
 		}
 		t.contribute(s.handed[last], n.grad)
 	} else {
 		t.pool.put(n.grad)
 	}
-	n.grad, n.spent = nil, true
+	n.grad, n.spent = block{}, true
 }
 
 // like lays a value of n's type over data.
@@ -76,7 +92,7 @@ func (n *node) like(data []float32) graph.Operand {
 }
 
 // hasGrad reports whether n's gradient has had a contribution.
-func (n *node) hasGrad() bool { return n.grad != nil || n.param != nil && n.param.Grad != nil }
+func (n *node) hasGrad() bool { return n.grad.exists() || n.param != nil && n.param.Grad != nil }
 
 // gradient returns n's gradient, and whether it holds anything yet.
 func (t *Tape) gradient(n *node) (g graph.Operand, started bool) {
@@ -89,11 +105,11 @@ func (t *Tape) gradient(n *node) (g graph.Operand, started bool) {
 		return n.like(n.param.Grad.Data()), started
 	case started:
 	case n.private:
-		n.grad, n.memory = n.memory, nil
+		n.grad, n.memory = n.memory, block{}
 	default:
 		n.grad = t.pool.get(len(n.value.Data))
 	}
-	return n.like(n.grad.data), started
+	return n.like(n.grad.data()), started
 }
 
 // add adds data to n's gradient.
@@ -106,12 +122,12 @@ func (t *Tape) add(n *node, data []float32) {
 }
 
 // contribute is add for a block that the caller gives up.
-func (t *Tape) contribute(n *node, b *block) {
-	if n.param == nil && n.grad == nil {
+func (t *Tape) contribute(n *node, b block) {
+	if n.param == nil && !n.grad.exists() {
 		n.grad = b
 		return
 	}
-	t.add(n, b.data)
+	t.add(n, b.data())
 	t.pool.put(b)
 }
 
@@ -127,7 +143,7 @@ type sink struct {
 // A held block was lent to the operation, as a temporary or for a gradient to
 // be added to another.
 type held struct {
-	*block
+	block
 	to *node // nil for a temporary
 }
 
@@ -157,5 +173,5 @@ func (s *sink) Temp(n int) []float32 { return s.hold(n, nil) }
 func (s *sink) hold(n int, to *node) []float32 {
 	b := s.tape.pool.get(n)
 	s.held = append(s.held, held{b, to})
-	return b.data[:n]
+	return b.data()[:n]
 }

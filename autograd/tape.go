@@ -38,9 +38,9 @@ type node struct {
 	value graph.Operand
 	param *Param
 
-	owner  int    // the node whose memory holds value: this one, unless it is a view
-	memory *block // nil if that is not the pool's, or is another node's
-	grad   *block // nil until the first contribution, and for a param
+	owner  int   // the node whose memory holds value: this one, unless it is a view
+	memory block // none if that is not the pool's, or is another node's
+	grad   block // none until the first contribution, and for a param
 
 	needsGrad bool
 	keep      bool // memory must outlast Backward
@@ -93,7 +93,7 @@ func (t *Tape) leaf(x *tensor.Tensor, n node) Value {
 // blank returns a constant, and its memory for the caller to fill.
 func (t *Tape) blank(typ graph.Type) (Value, []float32) {
 	n := node{owner: len(t.nodes), memory: t.pool.get(typ.Len())}
-	n.value = graph.NewOperand(typ, n.memory.data)
+	n.value = graph.NewOperand(typ, n.memory.data())
 	return t.push(n), n.value.Data
 }
 
@@ -157,7 +157,7 @@ func (t *Tape) run(op graph.Op, in []int, step graph.Step) Value {
 		n.owner, n.value = first.owner, graph.NewOperand(step.Out, first.value.Data)
 	} else {
 		n.memory = t.pool.get(step.Out.Len())
-		n.value = graph.NewOperand(step.Out, n.memory.data)
+		n.value = graph.NewOperand(step.Out, n.memory.data())
 	}
 	if norm, ok := op.(graph.Normalize); ok {
 		n.cheap = n.needsGrad && !norm.Add
@@ -183,7 +183,7 @@ func (t *Tape) shed(id int, viewed bool) {
 	n := &t.nodes[id]
 	if n.cheap && !n.keep && !viewed {
 		t.pool.put(n.memory)
-		n.memory, n.shed = nil, true
+		n.memory, n.shed = block{}, true
 	}
 	n.cheap = false
 }
@@ -208,7 +208,7 @@ func (t *Tape) live(id int) *node {
 	}
 	if n.shed {
 		n.memory, n.shed = t.pool.get(len(n.value.Data)), false
-		n.value = n.like(n.memory.data)
+		n.value = n.like(n.memory.data())
 		n.op.Forward(&t.runner, t.gather(n.in), n.value)
 	}
 	return n

@@ -162,6 +162,42 @@ func TestShedValueComesBack(t *testing.T) {
 	}
 }
 
+// Backward fuses a pooling with the convolution just before it, unless that has other uses.
+func TestPoolingAfterConvolution(t *testing.T) {
+	rng := rand.New(rand.NewPCG(1, 2))
+	inputs := []*tensor.Tensor{tensor.Randn(rng, 2, 3, 6, 6), tensor.Randn(rng, 5, 3, 3, 3), tensor.Randn(rng, 5)}
+	others := []func(Value) Value{Value.Tanh, Value.Detach, func(y Value) Value { return y.Tape().Input(tensor.Full(1)) }}
+	for _, pool := range []Pool{{Kernel: [2]int{2, 2}}, {Kernel: [2]int{3, 3}, Window: halve}, {Kernel: [2]int{4, 4}}} {
+		for i := range 4 * len(others) {
+			var grads [2][]*tensor.Tensor
+			for apart := range grads {
+				tape, params, x := NewTape(), []*Param{}, make(values, 3)
+				for j, in := range inputs[:2+i%2] {
+					params = append(params, NewParam(in))
+					x[j] = tape.Param(params[j])
+				}
+				y := Conv2d(x[0], x[1], x[2], same, 1, []Epilogue{plain, relu}[i/2%2])
+				if apart == 1 {
+					tape.Input(inputs[0])
+				}
+				pooled := MaxPool2d(y, pool)
+				other := others[i/4](y)
+				want := other.Tensor()
+				tape.Backward(project(pooled).Add(project(other)))
+				if !other.meta().needsGrad {
+					agree(t, "the other use", other.Tensor(), want, 0)
+				}
+				for _, p := range params {
+					grads[apart] = append(grads[apart], p.Grad)
+				}
+			}
+			for j := range grads[0] {
+				agree(t, "a gradient", grads[0][j], grads[1][j], 1e-6)
+			}
+		}
+	}
+}
+
 // Training moves the running statistics, which an earlier evaluation on the same
 // tape needs again, both to recompute its value and for its gradients.
 func TestEvaluationKeepsItsStatistics(t *testing.T) {

@@ -51,7 +51,7 @@ func (w *sweep) poolParts() int {
 	return w.strips(max(taskFloats/max(w.channels, 1)/w.StrideH/w.StrideW, 2*w.ow))
 }
 
-// MaxPoolGrad sets dx to dy at the first largest value of each window.
+// MaxPoolGrad sets dx to dy at the first largest value of each window. dx may be x.
 func MaxPoolGrad(r *parallel.Runner, s PoolShape, n int, x, y, dy, dx []float32) {
 	// Windows overlap, so a task has a whole image.
 	parallel.For(r, n, maxPool{sweep: s.window().sweep(n, s.Channels), x: x, y: y, dy: dy, dx: dx, parts: n})
@@ -72,21 +72,26 @@ func (p *maxPool) Do(part int, s *parallel.Scratch) {
 		stencil.Max()
 		return
 	}
-	row := p.W * p.channels
-	dx := p.dx[part*p.H*row:][:p.H*row]
-	tiled := p.tiles() // then each pixel is written once, and need not be cleared and read
-	if !tiled {
-		clear(dx)
-	}
-	if p.inside() {
-		stencil.MaxGrad(p.dx, p.dy[at:], !tiled)
+	if p.tiles() { // each pixel is written once, and need not be cleared and read
+		stencil.MaxGrad(p.dx, p.dy[at:], false)
 		return
 	}
-	padded := s.Floats(len(st.data))
-	clear(padded)
-	stencil.MaxGrad(padded, p.dy[at:], true)
-	if rows, cols := min(p.H, p.height(p.oh)-p.PadTop), min(p.W, p.width()-p.PadLeft); rows > 0 && cols > 0 {
-		simd.CopyRows(dx, row, padded[p.PadTop*st.row+p.PadLeft*st.pixel:], st.row, rows, cols*p.channels)
+	// The sums are made apart, laid out as the strip, since dx may be x.
+	row, rows, cols := p.W*p.channels, min(p.H, p.height(p.oh)-p.PadTop), min(p.W, p.width()-p.PadLeft)
+	first := st.starts[0]
+	for i := range stencil.Rows {
+		stencil.Rows[i] -= first
+	}
+	stencil.X = st.data[first:][:p.height(p.oh)*st.row]
+	sums := s.Floats(len(stencil.X))
+	clear(sums)
+	stencil.MaxGrad(sums, p.dy[at:], true)
+	dx := p.dx[part*p.H*row:][:p.H*row]
+	if rows < p.H || cols < p.W {
+		clear(dx)
+	}
+	if rows > 0 && cols > 0 {
+		simd.CopyRows(dx, row, sums[p.PadTop*st.row+p.PadLeft*st.pixel:], st.row, rows, cols*p.channels)
 	}
 }
 

@@ -73,10 +73,13 @@ func (s *source) pool(p kernel.PoolShape, n int) problem {
 		res := []result{
 			{"MaxPool", m.Floats(len(dy)), largest}, {"MaxPoolGrad", m.Floats(len(x)), largestGrad},
 			{"AvgPool", m.Floats(len(dy)), mean}, {"AvgPoolGrad", m.Floats(len(x)), meanGrad},
+			{"MaxPoolGrad in place", m.Floats(len(x)), largestGrad},
 		}
 		return func(r *parallel.Runner) {
 			kernel.MaxPool(r, p, n, x, res[0].got)
 			kernel.MaxPoolGrad(r, p, n, x, res[0].got, dy, res[1].got)
+			copy(res[4].got, x)
+			kernel.MaxPoolGrad(r, p, n, res[4].got, res[0].got, dy, res[4].got)
 			kernel.AvgPool(r, p, n, x, res[2].got)
 			kernel.AvgPoolGrad(r, p, n, dy, res[3].got)
 		}, res

@@ -2,16 +2,16 @@ package parallel
 
 import "unsafe"
 
-const (
-	line     = 16      // floats in a cache line
-	hugePage = 1 << 19 // floats in a 2 MiB page
-)
+// Line is the number of floats in a cache line.
+const Line = 16
+
+const hugePage = 1 << 19 // floats in a 2 MiB page
 
 // Alloc returns n zeros that start on a cache line, in huge pages if n is large
 // and the system has them.
 func Alloc(n int) []float32 {
-	buf := make([]float32, n+line-1)
-	skip := int(-uintptr(unsafe.Pointer(&buf[0])) / 4 % line)
+	buf := make([]float32, n+Line-1)
+	skip := int(-uintptr(unsafe.Pointer(&buf[0])) / 4 % Line)
 	buf = buf[skip : skip+n : skip+n]
 	if n >= hugePage {
 		adviseHuge(buf)
@@ -39,7 +39,7 @@ func (s *Scratch) Release(m Mark) { s.top = m }
 // Floats takes n uninitialised floats that start on a cache line.
 func (s *Scratch) Floats(n int) []float32 {
 	at := s.top.floats
-	s.top.floats += (n + line - 1) / line * line
+	s.top.floats += (n + Line - 1) / Line * Line
 	if s.top.floats > len(s.floats) {
 		s.floats = Alloc(s.top.floats + s.top.floats/4) // earlier slices keep the old array
 	}
