@@ -12,7 +12,8 @@ type ConvShape struct {
 }
 
 // packing chooses the method for n images. A kept filter is packed only once.
-func (s *ConvShape) packing(n int, kept bool) packed {
+func (s ConvShape) packing(n int, kept bool) packed {
+	s.Groups /= s.merging()
 	p := packed{groups: s.Groups, in: s.In / s.Groups, out: s.Out / s.Groups, taps: s.KH * s.KW}
 	if p.in == 1 && p.out == 1 && p.groups > 1 {
 		p.method = depthwise
@@ -33,7 +34,7 @@ func (s *ConvShape) conv(n int, w packed, x, y []float32, ep Epilogue) conv {
 func (s *ConvShape) forward(r *parallel.Runner, n int, x, w, y []float32, ep Epilogue) conv {
 	p := s.packing(n, false)
 	p.data = r.Floats(p.size())
-	p.fill(r, w, nil)
+	p.fill(r, s.merged(r, w), nil)
 	return s.conv(n, p, x, y, ep)
 }
 

@@ -8,6 +8,13 @@ import (
 // ConvFilterGrad computes the gradient of Conv's w, or adds it to dw.
 func ConvFilterGrad(r *parallel.Runner, s ConvShape, n int, x, dy, dw []float32, accumulate bool) {
 	defer r.Release(r.Mark())
+	if m := s.merging(); m > 1 {
+		wide, sums := s, s.merged(r, dw)
+		wide.Groups /= m
+		ConvFilterGrad(r, wide, n, x, dy, sums, accumulate)
+		s.unmerge(dw, sums)
+		return
+	}
 	g := filterGrad{sweep: s.sweep(n, s.In), packed: s.packing(n, false), x: x, dy: dy}
 	size, pixels := s.Out*g.in*g.packed.taps, g.rows()*g.ow
 	if pixels == 0 {

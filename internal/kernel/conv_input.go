@@ -37,7 +37,7 @@ func ConvInputGrad(r *parallel.Runner, s ConvShape, n int, dy, w, dx []float32, 
 	p := s.packing(n, false)
 	p.in, p.out = p.out, p.in
 	p.data = r.Floats(p.size())
-	p.fill(r, w, order)
+	p.fill(r, s.merged(r, w), order)
 
 	firstTap := 0
 	for v, h := range phases {

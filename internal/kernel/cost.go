@@ -105,14 +105,22 @@ func (p packed) cost() Cost {
 	return c
 }
 
+// mergingCost is the cost of merged. It is the caller's thread that holds the result.
+func (s *ConvShape) mergingCost() Cost {
+	if m := s.merging(); m > 1 {
+		return Cost{Private: times(m, s.Out, s.In/s.Groups, s.KH, s.KW)}
+	}
+	return Cost{}
+}
+
 // Cost is the cost of Conv on n images.
 func (s ConvShape) Cost(n int) Cost {
 	c := s.conv(n, s.packing(n, false), nil, nil, Epilogue{})
-	return c.w.cost().Plus(c.cost())
+	return c.w.cost().Plus(s.mergingCost()).Plus(c.cost())
 }
 
 // PackCost is the cost of PackFilter. Shared is the size of the Filter.
-func (s ConvShape) PackCost() Cost { return s.packing(1, true).cost() }
+func (s ConvShape) PackCost() Cost { return s.packing(1, true).cost().Plus(s.mergingCost()) }
 
 // Cost is the cost of f.Conv on n images.
 func (f *Filter) Cost(n int) Cost {

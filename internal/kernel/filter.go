@@ -143,7 +143,7 @@ func PackFilter(r *parallel.Runner, s ConvShape, w []float32) *Filter {
 	defer r.Release(r.Mark())
 	f := &Filter{s, s.packing(1, true)}
 	f.data = parallel.Alloc(f.size())
-	f.fill(r, w, nil)
+	f.fill(r, s.merged(r, w), nil)
 	return f
 }
 

@@ -73,6 +73,30 @@ func (w *sweep) inside() bool {
 	return w.PadTop <= 0 && w.PadLeft <= 0 && w.height(w.oh)-w.PadTop <= w.H && w.width()-w.PadLeft <= w.W
 }
 
+// following returns the part of x that the next of so many parts adds to this one.
+func (w *sweep) following(x []float32, part, parts int) []float32 {
+	if part+1 == parts {
+		return nil
+	}
+	end := func(r int) int {
+		image, y := (r-1)/w.oh, (r-1)%w.oh
+		return (image*w.H + max(min(w.height(y+1)-w.PadTop, w.H), 0)) * w.W * w.channels
+	}
+	lo, hi := span(part+1, parts, w.rows())
+	return x[end(lo):end(hi)]
+}
+
+// soon returns the ith of n tasks' share of fetching two runs that are used next, or
+// nothing of one that would crowd the cache.
+func soon(i, n int, runs ...[]float32) (shares [2][]float32) {
+	for k, run := range runs {
+		if lo, hi := span(i, n, len(run)); len(run) <= simd.L2()/2 {
+			shares[k] = run[lo:hi]
+		}
+	}
+	return shares
+}
+
 // A strip holds the pixels under some rows of a sweep, padding included, so
 // that a tap is at the same offset from every position.
 type strip struct {

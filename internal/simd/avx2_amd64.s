@@ -3902,12 +3902,36 @@ l4:
 	VXORPS Y3, Y3, Y3
 	MOVQ productArgs_b(AX), SI
 	MOVQ productArgs_ldb(AX), DI
-	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_taps(AX), CX
 	MOVQ CX, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), CX
 	MOVQ CX, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), DX
+	CMPQ DX, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), CX
+	ADDQ CX, DX
+	MOVQ DX, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (CX)
+	ADDQ $64, CX
+	CMPQ CX, DX
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), DX
+	CMPQ DX, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), CX
+	ADDQ CX, DX
+	MOVQ DX, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (CX)
+	ADDQ $64, CX
+	CMPQ CX, DX
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_unrolled(AX), CX
 	ADDQ SI, CX
 	MOVQ CX, productArgs_vars+40(AX)
@@ -3921,8 +3945,8 @@ l5:
 	ADDQ CX, CX
 	ADDQ CX, CX
 	CMPQ SI, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	VMOVUPS (SI), Y4
 	PREFETCHT0 2048(SI)
 	VBROADCASTSS (BX)(CX*1), Y5
@@ -3948,11 +3972,11 @@ l7:
 	ADDQ DX, CX
 	ADDQ DI, SI
 	CMPQ SI, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ SI, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (SI), Y4
 	PREFETCHT0 2048(SI)
 	VBROADCASTSS (BX)(CX*1), Y5
@@ -3960,8 +3984,8 @@ l9:
 	ADDQ DX, CX
 	ADDQ DI, SI
 	CMPQ SI, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), CX
 	ADDQ $-1, CX
 	MOVQ CX, productArgs_vars+32(AX)
@@ -3972,70 +3996,70 @@ l8:
 	VADDPS Y3, Y0, Y0
 	MOVQ productArgs_scale(AX), CX
 	CMPQ CX, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Y4
 	VMULPS Y4, Y0, Y0
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), DI
 	MOVQ productArgs_vars+8(AX), DX
 	MOVQ productArgs_part(AX), SI
 	CMPQ SI, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
-	JEQ l13
+	JEQ l17
 	VMASKMOVPS (CX), Y15, Y4
 	VADDPS Y4, Y0, Y0
-l13:
+l17:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
-	JEQ l14
+	JEQ l18
 	ADDQ DX, CX
 	VMASKMOVPS (CX), Y15, Y4
 	VADDPS Y4, Y0, Y0
 	ADDQ DI, CX
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Y4
 	VBROADCASTSS productArgs_hi(AX), Y5
 	VMAXPS Y0, Y4, Y0
 	VMINPS Y0, Y5, Y0
-l15:
+l19:
 	MOVQ productArgs_c(AX), CX
 	ADDQ DX, CX
 	VMASKMOVPS Y0, Y15, (CX)
 	ADDQ DI, CX
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (CX), Y4
 	VADDPS Y4, Y0, Y0
-l16:
+l20:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
-	JEQ l17
+	JEQ l21
 	ADDQ DX, CX
 	VMOVUPS (CX), Y4
 	VADDPS Y4, Y0, Y0
 	ADDQ DI, CX
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Y4
 	VBROADCASTSS productArgs_hi(AX), Y5
 	VMAXPS Y0, Y4, Y0
 	VMINPS Y0, Y5, Y0
-l18:
+l22:
 	MOVQ productArgs_c(AX), CX
 	ADDQ DX, CX
 	VMOVUPS Y0, (CX)
 	ADDQ DI, CX
-l11:
+l15:
 	SUBQ productArgs_c(AX), CX
 	MOVQ CX, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), CX
@@ -4104,12 +4128,36 @@ l4:
 	VXORPS Y7, Y7, Y7
 	MOVQ productArgs_b(AX), DI
 	MOVQ productArgs_ldb(AX), R8
-	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_taps(AX), DX
 	MOVQ DX, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), DX
 	MOVQ DX, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), SI
+	CMPQ SI, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), DX
+	ADDQ DX, SI
+	MOVQ SI, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (DX)
+	ADDQ $64, DX
+	CMPQ DX, SI
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), SI
+	CMPQ SI, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), DX
+	ADDQ DX, SI
+	MOVQ SI, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (DX)
+	ADDQ $64, DX
+	CMPQ DX, SI
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_unrolled(AX), DX
 	ADDQ DI, DX
 	MOVQ DX, productArgs_vars+40(AX)
@@ -4123,8 +4171,8 @@ l5:
 	ADDQ DX, DX
 	ADDQ DX, DX
 	CMPQ DI, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R9)
 	ADDQ productArgs_aheadStep(AX), R9
 	VMOVUPS (DI), Y8
@@ -4156,11 +4204,11 @@ l7:
 	ADDQ SI, DX
 	ADDQ R8, DI
 	CMPQ DI, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ DI, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (DI), Y8
 	VBROADCASTSS (BX)(DX*1), Y9
 	VFMADD231PS Y9, Y8, Y0
@@ -4169,8 +4217,8 @@ l9:
 	ADDQ SI, DX
 	ADDQ R8, DI
 	CMPQ DI, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), DX
 	ADDQ $-1, DX
 	MOVQ DX, productArgs_vars+32(AX)
@@ -4184,26 +4232,26 @@ l8:
 	VADDPS Y7, Y1, Y1
 	MOVQ productArgs_scale(AX), DX
 	CMPQ DX, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Y8
 	VMULPS Y8, Y0, Y0
 	VMULPS Y8, Y1, Y1
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R8
 	MOVQ productArgs_vars+8(AX), SI
 	MOVQ productArgs_part(AX), DI
 	CMPQ DI, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
-	JEQ l13
+	JEQ l17
 	VMASKMOVPS (DX), Y15, Y8
 	VADDPS Y8, Y0, Y0
 	VADDPS Y8, Y1, Y1
-l13:
+l17:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
-	JEQ l14
+	JEQ l18
 	ADDQ SI, DX
 	VMASKMOVPS (DX), Y15, Y8
 	VADDPS Y8, Y0, Y0
@@ -4211,35 +4259,35 @@ l13:
 	VMASKMOVPS (DX), Y15, Y8
 	VADDPS Y8, Y1, Y1
 	ADDQ R8, DX
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Y8
 	VBROADCASTSS productArgs_hi(AX), Y9
 	VMAXPS Y0, Y8, Y0
 	VMINPS Y0, Y9, Y0
 	VMAXPS Y1, Y8, Y1
 	VMINPS Y1, Y9, Y1
-l15:
+l19:
 	MOVQ productArgs_c(AX), DX
 	ADDQ SI, DX
 	VMASKMOVPS Y0, Y15, (DX)
 	ADDQ R8, DX
 	VMASKMOVPS Y1, Y15, (DX)
 	ADDQ R8, DX
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (DX), Y8
 	VADDPS Y8, Y0, Y0
 	VADDPS Y8, Y1, Y1
-l16:
+l20:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
-	JEQ l17
+	JEQ l21
 	ADDQ SI, DX
 	VMOVUPS (DX), Y8
 	VADDPS Y8, Y0, Y0
@@ -4247,24 +4295,24 @@ l16:
 	VMOVUPS (DX), Y8
 	VADDPS Y8, Y1, Y1
 	ADDQ R8, DX
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Y8
 	VBROADCASTSS productArgs_hi(AX), Y9
 	VMAXPS Y0, Y8, Y0
 	VMINPS Y0, Y9, Y0
 	VMAXPS Y1, Y8, Y1
 	VMINPS Y1, Y9, Y1
-l18:
+l22:
 	MOVQ productArgs_c(AX), DX
 	ADDQ SI, DX
 	VMOVUPS Y0, (DX)
 	ADDQ R8, DX
 	VMOVUPS Y1, (DX)
 	ADDQ R8, DX
-l11:
+l15:
 	SUBQ productArgs_c(AX), DX
 	MOVQ DX, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), DX
@@ -4339,12 +4387,36 @@ l4:
 	VXORPS Y5, Y5, Y5
 	MOVQ productArgs_b(AX), R8
 	MOVQ productArgs_ldb(AX), R9
-	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_taps(AX), SI
 	MOVQ SI, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), SI
 	MOVQ SI, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), DI
+	CMPQ DI, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), SI
+	ADDQ SI, DI
+	MOVQ DI, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	CMPQ SI, DI
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), DI
+	CMPQ DI, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), SI
+	ADDQ SI, DI
+	MOVQ DI, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	CMPQ SI, DI
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_unrolled(AX), SI
 	ADDQ R8, SI
 	MOVQ SI, productArgs_vars+40(AX)
@@ -4358,8 +4430,8 @@ l5:
 	ADDQ SI, SI
 	ADDQ SI, SI
 	CMPQ R8, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R10)
 	ADDQ productArgs_aheadStep(AX), R10
 	VMOVUPS (R8), Y6
@@ -4399,11 +4471,11 @@ l7:
 	ADDQ DI, SI
 	ADDQ R9, R8
 	CMPQ R8, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R8, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R8), Y6
 	VBROADCASTSS (BX)(SI*1), Y7
 	VFMADD231PS Y7, Y6, Y0
@@ -4414,8 +4486,8 @@ l9:
 	ADDQ DI, SI
 	ADDQ R9, R8
 	CMPQ R8, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), SI
 	ADDQ $-1, SI
 	MOVQ SI, productArgs_vars+32(AX)
@@ -4426,28 +4498,28 @@ l8:
 	VADDPS Y5, Y2, Y2
 	MOVQ productArgs_scale(AX), SI
 	CMPQ SI, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Y6
 	VMULPS Y6, Y0, Y0
 	VMULPS Y6, Y1, Y1
 	VMULPS Y6, Y2, Y2
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R9
 	MOVQ productArgs_vars+8(AX), DI
 	MOVQ productArgs_part(AX), R8
 	CMPQ R8, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
-	JEQ l13
+	JEQ l17
 	VMASKMOVPS (SI), Y15, Y6
 	VADDPS Y6, Y0, Y0
 	VADDPS Y6, Y1, Y1
 	VADDPS Y6, Y2, Y2
-l13:
+l17:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
-	JEQ l14
+	JEQ l18
 	ADDQ DI, SI
 	VMASKMOVPS (SI), Y15, Y6
 	VADDPS Y6, Y0, Y0
@@ -4458,10 +4530,10 @@ l13:
 	VMASKMOVPS (SI), Y15, Y6
 	VADDPS Y6, Y2, Y2
 	ADDQ R9, SI
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Y6
 	VBROADCASTSS productArgs_hi(AX), Y7
 	VMAXPS Y0, Y6, Y0
@@ -4470,7 +4542,7 @@ l14:
 	VMINPS Y1, Y7, Y1
 	VMAXPS Y2, Y6, Y2
 	VMINPS Y2, Y7, Y2
-l15:
+l19:
 	MOVQ productArgs_c(AX), SI
 	ADDQ DI, SI
 	VMASKMOVPS Y0, Y15, (SI)
@@ -4479,19 +4551,19 @@ l15:
 	ADDQ R9, SI
 	VMASKMOVPS Y2, Y15, (SI)
 	ADDQ R9, SI
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (SI), Y6
 	VADDPS Y6, Y0, Y0
 	VADDPS Y6, Y1, Y1
 	VADDPS Y6, Y2, Y2
-l16:
+l20:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
-	JEQ l17
+	JEQ l21
 	ADDQ DI, SI
 	VMOVUPS (SI), Y6
 	VADDPS Y6, Y0, Y0
@@ -4502,10 +4574,10 @@ l16:
 	VMOVUPS (SI), Y6
 	VADDPS Y6, Y2, Y2
 	ADDQ R9, SI
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Y6
 	VBROADCASTSS productArgs_hi(AX), Y7
 	VMAXPS Y0, Y6, Y0
@@ -4514,7 +4586,7 @@ l17:
 	VMINPS Y1, Y7, Y1
 	VMAXPS Y2, Y6, Y2
 	VMINPS Y2, Y7, Y2
-l18:
+l22:
 	MOVQ productArgs_c(AX), SI
 	ADDQ DI, SI
 	VMOVUPS Y0, (SI)
@@ -4523,7 +4595,7 @@ l18:
 	ADDQ R9, SI
 	VMOVUPS Y2, (SI)
 	ADDQ R9, SI
-l11:
+l15:
 	SUBQ productArgs_c(AX), SI
 	MOVQ SI, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), SI
@@ -4608,12 +4680,36 @@ l4:
 	VXORPS Y7, Y7, Y7
 	MOVQ productArgs_b(AX), R9
 	MOVQ productArgs_ldb(AX), R10
-	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_taps(AX), DI
 	MOVQ DI, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), DI
 	MOVQ DI, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R8
+	CMPQ R8, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), DI
+	ADDQ DI, R8
+	MOVQ R8, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (DI)
+	ADDQ $64, DI
+	CMPQ DI, R8
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R8
+	CMPQ R8, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), DI
+	ADDQ DI, R8
+	MOVQ R8, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (DI)
+	ADDQ $64, DI
+	CMPQ DI, R8
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_unrolled(AX), DI
 	ADDQ R9, DI
 	MOVQ DI, productArgs_vars+40(AX)
@@ -4627,8 +4723,8 @@ l5:
 	ADDQ DI, DI
 	ADDQ DI, DI
 	CMPQ R9, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R11)
 	ADDQ productArgs_aheadStep(AX), R11
 	VMOVUPS (R9), Y8
@@ -4676,11 +4772,11 @@ l7:
 	ADDQ R8, DI
 	ADDQ R10, R9
 	CMPQ R9, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R9, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R9), Y8
 	VBROADCASTSS (BX)(DI*1), Y9
 	VFMADD231PS Y9, Y8, Y0
@@ -4693,8 +4789,8 @@ l9:
 	ADDQ R8, DI
 	ADDQ R10, R9
 	CMPQ R9, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), DI
 	ADDQ $-1, DI
 	MOVQ DI, productArgs_vars+32(AX)
@@ -4706,30 +4802,30 @@ l8:
 	VADDPS Y7, Y3, Y3
 	MOVQ productArgs_scale(AX), DI
 	CMPQ DI, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Y8
 	VMULPS Y8, Y0, Y0
 	VMULPS Y8, Y1, Y1
 	VMULPS Y8, Y2, Y2
 	VMULPS Y8, Y3, Y3
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R10
 	MOVQ productArgs_vars+8(AX), R8
 	MOVQ productArgs_part(AX), R9
 	CMPQ R9, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
-	JEQ l13
+	JEQ l17
 	VMASKMOVPS (DI), Y15, Y8
 	VADDPS Y8, Y0, Y0
 	VADDPS Y8, Y1, Y1
 	VADDPS Y8, Y2, Y2
 	VADDPS Y8, Y3, Y3
-l13:
+l17:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R8, DI
 	VMASKMOVPS (DI), Y15, Y8
 	VADDPS Y8, Y0, Y0
@@ -4743,10 +4839,10 @@ l13:
 	VMASKMOVPS (DI), Y15, Y8
 	VADDPS Y8, Y3, Y3
 	ADDQ R10, DI
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Y8
 	VBROADCASTSS productArgs_hi(AX), Y9
 	VMAXPS Y0, Y8, Y0
@@ -4757,7 +4853,7 @@ l14:
 	VMINPS Y2, Y9, Y2
 	VMAXPS Y3, Y8, Y3
 	VMINPS Y3, Y9, Y3
-l15:
+l19:
 	MOVQ productArgs_c(AX), DI
 	ADDQ R8, DI
 	VMASKMOVPS Y0, Y15, (DI)
@@ -4768,20 +4864,20 @@ l15:
 	ADDQ R10, DI
 	VMASKMOVPS Y3, Y15, (DI)
 	ADDQ R10, DI
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (DI), Y8
 	VADDPS Y8, Y0, Y0
 	VADDPS Y8, Y1, Y1
 	VADDPS Y8, Y2, Y2
 	VADDPS Y8, Y3, Y3
-l16:
+l20:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R8, DI
 	VMOVUPS (DI), Y8
 	VADDPS Y8, Y0, Y0
@@ -4795,10 +4891,10 @@ l16:
 	VMOVUPS (DI), Y8
 	VADDPS Y8, Y3, Y3
 	ADDQ R10, DI
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Y8
 	VBROADCASTSS productArgs_hi(AX), Y9
 	VMAXPS Y0, Y8, Y0
@@ -4809,7 +4905,7 @@ l17:
 	VMINPS Y2, Y9, Y2
 	VMAXPS Y3, Y8, Y3
 	VMINPS Y3, Y9, Y3
-l18:
+l22:
 	MOVQ productArgs_c(AX), DI
 	ADDQ R8, DI
 	VMOVUPS Y0, (DI)
@@ -4820,7 +4916,7 @@ l18:
 	ADDQ R10, DI
 	VMOVUPS Y3, (DI)
 	ADDQ R10, DI
-l11:
+l15:
 	SUBQ productArgs_c(AX), DI
 	MOVQ DI, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), DI
@@ -4910,12 +5006,36 @@ l4:
 	VXORPS Y4, Y4, Y4
 	MOVQ productArgs_b(AX), R10
 	MOVQ productArgs_ldb(AX), R11
-	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_taps(AX), R8
 	MOVQ R8, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), R8
 	MOVQ R8, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R9
+	CMPQ R9, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), R8
+	ADDQ R8, R9
+	MOVQ R9, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	CMPQ R8, R9
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R9
+	CMPQ R9, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), R8
+	ADDQ R8, R9
+	MOVQ R9, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	CMPQ R8, R9
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_unrolled(AX), R8
 	ADDQ R10, R8
 	MOVQ R8, productArgs_vars+40(AX)
@@ -4929,8 +5049,8 @@ l5:
 	ADDQ R8, R8
 	ADDQ R8, R8
 	CMPQ R10, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R12)
 	ADDQ productArgs_aheadStep(AX), R12
 	VMOVUPS (R10), Y5
@@ -4986,11 +5106,11 @@ l7:
 	ADDQ R9, R8
 	ADDQ R11, R10
 	CMPQ R10, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R10, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R10), Y5
 	VBROADCASTSS (BX)(R8*1), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -5005,8 +5125,8 @@ l9:
 	ADDQ R9, R8
 	ADDQ R11, R10
 	CMPQ R10, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), R8
 	ADDQ $-1, R8
 	MOVQ R8, productArgs_vars+32(AX)
@@ -5014,32 +5134,32 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), R8
 	CMPQ R8, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Y5
 	VMULPS Y5, Y0, Y0
 	VMULPS Y5, Y1, Y1
 	VMULPS Y5, Y2, Y2
 	VMULPS Y5, Y3, Y3
 	VMULPS Y5, Y4, Y4
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R11
 	MOVQ productArgs_vars+8(AX), R9
 	MOVQ productArgs_part(AX), R10
 	CMPQ R10, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
-	JEQ l13
+	JEQ l17
 	VMASKMOVPS (R8), Y15, Y5
 	VADDPS Y5, Y0, Y0
 	VADDPS Y5, Y1, Y1
 	VADDPS Y5, Y2, Y2
 	VADDPS Y5, Y3, Y3
 	VADDPS Y5, Y4, Y4
-l13:
+l17:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R9, R8
 	VMASKMOVPS (R8), Y15, Y5
 	VADDPS Y5, Y0, Y0
@@ -5056,10 +5176,10 @@ l13:
 	VMASKMOVPS (R8), Y15, Y5
 	VADDPS Y5, Y4, Y4
 	ADDQ R11, R8
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Y5
 	VBROADCASTSS productArgs_hi(AX), Y6
 	VMAXPS Y0, Y5, Y0
@@ -5072,7 +5192,7 @@ l14:
 	VMINPS Y3, Y6, Y3
 	VMAXPS Y4, Y5, Y4
 	VMINPS Y4, Y6, Y4
-l15:
+l19:
 	MOVQ productArgs_c(AX), R8
 	ADDQ R9, R8
 	VMASKMOVPS Y0, Y15, (R8)
@@ -5085,21 +5205,21 @@ l15:
 	ADDQ R11, R8
 	VMASKMOVPS Y4, Y15, (R8)
 	ADDQ R11, R8
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (R8), Y5
 	VADDPS Y5, Y0, Y0
 	VADDPS Y5, Y1, Y1
 	VADDPS Y5, Y2, Y2
 	VADDPS Y5, Y3, Y3
 	VADDPS Y5, Y4, Y4
-l16:
+l20:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R9, R8
 	VMOVUPS (R8), Y5
 	VADDPS Y5, Y0, Y0
@@ -5116,10 +5236,10 @@ l16:
 	VMOVUPS (R8), Y5
 	VADDPS Y5, Y4, Y4
 	ADDQ R11, R8
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Y5
 	VBROADCASTSS productArgs_hi(AX), Y6
 	VMAXPS Y0, Y5, Y0
@@ -5132,7 +5252,7 @@ l17:
 	VMINPS Y3, Y6, Y3
 	VMAXPS Y4, Y5, Y4
 	VMINPS Y4, Y6, Y4
-l18:
+l22:
 	MOVQ productArgs_c(AX), R8
 	ADDQ R9, R8
 	VMOVUPS Y0, (R8)
@@ -5145,7 +5265,7 @@ l18:
 	ADDQ R11, R8
 	VMOVUPS Y4, (R8)
 	ADDQ R11, R8
-l11:
+l15:
 	SUBQ productArgs_c(AX), R8
 	MOVQ R8, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), R8
@@ -5244,12 +5364,36 @@ l4:
 	VXORPS Y5, Y5, Y5
 	MOVQ productArgs_b(AX), R11
 	MOVQ productArgs_ldb(AX), R12
-	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_taps(AX), R9
 	MOVQ R9, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), R9
 	MOVQ R9, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R10
+	CMPQ R10, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), R9
+	ADDQ R9, R10
+	MOVQ R10, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	CMPQ R9, R10
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R10
+	CMPQ R10, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), R9
+	ADDQ R9, R10
+	MOVQ R10, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	CMPQ R9, R10
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_unrolled(AX), R9
 	ADDQ R11, R9
 	MOVQ R9, productArgs_vars+40(AX)
@@ -5263,8 +5407,8 @@ l5:
 	ADDQ R9, R9
 	ADDQ R9, R9
 	CMPQ R11, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R13)
 	ADDQ productArgs_aheadStep(AX), R13
 	VMOVUPS (R11), Y6
@@ -5328,11 +5472,11 @@ l7:
 	ADDQ R10, R9
 	ADDQ R12, R11
 	CMPQ R11, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R11, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R11), Y6
 	VBROADCASTSS (BX)(R9*1), Y7
 	VFMADD231PS Y7, Y6, Y0
@@ -5349,8 +5493,8 @@ l9:
 	ADDQ R10, R9
 	ADDQ R12, R11
 	CMPQ R11, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), R9
 	ADDQ $-1, R9
 	MOVQ R9, productArgs_vars+32(AX)
@@ -5358,7 +5502,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), R9
 	CMPQ R9, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Y6
 	VMULPS Y6, Y0, Y0
 	VMULPS Y6, Y1, Y1
@@ -5366,15 +5510,15 @@ l8:
 	VMULPS Y6, Y3, Y3
 	VMULPS Y6, Y4, Y4
 	VMULPS Y6, Y5, Y5
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R12
 	MOVQ productArgs_vars+8(AX), R10
 	MOVQ productArgs_part(AX), R11
 	CMPQ R11, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
-	JEQ l13
+	JEQ l17
 	VMASKMOVPS (R9), Y15, Y6
 	VADDPS Y6, Y0, Y0
 	VADDPS Y6, Y1, Y1
@@ -5382,10 +5526,10 @@ l10:
 	VADDPS Y6, Y3, Y3
 	VADDPS Y6, Y4, Y4
 	VADDPS Y6, Y5, Y5
-l13:
+l17:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y6
 	VADDPS Y6, Y0, Y0
@@ -5405,10 +5549,10 @@ l13:
 	VMASKMOVPS (R9), Y15, Y6
 	VADDPS Y6, Y5, Y5
 	ADDQ R12, R9
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Y6
 	VBROADCASTSS productArgs_hi(AX), Y7
 	VMAXPS Y0, Y6, Y0
@@ -5423,7 +5567,7 @@ l14:
 	VMINPS Y4, Y7, Y4
 	VMAXPS Y5, Y6, Y5
 	VMINPS Y5, Y7, Y5
-l15:
+l19:
 	MOVQ productArgs_c(AX), R9
 	ADDQ R10, R9
 	VMASKMOVPS Y0, Y15, (R9)
@@ -5438,11 +5582,11 @@ l15:
 	ADDQ R12, R9
 	VMASKMOVPS Y5, Y15, (R9)
 	ADDQ R12, R9
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (R9), Y6
 	VADDPS Y6, Y0, Y0
 	VADDPS Y6, Y1, Y1
@@ -5450,10 +5594,10 @@ l12:
 	VADDPS Y6, Y3, Y3
 	VADDPS Y6, Y4, Y4
 	VADDPS Y6, Y5, Y5
-l16:
+l20:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R10, R9
 	VMOVUPS (R9), Y6
 	VADDPS Y6, Y0, Y0
@@ -5473,10 +5617,10 @@ l16:
 	VMOVUPS (R9), Y6
 	VADDPS Y6, Y5, Y5
 	ADDQ R12, R9
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Y6
 	VBROADCASTSS productArgs_hi(AX), Y7
 	VMAXPS Y0, Y6, Y0
@@ -5491,7 +5635,7 @@ l17:
 	VMINPS Y4, Y7, Y4
 	VMAXPS Y5, Y6, Y5
 	VMINPS Y5, Y7, Y5
-l18:
+l22:
 	MOVQ productArgs_c(AX), R9
 	ADDQ R10, R9
 	VMOVUPS Y0, (R9)
@@ -5506,7 +5650,7 @@ l18:
 	ADDQ R12, R9
 	VMOVUPS Y5, (R9)
 	ADDQ R12, R9
-l11:
+l15:
 	SUBQ productArgs_c(AX), R9
 	MOVQ R9, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), R9
@@ -5614,12 +5758,36 @@ l4:
 	VXORPS Y6, Y6, Y6
 	MOVQ productArgs_b(AX), R12
 	MOVQ productArgs_ldb(AX), R13
-	MOVQ productArgs_stepA(AX), R11
 	MOVQ productArgs_taps(AX), R10
 	MOVQ R10, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), R10
 	MOVQ R10, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R11
+	CMPQ R11, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), R10
+	ADDQ R10, R11
+	MOVQ R11, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (R10)
+	ADDQ $64, R10
+	CMPQ R10, R11
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R11
+	CMPQ R11, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), R10
+	ADDQ R10, R11
+	MOVQ R11, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (R10)
+	ADDQ $64, R10
+	CMPQ R10, R11
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R11
 	MOVQ productArgs_unrolled(AX), R10
 	ADDQ R12, R10
 	MOVQ R10, productArgs_vars+40(AX)
@@ -5633,8 +5801,8 @@ l5:
 	ADDQ R10, R10
 	ADDQ R10, R10
 	CMPQ R12, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R14)
 	ADDQ productArgs_aheadStep(AX), R14
 	VMOVUPS (R12), Y7
@@ -5706,11 +5874,11 @@ l7:
 	ADDQ R11, R10
 	ADDQ R13, R12
 	CMPQ R12, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R12, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R12), Y7
 	VBROADCASTSS (BX)(R10*1), Y8
 	VFMADD231PS Y8, Y7, Y0
@@ -5729,8 +5897,8 @@ l9:
 	ADDQ R11, R10
 	ADDQ R13, R12
 	CMPQ R12, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), R10
 	ADDQ $-1, R10
 	MOVQ R10, productArgs_vars+32(AX)
@@ -5738,7 +5906,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), R10
 	CMPQ R10, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Y7
 	VMULPS Y7, Y0, Y0
 	VMULPS Y7, Y1, Y1
@@ -5747,15 +5915,15 @@ l8:
 	VMULPS Y7, Y4, Y4
 	VMULPS Y7, Y5, Y5
 	VMULPS Y7, Y6, Y6
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R13
 	MOVQ productArgs_vars+8(AX), R11
 	MOVQ productArgs_part(AX), R12
 	CMPQ R12, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), R10
 	CMPQ R10, $0
-	JEQ l13
+	JEQ l17
 	VMASKMOVPS (R10), Y15, Y7
 	VADDPS Y7, Y0, Y0
 	VADDPS Y7, Y1, Y1
@@ -5764,10 +5932,10 @@ l10:
 	VADDPS Y7, Y4, Y4
 	VADDPS Y7, Y5, Y5
 	VADDPS Y7, Y6, Y6
-l13:
+l17:
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R11, R10
 	VMASKMOVPS (R10), Y15, Y7
 	VADDPS Y7, Y0, Y0
@@ -5790,10 +5958,10 @@ l13:
 	VMASKMOVPS (R10), Y15, Y7
 	VADDPS Y7, Y6, Y6
 	ADDQ R13, R10
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), R10
 	CMPQ R10, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Y7
 	VBROADCASTSS productArgs_hi(AX), Y8
 	VMAXPS Y0, Y7, Y0
@@ -5810,7 +5978,7 @@ l14:
 	VMINPS Y5, Y8, Y5
 	VMAXPS Y6, Y7, Y6
 	VMINPS Y6, Y8, Y6
-l15:
+l19:
 	MOVQ productArgs_c(AX), R10
 	ADDQ R11, R10
 	VMASKMOVPS Y0, Y15, (R10)
@@ -5827,11 +5995,11 @@ l15:
 	ADDQ R13, R10
 	VMASKMOVPS Y6, Y15, (R10)
 	ADDQ R13, R10
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), R10
 	CMPQ R10, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (R10), Y7
 	VADDPS Y7, Y0, Y0
 	VADDPS Y7, Y1, Y1
@@ -5840,10 +6008,10 @@ l12:
 	VADDPS Y7, Y4, Y4
 	VADDPS Y7, Y5, Y5
 	VADDPS Y7, Y6, Y6
-l16:
+l20:
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R11, R10
 	VMOVUPS (R10), Y7
 	VADDPS Y7, Y0, Y0
@@ -5866,10 +6034,10 @@ l16:
 	VMOVUPS (R10), Y7
 	VADDPS Y7, Y6, Y6
 	ADDQ R13, R10
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), R10
 	CMPQ R10, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Y7
 	VBROADCASTSS productArgs_hi(AX), Y8
 	VMAXPS Y0, Y7, Y0
@@ -5886,7 +6054,7 @@ l17:
 	VMINPS Y5, Y8, Y5
 	VMAXPS Y6, Y7, Y6
 	VMINPS Y6, Y8, Y6
-l18:
+l22:
 	MOVQ productArgs_c(AX), R10
 	ADDQ R11, R10
 	VMOVUPS Y0, (R10)
@@ -5903,7 +6071,7 @@ l18:
 	ADDQ R13, R10
 	VMOVUPS Y6, (R10)
 	ADDQ R13, R10
-l11:
+l15:
 	SUBQ productArgs_c(AX), R10
 	MOVQ R10, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), R10
@@ -6019,12 +6187,36 @@ l4:
 	VXORPS Y7, Y7, Y7
 	MOVQ productArgs_b(AX), R13
 	MOVQ productArgs_ldb(AX), R14
-	MOVQ productArgs_stepA(AX), R12
 	MOVQ productArgs_taps(AX), R11
 	MOVQ R11, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), R11
 	MOVQ R11, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R12
+	CMPQ R12, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), R11
+	ADDQ R11, R12
+	MOVQ R12, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (R11)
+	ADDQ $64, R11
+	CMPQ R11, R12
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R12
+	CMPQ R12, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), R11
+	ADDQ R11, R12
+	MOVQ R12, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (R11)
+	ADDQ $64, R11
+	CMPQ R11, R12
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R12
 	MOVQ productArgs_unrolled(AX), R11
 	ADDQ R13, R11
 	MOVQ R11, productArgs_vars+40(AX)
@@ -6038,8 +6230,8 @@ l5:
 	ADDQ R11, R11
 	ADDQ R11, R11
 	CMPQ R13, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	VMOVUPS (R13), Y8
 	VBROADCASTSS (BX)(R11*1), Y9
 	VFMADD231PS Y9, Y8, Y0
@@ -6117,11 +6309,11 @@ l7:
 	ADDQ R12, R11
 	ADDQ R14, R13
 	CMPQ R13, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R13, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R13), Y8
 	VBROADCASTSS (BX)(R11*1), Y9
 	VFMADD231PS Y9, Y8, Y0
@@ -6142,8 +6334,8 @@ l9:
 	ADDQ R12, R11
 	ADDQ R14, R13
 	CMPQ R13, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), R11
 	ADDQ $-1, R11
 	MOVQ R11, productArgs_vars+32(AX)
@@ -6151,7 +6343,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), R11
 	CMPQ R11, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Y8
 	VMULPS Y8, Y0, Y0
 	VMULPS Y8, Y1, Y1
@@ -6161,15 +6353,15 @@ l8:
 	VMULPS Y8, Y5, Y5
 	VMULPS Y8, Y6, Y6
 	VMULPS Y8, Y7, Y7
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R14
 	MOVQ productArgs_vars+8(AX), R12
 	MOVQ productArgs_part(AX), R13
 	CMPQ R13, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), R11
 	CMPQ R11, $0
-	JEQ l13
+	JEQ l17
 	VMASKMOVPS (R11), Y15, Y8
 	VADDPS Y8, Y0, Y0
 	VADDPS Y8, Y1, Y1
@@ -6179,10 +6371,10 @@ l10:
 	VADDPS Y8, Y5, Y5
 	VADDPS Y8, Y6, Y6
 	VADDPS Y8, Y7, Y7
-l13:
+l17:
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R12, R11
 	VMASKMOVPS (R11), Y15, Y8
 	VADDPS Y8, Y0, Y0
@@ -6208,10 +6400,10 @@ l13:
 	VMASKMOVPS (R11), Y15, Y8
 	VADDPS Y8, Y7, Y7
 	ADDQ R14, R11
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), R11
 	CMPQ R11, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Y8
 	VBROADCASTSS productArgs_hi(AX), Y9
 	VMAXPS Y0, Y8, Y0
@@ -6230,7 +6422,7 @@ l14:
 	VMINPS Y6, Y9, Y6
 	VMAXPS Y7, Y8, Y7
 	VMINPS Y7, Y9, Y7
-l15:
+l19:
 	MOVQ productArgs_c(AX), R11
 	ADDQ R12, R11
 	VMASKMOVPS Y0, Y15, (R11)
@@ -6249,11 +6441,11 @@ l15:
 	ADDQ R14, R11
 	VMASKMOVPS Y7, Y15, (R11)
 	ADDQ R14, R11
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), R11
 	CMPQ R11, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (R11), Y8
 	VADDPS Y8, Y0, Y0
 	VADDPS Y8, Y1, Y1
@@ -6263,10 +6455,10 @@ l12:
 	VADDPS Y8, Y5, Y5
 	VADDPS Y8, Y6, Y6
 	VADDPS Y8, Y7, Y7
-l16:
+l20:
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R12, R11
 	VMOVUPS (R11), Y8
 	VADDPS Y8, Y0, Y0
@@ -6292,10 +6484,10 @@ l16:
 	VMOVUPS (R11), Y8
 	VADDPS Y8, Y7, Y7
 	ADDQ R14, R11
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), R11
 	CMPQ R11, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Y8
 	VBROADCASTSS productArgs_hi(AX), Y9
 	VMAXPS Y0, Y8, Y0
@@ -6314,7 +6506,7 @@ l17:
 	VMINPS Y6, Y9, Y6
 	VMAXPS Y7, Y8, Y7
 	VMINPS Y7, Y9, Y7
-l18:
+l22:
 	MOVQ productArgs_c(AX), R11
 	ADDQ R12, R11
 	VMOVUPS Y0, (R11)
@@ -6333,7 +6525,7 @@ l18:
 	ADDQ R14, R11
 	VMOVUPS Y7, (R11)
 	ADDQ R14, R11
-l11:
+l15:
 	SUBQ productArgs_c(AX), R11
 	MOVQ R11, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), R11
@@ -6393,12 +6585,36 @@ l4:
 	VXORPS Y7, Y7, Y7
 	MOVQ productArgs_b(AX), SI
 	MOVQ productArgs_ldb(AX), DI
-	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_taps(AX), CX
 	MOVQ CX, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), CX
 	MOVQ CX, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), DX
+	CMPQ DX, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), CX
+	ADDQ CX, DX
+	MOVQ DX, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (CX)
+	ADDQ $64, CX
+	CMPQ CX, DX
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), DX
+	CMPQ DX, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), CX
+	ADDQ CX, DX
+	MOVQ DX, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (CX)
+	ADDQ $64, CX
+	CMPQ CX, DX
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_unrolled(AX), CX
 	ADDQ SI, CX
 	MOVQ CX, productArgs_vars+40(AX)
@@ -6412,8 +6628,8 @@ l5:
 	ADDQ CX, CX
 	ADDQ CX, CX
 	CMPQ SI, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	VMOVUPS (SI), Y8
 	PREFETCHT0 2048(SI)
 	VMOVUPS 32(SI), Y9
@@ -6447,11 +6663,11 @@ l7:
 	ADDQ DX, CX
 	ADDQ DI, SI
 	CMPQ SI, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ SI, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (SI), Y8
 	PREFETCHT0 2048(SI)
 	VMOVUPS 32(SI), Y9
@@ -6461,8 +6677,8 @@ l9:
 	ADDQ DX, CX
 	ADDQ DI, SI
 	CMPQ SI, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), CX
 	ADDQ $-1, CX
 	MOVQ CX, productArgs_vars+32(AX)
@@ -6476,85 +6692,85 @@ l8:
 	VADDPS Y7, Y1, Y1
 	MOVQ productArgs_scale(AX), CX
 	CMPQ CX, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Y8
 	VMULPS Y8, Y0, Y0
 	VMULPS Y8, Y1, Y1
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), DI
 	MOVQ productArgs_vars+8(AX), DX
 	MOVQ productArgs_part(AX), SI
 	CMPQ SI, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (CX), Y8
 	VADDPS Y8, Y0, Y0
 	VMASKMOVPS 32(CX), Y15, Y8
 	VADDPS Y8, Y1, Y1
-l13:
+l17:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
-	JEQ l14
+	JEQ l18
 	ADDQ DX, CX
 	VMOVUPS (CX), Y8
 	VADDPS Y8, Y0, Y0
 	VMASKMOVPS 32(CX), Y15, Y8
 	VADDPS Y8, Y1, Y1
 	ADDQ DI, CX
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Y8
 	VBROADCASTSS productArgs_hi(AX), Y9
 	VMAXPS Y0, Y8, Y0
 	VMINPS Y0, Y9, Y0
 	VMAXPS Y1, Y8, Y1
 	VMINPS Y1, Y9, Y1
-l15:
+l19:
 	MOVQ productArgs_c(AX), CX
 	ADDQ DX, CX
 	VMOVUPS Y0, (CX)
 	VMASKMOVPS Y1, Y15, 32(CX)
 	ADDQ DI, CX
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (CX), Y8
 	VADDPS Y8, Y0, Y0
 	VMOVUPS 32(CX), Y8
 	VADDPS Y8, Y1, Y1
-l16:
+l20:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
-	JEQ l17
+	JEQ l21
 	ADDQ DX, CX
 	VMOVUPS (CX), Y8
 	VADDPS Y8, Y0, Y0
 	VMOVUPS 32(CX), Y8
 	VADDPS Y8, Y1, Y1
 	ADDQ DI, CX
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Y8
 	VBROADCASTSS productArgs_hi(AX), Y9
 	VMAXPS Y0, Y8, Y0
 	VMINPS Y0, Y9, Y0
 	VMAXPS Y1, Y8, Y1
 	VMINPS Y1, Y9, Y1
-l18:
+l22:
 	MOVQ productArgs_c(AX), CX
 	ADDQ DX, CX
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
 	ADDQ DI, CX
-l11:
+l15:
 	SUBQ productArgs_c(AX), CX
 	MOVQ CX, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), CX
@@ -6623,12 +6839,36 @@ l4:
 	VXORPS Y7, Y7, Y7
 	MOVQ productArgs_b(AX), DI
 	MOVQ productArgs_ldb(AX), R8
-	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_taps(AX), DX
 	MOVQ DX, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), DX
 	MOVQ DX, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), SI
+	CMPQ SI, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), DX
+	ADDQ DX, SI
+	MOVQ SI, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (DX)
+	ADDQ $64, DX
+	CMPQ DX, SI
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), SI
+	CMPQ SI, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), DX
+	ADDQ DX, SI
+	MOVQ SI, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (DX)
+	ADDQ $64, DX
+	CMPQ DX, SI
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_unrolled(AX), DX
 	ADDQ DI, DX
 	MOVQ DX, productArgs_vars+40(AX)
@@ -6642,8 +6882,8 @@ l5:
 	ADDQ DX, DX
 	ADDQ DX, DX
 	CMPQ DI, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R9)
 	ADDQ productArgs_aheadStep(AX), R9
 	VMOVUPS (DI), Y8
@@ -6687,11 +6927,11 @@ l7:
 	ADDQ SI, DX
 	ADDQ R8, DI
 	CMPQ DI, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ DI, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (DI), Y8
 	VMOVUPS 32(DI), Y9
 	VBROADCASTSS (BX)(DX*1), Y10
@@ -6703,8 +6943,8 @@ l9:
 	ADDQ SI, DX
 	ADDQ R8, DI
 	CMPQ DI, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), DX
 	ADDQ $-1, DX
 	MOVQ DX, productArgs_vars+32(AX)
@@ -6716,31 +6956,31 @@ l8:
 	VADDPS Y7, Y3, Y3
 	MOVQ productArgs_scale(AX), DX
 	CMPQ DX, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Y8
 	VMULPS Y8, Y0, Y0
 	VMULPS Y8, Y1, Y1
 	VMULPS Y8, Y2, Y2
 	VMULPS Y8, Y3, Y3
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R8
 	MOVQ productArgs_vars+8(AX), SI
 	MOVQ productArgs_part(AX), DI
 	CMPQ DI, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (DX), Y8
 	VADDPS Y8, Y0, Y0
 	VADDPS Y8, Y2, Y2
 	VMASKMOVPS 32(DX), Y15, Y8
 	VADDPS Y8, Y1, Y1
 	VADDPS Y8, Y3, Y3
-l13:
+l17:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
-	JEQ l14
+	JEQ l18
 	ADDQ SI, DX
 	VMOVUPS (DX), Y8
 	VADDPS Y8, Y0, Y0
@@ -6752,10 +6992,10 @@ l13:
 	VMASKMOVPS 32(DX), Y15, Y8
 	VADDPS Y8, Y3, Y3
 	ADDQ R8, DX
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Y8
 	VBROADCASTSS productArgs_hi(AX), Y9
 	VMAXPS Y0, Y8, Y0
@@ -6766,7 +7006,7 @@ l14:
 	VMINPS Y2, Y9, Y2
 	VMAXPS Y3, Y8, Y3
 	VMINPS Y3, Y9, Y3
-l15:
+l19:
 	MOVQ productArgs_c(AX), DX
 	ADDQ SI, DX
 	VMOVUPS Y0, (DX)
@@ -6775,21 +7015,21 @@ l15:
 	VMOVUPS Y2, (DX)
 	VMASKMOVPS Y3, Y15, 32(DX)
 	ADDQ R8, DX
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (DX), Y8
 	VADDPS Y8, Y0, Y0
 	VADDPS Y8, Y2, Y2
 	VMOVUPS 32(DX), Y8
 	VADDPS Y8, Y1, Y1
 	VADDPS Y8, Y3, Y3
-l16:
+l20:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
-	JEQ l17
+	JEQ l21
 	ADDQ SI, DX
 	VMOVUPS (DX), Y8
 	VADDPS Y8, Y0, Y0
@@ -6801,10 +7041,10 @@ l16:
 	VMOVUPS 32(DX), Y8
 	VADDPS Y8, Y3, Y3
 	ADDQ R8, DX
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Y8
 	VBROADCASTSS productArgs_hi(AX), Y9
 	VMAXPS Y0, Y8, Y0
@@ -6815,7 +7055,7 @@ l17:
 	VMINPS Y2, Y9, Y2
 	VMAXPS Y3, Y8, Y3
 	VMINPS Y3, Y9, Y3
-l18:
+l22:
 	MOVQ productArgs_c(AX), DX
 	ADDQ SI, DX
 	VMOVUPS Y0, (DX)
@@ -6824,7 +7064,7 @@ l18:
 	VMOVUPS Y2, (DX)
 	VMOVUPS Y3, 32(DX)
 	ADDQ R8, DX
-l11:
+l15:
 	SUBQ productArgs_c(AX), DX
 	MOVQ DX, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), DX
@@ -6899,12 +7139,36 @@ l4:
 	VXORPS Y5, Y5, Y5
 	MOVQ productArgs_b(AX), R8
 	MOVQ productArgs_ldb(AX), R9
-	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_taps(AX), SI
 	MOVQ SI, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), SI
 	MOVQ SI, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), DI
+	CMPQ DI, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), SI
+	ADDQ SI, DI
+	MOVQ DI, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	CMPQ SI, DI
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), DI
+	CMPQ DI, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), SI
+	ADDQ SI, DI
+	MOVQ DI, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	CMPQ SI, DI
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_unrolled(AX), SI
 	ADDQ R8, SI
 	MOVQ SI, productArgs_vars+40(AX)
@@ -6918,8 +7182,8 @@ l5:
 	ADDQ SI, SI
 	ADDQ SI, SI
 	CMPQ R8, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R10)
 	ADDQ productArgs_aheadStep(AX), R10
 	VMOVUPS (R8), Y6
@@ -6975,11 +7239,11 @@ l7:
 	ADDQ DI, SI
 	ADDQ R9, R8
 	CMPQ R8, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R8, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R8), Y6
 	VMOVUPS 32(R8), Y7
 	VBROADCASTSS (BX)(SI*1), Y8
@@ -6994,8 +7258,8 @@ l9:
 	ADDQ DI, SI
 	ADDQ R9, R8
 	CMPQ R8, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), SI
 	ADDQ $-1, SI
 	MOVQ SI, productArgs_vars+32(AX)
@@ -7003,7 +7267,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), SI
 	CMPQ SI, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Y6
 	VMULPS Y6, Y0, Y0
 	VMULPS Y6, Y1, Y1
@@ -7011,15 +7275,15 @@ l8:
 	VMULPS Y6, Y3, Y3
 	VMULPS Y6, Y4, Y4
 	VMULPS Y6, Y5, Y5
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R9
 	MOVQ productArgs_vars+8(AX), DI
 	MOVQ productArgs_part(AX), R8
 	CMPQ R8, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (SI), Y6
 	VADDPS Y6, Y0, Y0
 	VADDPS Y6, Y2, Y2
@@ -7028,10 +7292,10 @@ l10:
 	VADDPS Y6, Y1, Y1
 	VADDPS Y6, Y3, Y3
 	VADDPS Y6, Y5, Y5
-l13:
+l17:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
-	JEQ l14
+	JEQ l18
 	ADDQ DI, SI
 	VMOVUPS (SI), Y6
 	VADDPS Y6, Y0, Y0
@@ -7048,10 +7312,10 @@ l13:
 	VMASKMOVPS 32(SI), Y15, Y6
 	VADDPS Y6, Y5, Y5
 	ADDQ R9, SI
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Y6
 	VBROADCASTSS productArgs_hi(AX), Y7
 	VMAXPS Y0, Y6, Y0
@@ -7066,7 +7330,7 @@ l14:
 	VMINPS Y4, Y7, Y4
 	VMAXPS Y5, Y6, Y5
 	VMINPS Y5, Y7, Y5
-l15:
+l19:
 	MOVQ productArgs_c(AX), SI
 	ADDQ DI, SI
 	VMOVUPS Y0, (SI)
@@ -7078,11 +7342,11 @@ l15:
 	VMOVUPS Y4, (SI)
 	VMASKMOVPS Y5, Y15, 32(SI)
 	ADDQ R9, SI
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (SI), Y6
 	VADDPS Y6, Y0, Y0
 	VADDPS Y6, Y2, Y2
@@ -7091,10 +7355,10 @@ l12:
 	VADDPS Y6, Y1, Y1
 	VADDPS Y6, Y3, Y3
 	VADDPS Y6, Y5, Y5
-l16:
+l20:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
-	JEQ l17
+	JEQ l21
 	ADDQ DI, SI
 	VMOVUPS (SI), Y6
 	VADDPS Y6, Y0, Y0
@@ -7111,10 +7375,10 @@ l16:
 	VMOVUPS 32(SI), Y6
 	VADDPS Y6, Y5, Y5
 	ADDQ R9, SI
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Y6
 	VBROADCASTSS productArgs_hi(AX), Y7
 	VMAXPS Y0, Y6, Y0
@@ -7129,7 +7393,7 @@ l17:
 	VMINPS Y4, Y7, Y4
 	VMAXPS Y5, Y6, Y5
 	VMINPS Y5, Y7, Y5
-l18:
+l22:
 	MOVQ productArgs_c(AX), SI
 	ADDQ DI, SI
 	VMOVUPS Y0, (SI)
@@ -7141,7 +7405,7 @@ l18:
 	VMOVUPS Y4, (SI)
 	VMOVUPS Y5, 32(SI)
 	ADDQ R9, SI
-l11:
+l15:
 	SUBQ productArgs_c(AX), SI
 	MOVQ SI, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), SI
@@ -7226,12 +7490,36 @@ l4:
 	VXORPS Y7, Y7, Y7
 	MOVQ productArgs_b(AX), R9
 	MOVQ productArgs_ldb(AX), R10
-	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_taps(AX), DI
 	MOVQ DI, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), DI
 	MOVQ DI, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R8
+	CMPQ R8, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), DI
+	ADDQ DI, R8
+	MOVQ R8, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (DI)
+	ADDQ $64, DI
+	CMPQ DI, R8
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R8
+	CMPQ R8, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), DI
+	ADDQ DI, R8
+	MOVQ R8, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (DI)
+	ADDQ $64, DI
+	CMPQ DI, R8
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_unrolled(AX), DI
 	ADDQ R9, DI
 	MOVQ DI, productArgs_vars+40(AX)
@@ -7245,8 +7533,8 @@ l5:
 	ADDQ DI, DI
 	ADDQ DI, DI
 	CMPQ R9, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R11)
 	ADDQ productArgs_aheadStep(AX), R11
 	VMOVUPS (R9), Y8
@@ -7314,11 +7602,11 @@ l7:
 	ADDQ R8, DI
 	ADDQ R10, R9
 	CMPQ R9, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R9, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R9), Y8
 	VMOVUPS 32(R9), Y9
 	VBROADCASTSS (BX)(DI*1), Y10
@@ -7336,8 +7624,8 @@ l9:
 	ADDQ R8, DI
 	ADDQ R10, R9
 	CMPQ R9, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), DI
 	ADDQ $-1, DI
 	MOVQ DI, productArgs_vars+32(AX)
@@ -7345,7 +7633,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), DI
 	CMPQ DI, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Y8
 	VMULPS Y8, Y0, Y0
 	VMULPS Y8, Y1, Y1
@@ -7355,15 +7643,15 @@ l8:
 	VMULPS Y8, Y5, Y5
 	VMULPS Y8, Y6, Y6
 	VMULPS Y8, Y7, Y7
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R10
 	MOVQ productArgs_vars+8(AX), R8
 	MOVQ productArgs_part(AX), R9
 	CMPQ R9, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (DI), Y8
 	VADDPS Y8, Y0, Y0
 	VADDPS Y8, Y2, Y2
@@ -7374,10 +7662,10 @@ l10:
 	VADDPS Y8, Y3, Y3
 	VADDPS Y8, Y5, Y5
 	VADDPS Y8, Y7, Y7
-l13:
+l17:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R8, DI
 	VMOVUPS (DI), Y8
 	VADDPS Y8, Y0, Y0
@@ -7399,10 +7687,10 @@ l13:
 	VMASKMOVPS 32(DI), Y15, Y8
 	VADDPS Y8, Y7, Y7
 	ADDQ R10, DI
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Y8
 	VBROADCASTSS productArgs_hi(AX), Y9
 	VMAXPS Y0, Y8, Y0
@@ -7421,7 +7709,7 @@ l14:
 	VMINPS Y6, Y9, Y6
 	VMAXPS Y7, Y8, Y7
 	VMINPS Y7, Y9, Y7
-l15:
+l19:
 	MOVQ productArgs_c(AX), DI
 	ADDQ R8, DI
 	VMOVUPS Y0, (DI)
@@ -7436,11 +7724,11 @@ l15:
 	VMOVUPS Y6, (DI)
 	VMASKMOVPS Y7, Y15, 32(DI)
 	ADDQ R10, DI
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (DI), Y8
 	VADDPS Y8, Y0, Y0
 	VADDPS Y8, Y2, Y2
@@ -7451,10 +7739,10 @@ l12:
 	VADDPS Y8, Y3, Y3
 	VADDPS Y8, Y5, Y5
 	VADDPS Y8, Y7, Y7
-l16:
+l20:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R8, DI
 	VMOVUPS (DI), Y8
 	VADDPS Y8, Y0, Y0
@@ -7476,10 +7764,10 @@ l16:
 	VMOVUPS 32(DI), Y8
 	VADDPS Y8, Y7, Y7
 	ADDQ R10, DI
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Y8
 	VBROADCASTSS productArgs_hi(AX), Y9
 	VMAXPS Y0, Y8, Y0
@@ -7498,7 +7786,7 @@ l17:
 	VMINPS Y6, Y9, Y6
 	VMAXPS Y7, Y8, Y7
 	VMINPS Y7, Y9, Y7
-l18:
+l22:
 	MOVQ productArgs_c(AX), DI
 	ADDQ R8, DI
 	VMOVUPS Y0, (DI)
@@ -7513,7 +7801,7 @@ l18:
 	VMOVUPS Y6, (DI)
 	VMOVUPS Y7, 32(DI)
 	ADDQ R10, DI
-l11:
+l15:
 	SUBQ productArgs_c(AX), DI
 	MOVQ DI, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), DI
@@ -7608,12 +7896,36 @@ l4:
 	VXORPS Y9, Y9, Y9
 	MOVQ productArgs_b(AX), R10
 	MOVQ productArgs_ldb(AX), R11
-	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_taps(AX), R8
 	MOVQ R8, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), R8
 	MOVQ R8, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R9
+	CMPQ R9, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), R8
+	ADDQ R8, R9
+	MOVQ R9, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	CMPQ R8, R9
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R9
+	CMPQ R9, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), R8
+	ADDQ R8, R9
+	MOVQ R9, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	CMPQ R8, R9
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_unrolled(AX), R8
 	ADDQ R10, R8
 	MOVQ R8, productArgs_vars+40(AX)
@@ -7627,8 +7939,8 @@ l5:
 	ADDQ R8, R8
 	ADDQ R8, R8
 	CMPQ R10, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R12)
 	ADDQ productArgs_aheadStep(AX), R12
 	VMOVUPS (R10), Y10
@@ -7708,11 +8020,11 @@ l7:
 	ADDQ R9, R8
 	ADDQ R11, R10
 	CMPQ R10, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R10, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R10), Y10
 	VMOVUPS 32(R10), Y11
 	VBROADCASTSS (BX)(R8*1), Y12
@@ -7733,8 +8045,8 @@ l9:
 	ADDQ R9, R8
 	ADDQ R11, R10
 	CMPQ R10, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), R8
 	ADDQ $-1, R8
 	MOVQ R8, productArgs_vars+32(AX)
@@ -7742,7 +8054,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), R8
 	CMPQ R8, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Y10
 	VMULPS Y10, Y0, Y0
 	VMULPS Y10, Y1, Y1
@@ -7754,15 +8066,15 @@ l8:
 	VMULPS Y10, Y7, Y7
 	VMULPS Y10, Y8, Y8
 	VMULPS Y10, Y9, Y9
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R11
 	MOVQ productArgs_vars+8(AX), R9
 	MOVQ productArgs_part(AX), R10
 	CMPQ R10, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (R8), Y10
 	VADDPS Y10, Y0, Y0
 	VADDPS Y10, Y2, Y2
@@ -7775,10 +8087,10 @@ l10:
 	VADDPS Y10, Y5, Y5
 	VADDPS Y10, Y7, Y7
 	VADDPS Y10, Y9, Y9
-l13:
+l17:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R9, R8
 	VMOVUPS (R8), Y10
 	VADDPS Y10, Y0, Y0
@@ -7805,10 +8117,10 @@ l13:
 	VMASKMOVPS 32(R8), Y15, Y10
 	VADDPS Y10, Y9, Y9
 	ADDQ R11, R8
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Y10
 	VBROADCASTSS productArgs_hi(AX), Y11
 	VMAXPS Y0, Y10, Y0
@@ -7831,7 +8143,7 @@ l14:
 	VMINPS Y8, Y11, Y8
 	VMAXPS Y9, Y10, Y9
 	VMINPS Y9, Y11, Y9
-l15:
+l19:
 	MOVQ productArgs_c(AX), R8
 	ADDQ R9, R8
 	VMOVUPS Y0, (R8)
@@ -7849,11 +8161,11 @@ l15:
 	VMOVUPS Y8, (R8)
 	VMASKMOVPS Y9, Y15, 32(R8)
 	ADDQ R11, R8
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (R8), Y10
 	VADDPS Y10, Y0, Y0
 	VADDPS Y10, Y2, Y2
@@ -7866,10 +8178,10 @@ l12:
 	VADDPS Y10, Y5, Y5
 	VADDPS Y10, Y7, Y7
 	VADDPS Y10, Y9, Y9
-l16:
+l20:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R9, R8
 	VMOVUPS (R8), Y10
 	VADDPS Y10, Y0, Y0
@@ -7896,10 +8208,10 @@ l16:
 	VMOVUPS 32(R8), Y10
 	VADDPS Y10, Y9, Y9
 	ADDQ R11, R8
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Y10
 	VBROADCASTSS productArgs_hi(AX), Y11
 	VMAXPS Y0, Y10, Y0
@@ -7922,7 +8234,7 @@ l17:
 	VMINPS Y8, Y11, Y8
 	VMAXPS Y9, Y10, Y9
 	VMINPS Y9, Y11, Y9
-l18:
+l22:
 	MOVQ productArgs_c(AX), R8
 	ADDQ R9, R8
 	VMOVUPS Y0, (R8)
@@ -7940,7 +8252,7 @@ l18:
 	VMOVUPS Y8, (R8)
 	VMOVUPS Y9, 32(R8)
 	ADDQ R11, R8
-l11:
+l15:
 	SUBQ productArgs_c(AX), R8
 	MOVQ R8, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), R8
@@ -8045,12 +8357,36 @@ l4:
 	VXORPS Y11, Y11, Y11
 	MOVQ productArgs_b(AX), R11
 	MOVQ productArgs_ldb(AX), R12
-	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_taps(AX), R9
 	MOVQ R9, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), R9
 	MOVQ R9, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R10
+	CMPQ R10, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), R9
+	ADDQ R9, R10
+	MOVQ R10, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	CMPQ R9, R10
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R10
+	CMPQ R10, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), R9
+	ADDQ R9, R10
+	MOVQ R10, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	CMPQ R9, R10
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_unrolled(AX), R9
 	ADDQ R11, R9
 	MOVQ R9, productArgs_vars+40(AX)
@@ -8064,8 +8400,8 @@ l5:
 	ADDQ R9, R9
 	ADDQ R9, R9
 	CMPQ R11, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R13)
 	ADDQ productArgs_aheadStep(AX), R13
 	VMOVUPS (R11), Y12
@@ -8157,11 +8493,11 @@ l7:
 	ADDQ R10, R9
 	ADDQ R12, R11
 	CMPQ R11, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R11, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R11), Y12
 	VMOVUPS 32(R11), Y13
 	VBROADCASTSS (BX)(R9*1), Y14
@@ -8185,8 +8521,8 @@ l9:
 	ADDQ R10, R9
 	ADDQ R12, R11
 	CMPQ R11, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), R9
 	ADDQ $-1, R9
 	MOVQ R9, productArgs_vars+32(AX)
@@ -8194,7 +8530,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), R9
 	CMPQ R9, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Y12
 	VMULPS Y12, Y0, Y0
 	VMULPS Y12, Y1, Y1
@@ -8208,15 +8544,15 @@ l8:
 	VMULPS Y12, Y9, Y9
 	VMULPS Y12, Y10, Y10
 	VMULPS Y12, Y11, Y11
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R12
 	MOVQ productArgs_vars+8(AX), R10
 	MOVQ productArgs_part(AX), R11
 	CMPQ R11, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (R9), Y12
 	VADDPS Y12, Y0, Y0
 	VADDPS Y12, Y2, Y2
@@ -8231,10 +8567,10 @@ l10:
 	VADDPS Y12, Y7, Y7
 	VADDPS Y12, Y9, Y9
 	VADDPS Y12, Y11, Y11
-l13:
+l17:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R10, R9
 	VMOVUPS (R9), Y12
 	VADDPS Y12, Y0, Y0
@@ -8266,10 +8602,10 @@ l13:
 	VMASKMOVPS 32(R9), Y15, Y12
 	VADDPS Y12, Y11, Y11
 	ADDQ R12, R9
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Y12
 	VBROADCASTSS productArgs_hi(AX), Y13
 	VMAXPS Y0, Y12, Y0
@@ -8296,7 +8632,7 @@ l14:
 	VMINPS Y10, Y13, Y10
 	VMAXPS Y11, Y12, Y11
 	VMINPS Y11, Y13, Y11
-l15:
+l19:
 	MOVQ productArgs_c(AX), R9
 	ADDQ R10, R9
 	VMOVUPS Y0, (R9)
@@ -8317,11 +8653,11 @@ l15:
 	VMOVUPS Y10, (R9)
 	VMASKMOVPS Y11, Y15, 32(R9)
 	ADDQ R12, R9
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (R9), Y12
 	VADDPS Y12, Y0, Y0
 	VADDPS Y12, Y2, Y2
@@ -8336,10 +8672,10 @@ l12:
 	VADDPS Y12, Y7, Y7
 	VADDPS Y12, Y9, Y9
 	VADDPS Y12, Y11, Y11
-l16:
+l20:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R10, R9
 	VMOVUPS (R9), Y12
 	VADDPS Y12, Y0, Y0
@@ -8371,10 +8707,10 @@ l16:
 	VMOVUPS 32(R9), Y12
 	VADDPS Y12, Y11, Y11
 	ADDQ R12, R9
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Y12
 	VBROADCASTSS productArgs_hi(AX), Y13
 	VMAXPS Y0, Y12, Y0
@@ -8401,7 +8737,7 @@ l17:
 	VMINPS Y10, Y13, Y10
 	VMAXPS Y11, Y12, Y11
 	VMINPS Y11, Y13, Y11
-l18:
+l22:
 	MOVQ productArgs_c(AX), R9
 	ADDQ R10, R9
 	VMOVUPS Y0, (R9)
@@ -8422,7 +8758,7 @@ l18:
 	VMOVUPS Y10, (R9)
 	VMOVUPS Y11, 32(R9)
 	ADDQ R12, R9
-l11:
+l15:
 	SUBQ productArgs_c(AX), R9
 	MOVQ R9, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), R9
@@ -9765,8 +10101,6 @@ l3:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y5
-	ADDQ R10, R9
 	VMOVUPS (R9), Y6
 	ADDQ R10, R9
 	VMOVUPS (R9), Y7
@@ -9777,34 +10111,34 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y10
 	ADDQ R10, R9
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMOVUPS Y11, (DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 192(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 384(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 576(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 768(DX)
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMOVUPS Y11, 960(DX)
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMOVAPS Y12, Y5
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 192(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 384(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 576(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 768(DX)
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMOVUPS Y12, 960(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y5
-	ADDQ R10, R9
 	VMOVUPS (R9), Y6
 	ADDQ R10, R9
 	VMOVUPS (R9), Y7
@@ -9815,34 +10149,34 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y10
 	ADDQ R10, R9
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMOVUPS Y11, 32(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 224(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 416(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 608(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 800(DX)
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMOVUPS Y11, 992(DX)
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMOVUPS Y12, 32(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 224(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 416(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 608(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 800(DX)
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMOVUPS Y12, 992(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y5
-	ADDQ R10, R9
 	VMOVUPS (R9), Y6
 	ADDQ R10, R9
 	VMOVUPS (R9), Y7
@@ -9853,34 +10187,34 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y10
 	ADDQ R10, R9
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMOVUPS Y11, 64(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 256(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 448(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 640(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 832(DX)
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMOVUPS Y11, 1024(DX)
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMOVUPS Y12, 64(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 256(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 448(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 640(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 832(DX)
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMOVUPS Y12, 1024(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y5
-	ADDQ R10, R9
 	VMOVUPS (R9), Y6
 	ADDQ R10, R9
 	VMOVUPS (R9), Y7
@@ -9891,34 +10225,34 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y10
 	ADDQ R10, R9
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMOVUPS Y11, 96(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 288(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 480(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 672(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 864(DX)
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMOVUPS Y11, 1056(DX)
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMOVUPS Y12, 96(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 288(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 480(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 672(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 864(DX)
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMOVUPS Y12, 1056(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y5
-	ADDQ R10, R9
 	VMOVUPS (R9), Y6
 	ADDQ R10, R9
 	VMOVUPS (R9), Y7
@@ -9929,34 +10263,34 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y10
 	ADDQ R10, R9
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMOVUPS Y11, 128(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 320(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 512(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 704(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 896(DX)
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMOVUPS Y11, 1088(DX)
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMOVUPS Y12, 128(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 320(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 512(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 704(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 896(DX)
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMOVUPS Y12, 1088(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y5
-	ADDQ R10, R9
 	VMOVUPS (R9), Y6
 	ADDQ R10, R9
 	VMOVUPS (R9), Y7
@@ -9967,260 +10301,262 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y10
 	ADDQ R10, R9
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMOVUPS Y11, 160(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 352(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 544(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 736(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 928(DX)
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMOVUPS Y11, 1120(DX)
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMOVUPS Y12, 160(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 352(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 544(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 736(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 928(DX)
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMOVUPS Y12, 1120(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (DX), Y5
-	VMOVUPS 32(DX), Y6
-	VMOVUPS 64(DX), Y7
-	VMOVUPS 96(DX), Y8
-	VMOVUPS 128(DX), Y9
-	VMOVUPS 160(DX), Y10
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMOVUPS Y11, (R9)
+	VMOVAPS Y5, Y6
+	VMOVUPS 32(DX), Y7
+	VMOVUPS 64(DX), Y8
+	VMOVUPS 96(DX), Y9
+	VMOVUPS 128(DX), Y10
+	VMOVUPS 160(DX), Y11
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMOVUPS Y11, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 192(DX), Y5
-	VMOVUPS 224(DX), Y6
-	VMOVUPS 256(DX), Y7
-	VMOVUPS 288(DX), Y8
-	VMOVUPS 320(DX), Y9
-	VMOVUPS 352(DX), Y10
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMOVUPS Y11, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
-	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
-	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMOVUPS Y11, (R9)
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 384(DX), Y5
-	VMOVUPS 416(DX), Y6
-	VMOVUPS 448(DX), Y7
-	VMOVUPS 480(DX), Y8
-	VMOVUPS 512(DX), Y9
-	VMOVUPS 544(DX), Y10
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMOVUPS Y11, (R9)
+	VMOVUPS 192(DX), Y6
+	VMOVUPS 224(DX), Y7
+	VMOVUPS 256(DX), Y8
+	VMOVUPS 288(DX), Y9
+	VMOVUPS 320(DX), Y10
+	VMOVUPS 352(DX), Y11
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMOVUPS Y11, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 576(DX), Y5
-	VMOVUPS 608(DX), Y6
-	VMOVUPS 640(DX), Y7
-	VMOVUPS 672(DX), Y8
-	VMOVUPS 704(DX), Y9
-	VMOVUPS 736(DX), Y10
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMOVUPS Y11, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
-	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
-	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMOVUPS Y11, (R9)
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 768(DX), Y5
-	VMOVUPS 800(DX), Y6
-	VMOVUPS 832(DX), Y7
-	VMOVUPS 864(DX), Y8
-	VMOVUPS 896(DX), Y9
-	VMOVUPS 928(DX), Y10
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMOVUPS Y11, (R9)
+	VMOVUPS 384(DX), Y6
+	VMOVUPS 416(DX), Y7
+	VMOVUPS 448(DX), Y8
+	VMOVUPS 480(DX), Y9
+	VMOVUPS 512(DX), Y10
+	VMOVUPS 544(DX), Y11
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMOVUPS Y11, (R9)
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 960(DX), Y5
-	VMOVUPS 992(DX), Y6
-	VMOVUPS 1024(DX), Y7
-	VMOVUPS 1056(DX), Y8
-	VMOVUPS 1088(DX), Y9
-	VMOVUPS 1120(DX), Y10
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMOVUPS Y11, (R9)
+	VMOVUPS 576(DX), Y6
+	VMOVUPS 608(DX), Y7
+	VMOVUPS 640(DX), Y8
+	VMOVUPS 672(DX), Y9
+	VMOVUPS 704(DX), Y10
+	VMOVUPS 736(DX), Y11
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMOVUPS Y11, (R9)
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 768(DX), Y6
+	VMOVUPS 800(DX), Y7
+	VMOVUPS 832(DX), Y8
+	VMOVUPS 864(DX), Y9
+	VMOVUPS 896(DX), Y10
+	VMOVUPS 928(DX), Y11
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 960(DX), Y6
+	VMOVUPS 992(DX), Y7
+	VMOVUPS 1024(DX), Y8
+	VMOVUPS 1056(DX), Y9
+	VMOVUPS 1088(DX), Y10
+	VMOVUPS 1120(DX), Y11
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
@@ -10234,8 +10570,6 @@ l2:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y5
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y6
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y7
@@ -10246,34 +10580,34 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y10
 	ADDQ R10, R9
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMOVUPS Y11, (DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 192(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 384(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 576(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 768(DX)
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMOVUPS Y11, 960(DX)
+	VMASKMOVPS (R9), Y15, Y11
+	ADDQ R10, R9
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMOVAPS Y12, Y5
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 192(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 384(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 576(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 768(DX)
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMOVUPS Y12, 960(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y5
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y6
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y7
@@ -10284,34 +10618,34 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y10
 	ADDQ R10, R9
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMOVUPS Y11, 32(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 224(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 416(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 608(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 800(DX)
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMOVUPS Y11, 992(DX)
+	VMASKMOVPS (R9), Y15, Y11
+	ADDQ R10, R9
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMOVUPS Y12, 32(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 224(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 416(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 608(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 800(DX)
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMOVUPS Y12, 992(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y5
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y6
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y7
@@ -10322,34 +10656,34 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y10
 	ADDQ R10, R9
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMOVUPS Y11, 64(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 256(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 448(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 640(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 832(DX)
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMOVUPS Y11, 1024(DX)
+	VMASKMOVPS (R9), Y15, Y11
+	ADDQ R10, R9
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMOVUPS Y12, 64(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 256(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 448(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 640(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 832(DX)
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMOVUPS Y12, 1024(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y5
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y6
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y7
@@ -10360,34 +10694,34 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y10
 	ADDQ R10, R9
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMOVUPS Y11, 96(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 288(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 480(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 672(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 864(DX)
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMOVUPS Y11, 1056(DX)
+	VMASKMOVPS (R9), Y15, Y11
+	ADDQ R10, R9
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMOVUPS Y12, 96(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 288(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 480(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 672(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 864(DX)
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMOVUPS Y12, 1056(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y5
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y6
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y7
@@ -10398,34 +10732,34 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y10
 	ADDQ R10, R9
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMOVUPS Y11, 128(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 320(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 512(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 704(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 896(DX)
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMOVUPS Y11, 1088(DX)
+	VMASKMOVPS (R9), Y15, Y11
+	ADDQ R10, R9
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMOVUPS Y12, 128(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 320(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 512(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 704(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 896(DX)
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMOVUPS Y12, 1088(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y5
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y6
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y7
@@ -10436,260 +10770,262 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y10
 	ADDQ R10, R9
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMOVUPS Y11, 160(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 352(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 544(DX)
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMOVUPS Y11, 736(DX)
-	VSUBPS Y13, Y12, Y11
-	VMOVUPS Y11, 928(DX)
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMOVUPS Y11, 1120(DX)
+	VMASKMOVPS (R9), Y15, Y11
+	ADDQ R10, R9
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMOVUPS Y12, 160(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 352(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 544(DX)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 736(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 928(DX)
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMOVUPS Y12, 1120(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (DX), Y5
-	VMOVUPS 32(DX), Y6
-	VMOVUPS 64(DX), Y7
-	VMOVUPS 96(DX), Y8
-	VMOVUPS 128(DX), Y9
-	VMOVUPS 160(DX), Y10
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VMOVAPS Y5, Y6
+	VMOVUPS 32(DX), Y7
+	VMOVUPS 64(DX), Y8
+	VMOVUPS 96(DX), Y9
+	VMOVUPS 128(DX), Y10
+	VMOVUPS 160(DX), Y11
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMASKMOVPS Y11, Y15, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 192(DX), Y5
-	VMOVUPS 224(DX), Y6
-	VMOVUPS 256(DX), Y7
-	VMOVUPS 288(DX), Y8
-	VMOVUPS 320(DX), Y9
-	VMOVUPS 352(DX), Y10
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMASKMOVPS Y11, Y15, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
-	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
-	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 384(DX), Y5
-	VMOVUPS 416(DX), Y6
-	VMOVUPS 448(DX), Y7
-	VMOVUPS 480(DX), Y8
-	VMOVUPS 512(DX), Y9
-	VMOVUPS 544(DX), Y10
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VMOVUPS 192(DX), Y6
+	VMOVUPS 224(DX), Y7
+	VMOVUPS 256(DX), Y8
+	VMOVUPS 288(DX), Y9
+	VMOVUPS 320(DX), Y10
+	VMOVUPS 352(DX), Y11
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMASKMOVPS Y11, Y15, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 576(DX), Y5
-	VMOVUPS 608(DX), Y6
-	VMOVUPS 640(DX), Y7
-	VMOVUPS 672(DX), Y8
-	VMOVUPS 704(DX), Y9
-	VMOVUPS 736(DX), Y10
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMASKMOVPS Y11, Y15, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
-	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
-	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 768(DX), Y5
-	VMOVUPS 800(DX), Y6
-	VMOVUPS 832(DX), Y7
-	VMOVUPS 864(DX), Y8
-	VMOVUPS 896(DX), Y9
-	VMOVUPS 928(DX), Y10
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VMOVUPS 384(DX), Y6
+	VMOVUPS 416(DX), Y7
+	VMOVUPS 448(DX), Y8
+	VMOVUPS 480(DX), Y9
+	VMOVUPS 512(DX), Y10
+	VMOVUPS 544(DX), Y11
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 960(DX), Y5
-	VMOVUPS 992(DX), Y6
-	VMOVUPS 1024(DX), Y7
-	VMOVUPS 1056(DX), Y8
-	VMOVUPS 1088(DX), Y9
-	VMOVUPS 1120(DX), Y10
-	VMOVAPS Y5, Y11
-	VFNMADD231PS Y0, Y7, Y11
-	VADDPS Y9, Y11, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VMOVUPS 576(DX), Y6
+	VMOVUPS 608(DX), Y7
+	VMOVUPS 640(DX), Y8
+	VMOVUPS 672(DX), Y9
+	VMOVUPS 704(DX), Y10
+	VMOVUPS 736(DX), Y11
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y2, Y7, Y12
-	VMULPS Y3, Y8, Y13
-	VFNMADD231PS Y1, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y12
-	VFNMADD231PS Y4, Y7, Y12
-	VMULPS Y1, Y8, Y13
-	VFNMADD231PS Y3, Y6, Y13
-	VADDPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y13, Y12, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y6, Y11
-	VFNMADD231PS Y0, Y8, Y11
-	VADDPS Y10, Y11, Y11
-	VMASKMOVPS Y11, Y15, (R9)
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 768(DX), Y6
+	VMOVUPS 800(DX), Y7
+	VMOVUPS 832(DX), Y8
+	VMOVUPS 864(DX), Y9
+	VMOVUPS 896(DX), Y10
+	VMOVUPS 928(DX), Y11
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 960(DX), Y6
+	VMOVUPS 992(DX), Y7
+	VMOVUPS 1024(DX), Y8
+	VMOVUPS 1056(DX), Y9
+	VMOVUPS 1088(DX), Y10
+	VMOVUPS 1120(DX), Y11
+	VMOVAPS Y6, Y12
+	VFNMADD231PS Y0, Y8, Y12
+	VADDPS Y10, Y12, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y2, Y8, Y13
+	VMULPS Y3, Y9, Y14
+	VFNMADD231PS Y1, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y10, Y13
+	VFNMADD231PS Y4, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFNMADD231PS Y3, Y7, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y7, Y12
+	VFNMADD231PS Y0, Y9, Y12
+	VADDPS Y11, Y12, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l6:
@@ -10729,258 +11065,258 @@ l3:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y4
+	VMOVUPS (R9), Y9
 	ADDQ R10, R9
-	VMOVUPS (R9), Y5
+	VMOVUPS (R9), Y10
 	ADDQ R10, R9
-	VMOVUPS (R9), Y6
+	VMOVUPS (R9), Y11
 	ADDQ R10, R9
-	VMOVUPS Y4, (DX)
-	VXORPS Y8, Y8, Y8
-	VFNMADD231PS Y0, Y4, Y8
-	VFNMADD231PS Y2, Y6, Y8
-	VXORPS Y9, Y9, Y9
-	VFNMADD231PS Y1, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 192(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 384(DX)
-	VMULPS Y1, Y4, Y8
-	VFMADD231PS Y3, Y6, Y8
-	VMULPS Y0, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 576(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 768(DX)
-	VMOVUPS Y6, 960(DX)
+	VMOVAPS Y9, Y4
+	VXORPS Y13, Y13, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VFNMADD231PS Y2, Y11, Y13
+	VXORPS Y14, Y14, Y14
+	VFNMADD231PS Y1, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVAPS Y12, Y7
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 192(DX)
+	VMULPS Y1, Y9, Y13
+	VFMADD231PS Y3, Y11, Y13
+	VMULPS Y0, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 288(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 384(DX)
+	VMOVUPS Y11, 480(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y4
+	VMOVUPS (R9), Y9
 	ADDQ R10, R9
-	VMOVUPS (R9), Y5
+	VMOVUPS (R9), Y10
 	ADDQ R10, R9
-	VMOVUPS (R9), Y6
+	VMOVUPS (R9), Y11
 	ADDQ R10, R9
-	VMOVUPS Y4, 32(DX)
-	VXORPS Y8, Y8, Y8
-	VFNMADD231PS Y0, Y4, Y8
-	VFNMADD231PS Y2, Y6, Y8
-	VXORPS Y9, Y9, Y9
-	VFNMADD231PS Y1, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 224(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 416(DX)
-	VMULPS Y1, Y4, Y8
-	VFMADD231PS Y3, Y6, Y8
-	VMULPS Y0, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 608(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 800(DX)
-	VMOVUPS Y6, 992(DX)
+	VMOVAPS Y9, Y5
+	VXORPS Y13, Y13, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VFNMADD231PS Y2, Y11, Y13
+	VXORPS Y14, Y14, Y14
+	VFNMADD231PS Y1, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVAPS Y12, Y8
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 224(DX)
+	VMULPS Y1, Y9, Y13
+	VFMADD231PS Y3, Y11, Y13
+	VMULPS Y0, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 320(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 416(DX)
+	VMOVUPS Y11, 512(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y4
+	VMOVUPS (R9), Y9
 	ADDQ R10, R9
-	VMOVUPS (R9), Y5
+	VMOVUPS (R9), Y10
 	ADDQ R10, R9
-	VMOVUPS (R9), Y6
+	VMOVUPS (R9), Y11
 	ADDQ R10, R9
-	VMOVUPS Y4, 64(DX)
-	VXORPS Y8, Y8, Y8
-	VFNMADD231PS Y0, Y4, Y8
-	VFNMADD231PS Y2, Y6, Y8
-	VXORPS Y9, Y9, Y9
-	VFNMADD231PS Y1, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 256(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 448(DX)
-	VMULPS Y1, Y4, Y8
-	VFMADD231PS Y3, Y6, Y8
-	VMULPS Y0, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 640(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 832(DX)
-	VMOVUPS Y6, 1024(DX)
+	VMOVAPS Y9, Y6
+	VXORPS Y13, Y13, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VFNMADD231PS Y2, Y11, Y13
+	VXORPS Y14, Y14, Y14
+	VFNMADD231PS Y1, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 160(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 256(DX)
+	VMULPS Y1, Y9, Y13
+	VFMADD231PS Y3, Y11, Y13
+	VMULPS Y0, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 352(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 448(DX)
+	VMOVUPS Y11, 544(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (DX), Y4
-	VMOVUPS 32(DX), Y5
-	VMOVUPS 64(DX), Y6
-	VMOVUPS Y4, (R9)
+	VMOVAPS Y4, Y9
+	VMOVAPS Y5, Y10
+	VMOVAPS Y6, Y11
+	VMOVUPS Y9, (R9)
 	ADDQ R10, R9
-	VXORPS Y8, Y8, Y8
-	VFNMADD231PS Y0, Y4, Y8
-	VFNMADD231PS Y2, Y6, Y8
-	VXORPS Y9, Y9, Y9
-	VFNMADD231PS Y1, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VXORPS Y13, Y13, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VFNMADD231PS Y2, Y11, Y13
+	VXORPS Y14, Y14, Y14
+	VFNMADD231PS Y1, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMULPS Y1, Y4, Y8
-	VFMADD231PS Y3, Y6, Y8
-	VMULPS Y0, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VMULPS Y1, Y9, Y13
+	VFMADD231PS Y3, Y11, Y13
+	VMULPS Y0, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVUPS Y6, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 192(DX), Y4
-	VMOVUPS 224(DX), Y5
-	VMOVUPS 256(DX), Y6
-	VMOVUPS Y4, (R9)
-	ADDQ R10, R9
-	VXORPS Y8, Y8, Y8
-	VFNMADD231PS Y0, Y4, Y8
-	VFNMADD231PS Y2, Y6, Y8
-	VXORPS Y9, Y9, Y9
-	VFNMADD231PS Y1, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
-	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
-	ADDQ R10, R9
-	VMULPS Y1, Y4, Y8
-	VFMADD231PS Y3, Y6, Y8
-	VMULPS Y0, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
-	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
-	ADDQ R10, R9
-	VMOVUPS Y6, (R9)
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 384(DX), Y4
-	VMOVUPS 416(DX), Y5
-	VMOVUPS 448(DX), Y6
-	VMOVUPS Y4, (R9)
+	VMOVAPS Y7, Y9
+	VMOVAPS Y8, Y10
+	VMOVUPS 160(DX), Y11
+	VMOVUPS Y9, (R9)
 	ADDQ R10, R9
-	VXORPS Y8, Y8, Y8
-	VFNMADD231PS Y0, Y4, Y8
-	VFNMADD231PS Y2, Y6, Y8
-	VXORPS Y9, Y9, Y9
-	VFNMADD231PS Y1, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VXORPS Y13, Y13, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VFNMADD231PS Y2, Y11, Y13
+	VXORPS Y14, Y14, Y14
+	VFNMADD231PS Y1, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMULPS Y1, Y4, Y8
-	VFMADD231PS Y3, Y6, Y8
-	VMULPS Y0, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VMULPS Y1, Y9, Y13
+	VFMADD231PS Y3, Y11, Y13
+	VMULPS Y0, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVUPS Y6, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 576(DX), Y4
-	VMOVUPS 608(DX), Y5
-	VMOVUPS 640(DX), Y6
-	VMOVUPS Y4, (R9)
-	ADDQ R10, R9
-	VXORPS Y8, Y8, Y8
-	VFNMADD231PS Y0, Y4, Y8
-	VFNMADD231PS Y2, Y6, Y8
-	VXORPS Y9, Y9, Y9
-	VFNMADD231PS Y1, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
-	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
-	ADDQ R10, R9
-	VMULPS Y1, Y4, Y8
-	VFMADD231PS Y3, Y6, Y8
-	VMULPS Y0, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
-	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
-	ADDQ R10, R9
-	VMOVUPS Y6, (R9)
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 768(DX), Y4
-	VMOVUPS 800(DX), Y5
-	VMOVUPS 832(DX), Y6
-	VMOVUPS Y4, (R9)
+	VMOVUPS 192(DX), Y9
+	VMOVUPS 224(DX), Y10
+	VMOVUPS 256(DX), Y11
+	VMOVUPS Y9, (R9)
 	ADDQ R10, R9
-	VXORPS Y8, Y8, Y8
-	VFNMADD231PS Y0, Y4, Y8
-	VFNMADD231PS Y2, Y6, Y8
-	VXORPS Y9, Y9, Y9
-	VFNMADD231PS Y1, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VXORPS Y13, Y13, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VFNMADD231PS Y2, Y11, Y13
+	VXORPS Y14, Y14, Y14
+	VFNMADD231PS Y1, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMULPS Y1, Y4, Y8
-	VFMADD231PS Y3, Y6, Y8
-	VMULPS Y0, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VMULPS Y1, Y9, Y13
+	VFMADD231PS Y3, Y11, Y13
+	VMULPS Y0, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVUPS Y6, (R9)
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 960(DX), Y4
-	VMOVUPS 992(DX), Y5
-	VMOVUPS 1024(DX), Y6
-	VMOVUPS Y4, (R9)
+	VMOVUPS 288(DX), Y9
+	VMOVUPS 320(DX), Y10
+	VMOVUPS 352(DX), Y11
+	VMOVUPS Y9, (R9)
 	ADDQ R10, R9
-	VXORPS Y8, Y8, Y8
-	VFNMADD231PS Y0, Y4, Y8
-	VFNMADD231PS Y2, Y6, Y8
-	VXORPS Y9, Y9, Y9
-	VFNMADD231PS Y1, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VXORPS Y13, Y13, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VFNMADD231PS Y2, Y11, Y13
+	VXORPS Y14, Y14, Y14
+	VFNMADD231PS Y1, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMULPS Y1, Y4, Y8
-	VFMADD231PS Y3, Y6, Y8
-	VMULPS Y0, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VMULPS Y1, Y9, Y13
+	VFMADD231PS Y3, Y11, Y13
+	VMULPS Y0, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVUPS Y6, (R9)
+	VMOVUPS Y11, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 384(DX), Y9
+	VMOVUPS 416(DX), Y10
+	VMOVUPS 448(DX), Y11
+	VMOVUPS Y9, (R9)
+	ADDQ R10, R9
+	VXORPS Y13, Y13, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VFNMADD231PS Y2, Y11, Y13
+	VXORPS Y14, Y14, Y14
+	VFNMADD231PS Y1, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMULPS Y1, Y9, Y13
+	VFMADD231PS Y3, Y11, Y13
+	VMULPS Y0, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMOVUPS Y11, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 480(DX), Y9
+	VMOVUPS 512(DX), Y10
+	VMOVUPS 544(DX), Y11
+	VMOVUPS Y9, (R9)
+	ADDQ R10, R9
+	VXORPS Y13, Y13, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VFNMADD231PS Y2, Y11, Y13
+	VXORPS Y14, Y14, Y14
+	VFNMADD231PS Y1, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMULPS Y1, Y9, Y13
+	VFMADD231PS Y3, Y11, Y13
+	VMULPS Y0, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
@@ -10994,258 +11330,258 @@ l2:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y4
+	VMASKMOVPS (R9), Y15, Y9
 	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y5
+	VMASKMOVPS (R9), Y15, Y10
 	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y6
+	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
-	VMOVUPS Y4, (DX)
-	VXORPS Y8, Y8, Y8
-	VFNMADD231PS Y0, Y4, Y8
-	VFNMADD231PS Y2, Y6, Y8
-	VXORPS Y9, Y9, Y9
-	VFNMADD231PS Y1, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 192(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 384(DX)
-	VMULPS Y1, Y4, Y8
-	VFMADD231PS Y3, Y6, Y8
-	VMULPS Y0, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 576(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 768(DX)
-	VMOVUPS Y6, 960(DX)
+	VMOVAPS Y9, Y4
+	VXORPS Y13, Y13, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VFNMADD231PS Y2, Y11, Y13
+	VXORPS Y14, Y14, Y14
+	VFNMADD231PS Y1, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVAPS Y12, Y7
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 192(DX)
+	VMULPS Y1, Y9, Y13
+	VFMADD231PS Y3, Y11, Y13
+	VMULPS Y0, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 288(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 384(DX)
+	VMOVUPS Y11, 480(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y4
+	VMASKMOVPS (R9), Y15, Y9
 	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y5
+	VMASKMOVPS (R9), Y15, Y10
 	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y6
+	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
-	VMOVUPS Y4, 32(DX)
-	VXORPS Y8, Y8, Y8
-	VFNMADD231PS Y0, Y4, Y8
-	VFNMADD231PS Y2, Y6, Y8
-	VXORPS Y9, Y9, Y9
-	VFNMADD231PS Y1, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 224(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 416(DX)
-	VMULPS Y1, Y4, Y8
-	VFMADD231PS Y3, Y6, Y8
-	VMULPS Y0, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 608(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 800(DX)
-	VMOVUPS Y6, 992(DX)
+	VMOVAPS Y9, Y5
+	VXORPS Y13, Y13, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VFNMADD231PS Y2, Y11, Y13
+	VXORPS Y14, Y14, Y14
+	VFNMADD231PS Y1, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVAPS Y12, Y8
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 224(DX)
+	VMULPS Y1, Y9, Y13
+	VFMADD231PS Y3, Y11, Y13
+	VMULPS Y0, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 320(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 416(DX)
+	VMOVUPS Y11, 512(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y4
+	VMASKMOVPS (R9), Y15, Y9
 	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y5
+	VMASKMOVPS (R9), Y15, Y10
 	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y6
+	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
-	VMOVUPS Y4, 64(DX)
-	VXORPS Y8, Y8, Y8
-	VFNMADD231PS Y0, Y4, Y8
-	VFNMADD231PS Y2, Y6, Y8
-	VXORPS Y9, Y9, Y9
-	VFNMADD231PS Y1, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 256(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 448(DX)
-	VMULPS Y1, Y4, Y8
-	VFMADD231PS Y3, Y6, Y8
-	VMULPS Y0, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 640(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 832(DX)
-	VMOVUPS Y6, 1024(DX)
+	VMOVAPS Y9, Y6
+	VXORPS Y13, Y13, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VFNMADD231PS Y2, Y11, Y13
+	VXORPS Y14, Y14, Y14
+	VFNMADD231PS Y1, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 160(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 256(DX)
+	VMULPS Y1, Y9, Y13
+	VFMADD231PS Y3, Y11, Y13
+	VMULPS Y0, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 352(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 448(DX)
+	VMOVUPS Y11, 544(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (DX), Y4
-	VMOVUPS 32(DX), Y5
-	VMOVUPS 64(DX), Y6
-	VMASKMOVPS Y4, Y15, (R9)
+	VMOVAPS Y4, Y9
+	VMOVAPS Y5, Y10
+	VMOVAPS Y6, Y11
+	VMASKMOVPS Y9, Y15, (R9)
 	ADDQ R10, R9
-	VXORPS Y8, Y8, Y8
-	VFNMADD231PS Y0, Y4, Y8
-	VFNMADD231PS Y2, Y6, Y8
-	VXORPS Y9, Y9, Y9
-	VFNMADD231PS Y1, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VXORPS Y13, Y13, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VFNMADD231PS Y2, Y11, Y13
+	VXORPS Y14, Y14, Y14
+	VFNMADD231PS Y1, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMULPS Y1, Y4, Y8
-	VFMADD231PS Y3, Y6, Y8
-	VMULPS Y0, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMULPS Y1, Y9, Y13
+	VFMADD231PS Y3, Y11, Y13
+	VMULPS Y0, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMASKMOVPS Y6, Y15, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 192(DX), Y4
-	VMOVUPS 224(DX), Y5
-	VMOVUPS 256(DX), Y6
-	VMASKMOVPS Y4, Y15, (R9)
-	ADDQ R10, R9
-	VXORPS Y8, Y8, Y8
-	VFNMADD231PS Y0, Y4, Y8
-	VFNMADD231PS Y2, Y6, Y8
-	VXORPS Y9, Y9, Y9
-	VFNMADD231PS Y1, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
-	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
-	ADDQ R10, R9
-	VMULPS Y1, Y4, Y8
-	VFMADD231PS Y3, Y6, Y8
-	VMULPS Y0, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
-	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
-	ADDQ R10, R9
-	VMASKMOVPS Y6, Y15, (R9)
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 384(DX), Y4
-	VMOVUPS 416(DX), Y5
-	VMOVUPS 448(DX), Y6
-	VMASKMOVPS Y4, Y15, (R9)
+	VMOVAPS Y7, Y9
+	VMOVAPS Y8, Y10
+	VMOVUPS 160(DX), Y11
+	VMASKMOVPS Y9, Y15, (R9)
 	ADDQ R10, R9
-	VXORPS Y8, Y8, Y8
-	VFNMADD231PS Y0, Y4, Y8
-	VFNMADD231PS Y2, Y6, Y8
-	VXORPS Y9, Y9, Y9
-	VFNMADD231PS Y1, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VXORPS Y13, Y13, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VFNMADD231PS Y2, Y11, Y13
+	VXORPS Y14, Y14, Y14
+	VFNMADD231PS Y1, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMULPS Y1, Y4, Y8
-	VFMADD231PS Y3, Y6, Y8
-	VMULPS Y0, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMULPS Y1, Y9, Y13
+	VFMADD231PS Y3, Y11, Y13
+	VMULPS Y0, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMASKMOVPS Y6, Y15, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 576(DX), Y4
-	VMOVUPS 608(DX), Y5
-	VMOVUPS 640(DX), Y6
-	VMASKMOVPS Y4, Y15, (R9)
-	ADDQ R10, R9
-	VXORPS Y8, Y8, Y8
-	VFNMADD231PS Y0, Y4, Y8
-	VFNMADD231PS Y2, Y6, Y8
-	VXORPS Y9, Y9, Y9
-	VFNMADD231PS Y1, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
-	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
-	ADDQ R10, R9
-	VMULPS Y1, Y4, Y8
-	VFMADD231PS Y3, Y6, Y8
-	VMULPS Y0, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
-	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
-	ADDQ R10, R9
-	VMASKMOVPS Y6, Y15, (R9)
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 768(DX), Y4
-	VMOVUPS 800(DX), Y5
-	VMOVUPS 832(DX), Y6
-	VMASKMOVPS Y4, Y15, (R9)
+	VMOVUPS 192(DX), Y9
+	VMOVUPS 224(DX), Y10
+	VMOVUPS 256(DX), Y11
+	VMASKMOVPS Y9, Y15, (R9)
 	ADDQ R10, R9
-	VXORPS Y8, Y8, Y8
-	VFNMADD231PS Y0, Y4, Y8
-	VFNMADD231PS Y2, Y6, Y8
-	VXORPS Y9, Y9, Y9
-	VFNMADD231PS Y1, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VXORPS Y13, Y13, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VFNMADD231PS Y2, Y11, Y13
+	VXORPS Y14, Y14, Y14
+	VFNMADD231PS Y1, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMULPS Y1, Y4, Y8
-	VFMADD231PS Y3, Y6, Y8
-	VMULPS Y0, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMULPS Y1, Y9, Y13
+	VFMADD231PS Y3, Y11, Y13
+	VMULPS Y0, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMASKMOVPS Y6, Y15, (R9)
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 960(DX), Y4
-	VMOVUPS 992(DX), Y5
-	VMOVUPS 1024(DX), Y6
-	VMASKMOVPS Y4, Y15, (R9)
+	VMOVUPS 288(DX), Y9
+	VMOVUPS 320(DX), Y10
+	VMOVUPS 352(DX), Y11
+	VMASKMOVPS Y9, Y15, (R9)
 	ADDQ R10, R9
-	VXORPS Y8, Y8, Y8
-	VFNMADD231PS Y0, Y4, Y8
-	VFNMADD231PS Y2, Y6, Y8
-	VXORPS Y9, Y9, Y9
-	VFNMADD231PS Y1, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VXORPS Y13, Y13, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VFNMADD231PS Y2, Y11, Y13
+	VXORPS Y14, Y14, Y14
+	VFNMADD231PS Y1, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMULPS Y1, Y4, Y8
-	VFMADD231PS Y3, Y6, Y8
-	VMULPS Y0, Y5, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMULPS Y1, Y9, Y13
+	VFMADD231PS Y3, Y11, Y13
+	VMULPS Y0, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMASKMOVPS Y6, Y15, (R9)
+	VMASKMOVPS Y11, Y15, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 384(DX), Y9
+	VMOVUPS 416(DX), Y10
+	VMOVUPS 448(DX), Y11
+	VMASKMOVPS Y9, Y15, (R9)
+	ADDQ R10, R9
+	VXORPS Y13, Y13, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VFNMADD231PS Y2, Y11, Y13
+	VXORPS Y14, Y14, Y14
+	VFNMADD231PS Y1, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMULPS Y1, Y9, Y13
+	VFMADD231PS Y3, Y11, Y13
+	VMULPS Y0, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMASKMOVPS Y11, Y15, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 480(DX), Y9
+	VMOVUPS 512(DX), Y10
+	VMOVUPS 544(DX), Y11
+	VMASKMOVPS Y9, Y15, (R9)
+	ADDQ R10, R9
+	VXORPS Y13, Y13, Y13
+	VFNMADD231PS Y0, Y9, Y13
+	VFNMADD231PS Y2, Y11, Y13
+	VXORPS Y14, Y14, Y14
+	VFNMADD231PS Y1, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMULPS Y1, Y9, Y13
+	VFMADD231PS Y3, Y11, Y13
+	VMULPS Y0, Y10, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l6:
@@ -11284,318 +11620,318 @@ l3:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y3
-	ADDQ R10, R9
-	VMOVUPS (R9), Y4
-	ADDQ R10, R9
-	VMOVUPS (R9), Y5
-	ADDQ R10, R9
 	VMOVUPS (R9), Y6
 	ADDQ R10, R9
 	VMOVUPS (R9), Y7
 	ADDQ R10, R9
 	VMOVUPS (R9), Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, (DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 192(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 384(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 576(DX)
+	VMOVUPS (R9), Y9
+	ADDQ R10, R9
+	VMOVUPS (R9), Y10
+	ADDQ R10, R9
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
+	VADDPS Y8, Y7, Y7
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y2, Y9, Y10
+	VMOVAPS Y10, Y3
+	VMOVAPS Y12, Y10
+	VFMADD231PS Y1, Y8, Y10
+	VMOVUPS Y10, 192(DX)
+	VMOVAPS Y9, Y10
+	VFMADD231PS Y1, Y7, Y10
+	VMOVUPS Y10, 384(DX)
+	VMOVAPS Y11, Y10
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y0, Y8, Y10
+	VMOVUPS Y10, 576(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y3
-	ADDQ R10, R9
-	VMOVUPS (R9), Y4
-	ADDQ R10, R9
-	VMOVUPS (R9), Y5
-	ADDQ R10, R9
 	VMOVUPS (R9), Y6
 	ADDQ R10, R9
 	VMOVUPS (R9), Y7
 	ADDQ R10, R9
 	VMOVUPS (R9), Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, 32(DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 224(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 416(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 608(DX)
+	VMOVUPS (R9), Y9
+	ADDQ R10, R9
+	VMOVUPS (R9), Y10
+	ADDQ R10, R9
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
+	VADDPS Y8, Y7, Y7
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y2, Y9, Y10
+	VMOVAPS Y10, Y4
+	VMOVAPS Y12, Y10
+	VFMADD231PS Y1, Y8, Y10
+	VMOVUPS Y10, 224(DX)
+	VMOVAPS Y9, Y10
+	VFMADD231PS Y1, Y7, Y10
+	VMOVUPS Y10, 416(DX)
+	VMOVAPS Y11, Y10
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y0, Y8, Y10
+	VMOVUPS Y10, 608(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y3
-	ADDQ R10, R9
-	VMOVUPS (R9), Y4
-	ADDQ R10, R9
-	VMOVUPS (R9), Y5
-	ADDQ R10, R9
 	VMOVUPS (R9), Y6
 	ADDQ R10, R9
 	VMOVUPS (R9), Y7
 	ADDQ R10, R9
 	VMOVUPS (R9), Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, 64(DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 256(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 448(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 640(DX)
+	VMOVUPS (R9), Y9
+	ADDQ R10, R9
+	VMOVUPS (R9), Y10
+	ADDQ R10, R9
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
+	VADDPS Y8, Y7, Y7
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y2, Y9, Y10
+	VMOVAPS Y10, Y5
+	VMOVAPS Y12, Y10
+	VFMADD231PS Y1, Y8, Y10
+	VMOVUPS Y10, 256(DX)
+	VMOVAPS Y9, Y10
+	VFMADD231PS Y1, Y7, Y10
+	VMOVUPS Y10, 448(DX)
+	VMOVAPS Y11, Y10
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y0, Y8, Y10
+	VMOVUPS Y10, 640(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y3
-	ADDQ R10, R9
-	VMOVUPS (R9), Y4
-	ADDQ R10, R9
-	VMOVUPS (R9), Y5
-	ADDQ R10, R9
 	VMOVUPS (R9), Y6
 	ADDQ R10, R9
 	VMOVUPS (R9), Y7
 	ADDQ R10, R9
 	VMOVUPS (R9), Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, 96(DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 288(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 480(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 672(DX)
+	VMOVUPS (R9), Y9
+	ADDQ R10, R9
+	VMOVUPS (R9), Y10
+	ADDQ R10, R9
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
+	VADDPS Y8, Y7, Y7
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y2, Y9, Y10
+	VMOVUPS Y10, 96(DX)
+	VMOVAPS Y12, Y10
+	VFMADD231PS Y1, Y8, Y10
+	VMOVUPS Y10, 288(DX)
+	VMOVAPS Y9, Y10
+	VFMADD231PS Y1, Y7, Y10
+	VMOVUPS Y10, 480(DX)
+	VMOVAPS Y11, Y10
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y0, Y8, Y10
+	VMOVUPS Y10, 672(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y3
-	ADDQ R10, R9
-	VMOVUPS (R9), Y4
-	ADDQ R10, R9
-	VMOVUPS (R9), Y5
-	ADDQ R10, R9
 	VMOVUPS (R9), Y6
 	ADDQ R10, R9
 	VMOVUPS (R9), Y7
 	ADDQ R10, R9
 	VMOVUPS (R9), Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, 128(DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 320(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 512(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 704(DX)
+	VMOVUPS (R9), Y9
+	ADDQ R10, R9
+	VMOVUPS (R9), Y10
+	ADDQ R10, R9
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
+	VADDPS Y8, Y7, Y7
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y2, Y9, Y10
+	VMOVUPS Y10, 128(DX)
+	VMOVAPS Y12, Y10
+	VFMADD231PS Y1, Y8, Y10
+	VMOVUPS Y10, 320(DX)
+	VMOVAPS Y9, Y10
+	VFMADD231PS Y1, Y7, Y10
+	VMOVUPS Y10, 512(DX)
+	VMOVAPS Y11, Y10
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y0, Y8, Y10
+	VMOVUPS Y10, 704(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y3
-	ADDQ R10, R9
-	VMOVUPS (R9), Y4
-	ADDQ R10, R9
-	VMOVUPS (R9), Y5
-	ADDQ R10, R9
 	VMOVUPS (R9), Y6
 	ADDQ R10, R9
 	VMOVUPS (R9), Y7
 	ADDQ R10, R9
 	VMOVUPS (R9), Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, 160(DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 352(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 544(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 736(DX)
+	VMOVUPS (R9), Y9
+	ADDQ R10, R9
+	VMOVUPS (R9), Y10
+	ADDQ R10, R9
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
+	VADDPS Y8, Y7, Y7
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y2, Y9, Y10
+	VMOVUPS Y10, 160(DX)
+	VMOVAPS Y12, Y10
+	VFMADD231PS Y1, Y8, Y10
+	VMOVUPS Y10, 352(DX)
+	VMOVAPS Y9, Y10
+	VFMADD231PS Y1, Y7, Y10
+	VMOVUPS Y10, 544(DX)
+	VMOVAPS Y11, Y10
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y0, Y8, Y10
+	VMOVUPS Y10, 736(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (DX), Y3
-	VMOVUPS 32(DX), Y4
-	VMOVUPS 64(DX), Y5
-	VMOVUPS 96(DX), Y6
-	VMOVUPS 128(DX), Y7
-	VMOVUPS 160(DX), Y8
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, (R9)
+	VMOVAPS Y3, Y6
+	VMOVAPS Y4, Y7
+	VMOVAPS Y5, Y8
+	VMOVUPS 96(DX), Y9
+	VMOVUPS 128(DX), Y10
+	VMOVUPS 160(DX), Y11
+	VSUBPS Y8, Y7, Y12
+	VADDPS Y8, Y7, Y7
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y2, Y9, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, (R9)
+	VMOVAPS Y12, Y10
+	VFMADD231PS Y1, Y8, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, (R9)
+	VMOVAPS Y9, Y10
+	VFMADD231PS Y1, Y7, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 192(DX), Y3
-	VMOVUPS 224(DX), Y4
-	VMOVUPS 256(DX), Y5
-	VMOVUPS 288(DX), Y6
-	VMOVUPS 320(DX), Y7
-	VMOVUPS 352(DX), Y8
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, (R9)
+	VMOVAPS Y11, Y10
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y0, Y8, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 384(DX), Y3
-	VMOVUPS 416(DX), Y4
-	VMOVUPS 448(DX), Y5
-	VMOVUPS 480(DX), Y6
-	VMOVUPS 512(DX), Y7
-	VMOVUPS 544(DX), Y8
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, (R9)
+	VMOVUPS 192(DX), Y6
+	VMOVUPS 224(DX), Y7
+	VMOVUPS 256(DX), Y8
+	VMOVUPS 288(DX), Y9
+	VMOVUPS 320(DX), Y10
+	VMOVUPS 352(DX), Y11
+	VSUBPS Y8, Y7, Y12
+	VADDPS Y8, Y7, Y7
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y2, Y9, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, (R9)
+	VMOVAPS Y12, Y10
+	VFMADD231PS Y1, Y8, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, (R9)
+	VMOVAPS Y9, Y10
+	VFMADD231PS Y1, Y7, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, (R9)
+	VMOVAPS Y11, Y10
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y0, Y8, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 576(DX), Y3
-	VMOVUPS 608(DX), Y4
-	VMOVUPS 640(DX), Y5
-	VMOVUPS 672(DX), Y6
-	VMOVUPS 704(DX), Y7
-	VMOVUPS 736(DX), Y8
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, (R9)
+	VMOVUPS 384(DX), Y6
+	VMOVUPS 416(DX), Y7
+	VMOVUPS 448(DX), Y8
+	VMOVUPS 480(DX), Y9
+	VMOVUPS 512(DX), Y10
+	VMOVUPS 544(DX), Y11
+	VSUBPS Y8, Y7, Y12
+	VADDPS Y8, Y7, Y7
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y2, Y9, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, (R9)
+	VMOVAPS Y12, Y10
+	VFMADD231PS Y1, Y8, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, (R9)
+	VMOVAPS Y9, Y10
+	VFMADD231PS Y1, Y7, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, (R9)
+	VMOVAPS Y11, Y10
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y0, Y8, Y10
+	VMOVUPS Y10, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 576(DX), Y6
+	VMOVUPS 608(DX), Y7
+	VMOVUPS 640(DX), Y8
+	VMOVUPS 672(DX), Y9
+	VMOVUPS 704(DX), Y10
+	VMOVUPS 736(DX), Y11
+	VSUBPS Y8, Y7, Y12
+	VADDPS Y8, Y7, Y7
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y2, Y9, Y10
+	VMOVUPS Y10, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y12, Y10
+	VFMADD231PS Y1, Y8, Y10
+	VMOVUPS Y10, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y9, Y10
+	VFMADD231PS Y1, Y7, Y10
+	VMOVUPS Y10, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y11, Y10
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y0, Y8, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
@@ -11609,318 +11945,318 @@ l2:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y3
-	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y4
-	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y5
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y6
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y7
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, (DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 192(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 384(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 576(DX)
+	VMASKMOVPS (R9), Y15, Y9
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y10
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
+	VADDPS Y8, Y7, Y7
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y2, Y9, Y10
+	VMOVAPS Y10, Y3
+	VMOVAPS Y12, Y10
+	VFMADD231PS Y1, Y8, Y10
+	VMOVUPS Y10, 192(DX)
+	VMOVAPS Y9, Y10
+	VFMADD231PS Y1, Y7, Y10
+	VMOVUPS Y10, 384(DX)
+	VMOVAPS Y11, Y10
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y0, Y8, Y10
+	VMOVUPS Y10, 576(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y3
-	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y4
-	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y5
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y6
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y7
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, 32(DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 224(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 416(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 608(DX)
+	VMASKMOVPS (R9), Y15, Y9
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y10
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
+	VADDPS Y8, Y7, Y7
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y2, Y9, Y10
+	VMOVAPS Y10, Y4
+	VMOVAPS Y12, Y10
+	VFMADD231PS Y1, Y8, Y10
+	VMOVUPS Y10, 224(DX)
+	VMOVAPS Y9, Y10
+	VFMADD231PS Y1, Y7, Y10
+	VMOVUPS Y10, 416(DX)
+	VMOVAPS Y11, Y10
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y0, Y8, Y10
+	VMOVUPS Y10, 608(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y3
-	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y4
-	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y5
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y6
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y7
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, 64(DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 256(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 448(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 640(DX)
+	VMASKMOVPS (R9), Y15, Y9
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y10
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
+	VADDPS Y8, Y7, Y7
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y2, Y9, Y10
+	VMOVAPS Y10, Y5
+	VMOVAPS Y12, Y10
+	VFMADD231PS Y1, Y8, Y10
+	VMOVUPS Y10, 256(DX)
+	VMOVAPS Y9, Y10
+	VFMADD231PS Y1, Y7, Y10
+	VMOVUPS Y10, 448(DX)
+	VMOVAPS Y11, Y10
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y0, Y8, Y10
+	VMOVUPS Y10, 640(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y3
-	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y4
-	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y5
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y6
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y7
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, 96(DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 288(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 480(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 672(DX)
+	VMASKMOVPS (R9), Y15, Y9
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y10
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
+	VADDPS Y8, Y7, Y7
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y2, Y9, Y10
+	VMOVUPS Y10, 96(DX)
+	VMOVAPS Y12, Y10
+	VFMADD231PS Y1, Y8, Y10
+	VMOVUPS Y10, 288(DX)
+	VMOVAPS Y9, Y10
+	VFMADD231PS Y1, Y7, Y10
+	VMOVUPS Y10, 480(DX)
+	VMOVAPS Y11, Y10
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y0, Y8, Y10
+	VMOVUPS Y10, 672(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y3
-	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y4
-	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y5
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y6
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y7
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, 128(DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 320(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 512(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 704(DX)
+	VMASKMOVPS (R9), Y15, Y9
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y10
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
+	VADDPS Y8, Y7, Y7
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y2, Y9, Y10
+	VMOVUPS Y10, 128(DX)
+	VMOVAPS Y12, Y10
+	VFMADD231PS Y1, Y8, Y10
+	VMOVUPS Y10, 320(DX)
+	VMOVAPS Y9, Y10
+	VFMADD231PS Y1, Y7, Y10
+	VMOVUPS Y10, 512(DX)
+	VMOVAPS Y11, Y10
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y0, Y8, Y10
+	VMOVUPS Y10, 704(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y3
-	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y4
-	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y5
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y6
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y7
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, 160(DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 352(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 544(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 736(DX)
+	VMASKMOVPS (R9), Y15, Y9
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y10
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
+	VADDPS Y8, Y7, Y7
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y2, Y9, Y10
+	VMOVUPS Y10, 160(DX)
+	VMOVAPS Y12, Y10
+	VFMADD231PS Y1, Y8, Y10
+	VMOVUPS Y10, 352(DX)
+	VMOVAPS Y9, Y10
+	VFMADD231PS Y1, Y7, Y10
+	VMOVUPS Y10, 544(DX)
+	VMOVAPS Y11, Y10
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y0, Y8, Y10
+	VMOVUPS Y10, 736(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (DX), Y3
-	VMOVUPS 32(DX), Y4
-	VMOVUPS 64(DX), Y5
-	VMOVUPS 96(DX), Y6
-	VMOVUPS 128(DX), Y7
-	VMOVUPS 160(DX), Y8
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMOVAPS Y3, Y6
+	VMOVAPS Y4, Y7
+	VMOVAPS Y5, Y8
+	VMOVUPS 96(DX), Y9
+	VMOVUPS 128(DX), Y10
+	VMOVUPS 160(DX), Y11
+	VSUBPS Y8, Y7, Y12
+	VADDPS Y8, Y7, Y7
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y2, Y9, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMOVAPS Y12, Y10
+	VFMADD231PS Y1, Y8, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMOVAPS Y9, Y10
+	VFMADD231PS Y1, Y7, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMASKMOVPS Y7, Y15, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 192(DX), Y3
-	VMOVUPS 224(DX), Y4
-	VMOVUPS 256(DX), Y5
-	VMOVUPS 288(DX), Y6
-	VMOVUPS 320(DX), Y7
-	VMOVUPS 352(DX), Y8
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMASKMOVPS Y7, Y15, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMASKMOVPS Y7, Y15, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMASKMOVPS Y7, Y15, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMOVAPS Y11, Y10
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y0, Y8, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 384(DX), Y3
-	VMOVUPS 416(DX), Y4
-	VMOVUPS 448(DX), Y5
-	VMOVUPS 480(DX), Y6
-	VMOVUPS 512(DX), Y7
-	VMOVUPS 544(DX), Y8
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMOVUPS 192(DX), Y6
+	VMOVUPS 224(DX), Y7
+	VMOVUPS 256(DX), Y8
+	VMOVUPS 288(DX), Y9
+	VMOVUPS 320(DX), Y10
+	VMOVUPS 352(DX), Y11
+	VSUBPS Y8, Y7, Y12
+	VADDPS Y8, Y7, Y7
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y2, Y9, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMOVAPS Y12, Y10
+	VFMADD231PS Y1, Y8, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMOVAPS Y9, Y10
+	VFMADD231PS Y1, Y7, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMOVAPS Y11, Y10
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y0, Y8, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 576(DX), Y3
-	VMOVUPS 608(DX), Y4
-	VMOVUPS 640(DX), Y5
-	VMOVUPS 672(DX), Y6
-	VMOVUPS 704(DX), Y7
-	VMOVUPS 736(DX), Y8
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMOVUPS 384(DX), Y6
+	VMOVUPS 416(DX), Y7
+	VMOVUPS 448(DX), Y8
+	VMOVUPS 480(DX), Y9
+	VMOVUPS 512(DX), Y10
+	VMOVUPS 544(DX), Y11
+	VSUBPS Y8, Y7, Y12
+	VADDPS Y8, Y7, Y7
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y2, Y9, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMOVAPS Y12, Y10
+	VFMADD231PS Y1, Y8, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMOVAPS Y9, Y10
+	VFMADD231PS Y1, Y7, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMOVAPS Y11, Y10
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y0, Y8, Y10
+	VMASKMOVPS Y10, Y15, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 576(DX), Y6
+	VMOVUPS 608(DX), Y7
+	VMOVUPS 640(DX), Y8
+	VMOVUPS 672(DX), Y9
+	VMOVUPS 704(DX), Y10
+	VMOVUPS 736(DX), Y11
+	VSUBPS Y8, Y7, Y12
+	VADDPS Y8, Y7, Y7
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y2, Y9, Y10
+	VMASKMOVPS Y10, Y15, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y12, Y10
+	VFMADD231PS Y1, Y8, Y10
+	VMASKMOVPS Y10, Y15, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y9, Y10
+	VFMADD231PS Y1, Y7, Y10
+	VMASKMOVPS Y10, Y15, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y11, Y10
+	VFMADD231PS Y2, Y12, Y10
+	VFMADD231PS Y0, Y8, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l6:
@@ -11959,298 +12295,298 @@ l3:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y3
+	VMOVUPS (R9), Y8
 	ADDQ R10, R9
-	VMOVUPS (R9), Y4
+	VMOVUPS (R9), Y9
 	ADDQ R10, R9
-	VMOVUPS (R9), Y5
+	VMOVUPS (R9), Y10
 	ADDQ R10, R9
-	VMOVUPS (R9), Y6
+	VMOVUPS (R9), Y11
 	ADDQ R10, R9
-	VMOVUPS Y3, (DX)
-	VMULPS Y0, Y3, Y8
-	VFMADD231PS Y1, Y5, Y8
-	VMOVAPS Y4, Y9
-	VFMADD231PS Y2, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 192(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 384(DX)
-	VMOVAPS Y5, Y8
-	VFMADD231PS Y2, Y3, Y8
-	VMULPS Y1, Y4, Y9
-	VFMADD231PS Y0, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 576(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 768(DX)
-	VMOVUPS Y6, 960(DX)
+	VMOVAPS Y8, Y3
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVAPS Y12, Y7
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 256(DX)
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 384(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 512(DX)
+	VMOVUPS Y11, 640(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y3
+	VMOVUPS (R9), Y8
 	ADDQ R10, R9
-	VMOVUPS (R9), Y4
+	VMOVUPS (R9), Y9
 	ADDQ R10, R9
-	VMOVUPS (R9), Y5
+	VMOVUPS (R9), Y10
 	ADDQ R10, R9
-	VMOVUPS (R9), Y6
+	VMOVUPS (R9), Y11
 	ADDQ R10, R9
-	VMOVUPS Y3, 32(DX)
-	VMULPS Y0, Y3, Y8
-	VFMADD231PS Y1, Y5, Y8
-	VMOVAPS Y4, Y9
-	VFMADD231PS Y2, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 224(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 416(DX)
-	VMOVAPS Y5, Y8
-	VFMADD231PS Y2, Y3, Y8
-	VMULPS Y1, Y4, Y9
-	VFMADD231PS Y0, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 608(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 800(DX)
-	VMOVUPS Y6, 992(DX)
+	VMOVAPS Y8, Y4
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 160(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 288(DX)
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 416(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 544(DX)
+	VMOVUPS Y11, 672(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y3
+	VMOVUPS (R9), Y8
 	ADDQ R10, R9
-	VMOVUPS (R9), Y4
+	VMOVUPS (R9), Y9
 	ADDQ R10, R9
-	VMOVUPS (R9), Y5
+	VMOVUPS (R9), Y10
 	ADDQ R10, R9
-	VMOVUPS (R9), Y6
+	VMOVUPS (R9), Y11
 	ADDQ R10, R9
-	VMOVUPS Y3, 64(DX)
-	VMULPS Y0, Y3, Y8
-	VFMADD231PS Y1, Y5, Y8
-	VMOVAPS Y4, Y9
-	VFMADD231PS Y2, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 256(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 448(DX)
-	VMOVAPS Y5, Y8
-	VFMADD231PS Y2, Y3, Y8
-	VMULPS Y1, Y4, Y9
-	VFMADD231PS Y0, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 640(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 832(DX)
-	VMOVUPS Y6, 1024(DX)
+	VMOVAPS Y8, Y5
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 192(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 320(DX)
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 448(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 576(DX)
+	VMOVUPS Y11, 704(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y3
+	VMOVUPS (R9), Y8
 	ADDQ R10, R9
-	VMOVUPS (R9), Y4
+	VMOVUPS (R9), Y9
 	ADDQ R10, R9
-	VMOVUPS (R9), Y5
+	VMOVUPS (R9), Y10
 	ADDQ R10, R9
-	VMOVUPS (R9), Y6
+	VMOVUPS (R9), Y11
 	ADDQ R10, R9
-	VMOVUPS Y3, 96(DX)
-	VMULPS Y0, Y3, Y8
-	VFMADD231PS Y1, Y5, Y8
-	VMOVAPS Y4, Y9
-	VFMADD231PS Y2, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 288(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 480(DX)
-	VMOVAPS Y5, Y8
-	VFMADD231PS Y2, Y3, Y8
-	VMULPS Y1, Y4, Y9
-	VFMADD231PS Y0, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 672(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 864(DX)
-	VMOVUPS Y6, 1056(DX)
+	VMOVAPS Y8, Y6
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 224(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 352(DX)
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 480(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 608(DX)
+	VMOVUPS Y11, 736(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (DX), Y3
-	VMOVUPS 32(DX), Y4
-	VMOVUPS 64(DX), Y5
-	VMOVUPS 96(DX), Y6
-	VMOVUPS Y3, (R9)
-	ADDQ R10, R9
-	VMULPS Y0, Y3, Y8
-	VFMADD231PS Y1, Y5, Y8
+	VMOVAPS Y3, Y8
 	VMOVAPS Y4, Y9
-	VFMADD231PS Y2, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VMOVAPS Y5, Y10
+	VMOVAPS Y6, Y11
+	VMOVUPS Y8, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y5, Y8
-	VFMADD231PS Y2, Y3, Y8
-	VMULPS Y1, Y4, Y9
-	VFMADD231PS Y0, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVUPS Y6, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 192(DX), Y3
-	VMOVUPS 224(DX), Y4
-	VMOVUPS 256(DX), Y5
-	VMOVUPS 288(DX), Y6
-	VMOVUPS Y3, (R9)
+	VMOVAPS Y7, Y8
+	VMOVUPS 160(DX), Y9
+	VMOVUPS 192(DX), Y10
+	VMOVUPS 224(DX), Y11
+	VMOVUPS Y8, (R9)
 	ADDQ R10, R9
-	VMULPS Y0, Y3, Y8
-	VFMADD231PS Y1, Y5, Y8
-	VMOVAPS Y4, Y9
-	VFMADD231PS Y2, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y5, Y8
-	VFMADD231PS Y2, Y3, Y8
-	VMULPS Y1, Y4, Y9
-	VFMADD231PS Y0, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVUPS Y6, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 384(DX), Y3
-	VMOVUPS 416(DX), Y4
-	VMOVUPS 448(DX), Y5
-	VMOVUPS 480(DX), Y6
-	VMOVUPS Y3, (R9)
-	ADDQ R10, R9
-	VMULPS Y0, Y3, Y8
-	VFMADD231PS Y1, Y5, Y8
-	VMOVAPS Y4, Y9
-	VFMADD231PS Y2, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
-	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y5, Y8
-	VFMADD231PS Y2, Y3, Y8
-	VMULPS Y1, Y4, Y9
-	VFMADD231PS Y0, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
-	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
-	ADDQ R10, R9
-	VMOVUPS Y6, (R9)
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 576(DX), Y3
-	VMOVUPS 608(DX), Y4
-	VMOVUPS 640(DX), Y5
-	VMOVUPS 672(DX), Y6
-	VMOVUPS Y3, (R9)
+	VMOVUPS 256(DX), Y8
+	VMOVUPS 288(DX), Y9
+	VMOVUPS 320(DX), Y10
+	VMOVUPS 352(DX), Y11
+	VMOVUPS Y8, (R9)
 	ADDQ R10, R9
-	VMULPS Y0, Y3, Y8
-	VFMADD231PS Y1, Y5, Y8
-	VMOVAPS Y4, Y9
-	VFMADD231PS Y2, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y5, Y8
-	VFMADD231PS Y2, Y3, Y8
-	VMULPS Y1, Y4, Y9
-	VFMADD231PS Y0, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVUPS Y6, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 768(DX), Y3
-	VMOVUPS 800(DX), Y4
-	VMOVUPS 832(DX), Y5
-	VMOVUPS 864(DX), Y6
-	VMOVUPS Y3, (R9)
-	ADDQ R10, R9
-	VMULPS Y0, Y3, Y8
-	VFMADD231PS Y1, Y5, Y8
-	VMOVAPS Y4, Y9
-	VFMADD231PS Y2, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
-	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y5, Y8
-	VFMADD231PS Y2, Y3, Y8
-	VMULPS Y1, Y4, Y9
-	VFMADD231PS Y0, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
-	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
-	ADDQ R10, R9
-	VMOVUPS Y6, (R9)
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 960(DX), Y3
-	VMOVUPS 992(DX), Y4
-	VMOVUPS 1024(DX), Y5
-	VMOVUPS 1056(DX), Y6
-	VMOVUPS Y3, (R9)
+	VMOVUPS 384(DX), Y8
+	VMOVUPS 416(DX), Y9
+	VMOVUPS 448(DX), Y10
+	VMOVUPS 480(DX), Y11
+	VMOVUPS Y8, (R9)
 	ADDQ R10, R9
-	VMULPS Y0, Y3, Y8
-	VFMADD231PS Y1, Y5, Y8
-	VMOVAPS Y4, Y9
-	VFMADD231PS Y2, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y5, Y8
-	VFMADD231PS Y2, Y3, Y8
-	VMULPS Y1, Y4, Y9
-	VFMADD231PS Y0, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
-	VMOVUPS Y6, (R9)
+	VMOVUPS Y11, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 512(DX), Y8
+	VMOVUPS 544(DX), Y9
+	VMOVUPS 576(DX), Y10
+	VMOVUPS 608(DX), Y11
+	VMOVUPS Y8, (R9)
+	ADDQ R10, R9
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMOVUPS Y11, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 640(DX), Y8
+	VMOVUPS 672(DX), Y9
+	VMOVUPS 704(DX), Y10
+	VMOVUPS 736(DX), Y11
+	VMOVUPS Y8, (R9)
+	ADDQ R10, R9
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
@@ -12264,298 +12600,298 @@ l2:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y3
+	VMASKMOVPS (R9), Y15, Y8
 	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y4
+	VMASKMOVPS (R9), Y15, Y9
 	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y5
+	VMASKMOVPS (R9), Y15, Y10
 	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y6
+	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
-	VMOVUPS Y3, (DX)
-	VMULPS Y0, Y3, Y8
-	VFMADD231PS Y1, Y5, Y8
-	VMOVAPS Y4, Y9
-	VFMADD231PS Y2, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 192(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 384(DX)
-	VMOVAPS Y5, Y8
-	VFMADD231PS Y2, Y3, Y8
-	VMULPS Y1, Y4, Y9
-	VFMADD231PS Y0, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 576(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 768(DX)
-	VMOVUPS Y6, 960(DX)
+	VMOVAPS Y8, Y3
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVAPS Y12, Y7
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 256(DX)
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 384(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 512(DX)
+	VMOVUPS Y11, 640(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y3
+	VMASKMOVPS (R9), Y15, Y8
 	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y4
+	VMASKMOVPS (R9), Y15, Y9
 	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y5
+	VMASKMOVPS (R9), Y15, Y10
 	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y6
+	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
-	VMOVUPS Y3, 32(DX)
-	VMULPS Y0, Y3, Y8
-	VFMADD231PS Y1, Y5, Y8
-	VMOVAPS Y4, Y9
-	VFMADD231PS Y2, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 224(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 416(DX)
-	VMOVAPS Y5, Y8
-	VFMADD231PS Y2, Y3, Y8
-	VMULPS Y1, Y4, Y9
-	VFMADD231PS Y0, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 608(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 800(DX)
-	VMOVUPS Y6, 992(DX)
+	VMOVAPS Y8, Y4
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 160(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 288(DX)
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 416(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 544(DX)
+	VMOVUPS Y11, 672(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y3
+	VMASKMOVPS (R9), Y15, Y8
 	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y4
+	VMASKMOVPS (R9), Y15, Y9
 	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y5
+	VMASKMOVPS (R9), Y15, Y10
 	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y6
+	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
-	VMOVUPS Y3, 64(DX)
-	VMULPS Y0, Y3, Y8
-	VFMADD231PS Y1, Y5, Y8
-	VMOVAPS Y4, Y9
-	VFMADD231PS Y2, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 256(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 448(DX)
-	VMOVAPS Y5, Y8
-	VFMADD231PS Y2, Y3, Y8
-	VMULPS Y1, Y4, Y9
-	VFMADD231PS Y0, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 640(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 832(DX)
-	VMOVUPS Y6, 1024(DX)
+	VMOVAPS Y8, Y5
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 192(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 320(DX)
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 448(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 576(DX)
+	VMOVUPS Y11, 704(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y3
+	VMASKMOVPS (R9), Y15, Y8
 	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y4
+	VMASKMOVPS (R9), Y15, Y9
 	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y5
+	VMASKMOVPS (R9), Y15, Y10
 	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y6
+	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
-	VMOVUPS Y3, 96(DX)
-	VMULPS Y0, Y3, Y8
-	VFMADD231PS Y1, Y5, Y8
-	VMOVAPS Y4, Y9
-	VFMADD231PS Y2, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 288(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 480(DX)
-	VMOVAPS Y5, Y8
-	VFMADD231PS Y2, Y3, Y8
-	VMULPS Y1, Y4, Y9
-	VFMADD231PS Y0, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMOVUPS Y7, 672(DX)
-	VSUBPS Y9, Y8, Y7
-	VMOVUPS Y7, 864(DX)
-	VMOVUPS Y6, 1056(DX)
+	VMOVAPS Y8, Y6
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 224(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 352(DX)
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMOVUPS Y12, 480(DX)
+	VSUBPS Y14, Y13, Y12
+	VMOVUPS Y12, 608(DX)
+	VMOVUPS Y11, 736(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (DX), Y3
-	VMOVUPS 32(DX), Y4
-	VMOVUPS 64(DX), Y5
-	VMOVUPS 96(DX), Y6
-	VMASKMOVPS Y3, Y15, (R9)
-	ADDQ R10, R9
-	VMULPS Y0, Y3, Y8
-	VFMADD231PS Y1, Y5, Y8
+	VMOVAPS Y3, Y8
 	VMOVAPS Y4, Y9
-	VFMADD231PS Y2, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMOVAPS Y5, Y10
+	VMOVAPS Y6, Y11
+	VMASKMOVPS Y8, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y5, Y8
-	VFMADD231PS Y2, Y3, Y8
-	VMULPS Y1, Y4, Y9
-	VFMADD231PS Y0, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMASKMOVPS Y6, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 192(DX), Y3
-	VMOVUPS 224(DX), Y4
-	VMOVUPS 256(DX), Y5
-	VMOVUPS 288(DX), Y6
-	VMASKMOVPS Y3, Y15, (R9)
+	VMOVAPS Y7, Y8
+	VMOVUPS 160(DX), Y9
+	VMOVUPS 192(DX), Y10
+	VMOVUPS 224(DX), Y11
+	VMASKMOVPS Y8, Y15, (R9)
 	ADDQ R10, R9
-	VMULPS Y0, Y3, Y8
-	VFMADD231PS Y1, Y5, Y8
-	VMOVAPS Y4, Y9
-	VFMADD231PS Y2, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y5, Y8
-	VFMADD231PS Y2, Y3, Y8
-	VMULPS Y1, Y4, Y9
-	VFMADD231PS Y0, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMASKMOVPS Y6, Y15, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 384(DX), Y3
-	VMOVUPS 416(DX), Y4
-	VMOVUPS 448(DX), Y5
-	VMOVUPS 480(DX), Y6
-	VMASKMOVPS Y3, Y15, (R9)
-	ADDQ R10, R9
-	VMULPS Y0, Y3, Y8
-	VFMADD231PS Y1, Y5, Y8
-	VMOVAPS Y4, Y9
-	VFMADD231PS Y2, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
-	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y5, Y8
-	VFMADD231PS Y2, Y3, Y8
-	VMULPS Y1, Y4, Y9
-	VFMADD231PS Y0, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
-	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
-	ADDQ R10, R9
-	VMASKMOVPS Y6, Y15, (R9)
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 576(DX), Y3
-	VMOVUPS 608(DX), Y4
-	VMOVUPS 640(DX), Y5
-	VMOVUPS 672(DX), Y6
-	VMASKMOVPS Y3, Y15, (R9)
+	VMOVUPS 256(DX), Y8
+	VMOVUPS 288(DX), Y9
+	VMOVUPS 320(DX), Y10
+	VMOVUPS 352(DX), Y11
+	VMASKMOVPS Y8, Y15, (R9)
 	ADDQ R10, R9
-	VMULPS Y0, Y3, Y8
-	VFMADD231PS Y1, Y5, Y8
-	VMOVAPS Y4, Y9
-	VFMADD231PS Y2, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y5, Y8
-	VFMADD231PS Y2, Y3, Y8
-	VMULPS Y1, Y4, Y9
-	VFMADD231PS Y0, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMASKMOVPS Y6, Y15, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 768(DX), Y3
-	VMOVUPS 800(DX), Y4
-	VMOVUPS 832(DX), Y5
-	VMOVUPS 864(DX), Y6
-	VMASKMOVPS Y3, Y15, (R9)
-	ADDQ R10, R9
-	VMULPS Y0, Y3, Y8
-	VFMADD231PS Y1, Y5, Y8
-	VMOVAPS Y4, Y9
-	VFMADD231PS Y2, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
-	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
-	ADDQ R10, R9
-	VMOVAPS Y5, Y8
-	VFMADD231PS Y2, Y3, Y8
-	VMULPS Y1, Y4, Y9
-	VFMADD231PS Y0, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
-	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
-	ADDQ R10, R9
-	VMASKMOVPS Y6, Y15, (R9)
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 960(DX), Y3
-	VMOVUPS 992(DX), Y4
-	VMOVUPS 1024(DX), Y5
-	VMOVUPS 1056(DX), Y6
-	VMASKMOVPS Y3, Y15, (R9)
+	VMOVUPS 384(DX), Y8
+	VMOVUPS 416(DX), Y9
+	VMOVUPS 448(DX), Y10
+	VMOVUPS 480(DX), Y11
+	VMASKMOVPS Y8, Y15, (R9)
 	ADDQ R10, R9
-	VMULPS Y0, Y3, Y8
-	VFMADD231PS Y1, Y5, Y8
-	VMOVAPS Y4, Y9
-	VFMADD231PS Y2, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y5, Y8
-	VFMADD231PS Y2, Y3, Y8
-	VMULPS Y1, Y4, Y9
-	VFMADD231PS Y0, Y6, Y9
-	VADDPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VSUBPS Y9, Y8, Y7
-	VMASKMOVPS Y7, Y15, (R9)
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
-	VMASKMOVPS Y6, Y15, (R9)
+	VMASKMOVPS Y11, Y15, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 512(DX), Y8
+	VMOVUPS 544(DX), Y9
+	VMOVUPS 576(DX), Y10
+	VMOVUPS 608(DX), Y11
+	VMASKMOVPS Y8, Y15, (R9)
+	ADDQ R10, R9
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMASKMOVPS Y11, Y15, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 640(DX), Y8
+	VMOVUPS 672(DX), Y9
+	VMOVUPS 704(DX), Y10
+	VMOVUPS 736(DX), Y11
+	VMASKMOVPS Y8, Y15, (R9)
+	ADDQ R10, R9
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	VADDPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VSUBPS Y14, Y13, Y12
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l6:
@@ -12595,10 +12931,6 @@ l3:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y4
-	ADDQ R10, R9
-	VMOVUPS (R9), Y5
-	ADDQ R10, R9
 	VMOVUPS (R9), Y6
 	ADDQ R10, R9
 	VMOVUPS (R9), Y7
@@ -12607,27 +12939,27 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y9
 	ADDQ R10, R9
-	VSUBPS Y6, Y5, Y10
-	VADDPS Y6, Y5, Y5
-	VSUBPS Y8, Y7, Y6
+	VMOVUPS (R9), Y10
+	ADDQ R10, R9
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
-	VMOVAPS Y4, Y8
-	VFNMADD231PS Y0, Y5, Y8
-	VFMADD231PS Y1, Y7, Y8
-	VMOVUPS Y8, (DX)
-	VMULPS Y0, Y6, Y8
-	VFNMADD231PS Y1, Y10, Y8
-	VMOVUPS Y8, 192(DX)
-	VMOVAPS Y9, Y8
-	VFNMADD231PS Y2, Y5, Y8
-	VFMADD231PS Y3, Y7, Y8
-	VMOVUPS Y8, 384(DX)
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFNMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VMOVAPS Y10, Y4
+	VMULPS Y0, Y8, Y10
+	VFNMADD231PS Y1, Y12, Y10
+	VMOVUPS Y10, 192(DX)
+	VMOVAPS Y11, Y10
+	VFNMADD231PS Y2, Y7, Y10
+	VFMADD231PS Y3, Y9, Y10
+	VMOVUPS Y10, 384(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y4
-	ADDQ R10, R9
-	VMOVUPS (R9), Y5
-	ADDQ R10, R9
 	VMOVUPS (R9), Y6
 	ADDQ R10, R9
 	VMOVUPS (R9), Y7
@@ -12636,27 +12968,27 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y9
 	ADDQ R10, R9
-	VSUBPS Y6, Y5, Y10
-	VADDPS Y6, Y5, Y5
-	VSUBPS Y8, Y7, Y6
+	VMOVUPS (R9), Y10
+	ADDQ R10, R9
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
-	VMOVAPS Y4, Y8
-	VFNMADD231PS Y0, Y5, Y8
-	VFMADD231PS Y1, Y7, Y8
-	VMOVUPS Y8, 32(DX)
-	VMULPS Y0, Y6, Y8
-	VFNMADD231PS Y1, Y10, Y8
-	VMOVUPS Y8, 224(DX)
-	VMOVAPS Y9, Y8
-	VFNMADD231PS Y2, Y5, Y8
-	VFMADD231PS Y3, Y7, Y8
-	VMOVUPS Y8, 416(DX)
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFNMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VMOVAPS Y10, Y5
+	VMULPS Y0, Y8, Y10
+	VFNMADD231PS Y1, Y12, Y10
+	VMOVUPS Y10, 224(DX)
+	VMOVAPS Y11, Y10
+	VFNMADD231PS Y2, Y7, Y10
+	VFMADD231PS Y3, Y9, Y10
+	VMOVUPS Y10, 416(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y4
-	ADDQ R10, R9
-	VMOVUPS (R9), Y5
-	ADDQ R10, R9
 	VMOVUPS (R9), Y6
 	ADDQ R10, R9
 	VMOVUPS (R9), Y7
@@ -12665,27 +12997,27 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y9
 	ADDQ R10, R9
-	VSUBPS Y6, Y5, Y10
-	VADDPS Y6, Y5, Y5
-	VSUBPS Y8, Y7, Y6
+	VMOVUPS (R9), Y10
+	ADDQ R10, R9
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
-	VMOVAPS Y4, Y8
-	VFNMADD231PS Y0, Y5, Y8
-	VFMADD231PS Y1, Y7, Y8
-	VMOVUPS Y8, 64(DX)
-	VMULPS Y0, Y6, Y8
-	VFNMADD231PS Y1, Y10, Y8
-	VMOVUPS Y8, 256(DX)
-	VMOVAPS Y9, Y8
-	VFNMADD231PS Y2, Y5, Y8
-	VFMADD231PS Y3, Y7, Y8
-	VMOVUPS Y8, 448(DX)
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFNMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VMOVUPS Y10, 64(DX)
+	VMULPS Y0, Y8, Y10
+	VFNMADD231PS Y1, Y12, Y10
+	VMOVUPS Y10, 256(DX)
+	VMOVAPS Y11, Y10
+	VFNMADD231PS Y2, Y7, Y10
+	VFMADD231PS Y3, Y9, Y10
+	VMOVUPS Y10, 448(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y4
-	ADDQ R10, R9
-	VMOVUPS (R9), Y5
-	ADDQ R10, R9
 	VMOVUPS (R9), Y6
 	ADDQ R10, R9
 	VMOVUPS (R9), Y7
@@ -12694,27 +13026,27 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y9
 	ADDQ R10, R9
-	VSUBPS Y6, Y5, Y10
-	VADDPS Y6, Y5, Y5
-	VSUBPS Y8, Y7, Y6
+	VMOVUPS (R9), Y10
+	ADDQ R10, R9
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
-	VMOVAPS Y4, Y8
-	VFNMADD231PS Y0, Y5, Y8
-	VFMADD231PS Y1, Y7, Y8
-	VMOVUPS Y8, 96(DX)
-	VMULPS Y0, Y6, Y8
-	VFNMADD231PS Y1, Y10, Y8
-	VMOVUPS Y8, 288(DX)
-	VMOVAPS Y9, Y8
-	VFNMADD231PS Y2, Y5, Y8
-	VFMADD231PS Y3, Y7, Y8
-	VMOVUPS Y8, 480(DX)
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFNMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VMOVUPS Y10, 96(DX)
+	VMULPS Y0, Y8, Y10
+	VFNMADD231PS Y1, Y12, Y10
+	VMOVUPS Y10, 288(DX)
+	VMOVAPS Y11, Y10
+	VFNMADD231PS Y2, Y7, Y10
+	VFMADD231PS Y3, Y9, Y10
+	VMOVUPS Y10, 480(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y4
-	ADDQ R10, R9
-	VMOVUPS (R9), Y5
-	ADDQ R10, R9
 	VMOVUPS (R9), Y6
 	ADDQ R10, R9
 	VMOVUPS (R9), Y7
@@ -12723,27 +13055,27 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y9
 	ADDQ R10, R9
-	VSUBPS Y6, Y5, Y10
-	VADDPS Y6, Y5, Y5
-	VSUBPS Y8, Y7, Y6
+	VMOVUPS (R9), Y10
+	ADDQ R10, R9
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
-	VMOVAPS Y4, Y8
-	VFNMADD231PS Y0, Y5, Y8
-	VFMADD231PS Y1, Y7, Y8
-	VMOVUPS Y8, 128(DX)
-	VMULPS Y0, Y6, Y8
-	VFNMADD231PS Y1, Y10, Y8
-	VMOVUPS Y8, 320(DX)
-	VMOVAPS Y9, Y8
-	VFNMADD231PS Y2, Y5, Y8
-	VFMADD231PS Y3, Y7, Y8
-	VMOVUPS Y8, 512(DX)
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFNMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VMOVUPS Y10, 128(DX)
+	VMULPS Y0, Y8, Y10
+	VFNMADD231PS Y1, Y12, Y10
+	VMOVUPS Y10, 320(DX)
+	VMOVAPS Y11, Y10
+	VFNMADD231PS Y2, Y7, Y10
+	VFMADD231PS Y3, Y9, Y10
+	VMOVUPS Y10, 512(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y4
-	ADDQ R10, R9
-	VMOVUPS (R9), Y5
-	ADDQ R10, R9
 	VMOVUPS (R9), Y6
 	ADDQ R10, R9
 	VMOVUPS (R9), Y7
@@ -12752,101 +13084,105 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y9
 	ADDQ R10, R9
-	VSUBPS Y6, Y5, Y10
-	VADDPS Y6, Y5, Y5
-	VSUBPS Y8, Y7, Y6
+	VMOVUPS (R9), Y10
+	ADDQ R10, R9
+	VMOVUPS (R9), Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
-	VMOVAPS Y4, Y8
-	VFNMADD231PS Y0, Y5, Y8
-	VFMADD231PS Y1, Y7, Y8
-	VMOVUPS Y8, 160(DX)
-	VMULPS Y0, Y6, Y8
-	VFNMADD231PS Y1, Y10, Y8
-	VMOVUPS Y8, 352(DX)
-	VMOVAPS Y9, Y8
-	VFNMADD231PS Y2, Y5, Y8
-	VFMADD231PS Y3, Y7, Y8
-	VMOVUPS Y8, 544(DX)
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFNMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VMOVUPS Y10, 160(DX)
+	VMULPS Y0, Y8, Y10
+	VFNMADD231PS Y1, Y12, Y10
+	VMOVUPS Y10, 352(DX)
+	VMOVAPS Y11, Y10
+	VFNMADD231PS Y2, Y7, Y10
+	VFMADD231PS Y3, Y9, Y10
+	VMOVUPS Y10, 544(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (DX), Y4
-	VMOVUPS 32(DX), Y5
-	VMOVUPS 64(DX), Y6
-	VMOVUPS 96(DX), Y7
-	VMOVUPS 128(DX), Y8
-	VMOVUPS 160(DX), Y9
-	VSUBPS Y6, Y5, Y10
-	VADDPS Y6, Y5, Y5
-	VSUBPS Y8, Y7, Y6
+	VMOVAPS Y4, Y6
+	VMOVAPS Y5, Y7
+	VMOVUPS 64(DX), Y8
+	VMOVUPS 96(DX), Y9
+	VMOVUPS 128(DX), Y10
+	VMOVUPS 160(DX), Y11
+	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
-	VMOVAPS Y4, Y8
-	VFNMADD231PS Y0, Y5, Y8
-	VFMADD231PS Y1, Y7, Y8
-	VMOVUPS Y8, (R9)
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFNMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
-	VMULPS Y0, Y6, Y8
-	VFNMADD231PS Y1, Y10, Y8
-	VMOVUPS Y8, (R9)
+	VMULPS Y0, Y8, Y10
+	VFNMADD231PS Y1, Y12, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y8
-	VFNMADD231PS Y2, Y5, Y8
-	VFMADD231PS Y3, Y7, Y8
-	VMOVUPS Y8, (R9)
+	VMOVAPS Y11, Y10
+	VFNMADD231PS Y2, Y7, Y10
+	VFMADD231PS Y3, Y9, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 192(DX), Y4
-	VMOVUPS 224(DX), Y5
-	VMOVUPS 256(DX), Y6
-	VMOVUPS 288(DX), Y7
-	VMOVUPS 320(DX), Y8
-	VMOVUPS 352(DX), Y9
-	VSUBPS Y6, Y5, Y10
-	VADDPS Y6, Y5, Y5
-	VSUBPS Y8, Y7, Y6
+	VMOVUPS 192(DX), Y6
+	VMOVUPS 224(DX), Y7
+	VMOVUPS 256(DX), Y8
+	VMOVUPS 288(DX), Y9
+	VMOVUPS 320(DX), Y10
+	VMOVUPS 352(DX), Y11
+	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
-	VMOVAPS Y4, Y8
-	VFNMADD231PS Y0, Y5, Y8
-	VFMADD231PS Y1, Y7, Y8
-	VMOVUPS Y8, (R9)
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFNMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
-	VMULPS Y0, Y6, Y8
-	VFNMADD231PS Y1, Y10, Y8
-	VMOVUPS Y8, (R9)
+	VMULPS Y0, Y8, Y10
+	VFNMADD231PS Y1, Y12, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y8
-	VFNMADD231PS Y2, Y5, Y8
-	VFMADD231PS Y3, Y7, Y8
-	VMOVUPS Y8, (R9)
+	VMOVAPS Y11, Y10
+	VFNMADD231PS Y2, Y7, Y10
+	VFMADD231PS Y3, Y9, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 384(DX), Y4
-	VMOVUPS 416(DX), Y5
-	VMOVUPS 448(DX), Y6
-	VMOVUPS 480(DX), Y7
-	VMOVUPS 512(DX), Y8
-	VMOVUPS 544(DX), Y9
-	VSUBPS Y6, Y5, Y10
-	VADDPS Y6, Y5, Y5
-	VSUBPS Y8, Y7, Y6
+	VMOVUPS 384(DX), Y6
+	VMOVUPS 416(DX), Y7
+	VMOVUPS 448(DX), Y8
+	VMOVUPS 480(DX), Y9
+	VMOVUPS 512(DX), Y10
+	VMOVUPS 544(DX), Y11
+	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
-	VMOVAPS Y4, Y8
-	VFNMADD231PS Y0, Y5, Y8
-	VFMADD231PS Y1, Y7, Y8
-	VMOVUPS Y8, (R9)
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFNMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
-	VMULPS Y0, Y6, Y8
-	VFNMADD231PS Y1, Y10, Y8
-	VMOVUPS Y8, (R9)
+	VMULPS Y0, Y8, Y10
+	VFNMADD231PS Y1, Y12, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y8
-	VFNMADD231PS Y2, Y5, Y8
-	VFMADD231PS Y3, Y7, Y8
-	VMOVUPS Y8, (R9)
+	VMOVAPS Y11, Y10
+	VFNMADD231PS Y2, Y7, Y10
+	VFMADD231PS Y3, Y9, Y10
+	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
@@ -12860,10 +13196,6 @@ l2:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y4
-	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y5
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y6
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y7
@@ -12872,27 +13204,27 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y9
 	ADDQ R10, R9
-	VSUBPS Y6, Y5, Y10
-	VADDPS Y6, Y5, Y5
-	VSUBPS Y8, Y7, Y6
+	VMASKMOVPS (R9), Y15, Y10
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
-	VMOVAPS Y4, Y8
-	VFNMADD231PS Y0, Y5, Y8
-	VFMADD231PS Y1, Y7, Y8
-	VMOVUPS Y8, (DX)
-	VMULPS Y0, Y6, Y8
-	VFNMADD231PS Y1, Y10, Y8
-	VMOVUPS Y8, 192(DX)
-	VMOVAPS Y9, Y8
-	VFNMADD231PS Y2, Y5, Y8
-	VFMADD231PS Y3, Y7, Y8
-	VMOVUPS Y8, 384(DX)
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFNMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VMOVAPS Y10, Y4
+	VMULPS Y0, Y8, Y10
+	VFNMADD231PS Y1, Y12, Y10
+	VMOVUPS Y10, 192(DX)
+	VMOVAPS Y11, Y10
+	VFNMADD231PS Y2, Y7, Y10
+	VFMADD231PS Y3, Y9, Y10
+	VMOVUPS Y10, 384(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y4
-	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y5
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y6
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y7
@@ -12901,27 +13233,27 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y9
 	ADDQ R10, R9
-	VSUBPS Y6, Y5, Y10
-	VADDPS Y6, Y5, Y5
-	VSUBPS Y8, Y7, Y6
+	VMASKMOVPS (R9), Y15, Y10
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
-	VMOVAPS Y4, Y8
-	VFNMADD231PS Y0, Y5, Y8
-	VFMADD231PS Y1, Y7, Y8
-	VMOVUPS Y8, 32(DX)
-	VMULPS Y0, Y6, Y8
-	VFNMADD231PS Y1, Y10, Y8
-	VMOVUPS Y8, 224(DX)
-	VMOVAPS Y9, Y8
-	VFNMADD231PS Y2, Y5, Y8
-	VFMADD231PS Y3, Y7, Y8
-	VMOVUPS Y8, 416(DX)
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFNMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VMOVAPS Y10, Y5
+	VMULPS Y0, Y8, Y10
+	VFNMADD231PS Y1, Y12, Y10
+	VMOVUPS Y10, 224(DX)
+	VMOVAPS Y11, Y10
+	VFNMADD231PS Y2, Y7, Y10
+	VFMADD231PS Y3, Y9, Y10
+	VMOVUPS Y10, 416(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y4
-	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y5
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y6
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y7
@@ -12930,27 +13262,27 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y9
 	ADDQ R10, R9
-	VSUBPS Y6, Y5, Y10
-	VADDPS Y6, Y5, Y5
-	VSUBPS Y8, Y7, Y6
+	VMASKMOVPS (R9), Y15, Y10
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
-	VMOVAPS Y4, Y8
-	VFNMADD231PS Y0, Y5, Y8
-	VFMADD231PS Y1, Y7, Y8
-	VMOVUPS Y8, 64(DX)
-	VMULPS Y0, Y6, Y8
-	VFNMADD231PS Y1, Y10, Y8
-	VMOVUPS Y8, 256(DX)
-	VMOVAPS Y9, Y8
-	VFNMADD231PS Y2, Y5, Y8
-	VFMADD231PS Y3, Y7, Y8
-	VMOVUPS Y8, 448(DX)
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFNMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VMOVUPS Y10, 64(DX)
+	VMULPS Y0, Y8, Y10
+	VFNMADD231PS Y1, Y12, Y10
+	VMOVUPS Y10, 256(DX)
+	VMOVAPS Y11, Y10
+	VFNMADD231PS Y2, Y7, Y10
+	VFMADD231PS Y3, Y9, Y10
+	VMOVUPS Y10, 448(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y4
-	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y5
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y6
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y7
@@ -12959,27 +13291,27 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y9
 	ADDQ R10, R9
-	VSUBPS Y6, Y5, Y10
-	VADDPS Y6, Y5, Y5
-	VSUBPS Y8, Y7, Y6
+	VMASKMOVPS (R9), Y15, Y10
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
-	VMOVAPS Y4, Y8
-	VFNMADD231PS Y0, Y5, Y8
-	VFMADD231PS Y1, Y7, Y8
-	VMOVUPS Y8, 96(DX)
-	VMULPS Y0, Y6, Y8
-	VFNMADD231PS Y1, Y10, Y8
-	VMOVUPS Y8, 288(DX)
-	VMOVAPS Y9, Y8
-	VFNMADD231PS Y2, Y5, Y8
-	VFMADD231PS Y3, Y7, Y8
-	VMOVUPS Y8, 480(DX)
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFNMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VMOVUPS Y10, 96(DX)
+	VMULPS Y0, Y8, Y10
+	VFNMADD231PS Y1, Y12, Y10
+	VMOVUPS Y10, 288(DX)
+	VMOVAPS Y11, Y10
+	VFNMADD231PS Y2, Y7, Y10
+	VFMADD231PS Y3, Y9, Y10
+	VMOVUPS Y10, 480(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y4
-	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y5
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y6
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y7
@@ -12988,27 +13320,27 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y9
 	ADDQ R10, R9
-	VSUBPS Y6, Y5, Y10
-	VADDPS Y6, Y5, Y5
-	VSUBPS Y8, Y7, Y6
+	VMASKMOVPS (R9), Y15, Y10
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
-	VMOVAPS Y4, Y8
-	VFNMADD231PS Y0, Y5, Y8
-	VFMADD231PS Y1, Y7, Y8
-	VMOVUPS Y8, 128(DX)
-	VMULPS Y0, Y6, Y8
-	VFNMADD231PS Y1, Y10, Y8
-	VMOVUPS Y8, 320(DX)
-	VMOVAPS Y9, Y8
-	VFNMADD231PS Y2, Y5, Y8
-	VFMADD231PS Y3, Y7, Y8
-	VMOVUPS Y8, 512(DX)
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFNMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VMOVUPS Y10, 128(DX)
+	VMULPS Y0, Y8, Y10
+	VFNMADD231PS Y1, Y12, Y10
+	VMOVUPS Y10, 320(DX)
+	VMOVAPS Y11, Y10
+	VFNMADD231PS Y2, Y7, Y10
+	VFMADD231PS Y3, Y9, Y10
+	VMOVUPS Y10, 512(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y4
-	ADDQ R10, R9
-	VMASKMOVPS (R9), Y15, Y5
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y6
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y7
@@ -13017,101 +13349,105 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y9
 	ADDQ R10, R9
-	VSUBPS Y6, Y5, Y10
-	VADDPS Y6, Y5, Y5
-	VSUBPS Y8, Y7, Y6
+	VMASKMOVPS (R9), Y15, Y10
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y11
+	ADDQ R10, R9
+	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
-	VMOVAPS Y4, Y8
-	VFNMADD231PS Y0, Y5, Y8
-	VFMADD231PS Y1, Y7, Y8
-	VMOVUPS Y8, 160(DX)
-	VMULPS Y0, Y6, Y8
-	VFNMADD231PS Y1, Y10, Y8
-	VMOVUPS Y8, 352(DX)
-	VMOVAPS Y9, Y8
-	VFNMADD231PS Y2, Y5, Y8
-	VFMADD231PS Y3, Y7, Y8
-	VMOVUPS Y8, 544(DX)
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFNMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VMOVUPS Y10, 160(DX)
+	VMULPS Y0, Y8, Y10
+	VFNMADD231PS Y1, Y12, Y10
+	VMOVUPS Y10, 352(DX)
+	VMOVAPS Y11, Y10
+	VFNMADD231PS Y2, Y7, Y10
+	VFMADD231PS Y3, Y9, Y10
+	VMOVUPS Y10, 544(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (DX), Y4
-	VMOVUPS 32(DX), Y5
-	VMOVUPS 64(DX), Y6
-	VMOVUPS 96(DX), Y7
-	VMOVUPS 128(DX), Y8
-	VMOVUPS 160(DX), Y9
-	VSUBPS Y6, Y5, Y10
-	VADDPS Y6, Y5, Y5
-	VSUBPS Y8, Y7, Y6
+	VMOVAPS Y4, Y6
+	VMOVAPS Y5, Y7
+	VMOVUPS 64(DX), Y8
+	VMOVUPS 96(DX), Y9
+	VMOVUPS 128(DX), Y10
+	VMOVUPS 160(DX), Y11
+	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
-	VMOVAPS Y4, Y8
-	VFNMADD231PS Y0, Y5, Y8
-	VFMADD231PS Y1, Y7, Y8
-	VMASKMOVPS Y8, Y15, (R9)
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFNMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
-	VMULPS Y0, Y6, Y8
-	VFNMADD231PS Y1, Y10, Y8
-	VMASKMOVPS Y8, Y15, (R9)
+	VMULPS Y0, Y8, Y10
+	VFNMADD231PS Y1, Y12, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y8
-	VFNMADD231PS Y2, Y5, Y8
-	VFMADD231PS Y3, Y7, Y8
-	VMASKMOVPS Y8, Y15, (R9)
+	VMOVAPS Y11, Y10
+	VFNMADD231PS Y2, Y7, Y10
+	VFMADD231PS Y3, Y9, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 192(DX), Y4
-	VMOVUPS 224(DX), Y5
-	VMOVUPS 256(DX), Y6
-	VMOVUPS 288(DX), Y7
-	VMOVUPS 320(DX), Y8
-	VMOVUPS 352(DX), Y9
-	VSUBPS Y6, Y5, Y10
-	VADDPS Y6, Y5, Y5
-	VSUBPS Y8, Y7, Y6
+	VMOVUPS 192(DX), Y6
+	VMOVUPS 224(DX), Y7
+	VMOVUPS 256(DX), Y8
+	VMOVUPS 288(DX), Y9
+	VMOVUPS 320(DX), Y10
+	VMOVUPS 352(DX), Y11
+	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
-	VMOVAPS Y4, Y8
-	VFNMADD231PS Y0, Y5, Y8
-	VFMADD231PS Y1, Y7, Y8
-	VMASKMOVPS Y8, Y15, (R9)
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFNMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
-	VMULPS Y0, Y6, Y8
-	VFNMADD231PS Y1, Y10, Y8
-	VMASKMOVPS Y8, Y15, (R9)
+	VMULPS Y0, Y8, Y10
+	VFNMADD231PS Y1, Y12, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y8
-	VFNMADD231PS Y2, Y5, Y8
-	VFMADD231PS Y3, Y7, Y8
-	VMASKMOVPS Y8, Y15, (R9)
+	VMOVAPS Y11, Y10
+	VFNMADD231PS Y2, Y7, Y10
+	VFMADD231PS Y3, Y9, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 384(DX), Y4
-	VMOVUPS 416(DX), Y5
-	VMOVUPS 448(DX), Y6
-	VMOVUPS 480(DX), Y7
-	VMOVUPS 512(DX), Y8
-	VMOVUPS 544(DX), Y9
-	VSUBPS Y6, Y5, Y10
-	VADDPS Y6, Y5, Y5
-	VSUBPS Y8, Y7, Y6
+	VMOVUPS 384(DX), Y6
+	VMOVUPS 416(DX), Y7
+	VMOVUPS 448(DX), Y8
+	VMOVUPS 480(DX), Y9
+	VMOVUPS 512(DX), Y10
+	VMOVUPS 544(DX), Y11
+	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
-	VMOVAPS Y4, Y8
-	VFNMADD231PS Y0, Y5, Y8
-	VFMADD231PS Y1, Y7, Y8
-	VMASKMOVPS Y8, Y15, (R9)
+	VSUBPS Y10, Y9, Y8
+	VADDPS Y10, Y9, Y9
+	VMOVAPS Y6, Y10
+	VFNMADD231PS Y0, Y7, Y10
+	VFMADD231PS Y1, Y9, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
-	VMULPS Y0, Y6, Y8
-	VFNMADD231PS Y1, Y10, Y8
-	VMASKMOVPS Y8, Y15, (R9)
+	VMULPS Y0, Y8, Y10
+	VFNMADD231PS Y1, Y12, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
-	VMOVAPS Y9, Y8
-	VFNMADD231PS Y2, Y5, Y8
-	VFMADD231PS Y3, Y7, Y8
-	VMASKMOVPS Y8, Y15, (R9)
+	VMOVAPS Y11, Y10
+	VFNMADD231PS Y2, Y7, Y10
+	VFMADD231PS Y3, Y9, Y10
+	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l6:
@@ -13150,8 +13486,6 @@ l3:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y3
-	ADDQ R10, R9
 	VMOVUPS (R9), Y4
 	ADDQ R10, R9
 	VMOVUPS (R9), Y5
@@ -13162,28 +13496,28 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, (DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 192(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 384(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 576(DX)
+	VMOVUPS (R9), Y9
+	ADDQ R10, R9
+	VSUBPS Y6, Y5, Y10
+	VADDPS Y6, Y5, Y5
+	VSUBPS Y8, Y7, Y6
+	VADDPS Y8, Y7, Y7
+	VMOVAPS Y4, Y8
+	VFMADD231PS Y0, Y5, Y8
+	VFMADD231PS Y2, Y7, Y8
+	VMOVAPS Y8, Y3
+	VMOVAPS Y10, Y8
+	VFMADD231PS Y1, Y6, Y8
+	VMOVUPS Y8, 192(DX)
+	VMOVAPS Y7, Y8
+	VFMADD231PS Y1, Y5, Y8
+	VMOVUPS Y8, 384(DX)
+	VMOVAPS Y9, Y8
+	VFMADD231PS Y2, Y10, Y8
+	VFMADD231PS Y0, Y6, Y8
+	VMOVUPS Y8, 576(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y3
-	ADDQ R10, R9
 	VMOVUPS (R9), Y4
 	ADDQ R10, R9
 	VMOVUPS (R9), Y5
@@ -13194,28 +13528,28 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, 32(DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 224(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 416(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 608(DX)
+	VMOVUPS (R9), Y9
+	ADDQ R10, R9
+	VSUBPS Y6, Y5, Y10
+	VADDPS Y6, Y5, Y5
+	VSUBPS Y8, Y7, Y6
+	VADDPS Y8, Y7, Y7
+	VMOVAPS Y4, Y8
+	VFMADD231PS Y0, Y5, Y8
+	VFMADD231PS Y2, Y7, Y8
+	VMOVUPS Y8, 32(DX)
+	VMOVAPS Y10, Y8
+	VFMADD231PS Y1, Y6, Y8
+	VMOVUPS Y8, 224(DX)
+	VMOVAPS Y7, Y8
+	VFMADD231PS Y1, Y5, Y8
+	VMOVUPS Y8, 416(DX)
+	VMOVAPS Y9, Y8
+	VFMADD231PS Y2, Y10, Y8
+	VFMADD231PS Y0, Y6, Y8
+	VMOVUPS Y8, 608(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y3
-	ADDQ R10, R9
 	VMOVUPS (R9), Y4
 	ADDQ R10, R9
 	VMOVUPS (R9), Y5
@@ -13226,28 +13560,28 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, 64(DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 256(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 448(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 640(DX)
+	VMOVUPS (R9), Y9
+	ADDQ R10, R9
+	VSUBPS Y6, Y5, Y10
+	VADDPS Y6, Y5, Y5
+	VSUBPS Y8, Y7, Y6
+	VADDPS Y8, Y7, Y7
+	VMOVAPS Y4, Y8
+	VFMADD231PS Y0, Y5, Y8
+	VFMADD231PS Y2, Y7, Y8
+	VMOVUPS Y8, 64(DX)
+	VMOVAPS Y10, Y8
+	VFMADD231PS Y1, Y6, Y8
+	VMOVUPS Y8, 256(DX)
+	VMOVAPS Y7, Y8
+	VFMADD231PS Y1, Y5, Y8
+	VMOVUPS Y8, 448(DX)
+	VMOVAPS Y9, Y8
+	VFMADD231PS Y2, Y10, Y8
+	VFMADD231PS Y0, Y6, Y8
+	VMOVUPS Y8, 640(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y3
-	ADDQ R10, R9
 	VMOVUPS (R9), Y4
 	ADDQ R10, R9
 	VMOVUPS (R9), Y5
@@ -13258,28 +13592,28 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, 96(DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 288(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 480(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 672(DX)
+	VMOVUPS (R9), Y9
+	ADDQ R10, R9
+	VSUBPS Y6, Y5, Y10
+	VADDPS Y6, Y5, Y5
+	VSUBPS Y8, Y7, Y6
+	VADDPS Y8, Y7, Y7
+	VMOVAPS Y4, Y8
+	VFMADD231PS Y0, Y5, Y8
+	VFMADD231PS Y2, Y7, Y8
+	VMOVUPS Y8, 96(DX)
+	VMOVAPS Y10, Y8
+	VFMADD231PS Y1, Y6, Y8
+	VMOVUPS Y8, 288(DX)
+	VMOVAPS Y7, Y8
+	VFMADD231PS Y1, Y5, Y8
+	VMOVUPS Y8, 480(DX)
+	VMOVAPS Y9, Y8
+	VFMADD231PS Y2, Y10, Y8
+	VFMADD231PS Y0, Y6, Y8
+	VMOVUPS Y8, 672(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y3
-	ADDQ R10, R9
 	VMOVUPS (R9), Y4
 	ADDQ R10, R9
 	VMOVUPS (R9), Y5
@@ -13290,28 +13624,28 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, 128(DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 320(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 512(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 704(DX)
+	VMOVUPS (R9), Y9
+	ADDQ R10, R9
+	VSUBPS Y6, Y5, Y10
+	VADDPS Y6, Y5, Y5
+	VSUBPS Y8, Y7, Y6
+	VADDPS Y8, Y7, Y7
+	VMOVAPS Y4, Y8
+	VFMADD231PS Y0, Y5, Y8
+	VFMADD231PS Y2, Y7, Y8
+	VMOVUPS Y8, 128(DX)
+	VMOVAPS Y10, Y8
+	VFMADD231PS Y1, Y6, Y8
+	VMOVUPS Y8, 320(DX)
+	VMOVAPS Y7, Y8
+	VFMADD231PS Y1, Y5, Y8
+	VMOVUPS Y8, 512(DX)
+	VMOVAPS Y9, Y8
+	VFMADD231PS Y2, Y10, Y8
+	VFMADD231PS Y0, Y6, Y8
+	VMOVUPS Y8, 704(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Y3
-	ADDQ R10, R9
 	VMOVUPS (R9), Y4
 	ADDQ R10, R9
 	VMOVUPS (R9), Y5
@@ -13322,117 +13656,119 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, 160(DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 352(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 544(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 736(DX)
+	VMOVUPS (R9), Y9
+	ADDQ R10, R9
+	VSUBPS Y6, Y5, Y10
+	VADDPS Y6, Y5, Y5
+	VSUBPS Y8, Y7, Y6
+	VADDPS Y8, Y7, Y7
+	VMOVAPS Y4, Y8
+	VFMADD231PS Y0, Y5, Y8
+	VFMADD231PS Y2, Y7, Y8
+	VMOVUPS Y8, 160(DX)
+	VMOVAPS Y10, Y8
+	VFMADD231PS Y1, Y6, Y8
+	VMOVUPS Y8, 352(DX)
+	VMOVAPS Y7, Y8
+	VFMADD231PS Y1, Y5, Y8
+	VMOVUPS Y8, 544(DX)
+	VMOVAPS Y9, Y8
+	VFMADD231PS Y2, Y10, Y8
+	VFMADD231PS Y0, Y6, Y8
+	VMOVUPS Y8, 736(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
-	VXORPS Y3, Y3, Y3
-	VBROADCASTSS constants<>+400(SB), Y4
-	VBROADCASTSS constants<>+432(SB), Y5
+	VXORPS Y4, Y4, Y4
+	VBROADCASTSS constants<>+400(SB), Y5
+	VBROADCASTSS constants<>+432(SB), Y6
 	MOVQ transformArgs_bias(AX), R11
 	CMPQ R11, $0
 	JEQ l5
-	VMOVUPS (R11)(SI*1), Y3
+	VMOVUPS (R11)(SI*1), Y4
 l5:
 	MOVQ transformArgs_clamp(AX), R11
 	CMPQ R11, $0
 	JEQ l6
-	VBROADCASTSS transformArgs_lo(AX), Y4
-	VBROADCASTSS transformArgs_hi(AX), Y5
+	VBROADCASTSS transformArgs_lo(AX), Y5
+	VBROADCASTSS transformArgs_hi(AX), Y6
 l6:
 	MOVQ transformArgs_cols(AX), R12
 	MOVQ transformArgs_add(AX), R11
 	MOVQ R11, R13
 	SUBQ transformArgs_dst(AX), R13
 	MOVQ R8, R9
-	VMOVUPS (DX), Y6
-	VMOVUPS 32(DX), Y7
-	VMOVUPS 64(DX), Y8
-	VMOVUPS 96(DX), Y9
-	VMOVUPS 128(DX), Y10
-	VMOVUPS 160(DX), Y11
-	VSUBPS Y8, Y7, Y12
-	VADDPS Y8, Y7, Y7
-	VSUBPS Y10, Y9, Y8
-	VADDPS Y10, Y9, Y9
-	VMOVAPS Y6, Y10
-	VFMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y2, Y9, Y10
+	VMOVAPS Y3, Y7
+	VMOVUPS 32(DX), Y8
+	VMOVUPS 64(DX), Y9
+	VMOVUPS 96(DX), Y10
+	VMOVUPS 128(DX), Y11
+	VMOVUPS 160(DX), Y12
+	VSUBPS Y9, Y8, Y13
+	VADDPS Y9, Y8, Y8
+	VSUBPS Y11, Y10, Y9
+	VADDPS Y11, Y10, Y10
+	VMOVAPS Y7, Y11
+	VFMADD231PS Y0, Y8, Y11
+	VFMADD231PS Y2, Y10, Y11
 	CMPQ R12, $0
 	JLE l7
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l8
-	VMOVUPS (R9)(R13*1), Y13
-	VADDPS Y13, Y10, Y10
+	VMOVUPS (R9)(R13*1), Y14
+	VADDPS Y14, Y11, Y11
 l8:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMOVUPS Y10, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l7:
-	VMOVAPS Y12, Y10
-	VFMADD231PS Y1, Y8, Y10
+	VMOVAPS Y13, Y11
+	VFMADD231PS Y1, Y9, Y11
 	CMPQ R12, $1
 	JLE l9
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l10
-	VMOVUPS (R9)(R13*1), Y13
-	VADDPS Y13, Y10, Y10
+	VMOVUPS (R9)(R13*1), Y14
+	VADDPS Y14, Y11, Y11
 l10:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMOVUPS Y10, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l9:
-	VMOVAPS Y9, Y10
-	VFMADD231PS Y1, Y7, Y10
+	VMOVAPS Y10, Y11
+	VFMADD231PS Y1, Y8, Y11
 	CMPQ R12, $2
 	JLE l11
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l12
-	VMOVUPS (R9)(R13*1), Y13
-	VADDPS Y13, Y10, Y10
+	VMOVUPS (R9)(R13*1), Y14
+	VADDPS Y14, Y11, Y11
 l12:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMOVUPS Y10, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l11:
-	VMOVAPS Y11, Y10
-	VFMADD231PS Y2, Y12, Y10
-	VFMADD231PS Y0, Y8, Y10
+	VMOVAPS Y12, Y11
+	VFMADD231PS Y2, Y13, Y11
+	VFMADD231PS Y0, Y9, Y11
 	CMPQ R12, $3
 	JLE l13
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l14
-	VMOVUPS (R9)(R13*1), Y13
-	VADDPS Y13, Y10, Y10
+	VMOVUPS (R9)(R13*1), Y14
+	VADDPS Y14, Y11, Y11
 l14:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMOVUPS Y10, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l13:
 	ADDQ transformArgs_dstRow(AX), R8
@@ -13440,76 +13776,76 @@ l13:
 	CMPQ R9, $1
 	JEQ l4
 	MOVQ R8, R9
-	VMOVUPS 192(DX), Y6
-	VMOVUPS 224(DX), Y7
-	VMOVUPS 256(DX), Y8
-	VMOVUPS 288(DX), Y9
-	VMOVUPS 320(DX), Y10
-	VMOVUPS 352(DX), Y11
-	VSUBPS Y8, Y7, Y12
-	VADDPS Y8, Y7, Y7
-	VSUBPS Y10, Y9, Y8
-	VADDPS Y10, Y9, Y9
-	VMOVAPS Y6, Y10
-	VFMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y2, Y9, Y10
+	VMOVUPS 192(DX), Y7
+	VMOVUPS 224(DX), Y8
+	VMOVUPS 256(DX), Y9
+	VMOVUPS 288(DX), Y10
+	VMOVUPS 320(DX), Y11
+	VMOVUPS 352(DX), Y12
+	VSUBPS Y9, Y8, Y13
+	VADDPS Y9, Y8, Y8
+	VSUBPS Y11, Y10, Y9
+	VADDPS Y11, Y10, Y10
+	VMOVAPS Y7, Y11
+	VFMADD231PS Y0, Y8, Y11
+	VFMADD231PS Y2, Y10, Y11
 	CMPQ R12, $0
 	JLE l15
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l16
-	VMOVUPS (R9)(R13*1), Y13
-	VADDPS Y13, Y10, Y10
+	VMOVUPS (R9)(R13*1), Y14
+	VADDPS Y14, Y11, Y11
 l16:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMOVUPS Y10, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l15:
-	VMOVAPS Y12, Y10
-	VFMADD231PS Y1, Y8, Y10
+	VMOVAPS Y13, Y11
+	VFMADD231PS Y1, Y9, Y11
 	CMPQ R12, $1
 	JLE l17
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l18
-	VMOVUPS (R9)(R13*1), Y13
-	VADDPS Y13, Y10, Y10
+	VMOVUPS (R9)(R13*1), Y14
+	VADDPS Y14, Y11, Y11
 l18:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMOVUPS Y10, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l17:
-	VMOVAPS Y9, Y10
-	VFMADD231PS Y1, Y7, Y10
+	VMOVAPS Y10, Y11
+	VFMADD231PS Y1, Y8, Y11
 	CMPQ R12, $2
 	JLE l19
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l20
-	VMOVUPS (R9)(R13*1), Y13
-	VADDPS Y13, Y10, Y10
+	VMOVUPS (R9)(R13*1), Y14
+	VADDPS Y14, Y11, Y11
 l20:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMOVUPS Y10, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l19:
-	VMOVAPS Y11, Y10
-	VFMADD231PS Y2, Y12, Y10
-	VFMADD231PS Y0, Y8, Y10
+	VMOVAPS Y12, Y11
+	VFMADD231PS Y2, Y13, Y11
+	VFMADD231PS Y0, Y9, Y11
 	CMPQ R12, $3
 	JLE l21
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l22
-	VMOVUPS (R9)(R13*1), Y13
-	VADDPS Y13, Y10, Y10
+	VMOVUPS (R9)(R13*1), Y14
+	VADDPS Y14, Y11, Y11
 l22:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMOVUPS Y10, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l21:
 	ADDQ transformArgs_dstRow(AX), R8
@@ -13517,76 +13853,76 @@ l21:
 	CMPQ R9, $2
 	JEQ l4
 	MOVQ R8, R9
-	VMOVUPS 384(DX), Y6
-	VMOVUPS 416(DX), Y7
-	VMOVUPS 448(DX), Y8
-	VMOVUPS 480(DX), Y9
-	VMOVUPS 512(DX), Y10
-	VMOVUPS 544(DX), Y11
-	VSUBPS Y8, Y7, Y12
-	VADDPS Y8, Y7, Y7
-	VSUBPS Y10, Y9, Y8
-	VADDPS Y10, Y9, Y9
-	VMOVAPS Y6, Y10
-	VFMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y2, Y9, Y10
+	VMOVUPS 384(DX), Y7
+	VMOVUPS 416(DX), Y8
+	VMOVUPS 448(DX), Y9
+	VMOVUPS 480(DX), Y10
+	VMOVUPS 512(DX), Y11
+	VMOVUPS 544(DX), Y12
+	VSUBPS Y9, Y8, Y13
+	VADDPS Y9, Y8, Y8
+	VSUBPS Y11, Y10, Y9
+	VADDPS Y11, Y10, Y10
+	VMOVAPS Y7, Y11
+	VFMADD231PS Y0, Y8, Y11
+	VFMADD231PS Y2, Y10, Y11
 	CMPQ R12, $0
 	JLE l23
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l24
-	VMOVUPS (R9)(R13*1), Y13
-	VADDPS Y13, Y10, Y10
+	VMOVUPS (R9)(R13*1), Y14
+	VADDPS Y14, Y11, Y11
 l24:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMOVUPS Y10, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l23:
-	VMOVAPS Y12, Y10
-	VFMADD231PS Y1, Y8, Y10
+	VMOVAPS Y13, Y11
+	VFMADD231PS Y1, Y9, Y11
 	CMPQ R12, $1
 	JLE l25
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l26
-	VMOVUPS (R9)(R13*1), Y13
-	VADDPS Y13, Y10, Y10
+	VMOVUPS (R9)(R13*1), Y14
+	VADDPS Y14, Y11, Y11
 l26:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMOVUPS Y10, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l25:
-	VMOVAPS Y9, Y10
-	VFMADD231PS Y1, Y7, Y10
+	VMOVAPS Y10, Y11
+	VFMADD231PS Y1, Y8, Y11
 	CMPQ R12, $2
 	JLE l27
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l28
-	VMOVUPS (R9)(R13*1), Y13
-	VADDPS Y13, Y10, Y10
+	VMOVUPS (R9)(R13*1), Y14
+	VADDPS Y14, Y11, Y11
 l28:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMOVUPS Y10, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l27:
-	VMOVAPS Y11, Y10
-	VFMADD231PS Y2, Y12, Y10
-	VFMADD231PS Y0, Y8, Y10
+	VMOVAPS Y12, Y11
+	VFMADD231PS Y2, Y13, Y11
+	VFMADD231PS Y0, Y9, Y11
 	CMPQ R12, $3
 	JLE l29
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l30
-	VMOVUPS (R9)(R13*1), Y13
-	VADDPS Y13, Y10, Y10
+	VMOVUPS (R9)(R13*1), Y14
+	VADDPS Y14, Y11, Y11
 l30:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMOVUPS Y10, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l29:
 	ADDQ transformArgs_dstRow(AX), R8
@@ -13594,76 +13930,76 @@ l29:
 	CMPQ R9, $3
 	JEQ l4
 	MOVQ R8, R9
-	VMOVUPS 576(DX), Y6
-	VMOVUPS 608(DX), Y7
-	VMOVUPS 640(DX), Y8
-	VMOVUPS 672(DX), Y9
-	VMOVUPS 704(DX), Y10
-	VMOVUPS 736(DX), Y11
-	VSUBPS Y8, Y7, Y12
-	VADDPS Y8, Y7, Y7
-	VSUBPS Y10, Y9, Y8
-	VADDPS Y10, Y9, Y9
-	VMOVAPS Y6, Y10
-	VFMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y2, Y9, Y10
+	VMOVUPS 576(DX), Y7
+	VMOVUPS 608(DX), Y8
+	VMOVUPS 640(DX), Y9
+	VMOVUPS 672(DX), Y10
+	VMOVUPS 704(DX), Y11
+	VMOVUPS 736(DX), Y12
+	VSUBPS Y9, Y8, Y13
+	VADDPS Y9, Y8, Y8
+	VSUBPS Y11, Y10, Y9
+	VADDPS Y11, Y10, Y10
+	VMOVAPS Y7, Y11
+	VFMADD231PS Y0, Y8, Y11
+	VFMADD231PS Y2, Y10, Y11
 	CMPQ R12, $0
 	JLE l31
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l32
-	VMOVUPS (R9)(R13*1), Y13
-	VADDPS Y13, Y10, Y10
+	VMOVUPS (R9)(R13*1), Y14
+	VADDPS Y14, Y11, Y11
 l32:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMOVUPS Y10, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l31:
-	VMOVAPS Y12, Y10
-	VFMADD231PS Y1, Y8, Y10
+	VMOVAPS Y13, Y11
+	VFMADD231PS Y1, Y9, Y11
 	CMPQ R12, $1
 	JLE l33
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l34
-	VMOVUPS (R9)(R13*1), Y13
-	VADDPS Y13, Y10, Y10
+	VMOVUPS (R9)(R13*1), Y14
+	VADDPS Y14, Y11, Y11
 l34:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMOVUPS Y10, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l33:
-	VMOVAPS Y9, Y10
-	VFMADD231PS Y1, Y7, Y10
+	VMOVAPS Y10, Y11
+	VFMADD231PS Y1, Y8, Y11
 	CMPQ R12, $2
 	JLE l35
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l36
-	VMOVUPS (R9)(R13*1), Y13
-	VADDPS Y13, Y10, Y10
+	VMOVUPS (R9)(R13*1), Y14
+	VADDPS Y14, Y11, Y11
 l36:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMOVUPS Y10, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l35:
-	VMOVAPS Y11, Y10
-	VFMADD231PS Y2, Y12, Y10
-	VFMADD231PS Y0, Y8, Y10
+	VMOVAPS Y12, Y11
+	VFMADD231PS Y2, Y13, Y11
+	VFMADD231PS Y0, Y9, Y11
 	CMPQ R12, $3
 	JLE l37
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l38
-	VMOVUPS (R9)(R13*1), Y13
-	VADDPS Y13, Y10, Y10
+	VMOVUPS (R9)(R13*1), Y14
+	VADDPS Y14, Y11, Y11
 l38:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMOVUPS Y10, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l37:
 	ADDQ transformArgs_dstRow(AX), R8
@@ -13678,8 +14014,6 @@ l2:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y3
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y4
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y5
@@ -13690,28 +14024,28 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, (DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 192(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 384(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 576(DX)
+	VMASKMOVPS (R9), Y15, Y9
+	ADDQ R10, R9
+	VSUBPS Y6, Y5, Y10
+	VADDPS Y6, Y5, Y5
+	VSUBPS Y8, Y7, Y6
+	VADDPS Y8, Y7, Y7
+	VMOVAPS Y4, Y8
+	VFMADD231PS Y0, Y5, Y8
+	VFMADD231PS Y2, Y7, Y8
+	VMOVAPS Y8, Y3
+	VMOVAPS Y10, Y8
+	VFMADD231PS Y1, Y6, Y8
+	VMOVUPS Y8, 192(DX)
+	VMOVAPS Y7, Y8
+	VFMADD231PS Y1, Y5, Y8
+	VMOVUPS Y8, 384(DX)
+	VMOVAPS Y9, Y8
+	VFMADD231PS Y2, Y10, Y8
+	VFMADD231PS Y0, Y6, Y8
+	VMOVUPS Y8, 576(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y3
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y4
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y5
@@ -13722,28 +14056,28 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, 32(DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 224(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 416(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 608(DX)
+	VMASKMOVPS (R9), Y15, Y9
+	ADDQ R10, R9
+	VSUBPS Y6, Y5, Y10
+	VADDPS Y6, Y5, Y5
+	VSUBPS Y8, Y7, Y6
+	VADDPS Y8, Y7, Y7
+	VMOVAPS Y4, Y8
+	VFMADD231PS Y0, Y5, Y8
+	VFMADD231PS Y2, Y7, Y8
+	VMOVUPS Y8, 32(DX)
+	VMOVAPS Y10, Y8
+	VFMADD231PS Y1, Y6, Y8
+	VMOVUPS Y8, 224(DX)
+	VMOVAPS Y7, Y8
+	VFMADD231PS Y1, Y5, Y8
+	VMOVUPS Y8, 416(DX)
+	VMOVAPS Y9, Y8
+	VFMADD231PS Y2, Y10, Y8
+	VFMADD231PS Y0, Y6, Y8
+	VMOVUPS Y8, 608(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y3
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y4
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y5
@@ -13754,28 +14088,28 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, 64(DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 256(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 448(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 640(DX)
+	VMASKMOVPS (R9), Y15, Y9
+	ADDQ R10, R9
+	VSUBPS Y6, Y5, Y10
+	VADDPS Y6, Y5, Y5
+	VSUBPS Y8, Y7, Y6
+	VADDPS Y8, Y7, Y7
+	VMOVAPS Y4, Y8
+	VFMADD231PS Y0, Y5, Y8
+	VFMADD231PS Y2, Y7, Y8
+	VMOVUPS Y8, 64(DX)
+	VMOVAPS Y10, Y8
+	VFMADD231PS Y1, Y6, Y8
+	VMOVUPS Y8, 256(DX)
+	VMOVAPS Y7, Y8
+	VFMADD231PS Y1, Y5, Y8
+	VMOVUPS Y8, 448(DX)
+	VMOVAPS Y9, Y8
+	VFMADD231PS Y2, Y10, Y8
+	VFMADD231PS Y0, Y6, Y8
+	VMOVUPS Y8, 640(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y3
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y4
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y5
@@ -13786,28 +14120,28 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, 96(DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 288(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 480(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 672(DX)
+	VMASKMOVPS (R9), Y15, Y9
+	ADDQ R10, R9
+	VSUBPS Y6, Y5, Y10
+	VADDPS Y6, Y5, Y5
+	VSUBPS Y8, Y7, Y6
+	VADDPS Y8, Y7, Y7
+	VMOVAPS Y4, Y8
+	VFMADD231PS Y0, Y5, Y8
+	VFMADD231PS Y2, Y7, Y8
+	VMOVUPS Y8, 96(DX)
+	VMOVAPS Y10, Y8
+	VFMADD231PS Y1, Y6, Y8
+	VMOVUPS Y8, 288(DX)
+	VMOVAPS Y7, Y8
+	VFMADD231PS Y1, Y5, Y8
+	VMOVUPS Y8, 480(DX)
+	VMOVAPS Y9, Y8
+	VFMADD231PS Y2, Y10, Y8
+	VFMADD231PS Y0, Y6, Y8
+	VMOVUPS Y8, 672(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y3
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y4
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y5
@@ -13818,28 +14152,28 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, 128(DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 320(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 512(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 704(DX)
+	VMASKMOVPS (R9), Y15, Y9
+	ADDQ R10, R9
+	VSUBPS Y6, Y5, Y10
+	VADDPS Y6, Y5, Y5
+	VSUBPS Y8, Y7, Y6
+	VADDPS Y8, Y7, Y7
+	VMOVAPS Y4, Y8
+	VFMADD231PS Y0, Y5, Y8
+	VFMADD231PS Y2, Y7, Y8
+	VMOVUPS Y8, 128(DX)
+	VMOVAPS Y10, Y8
+	VFMADD231PS Y1, Y6, Y8
+	VMOVUPS Y8, 320(DX)
+	VMOVAPS Y7, Y8
+	VFMADD231PS Y1, Y5, Y8
+	VMOVUPS Y8, 512(DX)
+	VMOVAPS Y9, Y8
+	VFMADD231PS Y2, Y10, Y8
+	VFMADD231PS Y0, Y6, Y8
+	VMOVUPS Y8, 704(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMASKMOVPS (R9), Y15, Y3
-	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y4
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y5
@@ -13850,117 +14184,119 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y8
 	ADDQ R10, R9
-	VSUBPS Y5, Y4, Y9
-	VADDPS Y5, Y4, Y4
-	VSUBPS Y7, Y6, Y5
-	VADDPS Y7, Y6, Y6
-	VMOVAPS Y3, Y7
-	VFMADD231PS Y0, Y4, Y7
-	VFMADD231PS Y2, Y6, Y7
-	VMOVUPS Y7, 160(DX)
-	VMOVAPS Y9, Y7
-	VFMADD231PS Y1, Y5, Y7
-	VMOVUPS Y7, 352(DX)
-	VMOVAPS Y6, Y7
-	VFMADD231PS Y1, Y4, Y7
-	VMOVUPS Y7, 544(DX)
-	VMOVAPS Y8, Y7
-	VFMADD231PS Y2, Y9, Y7
-	VFMADD231PS Y0, Y5, Y7
-	VMOVUPS Y7, 736(DX)
+	VMASKMOVPS (R9), Y15, Y9
+	ADDQ R10, R9
+	VSUBPS Y6, Y5, Y10
+	VADDPS Y6, Y5, Y5
+	VSUBPS Y8, Y7, Y6
+	VADDPS Y8, Y7, Y7
+	VMOVAPS Y4, Y8
+	VFMADD231PS Y0, Y5, Y8
+	VFMADD231PS Y2, Y7, Y8
+	VMOVUPS Y8, 160(DX)
+	VMOVAPS Y10, Y8
+	VFMADD231PS Y1, Y6, Y8
+	VMOVUPS Y8, 352(DX)
+	VMOVAPS Y7, Y8
+	VFMADD231PS Y1, Y5, Y8
+	VMOVUPS Y8, 544(DX)
+	VMOVAPS Y9, Y8
+	VFMADD231PS Y2, Y10, Y8
+	VFMADD231PS Y0, Y6, Y8
+	VMOVUPS Y8, 736(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
-	VXORPS Y3, Y3, Y3
-	VBROADCASTSS constants<>+400(SB), Y4
-	VBROADCASTSS constants<>+432(SB), Y5
+	VXORPS Y4, Y4, Y4
+	VBROADCASTSS constants<>+400(SB), Y5
+	VBROADCASTSS constants<>+432(SB), Y6
 	MOVQ transformArgs_bias(AX), R11
 	CMPQ R11, $0
 	JEQ l41
-	VMASKMOVPS (R11)(SI*1), Y15, Y3
+	VMASKMOVPS (R11)(SI*1), Y15, Y4
 l41:
 	MOVQ transformArgs_clamp(AX), R11
 	CMPQ R11, $0
 	JEQ l42
-	VBROADCASTSS transformArgs_lo(AX), Y4
-	VBROADCASTSS transformArgs_hi(AX), Y5
+	VBROADCASTSS transformArgs_lo(AX), Y5
+	VBROADCASTSS transformArgs_hi(AX), Y6
 l42:
 	MOVQ transformArgs_cols(AX), R12
 	MOVQ transformArgs_add(AX), R11
 	MOVQ R11, R13
 	SUBQ transformArgs_dst(AX), R13
 	MOVQ R8, R9
-	VMOVUPS (DX), Y6
-	VMOVUPS 32(DX), Y7
-	VMOVUPS 64(DX), Y8
-	VMOVUPS 96(DX), Y9
-	VMOVUPS 128(DX), Y10
-	VMOVUPS 160(DX), Y11
-	VSUBPS Y8, Y7, Y12
-	VADDPS Y8, Y7, Y7
-	VSUBPS Y10, Y9, Y8
-	VADDPS Y10, Y9, Y9
-	VMOVAPS Y6, Y10
-	VFMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y2, Y9, Y10
+	VMOVAPS Y3, Y7
+	VMOVUPS 32(DX), Y8
+	VMOVUPS 64(DX), Y9
+	VMOVUPS 96(DX), Y10
+	VMOVUPS 128(DX), Y11
+	VMOVUPS 160(DX), Y12
+	VSUBPS Y9, Y8, Y13
+	VADDPS Y9, Y8, Y8
+	VSUBPS Y11, Y10, Y9
+	VADDPS Y11, Y10, Y10
+	VMOVAPS Y7, Y11
+	VFMADD231PS Y0, Y8, Y11
+	VFMADD231PS Y2, Y10, Y11
 	CMPQ R12, $0
 	JLE l43
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l44
-	VMASKMOVPS (R9)(R13*1), Y15, Y13
-	VADDPS Y13, Y10, Y10
+	VMASKMOVPS (R9)(R13*1), Y15, Y14
+	VADDPS Y14, Y11, Y11
 l44:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMASKMOVPS Y10, Y15, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l43:
-	VMOVAPS Y12, Y10
-	VFMADD231PS Y1, Y8, Y10
+	VMOVAPS Y13, Y11
+	VFMADD231PS Y1, Y9, Y11
 	CMPQ R12, $1
 	JLE l45
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l46
-	VMASKMOVPS (R9)(R13*1), Y15, Y13
-	VADDPS Y13, Y10, Y10
+	VMASKMOVPS (R9)(R13*1), Y15, Y14
+	VADDPS Y14, Y11, Y11
 l46:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMASKMOVPS Y10, Y15, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l45:
-	VMOVAPS Y9, Y10
-	VFMADD231PS Y1, Y7, Y10
+	VMOVAPS Y10, Y11
+	VFMADD231PS Y1, Y8, Y11
 	CMPQ R12, $2
 	JLE l47
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l48
-	VMASKMOVPS (R9)(R13*1), Y15, Y13
-	VADDPS Y13, Y10, Y10
+	VMASKMOVPS (R9)(R13*1), Y15, Y14
+	VADDPS Y14, Y11, Y11
 l48:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMASKMOVPS Y10, Y15, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l47:
-	VMOVAPS Y11, Y10
-	VFMADD231PS Y2, Y12, Y10
-	VFMADD231PS Y0, Y8, Y10
+	VMOVAPS Y12, Y11
+	VFMADD231PS Y2, Y13, Y11
+	VFMADD231PS Y0, Y9, Y11
 	CMPQ R12, $3
 	JLE l49
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l50
-	VMASKMOVPS (R9)(R13*1), Y15, Y13
-	VADDPS Y13, Y10, Y10
+	VMASKMOVPS (R9)(R13*1), Y15, Y14
+	VADDPS Y14, Y11, Y11
 l50:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMASKMOVPS Y10, Y15, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l49:
 	ADDQ transformArgs_dstRow(AX), R8
@@ -13968,76 +14304,76 @@ l49:
 	CMPQ R9, $1
 	JEQ l40
 	MOVQ R8, R9
-	VMOVUPS 192(DX), Y6
-	VMOVUPS 224(DX), Y7
-	VMOVUPS 256(DX), Y8
-	VMOVUPS 288(DX), Y9
-	VMOVUPS 320(DX), Y10
-	VMOVUPS 352(DX), Y11
-	VSUBPS Y8, Y7, Y12
-	VADDPS Y8, Y7, Y7
-	VSUBPS Y10, Y9, Y8
-	VADDPS Y10, Y9, Y9
-	VMOVAPS Y6, Y10
-	VFMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y2, Y9, Y10
+	VMOVUPS 192(DX), Y7
+	VMOVUPS 224(DX), Y8
+	VMOVUPS 256(DX), Y9
+	VMOVUPS 288(DX), Y10
+	VMOVUPS 320(DX), Y11
+	VMOVUPS 352(DX), Y12
+	VSUBPS Y9, Y8, Y13
+	VADDPS Y9, Y8, Y8
+	VSUBPS Y11, Y10, Y9
+	VADDPS Y11, Y10, Y10
+	VMOVAPS Y7, Y11
+	VFMADD231PS Y0, Y8, Y11
+	VFMADD231PS Y2, Y10, Y11
 	CMPQ R12, $0
 	JLE l51
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l52
-	VMASKMOVPS (R9)(R13*1), Y15, Y13
-	VADDPS Y13, Y10, Y10
+	VMASKMOVPS (R9)(R13*1), Y15, Y14
+	VADDPS Y14, Y11, Y11
 l52:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMASKMOVPS Y10, Y15, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l51:
-	VMOVAPS Y12, Y10
-	VFMADD231PS Y1, Y8, Y10
+	VMOVAPS Y13, Y11
+	VFMADD231PS Y1, Y9, Y11
 	CMPQ R12, $1
 	JLE l53
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l54
-	VMASKMOVPS (R9)(R13*1), Y15, Y13
-	VADDPS Y13, Y10, Y10
+	VMASKMOVPS (R9)(R13*1), Y15, Y14
+	VADDPS Y14, Y11, Y11
 l54:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMASKMOVPS Y10, Y15, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l53:
-	VMOVAPS Y9, Y10
-	VFMADD231PS Y1, Y7, Y10
+	VMOVAPS Y10, Y11
+	VFMADD231PS Y1, Y8, Y11
 	CMPQ R12, $2
 	JLE l55
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l56
-	VMASKMOVPS (R9)(R13*1), Y15, Y13
-	VADDPS Y13, Y10, Y10
+	VMASKMOVPS (R9)(R13*1), Y15, Y14
+	VADDPS Y14, Y11, Y11
 l56:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMASKMOVPS Y10, Y15, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l55:
-	VMOVAPS Y11, Y10
-	VFMADD231PS Y2, Y12, Y10
-	VFMADD231PS Y0, Y8, Y10
+	VMOVAPS Y12, Y11
+	VFMADD231PS Y2, Y13, Y11
+	VFMADD231PS Y0, Y9, Y11
 	CMPQ R12, $3
 	JLE l57
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l58
-	VMASKMOVPS (R9)(R13*1), Y15, Y13
-	VADDPS Y13, Y10, Y10
+	VMASKMOVPS (R9)(R13*1), Y15, Y14
+	VADDPS Y14, Y11, Y11
 l58:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMASKMOVPS Y10, Y15, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l57:
 	ADDQ transformArgs_dstRow(AX), R8
@@ -14045,76 +14381,76 @@ l57:
 	CMPQ R9, $2
 	JEQ l40
 	MOVQ R8, R9
-	VMOVUPS 384(DX), Y6
-	VMOVUPS 416(DX), Y7
-	VMOVUPS 448(DX), Y8
-	VMOVUPS 480(DX), Y9
-	VMOVUPS 512(DX), Y10
-	VMOVUPS 544(DX), Y11
-	VSUBPS Y8, Y7, Y12
-	VADDPS Y8, Y7, Y7
-	VSUBPS Y10, Y9, Y8
-	VADDPS Y10, Y9, Y9
-	VMOVAPS Y6, Y10
-	VFMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y2, Y9, Y10
+	VMOVUPS 384(DX), Y7
+	VMOVUPS 416(DX), Y8
+	VMOVUPS 448(DX), Y9
+	VMOVUPS 480(DX), Y10
+	VMOVUPS 512(DX), Y11
+	VMOVUPS 544(DX), Y12
+	VSUBPS Y9, Y8, Y13
+	VADDPS Y9, Y8, Y8
+	VSUBPS Y11, Y10, Y9
+	VADDPS Y11, Y10, Y10
+	VMOVAPS Y7, Y11
+	VFMADD231PS Y0, Y8, Y11
+	VFMADD231PS Y2, Y10, Y11
 	CMPQ R12, $0
 	JLE l59
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l60
-	VMASKMOVPS (R9)(R13*1), Y15, Y13
-	VADDPS Y13, Y10, Y10
+	VMASKMOVPS (R9)(R13*1), Y15, Y14
+	VADDPS Y14, Y11, Y11
 l60:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMASKMOVPS Y10, Y15, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l59:
-	VMOVAPS Y12, Y10
-	VFMADD231PS Y1, Y8, Y10
+	VMOVAPS Y13, Y11
+	VFMADD231PS Y1, Y9, Y11
 	CMPQ R12, $1
 	JLE l61
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l62
-	VMASKMOVPS (R9)(R13*1), Y15, Y13
-	VADDPS Y13, Y10, Y10
+	VMASKMOVPS (R9)(R13*1), Y15, Y14
+	VADDPS Y14, Y11, Y11
 l62:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMASKMOVPS Y10, Y15, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l61:
-	VMOVAPS Y9, Y10
-	VFMADD231PS Y1, Y7, Y10
+	VMOVAPS Y10, Y11
+	VFMADD231PS Y1, Y8, Y11
 	CMPQ R12, $2
 	JLE l63
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l64
-	VMASKMOVPS (R9)(R13*1), Y15, Y13
-	VADDPS Y13, Y10, Y10
+	VMASKMOVPS (R9)(R13*1), Y15, Y14
+	VADDPS Y14, Y11, Y11
 l64:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMASKMOVPS Y10, Y15, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l63:
-	VMOVAPS Y11, Y10
-	VFMADD231PS Y2, Y12, Y10
-	VFMADD231PS Y0, Y8, Y10
+	VMOVAPS Y12, Y11
+	VFMADD231PS Y2, Y13, Y11
+	VFMADD231PS Y0, Y9, Y11
 	CMPQ R12, $3
 	JLE l65
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l66
-	VMASKMOVPS (R9)(R13*1), Y15, Y13
-	VADDPS Y13, Y10, Y10
+	VMASKMOVPS (R9)(R13*1), Y15, Y14
+	VADDPS Y14, Y11, Y11
 l66:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMASKMOVPS Y10, Y15, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l65:
 	ADDQ transformArgs_dstRow(AX), R8
@@ -14122,76 +14458,76 @@ l65:
 	CMPQ R9, $3
 	JEQ l40
 	MOVQ R8, R9
-	VMOVUPS 576(DX), Y6
-	VMOVUPS 608(DX), Y7
-	VMOVUPS 640(DX), Y8
-	VMOVUPS 672(DX), Y9
-	VMOVUPS 704(DX), Y10
-	VMOVUPS 736(DX), Y11
-	VSUBPS Y8, Y7, Y12
-	VADDPS Y8, Y7, Y7
-	VSUBPS Y10, Y9, Y8
-	VADDPS Y10, Y9, Y9
-	VMOVAPS Y6, Y10
-	VFMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y2, Y9, Y10
+	VMOVUPS 576(DX), Y7
+	VMOVUPS 608(DX), Y8
+	VMOVUPS 640(DX), Y9
+	VMOVUPS 672(DX), Y10
+	VMOVUPS 704(DX), Y11
+	VMOVUPS 736(DX), Y12
+	VSUBPS Y9, Y8, Y13
+	VADDPS Y9, Y8, Y8
+	VSUBPS Y11, Y10, Y9
+	VADDPS Y11, Y10, Y10
+	VMOVAPS Y7, Y11
+	VFMADD231PS Y0, Y8, Y11
+	VFMADD231PS Y2, Y10, Y11
 	CMPQ R12, $0
 	JLE l67
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l68
-	VMASKMOVPS (R9)(R13*1), Y15, Y13
-	VADDPS Y13, Y10, Y10
+	VMASKMOVPS (R9)(R13*1), Y15, Y14
+	VADDPS Y14, Y11, Y11
 l68:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMASKMOVPS Y10, Y15, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l67:
-	VMOVAPS Y12, Y10
-	VFMADD231PS Y1, Y8, Y10
+	VMOVAPS Y13, Y11
+	VFMADD231PS Y1, Y9, Y11
 	CMPQ R12, $1
 	JLE l69
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l70
-	VMASKMOVPS (R9)(R13*1), Y15, Y13
-	VADDPS Y13, Y10, Y10
+	VMASKMOVPS (R9)(R13*1), Y15, Y14
+	VADDPS Y14, Y11, Y11
 l70:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMASKMOVPS Y10, Y15, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l69:
-	VMOVAPS Y9, Y10
-	VFMADD231PS Y1, Y7, Y10
+	VMOVAPS Y10, Y11
+	VFMADD231PS Y1, Y8, Y11
 	CMPQ R12, $2
 	JLE l71
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l72
-	VMASKMOVPS (R9)(R13*1), Y15, Y13
-	VADDPS Y13, Y10, Y10
+	VMASKMOVPS (R9)(R13*1), Y15, Y14
+	VADDPS Y14, Y11, Y11
 l72:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMASKMOVPS Y10, Y15, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l71:
-	VMOVAPS Y11, Y10
-	VFMADD231PS Y2, Y12, Y10
-	VFMADD231PS Y0, Y8, Y10
+	VMOVAPS Y12, Y11
+	VFMADD231PS Y2, Y13, Y11
+	VFMADD231PS Y0, Y9, Y11
 	CMPQ R12, $3
 	JLE l73
-	VADDPS Y3, Y10, Y10
+	VADDPS Y4, Y11, Y11
 	CMPQ R11, $0
 	JEQ l74
-	VMASKMOVPS (R9)(R13*1), Y15, Y13
-	VADDPS Y13, Y10, Y10
+	VMASKMOVPS (R9)(R13*1), Y15, Y14
+	VADDPS Y14, Y11, Y11
 l74:
-	VMAXPS Y10, Y4, Y10
-	VMINPS Y10, Y5, Y10
-	VMASKMOVPS Y10, Y15, (R9)
+	VMAXPS Y11, Y5, Y11
+	VMINPS Y11, Y6, Y11
+	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l73:
 	ADDQ transformArgs_dstRow(AX), R8

@@ -4141,12 +4141,36 @@ l4:
 	VXORPS Z3, Z3, Z3
 	MOVQ productArgs_b(AX), SI
 	MOVQ productArgs_ldb(AX), DI
-	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_taps(AX), CX
 	MOVQ CX, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), CX
 	MOVQ CX, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), DX
+	CMPQ DX, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), CX
+	ADDQ CX, DX
+	MOVQ DX, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (CX)
+	ADDQ $64, CX
+	CMPQ CX, DX
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), DX
+	CMPQ DX, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), CX
+	ADDQ CX, DX
+	MOVQ DX, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (CX)
+	ADDQ $64, CX
+	CMPQ CX, DX
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_unrolled(AX), CX
 	ADDQ SI, CX
 	MOVQ CX, productArgs_vars+40(AX)
@@ -4160,8 +4184,8 @@ l5:
 	ADDQ CX, CX
 	ADDQ CX, CX
 	CMPQ SI, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	VMOVUPS (SI), Z4
 	PREFETCHT0 2048(SI)
 	VBROADCASTSS (BX)(CX*1), Z5
@@ -4187,11 +4211,11 @@ l7:
 	ADDQ DX, CX
 	ADDQ DI, SI
 	CMPQ SI, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ SI, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (SI), Z4
 	PREFETCHT0 2048(SI)
 	VBROADCASTSS (BX)(CX*1), Z5
@@ -4199,8 +4223,8 @@ l9:
 	ADDQ DX, CX
 	ADDQ DI, SI
 	CMPQ SI, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), CX
 	ADDQ $-1, CX
 	MOVQ CX, productArgs_vars+32(AX)
@@ -4211,70 +4235,70 @@ l8:
 	VADDPS Z3, Z0, Z0
 	MOVQ productArgs_scale(AX), CX
 	CMPQ CX, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z4
 	VMULPS Z4, Z0, Z0
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), DI
 	MOVQ productArgs_vars+8(AX), DX
 	MOVQ productArgs_part(AX), SI
 	CMPQ SI, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS.Z (CX), K1, Z4
 	VADDPS Z4, Z0, Z0
-l13:
+l17:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
-	JEQ l14
+	JEQ l18
 	ADDQ DX, CX
 	VMOVUPS.Z (CX), K1, Z4
 	VADDPS Z4, Z0, Z0
 	ADDQ DI, CX
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z4
 	VBROADCASTSS productArgs_hi(AX), Z5
 	VMAXPS Z0, Z4, Z0
 	VMINPS Z0, Z5, Z0
-l15:
+l19:
 	MOVQ productArgs_c(AX), CX
 	ADDQ DX, CX
 	VMOVUPS Z0, K1, (CX)
 	ADDQ DI, CX
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (CX), Z4
 	VADDPS Z4, Z0, Z0
-l16:
+l20:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
-	JEQ l17
+	JEQ l21
 	ADDQ DX, CX
 	VMOVUPS (CX), Z4
 	VADDPS Z4, Z0, Z0
 	ADDQ DI, CX
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z4
 	VBROADCASTSS productArgs_hi(AX), Z5
 	VMAXPS Z0, Z4, Z0
 	VMINPS Z0, Z5, Z0
-l18:
+l22:
 	MOVQ productArgs_c(AX), CX
 	ADDQ DX, CX
 	VMOVUPS Z0, (CX)
 	ADDQ DI, CX
-l11:
+l15:
 	SUBQ productArgs_c(AX), CX
 	MOVQ CX, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), CX
@@ -4344,12 +4368,36 @@ l4:
 	VXORPS Z7, Z7, Z7
 	MOVQ productArgs_b(AX), DI
 	MOVQ productArgs_ldb(AX), R8
-	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_taps(AX), DX
 	MOVQ DX, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), DX
 	MOVQ DX, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), SI
+	CMPQ SI, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), DX
+	ADDQ DX, SI
+	MOVQ SI, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (DX)
+	ADDQ $64, DX
+	CMPQ DX, SI
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), SI
+	CMPQ SI, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), DX
+	ADDQ DX, SI
+	MOVQ SI, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (DX)
+	ADDQ $64, DX
+	CMPQ DX, SI
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_unrolled(AX), DX
 	ADDQ DI, DX
 	MOVQ DX, productArgs_vars+40(AX)
@@ -4363,8 +4411,8 @@ l5:
 	ADDQ DX, DX
 	ADDQ DX, DX
 	CMPQ DI, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R9)
 	ADDQ productArgs_aheadStep(AX), R9
 	VMOVUPS (DI), Z8
@@ -4396,11 +4444,11 @@ l7:
 	ADDQ SI, DX
 	ADDQ R8, DI
 	CMPQ DI, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ DI, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (DI), Z8
 	VBROADCASTSS (BX)(DX*1), Z9
 	VFMADD231PS Z9, Z8, Z0
@@ -4409,8 +4457,8 @@ l9:
 	ADDQ SI, DX
 	ADDQ R8, DI
 	CMPQ DI, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), DX
 	ADDQ $-1, DX
 	MOVQ DX, productArgs_vars+32(AX)
@@ -4424,26 +4472,26 @@ l8:
 	VADDPS Z7, Z1, Z1
 	MOVQ productArgs_scale(AX), DX
 	CMPQ DX, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z8
 	VMULPS Z8, Z0, Z0
 	VMULPS Z8, Z1, Z1
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R8
 	MOVQ productArgs_vars+8(AX), SI
 	MOVQ productArgs_part(AX), DI
 	CMPQ DI, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS.Z (DX), K1, Z8
 	VADDPS Z8, Z0, Z0
 	VADDPS Z8, Z1, Z1
-l13:
+l17:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
-	JEQ l14
+	JEQ l18
 	ADDQ SI, DX
 	VMOVUPS.Z (DX), K1, Z8
 	VADDPS Z8, Z0, Z0
@@ -4451,35 +4499,35 @@ l13:
 	VMOVUPS.Z (DX), K1, Z8
 	VADDPS Z8, Z1, Z1
 	ADDQ R8, DX
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z8
 	VBROADCASTSS productArgs_hi(AX), Z9
 	VMAXPS Z0, Z8, Z0
 	VMINPS Z0, Z9, Z0
 	VMAXPS Z1, Z8, Z1
 	VMINPS Z1, Z9, Z1
-l15:
+l19:
 	MOVQ productArgs_c(AX), DX
 	ADDQ SI, DX
 	VMOVUPS Z0, K1, (DX)
 	ADDQ R8, DX
 	VMOVUPS Z1, K1, (DX)
 	ADDQ R8, DX
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z0, Z0
 	VADDPS Z8, Z1, Z1
-l16:
+l20:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
-	JEQ l17
+	JEQ l21
 	ADDQ SI, DX
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z0, Z0
@@ -4487,24 +4535,24 @@ l16:
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z1, Z1
 	ADDQ R8, DX
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z8
 	VBROADCASTSS productArgs_hi(AX), Z9
 	VMAXPS Z0, Z8, Z0
 	VMINPS Z0, Z9, Z0
 	VMAXPS Z1, Z8, Z1
 	VMINPS Z1, Z9, Z1
-l18:
+l22:
 	MOVQ productArgs_c(AX), DX
 	ADDQ SI, DX
 	VMOVUPS Z0, (DX)
 	ADDQ R8, DX
 	VMOVUPS Z1, (DX)
 	ADDQ R8, DX
-l11:
+l15:
 	SUBQ productArgs_c(AX), DX
 	MOVQ DX, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), DX
@@ -4580,12 +4628,36 @@ l4:
 	VXORPS Z5, Z5, Z5
 	MOVQ productArgs_b(AX), R8
 	MOVQ productArgs_ldb(AX), R9
-	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_taps(AX), SI
 	MOVQ SI, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), SI
 	MOVQ SI, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), DI
+	CMPQ DI, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), SI
+	ADDQ SI, DI
+	MOVQ DI, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	CMPQ SI, DI
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), DI
+	CMPQ DI, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), SI
+	ADDQ SI, DI
+	MOVQ DI, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	CMPQ SI, DI
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_unrolled(AX), SI
 	ADDQ R8, SI
 	MOVQ SI, productArgs_vars+40(AX)
@@ -4599,8 +4671,8 @@ l5:
 	ADDQ SI, SI
 	ADDQ SI, SI
 	CMPQ R8, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R10)
 	ADDQ productArgs_aheadStep(AX), R10
 	VMOVUPS (R8), Z6
@@ -4640,11 +4712,11 @@ l7:
 	ADDQ DI, SI
 	ADDQ R9, R8
 	CMPQ R8, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R8, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R8), Z6
 	VBROADCASTSS (BX)(SI*1), Z7
 	VFMADD231PS Z7, Z6, Z0
@@ -4655,8 +4727,8 @@ l9:
 	ADDQ DI, SI
 	ADDQ R9, R8
 	CMPQ R8, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), SI
 	ADDQ $-1, SI
 	MOVQ SI, productArgs_vars+32(AX)
@@ -4667,28 +4739,28 @@ l8:
 	VADDPS Z5, Z2, Z2
 	MOVQ productArgs_scale(AX), SI
 	CMPQ SI, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z6
 	VMULPS Z6, Z0, Z0
 	VMULPS Z6, Z1, Z1
 	VMULPS Z6, Z2, Z2
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R9
 	MOVQ productArgs_vars+8(AX), DI
 	MOVQ productArgs_part(AX), R8
 	CMPQ R8, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS.Z (SI), K1, Z6
 	VADDPS Z6, Z0, Z0
 	VADDPS Z6, Z1, Z1
 	VADDPS Z6, Z2, Z2
-l13:
+l17:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
-	JEQ l14
+	JEQ l18
 	ADDQ DI, SI
 	VMOVUPS.Z (SI), K1, Z6
 	VADDPS Z6, Z0, Z0
@@ -4699,10 +4771,10 @@ l13:
 	VMOVUPS.Z (SI), K1, Z6
 	VADDPS Z6, Z2, Z2
 	ADDQ R9, SI
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z6
 	VBROADCASTSS productArgs_hi(AX), Z7
 	VMAXPS Z0, Z6, Z0
@@ -4711,7 +4783,7 @@ l14:
 	VMINPS Z1, Z7, Z1
 	VMAXPS Z2, Z6, Z2
 	VMINPS Z2, Z7, Z2
-l15:
+l19:
 	MOVQ productArgs_c(AX), SI
 	ADDQ DI, SI
 	VMOVUPS Z0, K1, (SI)
@@ -4720,19 +4792,19 @@ l15:
 	ADDQ R9, SI
 	VMOVUPS Z2, K1, (SI)
 	ADDQ R9, SI
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (SI), Z6
 	VADDPS Z6, Z0, Z0
 	VADDPS Z6, Z1, Z1
 	VADDPS Z6, Z2, Z2
-l16:
+l20:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
-	JEQ l17
+	JEQ l21
 	ADDQ DI, SI
 	VMOVUPS (SI), Z6
 	VADDPS Z6, Z0, Z0
@@ -4743,10 +4815,10 @@ l16:
 	VMOVUPS (SI), Z6
 	VADDPS Z6, Z2, Z2
 	ADDQ R9, SI
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z6
 	VBROADCASTSS productArgs_hi(AX), Z7
 	VMAXPS Z0, Z6, Z0
@@ -4755,7 +4827,7 @@ l17:
 	VMINPS Z1, Z7, Z1
 	VMAXPS Z2, Z6, Z2
 	VMINPS Z2, Z7, Z2
-l18:
+l22:
 	MOVQ productArgs_c(AX), SI
 	ADDQ DI, SI
 	VMOVUPS Z0, (SI)
@@ -4764,7 +4836,7 @@ l18:
 	ADDQ R9, SI
 	VMOVUPS Z2, (SI)
 	ADDQ R9, SI
-l11:
+l15:
 	SUBQ productArgs_c(AX), SI
 	MOVQ SI, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), SI
@@ -4850,12 +4922,36 @@ l4:
 	VXORPS Z7, Z7, Z7
 	MOVQ productArgs_b(AX), R9
 	MOVQ productArgs_ldb(AX), R10
-	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_taps(AX), DI
 	MOVQ DI, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), DI
 	MOVQ DI, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R8
+	CMPQ R8, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), DI
+	ADDQ DI, R8
+	MOVQ R8, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (DI)
+	ADDQ $64, DI
+	CMPQ DI, R8
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R8
+	CMPQ R8, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), DI
+	ADDQ DI, R8
+	MOVQ R8, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (DI)
+	ADDQ $64, DI
+	CMPQ DI, R8
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_unrolled(AX), DI
 	ADDQ R9, DI
 	MOVQ DI, productArgs_vars+40(AX)
@@ -4869,8 +4965,8 @@ l5:
 	ADDQ DI, DI
 	ADDQ DI, DI
 	CMPQ R9, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R11)
 	ADDQ productArgs_aheadStep(AX), R11
 	VMOVUPS (R9), Z8
@@ -4918,11 +5014,11 @@ l7:
 	ADDQ R8, DI
 	ADDQ R10, R9
 	CMPQ R9, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R9, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R9), Z8
 	VBROADCASTSS (BX)(DI*1), Z9
 	VFMADD231PS Z9, Z8, Z0
@@ -4935,8 +5031,8 @@ l9:
 	ADDQ R8, DI
 	ADDQ R10, R9
 	CMPQ R9, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), DI
 	ADDQ $-1, DI
 	MOVQ DI, productArgs_vars+32(AX)
@@ -4948,30 +5044,30 @@ l8:
 	VADDPS Z7, Z3, Z3
 	MOVQ productArgs_scale(AX), DI
 	CMPQ DI, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z8
 	VMULPS Z8, Z0, Z0
 	VMULPS Z8, Z1, Z1
 	VMULPS Z8, Z2, Z2
 	VMULPS Z8, Z3, Z3
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R10
 	MOVQ productArgs_vars+8(AX), R8
 	MOVQ productArgs_part(AX), R9
 	CMPQ R9, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS.Z (DI), K1, Z8
 	VADDPS Z8, Z0, Z0
 	VADDPS Z8, Z1, Z1
 	VADDPS Z8, Z2, Z2
 	VADDPS Z8, Z3, Z3
-l13:
+l17:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R8, DI
 	VMOVUPS.Z (DI), K1, Z8
 	VADDPS Z8, Z0, Z0
@@ -4985,10 +5081,10 @@ l13:
 	VMOVUPS.Z (DI), K1, Z8
 	VADDPS Z8, Z3, Z3
 	ADDQ R10, DI
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z8
 	VBROADCASTSS productArgs_hi(AX), Z9
 	VMAXPS Z0, Z8, Z0
@@ -4999,7 +5095,7 @@ l14:
 	VMINPS Z2, Z9, Z2
 	VMAXPS Z3, Z8, Z3
 	VMINPS Z3, Z9, Z3
-l15:
+l19:
 	MOVQ productArgs_c(AX), DI
 	ADDQ R8, DI
 	VMOVUPS Z0, K1, (DI)
@@ -5010,20 +5106,20 @@ l15:
 	ADDQ R10, DI
 	VMOVUPS Z3, K1, (DI)
 	ADDQ R10, DI
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (DI), Z8
 	VADDPS Z8, Z0, Z0
 	VADDPS Z8, Z1, Z1
 	VADDPS Z8, Z2, Z2
 	VADDPS Z8, Z3, Z3
-l16:
+l20:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R8, DI
 	VMOVUPS (DI), Z8
 	VADDPS Z8, Z0, Z0
@@ -5037,10 +5133,10 @@ l16:
 	VMOVUPS (DI), Z8
 	VADDPS Z8, Z3, Z3
 	ADDQ R10, DI
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z8
 	VBROADCASTSS productArgs_hi(AX), Z9
 	VMAXPS Z0, Z8, Z0
@@ -5051,7 +5147,7 @@ l17:
 	VMINPS Z2, Z9, Z2
 	VMAXPS Z3, Z8, Z3
 	VMINPS Z3, Z9, Z3
-l18:
+l22:
 	MOVQ productArgs_c(AX), DI
 	ADDQ R8, DI
 	VMOVUPS Z0, (DI)
@@ -5062,7 +5158,7 @@ l18:
 	ADDQ R10, DI
 	VMOVUPS Z3, (DI)
 	ADDQ R10, DI
-l11:
+l15:
 	SUBQ productArgs_c(AX), DI
 	MOVQ DI, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), DI
@@ -5153,12 +5249,36 @@ l4:
 	VXORPS Z4, Z4, Z4
 	MOVQ productArgs_b(AX), R10
 	MOVQ productArgs_ldb(AX), R11
-	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_taps(AX), R8
 	MOVQ R8, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), R8
 	MOVQ R8, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R9
+	CMPQ R9, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), R8
+	ADDQ R8, R9
+	MOVQ R9, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	CMPQ R8, R9
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R9
+	CMPQ R9, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), R8
+	ADDQ R8, R9
+	MOVQ R9, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	CMPQ R8, R9
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_unrolled(AX), R8
 	ADDQ R10, R8
 	MOVQ R8, productArgs_vars+40(AX)
@@ -5172,8 +5292,8 @@ l5:
 	ADDQ R8, R8
 	ADDQ R8, R8
 	CMPQ R10, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R12)
 	ADDQ productArgs_aheadStep(AX), R12
 	VMOVUPS (R10), Z5
@@ -5229,11 +5349,11 @@ l7:
 	ADDQ R9, R8
 	ADDQ R11, R10
 	CMPQ R10, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R10, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R10), Z5
 	VBROADCASTSS (BX)(R8*1), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -5248,8 +5368,8 @@ l9:
 	ADDQ R9, R8
 	ADDQ R11, R10
 	CMPQ R10, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), R8
 	ADDQ $-1, R8
 	MOVQ R8, productArgs_vars+32(AX)
@@ -5257,32 +5377,32 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), R8
 	CMPQ R8, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z5
 	VMULPS Z5, Z0, Z0
 	VMULPS Z5, Z1, Z1
 	VMULPS Z5, Z2, Z2
 	VMULPS Z5, Z3, Z3
 	VMULPS Z5, Z4, Z4
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R11
 	MOVQ productArgs_vars+8(AX), R9
 	MOVQ productArgs_part(AX), R10
 	CMPQ R10, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS.Z (R8), K1, Z5
 	VADDPS Z5, Z0, Z0
 	VADDPS Z5, Z1, Z1
 	VADDPS Z5, Z2, Z2
 	VADDPS Z5, Z3, Z3
 	VADDPS Z5, Z4, Z4
-l13:
+l17:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R9, R8
 	VMOVUPS.Z (R8), K1, Z5
 	VADDPS Z5, Z0, Z0
@@ -5299,10 +5419,10 @@ l13:
 	VMOVUPS.Z (R8), K1, Z5
 	VADDPS Z5, Z4, Z4
 	ADDQ R11, R8
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z5
 	VBROADCASTSS productArgs_hi(AX), Z6
 	VMAXPS Z0, Z5, Z0
@@ -5315,7 +5435,7 @@ l14:
 	VMINPS Z3, Z6, Z3
 	VMAXPS Z4, Z5, Z4
 	VMINPS Z4, Z6, Z4
-l15:
+l19:
 	MOVQ productArgs_c(AX), R8
 	ADDQ R9, R8
 	VMOVUPS Z0, K1, (R8)
@@ -5328,21 +5448,21 @@ l15:
 	ADDQ R11, R8
 	VMOVUPS Z4, K1, (R8)
 	ADDQ R11, R8
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (R8), Z5
 	VADDPS Z5, Z0, Z0
 	VADDPS Z5, Z1, Z1
 	VADDPS Z5, Z2, Z2
 	VADDPS Z5, Z3, Z3
 	VADDPS Z5, Z4, Z4
-l16:
+l20:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R9, R8
 	VMOVUPS (R8), Z5
 	VADDPS Z5, Z0, Z0
@@ -5359,10 +5479,10 @@ l16:
 	VMOVUPS (R8), Z5
 	VADDPS Z5, Z4, Z4
 	ADDQ R11, R8
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z5
 	VBROADCASTSS productArgs_hi(AX), Z6
 	VMAXPS Z0, Z5, Z0
@@ -5375,7 +5495,7 @@ l17:
 	VMINPS Z3, Z6, Z3
 	VMAXPS Z4, Z5, Z4
 	VMINPS Z4, Z6, Z4
-l18:
+l22:
 	MOVQ productArgs_c(AX), R8
 	ADDQ R9, R8
 	VMOVUPS Z0, (R8)
@@ -5388,7 +5508,7 @@ l18:
 	ADDQ R11, R8
 	VMOVUPS Z4, (R8)
 	ADDQ R11, R8
-l11:
+l15:
 	SUBQ productArgs_c(AX), R8
 	MOVQ R8, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), R8
@@ -5488,12 +5608,36 @@ l4:
 	VXORPS Z5, Z5, Z5
 	MOVQ productArgs_b(AX), R11
 	MOVQ productArgs_ldb(AX), R12
-	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_taps(AX), R9
 	MOVQ R9, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), R9
 	MOVQ R9, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R10
+	CMPQ R10, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), R9
+	ADDQ R9, R10
+	MOVQ R10, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	CMPQ R9, R10
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R10
+	CMPQ R10, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), R9
+	ADDQ R9, R10
+	MOVQ R10, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	CMPQ R9, R10
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_unrolled(AX), R9
 	ADDQ R11, R9
 	MOVQ R9, productArgs_vars+40(AX)
@@ -5507,8 +5651,8 @@ l5:
 	ADDQ R9, R9
 	ADDQ R9, R9
 	CMPQ R11, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R13)
 	ADDQ productArgs_aheadStep(AX), R13
 	VMOVUPS (R11), Z6
@@ -5572,11 +5716,11 @@ l7:
 	ADDQ R10, R9
 	ADDQ R12, R11
 	CMPQ R11, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R11, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R11), Z6
 	VBROADCASTSS (BX)(R9*1), Z7
 	VFMADD231PS Z7, Z6, Z0
@@ -5593,8 +5737,8 @@ l9:
 	ADDQ R10, R9
 	ADDQ R12, R11
 	CMPQ R11, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), R9
 	ADDQ $-1, R9
 	MOVQ R9, productArgs_vars+32(AX)
@@ -5602,7 +5746,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), R9
 	CMPQ R9, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z6
 	VMULPS Z6, Z0, Z0
 	VMULPS Z6, Z1, Z1
@@ -5610,15 +5754,15 @@ l8:
 	VMULPS Z6, Z3, Z3
 	VMULPS Z6, Z4, Z4
 	VMULPS Z6, Z5, Z5
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R12
 	MOVQ productArgs_vars+8(AX), R10
 	MOVQ productArgs_part(AX), R11
 	CMPQ R11, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS.Z (R9), K1, Z6
 	VADDPS Z6, Z0, Z0
 	VADDPS Z6, Z1, Z1
@@ -5626,10 +5770,10 @@ l10:
 	VADDPS Z6, Z3, Z3
 	VADDPS Z6, Z4, Z4
 	VADDPS Z6, Z5, Z5
-l13:
+l17:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z6
 	VADDPS Z6, Z0, Z0
@@ -5649,10 +5793,10 @@ l13:
 	VMOVUPS.Z (R9), K1, Z6
 	VADDPS Z6, Z5, Z5
 	ADDQ R12, R9
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z6
 	VBROADCASTSS productArgs_hi(AX), Z7
 	VMAXPS Z0, Z6, Z0
@@ -5667,7 +5811,7 @@ l14:
 	VMINPS Z4, Z7, Z4
 	VMAXPS Z5, Z6, Z5
 	VMINPS Z5, Z7, Z5
-l15:
+l19:
 	MOVQ productArgs_c(AX), R9
 	ADDQ R10, R9
 	VMOVUPS Z0, K1, (R9)
@@ -5682,11 +5826,11 @@ l15:
 	ADDQ R12, R9
 	VMOVUPS Z5, K1, (R9)
 	ADDQ R12, R9
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (R9), Z6
 	VADDPS Z6, Z0, Z0
 	VADDPS Z6, Z1, Z1
@@ -5694,10 +5838,10 @@ l12:
 	VADDPS Z6, Z3, Z3
 	VADDPS Z6, Z4, Z4
 	VADDPS Z6, Z5, Z5
-l16:
+l20:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R10, R9
 	VMOVUPS (R9), Z6
 	VADDPS Z6, Z0, Z0
@@ -5717,10 +5861,10 @@ l16:
 	VMOVUPS (R9), Z6
 	VADDPS Z6, Z5, Z5
 	ADDQ R12, R9
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z6
 	VBROADCASTSS productArgs_hi(AX), Z7
 	VMAXPS Z0, Z6, Z0
@@ -5735,7 +5879,7 @@ l17:
 	VMINPS Z4, Z7, Z4
 	VMAXPS Z5, Z6, Z5
 	VMINPS Z5, Z7, Z5
-l18:
+l22:
 	MOVQ productArgs_c(AX), R9
 	ADDQ R10, R9
 	VMOVUPS Z0, (R9)
@@ -5750,7 +5894,7 @@ l18:
 	ADDQ R12, R9
 	VMOVUPS Z5, (R9)
 	ADDQ R12, R9
-l11:
+l15:
 	SUBQ productArgs_c(AX), R9
 	MOVQ R9, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), R9
@@ -5859,12 +6003,36 @@ l4:
 	VXORPS Z6, Z6, Z6
 	MOVQ productArgs_b(AX), R12
 	MOVQ productArgs_ldb(AX), R13
-	MOVQ productArgs_stepA(AX), R11
 	MOVQ productArgs_taps(AX), R10
 	MOVQ R10, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), R10
 	MOVQ R10, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R11
+	CMPQ R11, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), R10
+	ADDQ R10, R11
+	MOVQ R11, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (R10)
+	ADDQ $64, R10
+	CMPQ R10, R11
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R11
+	CMPQ R11, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), R10
+	ADDQ R10, R11
+	MOVQ R11, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (R10)
+	ADDQ $64, R10
+	CMPQ R10, R11
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R11
 	MOVQ productArgs_unrolled(AX), R10
 	ADDQ R12, R10
 	MOVQ R10, productArgs_vars+40(AX)
@@ -5878,8 +6046,8 @@ l5:
 	ADDQ R10, R10
 	ADDQ R10, R10
 	CMPQ R12, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R14)
 	ADDQ productArgs_aheadStep(AX), R14
 	VMOVUPS (R12), Z7
@@ -5951,11 +6119,11 @@ l7:
 	ADDQ R11, R10
 	ADDQ R13, R12
 	CMPQ R12, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R12, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R12), Z7
 	VBROADCASTSS (BX)(R10*1), Z8
 	VFMADD231PS Z8, Z7, Z0
@@ -5974,8 +6142,8 @@ l9:
 	ADDQ R11, R10
 	ADDQ R13, R12
 	CMPQ R12, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), R10
 	ADDQ $-1, R10
 	MOVQ R10, productArgs_vars+32(AX)
@@ -5983,7 +6151,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), R10
 	CMPQ R10, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z7
 	VMULPS Z7, Z0, Z0
 	VMULPS Z7, Z1, Z1
@@ -5992,15 +6160,15 @@ l8:
 	VMULPS Z7, Z4, Z4
 	VMULPS Z7, Z5, Z5
 	VMULPS Z7, Z6, Z6
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R13
 	MOVQ productArgs_vars+8(AX), R11
 	MOVQ productArgs_part(AX), R12
 	CMPQ R12, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), R10
 	CMPQ R10, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS.Z (R10), K1, Z7
 	VADDPS Z7, Z0, Z0
 	VADDPS Z7, Z1, Z1
@@ -6009,10 +6177,10 @@ l10:
 	VADDPS Z7, Z4, Z4
 	VADDPS Z7, Z5, Z5
 	VADDPS Z7, Z6, Z6
-l13:
+l17:
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R11, R10
 	VMOVUPS.Z (R10), K1, Z7
 	VADDPS Z7, Z0, Z0
@@ -6035,10 +6203,10 @@ l13:
 	VMOVUPS.Z (R10), K1, Z7
 	VADDPS Z7, Z6, Z6
 	ADDQ R13, R10
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), R10
 	CMPQ R10, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z7
 	VBROADCASTSS productArgs_hi(AX), Z8
 	VMAXPS Z0, Z7, Z0
@@ -6055,7 +6223,7 @@ l14:
 	VMINPS Z5, Z8, Z5
 	VMAXPS Z6, Z7, Z6
 	VMINPS Z6, Z8, Z6
-l15:
+l19:
 	MOVQ productArgs_c(AX), R10
 	ADDQ R11, R10
 	VMOVUPS Z0, K1, (R10)
@@ -6072,11 +6240,11 @@ l15:
 	ADDQ R13, R10
 	VMOVUPS Z6, K1, (R10)
 	ADDQ R13, R10
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), R10
 	CMPQ R10, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (R10), Z7
 	VADDPS Z7, Z0, Z0
 	VADDPS Z7, Z1, Z1
@@ -6085,10 +6253,10 @@ l12:
 	VADDPS Z7, Z4, Z4
 	VADDPS Z7, Z5, Z5
 	VADDPS Z7, Z6, Z6
-l16:
+l20:
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R11, R10
 	VMOVUPS (R10), Z7
 	VADDPS Z7, Z0, Z0
@@ -6111,10 +6279,10 @@ l16:
 	VMOVUPS (R10), Z7
 	VADDPS Z7, Z6, Z6
 	ADDQ R13, R10
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), R10
 	CMPQ R10, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z7
 	VBROADCASTSS productArgs_hi(AX), Z8
 	VMAXPS Z0, Z7, Z0
@@ -6131,7 +6299,7 @@ l17:
 	VMINPS Z5, Z8, Z5
 	VMAXPS Z6, Z7, Z6
 	VMINPS Z6, Z8, Z6
-l18:
+l22:
 	MOVQ productArgs_c(AX), R10
 	ADDQ R11, R10
 	VMOVUPS Z0, (R10)
@@ -6148,7 +6316,7 @@ l18:
 	ADDQ R13, R10
 	VMOVUPS Z6, (R10)
 	ADDQ R13, R10
-l11:
+l15:
 	SUBQ productArgs_c(AX), R10
 	MOVQ R10, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), R10
@@ -6265,12 +6433,36 @@ l4:
 	VXORPS Z7, Z7, Z7
 	MOVQ productArgs_b(AX), R13
 	MOVQ productArgs_ldb(AX), R14
-	MOVQ productArgs_stepA(AX), R12
 	MOVQ productArgs_taps(AX), R11
 	MOVQ R11, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), R11
 	MOVQ R11, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R12
+	CMPQ R12, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), R11
+	ADDQ R11, R12
+	MOVQ R12, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (R11)
+	ADDQ $64, R11
+	CMPQ R11, R12
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R12
+	CMPQ R12, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), R11
+	ADDQ R11, R12
+	MOVQ R12, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (R11)
+	ADDQ $64, R11
+	CMPQ R11, R12
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R12
 	MOVQ productArgs_unrolled(AX), R11
 	ADDQ R13, R11
 	MOVQ R11, productArgs_vars+40(AX)
@@ -6284,8 +6476,8 @@ l5:
 	ADDQ R11, R11
 	ADDQ R11, R11
 	CMPQ R13, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	VMOVUPS (R13), Z8
 	VBROADCASTSS (BX)(R11*1), Z9
 	VFMADD231PS Z9, Z8, Z0
@@ -6363,11 +6555,11 @@ l7:
 	ADDQ R12, R11
 	ADDQ R14, R13
 	CMPQ R13, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R13, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R13), Z8
 	VBROADCASTSS (BX)(R11*1), Z9
 	VFMADD231PS Z9, Z8, Z0
@@ -6388,8 +6580,8 @@ l9:
 	ADDQ R12, R11
 	ADDQ R14, R13
 	CMPQ R13, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), R11
 	ADDQ $-1, R11
 	MOVQ R11, productArgs_vars+32(AX)
@@ -6397,7 +6589,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), R11
 	CMPQ R11, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z8
 	VMULPS Z8, Z0, Z0
 	VMULPS Z8, Z1, Z1
@@ -6407,15 +6599,15 @@ l8:
 	VMULPS Z8, Z5, Z5
 	VMULPS Z8, Z6, Z6
 	VMULPS Z8, Z7, Z7
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R14
 	MOVQ productArgs_vars+8(AX), R12
 	MOVQ productArgs_part(AX), R13
 	CMPQ R13, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), R11
 	CMPQ R11, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS.Z (R11), K1, Z8
 	VADDPS Z8, Z0, Z0
 	VADDPS Z8, Z1, Z1
@@ -6425,10 +6617,10 @@ l10:
 	VADDPS Z8, Z5, Z5
 	VADDPS Z8, Z6, Z6
 	VADDPS Z8, Z7, Z7
-l13:
+l17:
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R12, R11
 	VMOVUPS.Z (R11), K1, Z8
 	VADDPS Z8, Z0, Z0
@@ -6454,10 +6646,10 @@ l13:
 	VMOVUPS.Z (R11), K1, Z8
 	VADDPS Z8, Z7, Z7
 	ADDQ R14, R11
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), R11
 	CMPQ R11, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z8
 	VBROADCASTSS productArgs_hi(AX), Z9
 	VMAXPS Z0, Z8, Z0
@@ -6476,7 +6668,7 @@ l14:
 	VMINPS Z6, Z9, Z6
 	VMAXPS Z7, Z8, Z7
 	VMINPS Z7, Z9, Z7
-l15:
+l19:
 	MOVQ productArgs_c(AX), R11
 	ADDQ R12, R11
 	VMOVUPS Z0, K1, (R11)
@@ -6495,11 +6687,11 @@ l15:
 	ADDQ R14, R11
 	VMOVUPS Z7, K1, (R11)
 	ADDQ R14, R11
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), R11
 	CMPQ R11, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (R11), Z8
 	VADDPS Z8, Z0, Z0
 	VADDPS Z8, Z1, Z1
@@ -6509,10 +6701,10 @@ l12:
 	VADDPS Z8, Z5, Z5
 	VADDPS Z8, Z6, Z6
 	VADDPS Z8, Z7, Z7
-l16:
+l20:
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R12, R11
 	VMOVUPS (R11), Z8
 	VADDPS Z8, Z0, Z0
@@ -6538,10 +6730,10 @@ l16:
 	VMOVUPS (R11), Z8
 	VADDPS Z8, Z7, Z7
 	ADDQ R14, R11
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), R11
 	CMPQ R11, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z8
 	VBROADCASTSS productArgs_hi(AX), Z9
 	VMAXPS Z0, Z8, Z0
@@ -6560,7 +6752,7 @@ l17:
 	VMINPS Z6, Z9, Z6
 	VMAXPS Z7, Z8, Z7
 	VMINPS Z7, Z9, Z7
-l18:
+l22:
 	MOVQ productArgs_c(AX), R11
 	ADDQ R12, R11
 	VMOVUPS Z0, (R11)
@@ -6579,7 +6771,7 @@ l18:
 	ADDQ R14, R11
 	VMOVUPS Z7, (R11)
 	ADDQ R14, R11
-l11:
+l15:
 	SUBQ productArgs_c(AX), R11
 	MOVQ R11, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), R11
@@ -6641,12 +6833,36 @@ l4:
 	VXORPS Z7, Z7, Z7
 	MOVQ productArgs_b(AX), SI
 	MOVQ productArgs_ldb(AX), DI
-	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_taps(AX), CX
 	MOVQ CX, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), CX
 	MOVQ CX, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), DX
+	CMPQ DX, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), CX
+	ADDQ CX, DX
+	MOVQ DX, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (CX)
+	ADDQ $64, CX
+	CMPQ CX, DX
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), DX
+	CMPQ DX, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), CX
+	ADDQ CX, DX
+	MOVQ DX, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (CX)
+	ADDQ $64, CX
+	CMPQ CX, DX
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_unrolled(AX), CX
 	ADDQ SI, CX
 	MOVQ CX, productArgs_vars+40(AX)
@@ -6660,8 +6876,8 @@ l5:
 	ADDQ CX, CX
 	ADDQ CX, CX
 	CMPQ SI, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	VMOVUPS (SI), Z8
 	PREFETCHT0 2048(SI)
 	VMOVUPS 64(SI), Z9
@@ -6699,11 +6915,11 @@ l7:
 	ADDQ DX, CX
 	ADDQ DI, SI
 	CMPQ SI, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ SI, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (SI), Z8
 	PREFETCHT0 2048(SI)
 	VMOVUPS 64(SI), Z9
@@ -6714,8 +6930,8 @@ l9:
 	ADDQ DX, CX
 	ADDQ DI, SI
 	CMPQ SI, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), CX
 	ADDQ $-1, CX
 	MOVQ CX, productArgs_vars+32(AX)
@@ -6729,85 +6945,85 @@ l8:
 	VADDPS Z7, Z1, Z1
 	MOVQ productArgs_scale(AX), CX
 	CMPQ CX, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z8
 	VMULPS Z8, Z0, Z0
 	VMULPS Z8, Z1, Z1
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), DI
 	MOVQ productArgs_vars+8(AX), DX
 	MOVQ productArgs_part(AX), SI
 	CMPQ SI, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (CX), Z8
 	VADDPS Z8, Z0, Z0
 	VMOVUPS.Z 64(CX), K1, Z8
 	VADDPS Z8, Z1, Z1
-l13:
+l17:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
-	JEQ l14
+	JEQ l18
 	ADDQ DX, CX
 	VMOVUPS (CX), Z8
 	VADDPS Z8, Z0, Z0
 	VMOVUPS.Z 64(CX), K1, Z8
 	VADDPS Z8, Z1, Z1
 	ADDQ DI, CX
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z8
 	VBROADCASTSS productArgs_hi(AX), Z9
 	VMAXPS Z0, Z8, Z0
 	VMINPS Z0, Z9, Z0
 	VMAXPS Z1, Z8, Z1
 	VMINPS Z1, Z9, Z1
-l15:
+l19:
 	MOVQ productArgs_c(AX), CX
 	ADDQ DX, CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, K1, 64(CX)
 	ADDQ DI, CX
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (CX), Z8
 	VADDPS Z8, Z0, Z0
 	VMOVUPS 64(CX), Z8
 	VADDPS Z8, Z1, Z1
-l16:
+l20:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
-	JEQ l17
+	JEQ l21
 	ADDQ DX, CX
 	VMOVUPS (CX), Z8
 	VADDPS Z8, Z0, Z0
 	VMOVUPS 64(CX), Z8
 	VADDPS Z8, Z1, Z1
 	ADDQ DI, CX
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z8
 	VBROADCASTSS productArgs_hi(AX), Z9
 	VMAXPS Z0, Z8, Z0
 	VMINPS Z0, Z9, Z0
 	VMAXPS Z1, Z8, Z1
 	VMINPS Z1, Z9, Z1
-l18:
+l22:
 	MOVQ productArgs_c(AX), CX
 	ADDQ DX, CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	ADDQ DI, CX
-l11:
+l15:
 	SUBQ productArgs_c(AX), CX
 	MOVQ CX, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), CX
@@ -6879,12 +7095,36 @@ l4:
 	VXORPS Z7, Z7, Z7
 	MOVQ productArgs_b(AX), DI
 	MOVQ productArgs_ldb(AX), R8
-	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_taps(AX), DX
 	MOVQ DX, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), DX
 	MOVQ DX, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), SI
+	CMPQ SI, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), DX
+	ADDQ DX, SI
+	MOVQ SI, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (DX)
+	ADDQ $64, DX
+	CMPQ DX, SI
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), SI
+	CMPQ SI, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), DX
+	ADDQ DX, SI
+	MOVQ SI, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (DX)
+	ADDQ $64, DX
+	CMPQ DX, SI
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_unrolled(AX), DX
 	ADDQ DI, DX
 	MOVQ DX, productArgs_vars+40(AX)
@@ -6898,8 +7138,8 @@ l5:
 	ADDQ DX, DX
 	ADDQ DX, DX
 	CMPQ DI, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R9)
 	PREFETCHT1 64(R9)
 	ADDQ productArgs_aheadStep(AX), R9
@@ -6944,11 +7184,11 @@ l7:
 	ADDQ SI, DX
 	ADDQ R8, DI
 	CMPQ DI, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ DI, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (DI), Z8
 	VMOVUPS 64(DI), Z9
 	VBROADCASTSS (BX)(DX*1), Z10
@@ -6960,8 +7200,8 @@ l9:
 	ADDQ SI, DX
 	ADDQ R8, DI
 	CMPQ DI, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), DX
 	ADDQ $-1, DX
 	MOVQ DX, productArgs_vars+32(AX)
@@ -6973,31 +7213,31 @@ l8:
 	VADDPS Z7, Z3, Z3
 	MOVQ productArgs_scale(AX), DX
 	CMPQ DX, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z8
 	VMULPS Z8, Z0, Z0
 	VMULPS Z8, Z1, Z1
 	VMULPS Z8, Z2, Z2
 	VMULPS Z8, Z3, Z3
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R8
 	MOVQ productArgs_vars+8(AX), SI
 	MOVQ productArgs_part(AX), DI
 	CMPQ DI, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z0, Z0
 	VADDPS Z8, Z2, Z2
 	VMOVUPS.Z 64(DX), K1, Z8
 	VADDPS Z8, Z1, Z1
 	VADDPS Z8, Z3, Z3
-l13:
+l17:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
-	JEQ l14
+	JEQ l18
 	ADDQ SI, DX
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z0, Z0
@@ -7009,10 +7249,10 @@ l13:
 	VMOVUPS.Z 64(DX), K1, Z8
 	VADDPS Z8, Z3, Z3
 	ADDQ R8, DX
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z8
 	VBROADCASTSS productArgs_hi(AX), Z9
 	VMAXPS Z0, Z8, Z0
@@ -7023,7 +7263,7 @@ l14:
 	VMINPS Z2, Z9, Z2
 	VMAXPS Z3, Z8, Z3
 	VMINPS Z3, Z9, Z3
-l15:
+l19:
 	MOVQ productArgs_c(AX), DX
 	ADDQ SI, DX
 	VMOVUPS Z0, (DX)
@@ -7032,21 +7272,21 @@ l15:
 	VMOVUPS Z2, (DX)
 	VMOVUPS Z3, K1, 64(DX)
 	ADDQ R8, DX
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z0, Z0
 	VADDPS Z8, Z2, Z2
 	VMOVUPS 64(DX), Z8
 	VADDPS Z8, Z1, Z1
 	VADDPS Z8, Z3, Z3
-l16:
+l20:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
-	JEQ l17
+	JEQ l21
 	ADDQ SI, DX
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z0, Z0
@@ -7058,10 +7298,10 @@ l16:
 	VMOVUPS 64(DX), Z8
 	VADDPS Z8, Z3, Z3
 	ADDQ R8, DX
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z8
 	VBROADCASTSS productArgs_hi(AX), Z9
 	VMAXPS Z0, Z8, Z0
@@ -7072,7 +7312,7 @@ l17:
 	VMINPS Z2, Z9, Z2
 	VMAXPS Z3, Z8, Z3
 	VMINPS Z3, Z9, Z3
-l18:
+l22:
 	MOVQ productArgs_c(AX), DX
 	ADDQ SI, DX
 	VMOVUPS Z0, (DX)
@@ -7081,7 +7321,7 @@ l18:
 	VMOVUPS Z2, (DX)
 	VMOVUPS Z3, 64(DX)
 	ADDQ R8, DX
-l11:
+l15:
 	SUBQ productArgs_c(AX), DX
 	MOVQ DX, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), DX
@@ -7160,12 +7400,36 @@ l4:
 	VXORPS Z5, Z5, Z5
 	MOVQ productArgs_b(AX), R8
 	MOVQ productArgs_ldb(AX), R9
-	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_taps(AX), SI
 	MOVQ SI, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), SI
 	MOVQ SI, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), DI
+	CMPQ DI, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), SI
+	ADDQ SI, DI
+	MOVQ DI, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	CMPQ SI, DI
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), DI
+	CMPQ DI, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), SI
+	ADDQ SI, DI
+	MOVQ DI, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	CMPQ SI, DI
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_unrolled(AX), SI
 	ADDQ R8, SI
 	MOVQ SI, productArgs_vars+40(AX)
@@ -7179,8 +7443,8 @@ l5:
 	ADDQ SI, SI
 	ADDQ SI, SI
 	CMPQ R8, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R10)
 	PREFETCHT1 64(R10)
 	ADDQ productArgs_aheadStep(AX), R10
@@ -7237,11 +7501,11 @@ l7:
 	ADDQ DI, SI
 	ADDQ R9, R8
 	CMPQ R8, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R8, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R8), Z6
 	VMOVUPS 64(R8), Z7
 	VBROADCASTSS (BX)(SI*1), Z8
@@ -7256,8 +7520,8 @@ l9:
 	ADDQ DI, SI
 	ADDQ R9, R8
 	CMPQ R8, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), SI
 	ADDQ $-1, SI
 	MOVQ SI, productArgs_vars+32(AX)
@@ -7265,7 +7529,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), SI
 	CMPQ SI, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z6
 	VMULPS Z6, Z0, Z0
 	VMULPS Z6, Z1, Z1
@@ -7273,15 +7537,15 @@ l8:
 	VMULPS Z6, Z3, Z3
 	VMULPS Z6, Z4, Z4
 	VMULPS Z6, Z5, Z5
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R9
 	MOVQ productArgs_vars+8(AX), DI
 	MOVQ productArgs_part(AX), R8
 	CMPQ R8, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (SI), Z6
 	VADDPS Z6, Z0, Z0
 	VADDPS Z6, Z2, Z2
@@ -7290,10 +7554,10 @@ l10:
 	VADDPS Z6, Z1, Z1
 	VADDPS Z6, Z3, Z3
 	VADDPS Z6, Z5, Z5
-l13:
+l17:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
-	JEQ l14
+	JEQ l18
 	ADDQ DI, SI
 	VMOVUPS (SI), Z6
 	VADDPS Z6, Z0, Z0
@@ -7310,10 +7574,10 @@ l13:
 	VMOVUPS.Z 64(SI), K1, Z6
 	VADDPS Z6, Z5, Z5
 	ADDQ R9, SI
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z6
 	VBROADCASTSS productArgs_hi(AX), Z7
 	VMAXPS Z0, Z6, Z0
@@ -7328,7 +7592,7 @@ l14:
 	VMINPS Z4, Z7, Z4
 	VMAXPS Z5, Z6, Z5
 	VMINPS Z5, Z7, Z5
-l15:
+l19:
 	MOVQ productArgs_c(AX), SI
 	ADDQ DI, SI
 	VMOVUPS Z0, (SI)
@@ -7340,11 +7604,11 @@ l15:
 	VMOVUPS Z4, (SI)
 	VMOVUPS Z5, K1, 64(SI)
 	ADDQ R9, SI
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (SI), Z6
 	VADDPS Z6, Z0, Z0
 	VADDPS Z6, Z2, Z2
@@ -7353,10 +7617,10 @@ l12:
 	VADDPS Z6, Z1, Z1
 	VADDPS Z6, Z3, Z3
 	VADDPS Z6, Z5, Z5
-l16:
+l20:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
-	JEQ l17
+	JEQ l21
 	ADDQ DI, SI
 	VMOVUPS (SI), Z6
 	VADDPS Z6, Z0, Z0
@@ -7373,10 +7637,10 @@ l16:
 	VMOVUPS 64(SI), Z6
 	VADDPS Z6, Z5, Z5
 	ADDQ R9, SI
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z6
 	VBROADCASTSS productArgs_hi(AX), Z7
 	VMAXPS Z0, Z6, Z0
@@ -7391,7 +7655,7 @@ l17:
 	VMINPS Z4, Z7, Z4
 	VMAXPS Z5, Z6, Z5
 	VMINPS Z5, Z7, Z5
-l18:
+l22:
 	MOVQ productArgs_c(AX), SI
 	ADDQ DI, SI
 	VMOVUPS Z0, (SI)
@@ -7403,7 +7667,7 @@ l18:
 	VMOVUPS Z4, (SI)
 	VMOVUPS Z5, 64(SI)
 	ADDQ R9, SI
-l11:
+l15:
 	SUBQ productArgs_c(AX), SI
 	MOVQ SI, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), SI
@@ -7493,12 +7757,36 @@ l4:
 	VXORPS Z7, Z7, Z7
 	MOVQ productArgs_b(AX), R9
 	MOVQ productArgs_ldb(AX), R10
-	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_taps(AX), DI
 	MOVQ DI, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), DI
 	MOVQ DI, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R8
+	CMPQ R8, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), DI
+	ADDQ DI, R8
+	MOVQ R8, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (DI)
+	ADDQ $64, DI
+	CMPQ DI, R8
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R8
+	CMPQ R8, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), DI
+	ADDQ DI, R8
+	MOVQ R8, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (DI)
+	ADDQ $64, DI
+	CMPQ DI, R8
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_unrolled(AX), DI
 	ADDQ R9, DI
 	MOVQ DI, productArgs_vars+40(AX)
@@ -7512,8 +7800,8 @@ l5:
 	ADDQ DI, DI
 	ADDQ DI, DI
 	CMPQ R9, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R11)
 	PREFETCHT1 64(R11)
 	ADDQ productArgs_aheadStep(AX), R11
@@ -7582,11 +7870,11 @@ l7:
 	ADDQ R8, DI
 	ADDQ R10, R9
 	CMPQ R9, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R9, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R9), Z8
 	VMOVUPS 64(R9), Z9
 	VBROADCASTSS (BX)(DI*1), Z10
@@ -7604,8 +7892,8 @@ l9:
 	ADDQ R8, DI
 	ADDQ R10, R9
 	CMPQ R9, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), DI
 	ADDQ $-1, DI
 	MOVQ DI, productArgs_vars+32(AX)
@@ -7613,7 +7901,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), DI
 	CMPQ DI, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z8
 	VMULPS Z8, Z0, Z0
 	VMULPS Z8, Z1, Z1
@@ -7623,15 +7911,15 @@ l8:
 	VMULPS Z8, Z5, Z5
 	VMULPS Z8, Z6, Z6
 	VMULPS Z8, Z7, Z7
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R10
 	MOVQ productArgs_vars+8(AX), R8
 	MOVQ productArgs_part(AX), R9
 	CMPQ R9, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (DI), Z8
 	VADDPS Z8, Z0, Z0
 	VADDPS Z8, Z2, Z2
@@ -7642,10 +7930,10 @@ l10:
 	VADDPS Z8, Z3, Z3
 	VADDPS Z8, Z5, Z5
 	VADDPS Z8, Z7, Z7
-l13:
+l17:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R8, DI
 	VMOVUPS (DI), Z8
 	VADDPS Z8, Z0, Z0
@@ -7667,10 +7955,10 @@ l13:
 	VMOVUPS.Z 64(DI), K1, Z8
 	VADDPS Z8, Z7, Z7
 	ADDQ R10, DI
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z8
 	VBROADCASTSS productArgs_hi(AX), Z9
 	VMAXPS Z0, Z8, Z0
@@ -7689,7 +7977,7 @@ l14:
 	VMINPS Z6, Z9, Z6
 	VMAXPS Z7, Z8, Z7
 	VMINPS Z7, Z9, Z7
-l15:
+l19:
 	MOVQ productArgs_c(AX), DI
 	ADDQ R8, DI
 	VMOVUPS Z0, (DI)
@@ -7704,11 +7992,11 @@ l15:
 	VMOVUPS Z6, (DI)
 	VMOVUPS Z7, K1, 64(DI)
 	ADDQ R10, DI
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (DI), Z8
 	VADDPS Z8, Z0, Z0
 	VADDPS Z8, Z2, Z2
@@ -7719,10 +8007,10 @@ l12:
 	VADDPS Z8, Z3, Z3
 	VADDPS Z8, Z5, Z5
 	VADDPS Z8, Z7, Z7
-l16:
+l20:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R8, DI
 	VMOVUPS (DI), Z8
 	VADDPS Z8, Z0, Z0
@@ -7744,10 +8032,10 @@ l16:
 	VMOVUPS 64(DI), Z8
 	VADDPS Z8, Z7, Z7
 	ADDQ R10, DI
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z8
 	VBROADCASTSS productArgs_hi(AX), Z9
 	VMAXPS Z0, Z8, Z0
@@ -7766,7 +8054,7 @@ l17:
 	VMINPS Z6, Z9, Z6
 	VMAXPS Z7, Z8, Z7
 	VMINPS Z7, Z9, Z7
-l18:
+l22:
 	MOVQ productArgs_c(AX), DI
 	ADDQ R8, DI
 	VMOVUPS Z0, (DI)
@@ -7781,7 +8069,7 @@ l18:
 	VMOVUPS Z6, (DI)
 	VMOVUPS Z7, 64(DI)
 	ADDQ R10, DI
-l11:
+l15:
 	SUBQ productArgs_c(AX), DI
 	MOVQ DI, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), DI
@@ -7882,12 +8170,36 @@ l4:
 	VXORPS Z9, Z9, Z9
 	MOVQ productArgs_b(AX), R10
 	MOVQ productArgs_ldb(AX), R11
-	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_taps(AX), R8
 	MOVQ R8, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), R8
 	MOVQ R8, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R9
+	CMPQ R9, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), R8
+	ADDQ R8, R9
+	MOVQ R9, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	CMPQ R8, R9
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R9
+	CMPQ R9, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), R8
+	ADDQ R8, R9
+	MOVQ R9, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	CMPQ R8, R9
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_unrolled(AX), R8
 	ADDQ R10, R8
 	MOVQ R8, productArgs_vars+40(AX)
@@ -7901,8 +8213,8 @@ l5:
 	ADDQ R8, R8
 	ADDQ R8, R8
 	CMPQ R10, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R12)
 	PREFETCHT1 64(R12)
 	ADDQ productArgs_aheadStep(AX), R12
@@ -7983,11 +8295,11 @@ l7:
 	ADDQ R9, R8
 	ADDQ R11, R10
 	CMPQ R10, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R10, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R10), Z10
 	VMOVUPS 64(R10), Z11
 	VBROADCASTSS (BX)(R8*1), Z12
@@ -8008,8 +8320,8 @@ l9:
 	ADDQ R9, R8
 	ADDQ R11, R10
 	CMPQ R10, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), R8
 	ADDQ $-1, R8
 	MOVQ R8, productArgs_vars+32(AX)
@@ -8017,7 +8329,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), R8
 	CMPQ R8, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z10
 	VMULPS Z10, Z0, Z0
 	VMULPS Z10, Z1, Z1
@@ -8029,15 +8341,15 @@ l8:
 	VMULPS Z10, Z7, Z7
 	VMULPS Z10, Z8, Z8
 	VMULPS Z10, Z9, Z9
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R11
 	MOVQ productArgs_vars+8(AX), R9
 	MOVQ productArgs_part(AX), R10
 	CMPQ R10, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (R8), Z10
 	VADDPS Z10, Z0, Z0
 	VADDPS Z10, Z2, Z2
@@ -8050,10 +8362,10 @@ l10:
 	VADDPS Z10, Z5, Z5
 	VADDPS Z10, Z7, Z7
 	VADDPS Z10, Z9, Z9
-l13:
+l17:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R9, R8
 	VMOVUPS (R8), Z10
 	VADDPS Z10, Z0, Z0
@@ -8080,10 +8392,10 @@ l13:
 	VMOVUPS.Z 64(R8), K1, Z10
 	VADDPS Z10, Z9, Z9
 	ADDQ R11, R8
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z10
 	VBROADCASTSS productArgs_hi(AX), Z11
 	VMAXPS Z0, Z10, Z0
@@ -8106,7 +8418,7 @@ l14:
 	VMINPS Z8, Z11, Z8
 	VMAXPS Z9, Z10, Z9
 	VMINPS Z9, Z11, Z9
-l15:
+l19:
 	MOVQ productArgs_c(AX), R8
 	ADDQ R9, R8
 	VMOVUPS Z0, (R8)
@@ -8124,11 +8436,11 @@ l15:
 	VMOVUPS Z8, (R8)
 	VMOVUPS Z9, K1, 64(R8)
 	ADDQ R11, R8
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (R8), Z10
 	VADDPS Z10, Z0, Z0
 	VADDPS Z10, Z2, Z2
@@ -8141,10 +8453,10 @@ l12:
 	VADDPS Z10, Z5, Z5
 	VADDPS Z10, Z7, Z7
 	VADDPS Z10, Z9, Z9
-l16:
+l20:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R9, R8
 	VMOVUPS (R8), Z10
 	VADDPS Z10, Z0, Z0
@@ -8171,10 +8483,10 @@ l16:
 	VMOVUPS 64(R8), Z10
 	VADDPS Z10, Z9, Z9
 	ADDQ R11, R8
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z10
 	VBROADCASTSS productArgs_hi(AX), Z11
 	VMAXPS Z0, Z10, Z0
@@ -8197,7 +8509,7 @@ l17:
 	VMINPS Z8, Z11, Z8
 	VMAXPS Z9, Z10, Z9
 	VMINPS Z9, Z11, Z9
-l18:
+l22:
 	MOVQ productArgs_c(AX), R8
 	ADDQ R9, R8
 	VMOVUPS Z0, (R8)
@@ -8215,7 +8527,7 @@ l18:
 	VMOVUPS Z8, (R8)
 	VMOVUPS Z9, 64(R8)
 	ADDQ R11, R8
-l11:
+l15:
 	SUBQ productArgs_c(AX), R8
 	MOVQ R8, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), R8
@@ -8327,12 +8639,36 @@ l4:
 	VXORPS Z11, Z11, Z11
 	MOVQ productArgs_b(AX), R11
 	MOVQ productArgs_ldb(AX), R12
-	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_taps(AX), R9
 	MOVQ R9, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), R9
 	MOVQ R9, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R10
+	CMPQ R10, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), R9
+	ADDQ R9, R10
+	MOVQ R10, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	CMPQ R9, R10
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R10
+	CMPQ R10, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), R9
+	ADDQ R9, R10
+	MOVQ R10, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	CMPQ R9, R10
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_unrolled(AX), R9
 	ADDQ R11, R9
 	MOVQ R9, productArgs_vars+40(AX)
@@ -8346,8 +8682,8 @@ l5:
 	ADDQ R9, R9
 	ADDQ R9, R9
 	CMPQ R11, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R13)
 	PREFETCHT1 64(R13)
 	ADDQ productArgs_aheadStep(AX), R13
@@ -8440,11 +8776,11 @@ l7:
 	ADDQ R10, R9
 	ADDQ R12, R11
 	CMPQ R11, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R11, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R11), Z12
 	VMOVUPS 64(R11), Z13
 	VBROADCASTSS (BX)(R9*1), Z14
@@ -8468,8 +8804,8 @@ l9:
 	ADDQ R10, R9
 	ADDQ R12, R11
 	CMPQ R11, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), R9
 	ADDQ $-1, R9
 	MOVQ R9, productArgs_vars+32(AX)
@@ -8477,7 +8813,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), R9
 	CMPQ R9, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z12
 	VMULPS Z12, Z0, Z0
 	VMULPS Z12, Z1, Z1
@@ -8491,15 +8827,15 @@ l8:
 	VMULPS Z12, Z9, Z9
 	VMULPS Z12, Z10, Z10
 	VMULPS Z12, Z11, Z11
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R12
 	MOVQ productArgs_vars+8(AX), R10
 	MOVQ productArgs_part(AX), R11
 	CMPQ R11, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (R9), Z12
 	VADDPS Z12, Z0, Z0
 	VADDPS Z12, Z2, Z2
@@ -8514,10 +8850,10 @@ l10:
 	VADDPS Z12, Z7, Z7
 	VADDPS Z12, Z9, Z9
 	VADDPS Z12, Z11, Z11
-l13:
+l17:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R10, R9
 	VMOVUPS (R9), Z12
 	VADDPS Z12, Z0, Z0
@@ -8549,10 +8885,10 @@ l13:
 	VMOVUPS.Z 64(R9), K1, Z12
 	VADDPS Z12, Z11, Z11
 	ADDQ R12, R9
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z12
 	VBROADCASTSS productArgs_hi(AX), Z13
 	VMAXPS Z0, Z12, Z0
@@ -8579,7 +8915,7 @@ l14:
 	VMINPS Z10, Z13, Z10
 	VMAXPS Z11, Z12, Z11
 	VMINPS Z11, Z13, Z11
-l15:
+l19:
 	MOVQ productArgs_c(AX), R9
 	ADDQ R10, R9
 	VMOVUPS Z0, (R9)
@@ -8600,11 +8936,11 @@ l15:
 	VMOVUPS Z10, (R9)
 	VMOVUPS Z11, K1, 64(R9)
 	ADDQ R12, R9
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (R9), Z12
 	VADDPS Z12, Z0, Z0
 	VADDPS Z12, Z2, Z2
@@ -8619,10 +8955,10 @@ l12:
 	VADDPS Z12, Z7, Z7
 	VADDPS Z12, Z9, Z9
 	VADDPS Z12, Z11, Z11
-l16:
+l20:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R10, R9
 	VMOVUPS (R9), Z12
 	VADDPS Z12, Z0, Z0
@@ -8654,10 +8990,10 @@ l16:
 	VMOVUPS 64(R9), Z12
 	VADDPS Z12, Z11, Z11
 	ADDQ R12, R9
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z12
 	VBROADCASTSS productArgs_hi(AX), Z13
 	VMAXPS Z0, Z12, Z0
@@ -8684,7 +9020,7 @@ l17:
 	VMINPS Z10, Z13, Z10
 	VMAXPS Z11, Z12, Z11
 	VMINPS Z11, Z13, Z11
-l18:
+l22:
 	MOVQ productArgs_c(AX), R9
 	ADDQ R10, R9
 	VMOVUPS Z0, (R9)
@@ -8705,7 +9041,7 @@ l18:
 	VMOVUPS Z10, (R9)
 	VMOVUPS Z11, 64(R9)
 	ADDQ R12, R9
-l11:
+l15:
 	SUBQ productArgs_c(AX), R9
 	MOVQ R9, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), R9
@@ -8828,12 +9164,36 @@ l4:
 	VXORPS Z13, Z13, Z13
 	MOVQ productArgs_b(AX), R12
 	MOVQ productArgs_ldb(AX), R13
-	MOVQ productArgs_stepA(AX), R11
 	MOVQ productArgs_taps(AX), R10
 	MOVQ R10, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), R10
 	MOVQ R10, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R11
+	CMPQ R11, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), R10
+	ADDQ R10, R11
+	MOVQ R11, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (R10)
+	ADDQ $64, R10
+	CMPQ R10, R11
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R11
+	CMPQ R11, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), R10
+	ADDQ R10, R11
+	MOVQ R11, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (R10)
+	ADDQ $64, R10
+	CMPQ R10, R11
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R11
 	MOVQ productArgs_unrolled(AX), R10
 	ADDQ R12, R10
 	MOVQ R10, productArgs_vars+40(AX)
@@ -8847,8 +9207,8 @@ l5:
 	ADDQ R10, R10
 	ADDQ R10, R10
 	CMPQ R12, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R14)
 	PREFETCHT1 64(R14)
 	ADDQ productArgs_aheadStep(AX), R14
@@ -8953,11 +9313,11 @@ l7:
 	ADDQ R11, R10
 	ADDQ R13, R12
 	CMPQ R12, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R12, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R12), Z14
 	VMOVUPS 64(R12), Z15
 	VBROADCASTSS (BX)(R10*1), Z16
@@ -8984,8 +9344,8 @@ l9:
 	ADDQ R11, R10
 	ADDQ R13, R12
 	CMPQ R12, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), R10
 	ADDQ $-1, R10
 	MOVQ R10, productArgs_vars+32(AX)
@@ -8993,7 +9353,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), R10
 	CMPQ R10, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z14
 	VMULPS Z14, Z0, Z0
 	VMULPS Z14, Z1, Z1
@@ -9009,15 +9369,15 @@ l8:
 	VMULPS Z14, Z11, Z11
 	VMULPS Z14, Z12, Z12
 	VMULPS Z14, Z13, Z13
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R13
 	MOVQ productArgs_vars+8(AX), R11
 	MOVQ productArgs_part(AX), R12
 	CMPQ R12, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), R10
 	CMPQ R10, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (R10), Z14
 	VADDPS Z14, Z0, Z0
 	VADDPS Z14, Z2, Z2
@@ -9034,10 +9394,10 @@ l10:
 	VADDPS Z14, Z9, Z9
 	VADDPS Z14, Z11, Z11
 	VADDPS Z14, Z13, Z13
-l13:
+l17:
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R11, R10
 	VMOVUPS (R10), Z14
 	VADDPS Z14, Z0, Z0
@@ -9074,10 +9434,10 @@ l13:
 	VMOVUPS.Z 64(R10), K1, Z14
 	VADDPS Z14, Z13, Z13
 	ADDQ R13, R10
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), R10
 	CMPQ R10, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z14
 	VBROADCASTSS productArgs_hi(AX), Z15
 	VMAXPS Z0, Z14, Z0
@@ -9108,7 +9468,7 @@ l14:
 	VMINPS Z12, Z15, Z12
 	VMAXPS Z13, Z14, Z13
 	VMINPS Z13, Z15, Z13
-l15:
+l19:
 	MOVQ productArgs_c(AX), R10
 	ADDQ R11, R10
 	VMOVUPS Z0, (R10)
@@ -9132,11 +9492,11 @@ l15:
 	VMOVUPS Z12, (R10)
 	VMOVUPS Z13, K1, 64(R10)
 	ADDQ R13, R10
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), R10
 	CMPQ R10, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (R10), Z14
 	VADDPS Z14, Z0, Z0
 	VADDPS Z14, Z2, Z2
@@ -9153,10 +9513,10 @@ l12:
 	VADDPS Z14, Z9, Z9
 	VADDPS Z14, Z11, Z11
 	VADDPS Z14, Z13, Z13
-l16:
+l20:
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R11, R10
 	VMOVUPS (R10), Z14
 	VADDPS Z14, Z0, Z0
@@ -9193,10 +9553,10 @@ l16:
 	VMOVUPS 64(R10), Z14
 	VADDPS Z14, Z13, Z13
 	ADDQ R13, R10
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), R10
 	CMPQ R10, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z14
 	VBROADCASTSS productArgs_hi(AX), Z15
 	VMAXPS Z0, Z14, Z0
@@ -9227,7 +9587,7 @@ l17:
 	VMINPS Z12, Z15, Z12
 	VMAXPS Z13, Z14, Z13
 	VMINPS Z13, Z15, Z13
-l18:
+l22:
 	MOVQ productArgs_c(AX), R10
 	ADDQ R11, R10
 	VMOVUPS Z0, (R10)
@@ -9251,7 +9611,7 @@ l18:
 	VMOVUPS Z12, (R10)
 	VMOVUPS Z13, 64(R10)
 	ADDQ R13, R10
-l11:
+l15:
 	SUBQ productArgs_c(AX), R10
 	MOVQ R10, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), R10
@@ -9384,12 +9744,36 @@ l4:
 	VXORPS Z15, Z15, Z15
 	MOVQ productArgs_b(AX), R13
 	MOVQ productArgs_ldb(AX), R14
-	MOVQ productArgs_stepA(AX), R12
 	MOVQ productArgs_taps(AX), R11
 	MOVQ R11, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), R11
 	MOVQ R11, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R12
+	CMPQ R12, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), R11
+	ADDQ R11, R12
+	MOVQ R12, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (R11)
+	ADDQ $64, R11
+	CMPQ R11, R12
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R12
+	CMPQ R12, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), R11
+	ADDQ R11, R12
+	MOVQ R12, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (R11)
+	ADDQ $64, R11
+	CMPQ R11, R12
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R12
 	MOVQ productArgs_unrolled(AX), R11
 	ADDQ R13, R11
 	MOVQ R11, productArgs_vars+40(AX)
@@ -9403,8 +9787,8 @@ l5:
 	ADDQ R11, R11
 	ADDQ R11, R11
 	CMPQ R13, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	VMOVUPS (R13), Z16
 	VMOVUPS 64(R13), Z17
 	VBROADCASTSS (BX)(R11*1), Z18
@@ -9518,11 +9902,11 @@ l7:
 	ADDQ R12, R11
 	ADDQ R14, R13
 	CMPQ R13, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R13, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R13), Z16
 	VMOVUPS 64(R13), Z17
 	VBROADCASTSS (BX)(R11*1), Z18
@@ -9552,8 +9936,8 @@ l9:
 	ADDQ R12, R11
 	ADDQ R14, R13
 	CMPQ R13, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), R11
 	ADDQ $-1, R11
 	MOVQ R11, productArgs_vars+32(AX)
@@ -9561,7 +9945,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), R11
 	CMPQ R11, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z16
 	VMULPS Z16, Z0, Z0
 	VMULPS Z16, Z1, Z1
@@ -9579,15 +9963,15 @@ l8:
 	VMULPS Z16, Z13, Z13
 	VMULPS Z16, Z14, Z14
 	VMULPS Z16, Z15, Z15
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R14
 	MOVQ productArgs_vars+8(AX), R12
 	MOVQ productArgs_part(AX), R13
 	CMPQ R13, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), R11
 	CMPQ R11, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (R11), Z16
 	VADDPS Z16, Z0, Z0
 	VADDPS Z16, Z2, Z2
@@ -9606,10 +9990,10 @@ l10:
 	VADDPS Z16, Z11, Z11
 	VADDPS Z16, Z13, Z13
 	VADDPS Z16, Z15, Z15
-l13:
+l17:
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R12, R11
 	VMOVUPS (R11), Z16
 	VADDPS Z16, Z0, Z0
@@ -9651,10 +10035,10 @@ l13:
 	VMOVUPS.Z 64(R11), K1, Z16
 	VADDPS Z16, Z15, Z15
 	ADDQ R14, R11
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), R11
 	CMPQ R11, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z16
 	VBROADCASTSS productArgs_hi(AX), Z17
 	VMAXPS Z0, Z16, Z0
@@ -9689,7 +10073,7 @@ l14:
 	VMINPS Z14, Z17, Z14
 	VMAXPS Z15, Z16, Z15
 	VMINPS Z15, Z17, Z15
-l15:
+l19:
 	MOVQ productArgs_c(AX), R11
 	ADDQ R12, R11
 	VMOVUPS Z0, (R11)
@@ -9716,11 +10100,11 @@ l15:
 	VMOVUPS Z14, (R11)
 	VMOVUPS Z15, K1, 64(R11)
 	ADDQ R14, R11
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), R11
 	CMPQ R11, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (R11), Z16
 	VADDPS Z16, Z0, Z0
 	VADDPS Z16, Z2, Z2
@@ -9739,10 +10123,10 @@ l12:
 	VADDPS Z16, Z11, Z11
 	VADDPS Z16, Z13, Z13
 	VADDPS Z16, Z15, Z15
-l16:
+l20:
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R12, R11
 	VMOVUPS (R11), Z16
 	VADDPS Z16, Z0, Z0
@@ -9784,10 +10168,10 @@ l16:
 	VMOVUPS 64(R11), Z16
 	VADDPS Z16, Z15, Z15
 	ADDQ R14, R11
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), R11
 	CMPQ R11, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z16
 	VBROADCASTSS productArgs_hi(AX), Z17
 	VMAXPS Z0, Z16, Z0
@@ -9822,7 +10206,7 @@ l17:
 	VMINPS Z14, Z17, Z14
 	VMAXPS Z15, Z16, Z15
 	VMINPS Z15, Z17, Z15
-l18:
+l22:
 	MOVQ productArgs_c(AX), R11
 	ADDQ R12, R11
 	VMOVUPS Z0, (R11)
@@ -9849,7 +10233,7 @@ l18:
 	VMOVUPS Z14, (R11)
 	VMOVUPS Z15, 64(R11)
 	ADDQ R14, R11
-l11:
+l15:
 	SUBQ productArgs_c(AX), R11
 	MOVQ R11, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), R11
@@ -9910,12 +10294,36 @@ l4:
 	VXORPS Z5, Z5, Z5
 	MOVQ productArgs_b(AX), SI
 	MOVQ productArgs_ldb(AX), DI
-	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_taps(AX), CX
 	MOVQ CX, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), CX
 	MOVQ CX, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), DX
+	CMPQ DX, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), CX
+	ADDQ CX, DX
+	MOVQ DX, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (CX)
+	ADDQ $64, CX
+	CMPQ CX, DX
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), DX
+	CMPQ DX, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), CX
+	ADDQ CX, DX
+	MOVQ DX, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (CX)
+	ADDQ $64, CX
+	CMPQ CX, DX
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_unrolled(AX), CX
 	ADDQ SI, CX
 	MOVQ CX, productArgs_vars+40(AX)
@@ -9929,8 +10337,8 @@ l5:
 	ADDQ CX, CX
 	ADDQ CX, CX
 	CMPQ SI, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	VMOVUPS (SI), Z6
 	PREFETCHT0 2048(SI)
 	VMOVUPS 64(SI), Z7
@@ -9980,11 +10388,11 @@ l7:
 	ADDQ DX, CX
 	ADDQ DI, SI
 	CMPQ SI, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ SI, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (SI), Z6
 	PREFETCHT0 2048(SI)
 	VMOVUPS 64(SI), Z7
@@ -9998,8 +10406,8 @@ l9:
 	ADDQ DX, CX
 	ADDQ DI, SI
 	CMPQ SI, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), CX
 	ADDQ $-1, CX
 	MOVQ CX, productArgs_vars+32(AX)
@@ -10010,30 +10418,30 @@ l8:
 	VADDPS Z5, Z2, Z2
 	MOVQ productArgs_scale(AX), CX
 	CMPQ CX, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z6
 	VMULPS Z6, Z0, Z0
 	VMULPS Z6, Z1, Z1
 	VMULPS Z6, Z2, Z2
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), DI
 	MOVQ productArgs_vars+8(AX), DX
 	MOVQ productArgs_part(AX), SI
 	CMPQ SI, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (CX), Z6
 	VADDPS Z6, Z0, Z0
 	VMOVUPS 64(CX), Z6
 	VADDPS Z6, Z1, Z1
 	VMOVUPS.Z 128(CX), K1, Z6
 	VADDPS Z6, Z2, Z2
-l13:
+l17:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
-	JEQ l14
+	JEQ l18
 	ADDQ DX, CX
 	VMOVUPS (CX), Z6
 	VADDPS Z6, Z0, Z0
@@ -10042,10 +10450,10 @@ l13:
 	VMOVUPS.Z 128(CX), K1, Z6
 	VADDPS Z6, Z2, Z2
 	ADDQ DI, CX
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z6
 	VBROADCASTSS productArgs_hi(AX), Z7
 	VMAXPS Z0, Z6, Z0
@@ -10054,28 +10462,28 @@ l14:
 	VMINPS Z1, Z7, Z1
 	VMAXPS Z2, Z6, Z2
 	VMINPS Z2, Z7, Z2
-l15:
+l19:
 	MOVQ productArgs_c(AX), CX
 	ADDQ DX, CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, K1, 128(CX)
 	ADDQ DI, CX
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (CX), Z6
 	VADDPS Z6, Z0, Z0
 	VMOVUPS 64(CX), Z6
 	VADDPS Z6, Z1, Z1
 	VMOVUPS 128(CX), Z6
 	VADDPS Z6, Z2, Z2
-l16:
+l20:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
-	JEQ l17
+	JEQ l21
 	ADDQ DX, CX
 	VMOVUPS (CX), Z6
 	VADDPS Z6, Z0, Z0
@@ -10084,10 +10492,10 @@ l16:
 	VMOVUPS 128(CX), Z6
 	VADDPS Z6, Z2, Z2
 	ADDQ DI, CX
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z6
 	VBROADCASTSS productArgs_hi(AX), Z7
 	VMAXPS Z0, Z6, Z0
@@ -10096,14 +10504,14 @@ l17:
 	VMINPS Z1, Z7, Z1
 	VMAXPS Z2, Z6, Z2
 	VMINPS Z2, Z7, Z2
-l18:
+l22:
 	MOVQ productArgs_c(AX), CX
 	ADDQ DX, CX
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
 	ADDQ DI, CX
-l11:
+l15:
 	SUBQ productArgs_c(AX), CX
 	MOVQ CX, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), CX
@@ -10175,12 +10583,36 @@ l4:
 	VXORPS Z5, Z5, Z5
 	MOVQ productArgs_b(AX), DI
 	MOVQ productArgs_ldb(AX), R8
-	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_taps(AX), DX
 	MOVQ DX, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), DX
 	MOVQ DX, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), SI
+	CMPQ SI, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), DX
+	ADDQ DX, SI
+	MOVQ SI, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (DX)
+	ADDQ $64, DX
+	CMPQ DX, SI
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), SI
+	CMPQ SI, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), DX
+	ADDQ DX, SI
+	MOVQ SI, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (DX)
+	ADDQ $64, DX
+	CMPQ DX, SI
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_unrolled(AX), DX
 	ADDQ DI, DX
 	MOVQ DX, productArgs_vars+40(AX)
@@ -10194,8 +10626,8 @@ l5:
 	ADDQ DX, DX
 	ADDQ DX, DX
 	CMPQ DI, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R9)
 	PREFETCHT1 64(R9)
 	PREFETCHT1 128(R9)
@@ -10253,11 +10685,11 @@ l7:
 	ADDQ SI, DX
 	ADDQ R8, DI
 	CMPQ DI, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ DI, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (DI), Z6
 	VMOVUPS 64(DI), Z7
 	VMOVUPS 128(DI), Z8
@@ -10272,8 +10704,8 @@ l9:
 	ADDQ SI, DX
 	ADDQ R8, DI
 	CMPQ DI, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), DX
 	ADDQ $-1, DX
 	MOVQ DX, productArgs_vars+32(AX)
@@ -10281,7 +10713,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), DX
 	CMPQ DX, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z6
 	VMULPS Z6, Z0, Z0
 	VMULPS Z6, Z1, Z1
@@ -10289,15 +10721,15 @@ l8:
 	VMULPS Z6, Z3, Z3
 	VMULPS Z6, Z4, Z4
 	VMULPS Z6, Z5, Z5
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R8
 	MOVQ productArgs_vars+8(AX), SI
 	MOVQ productArgs_part(AX), DI
 	CMPQ DI, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (DX), Z6
 	VADDPS Z6, Z0, Z0
 	VADDPS Z6, Z3, Z3
@@ -10307,10 +10739,10 @@ l10:
 	VMOVUPS.Z 128(DX), K1, Z6
 	VADDPS Z6, Z2, Z2
 	VADDPS Z6, Z5, Z5
-l13:
+l17:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
-	JEQ l14
+	JEQ l18
 	ADDQ SI, DX
 	VMOVUPS (DX), Z6
 	VADDPS Z6, Z0, Z0
@@ -10326,10 +10758,10 @@ l13:
 	VMOVUPS.Z 128(DX), K1, Z6
 	VADDPS Z6, Z5, Z5
 	ADDQ R8, DX
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z6
 	VBROADCASTSS productArgs_hi(AX), Z7
 	VMAXPS Z0, Z6, Z0
@@ -10344,7 +10776,7 @@ l14:
 	VMINPS Z4, Z7, Z4
 	VMAXPS Z5, Z6, Z5
 	VMINPS Z5, Z7, Z5
-l15:
+l19:
 	MOVQ productArgs_c(AX), DX
 	ADDQ SI, DX
 	VMOVUPS Z0, (DX)
@@ -10355,11 +10787,11 @@ l15:
 	VMOVUPS Z4, 64(DX)
 	VMOVUPS Z5, K1, 128(DX)
 	ADDQ R8, DX
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (DX), Z6
 	VADDPS Z6, Z0, Z0
 	VADDPS Z6, Z3, Z3
@@ -10369,10 +10801,10 @@ l12:
 	VMOVUPS 128(DX), Z6
 	VADDPS Z6, Z2, Z2
 	VADDPS Z6, Z5, Z5
-l16:
+l20:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
-	JEQ l17
+	JEQ l21
 	ADDQ SI, DX
 	VMOVUPS (DX), Z6
 	VADDPS Z6, Z0, Z0
@@ -10388,10 +10820,10 @@ l16:
 	VMOVUPS 128(DX), Z6
 	VADDPS Z6, Z5, Z5
 	ADDQ R8, DX
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z6
 	VBROADCASTSS productArgs_hi(AX), Z7
 	VMAXPS Z0, Z6, Z0
@@ -10406,7 +10838,7 @@ l17:
 	VMINPS Z4, Z7, Z4
 	VMAXPS Z5, Z6, Z5
 	VMINPS Z5, Z7, Z5
-l18:
+l22:
 	MOVQ productArgs_c(AX), DX
 	ADDQ SI, DX
 	VMOVUPS Z0, (DX)
@@ -10417,7 +10849,7 @@ l18:
 	VMOVUPS Z4, 64(DX)
 	VMOVUPS Z5, 128(DX)
 	ADDQ R8, DX
-l11:
+l15:
 	SUBQ productArgs_c(AX), DX
 	MOVQ DX, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), DX
@@ -10502,12 +10934,36 @@ l4:
 	VXORPS Z8, Z8, Z8
 	MOVQ productArgs_b(AX), R8
 	MOVQ productArgs_ldb(AX), R9
-	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_taps(AX), SI
 	MOVQ SI, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), SI
 	MOVQ SI, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), DI
+	CMPQ DI, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), SI
+	ADDQ SI, DI
+	MOVQ DI, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	CMPQ SI, DI
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), DI
+	CMPQ DI, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), SI
+	ADDQ SI, DI
+	MOVQ DI, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	CMPQ SI, DI
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_unrolled(AX), SI
 	ADDQ R8, SI
 	MOVQ SI, productArgs_vars+40(AX)
@@ -10521,8 +10977,8 @@ l5:
 	ADDQ SI, SI
 	ADDQ SI, SI
 	CMPQ R8, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R10)
 	PREFETCHT1 64(R10)
 	PREFETCHT1 128(R10)
@@ -10596,11 +11052,11 @@ l7:
 	ADDQ DI, SI
 	ADDQ R9, R8
 	CMPQ R8, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R8, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R8), Z9
 	VMOVUPS 64(R8), Z10
 	VMOVUPS 128(R8), Z11
@@ -10619,8 +11075,8 @@ l9:
 	ADDQ DI, SI
 	ADDQ R9, R8
 	CMPQ R8, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), SI
 	ADDQ $-1, SI
 	MOVQ SI, productArgs_vars+32(AX)
@@ -10628,7 +11084,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), SI
 	CMPQ SI, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z9
 	VMULPS Z9, Z0, Z0
 	VMULPS Z9, Z1, Z1
@@ -10639,15 +11095,15 @@ l8:
 	VMULPS Z9, Z6, Z6
 	VMULPS Z9, Z7, Z7
 	VMULPS Z9, Z8, Z8
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R9
 	MOVQ productArgs_vars+8(AX), DI
 	MOVQ productArgs_part(AX), R8
 	CMPQ R8, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (SI), Z9
 	VADDPS Z9, Z0, Z0
 	VADDPS Z9, Z3, Z3
@@ -10660,10 +11116,10 @@ l10:
 	VADDPS Z9, Z2, Z2
 	VADDPS Z9, Z5, Z5
 	VADDPS Z9, Z8, Z8
-l13:
+l17:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
-	JEQ l14
+	JEQ l18
 	ADDQ DI, SI
 	VMOVUPS (SI), Z9
 	VADDPS Z9, Z0, Z0
@@ -10686,10 +11142,10 @@ l13:
 	VMOVUPS.Z 128(SI), K1, Z9
 	VADDPS Z9, Z8, Z8
 	ADDQ R9, SI
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z9
 	VBROADCASTSS productArgs_hi(AX), Z10
 	VMAXPS Z0, Z9, Z0
@@ -10710,7 +11166,7 @@ l14:
 	VMINPS Z7, Z10, Z7
 	VMAXPS Z8, Z9, Z8
 	VMINPS Z8, Z10, Z8
-l15:
+l19:
 	MOVQ productArgs_c(AX), SI
 	ADDQ DI, SI
 	VMOVUPS Z0, (SI)
@@ -10725,11 +11181,11 @@ l15:
 	VMOVUPS Z7, 64(SI)
 	VMOVUPS Z8, K1, 128(SI)
 	ADDQ R9, SI
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (SI), Z9
 	VADDPS Z9, Z0, Z0
 	VADDPS Z9, Z3, Z3
@@ -10742,10 +11198,10 @@ l12:
 	VADDPS Z9, Z2, Z2
 	VADDPS Z9, Z5, Z5
 	VADDPS Z9, Z8, Z8
-l16:
+l20:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
-	JEQ l17
+	JEQ l21
 	ADDQ DI, SI
 	VMOVUPS (SI), Z9
 	VADDPS Z9, Z0, Z0
@@ -10768,10 +11224,10 @@ l16:
 	VMOVUPS 128(SI), Z9
 	VADDPS Z9, Z8, Z8
 	ADDQ R9, SI
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z9
 	VBROADCASTSS productArgs_hi(AX), Z10
 	VMAXPS Z0, Z9, Z0
@@ -10792,7 +11248,7 @@ l17:
 	VMINPS Z7, Z10, Z7
 	VMAXPS Z8, Z9, Z8
 	VMINPS Z8, Z10, Z8
-l18:
+l22:
 	MOVQ productArgs_c(AX), SI
 	ADDQ DI, SI
 	VMOVUPS Z0, (SI)
@@ -10807,7 +11263,7 @@ l18:
 	VMOVUPS Z7, 64(SI)
 	VMOVUPS Z8, 128(SI)
 	ADDQ R9, SI
-l11:
+l15:
 	SUBQ productArgs_c(AX), SI
 	MOVQ SI, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), SI
@@ -10905,12 +11361,36 @@ l4:
 	VXORPS Z11, Z11, Z11
 	MOVQ productArgs_b(AX), R9
 	MOVQ productArgs_ldb(AX), R10
-	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_taps(AX), DI
 	MOVQ DI, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), DI
 	MOVQ DI, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R8
+	CMPQ R8, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), DI
+	ADDQ DI, R8
+	MOVQ R8, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (DI)
+	ADDQ $64, DI
+	CMPQ DI, R8
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R8
+	CMPQ R8, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), DI
+	ADDQ DI, R8
+	MOVQ R8, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (DI)
+	ADDQ $64, DI
+	CMPQ DI, R8
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_unrolled(AX), DI
 	ADDQ R9, DI
 	MOVQ DI, productArgs_vars+40(AX)
@@ -10924,8 +11404,8 @@ l5:
 	ADDQ DI, DI
 	ADDQ DI, DI
 	CMPQ R9, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R11)
 	PREFETCHT1 64(R11)
 	PREFETCHT1 128(R11)
@@ -11015,11 +11495,11 @@ l7:
 	ADDQ R8, DI
 	ADDQ R10, R9
 	CMPQ R9, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R9, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R9), Z12
 	VMOVUPS 64(R9), Z13
 	VMOVUPS 128(R9), Z14
@@ -11042,8 +11522,8 @@ l9:
 	ADDQ R8, DI
 	ADDQ R10, R9
 	CMPQ R9, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), DI
 	ADDQ $-1, DI
 	MOVQ DI, productArgs_vars+32(AX)
@@ -11051,7 +11531,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), DI
 	CMPQ DI, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z12
 	VMULPS Z12, Z0, Z0
 	VMULPS Z12, Z1, Z1
@@ -11065,15 +11545,15 @@ l8:
 	VMULPS Z12, Z9, Z9
 	VMULPS Z12, Z10, Z10
 	VMULPS Z12, Z11, Z11
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R10
 	MOVQ productArgs_vars+8(AX), R8
 	MOVQ productArgs_part(AX), R9
 	CMPQ R9, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (DI), Z12
 	VADDPS Z12, Z0, Z0
 	VADDPS Z12, Z3, Z3
@@ -11089,10 +11569,10 @@ l10:
 	VADDPS Z12, Z5, Z5
 	VADDPS Z12, Z8, Z8
 	VADDPS Z12, Z11, Z11
-l13:
+l17:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R8, DI
 	VMOVUPS (DI), Z12
 	VADDPS Z12, Z0, Z0
@@ -11122,10 +11602,10 @@ l13:
 	VMOVUPS.Z 128(DI), K1, Z12
 	VADDPS Z12, Z11, Z11
 	ADDQ R10, DI
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z12
 	VBROADCASTSS productArgs_hi(AX), Z13
 	VMAXPS Z0, Z12, Z0
@@ -11152,7 +11632,7 @@ l14:
 	VMINPS Z10, Z13, Z10
 	VMAXPS Z11, Z12, Z11
 	VMINPS Z11, Z13, Z11
-l15:
+l19:
 	MOVQ productArgs_c(AX), DI
 	ADDQ R8, DI
 	VMOVUPS Z0, (DI)
@@ -11171,11 +11651,11 @@ l15:
 	VMOVUPS Z10, 64(DI)
 	VMOVUPS Z11, K1, 128(DI)
 	ADDQ R10, DI
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (DI), Z12
 	VADDPS Z12, Z0, Z0
 	VADDPS Z12, Z3, Z3
@@ -11191,10 +11671,10 @@ l12:
 	VADDPS Z12, Z5, Z5
 	VADDPS Z12, Z8, Z8
 	VADDPS Z12, Z11, Z11
-l16:
+l20:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R8, DI
 	VMOVUPS (DI), Z12
 	VADDPS Z12, Z0, Z0
@@ -11224,10 +11704,10 @@ l16:
 	VMOVUPS 128(DI), Z12
 	VADDPS Z12, Z11, Z11
 	ADDQ R10, DI
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z12
 	VBROADCASTSS productArgs_hi(AX), Z13
 	VMAXPS Z0, Z12, Z0
@@ -11254,7 +11734,7 @@ l17:
 	VMINPS Z10, Z13, Z10
 	VMAXPS Z11, Z12, Z11
 	VMINPS Z11, Z13, Z11
-l18:
+l22:
 	MOVQ productArgs_c(AX), DI
 	ADDQ R8, DI
 	VMOVUPS Z0, (DI)
@@ -11273,7 +11753,7 @@ l18:
 	VMOVUPS Z10, 64(DI)
 	VMOVUPS Z11, 128(DI)
 	ADDQ R10, DI
-l11:
+l15:
 	SUBQ productArgs_c(AX), DI
 	MOVQ DI, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), DI
@@ -11384,12 +11864,36 @@ l4:
 	VXORPS Z14, Z14, Z14
 	MOVQ productArgs_b(AX), R10
 	MOVQ productArgs_ldb(AX), R11
-	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_taps(AX), R8
 	MOVQ R8, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), R8
 	MOVQ R8, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R9
+	CMPQ R9, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), R8
+	ADDQ R8, R9
+	MOVQ R9, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	CMPQ R8, R9
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R9
+	CMPQ R9, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), R8
+	ADDQ R8, R9
+	MOVQ R9, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	CMPQ R8, R9
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_unrolled(AX), R8
 	ADDQ R10, R8
 	MOVQ R8, productArgs_vars+40(AX)
@@ -11403,8 +11907,8 @@ l5:
 	ADDQ R8, R8
 	ADDQ R8, R8
 	CMPQ R10, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R12)
 	PREFETCHT1 64(R12)
 	PREFETCHT1 128(R12)
@@ -11510,11 +12014,11 @@ l7:
 	ADDQ R9, R8
 	ADDQ R11, R10
 	CMPQ R10, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R10, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R10), Z15
 	VMOVUPS 64(R10), Z16
 	VMOVUPS 128(R10), Z17
@@ -11541,8 +12045,8 @@ l9:
 	ADDQ R9, R8
 	ADDQ R11, R10
 	CMPQ R10, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), R8
 	ADDQ $-1, R8
 	MOVQ R8, productArgs_vars+32(AX)
@@ -11550,7 +12054,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), R8
 	CMPQ R8, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z15
 	VMULPS Z15, Z0, Z0
 	VMULPS Z15, Z1, Z1
@@ -11567,15 +12071,15 @@ l8:
 	VMULPS Z15, Z12, Z12
 	VMULPS Z15, Z13, Z13
 	VMULPS Z15, Z14, Z14
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R11
 	MOVQ productArgs_vars+8(AX), R9
 	MOVQ productArgs_part(AX), R10
 	CMPQ R10, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (R8), Z15
 	VADDPS Z15, Z0, Z0
 	VADDPS Z15, Z3, Z3
@@ -11594,10 +12098,10 @@ l10:
 	VADDPS Z15, Z8, Z8
 	VADDPS Z15, Z11, Z11
 	VADDPS Z15, Z14, Z14
-l13:
+l17:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R9, R8
 	VMOVUPS (R8), Z15
 	VADDPS Z15, Z0, Z0
@@ -11634,10 +12138,10 @@ l13:
 	VMOVUPS.Z 128(R8), K1, Z15
 	VADDPS Z15, Z14, Z14
 	ADDQ R11, R8
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z15
 	VBROADCASTSS productArgs_hi(AX), Z16
 	VMAXPS Z0, Z15, Z0
@@ -11670,7 +12174,7 @@ l14:
 	VMINPS Z13, Z16, Z13
 	VMAXPS Z14, Z15, Z14
 	VMINPS Z14, Z16, Z14
-l15:
+l19:
 	MOVQ productArgs_c(AX), R8
 	ADDQ R9, R8
 	VMOVUPS Z0, (R8)
@@ -11693,11 +12197,11 @@ l15:
 	VMOVUPS Z13, 64(R8)
 	VMOVUPS Z14, K1, 128(R8)
 	ADDQ R11, R8
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (R8), Z15
 	VADDPS Z15, Z0, Z0
 	VADDPS Z15, Z3, Z3
@@ -11716,10 +12220,10 @@ l12:
 	VADDPS Z15, Z8, Z8
 	VADDPS Z15, Z11, Z11
 	VADDPS Z15, Z14, Z14
-l16:
+l20:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R9, R8
 	VMOVUPS (R8), Z15
 	VADDPS Z15, Z0, Z0
@@ -11756,10 +12260,10 @@ l16:
 	VMOVUPS 128(R8), Z15
 	VADDPS Z15, Z14, Z14
 	ADDQ R11, R8
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z15
 	VBROADCASTSS productArgs_hi(AX), Z16
 	VMAXPS Z0, Z15, Z0
@@ -11792,7 +12296,7 @@ l17:
 	VMINPS Z13, Z16, Z13
 	VMAXPS Z14, Z15, Z14
 	VMINPS Z14, Z16, Z14
-l18:
+l22:
 	MOVQ productArgs_c(AX), R8
 	ADDQ R9, R8
 	VMOVUPS Z0, (R8)
@@ -11815,7 +12319,7 @@ l18:
 	VMOVUPS Z13, 64(R8)
 	VMOVUPS Z14, 128(R8)
 	ADDQ R11, R8
-l11:
+l15:
 	SUBQ productArgs_c(AX), R8
 	MOVQ R8, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), R8
@@ -11939,12 +12443,36 @@ l4:
 	VXORPS Z17, Z17, Z17
 	MOVQ productArgs_b(AX), R11
 	MOVQ productArgs_ldb(AX), R12
-	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_taps(AX), R9
 	MOVQ R9, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), R9
 	MOVQ R9, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R10
+	CMPQ R10, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), R9
+	ADDQ R9, R10
+	MOVQ R10, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	CMPQ R9, R10
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R10
+	CMPQ R10, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), R9
+	ADDQ R9, R10
+	MOVQ R10, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	CMPQ R9, R10
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_unrolled(AX), R9
 	ADDQ R11, R9
 	MOVQ R9, productArgs_vars+40(AX)
@@ -11958,8 +12486,8 @@ l5:
 	ADDQ R9, R9
 	ADDQ R9, R9
 	CMPQ R11, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R13)
 	PREFETCHT1 64(R13)
 	PREFETCHT1 128(R13)
@@ -12081,11 +12609,11 @@ l7:
 	ADDQ R10, R9
 	ADDQ R12, R11
 	CMPQ R11, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R11, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R11), Z18
 	VMOVUPS 64(R11), Z19
 	VMOVUPS 128(R11), Z20
@@ -12116,8 +12644,8 @@ l9:
 	ADDQ R10, R9
 	ADDQ R12, R11
 	CMPQ R11, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), R9
 	ADDQ $-1, R9
 	MOVQ R9, productArgs_vars+32(AX)
@@ -12125,7 +12653,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), R9
 	CMPQ R9, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z18
 	VMULPS Z18, Z0, Z0
 	VMULPS Z18, Z1, Z1
@@ -12145,15 +12673,15 @@ l8:
 	VMULPS Z18, Z15, Z15
 	VMULPS Z18, Z16, Z16
 	VMULPS Z18, Z17, Z17
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R12
 	MOVQ productArgs_vars+8(AX), R10
 	MOVQ productArgs_part(AX), R11
 	CMPQ R11, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (R9), Z18
 	VADDPS Z18, Z0, Z0
 	VADDPS Z18, Z3, Z3
@@ -12175,10 +12703,10 @@ l10:
 	VADDPS Z18, Z11, Z11
 	VADDPS Z18, Z14, Z14
 	VADDPS Z18, Z17, Z17
-l13:
+l17:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R10, R9
 	VMOVUPS (R9), Z18
 	VADDPS Z18, Z0, Z0
@@ -12222,10 +12750,10 @@ l13:
 	VMOVUPS.Z 128(R9), K1, Z18
 	VADDPS Z18, Z17, Z17
 	ADDQ R12, R9
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z18
 	VBROADCASTSS productArgs_hi(AX), Z19
 	VMAXPS Z0, Z18, Z0
@@ -12264,7 +12792,7 @@ l14:
 	VMINPS Z16, Z19, Z16
 	VMAXPS Z17, Z18, Z17
 	VMINPS Z17, Z19, Z17
-l15:
+l19:
 	MOVQ productArgs_c(AX), R9
 	ADDQ R10, R9
 	VMOVUPS Z0, (R9)
@@ -12291,11 +12819,11 @@ l15:
 	VMOVUPS Z16, 64(R9)
 	VMOVUPS Z17, K1, 128(R9)
 	ADDQ R12, R9
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (R9), Z18
 	VADDPS Z18, Z0, Z0
 	VADDPS Z18, Z3, Z3
@@ -12317,10 +12845,10 @@ l12:
 	VADDPS Z18, Z11, Z11
 	VADDPS Z18, Z14, Z14
 	VADDPS Z18, Z17, Z17
-l16:
+l20:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R10, R9
 	VMOVUPS (R9), Z18
 	VADDPS Z18, Z0, Z0
@@ -12364,10 +12892,10 @@ l16:
 	VMOVUPS 128(R9), Z18
 	VADDPS Z18, Z17, Z17
 	ADDQ R12, R9
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z18
 	VBROADCASTSS productArgs_hi(AX), Z19
 	VMAXPS Z0, Z18, Z0
@@ -12406,7 +12934,7 @@ l17:
 	VMINPS Z16, Z19, Z16
 	VMAXPS Z17, Z18, Z17
 	VMINPS Z17, Z19, Z17
-l18:
+l22:
 	MOVQ productArgs_c(AX), R9
 	ADDQ R10, R9
 	VMOVUPS Z0, (R9)
@@ -12433,7 +12961,7 @@ l18:
 	VMOVUPS Z16, 64(R9)
 	VMOVUPS Z17, 128(R9)
 	ADDQ R12, R9
-l11:
+l15:
 	SUBQ productArgs_c(AX), R9
 	MOVQ R9, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), R9
@@ -12570,12 +13098,36 @@ l4:
 	VXORPS Z20, Z20, Z20
 	MOVQ productArgs_b(AX), R12
 	MOVQ productArgs_ldb(AX), R13
-	MOVQ productArgs_stepA(AX), R11
 	MOVQ productArgs_taps(AX), R10
 	MOVQ R10, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), R10
 	MOVQ R10, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R11
+	CMPQ R11, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), R10
+	ADDQ R10, R11
+	MOVQ R11, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (R10)
+	ADDQ $64, R10
+	CMPQ R10, R11
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R11
+	CMPQ R11, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), R10
+	ADDQ R10, R11
+	MOVQ R11, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (R10)
+	ADDQ $64, R10
+	CMPQ R10, R11
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R11
 	MOVQ productArgs_unrolled(AX), R10
 	ADDQ R12, R10
 	MOVQ R10, productArgs_vars+40(AX)
@@ -12589,8 +13141,8 @@ l5:
 	ADDQ R10, R10
 	ADDQ R10, R10
 	CMPQ R12, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R14)
 	PREFETCHT1 64(R14)
 	PREFETCHT1 128(R14)
@@ -12728,11 +13280,11 @@ l7:
 	ADDQ R11, R10
 	ADDQ R13, R12
 	CMPQ R12, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R12, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R12), Z21
 	VMOVUPS 64(R12), Z22
 	VMOVUPS 128(R12), Z23
@@ -12767,8 +13319,8 @@ l9:
 	ADDQ R11, R10
 	ADDQ R13, R12
 	CMPQ R12, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), R10
 	ADDQ $-1, R10
 	MOVQ R10, productArgs_vars+32(AX)
@@ -12776,7 +13328,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), R10
 	CMPQ R10, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z21
 	VMULPS Z21, Z0, Z0
 	VMULPS Z21, Z1, Z1
@@ -12799,15 +13351,15 @@ l8:
 	VMULPS Z21, Z18, Z18
 	VMULPS Z21, Z19, Z19
 	VMULPS Z21, Z20, Z20
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R13
 	MOVQ productArgs_vars+8(AX), R11
 	MOVQ productArgs_part(AX), R12
 	CMPQ R12, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), R10
 	CMPQ R10, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (R10), Z21
 	VADDPS Z21, Z0, Z0
 	VADDPS Z21, Z3, Z3
@@ -12832,10 +13384,10 @@ l10:
 	VADDPS Z21, Z14, Z14
 	VADDPS Z21, Z17, Z17
 	VADDPS Z21, Z20, Z20
-l13:
+l17:
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R11, R10
 	VMOVUPS (R10), Z21
 	VADDPS Z21, Z0, Z0
@@ -12886,10 +13438,10 @@ l13:
 	VMOVUPS.Z 128(R10), K1, Z21
 	VADDPS Z21, Z20, Z20
 	ADDQ R13, R10
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), R10
 	CMPQ R10, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z21
 	VBROADCASTSS productArgs_hi(AX), Z22
 	VMAXPS Z0, Z21, Z0
@@ -12934,7 +13486,7 @@ l14:
 	VMINPS Z19, Z22, Z19
 	VMAXPS Z20, Z21, Z20
 	VMINPS Z20, Z22, Z20
-l15:
+l19:
 	MOVQ productArgs_c(AX), R10
 	ADDQ R11, R10
 	VMOVUPS Z0, (R10)
@@ -12965,11 +13517,11 @@ l15:
 	VMOVUPS Z19, 64(R10)
 	VMOVUPS Z20, K1, 128(R10)
 	ADDQ R13, R10
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), R10
 	CMPQ R10, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (R10), Z21
 	VADDPS Z21, Z0, Z0
 	VADDPS Z21, Z3, Z3
@@ -12994,10 +13546,10 @@ l12:
 	VADDPS Z21, Z14, Z14
 	VADDPS Z21, Z17, Z17
 	VADDPS Z21, Z20, Z20
-l16:
+l20:
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R11, R10
 	VMOVUPS (R10), Z21
 	VADDPS Z21, Z0, Z0
@@ -13048,10 +13600,10 @@ l16:
 	VMOVUPS 128(R10), Z21
 	VADDPS Z21, Z20, Z20
 	ADDQ R13, R10
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), R10
 	CMPQ R10, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z21
 	VBROADCASTSS productArgs_hi(AX), Z22
 	VMAXPS Z0, Z21, Z0
@@ -13096,7 +13648,7 @@ l17:
 	VMINPS Z19, Z22, Z19
 	VMAXPS Z20, Z21, Z20
 	VMINPS Z20, Z22, Z20
-l18:
+l22:
 	MOVQ productArgs_c(AX), R10
 	ADDQ R11, R10
 	VMOVUPS Z0, (R10)
@@ -13127,7 +13679,7 @@ l18:
 	VMOVUPS Z19, 64(R10)
 	VMOVUPS Z20, 128(R10)
 	ADDQ R13, R10
-l11:
+l15:
 	SUBQ productArgs_c(AX), R10
 	MOVQ R10, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), R10
@@ -13276,12 +13828,36 @@ l4:
 	VXORPS Z23, Z23, Z23
 	MOVQ productArgs_b(AX), R13
 	MOVQ productArgs_ldb(AX), R14
-	MOVQ productArgs_stepA(AX), R12
 	MOVQ productArgs_taps(AX), R11
 	MOVQ R11, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), R11
 	MOVQ R11, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R12
+	CMPQ R12, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), R11
+	ADDQ R11, R12
+	MOVQ R12, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (R11)
+	ADDQ $64, R11
+	CMPQ R11, R12
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R12
+	CMPQ R12, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), R11
+	ADDQ R11, R12
+	MOVQ R12, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (R11)
+	ADDQ $64, R11
+	CMPQ R11, R12
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R12
 	MOVQ productArgs_unrolled(AX), R11
 	ADDQ R13, R11
 	MOVQ R11, productArgs_vars+40(AX)
@@ -13295,8 +13871,8 @@ l5:
 	ADDQ R11, R11
 	ADDQ R11, R11
 	CMPQ R13, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	VMOVUPS (R13), Z24
 	VMOVUPS 64(R13), Z25
 	VMOVUPS 128(R13), Z26
@@ -13446,11 +14022,11 @@ l7:
 	ADDQ R12, R11
 	ADDQ R14, R13
 	CMPQ R13, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R13, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R13), Z24
 	VMOVUPS 64(R13), Z25
 	VMOVUPS 128(R13), Z26
@@ -13489,8 +14065,8 @@ l9:
 	ADDQ R12, R11
 	ADDQ R14, R13
 	CMPQ R13, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), R11
 	ADDQ $-1, R11
 	MOVQ R11, productArgs_vars+32(AX)
@@ -13498,7 +14074,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), R11
 	CMPQ R11, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z24
 	VMULPS Z24, Z0, Z0
 	VMULPS Z24, Z1, Z1
@@ -13524,15 +14100,15 @@ l8:
 	VMULPS Z24, Z21, Z21
 	VMULPS Z24, Z22, Z22
 	VMULPS Z24, Z23, Z23
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R14
 	MOVQ productArgs_vars+8(AX), R12
 	MOVQ productArgs_part(AX), R13
 	CMPQ R13, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), R11
 	CMPQ R11, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (R11), Z24
 	VADDPS Z24, Z0, Z0
 	VADDPS Z24, Z3, Z3
@@ -13560,10 +14136,10 @@ l10:
 	VADDPS Z24, Z17, Z17
 	VADDPS Z24, Z20, Z20
 	VADDPS Z24, Z23, Z23
-l13:
+l17:
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R12, R11
 	VMOVUPS (R11), Z24
 	VADDPS Z24, Z0, Z0
@@ -13621,10 +14197,10 @@ l13:
 	VMOVUPS.Z 128(R11), K1, Z24
 	VADDPS Z24, Z23, Z23
 	ADDQ R14, R11
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), R11
 	CMPQ R11, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z24
 	VBROADCASTSS productArgs_hi(AX), Z25
 	VMAXPS Z0, Z24, Z0
@@ -13675,7 +14251,7 @@ l14:
 	VMINPS Z22, Z25, Z22
 	VMAXPS Z23, Z24, Z23
 	VMINPS Z23, Z25, Z23
-l15:
+l19:
 	MOVQ productArgs_c(AX), R11
 	ADDQ R12, R11
 	VMOVUPS Z0, (R11)
@@ -13710,11 +14286,11 @@ l15:
 	VMOVUPS Z22, 64(R11)
 	VMOVUPS Z23, K1, 128(R11)
 	ADDQ R14, R11
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), R11
 	CMPQ R11, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (R11), Z24
 	VADDPS Z24, Z0, Z0
 	VADDPS Z24, Z3, Z3
@@ -13742,10 +14318,10 @@ l12:
 	VADDPS Z24, Z17, Z17
 	VADDPS Z24, Z20, Z20
 	VADDPS Z24, Z23, Z23
-l16:
+l20:
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R12, R11
 	VMOVUPS (R11), Z24
 	VADDPS Z24, Z0, Z0
@@ -13803,10 +14379,10 @@ l16:
 	VMOVUPS 128(R11), Z24
 	VADDPS Z24, Z23, Z23
 	ADDQ R14, R11
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), R11
 	CMPQ R11, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z24
 	VBROADCASTSS productArgs_hi(AX), Z25
 	VMAXPS Z0, Z24, Z0
@@ -13857,7 +14433,7 @@ l17:
 	VMINPS Z22, Z25, Z22
 	VMAXPS Z23, Z24, Z23
 	VMINPS Z23, Z25, Z23
-l18:
+l22:
 	MOVQ productArgs_c(AX), R11
 	ADDQ R12, R11
 	VMOVUPS Z0, (R11)
@@ -13892,7 +14468,7 @@ l18:
 	VMOVUPS Z22, 64(R11)
 	VMOVUPS Z23, 128(R11)
 	ADDQ R14, R11
-l11:
+l15:
 	SUBQ productArgs_c(AX), R11
 	MOVQ R11, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), R11
@@ -13956,12 +14532,36 @@ l4:
 	VXORPS Z7, Z7, Z7
 	MOVQ productArgs_b(AX), SI
 	MOVQ productArgs_ldb(AX), DI
-	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_taps(AX), CX
 	MOVQ CX, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), CX
 	MOVQ CX, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), DX
+	CMPQ DX, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), CX
+	ADDQ CX, DX
+	MOVQ DX, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (CX)
+	ADDQ $64, CX
+	CMPQ CX, DX
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), DX
+	CMPQ DX, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), CX
+	ADDQ CX, DX
+	MOVQ DX, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (CX)
+	ADDQ $64, CX
+	CMPQ CX, DX
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_unrolled(AX), CX
 	ADDQ SI, CX
 	MOVQ CX, productArgs_vars+40(AX)
@@ -13975,8 +14575,8 @@ l5:
 	ADDQ CX, CX
 	ADDQ CX, CX
 	CMPQ SI, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	VMOVUPS (SI), Z8
 	PREFETCHT0 2048(SI)
 	VMOVUPS 64(SI), Z9
@@ -14038,11 +14638,11 @@ l7:
 	ADDQ DX, CX
 	ADDQ DI, SI
 	CMPQ SI, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ SI, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (SI), Z8
 	PREFETCHT0 2048(SI)
 	VMOVUPS 64(SI), Z9
@@ -14059,8 +14659,8 @@ l9:
 	ADDQ DX, CX
 	ADDQ DI, SI
 	CMPQ SI, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), CX
 	ADDQ $-1, CX
 	MOVQ CX, productArgs_vars+32(AX)
@@ -14072,21 +14672,21 @@ l8:
 	VADDPS Z7, Z3, Z3
 	MOVQ productArgs_scale(AX), CX
 	CMPQ CX, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z8
 	VMULPS Z8, Z0, Z0
 	VMULPS Z8, Z1, Z1
 	VMULPS Z8, Z2, Z2
 	VMULPS Z8, Z3, Z3
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), DI
 	MOVQ productArgs_vars+8(AX), DX
 	MOVQ productArgs_part(AX), SI
 	CMPQ SI, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (CX), Z8
 	VADDPS Z8, Z0, Z0
 	VMOVUPS 64(CX), Z8
@@ -14095,10 +14695,10 @@ l10:
 	VADDPS Z8, Z2, Z2
 	VMOVUPS.Z 192(CX), K1, Z8
 	VADDPS Z8, Z3, Z3
-l13:
+l17:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
-	JEQ l14
+	JEQ l18
 	ADDQ DX, CX
 	VMOVUPS (CX), Z8
 	VADDPS Z8, Z0, Z0
@@ -14109,10 +14709,10 @@ l13:
 	VMOVUPS.Z 192(CX), K1, Z8
 	VADDPS Z8, Z3, Z3
 	ADDQ DI, CX
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z8
 	VBROADCASTSS productArgs_hi(AX), Z9
 	VMAXPS Z0, Z8, Z0
@@ -14123,7 +14723,7 @@ l14:
 	VMINPS Z2, Z9, Z2
 	VMAXPS Z3, Z8, Z3
 	VMINPS Z3, Z9, Z3
-l15:
+l19:
 	MOVQ productArgs_c(AX), CX
 	ADDQ DX, CX
 	VMOVUPS Z0, (CX)
@@ -14131,11 +14731,11 @@ l15:
 	VMOVUPS Z2, 128(CX)
 	VMOVUPS Z3, K1, 192(CX)
 	ADDQ DI, CX
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (CX), Z8
 	VADDPS Z8, Z0, Z0
 	VMOVUPS 64(CX), Z8
@@ -14144,10 +14744,10 @@ l12:
 	VADDPS Z8, Z2, Z2
 	VMOVUPS 192(CX), Z8
 	VADDPS Z8, Z3, Z3
-l16:
+l20:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
-	JEQ l17
+	JEQ l21
 	ADDQ DX, CX
 	VMOVUPS (CX), Z8
 	VADDPS Z8, Z0, Z0
@@ -14158,10 +14758,10 @@ l16:
 	VMOVUPS 192(CX), Z8
 	VADDPS Z8, Z3, Z3
 	ADDQ DI, CX
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z8
 	VBROADCASTSS productArgs_hi(AX), Z9
 	VMAXPS Z0, Z8, Z0
@@ -14172,7 +14772,7 @@ l17:
 	VMINPS Z2, Z9, Z2
 	VMAXPS Z3, Z8, Z3
 	VMINPS Z3, Z9, Z3
-l18:
+l22:
 	MOVQ productArgs_c(AX), CX
 	ADDQ DX, CX
 	VMOVUPS Z0, (CX)
@@ -14180,7 +14780,7 @@ l18:
 	VMOVUPS Z2, 128(CX)
 	VMOVUPS Z3, 192(CX)
 	ADDQ DI, CX
-l11:
+l15:
 	SUBQ productArgs_c(AX), CX
 	MOVQ CX, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), CX
@@ -14256,12 +14856,36 @@ l4:
 	VXORPS Z7, Z7, Z7
 	MOVQ productArgs_b(AX), DI
 	MOVQ productArgs_ldb(AX), R8
-	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_taps(AX), DX
 	MOVQ DX, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), DX
 	MOVQ DX, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), SI
+	CMPQ SI, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), DX
+	ADDQ DX, SI
+	MOVQ SI, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (DX)
+	ADDQ $64, DX
+	CMPQ DX, SI
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), SI
+	CMPQ SI, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), DX
+	ADDQ DX, SI
+	MOVQ SI, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (DX)
+	ADDQ $64, DX
+	CMPQ DX, SI
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_unrolled(AX), DX
 	ADDQ DI, DX
 	MOVQ DX, productArgs_vars+40(AX)
@@ -14275,8 +14899,8 @@ l5:
 	ADDQ DX, DX
 	ADDQ DX, DX
 	CMPQ DI, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R9)
 	PREFETCHT1 64(R9)
 	PREFETCHT1 128(R9)
@@ -14347,11 +14971,11 @@ l7:
 	ADDQ SI, DX
 	ADDQ R8, DI
 	CMPQ DI, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ DI, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (DI), Z8
 	VMOVUPS 64(DI), Z9
 	VMOVUPS 128(DI), Z10
@@ -14369,8 +14993,8 @@ l9:
 	ADDQ SI, DX
 	ADDQ R8, DI
 	CMPQ DI, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), DX
 	ADDQ $-1, DX
 	MOVQ DX, productArgs_vars+32(AX)
@@ -14378,7 +15002,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), DX
 	CMPQ DX, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z8
 	VMULPS Z8, Z0, Z0
 	VMULPS Z8, Z1, Z1
@@ -14388,15 +15012,15 @@ l8:
 	VMULPS Z8, Z5, Z5
 	VMULPS Z8, Z6, Z6
 	VMULPS Z8, Z7, Z7
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R8
 	MOVQ productArgs_vars+8(AX), SI
 	MOVQ productArgs_part(AX), DI
 	CMPQ DI, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z0, Z0
 	VADDPS Z8, Z4, Z4
@@ -14409,10 +15033,10 @@ l10:
 	VMOVUPS.Z 192(DX), K1, Z8
 	VADDPS Z8, Z3, Z3
 	VADDPS Z8, Z7, Z7
-l13:
+l17:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
-	JEQ l14
+	JEQ l18
 	ADDQ SI, DX
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z0, Z0
@@ -14432,10 +15056,10 @@ l13:
 	VMOVUPS.Z 192(DX), K1, Z8
 	VADDPS Z8, Z7, Z7
 	ADDQ R8, DX
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z8
 	VBROADCASTSS productArgs_hi(AX), Z9
 	VMAXPS Z0, Z8, Z0
@@ -14454,7 +15078,7 @@ l14:
 	VMINPS Z6, Z9, Z6
 	VMAXPS Z7, Z8, Z7
 	VMINPS Z7, Z9, Z7
-l15:
+l19:
 	MOVQ productArgs_c(AX), DX
 	ADDQ SI, DX
 	VMOVUPS Z0, (DX)
@@ -14467,11 +15091,11 @@ l15:
 	VMOVUPS Z6, 128(DX)
 	VMOVUPS Z7, K1, 192(DX)
 	ADDQ R8, DX
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z0, Z0
 	VADDPS Z8, Z4, Z4
@@ -14484,10 +15108,10 @@ l12:
 	VMOVUPS 192(DX), Z8
 	VADDPS Z8, Z3, Z3
 	VADDPS Z8, Z7, Z7
-l16:
+l20:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
-	JEQ l17
+	JEQ l21
 	ADDQ SI, DX
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z0, Z0
@@ -14507,10 +15131,10 @@ l16:
 	VMOVUPS 192(DX), Z8
 	VADDPS Z8, Z7, Z7
 	ADDQ R8, DX
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z8
 	VBROADCASTSS productArgs_hi(AX), Z9
 	VMAXPS Z0, Z8, Z0
@@ -14529,7 +15153,7 @@ l17:
 	VMINPS Z6, Z9, Z6
 	VMAXPS Z7, Z8, Z7
 	VMINPS Z7, Z9, Z7
-l18:
+l22:
 	MOVQ productArgs_c(AX), DX
 	ADDQ SI, DX
 	VMOVUPS Z0, (DX)
@@ -14542,7 +15166,7 @@ l18:
 	VMOVUPS Z6, 128(DX)
 	VMOVUPS Z7, 192(DX)
 	ADDQ R8, DX
-l11:
+l15:
 	SUBQ productArgs_c(AX), DX
 	MOVQ DX, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), DX
@@ -14633,12 +15257,36 @@ l4:
 	VXORPS Z11, Z11, Z11
 	MOVQ productArgs_b(AX), R8
 	MOVQ productArgs_ldb(AX), R9
-	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_taps(AX), SI
 	MOVQ SI, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), SI
 	MOVQ SI, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), DI
+	CMPQ DI, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), SI
+	ADDQ SI, DI
+	MOVQ DI, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	CMPQ SI, DI
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), DI
+	CMPQ DI, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), SI
+	ADDQ SI, DI
+	MOVQ DI, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (SI)
+	ADDQ $64, SI
+	CMPQ SI, DI
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_unrolled(AX), SI
 	ADDQ R8, SI
 	MOVQ SI, productArgs_vars+40(AX)
@@ -14652,8 +15300,8 @@ l5:
 	ADDQ SI, SI
 	ADDQ SI, SI
 	CMPQ R8, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R10)
 	PREFETCHT1 64(R10)
 	PREFETCHT1 128(R10)
@@ -14744,11 +15392,11 @@ l7:
 	ADDQ DI, SI
 	ADDQ R9, R8
 	CMPQ R8, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R8, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R8), Z12
 	VMOVUPS 64(R8), Z13
 	VMOVUPS 128(R8), Z14
@@ -14771,8 +15419,8 @@ l9:
 	ADDQ DI, SI
 	ADDQ R9, R8
 	CMPQ R8, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), SI
 	ADDQ $-1, SI
 	MOVQ SI, productArgs_vars+32(AX)
@@ -14780,7 +15428,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), SI
 	CMPQ SI, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z12
 	VMULPS Z12, Z0, Z0
 	VMULPS Z12, Z1, Z1
@@ -14794,15 +15442,15 @@ l8:
 	VMULPS Z12, Z9, Z9
 	VMULPS Z12, Z10, Z10
 	VMULPS Z12, Z11, Z11
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R9
 	MOVQ productArgs_vars+8(AX), DI
 	MOVQ productArgs_part(AX), R8
 	CMPQ R8, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (SI), Z12
 	VADDPS Z12, Z0, Z0
 	VADDPS Z12, Z4, Z4
@@ -14819,10 +15467,10 @@ l10:
 	VADDPS Z12, Z3, Z3
 	VADDPS Z12, Z7, Z7
 	VADDPS Z12, Z11, Z11
-l13:
+l17:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
-	JEQ l14
+	JEQ l18
 	ADDQ DI, SI
 	VMOVUPS (SI), Z12
 	VADDPS Z12, Z0, Z0
@@ -14851,10 +15499,10 @@ l13:
 	VMOVUPS.Z 192(SI), K1, Z12
 	VADDPS Z12, Z11, Z11
 	ADDQ R9, SI
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z12
 	VBROADCASTSS productArgs_hi(AX), Z13
 	VMAXPS Z0, Z12, Z0
@@ -14881,7 +15529,7 @@ l14:
 	VMINPS Z10, Z13, Z10
 	VMAXPS Z11, Z12, Z11
 	VMINPS Z11, Z13, Z11
-l15:
+l19:
 	MOVQ productArgs_c(AX), SI
 	ADDQ DI, SI
 	VMOVUPS Z0, (SI)
@@ -14899,11 +15547,11 @@ l15:
 	VMOVUPS Z10, 128(SI)
 	VMOVUPS Z11, K1, 192(SI)
 	ADDQ R9, SI
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (SI), Z12
 	VADDPS Z12, Z0, Z0
 	VADDPS Z12, Z4, Z4
@@ -14920,10 +15568,10 @@ l12:
 	VADDPS Z12, Z3, Z3
 	VADDPS Z12, Z7, Z7
 	VADDPS Z12, Z11, Z11
-l16:
+l20:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
-	JEQ l17
+	JEQ l21
 	ADDQ DI, SI
 	VMOVUPS (SI), Z12
 	VADDPS Z12, Z0, Z0
@@ -14952,10 +15600,10 @@ l16:
 	VMOVUPS 192(SI), Z12
 	VADDPS Z12, Z11, Z11
 	ADDQ R9, SI
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z12
 	VBROADCASTSS productArgs_hi(AX), Z13
 	VMAXPS Z0, Z12, Z0
@@ -14982,7 +15630,7 @@ l17:
 	VMINPS Z10, Z13, Z10
 	VMAXPS Z11, Z12, Z11
 	VMINPS Z11, Z13, Z11
-l18:
+l22:
 	MOVQ productArgs_c(AX), SI
 	ADDQ DI, SI
 	VMOVUPS Z0, (SI)
@@ -15000,7 +15648,7 @@ l18:
 	VMOVUPS Z10, 128(SI)
 	VMOVUPS Z11, 192(SI)
 	ADDQ R9, SI
-l11:
+l15:
 	SUBQ productArgs_c(AX), SI
 	MOVQ SI, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), SI
@@ -15106,12 +15754,36 @@ l4:
 	VXORPS Z15, Z15, Z15
 	MOVQ productArgs_b(AX), R9
 	MOVQ productArgs_ldb(AX), R10
-	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_taps(AX), DI
 	MOVQ DI, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), DI
 	MOVQ DI, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R8
+	CMPQ R8, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), DI
+	ADDQ DI, R8
+	MOVQ R8, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (DI)
+	ADDQ $64, DI
+	CMPQ DI, R8
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R8
+	CMPQ R8, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), DI
+	ADDQ DI, R8
+	MOVQ R8, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (DI)
+	ADDQ $64, DI
+	CMPQ DI, R8
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_unrolled(AX), DI
 	ADDQ R9, DI
 	MOVQ DI, productArgs_vars+40(AX)
@@ -15125,8 +15797,8 @@ l5:
 	ADDQ DI, DI
 	ADDQ DI, DI
 	CMPQ R9, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R11)
 	PREFETCHT1 64(R11)
 	PREFETCHT1 128(R11)
@@ -15237,11 +15909,11 @@ l7:
 	ADDQ R8, DI
 	ADDQ R10, R9
 	CMPQ R9, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R9, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R9), Z16
 	VMOVUPS 64(R9), Z17
 	VMOVUPS 128(R9), Z18
@@ -15269,8 +15941,8 @@ l9:
 	ADDQ R8, DI
 	ADDQ R10, R9
 	CMPQ R9, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), DI
 	ADDQ $-1, DI
 	MOVQ DI, productArgs_vars+32(AX)
@@ -15278,7 +15950,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), DI
 	CMPQ DI, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z16
 	VMULPS Z16, Z0, Z0
 	VMULPS Z16, Z1, Z1
@@ -15296,15 +15968,15 @@ l8:
 	VMULPS Z16, Z13, Z13
 	VMULPS Z16, Z14, Z14
 	VMULPS Z16, Z15, Z15
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R10
 	MOVQ productArgs_vars+8(AX), R8
 	MOVQ productArgs_part(AX), R9
 	CMPQ R9, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (DI), Z16
 	VADDPS Z16, Z0, Z0
 	VADDPS Z16, Z4, Z4
@@ -15325,10 +15997,10 @@ l10:
 	VADDPS Z16, Z7, Z7
 	VADDPS Z16, Z11, Z11
 	VADDPS Z16, Z15, Z15
-l13:
+l17:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R8, DI
 	VMOVUPS (DI), Z16
 	VADDPS Z16, Z0, Z0
@@ -15366,10 +16038,10 @@ l13:
 	VMOVUPS.Z 192(DI), K1, Z16
 	VADDPS Z16, Z15, Z15
 	ADDQ R10, DI
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z16
 	VBROADCASTSS productArgs_hi(AX), Z17
 	VMAXPS Z0, Z16, Z0
@@ -15404,7 +16076,7 @@ l14:
 	VMINPS Z14, Z17, Z14
 	VMAXPS Z15, Z16, Z15
 	VMINPS Z15, Z17, Z15
-l15:
+l19:
 	MOVQ productArgs_c(AX), DI
 	ADDQ R8, DI
 	VMOVUPS Z0, (DI)
@@ -15427,11 +16099,11 @@ l15:
 	VMOVUPS Z14, 128(DI)
 	VMOVUPS Z15, K1, 192(DI)
 	ADDQ R10, DI
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (DI), Z16
 	VADDPS Z16, Z0, Z0
 	VADDPS Z16, Z4, Z4
@@ -15452,10 +16124,10 @@ l12:
 	VADDPS Z16, Z7, Z7
 	VADDPS Z16, Z11, Z11
 	VADDPS Z16, Z15, Z15
-l16:
+l20:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R8, DI
 	VMOVUPS (DI), Z16
 	VADDPS Z16, Z0, Z0
@@ -15493,10 +16165,10 @@ l16:
 	VMOVUPS 192(DI), Z16
 	VADDPS Z16, Z15, Z15
 	ADDQ R10, DI
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z16
 	VBROADCASTSS productArgs_hi(AX), Z17
 	VMAXPS Z0, Z16, Z0
@@ -15531,7 +16203,7 @@ l17:
 	VMINPS Z14, Z17, Z14
 	VMAXPS Z15, Z16, Z15
 	VMINPS Z15, Z17, Z15
-l18:
+l22:
 	MOVQ productArgs_c(AX), DI
 	ADDQ R8, DI
 	VMOVUPS Z0, (DI)
@@ -15554,7 +16226,7 @@ l18:
 	VMOVUPS Z14, 128(DI)
 	VMOVUPS Z15, 192(DI)
 	ADDQ R10, DI
-l11:
+l15:
 	SUBQ productArgs_c(AX), DI
 	MOVQ DI, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), DI
@@ -15675,12 +16347,36 @@ l4:
 	VXORPS Z19, Z19, Z19
 	MOVQ productArgs_b(AX), R10
 	MOVQ productArgs_ldb(AX), R11
-	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_taps(AX), R8
 	MOVQ R8, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), R8
 	MOVQ R8, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R9
+	CMPQ R9, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), R8
+	ADDQ R8, R9
+	MOVQ R9, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	CMPQ R8, R9
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R9
+	CMPQ R9, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), R8
+	ADDQ R8, R9
+	MOVQ R9, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (R8)
+	ADDQ $64, R8
+	CMPQ R8, R9
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_unrolled(AX), R8
 	ADDQ R10, R8
 	MOVQ R8, productArgs_vars+40(AX)
@@ -15694,8 +16390,8 @@ l5:
 	ADDQ R8, R8
 	ADDQ R8, R8
 	CMPQ R10, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R12)
 	PREFETCHT1 64(R12)
 	PREFETCHT1 128(R12)
@@ -15826,11 +16522,11 @@ l7:
 	ADDQ R9, R8
 	ADDQ R11, R10
 	CMPQ R10, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R10, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R10), Z20
 	VMOVUPS 64(R10), Z21
 	VMOVUPS 128(R10), Z22
@@ -15863,8 +16559,8 @@ l9:
 	ADDQ R9, R8
 	ADDQ R11, R10
 	CMPQ R10, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), R8
 	ADDQ $-1, R8
 	MOVQ R8, productArgs_vars+32(AX)
@@ -15872,7 +16568,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), R8
 	CMPQ R8, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z20
 	VMULPS Z20, Z0, Z0
 	VMULPS Z20, Z1, Z1
@@ -15894,15 +16590,15 @@ l8:
 	VMULPS Z20, Z17, Z17
 	VMULPS Z20, Z18, Z18
 	VMULPS Z20, Z19, Z19
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R11
 	MOVQ productArgs_vars+8(AX), R9
 	MOVQ productArgs_part(AX), R10
 	CMPQ R10, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (R8), Z20
 	VADDPS Z20, Z0, Z0
 	VADDPS Z20, Z4, Z4
@@ -15927,10 +16623,10 @@ l10:
 	VADDPS Z20, Z11, Z11
 	VADDPS Z20, Z15, Z15
 	VADDPS Z20, Z19, Z19
-l13:
+l17:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R9, R8
 	VMOVUPS (R8), Z20
 	VADDPS Z20, Z0, Z0
@@ -15977,10 +16673,10 @@ l13:
 	VMOVUPS.Z 192(R8), K1, Z20
 	VADDPS Z20, Z19, Z19
 	ADDQ R11, R8
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z20
 	VBROADCASTSS productArgs_hi(AX), Z21
 	VMAXPS Z0, Z20, Z0
@@ -16023,7 +16719,7 @@ l14:
 	VMINPS Z18, Z21, Z18
 	VMAXPS Z19, Z20, Z19
 	VMINPS Z19, Z21, Z19
-l15:
+l19:
 	MOVQ productArgs_c(AX), R8
 	ADDQ R9, R8
 	VMOVUPS Z0, (R8)
@@ -16051,11 +16747,11 @@ l15:
 	VMOVUPS Z18, 128(R8)
 	VMOVUPS Z19, K1, 192(R8)
 	ADDQ R11, R8
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (R8), Z20
 	VADDPS Z20, Z0, Z0
 	VADDPS Z20, Z4, Z4
@@ -16080,10 +16776,10 @@ l12:
 	VADDPS Z20, Z11, Z11
 	VADDPS Z20, Z15, Z15
 	VADDPS Z20, Z19, Z19
-l16:
+l20:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R9, R8
 	VMOVUPS (R8), Z20
 	VADDPS Z20, Z0, Z0
@@ -16130,10 +16826,10 @@ l16:
 	VMOVUPS 192(R8), Z20
 	VADDPS Z20, Z19, Z19
 	ADDQ R11, R8
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z20
 	VBROADCASTSS productArgs_hi(AX), Z21
 	VMAXPS Z0, Z20, Z0
@@ -16176,7 +16872,7 @@ l17:
 	VMINPS Z18, Z21, Z18
 	VMAXPS Z19, Z20, Z19
 	VMINPS Z19, Z21, Z19
-l18:
+l22:
 	MOVQ productArgs_c(AX), R8
 	ADDQ R9, R8
 	VMOVUPS Z0, (R8)
@@ -16204,7 +16900,7 @@ l18:
 	VMOVUPS Z18, 128(R8)
 	VMOVUPS Z19, 192(R8)
 	ADDQ R11, R8
-l11:
+l15:
 	SUBQ productArgs_c(AX), R8
 	MOVQ R8, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), R8
@@ -16340,12 +17036,36 @@ l4:
 	VXORPS Z23, Z23, Z23
 	MOVQ productArgs_b(AX), R11
 	MOVQ productArgs_ldb(AX), R12
-	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_taps(AX), R9
 	MOVQ R9, productArgs_vars+24(AX)
 	MOVQ productArgs_tapCount(AX), R9
 	MOVQ R9, productArgs_vars+32(AX)
 l5:
+	MOVQ productArgs_soonStep(AX), R10
+	CMPQ R10, $0
+	JEQ l6
+	MOVQ productArgs_soon(AX), R9
+	ADDQ R9, R10
+	MOVQ R10, productArgs_soon(AX)
+l7:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	CMPQ R9, R10
+	JNE l7
+l6:
+	MOVQ productArgs_soonStep+8(AX), R10
+	CMPQ R10, $0
+	JEQ l8
+	MOVQ productArgs_soon+8(AX), R9
+	ADDQ R9, R10
+	MOVQ R10, productArgs_soon+8(AX)
+l9:
+	PREFETCHT1 (R9)
+	ADDQ $64, R9
+	CMPQ R9, R10
+	JNE l9
+l8:
+	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_unrolled(AX), R9
 	ADDQ R11, R9
 	MOVQ R9, productArgs_vars+40(AX)
@@ -16359,8 +17079,8 @@ l5:
 	ADDQ R9, R9
 	ADDQ R9, R9
 	CMPQ R11, productArgs_vars+40(AX)
-	JEQ l6
-l7:
+	JEQ l10
+l11:
 	PREFETCHT1 (R13)
 	PREFETCHT1 64(R13)
 	PREFETCHT1 128(R13)
@@ -16511,11 +17231,11 @@ l7:
 	ADDQ R10, R9
 	ADDQ R12, R11
 	CMPQ R11, productArgs_vars+40(AX)
-	JNE l7
-l6:
+	JNE l11
+l10:
 	CMPQ R11, productArgs_vars+48(AX)
-	JEQ l8
-l9:
+	JEQ l12
+l13:
 	VMOVUPS (R11), Z24
 	VMOVUPS 64(R11), Z25
 	VMOVUPS 128(R11), Z26
@@ -16553,8 +17273,8 @@ l9:
 	ADDQ R10, R9
 	ADDQ R12, R11
 	CMPQ R11, productArgs_vars+48(AX)
-	JNE l9
-l8:
+	JNE l13
+l12:
 	MOVQ productArgs_vars+32(AX), R9
 	ADDQ $-1, R9
 	MOVQ R9, productArgs_vars+32(AX)
@@ -16562,7 +17282,7 @@ l8:
 	JNE l5
 	MOVQ productArgs_scale(AX), R9
 	CMPQ R9, $0
-	JEQ l10
+	JEQ l14
 	VBROADCASTSS productArgs_alpha(AX), Z24
 	VMULPS Z24, Z0, Z0
 	VMULPS Z24, Z1, Z1
@@ -16588,15 +17308,15 @@ l8:
 	VMULPS Z24, Z21, Z21
 	VMULPS Z24, Z22, Z22
 	VMULPS Z24, Z23, Z23
-l10:
+l14:
 	MOVQ productArgs_ldc(AX), R12
 	MOVQ productArgs_vars+8(AX), R10
 	MOVQ productArgs_part(AX), R11
 	CMPQ R11, $0
-	JEQ l12
+	JEQ l16
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
-	JEQ l13
+	JEQ l17
 	VMOVUPS (R9), Z24
 	VADDPS Z24, Z0, Z0
 	VADDPS Z24, Z4, Z4
@@ -16625,10 +17345,10 @@ l10:
 	VADDPS Z24, Z15, Z15
 	VADDPS Z24, Z19, Z19
 	VADDPS Z24, Z23, Z23
-l13:
+l17:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
-	JEQ l14
+	JEQ l18
 	ADDQ R10, R9
 	VMOVUPS (R9), Z24
 	VADDPS Z24, Z0, Z0
@@ -16684,10 +17404,10 @@ l13:
 	VMOVUPS.Z 192(R9), K1, Z24
 	VADDPS Z24, Z23, Z23
 	ADDQ R12, R9
-l14:
+l18:
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
-	JEQ l15
+	JEQ l19
 	VBROADCASTSS productArgs_lo(AX), Z24
 	VBROADCASTSS productArgs_hi(AX), Z25
 	VMAXPS Z0, Z24, Z0
@@ -16738,7 +17458,7 @@ l14:
 	VMINPS Z22, Z25, Z22
 	VMAXPS Z23, Z24, Z23
 	VMINPS Z23, Z25, Z23
-l15:
+l19:
 	MOVQ productArgs_c(AX), R9
 	ADDQ R10, R9
 	VMOVUPS Z0, (R9)
@@ -16771,11 +17491,11 @@ l15:
 	VMOVUPS Z22, 128(R9)
 	VMOVUPS Z23, K1, 192(R9)
 	ADDQ R12, R9
-	JMP l11
-l12:
+	JMP l15
+l16:
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
-	JEQ l16
+	JEQ l20
 	VMOVUPS (R9), Z24
 	VADDPS Z24, Z0, Z0
 	VADDPS Z24, Z4, Z4
@@ -16804,10 +17524,10 @@ l12:
 	VADDPS Z24, Z15, Z15
 	VADDPS Z24, Z19, Z19
 	VADDPS Z24, Z23, Z23
-l16:
+l20:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
-	JEQ l17
+	JEQ l21
 	ADDQ R10, R9
 	VMOVUPS (R9), Z24
 	VADDPS Z24, Z0, Z0
@@ -16863,10 +17583,10 @@ l16:
 	VMOVUPS 192(R9), Z24
 	VADDPS Z24, Z23, Z23
 	ADDQ R12, R9
-l17:
+l21:
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
-	JEQ l18
+	JEQ l22
 	VBROADCASTSS productArgs_lo(AX), Z24
 	VBROADCASTSS productArgs_hi(AX), Z25
 	VMAXPS Z0, Z24, Z0
@@ -16917,7 +17637,7 @@ l17:
 	VMINPS Z22, Z25, Z22
 	VMAXPS Z23, Z24, Z23
 	VMINPS Z23, Z25, Z23
-l18:
+l22:
 	MOVQ productArgs_c(AX), R9
 	ADDQ R10, R9
 	VMOVUPS Z0, (R9)
@@ -16950,7 +17670,7 @@ l18:
 	VMOVUPS Z22, 128(R9)
 	VMOVUPS Z23, 192(R9)
 	ADDQ R12, R9
-l11:
+l15:
 	SUBQ productArgs_c(AX), R9
 	MOVQ R9, productArgs_vars+8(AX)
 	MOVQ productArgs_vars(AX), R9
@@ -18302,462 +19022,462 @@ l3:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z9
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z10
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, (DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 384(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 768(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 1152(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 1536(DX)
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, 1920(DX)
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVAPS Z28, Z5
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z11
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z17
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, 1152(DX)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, 1536(DX)
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, 1920(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z9
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z10
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, 64(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 448(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 832(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 1216(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 1600(DX)
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, 1984(DX)
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVAPS Z28, Z6
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z12
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z18
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, 1216(DX)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, 1600(DX)
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, 1984(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z9
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z10
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, 128(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 512(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 896(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 1280(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 1664(DX)
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, 2048(DX)
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVAPS Z28, Z7
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z13
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z19
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, 1280(DX)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, 1664(DX)
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, 2048(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z9
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z10
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, 192(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 576(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 960(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 1344(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 1728(DX)
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, 2112(DX)
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVAPS Z28, Z8
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z14
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z20
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, 1344(DX)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, 1728(DX)
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, 2112(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z9
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z10
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, 256(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 640(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 1024(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 1408(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 1792(DX)
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, 2176(DX)
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVAPS Z28, Z9
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z15
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z21
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, 1408(DX)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, 1792(DX)
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, 2176(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z9
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z10
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, 320(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 704(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 1088(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 1472(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 1856(DX)
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, 2240(DX)
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVAPS Z28, Z10
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z16
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, 1088(DX)
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, 1472(DX)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, 1856(DX)
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, 2240(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (DX), Z5
-	VMOVUPS 64(DX), Z6
-	VMOVUPS 128(DX), Z7
-	VMOVUPS 192(DX), Z8
-	VMOVUPS 256(DX), Z9
-	VMOVUPS 320(DX), Z10
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, (R9)
+	VMOVAPS Z5, Z22
+	VMOVAPS Z6, Z23
+	VMOVAPS Z7, Z24
+	VMOVAPS Z8, Z25
+	VMOVAPS Z9, Z26
+	VMOVAPS Z10, Z27
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 384(DX), Z5
-	VMOVUPS 448(DX), Z6
-	VMOVUPS 512(DX), Z7
-	VMOVUPS 576(DX), Z8
-	VMOVUPS 640(DX), Z9
-	VMOVUPS 704(DX), Z10
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
-	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
-	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, (R9)
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 768(DX), Z5
-	VMOVUPS 832(DX), Z6
-	VMOVUPS 896(DX), Z7
-	VMOVUPS 960(DX), Z8
-	VMOVUPS 1024(DX), Z9
-	VMOVUPS 1088(DX), Z10
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, (R9)
+	VMOVAPS Z11, Z22
+	VMOVAPS Z12, Z23
+	VMOVAPS Z13, Z24
+	VMOVAPS Z14, Z25
+	VMOVAPS Z15, Z26
+	VMOVAPS Z16, Z27
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 1152(DX), Z5
-	VMOVUPS 1216(DX), Z6
-	VMOVUPS 1280(DX), Z7
-	VMOVUPS 1344(DX), Z8
-	VMOVUPS 1408(DX), Z9
-	VMOVUPS 1472(DX), Z10
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
-	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
-	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, (R9)
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 1536(DX), Z5
-	VMOVUPS 1600(DX), Z6
-	VMOVUPS 1664(DX), Z7
-	VMOVUPS 1728(DX), Z8
-	VMOVUPS 1792(DX), Z9
-	VMOVUPS 1856(DX), Z10
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, (R9)
+	VMOVAPS Z17, Z22
+	VMOVAPS Z18, Z23
+	VMOVAPS Z19, Z24
+	VMOVAPS Z20, Z25
+	VMOVAPS Z21, Z26
+	VMOVUPS 1088(DX), Z27
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, (R9)
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 1920(DX), Z5
-	VMOVUPS 1984(DX), Z6
-	VMOVUPS 2048(DX), Z7
-	VMOVUPS 2112(DX), Z8
-	VMOVUPS 2176(DX), Z9
-	VMOVUPS 2240(DX), Z10
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, (R9)
+	VMOVUPS 1152(DX), Z22
+	VMOVUPS 1216(DX), Z23
+	VMOVUPS 1280(DX), Z24
+	VMOVUPS 1344(DX), Z25
+	VMOVUPS 1408(DX), Z26
+	VMOVUPS 1472(DX), Z27
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, (R9)
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 1536(DX), Z22
+	VMOVUPS 1600(DX), Z23
+	VMOVUPS 1664(DX), Z24
+	VMOVUPS 1728(DX), Z25
+	VMOVUPS 1792(DX), Z26
+	VMOVUPS 1856(DX), Z27
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVUPS Z28, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
+	ADDQ R10, R9
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
+	ADDQ R10, R9
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 1920(DX), Z22
+	VMOVUPS 1984(DX), Z23
+	VMOVUPS 2048(DX), Z24
+	VMOVUPS 2112(DX), Z25
+	VMOVUPS 2176(DX), Z26
+	VMOVUPS 2240(DX), Z27
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVUPS Z28, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
+	ADDQ R10, R9
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
+	ADDQ R10, R9
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
@@ -18771,462 +19491,462 @@ l2:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z9
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z10
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, (DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 384(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 768(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 1152(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 1536(DX)
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, 1920(DX)
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVAPS Z28, Z5
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z11
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z17
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, 1152(DX)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, 1536(DX)
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, 1920(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z9
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z10
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, 64(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 448(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 832(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 1216(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 1600(DX)
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, 1984(DX)
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVAPS Z28, Z6
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z12
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z18
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, 1216(DX)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, 1600(DX)
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, 1984(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z9
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z10
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, 128(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 512(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 896(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 1280(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 1664(DX)
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, 2048(DX)
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVAPS Z28, Z7
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z13
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z19
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, 1280(DX)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, 1664(DX)
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, 2048(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z9
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z10
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, 192(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 576(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 960(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 1344(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 1728(DX)
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, 2112(DX)
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVAPS Z28, Z8
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z14
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z20
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, 1344(DX)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, 1728(DX)
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, 2112(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z9
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z10
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, 256(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 640(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 1024(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 1408(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 1792(DX)
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, 2176(DX)
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVAPS Z28, Z9
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z15
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z21
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, 1408(DX)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, 1792(DX)
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, 2176(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z9
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z10
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, 320(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 704(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 1088(DX)
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, 1472(DX)
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, 1856(DX)
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, 2240(DX)
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVAPS Z28, Z10
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z16
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, 1088(DX)
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, 1472(DX)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, 1856(DX)
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, 2240(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (DX), Z5
-	VMOVUPS 64(DX), Z6
-	VMOVUPS 128(DX), Z7
-	VMOVUPS 192(DX), Z8
-	VMOVUPS 256(DX), Z9
-	VMOVUPS 320(DX), Z10
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, K1, (R9)
+	VMOVAPS Z5, Z22
+	VMOVAPS Z6, Z23
+	VMOVAPS Z7, Z24
+	VMOVAPS Z8, Z25
+	VMOVAPS Z9, Z26
+	VMOVAPS Z10, Z27
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, K1, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 384(DX), Z5
-	VMOVUPS 448(DX), Z6
-	VMOVUPS 512(DX), Z7
-	VMOVUPS 576(DX), Z8
-	VMOVUPS 640(DX), Z9
-	VMOVUPS 704(DX), Z10
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, K1, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
-	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
-	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, K1, (R9)
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 768(DX), Z5
-	VMOVUPS 832(DX), Z6
-	VMOVUPS 896(DX), Z7
-	VMOVUPS 960(DX), Z8
-	VMOVUPS 1024(DX), Z9
-	VMOVUPS 1088(DX), Z10
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, K1, (R9)
+	VMOVAPS Z11, Z22
+	VMOVAPS Z12, Z23
+	VMOVAPS Z13, Z24
+	VMOVAPS Z14, Z25
+	VMOVAPS Z15, Z26
+	VMOVAPS Z16, Z27
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, K1, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 1152(DX), Z5
-	VMOVUPS 1216(DX), Z6
-	VMOVUPS 1280(DX), Z7
-	VMOVUPS 1344(DX), Z8
-	VMOVUPS 1408(DX), Z9
-	VMOVUPS 1472(DX), Z10
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, K1, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
-	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
-	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, K1, (R9)
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 1536(DX), Z5
-	VMOVUPS 1600(DX), Z6
-	VMOVUPS 1664(DX), Z7
-	VMOVUPS 1728(DX), Z8
-	VMOVUPS 1792(DX), Z9
-	VMOVUPS 1856(DX), Z10
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, K1, (R9)
+	VMOVAPS Z17, Z22
+	VMOVAPS Z18, Z23
+	VMOVAPS Z19, Z24
+	VMOVAPS Z20, Z25
+	VMOVAPS Z21, Z26
+	VMOVUPS 1088(DX), Z27
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, K1, (R9)
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 1920(DX), Z5
-	VMOVUPS 1984(DX), Z6
-	VMOVUPS 2048(DX), Z7
-	VMOVUPS 2112(DX), Z8
-	VMOVUPS 2176(DX), Z9
-	VMOVUPS 2240(DX), Z10
-	VMOVAPS Z5, Z11
-	VFNMADD231PS Z0, Z7, Z11
-	VADDPS Z9, Z11, Z11
-	VMOVUPS Z11, K1, (R9)
+	VMOVUPS 1152(DX), Z22
+	VMOVUPS 1216(DX), Z23
+	VMOVUPS 1280(DX), Z24
+	VMOVUPS 1344(DX), Z25
+	VMOVUPS 1408(DX), Z26
+	VMOVUPS 1472(DX), Z27
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z2, Z7, Z12
-	VMULPS Z3, Z8, Z13
-	VFNMADD231PS Z1, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z12
-	VFNMADD231PS Z4, Z7, Z12
-	VMULPS Z1, Z8, Z13
-	VFNMADD231PS Z3, Z6, Z13
-	VADDPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z13, Z12, Z11
-	VMOVUPS Z11, K1, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z6, Z11
-	VFNMADD231PS Z0, Z8, Z11
-	VADDPS Z10, Z11, Z11
-	VMOVUPS Z11, K1, (R9)
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, K1, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 1536(DX), Z22
+	VMOVUPS 1600(DX), Z23
+	VMOVUPS 1664(DX), Z24
+	VMOVUPS 1728(DX), Z25
+	VMOVUPS 1792(DX), Z26
+	VMOVUPS 1856(DX), Z27
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVUPS Z28, K1, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
+	ADDQ R10, R9
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
+	ADDQ R10, R9
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, K1, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 1920(DX), Z22
+	VMOVUPS 1984(DX), Z23
+	VMOVUPS 2048(DX), Z24
+	VMOVUPS 2112(DX), Z25
+	VMOVUPS 2176(DX), Z26
+	VMOVUPS 2240(DX), Z27
+	VMOVAPS Z22, Z28
+	VFNMADD231PS Z0, Z24, Z28
+	VADDPS Z26, Z28, Z28
+	VMOVUPS Z28, K1, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z2, Z24, Z29
+	VMULPS Z3, Z25, Z30
+	VFNMADD231PS Z1, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
+	ADDQ R10, R9
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z26, Z29
+	VFNMADD231PS Z4, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFNMADD231PS Z3, Z23, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
+	ADDQ R10, R9
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z23, Z28
+	VFNMADD231PS Z0, Z25, Z28
+	VADDPS Z27, Z28, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l6:
@@ -19267,258 +19987,258 @@ l3:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS Z4, (DX)
-	VXORPS Z8, Z8, Z8
-	VFNMADD231PS Z0, Z4, Z8
-	VFNMADD231PS Z2, Z6, Z8
-	VXORPS Z9, Z9, Z9
-	VFNMADD231PS Z1, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 384(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 768(DX)
-	VMULPS Z1, Z4, Z8
-	VFMADD231PS Z3, Z6, Z8
-	VMULPS Z0, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 1152(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 1536(DX)
-	VMOVUPS Z6, 1920(DX)
+	VMOVAPS Z22, Z4
+	VXORPS Z26, Z26, Z26
+	VFNMADD231PS Z0, Z22, Z26
+	VFNMADD231PS Z2, Z24, Z26
+	VXORPS Z27, Z27, Z27
+	VFNMADD231PS Z1, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVAPS Z25, Z7
+	VSUBPS Z27, Z26, Z25
+	VMOVAPS Z25, Z10
+	VMULPS Z1, Z22, Z26
+	VFMADD231PS Z3, Z24, Z26
+	VMULPS Z0, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVAPS Z25, Z13
+	VSUBPS Z27, Z26, Z25
+	VMOVAPS Z25, Z16
+	VMOVAPS Z24, Z19
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS Z4, 64(DX)
-	VXORPS Z8, Z8, Z8
-	VFNMADD231PS Z0, Z4, Z8
-	VFNMADD231PS Z2, Z6, Z8
-	VXORPS Z9, Z9, Z9
-	VFNMADD231PS Z1, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 448(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 832(DX)
-	VMULPS Z1, Z4, Z8
-	VFMADD231PS Z3, Z6, Z8
-	VMULPS Z0, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 1216(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 1600(DX)
-	VMOVUPS Z6, 1984(DX)
+	VMOVAPS Z22, Z5
+	VXORPS Z26, Z26, Z26
+	VFNMADD231PS Z0, Z22, Z26
+	VFNMADD231PS Z2, Z24, Z26
+	VXORPS Z27, Z27, Z27
+	VFNMADD231PS Z1, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVAPS Z25, Z8
+	VSUBPS Z27, Z26, Z25
+	VMOVAPS Z25, Z11
+	VMULPS Z1, Z22, Z26
+	VFMADD231PS Z3, Z24, Z26
+	VMULPS Z0, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVAPS Z25, Z14
+	VSUBPS Z27, Z26, Z25
+	VMOVAPS Z25, Z17
+	VMOVAPS Z24, Z20
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS Z4, 128(DX)
-	VXORPS Z8, Z8, Z8
-	VFNMADD231PS Z0, Z4, Z8
-	VFNMADD231PS Z2, Z6, Z8
-	VXORPS Z9, Z9, Z9
-	VFNMADD231PS Z1, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 512(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 896(DX)
-	VMULPS Z1, Z4, Z8
-	VFMADD231PS Z3, Z6, Z8
-	VMULPS Z0, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 1280(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 1664(DX)
-	VMOVUPS Z6, 2048(DX)
+	VMOVAPS Z22, Z6
+	VXORPS Z26, Z26, Z26
+	VFNMADD231PS Z0, Z22, Z26
+	VFNMADD231PS Z2, Z24, Z26
+	VXORPS Z27, Z27, Z27
+	VFNMADD231PS Z1, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVAPS Z25, Z9
+	VSUBPS Z27, Z26, Z25
+	VMOVAPS Z25, Z12
+	VMULPS Z1, Z22, Z26
+	VFMADD231PS Z3, Z24, Z26
+	VMULPS Z0, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVAPS Z25, Z15
+	VSUBPS Z27, Z26, Z25
+	VMOVAPS Z25, Z18
+	VMOVAPS Z24, Z21
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (DX), Z4
-	VMOVUPS 64(DX), Z5
-	VMOVUPS 128(DX), Z6
-	VMOVUPS Z4, (R9)
+	VMOVAPS Z4, Z22
+	VMOVAPS Z5, Z23
+	VMOVAPS Z6, Z24
+	VMOVUPS Z22, (R9)
 	ADDQ R10, R9
-	VXORPS Z8, Z8, Z8
-	VFNMADD231PS Z0, Z4, Z8
-	VFNMADD231PS Z2, Z6, Z8
-	VXORPS Z9, Z9, Z9
-	VFNMADD231PS Z1, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VXORPS Z26, Z26, Z26
+	VFNMADD231PS Z0, Z22, Z26
+	VFNMADD231PS Z2, Z24, Z26
+	VXORPS Z27, Z27, Z27
+	VFNMADD231PS Z1, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
-	VMULPS Z1, Z4, Z8
-	VFMADD231PS Z3, Z6, Z8
-	VMULPS Z0, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VMULPS Z1, Z22, Z26
+	VFMADD231PS Z3, Z24, Z26
+	VMULPS Z0, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
-	VMOVUPS Z6, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 384(DX), Z4
-	VMOVUPS 448(DX), Z5
-	VMOVUPS 512(DX), Z6
-	VMOVUPS Z4, (R9)
-	ADDQ R10, R9
-	VXORPS Z8, Z8, Z8
-	VFNMADD231PS Z0, Z4, Z8
-	VFNMADD231PS Z2, Z6, Z8
-	VXORPS Z9, Z9, Z9
-	VFNMADD231PS Z1, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
-	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
-	ADDQ R10, R9
-	VMULPS Z1, Z4, Z8
-	VFMADD231PS Z3, Z6, Z8
-	VMULPS Z0, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
-	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
-	ADDQ R10, R9
-	VMOVUPS Z6, (R9)
+	VMOVUPS Z24, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 768(DX), Z4
-	VMOVUPS 832(DX), Z5
-	VMOVUPS 896(DX), Z6
-	VMOVUPS Z4, (R9)
+	VMOVAPS Z7, Z22
+	VMOVAPS Z8, Z23
+	VMOVAPS Z9, Z24
+	VMOVUPS Z22, (R9)
 	ADDQ R10, R9
-	VXORPS Z8, Z8, Z8
-	VFNMADD231PS Z0, Z4, Z8
-	VFNMADD231PS Z2, Z6, Z8
-	VXORPS Z9, Z9, Z9
-	VFNMADD231PS Z1, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VXORPS Z26, Z26, Z26
+	VFNMADD231PS Z0, Z22, Z26
+	VFNMADD231PS Z2, Z24, Z26
+	VXORPS Z27, Z27, Z27
+	VFNMADD231PS Z1, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
-	VMULPS Z1, Z4, Z8
-	VFMADD231PS Z3, Z6, Z8
-	VMULPS Z0, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VMULPS Z1, Z22, Z26
+	VFMADD231PS Z3, Z24, Z26
+	VMULPS Z0, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
-	VMOVUPS Z6, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 1152(DX), Z4
-	VMOVUPS 1216(DX), Z5
-	VMOVUPS 1280(DX), Z6
-	VMOVUPS Z4, (R9)
-	ADDQ R10, R9
-	VXORPS Z8, Z8, Z8
-	VFNMADD231PS Z0, Z4, Z8
-	VFNMADD231PS Z2, Z6, Z8
-	VXORPS Z9, Z9, Z9
-	VFNMADD231PS Z1, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
-	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
-	ADDQ R10, R9
-	VMULPS Z1, Z4, Z8
-	VFMADD231PS Z3, Z6, Z8
-	VMULPS Z0, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
-	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
-	ADDQ R10, R9
-	VMOVUPS Z6, (R9)
+	VMOVUPS Z24, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 1536(DX), Z4
-	VMOVUPS 1600(DX), Z5
-	VMOVUPS 1664(DX), Z6
-	VMOVUPS Z4, (R9)
+	VMOVAPS Z10, Z22
+	VMOVAPS Z11, Z23
+	VMOVAPS Z12, Z24
+	VMOVUPS Z22, (R9)
 	ADDQ R10, R9
-	VXORPS Z8, Z8, Z8
-	VFNMADD231PS Z0, Z4, Z8
-	VFNMADD231PS Z2, Z6, Z8
-	VXORPS Z9, Z9, Z9
-	VFNMADD231PS Z1, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VXORPS Z26, Z26, Z26
+	VFNMADD231PS Z0, Z22, Z26
+	VFNMADD231PS Z2, Z24, Z26
+	VXORPS Z27, Z27, Z27
+	VFNMADD231PS Z1, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
-	VMULPS Z1, Z4, Z8
-	VFMADD231PS Z3, Z6, Z8
-	VMULPS Z0, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VMULPS Z1, Z22, Z26
+	VFMADD231PS Z3, Z24, Z26
+	VMULPS Z0, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
-	VMOVUPS Z6, (R9)
+	VMOVUPS Z24, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 1920(DX), Z4
-	VMOVUPS 1984(DX), Z5
-	VMOVUPS 2048(DX), Z6
-	VMOVUPS Z4, (R9)
+	VMOVAPS Z13, Z22
+	VMOVAPS Z14, Z23
+	VMOVAPS Z15, Z24
+	VMOVUPS Z22, (R9)
 	ADDQ R10, R9
-	VXORPS Z8, Z8, Z8
-	VFNMADD231PS Z0, Z4, Z8
-	VFNMADD231PS Z2, Z6, Z8
-	VXORPS Z9, Z9, Z9
-	VFNMADD231PS Z1, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VXORPS Z26, Z26, Z26
+	VFNMADD231PS Z0, Z22, Z26
+	VFNMADD231PS Z2, Z24, Z26
+	VXORPS Z27, Z27, Z27
+	VFNMADD231PS Z1, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
-	VMULPS Z1, Z4, Z8
-	VFMADD231PS Z3, Z6, Z8
-	VMULPS Z0, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VMULPS Z1, Z22, Z26
+	VFMADD231PS Z3, Z24, Z26
+	VMULPS Z0, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
-	VMOVUPS Z6, (R9)
+	VMOVUPS Z24, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVAPS Z16, Z22
+	VMOVAPS Z17, Z23
+	VMOVAPS Z18, Z24
+	VMOVUPS Z22, (R9)
+	ADDQ R10, R9
+	VXORPS Z26, Z26, Z26
+	VFNMADD231PS Z0, Z22, Z26
+	VFNMADD231PS Z2, Z24, Z26
+	VXORPS Z27, Z27, Z27
+	VFNMADD231PS Z1, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
+	ADDQ R10, R9
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
+	ADDQ R10, R9
+	VMULPS Z1, Z22, Z26
+	VFMADD231PS Z3, Z24, Z26
+	VMULPS Z0, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
+	ADDQ R10, R9
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
+	ADDQ R10, R9
+	VMOVUPS Z24, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVAPS Z19, Z22
+	VMOVAPS Z20, Z23
+	VMOVAPS Z21, Z24
+	VMOVUPS Z22, (R9)
+	ADDQ R10, R9
+	VXORPS Z26, Z26, Z26
+	VFNMADD231PS Z0, Z22, Z26
+	VFNMADD231PS Z2, Z24, Z26
+	VXORPS Z27, Z27, Z27
+	VFNMADD231PS Z1, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
+	ADDQ R10, R9
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
+	ADDQ R10, R9
+	VMULPS Z1, Z22, Z26
+	VFMADD231PS Z3, Z24, Z26
+	VMULPS Z0, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
+	ADDQ R10, R9
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, (R9)
+	ADDQ R10, R9
+	VMOVUPS Z24, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
@@ -19532,258 +20252,258 @@ l2:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS Z4, (DX)
-	VXORPS Z8, Z8, Z8
-	VFNMADD231PS Z0, Z4, Z8
-	VFNMADD231PS Z2, Z6, Z8
-	VXORPS Z9, Z9, Z9
-	VFNMADD231PS Z1, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 384(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 768(DX)
-	VMULPS Z1, Z4, Z8
-	VFMADD231PS Z3, Z6, Z8
-	VMULPS Z0, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 1152(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 1536(DX)
-	VMOVUPS Z6, 1920(DX)
+	VMOVAPS Z22, Z4
+	VXORPS Z26, Z26, Z26
+	VFNMADD231PS Z0, Z22, Z26
+	VFNMADD231PS Z2, Z24, Z26
+	VXORPS Z27, Z27, Z27
+	VFNMADD231PS Z1, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVAPS Z25, Z7
+	VSUBPS Z27, Z26, Z25
+	VMOVAPS Z25, Z10
+	VMULPS Z1, Z22, Z26
+	VFMADD231PS Z3, Z24, Z26
+	VMULPS Z0, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVAPS Z25, Z13
+	VSUBPS Z27, Z26, Z25
+	VMOVAPS Z25, Z16
+	VMOVAPS Z24, Z19
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS Z4, 64(DX)
-	VXORPS Z8, Z8, Z8
-	VFNMADD231PS Z0, Z4, Z8
-	VFNMADD231PS Z2, Z6, Z8
-	VXORPS Z9, Z9, Z9
-	VFNMADD231PS Z1, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 448(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 832(DX)
-	VMULPS Z1, Z4, Z8
-	VFMADD231PS Z3, Z6, Z8
-	VMULPS Z0, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 1216(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 1600(DX)
-	VMOVUPS Z6, 1984(DX)
+	VMOVAPS Z22, Z5
+	VXORPS Z26, Z26, Z26
+	VFNMADD231PS Z0, Z22, Z26
+	VFNMADD231PS Z2, Z24, Z26
+	VXORPS Z27, Z27, Z27
+	VFNMADD231PS Z1, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVAPS Z25, Z8
+	VSUBPS Z27, Z26, Z25
+	VMOVAPS Z25, Z11
+	VMULPS Z1, Z22, Z26
+	VFMADD231PS Z3, Z24, Z26
+	VMULPS Z0, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVAPS Z25, Z14
+	VSUBPS Z27, Z26, Z25
+	VMOVAPS Z25, Z17
+	VMOVAPS Z24, Z20
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS Z4, 128(DX)
-	VXORPS Z8, Z8, Z8
-	VFNMADD231PS Z0, Z4, Z8
-	VFNMADD231PS Z2, Z6, Z8
-	VXORPS Z9, Z9, Z9
-	VFNMADD231PS Z1, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 512(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 896(DX)
-	VMULPS Z1, Z4, Z8
-	VFMADD231PS Z3, Z6, Z8
-	VMULPS Z0, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 1280(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 1664(DX)
-	VMOVUPS Z6, 2048(DX)
+	VMOVAPS Z22, Z6
+	VXORPS Z26, Z26, Z26
+	VFNMADD231PS Z0, Z22, Z26
+	VFNMADD231PS Z2, Z24, Z26
+	VXORPS Z27, Z27, Z27
+	VFNMADD231PS Z1, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVAPS Z25, Z9
+	VSUBPS Z27, Z26, Z25
+	VMOVAPS Z25, Z12
+	VMULPS Z1, Z22, Z26
+	VFMADD231PS Z3, Z24, Z26
+	VMULPS Z0, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVAPS Z25, Z15
+	VSUBPS Z27, Z26, Z25
+	VMOVAPS Z25, Z18
+	VMOVAPS Z24, Z21
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (DX), Z4
-	VMOVUPS 64(DX), Z5
-	VMOVUPS 128(DX), Z6
-	VMOVUPS Z4, K1, (R9)
+	VMOVAPS Z4, Z22
+	VMOVAPS Z5, Z23
+	VMOVAPS Z6, Z24
+	VMOVUPS Z22, K1, (R9)
 	ADDQ R10, R9
-	VXORPS Z8, Z8, Z8
-	VFNMADD231PS Z0, Z4, Z8
-	VFNMADD231PS Z2, Z6, Z8
-	VXORPS Z9, Z9, Z9
-	VFNMADD231PS Z1, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VXORPS Z26, Z26, Z26
+	VFNMADD231PS Z0, Z22, Z26
+	VFNMADD231PS Z2, Z24, Z26
+	VXORPS Z27, Z27, Z27
+	VFNMADD231PS Z1, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
-	VMULPS Z1, Z4, Z8
-	VFMADD231PS Z3, Z6, Z8
-	VMULPS Z0, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMULPS Z1, Z22, Z26
+	VFMADD231PS Z3, Z24, Z26
+	VMULPS Z0, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
-	VMOVUPS Z6, K1, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 384(DX), Z4
-	VMOVUPS 448(DX), Z5
-	VMOVUPS 512(DX), Z6
-	VMOVUPS Z4, K1, (R9)
-	ADDQ R10, R9
-	VXORPS Z8, Z8, Z8
-	VFNMADD231PS Z0, Z4, Z8
-	VFNMADD231PS Z2, Z6, Z8
-	VXORPS Z9, Z9, Z9
-	VFNMADD231PS Z1, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
-	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
-	ADDQ R10, R9
-	VMULPS Z1, Z4, Z8
-	VFMADD231PS Z3, Z6, Z8
-	VMULPS Z0, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
-	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
-	ADDQ R10, R9
-	VMOVUPS Z6, K1, (R9)
+	VMOVUPS Z24, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 768(DX), Z4
-	VMOVUPS 832(DX), Z5
-	VMOVUPS 896(DX), Z6
-	VMOVUPS Z4, K1, (R9)
+	VMOVAPS Z7, Z22
+	VMOVAPS Z8, Z23
+	VMOVAPS Z9, Z24
+	VMOVUPS Z22, K1, (R9)
 	ADDQ R10, R9
-	VXORPS Z8, Z8, Z8
-	VFNMADD231PS Z0, Z4, Z8
-	VFNMADD231PS Z2, Z6, Z8
-	VXORPS Z9, Z9, Z9
-	VFNMADD231PS Z1, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VXORPS Z26, Z26, Z26
+	VFNMADD231PS Z0, Z22, Z26
+	VFNMADD231PS Z2, Z24, Z26
+	VXORPS Z27, Z27, Z27
+	VFNMADD231PS Z1, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
-	VMULPS Z1, Z4, Z8
-	VFMADD231PS Z3, Z6, Z8
-	VMULPS Z0, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMULPS Z1, Z22, Z26
+	VFMADD231PS Z3, Z24, Z26
+	VMULPS Z0, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
-	VMOVUPS Z6, K1, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 1152(DX), Z4
-	VMOVUPS 1216(DX), Z5
-	VMOVUPS 1280(DX), Z6
-	VMOVUPS Z4, K1, (R9)
-	ADDQ R10, R9
-	VXORPS Z8, Z8, Z8
-	VFNMADD231PS Z0, Z4, Z8
-	VFNMADD231PS Z2, Z6, Z8
-	VXORPS Z9, Z9, Z9
-	VFNMADD231PS Z1, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
-	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
-	ADDQ R10, R9
-	VMULPS Z1, Z4, Z8
-	VFMADD231PS Z3, Z6, Z8
-	VMULPS Z0, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
-	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
-	ADDQ R10, R9
-	VMOVUPS Z6, K1, (R9)
+	VMOVUPS Z24, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 1536(DX), Z4
-	VMOVUPS 1600(DX), Z5
-	VMOVUPS 1664(DX), Z6
-	VMOVUPS Z4, K1, (R9)
+	VMOVAPS Z10, Z22
+	VMOVAPS Z11, Z23
+	VMOVAPS Z12, Z24
+	VMOVUPS Z22, K1, (R9)
 	ADDQ R10, R9
-	VXORPS Z8, Z8, Z8
-	VFNMADD231PS Z0, Z4, Z8
-	VFNMADD231PS Z2, Z6, Z8
-	VXORPS Z9, Z9, Z9
-	VFNMADD231PS Z1, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VXORPS Z26, Z26, Z26
+	VFNMADD231PS Z0, Z22, Z26
+	VFNMADD231PS Z2, Z24, Z26
+	VXORPS Z27, Z27, Z27
+	VFNMADD231PS Z1, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
-	VMULPS Z1, Z4, Z8
-	VFMADD231PS Z3, Z6, Z8
-	VMULPS Z0, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMULPS Z1, Z22, Z26
+	VFMADD231PS Z3, Z24, Z26
+	VMULPS Z0, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
-	VMOVUPS Z6, K1, (R9)
+	VMOVUPS Z24, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 1920(DX), Z4
-	VMOVUPS 1984(DX), Z5
-	VMOVUPS 2048(DX), Z6
-	VMOVUPS Z4, K1, (R9)
+	VMOVAPS Z13, Z22
+	VMOVAPS Z14, Z23
+	VMOVAPS Z15, Z24
+	VMOVUPS Z22, K1, (R9)
 	ADDQ R10, R9
-	VXORPS Z8, Z8, Z8
-	VFNMADD231PS Z0, Z4, Z8
-	VFNMADD231PS Z2, Z6, Z8
-	VXORPS Z9, Z9, Z9
-	VFNMADD231PS Z1, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VXORPS Z26, Z26, Z26
+	VFNMADD231PS Z0, Z22, Z26
+	VFNMADD231PS Z2, Z24, Z26
+	VXORPS Z27, Z27, Z27
+	VFNMADD231PS Z1, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
-	VMULPS Z1, Z4, Z8
-	VFMADD231PS Z3, Z6, Z8
-	VMULPS Z0, Z5, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMULPS Z1, Z22, Z26
+	VFMADD231PS Z3, Z24, Z26
+	VMULPS Z0, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
-	VMOVUPS Z6, K1, (R9)
+	VMOVUPS Z24, K1, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVAPS Z16, Z22
+	VMOVAPS Z17, Z23
+	VMOVAPS Z18, Z24
+	VMOVUPS Z22, K1, (R9)
+	ADDQ R10, R9
+	VXORPS Z26, Z26, Z26
+	VFNMADD231PS Z0, Z22, Z26
+	VFNMADD231PS Z2, Z24, Z26
+	VXORPS Z27, Z27, Z27
+	VFNMADD231PS Z1, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
+	ADDQ R10, R9
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
+	ADDQ R10, R9
+	VMULPS Z1, Z22, Z26
+	VFMADD231PS Z3, Z24, Z26
+	VMULPS Z0, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
+	ADDQ R10, R9
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
+	ADDQ R10, R9
+	VMOVUPS Z24, K1, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVAPS Z19, Z22
+	VMOVAPS Z20, Z23
+	VMOVAPS Z21, Z24
+	VMOVUPS Z22, K1, (R9)
+	ADDQ R10, R9
+	VXORPS Z26, Z26, Z26
+	VFNMADD231PS Z0, Z22, Z26
+	VFNMADD231PS Z2, Z24, Z26
+	VXORPS Z27, Z27, Z27
+	VFNMADD231PS Z1, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
+	ADDQ R10, R9
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
+	ADDQ R10, R9
+	VMULPS Z1, Z22, Z26
+	VFMADD231PS Z3, Z24, Z26
+	VMULPS Z0, Z23, Z27
+	VADDPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
+	ADDQ R10, R9
+	VSUBPS Z27, Z26, Z25
+	VMOVUPS Z25, K1, (R9)
+	ADDQ R10, R9
+	VMOVUPS Z24, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l6:
@@ -19823,318 +20543,318 @@ l3:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z3
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, (DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 384(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 768(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1152(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z2, Z25, Z26
+	VMOVAPS Z26, Z3
+	VMOVAPS Z28, Z26
+	VFMADD231PS Z1, Z24, Z26
+	VMOVAPS Z26, Z9
+	VMOVAPS Z25, Z26
+	VFMADD231PS Z1, Z23, Z26
+	VMOVAPS Z26, Z15
+	VMOVAPS Z27, Z26
+	VFMADD231PS Z2, Z28, Z26
+	VFMADD231PS Z0, Z24, Z26
+	VMOVAPS Z26, Z21
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z3
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, 64(DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 448(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 832(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1216(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z2, Z25, Z26
+	VMOVAPS Z26, Z4
+	VMOVAPS Z28, Z26
+	VFMADD231PS Z1, Z24, Z26
+	VMOVAPS Z26, Z10
+	VMOVAPS Z25, Z26
+	VFMADD231PS Z1, Z23, Z26
+	VMOVAPS Z26, Z16
+	VMOVAPS Z27, Z26
+	VFMADD231PS Z2, Z28, Z26
+	VFMADD231PS Z0, Z24, Z26
+	VMOVUPS Z26, 1216(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z3
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, 128(DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 512(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 896(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1280(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z2, Z25, Z26
+	VMOVAPS Z26, Z5
+	VMOVAPS Z28, Z26
+	VFMADD231PS Z1, Z24, Z26
+	VMOVAPS Z26, Z11
+	VMOVAPS Z25, Z26
+	VFMADD231PS Z1, Z23, Z26
+	VMOVAPS Z26, Z17
+	VMOVAPS Z27, Z26
+	VFMADD231PS Z2, Z28, Z26
+	VFMADD231PS Z0, Z24, Z26
+	VMOVUPS Z26, 1280(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z3
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, 192(DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 576(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 960(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1344(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z2, Z25, Z26
+	VMOVAPS Z26, Z6
+	VMOVAPS Z28, Z26
+	VFMADD231PS Z1, Z24, Z26
+	VMOVAPS Z26, Z12
+	VMOVAPS Z25, Z26
+	VFMADD231PS Z1, Z23, Z26
+	VMOVAPS Z26, Z18
+	VMOVAPS Z27, Z26
+	VFMADD231PS Z2, Z28, Z26
+	VFMADD231PS Z0, Z24, Z26
+	VMOVUPS Z26, 1344(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z3
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, 256(DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 640(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 1024(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1408(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z2, Z25, Z26
+	VMOVAPS Z26, Z7
+	VMOVAPS Z28, Z26
+	VFMADD231PS Z1, Z24, Z26
+	VMOVAPS Z26, Z13
+	VMOVAPS Z25, Z26
+	VFMADD231PS Z1, Z23, Z26
+	VMOVAPS Z26, Z19
+	VMOVAPS Z27, Z26
+	VFMADD231PS Z2, Z28, Z26
+	VFMADD231PS Z0, Z24, Z26
+	VMOVUPS Z26, 1408(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z3
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, 320(DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 704(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 1088(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1472(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z2, Z25, Z26
+	VMOVAPS Z26, Z8
+	VMOVAPS Z28, Z26
+	VFMADD231PS Z1, Z24, Z26
+	VMOVAPS Z26, Z14
+	VMOVAPS Z25, Z26
+	VFMADD231PS Z1, Z23, Z26
+	VMOVAPS Z26, Z20
+	VMOVAPS Z27, Z26
+	VFMADD231PS Z2, Z28, Z26
+	VFMADD231PS Z0, Z24, Z26
+	VMOVUPS Z26, 1472(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (DX), Z3
-	VMOVUPS 64(DX), Z4
-	VMOVUPS 128(DX), Z5
-	VMOVUPS 192(DX), Z6
-	VMOVUPS 256(DX), Z7
-	VMOVUPS 320(DX), Z8
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, (R9)
+	VMOVAPS Z3, Z22
+	VMOVAPS Z4, Z23
+	VMOVAPS Z5, Z24
+	VMOVAPS Z6, Z25
+	VMOVAPS Z7, Z26
+	VMOVAPS Z8, Z27
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z2, Z25, Z26
+	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, (R9)
+	VMOVAPS Z28, Z26
+	VFMADD231PS Z1, Z24, Z26
+	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, (R9)
+	VMOVAPS Z25, Z26
+	VFMADD231PS Z1, Z23, Z26
+	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 384(DX), Z3
-	VMOVUPS 448(DX), Z4
-	VMOVUPS 512(DX), Z5
-	VMOVUPS 576(DX), Z6
-	VMOVUPS 640(DX), Z7
-	VMOVUPS 704(DX), Z8
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, (R9)
+	VMOVAPS Z27, Z26
+	VFMADD231PS Z2, Z28, Z26
+	VFMADD231PS Z0, Z24, Z26
+	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 768(DX), Z3
-	VMOVUPS 832(DX), Z4
-	VMOVUPS 896(DX), Z5
-	VMOVUPS 960(DX), Z6
-	VMOVUPS 1024(DX), Z7
-	VMOVUPS 1088(DX), Z8
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, (R9)
+	VMOVAPS Z9, Z22
+	VMOVAPS Z10, Z23
+	VMOVAPS Z11, Z24
+	VMOVAPS Z12, Z25
+	VMOVAPS Z13, Z26
+	VMOVAPS Z14, Z27
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z2, Z25, Z26
+	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, (R9)
+	VMOVAPS Z28, Z26
+	VFMADD231PS Z1, Z24, Z26
+	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, (R9)
+	VMOVAPS Z25, Z26
+	VFMADD231PS Z1, Z23, Z26
+	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, (R9)
+	VMOVAPS Z27, Z26
+	VFMADD231PS Z2, Z28, Z26
+	VFMADD231PS Z0, Z24, Z26
+	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 1152(DX), Z3
-	VMOVUPS 1216(DX), Z4
-	VMOVUPS 1280(DX), Z5
-	VMOVUPS 1344(DX), Z6
-	VMOVUPS 1408(DX), Z7
-	VMOVUPS 1472(DX), Z8
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, (R9)
+	VMOVAPS Z15, Z22
+	VMOVAPS Z16, Z23
+	VMOVAPS Z17, Z24
+	VMOVAPS Z18, Z25
+	VMOVAPS Z19, Z26
+	VMOVAPS Z20, Z27
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z2, Z25, Z26
+	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, (R9)
+	VMOVAPS Z28, Z26
+	VFMADD231PS Z1, Z24, Z26
+	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, (R9)
+	VMOVAPS Z25, Z26
+	VFMADD231PS Z1, Z23, Z26
+	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, (R9)
+	VMOVAPS Z27, Z26
+	VFMADD231PS Z2, Z28, Z26
+	VFMADD231PS Z0, Z24, Z26
+	VMOVUPS Z26, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVAPS Z21, Z22
+	VMOVUPS 1216(DX), Z23
+	VMOVUPS 1280(DX), Z24
+	VMOVUPS 1344(DX), Z25
+	VMOVUPS 1408(DX), Z26
+	VMOVUPS 1472(DX), Z27
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z2, Z25, Z26
+	VMOVUPS Z26, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z28, Z26
+	VFMADD231PS Z1, Z24, Z26
+	VMOVUPS Z26, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z25, Z26
+	VFMADD231PS Z1, Z23, Z26
+	VMOVUPS Z26, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z27, Z26
+	VFMADD231PS Z2, Z28, Z26
+	VFMADD231PS Z0, Z24, Z26
+	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
@@ -20148,318 +20868,318 @@ l2:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z3
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, (DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 384(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 768(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1152(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z2, Z25, Z26
+	VMOVAPS Z26, Z3
+	VMOVAPS Z28, Z26
+	VFMADD231PS Z1, Z24, Z26
+	VMOVAPS Z26, Z9
+	VMOVAPS Z25, Z26
+	VFMADD231PS Z1, Z23, Z26
+	VMOVAPS Z26, Z15
+	VMOVAPS Z27, Z26
+	VFMADD231PS Z2, Z28, Z26
+	VFMADD231PS Z0, Z24, Z26
+	VMOVAPS Z26, Z21
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z3
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, 64(DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 448(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 832(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1216(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z2, Z25, Z26
+	VMOVAPS Z26, Z4
+	VMOVAPS Z28, Z26
+	VFMADD231PS Z1, Z24, Z26
+	VMOVAPS Z26, Z10
+	VMOVAPS Z25, Z26
+	VFMADD231PS Z1, Z23, Z26
+	VMOVAPS Z26, Z16
+	VMOVAPS Z27, Z26
+	VFMADD231PS Z2, Z28, Z26
+	VFMADD231PS Z0, Z24, Z26
+	VMOVUPS Z26, 1216(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z3
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, 128(DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 512(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 896(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1280(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z2, Z25, Z26
+	VMOVAPS Z26, Z5
+	VMOVAPS Z28, Z26
+	VFMADD231PS Z1, Z24, Z26
+	VMOVAPS Z26, Z11
+	VMOVAPS Z25, Z26
+	VFMADD231PS Z1, Z23, Z26
+	VMOVAPS Z26, Z17
+	VMOVAPS Z27, Z26
+	VFMADD231PS Z2, Z28, Z26
+	VFMADD231PS Z0, Z24, Z26
+	VMOVUPS Z26, 1280(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z3
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, 192(DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 576(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 960(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1344(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z2, Z25, Z26
+	VMOVAPS Z26, Z6
+	VMOVAPS Z28, Z26
+	VFMADD231PS Z1, Z24, Z26
+	VMOVAPS Z26, Z12
+	VMOVAPS Z25, Z26
+	VFMADD231PS Z1, Z23, Z26
+	VMOVAPS Z26, Z18
+	VMOVAPS Z27, Z26
+	VFMADD231PS Z2, Z28, Z26
+	VFMADD231PS Z0, Z24, Z26
+	VMOVUPS Z26, 1344(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z3
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, 256(DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 640(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 1024(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1408(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z2, Z25, Z26
+	VMOVAPS Z26, Z7
+	VMOVAPS Z28, Z26
+	VFMADD231PS Z1, Z24, Z26
+	VMOVAPS Z26, Z13
+	VMOVAPS Z25, Z26
+	VFMADD231PS Z1, Z23, Z26
+	VMOVAPS Z26, Z19
+	VMOVAPS Z27, Z26
+	VFMADD231PS Z2, Z28, Z26
+	VFMADD231PS Z0, Z24, Z26
+	VMOVUPS Z26, 1408(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z3
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, 320(DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 704(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 1088(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1472(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z2, Z25, Z26
+	VMOVAPS Z26, Z8
+	VMOVAPS Z28, Z26
+	VFMADD231PS Z1, Z24, Z26
+	VMOVAPS Z26, Z14
+	VMOVAPS Z25, Z26
+	VFMADD231PS Z1, Z23, Z26
+	VMOVAPS Z26, Z20
+	VMOVAPS Z27, Z26
+	VFMADD231PS Z2, Z28, Z26
+	VFMADD231PS Z0, Z24, Z26
+	VMOVUPS Z26, 1472(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (DX), Z3
-	VMOVUPS 64(DX), Z4
-	VMOVUPS 128(DX), Z5
-	VMOVUPS 192(DX), Z6
-	VMOVUPS 256(DX), Z7
-	VMOVUPS 320(DX), Z8
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMOVAPS Z3, Z22
+	VMOVAPS Z4, Z23
+	VMOVAPS Z5, Z24
+	VMOVAPS Z6, Z25
+	VMOVAPS Z7, Z26
+	VMOVAPS Z8, Z27
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z2, Z25, Z26
+	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMOVAPS Z28, Z26
+	VFMADD231PS Z1, Z24, Z26
+	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMOVAPS Z25, Z26
+	VFMADD231PS Z1, Z23, Z26
+	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, K1, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 384(DX), Z3
-	VMOVUPS 448(DX), Z4
-	VMOVUPS 512(DX), Z5
-	VMOVUPS 576(DX), Z6
-	VMOVUPS 640(DX), Z7
-	VMOVUPS 704(DX), Z8
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, K1, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, K1, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, K1, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMOVAPS Z27, Z26
+	VFMADD231PS Z2, Z28, Z26
+	VFMADD231PS Z0, Z24, Z26
+	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 768(DX), Z3
-	VMOVUPS 832(DX), Z4
-	VMOVUPS 896(DX), Z5
-	VMOVUPS 960(DX), Z6
-	VMOVUPS 1024(DX), Z7
-	VMOVUPS 1088(DX), Z8
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMOVAPS Z9, Z22
+	VMOVAPS Z10, Z23
+	VMOVAPS Z11, Z24
+	VMOVAPS Z12, Z25
+	VMOVAPS Z13, Z26
+	VMOVAPS Z14, Z27
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z2, Z25, Z26
+	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMOVAPS Z28, Z26
+	VFMADD231PS Z1, Z24, Z26
+	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMOVAPS Z25, Z26
+	VFMADD231PS Z1, Z23, Z26
+	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMOVAPS Z27, Z26
+	VFMADD231PS Z2, Z28, Z26
+	VFMADD231PS Z0, Z24, Z26
+	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 1152(DX), Z3
-	VMOVUPS 1216(DX), Z4
-	VMOVUPS 1280(DX), Z5
-	VMOVUPS 1344(DX), Z6
-	VMOVUPS 1408(DX), Z7
-	VMOVUPS 1472(DX), Z8
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMOVAPS Z15, Z22
+	VMOVAPS Z16, Z23
+	VMOVAPS Z17, Z24
+	VMOVAPS Z18, Z25
+	VMOVAPS Z19, Z26
+	VMOVAPS Z20, Z27
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z2, Z25, Z26
+	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMOVAPS Z28, Z26
+	VFMADD231PS Z1, Z24, Z26
+	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMOVAPS Z25, Z26
+	VFMADD231PS Z1, Z23, Z26
+	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMOVAPS Z27, Z26
+	VFMADD231PS Z2, Z28, Z26
+	VFMADD231PS Z0, Z24, Z26
+	VMOVUPS Z26, K1, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVAPS Z21, Z22
+	VMOVUPS 1216(DX), Z23
+	VMOVUPS 1280(DX), Z24
+	VMOVUPS 1344(DX), Z25
+	VMOVUPS 1408(DX), Z26
+	VMOVUPS 1472(DX), Z27
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z2, Z25, Z26
+	VMOVUPS Z26, K1, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z28, Z26
+	VFMADD231PS Z1, Z24, Z26
+	VMOVUPS Z26, K1, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z25, Z26
+	VFMADD231PS Z1, Z23, Z26
+	VMOVUPS Z26, K1, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z27, Z26
+	VFMADD231PS Z2, Z28, Z26
+	VFMADD231PS Z0, Z24, Z26
+	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l6:
@@ -20499,298 +21219,298 @@ l3:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z3
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VMOVUPS Z3, (DX)
-	VMULPS Z0, Z3, Z8
-	VFMADD231PS Z1, Z5, Z8
-	VMOVAPS Z4, Z9
-	VFMADD231PS Z2, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 384(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 768(DX)
-	VMOVAPS Z5, Z8
-	VFMADD231PS Z2, Z3, Z8
-	VMULPS Z1, Z4, Z9
-	VFMADD231PS Z0, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 1152(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 1536(DX)
-	VMOVUPS Z6, 1920(DX)
+	VMOVAPS Z24, Z3
+	VMULPS Z0, Z24, Z29
+	VFMADD231PS Z1, Z26, Z29
+	VMOVAPS Z25, Z30
+	VFMADD231PS Z2, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z7
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z11
+	VMOVAPS Z26, Z29
+	VFMADD231PS Z2, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFMADD231PS Z0, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z15
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z19
+	VMOVAPS Z27, Z23
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z3
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VMOVUPS Z3, 64(DX)
-	VMULPS Z0, Z3, Z8
-	VFMADD231PS Z1, Z5, Z8
-	VMOVAPS Z4, Z9
-	VFMADD231PS Z2, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 448(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 832(DX)
-	VMOVAPS Z5, Z8
-	VFMADD231PS Z2, Z3, Z8
-	VMULPS Z1, Z4, Z9
-	VFMADD231PS Z0, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 1216(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 1600(DX)
-	VMOVUPS Z6, 1984(DX)
+	VMOVAPS Z24, Z4
+	VMULPS Z0, Z24, Z29
+	VFMADD231PS Z1, Z26, Z29
+	VMOVAPS Z25, Z30
+	VFMADD231PS Z2, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z8
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z12
+	VMOVAPS Z26, Z29
+	VFMADD231PS Z2, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFMADD231PS Z0, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z16
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z20
+	VMOVUPS Z27, 1344(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z3
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VMOVUPS Z3, 128(DX)
-	VMULPS Z0, Z3, Z8
-	VFMADD231PS Z1, Z5, Z8
-	VMOVAPS Z4, Z9
-	VFMADD231PS Z2, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 512(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 896(DX)
-	VMOVAPS Z5, Z8
-	VFMADD231PS Z2, Z3, Z8
-	VMULPS Z1, Z4, Z9
-	VFMADD231PS Z0, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 1280(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 1664(DX)
-	VMOVUPS Z6, 2048(DX)
+	VMOVAPS Z24, Z5
+	VMULPS Z0, Z24, Z29
+	VFMADD231PS Z1, Z26, Z29
+	VMOVAPS Z25, Z30
+	VFMADD231PS Z2, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z9
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z13
+	VMOVAPS Z26, Z29
+	VFMADD231PS Z2, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFMADD231PS Z0, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z17
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z21
+	VMOVUPS Z27, 1408(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z3
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VMOVUPS Z3, 192(DX)
-	VMULPS Z0, Z3, Z8
-	VFMADD231PS Z1, Z5, Z8
-	VMOVAPS Z4, Z9
-	VFMADD231PS Z2, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 576(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 960(DX)
-	VMOVAPS Z5, Z8
-	VFMADD231PS Z2, Z3, Z8
-	VMULPS Z1, Z4, Z9
-	VFMADD231PS Z0, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 1344(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 1728(DX)
-	VMOVUPS Z6, 2112(DX)
+	VMOVAPS Z24, Z6
+	VMULPS Z0, Z24, Z29
+	VFMADD231PS Z1, Z26, Z29
+	VMOVAPS Z25, Z30
+	VFMADD231PS Z2, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z10
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z14
+	VMOVAPS Z26, Z29
+	VFMADD231PS Z2, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFMADD231PS Z0, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z18
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z22
+	VMOVUPS Z27, 1472(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (DX), Z3
-	VMOVUPS 64(DX), Z4
-	VMOVUPS 128(DX), Z5
-	VMOVUPS 192(DX), Z6
-	VMOVUPS Z3, (R9)
+	VMOVAPS Z3, Z24
+	VMOVAPS Z4, Z25
+	VMOVAPS Z5, Z26
+	VMOVAPS Z6, Z27
+	VMOVUPS Z24, (R9)
 	ADDQ R10, R9
-	VMULPS Z0, Z3, Z8
-	VFMADD231PS Z1, Z5, Z8
-	VMOVAPS Z4, Z9
-	VFMADD231PS Z2, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VMULPS Z0, Z24, Z29
+	VFMADD231PS Z1, Z26, Z29
+	VMOVAPS Z25, Z30
+	VFMADD231PS Z2, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z5, Z8
-	VFMADD231PS Z2, Z3, Z8
-	VMULPS Z1, Z4, Z9
-	VFMADD231PS Z0, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VMOVAPS Z26, Z29
+	VFMADD231PS Z2, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFMADD231PS Z0, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VMOVUPS Z6, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 384(DX), Z3
-	VMOVUPS 448(DX), Z4
-	VMOVUPS 512(DX), Z5
-	VMOVUPS 576(DX), Z6
-	VMOVUPS Z3, (R9)
-	ADDQ R10, R9
-	VMULPS Z0, Z3, Z8
-	VFMADD231PS Z1, Z5, Z8
-	VMOVAPS Z4, Z9
-	VFMADD231PS Z2, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
-	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z5, Z8
-	VFMADD231PS Z2, Z3, Z8
-	VMULPS Z1, Z4, Z9
-	VFMADD231PS Z0, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
-	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
-	ADDQ R10, R9
-	VMOVUPS Z6, (R9)
+	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 768(DX), Z3
-	VMOVUPS 832(DX), Z4
-	VMOVUPS 896(DX), Z5
-	VMOVUPS 960(DX), Z6
-	VMOVUPS Z3, (R9)
+	VMOVAPS Z7, Z24
+	VMOVAPS Z8, Z25
+	VMOVAPS Z9, Z26
+	VMOVAPS Z10, Z27
+	VMOVUPS Z24, (R9)
 	ADDQ R10, R9
-	VMULPS Z0, Z3, Z8
-	VFMADD231PS Z1, Z5, Z8
-	VMOVAPS Z4, Z9
-	VFMADD231PS Z2, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VMULPS Z0, Z24, Z29
+	VFMADD231PS Z1, Z26, Z29
+	VMOVAPS Z25, Z30
+	VFMADD231PS Z2, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z5, Z8
-	VFMADD231PS Z2, Z3, Z8
-	VMULPS Z1, Z4, Z9
-	VFMADD231PS Z0, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VMOVAPS Z26, Z29
+	VFMADD231PS Z2, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFMADD231PS Z0, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VMOVUPS Z6, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 1152(DX), Z3
-	VMOVUPS 1216(DX), Z4
-	VMOVUPS 1280(DX), Z5
-	VMOVUPS 1344(DX), Z6
-	VMOVUPS Z3, (R9)
-	ADDQ R10, R9
-	VMULPS Z0, Z3, Z8
-	VFMADD231PS Z1, Z5, Z8
-	VMOVAPS Z4, Z9
-	VFMADD231PS Z2, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
-	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z5, Z8
-	VFMADD231PS Z2, Z3, Z8
-	VMULPS Z1, Z4, Z9
-	VFMADD231PS Z0, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
-	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
-	ADDQ R10, R9
-	VMOVUPS Z6, (R9)
+	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 1536(DX), Z3
-	VMOVUPS 1600(DX), Z4
-	VMOVUPS 1664(DX), Z5
-	VMOVUPS 1728(DX), Z6
-	VMOVUPS Z3, (R9)
+	VMOVAPS Z11, Z24
+	VMOVAPS Z12, Z25
+	VMOVAPS Z13, Z26
+	VMOVAPS Z14, Z27
+	VMOVUPS Z24, (R9)
 	ADDQ R10, R9
-	VMULPS Z0, Z3, Z8
-	VFMADD231PS Z1, Z5, Z8
-	VMOVAPS Z4, Z9
-	VFMADD231PS Z2, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VMULPS Z0, Z24, Z29
+	VFMADD231PS Z1, Z26, Z29
+	VMOVAPS Z25, Z30
+	VFMADD231PS Z2, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z5, Z8
-	VFMADD231PS Z2, Z3, Z8
-	VMULPS Z1, Z4, Z9
-	VFMADD231PS Z0, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VMOVAPS Z26, Z29
+	VFMADD231PS Z2, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFMADD231PS Z0, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VMOVUPS Z6, (R9)
+	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 1920(DX), Z3
-	VMOVUPS 1984(DX), Z4
-	VMOVUPS 2048(DX), Z5
-	VMOVUPS 2112(DX), Z6
-	VMOVUPS Z3, (R9)
+	VMOVAPS Z15, Z24
+	VMOVAPS Z16, Z25
+	VMOVAPS Z17, Z26
+	VMOVAPS Z18, Z27
+	VMOVUPS Z24, (R9)
 	ADDQ R10, R9
-	VMULPS Z0, Z3, Z8
-	VFMADD231PS Z1, Z5, Z8
-	VMOVAPS Z4, Z9
-	VFMADD231PS Z2, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VMULPS Z0, Z24, Z29
+	VFMADD231PS Z1, Z26, Z29
+	VMOVAPS Z25, Z30
+	VFMADD231PS Z2, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z5, Z8
-	VFMADD231PS Z2, Z3, Z8
-	VMULPS Z1, Z4, Z9
-	VFMADD231PS Z0, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VMOVAPS Z26, Z29
+	VFMADD231PS Z2, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFMADD231PS Z0, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
-	VMOVUPS Z6, (R9)
+	VMOVUPS Z27, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVAPS Z19, Z24
+	VMOVAPS Z20, Z25
+	VMOVAPS Z21, Z26
+	VMOVAPS Z22, Z27
+	VMOVUPS Z24, (R9)
+	ADDQ R10, R9
+	VMULPS Z0, Z24, Z29
+	VFMADD231PS Z1, Z26, Z29
+	VMOVAPS Z25, Z30
+	VFMADD231PS Z2, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
+	ADDQ R10, R9
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z26, Z29
+	VFMADD231PS Z2, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFMADD231PS Z0, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
+	ADDQ R10, R9
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
+	ADDQ R10, R9
+	VMOVUPS Z27, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVAPS Z23, Z24
+	VMOVUPS 1344(DX), Z25
+	VMOVUPS 1408(DX), Z26
+	VMOVUPS 1472(DX), Z27
+	VMOVUPS Z24, (R9)
+	ADDQ R10, R9
+	VMULPS Z0, Z24, Z29
+	VFMADD231PS Z1, Z26, Z29
+	VMOVAPS Z25, Z30
+	VFMADD231PS Z2, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
+	ADDQ R10, R9
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z26, Z29
+	VFMADD231PS Z2, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFMADD231PS Z0, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
+	ADDQ R10, R9
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, (R9)
+	ADDQ R10, R9
+	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
@@ -20804,298 +21524,298 @@ l2:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z3
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VMOVUPS Z3, (DX)
-	VMULPS Z0, Z3, Z8
-	VFMADD231PS Z1, Z5, Z8
-	VMOVAPS Z4, Z9
-	VFMADD231PS Z2, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 384(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 768(DX)
-	VMOVAPS Z5, Z8
-	VFMADD231PS Z2, Z3, Z8
-	VMULPS Z1, Z4, Z9
-	VFMADD231PS Z0, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 1152(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 1536(DX)
-	VMOVUPS Z6, 1920(DX)
+	VMOVAPS Z24, Z3
+	VMULPS Z0, Z24, Z29
+	VFMADD231PS Z1, Z26, Z29
+	VMOVAPS Z25, Z30
+	VFMADD231PS Z2, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z7
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z11
+	VMOVAPS Z26, Z29
+	VFMADD231PS Z2, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFMADD231PS Z0, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z15
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z19
+	VMOVAPS Z27, Z23
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z3
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VMOVUPS Z3, 64(DX)
-	VMULPS Z0, Z3, Z8
-	VFMADD231PS Z1, Z5, Z8
-	VMOVAPS Z4, Z9
-	VFMADD231PS Z2, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 448(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 832(DX)
-	VMOVAPS Z5, Z8
-	VFMADD231PS Z2, Z3, Z8
-	VMULPS Z1, Z4, Z9
-	VFMADD231PS Z0, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 1216(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 1600(DX)
-	VMOVUPS Z6, 1984(DX)
+	VMOVAPS Z24, Z4
+	VMULPS Z0, Z24, Z29
+	VFMADD231PS Z1, Z26, Z29
+	VMOVAPS Z25, Z30
+	VFMADD231PS Z2, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z8
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z12
+	VMOVAPS Z26, Z29
+	VFMADD231PS Z2, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFMADD231PS Z0, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z16
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z20
+	VMOVUPS Z27, 1344(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z3
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VMOVUPS Z3, 128(DX)
-	VMULPS Z0, Z3, Z8
-	VFMADD231PS Z1, Z5, Z8
-	VMOVAPS Z4, Z9
-	VFMADD231PS Z2, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 512(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 896(DX)
-	VMOVAPS Z5, Z8
-	VFMADD231PS Z2, Z3, Z8
-	VMULPS Z1, Z4, Z9
-	VFMADD231PS Z0, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 1280(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 1664(DX)
-	VMOVUPS Z6, 2048(DX)
+	VMOVAPS Z24, Z5
+	VMULPS Z0, Z24, Z29
+	VFMADD231PS Z1, Z26, Z29
+	VMOVAPS Z25, Z30
+	VFMADD231PS Z2, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z9
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z13
+	VMOVAPS Z26, Z29
+	VFMADD231PS Z2, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFMADD231PS Z0, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z17
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z21
+	VMOVUPS Z27, 1408(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z3
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VMOVUPS Z3, 192(DX)
-	VMULPS Z0, Z3, Z8
-	VFMADD231PS Z1, Z5, Z8
-	VMOVAPS Z4, Z9
-	VFMADD231PS Z2, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 576(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 960(DX)
-	VMOVAPS Z5, Z8
-	VFMADD231PS Z2, Z3, Z8
-	VMULPS Z1, Z4, Z9
-	VFMADD231PS Z0, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, 1344(DX)
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, 1728(DX)
-	VMOVUPS Z6, 2112(DX)
+	VMOVAPS Z24, Z6
+	VMULPS Z0, Z24, Z29
+	VFMADD231PS Z1, Z26, Z29
+	VMOVAPS Z25, Z30
+	VFMADD231PS Z2, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z10
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z14
+	VMOVAPS Z26, Z29
+	VFMADD231PS Z2, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFMADD231PS Z0, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVAPS Z28, Z18
+	VSUBPS Z30, Z29, Z28
+	VMOVAPS Z28, Z22
+	VMOVUPS Z27, 1472(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (DX), Z3
-	VMOVUPS 64(DX), Z4
-	VMOVUPS 128(DX), Z5
-	VMOVUPS 192(DX), Z6
-	VMOVUPS Z3, K1, (R9)
+	VMOVAPS Z3, Z24
+	VMOVAPS Z4, Z25
+	VMOVAPS Z5, Z26
+	VMOVAPS Z6, Z27
+	VMOVUPS Z24, K1, (R9)
 	ADDQ R10, R9
-	VMULPS Z0, Z3, Z8
-	VFMADD231PS Z1, Z5, Z8
-	VMOVAPS Z4, Z9
-	VFMADD231PS Z2, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMULPS Z0, Z24, Z29
+	VFMADD231PS Z1, Z26, Z29
+	VMOVAPS Z25, Z30
+	VFMADD231PS Z2, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z5, Z8
-	VFMADD231PS Z2, Z3, Z8
-	VMULPS Z1, Z4, Z9
-	VFMADD231PS Z0, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMOVAPS Z26, Z29
+	VFMADD231PS Z2, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFMADD231PS Z0, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VMOVUPS Z6, K1, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 384(DX), Z3
-	VMOVUPS 448(DX), Z4
-	VMOVUPS 512(DX), Z5
-	VMOVUPS 576(DX), Z6
-	VMOVUPS Z3, K1, (R9)
-	ADDQ R10, R9
-	VMULPS Z0, Z3, Z8
-	VFMADD231PS Z1, Z5, Z8
-	VMOVAPS Z4, Z9
-	VFMADD231PS Z2, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
-	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z5, Z8
-	VFMADD231PS Z2, Z3, Z8
-	VMULPS Z1, Z4, Z9
-	VFMADD231PS Z0, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
-	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
-	ADDQ R10, R9
-	VMOVUPS Z6, K1, (R9)
+	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 768(DX), Z3
-	VMOVUPS 832(DX), Z4
-	VMOVUPS 896(DX), Z5
-	VMOVUPS 960(DX), Z6
-	VMOVUPS Z3, K1, (R9)
+	VMOVAPS Z7, Z24
+	VMOVAPS Z8, Z25
+	VMOVAPS Z9, Z26
+	VMOVAPS Z10, Z27
+	VMOVUPS Z24, K1, (R9)
 	ADDQ R10, R9
-	VMULPS Z0, Z3, Z8
-	VFMADD231PS Z1, Z5, Z8
-	VMOVAPS Z4, Z9
-	VFMADD231PS Z2, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMULPS Z0, Z24, Z29
+	VFMADD231PS Z1, Z26, Z29
+	VMOVAPS Z25, Z30
+	VFMADD231PS Z2, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z5, Z8
-	VFMADD231PS Z2, Z3, Z8
-	VMULPS Z1, Z4, Z9
-	VFMADD231PS Z0, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMOVAPS Z26, Z29
+	VFMADD231PS Z2, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFMADD231PS Z0, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VMOVUPS Z6, K1, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 1152(DX), Z3
-	VMOVUPS 1216(DX), Z4
-	VMOVUPS 1280(DX), Z5
-	VMOVUPS 1344(DX), Z6
-	VMOVUPS Z3, K1, (R9)
-	ADDQ R10, R9
-	VMULPS Z0, Z3, Z8
-	VFMADD231PS Z1, Z5, Z8
-	VMOVAPS Z4, Z9
-	VFMADD231PS Z2, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
-	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z5, Z8
-	VFMADD231PS Z2, Z3, Z8
-	VMULPS Z1, Z4, Z9
-	VFMADD231PS Z0, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
-	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
-	ADDQ R10, R9
-	VMOVUPS Z6, K1, (R9)
+	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 1536(DX), Z3
-	VMOVUPS 1600(DX), Z4
-	VMOVUPS 1664(DX), Z5
-	VMOVUPS 1728(DX), Z6
-	VMOVUPS Z3, K1, (R9)
+	VMOVAPS Z11, Z24
+	VMOVAPS Z12, Z25
+	VMOVAPS Z13, Z26
+	VMOVAPS Z14, Z27
+	VMOVUPS Z24, K1, (R9)
 	ADDQ R10, R9
-	VMULPS Z0, Z3, Z8
-	VFMADD231PS Z1, Z5, Z8
-	VMOVAPS Z4, Z9
-	VFMADD231PS Z2, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMULPS Z0, Z24, Z29
+	VFMADD231PS Z1, Z26, Z29
+	VMOVAPS Z25, Z30
+	VFMADD231PS Z2, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z5, Z8
-	VFMADD231PS Z2, Z3, Z8
-	VMULPS Z1, Z4, Z9
-	VFMADD231PS Z0, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMOVAPS Z26, Z29
+	VFMADD231PS Z2, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFMADD231PS Z0, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VMOVUPS Z6, K1, (R9)
+	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 1920(DX), Z3
-	VMOVUPS 1984(DX), Z4
-	VMOVUPS 2048(DX), Z5
-	VMOVUPS 2112(DX), Z6
-	VMOVUPS Z3, K1, (R9)
+	VMOVAPS Z15, Z24
+	VMOVAPS Z16, Z25
+	VMOVAPS Z17, Z26
+	VMOVAPS Z18, Z27
+	VMOVUPS Z24, K1, (R9)
 	ADDQ R10, R9
-	VMULPS Z0, Z3, Z8
-	VFMADD231PS Z1, Z5, Z8
-	VMOVAPS Z4, Z9
-	VFMADD231PS Z2, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMULPS Z0, Z24, Z29
+	VFMADD231PS Z1, Z26, Z29
+	VMOVAPS Z25, Z30
+	VFMADD231PS Z2, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z5, Z8
-	VFMADD231PS Z2, Z3, Z8
-	VMULPS Z1, Z4, Z9
-	VFMADD231PS Z0, Z6, Z9
-	VADDPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VMOVAPS Z26, Z29
+	VFMADD231PS Z2, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFMADD231PS Z0, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VSUBPS Z9, Z8, Z7
-	VMOVUPS Z7, K1, (R9)
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
-	VMOVUPS Z6, K1, (R9)
+	VMOVUPS Z27, K1, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVAPS Z19, Z24
+	VMOVAPS Z20, Z25
+	VMOVAPS Z21, Z26
+	VMOVAPS Z22, Z27
+	VMOVUPS Z24, K1, (R9)
+	ADDQ R10, R9
+	VMULPS Z0, Z24, Z29
+	VFMADD231PS Z1, Z26, Z29
+	VMOVAPS Z25, Z30
+	VFMADD231PS Z2, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
+	ADDQ R10, R9
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z26, Z29
+	VFMADD231PS Z2, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFMADD231PS Z0, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
+	ADDQ R10, R9
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
+	ADDQ R10, R9
+	VMOVUPS Z27, K1, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVAPS Z23, Z24
+	VMOVUPS 1344(DX), Z25
+	VMOVUPS 1408(DX), Z26
+	VMOVUPS 1472(DX), Z27
+	VMOVUPS Z24, K1, (R9)
+	ADDQ R10, R9
+	VMULPS Z0, Z24, Z29
+	VFMADD231PS Z1, Z26, Z29
+	VMOVAPS Z25, Z30
+	VFMADD231PS Z2, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
+	ADDQ R10, R9
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z26, Z29
+	VFMADD231PS Z2, Z24, Z29
+	VMULPS Z1, Z25, Z30
+	VFMADD231PS Z0, Z27, Z30
+	VADDPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
+	ADDQ R10, R9
+	VSUBPS Z30, Z29, Z28
+	VMOVUPS Z28, K1, (R9)
+	ADDQ R10, R9
+	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l6:
@@ -21136,258 +21856,258 @@ l3:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z9
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VSUBPS Z6, Z5, Z10
-	VADDPS Z6, Z5, Z5
-	VSUBPS Z8, Z7, Z6
-	VADDPS Z8, Z7, Z7
-	VMOVAPS Z4, Z8
-	VFNMADD231PS Z0, Z5, Z8
-	VFMADD231PS Z1, Z7, Z8
-	VMOVUPS Z8, (DX)
-	VMULPS Z0, Z6, Z8
-	VFNMADD231PS Z1, Z10, Z8
-	VMOVUPS Z8, 384(DX)
-	VMOVAPS Z9, Z8
-	VFNMADD231PS Z2, Z5, Z8
-	VFMADD231PS Z3, Z7, Z8
-	VMOVUPS Z8, 768(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFNMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z1, Z25, Z26
+	VMOVAPS Z26, Z4
+	VMULPS Z0, Z24, Z26
+	VFNMADD231PS Z1, Z28, Z26
+	VMOVAPS Z26, Z10
+	VMOVAPS Z27, Z26
+	VFNMADD231PS Z2, Z23, Z26
+	VFMADD231PS Z3, Z25, Z26
+	VMOVAPS Z26, Z16
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z9
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VSUBPS Z6, Z5, Z10
-	VADDPS Z6, Z5, Z5
-	VSUBPS Z8, Z7, Z6
-	VADDPS Z8, Z7, Z7
-	VMOVAPS Z4, Z8
-	VFNMADD231PS Z0, Z5, Z8
-	VFMADD231PS Z1, Z7, Z8
-	VMOVUPS Z8, 64(DX)
-	VMULPS Z0, Z6, Z8
-	VFNMADD231PS Z1, Z10, Z8
-	VMOVUPS Z8, 448(DX)
-	VMOVAPS Z9, Z8
-	VFNMADD231PS Z2, Z5, Z8
-	VFMADD231PS Z3, Z7, Z8
-	VMOVUPS Z8, 832(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFNMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z1, Z25, Z26
+	VMOVAPS Z26, Z5
+	VMULPS Z0, Z24, Z26
+	VFNMADD231PS Z1, Z28, Z26
+	VMOVAPS Z26, Z11
+	VMOVAPS Z27, Z26
+	VFNMADD231PS Z2, Z23, Z26
+	VFMADD231PS Z3, Z25, Z26
+	VMOVAPS Z26, Z17
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z9
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VSUBPS Z6, Z5, Z10
-	VADDPS Z6, Z5, Z5
-	VSUBPS Z8, Z7, Z6
-	VADDPS Z8, Z7, Z7
-	VMOVAPS Z4, Z8
-	VFNMADD231PS Z0, Z5, Z8
-	VFMADD231PS Z1, Z7, Z8
-	VMOVUPS Z8, 128(DX)
-	VMULPS Z0, Z6, Z8
-	VFNMADD231PS Z1, Z10, Z8
-	VMOVUPS Z8, 512(DX)
-	VMOVAPS Z9, Z8
-	VFNMADD231PS Z2, Z5, Z8
-	VFMADD231PS Z3, Z7, Z8
-	VMOVUPS Z8, 896(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFNMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z1, Z25, Z26
+	VMOVAPS Z26, Z6
+	VMULPS Z0, Z24, Z26
+	VFNMADD231PS Z1, Z28, Z26
+	VMOVAPS Z26, Z12
+	VMOVAPS Z27, Z26
+	VFNMADD231PS Z2, Z23, Z26
+	VFMADD231PS Z3, Z25, Z26
+	VMOVAPS Z26, Z18
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z9
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VSUBPS Z6, Z5, Z10
-	VADDPS Z6, Z5, Z5
-	VSUBPS Z8, Z7, Z6
-	VADDPS Z8, Z7, Z7
-	VMOVAPS Z4, Z8
-	VFNMADD231PS Z0, Z5, Z8
-	VFMADD231PS Z1, Z7, Z8
-	VMOVUPS Z8, 192(DX)
-	VMULPS Z0, Z6, Z8
-	VFNMADD231PS Z1, Z10, Z8
-	VMOVUPS Z8, 576(DX)
-	VMOVAPS Z9, Z8
-	VFNMADD231PS Z2, Z5, Z8
-	VFMADD231PS Z3, Z7, Z8
-	VMOVUPS Z8, 960(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFNMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z1, Z25, Z26
+	VMOVAPS Z26, Z7
+	VMULPS Z0, Z24, Z26
+	VFNMADD231PS Z1, Z28, Z26
+	VMOVAPS Z26, Z13
+	VMOVAPS Z27, Z26
+	VFNMADD231PS Z2, Z23, Z26
+	VFMADD231PS Z3, Z25, Z26
+	VMOVAPS Z26, Z19
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z9
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VSUBPS Z6, Z5, Z10
-	VADDPS Z6, Z5, Z5
-	VSUBPS Z8, Z7, Z6
-	VADDPS Z8, Z7, Z7
-	VMOVAPS Z4, Z8
-	VFNMADD231PS Z0, Z5, Z8
-	VFMADD231PS Z1, Z7, Z8
-	VMOVUPS Z8, 256(DX)
-	VMULPS Z0, Z6, Z8
-	VFNMADD231PS Z1, Z10, Z8
-	VMOVUPS Z8, 640(DX)
-	VMOVAPS Z9, Z8
-	VFNMADD231PS Z2, Z5, Z8
-	VFMADD231PS Z3, Z7, Z8
-	VMOVUPS Z8, 1024(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFNMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z1, Z25, Z26
+	VMOVAPS Z26, Z8
+	VMULPS Z0, Z24, Z26
+	VFNMADD231PS Z1, Z28, Z26
+	VMOVAPS Z26, Z14
+	VMOVAPS Z27, Z26
+	VFNMADD231PS Z2, Z23, Z26
+	VFMADD231PS Z3, Z25, Z26
+	VMOVAPS Z26, Z20
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z26
 	ADDQ R10, R9
-	VMOVUPS (R9), Z9
+	VMOVUPS (R9), Z27
 	ADDQ R10, R9
-	VSUBPS Z6, Z5, Z10
-	VADDPS Z6, Z5, Z5
-	VSUBPS Z8, Z7, Z6
-	VADDPS Z8, Z7, Z7
-	VMOVAPS Z4, Z8
-	VFNMADD231PS Z0, Z5, Z8
-	VFMADD231PS Z1, Z7, Z8
-	VMOVUPS Z8, 320(DX)
-	VMULPS Z0, Z6, Z8
-	VFNMADD231PS Z1, Z10, Z8
-	VMOVUPS Z8, 704(DX)
-	VMOVAPS Z9, Z8
-	VFNMADD231PS Z2, Z5, Z8
-	VFMADD231PS Z3, Z7, Z8
-	VMOVUPS Z8, 1088(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFNMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z1, Z25, Z26
+	VMOVAPS Z26, Z9
+	VMULPS Z0, Z24, Z26
+	VFNMADD231PS Z1, Z28, Z26
+	VMOVAPS Z26, Z15
+	VMOVAPS Z27, Z26
+	VFNMADD231PS Z2, Z23, Z26
+	VFMADD231PS Z3, Z25, Z26
+	VMOVAPS Z26, Z21
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (DX), Z4
-	VMOVUPS 64(DX), Z5
-	VMOVUPS 128(DX), Z6
-	VMOVUPS 192(DX), Z7
-	VMOVUPS 256(DX), Z8
-	VMOVUPS 320(DX), Z9
-	VSUBPS Z6, Z5, Z10
-	VADDPS Z6, Z5, Z5
-	VSUBPS Z8, Z7, Z6
-	VADDPS Z8, Z7, Z7
-	VMOVAPS Z4, Z8
-	VFNMADD231PS Z0, Z5, Z8
-	VFMADD231PS Z1, Z7, Z8
-	VMOVUPS Z8, (R9)
+	VMOVAPS Z4, Z22
+	VMOVAPS Z5, Z23
+	VMOVAPS Z6, Z24
+	VMOVAPS Z7, Z25
+	VMOVAPS Z8, Z26
+	VMOVAPS Z9, Z27
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFNMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z1, Z25, Z26
+	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
-	VMULPS Z0, Z6, Z8
-	VFNMADD231PS Z1, Z10, Z8
-	VMOVUPS Z8, (R9)
+	VMULPS Z0, Z24, Z26
+	VFNMADD231PS Z1, Z28, Z26
+	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z8
-	VFNMADD231PS Z2, Z5, Z8
-	VFMADD231PS Z3, Z7, Z8
-	VMOVUPS Z8, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 384(DX), Z4
-	VMOVUPS 448(DX), Z5
-	VMOVUPS 512(DX), Z6
-	VMOVUPS 576(DX), Z7
-	VMOVUPS 640(DX), Z8
-	VMOVUPS 704(DX), Z9
-	VSUBPS Z6, Z5, Z10
-	VADDPS Z6, Z5, Z5
-	VSUBPS Z8, Z7, Z6
-	VADDPS Z8, Z7, Z7
-	VMOVAPS Z4, Z8
-	VFNMADD231PS Z0, Z5, Z8
-	VFMADD231PS Z1, Z7, Z8
-	VMOVUPS Z8, (R9)
-	ADDQ R10, R9
-	VMULPS Z0, Z6, Z8
-	VFNMADD231PS Z1, Z10, Z8
-	VMOVUPS Z8, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z9, Z8
-	VFNMADD231PS Z2, Z5, Z8
-	VFMADD231PS Z3, Z7, Z8
-	VMOVUPS Z8, (R9)
+	VMOVAPS Z27, Z26
+	VFNMADD231PS Z2, Z23, Z26
+	VFMADD231PS Z3, Z25, Z26
+	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 768(DX), Z4
-	VMOVUPS 832(DX), Z5
-	VMOVUPS 896(DX), Z6
-	VMOVUPS 960(DX), Z7
-	VMOVUPS 1024(DX), Z8
-	VMOVUPS 1088(DX), Z9
-	VSUBPS Z6, Z5, Z10
-	VADDPS Z6, Z5, Z5
-	VSUBPS Z8, Z7, Z6
-	VADDPS Z8, Z7, Z7
-	VMOVAPS Z4, Z8
-	VFNMADD231PS Z0, Z5, Z8
-	VFMADD231PS Z1, Z7, Z8
-	VMOVUPS Z8, (R9)
+	VMOVAPS Z10, Z22
+	VMOVAPS Z11, Z23
+	VMOVAPS Z12, Z24
+	VMOVAPS Z13, Z25
+	VMOVAPS Z14, Z26
+	VMOVAPS Z15, Z27
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFNMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z1, Z25, Z26
+	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
-	VMULPS Z0, Z6, Z8
-	VFNMADD231PS Z1, Z10, Z8
-	VMOVUPS Z8, (R9)
+	VMULPS Z0, Z24, Z26
+	VFNMADD231PS Z1, Z28, Z26
+	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z8
-	VFNMADD231PS Z2, Z5, Z8
-	VFMADD231PS Z3, Z7, Z8
-	VMOVUPS Z8, (R9)
+	VMOVAPS Z27, Z26
+	VFNMADD231PS Z2, Z23, Z26
+	VFMADD231PS Z3, Z25, Z26
+	VMOVUPS Z26, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVAPS Z16, Z22
+	VMOVAPS Z17, Z23
+	VMOVAPS Z18, Z24
+	VMOVAPS Z19, Z25
+	VMOVAPS Z20, Z26
+	VMOVAPS Z21, Z27
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFNMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z1, Z25, Z26
+	VMOVUPS Z26, (R9)
+	ADDQ R10, R9
+	VMULPS Z0, Z24, Z26
+	VFNMADD231PS Z1, Z28, Z26
+	VMOVUPS Z26, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z27, Z26
+	VFNMADD231PS Z2, Z23, Z26
+	VFMADD231PS Z3, Z25, Z26
+	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
@@ -21401,258 +22121,258 @@ l2:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z9
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VSUBPS Z6, Z5, Z10
-	VADDPS Z6, Z5, Z5
-	VSUBPS Z8, Z7, Z6
-	VADDPS Z8, Z7, Z7
-	VMOVAPS Z4, Z8
-	VFNMADD231PS Z0, Z5, Z8
-	VFMADD231PS Z1, Z7, Z8
-	VMOVUPS Z8, (DX)
-	VMULPS Z0, Z6, Z8
-	VFNMADD231PS Z1, Z10, Z8
-	VMOVUPS Z8, 384(DX)
-	VMOVAPS Z9, Z8
-	VFNMADD231PS Z2, Z5, Z8
-	VFMADD231PS Z3, Z7, Z8
-	VMOVUPS Z8, 768(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFNMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z1, Z25, Z26
+	VMOVAPS Z26, Z4
+	VMULPS Z0, Z24, Z26
+	VFNMADD231PS Z1, Z28, Z26
+	VMOVAPS Z26, Z10
+	VMOVAPS Z27, Z26
+	VFNMADD231PS Z2, Z23, Z26
+	VFMADD231PS Z3, Z25, Z26
+	VMOVAPS Z26, Z16
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z9
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VSUBPS Z6, Z5, Z10
-	VADDPS Z6, Z5, Z5
-	VSUBPS Z8, Z7, Z6
-	VADDPS Z8, Z7, Z7
-	VMOVAPS Z4, Z8
-	VFNMADD231PS Z0, Z5, Z8
-	VFMADD231PS Z1, Z7, Z8
-	VMOVUPS Z8, 64(DX)
-	VMULPS Z0, Z6, Z8
-	VFNMADD231PS Z1, Z10, Z8
-	VMOVUPS Z8, 448(DX)
-	VMOVAPS Z9, Z8
-	VFNMADD231PS Z2, Z5, Z8
-	VFMADD231PS Z3, Z7, Z8
-	VMOVUPS Z8, 832(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFNMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z1, Z25, Z26
+	VMOVAPS Z26, Z5
+	VMULPS Z0, Z24, Z26
+	VFNMADD231PS Z1, Z28, Z26
+	VMOVAPS Z26, Z11
+	VMOVAPS Z27, Z26
+	VFNMADD231PS Z2, Z23, Z26
+	VFMADD231PS Z3, Z25, Z26
+	VMOVAPS Z26, Z17
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z9
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VSUBPS Z6, Z5, Z10
-	VADDPS Z6, Z5, Z5
-	VSUBPS Z8, Z7, Z6
-	VADDPS Z8, Z7, Z7
-	VMOVAPS Z4, Z8
-	VFNMADD231PS Z0, Z5, Z8
-	VFMADD231PS Z1, Z7, Z8
-	VMOVUPS Z8, 128(DX)
-	VMULPS Z0, Z6, Z8
-	VFNMADD231PS Z1, Z10, Z8
-	VMOVUPS Z8, 512(DX)
-	VMOVAPS Z9, Z8
-	VFNMADD231PS Z2, Z5, Z8
-	VFMADD231PS Z3, Z7, Z8
-	VMOVUPS Z8, 896(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFNMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z1, Z25, Z26
+	VMOVAPS Z26, Z6
+	VMULPS Z0, Z24, Z26
+	VFNMADD231PS Z1, Z28, Z26
+	VMOVAPS Z26, Z12
+	VMOVAPS Z27, Z26
+	VFNMADD231PS Z2, Z23, Z26
+	VFMADD231PS Z3, Z25, Z26
+	VMOVAPS Z26, Z18
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z9
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VSUBPS Z6, Z5, Z10
-	VADDPS Z6, Z5, Z5
-	VSUBPS Z8, Z7, Z6
-	VADDPS Z8, Z7, Z7
-	VMOVAPS Z4, Z8
-	VFNMADD231PS Z0, Z5, Z8
-	VFMADD231PS Z1, Z7, Z8
-	VMOVUPS Z8, 192(DX)
-	VMULPS Z0, Z6, Z8
-	VFNMADD231PS Z1, Z10, Z8
-	VMOVUPS Z8, 576(DX)
-	VMOVAPS Z9, Z8
-	VFNMADD231PS Z2, Z5, Z8
-	VFMADD231PS Z3, Z7, Z8
-	VMOVUPS Z8, 960(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFNMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z1, Z25, Z26
+	VMOVAPS Z26, Z7
+	VMULPS Z0, Z24, Z26
+	VFNMADD231PS Z1, Z28, Z26
+	VMOVAPS Z26, Z13
+	VMOVAPS Z27, Z26
+	VFNMADD231PS Z2, Z23, Z26
+	VFMADD231PS Z3, Z25, Z26
+	VMOVAPS Z26, Z19
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z9
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VSUBPS Z6, Z5, Z10
-	VADDPS Z6, Z5, Z5
-	VSUBPS Z8, Z7, Z6
-	VADDPS Z8, Z7, Z7
-	VMOVAPS Z4, Z8
-	VFNMADD231PS Z0, Z5, Z8
-	VFMADD231PS Z1, Z7, Z8
-	VMOVUPS Z8, 256(DX)
-	VMULPS Z0, Z6, Z8
-	VFNMADD231PS Z1, Z10, Z8
-	VMOVUPS Z8, 640(DX)
-	VMOVAPS Z9, Z8
-	VFNMADD231PS Z2, Z5, Z8
-	VFMADD231PS Z3, Z7, Z8
-	VMOVUPS Z8, 1024(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFNMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z1, Z25, Z26
+	VMOVAPS Z26, Z8
+	VMULPS Z0, Z24, Z26
+	VFNMADD231PS Z1, Z28, Z26
+	VMOVAPS Z26, Z14
+	VMOVAPS Z27, Z26
+	VFNMADD231PS Z2, Z23, Z26
+	VFMADD231PS Z3, Z25, Z26
+	VMOVAPS Z26, Z20
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z26
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z9
+	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
-	VSUBPS Z6, Z5, Z10
-	VADDPS Z6, Z5, Z5
-	VSUBPS Z8, Z7, Z6
-	VADDPS Z8, Z7, Z7
-	VMOVAPS Z4, Z8
-	VFNMADD231PS Z0, Z5, Z8
-	VFMADD231PS Z1, Z7, Z8
-	VMOVUPS Z8, 320(DX)
-	VMULPS Z0, Z6, Z8
-	VFNMADD231PS Z1, Z10, Z8
-	VMOVUPS Z8, 704(DX)
-	VMOVAPS Z9, Z8
-	VFNMADD231PS Z2, Z5, Z8
-	VFMADD231PS Z3, Z7, Z8
-	VMOVUPS Z8, 1088(DX)
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFNMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z1, Z25, Z26
+	VMOVAPS Z26, Z9
+	VMULPS Z0, Z24, Z26
+	VFNMADD231PS Z1, Z28, Z26
+	VMOVAPS Z26, Z15
+	VMOVAPS Z27, Z26
+	VFNMADD231PS Z2, Z23, Z26
+	VFMADD231PS Z3, Z25, Z26
+	VMOVAPS Z26, Z21
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (DX), Z4
-	VMOVUPS 64(DX), Z5
-	VMOVUPS 128(DX), Z6
-	VMOVUPS 192(DX), Z7
-	VMOVUPS 256(DX), Z8
-	VMOVUPS 320(DX), Z9
-	VSUBPS Z6, Z5, Z10
-	VADDPS Z6, Z5, Z5
-	VSUBPS Z8, Z7, Z6
-	VADDPS Z8, Z7, Z7
-	VMOVAPS Z4, Z8
-	VFNMADD231PS Z0, Z5, Z8
-	VFMADD231PS Z1, Z7, Z8
-	VMOVUPS Z8, K1, (R9)
+	VMOVAPS Z4, Z22
+	VMOVAPS Z5, Z23
+	VMOVAPS Z6, Z24
+	VMOVAPS Z7, Z25
+	VMOVAPS Z8, Z26
+	VMOVAPS Z9, Z27
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFNMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z1, Z25, Z26
+	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
-	VMULPS Z0, Z6, Z8
-	VFNMADD231PS Z1, Z10, Z8
-	VMOVUPS Z8, K1, (R9)
+	VMULPS Z0, Z24, Z26
+	VFNMADD231PS Z1, Z28, Z26
+	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z8
-	VFNMADD231PS Z2, Z5, Z8
-	VFMADD231PS Z3, Z7, Z8
-	VMOVUPS Z8, K1, (R9)
-	ADDQ R10, R9
-	ADDQ transformArgs_dstRow(AX), R8
-	MOVQ R8, R9
-	VMOVUPS 384(DX), Z4
-	VMOVUPS 448(DX), Z5
-	VMOVUPS 512(DX), Z6
-	VMOVUPS 576(DX), Z7
-	VMOVUPS 640(DX), Z8
-	VMOVUPS 704(DX), Z9
-	VSUBPS Z6, Z5, Z10
-	VADDPS Z6, Z5, Z5
-	VSUBPS Z8, Z7, Z6
-	VADDPS Z8, Z7, Z7
-	VMOVAPS Z4, Z8
-	VFNMADD231PS Z0, Z5, Z8
-	VFMADD231PS Z1, Z7, Z8
-	VMOVUPS Z8, K1, (R9)
-	ADDQ R10, R9
-	VMULPS Z0, Z6, Z8
-	VFNMADD231PS Z1, Z10, Z8
-	VMOVUPS Z8, K1, (R9)
-	ADDQ R10, R9
-	VMOVAPS Z9, Z8
-	VFNMADD231PS Z2, Z5, Z8
-	VFMADD231PS Z3, Z7, Z8
-	VMOVUPS Z8, K1, (R9)
+	VMOVAPS Z27, Z26
+	VFNMADD231PS Z2, Z23, Z26
+	VFMADD231PS Z3, Z25, Z26
+	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ R8, R9
-	VMOVUPS 768(DX), Z4
-	VMOVUPS 832(DX), Z5
-	VMOVUPS 896(DX), Z6
-	VMOVUPS 960(DX), Z7
-	VMOVUPS 1024(DX), Z8
-	VMOVUPS 1088(DX), Z9
-	VSUBPS Z6, Z5, Z10
-	VADDPS Z6, Z5, Z5
-	VSUBPS Z8, Z7, Z6
-	VADDPS Z8, Z7, Z7
-	VMOVAPS Z4, Z8
-	VFNMADD231PS Z0, Z5, Z8
-	VFMADD231PS Z1, Z7, Z8
-	VMOVUPS Z8, K1, (R9)
+	VMOVAPS Z10, Z22
+	VMOVAPS Z11, Z23
+	VMOVAPS Z12, Z24
+	VMOVAPS Z13, Z25
+	VMOVAPS Z14, Z26
+	VMOVAPS Z15, Z27
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFNMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z1, Z25, Z26
+	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
-	VMULPS Z0, Z6, Z8
-	VFNMADD231PS Z1, Z10, Z8
-	VMOVUPS Z8, K1, (R9)
+	VMULPS Z0, Z24, Z26
+	VFNMADD231PS Z1, Z28, Z26
+	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
-	VMOVAPS Z9, Z8
-	VFNMADD231PS Z2, Z5, Z8
-	VFMADD231PS Z3, Z7, Z8
-	VMOVUPS Z8, K1, (R9)
+	VMOVAPS Z27, Z26
+	VFNMADD231PS Z2, Z23, Z26
+	VFMADD231PS Z3, Z25, Z26
+	VMOVUPS Z26, K1, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVAPS Z16, Z22
+	VMOVAPS Z17, Z23
+	VMOVAPS Z18, Z24
+	VMOVAPS Z19, Z25
+	VMOVAPS Z20, Z26
+	VMOVAPS Z21, Z27
+	VSUBPS Z24, Z23, Z28
+	VADDPS Z24, Z23, Z23
+	VSUBPS Z26, Z25, Z24
+	VADDPS Z26, Z25, Z25
+	VMOVAPS Z22, Z26
+	VFNMADD231PS Z0, Z23, Z26
+	VFMADD231PS Z1, Z25, Z26
+	VMOVUPS Z26, K1, (R9)
+	ADDQ R10, R9
+	VMULPS Z0, Z24, Z26
+	VFNMADD231PS Z1, Z28, Z26
+	VMOVUPS Z26, K1, (R9)
+	ADDQ R10, R9
+	VMOVAPS Z27, Z26
+	VFNMADD231PS Z2, Z23, Z26
+	VFMADD231PS Z3, Z25, Z26
+	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l6:
@@ -21692,289 +22412,289 @@ l3:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z3
+	VMOVUPS (R9), Z20
 	ADDQ R10, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z21
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, (DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 384(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 768(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1152(DX)
+	VSUBPS Z22, Z21, Z26
+	VADDPS Z22, Z21, Z21
+	VSUBPS Z24, Z23, Z22
+	VADDPS Z24, Z23, Z23
+	VMOVAPS Z20, Z24
+	VFMADD231PS Z0, Z21, Z24
+	VFMADD231PS Z2, Z23, Z24
+	VMOVAPS Z24, Z3
+	VMOVAPS Z26, Z24
+	VFMADD231PS Z1, Z22, Z24
+	VMOVAPS Z24, Z9
+	VMOVAPS Z23, Z24
+	VFMADD231PS Z1, Z21, Z24
+	VMOVAPS Z24, Z15
+	VMOVAPS Z25, Z24
+	VFMADD231PS Z2, Z26, Z24
+	VFMADD231PS Z0, Z22, Z24
+	VMOVUPS Z24, 1152(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z3
+	VMOVUPS (R9), Z20
 	ADDQ R10, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z21
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, 64(DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 448(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 832(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1216(DX)
+	VSUBPS Z22, Z21, Z26
+	VADDPS Z22, Z21, Z21
+	VSUBPS Z24, Z23, Z22
+	VADDPS Z24, Z23, Z23
+	VMOVAPS Z20, Z24
+	VFMADD231PS Z0, Z21, Z24
+	VFMADD231PS Z2, Z23, Z24
+	VMOVAPS Z24, Z4
+	VMOVAPS Z26, Z24
+	VFMADD231PS Z1, Z22, Z24
+	VMOVAPS Z24, Z10
+	VMOVAPS Z23, Z24
+	VFMADD231PS Z1, Z21, Z24
+	VMOVAPS Z24, Z16
+	VMOVAPS Z25, Z24
+	VFMADD231PS Z2, Z26, Z24
+	VFMADD231PS Z0, Z22, Z24
+	VMOVUPS Z24, 1216(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z3
+	VMOVUPS (R9), Z20
 	ADDQ R10, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z21
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, 128(DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 512(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 896(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1280(DX)
+	VSUBPS Z22, Z21, Z26
+	VADDPS Z22, Z21, Z21
+	VSUBPS Z24, Z23, Z22
+	VADDPS Z24, Z23, Z23
+	VMOVAPS Z20, Z24
+	VFMADD231PS Z0, Z21, Z24
+	VFMADD231PS Z2, Z23, Z24
+	VMOVAPS Z24, Z5
+	VMOVAPS Z26, Z24
+	VFMADD231PS Z1, Z22, Z24
+	VMOVAPS Z24, Z11
+	VMOVAPS Z23, Z24
+	VFMADD231PS Z1, Z21, Z24
+	VMOVAPS Z24, Z17
+	VMOVAPS Z25, Z24
+	VFMADD231PS Z2, Z26, Z24
+	VFMADD231PS Z0, Z22, Z24
+	VMOVUPS Z24, 1280(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z3
+	VMOVUPS (R9), Z20
 	ADDQ R10, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z21
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, 192(DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 576(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 960(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1344(DX)
+	VSUBPS Z22, Z21, Z26
+	VADDPS Z22, Z21, Z21
+	VSUBPS Z24, Z23, Z22
+	VADDPS Z24, Z23, Z23
+	VMOVAPS Z20, Z24
+	VFMADD231PS Z0, Z21, Z24
+	VFMADD231PS Z2, Z23, Z24
+	VMOVAPS Z24, Z6
+	VMOVAPS Z26, Z24
+	VFMADD231PS Z1, Z22, Z24
+	VMOVAPS Z24, Z12
+	VMOVAPS Z23, Z24
+	VFMADD231PS Z1, Z21, Z24
+	VMOVAPS Z24, Z18
+	VMOVAPS Z25, Z24
+	VFMADD231PS Z2, Z26, Z24
+	VFMADD231PS Z0, Z22, Z24
+	VMOVUPS Z24, 1344(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z3
+	VMOVUPS (R9), Z20
 	ADDQ R10, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z21
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, 256(DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 640(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 1024(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1408(DX)
+	VSUBPS Z22, Z21, Z26
+	VADDPS Z22, Z21, Z21
+	VSUBPS Z24, Z23, Z22
+	VADDPS Z24, Z23, Z23
+	VMOVAPS Z20, Z24
+	VFMADD231PS Z0, Z21, Z24
+	VFMADD231PS Z2, Z23, Z24
+	VMOVAPS Z24, Z7
+	VMOVAPS Z26, Z24
+	VFMADD231PS Z1, Z22, Z24
+	VMOVAPS Z24, Z13
+	VMOVAPS Z23, Z24
+	VFMADD231PS Z1, Z21, Z24
+	VMOVAPS Z24, Z19
+	VMOVAPS Z25, Z24
+	VFMADD231PS Z2, Z26, Z24
+	VFMADD231PS Z0, Z22, Z24
+	VMOVUPS Z24, 1408(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS (R9), Z3
+	VMOVUPS (R9), Z20
 	ADDQ R10, R9
-	VMOVUPS (R9), Z4
+	VMOVUPS (R9), Z21
 	ADDQ R10, R9
-	VMOVUPS (R9), Z5
+	VMOVUPS (R9), Z22
 	ADDQ R10, R9
-	VMOVUPS (R9), Z6
+	VMOVUPS (R9), Z23
 	ADDQ R10, R9
-	VMOVUPS (R9), Z7
+	VMOVUPS (R9), Z24
 	ADDQ R10, R9
-	VMOVUPS (R9), Z8
+	VMOVUPS (R9), Z25
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, 320(DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 704(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 1088(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1472(DX)
+	VSUBPS Z22, Z21, Z26
+	VADDPS Z22, Z21, Z21
+	VSUBPS Z24, Z23, Z22
+	VADDPS Z24, Z23, Z23
+	VMOVAPS Z20, Z24
+	VFMADD231PS Z0, Z21, Z24
+	VFMADD231PS Z2, Z23, Z24
+	VMOVAPS Z24, Z8
+	VMOVAPS Z26, Z24
+	VFMADD231PS Z1, Z22, Z24
+	VMOVAPS Z24, Z14
+	VMOVAPS Z23, Z24
+	VFMADD231PS Z1, Z21, Z24
+	VMOVUPS Z24, 1088(DX)
+	VMOVAPS Z25, Z24
+	VFMADD231PS Z2, Z26, Z24
+	VFMADD231PS Z0, Z22, Z24
+	VMOVUPS Z24, 1472(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
-	VXORPS Z3, Z3, Z3
-	VBROADCASTSS constants<>+400(SB), Z4
-	VBROADCASTSS constants<>+432(SB), Z5
+	VXORPS Z20, Z20, Z20
+	VBROADCASTSS constants<>+400(SB), Z21
+	VBROADCASTSS constants<>+432(SB), Z22
 	MOVQ transformArgs_bias(AX), R11
 	CMPQ R11, $0
 	JEQ l5
-	VMOVUPS (R11)(SI*1), Z3
+	VMOVUPS (R11)(SI*1), Z20
 l5:
 	MOVQ transformArgs_clamp(AX), R11
 	CMPQ R11, $0
 	JEQ l6
-	VBROADCASTSS transformArgs_lo(AX), Z4
-	VBROADCASTSS transformArgs_hi(AX), Z5
+	VBROADCASTSS transformArgs_lo(AX), Z21
+	VBROADCASTSS transformArgs_hi(AX), Z22
 l6:
 	MOVQ transformArgs_cols(AX), R12
 	MOVQ transformArgs_add(AX), R11
 	MOVQ R11, R13
 	SUBQ transformArgs_dst(AX), R13
 	MOVQ R8, R9
-	VMOVUPS (DX), Z6
-	VMOVUPS 64(DX), Z7
-	VMOVUPS 128(DX), Z8
-	VMOVUPS 192(DX), Z9
-	VMOVUPS 256(DX), Z10
-	VMOVUPS 320(DX), Z11
-	VSUBPS Z8, Z7, Z12
-	VADDPS Z8, Z7, Z7
-	VSUBPS Z10, Z9, Z8
-	VADDPS Z10, Z9, Z9
-	VMOVAPS Z6, Z10
-	VFMADD231PS Z0, Z7, Z10
-	VFMADD231PS Z2, Z9, Z10
+	VMOVAPS Z3, Z23
+	VMOVAPS Z4, Z24
+	VMOVAPS Z5, Z25
+	VMOVAPS Z6, Z26
+	VMOVAPS Z7, Z27
+	VMOVAPS Z8, Z28
+	VSUBPS Z25, Z24, Z29
+	VADDPS Z25, Z24, Z24
+	VSUBPS Z27, Z26, Z25
+	VADDPS Z27, Z26, Z26
+	VMOVAPS Z23, Z27
+	VFMADD231PS Z0, Z24, Z27
+	VFMADD231PS Z2, Z26, Z27
 	CMPQ R12, $0
 	JLE l7
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l8
-	VMOVUPS (R9)(R13*1), Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS (R9)(R13*1), Z30
+	VADDPS Z30, Z27, Z27
 l8:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l7:
-	VMOVAPS Z12, Z10
-	VFMADD231PS Z1, Z8, Z10
+	VMOVAPS Z29, Z27
+	VFMADD231PS Z1, Z25, Z27
 	CMPQ R12, $1
 	JLE l9
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l10
-	VMOVUPS (R9)(R13*1), Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS (R9)(R13*1), Z30
+	VADDPS Z30, Z27, Z27
 l10:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l9:
-	VMOVAPS Z9, Z10
-	VFMADD231PS Z1, Z7, Z10
+	VMOVAPS Z26, Z27
+	VFMADD231PS Z1, Z24, Z27
 	CMPQ R12, $2
 	JLE l11
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l12
-	VMOVUPS (R9)(R13*1), Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS (R9)(R13*1), Z30
+	VADDPS Z30, Z27, Z27
 l12:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l11:
-	VMOVAPS Z11, Z10
-	VFMADD231PS Z2, Z12, Z10
-	VFMADD231PS Z0, Z8, Z10
+	VMOVAPS Z28, Z27
+	VFMADD231PS Z2, Z29, Z27
+	VFMADD231PS Z0, Z25, Z27
 	CMPQ R12, $3
 	JLE l13
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l14
-	VMOVUPS (R9)(R13*1), Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS (R9)(R13*1), Z30
+	VADDPS Z30, Z27, Z27
 l14:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l13:
 	ADDQ transformArgs_dstRow(AX), R8
@@ -21982,76 +22702,76 @@ l13:
 	CMPQ R9, $1
 	JEQ l4
 	MOVQ R8, R9
-	VMOVUPS 384(DX), Z6
-	VMOVUPS 448(DX), Z7
-	VMOVUPS 512(DX), Z8
-	VMOVUPS 576(DX), Z9
-	VMOVUPS 640(DX), Z10
-	VMOVUPS 704(DX), Z11
-	VSUBPS Z8, Z7, Z12
-	VADDPS Z8, Z7, Z7
-	VSUBPS Z10, Z9, Z8
-	VADDPS Z10, Z9, Z9
-	VMOVAPS Z6, Z10
-	VFMADD231PS Z0, Z7, Z10
-	VFMADD231PS Z2, Z9, Z10
+	VMOVAPS Z9, Z23
+	VMOVAPS Z10, Z24
+	VMOVAPS Z11, Z25
+	VMOVAPS Z12, Z26
+	VMOVAPS Z13, Z27
+	VMOVAPS Z14, Z28
+	VSUBPS Z25, Z24, Z29
+	VADDPS Z25, Z24, Z24
+	VSUBPS Z27, Z26, Z25
+	VADDPS Z27, Z26, Z26
+	VMOVAPS Z23, Z27
+	VFMADD231PS Z0, Z24, Z27
+	VFMADD231PS Z2, Z26, Z27
 	CMPQ R12, $0
 	JLE l15
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l16
-	VMOVUPS (R9)(R13*1), Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS (R9)(R13*1), Z30
+	VADDPS Z30, Z27, Z27
 l16:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l15:
-	VMOVAPS Z12, Z10
-	VFMADD231PS Z1, Z8, Z10
+	VMOVAPS Z29, Z27
+	VFMADD231PS Z1, Z25, Z27
 	CMPQ R12, $1
 	JLE l17
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l18
-	VMOVUPS (R9)(R13*1), Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS (R9)(R13*1), Z30
+	VADDPS Z30, Z27, Z27
 l18:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l17:
-	VMOVAPS Z9, Z10
-	VFMADD231PS Z1, Z7, Z10
+	VMOVAPS Z26, Z27
+	VFMADD231PS Z1, Z24, Z27
 	CMPQ R12, $2
 	JLE l19
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l20
-	VMOVUPS (R9)(R13*1), Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS (R9)(R13*1), Z30
+	VADDPS Z30, Z27, Z27
 l20:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l19:
-	VMOVAPS Z11, Z10
-	VFMADD231PS Z2, Z12, Z10
-	VFMADD231PS Z0, Z8, Z10
+	VMOVAPS Z28, Z27
+	VFMADD231PS Z2, Z29, Z27
+	VFMADD231PS Z0, Z25, Z27
 	CMPQ R12, $3
 	JLE l21
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l22
-	VMOVUPS (R9)(R13*1), Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS (R9)(R13*1), Z30
+	VADDPS Z30, Z27, Z27
 l22:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l21:
 	ADDQ transformArgs_dstRow(AX), R8
@@ -22059,76 +22779,76 @@ l21:
 	CMPQ R9, $2
 	JEQ l4
 	MOVQ R8, R9
-	VMOVUPS 768(DX), Z6
-	VMOVUPS 832(DX), Z7
-	VMOVUPS 896(DX), Z8
-	VMOVUPS 960(DX), Z9
-	VMOVUPS 1024(DX), Z10
-	VMOVUPS 1088(DX), Z11
-	VSUBPS Z8, Z7, Z12
-	VADDPS Z8, Z7, Z7
-	VSUBPS Z10, Z9, Z8
-	VADDPS Z10, Z9, Z9
-	VMOVAPS Z6, Z10
-	VFMADD231PS Z0, Z7, Z10
-	VFMADD231PS Z2, Z9, Z10
+	VMOVAPS Z15, Z23
+	VMOVAPS Z16, Z24
+	VMOVAPS Z17, Z25
+	VMOVAPS Z18, Z26
+	VMOVAPS Z19, Z27
+	VMOVUPS 1088(DX), Z28
+	VSUBPS Z25, Z24, Z29
+	VADDPS Z25, Z24, Z24
+	VSUBPS Z27, Z26, Z25
+	VADDPS Z27, Z26, Z26
+	VMOVAPS Z23, Z27
+	VFMADD231PS Z0, Z24, Z27
+	VFMADD231PS Z2, Z26, Z27
 	CMPQ R12, $0
 	JLE l23
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l24
-	VMOVUPS (R9)(R13*1), Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS (R9)(R13*1), Z30
+	VADDPS Z30, Z27, Z27
 l24:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l23:
-	VMOVAPS Z12, Z10
-	VFMADD231PS Z1, Z8, Z10
+	VMOVAPS Z29, Z27
+	VFMADD231PS Z1, Z25, Z27
 	CMPQ R12, $1
 	JLE l25
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l26
-	VMOVUPS (R9)(R13*1), Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS (R9)(R13*1), Z30
+	VADDPS Z30, Z27, Z27
 l26:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l25:
-	VMOVAPS Z9, Z10
-	VFMADD231PS Z1, Z7, Z10
+	VMOVAPS Z26, Z27
+	VFMADD231PS Z1, Z24, Z27
 	CMPQ R12, $2
 	JLE l27
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l28
-	VMOVUPS (R9)(R13*1), Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS (R9)(R13*1), Z30
+	VADDPS Z30, Z27, Z27
 l28:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l27:
-	VMOVAPS Z11, Z10
-	VFMADD231PS Z2, Z12, Z10
-	VFMADD231PS Z0, Z8, Z10
+	VMOVAPS Z28, Z27
+	VFMADD231PS Z2, Z29, Z27
+	VFMADD231PS Z0, Z25, Z27
 	CMPQ R12, $3
 	JLE l29
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l30
-	VMOVUPS (R9)(R13*1), Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS (R9)(R13*1), Z30
+	VADDPS Z30, Z27, Z27
 l30:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l29:
 	ADDQ transformArgs_dstRow(AX), R8
@@ -22136,76 +22856,76 @@ l29:
 	CMPQ R9, $3
 	JEQ l4
 	MOVQ R8, R9
-	VMOVUPS 1152(DX), Z6
-	VMOVUPS 1216(DX), Z7
-	VMOVUPS 1280(DX), Z8
-	VMOVUPS 1344(DX), Z9
-	VMOVUPS 1408(DX), Z10
-	VMOVUPS 1472(DX), Z11
-	VSUBPS Z8, Z7, Z12
-	VADDPS Z8, Z7, Z7
-	VSUBPS Z10, Z9, Z8
-	VADDPS Z10, Z9, Z9
-	VMOVAPS Z6, Z10
-	VFMADD231PS Z0, Z7, Z10
-	VFMADD231PS Z2, Z9, Z10
+	VMOVUPS 1152(DX), Z23
+	VMOVUPS 1216(DX), Z24
+	VMOVUPS 1280(DX), Z25
+	VMOVUPS 1344(DX), Z26
+	VMOVUPS 1408(DX), Z27
+	VMOVUPS 1472(DX), Z28
+	VSUBPS Z25, Z24, Z29
+	VADDPS Z25, Z24, Z24
+	VSUBPS Z27, Z26, Z25
+	VADDPS Z27, Z26, Z26
+	VMOVAPS Z23, Z27
+	VFMADD231PS Z0, Z24, Z27
+	VFMADD231PS Z2, Z26, Z27
 	CMPQ R12, $0
 	JLE l31
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l32
-	VMOVUPS (R9)(R13*1), Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS (R9)(R13*1), Z30
+	VADDPS Z30, Z27, Z27
 l32:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l31:
-	VMOVAPS Z12, Z10
-	VFMADD231PS Z1, Z8, Z10
+	VMOVAPS Z29, Z27
+	VFMADD231PS Z1, Z25, Z27
 	CMPQ R12, $1
 	JLE l33
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l34
-	VMOVUPS (R9)(R13*1), Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS (R9)(R13*1), Z30
+	VADDPS Z30, Z27, Z27
 l34:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l33:
-	VMOVAPS Z9, Z10
-	VFMADD231PS Z1, Z7, Z10
+	VMOVAPS Z26, Z27
+	VFMADD231PS Z1, Z24, Z27
 	CMPQ R12, $2
 	JLE l35
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l36
-	VMOVUPS (R9)(R13*1), Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS (R9)(R13*1), Z30
+	VADDPS Z30, Z27, Z27
 l36:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l35:
-	VMOVAPS Z11, Z10
-	VFMADD231PS Z2, Z12, Z10
-	VFMADD231PS Z0, Z8, Z10
+	VMOVAPS Z28, Z27
+	VFMADD231PS Z2, Z29, Z27
+	VFMADD231PS Z0, Z25, Z27
 	CMPQ R12, $3
 	JLE l37
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l38
-	VMOVUPS (R9)(R13*1), Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS (R9)(R13*1), Z30
+	VADDPS Z30, Z27, Z27
 l38:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l37:
 	ADDQ transformArgs_dstRow(AX), R8
@@ -22220,289 +22940,289 @@ l2:
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z3
+	VMOVUPS.Z (R9), K1, Z20
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z21
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, (DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 384(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 768(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1152(DX)
+	VSUBPS Z22, Z21, Z26
+	VADDPS Z22, Z21, Z21
+	VSUBPS Z24, Z23, Z22
+	VADDPS Z24, Z23, Z23
+	VMOVAPS Z20, Z24
+	VFMADD231PS Z0, Z21, Z24
+	VFMADD231PS Z2, Z23, Z24
+	VMOVAPS Z24, Z3
+	VMOVAPS Z26, Z24
+	VFMADD231PS Z1, Z22, Z24
+	VMOVAPS Z24, Z9
+	VMOVAPS Z23, Z24
+	VFMADD231PS Z1, Z21, Z24
+	VMOVAPS Z24, Z15
+	VMOVAPS Z25, Z24
+	VFMADD231PS Z2, Z26, Z24
+	VFMADD231PS Z0, Z22, Z24
+	VMOVUPS Z24, 1152(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z3
+	VMOVUPS.Z (R9), K1, Z20
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z21
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, 64(DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 448(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 832(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1216(DX)
+	VSUBPS Z22, Z21, Z26
+	VADDPS Z22, Z21, Z21
+	VSUBPS Z24, Z23, Z22
+	VADDPS Z24, Z23, Z23
+	VMOVAPS Z20, Z24
+	VFMADD231PS Z0, Z21, Z24
+	VFMADD231PS Z2, Z23, Z24
+	VMOVAPS Z24, Z4
+	VMOVAPS Z26, Z24
+	VFMADD231PS Z1, Z22, Z24
+	VMOVAPS Z24, Z10
+	VMOVAPS Z23, Z24
+	VFMADD231PS Z1, Z21, Z24
+	VMOVAPS Z24, Z16
+	VMOVAPS Z25, Z24
+	VFMADD231PS Z2, Z26, Z24
+	VFMADD231PS Z0, Z22, Z24
+	VMOVUPS Z24, 1216(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z3
+	VMOVUPS.Z (R9), K1, Z20
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z21
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, 128(DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 512(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 896(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1280(DX)
+	VSUBPS Z22, Z21, Z26
+	VADDPS Z22, Z21, Z21
+	VSUBPS Z24, Z23, Z22
+	VADDPS Z24, Z23, Z23
+	VMOVAPS Z20, Z24
+	VFMADD231PS Z0, Z21, Z24
+	VFMADD231PS Z2, Z23, Z24
+	VMOVAPS Z24, Z5
+	VMOVAPS Z26, Z24
+	VFMADD231PS Z1, Z22, Z24
+	VMOVAPS Z24, Z11
+	VMOVAPS Z23, Z24
+	VFMADD231PS Z1, Z21, Z24
+	VMOVAPS Z24, Z17
+	VMOVAPS Z25, Z24
+	VFMADD231PS Z2, Z26, Z24
+	VFMADD231PS Z0, Z22, Z24
+	VMOVUPS Z24, 1280(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z3
+	VMOVUPS.Z (R9), K1, Z20
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z21
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, 192(DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 576(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 960(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1344(DX)
+	VSUBPS Z22, Z21, Z26
+	VADDPS Z22, Z21, Z21
+	VSUBPS Z24, Z23, Z22
+	VADDPS Z24, Z23, Z23
+	VMOVAPS Z20, Z24
+	VFMADD231PS Z0, Z21, Z24
+	VFMADD231PS Z2, Z23, Z24
+	VMOVAPS Z24, Z6
+	VMOVAPS Z26, Z24
+	VFMADD231PS Z1, Z22, Z24
+	VMOVAPS Z24, Z12
+	VMOVAPS Z23, Z24
+	VFMADD231PS Z1, Z21, Z24
+	VMOVAPS Z24, Z18
+	VMOVAPS Z25, Z24
+	VFMADD231PS Z2, Z26, Z24
+	VFMADD231PS Z0, Z22, Z24
+	VMOVUPS Z24, 1344(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z3
+	VMOVUPS.Z (R9), K1, Z20
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z21
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, 256(DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 640(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 1024(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1408(DX)
+	VSUBPS Z22, Z21, Z26
+	VADDPS Z22, Z21, Z21
+	VSUBPS Z24, Z23, Z22
+	VADDPS Z24, Z23, Z23
+	VMOVAPS Z20, Z24
+	VFMADD231PS Z0, Z21, Z24
+	VFMADD231PS Z2, Z23, Z24
+	VMOVAPS Z24, Z7
+	VMOVAPS Z26, Z24
+	VFMADD231PS Z1, Z22, Z24
+	VMOVAPS Z24, Z13
+	VMOVAPS Z23, Z24
+	VFMADD231PS Z1, Z21, Z24
+	VMOVAPS Z24, Z19
+	VMOVAPS Z25, Z24
+	VFMADD231PS Z2, Z26, Z24
+	VFMADD231PS Z0, Z22, Z24
+	VMOVUPS Z24, 1408(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
-	VMOVUPS.Z (R9), K1, Z3
+	VMOVUPS.Z (R9), K1, Z20
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z4
+	VMOVUPS.Z (R9), K1, Z21
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z5
+	VMOVUPS.Z (R9), K1, Z22
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z6
+	VMOVUPS.Z (R9), K1, Z23
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z7
+	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
-	VMOVUPS.Z (R9), K1, Z8
+	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
-	VSUBPS Z5, Z4, Z9
-	VADDPS Z5, Z4, Z4
-	VSUBPS Z7, Z6, Z5
-	VADDPS Z7, Z6, Z6
-	VMOVAPS Z3, Z7
-	VFMADD231PS Z0, Z4, Z7
-	VFMADD231PS Z2, Z6, Z7
-	VMOVUPS Z7, 320(DX)
-	VMOVAPS Z9, Z7
-	VFMADD231PS Z1, Z5, Z7
-	VMOVUPS Z7, 704(DX)
-	VMOVAPS Z6, Z7
-	VFMADD231PS Z1, Z4, Z7
-	VMOVUPS Z7, 1088(DX)
-	VMOVAPS Z8, Z7
-	VFMADD231PS Z2, Z9, Z7
-	VFMADD231PS Z0, Z5, Z7
-	VMOVUPS Z7, 1472(DX)
+	VSUBPS Z22, Z21, Z26
+	VADDPS Z22, Z21, Z21
+	VSUBPS Z24, Z23, Z22
+	VADDPS Z24, Z23, Z23
+	VMOVAPS Z20, Z24
+	VFMADD231PS Z0, Z21, Z24
+	VFMADD231PS Z2, Z23, Z24
+	VMOVAPS Z24, Z8
+	VMOVAPS Z26, Z24
+	VFMADD231PS Z1, Z22, Z24
+	VMOVAPS Z24, Z14
+	VMOVAPS Z23, Z24
+	VFMADD231PS Z1, Z21, Z24
+	VMOVUPS Z24, 1088(DX)
+	VMOVAPS Z25, Z24
+	VFMADD231PS Z2, Z26, Z24
+	VFMADD231PS Z0, Z22, Z24
+	VMOVUPS Z24, 1472(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ CX, R8
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
-	VXORPS Z3, Z3, Z3
-	VBROADCASTSS constants<>+400(SB), Z4
-	VBROADCASTSS constants<>+432(SB), Z5
+	VXORPS Z20, Z20, Z20
+	VBROADCASTSS constants<>+400(SB), Z21
+	VBROADCASTSS constants<>+432(SB), Z22
 	MOVQ transformArgs_bias(AX), R11
 	CMPQ R11, $0
 	JEQ l41
-	VMOVUPS.Z (R11)(SI*1), K1, Z3
+	VMOVUPS.Z (R11)(SI*1), K1, Z20
 l41:
 	MOVQ transformArgs_clamp(AX), R11
 	CMPQ R11, $0
 	JEQ l42
-	VBROADCASTSS transformArgs_lo(AX), Z4
-	VBROADCASTSS transformArgs_hi(AX), Z5
+	VBROADCASTSS transformArgs_lo(AX), Z21
+	VBROADCASTSS transformArgs_hi(AX), Z22
 l42:
 	MOVQ transformArgs_cols(AX), R12
 	MOVQ transformArgs_add(AX), R11
 	MOVQ R11, R13
 	SUBQ transformArgs_dst(AX), R13
 	MOVQ R8, R9
-	VMOVUPS (DX), Z6
-	VMOVUPS 64(DX), Z7
-	VMOVUPS 128(DX), Z8
-	VMOVUPS 192(DX), Z9
-	VMOVUPS 256(DX), Z10
-	VMOVUPS 320(DX), Z11
-	VSUBPS Z8, Z7, Z12
-	VADDPS Z8, Z7, Z7
-	VSUBPS Z10, Z9, Z8
-	VADDPS Z10, Z9, Z9
-	VMOVAPS Z6, Z10
-	VFMADD231PS Z0, Z7, Z10
-	VFMADD231PS Z2, Z9, Z10
+	VMOVAPS Z3, Z23
+	VMOVAPS Z4, Z24
+	VMOVAPS Z5, Z25
+	VMOVAPS Z6, Z26
+	VMOVAPS Z7, Z27
+	VMOVAPS Z8, Z28
+	VSUBPS Z25, Z24, Z29
+	VADDPS Z25, Z24, Z24
+	VSUBPS Z27, Z26, Z25
+	VADDPS Z27, Z26, Z26
+	VMOVAPS Z23, Z27
+	VFMADD231PS Z0, Z24, Z27
+	VFMADD231PS Z2, Z26, Z27
 	CMPQ R12, $0
 	JLE l43
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l44
-	VMOVUPS.Z (R9)(R13*1), K1, Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS.Z (R9)(R13*1), K1, Z30
+	VADDPS Z30, Z27, Z27
 l44:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, K1, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l43:
-	VMOVAPS Z12, Z10
-	VFMADD231PS Z1, Z8, Z10
+	VMOVAPS Z29, Z27
+	VFMADD231PS Z1, Z25, Z27
 	CMPQ R12, $1
 	JLE l45
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l46
-	VMOVUPS.Z (R9)(R13*1), K1, Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS.Z (R9)(R13*1), K1, Z30
+	VADDPS Z30, Z27, Z27
 l46:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, K1, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l45:
-	VMOVAPS Z9, Z10
-	VFMADD231PS Z1, Z7, Z10
+	VMOVAPS Z26, Z27
+	VFMADD231PS Z1, Z24, Z27
 	CMPQ R12, $2
 	JLE l47
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l48
-	VMOVUPS.Z (R9)(R13*1), K1, Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS.Z (R9)(R13*1), K1, Z30
+	VADDPS Z30, Z27, Z27
 l48:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, K1, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l47:
-	VMOVAPS Z11, Z10
-	VFMADD231PS Z2, Z12, Z10
-	VFMADD231PS Z0, Z8, Z10
+	VMOVAPS Z28, Z27
+	VFMADD231PS Z2, Z29, Z27
+	VFMADD231PS Z0, Z25, Z27
 	CMPQ R12, $3
 	JLE l49
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l50
-	VMOVUPS.Z (R9)(R13*1), K1, Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS.Z (R9)(R13*1), K1, Z30
+	VADDPS Z30, Z27, Z27
 l50:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, K1, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l49:
 	ADDQ transformArgs_dstRow(AX), R8
@@ -22510,76 +23230,76 @@ l49:
 	CMPQ R9, $1
 	JEQ l40
 	MOVQ R8, R9
-	VMOVUPS 384(DX), Z6
-	VMOVUPS 448(DX), Z7
-	VMOVUPS 512(DX), Z8
-	VMOVUPS 576(DX), Z9
-	VMOVUPS 640(DX), Z10
-	VMOVUPS 704(DX), Z11
-	VSUBPS Z8, Z7, Z12
-	VADDPS Z8, Z7, Z7
-	VSUBPS Z10, Z9, Z8
-	VADDPS Z10, Z9, Z9
-	VMOVAPS Z6, Z10
-	VFMADD231PS Z0, Z7, Z10
-	VFMADD231PS Z2, Z9, Z10
+	VMOVAPS Z9, Z23
+	VMOVAPS Z10, Z24
+	VMOVAPS Z11, Z25
+	VMOVAPS Z12, Z26
+	VMOVAPS Z13, Z27
+	VMOVAPS Z14, Z28
+	VSUBPS Z25, Z24, Z29
+	VADDPS Z25, Z24, Z24
+	VSUBPS Z27, Z26, Z25
+	VADDPS Z27, Z26, Z26
+	VMOVAPS Z23, Z27
+	VFMADD231PS Z0, Z24, Z27
+	VFMADD231PS Z2, Z26, Z27
 	CMPQ R12, $0
 	JLE l51
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l52
-	VMOVUPS.Z (R9)(R13*1), K1, Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS.Z (R9)(R13*1), K1, Z30
+	VADDPS Z30, Z27, Z27
 l52:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, K1, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l51:
-	VMOVAPS Z12, Z10
-	VFMADD231PS Z1, Z8, Z10
+	VMOVAPS Z29, Z27
+	VFMADD231PS Z1, Z25, Z27
 	CMPQ R12, $1
 	JLE l53
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l54
-	VMOVUPS.Z (R9)(R13*1), K1, Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS.Z (R9)(R13*1), K1, Z30
+	VADDPS Z30, Z27, Z27
 l54:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, K1, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l53:
-	VMOVAPS Z9, Z10
-	VFMADD231PS Z1, Z7, Z10
+	VMOVAPS Z26, Z27
+	VFMADD231PS Z1, Z24, Z27
 	CMPQ R12, $2
 	JLE l55
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l56
-	VMOVUPS.Z (R9)(R13*1), K1, Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS.Z (R9)(R13*1), K1, Z30
+	VADDPS Z30, Z27, Z27
 l56:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, K1, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l55:
-	VMOVAPS Z11, Z10
-	VFMADD231PS Z2, Z12, Z10
-	VFMADD231PS Z0, Z8, Z10
+	VMOVAPS Z28, Z27
+	VFMADD231PS Z2, Z29, Z27
+	VFMADD231PS Z0, Z25, Z27
 	CMPQ R12, $3
 	JLE l57
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l58
-	VMOVUPS.Z (R9)(R13*1), K1, Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS.Z (R9)(R13*1), K1, Z30
+	VADDPS Z30, Z27, Z27
 l58:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, K1, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l57:
 	ADDQ transformArgs_dstRow(AX), R8
@@ -22587,76 +23307,76 @@ l57:
 	CMPQ R9, $2
 	JEQ l40
 	MOVQ R8, R9
-	VMOVUPS 768(DX), Z6
-	VMOVUPS 832(DX), Z7
-	VMOVUPS 896(DX), Z8
-	VMOVUPS 960(DX), Z9
-	VMOVUPS 1024(DX), Z10
-	VMOVUPS 1088(DX), Z11
-	VSUBPS Z8, Z7, Z12
-	VADDPS Z8, Z7, Z7
-	VSUBPS Z10, Z9, Z8
-	VADDPS Z10, Z9, Z9
-	VMOVAPS Z6, Z10
-	VFMADD231PS Z0, Z7, Z10
-	VFMADD231PS Z2, Z9, Z10
+	VMOVAPS Z15, Z23
+	VMOVAPS Z16, Z24
+	VMOVAPS Z17, Z25
+	VMOVAPS Z18, Z26
+	VMOVAPS Z19, Z27
+	VMOVUPS 1088(DX), Z28
+	VSUBPS Z25, Z24, Z29
+	VADDPS Z25, Z24, Z24
+	VSUBPS Z27, Z26, Z25
+	VADDPS Z27, Z26, Z26
+	VMOVAPS Z23, Z27
+	VFMADD231PS Z0, Z24, Z27
+	VFMADD231PS Z2, Z26, Z27
 	CMPQ R12, $0
 	JLE l59
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l60
-	VMOVUPS.Z (R9)(R13*1), K1, Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS.Z (R9)(R13*1), K1, Z30
+	VADDPS Z30, Z27, Z27
 l60:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, K1, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l59:
-	VMOVAPS Z12, Z10
-	VFMADD231PS Z1, Z8, Z10
+	VMOVAPS Z29, Z27
+	VFMADD231PS Z1, Z25, Z27
 	CMPQ R12, $1
 	JLE l61
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l62
-	VMOVUPS.Z (R9)(R13*1), K1, Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS.Z (R9)(R13*1), K1, Z30
+	VADDPS Z30, Z27, Z27
 l62:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, K1, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l61:
-	VMOVAPS Z9, Z10
-	VFMADD231PS Z1, Z7, Z10
+	VMOVAPS Z26, Z27
+	VFMADD231PS Z1, Z24, Z27
 	CMPQ R12, $2
 	JLE l63
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l64
-	VMOVUPS.Z (R9)(R13*1), K1, Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS.Z (R9)(R13*1), K1, Z30
+	VADDPS Z30, Z27, Z27
 l64:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, K1, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l63:
-	VMOVAPS Z11, Z10
-	VFMADD231PS Z2, Z12, Z10
-	VFMADD231PS Z0, Z8, Z10
+	VMOVAPS Z28, Z27
+	VFMADD231PS Z2, Z29, Z27
+	VFMADD231PS Z0, Z25, Z27
 	CMPQ R12, $3
 	JLE l65
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l66
-	VMOVUPS.Z (R9)(R13*1), K1, Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS.Z (R9)(R13*1), K1, Z30
+	VADDPS Z30, Z27, Z27
 l66:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, K1, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l65:
 	ADDQ transformArgs_dstRow(AX), R8
@@ -22664,76 +23384,76 @@ l65:
 	CMPQ R9, $3
 	JEQ l40
 	MOVQ R8, R9
-	VMOVUPS 1152(DX), Z6
-	VMOVUPS 1216(DX), Z7
-	VMOVUPS 1280(DX), Z8
-	VMOVUPS 1344(DX), Z9
-	VMOVUPS 1408(DX), Z10
-	VMOVUPS 1472(DX), Z11
-	VSUBPS Z8, Z7, Z12
-	VADDPS Z8, Z7, Z7
-	VSUBPS Z10, Z9, Z8
-	VADDPS Z10, Z9, Z9
-	VMOVAPS Z6, Z10
-	VFMADD231PS Z0, Z7, Z10
-	VFMADD231PS Z2, Z9, Z10
+	VMOVUPS 1152(DX), Z23
+	VMOVUPS 1216(DX), Z24
+	VMOVUPS 1280(DX), Z25
+	VMOVUPS 1344(DX), Z26
+	VMOVUPS 1408(DX), Z27
+	VMOVUPS 1472(DX), Z28
+	VSUBPS Z25, Z24, Z29
+	VADDPS Z25, Z24, Z24
+	VSUBPS Z27, Z26, Z25
+	VADDPS Z27, Z26, Z26
+	VMOVAPS Z23, Z27
+	VFMADD231PS Z0, Z24, Z27
+	VFMADD231PS Z2, Z26, Z27
 	CMPQ R12, $0
 	JLE l67
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l68
-	VMOVUPS.Z (R9)(R13*1), K1, Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS.Z (R9)(R13*1), K1, Z30
+	VADDPS Z30, Z27, Z27
 l68:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, K1, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l67:
-	VMOVAPS Z12, Z10
-	VFMADD231PS Z1, Z8, Z10
+	VMOVAPS Z29, Z27
+	VFMADD231PS Z1, Z25, Z27
 	CMPQ R12, $1
 	JLE l69
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l70
-	VMOVUPS.Z (R9)(R13*1), K1, Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS.Z (R9)(R13*1), K1, Z30
+	VADDPS Z30, Z27, Z27
 l70:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, K1, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l69:
-	VMOVAPS Z9, Z10
-	VFMADD231PS Z1, Z7, Z10
+	VMOVAPS Z26, Z27
+	VFMADD231PS Z1, Z24, Z27
 	CMPQ R12, $2
 	JLE l71
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l72
-	VMOVUPS.Z (R9)(R13*1), K1, Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS.Z (R9)(R13*1), K1, Z30
+	VADDPS Z30, Z27, Z27
 l72:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, K1, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l71:
-	VMOVAPS Z11, Z10
-	VFMADD231PS Z2, Z12, Z10
-	VFMADD231PS Z0, Z8, Z10
+	VMOVAPS Z28, Z27
+	VFMADD231PS Z2, Z29, Z27
+	VFMADD231PS Z0, Z25, Z27
 	CMPQ R12, $3
 	JLE l73
-	VADDPS Z3, Z10, Z10
+	VADDPS Z20, Z27, Z27
 	CMPQ R11, $0
 	JEQ l74
-	VMOVUPS.Z (R9)(R13*1), K1, Z13
-	VADDPS Z13, Z10, Z10
+	VMOVUPS.Z (R9)(R13*1), K1, Z30
+	VADDPS Z30, Z27, Z27
 l74:
-	VMAXPS Z10, Z4, Z10
-	VMINPS Z10, Z5, Z10
-	VMOVUPS Z10, K1, (R9)
+	VMAXPS Z27, Z21, Z27
+	VMINPS Z27, Z22, Z27
+	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l73:
 	ADDQ transformArgs_dstRow(AX), R8

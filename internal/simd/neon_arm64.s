@@ -4992,12 +4992,36 @@ l4:
 	VMOVI $0, V3.B16
 	MOVD productArgs_b(R0), R4
 	MOVD productArgs_ldb(R0), R5
-	MOVD productArgs_stepA(R0), R3
 	MOVD productArgs_taps(R0), R2
 	MOVD R2, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R2
 	MOVD R2, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R3
+	CMP $0, R3
+	BEQ l6
+	MOVD productArgs_soon(R0), R2
+	ADD R2, R3
+	MOVD R3, productArgs_soon(R0)
+l7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	CMP R3, R2
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R3
+	CMP $0, R3
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R2
+	ADD R2, R3
+	MOVD R3, productArgs_soon+8(R0)
+l9:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	CMP R3, R2
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R3
 	MOVD productArgs_unrolled(R0), R2
 	ADD R4, R2
 	MOVD R2, productArgs_vars+40(R0)
@@ -5012,8 +5036,8 @@ l5:
 	ADD R2, R2
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R4
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	FMOVQ (R4), F4
 	PRFM 2048(R4), PLDL1KEEP
 	FMOVS (R1)(R2), F5
@@ -5040,12 +5064,12 @@ l7:
 	ADD R5, R4
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R4
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R4
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R4), F4
 	PRFM 2048(R4), PLDL1KEEP
 	FMOVS (R1)(R2), F5
@@ -5054,8 +5078,8 @@ l9:
 	ADD R5, R4
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R4
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R2
 	ADD $-1, R2
 	MOVD R2, productArgs_vars+32(R0)
@@ -5066,19 +5090,19 @@ l8:
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
 	MOVD productArgs_scale(R0), R2
 	CMP $0, R2
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F4
 	VDUP V4.S[0], V4.S4
 	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R5
 	MOVD productArgs_vars+8(R0), R3
 	MOVD productArgs_part(R0), R4
 	CMP $0, R4
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ l13
+	BEQ l17
 	FMOVS (R2), F4
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F4
@@ -5086,10 +5110,10 @@ l10:
 	ADD $8, R2, R19
 	VLD1 (R19), V4.S[2]
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R2
 	CMP $0, R2
-	BEQ l14
+	BEQ l18
 	ADD R3, R2
 	FMOVS (R2), F4
 	TBZ $3, R21, 5(PC)
@@ -5099,17 +5123,17 @@ l13:
 	VLD1 (R19), V4.S[2]
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	ADD R5, R2
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R2
 	CMP $0, R2
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F4
 	VDUP V4.S[0], V4.S4
 	FMOVS productArgs_hi(R0), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R2
 	ADD R3, R2
 	FMOVS F0, (R2)
@@ -5119,37 +5143,37 @@ l15:
 	ADD $8, R2, R19
 	VST1 V0.S[2], (R19)
 	ADD R5, R2
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ l16
+	BEQ l20
 	FMOVQ (R2), F4
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R2
 	CMP $0, R2
-	BEQ l17
+	BEQ l21
 	ADD R3, R2
 	FMOVQ (R2), F4
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	ADD R5, R2
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R2
 	CMP $0, R2
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F4
 	VDUP V4.S[0], V4.S4
 	FMOVS productArgs_hi(R0), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R2
 	ADD R3, R2
 	FMOVQ F0, (R2)
 	ADD R5, R2
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R2
 	MOVD R2, productArgs_vars+8(R0)
@@ -5217,12 +5241,36 @@ l4:
 	VMOVI $0, V7.B16
 	MOVD productArgs_b(R0), R5
 	MOVD productArgs_ldb(R0), R6
-	MOVD productArgs_stepA(R0), R4
 	MOVD productArgs_taps(R0), R3
 	MOVD R3, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R3
 	MOVD R3, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R4
+	CMP $0, R4
+	BEQ l6
+	MOVD productArgs_soon(R0), R3
+	ADD R3, R4
+	MOVD R4, productArgs_soon(R0)
+l7:
+	PRFM (R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R4
+	CMP $0, R4
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R3
+	ADD R3, R4
+	MOVD R4, productArgs_soon+8(R0)
+l9:
+	PRFM (R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R4
 	MOVD productArgs_unrolled(R0), R3
 	ADD R5, R3
 	MOVD R3, productArgs_vars+40(R0)
@@ -5237,8 +5285,8 @@ l5:
 	ADD R3, R3
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R5
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R7), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R7
@@ -5272,12 +5320,12 @@ l7:
 	ADD R6, R5
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R5
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R5
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R5), F8
 	FMOVS (R1)(R3), F9
 	WORD $0x4f891100 // fmla v0.4s, v8.4s, v9.s[0]
@@ -5287,8 +5335,8 @@ l9:
 	ADD R6, R5
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R5
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R3
 	ADD $-1, R3
 	MOVD R3, productArgs_vars+32(R0)
@@ -5302,20 +5350,20 @@ l8:
 	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
 	MOVD productArgs_scale(R0), R3
 	CMP $0, R3
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F8
 	VDUP V8.S[0], V8.S4
 	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
 	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R6
 	MOVD productArgs_vars+8(R0), R4
 	MOVD productArgs_part(R0), R5
 	CMP $0, R5
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R3
 	CMP $0, R3
-	BEQ l13
+	BEQ l17
 	FMOVS (R3), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R3), F8
@@ -5324,10 +5372,10 @@ l10:
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R3
 	CMP $0, R3
-	BEQ l14
+	BEQ l18
 	ADD R4, R3
 	FMOVS (R3), F8
 	TBZ $3, R21, 5(PC)
@@ -5345,10 +5393,10 @@ l13:
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 	ADD R6, R3
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R3
 	CMP $0, R3
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F8
 	VDUP V8.S[0], V8.S4
 	FMOVS productArgs_hi(R0), F9
@@ -5357,7 +5405,7 @@ l14:
 	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
 	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R3
 	ADD R4, R3
 	FMOVS F0, (R3)
@@ -5374,18 +5422,18 @@ l15:
 	ADD $8, R3, R19
 	VST1 V1.S[2], (R19)
 	ADD R6, R3
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R3
 	CMP $0, R3
-	BEQ l16
+	BEQ l20
 	FMOVQ (R3), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R3
 	CMP $0, R3
-	BEQ l17
+	BEQ l21
 	ADD R4, R3
 	FMOVQ (R3), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
@@ -5393,10 +5441,10 @@ l16:
 	FMOVQ (R3), F8
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 	ADD R6, R3
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R3
 	CMP $0, R3
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F8
 	VDUP V8.S[0], V8.S4
 	FMOVS productArgs_hi(R0), F9
@@ -5405,14 +5453,14 @@ l17:
 	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
 	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R3
 	ADD R4, R3
 	FMOVQ F0, (R3)
 	ADD R6, R3
 	FMOVQ F1, (R3)
 	ADD R6, R3
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R3
 	MOVD R3, productArgs_vars+8(R0)
@@ -5486,12 +5534,36 @@ l4:
 	VMOVI $0, V5.B16
 	MOVD productArgs_b(R0), R6
 	MOVD productArgs_ldb(R0), R7
-	MOVD productArgs_stepA(R0), R5
 	MOVD productArgs_taps(R0), R4
 	MOVD R4, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R4
 	MOVD R4, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R5
+	CMP $0, R5
+	BEQ l6
+	MOVD productArgs_soon(R0), R4
+	ADD R4, R5
+	MOVD R5, productArgs_soon(R0)
+l7:
+	PRFM (R4), PLDL2KEEP
+	ADD $64, R4
+	CMP R5, R4
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R5
+	CMP $0, R5
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R4
+	ADD R4, R5
+	MOVD R5, productArgs_soon+8(R0)
+l9:
+	PRFM (R4), PLDL2KEEP
+	ADD $64, R4
+	CMP R5, R4
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R5
 	MOVD productArgs_unrolled(R0), R4
 	ADD R6, R4
 	MOVD R4, productArgs_vars+40(R0)
@@ -5506,8 +5578,8 @@ l5:
 	ADD R4, R4
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R6
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R8), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R8
@@ -5549,12 +5621,12 @@ l7:
 	ADD R7, R6
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R6
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R6
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R6), F6
 	FMOVS (R1)(R4), F7
 	WORD $0x4f8710c0 // fmla v0.4s, v6.4s, v7.s[0]
@@ -5566,8 +5638,8 @@ l9:
 	ADD R7, R6
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R6
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R4
 	ADD $-1, R4
 	MOVD R4, productArgs_vars+32(R0)
@@ -5578,21 +5650,21 @@ l8:
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
 	MOVD productArgs_scale(R0), R4
 	CMP $0, R4
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
 	WORD $0x6e26dc21 // fmul v1.4s, v1.4s, v6.4s
 	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R7
 	MOVD productArgs_vars+8(R0), R5
 	MOVD productArgs_part(R0), R6
 	CMP $0, R6
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R4
 	CMP $0, R4
-	BEQ l13
+	BEQ l17
 	FMOVS (R4), F6
 	TBZ $3, R21, 5(PC)
 	FMOVD (R4), F6
@@ -5602,10 +5674,10 @@ l10:
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
-	BEQ l14
+	BEQ l18
 	ADD R5, R4
 	FMOVS (R4), F6
 	TBZ $3, R21, 5(PC)
@@ -5631,10 +5703,10 @@ l13:
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	ADD R7, R4
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R4
 	CMP $0, R4
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F6
 	VDUP V6.S[0], V6.S4
 	FMOVS productArgs_hi(R0), F7
@@ -5645,7 +5717,7 @@ l14:
 	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
 	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R4
 	ADD R5, R4
 	FMOVS F0, (R4)
@@ -5669,19 +5741,19 @@ l15:
 	ADD $8, R4, R19
 	VST1 V2.S[2], (R19)
 	ADD R7, R4
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R4
 	CMP $0, R4
-	BEQ l16
+	BEQ l20
 	FMOVQ (R4), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
-	BEQ l17
+	BEQ l21
 	ADD R5, R4
 	FMOVQ (R4), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
@@ -5692,10 +5764,10 @@ l16:
 	FMOVQ (R4), F6
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	ADD R7, R4
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R4
 	CMP $0, R4
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F6
 	VDUP V6.S[0], V6.S4
 	FMOVS productArgs_hi(R0), F7
@@ -5706,7 +5778,7 @@ l17:
 	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
 	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R4
 	ADD R5, R4
 	FMOVQ F0, (R4)
@@ -5715,7 +5787,7 @@ l18:
 	ADD R7, R4
 	FMOVQ F2, (R4)
 	ADD R7, R4
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R4
 	MOVD R4, productArgs_vars+8(R0)
@@ -5799,12 +5871,36 @@ l4:
 	VMOVI $0, V7.B16
 	MOVD productArgs_b(R0), R7
 	MOVD productArgs_ldb(R0), R8
-	MOVD productArgs_stepA(R0), R6
 	MOVD productArgs_taps(R0), R5
 	MOVD R5, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R5
 	MOVD R5, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R6
+	CMP $0, R6
+	BEQ l6
+	MOVD productArgs_soon(R0), R5
+	ADD R5, R6
+	MOVD R6, productArgs_soon(R0)
+l7:
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
+	CMP R6, R5
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R6
+	CMP $0, R6
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R5
+	ADD R5, R6
+	MOVD R6, productArgs_soon+8(R0)
+l9:
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
+	CMP R6, R5
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R6
 	MOVD productArgs_unrolled(R0), R5
 	ADD R7, R5
 	MOVD R5, productArgs_vars+40(R0)
@@ -5819,8 +5915,8 @@ l5:
 	ADD R5, R5
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R7
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R9), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R9
@@ -5870,12 +5966,12 @@ l7:
 	ADD R8, R7
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R7
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R7
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R7), F8
 	FMOVS (R1)(R5), F9
 	WORD $0x4f891100 // fmla v0.4s, v8.4s, v9.s[0]
@@ -5889,8 +5985,8 @@ l9:
 	ADD R8, R7
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R7
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R5
 	ADD $-1, R5
 	MOVD R5, productArgs_vars+32(R0)
@@ -5902,22 +5998,22 @@ l8:
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 	MOVD productArgs_scale(R0), R5
 	CMP $0, R5
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F8
 	VDUP V8.S[0], V8.S4
 	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
 	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
 	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
 	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R8
 	MOVD productArgs_vars+8(R0), R6
 	MOVD productArgs_part(R0), R7
 	CMP $0, R7
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R5
 	CMP $0, R5
-	BEQ l13
+	BEQ l17
 	FMOVS (R5), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R5), F8
@@ -5928,10 +6024,10 @@ l10:
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
-	BEQ l14
+	BEQ l18
 	ADD R6, R5
 	FMOVS (R5), F8
 	TBZ $3, R21, 5(PC)
@@ -5965,10 +6061,10 @@ l13:
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
 	ADD R8, R5
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R5
 	CMP $0, R5
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F8
 	VDUP V8.S[0], V8.S4
 	FMOVS productArgs_hi(R0), F9
@@ -5981,7 +6077,7 @@ l14:
 	WORD $0x4ea2f522 // fmin v2.4s, v9.4s, v2.4s
 	WORD $0x4e23f503 // fmax v3.4s, v8.4s, v3.4s
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R5
 	ADD R6, R5
 	FMOVS F0, (R5)
@@ -6012,20 +6108,20 @@ l15:
 	ADD $8, R5, R19
 	VST1 V3.S[2], (R19)
 	ADD R8, R5
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R5
 	CMP $0, R5
-	BEQ l16
+	BEQ l20
 	FMOVQ (R5), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
-	BEQ l17
+	BEQ l21
 	ADD R6, R5
 	FMOVQ (R5), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
@@ -6039,10 +6135,10 @@ l16:
 	FMOVQ (R5), F8
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
 	ADD R8, R5
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R5
 	CMP $0, R5
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F8
 	VDUP V8.S[0], V8.S4
 	FMOVS productArgs_hi(R0), F9
@@ -6055,7 +6151,7 @@ l17:
 	WORD $0x4ea2f522 // fmin v2.4s, v9.4s, v2.4s
 	WORD $0x4e23f503 // fmax v3.4s, v8.4s, v3.4s
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R5
 	ADD R6, R5
 	FMOVQ F0, (R5)
@@ -6066,7 +6162,7 @@ l18:
 	ADD R8, R5
 	FMOVQ F3, (R5)
 	ADD R8, R5
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R5
 	MOVD R5, productArgs_vars+8(R0)
@@ -6155,12 +6251,36 @@ l4:
 	VMOVI $0, V4.B16
 	MOVD productArgs_b(R0), R8
 	MOVD productArgs_ldb(R0), R9
-	MOVD productArgs_stepA(R0), R7
 	MOVD productArgs_taps(R0), R6
 	MOVD R6, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R6
 	MOVD R6, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R7
+	CMP $0, R7
+	BEQ l6
+	MOVD productArgs_soon(R0), R6
+	ADD R6, R7
+	MOVD R7, productArgs_soon(R0)
+l7:
+	PRFM (R6), PLDL2KEEP
+	ADD $64, R6
+	CMP R7, R6
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R7
+	CMP $0, R7
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R6
+	ADD R6, R7
+	MOVD R7, productArgs_soon+8(R0)
+l9:
+	PRFM (R6), PLDL2KEEP
+	ADD $64, R6
+	CMP R7, R6
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R7
 	MOVD productArgs_unrolled(R0), R6
 	ADD R8, R6
 	MOVD R6, productArgs_vars+40(R0)
@@ -6175,8 +6295,8 @@ l5:
 	ADD R6, R6
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R8
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R10), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R10
@@ -6234,12 +6354,12 @@ l7:
 	ADD R9, R8
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R8
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R8
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R8), F5
 	FMOVS (R1)(R6), F6
 	WORD $0x4f8610a0 // fmla v0.4s, v5.4s, v6.s[0]
@@ -6255,8 +6375,8 @@ l9:
 	ADD R9, R8
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R8
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R6
 	ADD $-1, R6
 	MOVD R6, productArgs_vars+32(R0)
@@ -6264,7 +6384,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R6
 	CMP $0, R6
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F5
 	VDUP V5.S[0], V5.S4
 	WORD $0x6e25dc00 // fmul v0.4s, v0.4s, v5.4s
@@ -6272,15 +6392,15 @@ l8:
 	WORD $0x6e25dc42 // fmul v2.4s, v2.4s, v5.4s
 	WORD $0x6e25dc63 // fmul v3.4s, v3.4s, v5.4s
 	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R9
 	MOVD productArgs_vars+8(R0), R7
 	MOVD productArgs_part(R0), R8
 	CMP $0, R8
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R6
 	CMP $0, R6
-	BEQ l13
+	BEQ l17
 	FMOVS (R6), F5
 	TBZ $3, R21, 5(PC)
 	FMOVD (R6), F5
@@ -6292,10 +6412,10 @@ l10:
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
-	BEQ l14
+	BEQ l18
 	ADD R7, R6
 	FMOVS (R6), F5
 	TBZ $3, R21, 5(PC)
@@ -6337,10 +6457,10 @@ l13:
 	VLD1 (R19), V5.S[2]
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	ADD R9, R6
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R6
 	CMP $0, R6
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F5
 	VDUP V5.S[0], V5.S4
 	FMOVS productArgs_hi(R0), F6
@@ -6355,7 +6475,7 @@ l14:
 	WORD $0x4ea3f4c3 // fmin v3.4s, v6.4s, v3.4s
 	WORD $0x4e24f4a4 // fmax v4.4s, v5.4s, v4.4s
 	WORD $0x4ea4f4c4 // fmin v4.4s, v6.4s, v4.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R6
 	ADD R7, R6
 	FMOVS F0, (R6)
@@ -6393,21 +6513,21 @@ l15:
 	ADD $8, R6, R19
 	VST1 V4.S[2], (R19)
 	ADD R9, R6
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R6
 	CMP $0, R6
-	BEQ l16
+	BEQ l20
 	FMOVQ (R6), F5
 	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
-	BEQ l17
+	BEQ l21
 	ADD R7, R6
 	FMOVQ (R6), F5
 	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
@@ -6424,10 +6544,10 @@ l16:
 	FMOVQ (R6), F5
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	ADD R9, R6
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R6
 	CMP $0, R6
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F5
 	VDUP V5.S[0], V5.S4
 	FMOVS productArgs_hi(R0), F6
@@ -6442,7 +6562,7 @@ l17:
 	WORD $0x4ea3f4c3 // fmin v3.4s, v6.4s, v3.4s
 	WORD $0x4e24f4a4 // fmax v4.4s, v5.4s, v4.4s
 	WORD $0x4ea4f4c4 // fmin v4.4s, v6.4s, v4.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R6
 	ADD R7, R6
 	FMOVQ F0, (R6)
@@ -6455,7 +6575,7 @@ l18:
 	ADD R9, R6
 	FMOVQ F4, (R6)
 	ADD R9, R6
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R6
 	MOVD R6, productArgs_vars+8(R0)
@@ -6553,12 +6673,36 @@ l4:
 	VMOVI $0, V5.B16
 	MOVD productArgs_b(R0), R9
 	MOVD productArgs_ldb(R0), R10
-	MOVD productArgs_stepA(R0), R8
 	MOVD productArgs_taps(R0), R7
 	MOVD R7, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R7
 	MOVD R7, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R8
+	CMP $0, R8
+	BEQ l6
+	MOVD productArgs_soon(R0), R7
+	ADD R7, R8
+	MOVD R8, productArgs_soon(R0)
+l7:
+	PRFM (R7), PLDL2KEEP
+	ADD $64, R7
+	CMP R8, R7
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R8
+	CMP $0, R8
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R7
+	ADD R7, R8
+	MOVD R8, productArgs_soon+8(R0)
+l9:
+	PRFM (R7), PLDL2KEEP
+	ADD $64, R7
+	CMP R8, R7
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R8
 	MOVD productArgs_unrolled(R0), R7
 	ADD R9, R7
 	MOVD R7, productArgs_vars+40(R0)
@@ -6573,8 +6717,8 @@ l5:
 	ADD R7, R7
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R9
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R11), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R11
@@ -6640,12 +6784,12 @@ l7:
 	ADD R10, R9
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R9
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R9
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R9), F6
 	FMOVS (R1)(R7), F7
 	WORD $0x4f8710c0 // fmla v0.4s, v6.4s, v7.s[0]
@@ -6663,8 +6807,8 @@ l9:
 	ADD R10, R9
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R9
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R7
 	ADD $-1, R7
 	MOVD R7, productArgs_vars+32(R0)
@@ -6672,7 +6816,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R7
 	CMP $0, R7
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
@@ -6681,15 +6825,15 @@ l8:
 	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
 	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
 	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R10
 	MOVD productArgs_vars+8(R0), R8
 	MOVD productArgs_part(R0), R9
 	CMP $0, R9
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R7
 	CMP $0, R7
-	BEQ l13
+	BEQ l17
 	FMOVS (R7), F6
 	TBZ $3, R21, 5(PC)
 	FMOVD (R7), F6
@@ -6702,10 +6846,10 @@ l10:
 	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
-	BEQ l14
+	BEQ l18
 	ADD R8, R7
 	FMOVS (R7), F6
 	TBZ $3, R21, 5(PC)
@@ -6755,10 +6899,10 @@ l13:
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	ADD R10, R7
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R7
 	CMP $0, R7
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F6
 	VDUP V6.S[0], V6.S4
 	FMOVS productArgs_hi(R0), F7
@@ -6775,7 +6919,7 @@ l14:
 	WORD $0x4ea4f4e4 // fmin v4.4s, v7.4s, v4.4s
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
 	WORD $0x4ea5f4e5 // fmin v5.4s, v7.4s, v5.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R7
 	ADD R8, R7
 	FMOVS F0, (R7)
@@ -6820,11 +6964,11 @@ l15:
 	ADD $8, R7, R19
 	VST1 V5.S[2], (R19)
 	ADD R10, R7
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R7
 	CMP $0, R7
-	BEQ l16
+	BEQ l20
 	FMOVQ (R7), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
@@ -6832,10 +6976,10 @@ l12:
 	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
-	BEQ l17
+	BEQ l21
 	ADD R8, R7
 	FMOVQ (R7), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
@@ -6855,10 +6999,10 @@ l16:
 	FMOVQ (R7), F6
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	ADD R10, R7
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R7
 	CMP $0, R7
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F6
 	VDUP V6.S[0], V6.S4
 	FMOVS productArgs_hi(R0), F7
@@ -6875,7 +7019,7 @@ l17:
 	WORD $0x4ea4f4e4 // fmin v4.4s, v7.4s, v4.4s
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
 	WORD $0x4ea5f4e5 // fmin v5.4s, v7.4s, v5.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R7
 	ADD R8, R7
 	FMOVQ F0, (R7)
@@ -6890,7 +7034,7 @@ l18:
 	ADD R10, R7
 	FMOVQ F5, (R7)
 	ADD R10, R7
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R7
 	MOVD R7, productArgs_vars+8(R0)
@@ -6997,12 +7141,36 @@ l4:
 	VMOVI $0, V6.B16
 	MOVD productArgs_b(R0), R10
 	MOVD productArgs_ldb(R0), R11
-	MOVD productArgs_stepA(R0), R9
 	MOVD productArgs_taps(R0), R8
 	MOVD R8, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R8
 	MOVD R8, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R9
+	CMP $0, R9
+	BEQ l6
+	MOVD productArgs_soon(R0), R8
+	ADD R8, R9
+	MOVD R9, productArgs_soon(R0)
+l7:
+	PRFM (R8), PLDL2KEEP
+	ADD $64, R8
+	CMP R9, R8
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R9
+	CMP $0, R9
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R8
+	ADD R8, R9
+	MOVD R9, productArgs_soon+8(R0)
+l9:
+	PRFM (R8), PLDL2KEEP
+	ADD $64, R8
+	CMP R9, R8
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R9
 	MOVD productArgs_unrolled(R0), R8
 	ADD R10, R8
 	MOVD R8, productArgs_vars+40(R0)
@@ -7017,8 +7185,8 @@ l5:
 	ADD R8, R8
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R10
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R12), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R12
@@ -7092,12 +7260,12 @@ l7:
 	ADD R11, R10
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R10
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R10
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R10), F7
 	FMOVS (R1)(R8), F8
 	WORD $0x4f8810e0 // fmla v0.4s, v7.4s, v8.s[0]
@@ -7117,8 +7285,8 @@ l9:
 	ADD R11, R10
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R10
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R8
 	ADD $-1, R8
 	MOVD R8, productArgs_vars+32(R0)
@@ -7126,7 +7294,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R8
 	CMP $0, R8
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F7
 	VDUP V7.S[0], V7.S4
 	WORD $0x6e27dc00 // fmul v0.4s, v0.4s, v7.4s
@@ -7136,15 +7304,15 @@ l8:
 	WORD $0x6e27dc84 // fmul v4.4s, v4.4s, v7.4s
 	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
 	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R11
 	MOVD productArgs_vars+8(R0), R9
 	MOVD productArgs_part(R0), R10
 	CMP $0, R10
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R8
 	CMP $0, R8
-	BEQ l13
+	BEQ l17
 	FMOVS (R8), F7
 	TBZ $3, R21, 5(PC)
 	FMOVD (R8), F7
@@ -7158,10 +7326,10 @@ l10:
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R8
 	CMP $0, R8
-	BEQ l14
+	BEQ l18
 	ADD R9, R8
 	FMOVS (R8), F7
 	TBZ $3, R21, 5(PC)
@@ -7219,10 +7387,10 @@ l13:
 	VLD1 (R19), V7.S[2]
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	ADD R11, R8
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R8
 	CMP $0, R8
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F7
 	VDUP V7.S[0], V7.S4
 	FMOVS productArgs_hi(R0), F8
@@ -7241,7 +7409,7 @@ l14:
 	WORD $0x4ea5f505 // fmin v5.4s, v8.4s, v5.4s
 	WORD $0x4e26f4e6 // fmax v6.4s, v7.4s, v6.4s
 	WORD $0x4ea6f506 // fmin v6.4s, v8.4s, v6.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R8
 	ADD R9, R8
 	FMOVS F0, (R8)
@@ -7293,11 +7461,11 @@ l15:
 	ADD $8, R8, R19
 	VST1 V6.S[2], (R19)
 	ADD R11, R8
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R8
 	CMP $0, R8
-	BEQ l16
+	BEQ l20
 	FMOVQ (R8), F7
 	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
 	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
@@ -7306,10 +7474,10 @@ l12:
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R8
 	CMP $0, R8
-	BEQ l17
+	BEQ l21
 	ADD R9, R8
 	FMOVQ (R8), F7
 	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
@@ -7332,10 +7500,10 @@ l16:
 	FMOVQ (R8), F7
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	ADD R11, R8
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R8
 	CMP $0, R8
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F7
 	VDUP V7.S[0], V7.S4
 	FMOVS productArgs_hi(R0), F8
@@ -7354,7 +7522,7 @@ l17:
 	WORD $0x4ea5f505 // fmin v5.4s, v8.4s, v5.4s
 	WORD $0x4e26f4e6 // fmax v6.4s, v7.4s, v6.4s
 	WORD $0x4ea6f506 // fmin v6.4s, v8.4s, v6.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R8
 	ADD R9, R8
 	FMOVQ F0, (R8)
@@ -7371,7 +7539,7 @@ l18:
 	ADD R11, R8
 	FMOVQ F6, (R8)
 	ADD R11, R8
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R8
 	MOVD R8, productArgs_vars+8(R0)
@@ -7486,12 +7654,36 @@ l4:
 	VMOVI $0, V7.B16
 	MOVD productArgs_b(R0), R11
 	MOVD productArgs_ldb(R0), R12
-	MOVD productArgs_stepA(R0), R10
 	MOVD productArgs_taps(R0), R9
 	MOVD R9, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R9
 	MOVD R9, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R10
+	CMP $0, R10
+	BEQ l6
+	MOVD productArgs_soon(R0), R9
+	ADD R9, R10
+	MOVD R10, productArgs_soon(R0)
+l7:
+	PRFM (R9), PLDL2KEEP
+	ADD $64, R9
+	CMP R10, R9
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R10
+	CMP $0, R10
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R9
+	ADD R9, R10
+	MOVD R10, productArgs_soon+8(R0)
+l9:
+	PRFM (R9), PLDL2KEEP
+	ADD $64, R9
+	CMP R10, R9
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R10
 	MOVD productArgs_unrolled(R0), R9
 	ADD R11, R9
 	MOVD R9, productArgs_vars+40(R0)
@@ -7506,8 +7698,8 @@ l5:
 	ADD R9, R9
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R11
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	FMOVQ (R11), F8
 	FMOVS (R1)(R9), F9
 	WORD $0x4f891100 // fmla v0.4s, v8.4s, v9.s[0]
@@ -7586,12 +7778,12 @@ l7:
 	ADD R12, R11
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R11
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R11
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R11), F8
 	FMOVS (R1)(R9), F9
 	WORD $0x4f891100 // fmla v0.4s, v8.4s, v9.s[0]
@@ -7613,8 +7805,8 @@ l9:
 	ADD R12, R11
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R11
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R9
 	ADD $-1, R9
 	MOVD R9, productArgs_vars+32(R0)
@@ -7622,7 +7814,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R9
 	CMP $0, R9
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F8
 	VDUP V8.S[0], V8.S4
 	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
@@ -7633,15 +7825,15 @@ l8:
 	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
 	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R12
 	MOVD productArgs_vars+8(R0), R10
 	MOVD productArgs_part(R0), R11
 	CMP $0, R11
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R9
 	CMP $0, R9
-	BEQ l13
+	BEQ l17
 	FMOVS (R9), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R9), F8
@@ -7656,10 +7848,10 @@ l10:
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R9
 	CMP $0, R9
-	BEQ l14
+	BEQ l18
 	ADD R10, R9
 	FMOVS (R9), F8
 	TBZ $3, R21, 5(PC)
@@ -7725,10 +7917,10 @@ l13:
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	ADD R12, R9
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R9
 	CMP $0, R9
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F8
 	VDUP V8.S[0], V8.S4
 	FMOVS productArgs_hi(R0), F9
@@ -7749,7 +7941,7 @@ l14:
 	WORD $0x4ea6f526 // fmin v6.4s, v9.4s, v6.4s
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
 	WORD $0x4ea7f527 // fmin v7.4s, v9.4s, v7.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R9
 	ADD R10, R9
 	FMOVS F0, (R9)
@@ -7808,11 +8000,11 @@ l15:
 	ADD $8, R9, R19
 	VST1 V7.S[2], (R19)
 	ADD R12, R9
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R9
 	CMP $0, R9
-	BEQ l16
+	BEQ l20
 	FMOVQ (R9), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
@@ -7822,10 +8014,10 @@ l12:
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R9
 	CMP $0, R9
-	BEQ l17
+	BEQ l21
 	ADD R10, R9
 	FMOVQ (R9), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
@@ -7851,10 +8043,10 @@ l16:
 	FMOVQ (R9), F8
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	ADD R12, R9
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R9
 	CMP $0, R9
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F8
 	VDUP V8.S[0], V8.S4
 	FMOVS productArgs_hi(R0), F9
@@ -7875,7 +8067,7 @@ l17:
 	WORD $0x4ea6f526 // fmin v6.4s, v9.4s, v6.4s
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
 	WORD $0x4ea7f527 // fmin v7.4s, v9.4s, v7.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R9
 	ADD R10, R9
 	FMOVQ F0, (R9)
@@ -7894,7 +8086,7 @@ l18:
 	ADD R12, R9
 	FMOVQ F7, (R9)
 	ADD R12, R9
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R9
 	MOVD R9, productArgs_vars+8(R0)
@@ -7953,12 +8145,36 @@ l4:
 	VMOVI $0, V7.B16
 	MOVD productArgs_b(R0), R4
 	MOVD productArgs_ldb(R0), R5
-	MOVD productArgs_stepA(R0), R3
 	MOVD productArgs_taps(R0), R2
 	MOVD R2, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R2
 	MOVD R2, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R3
+	CMP $0, R3
+	BEQ l6
+	MOVD productArgs_soon(R0), R2
+	ADD R2, R3
+	MOVD R3, productArgs_soon(R0)
+l7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	CMP R3, R2
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R3
+	CMP $0, R3
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R2
+	ADD R2, R3
+	MOVD R3, productArgs_soon+8(R0)
+l9:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	CMP R3, R2
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R3
 	MOVD productArgs_unrolled(R0), R2
 	ADD R4, R2
 	MOVD R2, productArgs_vars+40(R0)
@@ -7973,8 +8189,8 @@ l5:
 	ADD R2, R2
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R4
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	FMOVQ (R4), F8
 	PRFM 2048(R4), PLDL1KEEP
 	FMOVQ 16(R4), F9
@@ -8009,12 +8225,12 @@ l7:
 	ADD R5, R4
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R4
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R4
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R4), F8
 	PRFM 2048(R4), PLDL1KEEP
 	FMOVQ 16(R4), F9
@@ -8025,8 +8241,8 @@ l9:
 	ADD R5, R4
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R4
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R2
 	ADD $-1, R2
 	MOVD R2, productArgs_vars+32(R0)
@@ -8040,20 +8256,20 @@ l8:
 	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
 	MOVD productArgs_scale(R0), R2
 	CMP $0, R2
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F8
 	VDUP V8.S[0], V8.S4
 	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
 	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R5
 	MOVD productArgs_vars+8(R0), R3
 	MOVD productArgs_part(R0), R4
 	CMP $0, R4
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ l13
+	BEQ l17
 	FMOVQ (R2), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	FMOVS 16(R2), F8
@@ -8063,10 +8279,10 @@ l10:
 	ADD $24, R2, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R2
 	CMP $0, R2
-	BEQ l14
+	BEQ l18
 	ADD R3, R2
 	FMOVQ (R2), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
@@ -8078,10 +8294,10 @@ l13:
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 	ADD R5, R2
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R2
 	CMP $0, R2
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F8
 	VDUP V8.S[0], V8.S4
 	FMOVS productArgs_hi(R0), F9
@@ -8090,7 +8306,7 @@ l14:
 	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
 	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R2
 	ADD R3, R2
 	FMOVQ F0, (R2)
@@ -8101,29 +8317,29 @@ l15:
 	ADD $24, R2, R19
 	VST1 V1.S[2], (R19)
 	ADD R5, R2
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ l16
+	BEQ l20
 	FMOVQ (R2), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	FMOVQ 16(R2), F8
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R2
 	CMP $0, R2
-	BEQ l17
+	BEQ l21
 	ADD R3, R2
 	FMOVQ (R2), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	FMOVQ 16(R2), F8
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 	ADD R5, R2
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R2
 	CMP $0, R2
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F8
 	VDUP V8.S[0], V8.S4
 	FMOVS productArgs_hi(R0), F9
@@ -8132,13 +8348,13 @@ l17:
 	WORD $0x4ea0f520 // fmin v0.4s, v9.4s, v0.4s
 	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R2
 	ADD R3, R2
 	FMOVQ F0, (R2)
 	FMOVQ F1, 16(R2)
 	ADD R5, R2
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R2
 	MOVD R2, productArgs_vars+8(R0)
@@ -8206,12 +8422,36 @@ l4:
 	VMOVI $0, V7.B16
 	MOVD productArgs_b(R0), R5
 	MOVD productArgs_ldb(R0), R6
-	MOVD productArgs_stepA(R0), R4
 	MOVD productArgs_taps(R0), R3
 	MOVD R3, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R3
 	MOVD R3, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R4
+	CMP $0, R4
+	BEQ l6
+	MOVD productArgs_soon(R0), R3
+	ADD R3, R4
+	MOVD R4, productArgs_soon(R0)
+l7:
+	PRFM (R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R4
+	CMP $0, R4
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R3
+	ADD R3, R4
+	MOVD R4, productArgs_soon+8(R0)
+l9:
+	PRFM (R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R4
 	MOVD productArgs_unrolled(R0), R3
 	ADD R5, R3
 	MOVD R3, productArgs_vars+40(R0)
@@ -8226,8 +8466,8 @@ l5:
 	ADD R3, R3
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R5
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R7), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R7
@@ -8273,12 +8513,12 @@ l7:
 	ADD R6, R5
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R5
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R5
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R5), F8
 	FMOVQ 16(R5), F9
 	FMOVS (R1)(R3), F10
@@ -8291,8 +8531,8 @@ l9:
 	ADD R6, R5
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R5
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R3
 	ADD $-1, R3
 	MOVD R3, productArgs_vars+32(R0)
@@ -8304,22 +8544,22 @@ l8:
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 	MOVD productArgs_scale(R0), R3
 	CMP $0, R3
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F8
 	VDUP V8.S[0], V8.S4
 	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
 	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
 	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
 	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R6
 	MOVD productArgs_vars+8(R0), R4
 	MOVD productArgs_part(R0), R5
 	CMP $0, R5
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R3
 	CMP $0, R3
-	BEQ l13
+	BEQ l17
 	FMOVQ (R3), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
@@ -8331,10 +8571,10 @@ l10:
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R3
 	CMP $0, R3
-	BEQ l14
+	BEQ l18
 	ADD R4, R3
 	FMOVQ (R3), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
@@ -8356,10 +8596,10 @@ l13:
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
 	ADD R6, R3
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R3
 	CMP $0, R3
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F8
 	VDUP V8.S[0], V8.S4
 	FMOVS productArgs_hi(R0), F9
@@ -8372,7 +8612,7 @@ l14:
 	WORD $0x4ea2f522 // fmin v2.4s, v9.4s, v2.4s
 	WORD $0x4e23f503 // fmax v3.4s, v8.4s, v3.4s
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R3
 	ADD R4, R3
 	FMOVQ F0, (R3)
@@ -8391,21 +8631,21 @@ l15:
 	ADD $24, R3, R19
 	VST1 V3.S[2], (R19)
 	ADD R6, R3
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R3
 	CMP $0, R3
-	BEQ l16
+	BEQ l20
 	FMOVQ (R3), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
 	FMOVQ 16(R3), F8
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R3
 	CMP $0, R3
-	BEQ l17
+	BEQ l21
 	ADD R4, R3
 	FMOVQ (R3), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
@@ -8417,10 +8657,10 @@ l16:
 	FMOVQ 16(R3), F8
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
 	ADD R6, R3
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R3
 	CMP $0, R3
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F8
 	VDUP V8.S[0], V8.S4
 	FMOVS productArgs_hi(R0), F9
@@ -8433,7 +8673,7 @@ l17:
 	WORD $0x4ea2f522 // fmin v2.4s, v9.4s, v2.4s
 	WORD $0x4e23f503 // fmax v3.4s, v8.4s, v3.4s
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R3
 	ADD R4, R3
 	FMOVQ F0, (R3)
@@ -8442,7 +8682,7 @@ l18:
 	FMOVQ F2, (R3)
 	FMOVQ F3, 16(R3)
 	ADD R6, R3
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R3
 	MOVD R3, productArgs_vars+8(R0)
@@ -8516,12 +8756,36 @@ l4:
 	VMOVI $0, V5.B16
 	MOVD productArgs_b(R0), R6
 	MOVD productArgs_ldb(R0), R7
-	MOVD productArgs_stepA(R0), R5
 	MOVD productArgs_taps(R0), R4
 	MOVD R4, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R4
 	MOVD R4, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R5
+	CMP $0, R5
+	BEQ l6
+	MOVD productArgs_soon(R0), R4
+	ADD R4, R5
+	MOVD R5, productArgs_soon(R0)
+l7:
+	PRFM (R4), PLDL2KEEP
+	ADD $64, R4
+	CMP R5, R4
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R5
+	CMP $0, R5
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R4
+	ADD R4, R5
+	MOVD R5, productArgs_soon+8(R0)
+l9:
+	PRFM (R4), PLDL2KEEP
+	ADD $64, R4
+	CMP R5, R4
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R5
 	MOVD productArgs_unrolled(R0), R4
 	ADD R6, R4
 	MOVD R4, productArgs_vars+40(R0)
@@ -8536,8 +8800,8 @@ l5:
 	ADD R4, R4
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R6
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R8), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R8
@@ -8595,12 +8859,12 @@ l7:
 	ADD R7, R6
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R6
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R6
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R6), F6
 	FMOVQ 16(R6), F7
 	FMOVS (R1)(R4), F8
@@ -8616,8 +8880,8 @@ l9:
 	ADD R7, R6
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R6
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R4
 	ADD $-1, R4
 	MOVD R4, productArgs_vars+32(R0)
@@ -8625,7 +8889,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R4
 	CMP $0, R4
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
@@ -8634,15 +8898,15 @@ l8:
 	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
 	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
 	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R7
 	MOVD productArgs_vars+8(R0), R5
 	MOVD productArgs_part(R0), R6
 	CMP $0, R6
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R4
 	CMP $0, R4
-	BEQ l13
+	BEQ l17
 	FMOVQ (R4), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
@@ -8656,10 +8920,10 @@ l10:
 	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
 	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
-	BEQ l14
+	BEQ l18
 	ADD R5, R4
 	FMOVQ (R4), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
@@ -8691,10 +8955,10 @@ l13:
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	ADD R7, R4
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R4
 	CMP $0, R4
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F6
 	VDUP V6.S[0], V6.S4
 	FMOVS productArgs_hi(R0), F7
@@ -8711,7 +8975,7 @@ l14:
 	WORD $0x4ea4f4e4 // fmin v4.4s, v7.4s, v4.4s
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
 	WORD $0x4ea5f4e5 // fmin v5.4s, v7.4s, v5.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R4
 	ADD R5, R4
 	FMOVQ F0, (R4)
@@ -8738,11 +9002,11 @@ l15:
 	ADD $24, R4, R19
 	VST1 V5.S[2], (R19)
 	ADD R7, R4
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R4
 	CMP $0, R4
-	BEQ l16
+	BEQ l20
 	FMOVQ (R4), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
@@ -8751,10 +9015,10 @@ l12:
 	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
 	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
-	BEQ l17
+	BEQ l21
 	ADD R5, R4
 	FMOVQ (R4), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
@@ -8771,10 +9035,10 @@ l16:
 	FMOVQ 16(R4), F6
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	ADD R7, R4
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R4
 	CMP $0, R4
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F6
 	VDUP V6.S[0], V6.S4
 	FMOVS productArgs_hi(R0), F7
@@ -8791,7 +9055,7 @@ l17:
 	WORD $0x4ea4f4e4 // fmin v4.4s, v7.4s, v4.4s
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
 	WORD $0x4ea5f4e5 // fmin v5.4s, v7.4s, v5.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R4
 	ADD R5, R4
 	FMOVQ F0, (R4)
@@ -8803,7 +9067,7 @@ l18:
 	FMOVQ F4, (R4)
 	FMOVQ F5, 16(R4)
 	ADD R7, R4
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R4
 	MOVD R4, productArgs_vars+8(R0)
@@ -8887,12 +9151,36 @@ l4:
 	VMOVI $0, V7.B16
 	MOVD productArgs_b(R0), R7
 	MOVD productArgs_ldb(R0), R8
-	MOVD productArgs_stepA(R0), R6
 	MOVD productArgs_taps(R0), R5
 	MOVD R5, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R5
 	MOVD R5, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R6
+	CMP $0, R6
+	BEQ l6
+	MOVD productArgs_soon(R0), R5
+	ADD R5, R6
+	MOVD R6, productArgs_soon(R0)
+l7:
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
+	CMP R6, R5
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R6
+	CMP $0, R6
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R5
+	ADD R5, R6
+	MOVD R6, productArgs_soon+8(R0)
+l9:
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
+	CMP R6, R5
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R6
 	MOVD productArgs_unrolled(R0), R5
 	ADD R7, R5
 	MOVD R5, productArgs_vars+40(R0)
@@ -8907,8 +9195,8 @@ l5:
 	ADD R5, R5
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R7
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R9), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R9
@@ -8978,12 +9266,12 @@ l7:
 	ADD R8, R7
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R7
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R7
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R7), F8
 	FMOVQ 16(R7), F9
 	FMOVS (R1)(R5), F10
@@ -9002,8 +9290,8 @@ l9:
 	ADD R8, R7
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R7
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R5
 	ADD $-1, R5
 	MOVD R5, productArgs_vars+32(R0)
@@ -9011,7 +9299,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R5
 	CMP $0, R5
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F8
 	VDUP V8.S[0], V8.S4
 	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
@@ -9022,15 +9310,15 @@ l8:
 	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
 	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R8
 	MOVD productArgs_vars+8(R0), R6
 	MOVD productArgs_part(R0), R7
 	CMP $0, R7
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R5
 	CMP $0, R5
-	BEQ l13
+	BEQ l17
 	FMOVQ (R5), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
@@ -9046,10 +9334,10 @@ l10:
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
-	BEQ l14
+	BEQ l18
 	ADD R6, R5
 	FMOVQ (R5), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
@@ -9091,10 +9379,10 @@ l13:
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	ADD R8, R5
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R5
 	CMP $0, R5
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F8
 	VDUP V8.S[0], V8.S4
 	FMOVS productArgs_hi(R0), F9
@@ -9115,7 +9403,7 @@ l14:
 	WORD $0x4ea6f526 // fmin v6.4s, v9.4s, v6.4s
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
 	WORD $0x4ea7f527 // fmin v7.4s, v9.4s, v7.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R5
 	ADD R6, R5
 	FMOVQ F0, (R5)
@@ -9150,11 +9438,11 @@ l15:
 	ADD $24, R5, R19
 	VST1 V7.S[2], (R19)
 	ADD R8, R5
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R5
 	CMP $0, R5
-	BEQ l16
+	BEQ l20
 	FMOVQ (R5), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
@@ -9165,10 +9453,10 @@ l12:
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
-	BEQ l17
+	BEQ l21
 	ADD R6, R5
 	FMOVQ (R5), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
@@ -9190,10 +9478,10 @@ l16:
 	FMOVQ 16(R5), F8
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	ADD R8, R5
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R5
 	CMP $0, R5
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F8
 	VDUP V8.S[0], V8.S4
 	FMOVS productArgs_hi(R0), F9
@@ -9214,7 +9502,7 @@ l17:
 	WORD $0x4ea6f526 // fmin v6.4s, v9.4s, v6.4s
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
 	WORD $0x4ea7f527 // fmin v7.4s, v9.4s, v7.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R5
 	ADD R6, R5
 	FMOVQ F0, (R5)
@@ -9229,7 +9517,7 @@ l18:
 	FMOVQ F6, (R5)
 	FMOVQ F7, 16(R5)
 	ADD R8, R5
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R5
 	MOVD R5, productArgs_vars+8(R0)
@@ -9323,12 +9611,36 @@ l4:
 	VMOVI $0, V9.B16
 	MOVD productArgs_b(R0), R8
 	MOVD productArgs_ldb(R0), R9
-	MOVD productArgs_stepA(R0), R7
 	MOVD productArgs_taps(R0), R6
 	MOVD R6, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R6
 	MOVD R6, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R7
+	CMP $0, R7
+	BEQ l6
+	MOVD productArgs_soon(R0), R6
+	ADD R6, R7
+	MOVD R7, productArgs_soon(R0)
+l7:
+	PRFM (R6), PLDL2KEEP
+	ADD $64, R6
+	CMP R7, R6
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R7
+	CMP $0, R7
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R6
+	ADD R6, R7
+	MOVD R7, productArgs_soon+8(R0)
+l9:
+	PRFM (R6), PLDL2KEEP
+	ADD $64, R6
+	CMP R7, R6
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R7
 	MOVD productArgs_unrolled(R0), R6
 	ADD R8, R6
 	MOVD R6, productArgs_vars+40(R0)
@@ -9343,8 +9655,8 @@ l5:
 	ADD R6, R6
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R8
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R10), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R10
@@ -9426,12 +9738,12 @@ l7:
 	ADD R9, R8
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R8
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R8
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R8), F10
 	FMOVQ 16(R8), F11
 	FMOVS (R1)(R6), F12
@@ -9453,8 +9765,8 @@ l9:
 	ADD R9, R8
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R8
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R6
 	ADD $-1, R6
 	MOVD R6, productArgs_vars+32(R0)
@@ -9462,7 +9774,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R6
 	CMP $0, R6
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F10
 	VDUP V10.S[0], V10.S4
 	WORD $0x6e2adc00 // fmul v0.4s, v0.4s, v10.4s
@@ -9475,15 +9787,15 @@ l8:
 	WORD $0x6e2adce7 // fmul v7.4s, v7.4s, v10.4s
 	WORD $0x6e2add08 // fmul v8.4s, v8.4s, v10.4s
 	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R9
 	MOVD productArgs_vars+8(R0), R7
 	MOVD productArgs_part(R0), R8
 	CMP $0, R8
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R6
 	CMP $0, R6
-	BEQ l13
+	BEQ l17
 	FMOVQ (R6), F10
 	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
 	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
@@ -9501,10 +9813,10 @@ l10:
 	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
-	BEQ l14
+	BEQ l18
 	ADD R7, R6
 	FMOVQ (R6), F10
 	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
@@ -9556,10 +9868,10 @@ l13:
 	VLD1 (R19), V10.S[2]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	ADD R9, R6
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R6
 	CMP $0, R6
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F10
 	VDUP V10.S[0], V10.S4
 	FMOVS productArgs_hi(R0), F11
@@ -9584,7 +9896,7 @@ l14:
 	WORD $0x4ea8f568 // fmin v8.4s, v11.4s, v8.4s
 	WORD $0x4e29f549 // fmax v9.4s, v10.4s, v9.4s
 	WORD $0x4ea9f569 // fmin v9.4s, v11.4s, v9.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R6
 	ADD R7, R6
 	FMOVQ F0, (R6)
@@ -9627,11 +9939,11 @@ l15:
 	ADD $24, R6, R19
 	VST1 V9.S[2], (R19)
 	ADD R9, R6
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R6
 	CMP $0, R6
-	BEQ l16
+	BEQ l20
 	FMOVQ (R6), F10
 	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
 	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
@@ -9644,10 +9956,10 @@ l12:
 	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
-	BEQ l17
+	BEQ l21
 	ADD R7, R6
 	FMOVQ (R6), F10
 	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
@@ -9674,10 +9986,10 @@ l16:
 	FMOVQ 16(R6), F10
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
 	ADD R9, R6
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R6
 	CMP $0, R6
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F10
 	VDUP V10.S[0], V10.S4
 	FMOVS productArgs_hi(R0), F11
@@ -9702,7 +10014,7 @@ l17:
 	WORD $0x4ea8f568 // fmin v8.4s, v11.4s, v8.4s
 	WORD $0x4e29f549 // fmax v9.4s, v10.4s, v9.4s
 	WORD $0x4ea9f569 // fmin v9.4s, v11.4s, v9.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R6
 	ADD R7, R6
 	FMOVQ F0, (R6)
@@ -9720,7 +10032,7 @@ l18:
 	FMOVQ F8, (R6)
 	FMOVQ F9, 16(R6)
 	ADD R9, R6
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R6
 	MOVD R6, productArgs_vars+8(R0)
@@ -9824,12 +10136,36 @@ l4:
 	VMOVI $0, V11.B16
 	MOVD productArgs_b(R0), R9
 	MOVD productArgs_ldb(R0), R10
-	MOVD productArgs_stepA(R0), R8
 	MOVD productArgs_taps(R0), R7
 	MOVD R7, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R7
 	MOVD R7, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R8
+	CMP $0, R8
+	BEQ l6
+	MOVD productArgs_soon(R0), R7
+	ADD R7, R8
+	MOVD R8, productArgs_soon(R0)
+l7:
+	PRFM (R7), PLDL2KEEP
+	ADD $64, R7
+	CMP R8, R7
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R8
+	CMP $0, R8
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R7
+	ADD R7, R8
+	MOVD R8, productArgs_soon+8(R0)
+l9:
+	PRFM (R7), PLDL2KEEP
+	ADD $64, R7
+	CMP R8, R7
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R8
 	MOVD productArgs_unrolled(R0), R7
 	ADD R9, R7
 	MOVD R7, productArgs_vars+40(R0)
@@ -9844,8 +10180,8 @@ l5:
 	ADD R7, R7
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R9
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R11), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R11
@@ -9939,12 +10275,12 @@ l7:
 	ADD R10, R9
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R9
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R9
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R9), F12
 	FMOVQ 16(R9), F13
 	FMOVS (R1)(R7), F14
@@ -9969,8 +10305,8 @@ l9:
 	ADD R10, R9
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R9
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R7
 	ADD $-1, R7
 	MOVD R7, productArgs_vars+32(R0)
@@ -9978,7 +10314,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R7
 	CMP $0, R7
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F12
 	VDUP V12.S[0], V12.S4
 	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
@@ -9993,15 +10329,15 @@ l8:
 	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
 	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
 	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R10
 	MOVD productArgs_vars+8(R0), R8
 	MOVD productArgs_part(R0), R9
 	CMP $0, R9
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R7
 	CMP $0, R7
-	BEQ l13
+	BEQ l17
 	FMOVQ (R7), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cd442 // fadd v2.4s, v2.4s, v12.4s
@@ -10021,10 +10357,10 @@ l10:
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
 	WORD $0x4e2cd529 // fadd v9.4s, v9.4s, v12.4s
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
-	BEQ l14
+	BEQ l18
 	ADD R8, R7
 	FMOVQ (R7), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
@@ -10086,10 +10422,10 @@ l13:
 	VLD1 (R19), V12.S[2]
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
 	ADD R10, R7
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R7
 	CMP $0, R7
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F12
 	VDUP V12.S[0], V12.S4
 	FMOVS productArgs_hi(R0), F13
@@ -10118,7 +10454,7 @@ l14:
 	WORD $0x4eaaf5aa // fmin v10.4s, v13.4s, v10.4s
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
 	WORD $0x4eabf5ab // fmin v11.4s, v13.4s, v11.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R7
 	ADD R8, R7
 	FMOVQ F0, (R7)
@@ -10169,11 +10505,11 @@ l15:
 	ADD $24, R7, R19
 	VST1 V11.S[2], (R19)
 	ADD R10, R7
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R7
 	CMP $0, R7
-	BEQ l16
+	BEQ l20
 	FMOVQ (R7), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cd442 // fadd v2.4s, v2.4s, v12.4s
@@ -10188,10 +10524,10 @@ l12:
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
 	WORD $0x4e2cd529 // fadd v9.4s, v9.4s, v12.4s
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
-	BEQ l17
+	BEQ l21
 	ADD R8, R7
 	FMOVQ (R7), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
@@ -10223,10 +10559,10 @@ l16:
 	FMOVQ 16(R7), F12
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
 	ADD R10, R7
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R7
 	CMP $0, R7
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F12
 	VDUP V12.S[0], V12.S4
 	FMOVS productArgs_hi(R0), F13
@@ -10255,7 +10591,7 @@ l17:
 	WORD $0x4eaaf5aa // fmin v10.4s, v13.4s, v10.4s
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
 	WORD $0x4eabf5ab // fmin v11.4s, v13.4s, v11.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R7
 	ADD R8, R7
 	FMOVQ F0, (R7)
@@ -10276,7 +10612,7 @@ l18:
 	FMOVQ F10, (R7)
 	FMOVQ F11, 16(R7)
 	ADD R10, R7
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R7
 	MOVD R7, productArgs_vars+8(R0)
@@ -10390,12 +10726,36 @@ l4:
 	VMOVI $0, V13.B16
 	MOVD productArgs_b(R0), R10
 	MOVD productArgs_ldb(R0), R11
-	MOVD productArgs_stepA(R0), R9
 	MOVD productArgs_taps(R0), R8
 	MOVD R8, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R8
 	MOVD R8, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R9
+	CMP $0, R9
+	BEQ l6
+	MOVD productArgs_soon(R0), R8
+	ADD R8, R9
+	MOVD R9, productArgs_soon(R0)
+l7:
+	PRFM (R8), PLDL2KEEP
+	ADD $64, R8
+	CMP R9, R8
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R9
+	CMP $0, R9
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R8
+	ADD R8, R9
+	MOVD R9, productArgs_soon+8(R0)
+l9:
+	PRFM (R8), PLDL2KEEP
+	ADD $64, R8
+	CMP R9, R8
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R9
 	MOVD productArgs_unrolled(R0), R8
 	ADD R10, R8
 	MOVD R8, productArgs_vars+40(R0)
@@ -10410,8 +10770,8 @@ l5:
 	ADD R8, R8
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R10
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R12), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R12
@@ -10517,12 +10877,12 @@ l7:
 	ADD R11, R10
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R10
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R10
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R10), F14
 	FMOVQ 16(R10), F15
 	FMOVS (R1)(R8), F16
@@ -10550,8 +10910,8 @@ l9:
 	ADD R11, R10
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R10
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R8
 	ADD $-1, R8
 	MOVD R8, productArgs_vars+32(R0)
@@ -10559,7 +10919,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R8
 	CMP $0, R8
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F14
 	VDUP V14.S[0], V14.S4
 	WORD $0x6e2edc00 // fmul v0.4s, v0.4s, v14.4s
@@ -10576,15 +10936,15 @@ l8:
 	WORD $0x6e2edd6b // fmul v11.4s, v11.4s, v14.4s
 	WORD $0x6e2edd8c // fmul v12.4s, v12.4s, v14.4s
 	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R11
 	MOVD productArgs_vars+8(R0), R9
 	MOVD productArgs_part(R0), R10
 	CMP $0, R10
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R8
 	CMP $0, R8
-	BEQ l13
+	BEQ l17
 	FMOVQ (R8), F14
 	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
 	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
@@ -10606,10 +10966,10 @@ l10:
 	WORD $0x4e2ed529 // fadd v9.4s, v9.4s, v14.4s
 	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
 	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R8
 	CMP $0, R8
-	BEQ l14
+	BEQ l18
 	ADD R9, R8
 	FMOVQ (R8), F14
 	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
@@ -10681,10 +11041,10 @@ l13:
 	VLD1 (R19), V14.S[2]
 	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
 	ADD R11, R8
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R8
 	CMP $0, R8
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F14
 	VDUP V14.S[0], V14.S4
 	FMOVS productArgs_hi(R0), F15
@@ -10717,7 +11077,7 @@ l14:
 	WORD $0x4eacf5ec // fmin v12.4s, v15.4s, v12.4s
 	WORD $0x4e2df5cd // fmax v13.4s, v14.4s, v13.4s
 	WORD $0x4eadf5ed // fmin v13.4s, v15.4s, v13.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R8
 	ADD R9, R8
 	FMOVQ F0, (R8)
@@ -10776,11 +11136,11 @@ l15:
 	ADD $24, R8, R19
 	VST1 V13.S[2], (R19)
 	ADD R11, R8
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R8
 	CMP $0, R8
-	BEQ l16
+	BEQ l20
 	FMOVQ (R8), F14
 	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
 	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
@@ -10797,10 +11157,10 @@ l12:
 	WORD $0x4e2ed529 // fadd v9.4s, v9.4s, v14.4s
 	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
 	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R8
 	CMP $0, R8
-	BEQ l17
+	BEQ l21
 	ADD R9, R8
 	FMOVQ (R8), F14
 	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
@@ -10837,10 +11197,10 @@ l16:
 	FMOVQ 16(R8), F14
 	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
 	ADD R11, R8
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R8
 	CMP $0, R8
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F14
 	VDUP V14.S[0], V14.S4
 	FMOVS productArgs_hi(R0), F15
@@ -10873,7 +11233,7 @@ l17:
 	WORD $0x4eacf5ec // fmin v12.4s, v15.4s, v12.4s
 	WORD $0x4e2df5cd // fmax v13.4s, v14.4s, v13.4s
 	WORD $0x4eadf5ed // fmin v13.4s, v15.4s, v13.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R8
 	ADD R9, R8
 	FMOVQ F0, (R8)
@@ -10897,7 +11257,7 @@ l18:
 	FMOVQ F12, (R8)
 	FMOVQ F13, 16(R8)
 	ADD R11, R8
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R8
 	MOVD R8, productArgs_vars+8(R0)
@@ -11020,12 +11380,36 @@ l4:
 	VMOVI $0, V15.B16
 	MOVD productArgs_b(R0), R11
 	MOVD productArgs_ldb(R0), R12
-	MOVD productArgs_stepA(R0), R10
 	MOVD productArgs_taps(R0), R9
 	MOVD R9, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R9
 	MOVD R9, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R10
+	CMP $0, R10
+	BEQ l6
+	MOVD productArgs_soon(R0), R9
+	ADD R9, R10
+	MOVD R10, productArgs_soon(R0)
+l7:
+	PRFM (R9), PLDL2KEEP
+	ADD $64, R9
+	CMP R10, R9
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R10
+	CMP $0, R10
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R9
+	ADD R9, R10
+	MOVD R10, productArgs_soon+8(R0)
+l9:
+	PRFM (R9), PLDL2KEEP
+	ADD $64, R9
+	CMP R10, R9
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R10
 	MOVD productArgs_unrolled(R0), R9
 	ADD R11, R9
 	MOVD R9, productArgs_vars+40(R0)
@@ -11040,8 +11424,8 @@ l5:
 	ADD R9, R9
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R11
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	FMOVQ (R11), F16
 	FMOVQ 16(R11), F17
 	FMOVS (R1)(R9), F18
@@ -11156,12 +11540,12 @@ l7:
 	ADD R12, R11
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R11
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R11
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R11), F16
 	FMOVQ 16(R11), F17
 	FMOVS (R1)(R9), F18
@@ -11192,8 +11576,8 @@ l9:
 	ADD R12, R11
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R11
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R9
 	ADD $-1, R9
 	MOVD R9, productArgs_vars+32(R0)
@@ -11201,7 +11585,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R9
 	CMP $0, R9
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F16
 	VDUP V16.S[0], V16.S4
 	WORD $0x6e30dc00 // fmul v0.4s, v0.4s, v16.4s
@@ -11220,15 +11604,15 @@ l8:
 	WORD $0x6e30ddad // fmul v13.4s, v13.4s, v16.4s
 	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
 	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R12
 	MOVD productArgs_vars+8(R0), R10
 	MOVD productArgs_part(R0), R11
 	CMP $0, R11
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R9
 	CMP $0, R9
-	BEQ l13
+	BEQ l17
 	FMOVQ (R9), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
 	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
@@ -11252,10 +11636,10 @@ l10:
 	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
 	WORD $0x4e30d5ad // fadd v13.4s, v13.4s, v16.4s
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R9
 	CMP $0, R9
-	BEQ l14
+	BEQ l18
 	ADD R10, R9
 	FMOVQ (R9), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
@@ -11337,10 +11721,10 @@ l13:
 	VLD1 (R19), V16.S[2]
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 	ADD R12, R9
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R9
 	CMP $0, R9
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F16
 	VDUP V16.S[0], V16.S4
 	FMOVS productArgs_hi(R0), F17
@@ -11377,7 +11761,7 @@ l14:
 	WORD $0x4eaef62e // fmin v14.4s, v17.4s, v14.4s
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
 	WORD $0x4eaff62f // fmin v15.4s, v17.4s, v15.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R9
 	ADD R10, R9
 	FMOVQ F0, (R9)
@@ -11444,11 +11828,11 @@ l15:
 	ADD $24, R9, R19
 	VST1 V15.S[2], (R19)
 	ADD R12, R9
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R9
 	CMP $0, R9
-	BEQ l16
+	BEQ l20
 	FMOVQ (R9), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
 	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
@@ -11467,10 +11851,10 @@ l12:
 	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
 	WORD $0x4e30d5ad // fadd v13.4s, v13.4s, v16.4s
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R9
 	CMP $0, R9
-	BEQ l17
+	BEQ l21
 	ADD R10, R9
 	FMOVQ (R9), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
@@ -11512,10 +11896,10 @@ l16:
 	FMOVQ 16(R9), F16
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 	ADD R12, R9
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R9
 	CMP $0, R9
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F16
 	VDUP V16.S[0], V16.S4
 	FMOVS productArgs_hi(R0), F17
@@ -11552,7 +11936,7 @@ l17:
 	WORD $0x4eaef62e // fmin v14.4s, v17.4s, v14.4s
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
 	WORD $0x4eaff62f // fmin v15.4s, v17.4s, v15.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R9
 	ADD R10, R9
 	FMOVQ F0, (R9)
@@ -11579,7 +11963,7 @@ l18:
 	FMOVQ F14, (R9)
 	FMOVQ F15, 16(R9)
 	ADD R12, R9
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R9
 	MOVD R9, productArgs_vars+8(R0)
@@ -11636,12 +12020,36 @@ l4:
 	VMOVI $0, V5.B16
 	MOVD productArgs_b(R0), R4
 	MOVD productArgs_ldb(R0), R5
-	MOVD productArgs_stepA(R0), R3
 	MOVD productArgs_taps(R0), R2
 	MOVD R2, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R2
 	MOVD R2, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R3
+	CMP $0, R3
+	BEQ l6
+	MOVD productArgs_soon(R0), R2
+	ADD R2, R3
+	MOVD R3, productArgs_soon(R0)
+l7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	CMP R3, R2
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R3
+	CMP $0, R3
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R2
+	ADD R2, R3
+	MOVD R3, productArgs_soon+8(R0)
+l9:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	CMP R3, R2
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R3
 	MOVD productArgs_unrolled(R0), R2
 	ADD R4, R2
 	MOVD R2, productArgs_vars+40(R0)
@@ -11656,8 +12064,8 @@ l5:
 	ADD R2, R2
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R4
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	FMOVQ (R4), F6
 	PRFM 2048(R4), PLDL1KEEP
 	FMOVQ 16(R4), F7
@@ -11700,12 +12108,12 @@ l7:
 	ADD R5, R4
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R4
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R4
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R4), F6
 	PRFM 2048(R4), PLDL1KEEP
 	FMOVQ 16(R4), F7
@@ -11718,8 +12126,8 @@ l9:
 	ADD R5, R4
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R4
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R2
 	ADD $-1, R2
 	MOVD R2, productArgs_vars+32(R0)
@@ -11730,21 +12138,21 @@ l8:
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
 	MOVD productArgs_scale(R0), R2
 	CMP $0, R2
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
 	WORD $0x6e26dc21 // fmul v1.4s, v1.4s, v6.4s
 	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R5
 	MOVD productArgs_vars+8(R0), R3
 	MOVD productArgs_part(R0), R4
 	CMP $0, R4
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ l13
+	BEQ l17
 	FMOVQ (R2), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	FMOVQ 16(R2), F6
@@ -11756,10 +12164,10 @@ l10:
 	ADD $40, R2, R19
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R2
 	CMP $0, R2
-	BEQ l14
+	BEQ l18
 	ADD R3, R2
 	FMOVQ (R2), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
@@ -11773,10 +12181,10 @@ l13:
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	ADD R5, R2
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R2
 	CMP $0, R2
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F6
 	VDUP V6.S[0], V6.S4
 	FMOVS productArgs_hi(R0), F7
@@ -11787,7 +12195,7 @@ l14:
 	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
 	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R2
 	ADD R3, R2
 	FMOVQ F0, (R2)
@@ -11799,21 +12207,21 @@ l15:
 	ADD $40, R2, R19
 	VST1 V2.S[2], (R19)
 	ADD R5, R2
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ l16
+	BEQ l20
 	FMOVQ (R2), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	FMOVQ 16(R2), F6
 	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
 	FMOVQ 32(R2), F6
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R2
 	CMP $0, R2
-	BEQ l17
+	BEQ l21
 	ADD R3, R2
 	FMOVQ (R2), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
@@ -11822,10 +12230,10 @@ l16:
 	FMOVQ 32(R2), F6
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	ADD R5, R2
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R2
 	CMP $0, R2
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F6
 	VDUP V6.S[0], V6.S4
 	FMOVS productArgs_hi(R0), F7
@@ -11836,14 +12244,14 @@ l17:
 	WORD $0x4ea1f4e1 // fmin v1.4s, v7.4s, v1.4s
 	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
 	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R2
 	ADD R3, R2
 	FMOVQ F0, (R2)
 	FMOVQ F1, 16(R2)
 	FMOVQ F2, 32(R2)
 	ADD R5, R2
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R2
 	MOVD R2, productArgs_vars+8(R0)
@@ -11909,12 +12317,36 @@ l4:
 	VMOVI $0, V5.B16
 	MOVD productArgs_b(R0), R5
 	MOVD productArgs_ldb(R0), R6
-	MOVD productArgs_stepA(R0), R4
 	MOVD productArgs_taps(R0), R3
 	MOVD R3, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R3
 	MOVD R3, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R4
+	CMP $0, R4
+	BEQ l6
+	MOVD productArgs_soon(R0), R3
+	ADD R3, R4
+	MOVD R4, productArgs_soon(R0)
+l7:
+	PRFM (R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R4
+	CMP $0, R4
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R3
+	ADD R3, R4
+	MOVD R4, productArgs_soon+8(R0)
+l9:
+	PRFM (R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R4
 	MOVD productArgs_unrolled(R0), R3
 	ADD R5, R3
 	MOVD R3, productArgs_vars+40(R0)
@@ -11929,8 +12361,8 @@ l5:
 	ADD R3, R3
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R5
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R7), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R7
@@ -11988,12 +12420,12 @@ l7:
 	ADD R6, R5
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R5
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R5
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R5), F6
 	FMOVQ 16(R5), F7
 	FMOVQ 32(R5), F8
@@ -12009,8 +12441,8 @@ l9:
 	ADD R6, R5
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R5
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R3
 	ADD $-1, R3
 	MOVD R3, productArgs_vars+32(R0)
@@ -12018,7 +12450,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R3
 	CMP $0, R3
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F6
 	VDUP V6.S[0], V6.S4
 	WORD $0x6e26dc00 // fmul v0.4s, v0.4s, v6.4s
@@ -12027,15 +12459,15 @@ l8:
 	WORD $0x6e26dc63 // fmul v3.4s, v3.4s, v6.4s
 	WORD $0x6e26dc84 // fmul v4.4s, v4.4s, v6.4s
 	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R6
 	MOVD productArgs_vars+8(R0), R4
 	MOVD productArgs_part(R0), R5
 	CMP $0, R5
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R3
 	CMP $0, R3
-	BEQ l13
+	BEQ l17
 	FMOVQ (R3), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
@@ -12050,10 +12482,10 @@ l10:
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R3
 	CMP $0, R3
-	BEQ l14
+	BEQ l18
 	ADD R4, R3
 	FMOVQ (R3), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
@@ -12079,10 +12511,10 @@ l13:
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	ADD R6, R3
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R3
 	CMP $0, R3
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F6
 	VDUP V6.S[0], V6.S4
 	FMOVS productArgs_hi(R0), F7
@@ -12099,7 +12531,7 @@ l14:
 	WORD $0x4ea4f4e4 // fmin v4.4s, v7.4s, v4.4s
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
 	WORD $0x4ea5f4e5 // fmin v5.4s, v7.4s, v5.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R3
 	ADD R4, R3
 	FMOVQ F0, (R3)
@@ -12120,11 +12552,11 @@ l15:
 	ADD $40, R3, R19
 	VST1 V5.S[2], (R19)
 	ADD R6, R3
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R3
 	CMP $0, R3
-	BEQ l16
+	BEQ l20
 	FMOVQ (R3), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
@@ -12134,10 +12566,10 @@ l12:
 	FMOVQ 32(R3), F6
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R3
 	CMP $0, R3
-	BEQ l17
+	BEQ l21
 	ADD R4, R3
 	FMOVQ (R3), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
@@ -12153,10 +12585,10 @@ l16:
 	FMOVQ 32(R3), F6
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
 	ADD R6, R3
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R3
 	CMP $0, R3
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F6
 	VDUP V6.S[0], V6.S4
 	FMOVS productArgs_hi(R0), F7
@@ -12173,7 +12605,7 @@ l17:
 	WORD $0x4ea4f4e4 // fmin v4.4s, v7.4s, v4.4s
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
 	WORD $0x4ea5f4e5 // fmin v5.4s, v7.4s, v5.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R3
 	ADD R4, R3
 	FMOVQ F0, (R3)
@@ -12184,7 +12616,7 @@ l18:
 	FMOVQ F4, 16(R3)
 	FMOVQ F5, 32(R3)
 	ADD R6, R3
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R3
 	MOVD R3, productArgs_vars+8(R0)
@@ -12261,12 +12693,36 @@ l4:
 	VMOVI $0, V8.B16
 	MOVD productArgs_b(R0), R6
 	MOVD productArgs_ldb(R0), R7
-	MOVD productArgs_stepA(R0), R5
 	MOVD productArgs_taps(R0), R4
 	MOVD R4, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R4
 	MOVD R4, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R5
+	CMP $0, R5
+	BEQ l6
+	MOVD productArgs_soon(R0), R4
+	ADD R4, R5
+	MOVD R5, productArgs_soon(R0)
+l7:
+	PRFM (R4), PLDL2KEEP
+	ADD $64, R4
+	CMP R5, R4
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R5
+	CMP $0, R5
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R4
+	ADD R4, R5
+	MOVD R5, productArgs_soon+8(R0)
+l9:
+	PRFM (R4), PLDL2KEEP
+	ADD $64, R4
+	CMP R5, R4
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R5
 	MOVD productArgs_unrolled(R0), R4
 	ADD R6, R4
 	MOVD R4, productArgs_vars+40(R0)
@@ -12281,8 +12737,8 @@ l5:
 	ADD R4, R4
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R6
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R8), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R8
@@ -12356,12 +12812,12 @@ l7:
 	ADD R7, R6
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R6
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R6
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R6), F9
 	FMOVQ 16(R6), F10
 	FMOVQ 32(R6), F11
@@ -12381,8 +12837,8 @@ l9:
 	ADD R7, R6
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R6
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R4
 	ADD $-1, R4
 	MOVD R4, productArgs_vars+32(R0)
@@ -12390,7 +12846,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R4
 	CMP $0, R4
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F9
 	VDUP V9.S[0], V9.S4
 	WORD $0x6e29dc00 // fmul v0.4s, v0.4s, v9.4s
@@ -12402,15 +12858,15 @@ l8:
 	WORD $0x6e29dcc6 // fmul v6.4s, v6.4s, v9.4s
 	WORD $0x6e29dce7 // fmul v7.4s, v7.4s, v9.4s
 	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R7
 	MOVD productArgs_vars+8(R0), R5
 	MOVD productArgs_part(R0), R6
 	CMP $0, R6
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R4
 	CMP $0, R4
-	BEQ l13
+	BEQ l17
 	FMOVQ (R4), F9
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
 	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
@@ -12428,10 +12884,10 @@ l10:
 	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
 	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
-	BEQ l14
+	BEQ l18
 	ADD R5, R4
 	FMOVQ (R4), F9
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
@@ -12469,10 +12925,10 @@ l13:
 	VLD1 (R19), V9.S[2]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	ADD R7, R4
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R4
 	CMP $0, R4
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F9
 	VDUP V9.S[0], V9.S4
 	FMOVS productArgs_hi(R0), F10
@@ -12495,7 +12951,7 @@ l14:
 	WORD $0x4ea7f547 // fmin v7.4s, v10.4s, v7.4s
 	WORD $0x4e28f528 // fmax v8.4s, v9.4s, v8.4s
 	WORD $0x4ea8f548 // fmin v8.4s, v10.4s, v8.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R4
 	ADD R5, R4
 	FMOVQ F0, (R4)
@@ -12525,11 +12981,11 @@ l15:
 	ADD $40, R4, R19
 	VST1 V8.S[2], (R19)
 	ADD R7, R4
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R4
 	CMP $0, R4
-	BEQ l16
+	BEQ l20
 	FMOVQ (R4), F9
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
 	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
@@ -12542,10 +12998,10 @@ l12:
 	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
 	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
-	BEQ l17
+	BEQ l21
 	ADD R5, R4
 	FMOVQ (R4), F9
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
@@ -12568,10 +13024,10 @@ l16:
 	FMOVQ 32(R4), F9
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
 	ADD R7, R4
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R4
 	CMP $0, R4
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F9
 	VDUP V9.S[0], V9.S4
 	FMOVS productArgs_hi(R0), F10
@@ -12594,7 +13050,7 @@ l17:
 	WORD $0x4ea7f547 // fmin v7.4s, v10.4s, v7.4s
 	WORD $0x4e28f528 // fmax v8.4s, v9.4s, v8.4s
 	WORD $0x4ea8f548 // fmin v8.4s, v10.4s, v8.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R4
 	ADD R5, R4
 	FMOVQ F0, (R4)
@@ -12609,7 +13065,7 @@ l18:
 	FMOVQ F7, 16(R4)
 	FMOVQ F8, 32(R4)
 	ADD R7, R4
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R4
 	MOVD R4, productArgs_vars+8(R0)
@@ -12697,12 +13153,36 @@ l4:
 	VMOVI $0, V11.B16
 	MOVD productArgs_b(R0), R7
 	MOVD productArgs_ldb(R0), R8
-	MOVD productArgs_stepA(R0), R6
 	MOVD productArgs_taps(R0), R5
 	MOVD R5, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R5
 	MOVD R5, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R6
+	CMP $0, R6
+	BEQ l6
+	MOVD productArgs_soon(R0), R5
+	ADD R5, R6
+	MOVD R6, productArgs_soon(R0)
+l7:
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
+	CMP R6, R5
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R6
+	CMP $0, R6
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R5
+	ADD R5, R6
+	MOVD R6, productArgs_soon+8(R0)
+l9:
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
+	CMP R6, R5
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R6
 	MOVD productArgs_unrolled(R0), R5
 	ADD R7, R5
 	MOVD R5, productArgs_vars+40(R0)
@@ -12717,8 +13197,8 @@ l5:
 	ADD R5, R5
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R7
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R9), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R9
@@ -12808,12 +13288,12 @@ l7:
 	ADD R8, R7
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R7
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R7
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R7), F12
 	FMOVQ 16(R7), F13
 	FMOVQ 32(R7), F14
@@ -12837,8 +13317,8 @@ l9:
 	ADD R8, R7
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R7
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R5
 	ADD $-1, R5
 	MOVD R5, productArgs_vars+32(R0)
@@ -12846,7 +13326,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R5
 	CMP $0, R5
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F12
 	VDUP V12.S[0], V12.S4
 	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
@@ -12861,15 +13341,15 @@ l8:
 	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
 	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
 	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R8
 	MOVD productArgs_vars+8(R0), R6
 	MOVD productArgs_part(R0), R7
 	CMP $0, R7
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R5
 	CMP $0, R5
-	BEQ l13
+	BEQ l17
 	FMOVQ (R5), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cd463 // fadd v3.4s, v3.4s, v12.4s
@@ -12890,10 +13370,10 @@ l10:
 	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
 	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
-	BEQ l14
+	BEQ l18
 	ADD R6, R5
 	FMOVQ (R5), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
@@ -12943,10 +13423,10 @@ l13:
 	VLD1 (R19), V12.S[2]
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
 	ADD R8, R5
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R5
 	CMP $0, R5
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F12
 	VDUP V12.S[0], V12.S4
 	FMOVS productArgs_hi(R0), F13
@@ -12975,7 +13455,7 @@ l14:
 	WORD $0x4eaaf5aa // fmin v10.4s, v13.4s, v10.4s
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
 	WORD $0x4eabf5ab // fmin v11.4s, v13.4s, v11.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R5
 	ADD R6, R5
 	FMOVQ F0, (R5)
@@ -13014,11 +13494,11 @@ l15:
 	ADD $40, R5, R19
 	VST1 V11.S[2], (R19)
 	ADD R8, R5
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R5
 	CMP $0, R5
-	BEQ l16
+	BEQ l20
 	FMOVQ (R5), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cd463 // fadd v3.4s, v3.4s, v12.4s
@@ -13034,10 +13514,10 @@ l12:
 	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
 	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
-	BEQ l17
+	BEQ l21
 	ADD R6, R5
 	FMOVQ (R5), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
@@ -13067,10 +13547,10 @@ l16:
 	FMOVQ 32(R5), F12
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
 	ADD R8, R5
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R5
 	CMP $0, R5
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F12
 	VDUP V12.S[0], V12.S4
 	FMOVS productArgs_hi(R0), F13
@@ -13099,7 +13579,7 @@ l17:
 	WORD $0x4eaaf5aa // fmin v10.4s, v13.4s, v10.4s
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
 	WORD $0x4eabf5ab // fmin v11.4s, v13.4s, v11.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R5
 	ADD R6, R5
 	FMOVQ F0, (R5)
@@ -13118,7 +13598,7 @@ l18:
 	FMOVQ F10, 16(R5)
 	FMOVQ F11, 32(R5)
 	ADD R8, R5
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R5
 	MOVD R5, productArgs_vars+8(R0)
@@ -13217,12 +13697,36 @@ l4:
 	VMOVI $0, V14.B16
 	MOVD productArgs_b(R0), R8
 	MOVD productArgs_ldb(R0), R9
-	MOVD productArgs_stepA(R0), R7
 	MOVD productArgs_taps(R0), R6
 	MOVD R6, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R6
 	MOVD R6, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R7
+	CMP $0, R7
+	BEQ l6
+	MOVD productArgs_soon(R0), R6
+	ADD R6, R7
+	MOVD R7, productArgs_soon(R0)
+l7:
+	PRFM (R6), PLDL2KEEP
+	ADD $64, R6
+	CMP R7, R6
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R7
+	CMP $0, R7
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R6
+	ADD R6, R7
+	MOVD R7, productArgs_soon+8(R0)
+l9:
+	PRFM (R6), PLDL2KEEP
+	ADD $64, R6
+	CMP R7, R6
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R7
 	MOVD productArgs_unrolled(R0), R6
 	ADD R8, R6
 	MOVD R6, productArgs_vars+40(R0)
@@ -13237,8 +13741,8 @@ l5:
 	ADD R6, R6
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R8
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R10), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R10
@@ -13344,12 +13848,12 @@ l7:
 	ADD R9, R8
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R8
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R8
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R8), F15
 	FMOVQ 16(R8), F16
 	FMOVQ 32(R8), F17
@@ -13377,8 +13881,8 @@ l9:
 	ADD R9, R8
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R8
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R6
 	ADD $-1, R6
 	MOVD R6, productArgs_vars+32(R0)
@@ -13386,7 +13890,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R6
 	CMP $0, R6
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F15
 	VDUP V15.S[0], V15.S4
 	WORD $0x6e2fdc00 // fmul v0.4s, v0.4s, v15.4s
@@ -13404,15 +13908,15 @@ l8:
 	WORD $0x6e2fdd8c // fmul v12.4s, v12.4s, v15.4s
 	WORD $0x6e2fddad // fmul v13.4s, v13.4s, v15.4s
 	WORD $0x6e2fddce // fmul v14.4s, v14.4s, v15.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R9
 	MOVD productArgs_vars+8(R0), R7
 	MOVD productArgs_part(R0), R8
 	CMP $0, R8
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R6
 	CMP $0, R6
-	BEQ l13
+	BEQ l17
 	FMOVQ (R6), F15
 	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
 	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
@@ -13436,10 +13940,10 @@ l10:
 	WORD $0x4e2fd508 // fadd v8.4s, v8.4s, v15.4s
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
-	BEQ l14
+	BEQ l18
 	ADD R7, R6
 	FMOVQ (R6), F15
 	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
@@ -13501,10 +14005,10 @@ l13:
 	VLD1 (R19), V15.S[2]
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
 	ADD R9, R6
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R6
 	CMP $0, R6
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F15
 	VDUP V15.S[0], V15.S4
 	FMOVS productArgs_hi(R0), F16
@@ -13539,7 +14043,7 @@ l14:
 	WORD $0x4eadf60d // fmin v13.4s, v16.4s, v13.4s
 	WORD $0x4e2ef5ee // fmax v14.4s, v15.4s, v14.4s
 	WORD $0x4eaef60e // fmin v14.4s, v16.4s, v14.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R6
 	ADD R7, R6
 	FMOVQ F0, (R6)
@@ -13587,11 +14091,11 @@ l15:
 	ADD $40, R6, R19
 	VST1 V14.S[2], (R19)
 	ADD R9, R6
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R6
 	CMP $0, R6
-	BEQ l16
+	BEQ l20
 	FMOVQ (R6), F15
 	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
 	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
@@ -13610,10 +14114,10 @@ l12:
 	WORD $0x4e2fd508 // fadd v8.4s, v8.4s, v15.4s
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
-	BEQ l17
+	BEQ l21
 	ADD R7, R6
 	FMOVQ (R6), F15
 	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
@@ -13650,10 +14154,10 @@ l16:
 	FMOVQ 32(R6), F15
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
 	ADD R9, R6
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R6
 	CMP $0, R6
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F15
 	VDUP V15.S[0], V15.S4
 	FMOVS productArgs_hi(R0), F16
@@ -13688,7 +14192,7 @@ l17:
 	WORD $0x4eadf60d // fmin v13.4s, v16.4s, v13.4s
 	WORD $0x4e2ef5ee // fmax v14.4s, v15.4s, v14.4s
 	WORD $0x4eaef60e // fmin v14.4s, v16.4s, v14.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R6
 	ADD R7, R6
 	FMOVQ F0, (R6)
@@ -13711,7 +14215,7 @@ l18:
 	FMOVQ F13, 16(R6)
 	FMOVQ F14, 32(R6)
 	ADD R9, R6
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R6
 	MOVD R6, productArgs_vars+8(R0)
@@ -13821,12 +14325,36 @@ l4:
 	VMOVI $0, V17.B16
 	MOVD productArgs_b(R0), R9
 	MOVD productArgs_ldb(R0), R10
-	MOVD productArgs_stepA(R0), R8
 	MOVD productArgs_taps(R0), R7
 	MOVD R7, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R7
 	MOVD R7, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R8
+	CMP $0, R8
+	BEQ l6
+	MOVD productArgs_soon(R0), R7
+	ADD R7, R8
+	MOVD R8, productArgs_soon(R0)
+l7:
+	PRFM (R7), PLDL2KEEP
+	ADD $64, R7
+	CMP R8, R7
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R8
+	CMP $0, R8
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R7
+	ADD R7, R8
+	MOVD R8, productArgs_soon+8(R0)
+l9:
+	PRFM (R7), PLDL2KEEP
+	ADD $64, R7
+	CMP R8, R7
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R8
 	MOVD productArgs_unrolled(R0), R7
 	ADD R9, R7
 	MOVD R7, productArgs_vars+40(R0)
@@ -13841,8 +14369,8 @@ l5:
 	ADD R7, R7
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R9
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R11), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R11
@@ -13964,12 +14492,12 @@ l7:
 	ADD R10, R9
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R9
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R9
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R9), F18
 	FMOVQ 16(R9), F19
 	FMOVQ 32(R9), F20
@@ -14001,8 +14529,8 @@ l9:
 	ADD R10, R9
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R9
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R7
 	ADD $-1, R7
 	MOVD R7, productArgs_vars+32(R0)
@@ -14010,7 +14538,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R7
 	CMP $0, R7
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F18
 	VDUP V18.S[0], V18.S4
 	WORD $0x6e32dc00 // fmul v0.4s, v0.4s, v18.4s
@@ -14031,15 +14559,15 @@ l8:
 	WORD $0x6e32ddef // fmul v15.4s, v15.4s, v18.4s
 	WORD $0x6e32de10 // fmul v16.4s, v16.4s, v18.4s
 	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R10
 	MOVD productArgs_vars+8(R0), R8
 	MOVD productArgs_part(R0), R9
 	CMP $0, R9
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R7
 	CMP $0, R7
-	BEQ l13
+	BEQ l17
 	FMOVQ (R7), F18
 	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
 	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
@@ -14066,10 +14594,10 @@ l10:
 	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
 	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
 	WORD $0x4e32d631 // fadd v17.4s, v17.4s, v18.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
-	BEQ l14
+	BEQ l18
 	ADD R8, R7
 	FMOVQ (R7), F18
 	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
@@ -14143,10 +14671,10 @@ l13:
 	VLD1 (R19), V18.S[2]
 	WORD $0x4e32d631 // fadd v17.4s, v17.4s, v18.4s
 	ADD R10, R7
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R7
 	CMP $0, R7
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F18
 	VDUP V18.S[0], V18.S4
 	FMOVS productArgs_hi(R0), F19
@@ -14187,7 +14715,7 @@ l14:
 	WORD $0x4eb0f670 // fmin v16.4s, v19.4s, v16.4s
 	WORD $0x4e31f651 // fmax v17.4s, v18.4s, v17.4s
 	WORD $0x4eb1f671 // fmin v17.4s, v19.4s, v17.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R7
 	ADD R8, R7
 	FMOVQ F0, (R7)
@@ -14244,11 +14772,11 @@ l15:
 	ADD $40, R7, R19
 	VST1 V17.S[2], (R19)
 	ADD R10, R7
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R7
 	CMP $0, R7
-	BEQ l16
+	BEQ l20
 	FMOVQ (R7), F18
 	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
 	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
@@ -14270,10 +14798,10 @@ l12:
 	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
 	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
 	WORD $0x4e32d631 // fadd v17.4s, v17.4s, v18.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
-	BEQ l17
+	BEQ l21
 	ADD R8, R7
 	FMOVQ (R7), F18
 	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
@@ -14317,10 +14845,10 @@ l16:
 	FMOVQ 32(R7), F18
 	WORD $0x4e32d631 // fadd v17.4s, v17.4s, v18.4s
 	ADD R10, R7
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R7
 	CMP $0, R7
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F18
 	VDUP V18.S[0], V18.S4
 	FMOVS productArgs_hi(R0), F19
@@ -14361,7 +14889,7 @@ l17:
 	WORD $0x4eb0f670 // fmin v16.4s, v19.4s, v16.4s
 	WORD $0x4e31f651 // fmax v17.4s, v18.4s, v17.4s
 	WORD $0x4eb1f671 // fmin v17.4s, v19.4s, v17.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R7
 	ADD R8, R7
 	FMOVQ F0, (R7)
@@ -14388,7 +14916,7 @@ l18:
 	FMOVQ F16, 16(R7)
 	FMOVQ F17, 32(R7)
 	ADD R10, R7
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R7
 	MOVD R7, productArgs_vars+8(R0)
@@ -14509,12 +15037,36 @@ l4:
 	VMOVI $0, V20.B16
 	MOVD productArgs_b(R0), R10
 	MOVD productArgs_ldb(R0), R11
-	MOVD productArgs_stepA(R0), R9
 	MOVD productArgs_taps(R0), R8
 	MOVD R8, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R8
 	MOVD R8, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R9
+	CMP $0, R9
+	BEQ l6
+	MOVD productArgs_soon(R0), R8
+	ADD R8, R9
+	MOVD R9, productArgs_soon(R0)
+l7:
+	PRFM (R8), PLDL2KEEP
+	ADD $64, R8
+	CMP R9, R8
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R9
+	CMP $0, R9
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R8
+	ADD R8, R9
+	MOVD R9, productArgs_soon+8(R0)
+l9:
+	PRFM (R8), PLDL2KEEP
+	ADD $64, R8
+	CMP R9, R8
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R9
 	MOVD productArgs_unrolled(R0), R8
 	ADD R10, R8
 	MOVD R8, productArgs_vars+40(R0)
@@ -14529,8 +15081,8 @@ l5:
 	ADD R8, R8
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R10
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R12), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R12
@@ -14668,12 +15220,12 @@ l7:
 	ADD R11, R10
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R10
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R10
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R10), F21
 	FMOVQ 16(R10), F22
 	FMOVQ 32(R10), F23
@@ -14709,8 +15261,8 @@ l9:
 	ADD R11, R10
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R10
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R8
 	ADD $-1, R8
 	MOVD R8, productArgs_vars+32(R0)
@@ -14718,7 +15270,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R8
 	CMP $0, R8
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F21
 	VDUP V21.S[0], V21.S4
 	WORD $0x6e35dc00 // fmul v0.4s, v0.4s, v21.4s
@@ -14742,15 +15294,15 @@ l8:
 	WORD $0x6e35de52 // fmul v18.4s, v18.4s, v21.4s
 	WORD $0x6e35de73 // fmul v19.4s, v19.4s, v21.4s
 	WORD $0x6e35de94 // fmul v20.4s, v20.4s, v21.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R11
 	MOVD productArgs_vars+8(R0), R9
 	MOVD productArgs_part(R0), R10
 	CMP $0, R10
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R8
 	CMP $0, R8
-	BEQ l13
+	BEQ l17
 	FMOVQ (R8), F21
 	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
 	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
@@ -14780,10 +15332,10 @@ l10:
 	WORD $0x4e35d5ce // fadd v14.4s, v14.4s, v21.4s
 	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
 	WORD $0x4e35d694 // fadd v20.4s, v20.4s, v21.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R8
 	CMP $0, R8
-	BEQ l14
+	BEQ l18
 	ADD R9, R8
 	FMOVQ (R8), F21
 	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
@@ -14869,10 +15421,10 @@ l13:
 	VLD1 (R19), V21.S[2]
 	WORD $0x4e35d694 // fadd v20.4s, v20.4s, v21.4s
 	ADD R11, R8
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R8
 	CMP $0, R8
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F21
 	VDUP V21.S[0], V21.S4
 	FMOVS productArgs_hi(R0), F22
@@ -14919,7 +15471,7 @@ l14:
 	WORD $0x4eb3f6d3 // fmin v19.4s, v22.4s, v19.4s
 	WORD $0x4e34f6b4 // fmax v20.4s, v21.4s, v20.4s
 	WORD $0x4eb4f6d4 // fmin v20.4s, v22.4s, v20.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R8
 	ADD R9, R8
 	FMOVQ F0, (R8)
@@ -14985,11 +15537,11 @@ l15:
 	ADD $40, R8, R19
 	VST1 V20.S[2], (R19)
 	ADD R11, R8
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R8
 	CMP $0, R8
-	BEQ l16
+	BEQ l20
 	FMOVQ (R8), F21
 	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
 	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
@@ -15014,10 +15566,10 @@ l12:
 	WORD $0x4e35d5ce // fadd v14.4s, v14.4s, v21.4s
 	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
 	WORD $0x4e35d694 // fadd v20.4s, v20.4s, v21.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R8
 	CMP $0, R8
-	BEQ l17
+	BEQ l21
 	ADD R9, R8
 	FMOVQ (R8), F21
 	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
@@ -15068,10 +15620,10 @@ l16:
 	FMOVQ 32(R8), F21
 	WORD $0x4e35d694 // fadd v20.4s, v20.4s, v21.4s
 	ADD R11, R8
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R8
 	CMP $0, R8
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F21
 	VDUP V21.S[0], V21.S4
 	FMOVS productArgs_hi(R0), F22
@@ -15118,7 +15670,7 @@ l17:
 	WORD $0x4eb3f6d3 // fmin v19.4s, v22.4s, v19.4s
 	WORD $0x4e34f6b4 // fmax v20.4s, v21.4s, v20.4s
 	WORD $0x4eb4f6d4 // fmin v20.4s, v22.4s, v20.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R8
 	ADD R9, R8
 	FMOVQ F0, (R8)
@@ -15149,7 +15701,7 @@ l18:
 	FMOVQ F19, 16(R8)
 	FMOVQ F20, 32(R8)
 	ADD R11, R8
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R8
 	MOVD R8, productArgs_vars+8(R0)
@@ -15280,12 +15832,36 @@ l4:
 	VMOVI $0, V23.B16
 	MOVD productArgs_b(R0), R11
 	MOVD productArgs_ldb(R0), R12
-	MOVD productArgs_stepA(R0), R10
 	MOVD productArgs_taps(R0), R9
 	MOVD R9, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R9
 	MOVD R9, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R10
+	CMP $0, R10
+	BEQ l6
+	MOVD productArgs_soon(R0), R9
+	ADD R9, R10
+	MOVD R10, productArgs_soon(R0)
+l7:
+	PRFM (R9), PLDL2KEEP
+	ADD $64, R9
+	CMP R10, R9
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R10
+	CMP $0, R10
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R9
+	ADD R9, R10
+	MOVD R10, productArgs_soon+8(R0)
+l9:
+	PRFM (R9), PLDL2KEEP
+	ADD $64, R9
+	CMP R10, R9
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R10
 	MOVD productArgs_unrolled(R0), R9
 	ADD R11, R9
 	MOVD R9, productArgs_vars+40(R0)
@@ -15300,8 +15876,8 @@ l5:
 	ADD R9, R9
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R11
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	FMOVQ (R11), F24
 	FMOVQ 16(R11), F25
 	FMOVQ 32(R11), F26
@@ -15452,12 +16028,12 @@ l7:
 	ADD R12, R11
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R11
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R11
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R11), F24
 	FMOVQ 16(R11), F25
 	FMOVQ 32(R11), F26
@@ -15497,8 +16073,8 @@ l9:
 	ADD R12, R11
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R11
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R9
 	ADD $-1, R9
 	MOVD R9, productArgs_vars+32(R0)
@@ -15506,7 +16082,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R9
 	CMP $0, R9
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F24
 	VDUP V24.S[0], V24.S4
 	WORD $0x6e38dc00 // fmul v0.4s, v0.4s, v24.4s
@@ -15533,15 +16109,15 @@ l8:
 	WORD $0x6e38deb5 // fmul v21.4s, v21.4s, v24.4s
 	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
 	WORD $0x6e38def7 // fmul v23.4s, v23.4s, v24.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R12
 	MOVD productArgs_vars+8(R0), R10
 	MOVD productArgs_part(R0), R11
 	CMP $0, R11
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R9
 	CMP $0, R9
-	BEQ l13
+	BEQ l17
 	FMOVQ (R9), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
 	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
@@ -15574,10 +16150,10 @@ l10:
 	WORD $0x4e38d631 // fadd v17.4s, v17.4s, v24.4s
 	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R9
 	CMP $0, R9
-	BEQ l14
+	BEQ l18
 	ADD R10, R9
 	FMOVQ (R9), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -15675,10 +16251,10 @@ l13:
 	VLD1 (R19), V24.S[2]
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	ADD R12, R9
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R9
 	CMP $0, R9
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F24
 	VDUP V24.S[0], V24.S4
 	FMOVS productArgs_hi(R0), F25
@@ -15731,7 +16307,7 @@ l14:
 	WORD $0x4eb6f736 // fmin v22.4s, v25.4s, v22.4s
 	WORD $0x4e37f717 // fmax v23.4s, v24.4s, v23.4s
 	WORD $0x4eb7f737 // fmin v23.4s, v25.4s, v23.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R9
 	ADD R10, R9
 	FMOVQ F0, (R9)
@@ -15806,11 +16382,11 @@ l15:
 	ADD $40, R9, R19
 	VST1 V23.S[2], (R19)
 	ADD R12, R9
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R9
 	CMP $0, R9
-	BEQ l16
+	BEQ l20
 	FMOVQ (R9), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
 	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
@@ -15838,10 +16414,10 @@ l12:
 	WORD $0x4e38d631 // fadd v17.4s, v17.4s, v24.4s
 	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R9
 	CMP $0, R9
-	BEQ l17
+	BEQ l21
 	ADD R10, R9
 	FMOVQ (R9), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -15899,10 +16475,10 @@ l16:
 	FMOVQ 32(R9), F24
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	ADD R12, R9
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R9
 	CMP $0, R9
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F24
 	VDUP V24.S[0], V24.S4
 	FMOVS productArgs_hi(R0), F25
@@ -15955,7 +16531,7 @@ l17:
 	WORD $0x4eb6f736 // fmin v22.4s, v25.4s, v22.4s
 	WORD $0x4e37f717 // fmax v23.4s, v24.4s, v23.4s
 	WORD $0x4eb7f737 // fmin v23.4s, v25.4s, v23.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R9
 	ADD R10, R9
 	FMOVQ F0, (R9)
@@ -15990,7 +16566,7 @@ l18:
 	FMOVQ F22, 16(R9)
 	FMOVQ F23, 32(R9)
 	ADD R12, R9
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R9
 	MOVD R9, productArgs_vars+8(R0)
@@ -16049,12 +16625,36 @@ l4:
 	VMOVI $0, V7.B16
 	MOVD productArgs_b(R0), R4
 	MOVD productArgs_ldb(R0), R5
-	MOVD productArgs_stepA(R0), R3
 	MOVD productArgs_taps(R0), R2
 	MOVD R2, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R2
 	MOVD R2, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R3
+	CMP $0, R3
+	BEQ l6
+	MOVD productArgs_soon(R0), R2
+	ADD R2, R3
+	MOVD R3, productArgs_soon(R0)
+l7:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	CMP R3, R2
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R3
+	CMP $0, R3
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R2
+	ADD R2, R3
+	MOVD R3, productArgs_soon+8(R0)
+l9:
+	PRFM (R2), PLDL2KEEP
+	ADD $64, R2
+	CMP R3, R2
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R3
 	MOVD productArgs_unrolled(R0), R2
 	ADD R4, R2
 	MOVD R2, productArgs_vars+40(R0)
@@ -16069,8 +16669,8 @@ l5:
 	ADD R2, R2
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R4
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	FMOVQ (R4), F8
 	PRFM 2048(R4), PLDL1KEEP
 	FMOVQ 16(R4), F9
@@ -16121,12 +16721,12 @@ l7:
 	ADD R5, R4
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R4
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R4
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R4), F8
 	PRFM 2048(R4), PLDL1KEEP
 	FMOVQ 16(R4), F9
@@ -16141,8 +16741,8 @@ l9:
 	ADD R5, R4
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R4
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R2
 	ADD $-1, R2
 	MOVD R2, productArgs_vars+32(R0)
@@ -16154,22 +16754,22 @@ l8:
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
 	MOVD productArgs_scale(R0), R2
 	CMP $0, R2
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F8
 	VDUP V8.S[0], V8.S4
 	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
 	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
 	WORD $0x6e28dc42 // fmul v2.4s, v2.4s, v8.4s
 	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R5
 	MOVD productArgs_vars+8(R0), R3
 	MOVD productArgs_part(R0), R4
 	CMP $0, R4
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ l13
+	BEQ l17
 	FMOVQ (R2), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	FMOVQ 16(R2), F8
@@ -16183,10 +16783,10 @@ l10:
 	ADD $56, R2, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R2
 	CMP $0, R2
-	BEQ l14
+	BEQ l18
 	ADD R3, R2
 	FMOVQ (R2), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
@@ -16202,10 +16802,10 @@ l13:
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
 	ADD R5, R2
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R2
 	CMP $0, R2
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F8
 	VDUP V8.S[0], V8.S4
 	FMOVS productArgs_hi(R0), F9
@@ -16218,7 +16818,7 @@ l14:
 	WORD $0x4ea2f522 // fmin v2.4s, v9.4s, v2.4s
 	WORD $0x4e23f503 // fmax v3.4s, v8.4s, v3.4s
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R2
 	ADD R3, R2
 	FMOVQ F0, (R2)
@@ -16231,11 +16831,11 @@ l15:
 	ADD $56, R2, R19
 	VST1 V3.S[2], (R19)
 	ADD R5, R2
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
-	BEQ l16
+	BEQ l20
 	FMOVQ (R2), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	FMOVQ 16(R2), F8
@@ -16244,10 +16844,10 @@ l12:
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
 	FMOVQ 48(R2), F8
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R2
 	CMP $0, R2
-	BEQ l17
+	BEQ l21
 	ADD R3, R2
 	FMOVQ (R2), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
@@ -16258,10 +16858,10 @@ l16:
 	FMOVQ 48(R2), F8
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
 	ADD R5, R2
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R2
 	CMP $0, R2
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F8
 	VDUP V8.S[0], V8.S4
 	FMOVS productArgs_hi(R0), F9
@@ -16274,7 +16874,7 @@ l17:
 	WORD $0x4ea2f522 // fmin v2.4s, v9.4s, v2.4s
 	WORD $0x4e23f503 // fmax v3.4s, v8.4s, v3.4s
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R2
 	ADD R3, R2
 	FMOVQ F0, (R2)
@@ -16282,7 +16882,7 @@ l18:
 	FMOVQ F2, 32(R2)
 	FMOVQ F3, 48(R2)
 	ADD R5, R2
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R2
 	MOVD R2, productArgs_vars+8(R0)
@@ -16350,12 +16950,36 @@ l4:
 	VMOVI $0, V7.B16
 	MOVD productArgs_b(R0), R5
 	MOVD productArgs_ldb(R0), R6
-	MOVD productArgs_stepA(R0), R4
 	MOVD productArgs_taps(R0), R3
 	MOVD R3, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R3
 	MOVD R3, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R4
+	CMP $0, R4
+	BEQ l6
+	MOVD productArgs_soon(R0), R3
+	ADD R3, R4
+	MOVD R4, productArgs_soon(R0)
+l7:
+	PRFM (R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R4
+	CMP $0, R4
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R3
+	ADD R3, R4
+	MOVD R4, productArgs_soon+8(R0)
+l9:
+	PRFM (R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R4
 	MOVD productArgs_unrolled(R0), R3
 	ADD R5, R3
 	MOVD R3, productArgs_vars+40(R0)
@@ -16370,8 +16994,8 @@ l5:
 	ADD R3, R3
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R5
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R7), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R7
@@ -16441,12 +17065,12 @@ l7:
 	ADD R6, R5
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R5
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R5
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R5), F8
 	FMOVQ 16(R5), F9
 	FMOVQ 32(R5), F10
@@ -16465,8 +17089,8 @@ l9:
 	ADD R6, R5
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R5
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R3
 	ADD $-1, R3
 	MOVD R3, productArgs_vars+32(R0)
@@ -16474,7 +17098,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R3
 	CMP $0, R3
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F8
 	VDUP V8.S[0], V8.S4
 	WORD $0x6e28dc00 // fmul v0.4s, v0.4s, v8.4s
@@ -16485,15 +17109,15 @@ l8:
 	WORD $0x6e28dca5 // fmul v5.4s, v5.4s, v8.4s
 	WORD $0x6e28dcc6 // fmul v6.4s, v6.4s, v8.4s
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R6
 	MOVD productArgs_vars+8(R0), R4
 	MOVD productArgs_part(R0), R5
 	CMP $0, R5
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R3
 	CMP $0, R3
-	BEQ l13
+	BEQ l17
 	FMOVQ (R3), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
@@ -16511,10 +17135,10 @@ l10:
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R3
 	CMP $0, R3
-	BEQ l14
+	BEQ l18
 	ADD R4, R3
 	FMOVQ (R3), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
@@ -16544,10 +17168,10 @@ l13:
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	ADD R6, R3
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R3
 	CMP $0, R3
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F8
 	VDUP V8.S[0], V8.S4
 	FMOVS productArgs_hi(R0), F9
@@ -16568,7 +17192,7 @@ l14:
 	WORD $0x4ea6f526 // fmin v6.4s, v9.4s, v6.4s
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
 	WORD $0x4ea7f527 // fmin v7.4s, v9.4s, v7.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R3
 	ADD R4, R3
 	FMOVQ F0, (R3)
@@ -16591,11 +17215,11 @@ l15:
 	ADD $56, R3, R19
 	VST1 V7.S[2], (R19)
 	ADD R6, R3
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R3
 	CMP $0, R3
-	BEQ l16
+	BEQ l20
 	FMOVQ (R3), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
@@ -16608,10 +17232,10 @@ l12:
 	FMOVQ 48(R3), F8
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R3
 	CMP $0, R3
-	BEQ l17
+	BEQ l21
 	ADD R4, R3
 	FMOVQ (R3), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
@@ -16631,10 +17255,10 @@ l16:
 	FMOVQ 48(R3), F8
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	ADD R6, R3
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R3
 	CMP $0, R3
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F8
 	VDUP V8.S[0], V8.S4
 	FMOVS productArgs_hi(R0), F9
@@ -16655,7 +17279,7 @@ l17:
 	WORD $0x4ea6f526 // fmin v6.4s, v9.4s, v6.4s
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
 	WORD $0x4ea7f527 // fmin v7.4s, v9.4s, v7.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R3
 	ADD R4, R3
 	FMOVQ F0, (R3)
@@ -16668,7 +17292,7 @@ l18:
 	FMOVQ F6, 32(R3)
 	FMOVQ F7, 48(R3)
 	ADD R6, R3
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R3
 	MOVD R3, productArgs_vars+8(R0)
@@ -16748,12 +17372,36 @@ l4:
 	VMOVI $0, V11.B16
 	MOVD productArgs_b(R0), R6
 	MOVD productArgs_ldb(R0), R7
-	MOVD productArgs_stepA(R0), R5
 	MOVD productArgs_taps(R0), R4
 	MOVD R4, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R4
 	MOVD R4, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R5
+	CMP $0, R5
+	BEQ l6
+	MOVD productArgs_soon(R0), R4
+	ADD R4, R5
+	MOVD R5, productArgs_soon(R0)
+l7:
+	PRFM (R4), PLDL2KEEP
+	ADD $64, R4
+	CMP R5, R4
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R5
+	CMP $0, R5
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R4
+	ADD R4, R5
+	MOVD R5, productArgs_soon+8(R0)
+l9:
+	PRFM (R4), PLDL2KEEP
+	ADD $64, R4
+	CMP R5, R4
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R5
 	MOVD productArgs_unrolled(R0), R4
 	ADD R6, R4
 	MOVD R4, productArgs_vars+40(R0)
@@ -16768,8 +17416,8 @@ l5:
 	ADD R4, R4
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R6
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R8), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R8
@@ -16859,12 +17507,12 @@ l7:
 	ADD R7, R6
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R6
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R6
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R6), F12
 	FMOVQ 16(R6), F13
 	FMOVQ 32(R6), F14
@@ -16888,8 +17536,8 @@ l9:
 	ADD R7, R6
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R6
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R4
 	ADD $-1, R4
 	MOVD R4, productArgs_vars+32(R0)
@@ -16897,7 +17545,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R4
 	CMP $0, R4
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F12
 	VDUP V12.S[0], V12.S4
 	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
@@ -16912,15 +17560,15 @@ l8:
 	WORD $0x6e2cdd29 // fmul v9.4s, v9.4s, v12.4s
 	WORD $0x6e2cdd4a // fmul v10.4s, v10.4s, v12.4s
 	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R7
 	MOVD productArgs_vars+8(R0), R5
 	MOVD productArgs_part(R0), R6
 	CMP $0, R6
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R4
 	CMP $0, R4
-	BEQ l13
+	BEQ l17
 	FMOVQ (R4), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
@@ -16942,10 +17590,10 @@ l10:
 	WORD $0x4e2cd463 // fadd v3.4s, v3.4s, v12.4s
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
-	BEQ l14
+	BEQ l18
 	ADD R5, R4
 	FMOVQ (R4), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
@@ -16989,10 +17637,10 @@ l13:
 	VLD1 (R19), V12.S[2]
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
 	ADD R7, R4
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R4
 	CMP $0, R4
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F12
 	VDUP V12.S[0], V12.S4
 	FMOVS productArgs_hi(R0), F13
@@ -17021,7 +17669,7 @@ l14:
 	WORD $0x4eaaf5aa // fmin v10.4s, v13.4s, v10.4s
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
 	WORD $0x4eabf5ab // fmin v11.4s, v13.4s, v11.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R4
 	ADD R5, R4
 	FMOVQ F0, (R4)
@@ -17054,11 +17702,11 @@ l15:
 	ADD $56, R4, R19
 	VST1 V11.S[2], (R19)
 	ADD R7, R4
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R4
 	CMP $0, R4
-	BEQ l16
+	BEQ l20
 	FMOVQ (R4), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
 	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
@@ -17075,10 +17723,10 @@ l12:
 	WORD $0x4e2cd463 // fadd v3.4s, v3.4s, v12.4s
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
-	BEQ l17
+	BEQ l21
 	ADD R5, R4
 	FMOVQ (R4), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
@@ -17107,10 +17755,10 @@ l16:
 	FMOVQ 48(R4), F12
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
 	ADD R7, R4
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R4
 	CMP $0, R4
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F12
 	VDUP V12.S[0], V12.S4
 	FMOVS productArgs_hi(R0), F13
@@ -17139,7 +17787,7 @@ l17:
 	WORD $0x4eaaf5aa // fmin v10.4s, v13.4s, v10.4s
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
 	WORD $0x4eabf5ab // fmin v11.4s, v13.4s, v11.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R4
 	ADD R5, R4
 	FMOVQ F0, (R4)
@@ -17157,7 +17805,7 @@ l18:
 	FMOVQ F10, 32(R4)
 	FMOVQ F11, 48(R4)
 	ADD R7, R4
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R4
 	MOVD R4, productArgs_vars+8(R0)
@@ -17249,12 +17897,36 @@ l4:
 	VMOVI $0, V15.B16
 	MOVD productArgs_b(R0), R7
 	MOVD productArgs_ldb(R0), R8
-	MOVD productArgs_stepA(R0), R6
 	MOVD productArgs_taps(R0), R5
 	MOVD R5, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R5
 	MOVD R5, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R6
+	CMP $0, R6
+	BEQ l6
+	MOVD productArgs_soon(R0), R5
+	ADD R5, R6
+	MOVD R6, productArgs_soon(R0)
+l7:
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
+	CMP R6, R5
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R6
+	CMP $0, R6
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R5
+	ADD R5, R6
+	MOVD R6, productArgs_soon+8(R0)
+l9:
+	PRFM (R5), PLDL2KEEP
+	ADD $64, R5
+	CMP R6, R5
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R6
 	MOVD productArgs_unrolled(R0), R5
 	ADD R7, R5
 	MOVD R5, productArgs_vars+40(R0)
@@ -17269,8 +17941,8 @@ l5:
 	ADD R5, R5
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R7
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R9), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R9
@@ -17380,12 +18052,12 @@ l7:
 	ADD R8, R7
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R7
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R7
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R7), F16
 	FMOVQ 16(R7), F17
 	FMOVQ 32(R7), F18
@@ -17414,8 +18086,8 @@ l9:
 	ADD R8, R7
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R7
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R5
 	ADD $-1, R5
 	MOVD R5, productArgs_vars+32(R0)
@@ -17423,7 +18095,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R5
 	CMP $0, R5
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F16
 	VDUP V16.S[0], V16.S4
 	WORD $0x6e30dc00 // fmul v0.4s, v0.4s, v16.4s
@@ -17442,15 +18114,15 @@ l8:
 	WORD $0x6e30ddad // fmul v13.4s, v13.4s, v16.4s
 	WORD $0x6e30ddce // fmul v14.4s, v14.4s, v16.4s
 	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R8
 	MOVD productArgs_vars+8(R0), R6
 	MOVD productArgs_part(R0), R7
 	CMP $0, R7
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R5
 	CMP $0, R5
-	BEQ l13
+	BEQ l17
 	FMOVQ (R5), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
 	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
@@ -17476,10 +18148,10 @@ l10:
 	WORD $0x4e30d4e7 // fadd v7.4s, v7.4s, v16.4s
 	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
-	BEQ l14
+	BEQ l18
 	ADD R6, R5
 	FMOVQ (R5), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
@@ -17537,10 +18209,10 @@ l13:
 	VLD1 (R19), V16.S[2]
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 	ADD R8, R5
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R5
 	CMP $0, R5
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F16
 	VDUP V16.S[0], V16.S4
 	FMOVS productArgs_hi(R0), F17
@@ -17577,7 +18249,7 @@ l14:
 	WORD $0x4eaef62e // fmin v14.4s, v17.4s, v14.4s
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
 	WORD $0x4eaff62f // fmin v15.4s, v17.4s, v15.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R5
 	ADD R6, R5
 	FMOVQ F0, (R5)
@@ -17620,11 +18292,11 @@ l15:
 	ADD $56, R5, R19
 	VST1 V15.S[2], (R19)
 	ADD R8, R5
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R5
 	CMP $0, R5
-	BEQ l16
+	BEQ l20
 	FMOVQ (R5), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
 	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
@@ -17645,10 +18317,10 @@ l12:
 	WORD $0x4e30d4e7 // fadd v7.4s, v7.4s, v16.4s
 	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
-	BEQ l17
+	BEQ l21
 	ADD R6, R5
 	FMOVQ (R5), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
@@ -17686,10 +18358,10 @@ l16:
 	FMOVQ 48(R5), F16
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
 	ADD R8, R5
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R5
 	CMP $0, R5
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F16
 	VDUP V16.S[0], V16.S4
 	FMOVS productArgs_hi(R0), F17
@@ -17726,7 +18398,7 @@ l17:
 	WORD $0x4eaef62e // fmin v14.4s, v17.4s, v14.4s
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
 	WORD $0x4eaff62f // fmin v15.4s, v17.4s, v15.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R5
 	ADD R6, R5
 	FMOVQ F0, (R5)
@@ -17749,7 +18421,7 @@ l18:
 	FMOVQ F14, 32(R5)
 	FMOVQ F15, 48(R5)
 	ADD R8, R5
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R5
 	MOVD R5, productArgs_vars+8(R0)
@@ -17853,12 +18525,36 @@ l4:
 	VMOVI $0, V19.B16
 	MOVD productArgs_b(R0), R8
 	MOVD productArgs_ldb(R0), R9
-	MOVD productArgs_stepA(R0), R7
 	MOVD productArgs_taps(R0), R6
 	MOVD R6, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R6
 	MOVD R6, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R7
+	CMP $0, R7
+	BEQ l6
+	MOVD productArgs_soon(R0), R6
+	ADD R6, R7
+	MOVD R7, productArgs_soon(R0)
+l7:
+	PRFM (R6), PLDL2KEEP
+	ADD $64, R6
+	CMP R7, R6
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R7
+	CMP $0, R7
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R6
+	ADD R6, R7
+	MOVD R7, productArgs_soon+8(R0)
+l9:
+	PRFM (R6), PLDL2KEEP
+	ADD $64, R6
+	CMP R7, R6
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R7
 	MOVD productArgs_unrolled(R0), R6
 	ADD R8, R6
 	MOVD R6, productArgs_vars+40(R0)
@@ -17873,8 +18569,8 @@ l5:
 	ADD R6, R6
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R8
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R10), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R10
@@ -18004,12 +18700,12 @@ l7:
 	ADD R9, R8
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R8
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R8
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R8), F20
 	FMOVQ 16(R8), F21
 	FMOVQ 32(R8), F22
@@ -18043,8 +18739,8 @@ l9:
 	ADD R9, R8
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R8
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R6
 	ADD $-1, R6
 	MOVD R6, productArgs_vars+32(R0)
@@ -18052,7 +18748,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R6
 	CMP $0, R6
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F20
 	VDUP V20.S[0], V20.S4
 	WORD $0x6e34dc00 // fmul v0.4s, v0.4s, v20.4s
@@ -18075,15 +18771,15 @@ l8:
 	WORD $0x6e34de31 // fmul v17.4s, v17.4s, v20.4s
 	WORD $0x6e34de52 // fmul v18.4s, v18.4s, v20.4s
 	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R9
 	MOVD productArgs_vars+8(R0), R7
 	MOVD productArgs_part(R0), R8
 	CMP $0, R8
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R6
 	CMP $0, R6
-	BEQ l13
+	BEQ l17
 	FMOVQ (R6), F20
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
 	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
@@ -18113,10 +18809,10 @@ l10:
 	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
 	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
 	WORD $0x4e34d673 // fadd v19.4s, v19.4s, v20.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
-	BEQ l14
+	BEQ l18
 	ADD R7, R6
 	FMOVQ (R6), F20
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
@@ -18188,10 +18884,10 @@ l13:
 	VLD1 (R19), V20.S[2]
 	WORD $0x4e34d673 // fadd v19.4s, v19.4s, v20.4s
 	ADD R9, R6
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R6
 	CMP $0, R6
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F20
 	VDUP V20.S[0], V20.S4
 	FMOVS productArgs_hi(R0), F21
@@ -18236,7 +18932,7 @@ l14:
 	WORD $0x4eb2f6b2 // fmin v18.4s, v21.4s, v18.4s
 	WORD $0x4e33f693 // fmax v19.4s, v20.4s, v19.4s
 	WORD $0x4eb3f6b3 // fmin v19.4s, v21.4s, v19.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R6
 	ADD R7, R6
 	FMOVQ F0, (R6)
@@ -18289,11 +18985,11 @@ l15:
 	ADD $56, R6, R19
 	VST1 V19.S[2], (R19)
 	ADD R9, R6
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R6
 	CMP $0, R6
-	BEQ l16
+	BEQ l20
 	FMOVQ (R6), F20
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
 	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
@@ -18318,10 +19014,10 @@ l12:
 	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
 	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
 	WORD $0x4e34d673 // fadd v19.4s, v19.4s, v20.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
-	BEQ l17
+	BEQ l21
 	ADD R7, R6
 	FMOVQ (R6), F20
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
@@ -18368,10 +19064,10 @@ l16:
 	FMOVQ 48(R6), F20
 	WORD $0x4e34d673 // fadd v19.4s, v19.4s, v20.4s
 	ADD R9, R6
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R6
 	CMP $0, R6
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F20
 	VDUP V20.S[0], V20.S4
 	FMOVS productArgs_hi(R0), F21
@@ -18416,7 +19112,7 @@ l17:
 	WORD $0x4eb2f6b2 // fmin v18.4s, v21.4s, v18.4s
 	WORD $0x4e33f693 // fmax v19.4s, v20.4s, v19.4s
 	WORD $0x4eb3f6b3 // fmin v19.4s, v21.4s, v19.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R6
 	ADD R7, R6
 	FMOVQ F0, (R6)
@@ -18444,7 +19140,7 @@ l18:
 	FMOVQ F18, 32(R6)
 	FMOVQ F19, 48(R6)
 	ADD R9, R6
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R6
 	MOVD R6, productArgs_vars+8(R0)
@@ -18560,12 +19256,36 @@ l4:
 	VMOVI $0, V23.B16
 	MOVD productArgs_b(R0), R9
 	MOVD productArgs_ldb(R0), R10
-	MOVD productArgs_stepA(R0), R8
 	MOVD productArgs_taps(R0), R7
 	MOVD R7, productArgs_vars+24(R0)
 	MOVD productArgs_tapCount(R0), R7
 	MOVD R7, productArgs_vars+32(R0)
 l5:
+	MOVD productArgs_soonStep(R0), R8
+	CMP $0, R8
+	BEQ l6
+	MOVD productArgs_soon(R0), R7
+	ADD R7, R8
+	MOVD R8, productArgs_soon(R0)
+l7:
+	PRFM (R7), PLDL2KEEP
+	ADD $64, R7
+	CMP R8, R7
+	BNE l7
+l6:
+	MOVD productArgs_soonStep+8(R0), R8
+	CMP $0, R8
+	BEQ l8
+	MOVD productArgs_soon+8(R0), R7
+	ADD R7, R8
+	MOVD R8, productArgs_soon+8(R0)
+l9:
+	PRFM (R7), PLDL2KEEP
+	ADD $64, R7
+	CMP R8, R7
+	BNE l9
+l8:
+	MOVD productArgs_stepA(R0), R8
 	MOVD productArgs_unrolled(R0), R7
 	ADD R9, R7
 	MOVD R7, productArgs_vars+40(R0)
@@ -18580,8 +19300,8 @@ l5:
 	ADD R7, R7
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R9
-	BEQ l6
-l7:
+	BEQ l10
+l11:
 	PRFM (R11), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R11
@@ -18731,12 +19451,12 @@ l7:
 	ADD R10, R9
 	MOVD productArgs_vars+40(R0), R19
 	CMP R19, R9
-	BNE l7
-l6:
+	BNE l11
+l10:
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R9
-	BEQ l8
-l9:
+	BEQ l12
+l13:
 	FMOVQ (R9), F24
 	FMOVQ 16(R9), F25
 	FMOVQ 32(R9), F26
@@ -18775,8 +19495,8 @@ l9:
 	ADD R10, R9
 	MOVD productArgs_vars+48(R0), R19
 	CMP R19, R9
-	BNE l9
-l8:
+	BNE l13
+l12:
 	MOVD productArgs_vars+32(R0), R7
 	ADD $-1, R7
 	MOVD R7, productArgs_vars+32(R0)
@@ -18784,7 +19504,7 @@ l8:
 	BNE l5
 	MOVD productArgs_scale(R0), R7
 	CMP $0, R7
-	BEQ l10
+	BEQ l14
 	FMOVS productArgs_alpha(R0), F24
 	VDUP V24.S[0], V24.S4
 	WORD $0x6e38dc00 // fmul v0.4s, v0.4s, v24.4s
@@ -18811,15 +19531,15 @@ l8:
 	WORD $0x6e38deb5 // fmul v21.4s, v21.4s, v24.4s
 	WORD $0x6e38ded6 // fmul v22.4s, v22.4s, v24.4s
 	WORD $0x6e38def7 // fmul v23.4s, v23.4s, v24.4s
-l10:
+l14:
 	MOVD productArgs_ldc(R0), R10
 	MOVD productArgs_vars+8(R0), R8
 	MOVD productArgs_part(R0), R9
 	CMP $0, R9
-	BEQ l12
+	BEQ l16
 	MOVD productArgs_bias(R0), R7
 	CMP $0, R7
-	BEQ l13
+	BEQ l17
 	FMOVQ (R7), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
 	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
@@ -18853,10 +19573,10 @@ l10:
 	WORD $0x4e38d5ef // fadd v15.4s, v15.4s, v24.4s
 	WORD $0x4e38d673 // fadd v19.4s, v19.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
-l13:
+l17:
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
-	BEQ l14
+	BEQ l18
 	ADD R8, R7
 	FMOVQ (R7), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -18942,10 +19662,10 @@ l13:
 	VLD1 (R19), V24.S[2]
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	ADD R10, R7
-l14:
+l18:
 	MOVD productArgs_clamp(R0), R7
 	CMP $0, R7
-	BEQ l15
+	BEQ l19
 	FMOVS productArgs_lo(R0), F24
 	VDUP V24.S[0], V24.S4
 	FMOVS productArgs_hi(R0), F25
@@ -18998,7 +19718,7 @@ l14:
 	WORD $0x4eb6f736 // fmin v22.4s, v25.4s, v22.4s
 	WORD $0x4e37f717 // fmax v23.4s, v24.4s, v23.4s
 	WORD $0x4eb7f737 // fmin v23.4s, v25.4s, v23.4s
-l15:
+l19:
 	MOVD productArgs_c(R0), R7
 	ADD R8, R7
 	FMOVQ F0, (R7)
@@ -19061,11 +19781,11 @@ l15:
 	ADD $56, R7, R19
 	VST1 V23.S[2], (R19)
 	ADD R10, R7
-	B l11
-l12:
+	B l15
+l16:
 	MOVD productArgs_bias(R0), R7
 	CMP $0, R7
-	BEQ l16
+	BEQ l20
 	FMOVQ (R7), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
 	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
@@ -19094,10 +19814,10 @@ l12:
 	WORD $0x4e38d5ef // fadd v15.4s, v15.4s, v24.4s
 	WORD $0x4e38d673 // fadd v19.4s, v19.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
-l16:
+l20:
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
-	BEQ l17
+	BEQ l21
 	ADD R8, R7
 	FMOVQ (R7), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
@@ -19153,10 +19873,10 @@ l16:
 	FMOVQ 48(R7), F24
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	ADD R10, R7
-l17:
+l21:
 	MOVD productArgs_clamp(R0), R7
 	CMP $0, R7
-	BEQ l18
+	BEQ l22
 	FMOVS productArgs_lo(R0), F24
 	VDUP V24.S[0], V24.S4
 	FMOVS productArgs_hi(R0), F25
@@ -19209,7 +19929,7 @@ l17:
 	WORD $0x4eb6f736 // fmin v22.4s, v25.4s, v22.4s
 	WORD $0x4e37f717 // fmax v23.4s, v24.4s, v23.4s
 	WORD $0x4eb7f737 // fmin v23.4s, v25.4s, v23.4s
-l18:
+l22:
 	MOVD productArgs_c(R0), R7
 	ADD R8, R7
 	FMOVQ F0, (R7)
@@ -19242,7 +19962,7 @@ l18:
 	FMOVQ F22, 32(R7)
 	FMOVQ F23, 48(R7)
 	ADD R10, R7
-l11:
+l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R7
 	MOVD R7, productArgs_vars+8(R0)
@@ -21105,473 +21825,473 @@ l3:
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F9
+	FMOVQ (R7), F27
 	ADD R8, R7
-	FMOVQ (R7), F10
+	FMOVQ (R7), F28
 	ADD R8, R7
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVQ F11, (R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 96(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 192(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 288(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 384(R3)
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVQ F11, 480(R3)
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	VMOV V29.B16, V5.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V11.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V17.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 288(R3)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 384(R3)
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVQ F29, 480(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F9
+	FMOVQ (R7), F27
 	ADD R8, R7
-	FMOVQ (R7), F10
+	FMOVQ (R7), F28
 	ADD R8, R7
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVQ F11, 16(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 112(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 208(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 304(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 400(R3)
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVQ F11, 496(R3)
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	VMOV V29.B16, V6.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V12.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V18.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 304(R3)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 400(R3)
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVQ F29, 496(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F9
+	FMOVQ (R7), F27
 	ADD R8, R7
-	FMOVQ (R7), F10
+	FMOVQ (R7), F28
 	ADD R8, R7
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVQ F11, 32(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 128(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 224(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 320(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 416(R3)
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVQ F11, 512(R3)
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	VMOV V29.B16, V7.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V13.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V19.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 320(R3)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 416(R3)
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVQ F29, 512(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F9
+	FMOVQ (R7), F27
 	ADD R8, R7
-	FMOVQ (R7), F10
+	FMOVQ (R7), F28
 	ADD R8, R7
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVQ F11, 48(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 144(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 240(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 336(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 432(R3)
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVQ F11, 528(R3)
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	VMOV V29.B16, V8.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V14.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V20.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 336(R3)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 432(R3)
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVQ F29, 528(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F9
+	FMOVQ (R7), F27
 	ADD R8, R7
-	FMOVQ (R7), F10
+	FMOVQ (R7), F28
 	ADD R8, R7
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVQ F11, 64(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 160(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 256(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 352(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 448(R3)
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVQ F11, 544(R3)
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	VMOV V29.B16, V9.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V15.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V21.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 352(R3)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 448(R3)
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVQ F29, 544(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F9
+	FMOVQ (R7), F27
 	ADD R8, R7
-	FMOVQ (R7), F10
+	FMOVQ (R7), F28
 	ADD R8, R7
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVQ F11, 80(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 176(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 272(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 368(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 464(R3)
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVQ F11, 560(R3)
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	VMOV V29.B16, V10.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V16.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V22.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 368(R3)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 464(R3)
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVQ F29, 560(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R2, R6
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVQ (R3), F5
-	FMOVQ 16(R3), F6
-	FMOVQ 32(R3), F7
-	FMOVQ 48(R3), F8
-	FMOVQ 64(R3), F9
-	FMOVQ 80(R3), F10
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVQ F11, (R7)
+	VMOV V5.B16, V23.B16
+	VMOV V6.B16, V24.B16
+	VMOV V7.B16, V25.B16
+	VMOV V8.B16, V26.B16
+	VMOV V9.B16, V27.B16
+	VMOV V10.B16, V28.B16
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVQ F11, (R7)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVQ 96(R3), F5
-	FMOVQ 112(R3), F6
-	FMOVQ 128(R3), F7
-	FMOVQ 144(R3), F8
-	FMOVQ 160(R3), F9
-	FMOVQ 176(R3), F10
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVQ F11, (R7)
-	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
-	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
-	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
-	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
-	ADD R8, R7
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVQ F11, (R7)
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 192(R3), F5
-	FMOVQ 208(R3), F6
-	FMOVQ 224(R3), F7
-	FMOVQ 240(R3), F8
-	FMOVQ 256(R3), F9
-	FMOVQ 272(R3), F10
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVQ F11, (R7)
+	VMOV V11.B16, V23.B16
+	VMOV V12.B16, V24.B16
+	VMOV V13.B16, V25.B16
+	VMOV V14.B16, V26.B16
+	VMOV V15.B16, V27.B16
+	VMOV V16.B16, V28.B16
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVQ F11, (R7)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVQ 288(R3), F5
-	FMOVQ 304(R3), F6
-	FMOVQ 320(R3), F7
-	FMOVQ 336(R3), F8
-	FMOVQ 352(R3), F9
-	FMOVQ 368(R3), F10
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVQ F11, (R7)
-	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
-	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
-	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
-	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
-	ADD R8, R7
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVQ F11, (R7)
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 384(R3), F5
-	FMOVQ 400(R3), F6
-	FMOVQ 416(R3), F7
-	FMOVQ 432(R3), F8
-	FMOVQ 448(R3), F9
-	FMOVQ 464(R3), F10
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVQ F11, (R7)
+	VMOV V17.B16, V23.B16
+	VMOV V18.B16, V24.B16
+	VMOV V19.B16, V25.B16
+	VMOV V20.B16, V26.B16
+	VMOV V21.B16, V27.B16
+	VMOV V22.B16, V28.B16
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVQ F11, (R7)
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 480(R3), F5
-	FMOVQ 496(R3), F6
-	FMOVQ 512(R3), F7
-	FMOVQ 528(R3), F8
-	FMOVQ 544(R3), F9
-	FMOVQ 560(R3), F10
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVQ F11, (R7)
+	FMOVQ 288(R3), F23
+	FMOVQ 304(R3), F24
+	FMOVQ 320(R3), F25
+	FMOVQ 336(R3), F26
+	FMOVQ 352(R3), F27
+	FMOVQ 368(R3), F28
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVQ F11, (R7)
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	FMOVQ 384(R3), F23
+	FMOVQ 400(R3), F24
+	FMOVQ 416(R3), F25
+	FMOVQ 432(R3), F26
+	FMOVQ 448(R3), F27
+	FMOVQ 464(R3), F28
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	FMOVQ 480(R3), F23
+	FMOVQ 496(R3), F24
+	FMOVQ 512(R3), F25
+	FMOVQ 528(R3), F26
+	FMOVQ 544(R3), F27
+	FMOVQ 560(R3), F28
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
@@ -21588,833 +22308,833 @@ l2:
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F9
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F9
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V9.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	FMOVS (R7), F10
+	FMOVS (R7), F28
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F10
+	FMOVD (R7), F28
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V10.S[2]
+	VLD1 (R19), V28.S[2]
 	ADD R8, R7
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVQ F11, (R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 96(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 192(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 288(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 384(R3)
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVQ F11, 480(R3)
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	VMOV V29.B16, V5.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V11.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V17.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 288(R3)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 384(R3)
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVQ F29, 480(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F9
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F9
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V9.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	FMOVS (R7), F10
+	FMOVS (R7), F28
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F10
+	FMOVD (R7), F28
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V10.S[2]
+	VLD1 (R19), V28.S[2]
 	ADD R8, R7
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVQ F11, 16(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 112(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 208(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 304(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 400(R3)
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVQ F11, 496(R3)
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	VMOV V29.B16, V6.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V12.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V18.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 304(R3)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 400(R3)
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVQ F29, 496(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F9
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F9
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V9.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	FMOVS (R7), F10
+	FMOVS (R7), F28
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F10
+	FMOVD (R7), F28
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V10.S[2]
+	VLD1 (R19), V28.S[2]
 	ADD R8, R7
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVQ F11, 32(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 128(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 224(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 320(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 416(R3)
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVQ F11, 512(R3)
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	VMOV V29.B16, V7.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V13.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V19.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 320(R3)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 416(R3)
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVQ F29, 512(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F9
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F9
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V9.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	FMOVS (R7), F10
+	FMOVS (R7), F28
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F10
+	FMOVD (R7), F28
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V10.S[2]
+	VLD1 (R19), V28.S[2]
 	ADD R8, R7
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVQ F11, 48(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 144(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 240(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 336(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 432(R3)
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVQ F11, 528(R3)
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	VMOV V29.B16, V8.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V14.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V20.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 336(R3)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 432(R3)
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVQ F29, 528(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F9
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F9
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V9.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	FMOVS (R7), F10
+	FMOVS (R7), F28
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F10
+	FMOVD (R7), F28
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V10.S[2]
+	VLD1 (R19), V28.S[2]
 	ADD R8, R7
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVQ F11, 64(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 160(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 256(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 352(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 448(R3)
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVQ F11, 544(R3)
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	VMOV V29.B16, V9.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V15.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V21.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 352(R3)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 448(R3)
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVQ F29, 544(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F9
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F9
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V9.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	FMOVS (R7), F10
+	FMOVS (R7), F28
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F10
+	FMOVD (R7), F28
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V10.S[2]
+	VLD1 (R19), V28.S[2]
 	ADD R8, R7
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVQ F11, 80(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 176(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 272(R3)
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 368(R3)
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVQ F11, 464(R3)
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVQ F11, 560(R3)
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	VMOV V29.B16, V10.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V16.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V22.B16
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 368(R3)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, 464(R3)
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVQ F29, 560(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R2, R6
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVQ (R3), F5
-	FMOVQ 16(R3), F6
-	FMOVQ 32(R3), F7
-	FMOVQ 48(R3), F8
-	FMOVQ 64(R3), F9
-	FMOVQ 80(R3), F10
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVS F11, (R7)
+	VMOV V5.B16, V23.B16
+	VMOV V6.B16, V24.B16
+	VMOV V7.B16, V25.B16
+	VMOV V8.B16, V26.B16
+	VMOV V9.B16, V27.B16
+	VMOV V10.B16, V28.B16
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVS F11, (R7)
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVQ 96(R3), F5
-	FMOVQ 112(R3), F6
-	FMOVQ 128(R3), F7
-	FMOVQ 144(R3), F8
-	FMOVQ 160(R3), F9
-	FMOVQ 176(R3), F10
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVS F11, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
-	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
-	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
-	ADD R8, R7
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVS F11, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 192(R3), F5
-	FMOVQ 208(R3), F6
-	FMOVQ 224(R3), F7
-	FMOVQ 240(R3), F8
-	FMOVQ 256(R3), F9
-	FMOVQ 272(R3), F10
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVS F11, (R7)
+	VMOV V11.B16, V23.B16
+	VMOV V12.B16, V24.B16
+	VMOV V13.B16, V25.B16
+	VMOV V14.B16, V26.B16
+	VMOV V15.B16, V27.B16
+	VMOV V16.B16, V28.B16
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVS F11, (R7)
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVQ 288(R3), F5
-	FMOVQ 304(R3), F6
-	FMOVQ 320(R3), F7
-	FMOVQ 336(R3), F8
-	FMOVQ 352(R3), F9
-	FMOVQ 368(R3), F10
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVS F11, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
-	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
-	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
-	ADD R8, R7
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVS F11, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 384(R3), F5
-	FMOVQ 400(R3), F6
-	FMOVQ 416(R3), F7
-	FMOVQ 432(R3), F8
-	FMOVQ 448(R3), F9
-	FMOVQ 464(R3), F10
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVS F11, (R7)
+	VMOV V17.B16, V23.B16
+	VMOV V18.B16, V24.B16
+	VMOV V19.B16, V25.B16
+	VMOV V20.B16, V26.B16
+	VMOV V21.B16, V27.B16
+	VMOV V22.B16, V28.B16
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVS F11, (R7)
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 480(R3), F5
-	FMOVQ 496(R3), F6
-	FMOVQ 512(R3), F7
-	FMOVQ 528(R3), F8
-	FMOVQ 544(R3), F9
-	FMOVQ 560(R3), F10
-	VMOV V5.B16, V11.B16
-	VFMLS V0.S4, V7.S4, V11.S4
-	WORD $0x4e29d56b // fadd v11.4s, v11.4s, v9.4s
-	FMOVS F11, (R7)
+	FMOVQ 288(R3), F23
+	FMOVQ 304(R3), F24
+	FMOVQ 320(R3), F25
+	FMOVQ 336(R3), F26
+	FMOVQ 352(R3), F27
+	FMOVQ 368(R3), F28
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V2.S4, V7.S4, V12.S4
-	WORD $0x6e23dd0d // fmul v13.4s, v8.4s, v3.4s
-	VFMLS V1.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	VMOV V9.B16, V12.B16
-	VFMLS V4.S4, V7.S4, V12.S4
-	WORD $0x6e21dd0d // fmul v13.4s, v8.4s, v1.4s
-	VFMLS V3.S4, V6.S4, V13.S4
-	WORD $0x4e2dd58b // fadd v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4eadd58b // fsub v11.4s, v12.4s, v13.4s
-	FMOVS F11, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	VMOV V6.B16, V11.B16
-	VFMLS V0.S4, V8.S4, V11.S4
-	WORD $0x4e2ad56b // fadd v11.4s, v11.4s, v10.4s
-	FMOVS F11, (R7)
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F11, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V11.S[2], (R19)
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	FMOVQ 384(R3), F23
+	FMOVQ 400(R3), F24
+	FMOVQ 416(R3), F25
+	FMOVQ 432(R3), F26
+	FMOVQ 448(R3), F27
+	FMOVQ 464(R3), F28
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	FMOVQ 480(R3), F23
+	FMOVQ 496(R3), F24
+	FMOVQ 512(R3), F25
+	FMOVQ 528(R3), F26
+	FMOVQ 544(R3), F27
+	FMOVQ 560(R3), F28
+	VMOV V23.B16, V29.B16
+	VFMLS V0.S4, V25.S4, V29.S4
+	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLS V2.S4, V25.S4, V30.S4
+	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
+	VFMLS V1.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLS V4.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLS V3.S4, V24.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	VMOV V24.B16, V29.B16
+	VFMLS V0.S4, V26.S4, V29.S4
+	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
@@ -22459,266 +23179,266 @@ l3:
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F22
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ F4, (R3)
-	VMOVI $0, V8.B16
-	VFMLS V0.S4, V4.S4, V8.S4
-	VFMLS V2.S4, V6.S4, V8.S4
-	VMOVI $0, V9.B16
-	VFMLS V1.S4, V5.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 96(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 192(R3)
-	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
-	VFMLA V3.S4, V6.S4, V8.S4
-	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 288(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 384(R3)
-	FMOVQ F6, 480(R3)
+	VMOV V22.B16, V4.B16
+	VMOVI $0, V26.B16
+	VFMLS V0.S4, V22.S4, V26.S4
+	VFMLS V2.S4, V24.S4, V26.S4
+	VMOVI $0, V27.B16
+	VFMLS V1.S4, V23.S4, V27.S4
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V7.B16
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V10.B16
+	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
+	VFMLA V3.S4, V24.S4, V26.S4
+	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V13.B16
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V16.B16
+	VMOV V24.B16, V19.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F22
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ F4, 16(R3)
-	VMOVI $0, V8.B16
-	VFMLS V0.S4, V4.S4, V8.S4
-	VFMLS V2.S4, V6.S4, V8.S4
-	VMOVI $0, V9.B16
-	VFMLS V1.S4, V5.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 112(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 208(R3)
-	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
-	VFMLA V3.S4, V6.S4, V8.S4
-	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 304(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 400(R3)
-	FMOVQ F6, 496(R3)
+	VMOV V22.B16, V5.B16
+	VMOVI $0, V26.B16
+	VFMLS V0.S4, V22.S4, V26.S4
+	VFMLS V2.S4, V24.S4, V26.S4
+	VMOVI $0, V27.B16
+	VFMLS V1.S4, V23.S4, V27.S4
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V8.B16
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V11.B16
+	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
+	VFMLA V3.S4, V24.S4, V26.S4
+	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V14.B16
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V17.B16
+	VMOV V24.B16, V20.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F22
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ F4, 32(R3)
-	VMOVI $0, V8.B16
-	VFMLS V0.S4, V4.S4, V8.S4
-	VFMLS V2.S4, V6.S4, V8.S4
-	VMOVI $0, V9.B16
-	VFMLS V1.S4, V5.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 128(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 224(R3)
-	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
-	VFMLA V3.S4, V6.S4, V8.S4
-	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 320(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 416(R3)
-	FMOVQ F6, 512(R3)
+	VMOV V22.B16, V6.B16
+	VMOVI $0, V26.B16
+	VFMLS V0.S4, V22.S4, V26.S4
+	VFMLS V2.S4, V24.S4, V26.S4
+	VMOVI $0, V27.B16
+	VFMLS V1.S4, V23.S4, V27.S4
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V9.B16
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V12.B16
+	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
+	VFMLA V3.S4, V24.S4, V26.S4
+	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V15.B16
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V18.B16
+	VMOV V24.B16, V21.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R2, R6
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVQ (R3), F4
-	FMOVQ 16(R3), F5
-	FMOVQ 32(R3), F6
-	FMOVQ F4, (R7)
+	VMOV V4.B16, V22.B16
+	VMOV V5.B16, V23.B16
+	VMOV V6.B16, V24.B16
+	FMOVQ F22, (R7)
 	ADD R8, R7
-	VMOVI $0, V8.B16
-	VFMLS V0.S4, V4.S4, V8.S4
-	VFMLS V2.S4, V6.S4, V8.S4
-	VMOVI $0, V9.B16
-	VFMLS V1.S4, V5.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	VMOVI $0, V26.B16
+	VFMLS V0.S4, V22.S4, V26.S4
+	VFMLS V2.S4, V24.S4, V26.S4
+	VMOVI $0, V27.B16
+	VFMLS V1.S4, V23.S4, V27.S4
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
 	ADD R8, R7
-	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
-	VFMLA V3.S4, V6.S4, V8.S4
-	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
+	VFMLA V3.S4, V24.S4, V26.S4
+	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
 	ADD R8, R7
-	FMOVQ F6, (R7)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVQ 96(R3), F4
-	FMOVQ 112(R3), F5
-	FMOVQ 128(R3), F6
-	FMOVQ F4, (R7)
-	ADD R8, R7
-	VMOVI $0, V8.B16
-	VFMLS V0.S4, V4.S4, V8.S4
-	VFMLS V2.S4, V6.S4, V8.S4
-	VMOVI $0, V9.B16
-	VFMLS V1.S4, V5.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
-	VFMLA V3.S4, V6.S4, V8.S4
-	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	FMOVQ F6, (R7)
+	FMOVQ F24, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 192(R3), F4
-	FMOVQ 208(R3), F5
-	FMOVQ 224(R3), F6
-	FMOVQ F4, (R7)
+	VMOV V7.B16, V22.B16
+	VMOV V8.B16, V23.B16
+	VMOV V9.B16, V24.B16
+	FMOVQ F22, (R7)
 	ADD R8, R7
-	VMOVI $0, V8.B16
-	VFMLS V0.S4, V4.S4, V8.S4
-	VFMLS V2.S4, V6.S4, V8.S4
-	VMOVI $0, V9.B16
-	VFMLS V1.S4, V5.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	VMOVI $0, V26.B16
+	VFMLS V0.S4, V22.S4, V26.S4
+	VFMLS V2.S4, V24.S4, V26.S4
+	VMOVI $0, V27.B16
+	VFMLS V1.S4, V23.S4, V27.S4
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
 	ADD R8, R7
-	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
-	VFMLA V3.S4, V6.S4, V8.S4
-	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
+	VFMLA V3.S4, V24.S4, V26.S4
+	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
 	ADD R8, R7
-	FMOVQ F6, (R7)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVQ 288(R3), F4
-	FMOVQ 304(R3), F5
-	FMOVQ 320(R3), F6
-	FMOVQ F4, (R7)
-	ADD R8, R7
-	VMOVI $0, V8.B16
-	VFMLS V0.S4, V4.S4, V8.S4
-	VFMLS V2.S4, V6.S4, V8.S4
-	VMOVI $0, V9.B16
-	VFMLS V1.S4, V5.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
-	VFMLA V3.S4, V6.S4, V8.S4
-	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	FMOVQ F6, (R7)
+	FMOVQ F24, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 384(R3), F4
-	FMOVQ 400(R3), F5
-	FMOVQ 416(R3), F6
-	FMOVQ F4, (R7)
+	VMOV V10.B16, V22.B16
+	VMOV V11.B16, V23.B16
+	VMOV V12.B16, V24.B16
+	FMOVQ F22, (R7)
 	ADD R8, R7
-	VMOVI $0, V8.B16
-	VFMLS V0.S4, V4.S4, V8.S4
-	VFMLS V2.S4, V6.S4, V8.S4
-	VMOVI $0, V9.B16
-	VFMLS V1.S4, V5.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	VMOVI $0, V26.B16
+	VFMLS V0.S4, V22.S4, V26.S4
+	VFMLS V2.S4, V24.S4, V26.S4
+	VMOVI $0, V27.B16
+	VFMLS V1.S4, V23.S4, V27.S4
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
 	ADD R8, R7
-	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
-	VFMLA V3.S4, V6.S4, V8.S4
-	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
+	VFMLA V3.S4, V24.S4, V26.S4
+	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
 	ADD R8, R7
-	FMOVQ F6, (R7)
+	FMOVQ F24, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 480(R3), F4
-	FMOVQ 496(R3), F5
-	FMOVQ 512(R3), F6
-	FMOVQ F4, (R7)
+	VMOV V13.B16, V22.B16
+	VMOV V14.B16, V23.B16
+	VMOV V15.B16, V24.B16
+	FMOVQ F22, (R7)
 	ADD R8, R7
-	VMOVI $0, V8.B16
-	VFMLS V0.S4, V4.S4, V8.S4
-	VFMLS V2.S4, V6.S4, V8.S4
-	VMOVI $0, V9.B16
-	VFMLS V1.S4, V5.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	VMOVI $0, V26.B16
+	VFMLS V0.S4, V22.S4, V26.S4
+	VFMLS V2.S4, V24.S4, V26.S4
+	VMOVI $0, V27.B16
+	VFMLS V1.S4, V23.S4, V27.S4
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
 	ADD R8, R7
-	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
-	VFMLA V3.S4, V6.S4, V8.S4
-	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
+	VFMLA V3.S4, V24.S4, V26.S4
+	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
 	ADD R8, R7
-	FMOVQ F6, (R7)
+	FMOVQ F24, (R7)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V16.B16, V22.B16
+	VMOV V17.B16, V23.B16
+	VMOV V18.B16, V24.B16
+	FMOVQ F22, (R7)
+	ADD R8, R7
+	VMOVI $0, V26.B16
+	VFMLS V0.S4, V22.S4, V26.S4
+	VFMLS V2.S4, V24.S4, V26.S4
+	VMOVI $0, V27.B16
+	VFMLS V1.S4, V23.S4, V27.S4
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
+	ADD R8, R7
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
+	ADD R8, R7
+	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
+	VFMLA V3.S4, V24.S4, V26.S4
+	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
+	ADD R8, R7
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
+	ADD R8, R7
+	FMOVQ F24, (R7)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V19.B16, V22.B16
+	VMOV V20.B16, V23.B16
+	VMOV V21.B16, V24.B16
+	FMOVQ F22, (R7)
+	ADD R8, R7
+	VMOVI $0, V26.B16
+	VFMLS V0.S4, V22.S4, V26.S4
+	VFMLS V2.S4, V24.S4, V26.S4
+	VMOVI $0, V27.B16
+	VFMLS V1.S4, V23.S4, V27.S4
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
+	ADD R8, R7
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
+	ADD R8, R7
+	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
+	VFMLA V3.S4, V24.S4, V26.S4
+	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
+	ADD R8, R7
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVQ F25, (R7)
+	ADD R8, R7
+	FMOVQ F24, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
@@ -22735,491 +23455,491 @@ l2:
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F22
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F22
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V22.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVQ F4, (R3)
-	VMOVI $0, V8.B16
-	VFMLS V0.S4, V4.S4, V8.S4
-	VFMLS V2.S4, V6.S4, V8.S4
-	VMOVI $0, V9.B16
-	VFMLS V1.S4, V5.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 96(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 192(R3)
-	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
-	VFMLA V3.S4, V6.S4, V8.S4
-	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 288(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 384(R3)
-	FMOVQ F6, 480(R3)
+	VMOV V22.B16, V4.B16
+	VMOVI $0, V26.B16
+	VFMLS V0.S4, V22.S4, V26.S4
+	VFMLS V2.S4, V24.S4, V26.S4
+	VMOVI $0, V27.B16
+	VFMLS V1.S4, V23.S4, V27.S4
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V7.B16
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V10.B16
+	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
+	VFMLA V3.S4, V24.S4, V26.S4
+	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V13.B16
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V16.B16
+	VMOV V24.B16, V19.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F22
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F22
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V22.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVQ F4, 16(R3)
-	VMOVI $0, V8.B16
-	VFMLS V0.S4, V4.S4, V8.S4
-	VFMLS V2.S4, V6.S4, V8.S4
-	VMOVI $0, V9.B16
-	VFMLS V1.S4, V5.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 112(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 208(R3)
-	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
-	VFMLA V3.S4, V6.S4, V8.S4
-	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 304(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 400(R3)
-	FMOVQ F6, 496(R3)
+	VMOV V22.B16, V5.B16
+	VMOVI $0, V26.B16
+	VFMLS V0.S4, V22.S4, V26.S4
+	VFMLS V2.S4, V24.S4, V26.S4
+	VMOVI $0, V27.B16
+	VFMLS V1.S4, V23.S4, V27.S4
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V8.B16
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V11.B16
+	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
+	VFMLA V3.S4, V24.S4, V26.S4
+	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V14.B16
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V17.B16
+	VMOV V24.B16, V20.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F22
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F22
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V22.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVQ F4, 32(R3)
-	VMOVI $0, V8.B16
-	VFMLS V0.S4, V4.S4, V8.S4
-	VFMLS V2.S4, V6.S4, V8.S4
-	VMOVI $0, V9.B16
-	VFMLS V1.S4, V5.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 128(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 224(R3)
-	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
-	VFMLA V3.S4, V6.S4, V8.S4
-	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 320(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 416(R3)
-	FMOVQ F6, 512(R3)
+	VMOV V22.B16, V6.B16
+	VMOVI $0, V26.B16
+	VFMLS V0.S4, V22.S4, V26.S4
+	VFMLS V2.S4, V24.S4, V26.S4
+	VMOVI $0, V27.B16
+	VFMLS V1.S4, V23.S4, V27.S4
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V9.B16
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V12.B16
+	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
+	VFMLA V3.S4, V24.S4, V26.S4
+	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V15.B16
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	VMOV V25.B16, V18.B16
+	VMOV V24.B16, V21.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R2, R6
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVQ (R3), F4
-	FMOVQ 16(R3), F5
-	FMOVQ 32(R3), F6
-	FMOVS F4, (R7)
+	VMOV V4.B16, V22.B16
+	VMOV V5.B16, V23.B16
+	VMOV V6.B16, V24.B16
+	FMOVS F22, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F4, (R7)
+	FMOVD F22, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V4.S[2], (R19)
+	VST1 V22.S[2], (R19)
 	ADD R8, R7
-	VMOVI $0, V8.B16
-	VFMLS V0.S4, V4.S4, V8.S4
-	VFMLS V2.S4, V6.S4, V8.S4
-	VMOVI $0, V9.B16
-	VFMLS V1.S4, V5.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	VMOVI $0, V26.B16
+	VFMLS V0.S4, V22.S4, V26.S4
+	VFMLS V2.S4, V24.S4, V26.S4
+	VMOVI $0, V27.B16
+	VFMLS V1.S4, V23.S4, V27.S4
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F25, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V25.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F25, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V25.S[2], (R19)
 	ADD R8, R7
-	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
-	VFMLA V3.S4, V6.S4, V8.S4
-	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
+	VFMLA V3.S4, V24.S4, V26.S4
+	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F25, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V25.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F25, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V25.S[2], (R19)
 	ADD R8, R7
-	FMOVS F6, (R7)
+	FMOVS F24, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F6, (R7)
+	FMOVD F24, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V6.S[2], (R19)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVQ 96(R3), F4
-	FMOVQ 112(R3), F5
-	FMOVQ 128(R3), F6
-	FMOVS F4, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F4, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V4.S[2], (R19)
-	ADD R8, R7
-	VMOVI $0, V8.B16
-	VFMLS V0.S4, V4.S4, V8.S4
-	VFMLS V2.S4, V6.S4, V8.S4
-	VMOVI $0, V9.B16
-	VFMLS V1.S4, V5.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
-	VFMLA V3.S4, V6.S4, V8.S4
-	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	FMOVS F6, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F6, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V6.S[2], (R19)
+	VST1 V24.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 192(R3), F4
-	FMOVQ 208(R3), F5
-	FMOVQ 224(R3), F6
-	FMOVS F4, (R7)
+	VMOV V7.B16, V22.B16
+	VMOV V8.B16, V23.B16
+	VMOV V9.B16, V24.B16
+	FMOVS F22, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F4, (R7)
+	FMOVD F22, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V4.S[2], (R19)
+	VST1 V22.S[2], (R19)
 	ADD R8, R7
-	VMOVI $0, V8.B16
-	VFMLS V0.S4, V4.S4, V8.S4
-	VFMLS V2.S4, V6.S4, V8.S4
-	VMOVI $0, V9.B16
-	VFMLS V1.S4, V5.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	VMOVI $0, V26.B16
+	VFMLS V0.S4, V22.S4, V26.S4
+	VFMLS V2.S4, V24.S4, V26.S4
+	VMOVI $0, V27.B16
+	VFMLS V1.S4, V23.S4, V27.S4
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F25, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V25.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F25, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V25.S[2], (R19)
 	ADD R8, R7
-	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
-	VFMLA V3.S4, V6.S4, V8.S4
-	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
+	VFMLA V3.S4, V24.S4, V26.S4
+	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F25, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V25.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F25, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V25.S[2], (R19)
 	ADD R8, R7
-	FMOVS F6, (R7)
+	FMOVS F24, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F6, (R7)
+	FMOVD F24, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V6.S[2], (R19)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVQ 288(R3), F4
-	FMOVQ 304(R3), F5
-	FMOVQ 320(R3), F6
-	FMOVS F4, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F4, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V4.S[2], (R19)
-	ADD R8, R7
-	VMOVI $0, V8.B16
-	VFMLS V0.S4, V4.S4, V8.S4
-	VFMLS V2.S4, V6.S4, V8.S4
-	VMOVI $0, V9.B16
-	VFMLS V1.S4, V5.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
-	VFMLA V3.S4, V6.S4, V8.S4
-	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	FMOVS F6, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F6, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V6.S[2], (R19)
+	VST1 V24.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 384(R3), F4
-	FMOVQ 400(R3), F5
-	FMOVQ 416(R3), F6
-	FMOVS F4, (R7)
+	VMOV V10.B16, V22.B16
+	VMOV V11.B16, V23.B16
+	VMOV V12.B16, V24.B16
+	FMOVS F22, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F4, (R7)
+	FMOVD F22, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V4.S[2], (R19)
+	VST1 V22.S[2], (R19)
 	ADD R8, R7
-	VMOVI $0, V8.B16
-	VFMLS V0.S4, V4.S4, V8.S4
-	VFMLS V2.S4, V6.S4, V8.S4
-	VMOVI $0, V9.B16
-	VFMLS V1.S4, V5.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	VMOVI $0, V26.B16
+	VFMLS V0.S4, V22.S4, V26.S4
+	VFMLS V2.S4, V24.S4, V26.S4
+	VMOVI $0, V27.B16
+	VFMLS V1.S4, V23.S4, V27.S4
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F25, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V25.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F25, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V25.S[2], (R19)
 	ADD R8, R7
-	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
-	VFMLA V3.S4, V6.S4, V8.S4
-	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
+	VFMLA V3.S4, V24.S4, V26.S4
+	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F25, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V25.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F25, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V25.S[2], (R19)
 	ADD R8, R7
-	FMOVS F6, (R7)
+	FMOVS F24, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F6, (R7)
+	FMOVD F24, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V6.S[2], (R19)
+	VST1 V24.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 480(R3), F4
-	FMOVQ 496(R3), F5
-	FMOVQ 512(R3), F6
-	FMOVS F4, (R7)
+	VMOV V13.B16, V22.B16
+	VMOV V14.B16, V23.B16
+	VMOV V15.B16, V24.B16
+	FMOVS F22, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F4, (R7)
+	FMOVD F22, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V4.S[2], (R19)
+	VST1 V22.S[2], (R19)
 	ADD R8, R7
-	VMOVI $0, V8.B16
-	VFMLS V0.S4, V4.S4, V8.S4
-	VFMLS V2.S4, V6.S4, V8.S4
-	VMOVI $0, V9.B16
-	VFMLS V1.S4, V5.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	VMOVI $0, V26.B16
+	VFMLS V0.S4, V22.S4, V26.S4
+	VFMLS V2.S4, V24.S4, V26.S4
+	VMOVI $0, V27.B16
+	VFMLS V1.S4, V23.S4, V27.S4
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F25, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V25.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F25, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V25.S[2], (R19)
 	ADD R8, R7
-	WORD $0x6e21dc88 // fmul v8.4s, v4.4s, v1.4s
-	VFMLA V3.S4, V6.S4, V8.S4
-	WORD $0x6e20dca9 // fmul v9.4s, v5.4s, v0.4s
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
+	VFMLA V3.S4, V24.S4, V26.S4
+	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F25, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V25.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F25, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V25.S[2], (R19)
 	ADD R8, R7
-	FMOVS F6, (R7)
+	FMOVS F24, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F6, (R7)
+	FMOVD F24, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V6.S[2], (R19)
+	VST1 V24.S[2], (R19)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V16.B16, V22.B16
+	VMOV V17.B16, V23.B16
+	VMOV V18.B16, V24.B16
+	FMOVS F22, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F22, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V22.S[2], (R19)
+	ADD R8, R7
+	VMOVI $0, V26.B16
+	VFMLS V0.S4, V22.S4, V26.S4
+	VFMLS V2.S4, V24.S4, V26.S4
+	VMOVI $0, V27.B16
+	VFMLS V1.S4, V23.S4, V27.S4
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F25, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V25.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F25, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V25.S[2], (R19)
+	ADD R8, R7
+	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
+	VFMLA V3.S4, V24.S4, V26.S4
+	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F25, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V25.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F25, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V25.S[2], (R19)
+	ADD R8, R7
+	FMOVS F24, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F24, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V24.S[2], (R19)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V19.B16, V22.B16
+	VMOV V20.B16, V23.B16
+	VMOV V21.B16, V24.B16
+	FMOVS F22, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F22, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V22.S[2], (R19)
+	ADD R8, R7
+	VMOVI $0, V26.B16
+	VFMLS V0.S4, V22.S4, V26.S4
+	VFMLS V2.S4, V24.S4, V26.S4
+	VMOVI $0, V27.B16
+	VFMLS V1.S4, V23.S4, V27.S4
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F25, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V25.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F25, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V25.S[2], (R19)
+	ADD R8, R7
+	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
+	VFMLA V3.S4, V24.S4, V26.S4
+	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F25, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V25.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	FMOVS F25, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F25, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V25.S[2], (R19)
+	ADD R8, R7
+	FMOVS F24, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F24, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V24.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
@@ -23262,327 +23982,327 @@ l3:
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F27
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F28
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, (R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 96(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 192(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 288(R3)
+	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	VFMLA V0.S4, V24.S4, V27.S4
+	VFMLA V2.S4, V26.S4, V27.S4
+	VMOV V27.B16, V3.B16
+	VMOV V29.B16, V27.B16
+	VFMLA V1.S4, V25.S4, V27.S4
+	VMOV V27.B16, V9.B16
+	VMOV V26.B16, V27.B16
+	VFMLA V1.S4, V24.S4, V27.S4
+	VMOV V27.B16, V15.B16
+	VMOV V28.B16, V27.B16
+	VFMLA V2.S4, V29.S4, V27.S4
+	VFMLA V0.S4, V25.S4, V27.S4
+	VMOV V27.B16, V21.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F27
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F28
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, 16(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 112(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 208(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 304(R3)
+	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	VFMLA V0.S4, V24.S4, V27.S4
+	VFMLA V2.S4, V26.S4, V27.S4
+	VMOV V27.B16, V4.B16
+	VMOV V29.B16, V27.B16
+	VFMLA V1.S4, V25.S4, V27.S4
+	VMOV V27.B16, V10.B16
+	VMOV V26.B16, V27.B16
+	VFMLA V1.S4, V24.S4, V27.S4
+	VMOV V27.B16, V16.B16
+	VMOV V28.B16, V27.B16
+	VFMLA V2.S4, V29.S4, V27.S4
+	VFMLA V0.S4, V25.S4, V27.S4
+	VMOV V27.B16, V22.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F27
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F28
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, 32(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 128(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 224(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 320(R3)
+	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	VFMLA V0.S4, V24.S4, V27.S4
+	VFMLA V2.S4, V26.S4, V27.S4
+	VMOV V27.B16, V5.B16
+	VMOV V29.B16, V27.B16
+	VFMLA V1.S4, V25.S4, V27.S4
+	VMOV V27.B16, V11.B16
+	VMOV V26.B16, V27.B16
+	VFMLA V1.S4, V24.S4, V27.S4
+	VMOV V27.B16, V17.B16
+	VMOV V28.B16, V27.B16
+	VFMLA V2.S4, V29.S4, V27.S4
+	VFMLA V0.S4, V25.S4, V27.S4
+	FMOVQ F27, 320(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F27
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F28
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, 48(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 144(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 240(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 336(R3)
+	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	VFMLA V0.S4, V24.S4, V27.S4
+	VFMLA V2.S4, V26.S4, V27.S4
+	VMOV V27.B16, V6.B16
+	VMOV V29.B16, V27.B16
+	VFMLA V1.S4, V25.S4, V27.S4
+	VMOV V27.B16, V12.B16
+	VMOV V26.B16, V27.B16
+	VFMLA V1.S4, V24.S4, V27.S4
+	VMOV V27.B16, V18.B16
+	VMOV V28.B16, V27.B16
+	VFMLA V2.S4, V29.S4, V27.S4
+	VFMLA V0.S4, V25.S4, V27.S4
+	FMOVQ F27, 336(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F27
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F28
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, 64(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 160(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 256(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 352(R3)
+	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	VFMLA V0.S4, V24.S4, V27.S4
+	VFMLA V2.S4, V26.S4, V27.S4
+	VMOV V27.B16, V7.B16
+	VMOV V29.B16, V27.B16
+	VFMLA V1.S4, V25.S4, V27.S4
+	VMOV V27.B16, V13.B16
+	VMOV V26.B16, V27.B16
+	VFMLA V1.S4, V24.S4, V27.S4
+	VMOV V27.B16, V19.B16
+	VMOV V28.B16, V27.B16
+	VFMLA V2.S4, V29.S4, V27.S4
+	VFMLA V0.S4, V25.S4, V27.S4
+	FMOVQ F27, 352(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F27
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F28
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, 80(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 176(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 272(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 368(R3)
+	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	VFMLA V0.S4, V24.S4, V27.S4
+	VFMLA V2.S4, V26.S4, V27.S4
+	VMOV V27.B16, V8.B16
+	VMOV V29.B16, V27.B16
+	VFMLA V1.S4, V25.S4, V27.S4
+	VMOV V27.B16, V14.B16
+	VMOV V26.B16, V27.B16
+	VFMLA V1.S4, V24.S4, V27.S4
+	VMOV V27.B16, V20.B16
+	VMOV V28.B16, V27.B16
+	VFMLA V2.S4, V29.S4, V27.S4
+	VFMLA V0.S4, V25.S4, V27.S4
+	FMOVQ F27, 368(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R2, R6
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVQ (R3), F3
-	FMOVQ 16(R3), F4
-	FMOVQ 32(R3), F5
-	FMOVQ 48(R3), F6
-	FMOVQ 64(R3), F7
-	FMOVQ 80(R3), F8
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, (R7)
+	VMOV V3.B16, V23.B16
+	VMOV V4.B16, V24.B16
+	VMOV V5.B16, V25.B16
+	VMOV V6.B16, V26.B16
+	VMOV V7.B16, V27.B16
+	VMOV V8.B16, V28.B16
+	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	VFMLA V0.S4, V24.S4, V27.S4
+	VFMLA V2.S4, V26.S4, V27.S4
+	FMOVQ F27, (R7)
 	ADD R8, R7
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, (R7)
+	VMOV V29.B16, V27.B16
+	VFMLA V1.S4, V25.S4, V27.S4
+	FMOVQ F27, (R7)
 	ADD R8, R7
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, (R7)
+	VMOV V26.B16, V27.B16
+	VFMLA V1.S4, V24.S4, V27.S4
+	FMOVQ F27, (R7)
 	ADD R8, R7
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVQ 96(R3), F3
-	FMOVQ 112(R3), F4
-	FMOVQ 128(R3), F5
-	FMOVQ 144(R3), F6
-	FMOVQ 160(R3), F7
-	FMOVQ 176(R3), F8
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, (R7)
+	VMOV V28.B16, V27.B16
+	VFMLA V2.S4, V29.S4, V27.S4
+	VFMLA V0.S4, V25.S4, V27.S4
+	FMOVQ F27, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 192(R3), F3
-	FMOVQ 208(R3), F4
-	FMOVQ 224(R3), F5
-	FMOVQ 240(R3), F6
-	FMOVQ 256(R3), F7
-	FMOVQ 272(R3), F8
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, (R7)
+	VMOV V9.B16, V23.B16
+	VMOV V10.B16, V24.B16
+	VMOV V11.B16, V25.B16
+	VMOV V12.B16, V26.B16
+	VMOV V13.B16, V27.B16
+	VMOV V14.B16, V28.B16
+	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	VFMLA V0.S4, V24.S4, V27.S4
+	VFMLA V2.S4, V26.S4, V27.S4
+	FMOVQ F27, (R7)
 	ADD R8, R7
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, (R7)
+	VMOV V29.B16, V27.B16
+	VFMLA V1.S4, V25.S4, V27.S4
+	FMOVQ F27, (R7)
 	ADD R8, R7
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, (R7)
+	VMOV V26.B16, V27.B16
+	VFMLA V1.S4, V24.S4, V27.S4
+	FMOVQ F27, (R7)
 	ADD R8, R7
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, (R7)
+	VMOV V28.B16, V27.B16
+	VFMLA V2.S4, V29.S4, V27.S4
+	VFMLA V0.S4, V25.S4, V27.S4
+	FMOVQ F27, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 288(R3), F3
-	FMOVQ 304(R3), F4
-	FMOVQ 320(R3), F5
-	FMOVQ 336(R3), F6
-	FMOVQ 352(R3), F7
-	FMOVQ 368(R3), F8
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, (R7)
+	VMOV V15.B16, V23.B16
+	VMOV V16.B16, V24.B16
+	VMOV V17.B16, V25.B16
+	VMOV V18.B16, V26.B16
+	VMOV V19.B16, V27.B16
+	VMOV V20.B16, V28.B16
+	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	VFMLA V0.S4, V24.S4, V27.S4
+	VFMLA V2.S4, V26.S4, V27.S4
+	FMOVQ F27, (R7)
 	ADD R8, R7
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, (R7)
+	VMOV V29.B16, V27.B16
+	VFMLA V1.S4, V25.S4, V27.S4
+	FMOVQ F27, (R7)
 	ADD R8, R7
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, (R7)
+	VMOV V26.B16, V27.B16
+	VFMLA V1.S4, V24.S4, V27.S4
+	FMOVQ F27, (R7)
 	ADD R8, R7
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, (R7)
+	VMOV V28.B16, V27.B16
+	VFMLA V2.S4, V29.S4, V27.S4
+	VFMLA V0.S4, V25.S4, V27.S4
+	FMOVQ F27, (R7)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V21.B16, V23.B16
+	VMOV V22.B16, V24.B16
+	FMOVQ 320(R3), F25
+	FMOVQ 336(R3), F26
+	FMOVQ 352(R3), F27
+	FMOVQ 368(R3), F28
+	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	VFMLA V0.S4, V24.S4, V27.S4
+	VFMLA V2.S4, V26.S4, V27.S4
+	FMOVQ F27, (R7)
+	ADD R8, R7
+	VMOV V29.B16, V27.B16
+	VFMLA V1.S4, V25.S4, V27.S4
+	FMOVQ F27, (R7)
+	ADD R8, R7
+	VMOV V26.B16, V27.B16
+	VFMLA V1.S4, V24.S4, V27.S4
+	FMOVQ F27, (R7)
+	ADD R8, R7
+	VMOV V28.B16, V27.B16
+	VFMLA V2.S4, V29.S4, V27.S4
+	VFMLA V0.S4, V25.S4, V27.S4
+	FMOVQ F27, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
@@ -23599,587 +24319,587 @@ l2:
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F28
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F28
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V28.S[2]
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, (R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 96(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 192(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 288(R3)
+	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	VFMLA V0.S4, V24.S4, V27.S4
+	VFMLA V2.S4, V26.S4, V27.S4
+	VMOV V27.B16, V3.B16
+	VMOV V29.B16, V27.B16
+	VFMLA V1.S4, V25.S4, V27.S4
+	VMOV V27.B16, V9.B16
+	VMOV V26.B16, V27.B16
+	VFMLA V1.S4, V24.S4, V27.S4
+	VMOV V27.B16, V15.B16
+	VMOV V28.B16, V27.B16
+	VFMLA V2.S4, V29.S4, V27.S4
+	VFMLA V0.S4, V25.S4, V27.S4
+	VMOV V27.B16, V21.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F28
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F28
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V28.S[2]
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, 16(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 112(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 208(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 304(R3)
+	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	VFMLA V0.S4, V24.S4, V27.S4
+	VFMLA V2.S4, V26.S4, V27.S4
+	VMOV V27.B16, V4.B16
+	VMOV V29.B16, V27.B16
+	VFMLA V1.S4, V25.S4, V27.S4
+	VMOV V27.B16, V10.B16
+	VMOV V26.B16, V27.B16
+	VFMLA V1.S4, V24.S4, V27.S4
+	VMOV V27.B16, V16.B16
+	VMOV V28.B16, V27.B16
+	VFMLA V2.S4, V29.S4, V27.S4
+	VFMLA V0.S4, V25.S4, V27.S4
+	VMOV V27.B16, V22.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F28
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F28
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V28.S[2]
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, 32(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 128(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 224(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 320(R3)
+	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	VFMLA V0.S4, V24.S4, V27.S4
+	VFMLA V2.S4, V26.S4, V27.S4
+	VMOV V27.B16, V5.B16
+	VMOV V29.B16, V27.B16
+	VFMLA V1.S4, V25.S4, V27.S4
+	VMOV V27.B16, V11.B16
+	VMOV V26.B16, V27.B16
+	VFMLA V1.S4, V24.S4, V27.S4
+	VMOV V27.B16, V17.B16
+	VMOV V28.B16, V27.B16
+	VFMLA V2.S4, V29.S4, V27.S4
+	VFMLA V0.S4, V25.S4, V27.S4
+	FMOVQ F27, 320(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F28
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F28
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V28.S[2]
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, 48(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 144(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 240(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 336(R3)
+	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	VFMLA V0.S4, V24.S4, V27.S4
+	VFMLA V2.S4, V26.S4, V27.S4
+	VMOV V27.B16, V6.B16
+	VMOV V29.B16, V27.B16
+	VFMLA V1.S4, V25.S4, V27.S4
+	VMOV V27.B16, V12.B16
+	VMOV V26.B16, V27.B16
+	VFMLA V1.S4, V24.S4, V27.S4
+	VMOV V27.B16, V18.B16
+	VMOV V28.B16, V27.B16
+	VFMLA V2.S4, V29.S4, V27.S4
+	VFMLA V0.S4, V25.S4, V27.S4
+	FMOVQ F27, 336(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F28
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F28
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V28.S[2]
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, 64(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 160(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 256(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 352(R3)
+	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	VFMLA V0.S4, V24.S4, V27.S4
+	VFMLA V2.S4, V26.S4, V27.S4
+	VMOV V27.B16, V7.B16
+	VMOV V29.B16, V27.B16
+	VFMLA V1.S4, V25.S4, V27.S4
+	VMOV V27.B16, V13.B16
+	VMOV V26.B16, V27.B16
+	VFMLA V1.S4, V24.S4, V27.S4
+	VMOV V27.B16, V19.B16
+	VMOV V28.B16, V27.B16
+	VFMLA V2.S4, V29.S4, V27.S4
+	VFMLA V0.S4, V25.S4, V27.S4
+	FMOVQ F27, 352(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F28
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F28
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V28.S[2]
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, 80(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 176(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 272(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 368(R3)
+	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	VFMLA V0.S4, V24.S4, V27.S4
+	VFMLA V2.S4, V26.S4, V27.S4
+	VMOV V27.B16, V8.B16
+	VMOV V29.B16, V27.B16
+	VFMLA V1.S4, V25.S4, V27.S4
+	VMOV V27.B16, V14.B16
+	VMOV V26.B16, V27.B16
+	VFMLA V1.S4, V24.S4, V27.S4
+	VMOV V27.B16, V20.B16
+	VMOV V28.B16, V27.B16
+	VFMLA V2.S4, V29.S4, V27.S4
+	VFMLA V0.S4, V25.S4, V27.S4
+	FMOVQ F27, 368(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R2, R6
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVQ (R3), F3
-	FMOVQ 16(R3), F4
-	FMOVQ 32(R3), F5
-	FMOVQ 48(R3), F6
-	FMOVQ 64(R3), F7
-	FMOVQ 80(R3), F8
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVS F7, (R7)
+	VMOV V3.B16, V23.B16
+	VMOV V4.B16, V24.B16
+	VMOV V5.B16, V25.B16
+	VMOV V6.B16, V26.B16
+	VMOV V7.B16, V27.B16
+	VMOV V8.B16, V28.B16
+	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	VFMLA V0.S4, V24.S4, V27.S4
+	VFMLA V2.S4, V26.S4, V27.S4
+	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F27, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V27.S[2], (R19)
 	ADD R8, R7
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVS F7, (R7)
+	VMOV V29.B16, V27.B16
+	VFMLA V1.S4, V25.S4, V27.S4
+	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F27, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V27.S[2], (R19)
 	ADD R8, R7
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVS F7, (R7)
+	VMOV V26.B16, V27.B16
+	VFMLA V1.S4, V24.S4, V27.S4
+	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F27, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V27.S[2], (R19)
 	ADD R8, R7
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVS F7, (R7)
+	VMOV V28.B16, V27.B16
+	VFMLA V2.S4, V29.S4, V27.S4
+	VFMLA V0.S4, V25.S4, V27.S4
+	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F27, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVQ 96(R3), F3
-	FMOVQ 112(R3), F4
-	FMOVQ 128(R3), F5
-	FMOVQ 144(R3), F6
-	FMOVQ 160(R3), F7
-	FMOVQ 176(R3), F8
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V27.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 192(R3), F3
-	FMOVQ 208(R3), F4
-	FMOVQ 224(R3), F5
-	FMOVQ 240(R3), F6
-	FMOVQ 256(R3), F7
-	FMOVQ 272(R3), F8
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVS F7, (R7)
+	VMOV V9.B16, V23.B16
+	VMOV V10.B16, V24.B16
+	VMOV V11.B16, V25.B16
+	VMOV V12.B16, V26.B16
+	VMOV V13.B16, V27.B16
+	VMOV V14.B16, V28.B16
+	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	VFMLA V0.S4, V24.S4, V27.S4
+	VFMLA V2.S4, V26.S4, V27.S4
+	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F27, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V27.S[2], (R19)
 	ADD R8, R7
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVS F7, (R7)
+	VMOV V29.B16, V27.B16
+	VFMLA V1.S4, V25.S4, V27.S4
+	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F27, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V27.S[2], (R19)
 	ADD R8, R7
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVS F7, (R7)
+	VMOV V26.B16, V27.B16
+	VFMLA V1.S4, V24.S4, V27.S4
+	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F27, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V27.S[2], (R19)
 	ADD R8, R7
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVS F7, (R7)
+	VMOV V28.B16, V27.B16
+	VFMLA V2.S4, V29.S4, V27.S4
+	VFMLA V0.S4, V25.S4, V27.S4
+	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F27, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V27.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 288(R3), F3
-	FMOVQ 304(R3), F4
-	FMOVQ 320(R3), F5
-	FMOVQ 336(R3), F6
-	FMOVQ 352(R3), F7
-	FMOVQ 368(R3), F8
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVS F7, (R7)
+	VMOV V15.B16, V23.B16
+	VMOV V16.B16, V24.B16
+	VMOV V17.B16, V25.B16
+	VMOV V18.B16, V26.B16
+	VMOV V19.B16, V27.B16
+	VMOV V20.B16, V28.B16
+	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	VFMLA V0.S4, V24.S4, V27.S4
+	VFMLA V2.S4, V26.S4, V27.S4
+	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F27, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V27.S[2], (R19)
 	ADD R8, R7
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVS F7, (R7)
+	VMOV V29.B16, V27.B16
+	VFMLA V1.S4, V25.S4, V27.S4
+	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F27, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V27.S[2], (R19)
 	ADD R8, R7
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVS F7, (R7)
+	VMOV V26.B16, V27.B16
+	VFMLA V1.S4, V24.S4, V27.S4
+	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F27, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V27.S[2], (R19)
 	ADD R8, R7
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVS F7, (R7)
+	VMOV V28.B16, V27.B16
+	VFMLA V2.S4, V29.S4, V27.S4
+	VFMLA V0.S4, V25.S4, V27.S4
+	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F27, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V27.S[2], (R19)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V21.B16, V23.B16
+	VMOV V22.B16, V24.B16
+	FMOVQ 320(R3), F25
+	FMOVQ 336(R3), F26
+	FMOVQ 352(R3), F27
+	FMOVQ 368(R3), F28
+	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	VMOV V23.B16, V27.B16
+	VFMLA V0.S4, V24.S4, V27.S4
+	VFMLA V2.S4, V26.S4, V27.S4
+	FMOVS F27, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F27, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V27.S[2], (R19)
+	ADD R8, R7
+	VMOV V29.B16, V27.B16
+	VFMLA V1.S4, V25.S4, V27.S4
+	FMOVS F27, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F27, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V27.S[2], (R19)
+	ADD R8, R7
+	VMOV V26.B16, V27.B16
+	VFMLA V1.S4, V24.S4, V27.S4
+	FMOVS F27, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F27, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V27.S[2], (R19)
+	ADD R8, R7
+	VMOV V28.B16, V27.B16
+	VFMLA V2.S4, V29.S4, V27.S4
+	VFMLA V0.S4, V25.S4, V27.S4
+	FMOVS F27, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F27, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V27.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
@@ -24222,307 +24942,307 @@ l3:
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F27
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F28
 	ADD R8, R7
-	FMOVQ F3, (R3)
-	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
-	VFMLA V1.S4, V5.S4, V8.S4
-	VMOV V4.B16, V9.B16
-	VFMLA V2.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 96(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 192(R3)
-	VMOV V5.B16, V8.B16
-	VFMLA V2.S4, V3.S4, V8.S4
-	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
-	VFMLA V0.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 288(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 384(R3)
-	FMOVQ F6, 480(R3)
+	VMOV V25.B16, V3.B16
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V7.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V11.B16
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V15.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V19.B16
+	VMOV V28.B16, V23.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F27
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F28
 	ADD R8, R7
-	FMOVQ F3, 16(R3)
-	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
-	VFMLA V1.S4, V5.S4, V8.S4
-	VMOV V4.B16, V9.B16
-	VFMLA V2.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 112(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 208(R3)
-	VMOV V5.B16, V8.B16
-	VFMLA V2.S4, V3.S4, V8.S4
-	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
-	VFMLA V0.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 304(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 400(R3)
-	FMOVQ F6, 496(R3)
+	VMOV V25.B16, V4.B16
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V8.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V12.B16
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V16.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V20.B16
+	VMOV V28.B16, V24.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F27
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F28
 	ADD R8, R7
-	FMOVQ F3, 32(R3)
-	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
-	VFMLA V1.S4, V5.S4, V8.S4
-	VMOV V4.B16, V9.B16
-	VFMLA V2.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 128(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 224(R3)
-	VMOV V5.B16, V8.B16
-	VFMLA V2.S4, V3.S4, V8.S4
-	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
-	VFMLA V0.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 320(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 416(R3)
-	FMOVQ F6, 512(R3)
+	VMOV V25.B16, V5.B16
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V9.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V13.B16
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V17.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V21.B16
+	FMOVQ F28, 352(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F27
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F28
 	ADD R8, R7
-	FMOVQ F3, 48(R3)
-	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
-	VFMLA V1.S4, V5.S4, V8.S4
-	VMOV V4.B16, V9.B16
-	VFMLA V2.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 144(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 240(R3)
-	VMOV V5.B16, V8.B16
-	VFMLA V2.S4, V3.S4, V8.S4
-	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
-	VFMLA V0.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 336(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 432(R3)
-	FMOVQ F6, 528(R3)
+	VMOV V25.B16, V6.B16
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V10.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V14.B16
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V18.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V22.B16
+	FMOVQ F28, 368(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R2, R6
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVQ (R3), F3
-	FMOVQ 16(R3), F4
-	FMOVQ 32(R3), F5
-	FMOVQ 48(R3), F6
-	FMOVQ F3, (R7)
+	VMOV V3.B16, V25.B16
+	VMOV V4.B16, V26.B16
+	VMOV V5.B16, V27.B16
+	VMOV V6.B16, V28.B16
+	FMOVQ F25, (R7)
 	ADD R8, R7
-	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
-	VFMLA V1.S4, V5.S4, V8.S4
-	VMOV V4.B16, V9.B16
-	VFMLA V2.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	VMOV V5.B16, V8.B16
-	VFMLA V2.S4, V3.S4, V8.S4
-	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
-	VFMLA V0.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	FMOVQ F6, (R7)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVQ 96(R3), F3
-	FMOVQ 112(R3), F4
-	FMOVQ 128(R3), F5
-	FMOVQ 144(R3), F6
-	FMOVQ F3, (R7)
-	ADD R8, R7
-	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
-	VFMLA V1.S4, V5.S4, V8.S4
-	VMOV V4.B16, V9.B16
-	VFMLA V2.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	VMOV V5.B16, V8.B16
-	VFMLA V2.S4, V3.S4, V8.S4
-	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
-	VFMLA V0.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	FMOVQ F6, (R7)
+	FMOVQ F28, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 192(R3), F3
-	FMOVQ 208(R3), F4
-	FMOVQ 224(R3), F5
-	FMOVQ 240(R3), F6
-	FMOVQ F3, (R7)
+	VMOV V7.B16, V25.B16
+	VMOV V8.B16, V26.B16
+	VMOV V9.B16, V27.B16
+	VMOV V10.B16, V28.B16
+	FMOVQ F25, (R7)
 	ADD R8, R7
-	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
-	VFMLA V1.S4, V5.S4, V8.S4
-	VMOV V4.B16, V9.B16
-	VFMLA V2.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	VMOV V5.B16, V8.B16
-	VFMLA V2.S4, V3.S4, V8.S4
-	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
-	VFMLA V0.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	FMOVQ F6, (R7)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVQ 288(R3), F3
-	FMOVQ 304(R3), F4
-	FMOVQ 320(R3), F5
-	FMOVQ 336(R3), F6
-	FMOVQ F3, (R7)
-	ADD R8, R7
-	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
-	VFMLA V1.S4, V5.S4, V8.S4
-	VMOV V4.B16, V9.B16
-	VFMLA V2.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	VMOV V5.B16, V8.B16
-	VFMLA V2.S4, V3.S4, V8.S4
-	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
-	VFMLA V0.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
-	ADD R8, R7
-	FMOVQ F6, (R7)
+	FMOVQ F28, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 384(R3), F3
-	FMOVQ 400(R3), F4
-	FMOVQ 416(R3), F5
-	FMOVQ 432(R3), F6
-	FMOVQ F3, (R7)
+	VMOV V11.B16, V25.B16
+	VMOV V12.B16, V26.B16
+	VMOV V13.B16, V27.B16
+	VMOV V14.B16, V28.B16
+	FMOVQ F25, (R7)
 	ADD R8, R7
-	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
-	VFMLA V1.S4, V5.S4, V8.S4
-	VMOV V4.B16, V9.B16
-	VFMLA V2.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	VMOV V5.B16, V8.B16
-	VFMLA V2.S4, V3.S4, V8.S4
-	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
-	VFMLA V0.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	FMOVQ F6, (R7)
+	FMOVQ F28, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 480(R3), F3
-	FMOVQ 496(R3), F4
-	FMOVQ 512(R3), F5
-	FMOVQ 528(R3), F6
-	FMOVQ F3, (R7)
+	VMOV V15.B16, V25.B16
+	VMOV V16.B16, V26.B16
+	VMOV V17.B16, V27.B16
+	VMOV V18.B16, V28.B16
+	FMOVQ F25, (R7)
 	ADD R8, R7
-	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
-	VFMLA V1.S4, V5.S4, V8.S4
-	VMOV V4.B16, V9.B16
-	VFMLA V2.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	VMOV V5.B16, V8.B16
-	VFMLA V2.S4, V3.S4, V8.S4
-	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
-	VFMLA V0.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
 	ADD R8, R7
-	FMOVQ F6, (R7)
+	FMOVQ F28, (R7)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V19.B16, V25.B16
+	VMOV V20.B16, V26.B16
+	VMOV V21.B16, V27.B16
+	VMOV V22.B16, V28.B16
+	FMOVQ F25, (R7)
+	ADD R8, R7
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	FMOVQ F28, (R7)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V23.B16, V25.B16
+	VMOV V24.B16, V26.B16
+	FMOVQ 352(R3), F27
+	FMOVQ 368(R3), F28
+	FMOVQ F25, (R7)
+	ADD R8, R7
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	FMOVQ F28, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
@@ -24539,567 +25259,567 @@ l2:
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F28
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F28
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V28.S[2]
 	ADD R8, R7
-	FMOVQ F3, (R3)
-	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
-	VFMLA V1.S4, V5.S4, V8.S4
-	VMOV V4.B16, V9.B16
-	VFMLA V2.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 96(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 192(R3)
-	VMOV V5.B16, V8.B16
-	VFMLA V2.S4, V3.S4, V8.S4
-	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
-	VFMLA V0.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 288(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 384(R3)
-	FMOVQ F6, 480(R3)
+	VMOV V25.B16, V3.B16
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V7.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V11.B16
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V15.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V19.B16
+	VMOV V28.B16, V23.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F28
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F28
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V28.S[2]
 	ADD R8, R7
-	FMOVQ F3, 16(R3)
-	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
-	VFMLA V1.S4, V5.S4, V8.S4
-	VMOV V4.B16, V9.B16
-	VFMLA V2.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 112(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 208(R3)
-	VMOV V5.B16, V8.B16
-	VFMLA V2.S4, V3.S4, V8.S4
-	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
-	VFMLA V0.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 304(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 400(R3)
-	FMOVQ F6, 496(R3)
+	VMOV V25.B16, V4.B16
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V8.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V12.B16
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V16.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V20.B16
+	VMOV V28.B16, V24.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F28
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F28
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V28.S[2]
 	ADD R8, R7
-	FMOVQ F3, 32(R3)
-	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
-	VFMLA V1.S4, V5.S4, V8.S4
-	VMOV V4.B16, V9.B16
-	VFMLA V2.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 128(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 224(R3)
-	VMOV V5.B16, V8.B16
-	VFMLA V2.S4, V3.S4, V8.S4
-	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
-	VFMLA V0.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 320(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 416(R3)
-	FMOVQ F6, 512(R3)
+	VMOV V25.B16, V5.B16
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V9.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V13.B16
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V17.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V21.B16
+	FMOVQ F28, 352(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F28
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F28
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V28.S[2]
 	ADD R8, R7
-	FMOVQ F3, 48(R3)
-	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
-	VFMLA V1.S4, V5.S4, V8.S4
-	VMOV V4.B16, V9.B16
-	VFMLA V2.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 144(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 240(R3)
-	VMOV V5.B16, V8.B16
-	VFMLA V2.S4, V3.S4, V8.S4
-	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
-	VFMLA V0.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 336(R3)
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVQ F7, 432(R3)
-	FMOVQ F6, 528(R3)
+	VMOV V25.B16, V6.B16
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V10.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V14.B16
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V18.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V22.B16
+	FMOVQ F28, 368(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R2, R6
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVQ (R3), F3
-	FMOVQ 16(R3), F4
-	FMOVQ 32(R3), F5
-	FMOVQ 48(R3), F6
-	FMOVS F3, (R7)
+	VMOV V3.B16, V25.B16
+	VMOV V4.B16, V26.B16
+	VMOV V5.B16, V27.B16
+	VMOV V6.B16, V28.B16
+	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F3, (R7)
+	FMOVD F25, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V3.S[2], (R19)
+	VST1 V25.S[2], (R19)
 	ADD R8, R7
-	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
-	VFMLA V1.S4, V5.S4, V8.S4
-	VMOV V4.B16, V9.B16
-	VFMLA V2.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	VMOV V5.B16, V8.B16
-	VFMLA V2.S4, V3.S4, V8.S4
-	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
-	VFMLA V0.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	FMOVS F6, (R7)
+	FMOVS F28, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F6, (R7)
+	FMOVD F28, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V6.S[2], (R19)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVQ 96(R3), F3
-	FMOVQ 112(R3), F4
-	FMOVQ 128(R3), F5
-	FMOVQ 144(R3), F6
-	FMOVS F3, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F3, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V3.S[2], (R19)
-	ADD R8, R7
-	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
-	VFMLA V1.S4, V5.S4, V8.S4
-	VMOV V4.B16, V9.B16
-	VFMLA V2.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	VMOV V5.B16, V8.B16
-	VFMLA V2.S4, V3.S4, V8.S4
-	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
-	VFMLA V0.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	FMOVS F6, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F6, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V6.S[2], (R19)
+	VST1 V28.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 192(R3), F3
-	FMOVQ 208(R3), F4
-	FMOVQ 224(R3), F5
-	FMOVQ 240(R3), F6
-	FMOVS F3, (R7)
+	VMOV V7.B16, V25.B16
+	VMOV V8.B16, V26.B16
+	VMOV V9.B16, V27.B16
+	VMOV V10.B16, V28.B16
+	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F3, (R7)
+	FMOVD F25, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V3.S[2], (R19)
+	VST1 V25.S[2], (R19)
 	ADD R8, R7
-	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
-	VFMLA V1.S4, V5.S4, V8.S4
-	VMOV V4.B16, V9.B16
-	VFMLA V2.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	VMOV V5.B16, V8.B16
-	VFMLA V2.S4, V3.S4, V8.S4
-	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
-	VFMLA V0.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	FMOVS F6, (R7)
+	FMOVS F28, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F6, (R7)
+	FMOVD F28, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V6.S[2], (R19)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVQ 288(R3), F3
-	FMOVQ 304(R3), F4
-	FMOVQ 320(R3), F5
-	FMOVQ 336(R3), F6
-	FMOVS F3, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F3, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V3.S[2], (R19)
-	ADD R8, R7
-	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
-	VFMLA V1.S4, V5.S4, V8.S4
-	VMOV V4.B16, V9.B16
-	VFMLA V2.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	VMOV V5.B16, V8.B16
-	VFMLA V2.S4, V3.S4, V8.S4
-	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
-	VFMLA V0.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
-	ADD R8, R7
-	FMOVS F6, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F6, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V6.S[2], (R19)
+	VST1 V28.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 384(R3), F3
-	FMOVQ 400(R3), F4
-	FMOVQ 416(R3), F5
-	FMOVQ 432(R3), F6
-	FMOVS F3, (R7)
+	VMOV V11.B16, V25.B16
+	VMOV V12.B16, V26.B16
+	VMOV V13.B16, V27.B16
+	VMOV V14.B16, V28.B16
+	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F3, (R7)
+	FMOVD F25, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V3.S[2], (R19)
+	VST1 V25.S[2], (R19)
 	ADD R8, R7
-	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
-	VFMLA V1.S4, V5.S4, V8.S4
-	VMOV V4.B16, V9.B16
-	VFMLA V2.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	VMOV V5.B16, V8.B16
-	VFMLA V2.S4, V3.S4, V8.S4
-	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
-	VFMLA V0.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	FMOVS F6, (R7)
+	FMOVS F28, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F6, (R7)
+	FMOVD F28, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V6.S[2], (R19)
+	VST1 V28.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 480(R3), F3
-	FMOVQ 496(R3), F4
-	FMOVQ 512(R3), F5
-	FMOVQ 528(R3), F6
-	FMOVS F3, (R7)
+	VMOV V15.B16, V25.B16
+	VMOV V16.B16, V26.B16
+	VMOV V17.B16, V27.B16
+	VMOV V18.B16, V28.B16
+	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F3, (R7)
+	FMOVD F25, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V3.S[2], (R19)
+	VST1 V25.S[2], (R19)
 	ADD R8, R7
-	WORD $0x6e20dc68 // fmul v8.4s, v3.4s, v0.4s
-	VFMLA V1.S4, V5.S4, V8.S4
-	VMOV V4.B16, V9.B16
-	VFMLA V2.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	VMOV V5.B16, V8.B16
-	VFMLA V2.S4, V3.S4, V8.S4
-	WORD $0x6e21dc89 // fmul v9.4s, v4.4s, v1.4s
-	VFMLA V0.S4, V6.S4, V9.S4
-	WORD $0x4e29d507 // fadd v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	WORD $0x4ea9d507 // fsub v7.4s, v8.4s, v9.4s
-	FMOVS F7, (R7)
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F7, (R7)
+	FMOVD F29, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V7.S[2], (R19)
+	VST1 V29.S[2], (R19)
 	ADD R8, R7
-	FMOVS F6, (R7)
+	FMOVS F28, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F6, (R7)
+	FMOVD F28, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V6.S[2], (R19)
+	VST1 V28.S[2], (R19)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V19.B16, V25.B16
+	VMOV V20.B16, V26.B16
+	VMOV V21.B16, V27.B16
+	VMOV V22.B16, V28.B16
+	FMOVS F25, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F25, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V25.S[2], (R19)
+	ADD R8, R7
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	FMOVS F28, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F28, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V28.S[2], (R19)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V23.B16, V25.B16
+	VMOV V24.B16, V26.B16
+	FMOVQ 352(R3), F27
+	FMOVQ 368(R3), F28
+	FMOVS F25, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F25, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V25.S[2], (R19)
+	ADD R8, R7
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	FMOVS F28, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F28, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V28.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
@@ -25144,266 +25864,266 @@ l3:
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F22
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F9
+	FMOVQ (R7), F27
 	ADD R8, R7
-	WORD $0x4ea6d4aa // fsub v10.4s, v5.4s, v6.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	VMOV V4.B16, V8.B16
-	VFMLS V0.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
-	FMOVQ F8, (R3)
-	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
-	VFMLS V1.S4, V10.S4, V8.S4
-	FMOVQ F8, 96(R3)
-	VMOV V9.B16, V8.B16
-	VFMLS V2.S4, V5.S4, V8.S4
-	VFMLA V3.S4, V7.S4, V8.S4
-	FMOVQ F8, 192(R3)
+	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
+	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VFMLS V0.S4, V23.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
+	VMOV V26.B16, V4.B16
+	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	VFMLS V1.S4, V28.S4, V26.S4
+	VMOV V26.B16, V10.B16
+	VMOV V27.B16, V26.B16
+	VFMLS V2.S4, V23.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
+	VMOV V26.B16, V16.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F22
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F9
+	FMOVQ (R7), F27
 	ADD R8, R7
-	WORD $0x4ea6d4aa // fsub v10.4s, v5.4s, v6.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	VMOV V4.B16, V8.B16
-	VFMLS V0.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
-	FMOVQ F8, 16(R3)
-	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
-	VFMLS V1.S4, V10.S4, V8.S4
-	FMOVQ F8, 112(R3)
-	VMOV V9.B16, V8.B16
-	VFMLS V2.S4, V5.S4, V8.S4
-	VFMLA V3.S4, V7.S4, V8.S4
-	FMOVQ F8, 208(R3)
+	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
+	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VFMLS V0.S4, V23.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
+	VMOV V26.B16, V5.B16
+	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	VFMLS V1.S4, V28.S4, V26.S4
+	VMOV V26.B16, V11.B16
+	VMOV V27.B16, V26.B16
+	VFMLS V2.S4, V23.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
+	VMOV V26.B16, V17.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F22
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F9
+	FMOVQ (R7), F27
 	ADD R8, R7
-	WORD $0x4ea6d4aa // fsub v10.4s, v5.4s, v6.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	VMOV V4.B16, V8.B16
-	VFMLS V0.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
-	FMOVQ F8, 32(R3)
-	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
-	VFMLS V1.S4, V10.S4, V8.S4
-	FMOVQ F8, 128(R3)
-	VMOV V9.B16, V8.B16
-	VFMLS V2.S4, V5.S4, V8.S4
-	VFMLA V3.S4, V7.S4, V8.S4
-	FMOVQ F8, 224(R3)
+	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
+	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VFMLS V0.S4, V23.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
+	VMOV V26.B16, V6.B16
+	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	VFMLS V1.S4, V28.S4, V26.S4
+	VMOV V26.B16, V12.B16
+	VMOV V27.B16, V26.B16
+	VFMLS V2.S4, V23.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
+	VMOV V26.B16, V18.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F22
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F9
+	FMOVQ (R7), F27
 	ADD R8, R7
-	WORD $0x4ea6d4aa // fsub v10.4s, v5.4s, v6.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	VMOV V4.B16, V8.B16
-	VFMLS V0.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
-	FMOVQ F8, 48(R3)
-	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
-	VFMLS V1.S4, V10.S4, V8.S4
-	FMOVQ F8, 144(R3)
-	VMOV V9.B16, V8.B16
-	VFMLS V2.S4, V5.S4, V8.S4
-	VFMLA V3.S4, V7.S4, V8.S4
-	FMOVQ F8, 240(R3)
+	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
+	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VFMLS V0.S4, V23.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
+	VMOV V26.B16, V7.B16
+	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	VFMLS V1.S4, V28.S4, V26.S4
+	VMOV V26.B16, V13.B16
+	VMOV V27.B16, V26.B16
+	VFMLS V2.S4, V23.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
+	VMOV V26.B16, V19.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F22
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F9
+	FMOVQ (R7), F27
 	ADD R8, R7
-	WORD $0x4ea6d4aa // fsub v10.4s, v5.4s, v6.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	VMOV V4.B16, V8.B16
-	VFMLS V0.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
-	FMOVQ F8, 64(R3)
-	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
-	VFMLS V1.S4, V10.S4, V8.S4
-	FMOVQ F8, 160(R3)
-	VMOV V9.B16, V8.B16
-	VFMLS V2.S4, V5.S4, V8.S4
-	VFMLA V3.S4, V7.S4, V8.S4
-	FMOVQ F8, 256(R3)
+	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
+	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VFMLS V0.S4, V23.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
+	VMOV V26.B16, V8.B16
+	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	VFMLS V1.S4, V28.S4, V26.S4
+	VMOV V26.B16, V14.B16
+	VMOV V27.B16, V26.B16
+	VFMLS V2.S4, V23.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
+	VMOV V26.B16, V20.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F22
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F26
 	ADD R8, R7
-	FMOVQ (R7), F9
+	FMOVQ (R7), F27
 	ADD R8, R7
-	WORD $0x4ea6d4aa // fsub v10.4s, v5.4s, v6.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	VMOV V4.B16, V8.B16
-	VFMLS V0.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
-	FMOVQ F8, 80(R3)
-	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
-	VFMLS V1.S4, V10.S4, V8.S4
-	FMOVQ F8, 176(R3)
-	VMOV V9.B16, V8.B16
-	VFMLS V2.S4, V5.S4, V8.S4
-	VFMLA V3.S4, V7.S4, V8.S4
-	FMOVQ F8, 272(R3)
+	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
+	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VFMLS V0.S4, V23.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
+	VMOV V26.B16, V9.B16
+	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	VFMLS V1.S4, V28.S4, V26.S4
+	VMOV V26.B16, V15.B16
+	VMOV V27.B16, V26.B16
+	VFMLS V2.S4, V23.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
+	VMOV V26.B16, V21.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R2, R6
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVQ (R3), F4
-	FMOVQ 16(R3), F5
-	FMOVQ 32(R3), F6
-	FMOVQ 48(R3), F7
-	FMOVQ 64(R3), F8
-	FMOVQ 80(R3), F9
-	WORD $0x4ea6d4aa // fsub v10.4s, v5.4s, v6.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	VMOV V4.B16, V8.B16
-	VFMLS V0.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
-	FMOVQ F8, (R7)
+	VMOV V4.B16, V22.B16
+	VMOV V5.B16, V23.B16
+	VMOV V6.B16, V24.B16
+	VMOV V7.B16, V25.B16
+	VMOV V8.B16, V26.B16
+	VMOV V9.B16, V27.B16
+	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
+	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VFMLS V0.S4, V23.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
+	FMOVQ F26, (R7)
 	ADD R8, R7
-	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
-	VFMLS V1.S4, V10.S4, V8.S4
-	FMOVQ F8, (R7)
+	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	VFMLS V1.S4, V28.S4, V26.S4
+	FMOVQ F26, (R7)
 	ADD R8, R7
-	VMOV V9.B16, V8.B16
-	VFMLS V2.S4, V5.S4, V8.S4
-	VFMLA V3.S4, V7.S4, V8.S4
-	FMOVQ F8, (R7)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVQ 96(R3), F4
-	FMOVQ 112(R3), F5
-	FMOVQ 128(R3), F6
-	FMOVQ 144(R3), F7
-	FMOVQ 160(R3), F8
-	FMOVQ 176(R3), F9
-	WORD $0x4ea6d4aa // fsub v10.4s, v5.4s, v6.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	VMOV V4.B16, V8.B16
-	VFMLS V0.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
-	FMOVQ F8, (R7)
-	ADD R8, R7
-	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
-	VFMLS V1.S4, V10.S4, V8.S4
-	FMOVQ F8, (R7)
-	ADD R8, R7
-	VMOV V9.B16, V8.B16
-	VFMLS V2.S4, V5.S4, V8.S4
-	VFMLA V3.S4, V7.S4, V8.S4
-	FMOVQ F8, (R7)
+	VMOV V27.B16, V26.B16
+	VFMLS V2.S4, V23.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
+	FMOVQ F26, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 192(R3), F4
-	FMOVQ 208(R3), F5
-	FMOVQ 224(R3), F6
-	FMOVQ 240(R3), F7
-	FMOVQ 256(R3), F8
-	FMOVQ 272(R3), F9
-	WORD $0x4ea6d4aa // fsub v10.4s, v5.4s, v6.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	VMOV V4.B16, V8.B16
-	VFMLS V0.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
-	FMOVQ F8, (R7)
+	VMOV V10.B16, V22.B16
+	VMOV V11.B16, V23.B16
+	VMOV V12.B16, V24.B16
+	VMOV V13.B16, V25.B16
+	VMOV V14.B16, V26.B16
+	VMOV V15.B16, V27.B16
+	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
+	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VFMLS V0.S4, V23.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
+	FMOVQ F26, (R7)
 	ADD R8, R7
-	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
-	VFMLS V1.S4, V10.S4, V8.S4
-	FMOVQ F8, (R7)
+	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	VFMLS V1.S4, V28.S4, V26.S4
+	FMOVQ F26, (R7)
 	ADD R8, R7
-	VMOV V9.B16, V8.B16
-	VFMLS V2.S4, V5.S4, V8.S4
-	VFMLA V3.S4, V7.S4, V8.S4
-	FMOVQ F8, (R7)
+	VMOV V27.B16, V26.B16
+	VFMLS V2.S4, V23.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
+	FMOVQ F26, (R7)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V16.B16, V22.B16
+	VMOV V17.B16, V23.B16
+	VMOV V18.B16, V24.B16
+	VMOV V19.B16, V25.B16
+	VMOV V20.B16, V26.B16
+	VMOV V21.B16, V27.B16
+	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
+	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VFMLS V0.S4, V23.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
+	FMOVQ F26, (R7)
+	ADD R8, R7
+	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	VFMLS V1.S4, V28.S4, V26.S4
+	FMOVQ F26, (R7)
+	ADD R8, R7
+	VMOV V27.B16, V26.B16
+	VFMLS V2.S4, V23.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
+	FMOVQ F26, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
@@ -25420,491 +26140,491 @@ l2:
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F22
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F22
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V22.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F9
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F9
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V9.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	WORD $0x4ea6d4aa // fsub v10.4s, v5.4s, v6.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	VMOV V4.B16, V8.B16
-	VFMLS V0.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
-	FMOVQ F8, (R3)
-	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
-	VFMLS V1.S4, V10.S4, V8.S4
-	FMOVQ F8, 96(R3)
-	VMOV V9.B16, V8.B16
-	VFMLS V2.S4, V5.S4, V8.S4
-	VFMLA V3.S4, V7.S4, V8.S4
-	FMOVQ F8, 192(R3)
+	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
+	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VFMLS V0.S4, V23.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
+	VMOV V26.B16, V4.B16
+	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	VFMLS V1.S4, V28.S4, V26.S4
+	VMOV V26.B16, V10.B16
+	VMOV V27.B16, V26.B16
+	VFMLS V2.S4, V23.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
+	VMOV V26.B16, V16.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F22
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F22
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V22.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F9
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F9
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V9.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	WORD $0x4ea6d4aa // fsub v10.4s, v5.4s, v6.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	VMOV V4.B16, V8.B16
-	VFMLS V0.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
-	FMOVQ F8, 16(R3)
-	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
-	VFMLS V1.S4, V10.S4, V8.S4
-	FMOVQ F8, 112(R3)
-	VMOV V9.B16, V8.B16
-	VFMLS V2.S4, V5.S4, V8.S4
-	VFMLA V3.S4, V7.S4, V8.S4
-	FMOVQ F8, 208(R3)
+	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
+	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VFMLS V0.S4, V23.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
+	VMOV V26.B16, V5.B16
+	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	VFMLS V1.S4, V28.S4, V26.S4
+	VMOV V26.B16, V11.B16
+	VMOV V27.B16, V26.B16
+	VFMLS V2.S4, V23.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
+	VMOV V26.B16, V17.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F22
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F22
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V22.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F9
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F9
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V9.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	WORD $0x4ea6d4aa // fsub v10.4s, v5.4s, v6.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	VMOV V4.B16, V8.B16
-	VFMLS V0.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
-	FMOVQ F8, 32(R3)
-	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
-	VFMLS V1.S4, V10.S4, V8.S4
-	FMOVQ F8, 128(R3)
-	VMOV V9.B16, V8.B16
-	VFMLS V2.S4, V5.S4, V8.S4
-	VFMLA V3.S4, V7.S4, V8.S4
-	FMOVQ F8, 224(R3)
+	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
+	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VFMLS V0.S4, V23.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
+	VMOV V26.B16, V6.B16
+	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	VFMLS V1.S4, V28.S4, V26.S4
+	VMOV V26.B16, V12.B16
+	VMOV V27.B16, V26.B16
+	VFMLS V2.S4, V23.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
+	VMOV V26.B16, V18.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F22
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F22
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V22.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F9
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F9
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V9.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	WORD $0x4ea6d4aa // fsub v10.4s, v5.4s, v6.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	VMOV V4.B16, V8.B16
-	VFMLS V0.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
-	FMOVQ F8, 48(R3)
-	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
-	VFMLS V1.S4, V10.S4, V8.S4
-	FMOVQ F8, 144(R3)
-	VMOV V9.B16, V8.B16
-	VFMLS V2.S4, V5.S4, V8.S4
-	VFMLA V3.S4, V7.S4, V8.S4
-	FMOVQ F8, 240(R3)
+	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
+	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VFMLS V0.S4, V23.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
+	VMOV V26.B16, V7.B16
+	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	VFMLS V1.S4, V28.S4, V26.S4
+	VMOV V26.B16, V13.B16
+	VMOV V27.B16, V26.B16
+	VFMLS V2.S4, V23.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
+	VMOV V26.B16, V19.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F22
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F22
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V22.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F9
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F9
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V9.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	WORD $0x4ea6d4aa // fsub v10.4s, v5.4s, v6.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	VMOV V4.B16, V8.B16
-	VFMLS V0.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
-	FMOVQ F8, 64(R3)
-	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
-	VFMLS V1.S4, V10.S4, V8.S4
-	FMOVQ F8, 160(R3)
-	VMOV V9.B16, V8.B16
-	VFMLS V2.S4, V5.S4, V8.S4
-	VFMLA V3.S4, V7.S4, V8.S4
-	FMOVQ F8, 256(R3)
+	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
+	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VFMLS V0.S4, V23.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
+	VMOV V26.B16, V8.B16
+	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	VFMLS V1.S4, V28.S4, V26.S4
+	VMOV V26.B16, V14.B16
+	VMOV V27.B16, V26.B16
+	VFMLS V2.S4, V23.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
+	VMOV V26.B16, V20.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F22
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F22
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V22.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	FMOVS (R7), F9
+	FMOVS (R7), F27
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F9
+	FMOVD (R7), F27
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V9.S[2]
+	VLD1 (R19), V27.S[2]
 	ADD R8, R7
-	WORD $0x4ea6d4aa // fsub v10.4s, v5.4s, v6.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	VMOV V4.B16, V8.B16
-	VFMLS V0.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
-	FMOVQ F8, 80(R3)
-	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
-	VFMLS V1.S4, V10.S4, V8.S4
-	FMOVQ F8, 176(R3)
-	VMOV V9.B16, V8.B16
-	VFMLS V2.S4, V5.S4, V8.S4
-	VFMLA V3.S4, V7.S4, V8.S4
-	FMOVQ F8, 272(R3)
+	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
+	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VFMLS V0.S4, V23.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
+	VMOV V26.B16, V9.B16
+	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	VFMLS V1.S4, V28.S4, V26.S4
+	VMOV V26.B16, V15.B16
+	VMOV V27.B16, V26.B16
+	VFMLS V2.S4, V23.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
+	VMOV V26.B16, V21.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R2, R6
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVQ (R3), F4
-	FMOVQ 16(R3), F5
-	FMOVQ 32(R3), F6
-	FMOVQ 48(R3), F7
-	FMOVQ 64(R3), F8
-	FMOVQ 80(R3), F9
-	WORD $0x4ea6d4aa // fsub v10.4s, v5.4s, v6.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	VMOV V4.B16, V8.B16
-	VFMLS V0.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
-	FMOVS F8, (R7)
+	VMOV V4.B16, V22.B16
+	VMOV V5.B16, V23.B16
+	VMOV V6.B16, V24.B16
+	VMOV V7.B16, V25.B16
+	VMOV V8.B16, V26.B16
+	VMOV V9.B16, V27.B16
+	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
+	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VFMLS V0.S4, V23.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
+	FMOVS F26, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F8, (R7)
+	FMOVD F26, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V8.S[2], (R19)
+	VST1 V26.S[2], (R19)
 	ADD R8, R7
-	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
-	VFMLS V1.S4, V10.S4, V8.S4
-	FMOVS F8, (R7)
+	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	VFMLS V1.S4, V28.S4, V26.S4
+	FMOVS F26, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F8, (R7)
+	FMOVD F26, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V8.S[2], (R19)
+	VST1 V26.S[2], (R19)
 	ADD R8, R7
-	VMOV V9.B16, V8.B16
-	VFMLS V2.S4, V5.S4, V8.S4
-	VFMLA V3.S4, V7.S4, V8.S4
-	FMOVS F8, (R7)
+	VMOV V27.B16, V26.B16
+	VFMLS V2.S4, V23.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
+	FMOVS F26, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F8, (R7)
+	FMOVD F26, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V8.S[2], (R19)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVQ 96(R3), F4
-	FMOVQ 112(R3), F5
-	FMOVQ 128(R3), F6
-	FMOVQ 144(R3), F7
-	FMOVQ 160(R3), F8
-	FMOVQ 176(R3), F9
-	WORD $0x4ea6d4aa // fsub v10.4s, v5.4s, v6.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	VMOV V4.B16, V8.B16
-	VFMLS V0.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
-	FMOVS F8, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F8, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V8.S[2], (R19)
-	ADD R8, R7
-	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
-	VFMLS V1.S4, V10.S4, V8.S4
-	FMOVS F8, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F8, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V8.S[2], (R19)
-	ADD R8, R7
-	VMOV V9.B16, V8.B16
-	VFMLS V2.S4, V5.S4, V8.S4
-	VFMLA V3.S4, V7.S4, V8.S4
-	FMOVS F8, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F8, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V8.S[2], (R19)
+	VST1 V26.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ 192(R3), F4
-	FMOVQ 208(R3), F5
-	FMOVQ 224(R3), F6
-	FMOVQ 240(R3), F7
-	FMOVQ 256(R3), F8
-	FMOVQ 272(R3), F9
-	WORD $0x4ea6d4aa // fsub v10.4s, v5.4s, v6.4s
-	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
-	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	VMOV V4.B16, V8.B16
-	VFMLS V0.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
-	FMOVS F8, (R7)
+	VMOV V10.B16, V22.B16
+	VMOV V11.B16, V23.B16
+	VMOV V12.B16, V24.B16
+	VMOV V13.B16, V25.B16
+	VMOV V14.B16, V26.B16
+	VMOV V15.B16, V27.B16
+	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
+	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VFMLS V0.S4, V23.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
+	FMOVS F26, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F8, (R7)
+	FMOVD F26, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V8.S[2], (R19)
+	VST1 V26.S[2], (R19)
 	ADD R8, R7
-	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
-	VFMLS V1.S4, V10.S4, V8.S4
-	FMOVS F8, (R7)
+	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	VFMLS V1.S4, V28.S4, V26.S4
+	FMOVS F26, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F8, (R7)
+	FMOVD F26, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V8.S[2], (R19)
+	VST1 V26.S[2], (R19)
 	ADD R8, R7
-	VMOV V9.B16, V8.B16
-	VFMLS V2.S4, V5.S4, V8.S4
-	VFMLA V3.S4, V7.S4, V8.S4
-	FMOVS F8, (R7)
+	VMOV V27.B16, V26.B16
+	VFMLS V2.S4, V23.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
+	FMOVS F26, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F8, (R7)
+	FMOVD F26, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V8.S[2], (R19)
+	VST1 V26.S[2], (R19)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V16.B16, V22.B16
+	VMOV V17.B16, V23.B16
+	VMOV V18.B16, V24.B16
+	VMOV V19.B16, V25.B16
+	VMOV V20.B16, V26.B16
+	VMOV V21.B16, V27.B16
+	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
+	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	VMOV V22.B16, V26.B16
+	VFMLS V0.S4, V23.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
+	FMOVS F26, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F26, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V26.S[2], (R19)
+	ADD R8, R7
+	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	VFMLS V1.S4, V28.S4, V26.S4
+	FMOVS F26, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F26, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V26.S[2], (R19)
+	ADD R8, R7
+	VMOV V27.B16, V26.B16
+	VFMLS V2.S4, V23.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
+	FMOVS F26, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F26, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V26.S[2], (R19)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
@@ -25947,224 +26667,224 @@ l3:
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
+	FMOVQ (R7), F21
 	ADD R8, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F22
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F26
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, (R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 96(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 192(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 288(R3)
+	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
+	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
+	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	VMOV V21.B16, V25.B16
+	VFMLA V0.S4, V22.S4, V25.S4
+	VFMLA V2.S4, V24.S4, V25.S4
+	VMOV V25.B16, V3.B16
+	VMOV V27.B16, V25.B16
+	VFMLA V1.S4, V23.S4, V25.S4
+	VMOV V25.B16, V9.B16
+	VMOV V24.B16, V25.B16
+	VFMLA V1.S4, V22.S4, V25.S4
+	VMOV V25.B16, V15.B16
+	VMOV V26.B16, V25.B16
+	VFMLA V2.S4, V27.S4, V25.S4
+	VFMLA V0.S4, V23.S4, V25.S4
+	FMOVQ F25, 288(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
+	FMOVQ (R7), F21
 	ADD R8, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F22
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F26
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, 16(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 112(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 208(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 304(R3)
+	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
+	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
+	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	VMOV V21.B16, V25.B16
+	VFMLA V0.S4, V22.S4, V25.S4
+	VFMLA V2.S4, V24.S4, V25.S4
+	VMOV V25.B16, V4.B16
+	VMOV V27.B16, V25.B16
+	VFMLA V1.S4, V23.S4, V25.S4
+	VMOV V25.B16, V10.B16
+	VMOV V24.B16, V25.B16
+	VFMLA V1.S4, V22.S4, V25.S4
+	VMOV V25.B16, V16.B16
+	VMOV V26.B16, V25.B16
+	VFMLA V2.S4, V27.S4, V25.S4
+	VFMLA V0.S4, V23.S4, V25.S4
+	FMOVQ F25, 304(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
+	FMOVQ (R7), F21
 	ADD R8, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F22
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F26
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, 32(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 128(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 224(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 320(R3)
+	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
+	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
+	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	VMOV V21.B16, V25.B16
+	VFMLA V0.S4, V22.S4, V25.S4
+	VFMLA V2.S4, V24.S4, V25.S4
+	VMOV V25.B16, V5.B16
+	VMOV V27.B16, V25.B16
+	VFMLA V1.S4, V23.S4, V25.S4
+	VMOV V25.B16, V11.B16
+	VMOV V24.B16, V25.B16
+	VFMLA V1.S4, V22.S4, V25.S4
+	VMOV V25.B16, V17.B16
+	VMOV V26.B16, V25.B16
+	VFMLA V2.S4, V27.S4, V25.S4
+	VFMLA V0.S4, V23.S4, V25.S4
+	FMOVQ F25, 320(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
+	FMOVQ (R7), F21
 	ADD R8, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F22
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F26
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, 48(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 144(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 240(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 336(R3)
+	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
+	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
+	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	VMOV V21.B16, V25.B16
+	VFMLA V0.S4, V22.S4, V25.S4
+	VFMLA V2.S4, V24.S4, V25.S4
+	VMOV V25.B16, V6.B16
+	VMOV V27.B16, V25.B16
+	VFMLA V1.S4, V23.S4, V25.S4
+	VMOV V25.B16, V12.B16
+	VMOV V24.B16, V25.B16
+	VFMLA V1.S4, V22.S4, V25.S4
+	VMOV V25.B16, V18.B16
+	VMOV V26.B16, V25.B16
+	VFMLA V2.S4, V27.S4, V25.S4
+	VFMLA V0.S4, V23.S4, V25.S4
+	FMOVQ F25, 336(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
+	FMOVQ (R7), F21
 	ADD R8, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F22
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F26
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, 64(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 160(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 256(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 352(R3)
+	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
+	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
+	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	VMOV V21.B16, V25.B16
+	VFMLA V0.S4, V22.S4, V25.S4
+	VFMLA V2.S4, V24.S4, V25.S4
+	VMOV V25.B16, V7.B16
+	VMOV V27.B16, V25.B16
+	VFMLA V1.S4, V23.S4, V25.S4
+	VMOV V25.B16, V13.B16
+	VMOV V24.B16, V25.B16
+	VFMLA V1.S4, V22.S4, V25.S4
+	VMOV V25.B16, V19.B16
+	VMOV V26.B16, V25.B16
+	VFMLA V2.S4, V27.S4, V25.S4
+	VFMLA V0.S4, V23.S4, V25.S4
+	FMOVQ F25, 352(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVQ (R7), F3
+	FMOVQ (R7), F21
 	ADD R8, R7
-	FMOVQ (R7), F4
+	FMOVQ (R7), F22
 	ADD R8, R7
-	FMOVQ (R7), F5
+	FMOVQ (R7), F23
 	ADD R8, R7
-	FMOVQ (R7), F6
+	FMOVQ (R7), F24
 	ADD R8, R7
-	FMOVQ (R7), F7
+	FMOVQ (R7), F25
 	ADD R8, R7
-	FMOVQ (R7), F8
+	FMOVQ (R7), F26
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, 80(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 176(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 272(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 368(R3)
+	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
+	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
+	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	VMOV V21.B16, V25.B16
+	VFMLA V0.S4, V22.S4, V25.S4
+	VFMLA V2.S4, V24.S4, V25.S4
+	VMOV V25.B16, V8.B16
+	VMOV V27.B16, V25.B16
+	VFMLA V1.S4, V23.S4, V25.S4
+	VMOV V25.B16, V14.B16
+	VMOV V24.B16, V25.B16
+	VFMLA V1.S4, V22.S4, V25.S4
+	VMOV V25.B16, V20.B16
+	VMOV V26.B16, V25.B16
+	VFMLA V2.S4, V27.S4, V25.S4
+	VFMLA V0.S4, V23.S4, V25.S4
+	FMOVQ F25, 368(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R2, R6
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
-	VMOVI $0, V3.B16
+	VMOVI $0, V21.B16
 	MOVD $constants<>(SB), R19
-	FMOVQ 400(R19), F4
+	FMOVQ 400(R19), F22
 	MOVD $constants<>(SB), R19
-	FMOVQ 432(R19), F5
+	FMOVQ 432(R19), F23
 	MOVD transformArgs_bias(R0), R9
 	CMP $0, R9
 	BEQ l5
 	ADD R4, R9, R20
-	FMOVQ (R20), F3
+	FMOVQ (R20), F21
 l5:
 	MOVD transformArgs_clamp(R0), R9
 	CMP $0, R9
 	BEQ l6
-	FMOVS transformArgs_lo(R0), F4
-	VDUP V4.S[0], V4.S4
-	FMOVS transformArgs_hi(R0), F5
-	VDUP V5.S[0], V5.S4
+	FMOVS transformArgs_lo(R0), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS transformArgs_hi(R0), F23
+	VDUP V23.S[0], V23.S4
 l6:
 	MOVD transformArgs_cols(R0), R10
 	MOVD transformArgs_add(R0), R9
@@ -26172,80 +26892,80 @@ l6:
 	MOVD transformArgs_dst(R0), R19
 	SUB R19, R11
 	MOVD R6, R7
-	FMOVQ (R3), F6
-	FMOVQ 16(R3), F7
-	FMOVQ 32(R3), F8
-	FMOVQ 48(R3), F9
-	FMOVQ 64(R3), F10
-	FMOVQ 80(R3), F11
-	WORD $0x4ea8d4ec // fsub v12.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x4eaad528 // fsub v8.4s, v9.4s, v10.4s
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	VMOV V6.B16, V10.B16
-	VFMLA V0.S4, V7.S4, V10.S4
-	VFMLA V2.S4, V9.S4, V10.S4
+	VMOV V3.B16, V24.B16
+	VMOV V4.B16, V25.B16
+	VMOV V5.B16, V26.B16
+	VMOV V6.B16, V27.B16
+	VMOV V7.B16, V28.B16
+	VMOV V8.B16, V29.B16
+	WORD $0x4ebad73e // fsub v30.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	WORD $0x4ebcd77a // fsub v26.4s, v27.4s, v28.4s
+	WORD $0x4e3cd77b // fadd v27.4s, v27.4s, v28.4s
+	VMOV V24.B16, V28.B16
+	VFMLA V0.S4, V25.S4, V28.S4
+	VFMLA V2.S4, V27.S4, V28.S4
 	CMP $0, R10
 	BLE l7
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l8
 	ADD R11, R7, R20
-	FMOVQ (R20), F13
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	FMOVQ (R20), F31
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l8:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVQ F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVQ F28, (R7)
 	ADD R8, R7
 l7:
-	VMOV V12.B16, V10.B16
-	VFMLA V1.S4, V8.S4, V10.S4
+	VMOV V30.B16, V28.B16
+	VFMLA V1.S4, V26.S4, V28.S4
 	CMP $1, R10
 	BLE l9
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l10
 	ADD R11, R7, R20
-	FMOVQ (R20), F13
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	FMOVQ (R20), F31
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l10:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVQ F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVQ F28, (R7)
 	ADD R8, R7
 l9:
-	VMOV V9.B16, V10.B16
-	VFMLA V1.S4, V7.S4, V10.S4
+	VMOV V27.B16, V28.B16
+	VFMLA V1.S4, V25.S4, V28.S4
 	CMP $2, R10
 	BLE l11
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l12
 	ADD R11, R7, R20
-	FMOVQ (R20), F13
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	FMOVQ (R20), F31
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l12:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVQ F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVQ F28, (R7)
 	ADD R8, R7
 l11:
-	VMOV V11.B16, V10.B16
-	VFMLA V2.S4, V12.S4, V10.S4
-	VFMLA V0.S4, V8.S4, V10.S4
+	VMOV V29.B16, V28.B16
+	VFMLA V2.S4, V30.S4, V28.S4
+	VFMLA V0.S4, V26.S4, V28.S4
 	CMP $3, R10
 	BLE l13
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l14
 	ADD R11, R7, R20
-	FMOVQ (R20), F13
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	FMOVQ (R20), F31
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l14:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVQ F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVQ F28, (R7)
 	ADD R8, R7
 l13:
 	MOVD transformArgs_dstRow(R0), R19
@@ -26254,80 +26974,80 @@ l13:
 	CMP $1, R7
 	BEQ l4
 	MOVD R6, R7
-	FMOVQ 96(R3), F6
-	FMOVQ 112(R3), F7
-	FMOVQ 128(R3), F8
-	FMOVQ 144(R3), F9
-	FMOVQ 160(R3), F10
-	FMOVQ 176(R3), F11
-	WORD $0x4ea8d4ec // fsub v12.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x4eaad528 // fsub v8.4s, v9.4s, v10.4s
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	VMOV V6.B16, V10.B16
-	VFMLA V0.S4, V7.S4, V10.S4
-	VFMLA V2.S4, V9.S4, V10.S4
+	VMOV V9.B16, V24.B16
+	VMOV V10.B16, V25.B16
+	VMOV V11.B16, V26.B16
+	VMOV V12.B16, V27.B16
+	VMOV V13.B16, V28.B16
+	VMOV V14.B16, V29.B16
+	WORD $0x4ebad73e // fsub v30.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	WORD $0x4ebcd77a // fsub v26.4s, v27.4s, v28.4s
+	WORD $0x4e3cd77b // fadd v27.4s, v27.4s, v28.4s
+	VMOV V24.B16, V28.B16
+	VFMLA V0.S4, V25.S4, V28.S4
+	VFMLA V2.S4, V27.S4, V28.S4
 	CMP $0, R10
 	BLE l15
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l16
 	ADD R11, R7, R20
-	FMOVQ (R20), F13
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	FMOVQ (R20), F31
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l16:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVQ F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVQ F28, (R7)
 	ADD R8, R7
 l15:
-	VMOV V12.B16, V10.B16
-	VFMLA V1.S4, V8.S4, V10.S4
+	VMOV V30.B16, V28.B16
+	VFMLA V1.S4, V26.S4, V28.S4
 	CMP $1, R10
 	BLE l17
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l18
 	ADD R11, R7, R20
-	FMOVQ (R20), F13
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	FMOVQ (R20), F31
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l18:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVQ F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVQ F28, (R7)
 	ADD R8, R7
 l17:
-	VMOV V9.B16, V10.B16
-	VFMLA V1.S4, V7.S4, V10.S4
+	VMOV V27.B16, V28.B16
+	VFMLA V1.S4, V25.S4, V28.S4
 	CMP $2, R10
 	BLE l19
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l20
 	ADD R11, R7, R20
-	FMOVQ (R20), F13
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	FMOVQ (R20), F31
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l20:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVQ F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVQ F28, (R7)
 	ADD R8, R7
 l19:
-	VMOV V11.B16, V10.B16
-	VFMLA V2.S4, V12.S4, V10.S4
-	VFMLA V0.S4, V8.S4, V10.S4
+	VMOV V29.B16, V28.B16
+	VFMLA V2.S4, V30.S4, V28.S4
+	VFMLA V0.S4, V26.S4, V28.S4
 	CMP $3, R10
 	BLE l21
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l22
 	ADD R11, R7, R20
-	FMOVQ (R20), F13
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	FMOVQ (R20), F31
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l22:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVQ F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVQ F28, (R7)
 	ADD R8, R7
 l21:
 	MOVD transformArgs_dstRow(R0), R19
@@ -26336,80 +27056,80 @@ l21:
 	CMP $2, R7
 	BEQ l4
 	MOVD R6, R7
-	FMOVQ 192(R3), F6
-	FMOVQ 208(R3), F7
-	FMOVQ 224(R3), F8
-	FMOVQ 240(R3), F9
-	FMOVQ 256(R3), F10
-	FMOVQ 272(R3), F11
-	WORD $0x4ea8d4ec // fsub v12.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x4eaad528 // fsub v8.4s, v9.4s, v10.4s
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	VMOV V6.B16, V10.B16
-	VFMLA V0.S4, V7.S4, V10.S4
-	VFMLA V2.S4, V9.S4, V10.S4
+	VMOV V15.B16, V24.B16
+	VMOV V16.B16, V25.B16
+	VMOV V17.B16, V26.B16
+	VMOV V18.B16, V27.B16
+	VMOV V19.B16, V28.B16
+	VMOV V20.B16, V29.B16
+	WORD $0x4ebad73e // fsub v30.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	WORD $0x4ebcd77a // fsub v26.4s, v27.4s, v28.4s
+	WORD $0x4e3cd77b // fadd v27.4s, v27.4s, v28.4s
+	VMOV V24.B16, V28.B16
+	VFMLA V0.S4, V25.S4, V28.S4
+	VFMLA V2.S4, V27.S4, V28.S4
 	CMP $0, R10
 	BLE l23
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l24
 	ADD R11, R7, R20
-	FMOVQ (R20), F13
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	FMOVQ (R20), F31
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l24:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVQ F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVQ F28, (R7)
 	ADD R8, R7
 l23:
-	VMOV V12.B16, V10.B16
-	VFMLA V1.S4, V8.S4, V10.S4
+	VMOV V30.B16, V28.B16
+	VFMLA V1.S4, V26.S4, V28.S4
 	CMP $1, R10
 	BLE l25
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l26
 	ADD R11, R7, R20
-	FMOVQ (R20), F13
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	FMOVQ (R20), F31
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l26:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVQ F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVQ F28, (R7)
 	ADD R8, R7
 l25:
-	VMOV V9.B16, V10.B16
-	VFMLA V1.S4, V7.S4, V10.S4
+	VMOV V27.B16, V28.B16
+	VFMLA V1.S4, V25.S4, V28.S4
 	CMP $2, R10
 	BLE l27
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l28
 	ADD R11, R7, R20
-	FMOVQ (R20), F13
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	FMOVQ (R20), F31
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l28:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVQ F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVQ F28, (R7)
 	ADD R8, R7
 l27:
-	VMOV V11.B16, V10.B16
-	VFMLA V2.S4, V12.S4, V10.S4
-	VFMLA V0.S4, V8.S4, V10.S4
+	VMOV V29.B16, V28.B16
+	VFMLA V2.S4, V30.S4, V28.S4
+	VFMLA V0.S4, V26.S4, V28.S4
 	CMP $3, R10
 	BLE l29
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l30
 	ADD R11, R7, R20
-	FMOVQ (R20), F13
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	FMOVQ (R20), F31
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l30:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVQ F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVQ F28, (R7)
 	ADD R8, R7
 l29:
 	MOVD transformArgs_dstRow(R0), R19
@@ -26418,80 +27138,80 @@ l29:
 	CMP $3, R7
 	BEQ l4
 	MOVD R6, R7
-	FMOVQ 288(R3), F6
-	FMOVQ 304(R3), F7
-	FMOVQ 320(R3), F8
-	FMOVQ 336(R3), F9
-	FMOVQ 352(R3), F10
-	FMOVQ 368(R3), F11
-	WORD $0x4ea8d4ec // fsub v12.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x4eaad528 // fsub v8.4s, v9.4s, v10.4s
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	VMOV V6.B16, V10.B16
-	VFMLA V0.S4, V7.S4, V10.S4
-	VFMLA V2.S4, V9.S4, V10.S4
+	FMOVQ 288(R3), F24
+	FMOVQ 304(R3), F25
+	FMOVQ 320(R3), F26
+	FMOVQ 336(R3), F27
+	FMOVQ 352(R3), F28
+	FMOVQ 368(R3), F29
+	WORD $0x4ebad73e // fsub v30.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	WORD $0x4ebcd77a // fsub v26.4s, v27.4s, v28.4s
+	WORD $0x4e3cd77b // fadd v27.4s, v27.4s, v28.4s
+	VMOV V24.B16, V28.B16
+	VFMLA V0.S4, V25.S4, V28.S4
+	VFMLA V2.S4, V27.S4, V28.S4
 	CMP $0, R10
 	BLE l31
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l32
 	ADD R11, R7, R20
-	FMOVQ (R20), F13
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	FMOVQ (R20), F31
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l32:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVQ F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVQ F28, (R7)
 	ADD R8, R7
 l31:
-	VMOV V12.B16, V10.B16
-	VFMLA V1.S4, V8.S4, V10.S4
+	VMOV V30.B16, V28.B16
+	VFMLA V1.S4, V26.S4, V28.S4
 	CMP $1, R10
 	BLE l33
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l34
 	ADD R11, R7, R20
-	FMOVQ (R20), F13
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	FMOVQ (R20), F31
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l34:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVQ F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVQ F28, (R7)
 	ADD R8, R7
 l33:
-	VMOV V9.B16, V10.B16
-	VFMLA V1.S4, V7.S4, V10.S4
+	VMOV V27.B16, V28.B16
+	VFMLA V1.S4, V25.S4, V28.S4
 	CMP $2, R10
 	BLE l35
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l36
 	ADD R11, R7, R20
-	FMOVQ (R20), F13
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	FMOVQ (R20), F31
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l36:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVQ F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVQ F28, (R7)
 	ADD R8, R7
 l35:
-	VMOV V11.B16, V10.B16
-	VFMLA V2.S4, V12.S4, V10.S4
-	VFMLA V0.S4, V8.S4, V10.S4
+	VMOV V29.B16, V28.B16
+	VFMLA V2.S4, V30.S4, V28.S4
+	VFMLA V0.S4, V26.S4, V28.S4
 	CMP $3, R10
 	BLE l37
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l38
 	ADD R11, R7, R20
-	FMOVQ (R20), F13
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	FMOVQ (R20), F31
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l38:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVQ F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVQ F28, (R7)
 	ADD R8, R7
 l37:
 	MOVD transformArgs_dstRow(R0), R19
@@ -26509,409 +27229,409 @@ l2:
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
+	FMOVS (R7), F21
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
+	FMOVD (R7), F21
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
+	VLD1 (R19), V21.S[2]
 	ADD R8, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F22
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F22
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V22.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, (R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 96(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 192(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 288(R3)
+	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
+	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
+	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	VMOV V21.B16, V25.B16
+	VFMLA V0.S4, V22.S4, V25.S4
+	VFMLA V2.S4, V24.S4, V25.S4
+	VMOV V25.B16, V3.B16
+	VMOV V27.B16, V25.B16
+	VFMLA V1.S4, V23.S4, V25.S4
+	VMOV V25.B16, V9.B16
+	VMOV V24.B16, V25.B16
+	VFMLA V1.S4, V22.S4, V25.S4
+	VMOV V25.B16, V15.B16
+	VMOV V26.B16, V25.B16
+	VFMLA V2.S4, V27.S4, V25.S4
+	VFMLA V0.S4, V23.S4, V25.S4
+	FMOVQ F25, 288(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
+	FMOVS (R7), F21
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
+	FMOVD (R7), F21
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
+	VLD1 (R19), V21.S[2]
 	ADD R8, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F22
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F22
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V22.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, 16(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 112(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 208(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 304(R3)
+	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
+	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
+	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	VMOV V21.B16, V25.B16
+	VFMLA V0.S4, V22.S4, V25.S4
+	VFMLA V2.S4, V24.S4, V25.S4
+	VMOV V25.B16, V4.B16
+	VMOV V27.B16, V25.B16
+	VFMLA V1.S4, V23.S4, V25.S4
+	VMOV V25.B16, V10.B16
+	VMOV V24.B16, V25.B16
+	VFMLA V1.S4, V22.S4, V25.S4
+	VMOV V25.B16, V16.B16
+	VMOV V26.B16, V25.B16
+	VFMLA V2.S4, V27.S4, V25.S4
+	VFMLA V0.S4, V23.S4, V25.S4
+	FMOVQ F25, 304(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
+	FMOVS (R7), F21
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
+	FMOVD (R7), F21
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
+	VLD1 (R19), V21.S[2]
 	ADD R8, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F22
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F22
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V22.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, 32(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 128(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 224(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 320(R3)
+	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
+	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
+	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	VMOV V21.B16, V25.B16
+	VFMLA V0.S4, V22.S4, V25.S4
+	VFMLA V2.S4, V24.S4, V25.S4
+	VMOV V25.B16, V5.B16
+	VMOV V27.B16, V25.B16
+	VFMLA V1.S4, V23.S4, V25.S4
+	VMOV V25.B16, V11.B16
+	VMOV V24.B16, V25.B16
+	VFMLA V1.S4, V22.S4, V25.S4
+	VMOV V25.B16, V17.B16
+	VMOV V26.B16, V25.B16
+	VFMLA V2.S4, V27.S4, V25.S4
+	VFMLA V0.S4, V23.S4, V25.S4
+	FMOVQ F25, 320(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
+	FMOVS (R7), F21
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
+	FMOVD (R7), F21
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
+	VLD1 (R19), V21.S[2]
 	ADD R8, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F22
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F22
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V22.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, 48(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 144(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 240(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 336(R3)
+	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
+	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
+	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	VMOV V21.B16, V25.B16
+	VFMLA V0.S4, V22.S4, V25.S4
+	VFMLA V2.S4, V24.S4, V25.S4
+	VMOV V25.B16, V6.B16
+	VMOV V27.B16, V25.B16
+	VFMLA V1.S4, V23.S4, V25.S4
+	VMOV V25.B16, V12.B16
+	VMOV V24.B16, V25.B16
+	VFMLA V1.S4, V22.S4, V25.S4
+	VMOV V25.B16, V18.B16
+	VMOV V26.B16, V25.B16
+	VFMLA V2.S4, V27.S4, V25.S4
+	VFMLA V0.S4, V23.S4, V25.S4
+	FMOVQ F25, 336(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
+	FMOVS (R7), F21
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
+	FMOVD (R7), F21
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
+	VLD1 (R19), V21.S[2]
 	ADD R8, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F22
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F22
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V22.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, 64(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 160(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 256(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 352(R3)
+	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
+	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
+	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	VMOV V21.B16, V25.B16
+	VFMLA V0.S4, V22.S4, V25.S4
+	VFMLA V2.S4, V24.S4, V25.S4
+	VMOV V25.B16, V7.B16
+	VMOV V27.B16, V25.B16
+	VFMLA V1.S4, V23.S4, V25.S4
+	VMOV V25.B16, V13.B16
+	VMOV V24.B16, V25.B16
+	VFMLA V1.S4, V22.S4, V25.S4
+	VMOV V25.B16, V19.B16
+	VMOV V26.B16, V25.B16
+	VFMLA V2.S4, V27.S4, V25.S4
+	VFMLA V0.S4, V23.S4, V25.S4
+	FMOVQ F25, 352(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R6, R7
-	FMOVS (R7), F3
+	FMOVS (R7), F21
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F3
+	FMOVD (R7), F21
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V3.S[2]
+	VLD1 (R19), V21.S[2]
 	ADD R8, R7
-	FMOVS (R7), F4
+	FMOVS (R7), F22
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F4
+	FMOVD (R7), F22
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V4.S[2]
+	VLD1 (R19), V22.S[2]
 	ADD R8, R7
-	FMOVS (R7), F5
+	FMOVS (R7), F23
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F5
+	FMOVD (R7), F23
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V5.S[2]
+	VLD1 (R19), V23.S[2]
 	ADD R8, R7
-	FMOVS (R7), F6
+	FMOVS (R7), F24
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F6
+	FMOVD (R7), F24
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V6.S[2]
+	VLD1 (R19), V24.S[2]
 	ADD R8, R7
-	FMOVS (R7), F7
+	FMOVS (R7), F25
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F7
+	FMOVD (R7), F25
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V7.S[2]
+	VLD1 (R19), V25.S[2]
 	ADD R8, R7
-	FMOVS (R7), F8
+	FMOVS (R7), F26
 	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F8
+	FMOVD (R7), F26
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VLD1 (R19), V8.S[2]
+	VLD1 (R19), V26.S[2]
 	ADD R8, R7
-	WORD $0x4ea5d489 // fsub v9.4s, v4.4s, v5.4s
-	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
-	WORD $0x4ea7d4c5 // fsub v5.4s, v6.4s, v7.4s
-	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
-	VMOV V3.B16, V7.B16
-	VFMLA V0.S4, V4.S4, V7.S4
-	VFMLA V2.S4, V6.S4, V7.S4
-	FMOVQ F7, 80(R3)
-	VMOV V9.B16, V7.B16
-	VFMLA V1.S4, V5.S4, V7.S4
-	FMOVQ F7, 176(R3)
-	VMOV V6.B16, V7.B16
-	VFMLA V1.S4, V4.S4, V7.S4
-	FMOVQ F7, 272(R3)
-	VMOV V8.B16, V7.B16
-	VFMLA V2.S4, V9.S4, V7.S4
-	VFMLA V0.S4, V5.S4, V7.S4
-	FMOVQ F7, 368(R3)
+	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
+	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
+	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
+	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	VMOV V21.B16, V25.B16
+	VFMLA V0.S4, V22.S4, V25.S4
+	VFMLA V2.S4, V24.S4, V25.S4
+	VMOV V25.B16, V8.B16
+	VMOV V27.B16, V25.B16
+	VFMLA V1.S4, V23.S4, V25.S4
+	VMOV V25.B16, V14.B16
+	VMOV V24.B16, V25.B16
+	VFMLA V1.S4, V22.S4, V25.S4
+	VMOV V25.B16, V20.B16
+	VMOV V26.B16, V25.B16
+	VFMLA V2.S4, V27.S4, V25.S4
+	VFMLA V0.S4, V23.S4, V25.S4
+	FMOVQ F25, 368(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
 	MOVD R2, R6
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
-	VMOVI $0, V3.B16
+	VMOVI $0, V21.B16
 	MOVD $constants<>(SB), R19
-	FMOVQ 400(R19), F4
+	FMOVQ 400(R19), F22
 	MOVD $constants<>(SB), R19
-	FMOVQ 432(R19), F5
+	FMOVQ 432(R19), F23
 	MOVD transformArgs_bias(R0), R9
 	CMP $0, R9
 	BEQ l41
 	ADD R4, R9, R20
-	FMOVS (R20), F3
+	FMOVS (R20), F21
 	TBZ $3, R21, 5(PC)
-	FMOVD (R20), F3
+	FMOVD (R20), F21
 	TBZ $2, R21, 3(PC)
 	ADD $8, R20, R19
-	VLD1 (R19), V3.S[2]
+	VLD1 (R19), V21.S[2]
 l41:
 	MOVD transformArgs_clamp(R0), R9
 	CMP $0, R9
 	BEQ l42
-	FMOVS transformArgs_lo(R0), F4
-	VDUP V4.S[0], V4.S4
-	FMOVS transformArgs_hi(R0), F5
-	VDUP V5.S[0], V5.S4
+	FMOVS transformArgs_lo(R0), F22
+	VDUP V22.S[0], V22.S4
+	FMOVS transformArgs_hi(R0), F23
+	VDUP V23.S[0], V23.S4
 l42:
 	MOVD transformArgs_cols(R0), R10
 	MOVD transformArgs_add(R0), R9
@@ -26919,120 +27639,120 @@ l42:
 	MOVD transformArgs_dst(R0), R19
 	SUB R19, R11
 	MOVD R6, R7
-	FMOVQ (R3), F6
-	FMOVQ 16(R3), F7
-	FMOVQ 32(R3), F8
-	FMOVQ 48(R3), F9
-	FMOVQ 64(R3), F10
-	FMOVQ 80(R3), F11
-	WORD $0x4ea8d4ec // fsub v12.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x4eaad528 // fsub v8.4s, v9.4s, v10.4s
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	VMOV V6.B16, V10.B16
-	VFMLA V0.S4, V7.S4, V10.S4
-	VFMLA V2.S4, V9.S4, V10.S4
+	VMOV V3.B16, V24.B16
+	VMOV V4.B16, V25.B16
+	VMOV V5.B16, V26.B16
+	VMOV V6.B16, V27.B16
+	VMOV V7.B16, V28.B16
+	VMOV V8.B16, V29.B16
+	WORD $0x4ebad73e // fsub v30.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	WORD $0x4ebcd77a // fsub v26.4s, v27.4s, v28.4s
+	WORD $0x4e3cd77b // fadd v27.4s, v27.4s, v28.4s
+	VMOV V24.B16, V28.B16
+	VFMLA V0.S4, V25.S4, V28.S4
+	VFMLA V2.S4, V27.S4, V28.S4
 	CMP $0, R10
 	BLE l43
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l44
 	ADD R11, R7, R20
-	FMOVS (R20), F13
+	FMOVS (R20), F31
 	TBZ $3, R21, 5(PC)
-	FMOVD (R20), F13
+	FMOVD (R20), F31
 	TBZ $2, R21, 3(PC)
 	ADD $8, R20, R19
-	VLD1 (R19), V13.S[2]
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	VLD1 (R19), V31.S[2]
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l44:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVS F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVS F28, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F10, (R7)
+	FMOVD F28, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V10.S[2], (R19)
+	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l43:
-	VMOV V12.B16, V10.B16
-	VFMLA V1.S4, V8.S4, V10.S4
+	VMOV V30.B16, V28.B16
+	VFMLA V1.S4, V26.S4, V28.S4
 	CMP $1, R10
 	BLE l45
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l46
 	ADD R11, R7, R20
-	FMOVS (R20), F13
+	FMOVS (R20), F31
 	TBZ $3, R21, 5(PC)
-	FMOVD (R20), F13
+	FMOVD (R20), F31
 	TBZ $2, R21, 3(PC)
 	ADD $8, R20, R19
-	VLD1 (R19), V13.S[2]
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	VLD1 (R19), V31.S[2]
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l46:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVS F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVS F28, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F10, (R7)
+	FMOVD F28, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V10.S[2], (R19)
+	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l45:
-	VMOV V9.B16, V10.B16
-	VFMLA V1.S4, V7.S4, V10.S4
+	VMOV V27.B16, V28.B16
+	VFMLA V1.S4, V25.S4, V28.S4
 	CMP $2, R10
 	BLE l47
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l48
 	ADD R11, R7, R20
-	FMOVS (R20), F13
+	FMOVS (R20), F31
 	TBZ $3, R21, 5(PC)
-	FMOVD (R20), F13
+	FMOVD (R20), F31
 	TBZ $2, R21, 3(PC)
 	ADD $8, R20, R19
-	VLD1 (R19), V13.S[2]
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	VLD1 (R19), V31.S[2]
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l48:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVS F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVS F28, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F10, (R7)
+	FMOVD F28, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V10.S[2], (R19)
+	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l47:
-	VMOV V11.B16, V10.B16
-	VFMLA V2.S4, V12.S4, V10.S4
-	VFMLA V0.S4, V8.S4, V10.S4
+	VMOV V29.B16, V28.B16
+	VFMLA V2.S4, V30.S4, V28.S4
+	VFMLA V0.S4, V26.S4, V28.S4
 	CMP $3, R10
 	BLE l49
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l50
 	ADD R11, R7, R20
-	FMOVS (R20), F13
+	FMOVS (R20), F31
 	TBZ $3, R21, 5(PC)
-	FMOVD (R20), F13
+	FMOVD (R20), F31
 	TBZ $2, R21, 3(PC)
 	ADD $8, R20, R19
-	VLD1 (R19), V13.S[2]
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	VLD1 (R19), V31.S[2]
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l50:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVS F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVS F28, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F10, (R7)
+	FMOVD F28, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V10.S[2], (R19)
+	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l49:
 	MOVD transformArgs_dstRow(R0), R19
@@ -27041,120 +27761,120 @@ l49:
 	CMP $1, R7
 	BEQ l40
 	MOVD R6, R7
-	FMOVQ 96(R3), F6
-	FMOVQ 112(R3), F7
-	FMOVQ 128(R3), F8
-	FMOVQ 144(R3), F9
-	FMOVQ 160(R3), F10
-	FMOVQ 176(R3), F11
-	WORD $0x4ea8d4ec // fsub v12.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x4eaad528 // fsub v8.4s, v9.4s, v10.4s
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	VMOV V6.B16, V10.B16
-	VFMLA V0.S4, V7.S4, V10.S4
-	VFMLA V2.S4, V9.S4, V10.S4
+	VMOV V9.B16, V24.B16
+	VMOV V10.B16, V25.B16
+	VMOV V11.B16, V26.B16
+	VMOV V12.B16, V27.B16
+	VMOV V13.B16, V28.B16
+	VMOV V14.B16, V29.B16
+	WORD $0x4ebad73e // fsub v30.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	WORD $0x4ebcd77a // fsub v26.4s, v27.4s, v28.4s
+	WORD $0x4e3cd77b // fadd v27.4s, v27.4s, v28.4s
+	VMOV V24.B16, V28.B16
+	VFMLA V0.S4, V25.S4, V28.S4
+	VFMLA V2.S4, V27.S4, V28.S4
 	CMP $0, R10
 	BLE l51
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l52
 	ADD R11, R7, R20
-	FMOVS (R20), F13
+	FMOVS (R20), F31
 	TBZ $3, R21, 5(PC)
-	FMOVD (R20), F13
+	FMOVD (R20), F31
 	TBZ $2, R21, 3(PC)
 	ADD $8, R20, R19
-	VLD1 (R19), V13.S[2]
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	VLD1 (R19), V31.S[2]
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l52:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVS F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVS F28, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F10, (R7)
+	FMOVD F28, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V10.S[2], (R19)
+	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l51:
-	VMOV V12.B16, V10.B16
-	VFMLA V1.S4, V8.S4, V10.S4
+	VMOV V30.B16, V28.B16
+	VFMLA V1.S4, V26.S4, V28.S4
 	CMP $1, R10
 	BLE l53
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l54
 	ADD R11, R7, R20
-	FMOVS (R20), F13
+	FMOVS (R20), F31
 	TBZ $3, R21, 5(PC)
-	FMOVD (R20), F13
+	FMOVD (R20), F31
 	TBZ $2, R21, 3(PC)
 	ADD $8, R20, R19
-	VLD1 (R19), V13.S[2]
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	VLD1 (R19), V31.S[2]
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l54:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVS F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVS F28, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F10, (R7)
+	FMOVD F28, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V10.S[2], (R19)
+	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l53:
-	VMOV V9.B16, V10.B16
-	VFMLA V1.S4, V7.S4, V10.S4
+	VMOV V27.B16, V28.B16
+	VFMLA V1.S4, V25.S4, V28.S4
 	CMP $2, R10
 	BLE l55
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l56
 	ADD R11, R7, R20
-	FMOVS (R20), F13
+	FMOVS (R20), F31
 	TBZ $3, R21, 5(PC)
-	FMOVD (R20), F13
+	FMOVD (R20), F31
 	TBZ $2, R21, 3(PC)
 	ADD $8, R20, R19
-	VLD1 (R19), V13.S[2]
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	VLD1 (R19), V31.S[2]
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l56:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVS F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVS F28, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F10, (R7)
+	FMOVD F28, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V10.S[2], (R19)
+	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l55:
-	VMOV V11.B16, V10.B16
-	VFMLA V2.S4, V12.S4, V10.S4
-	VFMLA V0.S4, V8.S4, V10.S4
+	VMOV V29.B16, V28.B16
+	VFMLA V2.S4, V30.S4, V28.S4
+	VFMLA V0.S4, V26.S4, V28.S4
 	CMP $3, R10
 	BLE l57
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l58
 	ADD R11, R7, R20
-	FMOVS (R20), F13
+	FMOVS (R20), F31
 	TBZ $3, R21, 5(PC)
-	FMOVD (R20), F13
+	FMOVD (R20), F31
 	TBZ $2, R21, 3(PC)
 	ADD $8, R20, R19
-	VLD1 (R19), V13.S[2]
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	VLD1 (R19), V31.S[2]
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l58:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVS F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVS F28, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F10, (R7)
+	FMOVD F28, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V10.S[2], (R19)
+	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l57:
 	MOVD transformArgs_dstRow(R0), R19
@@ -27163,120 +27883,120 @@ l57:
 	CMP $2, R7
 	BEQ l40
 	MOVD R6, R7
-	FMOVQ 192(R3), F6
-	FMOVQ 208(R3), F7
-	FMOVQ 224(R3), F8
-	FMOVQ 240(R3), F9
-	FMOVQ 256(R3), F10
-	FMOVQ 272(R3), F11
-	WORD $0x4ea8d4ec // fsub v12.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x4eaad528 // fsub v8.4s, v9.4s, v10.4s
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	VMOV V6.B16, V10.B16
-	VFMLA V0.S4, V7.S4, V10.S4
-	VFMLA V2.S4, V9.S4, V10.S4
+	VMOV V15.B16, V24.B16
+	VMOV V16.B16, V25.B16
+	VMOV V17.B16, V26.B16
+	VMOV V18.B16, V27.B16
+	VMOV V19.B16, V28.B16
+	VMOV V20.B16, V29.B16
+	WORD $0x4ebad73e // fsub v30.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	WORD $0x4ebcd77a // fsub v26.4s, v27.4s, v28.4s
+	WORD $0x4e3cd77b // fadd v27.4s, v27.4s, v28.4s
+	VMOV V24.B16, V28.B16
+	VFMLA V0.S4, V25.S4, V28.S4
+	VFMLA V2.S4, V27.S4, V28.S4
 	CMP $0, R10
 	BLE l59
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l60
 	ADD R11, R7, R20
-	FMOVS (R20), F13
+	FMOVS (R20), F31
 	TBZ $3, R21, 5(PC)
-	FMOVD (R20), F13
+	FMOVD (R20), F31
 	TBZ $2, R21, 3(PC)
 	ADD $8, R20, R19
-	VLD1 (R19), V13.S[2]
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	VLD1 (R19), V31.S[2]
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l60:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVS F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVS F28, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F10, (R7)
+	FMOVD F28, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V10.S[2], (R19)
+	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l59:
-	VMOV V12.B16, V10.B16
-	VFMLA V1.S4, V8.S4, V10.S4
+	VMOV V30.B16, V28.B16
+	VFMLA V1.S4, V26.S4, V28.S4
 	CMP $1, R10
 	BLE l61
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l62
 	ADD R11, R7, R20
-	FMOVS (R20), F13
+	FMOVS (R20), F31
 	TBZ $3, R21, 5(PC)
-	FMOVD (R20), F13
+	FMOVD (R20), F31
 	TBZ $2, R21, 3(PC)
 	ADD $8, R20, R19
-	VLD1 (R19), V13.S[2]
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	VLD1 (R19), V31.S[2]
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l62:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVS F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVS F28, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F10, (R7)
+	FMOVD F28, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V10.S[2], (R19)
+	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l61:
-	VMOV V9.B16, V10.B16
-	VFMLA V1.S4, V7.S4, V10.S4
+	VMOV V27.B16, V28.B16
+	VFMLA V1.S4, V25.S4, V28.S4
 	CMP $2, R10
 	BLE l63
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l64
 	ADD R11, R7, R20
-	FMOVS (R20), F13
+	FMOVS (R20), F31
 	TBZ $3, R21, 5(PC)
-	FMOVD (R20), F13
+	FMOVD (R20), F31
 	TBZ $2, R21, 3(PC)
 	ADD $8, R20, R19
-	VLD1 (R19), V13.S[2]
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	VLD1 (R19), V31.S[2]
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l64:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVS F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVS F28, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F10, (R7)
+	FMOVD F28, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V10.S[2], (R19)
+	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l63:
-	VMOV V11.B16, V10.B16
-	VFMLA V2.S4, V12.S4, V10.S4
-	VFMLA V0.S4, V8.S4, V10.S4
+	VMOV V29.B16, V28.B16
+	VFMLA V2.S4, V30.S4, V28.S4
+	VFMLA V0.S4, V26.S4, V28.S4
 	CMP $3, R10
 	BLE l65
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l66
 	ADD R11, R7, R20
-	FMOVS (R20), F13
+	FMOVS (R20), F31
 	TBZ $3, R21, 5(PC)
-	FMOVD (R20), F13
+	FMOVD (R20), F31
 	TBZ $2, R21, 3(PC)
 	ADD $8, R20, R19
-	VLD1 (R19), V13.S[2]
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	VLD1 (R19), V31.S[2]
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l66:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVS F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVS F28, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F10, (R7)
+	FMOVD F28, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V10.S[2], (R19)
+	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l65:
 	MOVD transformArgs_dstRow(R0), R19
@@ -27285,120 +28005,120 @@ l65:
 	CMP $3, R7
 	BEQ l40
 	MOVD R6, R7
-	FMOVQ 288(R3), F6
-	FMOVQ 304(R3), F7
-	FMOVQ 320(R3), F8
-	FMOVQ 336(R3), F9
-	FMOVQ 352(R3), F10
-	FMOVQ 368(R3), F11
-	WORD $0x4ea8d4ec // fsub v12.4s, v7.4s, v8.4s
-	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
-	WORD $0x4eaad528 // fsub v8.4s, v9.4s, v10.4s
-	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
-	VMOV V6.B16, V10.B16
-	VFMLA V0.S4, V7.S4, V10.S4
-	VFMLA V2.S4, V9.S4, V10.S4
+	FMOVQ 288(R3), F24
+	FMOVQ 304(R3), F25
+	FMOVQ 320(R3), F26
+	FMOVQ 336(R3), F27
+	FMOVQ 352(R3), F28
+	FMOVQ 368(R3), F29
+	WORD $0x4ebad73e // fsub v30.4s, v25.4s, v26.4s
+	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	WORD $0x4ebcd77a // fsub v26.4s, v27.4s, v28.4s
+	WORD $0x4e3cd77b // fadd v27.4s, v27.4s, v28.4s
+	VMOV V24.B16, V28.B16
+	VFMLA V0.S4, V25.S4, V28.S4
+	VFMLA V2.S4, V27.S4, V28.S4
 	CMP $0, R10
 	BLE l67
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l68
 	ADD R11, R7, R20
-	FMOVS (R20), F13
+	FMOVS (R20), F31
 	TBZ $3, R21, 5(PC)
-	FMOVD (R20), F13
+	FMOVD (R20), F31
 	TBZ $2, R21, 3(PC)
 	ADD $8, R20, R19
-	VLD1 (R19), V13.S[2]
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	VLD1 (R19), V31.S[2]
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l68:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVS F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVS F28, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F10, (R7)
+	FMOVD F28, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V10.S[2], (R19)
+	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l67:
-	VMOV V12.B16, V10.B16
-	VFMLA V1.S4, V8.S4, V10.S4
+	VMOV V30.B16, V28.B16
+	VFMLA V1.S4, V26.S4, V28.S4
 	CMP $1, R10
 	BLE l69
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l70
 	ADD R11, R7, R20
-	FMOVS (R20), F13
+	FMOVS (R20), F31
 	TBZ $3, R21, 5(PC)
-	FMOVD (R20), F13
+	FMOVD (R20), F31
 	TBZ $2, R21, 3(PC)
 	ADD $8, R20, R19
-	VLD1 (R19), V13.S[2]
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	VLD1 (R19), V31.S[2]
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l70:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVS F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVS F28, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F10, (R7)
+	FMOVD F28, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V10.S[2], (R19)
+	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l69:
-	VMOV V9.B16, V10.B16
-	VFMLA V1.S4, V7.S4, V10.S4
+	VMOV V27.B16, V28.B16
+	VFMLA V1.S4, V25.S4, V28.S4
 	CMP $2, R10
 	BLE l71
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l72
 	ADD R11, R7, R20
-	FMOVS (R20), F13
+	FMOVS (R20), F31
 	TBZ $3, R21, 5(PC)
-	FMOVD (R20), F13
+	FMOVD (R20), F31
 	TBZ $2, R21, 3(PC)
 	ADD $8, R20, R19
-	VLD1 (R19), V13.S[2]
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	VLD1 (R19), V31.S[2]
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l72:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVS F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVS F28, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F10, (R7)
+	FMOVD F28, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V10.S[2], (R19)
+	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l71:
-	VMOV V11.B16, V10.B16
-	VFMLA V2.S4, V12.S4, V10.S4
-	VFMLA V0.S4, V8.S4, V10.S4
+	VMOV V29.B16, V28.B16
+	VFMLA V2.S4, V30.S4, V28.S4
+	VFMLA V0.S4, V26.S4, V28.S4
 	CMP $3, R10
 	BLE l73
-	WORD $0x4e23d54a // fadd v10.4s, v10.4s, v3.4s
+	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l74
 	ADD R11, R7, R20
-	FMOVS (R20), F13
+	FMOVS (R20), F31
 	TBZ $3, R21, 5(PC)
-	FMOVD (R20), F13
+	FMOVD (R20), F31
 	TBZ $2, R21, 3(PC)
 	ADD $8, R20, R19
-	VLD1 (R19), V13.S[2]
-	WORD $0x4e2dd54a // fadd v10.4s, v10.4s, v13.4s
+	VLD1 (R19), V31.S[2]
+	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l74:
-	WORD $0x4e2af48a // fmax v10.4s, v4.4s, v10.4s
-	WORD $0x4eaaf4aa // fmin v10.4s, v5.4s, v10.4s
-	FMOVS F10, (R7)
+	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
+	WORD $0x4ebcf6fc // fmin v28.4s, v23.4s, v28.4s
+	FMOVS F28, (R7)
 	TBZ $3, R21, 5(PC)
-	FMOVD F10, (R7)
+	FMOVD F28, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
-	VST1 V10.S[2], (R19)
+	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l73:
 	MOVD transformArgs_dstRow(R0), R19

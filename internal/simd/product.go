@@ -1,5 +1,7 @@
 package simd
 
+import "unsafe"
+
 // A Product is a small matrix product whose left operand is gathered, which
 // makes it the one micro-kernel of GEMM, convolution and both its gradients:
 //
@@ -32,6 +34,10 @@ type Product struct {
 	// With Batch > 1 the product is repeated, moving on by BatchA and BatchC
 	// elements and by BatchB rows.
 	Batch, BatchA, BatchB, BatchC int
+
+	// Soon is memory that the caller uses next. It is fetched meanwhile, a little
+	// for each tile, since a product leaves the memory bus idle.
+	Soon [2][]float32
 }
 
 type productArgs struct {
@@ -44,6 +50,8 @@ type productArgs struct {
 	part               int // bytes in a ragged last vector
 	ahead              *float32
 	aheadStep          int
+	soon               [2]uintptr // only prefetched, so they may run past their slices
+	soonStep           [2]int
 	scale, clamp       int
 	alpha, lo, hi      float32
 	vars               [8]uintptr //nolint:unused // the assembly's loop variables
@@ -51,6 +59,7 @@ type productArgs struct {
 
 const (
 	tileRows    = 8       // the tallest register tile
+	burst       = 16 * 64 // bytes that can be on their way without holding the sums up
 	unroll      = 4       // terms in a round of the main loop
 	productWork = 1 << 17 // vector multiply-adds in one call, unless one tile has more
 )
@@ -84,6 +93,12 @@ func (p *Product) Run() {
 	args := productArgs{
 		taps: &taps[0], tapCount: len(taps), lda: 4 * p.LDA, stepA: 4 * p.StepA, ldc: 4 * p.LDC,
 		scale: flag(p.Alpha != 1), alpha: p.Alpha, clamp: flag(p.Clamp.On), lo: p.Clamp.Lo, hi: p.Clamp.Hi,
+	}
+	for i, s := range p.Soon {
+		if len(s) > 0 {
+			steps := (p.N + Panel() - 1) / Panel() * ((p.M + tileRows - 1) / tileRows) * batch * len(taps)
+			args.soon[i], args.soonStep[i] = uintptr(unsafe.Pointer(&s[0])), min((4*len(s)/steps+63)&^63, burst)
+		}
 	}
 	for j, panel := 0, Panel(); j < p.N; j += panel {
 		cols := min(panel, p.N-j)

@@ -143,14 +143,30 @@ func (p product) fetchAddend(vectors int) {
 	})
 }
 
+// fetchSoon takes a step through each run of memory that the caller uses next.
+func (p product) fetchSoon(line, end reg) {
+	for _, i := range []int{0, 8} {
+		p.ifSet(end, p.arg("soonStep").plus(i), func() {
+			p.move(line, p.arg("soon").plus(i))
+			p.plus(end, line)
+			p.spill(p.arg("soon").plus(i), end)
+			p.repeat(func() {
+				p.prefetch(at(line, 0), 2)
+				p.plus(line, imm(64))
+			}, line, ne, end)
+		})
+	}
+}
+
 func (p product) accumulate(sums []tile) {
 	t := p.offset
 	p.move(p.b, p.arg("b"))
 	p.move(p.ldb, p.arg("ldb"))
-	p.move(p.step, p.arg("stepA"))
 	p.assign(p.tap, p.arg("taps"), t)
 	p.assign(p.tapsLeft, p.arg("tapCount"), t)
 	p.repeat(func() {
+		p.fetchSoon(t, p.step)
+		p.move(p.step, p.arg("stepA"))
 		for _, end := range [][2]mem{{p.stop, p.arg("unrolled")}, {p.to, p.arg("span")}} {
 			p.move(t, end[1])
 			p.plus(t, p.b)

@@ -50,6 +50,7 @@ type transform struct {
 	m                     matrix
 	transposed, finishing bool
 	factors               map[float64]vec
+	held                  []vec // the first elements of the half-done tile, which spares their stores
 }
 
 func (t transform) write(w *writer) {
@@ -60,6 +61,12 @@ func (t transform) write(w *writer) {
 			t.factors[c] = t.set(t.vec(), c)
 		}
 	}
+	in, out := t.sides()
+	working := in + 3 // registers that multiply takes
+	if t.finishing {
+		working += 2
+	}
+	t.held = several(min(max(t.registers-int(t.vecs)-working, 0), in*out), t.vec)
 	t.ragged(t.arg("channels"))
 	src, dst, temp := t.regOf(t.arg("src")), t.regOf(t.arg("dst")), t.regOf(t.arg("temp"))
 	channel := t.reg()
@@ -90,14 +97,20 @@ func (t transform) down(column, channel, temp reg, part bool) {
 		t.multiply(func(_ int, v vec) {
 			t.load(v, at(p, 0), part)
 			t.plus(p, stride)
-		}, func(i int, v vec) { t.store(at(temp, (6*i+j)*t.bytes()), v, false) })
+		}, func(i int, v vec) {
+			if slot := in*i + j; slot < len(t.held) {
+				t.copy(t.held[slot], v)
+			} else {
+				t.store(at(temp, slot*t.bytes()), v, false)
+			}
+		})
 		t.plus(column, t.arg("srcCol"))
 	}
 }
 
 // along transforms temp's rows into the destination.
 func (t transform) along(row, channel, temp reg, part bool) {
-	_, out := t.sides()
+	in, out := t.sides()
 	p, stride := t.reg(), t.regOf(t.arg("dstCol"))
 	t.plus(row, channel)
 	end := t.label()
@@ -114,7 +127,13 @@ func (t transform) along(row, channel, temp reg, part bool) {
 			t.jumpIf(p, eq, imm(i), end)
 		}
 		t.move(p, row)
-		t.multiply(func(j int, v vec) { t.load(v, at(temp, (6*i+j)*t.bytes()), false) }, put)
+		t.multiply(func(j int, v vec) {
+			if slot := in*i + j; slot < len(t.held) {
+				t.copy(v, t.held[slot])
+			} else {
+				t.load(v, at(temp, slot*t.bytes()), false)
+			}
+		}, put)
 		t.plus(row, t.arg("dstRow"))
 	}
 	t.here(end)
