@@ -62,7 +62,7 @@ func init() {
 		"HardSigmoid": direct(graph.HardSigmoid{Slope: 0.2, Shift: 0.5}, "alpha", "beta"),
 		"Gelu":        takes(1, 1, readGelu, attr("approximate", "none", "none", "tanh")).and(asIs(graph.GELU)),
 		"PRelu":       takes(2, 2, readPRelu),
-		"Elu":         takes(1, 1, readElu, float("alpha", 1)),
+		"Elu":         direct(graph.ELU{Alpha: 1}, "alpha"),
 		"Celu":        takes(1, 1, readCelu, float("alpha", 1)),
 		"Selu":        takes(1, 1, readSelu, float("alpha", 1.6732632), float("gamma", 1.050701)),
 		"Swish":       takes(1, 1, readSwish, float("alpha", 1)),

@@ -40,6 +40,7 @@ var cases = []kernelCase{
 	{"Tanh", rounded, 0, 1, unary(simd.Tanh)},
 	{"Erf", rounded, 0, 1, unary(simd.Erf)},
 	{"Pow", rounded, 0, 1, binary(simd.Pow)},
+	{"ELU", rounded, 0, 1, unary(func(dst, x []float32) { simd.ELU(dst, x, 1.5) })},
 	{"Affine", rounded, 0, 1, unary(func(dst, x []float32) { simd.Affine(dst, x, -0.7, 0.3) })},
 	{"Clamp", exact, 0, 1, unary(func(dst, x []float32) { simd.Clamp(dst, x, -1, 0.5) })},
 	{"ReLU", exact, 0, 1, unary(func(dst, x []float32) { simd.Clamp(dst, x, 0, inf) })},

@@ -2233,7 +2233,205 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+160(SB)/8, $sigmoid_neon<>(SB)
+DATA ·neonCode+160(SB)/8, $eLU_neon<>(SB)
+TEXT eLU_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	FMOVS streamArgs_k(R0), F0
+	VDUP V0.S[0], V0.S4
+	MOVD streamArgs_cols(R0), R1
+	AND $15, R1
+	MOVD R1, R21
+	MOVD streamArgs_p(R0), R1
+	MOVD streamArgs_p+8(R0), R2
+	MOVD streamArgs_cols(R0), R3
+	CMP $16, R3
+	BLT l1
+l2:
+	FMOVQ (R2), F1
+	MOVD $constants<>(SB), R19
+	FMOVQ 880(R19), F5
+	MOVD $constants<>(SB), R19
+	FMOVQ 896(R19), F4
+	VFMLA V5.S4, V1.S4, V4.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 912(R19), F5
+	VFMLA V4.S4, V1.S4, V5.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 928(R19), F4
+	VFMLA V5.S4, V1.S4, V4.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 944(R19), F5
+	VFMLA V4.S4, V1.S4, V5.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 960(R19), F4
+	VFMLA V5.S4, V1.S4, V4.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F5
+	VFMLA V4.S4, V1.S4, V5.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 768(R19), F4
+	VFMLA V5.S4, V1.S4, V4.S4
+	VMOV V1.B16, V2.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 16(R19), F5
+	MOVD $constants<>(SB), R19
+	FMOVQ 32(R19), F7
+	WORD $0x4e22f4a2 // fmax v2.4s, v5.4s, v2.4s
+	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 48(R19), F6
+	MOVD $constants<>(SB), R19
+	FMOVQ 64(R19), F5
+	VFMLA V5.S4, V2.S4, V6.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 48(R19), F8
+	WORD $0x4ea8d4c7 // fsub v7.4s, v6.4s, v8.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 80(R19), F5
+	VFMLS V5.S4, V7.S4, V2.S4
+	VSHL $23, V6.S4, V6.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 96(R19), F5
+	VFMLS V5.S4, V7.S4, V2.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 112(R19), F9
+	MOVD $constants<>(SB), R19
+	FMOVQ 128(R19), F8
+	VFMLA V9.S4, V2.S4, V8.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 144(R19), F9
+	VFMLA V8.S4, V2.S4, V9.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 160(R19), F8
+	VFMLA V9.S4, V2.S4, V8.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 176(R19), F9
+	VFMLA V8.S4, V2.S4, V9.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F8
+	VFMLA V9.S4, V2.S4, V8.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 208(R19), F9
+	VFMLA V8.S4, V2.S4, V9.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 208(R19), F8
+	VFMLA V9.S4, V2.S4, V8.S4
+	WORD $0x6e28dcc2 // fmul v2.4s, v6.4s, v8.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F5
+	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 992(R19), F3
+	WORD $0x6ea1e463 // fcmgt v3.4s, v3.4s, v1.4s
+	VBSL V4.B16, V2.B16, V3.B16
+	WORD $0x6e20dc64 // fmul v4.4s, v3.4s, v0.4s
+	VMOVI $0, V5.B16
+	WORD $0x6ea1e4a3 // fcmgt v3.4s, v5.4s, v1.4s
+	VBSL V1.B16, V4.B16, V3.B16
+	FMOVQ F3, (R1)
+	ADD $16, R1
+	ADD $16, R2
+	SUB $16, R3
+	CMP $15, R3
+	BGT l2
+l1:
+	CMP $0, R3
+	BEQ l3
+	FMOVS (R2), F1
+	TBZ $3, R21, 5(PC)
+	FMOVD (R2), F1
+	TBZ $2, R21, 3(PC)
+	ADD $8, R2, R19
+	VLD1 (R19), V1.S[2]
+	MOVD $constants<>(SB), R19
+	FMOVQ 880(R19), F5
+	MOVD $constants<>(SB), R19
+	FMOVQ 896(R19), F4
+	VFMLA V5.S4, V1.S4, V4.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 912(R19), F5
+	VFMLA V4.S4, V1.S4, V5.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 928(R19), F4
+	VFMLA V5.S4, V1.S4, V4.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 944(R19), F5
+	VFMLA V4.S4, V1.S4, V5.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 960(R19), F4
+	VFMLA V5.S4, V1.S4, V4.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F5
+	VFMLA V4.S4, V1.S4, V5.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 768(R19), F4
+	VFMLA V5.S4, V1.S4, V4.S4
+	VMOV V1.B16, V2.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 16(R19), F5
+	MOVD $constants<>(SB), R19
+	FMOVQ 32(R19), F7
+	WORD $0x4e22f4a2 // fmax v2.4s, v5.4s, v2.4s
+	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 48(R19), F6
+	MOVD $constants<>(SB), R19
+	FMOVQ 64(R19), F5
+	VFMLA V5.S4, V2.S4, V6.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 48(R19), F8
+	WORD $0x4ea8d4c7 // fsub v7.4s, v6.4s, v8.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 80(R19), F5
+	VFMLS V5.S4, V7.S4, V2.S4
+	VSHL $23, V6.S4, V6.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 96(R19), F5
+	VFMLS V5.S4, V7.S4, V2.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 112(R19), F9
+	MOVD $constants<>(SB), R19
+	FMOVQ 128(R19), F8
+	VFMLA V9.S4, V2.S4, V8.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 144(R19), F9
+	VFMLA V8.S4, V2.S4, V9.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 160(R19), F8
+	VFMLA V9.S4, V2.S4, V8.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 176(R19), F9
+	VFMLA V8.S4, V2.S4, V9.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F8
+	VFMLA V9.S4, V2.S4, V8.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 208(R19), F9
+	VFMLA V8.S4, V2.S4, V9.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 208(R19), F8
+	VFMLA V9.S4, V2.S4, V8.S4
+	WORD $0x6e28dcc2 // fmul v2.4s, v6.4s, v8.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 192(R19), F5
+	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
+	MOVD $constants<>(SB), R19
+	FMOVQ 992(R19), F3
+	WORD $0x6ea1e463 // fcmgt v3.4s, v3.4s, v1.4s
+	VBSL V4.B16, V2.B16, V3.B16
+	WORD $0x6e20dc64 // fmul v4.4s, v3.4s, v0.4s
+	VMOVI $0, V5.B16
+	WORD $0x6ea1e4a3 // fcmgt v3.4s, v5.4s, v1.4s
+	VBSL V1.B16, V4.B16, V3.B16
+	FMOVS F3, (R1)
+	TBZ $3, R21, 5(PC)
+	FMOVD F3, (R1)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R1, R19
+	VST1 V3.S[2], (R19)
+l3:
+	RET
+
+DATA ·neonCode+168(SB)/8, $sigmoid_neon<>(SB)
 TEXT sigmoid_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -2252,9 +2450,9 @@ l2:
 	FMOVQ 80(R2), F20
 	FMOVQ 96(R2), F24
 	MOVD $constants<>(SB), R19
-	FMOVQ 992(R19), F28
+	FMOVQ 1008(R19), F28
 	MOVD $constants<>(SB), R19
-	FMOVQ 1008(R19), F29
+	FMOVQ 1024(R19), F29
 	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
 	WORD $0x4ea0f7a0 // fmin v0.4s, v29.4s, v0.4s
 	WORD $0x4e24f784 // fmax v4.4s, v28.4s, v4.4s
@@ -2272,28 +2470,28 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F28
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F1
+	FMOVQ 1040(R19), F1
 	VFMLS V28.S4, V0.S4, V1.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F5
+	FMOVQ 1040(R19), F5
 	VFMLS V28.S4, V4.S4, V5.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F9
+	FMOVQ 1040(R19), F9
 	VFMLS V28.S4, V8.S4, V9.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F13
+	FMOVQ 1040(R19), F13
 	VFMLS V28.S4, V12.S4, V13.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F17
+	FMOVQ 1040(R19), F17
 	VFMLS V28.S4, V16.S4, V17.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F21
+	FMOVQ 1040(R19), F21
 	VFMLS V28.S4, V20.S4, V21.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F25
+	FMOVQ 1040(R19), F25
 	VFMLS V28.S4, V24.S4, V25.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F28
+	FMOVQ 1040(R19), F28
 	WORD $0x4ebcd423 // fsub v3.4s, v1.4s, v28.4s
 	WORD $0x4ebcd4a7 // fsub v7.4s, v5.4s, v28.4s
 	WORD $0x4ebcd52b // fsub v11.4s, v9.4s, v28.4s
@@ -2320,7 +2518,7 @@ l2:
 	VFMLA V28.S4, V23.S4, V20.S4
 	VFMLA V28.S4, V27.S4, V24.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F28
+	FMOVQ 1056(R19), F28
 	WORD $0x6e20dc1d // fmul v29.4s, v0.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
@@ -2352,25 +2550,25 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 160(R19), F28
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F3
+	FMOVQ 1072(R19), F3
 	VFMLA V28.S4, V2.S4, V3.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F7
+	FMOVQ 1072(R19), F7
 	VFMLA V28.S4, V6.S4, V7.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F11
+	FMOVQ 1072(R19), F11
 	VFMLA V28.S4, V10.S4, V11.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F15
+	FMOVQ 1072(R19), F15
 	VFMLA V28.S4, V14.S4, V15.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F19
+	FMOVQ 1072(R19), F19
 	VFMLA V28.S4, V18.S4, V19.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F23
+	FMOVQ 1072(R19), F23
 	VFMLA V28.S4, V22.S4, V23.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F27
+	FMOVQ 1072(R19), F27
 	VFMLA V28.S4, V26.S4, V27.S4
 	VMOV V2.B16, V29.B16
 	VFMLS V0.S4, V3.S4, V29.S4
@@ -2439,18 +2637,18 @@ l1:
 l4:
 	FMOVQ (R2), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 992(R19), F4
+	FMOVQ 1008(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1008(R19), F5
+	FMOVQ 1024(R19), F5
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F1
+	FMOVQ 1040(R19), F1
 	VFMLS V4.S4, V0.S4, V1.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F4
+	FMOVQ 1040(R19), F4
 	WORD $0x4ea4d423 // fsub v3.4s, v1.4s, v4.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F4
@@ -2459,7 +2657,7 @@ l4:
 	FMOVQ 96(R19), F4
 	VFMLA V4.S4, V3.S4, V0.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F4
+	FMOVQ 1056(R19), F4
 	WORD $0x6e20dc05 // fmul v5.4s, v0.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
@@ -2467,7 +2665,7 @@ l4:
 	MOVD $constants<>(SB), R19
 	FMOVQ 160(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F3
+	FMOVQ 1072(R19), F3
 	VFMLA V4.S4, V2.S4, V3.S4
 	VMOV V2.B16, V5.B16
 	VFMLS V0.S4, V3.S4, V5.S4
@@ -2492,18 +2690,18 @@ l3:
 	ADD $8, R2, R19
 	VLD1 (R19), V0.S[2]
 	MOVD $constants<>(SB), R19
-	FMOVQ 992(R19), F4
+	FMOVQ 1008(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1008(R19), F5
+	FMOVQ 1024(R19), F5
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F1
+	FMOVQ 1040(R19), F1
 	VFMLS V4.S4, V0.S4, V1.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F4
+	FMOVQ 1040(R19), F4
 	WORD $0x4ea4d423 // fsub v3.4s, v1.4s, v4.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F4
@@ -2512,7 +2710,7 @@ l3:
 	FMOVQ 96(R19), F4
 	VFMLA V4.S4, V3.S4, V0.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F4
+	FMOVQ 1056(R19), F4
 	WORD $0x6e20dc05 // fmul v5.4s, v0.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
@@ -2520,7 +2718,7 @@ l3:
 	MOVD $constants<>(SB), R19
 	FMOVQ 160(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F3
+	FMOVQ 1072(R19), F3
 	VFMLA V4.S4, V2.S4, V3.S4
 	VMOV V2.B16, V5.B16
 	VFMLS V0.S4, V3.S4, V5.S4
@@ -2538,7 +2736,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+168(SB)/8, $siLU_neon<>(SB)
+DATA ·neonCode+176(SB)/8, $siLU_neon<>(SB)
 TEXT siLU_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -2557,9 +2755,9 @@ l2:
 	FMOVQ 80(R2), F20
 	FMOVQ 96(R2), F24
 	MOVD $constants<>(SB), R19
-	FMOVQ 992(R19), F28
+	FMOVQ 1008(R19), F28
 	MOVD $constants<>(SB), R19
-	FMOVQ 1008(R19), F29
+	FMOVQ 1024(R19), F29
 	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
 	WORD $0x4ea0f7a0 // fmin v0.4s, v29.4s, v0.4s
 	WORD $0x4e24f784 // fmax v4.4s, v28.4s, v4.4s
@@ -2577,28 +2775,28 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F28
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F1
+	FMOVQ 1040(R19), F1
 	VFMLS V28.S4, V0.S4, V1.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F5
+	FMOVQ 1040(R19), F5
 	VFMLS V28.S4, V4.S4, V5.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F9
+	FMOVQ 1040(R19), F9
 	VFMLS V28.S4, V8.S4, V9.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F13
+	FMOVQ 1040(R19), F13
 	VFMLS V28.S4, V12.S4, V13.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F17
+	FMOVQ 1040(R19), F17
 	VFMLS V28.S4, V16.S4, V17.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F21
+	FMOVQ 1040(R19), F21
 	VFMLS V28.S4, V20.S4, V21.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F25
+	FMOVQ 1040(R19), F25
 	VFMLS V28.S4, V24.S4, V25.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F28
+	FMOVQ 1040(R19), F28
 	WORD $0x4ebcd423 // fsub v3.4s, v1.4s, v28.4s
 	WORD $0x4ebcd4a7 // fsub v7.4s, v5.4s, v28.4s
 	WORD $0x4ebcd52b // fsub v11.4s, v9.4s, v28.4s
@@ -2625,7 +2823,7 @@ l2:
 	VFMLA V28.S4, V23.S4, V20.S4
 	VFMLA V28.S4, V27.S4, V24.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F28
+	FMOVQ 1056(R19), F28
 	WORD $0x6e20dc1d // fmul v29.4s, v0.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
@@ -2657,25 +2855,25 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 160(R19), F28
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F3
+	FMOVQ 1072(R19), F3
 	VFMLA V28.S4, V2.S4, V3.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F7
+	FMOVQ 1072(R19), F7
 	VFMLA V28.S4, V6.S4, V7.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F11
+	FMOVQ 1072(R19), F11
 	VFMLA V28.S4, V10.S4, V11.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F15
+	FMOVQ 1072(R19), F15
 	VFMLA V28.S4, V14.S4, V15.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F19
+	FMOVQ 1072(R19), F19
 	VFMLA V28.S4, V18.S4, V19.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F23
+	FMOVQ 1072(R19), F23
 	VFMLA V28.S4, V22.S4, V23.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F27
+	FMOVQ 1072(R19), F27
 	VFMLA V28.S4, V26.S4, V27.S4
 	VMOV V2.B16, V29.B16
 	VFMLS V0.S4, V3.S4, V29.S4
@@ -2758,18 +2956,18 @@ l1:
 l4:
 	FMOVQ (R2), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 992(R19), F4
+	FMOVQ 1008(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1008(R19), F5
+	FMOVQ 1024(R19), F5
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F1
+	FMOVQ 1040(R19), F1
 	VFMLS V4.S4, V0.S4, V1.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F4
+	FMOVQ 1040(R19), F4
 	WORD $0x4ea4d423 // fsub v3.4s, v1.4s, v4.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F4
@@ -2778,7 +2976,7 @@ l4:
 	FMOVQ 96(R19), F4
 	VFMLA V4.S4, V3.S4, V0.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F4
+	FMOVQ 1056(R19), F4
 	WORD $0x6e20dc05 // fmul v5.4s, v0.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
@@ -2786,7 +2984,7 @@ l4:
 	MOVD $constants<>(SB), R19
 	FMOVQ 160(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F3
+	FMOVQ 1072(R19), F3
 	VFMLA V4.S4, V2.S4, V3.S4
 	VMOV V2.B16, V5.B16
 	VFMLS V0.S4, V3.S4, V5.S4
@@ -2813,18 +3011,18 @@ l3:
 	ADD $8, R2, R19
 	VLD1 (R19), V0.S[2]
 	MOVD $constants<>(SB), R19
-	FMOVQ 992(R19), F4
+	FMOVQ 1008(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1008(R19), F5
+	FMOVQ 1024(R19), F5
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F1
+	FMOVQ 1040(R19), F1
 	VFMLS V4.S4, V0.S4, V1.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F4
+	FMOVQ 1040(R19), F4
 	WORD $0x4ea4d423 // fsub v3.4s, v1.4s, v4.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F4
@@ -2833,7 +3031,7 @@ l3:
 	FMOVQ 96(R19), F4
 	VFMLA V4.S4, V3.S4, V0.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F4
+	FMOVQ 1056(R19), F4
 	WORD $0x6e20dc05 // fmul v5.4s, v0.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
@@ -2841,7 +3039,7 @@ l3:
 	MOVD $constants<>(SB), R19
 	FMOVQ 160(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F3
+	FMOVQ 1072(R19), F3
 	VFMLA V4.S4, V2.S4, V3.S4
 	VMOV V2.B16, V5.B16
 	VFMLS V0.S4, V3.S4, V5.S4
@@ -2866,7 +3064,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+176(SB)/8, $hardSwish_neon<>(SB)
+DATA ·neonCode+184(SB)/8, $hardSwish_neon<>(SB)
 TEXT hardSwish_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -2957,7 +3155,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+184(SB)/8, $sum_neon<>(SB)
+DATA ·neonCode+192(SB)/8, $sum_neon<>(SB)
 TEXT sum_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -3030,7 +3228,7 @@ l5:
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
-DATA ·neonCode+192(SB)/8, $dot_neon<>(SB)
+DATA ·neonCode+200(SB)/8, $dot_neon<>(SB)
 TEXT dot_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -3121,7 +3319,7 @@ l5:
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
-DATA ·neonCode+200(SB)/8, $maxOf_neon<>(SB)
+DATA ·neonCode+208(SB)/8, $maxOf_neon<>(SB)
 TEXT maxOf_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -3182,7 +3380,7 @@ l5:
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
-DATA ·neonCode+208(SB)/8, $peak_neon<>(SB)
+DATA ·neonCode+216(SB)/8, $peak_neon<>(SB)
 TEXT peak_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -3216,7 +3414,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+216(SB)/8, $dots_neon<>(SB)
+DATA ·neonCode+224(SB)/8, $dots_neon<>(SB)
 TEXT dots_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD gemvArgs_cols(R0), R1
 	AND $15, R1
@@ -3394,7 +3592,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+224(SB)/8, $axpys_neon<>(SB)
+DATA ·neonCode+232(SB)/8, $axpys_neon<>(SB)
 TEXT axpys_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD gemvArgs_cols(R0), R1
 	AND $15, R1
@@ -3557,7 +3755,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+232(SB)/8, $momentum_neon<>(SB)
+DATA ·neonCode+240(SB)/8, $momentum_neon<>(SB)
 TEXT momentum_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -3650,7 +3848,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+240(SB)/8, $adam_neon<>(SB)
+DATA ·neonCode+248(SB)/8, $adam_neon<>(SB)
 TEXT adam_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -3791,7 +3989,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+248(SB)/8, $columnSums_neon<>(SB)
+DATA ·neonCode+256(SB)/8, $columnSums_neon<>(SB)
 TEXT columnSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -3874,7 +4072,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+256(SB)/8, $moments_neon<>(SB)
+DATA ·neonCode+264(SB)/8, $moments_neon<>(SB)
 TEXT moments_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -4008,7 +4206,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+264(SB)/8, $normalize_neon<>(SB)
+DATA ·neonCode+272(SB)/8, $normalize_neon<>(SB)
 TEXT normalize_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -4141,7 +4339,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+272(SB)/8, $normalizeAdd_neon<>(SB)
+DATA ·neonCode+280(SB)/8, $normalizeAdd_neon<>(SB)
 TEXT normalizeAdd_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -4295,7 +4493,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+280(SB)/8, $gradSums_neon<>(SB)
+DATA ·neonCode+288(SB)/8, $gradSums_neon<>(SB)
 TEXT gradSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -4444,7 +4642,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+288(SB)/8, $gatedGradSums_neon<>(SB)
+DATA ·neonCode+296(SB)/8, $gatedGradSums_neon<>(SB)
 TEXT gatedGradSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -4649,7 +4847,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+296(SB)/8, $normalizeGrad_neon<>(SB)
+DATA ·neonCode+304(SB)/8, $normalizeGrad_neon<>(SB)
 TEXT normalizeGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -4805,7 +5003,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+304(SB)/8, $copyRows_neon<>(SB)
+DATA ·neonCode+312(SB)/8, $copyRows_neon<>(SB)
 TEXT copyRows_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD copyArgs_cols(R0), R1
 	AND $15, R1
@@ -4865,7 +5063,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+312(SB)/8, $packRows_neon<>(SB)
+DATA ·neonCode+320(SB)/8, $packRows_neon<>(SB)
 TEXT packRows_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD copyArgs_dst(R0), R1
 	MOVD copyArgs_src(R0), R2
@@ -4898,7 +5096,7 @@ l2:
 	BNE l1
 	RET
 
-DATA ·neonCode+320(SB)/8, $transpose_neon<>(SB)
+DATA ·neonCode+328(SB)/8, $transpose_neon<>(SB)
 TEXT transpose_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD copyArgs_dst(R0), R1
 	MOVD copyArgs_ldd(R0), R2
@@ -4948,7 +5146,7 @@ l2:
 	BNE l1
 	RET
 
-DATA ·neonCode+328(SB)/8, $product1x1v_neon<>(SB)
+DATA ·neonCode+336(SB)/8, $product1x1v_neon<>(SB)
 TEXT product1x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -5184,7 +5382,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+336(SB)/8, $product2x1v_neon<>(SB)
+DATA ·neonCode+344(SB)/8, $product2x1v_neon<>(SB)
 TEXT product2x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -5471,7 +5669,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+344(SB)/8, $product3x1v_neon<>(SB)
+DATA ·neonCode+352(SB)/8, $product3x1v_neon<>(SB)
 TEXT product3x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -5798,7 +5996,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+352(SB)/8, $product4x1v_neon<>(SB)
+DATA ·neonCode+360(SB)/8, $product4x1v_neon<>(SB)
 TEXT product4x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -6173,7 +6371,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+360(SB)/8, $product5x1v_neon<>(SB)
+DATA ·neonCode+368(SB)/8, $product5x1v_neon<>(SB)
 TEXT product5x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -6586,7 +6784,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+368(SB)/8, $product6x1v_neon<>(SB)
+DATA ·neonCode+376(SB)/8, $product6x1v_neon<>(SB)
 TEXT product6x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -7045,7 +7243,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+376(SB)/8, $product7x1v_neon<>(SB)
+DATA ·neonCode+384(SB)/8, $product7x1v_neon<>(SB)
 TEXT product7x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -7550,7 +7748,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+384(SB)/8, $product8x1v_neon<>(SB)
+DATA ·neonCode+392(SB)/8, $product8x1v_neon<>(SB)
 TEXT product8x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -8097,7 +8295,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+392(SB)/8, $product1x2v_neon<>(SB)
+DATA ·neonCode+400(SB)/8, $product1x2v_neon<>(SB)
 TEXT product1x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -8365,7 +8563,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+400(SB)/8, $product2x2v_neon<>(SB)
+DATA ·neonCode+408(SB)/8, $product2x2v_neon<>(SB)
 TEXT product2x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -8693,7 +8891,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+408(SB)/8, $product3x2v_neon<>(SB)
+DATA ·neonCode+416(SB)/8, $product3x2v_neon<>(SB)
 TEXT product3x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -9078,7 +9276,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+416(SB)/8, $product4x2v_neon<>(SB)
+DATA ·neonCode+424(SB)/8, $product4x2v_neon<>(SB)
 TEXT product4x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -9528,7 +9726,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+424(SB)/8, $product5x2v_neon<>(SB)
+DATA ·neonCode+432(SB)/8, $product5x2v_neon<>(SB)
 TEXT product5x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -10043,7 +10241,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+432(SB)/8, $product6x2v_neon<>(SB)
+DATA ·neonCode+440(SB)/8, $product6x2v_neon<>(SB)
 TEXT product6x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -10623,7 +10821,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+440(SB)/8, $product7x2v_neon<>(SB)
+DATA ·neonCode+448(SB)/8, $product7x2v_neon<>(SB)
 TEXT product7x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -11268,7 +11466,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+448(SB)/8, $product8x2v_neon<>(SB)
+DATA ·neonCode+456(SB)/8, $product8x2v_neon<>(SB)
 TEXT product8x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -11974,7 +12172,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+456(SB)/8, $product1x3v_neon<>(SB)
+DATA ·neonCode+464(SB)/8, $product1x3v_neon<>(SB)
 TEXT product1x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -12262,7 +12460,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+464(SB)/8, $product2x3v_neon<>(SB)
+DATA ·neonCode+472(SB)/8, $product2x3v_neon<>(SB)
 TEXT product2x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -12627,7 +12825,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+472(SB)/8, $product3x3v_neon<>(SB)
+DATA ·neonCode+480(SB)/8, $product3x3v_neon<>(SB)
 TEXT product3x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -13076,7 +13274,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+480(SB)/8, $product4x3v_neon<>(SB)
+DATA ·neonCode+488(SB)/8, $product4x3v_neon<>(SB)
 TEXT product4x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -13609,7 +13807,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+488(SB)/8, $product5x3v_neon<>(SB)
+DATA ·neonCode+496(SB)/8, $product5x3v_neon<>(SB)
 TEXT product5x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -14226,7 +14424,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+496(SB)/8, $product6x3v_neon<>(SB)
+DATA ·neonCode+504(SB)/8, $product6x3v_neon<>(SB)
 TEXT product6x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -14927,7 +15125,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+504(SB)/8, $product7x3v_neon<>(SB)
+DATA ·neonCode+512(SB)/8, $product7x3v_neon<>(SB)
 TEXT product7x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -15712,7 +15910,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+512(SB)/8, $product8x3v_neon<>(SB)
+DATA ·neonCode+520(SB)/8, $product8x3v_neon<>(SB)
 TEXT product8x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -16577,7 +16775,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+520(SB)/8, $product1x4v_neon<>(SB)
+DATA ·neonCode+528(SB)/8, $product1x4v_neon<>(SB)
 TEXT product1x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -16893,7 +17091,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+528(SB)/8, $product2x4v_neon<>(SB)
+DATA ·neonCode+536(SB)/8, $product2x4v_neon<>(SB)
 TEXT product2x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -17303,7 +17501,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+536(SB)/8, $product3x4v_neon<>(SB)
+DATA ·neonCode+544(SB)/8, $product3x4v_neon<>(SB)
 TEXT product3x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -17816,7 +18014,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+544(SB)/8, $product4x4v_neon<>(SB)
+DATA ·neonCode+552(SB)/8, $product4x4v_neon<>(SB)
 TEXT product4x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -18432,7 +18630,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+552(SB)/8, $product5x4v_neon<>(SB)
+DATA ·neonCode+560(SB)/8, $product5x4v_neon<>(SB)
 TEXT product5x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -19151,7 +19349,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+560(SB)/8, $product6x4v_neon<>(SB)
+DATA ·neonCode+568(SB)/8, $product6x4v_neon<>(SB)
 TEXT product6x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -19973,7 +20171,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+584(SB)/8, $weigh8_neon<>(SB)
+DATA ·neonCode+592(SB)/8, $weigh8_neon<>(SB)
 TEXT weigh8_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -20449,7 +20647,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+592(SB)/8, $weigh4_neon<>(SB)
+DATA ·neonCode+600(SB)/8, $weigh4_neon<>(SB)
 TEXT weigh4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -20753,7 +20951,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+600(SB)/8, $weigh1_neon<>(SB)
+DATA ·neonCode+608(SB)/8, $weigh1_neon<>(SB)
 TEXT weigh1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -20928,7 +21126,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+608(SB)/8, $largest8_neon<>(SB)
+DATA ·neonCode+616(SB)/8, $largest8_neon<>(SB)
 TEXT largest8_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -21226,7 +21424,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+616(SB)/8, $largest4_neon<>(SB)
+DATA ·neonCode+624(SB)/8, $largest4_neon<>(SB)
 TEXT largest4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -21412,7 +21610,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+624(SB)/8, $largest1_neon<>(SB)
+DATA ·neonCode+632(SB)/8, $largest1_neon<>(SB)
 TEXT largest1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -21514,7 +21712,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+632(SB)/8, $largestGrad1_neon<>(SB)
+DATA ·neonCode+640(SB)/8, $largestGrad1_neon<>(SB)
 TEXT largestGrad1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -21648,7 +21846,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+640(SB)/8, $addLargestGrad1_neon<>(SB)
+DATA ·neonCode+648(SB)/8, $addLargestGrad1_neon<>(SB)
 TEXT addLargestGrad1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -21793,12 +21991,12 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+648(SB)/8, $winogradInput_neon<>(SB)
+DATA ·neonCode+656(SB)/8, $winogradInput_neon<>(SB)
 TEXT winogradInput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1072(R19), F0
+	FMOVQ 1088(R19), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1088(R19), F1
+	FMOVQ 1104(R19), F1
 	MOVD $constants<>(SB), R19
 	FMOVQ 208(R19), F2
 	MOVD $constants<>(SB), R19
@@ -23149,14 +23347,14 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+656(SB)/8, $winogradFilter_neon<>(SB)
+DATA ·neonCode+664(SB)/8, $winogradFilter_neon<>(SB)
 TEXT winogradFilter_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1104(R19), F0
+	FMOVQ 1120(R19), F0
 	MOVD $constants<>(SB), R19
 	FMOVQ 176(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 1120(R19), F2
+	FMOVQ 1136(R19), F2
 	MOVD $constants<>(SB), R19
 	FMOVQ 384(R19), F3
 	MOVD transformArgs_channels(R0), R1
@@ -23954,10 +24152,10 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+664(SB)/8, $winogradOutput_neon<>(SB)
+DATA ·neonCode+672(SB)/8, $winogradOutput_neon<>(SB)
 TEXT winogradOutput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1088(R19), F0
+	FMOVQ 1104(R19), F0
 	MOVD $constants<>(SB), R19
 	FMOVQ 320(R19), F1
 	MOVD $constants<>(SB), R19
@@ -24914,934 +25112,934 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+672(SB)/8, $winogradOutputGrad_neon<>(SB)
+DATA ·neonCode+680(SB)/8, $winogradOutputGrad_neon<>(SB)
 TEXT winogradOutputGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
-	MOVD $constants<>(SB), R19
-	FMOVQ 1088(R19), F0
-	MOVD $constants<>(SB), R19
-	FMOVQ 320(R19), F1
-	MOVD $constants<>(SB), R19
-	FMOVQ 960(R19), F2
-	MOVD transformArgs_channels(R0), R1
-	AND $15, R1
-	MOVD R1, R21
-	MOVD transformArgs_src(R0), R1
-	MOVD transformArgs_dst(R0), R2
-	MOVD transformArgs_temp(R0), R3
-	MOVD transformArgs_tiles(R0), R5
-l1:
-	MOVD transformArgs_channels(R0), R4
-	AND $-16, R4
-	MOVD R4, transformArgs_vars(R0)
-	MOVD $0, R4
-	MOVD transformArgs_vars(R0), R19
-	CMP R19, R4
-	BEQ l2
-l3:
-	MOVD R1, R6
-	MOVD transformArgs_srcRow(R0), R8
-	ADD R4, R6
-	MOVD R6, R7
-	FMOVQ (R7), F25
-	ADD R8, R7
-	FMOVQ (R7), F26
-	ADD R8, R7
-	FMOVQ (R7), F27
-	ADD R8, R7
-	FMOVQ (R7), F28
-	ADD R8, R7
-	VMOV V25.B16, V3.B16
-	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
-	VFMLA V1.S4, V27.S4, V30.S4
-	VMOV V26.B16, V31.B16
-	VFMLA V2.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V7.B16
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V11.B16
-	VMOV V27.B16, V30.B16
-	VFMLA V2.S4, V25.S4, V30.S4
-	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
-	VFMLA V0.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V15.B16
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V19.B16
-	VMOV V28.B16, V23.B16
-	MOVD transformArgs_srcCol(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVQ (R7), F25
-	ADD R8, R7
-	FMOVQ (R7), F26
-	ADD R8, R7
-	FMOVQ (R7), F27
-	ADD R8, R7
-	FMOVQ (R7), F28
-	ADD R8, R7
-	VMOV V25.B16, V4.B16
-	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
-	VFMLA V1.S4, V27.S4, V30.S4
-	VMOV V26.B16, V31.B16
-	VFMLA V2.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V8.B16
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V12.B16
-	VMOV V27.B16, V30.B16
-	VFMLA V2.S4, V25.S4, V30.S4
-	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
-	VFMLA V0.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V16.B16
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V20.B16
-	VMOV V28.B16, V24.B16
-	MOVD transformArgs_srcCol(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVQ (R7), F25
-	ADD R8, R7
-	FMOVQ (R7), F26
-	ADD R8, R7
-	FMOVQ (R7), F27
-	ADD R8, R7
-	FMOVQ (R7), F28
-	ADD R8, R7
-	VMOV V25.B16, V5.B16
-	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
-	VFMLA V1.S4, V27.S4, V30.S4
-	VMOV V26.B16, V31.B16
-	VFMLA V2.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V9.B16
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V13.B16
-	VMOV V27.B16, V30.B16
-	VFMLA V2.S4, V25.S4, V30.S4
-	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
-	VFMLA V0.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V17.B16
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V21.B16
-	FMOVQ F28, 352(R3)
-	MOVD transformArgs_srcCol(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVQ (R7), F25
-	ADD R8, R7
-	FMOVQ (R7), F26
-	ADD R8, R7
-	FMOVQ (R7), F27
-	ADD R8, R7
-	FMOVQ (R7), F28
-	ADD R8, R7
-	VMOV V25.B16, V6.B16
-	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
-	VFMLA V1.S4, V27.S4, V30.S4
-	VMOV V26.B16, V31.B16
-	VFMLA V2.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V10.B16
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V14.B16
-	VMOV V27.B16, V30.B16
-	VFMLA V2.S4, V25.S4, V30.S4
-	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
-	VFMLA V0.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V18.B16
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V22.B16
-	FMOVQ F28, 368(R3)
-	MOVD transformArgs_srcCol(R0), R19
-	ADD R19, R6
-	MOVD R2, R6
-	MOVD transformArgs_dstCol(R0), R8
-	ADD R4, R6
-	MOVD R6, R7
-	VMOV V3.B16, V25.B16
-	VMOV V4.B16, V26.B16
-	VMOV V5.B16, V27.B16
-	VMOV V6.B16, V28.B16
-	FMOVQ F25, (R7)
-	ADD R8, R7
-	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
-	VFMLA V1.S4, V27.S4, V30.S4
-	VMOV V26.B16, V31.B16
-	VFMLA V2.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	VMOV V27.B16, V30.B16
-	VFMLA V2.S4, V25.S4, V30.S4
-	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
-	VFMLA V0.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	FMOVQ F28, (R7)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	VMOV V7.B16, V25.B16
-	VMOV V8.B16, V26.B16
-	VMOV V9.B16, V27.B16
-	VMOV V10.B16, V28.B16
-	FMOVQ F25, (R7)
-	ADD R8, R7
-	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
-	VFMLA V1.S4, V27.S4, V30.S4
-	VMOV V26.B16, V31.B16
-	VFMLA V2.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	VMOV V27.B16, V30.B16
-	VFMLA V2.S4, V25.S4, V30.S4
-	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
-	VFMLA V0.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	FMOVQ F28, (R7)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	VMOV V11.B16, V25.B16
-	VMOV V12.B16, V26.B16
-	VMOV V13.B16, V27.B16
-	VMOV V14.B16, V28.B16
-	FMOVQ F25, (R7)
-	ADD R8, R7
-	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
-	VFMLA V1.S4, V27.S4, V30.S4
-	VMOV V26.B16, V31.B16
-	VFMLA V2.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	VMOV V27.B16, V30.B16
-	VFMLA V2.S4, V25.S4, V30.S4
-	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
-	VFMLA V0.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	FMOVQ F28, (R7)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	VMOV V15.B16, V25.B16
-	VMOV V16.B16, V26.B16
-	VMOV V17.B16, V27.B16
-	VMOV V18.B16, V28.B16
-	FMOVQ F25, (R7)
-	ADD R8, R7
-	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
-	VFMLA V1.S4, V27.S4, V30.S4
-	VMOV V26.B16, V31.B16
-	VFMLA V2.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	VMOV V27.B16, V30.B16
-	VFMLA V2.S4, V25.S4, V30.S4
-	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
-	VFMLA V0.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	FMOVQ F28, (R7)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	VMOV V19.B16, V25.B16
-	VMOV V20.B16, V26.B16
-	VMOV V21.B16, V27.B16
-	VMOV V22.B16, V28.B16
-	FMOVQ F25, (R7)
-	ADD R8, R7
-	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
-	VFMLA V1.S4, V27.S4, V30.S4
-	VMOV V26.B16, V31.B16
-	VFMLA V2.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	VMOV V27.B16, V30.B16
-	VFMLA V2.S4, V25.S4, V30.S4
-	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
-	VFMLA V0.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	FMOVQ F28, (R7)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	VMOV V23.B16, V25.B16
-	VMOV V24.B16, V26.B16
-	FMOVQ 352(R3), F27
-	FMOVQ 368(R3), F28
-	FMOVQ F25, (R7)
-	ADD R8, R7
-	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
-	VFMLA V1.S4, V27.S4, V30.S4
-	VMOV V26.B16, V31.B16
-	VFMLA V2.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	VMOV V27.B16, V30.B16
-	VFMLA V2.S4, V25.S4, V30.S4
-	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
-	VFMLA V0.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVQ F29, (R7)
-	ADD R8, R7
-	FMOVQ F28, (R7)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-l4:
-	ADD $16, R4
-	MOVD transformArgs_vars(R0), R19
-	CMP R19, R4
-	BNE l3
-l2:
-	MOVD transformArgs_channels(R0), R19
-	CMP R19, R4
-	BEQ l5
-	MOVD R1, R6
-	MOVD transformArgs_srcRow(R0), R8
-	ADD R4, R6
-	MOVD R6, R7
-	FMOVS (R7), F25
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F25
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V25.S[2]
-	ADD R8, R7
-	FMOVS (R7), F26
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F26
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V26.S[2]
-	ADD R8, R7
-	FMOVS (R7), F27
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F27
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V27.S[2]
-	ADD R8, R7
-	FMOVS (R7), F28
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F28
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V28.S[2]
-	ADD R8, R7
-	VMOV V25.B16, V3.B16
-	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
-	VFMLA V1.S4, V27.S4, V30.S4
-	VMOV V26.B16, V31.B16
-	VFMLA V2.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V7.B16
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V11.B16
-	VMOV V27.B16, V30.B16
-	VFMLA V2.S4, V25.S4, V30.S4
-	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
-	VFMLA V0.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V15.B16
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V19.B16
-	VMOV V28.B16, V23.B16
-	MOVD transformArgs_srcCol(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVS (R7), F25
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F25
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V25.S[2]
-	ADD R8, R7
-	FMOVS (R7), F26
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F26
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V26.S[2]
-	ADD R8, R7
-	FMOVS (R7), F27
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F27
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V27.S[2]
-	ADD R8, R7
-	FMOVS (R7), F28
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F28
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V28.S[2]
-	ADD R8, R7
-	VMOV V25.B16, V4.B16
-	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
-	VFMLA V1.S4, V27.S4, V30.S4
-	VMOV V26.B16, V31.B16
-	VFMLA V2.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V8.B16
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V12.B16
-	VMOV V27.B16, V30.B16
-	VFMLA V2.S4, V25.S4, V30.S4
-	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
-	VFMLA V0.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V16.B16
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V20.B16
-	VMOV V28.B16, V24.B16
-	MOVD transformArgs_srcCol(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVS (R7), F25
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F25
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V25.S[2]
-	ADD R8, R7
-	FMOVS (R7), F26
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F26
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V26.S[2]
-	ADD R8, R7
-	FMOVS (R7), F27
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F27
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V27.S[2]
-	ADD R8, R7
-	FMOVS (R7), F28
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F28
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V28.S[2]
-	ADD R8, R7
-	VMOV V25.B16, V5.B16
-	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
-	VFMLA V1.S4, V27.S4, V30.S4
-	VMOV V26.B16, V31.B16
-	VFMLA V2.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V9.B16
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V13.B16
-	VMOV V27.B16, V30.B16
-	VFMLA V2.S4, V25.S4, V30.S4
-	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
-	VFMLA V0.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V17.B16
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V21.B16
-	FMOVQ F28, 352(R3)
-	MOVD transformArgs_srcCol(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	FMOVS (R7), F25
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F25
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V25.S[2]
-	ADD R8, R7
-	FMOVS (R7), F26
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F26
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V26.S[2]
-	ADD R8, R7
-	FMOVS (R7), F27
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F27
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V27.S[2]
-	ADD R8, R7
-	FMOVS (R7), F28
-	TBZ $3, R21, 5(PC)
-	FMOVD (R7), F28
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VLD1 (R19), V28.S[2]
-	ADD R8, R7
-	VMOV V25.B16, V6.B16
-	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
-	VFMLA V1.S4, V27.S4, V30.S4
-	VMOV V26.B16, V31.B16
-	VFMLA V2.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V10.B16
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V14.B16
-	VMOV V27.B16, V30.B16
-	VFMLA V2.S4, V25.S4, V30.S4
-	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
-	VFMLA V0.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V18.B16
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	VMOV V29.B16, V22.B16
-	FMOVQ F28, 368(R3)
-	MOVD transformArgs_srcCol(R0), R19
-	ADD R19, R6
-	MOVD R2, R6
-	MOVD transformArgs_dstCol(R0), R8
-	ADD R4, R6
-	MOVD R6, R7
-	VMOV V3.B16, V25.B16
-	VMOV V4.B16, V26.B16
-	VMOV V5.B16, V27.B16
-	VMOV V6.B16, V28.B16
-	FMOVS F25, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F25, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V25.S[2], (R19)
-	ADD R8, R7
-	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
-	VFMLA V1.S4, V27.S4, V30.S4
-	VMOV V26.B16, V31.B16
-	VFMLA V2.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	VMOV V27.B16, V30.B16
-	VFMLA V2.S4, V25.S4, V30.S4
-	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
-	VFMLA V0.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	FMOVS F28, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F28, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V28.S[2], (R19)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	VMOV V7.B16, V25.B16
-	VMOV V8.B16, V26.B16
-	VMOV V9.B16, V27.B16
-	VMOV V10.B16, V28.B16
-	FMOVS F25, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F25, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V25.S[2], (R19)
-	ADD R8, R7
-	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
-	VFMLA V1.S4, V27.S4, V30.S4
-	VMOV V26.B16, V31.B16
-	VFMLA V2.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	VMOV V27.B16, V30.B16
-	VFMLA V2.S4, V25.S4, V30.S4
-	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
-	VFMLA V0.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	FMOVS F28, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F28, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V28.S[2], (R19)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	VMOV V11.B16, V25.B16
-	VMOV V12.B16, V26.B16
-	VMOV V13.B16, V27.B16
-	VMOV V14.B16, V28.B16
-	FMOVS F25, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F25, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V25.S[2], (R19)
-	ADD R8, R7
-	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
-	VFMLA V1.S4, V27.S4, V30.S4
-	VMOV V26.B16, V31.B16
-	VFMLA V2.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	VMOV V27.B16, V30.B16
-	VFMLA V2.S4, V25.S4, V30.S4
-	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
-	VFMLA V0.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	FMOVS F28, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F28, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V28.S[2], (R19)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	VMOV V15.B16, V25.B16
-	VMOV V16.B16, V26.B16
-	VMOV V17.B16, V27.B16
-	VMOV V18.B16, V28.B16
-	FMOVS F25, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F25, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V25.S[2], (R19)
-	ADD R8, R7
-	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
-	VFMLA V1.S4, V27.S4, V30.S4
-	VMOV V26.B16, V31.B16
-	VFMLA V2.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	VMOV V27.B16, V30.B16
-	VFMLA V2.S4, V25.S4, V30.S4
-	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
-	VFMLA V0.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	FMOVS F28, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F28, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V28.S[2], (R19)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	VMOV V19.B16, V25.B16
-	VMOV V20.B16, V26.B16
-	VMOV V21.B16, V27.B16
-	VMOV V22.B16, V28.B16
-	FMOVS F25, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F25, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V25.S[2], (R19)
-	ADD R8, R7
-	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
-	VFMLA V1.S4, V27.S4, V30.S4
-	VMOV V26.B16, V31.B16
-	VFMLA V2.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	VMOV V27.B16, V30.B16
-	VFMLA V2.S4, V25.S4, V30.S4
-	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
-	VFMLA V0.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	FMOVS F28, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F28, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V28.S[2], (R19)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-	MOVD R6, R7
-	VMOV V23.B16, V25.B16
-	VMOV V24.B16, V26.B16
-	FMOVQ 352(R3), F27
-	FMOVQ 368(R3), F28
-	FMOVS F25, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F25, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V25.S[2], (R19)
-	ADD R8, R7
-	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
-	VFMLA V1.S4, V27.S4, V30.S4
-	VMOV V26.B16, V31.B16
-	VFMLA V2.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	VMOV V27.B16, V30.B16
-	VFMLA V2.S4, V25.S4, V30.S4
-	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
-	VFMLA V0.S4, V28.S4, V31.S4
-	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
-	FMOVS F29, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F29, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V29.S[2], (R19)
-	ADD R8, R7
-	FMOVS F28, (R7)
-	TBZ $3, R21, 5(PC)
-	FMOVD F28, (R7)
-	TBZ $2, R21, 3(PC)
-	ADD $8, R7, R19
-	VST1 V28.S[2], (R19)
-	ADD R8, R7
-	MOVD transformArgs_dstRow(R0), R19
-	ADD R19, R6
-l6:
-l5:
-	MOVD transformArgs_srcNext(R0), R19
-	ADD R19, R1
-	MOVD transformArgs_dstNext(R0), R19
-	ADD R19, R2
-	SUB $1, R5
-	CMP $0, R5
-	BNE l1
-	RET
-
-DATA ·neonCode+680(SB)/8, $winogradFilterGrad_neon<>(SB)
-TEXT winogradFilterGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
 	FMOVQ 1104(R19), F0
 	MOVD $constants<>(SB), R19
+	FMOVQ 320(R19), F1
+	MOVD $constants<>(SB), R19
+	FMOVQ 960(R19), F2
+	MOVD transformArgs_channels(R0), R1
+	AND $15, R1
+	MOVD R1, R21
+	MOVD transformArgs_src(R0), R1
+	MOVD transformArgs_dst(R0), R2
+	MOVD transformArgs_temp(R0), R3
+	MOVD transformArgs_tiles(R0), R5
+l1:
+	MOVD transformArgs_channels(R0), R4
+	AND $-16, R4
+	MOVD R4, transformArgs_vars(R0)
+	MOVD $0, R4
+	MOVD transformArgs_vars(R0), R19
+	CMP R19, R4
+	BEQ l2
+l3:
+	MOVD R1, R6
+	MOVD transformArgs_srcRow(R0), R8
+	ADD R4, R6
+	MOVD R6, R7
+	FMOVQ (R7), F25
+	ADD R8, R7
+	FMOVQ (R7), F26
+	ADD R8, R7
+	FMOVQ (R7), F27
+	ADD R8, R7
+	FMOVQ (R7), F28
+	ADD R8, R7
+	VMOV V25.B16, V3.B16
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V7.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V11.B16
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V15.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V19.B16
+	VMOV V28.B16, V23.B16
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	FMOVQ (R7), F25
+	ADD R8, R7
+	FMOVQ (R7), F26
+	ADD R8, R7
+	FMOVQ (R7), F27
+	ADD R8, R7
+	FMOVQ (R7), F28
+	ADD R8, R7
+	VMOV V25.B16, V4.B16
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V8.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V12.B16
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V16.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V20.B16
+	VMOV V28.B16, V24.B16
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	FMOVQ (R7), F25
+	ADD R8, R7
+	FMOVQ (R7), F26
+	ADD R8, R7
+	FMOVQ (R7), F27
+	ADD R8, R7
+	FMOVQ (R7), F28
+	ADD R8, R7
+	VMOV V25.B16, V5.B16
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V9.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V13.B16
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V17.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V21.B16
+	FMOVQ F28, 352(R3)
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	FMOVQ (R7), F25
+	ADD R8, R7
+	FMOVQ (R7), F26
+	ADD R8, R7
+	FMOVQ (R7), F27
+	ADD R8, R7
+	FMOVQ (R7), F28
+	ADD R8, R7
+	VMOV V25.B16, V6.B16
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V10.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V14.B16
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V18.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V22.B16
+	FMOVQ F28, 368(R3)
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	MOVD R2, R6
+	MOVD transformArgs_dstCol(R0), R8
+	ADD R4, R6
+	MOVD R6, R7
+	VMOV V3.B16, V25.B16
+	VMOV V4.B16, V26.B16
+	VMOV V5.B16, V27.B16
+	VMOV V6.B16, V28.B16
+	FMOVQ F25, (R7)
+	ADD R8, R7
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	FMOVQ F28, (R7)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V7.B16, V25.B16
+	VMOV V8.B16, V26.B16
+	VMOV V9.B16, V27.B16
+	VMOV V10.B16, V28.B16
+	FMOVQ F25, (R7)
+	ADD R8, R7
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	FMOVQ F28, (R7)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V11.B16, V25.B16
+	VMOV V12.B16, V26.B16
+	VMOV V13.B16, V27.B16
+	VMOV V14.B16, V28.B16
+	FMOVQ F25, (R7)
+	ADD R8, R7
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	FMOVQ F28, (R7)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V15.B16, V25.B16
+	VMOV V16.B16, V26.B16
+	VMOV V17.B16, V27.B16
+	VMOV V18.B16, V28.B16
+	FMOVQ F25, (R7)
+	ADD R8, R7
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	FMOVQ F28, (R7)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V19.B16, V25.B16
+	VMOV V20.B16, V26.B16
+	VMOV V21.B16, V27.B16
+	VMOV V22.B16, V28.B16
+	FMOVQ F25, (R7)
+	ADD R8, R7
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	FMOVQ F28, (R7)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V23.B16, V25.B16
+	VMOV V24.B16, V26.B16
+	FMOVQ 352(R3), F27
+	FMOVQ 368(R3), F28
+	FMOVQ F25, (R7)
+	ADD R8, R7
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	FMOVQ F28, (R7)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+l4:
+	ADD $16, R4
+	MOVD transformArgs_vars(R0), R19
+	CMP R19, R4
+	BNE l3
+l2:
+	MOVD transformArgs_channels(R0), R19
+	CMP R19, R4
+	BEQ l5
+	MOVD R1, R6
+	MOVD transformArgs_srcRow(R0), R8
+	ADD R4, R6
+	MOVD R6, R7
+	FMOVS (R7), F25
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F25
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V25.S[2]
+	ADD R8, R7
+	FMOVS (R7), F26
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F26
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V26.S[2]
+	ADD R8, R7
+	FMOVS (R7), F27
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F27
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V27.S[2]
+	ADD R8, R7
+	FMOVS (R7), F28
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F28
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V28.S[2]
+	ADD R8, R7
+	VMOV V25.B16, V3.B16
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V7.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V11.B16
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V15.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V19.B16
+	VMOV V28.B16, V23.B16
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	FMOVS (R7), F25
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F25
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V25.S[2]
+	ADD R8, R7
+	FMOVS (R7), F26
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F26
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V26.S[2]
+	ADD R8, R7
+	FMOVS (R7), F27
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F27
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V27.S[2]
+	ADD R8, R7
+	FMOVS (R7), F28
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F28
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V28.S[2]
+	ADD R8, R7
+	VMOV V25.B16, V4.B16
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V8.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V12.B16
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V16.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V20.B16
+	VMOV V28.B16, V24.B16
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	FMOVS (R7), F25
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F25
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V25.S[2]
+	ADD R8, R7
+	FMOVS (R7), F26
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F26
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V26.S[2]
+	ADD R8, R7
+	FMOVS (R7), F27
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F27
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V27.S[2]
+	ADD R8, R7
+	FMOVS (R7), F28
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F28
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V28.S[2]
+	ADD R8, R7
+	VMOV V25.B16, V5.B16
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V9.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V13.B16
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V17.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V21.B16
+	FMOVQ F28, 352(R3)
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	FMOVS (R7), F25
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F25
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V25.S[2]
+	ADD R8, R7
+	FMOVS (R7), F26
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F26
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V26.S[2]
+	ADD R8, R7
+	FMOVS (R7), F27
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F27
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V27.S[2]
+	ADD R8, R7
+	FMOVS (R7), F28
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F28
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V28.S[2]
+	ADD R8, R7
+	VMOV V25.B16, V6.B16
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V10.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V14.B16
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V18.B16
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	VMOV V29.B16, V22.B16
+	FMOVQ F28, 368(R3)
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	MOVD R2, R6
+	MOVD transformArgs_dstCol(R0), R8
+	ADD R4, R6
+	MOVD R6, R7
+	VMOV V3.B16, V25.B16
+	VMOV V4.B16, V26.B16
+	VMOV V5.B16, V27.B16
+	VMOV V6.B16, V28.B16
+	FMOVS F25, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F25, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V25.S[2], (R19)
+	ADD R8, R7
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	FMOVS F28, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F28, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V28.S[2], (R19)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V7.B16, V25.B16
+	VMOV V8.B16, V26.B16
+	VMOV V9.B16, V27.B16
+	VMOV V10.B16, V28.B16
+	FMOVS F25, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F25, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V25.S[2], (R19)
+	ADD R8, R7
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	FMOVS F28, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F28, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V28.S[2], (R19)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V11.B16, V25.B16
+	VMOV V12.B16, V26.B16
+	VMOV V13.B16, V27.B16
+	VMOV V14.B16, V28.B16
+	FMOVS F25, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F25, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V25.S[2], (R19)
+	ADD R8, R7
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	FMOVS F28, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F28, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V28.S[2], (R19)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V15.B16, V25.B16
+	VMOV V16.B16, V26.B16
+	VMOV V17.B16, V27.B16
+	VMOV V18.B16, V28.B16
+	FMOVS F25, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F25, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V25.S[2], (R19)
+	ADD R8, R7
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	FMOVS F28, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F28, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V28.S[2], (R19)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V19.B16, V25.B16
+	VMOV V20.B16, V26.B16
+	VMOV V21.B16, V27.B16
+	VMOV V22.B16, V28.B16
+	FMOVS F25, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F25, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V25.S[2], (R19)
+	ADD R8, R7
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	FMOVS F28, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F28, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V28.S[2], (R19)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	VMOV V23.B16, V25.B16
+	VMOV V24.B16, V26.B16
+	FMOVQ 352(R3), F27
+	FMOVQ 368(R3), F28
+	FMOVS F25, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F25, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V25.S[2], (R19)
+	ADD R8, R7
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	FMOVS F28, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F28, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V28.S[2], (R19)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+l6:
+l5:
+	MOVD transformArgs_srcNext(R0), R19
+	ADD R19, R1
+	MOVD transformArgs_dstNext(R0), R19
+	ADD R19, R2
+	SUB $1, R5
+	CMP $0, R5
+	BNE l1
+	RET
+
+DATA ·neonCode+688(SB)/8, $winogradFilterGrad_neon<>(SB)
+TEXT winogradFilterGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	MOVD $constants<>(SB), R19
+	FMOVQ 1120(R19), F0
+	MOVD $constants<>(SB), R19
 	FMOVQ 176(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 1120(R19), F2
+	FMOVQ 1136(R19), F2
 	MOVD $constants<>(SB), R19
 	FMOVQ 384(R19), F3
 	MOVD transformArgs_channels(R0), R1
@@ -26639,10 +26837,10 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+688(SB)/8, $winogradFinishOutput_neon<>(SB)
+DATA ·neonCode+696(SB)/8, $winogradFinishOutput_neon<>(SB)
 TEXT winogradFinishOutput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1088(R19), F0
+	FMOVQ 1104(R19), F0
 	MOVD $constants<>(SB), R19
 	FMOVQ 320(R19), F1
 	MOVD $constants<>(SB), R19
@@ -28134,12 +28332,12 @@ l39:
 	BNE l1
 	RET
 
-DATA ·neonCode+696(SB)/8, $upsample_neon<>(SB)
+DATA ·neonCode+704(SB)/8, $upsample_neon<>(SB)
 TEXT upsample_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1136(R19), F0
+	FMOVQ 1152(R19), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1152(R19), F1
+	FMOVQ 1168(R19), F1
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
 	MOVD pixelArgs_src+8(R0), R3
@@ -28181,23 +28379,23 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+704(SB)/8, $yCbCr_neon<>(SB)
+DATA ·neonCode+712(SB)/8, $yCbCr_neon<>(SB)
 TEXT yCbCr_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1168(R19), F0
+	FMOVQ 1184(R19), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1184(R19), F1
+	FMOVQ 1200(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 1200(R19), F2
+	FMOVQ 1216(R19), F2
 	MOVD $constants<>(SB), R19
-	FMOVQ 1216(R19), F3
+	FMOVQ 1232(R19), F3
 	MOVD $constants<>(SB), R19
-	FMOVQ 1232(R19), F4
+	FMOVQ 1248(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1248(R19), F5
+	FMOVQ 1264(R19), F5
 	VMOVI $0, V6.B16
 	MOVD $constants<>(SB), R19
-	FMOVQ 1264(R19), F7
+	FMOVQ 1280(R19), F7
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
 	MOVD pixelArgs_src+8(R0), R3
@@ -28248,7 +28446,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+712(SB)/8, $blendBytes_neon<>(SB)
+DATA ·neonCode+720(SB)/8, $blendBytes_neon<>(SB)
 TEXT blendBytes_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
@@ -28386,7 +28584,7 @@ l9:
 l7:
 	RET
 
-DATA ·neonCode+720(SB)/8, $blendWords_neon<>(SB)
+DATA ·neonCode+728(SB)/8, $blendWords_neon<>(SB)
 TEXT blendWords_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
@@ -28504,7 +28702,7 @@ l9:
 l7:
 	RET
 
-DATA ·neonCode+728(SB)/8, $round_neon<>(SB)
+DATA ·neonCode+736(SB)/8, $round_neon<>(SB)
 TEXT round_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
 	FMOVQ 240(R19), F0
@@ -28525,7 +28723,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+736(SB)/8, $levels_neon<>(SB)
+DATA ·neonCode+744(SB)/8, $levels_neon<>(SB)
 TEXT levels_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD pixelArgs_src+8(R0), R1
 	FMOVQ (R1), F0
@@ -28567,7 +28765,7 @@ l1:
 	BNE l1
 	RET
 
-GLOBL ·neonCode(SB), RODATA|NOPTR, $744
+GLOBL ·neonCode(SB), RODATA|NOPTR, $752
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff
@@ -28693,40 +28891,42 @@ DATA constants<>+960(SB)/8, $0x3f0000003f000000
 DATA constants<>+968(SB)/8, $0x3f0000003f000000
 DATA constants<>+976(SB)/8, $0x4b8000004b800000
 DATA constants<>+984(SB)/8, $0x4b8000004b800000
-DATA constants<>+992(SB)/8, $0xc2b20000c2b20000
-DATA constants<>+1000(SB)/8, $0xc2b20000c2b20000
-DATA constants<>+1008(SB)/8, $0x4220000042200000
-DATA constants<>+1016(SB)/8, $0x4220000042200000
-DATA constants<>+1024(SB)/8, $0x4b40007f4b40007f
-DATA constants<>+1032(SB)/8, $0x4b40007f4b40007f
-DATA constants<>+1040(SB)/8, $0x3dcccccd3dcccccd
-DATA constants<>+1048(SB)/8, $0x3dcccccd3dcccccd
-DATA constants<>+1056(SB)/8, $0x3ed555553ed55555
-DATA constants<>+1064(SB)/8, $0x3ed555553ed55555
-DATA constants<>+1072(SB)/8, $0x4020000040200000
-DATA constants<>+1080(SB)/8, $0x4020000040200000
-DATA constants<>+1088(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+1096(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+1104(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+1112(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+1120(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+1128(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+1136(SB)/8, $0x0000000300000003
-DATA constants<>+1144(SB)/8, $0x0000000300000003
-DATA constants<>+1152(SB)/8, $0x0000000800000008
-DATA constants<>+1160(SB)/8, $0x0000000800000008
-DATA constants<>+1168(SB)/8, $0x000166e9000166e9
-DATA constants<>+1176(SB)/8, $0x000166e9000166e9
-DATA constants<>+1184(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+1192(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+1200(SB)/8, $0xffff492effff492e
-DATA constants<>+1208(SB)/8, $0xffff492effff492e
-DATA constants<>+1216(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+1224(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+1232(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1240(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1248(SB)/8, $0x0000800000008000
-DATA constants<>+1256(SB)/8, $0x0000800000008000
-DATA constants<>+1264(SB)/8, $0x00ffffff00ffffff
-DATA constants<>+1272(SB)/8, $0x00ffffff00ffffff
-GLOBL constants<>(SB), RODATA|NOPTR, $1280
+DATA constants<>+992(SB)/8, $0xbeb33333beb33333
+DATA constants<>+1000(SB)/8, $0xbeb33333beb33333
+DATA constants<>+1008(SB)/8, $0xc2b20000c2b20000
+DATA constants<>+1016(SB)/8, $0xc2b20000c2b20000
+DATA constants<>+1024(SB)/8, $0x4220000042200000
+DATA constants<>+1032(SB)/8, $0x4220000042200000
+DATA constants<>+1040(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+1048(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+1056(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+1064(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+1072(SB)/8, $0x3ed555553ed55555
+DATA constants<>+1080(SB)/8, $0x3ed555553ed55555
+DATA constants<>+1088(SB)/8, $0x4020000040200000
+DATA constants<>+1096(SB)/8, $0x4020000040200000
+DATA constants<>+1104(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+1112(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+1120(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+1128(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+1136(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+1144(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+1152(SB)/8, $0x0000000300000003
+DATA constants<>+1160(SB)/8, $0x0000000300000003
+DATA constants<>+1168(SB)/8, $0x0000000800000008
+DATA constants<>+1176(SB)/8, $0x0000000800000008
+DATA constants<>+1184(SB)/8, $0x000166e9000166e9
+DATA constants<>+1192(SB)/8, $0x000166e9000166e9
+DATA constants<>+1200(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1208(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1216(SB)/8, $0xffff492effff492e
+DATA constants<>+1224(SB)/8, $0xffff492effff492e
+DATA constants<>+1232(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1240(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1248(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1256(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1264(SB)/8, $0x0000800000008000
+DATA constants<>+1272(SB)/8, $0x0000800000008000
+DATA constants<>+1280(SB)/8, $0x00ffffff00ffffff
+DATA constants<>+1288(SB)/8, $0x00ffffff00ffffff
+GLOBL constants<>(SB), RODATA|NOPTR, $1296

@@ -245,3 +245,14 @@ func Pow(dst, a, b []float32) {
 		}
 	}
 }
+
+// ELU sets dst to alpha·(eˣ - 1) where x is negative, and to x elsewhere.
+func ELU(dst, x []float32, alpha float32) {
+	if !with(alpha).stream(kELU, dst, x) {
+		for i, v := range x {
+			if dst[i] = v; v < 0 {
+				dst[i] = alpha * float32(math.Expm1(float64(v)))
+			}
+		}
+	}
+}

@@ -73,6 +73,7 @@ func Cases() (cases []Case) {
 	add(graph.NewClamp(-1, 2), image)
 	add(graph.NewClamp(-math.MaxFloat32, 2), image)
 	add(graph.LeakyReLU{Slope: 0.3}, image)
+	add(graph.ELU{Alpha: 0.7}, image)
 	add(graph.HardSigmoid{Slope: 0.3, Shift: 0.4}, image)
 	add(graph.Affine{Scale: 2, Shift: 3}, image)
 	add(graph.Affine{Scale: 1, Shift: 3}, image)

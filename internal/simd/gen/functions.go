@@ -13,6 +13,7 @@ func functions() []kernel {
 		function("Exp", (*writer).exp), function("Log", (*writer).log),
 		function("Tanh", (*writer).tanh), function("Erf", (*writer).erf),
 		elementwise("Pow", 3, 0, 1, pow),
+		elementwise("ELU", 2, 1, 1, elu),
 	}
 }
 
@@ -144,4 +145,16 @@ func (w *writer) erf(x vec) vec {
 		w.op(opMul, t, bell, w.polynomial(t, 0, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429))
 		return t
 	})
+}
+
+// elu takes eˣ - 1 from its series near zero, where the difference would cancel.
+func elu(s step, k []vec) vec {
+	x, far, y := s.get(1), s.vec(), s.vec()
+	near := s.polynomial(x, 0, 1, 1./2, 1./6, 1./24, 1./120, 1./720, 1./5040)
+	s.copy(far, x)
+	s.with(opSub, far, s.exp(far), 1)
+	s.pick(y, x, lt, s.set(y, -0.35), far, near)
+	s.op(opMul, near, y, k[0])
+	s.pick(y, x, lt, s.zeros(), near, x)
+	return y
 }
