@@ -50,6 +50,7 @@ var cases = map[string]function{
 	"relu":                unary(Value.ReLU),
 	"relu6":               func(x values) Value { return x[0].HardTanh(0, 6) },
 	"leaky relu":          with(Value.LeakyReLU, 0.125),
+	"elu":                 with(Value.ELU, 0.75),
 	"sigmoid":             unary(Value.Sigmoid),
 	"sigmoid extreme":     unary(Value.Sigmoid),
 	"tanh":                unary(Value.Tanh),

@@ -72,6 +72,9 @@ func (v Value) HardTanh(lo, hi float32) Value { return apply(graph.NewClamp(lo, 
 // LeakyReLU multiplies negative elements by slope.
 func (v Value) LeakyReLU(slope float32) Value { return apply(graph.LeakyReLU{Slope: slope}, v) }
 
+// ELU returns alpha·(exp(v) - 1) where v is negative, and v elsewhere.
+func (v Value) ELU(alpha float32) Value { return apply(graph.ELU{Alpha: alpha}, v) }
+
 // Sigmoid returns 1 / (1 + exp(-v)).
 func (v Value) Sigmoid() Value { return apply(graph.Sigmoid, v) }
 

@@ -42,20 +42,19 @@ func readPRelu(n *node) *value {
 
 func (n *node) negativePart(x *value) *value { return n.apply(graph.NewClamp(-inf, 0), x) }
 
-// elu returns x where it is positive, and elsewhere alpha·(exp(rate·x) - 1).
-func (n *node) elu(x *value, alpha, rate float32) *value {
-	if !finite(rate) {
+// readCelu does not go through ELU, since alpha may be negative.
+func readCelu(n *node) *value {
+	x, alpha := n.in[0], n.float("alpha")
+	if !finite(1 / alpha) {
 		n.fail("alpha is 0")
 	}
-	tail := n.apply(graph.Exp, n.affine(n.negativePart(x), rate, 0))
+	tail := n.apply(graph.Exp, n.affine(n.negativePart(x), 1/alpha, 0))
 	return n.add(n.apply(graph.ReLU, x), n.affine(tail, alpha, -alpha))
 }
 
-func readElu(n *node) *value { return n.elu(n.in[0], n.float("alpha"), 1) }
-
-func readCelu(n *node) *value { return n.elu(n.in[0], n.float("alpha"), 1/n.float("alpha")) }
-
-func readSelu(n *node) *value { return n.affine(readElu(n), n.float("gamma"), 0) }
+func readSelu(n *node) *value {
+	return n.affine(n.apply(graph.ELU{Alpha: n.float("alpha")}, n.in[0]), n.float("gamma"), 0)
+}
 
 func readGelu(n *node) *value {
 	x := n.in[0]

@@ -84,6 +84,7 @@ CASES: dict[str, tuple[str, Function]] = {
     "relu": ("1x3x2x3:tied", torch.relu),
     "relu6": ("37:wide", F.relu6),
     "leaky relu": ("19:tied", lambda x: F.leaky_relu(x, 0.125)),
+    "elu": ("37", lambda x: F.elu(x, 0.75)),
     "sigmoid": ("19:wide", torch.sigmoid),
     "sigmoid extreme": ("19:extreme", torch.sigmoid),
     "tanh": ("19:wide", torch.tanh),

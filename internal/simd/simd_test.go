@@ -55,6 +55,7 @@ func TestFunctions(t *testing.T) {
 		{"Sigmoid", simd.Sigmoid, func(v float64) float64 { return 1 / (1 + math.Exp(-v)) }},
 		{"Tanh", simd.Tanh, math.Tanh},
 		{"Erf", simd.Erf, math.Erf},
+		{"ELU", func(dst, x []float32) { simd.ELU(dst, x, 1) }, func(v float64) float64 { return max(v, 0) + math.Expm1(min(v, 0)) }},
 	}
 	simdtest.EachTier(t, func(t *testing.T) {
 		y := make([]float32, len(x))
