@@ -44,9 +44,9 @@ func tasks(m, n, k, limit int) int {
 }
 
 // passDepth returns the terms in each of the nearly equal passes that make a long
-// sum. It is a multiple of four, as the kernel's main loop takes them.
-func passDepth(terms int) int {
-	return (ceilDiv(terms, ceilDiv(terms, simd.Depth())) + 3) &^ 3
+// sum, at most so deep. It is a multiple of four, as the kernel's main loop takes them.
+func passDepth(terms, most int) int {
+	return (ceilDiv(terms, ceilDiv(terms, most)) + 3) &^ 3
 }
 
 // from slices an operand that may be absent.

@@ -155,7 +155,7 @@ func (c *conv) direct(s *parallel.Scratch, lo, hi, group, left, right int) {
 	taps := c.taps(s, &st, cols)
 	// A long sum is cut into passes whose panels fit the first cache.
 	tapStep := max(simd.Depth()*3/2/terms, 1)
-	termStep := passDepth(terms)
+	termStep := passDepth(terms, simd.Depth())
 	if len(positions) <= fewRows {
 		tapStep, termStep = len(taps), terms // each weight is used about once
 	} else if tapStep > 1 {

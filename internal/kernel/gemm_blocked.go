@@ -28,7 +28,7 @@ func (g *gemm) blocks() blocks {
 	if g.m <= 72 {
 		b.width *= 3 // a leaves room in the cache, and longer runs of b come faster
 	}
-	b.depth = passDepth(g.k)
+	b.depth = passDepth(g.k, simd.GemmDepth())
 	small := g.k*g.b.RowStride <= 8<<10 || g.b.RowStride <= simd.Panel() // it suits the first cache as it is
 	b.packB = g.b.ColStride != 1 || g.b.RowStride == 0 || g.m > fewRows && !small
 	if !b.packB && !small && g.n > 4*simd.Panel() {

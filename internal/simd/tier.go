@@ -17,11 +17,12 @@ type tier struct {
 	rows    [4]int                // height of the register tile that is 1, 2, ... vectors wide
 	vectors int                   // width of the widest tile
 	depth   int                   // terms of a product summed at a time
+	deep    int                   // the same in a GEMM
 	square  int                   // side of a transposed block
 }
 
 var (
-	generic  = tier{name: "generic", lanes: 4, vectors: 4, depth: 256}
+	generic  = tier{name: "generic", lanes: 4, vectors: 4, depth: 256, deep: 256}
 	tiers    = append(nativeTiers(), &generic) // best first
 	active   = tiers[0]
 	startErr error
@@ -79,6 +80,10 @@ func Panel() int { return active.lanes * active.vectors }
 // Depth returns how many terms of a long product to sum at a time. It fixes the
 // order of the sum, so it depends on the tier alone and not on the caches.
 func Depth() int { return active.depth }
+
+// GemmDepth is Depth for a GEMM. Where no useful panel fits the first cache, a
+// deeper one costs no more to read, and saves passes over a large result.
+func GemmDepth() int { return active.deep }
 
 // L2 returns the number of floats that one core's second-level cache holds.
 func L2() int {
