@@ -183,3 +183,14 @@ func wantNote(t testing.TB, s *Sets, want string) {
 		t.Errorf("got notes %q, want %q", s.Notes, want)
 	}
 }
+
+// keptPixels returns an opened image's resized pixels, or nil if they were not kept.
+func keptPixels(ds Dataset, i int) []byte {
+	if s, ok := ds.(*subset); ok {
+		return keptPixels(s.whole, s.indices[i])
+	}
+	if s := ds.(*images); i < s.kept {
+		return s.pixelsOf(i)
+	}
+	return nil
+}

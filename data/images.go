@@ -20,7 +20,6 @@ type item struct {
 	label  int
 
 	// Set once it has been decoded.
-	pixels       []byte // resized; nil if over the memory budget
 	checksum     uint32
 	sum, squares [3]uint64 // of the resized pixels, by channel
 }
@@ -28,25 +27,33 @@ type item struct {
 // images is the Dataset behind all the parts that were opened together.
 type images struct {
 	items   []item
+	labels  []int  // the items', close together, since a loader visits them at random
+	pixels  []byte // of the first items, resized
+	kept    int    // how many of those the memory budget allows
 	classes []string
 	prepare vision.Preprocess
 	decoder *decoder
 }
 
 func (s *images) Len() int        { return len(s.items) }
-func (s *images) Label(i int) int { return s.items[i].label }
+func (s *images) Label(i int) int { return s.labels[i] }
 
 func (s *images) Info() Info {
 	p := s.prepare
 	return Info{Shape: []int{p.Channels, p.Height, p.Width}, Classes: s.classes, Preprocess: &p}
 }
 
+func (s *images) pixelsOf(i int) []byte {
+	size := s.prepare.Len()
+	return s.pixels[i*size:][:size]
+}
+
 func (s *images) Read(i int, dst []float32) error {
-	it := &s.items[i]
-	if it.pixels != nil {
-		s.prepare.Normalize(dst, it.pixels)
+	if i < s.kept {
+		s.prepare.Normalize(dst, s.pixelsOf(i))
 		return nil
 	}
+	it := &s.items[i]
 	err := s.decoder.decode(it, func(img image.Image) error { return s.prepare.Apply(dst, img) })
 	if err != nil && it.file != nil {
 		return errAt(it.file.path, err)
@@ -128,9 +135,9 @@ func (o *opener) load(lists []*listing) (*images, []*subset, error) {
 // decodeAll decodes every item, and returns the failures of image files by index.
 func (o *opener) decodeAll(s *images) ([]error, error) {
 	size := s.prepare.Len()
-	kept := min(len(s.items), max(o.Memory-o.held, 0)/size)
-	o.streaming = kept < len(s.items)
-	memory := make([]byte, kept*size)
+	s.kept = min(len(s.items), max(o.Memory-o.held, 0)/size)
+	o.streaming = s.kept < len(s.items)
+	s.pixels, s.labels = make([]byte, s.kept*size), make([]int, len(s.items))
 	scratch := make([][]byte, processors())
 	failures := make([]error, len(s.items))
 	step := o.progress(len(s.items))
@@ -138,9 +145,10 @@ func (o *opener) decodeAll(s *images) ([]error, error) {
 	err := each(o.ctx, len(scratch), len(s.items), func(worker, i int) error {
 		defer step()
 		it := &s.items[i]
+		s.labels[i] = it.label
 		var pixels []byte
-		if i < kept {
-			pixels = memory[i*size:][:size]
+		if i < s.kept {
+			pixels = s.pixelsOf(i)
 		} else {
 			scratch[worker] = slices.Grow(scratch[worker], size)
 			pixels = scratch[worker][:size]
@@ -152,8 +160,8 @@ func (o *opener) decodeAll(s *images) ([]error, error) {
 		case err != nil:
 			failures[i] = err
 			return nil
-		case i < kept:
-			it.pixels, it.record = pixels, nil
+		case i < s.kept:
+			it.record = nil
 		}
 		it.measure(pixels, s.prepare.Channels)
 		return nil

@@ -101,7 +101,7 @@ func TestRecordFilesShareTheLimit(t *testing.T) {
 	_, err := Open(t.Context(), dir, Options{MaxBytes: 3*record - 1})
 	wantError(t, err, "over the limit")
 	train := open(t, dir, Options{MaxBytes: 3 * record, Memory: 3*record + tilePixels}).Train
-	if itemOf(train, 0).pixels == nil || itemOf(train, 1).pixels != nil {
+	if keptPixels(train, 0) == nil || keptPixels(train, 1) != nil {
 		t.Error("the files do not count towards Memory")
 	}
 }

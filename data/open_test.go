@@ -108,7 +108,7 @@ func TestMixedImagesGiveTheCleanResult(t *testing.T) {
 	}
 	all := open(t, mixed.write(t), Options{}).All
 	for i := range all.Len() {
-		if got := itemOf(all, i).pixels; !bytes.Equal(got, bytes.Repeat([]byte{102}, 3*3*3)) {
+		if got := keptPixels(all, i); !bytes.Equal(got, bytes.Repeat([]byte{102}, 3*3*3)) {
 			t.Errorf("%s gave %v", FileName(all, i), got)
 		}
 	}
@@ -203,7 +203,7 @@ func TestKeptStreamedAndServedImagesAgree(t *testing.T) {
 		}
 	}}).Train
 	streamed := open(t, dir, Options{Size: 4, Memory: 3 * 16}).Train
-	if calls != 15 || itemOf(streamed, 2).pixels == nil || itemOf(streamed, 3).pixels != nil {
+	if calls != 15 || keptPixels(streamed, 2) == nil || keptPixels(streamed, 3) != nil {
 		t.Errorf("%d progress calls, or the budget was not kept", calls)
 	}
 	for i := range kept.Len() {

@@ -94,10 +94,21 @@ func TestResizeMatchesItsDefinition(t *testing.T) {
 
 // These take several strips, several bands, and more rows at once than the ring holds.
 func TestResizeInTiles(t *testing.T) {
-	for _, c := range [][4]int{{2*stripWidth + 9, 3, 30, 35}, {40, 2, stripWidth + 9, 3}, {1100, 500, 1, 1}, {20, 900, 3, 40}} {
+	for _, c := range [][4]int{{2*stripWidth + 9, 3, 30, 2}, {40, 2, stripWidth + 9, 3}, {1100, 500, 1, 1}, {20, 900, 3, 40}} {
 		m, p := noise(1, c[0], c[1]), Preprocess{Channels: 3, Width: c[2], Height: c[3]}
 		if mean, largest := difference(pixels(t, p, m), stretched(m, p.Width, p.Height)); largest > 1 || mean > 0.2 {
 			t.Errorf("%v: off by %.2f on average, %v at most", c, mean, largest)
+		}
+	}
+}
+
+func TestResizingTakesLittleMemory(t *testing.T) {
+	p := Preprocess{Channels: 3, Width: 224, Height: 20}
+	for _, size := range []image.Point{{maxSide, 1}, {1, maxSide}, {stripWidth, 1500}} {
+		var r resizer
+		r.resize(make([]byte, p.Len()), image.NewGray(image.Rectangle{Max: size}), p)
+		if used := cap(r.ring) + 4*(cap(r.a)+cap(r.b)); used > 6<<20 {
+			t.Errorf("%v takes %d bytes", size, used)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package vision
 
 import (
+	"encoding/binary"
 	"image"
 	"sync"
 
@@ -47,7 +48,14 @@ func (c *canvas) put(x, y int, row []byte, depth int) {
 			pix[at+i*step] = v
 		}
 	default:
-		for i := 0; i < len(row)-2; i, at = i+depth, at+step {
+		i := 0
+		if le := binary.LittleEndian; step == 3 { // two pixels at a time, spilling into the third
+			for ; i+3*colourBytes <= len(row); i, at = i+2*colourBytes, at+6 {
+				two := le.Uint64(row[i : i+8])
+				le.PutUint64(pix[at:at+8], two&0xffffff|two>>32<<24)
+			}
+		}
+		for ; i < len(row)-2; i, at = i+depth, at+step {
 			to, from := pix[at:at+3:at+3], row[i:i+3:i+3]
 			to[0], to[1], to[2] = from[0], from[1], from[2]
 		}

@@ -26,7 +26,7 @@ func (r *rowReader) readYCbCr(dst []byte, m *image.YCbCr, x, y int) {
 			chroma[c] = plane[near*m.CStride+x:][:n]
 			continue
 		}
-		r.chroma[c] = grow(r.chroma[c], (across.last+1)<<shiftX)
+		r.chroma[c] = grow(r.chroma[c], (across.last+1+simd.Lanes())<<shiftX)
 		chroma[c] = across.spread(r.chroma[c], plane[near*m.CStride:], plane[far*m.CStride:], x, n)
 	}
 	simd.YCbCr(dst, m.Y[y*m.YStride+x:][:n], chroma[0], chroma[1])
@@ -54,7 +54,7 @@ func (a chromaAxis) nearest(i int) (near, far int) {
 }
 
 // spread returns the colour of n pixels from x on, between two rows of samples. It
-// works in row, which has room for the pixels of every sample.
+// works in row, which has room for the pixels of every sample and of a vector more.
 func (a chromaAxis) spread(row, near, far []byte, x, n int) []byte {
 	x += a.phase
 	sample := func(i int) byte { return byte((3*uint(near[i]) + uint(far[i]) + 2) >> 2) }
@@ -64,15 +64,17 @@ func (a chromaAxis) spread(row, near, far []byte, x, n int) []byte {
 		}
 		return row[x:][:n]
 	}
-	// Two pixels lie between neighbouring samples, and one beyond each end.
+	// Two pixels lie between neighbouring samples, and one beyond each end. A short row
+	// fills its vector from the next, which is faster than leaving it to plain Go.
+	lo := max(x-1, 0) / 2
+	hi := min(max((x+n)/2, lo+simd.Lanes()), len(near)-1, len(far)-1)
+	simd.Upsample(row[2*lo+1:2*hi+1], near[lo:hi+1], far[lo:hi+1])
 	if x == 0 {
 		row[0] = sample(0)
 	}
-	if x+n == len(row) {
+	if x+n == 2*(a.last+1) {
 		row[x+n-1] = sample(a.last)
 	}
-	lo, hi := max(x-1, 0)/2, min((x+n)/2, a.last)
-	simd.Upsample(row[2*lo+1:2*hi+1], near[lo:hi+1], far[lo:hi+1])
 	return row[x:][:n]
 }
 
