@@ -41,13 +41,13 @@ func transfer(ctx context.Context, backbone *infer.Model, set data.Dataset, conf
 	if err != nil {
 		return nil, err
 	}
-	x, err := pooled(ctx, config.Group, backbone, set)
+	x, err := config.pooled(ctx, backbone, set)
 	if err != nil {
 		return nil, err
 	}
 	s := newScaler(x)
 	if config.Validation != nil {
-		x, err := pooled(ctx, config.Group, backbone, config.Validation)
+		x, err := config.pooled(ctx, backbone, config.Validation)
 		if err != nil {
 			return nil, err
 		}
@@ -102,12 +102,17 @@ func describeSource(backbone *infer.Model, set data.Dataset, c Config) (checkpoi
 }
 
 // pooled returns a row for each sample: what [pool] makes of the backbone's output.
-func pooled(ctx context.Context, g Group, backbone *infer.Model, set data.Dataset) (*tensor.Tensor, error) {
+func (c Config) pooled(ctx context.Context, backbone *infer.Model, set data.Dataset) (*tensor.Tensor, error) {
 	tape := autograd.NewTape()
-	return Gather(g, set, func(part data.Dataset) (*tensor.Tensor, error) {
+	return Gather(c.Group, set, func(part data.Dataset) (*tensor.Tensor, error) {
+		done := 0
 		return collect(ctx, backbone, part, func(y *tensor.Tensor) *tensor.Tensor {
 			defer tape.Reset()
-			return pool(tape.Input(y)).Tensor()
+			rows := pool(tape.Input(y)).Tensor()
+			if done += rows.Dim(0); c.OnExtract != nil {
+				c.OnExtract(done, part.Len())
+			}
+			return rows
 		})
 	})
 }

@@ -168,3 +168,15 @@ func TestEmbed(t *testing.T) {
 	_, err := Embed(t.Context(), layers.Identity{}, data.Embeddings{Vectors: x})
 	wantError(t, err, "sample 2 is not finite")
 }
+
+func TestTransferCountsEachImageOnce(t *testing.T) {
+	backbone := must(infer.Freeze(newLinear(), infer.Spec{Shape: []int{1, 6, 6}}))
+	var seen [][2]int
+	must(Transfer(t.Context(), backbone, stripes(130, 1), Config{
+		Epochs: 1, Validation: stripes(5, 2), Checkpoint: filepath.Join(t.TempDir(), "run.ckpt"),
+		OnExtract: func(done, total int) { seen = append(seen, [2]int{done, total}) },
+	}))
+	if want := [][2]int{{128, 130}, {130, 130}, {5, 5}}; !slices.Equal(seen, want) {
+		t.Errorf("the counts are %v, want %v", seen, want)
+	}
+}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
@@ -142,7 +141,8 @@ func (s *start) prepare(c *console, info data.Info, seed uint64) (fitFunc, error
 	if s.backbone != nil {
 		return func(ctx context.Context, set data.Dataset, config train.Config) (*train.Model, error) {
 			c.note("extracting features: %s", describePort(s.backbone.Outputs()[0]))
-			return train.Transfer(ctx, s.backbone, &countedSet{Dataset: set, report: c.counter("extracting features")}, config)
+			config.OnExtract = c.counter("extracting features")
+			return train.Transfer(ctx, s.backbone, set, config)
 		}, nil
 	}
 	net, err := newNetwork(s.model, info.Shape, len(info.Classes), seed)
@@ -183,20 +183,4 @@ func (s *start) fineTune(c *console, net layers.Module, classes []string) error 
 		c.note("loaded %s", s.From)
 	}
 	return nil
-}
-
-// A countedSet reports how many of its samples have been read.
-type countedSet struct {
-	data.Dataset
-	report func(done, total int)
-	mu     sync.Mutex
-	done   int
-}
-
-func (s *countedSet) Read(i int, dst []float32) error {
-	s.mu.Lock()
-	s.done++
-	s.report(s.done, s.Len())
-	s.mu.Unlock()
-	return s.Dataset.Read(i, dst)
 }
