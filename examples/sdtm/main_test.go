@@ -73,6 +73,9 @@ func TestFeatureFiles(t *testing.T) {
 			t.Errorf("%s has the mean %v", method, got.Mean[method])
 		}
 	}
+	if got, _ := command(t, "-data", folder, "-methods", "nn", "-unlabelled", "c"); len(got.Tasks) != 2 {
+		t.Errorf("with an unlabelled domain, the scored tasks are %v", got.Tasks)
+	}
 	var table strings.Builder
 	must(0, run(t.Context(), parse([]string{"-data", folder, "-methods", "nn", "-target", "c"}), &table, io.Discard))
 	if words := strings.Join(strings.Fields(table.String()), " "); !strings.HasSuffix(words, "A→C B→C mean nn 100.00 100.00 100.00") {
