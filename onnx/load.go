@@ -51,7 +51,7 @@ func Load(path string) (*infer.Model, error) { return Options{}.Load(path) }
 // LoadFS is like [Load], for a file in fsys, such as an [embed.FS].
 func LoadFS(fsys fs.FS, name string) (*infer.Model, error) { return Options{}.LoadFS(fsys, name) }
 
-// LoadBytes is like [Load], for the contents of a file that has no external data.
+// LoadBytes is like [Load], for the contents of a file that has no external data. It does not keep them.
 func LoadBytes(data []byte) (*infer.Model, error) { return Options{}.LoadBytes(data) }
 
 // Load is the function [Load] with options.
@@ -84,8 +84,11 @@ func (o Options) LoadFS(fsys fs.FS, name string) (*infer.Model, error) {
 }
 
 // LoadBytes is the function [LoadBytes] with options.
-func (o Options) LoadBytes(data []byte) (*infer.Model, error) {
-	m, err := o.load(data, nil)
+func (o Options) LoadBytes(data []byte) (m *infer.Model, err error) {
+	size := int64(len(data))
+	if err = o.checkFile(data, size); err == nil {
+		m, err = o.load(append(newBytes(size)[:0], data...), nil)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("onnx: %w", err)
 	}
@@ -123,7 +126,7 @@ func (o Options) read(f fs.File) ([]byte, error) {
 	if err := o.checkFile(head, info.Size()); err != nil {
 		return nil, err
 	}
-	data := make([]byte, info.Size())
+	data := newBytes(info.Size())
 	_, err = io.ReadFull(f, data[copy(data, head):])
 	return data, err
 }
@@ -143,14 +146,12 @@ func (o Options) checkFile(head []byte, size int64) error {
 	return nil
 }
 
+// load imports a file that has passed checkFile. The model takes over its memory.
 func (o Options) load(data []byte, folder fs.FS) (_ *infer.Model, err error) {
 	defer frozen.Recover(&err)
-	if err := o.checkFile(data, int64(len(data))); err != nil {
-		return nil, err
-	}
 	limits := o.limits()
 	// Shape arithmetic, attributes and lists of integers all count, so a low limit is not passed on.
-	file, err := wire.Decode(data, max(wire.MaxFields, min(limits.Nodes, math.MaxInt/fieldsPerNode)*fieldsPerNode))
+	file, err := wire.Consume(data, max(wire.MaxFields, min(limits.Nodes, math.MaxInt/fieldsPerNode)*fieldsPerNode))
 	if errors.Is(err, wire.ErrTooManyFields) {
 		return nil, frozen.Exceeds("Nodes", limits.Nodes, "the file has more fields than so many operations need")
 	} else if err != nil {

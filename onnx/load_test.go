@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"maps"
@@ -15,6 +16,7 @@ import (
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/manualtest"
 	"github.com/quern/quern/onnx/internal/wire"
+	"github.com/quern/quern/tensor"
 )
 
 // wraps reports whether err is one line that has all the phrases, and has target, if any, as a cause.
@@ -159,4 +161,18 @@ func TestManualListsTheOperators(t *testing.T) {
 		fmt.Fprintf(&list, "`%s`,\n", strings.Join(row, "`, `"))
 	}
 	manualtest.Generated(t, "../docs/onnx.md", strings.TrimSuffix(list.String(), ",\n")+".\n")
+}
+
+func TestLoadBytesLeavesItsArgumentAlone(t *testing.T) {
+	weight := tensor.Uniform(newRand(), -1, 1, 5000)
+	file := newDraft(17, -1, 5000).floats("w", weight.Data(), 5000).do("y = Add x w").Encode()
+	for skew := range 4 {
+		data := append(make([]byte, skew, skew+len(file)), file...)[skew:]
+		m := must(LoadBytes(data))(t)
+		if !bytes.Equal(data, file) {
+			t.Error("loading changed the caller's bytes")
+		}
+		clear(data)
+		agree(t, run(t, m, tensor.New(1, 5000)), weight.Reshape(1, 5000))
+	}
 }

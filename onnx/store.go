@@ -11,13 +11,15 @@ import (
 	"path"
 	"strconv"
 
+	"github.com/quern/quern/internal/element"
 	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/strided"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 
-// A store decodes a file's tensors, each one once.
+// A store decodes a file's tensors, each one once. Floats stay in the file's memory.
 type store struct {
 	folder  fs.FS // of external data, or nil
 	limits  frozen.Limits
@@ -74,10 +76,7 @@ func (s *store) decode(t *wire.Tensor) (*value, error) {
 	}
 	switch le := binary.LittleEndian; t.Type {
 	case wire.Float32:
-		v.floats = make([]float32, v.len())
-		for i := range v.floats { // without a call an element, since this is most of the file
-			v.floats[i] = math.Float32frombits(le.Uint32(raw[4*i:]))
-		}
+		v.floats = element.Floats(raw)
 	case wire.Float64:
 		v.typ = wire.Float32
 		v.floats = elements(raw, size, func(b []byte) float32 { return float32(math.Float64frombits(le.Uint64(b))) })
@@ -151,7 +150,10 @@ func (s *store) read(name string, offset, n int64) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	raw := make([]byte, n)
+	raw := newBytes(n)
 	_, err = io.ReadFull(f, raw)
 	return raw, err
 }
+
+// newBytes returns memory in which floats can stay.
+func newBytes(n int64) []byte { return element.Bytes(parallel.Alloc(int((n + 3) / 4)))[:n] }

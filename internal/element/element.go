@@ -55,6 +55,9 @@ type Stream struct {
 
 // Convert fills dst with the next numbers, rounded to nearest.
 func (s Stream) Convert(dst []float32) error {
+	if s.Type == (Type{Float, 4}) {
+		return s.read(dst)
+	}
 	const chunk = 1 << 13
 	size, convert := s.Type.Size, converters[s.Type]
 	buf := make([]byte, size*min(chunk, len(dst)))
@@ -64,26 +67,40 @@ func (s Stream) Convert(dst []float32) error {
 			return err
 		}
 		if s.BigEndian {
-			for e := range slices.Chunk(raw, size) {
-				slices.Reverse(e)
-			}
+			swap(raw, size)
 		}
-		switch s.Type { // nearly every large file has one of two types, so spare them a call per value
-		case Type{Float, 4}:
-			for i := range values {
-				values[i] = math.Float32frombits(le.Uint32(raw[4*i:]))
-			}
-		case Type{Unsigned, 1}:
+		if s.Type == (Type{Unsigned, 1}) { // pixels are many, so spare them a call per value
 			for i, b := range raw {
 				values[i] = float32(b)
 			}
-		default:
-			for i := range values {
-				values[i] = convert(raw[i*size:])
-			}
+			continue
+		}
+		for i := range values {
+			values[i] = convert(raw[i*size:])
 		}
 	}
 	return nil
+}
+
+// read is Convert for float32, which goes straight to its place.
+func (s Stream) read(dst []float32) error {
+	const chunk = 1 << 18 // bytes, which a reader that also hashes them finds in cache
+	for raw := range slices.Chunk(Bytes(dst), chunk) {
+		if _, err := io.ReadFull(s, raw); err != nil {
+			return err
+		}
+		if s.BigEndian == littleEndian {
+			swap(raw, 4)
+		}
+	}
+	return nil
+}
+
+// swap reverses the bytes of each number.
+func swap(raw []byte, size int) {
+	for e := range slices.Chunk(raw, size) {
+		slices.Reverse(e)
+	}
 }
 
 // half widens an IEEE 754 binary16 number.

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"hash"
+	"slices"
 	"strings"
 )
 
@@ -42,3 +43,39 @@ func (c *checksum) Write(p []byte) (int, error) {
 }
 
 func (c *checksum) String() string { return hex.EncodeToString(c.hash.Sum(nil)) }
+
+// A relay passes what is written to it on to a checksum on another goroutine, since
+// summing a file takes longer than reading it.
+type relay struct {
+	full, empty chan []byte
+}
+
+func newRelay(c *checksum) *relay {
+	const buffers = 8
+	r := &relay{make(chan []byte, buffers), make(chan []byte, buffers)}
+	for range buffers {
+		r.empty <- nil
+	}
+	go func() {
+		defer close(r.empty)
+		for b := range r.full {
+			_, _ = c.Write(b) // which cannot fail
+			r.empty <- b
+		}
+	}()
+	return r
+}
+
+func (r *relay) Write(p []byte) (int, error) {
+	for part := range slices.Chunk(p, 1<<18) {
+		r.full <- append((<-r.empty)[:0], part...)
+	}
+	return len(p), nil
+}
+
+// finish waits until the checksum has had everything.
+func (r *relay) finish() {
+	close(r.full)
+	for range r.empty {
+	}
+}

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/tensor/tensorio"
 )
 
@@ -46,7 +47,7 @@ func (g *Graph) Write(w io.Writer) error {
 // it consistent: [Graph.Types] tells that.
 func Read(r io.Reader, limits Limits) (*Graph, error) {
 	sum := newChecksum()
-	weights, metadata, err := tensorio.ReadSafetensors(sized{io.TeeReader(r, sum), sizeOf(r)}, tensorio.MaxBytes(limits.Weights))
+	weights, metadata, err := readSummed(r, sum, limits)
 	if errors.Is(err, tensorio.ErrTooLarge) {
 		return nil, fmt.Errorf("%w (infer.Limits.Weights)", err)
 	}
@@ -71,6 +72,12 @@ func Read(r io.Reader, limits Limits) (*Graph, error) {
 		return nil, fmt.Errorf("the model's graph is invalid: %.800w", err)
 	}
 	return g, limits.Check(g)
+}
+
+func readSummed(r io.Reader, sum *checksum, limits Limits) (map[string]*tensor.Tensor, map[string]string, error) {
+	relay := newRelay(sum)
+	defer relay.finish()
+	return tensorio.ReadSafetensors(sized{io.TeeReader(r, relay), sizeOf(r)}, tensorio.MaxBytes(limits.Weights))
 }
 
 // sized tells tensorio how much to expect.

@@ -140,9 +140,20 @@ type Filter struct {
 
 // PackFilter packs the OIHW filter w, which it does not keep.
 func PackFilter(r *parallel.Runner, s ConvShape, w []float32) *Filter {
+	return PackFilterIn(r, s, w, parallel.Alloc(s.PackedSize()))
+}
+
+// PackedSize returns the floats that a Filter takes, in whole cache lines.
+func (s ConvShape) PackedSize() int {
+	p := s.packing(1, true)
+	return ceilDiv(p.size(), line) * line
+}
+
+// PackFilterIn is PackFilter into the PackedSize zeros at the start of memory.
+func PackFilterIn(r *parallel.Runner, s ConvShape, w, memory []float32) *Filter {
 	defer r.Release(r.Mark())
 	f := &Filter{s, s.packing(1, true)}
-	f.data = parallel.Alloc(f.size())
+	f.data = memory[:f.size():f.size()]
 	f.fill(r, s.merged(r, w), nil)
 	return f
 }

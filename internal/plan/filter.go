@@ -8,7 +8,6 @@ import (
 	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/parallel"
-	"github.com/quern/quern/internal/simd"
 	"github.com/quern/quern/internal/strided"
 )
 
@@ -64,33 +63,6 @@ func (f *filter) rescale(affine func(channel int) (scale, shift float64)) bool {
 	}
 	f.scale, f.bias = scales, biases
 	return true
-}
-
-// tiny is the smallest normal float32. Weights below it, which the dead channels
-// of trained networks have, would slow every call.
-const tiny = 0x1p-126
-
-func (f *filter) pack(r *parallel.Runner) {
-	out, w := f.shape.Out, make([]float32, len(f.weight))
-	row := len(w) / out
-	if f.transposed {
-		kernel.Transpose(r, 1, row, out, f.weight, w)
-	} else {
-		copy(w, f.weight)
-	}
-	if f.channels > 0 {
-		kernel.Transpose(r, out, f.channels, row/f.channels, slices.Clone(w), w)
-	}
-	for c := 0; c < out && f.order != nil; c++ {
-		for i, k := range f.order {
-			w[c*row+i] = f.weight[c*row+k]
-		}
-	}
-	for c, scale := range f.scale {
-		simd.Affine(w[c*row:][:row], w[c*row:][:row], scale, 0)
-	}
-	simd.Flush(w, w, tiny)
-	f.packed, f.weight, f.scale = kernel.PackFilter(r, f.shape, w).Then(f.then), nil, nil
 }
 
 // Name implements graph.Op.
@@ -152,5 +124,13 @@ func (f *filter) epilogue(addend []graph.Operand) kernel.Epilogue {
 	return ep
 }
 
-// own returns how many inputs come before any addend.
-func (*filter) own() int { return 1 }
+// filterOf returns op's filter, if it has just one, and how many inputs come before any addend.
+func filterOf(op graph.Op) (f *filter, own int) {
+	switch op := op.(type) {
+	case *filter:
+		return op, 1
+	case *prepared:
+		return op.filter, op.own()
+	}
+	return nil, 0
+}

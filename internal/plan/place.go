@@ -73,10 +73,10 @@ func (s *schedule) place() error {
 // overwrites returns the block of an input that step number i may use for its result.
 func (st *step) overwrites(i int) *block {
 	var candidates []slot
-	switch op := st.op.(type) {
-	case interface{ own() int }: // a filter, whose addend may go unless it is also read otherwise
-		own, addend := st.in[:op.own()], st.in[op.own():]
-		if len(addend) > 0 && !slices.ContainsFunc(own, func(x slot) bool { return x.block == addend[0].block }) {
+	switch st.op.(type) {
+	case *filter, *prepared:
+		_, own := filterOf(st.op)
+		if addend := st.in[own:]; len(addend) > 0 && !slices.ContainsFunc(st.in[:own], func(x slot) bool { return x.block == addend[0].block }) {
 			candidates = addend
 		}
 	case graph.BatchNorm, graph.Normalize:

@@ -83,7 +83,7 @@ func Compile(g *frozen.Graph) (*Program, error) {
 		p.each(rw.selectChannels)
 	}
 	p.each((*value).prepare)
-	p.each(rw.pack)
+	p.pack(r)
 	p.each((*value).join)
 	p.prune()
 	p.chooseInputLayouts()

@@ -259,10 +259,3 @@ func (v *value) activate() {
 		v.op, v.in = f, x.in
 	}
 }
-
-// pack finishes v if it is a filter.
-func (rw *rewriter) pack(v *value) {
-	if f, ok := v.op.(interface{ pack(r *parallel.Runner) }); ok {
-		f.pack(rw.r)
-	}
-}

@@ -12,6 +12,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/quern/quern/internal/element"
+	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/strided"
 	"github.com/quern/quern/tensor"
 )
 
@@ -25,6 +27,8 @@ var ErrPickle = errors.New("this is a PyTorch pickle (.pt, .pth), not safetensor
 // ReadSafetensors reads a whole safetensors file: its tensors by name, and the
 // metadata in its header. As the format requires, no name may repeat, and the
 // tensors must cover the data exactly, with no gaps, overlaps or trailing bytes.
+//
+// The tensors lie in one allocation, so clone any that is to outlive the rest.
 func ReadSafetensors(r io.Reader, opts ...Option) (tensors map[string]*tensor.Tensor, metadata map[string]string, err error) {
 	h, err := readSafetensorsHeader(r, newBudget(opts))
 	if err != nil {
@@ -38,8 +42,16 @@ func ReadSafetensors(r io.Reader, opts ...Option) (tensors map[string]*tensor.Te
 		return nil, nil, fmt.Errorf("the safetensors file is cut off: its tensors need %d bytes, found %d", h.dataSize, found)
 	}
 	tensors = make(map[string]*tensor.Tensor, len(h.entries))
+	size := 0
 	for _, e := range h.entries {
-		tensors[e.name], err = readRowMajor(element.Stream{Reader: data, Type: dtypes[e.DType]}, e.shape)
+		size += strided.Len(e.shape)
+	}
+	memory := parallel.Alloc(size) // which as one piece comes in huge pages, and so several times sooner
+	for _, e := range h.entries {
+		n := strided.Len(e.shape)
+		tensors[e.name] = tensor.From(memory[:n:n], e.shape...)
+		err := element.Stream{Reader: data, Type: dtypes[e.DType]}.Convert(memory[:n])
+		memory = memory[n:]
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 			return nil, nil, fmt.Errorf("the safetensors file is cut off in tensor %.200q", e.name)
 		} else if err != nil {

@@ -8,6 +8,8 @@ import (
 	"math"
 
 	"google.golang.org/protobuf/encoding/protowire"
+
+	"github.com/quern/quern/internal/element"
 )
 
 // MaxFields is the usual bound on the fields, and the elements of integer lists, in one file. Two
@@ -26,8 +28,14 @@ func Starts(head []byte) bool {
 }
 
 // Decode parses a file of at most so many fields. Tensors in the result may share memory with data.
-func Decode(data []byte, fields int) (*Model, error) {
-	d := decoder{left: fields}
+func Decode(data []byte, fields int) (*Model, error) { return decoder{left: fields}.model(data) }
+
+// Consume is Decode, but spoils data to align large tensors for use where they lie.
+func Consume(data []byte, fields int) (*Model, error) {
+	return decoder{left: fields, aligns: true}.model(data)
+}
+
+func (d decoder) model(data []byte) (*Model, error) {
 	m, hasGraph := &Model{Metadata: map[string]string{}}, false
 	for f := range d.fields(data) {
 		switch f.number {
@@ -64,12 +72,14 @@ func DecodeTensor(data []byte) (*Tensor, error) {
 type decoder struct {
 	err         error
 	left, depth int
+	aligns      bool
 }
 
 type field struct {
 	number  protowire.Number
 	typ     protowire.Type
 	payload []byte // without the tag and the length
+	counted []byte // with the length
 }
 
 func (d *decoder) fail(err error) {
@@ -96,7 +106,7 @@ func (d *decoder) fields(b []byte) iter.Seq[field] {
 				d.fail(errors.New("a field is malformed or cut off"))
 				return
 			}
-			f := field{number, typ, b[:n]}
+			f := field{number, typ, b[:n], b[:n]}
 			if typ == protowire.BytesType {
 				f.payload, _ = protowire.ConsumeBytes(b)
 			}
@@ -118,6 +128,15 @@ func (d *decoder) payload(f field, typ protowire.Type, list bool) []byte {
 }
 
 func (d *decoder) bytes(f field) []byte { return d.payload(f, protowire.BytesType, false) }
+
+// aligned is bytes, moved back over their length to the place of a float32 if d may and that is long enough.
+func (d *decoder) aligned(f field) []byte {
+	b := d.bytes(f)
+	if at := len(f.counted) - len(b) - element.Skew(b); d.aligns && at >= 0 {
+		return f.counted[at:][:copy(f.counted[at:], b)]
+	}
+	return b
+}
 
 func (d *decoder) string(f field) string { return string(d.bytes(f)) }
 
@@ -330,7 +349,7 @@ func (d *decoder) tensor(b []byte) (t Tensor) {
 		case tensorShape:
 			t.Shape = d.ints(t.Shape, f)
 		case tensorRaw:
-			raw := d.bytes(f)
+			raw := d.aligned(f)
 			t.Raw = raw[:len(raw):len(raw)] // so that no append writes into the file
 		case tensorFloats:
 			t.Raw = append(t.Raw, d.payload(f, protowire.Fixed32Type, true)...)
