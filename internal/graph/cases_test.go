@@ -13,6 +13,8 @@ import (
 	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/graph/graphtest"
+	"github.com/quern/quern/internal/kernel"
+	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/simd/simdtest"
 	"github.com/quern/quern/internal/trace"
 	"github.com/quern/quern/tensor"
@@ -75,6 +77,18 @@ func TestSeparableOperationsKeepSamplesApart(t *testing.T) {
 		}
 		if err := simdtest.Compare(tensor.Concat(0, alone...).Data(), must(m.Run(t.Context(), in...))[0].Data(), 1e-5); err != nil {
 			t.Error(err)
+		}
+	})
+}
+
+func TestActivateIsForward(t *testing.T) {
+	eachCase(t, func(t *testing.T, c graphtest.Case) {
+		if a, ok := c.Graph.Nodes[0].Op.(kernel.Activation); ok {
+			x := c.Inputs(9)[0]
+			want := must(modelOf(c).Run(t.Context(), x))[0]
+			if a.Activate(x.Data(), new(parallel.Scratch)); !simdtest.Identical(x.Data(), want.Data()) {
+				t.Errorf("got %v, want %v", x, want)
+			}
 		}
 	})
 }

@@ -21,6 +21,9 @@ func (op ELU) Forward(r *parallel.Runner, in []Operand, out Operand) {
 	elu.forward(r, in[0], out, op.Alpha, 0)
 }
 
+// Activate implements kernel.Activation.
+func (op ELU) Activate(y []float32, s *parallel.Scratch) { elu.activate(y, s, op.Alpha, 0) }
+
 // Backward implements Differentiable.
 func (op ELU) Backward(g *Grad) { elu.backward(g, op.Alpha, 0) }
 

@@ -22,6 +22,11 @@ func (op HardSigmoid) Forward(r *parallel.Runner, in []Operand, out Operand) {
 	hardSigmoid.forward(r, in[0], out, op.Slope, op.Shift)
 }
 
+// Activate implements kernel.Activation.
+func (op HardSigmoid) Activate(y []float32, s *parallel.Scratch) {
+	hardSigmoid.activate(y, s, op.Slope, op.Shift)
+}
+
 // Backward implements Differentiable.
 func (op HardSigmoid) Backward(g *Grad) { hardSigmoid.backward(g, op.Slope, op.Shift) }
 

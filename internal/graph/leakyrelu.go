@@ -21,6 +21,9 @@ func (op LeakyReLU) Forward(r *parallel.Runner, in []Operand, out Operand) {
 	leakyReLU.forward(r, in[0], out, op.Slope, 0)
 }
 
+// Activate implements kernel.Activation.
+func (op LeakyReLU) Activate(y []float32, s *parallel.Scratch) { leakyReLU.activate(y, s, op.Slope, 0) }
+
 // Backward implements Differentiable.
 func (op LeakyReLU) Backward(g *Grad) { leakyReLU.backward(g, op.Slope, 0) }
 

@@ -1,6 +1,10 @@
 package graph
 
-import "github.com/quern/quern/internal/parallel"
+import (
+	"slices"
+
+	"github.com/quern/quern/internal/parallel"
+)
 
 const (
 	chunkLen = 1024  // elements that a chain of vector kernels keeps in the L1 cache
@@ -28,6 +32,16 @@ func (f function) forward(r *parallel.Runner, x, y Operand, a, b float32) {
 func (f function) backward(g *Grad, a, b float32) {
 	mapping{f.derive, chunk{x: g.In[0].Data, y: g.Out.Data, g: g.DOut.Data, a: a, b: b}}.run(g.R)
 	g.Hand(0)
+}
+
+// activate is forward in place, on one thread. An operation that has an Activate method
+// is a kernel.Activation, which the planner hands to the convolution before it.
+func (f function) activate(y []float32, s *parallel.Scratch, a, b float32) {
+	defer s.Release(s.Mark())
+	t, u := s.Floats(chunkLen), s.Floats(chunkLen)
+	for part := range slices.Chunk(y, chunkLen) {
+		f.apply(chunk{x: part, y: part, t: t[:len(part)], u: u[:len(part)], a: a, b: b})
+	}
 }
 
 // A mapping calls f on each chunk of all.

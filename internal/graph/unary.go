@@ -48,6 +48,9 @@ func (op Unary) Forward(r *parallel.Runner, in []Operand, out Operand) {
 	unaries[op].forward(r, in[0], out, 0, 0)
 }
 
+// Activate implements kernel.Activation.
+func (op Unary) Activate(y []float32, s *parallel.Scratch) { unaries[op].activate(y, s, 0, 0) }
+
 // Backward implements Differentiable.
 func (op Unary) Backward(g *Grad) { unaries[op].backward(g, 0, 0) }
 
