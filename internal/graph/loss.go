@@ -86,11 +86,15 @@ func (op NLL) Backward(g *Grad) {
 	classes, dx := g.In[0].Shape[1], g.Write(0).Data
 	spread := op.Smoothing / float32(classes)
 	scale := -g.DOut.Data[0] * float32(op.share())
+	alike := op.ClassWeights == nil && op.SampleWeights == nil
+	if alike {
+		simd.Fill(dx, scale*spread)
+	}
 	for i, label := range op.Labels {
 		row, s := dx[i*classes:][:classes], scale*weightAt(op.SampleWeights, i)
 		if op.ClassWeights != nil {
 			simd.Affine(row, op.ClassWeights, s*spread, 0)
-		} else {
+		} else if !alike {
 			simd.Fill(row, s*spread)
 		}
 		row[label] += s * (1 - op.Smoothing) * weightAt(op.ClassWeights, label)

@@ -2,6 +2,7 @@ package graph
 
 import (
 	"math"
+	"slices"
 
 	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/parallel"
@@ -62,34 +63,52 @@ func (op Softmax) Backward(g *Grad) {
 	g.Hand(0)
 }
 
-func softmax(y, x, _ []float32) {
-	simd.Affine(y, x, 1, -simd.MaxOf(x))
+// The next four take many lanes of n elements at once. Lanes are often short, so
+// whatever is alike for them all is one call.
+
+func softmax(y, x, _ []float32, n int) {
+	lowerToZero(y, x, n)
 	simd.Exp(y, y)
-	simd.Affine(y, y, 1/simd.Sum(y), 0)
+	for lane := range slices.Chunk(y, n) {
+		simd.Affine(lane, lane, 1/simd.Sum(lane), 0)
+	}
 }
 
-func logSoftmax(y, x, tmp []float32) {
-	simd.Affine(y, x, 1, -simd.MaxOf(x))
+func logSoftmax(y, x, tmp []float32, n int) {
+	lowerToZero(y, x, n)
 	simd.Exp(tmp, y)
-	simd.Affine(y, y, 1, -float32(math.Log(float64(simd.Sum(tmp)))))
+	for i := 0; i < len(y); i += n {
+		simd.Affine(y[i:i+n], y[i:i+n], 1, -float32(math.Log(float64(simd.Sum(tmp[i:i+n])))))
+	}
 }
 
-func softmaxGrad(g, y, tmp []float32) {
+func softmaxGrad(g, y, tmp []float32, n int) {
 	simd.Flush(tmp, y, tiny)
-	simd.Affine(g, g, 1, -simd.Dot(g, tmp))
+	for i := 0; i < len(g); i += n {
+		simd.Affine(g[i:i+n], g[i:i+n], 1, -simd.Dot(g[i:i+n], tmp[i:i+n]))
+	}
 	simd.Mul(g, g, tmp)
 }
 
-func logSoftmaxGrad(g, y, tmp []float32) {
+func logSoftmaxGrad(g, y, tmp []float32, n int) {
 	simd.Exp(tmp, y)
 	simd.Flush(tmp, tmp, tiny)
-	simd.Axpy(-simd.Sum(g), tmp, g)
+	for i := 0; i < len(g); i += n {
+		simd.Axpy(-simd.Sum(g[i:i+n]), tmp[i:i+n], g[i:i+n])
+	}
 	simd.Flush(g, g, tiny)
 }
 
-// eachLane calls f on each line of elements along an axis of dst, with the same
-// line of src and a temporary. f may read dst too.
-func eachLane(r *parallel.Runner, f func(dst, src, tmp []float32), dst, src Operand, axis int) {
+// lowerToZero subtracts each lane's maximum, so that no exponential overflows.
+func lowerToZero(y, x []float32, n int) {
+	for i := 0; i < len(y); i += n {
+		simd.Affine(y[i:i+n], x[i:i+n], 1, -simd.MaxOf(x[i:i+n]))
+	}
+}
+
+// eachLane calls f on the lines of elements along an axis of dst, some at a time, with the
+// same lines of src, a temporary of their size and the length of a line. f may read dst too.
+func eachLane(r *parallel.Runner, f func(dst, src, tmp []float32, n int), dst, src Operand, axis int) {
 	axis = strided.Wrap(axis, len(src.Shape))
 	j := lanes{f: f, dst: dst.Data, src: src.Data, n: src.Shape[axis], inner: src.Strides[axis]}
 	j.perTask = max(1, taskLen/4/j.n)
@@ -98,16 +117,18 @@ func eachLane(r *parallel.Runner, f func(dst, src, tmp []float32), dst, src Oper
 
 // lanes sees its data as (outer, n, inner), which is outer·inner lanes.
 type lanes struct {
-	f                 func(dst, src, tmp []float32)
+	f                 func(dst, src, tmp []float32, n int)
 	dst, src          []float32
 	n, inner, perTask int
 }
 
 func (j *lanes) Do(task int, s *parallel.Scratch) {
-	n, tmp := j.n, s.Floats(j.n)
+	n, block := j.n, max(1, chunkLen/j.n)*j.n
+	tmp := s.Floats(block)
 	apply := func(dst, src []float32) {
-		for at := 0; at < len(dst); at += n {
-			j.f(dst[at:at+n], src[at:at+n], tmp)
+		for at := 0; at < len(dst); at += block {
+			size := min(block, len(dst)-at)
+			j.f(dst[at:][:size], src[at:][:size], tmp[:size], n)
 		}
 	}
 	lane, end := task*j.perTask, min((task+1)*j.perTask, len(j.src)/n)
