@@ -15,7 +15,7 @@ import (
 
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/frozen"
-	"github.com/quern/quern/internal/graph/graphtest"
+	"github.com/quern/quern/internal/frozen/frozentest"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/tensor"
@@ -32,7 +32,7 @@ type exportCase struct {
 
 // operationCases has a model for every operation.
 func operationCases(t testing.TB) (cases []exportCase) {
-	for _, c := range graphtest.Cases() {
+	for _, c := range frozentest.Cases() {
 		cases = append(cases, exportCase{c.Name, must(frozen.NewModel(c.Graph))(t).(*infer.Model), c.Inputs(5)})
 	}
 	return cases

@@ -11,8 +11,8 @@ import (
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/frozen"
+	"github.com/quern/quern/internal/frozen/frozentest"
 	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/graph/graphtest"
 	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/simd/simdtest"
@@ -27,25 +27,25 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func eachCase(t *testing.T, f func(*testing.T, graphtest.Case)) {
-	for _, c := range graphtest.Cases() {
+func eachCase(t *testing.T, f func(*testing.T, frozentest.Case)) {
+	for _, c := range frozentest.Cases() {
 		t.Run(c.Name, func(t *testing.T) { f(t, c) })
 	}
 }
 
-func modelOf(c graphtest.Case) *infer.Model { return must(frozen.NewModel(c.Graph)).(*infer.Model) }
+func modelOf(c frozentest.Case) *infer.Model { return must(frozen.NewModel(c.Graph)).(*infer.Model) }
 
 func TestEveryOperationHasACase(t *testing.T) {
-	cases := graphtest.Cases()
+	cases := frozentest.Cases()
 	for _, name := range graph.Names() {
-		if !slices.ContainsFunc(cases, func(c graphtest.Case) bool { return c.Graph.Nodes[0].Op.Name() == name }) {
-			t.Errorf("graphtest.Cases has no line for %s", name)
+		if !slices.ContainsFunc(cases, func(c frozentest.Case) bool { return c.Graph.Nodes[0].Op.Name() == name }) {
+			t.Errorf("frozentest.Cases has no line for %s", name)
 		}
 	}
 }
 
 func TestSavedOperationsAreTheSame(t *testing.T) {
-	eachCase(t, func(t *testing.T, c graphtest.Case) {
+	eachCase(t, func(t *testing.T, c frozentest.Case) {
 		var file bytes.Buffer
 		if err := c.Graph.Write(&file); err != nil {
 			t.Fatal(err)
@@ -62,7 +62,7 @@ func TestSavedOperationsAreTheSame(t *testing.T) {
 
 // A batch that is said to be separable may be run in slices, so they must give the same.
 func TestSeparableOperationsKeepSamplesApart(t *testing.T) {
-	eachCase(t, func(t *testing.T, c graphtest.Case) {
+	eachCase(t, func(t *testing.T, c frozentest.Case) {
 		if !c.Graph.Separable() {
 			return
 		}
@@ -82,7 +82,7 @@ func TestSeparableOperationsKeepSamplesApart(t *testing.T) {
 }
 
 func TestActivateIsForward(t *testing.T) {
-	eachCase(t, func(t *testing.T, c graphtest.Case) {
+	eachCase(t, func(t *testing.T, c frozentest.Case) {
 		if a, ok := c.Graph.Nodes[0].Op.(kernel.Activation); ok {
 			x := c.Inputs(9)[0]
 			want := must(modelOf(c).Run(t.Context(), x))[0]
@@ -101,7 +101,7 @@ func isConstant(op graph.Op, input int) bool {
 // TestGradients holds Backward to the slope of Forward, at some elements of each input.
 func TestGradients(t *testing.T) {
 	apply := trace.Autograd.(trace.Hooks[autograd.Value]).Apply
-	eachCase(t, func(t *testing.T, c graphtest.Case) {
+	eachCase(t, func(t *testing.T, c frozentest.Case) {
 		node, inputs, rng := c.Graph.Nodes[0], c.Inputs(2), rand.New(rand.NewPCG(1, 1))
 		var params []*autograd.Param
 		for i, name := range node.Inputs {

@@ -1,6 +1,6 @@
 // Package frozentest makes random graphs, sound and unsound, and checks what loading
 // and running make of them. It draws on every registered operation, so a new one is
-// covered as soon as it exists.
+// covered as soon as it exists. It also lists a known good use of each.
 package frozentest
 
 import (

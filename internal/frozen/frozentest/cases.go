@@ -1,6 +1,4 @@
-// Package graphtest lists uses of every registered operation. The tests of gradients,
-// of separability, of the file format and of ONNX all range over this one list.
-package graphtest
+package frozentest
 
 import (
 	"fmt"
@@ -19,7 +17,8 @@ type Case struct {
 	Graph *frozen.Graph
 }
 
-// Cases returns at least one case of each operation; a test of package graph holds that.
+// Cases returns at least one case of each operation, which a test of package graph holds it to.
+// The tests of gradients, separability, the file format and ONNX all range over this one list.
 func Cases() (cases []Case) {
 	// A shape that starts with frozen.Batch is an input's, and any other a weight's.
 	add := func(op graph.Op, shapes ...[]int) {
