@@ -313,6 +313,24 @@ func TestDropout(t *testing.T) {
 	}
 }
 
+// No element's fate may follow from another's: a neighbour's, one in the next task of
+// another thread, or its own in the step before.
+func TestDropoutMasksAreIndependent(t *testing.T) {
+	const n, far = 1 << 17, 1 << 15
+	tape, ones := NewTape(), tensor.Full(1, n+far)
+	signs := func() *tensor.Tensor { return Dropout(tape.Input(ones), 0.5).Shift(-1).Tensor() }
+	first, second := signs(), signs()
+	others := []*tensor.Tensor{ones.Slice(0, 0, n), second.Slice(0, 0, n)}
+	for lag := 1; lag <= far; lag *= 2 {
+		others = append(others, first.Slice(0, lag, lag+n))
+	}
+	for i, other := range others {
+		if sum := first.Slice(0, 0, n).Mul(other).Sum().At(); math.Abs(float64(sum)) > 4*math.Sqrt(n) {
+			t.Errorf("comparison %d: %g more agree than differ", i, sum)
+		}
+	}
+}
+
 func TestLossGradientsHaveNoTails(t *testing.T) {
 	logits := tensor.New(1, 120)
 	for i := range logits.Data() {

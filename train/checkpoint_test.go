@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/quern/quern/autograd"
@@ -160,6 +161,34 @@ func TestDivergenceSparesTheCheckpoint(t *testing.T) {
 // The file holds fullConfig after step 4. It is never to be written again: users have files like it.
 const version1 = "testdata/version1.ckpt"
 
+// version1Net is the network that the file was written with. Its dropout is spelt out, so
+// that the file does not fix which elements layers.Dropout draws.
+func version1Net() layers.Module {
+	net := newNet()
+	drop := layers.Func(func(x autograd.Value) autograd.Value {
+		rng, mask := x.Tape().Rand(), tensor.Full(1.25, x.Shape()...)
+		for pair := range slices.Chunk(mask.Data(), 2) {
+			for i, bits := 0, rng.Uint64(); i < len(pair); i, bits = i+1, bits>>32 {
+				if uint32(bits) < 1<<32/5 {
+					pair[i] = 0
+				}
+			}
+		}
+		return x.Mul(x.Tape().Input(mask))
+	})
+	net[len(net)-2] = inTraining{drop}
+	return net
+}
+
+type inTraining struct{ layers.Module }
+
+func (m inTraining) Forward(x autograd.Value, training bool) autograd.Value {
+	if training {
+		return m.Module.Forward(x, true)
+	}
+	return x
+}
+
 func TestVersion1Resumes(t *testing.T) {
 	c := fullConfig(filepath.Join(t.TempDir(), "run.ckpt"))
 	if err := os.WriteFile(c.Checkpoint, must(os.ReadFile(version1)), 0o666); err != nil {
@@ -167,11 +196,11 @@ func TestVersion1Resumes(t *testing.T) {
 	}
 	var steps []int
 	c.Resume, c.OnStep = true, func(p Progress) error { steps = append(steps, p.Step); return nil }
-	got := must(Fit(t.Context(), newNet(), stripes(40, 1), c)).History
+	got := must(Fit(t.Context(), version1Net(), stripes(40, 1), c)).History
 	if fmt.Sprint(steps) != "[5 6 7 8 9]" {
 		t.Errorf("took the steps %v", steps)
 	}
-	for i, want := range must(Fit(t.Context(), newNet(), stripes(40, 1), fullConfig(""))).History {
+	for i, want := range must(Fit(t.Context(), version1Net(), stripes(40, 1), fullConfig(""))).History {
 		if math.Abs(got[i].Loss-want.Loss) > 1e-3 { // another CPU may have written the file
 			t.Errorf("epoch %d has the loss %v, but %v in an unbroken run", i+1, got[i].Loss, want.Loss)
 		}

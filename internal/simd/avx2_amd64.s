@@ -1904,7 +1904,174 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+168(SB)/8, $sigmoid_avx2<>(SB)
+DATA ·avx2Code+168(SB)/8, $dropout_avx2<>(SB)
+TEXT dropout_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	VBROADCASTSS streamArgs_k(AX), Y0
+	VBROADCASTSS streamArgs_k+4(AX), Y1
+	VBROADCASTSS streamArgs_k+8(AX), Y2
+	VBROADCASTSS streamArgs_k+12(AX), Y3
+	MOVQ streamArgs_p+16(AX), BX
+	VMOVUPS (BX), Y4
+	VPADDD Y4, Y0, Y0
+	VBROADCASTSS constants<>+1008(SB), Y4
+	VXORPS Y5, Y5, Y5
+	MOVQ streamArgs_cols(AX), CX
+	ANDQ $31, CX
+	LEAQ masks<>+64(SB), DX
+	SUBQ CX, DX
+	VMOVUPS (DX), Y15
+	MOVQ streamArgs_p(AX), CX
+	MOVQ streamArgs_p+8(AX), DX
+	MOVQ streamArgs_cols(AX), SI
+	CMPQ SI, $64
+	JLT l1
+l2:
+	VMOVAPS Y0, Y6
+	VPADDD Y4, Y0, Y0
+	VPSRLD $16, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VBROADCASTSS constants<>+1024(SB), Y7
+	VPMULLD Y7, Y6, Y6
+	VPSRLD $13, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VBROADCASTSS constants<>+1040(SB), Y7
+	VPMULLD Y7, Y6, Y6
+	VPSRLD $16, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VXORPS Y1, Y6, Y6
+	VPSRLD $16, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VBROADCASTSS constants<>+1024(SB), Y7
+	VPMULLD Y7, Y6, Y6
+	VPSRLD $13, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VBROADCASTSS constants<>+1040(SB), Y7
+	VPMULLD Y7, Y6, Y6
+	VPSRLD $16, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VPSRLD $2, Y6, Y6
+	VBROADCASTSS constants<>+1056(SB), Y7
+	VPADDD Y7, Y6, Y6
+	VCMPPS $17, Y2, Y6, Y7
+	VBLENDVPS Y7, Y5, Y3, Y7
+	VMOVUPS (DX), Y8
+	VMULPS Y8, Y7, Y7
+	VMOVUPS Y7, (CX)
+	VMOVAPS Y0, Y6
+	VPADDD Y4, Y0, Y0
+	VPSRLD $16, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VBROADCASTSS constants<>+1024(SB), Y7
+	VPMULLD Y7, Y6, Y6
+	VPSRLD $13, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VBROADCASTSS constants<>+1040(SB), Y7
+	VPMULLD Y7, Y6, Y6
+	VPSRLD $16, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VXORPS Y1, Y6, Y6
+	VPSRLD $16, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VBROADCASTSS constants<>+1024(SB), Y7
+	VPMULLD Y7, Y6, Y6
+	VPSRLD $13, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VBROADCASTSS constants<>+1040(SB), Y7
+	VPMULLD Y7, Y6, Y6
+	VPSRLD $16, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VPSRLD $2, Y6, Y6
+	VBROADCASTSS constants<>+1056(SB), Y7
+	VPADDD Y7, Y6, Y6
+	VCMPPS $17, Y2, Y6, Y7
+	VBLENDVPS Y7, Y5, Y3, Y7
+	VMOVUPS 32(DX), Y8
+	VMULPS Y8, Y7, Y7
+	VMOVUPS Y7, 32(CX)
+	ADDQ $64, CX
+	ADDQ $64, DX
+	SUBQ $64, SI
+	CMPQ SI, $63
+	JGT l2
+l1:
+	CMPQ SI, $32
+	JLT l3
+l4:
+	VMOVAPS Y0, Y6
+	VPADDD Y4, Y0, Y0
+	VPSRLD $16, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VBROADCASTSS constants<>+1024(SB), Y7
+	VPMULLD Y7, Y6, Y6
+	VPSRLD $13, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VBROADCASTSS constants<>+1040(SB), Y7
+	VPMULLD Y7, Y6, Y6
+	VPSRLD $16, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VXORPS Y1, Y6, Y6
+	VPSRLD $16, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VBROADCASTSS constants<>+1024(SB), Y7
+	VPMULLD Y7, Y6, Y6
+	VPSRLD $13, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VBROADCASTSS constants<>+1040(SB), Y7
+	VPMULLD Y7, Y6, Y6
+	VPSRLD $16, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VPSRLD $2, Y6, Y6
+	VBROADCASTSS constants<>+1056(SB), Y7
+	VPADDD Y7, Y6, Y6
+	VCMPPS $17, Y2, Y6, Y7
+	VBLENDVPS Y7, Y5, Y3, Y7
+	VMOVUPS (DX), Y8
+	VMULPS Y8, Y7, Y7
+	VMOVUPS Y7, (CX)
+	ADDQ $32, CX
+	ADDQ $32, DX
+	SUBQ $32, SI
+	CMPQ SI, $31
+	JGT l4
+l3:
+	CMPQ SI, $0
+	JEQ l5
+	VMOVAPS Y0, Y6
+	VPADDD Y4, Y0, Y0
+	VPSRLD $16, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VBROADCASTSS constants<>+1024(SB), Y7
+	VPMULLD Y7, Y6, Y6
+	VPSRLD $13, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VBROADCASTSS constants<>+1040(SB), Y7
+	VPMULLD Y7, Y6, Y6
+	VPSRLD $16, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VXORPS Y1, Y6, Y6
+	VPSRLD $16, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VBROADCASTSS constants<>+1024(SB), Y7
+	VPMULLD Y7, Y6, Y6
+	VPSRLD $13, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VBROADCASTSS constants<>+1040(SB), Y7
+	VPMULLD Y7, Y6, Y6
+	VPSRLD $16, Y6, Y7
+	VXORPS Y7, Y6, Y6
+	VPSRLD $2, Y6, Y6
+	VBROADCASTSS constants<>+1056(SB), Y7
+	VPADDD Y7, Y6, Y6
+	VCMPPS $17, Y2, Y6, Y7
+	VBLENDVPS Y7, Y5, Y3, Y7
+	VMASKMOVPS (DX), Y15, Y8
+	VMULPS Y8, Y7, Y7
+	VMASKMOVPS Y7, Y15, (CX)
+l5:
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+176(SB)/8, $sigmoid_avx2<>(SB)
 TEXT sigmoid_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -1920,8 +2087,8 @@ l2:
 	VMOVUPS (CX), Y0
 	VMOVUPS 32(CX), Y4
 	VMOVUPS 64(CX), Y8
-	VBROADCASTSS constants<>+1008(SB), Y12
-	VBROADCASTSS constants<>+1024(SB), Y13
+	VBROADCASTSS constants<>+1072(SB), Y12
+	VBROADCASTSS constants<>+1088(SB), Y13
 	VMAXPS Y0, Y12, Y0
 	VMINPS Y0, Y13, Y0
 	VMAXPS Y4, Y12, Y4
@@ -1929,13 +2096,13 @@ l2:
 	VMAXPS Y8, Y12, Y8
 	VMINPS Y8, Y13, Y8
 	VBROADCASTSS constants<>+64(SB), Y12
-	VBROADCASTSS constants<>+1040(SB), Y1
+	VBROADCASTSS constants<>+1104(SB), Y1
 	VFNMADD231PS Y12, Y0, Y1
-	VBROADCASTSS constants<>+1040(SB), Y5
+	VBROADCASTSS constants<>+1104(SB), Y5
 	VFNMADD231PS Y12, Y4, Y5
-	VBROADCASTSS constants<>+1040(SB), Y9
+	VBROADCASTSS constants<>+1104(SB), Y9
 	VFNMADD231PS Y12, Y8, Y9
-	VBROADCASTSS constants<>+1040(SB), Y12
+	VBROADCASTSS constants<>+1104(SB), Y12
 	VSUBPS Y12, Y1, Y3
 	VSUBPS Y12, Y5, Y7
 	VSUBPS Y12, Y9, Y11
@@ -1947,7 +2114,7 @@ l2:
 	VFMADD231PS Y12, Y3, Y0
 	VFMADD231PS Y12, Y7, Y4
 	VFMADD231PS Y12, Y11, Y8
-	VBROADCASTSS constants<>+1056(SB), Y12
+	VBROADCASTSS constants<>+1120(SB), Y12
 	VMULPS Y0, Y0, Y13
 	VBROADCASTSS constants<>+192(SB), Y2
 	VFMADD231PS Y12, Y13, Y2
@@ -1958,11 +2125,11 @@ l2:
 	VBROADCASTSS constants<>+192(SB), Y10
 	VFMADD231PS Y12, Y13, Y10
 	VBROADCASTSS constants<>+160(SB), Y12
-	VBROADCASTSS constants<>+1072(SB), Y3
+	VBROADCASTSS constants<>+1136(SB), Y3
 	VFMADD231PS Y12, Y2, Y3
-	VBROADCASTSS constants<>+1072(SB), Y7
+	VBROADCASTSS constants<>+1136(SB), Y7
 	VFMADD231PS Y12, Y6, Y7
-	VBROADCASTSS constants<>+1072(SB), Y11
+	VBROADCASTSS constants<>+1136(SB), Y11
 	VFMADD231PS Y12, Y10, Y11
 	VMOVAPS Y2, Y13
 	VFNMADD231PS Y0, Y3, Y13
@@ -1998,25 +2165,25 @@ l1:
 	JLT l3
 l4:
 	VMOVUPS (CX), Y0
-	VBROADCASTSS constants<>+1008(SB), Y4
-	VBROADCASTSS constants<>+1024(SB), Y5
+	VBROADCASTSS constants<>+1072(SB), Y4
+	VBROADCASTSS constants<>+1088(SB), Y5
 	VMAXPS Y0, Y4, Y0
 	VMINPS Y0, Y5, Y0
 	VBROADCASTSS constants<>+64(SB), Y4
-	VBROADCASTSS constants<>+1040(SB), Y1
+	VBROADCASTSS constants<>+1104(SB), Y1
 	VFNMADD231PS Y4, Y0, Y1
-	VBROADCASTSS constants<>+1040(SB), Y4
+	VBROADCASTSS constants<>+1104(SB), Y4
 	VSUBPS Y4, Y1, Y3
 	VBROADCASTSS constants<>+80(SB), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VBROADCASTSS constants<>+96(SB), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VBROADCASTSS constants<>+1056(SB), Y4
+	VBROADCASTSS constants<>+1120(SB), Y4
 	VMULPS Y0, Y0, Y5
 	VBROADCASTSS constants<>+192(SB), Y2
 	VFMADD231PS Y4, Y5, Y2
 	VBROADCASTSS constants<>+160(SB), Y4
-	VBROADCASTSS constants<>+1072(SB), Y3
+	VBROADCASTSS constants<>+1136(SB), Y3
 	VFMADD231PS Y4, Y2, Y3
 	VMOVAPS Y2, Y5
 	VFNMADD231PS Y0, Y3, Y5
@@ -2035,25 +2202,25 @@ l3:
 	CMPQ DX, $0
 	JEQ l5
 	VMASKMOVPS (CX), Y15, Y0
-	VBROADCASTSS constants<>+1008(SB), Y4
-	VBROADCASTSS constants<>+1024(SB), Y5
+	VBROADCASTSS constants<>+1072(SB), Y4
+	VBROADCASTSS constants<>+1088(SB), Y5
 	VMAXPS Y0, Y4, Y0
 	VMINPS Y0, Y5, Y0
 	VBROADCASTSS constants<>+64(SB), Y4
-	VBROADCASTSS constants<>+1040(SB), Y1
+	VBROADCASTSS constants<>+1104(SB), Y1
 	VFNMADD231PS Y4, Y0, Y1
-	VBROADCASTSS constants<>+1040(SB), Y4
+	VBROADCASTSS constants<>+1104(SB), Y4
 	VSUBPS Y4, Y1, Y3
 	VBROADCASTSS constants<>+80(SB), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VBROADCASTSS constants<>+96(SB), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VBROADCASTSS constants<>+1056(SB), Y4
+	VBROADCASTSS constants<>+1120(SB), Y4
 	VMULPS Y0, Y0, Y5
 	VBROADCASTSS constants<>+192(SB), Y2
 	VFMADD231PS Y4, Y5, Y2
 	VBROADCASTSS constants<>+160(SB), Y4
-	VBROADCASTSS constants<>+1072(SB), Y3
+	VBROADCASTSS constants<>+1136(SB), Y3
 	VFMADD231PS Y4, Y2, Y3
 	VMOVAPS Y2, Y5
 	VFNMADD231PS Y0, Y3, Y5
@@ -2067,7 +2234,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+176(SB)/8, $siLU_avx2<>(SB)
+DATA ·avx2Code+184(SB)/8, $siLU_avx2<>(SB)
 TEXT siLU_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2083,8 +2250,8 @@ l2:
 	VMOVUPS (CX), Y0
 	VMOVUPS 32(CX), Y4
 	VMOVUPS 64(CX), Y8
-	VBROADCASTSS constants<>+1008(SB), Y12
-	VBROADCASTSS constants<>+1024(SB), Y13
+	VBROADCASTSS constants<>+1072(SB), Y12
+	VBROADCASTSS constants<>+1088(SB), Y13
 	VMAXPS Y0, Y12, Y0
 	VMINPS Y0, Y13, Y0
 	VMAXPS Y4, Y12, Y4
@@ -2092,13 +2259,13 @@ l2:
 	VMAXPS Y8, Y12, Y8
 	VMINPS Y8, Y13, Y8
 	VBROADCASTSS constants<>+64(SB), Y12
-	VBROADCASTSS constants<>+1040(SB), Y1
+	VBROADCASTSS constants<>+1104(SB), Y1
 	VFNMADD231PS Y12, Y0, Y1
-	VBROADCASTSS constants<>+1040(SB), Y5
+	VBROADCASTSS constants<>+1104(SB), Y5
 	VFNMADD231PS Y12, Y4, Y5
-	VBROADCASTSS constants<>+1040(SB), Y9
+	VBROADCASTSS constants<>+1104(SB), Y9
 	VFNMADD231PS Y12, Y8, Y9
-	VBROADCASTSS constants<>+1040(SB), Y12
+	VBROADCASTSS constants<>+1104(SB), Y12
 	VSUBPS Y12, Y1, Y3
 	VSUBPS Y12, Y5, Y7
 	VSUBPS Y12, Y9, Y11
@@ -2110,7 +2277,7 @@ l2:
 	VFMADD231PS Y12, Y3, Y0
 	VFMADD231PS Y12, Y7, Y4
 	VFMADD231PS Y12, Y11, Y8
-	VBROADCASTSS constants<>+1056(SB), Y12
+	VBROADCASTSS constants<>+1120(SB), Y12
 	VMULPS Y0, Y0, Y13
 	VBROADCASTSS constants<>+192(SB), Y2
 	VFMADD231PS Y12, Y13, Y2
@@ -2121,11 +2288,11 @@ l2:
 	VBROADCASTSS constants<>+192(SB), Y10
 	VFMADD231PS Y12, Y13, Y10
 	VBROADCASTSS constants<>+160(SB), Y12
-	VBROADCASTSS constants<>+1072(SB), Y3
+	VBROADCASTSS constants<>+1136(SB), Y3
 	VFMADD231PS Y12, Y2, Y3
-	VBROADCASTSS constants<>+1072(SB), Y7
+	VBROADCASTSS constants<>+1136(SB), Y7
 	VFMADD231PS Y12, Y6, Y7
-	VBROADCASTSS constants<>+1072(SB), Y11
+	VBROADCASTSS constants<>+1136(SB), Y11
 	VFMADD231PS Y12, Y10, Y11
 	VMOVAPS Y2, Y13
 	VFNMADD231PS Y0, Y3, Y13
@@ -2167,25 +2334,25 @@ l1:
 	JLT l3
 l4:
 	VMOVUPS (CX), Y0
-	VBROADCASTSS constants<>+1008(SB), Y4
-	VBROADCASTSS constants<>+1024(SB), Y5
+	VBROADCASTSS constants<>+1072(SB), Y4
+	VBROADCASTSS constants<>+1088(SB), Y5
 	VMAXPS Y0, Y4, Y0
 	VMINPS Y0, Y5, Y0
 	VBROADCASTSS constants<>+64(SB), Y4
-	VBROADCASTSS constants<>+1040(SB), Y1
+	VBROADCASTSS constants<>+1104(SB), Y1
 	VFNMADD231PS Y4, Y0, Y1
-	VBROADCASTSS constants<>+1040(SB), Y4
+	VBROADCASTSS constants<>+1104(SB), Y4
 	VSUBPS Y4, Y1, Y3
 	VBROADCASTSS constants<>+80(SB), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VBROADCASTSS constants<>+96(SB), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VBROADCASTSS constants<>+1056(SB), Y4
+	VBROADCASTSS constants<>+1120(SB), Y4
 	VMULPS Y0, Y0, Y5
 	VBROADCASTSS constants<>+192(SB), Y2
 	VFMADD231PS Y4, Y5, Y2
 	VBROADCASTSS constants<>+160(SB), Y4
-	VBROADCASTSS constants<>+1072(SB), Y3
+	VBROADCASTSS constants<>+1136(SB), Y3
 	VFMADD231PS Y4, Y2, Y3
 	VMOVAPS Y2, Y5
 	VFNMADD231PS Y0, Y3, Y5
@@ -2206,25 +2373,25 @@ l3:
 	CMPQ DX, $0
 	JEQ l5
 	VMASKMOVPS (CX), Y15, Y0
-	VBROADCASTSS constants<>+1008(SB), Y4
-	VBROADCASTSS constants<>+1024(SB), Y5
+	VBROADCASTSS constants<>+1072(SB), Y4
+	VBROADCASTSS constants<>+1088(SB), Y5
 	VMAXPS Y0, Y4, Y0
 	VMINPS Y0, Y5, Y0
 	VBROADCASTSS constants<>+64(SB), Y4
-	VBROADCASTSS constants<>+1040(SB), Y1
+	VBROADCASTSS constants<>+1104(SB), Y1
 	VFNMADD231PS Y4, Y0, Y1
-	VBROADCASTSS constants<>+1040(SB), Y4
+	VBROADCASTSS constants<>+1104(SB), Y4
 	VSUBPS Y4, Y1, Y3
 	VBROADCASTSS constants<>+80(SB), Y4
 	VFMADD231PS Y4, Y3, Y0
 	VBROADCASTSS constants<>+96(SB), Y4
 	VFMADD231PS Y4, Y3, Y0
-	VBROADCASTSS constants<>+1056(SB), Y4
+	VBROADCASTSS constants<>+1120(SB), Y4
 	VMULPS Y0, Y0, Y5
 	VBROADCASTSS constants<>+192(SB), Y2
 	VFMADD231PS Y4, Y5, Y2
 	VBROADCASTSS constants<>+160(SB), Y4
-	VBROADCASTSS constants<>+1072(SB), Y3
+	VBROADCASTSS constants<>+1136(SB), Y3
 	VFMADD231PS Y4, Y2, Y3
 	VMOVAPS Y2, Y5
 	VFNMADD231PS Y0, Y3, Y5
@@ -2240,7 +2407,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+184(SB)/8, $hardSwish_avx2<>(SB)
+DATA ·avx2Code+192(SB)/8, $hardSwish_avx2<>(SB)
 TEXT hardSwish_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
@@ -2320,7 +2487,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+192(SB)/8, $sum_avx2<>(SB)
+DATA ·avx2Code+200(SB)/8, $sum_avx2<>(SB)
 TEXT sum_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -2393,7 +2560,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+200(SB)/8, $dot_avx2<>(SB)
+DATA ·avx2Code+208(SB)/8, $dot_avx2<>(SB)
 TEXT dot_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -2479,7 +2646,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+208(SB)/8, $maxOf_avx2<>(SB)
+DATA ·avx2Code+216(SB)/8, $maxOf_avx2<>(SB)
 TEXT maxOf_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k(AX), Y1
@@ -2560,7 +2727,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+216(SB)/8, $peak_avx2<>(SB)
+DATA ·avx2Code+224(SB)/8, $peak_avx2<>(SB)
 TEXT peak_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
@@ -2595,7 +2762,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+224(SB)/8, $dots_avx2<>(SB)
+DATA ·avx2Code+232(SB)/8, $dots_avx2<>(SB)
 TEXT dots_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ gemvArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2751,7 +2918,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+232(SB)/8, $axpys_avx2<>(SB)
+DATA ·avx2Code+240(SB)/8, $axpys_avx2<>(SB)
 TEXT axpys_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ gemvArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -2875,7 +3042,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+240(SB)/8, $momentum_avx2<>(SB)
+DATA ·avx2Code+248(SB)/8, $momentum_avx2<>(SB)
 TEXT momentum_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
@@ -2939,7 +3106,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+248(SB)/8, $adam_avx2<>(SB)
+DATA ·avx2Code+256(SB)/8, $adam_avx2<>(SB)
 TEXT adam_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
@@ -3037,7 +3204,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+256(SB)/8, $columnSums_avx2<>(SB)
+DATA ·avx2Code+264(SB)/8, $columnSums_avx2<>(SB)
 TEXT columnSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -3105,7 +3272,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+264(SB)/8, $moments_avx2<>(SB)
+DATA ·avx2Code+272(SB)/8, $moments_avx2<>(SB)
 TEXT moments_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -3209,7 +3376,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+272(SB)/8, $normalize_avx2<>(SB)
+DATA ·avx2Code+280(SB)/8, $normalize_avx2<>(SB)
 TEXT normalize_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -3317,7 +3484,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+280(SB)/8, $normalizeAdd_avx2<>(SB)
+DATA ·avx2Code+288(SB)/8, $normalizeAdd_avx2<>(SB)
 TEXT normalizeAdd_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -3441,7 +3608,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+288(SB)/8, $gradSums_avx2<>(SB)
+DATA ·avx2Code+296(SB)/8, $gradSums_avx2<>(SB)
 TEXT gradSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -3555,7 +3722,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+296(SB)/8, $gatedGradSums_avx2<>(SB)
+DATA ·avx2Code+304(SB)/8, $gatedGradSums_avx2<>(SB)
 TEXT gatedGradSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -3715,7 +3882,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+304(SB)/8, $normalizeGrad_avx2<>(SB)
+DATA ·avx2Code+312(SB)/8, $normalizeGrad_avx2<>(SB)
 TEXT normalizeGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -3836,7 +4003,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+312(SB)/8, $copyRows_avx2<>(SB)
+DATA ·avx2Code+320(SB)/8, $copyRows_avx2<>(SB)
 TEXT copyRows_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ copyArgs_cols(AX), BX
 	ANDQ $31, BX
@@ -3887,7 +4054,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+320(SB)/8, $packRows_avx2<>(SB)
+DATA ·avx2Code+328(SB)/8, $packRows_avx2<>(SB)
 TEXT packRows_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ copyArgs_dst(AX), BX
 	MOVQ copyArgs_src(AX), CX
@@ -3915,7 +4082,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+328(SB)/8, $transpose_avx2<>(SB)
+DATA ·avx2Code+336(SB)/8, $transpose_avx2<>(SB)
 TEXT transpose_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ copyArgs_dst(AX), BX
 	MOVQ copyArgs_ldd(AX), CX
@@ -3997,7 +4164,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+336(SB)/8, $product1x1v_avx2<>(SB)
+DATA ·avx2Code+344(SB)/8, $product1x1v_avx2<>(SB)
 TEXT product1x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -4210,7 +4377,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+344(SB)/8, $product2x1v_avx2<>(SB)
+DATA ·avx2Code+352(SB)/8, $product2x1v_avx2<>(SB)
 TEXT product2x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -4463,7 +4630,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+352(SB)/8, $product3x1v_avx2<>(SB)
+DATA ·avx2Code+360(SB)/8, $product3x1v_avx2<>(SB)
 TEXT product3x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -4746,7 +4913,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+360(SB)/8, $product4x1v_avx2<>(SB)
+DATA ·avx2Code+368(SB)/8, $product4x1v_avx2<>(SB)
 TEXT product4x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -5067,7 +5234,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+368(SB)/8, $product5x1v_avx2<>(SB)
+DATA ·avx2Code+376(SB)/8, $product5x1v_avx2<>(SB)
 TEXT product5x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -5416,7 +5583,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+376(SB)/8, $product6x1v_avx2<>(SB)
+DATA ·avx2Code+384(SB)/8, $product6x1v_avx2<>(SB)
 TEXT product6x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -5801,7 +5968,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+384(SB)/8, $product7x1v_avx2<>(SB)
+DATA ·avx2Code+392(SB)/8, $product7x1v_avx2<>(SB)
 TEXT product7x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -6222,7 +6389,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+392(SB)/8, $product8x1v_avx2<>(SB)
+DATA ·avx2Code+400(SB)/8, $product8x1v_avx2<>(SB)
 TEXT product8x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -6676,7 +6843,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+400(SB)/8, $product1x2v_avx2<>(SB)
+DATA ·avx2Code+408(SB)/8, $product1x2v_avx2<>(SB)
 TEXT product1x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -6921,7 +7088,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+408(SB)/8, $product2x2v_avx2<>(SB)
+DATA ·avx2Code+416(SB)/8, $product2x2v_avx2<>(SB)
 TEXT product2x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -7215,7 +7382,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+416(SB)/8, $product3x2v_avx2<>(SB)
+DATA ·avx2Code+424(SB)/8, $product3x2v_avx2<>(SB)
 TEXT product3x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -7556,7 +7723,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+424(SB)/8, $product4x2v_avx2<>(SB)
+DATA ·avx2Code+432(SB)/8, $product4x2v_avx2<>(SB)
 TEXT product4x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -7952,7 +8119,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+432(SB)/8, $product5x2v_avx2<>(SB)
+DATA ·avx2Code+440(SB)/8, $product5x2v_avx2<>(SB)
 TEXT product5x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -8403,7 +8570,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+440(SB)/8, $product6x2v_avx2<>(SB)
+DATA ·avx2Code+448(SB)/8, $product6x2v_avx2<>(SB)
 TEXT product6x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
@@ -8909,7 +9076,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+592(SB)/8, $weigh8_avx2<>(SB)
+DATA ·avx2Code+600(SB)/8, $weigh8_avx2<>(SB)
 TEXT weigh8_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -9221,7 +9388,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+600(SB)/8, $weigh4_avx2<>(SB)
+DATA ·avx2Code+608(SB)/8, $weigh4_avx2<>(SB)
 TEXT weigh4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -9433,7 +9600,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+608(SB)/8, $weigh1_avx2<>(SB)
+DATA ·avx2Code+616(SB)/8, $weigh1_avx2<>(SB)
 TEXT weigh1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -9570,7 +9737,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+616(SB)/8, $largest8_avx2<>(SB)
+DATA ·avx2Code+624(SB)/8, $largest8_avx2<>(SB)
 TEXT largest8_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -9778,7 +9945,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+624(SB)/8, $largest4_avx2<>(SB)
+DATA ·avx2Code+632(SB)/8, $largest4_avx2<>(SB)
 TEXT largest4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -9918,7 +10085,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+632(SB)/8, $largest1_avx2<>(SB)
+DATA ·avx2Code+640(SB)/8, $largest1_avx2<>(SB)
 TEXT largest1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -10007,7 +10174,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+640(SB)/8, $largestGrad1_avx2<>(SB)
+DATA ·avx2Code+648(SB)/8, $largestGrad1_avx2<>(SB)
 TEXT largestGrad1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -10108,7 +10275,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+648(SB)/8, $addLargestGrad1_avx2<>(SB)
+DATA ·avx2Code+656(SB)/8, $addLargestGrad1_avx2<>(SB)
 TEXT addLargestGrad1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -10213,10 +10380,10 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+656(SB)/8, $winogradInput_avx2<>(SB)
+DATA ·avx2Code+664(SB)/8, $winogradInput_avx2<>(SB)
 TEXT winogradInput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+1088(SB), Y0
-	VBROADCASTSS constants<>+1104(SB), Y1
+	VBROADCASTSS constants<>+1152(SB), Y0
+	VBROADCASTSS constants<>+1168(SB), Y1
 	VBROADCASTSS constants<>+208(SB), Y2
 	VBROADCASTSS constants<>+320(SB), Y3
 	VBROADCASTSS constants<>+960(SB), Y4
@@ -11178,11 +11345,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+664(SB)/8, $winogradFilter_avx2<>(SB)
+DATA ·avx2Code+672(SB)/8, $winogradFilter_avx2<>(SB)
 TEXT winogradFilter_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+1120(SB), Y0
+	VBROADCASTSS constants<>+1184(SB), Y0
 	VBROADCASTSS constants<>+176(SB), Y1
-	VBROADCASTSS constants<>+1136(SB), Y2
+	VBROADCASTSS constants<>+1200(SB), Y2
 	VBROADCASTSS constants<>+384(SB), Y3
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -11734,9 +11901,9 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+672(SB)/8, $winogradOutput_avx2<>(SB)
+DATA ·avx2Code+680(SB)/8, $winogradOutput_avx2<>(SB)
 TEXT winogradOutput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+1104(SB), Y0
+	VBROADCASTSS constants<>+1168(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
 	VBROADCASTSS constants<>+960(SB), Y2
 	MOVQ transformArgs_channels(AX), BX
@@ -12409,9 +12576,9 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+680(SB)/8, $winogradOutputGrad_avx2<>(SB)
+DATA ·avx2Code+688(SB)/8, $winogradOutputGrad_avx2<>(SB)
 TEXT winogradOutputGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+1104(SB), Y0
+	VBROADCASTSS constants<>+1168(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
 	VBROADCASTSS constants<>+960(SB), Y2
 	MOVQ transformArgs_channels(AX), BX
@@ -13044,11 +13211,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+688(SB)/8, $winogradFilterGrad_avx2<>(SB)
+DATA ·avx2Code+696(SB)/8, $winogradFilterGrad_avx2<>(SB)
 TEXT winogradFilterGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+1120(SB), Y0
+	VBROADCASTSS constants<>+1184(SB), Y0
 	VBROADCASTSS constants<>+176(SB), Y1
-	VBROADCASTSS constants<>+1136(SB), Y2
+	VBROADCASTSS constants<>+1200(SB), Y2
 	VBROADCASTSS constants<>+384(SB), Y3
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -13600,9 +13767,9 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+696(SB)/8, $winogradFinishOutput_avx2<>(SB)
+DATA ·avx2Code+704(SB)/8, $winogradFinishOutput_avx2<>(SB)
 TEXT winogradFinishOutput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+1104(SB), Y0
+	VBROADCASTSS constants<>+1168(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
 	VBROADCASTSS constants<>+960(SB), Y2
 	MOVQ transformArgs_channels(AX), BX
@@ -14681,10 +14848,10 @@ l39:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+704(SB)/8, $upsample_avx2<>(SB)
+DATA ·avx2Code+712(SB)/8, $upsample_avx2<>(SB)
 TEXT upsample_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+1152(SB), Y0
-	VBROADCASTSS constants<>+1168(SB), Y1
+	VBROADCASTSS constants<>+1216(SB), Y0
+	VBROADCASTSS constants<>+1008(SB), Y1
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
 	MOVQ pixelArgs_src+8(AX), DX
@@ -14720,16 +14887,16 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+712(SB)/8, $yCbCr_avx2<>(SB)
+DATA ·avx2Code+720(SB)/8, $yCbCr_avx2<>(SB)
 TEXT yCbCr_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+1184(SB), Y0
-	VBROADCASTSS constants<>+1200(SB), Y1
-	VBROADCASTSS constants<>+1216(SB), Y2
-	VBROADCASTSS constants<>+1232(SB), Y3
-	VBROADCASTSS constants<>+1248(SB), Y4
-	VBROADCASTSS constants<>+1264(SB), Y5
+	VBROADCASTSS constants<>+1232(SB), Y0
+	VBROADCASTSS constants<>+1248(SB), Y1
+	VBROADCASTSS constants<>+1264(SB), Y2
+	VBROADCASTSS constants<>+1280(SB), Y3
+	VBROADCASTSS constants<>+1296(SB), Y4
+	VBROADCASTSS constants<>+1312(SB), Y5
 	VXORPS Y6, Y6, Y6
-	VBROADCASTSS constants<>+1280(SB), Y7
+	VBROADCASTSS constants<>+1328(SB), Y7
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
 	MOVQ pixelArgs_src+8(AX), DX
@@ -14775,7 +14942,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+720(SB)/8, $blendBytes_avx2<>(SB)
+DATA ·avx2Code+728(SB)/8, $blendBytes_avx2<>(SB)
 TEXT blendBytes_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
@@ -14891,7 +15058,7 @@ l7:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+728(SB)/8, $blendWords_avx2<>(SB)
+DATA ·avx2Code+736(SB)/8, $blendWords_avx2<>(SB)
 TEXT blendWords_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
@@ -15007,7 +15174,7 @@ l7:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+736(SB)/8, $round_avx2<>(SB)
+DATA ·avx2Code+744(SB)/8, $round_avx2<>(SB)
 TEXT round_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+240(SB), Y0
 	MOVQ pixelArgs_dst(AX), BX
@@ -15029,7 +15196,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+744(SB)/8, $levels_avx2<>(SB)
+DATA ·avx2Code+752(SB)/8, $levels_avx2<>(SB)
 TEXT levels_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ pixelArgs_src+8(AX), BX
 	VMOVUPS (BX), Y0
@@ -15066,7 +15233,7 @@ l1:
 	VZEROUPPER
 	RET
 
-GLOBL ·avx2Code(SB), RODATA|NOPTR, $752
+GLOBL ·avx2Code(SB), RODATA|NOPTR, $760
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff
@@ -15194,43 +15361,49 @@ DATA constants<>+976(SB)/8, $0x4b8000004b800000
 DATA constants<>+984(SB)/8, $0x4b8000004b800000
 DATA constants<>+992(SB)/8, $0xbeb33333beb33333
 DATA constants<>+1000(SB)/8, $0xbeb33333beb33333
-DATA constants<>+1008(SB)/8, $0xc2b20000c2b20000
-DATA constants<>+1016(SB)/8, $0xc2b20000c2b20000
-DATA constants<>+1024(SB)/8, $0x4220000042200000
-DATA constants<>+1032(SB)/8, $0x4220000042200000
-DATA constants<>+1040(SB)/8, $0x4b40007f4b40007f
-DATA constants<>+1048(SB)/8, $0x4b40007f4b40007f
-DATA constants<>+1056(SB)/8, $0x3dcccccd3dcccccd
-DATA constants<>+1064(SB)/8, $0x3dcccccd3dcccccd
-DATA constants<>+1072(SB)/8, $0x3ed555553ed55555
-DATA constants<>+1080(SB)/8, $0x3ed555553ed55555
-DATA constants<>+1088(SB)/8, $0x4020000040200000
-DATA constants<>+1096(SB)/8, $0x4020000040200000
-DATA constants<>+1104(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+1112(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+1120(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+1128(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+1136(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+1144(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+1152(SB)/8, $0x0000000300000003
-DATA constants<>+1160(SB)/8, $0x0000000300000003
-DATA constants<>+1168(SB)/8, $0x0000000800000008
-DATA constants<>+1176(SB)/8, $0x0000000800000008
-DATA constants<>+1184(SB)/8, $0x000166e9000166e9
-DATA constants<>+1192(SB)/8, $0x000166e9000166e9
-DATA constants<>+1200(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+1208(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+1216(SB)/8, $0xffff492effff492e
-DATA constants<>+1224(SB)/8, $0xffff492effff492e
-DATA constants<>+1232(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+1240(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+1248(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1256(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1264(SB)/8, $0x0000800000008000
-DATA constants<>+1272(SB)/8, $0x0000800000008000
-DATA constants<>+1280(SB)/8, $0x00ffffff00ffffff
-DATA constants<>+1288(SB)/8, $0x00ffffff00ffffff
-GLOBL constants<>(SB), RODATA|NOPTR, $1296
+DATA constants<>+1008(SB)/8, $0x0000000800000008
+DATA constants<>+1016(SB)/8, $0x0000000800000008
+DATA constants<>+1024(SB)/8, $0x85ebca6b85ebca6b
+DATA constants<>+1032(SB)/8, $0x85ebca6b85ebca6b
+DATA constants<>+1040(SB)/8, $0xc2b2ae35c2b2ae35
+DATA constants<>+1048(SB)/8, $0xc2b2ae35c2b2ae35
+DATA constants<>+1056(SB)/8, $0x1000000010000000
+DATA constants<>+1064(SB)/8, $0x1000000010000000
+DATA constants<>+1072(SB)/8, $0xc2b20000c2b20000
+DATA constants<>+1080(SB)/8, $0xc2b20000c2b20000
+DATA constants<>+1088(SB)/8, $0x4220000042200000
+DATA constants<>+1096(SB)/8, $0x4220000042200000
+DATA constants<>+1104(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+1112(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+1120(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+1128(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+1136(SB)/8, $0x3ed555553ed55555
+DATA constants<>+1144(SB)/8, $0x3ed555553ed55555
+DATA constants<>+1152(SB)/8, $0x4020000040200000
+DATA constants<>+1160(SB)/8, $0x4020000040200000
+DATA constants<>+1168(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+1176(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+1184(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+1192(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+1200(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+1208(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+1216(SB)/8, $0x0000000300000003
+DATA constants<>+1224(SB)/8, $0x0000000300000003
+DATA constants<>+1232(SB)/8, $0x000166e9000166e9
+DATA constants<>+1240(SB)/8, $0x000166e9000166e9
+DATA constants<>+1248(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1256(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1264(SB)/8, $0xffff492effff492e
+DATA constants<>+1272(SB)/8, $0xffff492effff492e
+DATA constants<>+1280(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1288(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1296(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1304(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1312(SB)/8, $0x0000800000008000
+DATA constants<>+1320(SB)/8, $0x0000800000008000
+DATA constants<>+1328(SB)/8, $0x00ffffff00ffffff
+DATA constants<>+1336(SB)/8, $0x00ffffff00ffffff
+GLOBL constants<>(SB), RODATA|NOPTR, $1344
 DATA masks<>+0(SB)/8, $-1
 DATA masks<>+8(SB)/8, $-1
 DATA masks<>+16(SB)/8, $-1

@@ -1925,7 +1925,175 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+168(SB)/8, $sigmoid_avx512<>(SB)
+DATA ·avx512Code+168(SB)/8, $dropout_avx512<>(SB)
+TEXT dropout_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	VBROADCASTSS streamArgs_k(AX), Z0
+	VBROADCASTSS streamArgs_k+4(AX), Z1
+	VBROADCASTSS streamArgs_k+8(AX), Z2
+	VBROADCASTSS streamArgs_k+12(AX), Z3
+	MOVQ streamArgs_p+16(AX), BX
+	VMOVUPS (BX), Z4
+	VPADDD Z4, Z0, Z0
+	VBROADCASTSS constants<>+1008(SB), Z4
+	VXORPS Z5, Z5, Z5
+	MOVQ streamArgs_cols(AX), CX
+	ANDQ $63, CX
+	LEAQ masks<>+64(SB), DX
+	SUBQ CX, DX
+	VMOVUPS (DX), Z31
+	VPMOVD2M Z31, K1
+	MOVQ streamArgs_p(AX), CX
+	MOVQ streamArgs_p+8(AX), DX
+	MOVQ streamArgs_cols(AX), SI
+	CMPQ SI, $128
+	JLT l1
+l2:
+	VMOVAPS Z0, Z6
+	VPADDD Z4, Z0, Z0
+	VPSRLD $16, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VBROADCASTSS constants<>+1024(SB), Z7
+	VPMULLD Z7, Z6, Z6
+	VPSRLD $13, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VBROADCASTSS constants<>+1040(SB), Z7
+	VPMULLD Z7, Z6, Z6
+	VPSRLD $16, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VXORPS Z1, Z6, Z6
+	VPSRLD $16, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VBROADCASTSS constants<>+1024(SB), Z7
+	VPMULLD Z7, Z6, Z6
+	VPSRLD $13, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VBROADCASTSS constants<>+1040(SB), Z7
+	VPMULLD Z7, Z6, Z6
+	VPSRLD $16, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VPSRLD $2, Z6, Z6
+	VBROADCASTSS constants<>+1056(SB), Z7
+	VPADDD Z7, Z6, Z6
+	VCMPPS $17, Z2, Z6, K2
+	VBLENDMPS Z5, Z3, K2, Z7
+	VMOVUPS (DX), Z8
+	VMULPS Z8, Z7, Z7
+	VMOVUPS Z7, (CX)
+	VMOVAPS Z0, Z6
+	VPADDD Z4, Z0, Z0
+	VPSRLD $16, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VBROADCASTSS constants<>+1024(SB), Z7
+	VPMULLD Z7, Z6, Z6
+	VPSRLD $13, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VBROADCASTSS constants<>+1040(SB), Z7
+	VPMULLD Z7, Z6, Z6
+	VPSRLD $16, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VXORPS Z1, Z6, Z6
+	VPSRLD $16, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VBROADCASTSS constants<>+1024(SB), Z7
+	VPMULLD Z7, Z6, Z6
+	VPSRLD $13, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VBROADCASTSS constants<>+1040(SB), Z7
+	VPMULLD Z7, Z6, Z6
+	VPSRLD $16, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VPSRLD $2, Z6, Z6
+	VBROADCASTSS constants<>+1056(SB), Z7
+	VPADDD Z7, Z6, Z6
+	VCMPPS $17, Z2, Z6, K2
+	VBLENDMPS Z5, Z3, K2, Z7
+	VMOVUPS 64(DX), Z8
+	VMULPS Z8, Z7, Z7
+	VMOVUPS Z7, 64(CX)
+	ADDQ $128, CX
+	ADDQ $128, DX
+	SUBQ $128, SI
+	CMPQ SI, $127
+	JGT l2
+l1:
+	CMPQ SI, $64
+	JLT l3
+l4:
+	VMOVAPS Z0, Z6
+	VPADDD Z4, Z0, Z0
+	VPSRLD $16, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VBROADCASTSS constants<>+1024(SB), Z7
+	VPMULLD Z7, Z6, Z6
+	VPSRLD $13, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VBROADCASTSS constants<>+1040(SB), Z7
+	VPMULLD Z7, Z6, Z6
+	VPSRLD $16, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VXORPS Z1, Z6, Z6
+	VPSRLD $16, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VBROADCASTSS constants<>+1024(SB), Z7
+	VPMULLD Z7, Z6, Z6
+	VPSRLD $13, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VBROADCASTSS constants<>+1040(SB), Z7
+	VPMULLD Z7, Z6, Z6
+	VPSRLD $16, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VPSRLD $2, Z6, Z6
+	VBROADCASTSS constants<>+1056(SB), Z7
+	VPADDD Z7, Z6, Z6
+	VCMPPS $17, Z2, Z6, K2
+	VBLENDMPS Z5, Z3, K2, Z7
+	VMOVUPS (DX), Z8
+	VMULPS Z8, Z7, Z7
+	VMOVUPS Z7, (CX)
+	ADDQ $64, CX
+	ADDQ $64, DX
+	SUBQ $64, SI
+	CMPQ SI, $63
+	JGT l4
+l3:
+	CMPQ SI, $0
+	JEQ l5
+	VMOVAPS Z0, Z6
+	VPADDD Z4, Z0, Z0
+	VPSRLD $16, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VBROADCASTSS constants<>+1024(SB), Z7
+	VPMULLD Z7, Z6, Z6
+	VPSRLD $13, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VBROADCASTSS constants<>+1040(SB), Z7
+	VPMULLD Z7, Z6, Z6
+	VPSRLD $16, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VXORPS Z1, Z6, Z6
+	VPSRLD $16, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VBROADCASTSS constants<>+1024(SB), Z7
+	VPMULLD Z7, Z6, Z6
+	VPSRLD $13, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VBROADCASTSS constants<>+1040(SB), Z7
+	VPMULLD Z7, Z6, Z6
+	VPSRLD $16, Z6, Z7
+	VXORPS Z7, Z6, Z6
+	VPSRLD $2, Z6, Z6
+	VBROADCASTSS constants<>+1056(SB), Z7
+	VPADDD Z7, Z6, Z6
+	VCMPPS $17, Z2, Z6, K2
+	VBLENDMPS Z5, Z3, K2, Z7
+	VMOVUPS.Z (DX), K1, Z8
+	VMULPS Z8, Z7, Z7
+	VMOVUPS Z7, K1, (CX)
+l5:
+	VZEROUPPER
+	RET
+
+DATA ·avx512Code+176(SB)/8, $sigmoid_avx512<>(SB)
 TEXT sigmoid_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -1946,8 +2114,8 @@ l2:
 	VMOVUPS 256(CX), Z16
 	VMOVUPS 320(CX), Z20
 	VMOVUPS 384(CX), Z24
-	VBROADCASTSS constants<>+1008(SB), Z28
-	VBROADCASTSS constants<>+1024(SB), Z29
+	VBROADCASTSS constants<>+1072(SB), Z28
+	VBROADCASTSS constants<>+1088(SB), Z29
 	VMAXPS Z0, Z28, Z0
 	VMINPS Z0, Z29, Z0
 	VMAXPS Z4, Z28, Z4
@@ -1963,21 +2131,21 @@ l2:
 	VMAXPS Z24, Z28, Z24
 	VMINPS Z24, Z29, Z24
 	VBROADCASTSS constants<>+64(SB), Z28
-	VBROADCASTSS constants<>+1040(SB), Z1
+	VBROADCASTSS constants<>+1104(SB), Z1
 	VFNMADD231PS Z28, Z0, Z1
-	VBROADCASTSS constants<>+1040(SB), Z5
+	VBROADCASTSS constants<>+1104(SB), Z5
 	VFNMADD231PS Z28, Z4, Z5
-	VBROADCASTSS constants<>+1040(SB), Z9
+	VBROADCASTSS constants<>+1104(SB), Z9
 	VFNMADD231PS Z28, Z8, Z9
-	VBROADCASTSS constants<>+1040(SB), Z13
+	VBROADCASTSS constants<>+1104(SB), Z13
 	VFNMADD231PS Z28, Z12, Z13
-	VBROADCASTSS constants<>+1040(SB), Z17
+	VBROADCASTSS constants<>+1104(SB), Z17
 	VFNMADD231PS Z28, Z16, Z17
-	VBROADCASTSS constants<>+1040(SB), Z21
+	VBROADCASTSS constants<>+1104(SB), Z21
 	VFNMADD231PS Z28, Z20, Z21
-	VBROADCASTSS constants<>+1040(SB), Z25
+	VBROADCASTSS constants<>+1104(SB), Z25
 	VFNMADD231PS Z28, Z24, Z25
-	VBROADCASTSS constants<>+1040(SB), Z28
+	VBROADCASTSS constants<>+1104(SB), Z28
 	VSUBPS Z28, Z1, Z3
 	VSUBPS Z28, Z5, Z7
 	VSUBPS Z28, Z9, Z11
@@ -2001,7 +2169,7 @@ l2:
 	VFMADD231PS Z28, Z19, Z16
 	VFMADD231PS Z28, Z23, Z20
 	VFMADD231PS Z28, Z27, Z24
-	VBROADCASTSS constants<>+1056(SB), Z28
+	VBROADCASTSS constants<>+1120(SB), Z28
 	VMULPS Z0, Z0, Z29
 	VBROADCASTSS constants<>+192(SB), Z2
 	VFMADD231PS Z28, Z29, Z2
@@ -2024,19 +2192,19 @@ l2:
 	VBROADCASTSS constants<>+192(SB), Z26
 	VFMADD231PS Z28, Z29, Z26
 	VBROADCASTSS constants<>+160(SB), Z28
-	VBROADCASTSS constants<>+1072(SB), Z3
+	VBROADCASTSS constants<>+1136(SB), Z3
 	VFMADD231PS Z28, Z2, Z3
-	VBROADCASTSS constants<>+1072(SB), Z7
+	VBROADCASTSS constants<>+1136(SB), Z7
 	VFMADD231PS Z28, Z6, Z7
-	VBROADCASTSS constants<>+1072(SB), Z11
+	VBROADCASTSS constants<>+1136(SB), Z11
 	VFMADD231PS Z28, Z10, Z11
-	VBROADCASTSS constants<>+1072(SB), Z15
+	VBROADCASTSS constants<>+1136(SB), Z15
 	VFMADD231PS Z28, Z14, Z15
-	VBROADCASTSS constants<>+1072(SB), Z19
+	VBROADCASTSS constants<>+1136(SB), Z19
 	VFMADD231PS Z28, Z18, Z19
-	VBROADCASTSS constants<>+1072(SB), Z23
+	VBROADCASTSS constants<>+1136(SB), Z23
 	VFMADD231PS Z28, Z22, Z23
-	VBROADCASTSS constants<>+1072(SB), Z27
+	VBROADCASTSS constants<>+1136(SB), Z27
 	VFMADD231PS Z28, Z26, Z27
 	VMOVAPS Z2, Z29
 	VFNMADD231PS Z0, Z3, Z29
@@ -2104,25 +2272,25 @@ l1:
 	JLT l3
 l4:
 	VMOVUPS (CX), Z0
-	VBROADCASTSS constants<>+1008(SB), Z4
-	VBROADCASTSS constants<>+1024(SB), Z5
+	VBROADCASTSS constants<>+1072(SB), Z4
+	VBROADCASTSS constants<>+1088(SB), Z5
 	VMAXPS Z0, Z4, Z0
 	VMINPS Z0, Z5, Z0
 	VBROADCASTSS constants<>+64(SB), Z4
-	VBROADCASTSS constants<>+1040(SB), Z1
+	VBROADCASTSS constants<>+1104(SB), Z1
 	VFNMADD231PS Z4, Z0, Z1
-	VBROADCASTSS constants<>+1040(SB), Z4
+	VBROADCASTSS constants<>+1104(SB), Z4
 	VSUBPS Z4, Z1, Z3
 	VBROADCASTSS constants<>+80(SB), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VBROADCASTSS constants<>+96(SB), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VBROADCASTSS constants<>+1056(SB), Z4
+	VBROADCASTSS constants<>+1120(SB), Z4
 	VMULPS Z0, Z0, Z5
 	VBROADCASTSS constants<>+192(SB), Z2
 	VFMADD231PS Z4, Z5, Z2
 	VBROADCASTSS constants<>+160(SB), Z4
-	VBROADCASTSS constants<>+1072(SB), Z3
+	VBROADCASTSS constants<>+1136(SB), Z3
 	VFMADD231PS Z4, Z2, Z3
 	VMOVAPS Z2, Z5
 	VFNMADD231PS Z0, Z3, Z5
@@ -2141,25 +2309,25 @@ l3:
 	CMPQ DX, $0
 	JEQ l5
 	VMOVUPS.Z (CX), K1, Z0
-	VBROADCASTSS constants<>+1008(SB), Z4
-	VBROADCASTSS constants<>+1024(SB), Z5
+	VBROADCASTSS constants<>+1072(SB), Z4
+	VBROADCASTSS constants<>+1088(SB), Z5
 	VMAXPS Z0, Z4, Z0
 	VMINPS Z0, Z5, Z0
 	VBROADCASTSS constants<>+64(SB), Z4
-	VBROADCASTSS constants<>+1040(SB), Z1
+	VBROADCASTSS constants<>+1104(SB), Z1
 	VFNMADD231PS Z4, Z0, Z1
-	VBROADCASTSS constants<>+1040(SB), Z4
+	VBROADCASTSS constants<>+1104(SB), Z4
 	VSUBPS Z4, Z1, Z3
 	VBROADCASTSS constants<>+80(SB), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VBROADCASTSS constants<>+96(SB), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VBROADCASTSS constants<>+1056(SB), Z4
+	VBROADCASTSS constants<>+1120(SB), Z4
 	VMULPS Z0, Z0, Z5
 	VBROADCASTSS constants<>+192(SB), Z2
 	VFMADD231PS Z4, Z5, Z2
 	VBROADCASTSS constants<>+160(SB), Z4
-	VBROADCASTSS constants<>+1072(SB), Z3
+	VBROADCASTSS constants<>+1136(SB), Z3
 	VFMADD231PS Z4, Z2, Z3
 	VMOVAPS Z2, Z5
 	VFNMADD231PS Z0, Z3, Z5
@@ -2173,7 +2341,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+176(SB)/8, $siLU_avx512<>(SB)
+DATA ·avx512Code+184(SB)/8, $siLU_avx512<>(SB)
 TEXT siLU_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -2194,8 +2362,8 @@ l2:
 	VMOVUPS 256(CX), Z16
 	VMOVUPS 320(CX), Z20
 	VMOVUPS 384(CX), Z24
-	VBROADCASTSS constants<>+1008(SB), Z28
-	VBROADCASTSS constants<>+1024(SB), Z29
+	VBROADCASTSS constants<>+1072(SB), Z28
+	VBROADCASTSS constants<>+1088(SB), Z29
 	VMAXPS Z0, Z28, Z0
 	VMINPS Z0, Z29, Z0
 	VMAXPS Z4, Z28, Z4
@@ -2211,21 +2379,21 @@ l2:
 	VMAXPS Z24, Z28, Z24
 	VMINPS Z24, Z29, Z24
 	VBROADCASTSS constants<>+64(SB), Z28
-	VBROADCASTSS constants<>+1040(SB), Z1
+	VBROADCASTSS constants<>+1104(SB), Z1
 	VFNMADD231PS Z28, Z0, Z1
-	VBROADCASTSS constants<>+1040(SB), Z5
+	VBROADCASTSS constants<>+1104(SB), Z5
 	VFNMADD231PS Z28, Z4, Z5
-	VBROADCASTSS constants<>+1040(SB), Z9
+	VBROADCASTSS constants<>+1104(SB), Z9
 	VFNMADD231PS Z28, Z8, Z9
-	VBROADCASTSS constants<>+1040(SB), Z13
+	VBROADCASTSS constants<>+1104(SB), Z13
 	VFNMADD231PS Z28, Z12, Z13
-	VBROADCASTSS constants<>+1040(SB), Z17
+	VBROADCASTSS constants<>+1104(SB), Z17
 	VFNMADD231PS Z28, Z16, Z17
-	VBROADCASTSS constants<>+1040(SB), Z21
+	VBROADCASTSS constants<>+1104(SB), Z21
 	VFNMADD231PS Z28, Z20, Z21
-	VBROADCASTSS constants<>+1040(SB), Z25
+	VBROADCASTSS constants<>+1104(SB), Z25
 	VFNMADD231PS Z28, Z24, Z25
-	VBROADCASTSS constants<>+1040(SB), Z28
+	VBROADCASTSS constants<>+1104(SB), Z28
 	VSUBPS Z28, Z1, Z3
 	VSUBPS Z28, Z5, Z7
 	VSUBPS Z28, Z9, Z11
@@ -2249,7 +2417,7 @@ l2:
 	VFMADD231PS Z28, Z19, Z16
 	VFMADD231PS Z28, Z23, Z20
 	VFMADD231PS Z28, Z27, Z24
-	VBROADCASTSS constants<>+1056(SB), Z28
+	VBROADCASTSS constants<>+1120(SB), Z28
 	VMULPS Z0, Z0, Z29
 	VBROADCASTSS constants<>+192(SB), Z2
 	VFMADD231PS Z28, Z29, Z2
@@ -2272,19 +2440,19 @@ l2:
 	VBROADCASTSS constants<>+192(SB), Z26
 	VFMADD231PS Z28, Z29, Z26
 	VBROADCASTSS constants<>+160(SB), Z28
-	VBROADCASTSS constants<>+1072(SB), Z3
+	VBROADCASTSS constants<>+1136(SB), Z3
 	VFMADD231PS Z28, Z2, Z3
-	VBROADCASTSS constants<>+1072(SB), Z7
+	VBROADCASTSS constants<>+1136(SB), Z7
 	VFMADD231PS Z28, Z6, Z7
-	VBROADCASTSS constants<>+1072(SB), Z11
+	VBROADCASTSS constants<>+1136(SB), Z11
 	VFMADD231PS Z28, Z10, Z11
-	VBROADCASTSS constants<>+1072(SB), Z15
+	VBROADCASTSS constants<>+1136(SB), Z15
 	VFMADD231PS Z28, Z14, Z15
-	VBROADCASTSS constants<>+1072(SB), Z19
+	VBROADCASTSS constants<>+1136(SB), Z19
 	VFMADD231PS Z28, Z18, Z19
-	VBROADCASTSS constants<>+1072(SB), Z23
+	VBROADCASTSS constants<>+1136(SB), Z23
 	VFMADD231PS Z28, Z22, Z23
-	VBROADCASTSS constants<>+1072(SB), Z27
+	VBROADCASTSS constants<>+1136(SB), Z27
 	VFMADD231PS Z28, Z26, Z27
 	VMOVAPS Z2, Z29
 	VFNMADD231PS Z0, Z3, Z29
@@ -2366,25 +2534,25 @@ l1:
 	JLT l3
 l4:
 	VMOVUPS (CX), Z0
-	VBROADCASTSS constants<>+1008(SB), Z4
-	VBROADCASTSS constants<>+1024(SB), Z5
+	VBROADCASTSS constants<>+1072(SB), Z4
+	VBROADCASTSS constants<>+1088(SB), Z5
 	VMAXPS Z0, Z4, Z0
 	VMINPS Z0, Z5, Z0
 	VBROADCASTSS constants<>+64(SB), Z4
-	VBROADCASTSS constants<>+1040(SB), Z1
+	VBROADCASTSS constants<>+1104(SB), Z1
 	VFNMADD231PS Z4, Z0, Z1
-	VBROADCASTSS constants<>+1040(SB), Z4
+	VBROADCASTSS constants<>+1104(SB), Z4
 	VSUBPS Z4, Z1, Z3
 	VBROADCASTSS constants<>+80(SB), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VBROADCASTSS constants<>+96(SB), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VBROADCASTSS constants<>+1056(SB), Z4
+	VBROADCASTSS constants<>+1120(SB), Z4
 	VMULPS Z0, Z0, Z5
 	VBROADCASTSS constants<>+192(SB), Z2
 	VFMADD231PS Z4, Z5, Z2
 	VBROADCASTSS constants<>+160(SB), Z4
-	VBROADCASTSS constants<>+1072(SB), Z3
+	VBROADCASTSS constants<>+1136(SB), Z3
 	VFMADD231PS Z4, Z2, Z3
 	VMOVAPS Z2, Z5
 	VFNMADD231PS Z0, Z3, Z5
@@ -2405,25 +2573,25 @@ l3:
 	CMPQ DX, $0
 	JEQ l5
 	VMOVUPS.Z (CX), K1, Z0
-	VBROADCASTSS constants<>+1008(SB), Z4
-	VBROADCASTSS constants<>+1024(SB), Z5
+	VBROADCASTSS constants<>+1072(SB), Z4
+	VBROADCASTSS constants<>+1088(SB), Z5
 	VMAXPS Z0, Z4, Z0
 	VMINPS Z0, Z5, Z0
 	VBROADCASTSS constants<>+64(SB), Z4
-	VBROADCASTSS constants<>+1040(SB), Z1
+	VBROADCASTSS constants<>+1104(SB), Z1
 	VFNMADD231PS Z4, Z0, Z1
-	VBROADCASTSS constants<>+1040(SB), Z4
+	VBROADCASTSS constants<>+1104(SB), Z4
 	VSUBPS Z4, Z1, Z3
 	VBROADCASTSS constants<>+80(SB), Z4
 	VFMADD231PS Z4, Z3, Z0
 	VBROADCASTSS constants<>+96(SB), Z4
 	VFMADD231PS Z4, Z3, Z0
-	VBROADCASTSS constants<>+1056(SB), Z4
+	VBROADCASTSS constants<>+1120(SB), Z4
 	VMULPS Z0, Z0, Z5
 	VBROADCASTSS constants<>+192(SB), Z2
 	VFMADD231PS Z4, Z5, Z2
 	VBROADCASTSS constants<>+160(SB), Z4
-	VBROADCASTSS constants<>+1072(SB), Z3
+	VBROADCASTSS constants<>+1136(SB), Z3
 	VFMADD231PS Z4, Z2, Z3
 	VMOVAPS Z2, Z5
 	VFNMADD231PS Z0, Z3, Z5
@@ -2439,7 +2607,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+184(SB)/8, $hardSwish_avx512<>(SB)
+DATA ·avx512Code+192(SB)/8, $hardSwish_avx512<>(SB)
 TEXT hardSwish_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
@@ -2520,7 +2688,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+192(SB)/8, $sum_avx512<>(SB)
+DATA ·avx512Code+200(SB)/8, $sum_avx512<>(SB)
 TEXT sum_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -2596,7 +2764,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+200(SB)/8, $dot_avx512<>(SB)
+DATA ·avx512Code+208(SB)/8, $dot_avx512<>(SB)
 TEXT dot_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -2685,7 +2853,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+208(SB)/8, $maxOf_avx512<>(SB)
+DATA ·avx512Code+216(SB)/8, $maxOf_avx512<>(SB)
 TEXT maxOf_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k(AX), Z1
@@ -2771,7 +2939,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+216(SB)/8, $peak_avx512<>(SB)
+DATA ·avx512Code+224(SB)/8, $peak_avx512<>(SB)
 TEXT peak_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
@@ -2806,7 +2974,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+224(SB)/8, $dots_avx512<>(SB)
+DATA ·avx512Code+232(SB)/8, $dots_avx512<>(SB)
 TEXT dots_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ gemvArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -2975,7 +3143,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+232(SB)/8, $axpys_avx512<>(SB)
+DATA ·avx512Code+240(SB)/8, $axpys_avx512<>(SB)
 TEXT axpys_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ gemvArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -3100,7 +3268,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+240(SB)/8, $momentum_avx512<>(SB)
+DATA ·avx512Code+248(SB)/8, $momentum_avx512<>(SB)
 TEXT momentum_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
@@ -3165,7 +3333,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+248(SB)/8, $adam_avx512<>(SB)
+DATA ·avx512Code+256(SB)/8, $adam_avx512<>(SB)
 TEXT adam_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
@@ -3264,7 +3432,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+256(SB)/8, $columnSums_avx512<>(SB)
+DATA ·avx512Code+264(SB)/8, $columnSums_avx512<>(SB)
 TEXT columnSums_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -3333,7 +3501,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+264(SB)/8, $moments_avx512<>(SB)
+DATA ·avx512Code+272(SB)/8, $moments_avx512<>(SB)
 TEXT moments_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -3438,7 +3606,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+272(SB)/8, $normalize_avx512<>(SB)
+DATA ·avx512Code+280(SB)/8, $normalize_avx512<>(SB)
 TEXT normalize_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -3547,7 +3715,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+280(SB)/8, $normalizeAdd_avx512<>(SB)
+DATA ·avx512Code+288(SB)/8, $normalizeAdd_avx512<>(SB)
 TEXT normalizeAdd_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -3672,7 +3840,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+288(SB)/8, $gradSums_avx512<>(SB)
+DATA ·avx512Code+296(SB)/8, $gradSums_avx512<>(SB)
 TEXT gradSums_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -3787,7 +3955,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+296(SB)/8, $gatedGradSums_avx512<>(SB)
+DATA ·avx512Code+304(SB)/8, $gatedGradSums_avx512<>(SB)
 TEXT gatedGradSums_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -3948,7 +4116,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+304(SB)/8, $normalizeGrad_avx512<>(SB)
+DATA ·avx512Code+312(SB)/8, $normalizeGrad_avx512<>(SB)
 TEXT normalizeGrad_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -4070,7 +4238,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+312(SB)/8, $copyRows_avx512<>(SB)
+DATA ·avx512Code+320(SB)/8, $copyRows_avx512<>(SB)
 TEXT copyRows_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ copyArgs_cols(AX), BX
 	ANDQ $63, BX
@@ -4122,7 +4290,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+320(SB)/8, $packRows_avx512<>(SB)
+DATA ·avx512Code+328(SB)/8, $packRows_avx512<>(SB)
 TEXT packRows_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ copyArgs_dst(AX), BX
 	MOVQ copyArgs_src(AX), CX
@@ -4154,7 +4322,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+328(SB)/8, $transpose_avx512<>(SB)
+DATA ·avx512Code+336(SB)/8, $transpose_avx512<>(SB)
 TEXT transpose_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ copyArgs_dst(AX), BX
 	MOVQ copyArgs_ldd(AX), CX
@@ -4236,7 +4404,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+336(SB)/8, $product1x1v_avx512<>(SB)
+DATA ·avx512Code+344(SB)/8, $product1x1v_avx512<>(SB)
 TEXT product1x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -4450,7 +4618,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+344(SB)/8, $product2x1v_avx512<>(SB)
+DATA ·avx512Code+352(SB)/8, $product2x1v_avx512<>(SB)
 TEXT product2x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -4704,7 +4872,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+352(SB)/8, $product3x1v_avx512<>(SB)
+DATA ·avx512Code+360(SB)/8, $product3x1v_avx512<>(SB)
 TEXT product3x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -4988,7 +5156,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+360(SB)/8, $product4x1v_avx512<>(SB)
+DATA ·avx512Code+368(SB)/8, $product4x1v_avx512<>(SB)
 TEXT product4x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -5310,7 +5478,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+368(SB)/8, $product5x1v_avx512<>(SB)
+DATA ·avx512Code+376(SB)/8, $product5x1v_avx512<>(SB)
 TEXT product5x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -5660,7 +5828,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+376(SB)/8, $product6x1v_avx512<>(SB)
+DATA ·avx512Code+384(SB)/8, $product6x1v_avx512<>(SB)
 TEXT product6x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -6046,7 +6214,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+384(SB)/8, $product7x1v_avx512<>(SB)
+DATA ·avx512Code+392(SB)/8, $product7x1v_avx512<>(SB)
 TEXT product7x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -6468,7 +6636,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+392(SB)/8, $product8x1v_avx512<>(SB)
+DATA ·avx512Code+400(SB)/8, $product8x1v_avx512<>(SB)
 TEXT product8x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -6923,7 +7091,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+400(SB)/8, $product1x2v_avx512<>(SB)
+DATA ·avx512Code+408(SB)/8, $product1x2v_avx512<>(SB)
 TEXT product1x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -7175,7 +7343,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+408(SB)/8, $product2x2v_avx512<>(SB)
+DATA ·avx512Code+416(SB)/8, $product2x2v_avx512<>(SB)
 TEXT product2x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -7473,7 +7641,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+416(SB)/8, $product3x2v_avx512<>(SB)
+DATA ·avx512Code+424(SB)/8, $product3x2v_avx512<>(SB)
 TEXT product3x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -7819,7 +7987,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+424(SB)/8, $product4x2v_avx512<>(SB)
+DATA ·avx512Code+432(SB)/8, $product4x2v_avx512<>(SB)
 TEXT product4x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -8221,7 +8389,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+432(SB)/8, $product5x2v_avx512<>(SB)
+DATA ·avx512Code+440(SB)/8, $product5x2v_avx512<>(SB)
 TEXT product5x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -8679,7 +8847,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+440(SB)/8, $product6x2v_avx512<>(SB)
+DATA ·avx512Code+448(SB)/8, $product6x2v_avx512<>(SB)
 TEXT product6x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -9193,7 +9361,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+448(SB)/8, $product7x2v_avx512<>(SB)
+DATA ·avx512Code+456(SB)/8, $product7x2v_avx512<>(SB)
 TEXT product7x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -9763,7 +9931,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+456(SB)/8, $product8x2v_avx512<>(SB)
+DATA ·avx512Code+464(SB)/8, $product8x2v_avx512<>(SB)
 TEXT product8x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -10385,7 +10553,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+464(SB)/8, $product1x3v_avx512<>(SB)
+DATA ·avx512Code+472(SB)/8, $product1x3v_avx512<>(SB)
 TEXT product1x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -10663,7 +10831,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+472(SB)/8, $product2x3v_avx512<>(SB)
+DATA ·avx512Code+480(SB)/8, $product2x3v_avx512<>(SB)
 TEXT product2x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -11001,7 +11169,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+480(SB)/8, $product3x3v_avx512<>(SB)
+DATA ·avx512Code+488(SB)/8, $product3x3v_avx512<>(SB)
 TEXT product3x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -11415,7 +11583,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+488(SB)/8, $product4x3v_avx512<>(SB)
+DATA ·avx512Code+496(SB)/8, $product4x3v_avx512<>(SB)
 TEXT product4x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -11905,7 +12073,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+496(SB)/8, $product5x3v_avx512<>(SB)
+DATA ·avx512Code+504(SB)/8, $product5x3v_avx512<>(SB)
 TEXT product5x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -12471,7 +12639,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+504(SB)/8, $product6x3v_avx512<>(SB)
+DATA ·avx512Code+512(SB)/8, $product6x3v_avx512<>(SB)
 TEXT product6x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -13113,7 +13281,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+512(SB)/8, $product7x3v_avx512<>(SB)
+DATA ·avx512Code+520(SB)/8, $product7x3v_avx512<>(SB)
 TEXT product7x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -13831,7 +13999,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+520(SB)/8, $product8x3v_avx512<>(SB)
+DATA ·avx512Code+528(SB)/8, $product8x3v_avx512<>(SB)
 TEXT product8x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -14620,7 +14788,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+528(SB)/8, $product1x4v_avx512<>(SB)
+DATA ·avx512Code+536(SB)/8, $product1x4v_avx512<>(SB)
 TEXT product1x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -14932,7 +15100,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+536(SB)/8, $product2x4v_avx512<>(SB)
+DATA ·avx512Code+544(SB)/8, $product2x4v_avx512<>(SB)
 TEXT product2x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -15318,7 +15486,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+544(SB)/8, $product3x4v_avx512<>(SB)
+DATA ·avx512Code+552(SB)/8, $product3x4v_avx512<>(SB)
 TEXT product3x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -15800,7 +15968,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+552(SB)/8, $product4x4v_avx512<>(SB)
+DATA ·avx512Code+560(SB)/8, $product4x4v_avx512<>(SB)
 TEXT product4x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -16378,7 +16546,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+560(SB)/8, $product5x4v_avx512<>(SB)
+DATA ·avx512Code+568(SB)/8, $product5x4v_avx512<>(SB)
 TEXT product5x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -17052,7 +17220,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+568(SB)/8, $product6x4v_avx512<>(SB)
+DATA ·avx512Code+576(SB)/8, $product6x4v_avx512<>(SB)
 TEXT product6x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
@@ -17822,7 +17990,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+592(SB)/8, $weigh8_avx512<>(SB)
+DATA ·avx512Code+600(SB)/8, $weigh8_avx512<>(SB)
 TEXT weigh8_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -18135,7 +18303,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+600(SB)/8, $weigh4_avx512<>(SB)
+DATA ·avx512Code+608(SB)/8, $weigh4_avx512<>(SB)
 TEXT weigh4_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -18348,7 +18516,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+608(SB)/8, $weigh1_avx512<>(SB)
+DATA ·avx512Code+616(SB)/8, $weigh1_avx512<>(SB)
 TEXT weigh1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -18486,7 +18654,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+616(SB)/8, $largest8_avx512<>(SB)
+DATA ·avx512Code+624(SB)/8, $largest8_avx512<>(SB)
 TEXT largest8_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -18695,7 +18863,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+624(SB)/8, $largest4_avx512<>(SB)
+DATA ·avx512Code+632(SB)/8, $largest4_avx512<>(SB)
 TEXT largest4_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -18836,7 +19004,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+632(SB)/8, $largest1_avx512<>(SB)
+DATA ·avx512Code+640(SB)/8, $largest1_avx512<>(SB)
 TEXT largest1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -18926,7 +19094,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+640(SB)/8, $largestGrad1_avx512<>(SB)
+DATA ·avx512Code+648(SB)/8, $largestGrad1_avx512<>(SB)
 TEXT largestGrad1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -19028,7 +19196,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+648(SB)/8, $addLargestGrad1_avx512<>(SB)
+DATA ·avx512Code+656(SB)/8, $addLargestGrad1_avx512<>(SB)
 TEXT addLargestGrad1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -19134,10 +19302,10 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+656(SB)/8, $winogradInput_avx512<>(SB)
+DATA ·avx512Code+664(SB)/8, $winogradInput_avx512<>(SB)
 TEXT winogradInput_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+1088(SB), Z0
-	VBROADCASTSS constants<>+1104(SB), Z1
+	VBROADCASTSS constants<>+1152(SB), Z0
+	VBROADCASTSS constants<>+1168(SB), Z1
 	VBROADCASTSS constants<>+208(SB), Z2
 	VBROADCASTSS constants<>+320(SB), Z3
 	VBROADCASTSS constants<>+960(SB), Z4
@@ -20100,11 +20268,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+664(SB)/8, $winogradFilter_avx512<>(SB)
+DATA ·avx512Code+672(SB)/8, $winogradFilter_avx512<>(SB)
 TEXT winogradFilter_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+1120(SB), Z0
+	VBROADCASTSS constants<>+1184(SB), Z0
 	VBROADCASTSS constants<>+176(SB), Z1
-	VBROADCASTSS constants<>+1136(SB), Z2
+	VBROADCASTSS constants<>+1200(SB), Z2
 	VBROADCASTSS constants<>+384(SB), Z3
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -20657,9 +20825,9 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+672(SB)/8, $winogradOutput_avx512<>(SB)
+DATA ·avx512Code+680(SB)/8, $winogradOutput_avx512<>(SB)
 TEXT winogradOutput_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+1104(SB), Z0
+	VBROADCASTSS constants<>+1168(SB), Z0
 	VBROADCASTSS constants<>+320(SB), Z1
 	VBROADCASTSS constants<>+960(SB), Z2
 	MOVQ transformArgs_channels(AX), BX
@@ -21333,9 +21501,9 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+680(SB)/8, $winogradOutputGrad_avx512<>(SB)
+DATA ·avx512Code+688(SB)/8, $winogradOutputGrad_avx512<>(SB)
 TEXT winogradOutputGrad_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+1104(SB), Z0
+	VBROADCASTSS constants<>+1168(SB), Z0
 	VBROADCASTSS constants<>+320(SB), Z1
 	VBROADCASTSS constants<>+960(SB), Z2
 	MOVQ transformArgs_channels(AX), BX
@@ -21969,11 +22137,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+688(SB)/8, $winogradFilterGrad_avx512<>(SB)
+DATA ·avx512Code+696(SB)/8, $winogradFilterGrad_avx512<>(SB)
 TEXT winogradFilterGrad_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+1120(SB), Z0
+	VBROADCASTSS constants<>+1184(SB), Z0
 	VBROADCASTSS constants<>+176(SB), Z1
-	VBROADCASTSS constants<>+1136(SB), Z2
+	VBROADCASTSS constants<>+1200(SB), Z2
 	VBROADCASTSS constants<>+384(SB), Z3
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -22526,9 +22694,9 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+696(SB)/8, $winogradFinishOutput_avx512<>(SB)
+DATA ·avx512Code+704(SB)/8, $winogradFinishOutput_avx512<>(SB)
 TEXT winogradFinishOutput_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+1104(SB), Z0
+	VBROADCASTSS constants<>+1168(SB), Z0
 	VBROADCASTSS constants<>+320(SB), Z1
 	VBROADCASTSS constants<>+960(SB), Z2
 	MOVQ transformArgs_channels(AX), BX
@@ -23608,10 +23776,10 @@ l39:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+704(SB)/8, $upsample_avx512<>(SB)
+DATA ·avx512Code+712(SB)/8, $upsample_avx512<>(SB)
 TEXT upsample_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+1152(SB), Z0
-	VBROADCASTSS constants<>+1168(SB), Z1
+	VBROADCASTSS constants<>+1216(SB), Z0
+	VBROADCASTSS constants<>+1232(SB), Z1
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
 	MOVQ pixelArgs_src+8(AX), DX
@@ -23645,16 +23813,16 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+712(SB)/8, $yCbCr_avx512<>(SB)
+DATA ·avx512Code+720(SB)/8, $yCbCr_avx512<>(SB)
 TEXT yCbCr_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
-	VBROADCASTSS constants<>+1184(SB), Z0
-	VBROADCASTSS constants<>+1200(SB), Z1
-	VBROADCASTSS constants<>+1216(SB), Z2
-	VBROADCASTSS constants<>+1232(SB), Z3
-	VBROADCASTSS constants<>+1248(SB), Z4
-	VBROADCASTSS constants<>+1264(SB), Z5
+	VBROADCASTSS constants<>+1248(SB), Z0
+	VBROADCASTSS constants<>+1264(SB), Z1
+	VBROADCASTSS constants<>+1280(SB), Z2
+	VBROADCASTSS constants<>+1296(SB), Z3
+	VBROADCASTSS constants<>+1312(SB), Z4
+	VBROADCASTSS constants<>+1328(SB), Z5
 	VXORPS Z6, Z6, Z6
-	VBROADCASTSS constants<>+1280(SB), Z7
+	VBROADCASTSS constants<>+1344(SB), Z7
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
 	MOVQ pixelArgs_src+8(AX), DX
@@ -23700,7 +23868,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+720(SB)/8, $blendBytes_avx512<>(SB)
+DATA ·avx512Code+728(SB)/8, $blendBytes_avx512<>(SB)
 TEXT blendBytes_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
@@ -23816,7 +23984,7 @@ l7:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+728(SB)/8, $blendWords_avx512<>(SB)
+DATA ·avx512Code+736(SB)/8, $blendWords_avx512<>(SB)
 TEXT blendWords_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
@@ -23932,7 +24100,7 @@ l7:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+736(SB)/8, $round_avx512<>(SB)
+DATA ·avx512Code+744(SB)/8, $round_avx512<>(SB)
 TEXT round_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS constants<>+240(SB), Z0
 	MOVQ pixelArgs_dst(AX), BX
@@ -23951,7 +24119,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+744(SB)/8, $levels_avx512<>(SB)
+DATA ·avx512Code+752(SB)/8, $levels_avx512<>(SB)
 TEXT levels_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ pixelArgs_src+8(AX), BX
 	VMOVUPS (BX), Z0
@@ -23988,7 +24156,7 @@ l1:
 	VZEROUPPER
 	RET
 
-GLOBL ·avx512Code(SB), RODATA|NOPTR, $752
+GLOBL ·avx512Code(SB), RODATA|NOPTR, $760
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff
@@ -24116,43 +24284,51 @@ DATA constants<>+976(SB)/8, $0x4b8000004b800000
 DATA constants<>+984(SB)/8, $0x4b8000004b800000
 DATA constants<>+992(SB)/8, $0xbeb33333beb33333
 DATA constants<>+1000(SB)/8, $0xbeb33333beb33333
-DATA constants<>+1008(SB)/8, $0xc2b20000c2b20000
-DATA constants<>+1016(SB)/8, $0xc2b20000c2b20000
-DATA constants<>+1024(SB)/8, $0x4220000042200000
-DATA constants<>+1032(SB)/8, $0x4220000042200000
-DATA constants<>+1040(SB)/8, $0x4b40007f4b40007f
-DATA constants<>+1048(SB)/8, $0x4b40007f4b40007f
-DATA constants<>+1056(SB)/8, $0x3dcccccd3dcccccd
-DATA constants<>+1064(SB)/8, $0x3dcccccd3dcccccd
-DATA constants<>+1072(SB)/8, $0x3ed555553ed55555
-DATA constants<>+1080(SB)/8, $0x3ed555553ed55555
-DATA constants<>+1088(SB)/8, $0x4020000040200000
-DATA constants<>+1096(SB)/8, $0x4020000040200000
-DATA constants<>+1104(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+1112(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+1120(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+1128(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+1136(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+1144(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+1152(SB)/8, $0x0000000300000003
-DATA constants<>+1160(SB)/8, $0x0000000300000003
-DATA constants<>+1168(SB)/8, $0x0000000800000008
-DATA constants<>+1176(SB)/8, $0x0000000800000008
-DATA constants<>+1184(SB)/8, $0x000166e9000166e9
-DATA constants<>+1192(SB)/8, $0x000166e9000166e9
-DATA constants<>+1200(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+1208(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+1216(SB)/8, $0xffff492effff492e
-DATA constants<>+1224(SB)/8, $0xffff492effff492e
-DATA constants<>+1232(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+1240(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+1248(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1256(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1264(SB)/8, $0x0000800000008000
-DATA constants<>+1272(SB)/8, $0x0000800000008000
-DATA constants<>+1280(SB)/8, $0x00ffffff00ffffff
-DATA constants<>+1288(SB)/8, $0x00ffffff00ffffff
-GLOBL constants<>(SB), RODATA|NOPTR, $1296
+DATA constants<>+1008(SB)/8, $0x0000001000000010
+DATA constants<>+1016(SB)/8, $0x0000001000000010
+DATA constants<>+1024(SB)/8, $0x85ebca6b85ebca6b
+DATA constants<>+1032(SB)/8, $0x85ebca6b85ebca6b
+DATA constants<>+1040(SB)/8, $0xc2b2ae35c2b2ae35
+DATA constants<>+1048(SB)/8, $0xc2b2ae35c2b2ae35
+DATA constants<>+1056(SB)/8, $0x1000000010000000
+DATA constants<>+1064(SB)/8, $0x1000000010000000
+DATA constants<>+1072(SB)/8, $0xc2b20000c2b20000
+DATA constants<>+1080(SB)/8, $0xc2b20000c2b20000
+DATA constants<>+1088(SB)/8, $0x4220000042200000
+DATA constants<>+1096(SB)/8, $0x4220000042200000
+DATA constants<>+1104(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+1112(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+1120(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+1128(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+1136(SB)/8, $0x3ed555553ed55555
+DATA constants<>+1144(SB)/8, $0x3ed555553ed55555
+DATA constants<>+1152(SB)/8, $0x4020000040200000
+DATA constants<>+1160(SB)/8, $0x4020000040200000
+DATA constants<>+1168(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+1176(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+1184(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+1192(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+1200(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+1208(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+1216(SB)/8, $0x0000000300000003
+DATA constants<>+1224(SB)/8, $0x0000000300000003
+DATA constants<>+1232(SB)/8, $0x0000000800000008
+DATA constants<>+1240(SB)/8, $0x0000000800000008
+DATA constants<>+1248(SB)/8, $0x000166e9000166e9
+DATA constants<>+1256(SB)/8, $0x000166e9000166e9
+DATA constants<>+1264(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1272(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1280(SB)/8, $0xffff492effff492e
+DATA constants<>+1288(SB)/8, $0xffff492effff492e
+DATA constants<>+1296(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1304(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1312(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1320(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1328(SB)/8, $0x0000800000008000
+DATA constants<>+1336(SB)/8, $0x0000800000008000
+DATA constants<>+1344(SB)/8, $0x00ffffff00ffffff
+DATA constants<>+1352(SB)/8, $0x00ffffff00ffffff
+GLOBL constants<>(SB), RODATA|NOPTR, $1360
 DATA masks<>+0(SB)/8, $-1
 DATA masks<>+8(SB)/8, $-1
 DATA masks<>+16(SB)/8, $-1

@@ -47,6 +47,10 @@ var cases = []kernelCase{
 	{"Flush", exact, 0, 1, unary(func(dst, x []float32) { simd.Flush(dst, x, 1) })},
 	{"Gate", exact, 0, 1, binary(func(dst, g, x []float32) { simd.Gate(dst, g, x, 0, 1, 0) })},
 	{"LeakyGate", exact, 0, 1, binary(func(dst, g, x []float32) { simd.Gate(dst, g, x, 0, inf, 0.1) })},
+	{"Dropout", exact, 0, 1, func(d *draw, n int) {
+		x := d.in(n)
+		simd.Dropout(d.over(x), x, []float64{0, 0.1, 0.5, 0.9, 1}[d.IntN(5)], d.Uint64(), d.IntN(1<<30))
+	}},
 	{"Axpy", rounded, 0, 1, func(d *draw, n int) { simd.Axpy(1.3, d.in(n), d.in(n)) }},
 	{"Fill", exact, 0, 1, func(d *draw, n int) { simd.Fill(d.out(n), d.Float32()) }},
 

@@ -2431,7 +2431,206 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+168(SB)/8, $sigmoid_neon<>(SB)
+DATA ·neonCode+168(SB)/8, $dropout_neon<>(SB)
+TEXT dropout_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	FMOVS streamArgs_k(R0), F0
+	VDUP V0.S[0], V0.S4
+	FMOVS streamArgs_k+4(R0), F1
+	VDUP V1.S[0], V1.S4
+	FMOVS streamArgs_k+8(R0), F2
+	VDUP V2.S[0], V2.S4
+	FMOVS streamArgs_k+12(R0), F3
+	VDUP V3.S[0], V3.S4
+	MOVD streamArgs_p+16(R0), R1
+	FMOVQ (R1), F4
+	VADD V4.S4, V0.S4, V0.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 1008(R19), F4
+	VMOVI $0, V5.B16
+	MOVD streamArgs_cols(R0), R2
+	AND $15, R2
+	MOVD R2, R21
+	MOVD streamArgs_p(R0), R2
+	MOVD streamArgs_p+8(R0), R3
+	MOVD streamArgs_cols(R0), R4
+	CMP $32, R4
+	BLT l1
+l2:
+	VMOV V0.B16, V6.B16
+	VADD V4.S4, V0.S4, V0.S4
+	VUSHR $16, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 1024(R19), F7
+	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
+	VUSHR $13, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 1040(R19), F7
+	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
+	VUSHR $16, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	VEOR V1.B16, V6.B16, V6.B16
+	VUSHR $16, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 1024(R19), F7
+	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
+	VUSHR $13, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 1040(R19), F7
+	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
+	VUSHR $16, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	VUSHR $2, V6.S4, V6.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 1056(R19), F7
+	VADD V7.S4, V6.S4, V6.S4
+	WORD $0x6ea6e447 // fcmgt v7.4s, v2.4s, v6.4s
+	VBSL V3.B16, V5.B16, V7.B16
+	FMOVQ (R3), F8
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	FMOVQ F7, (R2)
+	VMOV V0.B16, V6.B16
+	VADD V4.S4, V0.S4, V0.S4
+	VUSHR $16, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 1024(R19), F7
+	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
+	VUSHR $13, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 1040(R19), F7
+	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
+	VUSHR $16, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	VEOR V1.B16, V6.B16, V6.B16
+	VUSHR $16, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 1024(R19), F7
+	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
+	VUSHR $13, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 1040(R19), F7
+	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
+	VUSHR $16, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	VUSHR $2, V6.S4, V6.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 1056(R19), F7
+	VADD V7.S4, V6.S4, V6.S4
+	WORD $0x6ea6e447 // fcmgt v7.4s, v2.4s, v6.4s
+	VBSL V3.B16, V5.B16, V7.B16
+	FMOVQ 16(R3), F8
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	FMOVQ F7, 16(R2)
+	ADD $32, R2
+	ADD $32, R3
+	SUB $32, R4
+	CMP $31, R4
+	BGT l2
+l1:
+	CMP $16, R4
+	BLT l3
+l4:
+	VMOV V0.B16, V6.B16
+	VADD V4.S4, V0.S4, V0.S4
+	VUSHR $16, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 1024(R19), F7
+	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
+	VUSHR $13, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 1040(R19), F7
+	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
+	VUSHR $16, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	VEOR V1.B16, V6.B16, V6.B16
+	VUSHR $16, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 1024(R19), F7
+	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
+	VUSHR $13, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 1040(R19), F7
+	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
+	VUSHR $16, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	VUSHR $2, V6.S4, V6.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 1056(R19), F7
+	VADD V7.S4, V6.S4, V6.S4
+	WORD $0x6ea6e447 // fcmgt v7.4s, v2.4s, v6.4s
+	VBSL V3.B16, V5.B16, V7.B16
+	FMOVQ (R3), F8
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	FMOVQ F7, (R2)
+	ADD $16, R2
+	ADD $16, R3
+	SUB $16, R4
+	CMP $15, R4
+	BGT l4
+l3:
+	CMP $0, R4
+	BEQ l5
+	VMOV V0.B16, V6.B16
+	VADD V4.S4, V0.S4, V0.S4
+	VUSHR $16, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 1024(R19), F7
+	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
+	VUSHR $13, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 1040(R19), F7
+	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
+	VUSHR $16, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	VEOR V1.B16, V6.B16, V6.B16
+	VUSHR $16, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 1024(R19), F7
+	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
+	VUSHR $13, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	MOVD $constants<>(SB), R19
+	FMOVQ 1040(R19), F7
+	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
+	VUSHR $16, V6.S4, V7.S4
+	VEOR V7.B16, V6.B16, V6.B16
+	VUSHR $2, V6.S4, V6.S4
+	MOVD $constants<>(SB), R19
+	FMOVQ 1056(R19), F7
+	VADD V7.S4, V6.S4, V6.S4
+	WORD $0x6ea6e447 // fcmgt v7.4s, v2.4s, v6.4s
+	VBSL V3.B16, V5.B16, V7.B16
+	FMOVS (R3), F8
+	TBZ $3, R21, 5(PC)
+	FMOVD (R3), F8
+	TBZ $2, R21, 3(PC)
+	ADD $8, R3, R19
+	VLD1 (R19), V8.S[2]
+	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	FMOVS F7, (R2)
+	TBZ $3, R21, 5(PC)
+	FMOVD F7, (R2)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R2, R19
+	VST1 V7.S[2], (R19)
+l5:
+	RET
+
+DATA ·neonCode+176(SB)/8, $sigmoid_neon<>(SB)
 TEXT sigmoid_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -2450,9 +2649,9 @@ l2:
 	FMOVQ 80(R2), F20
 	FMOVQ 96(R2), F24
 	MOVD $constants<>(SB), R19
-	FMOVQ 1008(R19), F28
+	FMOVQ 1072(R19), F28
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F29
+	FMOVQ 1088(R19), F29
 	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
 	WORD $0x4ea0f7a0 // fmin v0.4s, v29.4s, v0.4s
 	WORD $0x4e24f784 // fmax v4.4s, v28.4s, v4.4s
@@ -2470,28 +2669,28 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F28
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F1
+	FMOVQ 1104(R19), F1
 	VFMLS V28.S4, V0.S4, V1.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F5
+	FMOVQ 1104(R19), F5
 	VFMLS V28.S4, V4.S4, V5.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F9
+	FMOVQ 1104(R19), F9
 	VFMLS V28.S4, V8.S4, V9.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F13
+	FMOVQ 1104(R19), F13
 	VFMLS V28.S4, V12.S4, V13.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F17
+	FMOVQ 1104(R19), F17
 	VFMLS V28.S4, V16.S4, V17.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F21
+	FMOVQ 1104(R19), F21
 	VFMLS V28.S4, V20.S4, V21.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F25
+	FMOVQ 1104(R19), F25
 	VFMLS V28.S4, V24.S4, V25.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F28
+	FMOVQ 1104(R19), F28
 	WORD $0x4ebcd423 // fsub v3.4s, v1.4s, v28.4s
 	WORD $0x4ebcd4a7 // fsub v7.4s, v5.4s, v28.4s
 	WORD $0x4ebcd52b // fsub v11.4s, v9.4s, v28.4s
@@ -2518,7 +2717,7 @@ l2:
 	VFMLA V28.S4, V23.S4, V20.S4
 	VFMLA V28.S4, V27.S4, V24.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F28
+	FMOVQ 1120(R19), F28
 	WORD $0x6e20dc1d // fmul v29.4s, v0.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
@@ -2550,25 +2749,25 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 160(R19), F28
 	MOVD $constants<>(SB), R19
-	FMOVQ 1072(R19), F3
+	FMOVQ 1136(R19), F3
 	VFMLA V28.S4, V2.S4, V3.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1072(R19), F7
+	FMOVQ 1136(R19), F7
 	VFMLA V28.S4, V6.S4, V7.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1072(R19), F11
+	FMOVQ 1136(R19), F11
 	VFMLA V28.S4, V10.S4, V11.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1072(R19), F15
+	FMOVQ 1136(R19), F15
 	VFMLA V28.S4, V14.S4, V15.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1072(R19), F19
+	FMOVQ 1136(R19), F19
 	VFMLA V28.S4, V18.S4, V19.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1072(R19), F23
+	FMOVQ 1136(R19), F23
 	VFMLA V28.S4, V22.S4, V23.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1072(R19), F27
+	FMOVQ 1136(R19), F27
 	VFMLA V28.S4, V26.S4, V27.S4
 	VMOV V2.B16, V29.B16
 	VFMLS V0.S4, V3.S4, V29.S4
@@ -2637,18 +2836,18 @@ l1:
 l4:
 	FMOVQ (R2), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1008(R19), F4
+	FMOVQ 1072(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F5
+	FMOVQ 1088(R19), F5
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F1
+	FMOVQ 1104(R19), F1
 	VFMLS V4.S4, V0.S4, V1.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F4
+	FMOVQ 1104(R19), F4
 	WORD $0x4ea4d423 // fsub v3.4s, v1.4s, v4.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F4
@@ -2657,7 +2856,7 @@ l4:
 	FMOVQ 96(R19), F4
 	VFMLA V4.S4, V3.S4, V0.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F4
+	FMOVQ 1120(R19), F4
 	WORD $0x6e20dc05 // fmul v5.4s, v0.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
@@ -2665,7 +2864,7 @@ l4:
 	MOVD $constants<>(SB), R19
 	FMOVQ 160(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1072(R19), F3
+	FMOVQ 1136(R19), F3
 	VFMLA V4.S4, V2.S4, V3.S4
 	VMOV V2.B16, V5.B16
 	VFMLS V0.S4, V3.S4, V5.S4
@@ -2690,18 +2889,18 @@ l3:
 	ADD $8, R2, R19
 	VLD1 (R19), V0.S[2]
 	MOVD $constants<>(SB), R19
-	FMOVQ 1008(R19), F4
+	FMOVQ 1072(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F5
+	FMOVQ 1088(R19), F5
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F1
+	FMOVQ 1104(R19), F1
 	VFMLS V4.S4, V0.S4, V1.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F4
+	FMOVQ 1104(R19), F4
 	WORD $0x4ea4d423 // fsub v3.4s, v1.4s, v4.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F4
@@ -2710,7 +2909,7 @@ l3:
 	FMOVQ 96(R19), F4
 	VFMLA V4.S4, V3.S4, V0.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F4
+	FMOVQ 1120(R19), F4
 	WORD $0x6e20dc05 // fmul v5.4s, v0.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
@@ -2718,7 +2917,7 @@ l3:
 	MOVD $constants<>(SB), R19
 	FMOVQ 160(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1072(R19), F3
+	FMOVQ 1136(R19), F3
 	VFMLA V4.S4, V2.S4, V3.S4
 	VMOV V2.B16, V5.B16
 	VFMLS V0.S4, V3.S4, V5.S4
@@ -2736,7 +2935,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+176(SB)/8, $siLU_neon<>(SB)
+DATA ·neonCode+184(SB)/8, $siLU_neon<>(SB)
 TEXT siLU_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -2755,9 +2954,9 @@ l2:
 	FMOVQ 80(R2), F20
 	FMOVQ 96(R2), F24
 	MOVD $constants<>(SB), R19
-	FMOVQ 1008(R19), F28
+	FMOVQ 1072(R19), F28
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F29
+	FMOVQ 1088(R19), F29
 	WORD $0x4e20f780 // fmax v0.4s, v28.4s, v0.4s
 	WORD $0x4ea0f7a0 // fmin v0.4s, v29.4s, v0.4s
 	WORD $0x4e24f784 // fmax v4.4s, v28.4s, v4.4s
@@ -2775,28 +2974,28 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F28
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F1
+	FMOVQ 1104(R19), F1
 	VFMLS V28.S4, V0.S4, V1.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F5
+	FMOVQ 1104(R19), F5
 	VFMLS V28.S4, V4.S4, V5.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F9
+	FMOVQ 1104(R19), F9
 	VFMLS V28.S4, V8.S4, V9.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F13
+	FMOVQ 1104(R19), F13
 	VFMLS V28.S4, V12.S4, V13.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F17
+	FMOVQ 1104(R19), F17
 	VFMLS V28.S4, V16.S4, V17.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F21
+	FMOVQ 1104(R19), F21
 	VFMLS V28.S4, V20.S4, V21.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F25
+	FMOVQ 1104(R19), F25
 	VFMLS V28.S4, V24.S4, V25.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F28
+	FMOVQ 1104(R19), F28
 	WORD $0x4ebcd423 // fsub v3.4s, v1.4s, v28.4s
 	WORD $0x4ebcd4a7 // fsub v7.4s, v5.4s, v28.4s
 	WORD $0x4ebcd52b // fsub v11.4s, v9.4s, v28.4s
@@ -2823,7 +3022,7 @@ l2:
 	VFMLA V28.S4, V23.S4, V20.S4
 	VFMLA V28.S4, V27.S4, V24.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F28
+	FMOVQ 1120(R19), F28
 	WORD $0x6e20dc1d // fmul v29.4s, v0.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
@@ -2855,25 +3054,25 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 160(R19), F28
 	MOVD $constants<>(SB), R19
-	FMOVQ 1072(R19), F3
+	FMOVQ 1136(R19), F3
 	VFMLA V28.S4, V2.S4, V3.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1072(R19), F7
+	FMOVQ 1136(R19), F7
 	VFMLA V28.S4, V6.S4, V7.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1072(R19), F11
+	FMOVQ 1136(R19), F11
 	VFMLA V28.S4, V10.S4, V11.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1072(R19), F15
+	FMOVQ 1136(R19), F15
 	VFMLA V28.S4, V14.S4, V15.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1072(R19), F19
+	FMOVQ 1136(R19), F19
 	VFMLA V28.S4, V18.S4, V19.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1072(R19), F23
+	FMOVQ 1136(R19), F23
 	VFMLA V28.S4, V22.S4, V23.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1072(R19), F27
+	FMOVQ 1136(R19), F27
 	VFMLA V28.S4, V26.S4, V27.S4
 	VMOV V2.B16, V29.B16
 	VFMLS V0.S4, V3.S4, V29.S4
@@ -2956,18 +3155,18 @@ l1:
 l4:
 	FMOVQ (R2), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1008(R19), F4
+	FMOVQ 1072(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F5
+	FMOVQ 1088(R19), F5
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F1
+	FMOVQ 1104(R19), F1
 	VFMLS V4.S4, V0.S4, V1.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F4
+	FMOVQ 1104(R19), F4
 	WORD $0x4ea4d423 // fsub v3.4s, v1.4s, v4.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F4
@@ -2976,7 +3175,7 @@ l4:
 	FMOVQ 96(R19), F4
 	VFMLA V4.S4, V3.S4, V0.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F4
+	FMOVQ 1120(R19), F4
 	WORD $0x6e20dc05 // fmul v5.4s, v0.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
@@ -2984,7 +3183,7 @@ l4:
 	MOVD $constants<>(SB), R19
 	FMOVQ 160(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1072(R19), F3
+	FMOVQ 1136(R19), F3
 	VFMLA V4.S4, V2.S4, V3.S4
 	VMOV V2.B16, V5.B16
 	VFMLS V0.S4, V3.S4, V5.S4
@@ -3011,18 +3210,18 @@ l3:
 	ADD $8, R2, R19
 	VLD1 (R19), V0.S[2]
 	MOVD $constants<>(SB), R19
-	FMOVQ 1008(R19), F4
+	FMOVQ 1072(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1024(R19), F5
+	FMOVQ 1088(R19), F5
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F1
+	FMOVQ 1104(R19), F1
 	VFMLS V4.S4, V0.S4, V1.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1040(R19), F4
+	FMOVQ 1104(R19), F4
 	WORD $0x4ea4d423 // fsub v3.4s, v1.4s, v4.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F4
@@ -3031,7 +3230,7 @@ l3:
 	FMOVQ 96(R19), F4
 	VFMLA V4.S4, V3.S4, V0.S4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1056(R19), F4
+	FMOVQ 1120(R19), F4
 	WORD $0x6e20dc05 // fmul v5.4s, v0.4s, v0.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
@@ -3039,7 +3238,7 @@ l3:
 	MOVD $constants<>(SB), R19
 	FMOVQ 160(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1072(R19), F3
+	FMOVQ 1136(R19), F3
 	VFMLA V4.S4, V2.S4, V3.S4
 	VMOV V2.B16, V5.B16
 	VFMLS V0.S4, V3.S4, V5.S4
@@ -3064,7 +3263,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+184(SB)/8, $hardSwish_neon<>(SB)
+DATA ·neonCode+192(SB)/8, $hardSwish_neon<>(SB)
 TEXT hardSwish_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -3155,7 +3354,7 @@ l3:
 l5:
 	RET
 
-DATA ·neonCode+192(SB)/8, $sum_neon<>(SB)
+DATA ·neonCode+200(SB)/8, $sum_neon<>(SB)
 TEXT sum_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -3228,7 +3427,7 @@ l5:
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
-DATA ·neonCode+200(SB)/8, $dot_neon<>(SB)
+DATA ·neonCode+208(SB)/8, $dot_neon<>(SB)
 TEXT dot_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -3319,7 +3518,7 @@ l5:
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
-DATA ·neonCode+208(SB)/8, $maxOf_neon<>(SB)
+DATA ·neonCode+216(SB)/8, $maxOf_neon<>(SB)
 TEXT maxOf_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -3380,7 +3579,7 @@ l5:
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
-DATA ·neonCode+216(SB)/8, $peak_neon<>(SB)
+DATA ·neonCode+224(SB)/8, $peak_neon<>(SB)
 TEXT peak_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
@@ -3414,7 +3613,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+224(SB)/8, $dots_neon<>(SB)
+DATA ·neonCode+232(SB)/8, $dots_neon<>(SB)
 TEXT dots_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD gemvArgs_cols(R0), R1
 	AND $15, R1
@@ -3592,7 +3791,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+232(SB)/8, $axpys_neon<>(SB)
+DATA ·neonCode+240(SB)/8, $axpys_neon<>(SB)
 TEXT axpys_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD gemvArgs_cols(R0), R1
 	AND $15, R1
@@ -3755,7 +3954,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+240(SB)/8, $momentum_neon<>(SB)
+DATA ·neonCode+248(SB)/8, $momentum_neon<>(SB)
 TEXT momentum_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -3848,7 +4047,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+248(SB)/8, $adam_neon<>(SB)
+DATA ·neonCode+256(SB)/8, $adam_neon<>(SB)
 TEXT adam_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
@@ -3989,7 +4188,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+256(SB)/8, $columnSums_neon<>(SB)
+DATA ·neonCode+264(SB)/8, $columnSums_neon<>(SB)
 TEXT columnSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -4072,7 +4271,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+264(SB)/8, $moments_neon<>(SB)
+DATA ·neonCode+272(SB)/8, $moments_neon<>(SB)
 TEXT moments_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -4206,7 +4405,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+272(SB)/8, $normalize_neon<>(SB)
+DATA ·neonCode+280(SB)/8, $normalize_neon<>(SB)
 TEXT normalize_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -4339,7 +4538,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+280(SB)/8, $normalizeAdd_neon<>(SB)
+DATA ·neonCode+288(SB)/8, $normalizeAdd_neon<>(SB)
 TEXT normalizeAdd_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -4493,7 +4692,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+288(SB)/8, $gradSums_neon<>(SB)
+DATA ·neonCode+296(SB)/8, $gradSums_neon<>(SB)
 TEXT gradSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -4642,7 +4841,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+296(SB)/8, $gatedGradSums_neon<>(SB)
+DATA ·neonCode+304(SB)/8, $gatedGradSums_neon<>(SB)
 TEXT gatedGradSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -4847,7 +5046,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+304(SB)/8, $normalizeGrad_neon<>(SB)
+DATA ·neonCode+312(SB)/8, $normalizeGrad_neon<>(SB)
 TEXT normalizeGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
@@ -5003,7 +5202,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+312(SB)/8, $copyRows_neon<>(SB)
+DATA ·neonCode+320(SB)/8, $copyRows_neon<>(SB)
 TEXT copyRows_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD copyArgs_cols(R0), R1
 	AND $15, R1
@@ -5063,7 +5262,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+320(SB)/8, $packRows_neon<>(SB)
+DATA ·neonCode+328(SB)/8, $packRows_neon<>(SB)
 TEXT packRows_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD copyArgs_dst(R0), R1
 	MOVD copyArgs_src(R0), R2
@@ -5096,7 +5295,7 @@ l2:
 	BNE l1
 	RET
 
-DATA ·neonCode+328(SB)/8, $transpose_neon<>(SB)
+DATA ·neonCode+336(SB)/8, $transpose_neon<>(SB)
 TEXT transpose_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD copyArgs_dst(R0), R1
 	MOVD copyArgs_ldd(R0), R2
@@ -5146,7 +5345,7 @@ l2:
 	BNE l1
 	RET
 
-DATA ·neonCode+336(SB)/8, $product1x1v_neon<>(SB)
+DATA ·neonCode+344(SB)/8, $product1x1v_neon<>(SB)
 TEXT product1x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -5382,7 +5581,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+344(SB)/8, $product2x1v_neon<>(SB)
+DATA ·neonCode+352(SB)/8, $product2x1v_neon<>(SB)
 TEXT product2x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -5669,7 +5868,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+352(SB)/8, $product3x1v_neon<>(SB)
+DATA ·neonCode+360(SB)/8, $product3x1v_neon<>(SB)
 TEXT product3x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -5996,7 +6195,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+360(SB)/8, $product4x1v_neon<>(SB)
+DATA ·neonCode+368(SB)/8, $product4x1v_neon<>(SB)
 TEXT product4x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -6371,7 +6570,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+368(SB)/8, $product5x1v_neon<>(SB)
+DATA ·neonCode+376(SB)/8, $product5x1v_neon<>(SB)
 TEXT product5x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -6784,7 +6983,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+376(SB)/8, $product6x1v_neon<>(SB)
+DATA ·neonCode+384(SB)/8, $product6x1v_neon<>(SB)
 TEXT product6x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -7243,7 +7442,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+384(SB)/8, $product7x1v_neon<>(SB)
+DATA ·neonCode+392(SB)/8, $product7x1v_neon<>(SB)
 TEXT product7x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -7748,7 +7947,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+392(SB)/8, $product8x1v_neon<>(SB)
+DATA ·neonCode+400(SB)/8, $product8x1v_neon<>(SB)
 TEXT product8x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -8295,7 +8494,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+400(SB)/8, $product1x2v_neon<>(SB)
+DATA ·neonCode+408(SB)/8, $product1x2v_neon<>(SB)
 TEXT product1x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -8563,7 +8762,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+408(SB)/8, $product2x2v_neon<>(SB)
+DATA ·neonCode+416(SB)/8, $product2x2v_neon<>(SB)
 TEXT product2x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -8891,7 +9090,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+416(SB)/8, $product3x2v_neon<>(SB)
+DATA ·neonCode+424(SB)/8, $product3x2v_neon<>(SB)
 TEXT product3x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -9276,7 +9475,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+424(SB)/8, $product4x2v_neon<>(SB)
+DATA ·neonCode+432(SB)/8, $product4x2v_neon<>(SB)
 TEXT product4x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -9726,7 +9925,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+432(SB)/8, $product5x2v_neon<>(SB)
+DATA ·neonCode+440(SB)/8, $product5x2v_neon<>(SB)
 TEXT product5x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -10241,7 +10440,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+440(SB)/8, $product6x2v_neon<>(SB)
+DATA ·neonCode+448(SB)/8, $product6x2v_neon<>(SB)
 TEXT product6x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -10821,7 +11020,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+448(SB)/8, $product7x2v_neon<>(SB)
+DATA ·neonCode+456(SB)/8, $product7x2v_neon<>(SB)
 TEXT product7x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -11466,7 +11665,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+456(SB)/8, $product8x2v_neon<>(SB)
+DATA ·neonCode+464(SB)/8, $product8x2v_neon<>(SB)
 TEXT product8x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -12172,7 +12371,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+464(SB)/8, $product1x3v_neon<>(SB)
+DATA ·neonCode+472(SB)/8, $product1x3v_neon<>(SB)
 TEXT product1x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -12460,7 +12659,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+472(SB)/8, $product2x3v_neon<>(SB)
+DATA ·neonCode+480(SB)/8, $product2x3v_neon<>(SB)
 TEXT product2x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -12825,7 +13024,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+480(SB)/8, $product3x3v_neon<>(SB)
+DATA ·neonCode+488(SB)/8, $product3x3v_neon<>(SB)
 TEXT product3x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -13274,7 +13473,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+488(SB)/8, $product4x3v_neon<>(SB)
+DATA ·neonCode+496(SB)/8, $product4x3v_neon<>(SB)
 TEXT product4x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -13807,7 +14006,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+496(SB)/8, $product5x3v_neon<>(SB)
+DATA ·neonCode+504(SB)/8, $product5x3v_neon<>(SB)
 TEXT product5x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -14424,7 +14623,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+504(SB)/8, $product6x3v_neon<>(SB)
+DATA ·neonCode+512(SB)/8, $product6x3v_neon<>(SB)
 TEXT product6x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -15125,7 +15324,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+512(SB)/8, $product7x3v_neon<>(SB)
+DATA ·neonCode+520(SB)/8, $product7x3v_neon<>(SB)
 TEXT product7x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -15910,7 +16109,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+520(SB)/8, $product8x3v_neon<>(SB)
+DATA ·neonCode+528(SB)/8, $product8x3v_neon<>(SB)
 TEXT product8x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -16775,7 +16974,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+528(SB)/8, $product1x4v_neon<>(SB)
+DATA ·neonCode+536(SB)/8, $product1x4v_neon<>(SB)
 TEXT product1x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -17091,7 +17290,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+536(SB)/8, $product2x4v_neon<>(SB)
+DATA ·neonCode+544(SB)/8, $product2x4v_neon<>(SB)
 TEXT product2x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -17501,7 +17700,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+544(SB)/8, $product3x4v_neon<>(SB)
+DATA ·neonCode+552(SB)/8, $product3x4v_neon<>(SB)
 TEXT product3x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -18014,7 +18213,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+552(SB)/8, $product4x4v_neon<>(SB)
+DATA ·neonCode+560(SB)/8, $product4x4v_neon<>(SB)
 TEXT product4x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -18630,7 +18829,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+560(SB)/8, $product5x4v_neon<>(SB)
+DATA ·neonCode+568(SB)/8, $product5x4v_neon<>(SB)
 TEXT product5x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -19349,7 +19548,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+568(SB)/8, $product6x4v_neon<>(SB)
+DATA ·neonCode+576(SB)/8, $product6x4v_neon<>(SB)
 TEXT product6x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
@@ -20171,7 +20370,7 @@ l15:
 	BNE l1
 	RET
 
-DATA ·neonCode+592(SB)/8, $weigh8_neon<>(SB)
+DATA ·neonCode+600(SB)/8, $weigh8_neon<>(SB)
 TEXT weigh8_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -20647,7 +20846,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+600(SB)/8, $weigh4_neon<>(SB)
+DATA ·neonCode+608(SB)/8, $weigh4_neon<>(SB)
 TEXT weigh4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -20951,7 +21150,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+608(SB)/8, $weigh1_neon<>(SB)
+DATA ·neonCode+616(SB)/8, $weigh1_neon<>(SB)
 TEXT weigh1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -21126,7 +21325,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+616(SB)/8, $largest8_neon<>(SB)
+DATA ·neonCode+624(SB)/8, $largest8_neon<>(SB)
 TEXT largest8_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -21424,7 +21623,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+624(SB)/8, $largest4_neon<>(SB)
+DATA ·neonCode+632(SB)/8, $largest4_neon<>(SB)
 TEXT largest4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -21610,7 +21809,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+632(SB)/8, $largest1_neon<>(SB)
+DATA ·neonCode+640(SB)/8, $largest1_neon<>(SB)
 TEXT largest1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -21712,7 +21911,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+640(SB)/8, $largestGrad1_neon<>(SB)
+DATA ·neonCode+648(SB)/8, $largestGrad1_neon<>(SB)
 TEXT largestGrad1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -21846,7 +22045,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+648(SB)/8, $addLargestGrad1_neon<>(SB)
+DATA ·neonCode+656(SB)/8, $addLargestGrad1_neon<>(SB)
 TEXT addLargestGrad1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
@@ -21991,12 +22190,12 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+656(SB)/8, $winogradInput_neon<>(SB)
+DATA ·neonCode+664(SB)/8, $winogradInput_neon<>(SB)
 TEXT winogradInput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1088(R19), F0
+	FMOVQ 1152(R19), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1104(R19), F1
+	FMOVQ 1168(R19), F1
 	MOVD $constants<>(SB), R19
 	FMOVQ 208(R19), F2
 	MOVD $constants<>(SB), R19
@@ -23347,14 +23546,14 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+664(SB)/8, $winogradFilter_neon<>(SB)
+DATA ·neonCode+672(SB)/8, $winogradFilter_neon<>(SB)
 TEXT winogradFilter_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1120(R19), F0
+	FMOVQ 1184(R19), F0
 	MOVD $constants<>(SB), R19
 	FMOVQ 176(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 1136(R19), F2
+	FMOVQ 1200(R19), F2
 	MOVD $constants<>(SB), R19
 	FMOVQ 384(R19), F3
 	MOVD transformArgs_channels(R0), R1
@@ -24152,10 +24351,10 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+672(SB)/8, $winogradOutput_neon<>(SB)
+DATA ·neonCode+680(SB)/8, $winogradOutput_neon<>(SB)
 TEXT winogradOutput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1104(R19), F0
+	FMOVQ 1168(R19), F0
 	MOVD $constants<>(SB), R19
 	FMOVQ 320(R19), F1
 	MOVD $constants<>(SB), R19
@@ -25112,10 +25311,10 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+680(SB)/8, $winogradOutputGrad_neon<>(SB)
+DATA ·neonCode+688(SB)/8, $winogradOutputGrad_neon<>(SB)
 TEXT winogradOutputGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1104(R19), F0
+	FMOVQ 1168(R19), F0
 	MOVD $constants<>(SB), R19
 	FMOVQ 320(R19), F1
 	MOVD $constants<>(SB), R19
@@ -26032,14 +26231,14 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+688(SB)/8, $winogradFilterGrad_neon<>(SB)
+DATA ·neonCode+696(SB)/8, $winogradFilterGrad_neon<>(SB)
 TEXT winogradFilterGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1120(R19), F0
+	FMOVQ 1184(R19), F0
 	MOVD $constants<>(SB), R19
 	FMOVQ 176(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 1136(R19), F2
+	FMOVQ 1200(R19), F2
 	MOVD $constants<>(SB), R19
 	FMOVQ 384(R19), F3
 	MOVD transformArgs_channels(R0), R1
@@ -26837,10 +27036,10 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+696(SB)/8, $winogradFinishOutput_neon<>(SB)
+DATA ·neonCode+704(SB)/8, $winogradFinishOutput_neon<>(SB)
 TEXT winogradFinishOutput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1104(R19), F0
+	FMOVQ 1168(R19), F0
 	MOVD $constants<>(SB), R19
 	FMOVQ 320(R19), F1
 	MOVD $constants<>(SB), R19
@@ -28332,12 +28531,12 @@ l39:
 	BNE l1
 	RET
 
-DATA ·neonCode+704(SB)/8, $upsample_neon<>(SB)
+DATA ·neonCode+712(SB)/8, $upsample_neon<>(SB)
 TEXT upsample_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1152(R19), F0
+	FMOVQ 1216(R19), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1168(R19), F1
+	FMOVQ 1232(R19), F1
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
 	MOVD pixelArgs_src+8(R0), R3
@@ -28379,23 +28578,23 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+712(SB)/8, $yCbCr_neon<>(SB)
+DATA ·neonCode+720(SB)/8, $yCbCr_neon<>(SB)
 TEXT yCbCr_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1184(R19), F0
+	FMOVQ 1248(R19), F0
 	MOVD $constants<>(SB), R19
-	FMOVQ 1200(R19), F1
+	FMOVQ 1264(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 1216(R19), F2
+	FMOVQ 1280(R19), F2
 	MOVD $constants<>(SB), R19
-	FMOVQ 1232(R19), F3
+	FMOVQ 1296(R19), F3
 	MOVD $constants<>(SB), R19
-	FMOVQ 1248(R19), F4
+	FMOVQ 1312(R19), F4
 	MOVD $constants<>(SB), R19
-	FMOVQ 1264(R19), F5
+	FMOVQ 1328(R19), F5
 	VMOVI $0, V6.B16
 	MOVD $constants<>(SB), R19
-	FMOVQ 1280(R19), F7
+	FMOVQ 1344(R19), F7
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
 	MOVD pixelArgs_src+8(R0), R3
@@ -28446,7 +28645,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+720(SB)/8, $blendBytes_neon<>(SB)
+DATA ·neonCode+728(SB)/8, $blendBytes_neon<>(SB)
 TEXT blendBytes_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
@@ -28584,7 +28783,7 @@ l9:
 l7:
 	RET
 
-DATA ·neonCode+728(SB)/8, $blendWords_neon<>(SB)
+DATA ·neonCode+736(SB)/8, $blendWords_neon<>(SB)
 TEXT blendWords_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
@@ -28702,7 +28901,7 @@ l9:
 l7:
 	RET
 
-DATA ·neonCode+736(SB)/8, $round_neon<>(SB)
+DATA ·neonCode+744(SB)/8, $round_neon<>(SB)
 TEXT round_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD $constants<>(SB), R19
 	FMOVQ 240(R19), F0
@@ -28723,7 +28922,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+744(SB)/8, $levels_neon<>(SB)
+DATA ·neonCode+752(SB)/8, $levels_neon<>(SB)
 TEXT levels_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD pixelArgs_src+8(R0), R1
 	FMOVQ (R1), F0
@@ -28765,7 +28964,7 @@ l1:
 	BNE l1
 	RET
 
-GLOBL ·neonCode(SB), RODATA|NOPTR, $752
+GLOBL ·neonCode(SB), RODATA|NOPTR, $760
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff
@@ -28893,40 +29092,48 @@ DATA constants<>+976(SB)/8, $0x4b8000004b800000
 DATA constants<>+984(SB)/8, $0x4b8000004b800000
 DATA constants<>+992(SB)/8, $0xbeb33333beb33333
 DATA constants<>+1000(SB)/8, $0xbeb33333beb33333
-DATA constants<>+1008(SB)/8, $0xc2b20000c2b20000
-DATA constants<>+1016(SB)/8, $0xc2b20000c2b20000
-DATA constants<>+1024(SB)/8, $0x4220000042200000
-DATA constants<>+1032(SB)/8, $0x4220000042200000
-DATA constants<>+1040(SB)/8, $0x4b40007f4b40007f
-DATA constants<>+1048(SB)/8, $0x4b40007f4b40007f
-DATA constants<>+1056(SB)/8, $0x3dcccccd3dcccccd
-DATA constants<>+1064(SB)/8, $0x3dcccccd3dcccccd
-DATA constants<>+1072(SB)/8, $0x3ed555553ed55555
-DATA constants<>+1080(SB)/8, $0x3ed555553ed55555
-DATA constants<>+1088(SB)/8, $0x4020000040200000
-DATA constants<>+1096(SB)/8, $0x4020000040200000
-DATA constants<>+1104(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+1112(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+1120(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+1128(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+1136(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+1144(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+1152(SB)/8, $0x0000000300000003
-DATA constants<>+1160(SB)/8, $0x0000000300000003
-DATA constants<>+1168(SB)/8, $0x0000000800000008
-DATA constants<>+1176(SB)/8, $0x0000000800000008
-DATA constants<>+1184(SB)/8, $0x000166e9000166e9
-DATA constants<>+1192(SB)/8, $0x000166e9000166e9
-DATA constants<>+1200(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+1208(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+1216(SB)/8, $0xffff492effff492e
-DATA constants<>+1224(SB)/8, $0xffff492effff492e
-DATA constants<>+1232(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+1240(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+1248(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1256(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1264(SB)/8, $0x0000800000008000
-DATA constants<>+1272(SB)/8, $0x0000800000008000
-DATA constants<>+1280(SB)/8, $0x00ffffff00ffffff
-DATA constants<>+1288(SB)/8, $0x00ffffff00ffffff
-GLOBL constants<>(SB), RODATA|NOPTR, $1296
+DATA constants<>+1008(SB)/8, $0x0000000400000004
+DATA constants<>+1016(SB)/8, $0x0000000400000004
+DATA constants<>+1024(SB)/8, $0x85ebca6b85ebca6b
+DATA constants<>+1032(SB)/8, $0x85ebca6b85ebca6b
+DATA constants<>+1040(SB)/8, $0xc2b2ae35c2b2ae35
+DATA constants<>+1048(SB)/8, $0xc2b2ae35c2b2ae35
+DATA constants<>+1056(SB)/8, $0x1000000010000000
+DATA constants<>+1064(SB)/8, $0x1000000010000000
+DATA constants<>+1072(SB)/8, $0xc2b20000c2b20000
+DATA constants<>+1080(SB)/8, $0xc2b20000c2b20000
+DATA constants<>+1088(SB)/8, $0x4220000042200000
+DATA constants<>+1096(SB)/8, $0x4220000042200000
+DATA constants<>+1104(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+1112(SB)/8, $0x4b40007f4b40007f
+DATA constants<>+1120(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+1128(SB)/8, $0x3dcccccd3dcccccd
+DATA constants<>+1136(SB)/8, $0x3ed555553ed55555
+DATA constants<>+1144(SB)/8, $0x3ed555553ed55555
+DATA constants<>+1152(SB)/8, $0x4020000040200000
+DATA constants<>+1160(SB)/8, $0x4020000040200000
+DATA constants<>+1168(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+1176(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+1184(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+1192(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+1200(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+1208(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+1216(SB)/8, $0x0000000300000003
+DATA constants<>+1224(SB)/8, $0x0000000300000003
+DATA constants<>+1232(SB)/8, $0x0000000800000008
+DATA constants<>+1240(SB)/8, $0x0000000800000008
+DATA constants<>+1248(SB)/8, $0x000166e9000166e9
+DATA constants<>+1256(SB)/8, $0x000166e9000166e9
+DATA constants<>+1264(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1272(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1280(SB)/8, $0xffff492effff492e
+DATA constants<>+1288(SB)/8, $0xffff492effff492e
+DATA constants<>+1296(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1304(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1312(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1320(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1328(SB)/8, $0x0000800000008000
+DATA constants<>+1336(SB)/8, $0x0000800000008000
+DATA constants<>+1344(SB)/8, $0x00ffffff00ffffff
+DATA constants<>+1352(SB)/8, $0x00ffffff00ffffff
+GLOBL constants<>(SB), RODATA|NOPTR, $1360

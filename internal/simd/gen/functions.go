@@ -14,6 +14,7 @@ func functions() []kernel {
 		function("Tanh", (*writer).tanh), function("Erf", (*writer).erf),
 		elementwise("Pow", 3, 0, 1, pow),
 		elementwise("ELU", 2, 1, 1, elu),
+		named("Dropout", "streamArgs", dropout),
 	}
 }
 
