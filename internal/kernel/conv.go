@@ -96,12 +96,26 @@ func (c *conv) divide(threads int) {
 	default:
 		c.parts = c.strips(min(max(4*taskWork/(depth*c.w.out), 200), 2048))
 	}
+	if c.parts == 1 && c.halves() {
+		c.parts = 2
+	}
 	pixels := max(c.rows()*c.ow, 2*fewRows) // below that, reading the weights is the work
 	want := tasks(pixels, c.w.out*c.w.groups, depth, threads)
 	if want > 1 && c.w.method == direct {
 		want *= tasks(pixels, c.w.out*c.w.groups, depth/(64*threads), 2)
 	}
 	c.splits = min(ceilDiv(want, c.parts*c.w.groups), ceilDiv(c.w.out, simd.Panel()))
+}
+
+// halves reports whether even one strip's worth of rows is to be cut in two. Two threads
+// then keep their pixels from layer to layer, which pays while both can hold the weights.
+func (c *conv) halves() bool {
+	pixels := c.rows() * c.ow
+	enough := c.rows() > 1 && pixels >= 48
+	if c.w.method == winograd {
+		enough = c.tiles.rows() > 1 && pixels >= 128 && c.w.out <= simd.Panel()
+	}
+	return enough && c.w.groups == 1 && c.w.size() <= 1<<18 && tasks(pixels, c.w.out, c.KH*c.KW*c.w.in, 2) > 1
 }
 
 func (c *conv) tasks() int {
