@@ -18,6 +18,7 @@ type blocks struct {
 	gemm
 	depth, width       int // terms in a pass; columns of b that a task packs at a time
 	rowUnit            int
+	beyond             int // rows of b after those of this product
 	rowParts, colParts int
 	packB, shallow     bool
 	shared             []float32 // if not nil, all of b, packed
@@ -126,7 +127,7 @@ func (b *blocks) block(s *parallel.Scratch, top, bottom, left, right int) {
 			p.N, p.LDB, p.PanelRows = right-j, 0, p.K
 			// A ragged last vector reads on into what follows its row. Unless
 			// that is more of b, its panel is packed.
-			ragged := p.N%simd.Lanes() != 0 && (b.b.RowStride != b.n || (b.k-k-p.K)*b.n < simd.Lanes())
+			ragged := p.N%simd.Lanes() != 0 && (b.b.RowStride != b.n || (b.k+b.beyond-k-p.K)*b.n < simd.Lanes())
 			switch {
 			case b.shared != nil:
 				p.B = b.shared[j*p.K:]

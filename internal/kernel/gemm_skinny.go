@@ -62,6 +62,7 @@ func (d *deep) Do(part int, s *parallel.Scratch) {
 		job.Do(0, s)
 	} else {
 		job := g.blocks()
+		job.beyond = d.k - hi
 		job.Do(0, s)
 	}
 }
