@@ -4172,14 +4172,14 @@ TEXT product1x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
 	MOVQ productArgs_tiles(AX), CX
-	MOVQ CX, productArgs_vars(AX)
-	MOVQ $0, CX
-	MOVQ CX, productArgs_vars+8(AX)
 	MOVQ CX, productArgs_vars+16(AX)
+	MOVQ $0, CX
+	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), CX
 	MOVQ productArgs_a(AX), SI
-	MOVQ productArgs_vars+16(AX), DX
+	MOVQ productArgs_vars+32(AX), DX
 	CMPQ CX, $0
 	JEQ l3
 	ADDQ DX, CX
@@ -4193,11 +4193,11 @@ l3:
 	ADDQ DX, BX
 	ADDQ DI, DX
 l2:
-	MOVQ DX, productArgs_vars+16(AX)
+	MOVQ DX, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), SI
+	ADDQ productArgs_vars+24(AX), SI
 	MOVQ productArgs_ldc(AX), DI
 	PREFETCHT1 (SI)
 	PREFETCHT1 24(SI)
@@ -4210,16 +4210,16 @@ l4:
 	MOVQ productArgs_b(AX), SI
 	MOVQ productArgs_ldb(AX), DI
 	MOVQ productArgs_taps(AX), CX
-	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), CX
-	MOVQ CX, productArgs_vars+32(AX)
+	MOVQ CX, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), DX
 	CMPQ DX, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), CX
+	MOVQ productArgs_vars(AX), CX
 	ADDQ CX, DX
-	MOVQ DX, productArgs_soon(AX)
+	MOVQ DX, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (CX)
 	ADDQ $64, CX
@@ -4229,9 +4229,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), DX
 	CMPQ DX, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), CX
+	MOVQ productArgs_vars+8(AX), CX
 	ADDQ CX, DX
-	MOVQ DX, productArgs_soon+8(AX)
+	MOVQ DX, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (CX)
 	ADDQ $64, CX
@@ -4241,17 +4241,17 @@ l8:
 	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_unrolled(AX), CX
 	ADDQ SI, CX
-	MOVQ CX, productArgs_vars+40(AX)
+	MOVQ CX, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), CX
 	ADDQ SI, CX
-	MOVQ CX, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), CX
+	MOVQ CX, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), CX
 	ADDQ $8, CX
-	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+40(AX)
 	MOVQ -8(CX), CX
 	ADDQ CX, CX
 	ADDQ CX, CX
-	CMPQ SI, productArgs_vars+40(AX)
+	CMPQ SI, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	VMOVUPS (SI), Y4
@@ -4278,10 +4278,10 @@ l11:
 	VFMADD231PS Y5, Y4, Y3
 	ADDQ DX, CX
 	ADDQ DI, SI
-	CMPQ SI, productArgs_vars+40(AX)
+	CMPQ SI, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ SI, productArgs_vars+48(AX)
+	CMPQ SI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (SI), Y4
@@ -4290,12 +4290,12 @@ l13:
 	VFMADD231PS Y5, Y4, Y0
 	ADDQ DX, CX
 	ADDQ DI, SI
-	CMPQ SI, productArgs_vars+48(AX)
+	CMPQ SI, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), CX
+	MOVQ productArgs_vars+48(AX), CX
 	ADDQ $-1, CX
-	MOVQ CX, productArgs_vars+32(AX)
+	MOVQ CX, productArgs_vars+48(AX)
 	CMPQ CX, $0
 	JNE l5
 	VADDPS Y1, Y0, Y0
@@ -4308,7 +4308,7 @@ l12:
 	VMULPS Y4, Y0, Y0
 l14:
 	MOVQ productArgs_ldc(AX), DI
-	MOVQ productArgs_vars+8(AX), DX
+	MOVQ productArgs_vars+24(AX), DX
 	MOVQ productArgs_part(AX), SI
 	CMPQ SI, $0
 	JEQ l16
@@ -4368,10 +4368,10 @@ l22:
 	ADDQ DI, CX
 l15:
 	SUBQ productArgs_c(AX), CX
-	MOVQ CX, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), CX
+	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), CX
 	ADDQ $-1, CX
-	MOVQ CX, productArgs_vars(AX)
+	MOVQ CX, productArgs_vars+16(AX)
 	CMPQ CX, $0
 	JNE l1
 	VZEROUPPER
@@ -4386,14 +4386,14 @@ TEXT product2x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVUPS (CX), Y15
 	MOVQ productArgs_ahead(AX), R9
 	MOVQ productArgs_tiles(AX), DX
-	MOVQ DX, productArgs_vars(AX)
-	MOVQ $0, DX
-	MOVQ DX, productArgs_vars+8(AX)
 	MOVQ DX, productArgs_vars+16(AX)
+	MOVQ $0, DX
+	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), DX
 	MOVQ productArgs_a(AX), DI
-	MOVQ productArgs_vars+16(AX), SI
+	MOVQ productArgs_vars+32(AX), SI
 	CMPQ DX, $0
 	JEQ l3
 	ADDQ SI, DX
@@ -4412,11 +4412,11 @@ l3:
 	ADDQ SI, CX
 	ADDQ R8, SI
 l2:
-	MOVQ SI, productArgs_vars+16(AX)
+	MOVQ SI, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), DI
+	ADDQ productArgs_vars+24(AX), DI
 	MOVQ productArgs_ldc(AX), R8
 	PREFETCHT1 (DI)
 	PREFETCHT1 24(DI)
@@ -4436,16 +4436,16 @@ l4:
 	MOVQ productArgs_b(AX), DI
 	MOVQ productArgs_ldb(AX), R8
 	MOVQ productArgs_taps(AX), DX
-	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), DX
-	MOVQ DX, productArgs_vars+32(AX)
+	MOVQ DX, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), SI
 	CMPQ SI, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), DX
+	MOVQ productArgs_vars(AX), DX
 	ADDQ DX, SI
-	MOVQ SI, productArgs_soon(AX)
+	MOVQ SI, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (DX)
 	ADDQ $64, DX
@@ -4455,9 +4455,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), SI
 	CMPQ SI, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), DX
+	MOVQ productArgs_vars+8(AX), DX
 	ADDQ DX, SI
-	MOVQ SI, productArgs_soon+8(AX)
+	MOVQ SI, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (DX)
 	ADDQ $64, DX
@@ -4467,17 +4467,17 @@ l8:
 	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_unrolled(AX), DX
 	ADDQ DI, DX
-	MOVQ DX, productArgs_vars+40(AX)
+	MOVQ DX, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), DX
 	ADDQ DI, DX
-	MOVQ DX, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), DX
+	MOVQ DX, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), DX
 	ADDQ $8, DX
-	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+40(AX)
 	MOVQ -8(DX), DX
 	ADDQ DX, DX
 	ADDQ DX, DX
-	CMPQ DI, productArgs_vars+40(AX)
+	CMPQ DI, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R9)
@@ -4510,10 +4510,10 @@ l11:
 	VFMADD231PS Y10, Y8, Y7
 	ADDQ SI, DX
 	ADDQ R8, DI
-	CMPQ DI, productArgs_vars+40(AX)
+	CMPQ DI, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ DI, productArgs_vars+48(AX)
+	CMPQ DI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (DI), Y8
@@ -4523,12 +4523,12 @@ l13:
 	VFMADD231PS Y10, Y8, Y1
 	ADDQ SI, DX
 	ADDQ R8, DI
-	CMPQ DI, productArgs_vars+48(AX)
+	CMPQ DI, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), DX
+	MOVQ productArgs_vars+48(AX), DX
 	ADDQ $-1, DX
-	MOVQ DX, productArgs_vars+32(AX)
+	MOVQ DX, productArgs_vars+48(AX)
 	CMPQ DX, $0
 	JNE l5
 	VADDPS Y2, Y0, Y0
@@ -4545,7 +4545,7 @@ l12:
 	VMULPS Y8, Y1, Y1
 l14:
 	MOVQ productArgs_ldc(AX), R8
-	MOVQ productArgs_vars+8(AX), SI
+	MOVQ productArgs_vars+24(AX), SI
 	MOVQ productArgs_part(AX), DI
 	CMPQ DI, $0
 	JEQ l16
@@ -4621,10 +4621,10 @@ l22:
 	ADDQ R8, DX
 l15:
 	SUBQ productArgs_c(AX), DX
-	MOVQ DX, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), DX
+	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), DX
 	ADDQ $-1, DX
-	MOVQ DX, productArgs_vars(AX)
+	MOVQ DX, productArgs_vars+16(AX)
 	CMPQ DX, $0
 	JNE l1
 	VZEROUPPER
@@ -4639,14 +4639,14 @@ TEXT product3x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVUPS (CX), Y15
 	MOVQ productArgs_ahead(AX), R10
 	MOVQ productArgs_tiles(AX), SI
-	MOVQ SI, productArgs_vars(AX)
-	MOVQ $0, SI
-	MOVQ SI, productArgs_vars+8(AX)
 	MOVQ SI, productArgs_vars+16(AX)
+	MOVQ $0, SI
+	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), SI
 	MOVQ productArgs_a(AX), R8
-	MOVQ productArgs_vars+16(AX), DI
+	MOVQ productArgs_vars+32(AX), DI
 	CMPQ SI, $0
 	JEQ l3
 	ADDQ DI, SI
@@ -4670,11 +4670,11 @@ l3:
 	ADDQ DI, DX
 	ADDQ R9, DI
 l2:
-	MOVQ DI, productArgs_vars+16(AX)
+	MOVQ DI, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R8
+	ADDQ productArgs_vars+24(AX), R8
 	MOVQ productArgs_ldc(AX), R9
 	PREFETCHT1 (R8)
 	PREFETCHT1 24(R8)
@@ -4695,16 +4695,16 @@ l4:
 	MOVQ productArgs_b(AX), R8
 	MOVQ productArgs_ldb(AX), R9
 	MOVQ productArgs_taps(AX), SI
-	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), SI
-	MOVQ SI, productArgs_vars+32(AX)
+	MOVQ SI, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), DI
 	CMPQ DI, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), SI
+	MOVQ productArgs_vars(AX), SI
 	ADDQ SI, DI
-	MOVQ DI, productArgs_soon(AX)
+	MOVQ DI, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (SI)
 	ADDQ $64, SI
@@ -4714,9 +4714,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), DI
 	CMPQ DI, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), SI
+	MOVQ productArgs_vars+8(AX), SI
 	ADDQ SI, DI
-	MOVQ DI, productArgs_soon+8(AX)
+	MOVQ DI, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (SI)
 	ADDQ $64, SI
@@ -4726,17 +4726,17 @@ l8:
 	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_unrolled(AX), SI
 	ADDQ R8, SI
-	MOVQ SI, productArgs_vars+40(AX)
+	MOVQ SI, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), SI
 	ADDQ R8, SI
-	MOVQ SI, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), SI
+	MOVQ SI, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), SI
 	ADDQ $8, SI
-	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+40(AX)
 	MOVQ -8(SI), SI
 	ADDQ SI, SI
 	ADDQ SI, SI
-	CMPQ R8, productArgs_vars+40(AX)
+	CMPQ R8, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R10)
@@ -4777,10 +4777,10 @@ l11:
 	VFMADD231PS Y7, Y6, Y5
 	ADDQ DI, SI
 	ADDQ R9, R8
-	CMPQ R8, productArgs_vars+40(AX)
+	CMPQ R8, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R8, productArgs_vars+48(AX)
+	CMPQ R8, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R8), Y6
@@ -4792,12 +4792,12 @@ l13:
 	VFMADD231PS Y7, Y6, Y2
 	ADDQ DI, SI
 	ADDQ R9, R8
-	CMPQ R8, productArgs_vars+48(AX)
+	CMPQ R8, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), SI
+	MOVQ productArgs_vars+48(AX), SI
 	ADDQ $-1, SI
-	MOVQ SI, productArgs_vars+32(AX)
+	MOVQ SI, productArgs_vars+48(AX)
 	CMPQ SI, $0
 	JNE l5
 	VADDPS Y3, Y0, Y0
@@ -4812,7 +4812,7 @@ l12:
 	VMULPS Y6, Y2, Y2
 l14:
 	MOVQ productArgs_ldc(AX), R9
-	MOVQ productArgs_vars+8(AX), DI
+	MOVQ productArgs_vars+24(AX), DI
 	MOVQ productArgs_part(AX), R8
 	CMPQ R8, $0
 	JEQ l16
@@ -4904,10 +4904,10 @@ l22:
 	ADDQ R9, SI
 l15:
 	SUBQ productArgs_c(AX), SI
-	MOVQ SI, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), SI
+	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), SI
 	ADDQ $-1, SI
-	MOVQ SI, productArgs_vars(AX)
+	MOVQ SI, productArgs_vars+16(AX)
 	CMPQ SI, $0
 	JNE l1
 	VZEROUPPER
@@ -4922,14 +4922,14 @@ TEXT product4x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVUPS (CX), Y15
 	MOVQ productArgs_ahead(AX), R11
 	MOVQ productArgs_tiles(AX), DI
-	MOVQ DI, productArgs_vars(AX)
-	MOVQ $0, DI
-	MOVQ DI, productArgs_vars+8(AX)
 	MOVQ DI, productArgs_vars+16(AX)
+	MOVQ $0, DI
+	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), DI
 	MOVQ productArgs_a(AX), R9
-	MOVQ productArgs_vars+16(AX), R8
+	MOVQ productArgs_vars+32(AX), R8
 	CMPQ DI, $0
 	JEQ l3
 	ADDQ R8, DI
@@ -4958,11 +4958,11 @@ l3:
 	ADDQ R8, SI
 	ADDQ R10, R8
 l2:
-	MOVQ R8, productArgs_vars+16(AX)
+	MOVQ R8, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R9
+	ADDQ productArgs_vars+24(AX), R9
 	MOVQ productArgs_ldc(AX), R10
 	PREFETCHT1 (R9)
 	PREFETCHT1 24(R9)
@@ -4988,16 +4988,16 @@ l4:
 	MOVQ productArgs_b(AX), R9
 	MOVQ productArgs_ldb(AX), R10
 	MOVQ productArgs_taps(AX), DI
-	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), DI
-	MOVQ DI, productArgs_vars+32(AX)
+	MOVQ DI, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R8
 	CMPQ R8, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), DI
+	MOVQ productArgs_vars(AX), DI
 	ADDQ DI, R8
-	MOVQ R8, productArgs_soon(AX)
+	MOVQ R8, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (DI)
 	ADDQ $64, DI
@@ -5007,9 +5007,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R8
 	CMPQ R8, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), DI
+	MOVQ productArgs_vars+8(AX), DI
 	ADDQ DI, R8
-	MOVQ R8, productArgs_soon+8(AX)
+	MOVQ R8, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (DI)
 	ADDQ $64, DI
@@ -5019,17 +5019,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_unrolled(AX), DI
 	ADDQ R9, DI
-	MOVQ DI, productArgs_vars+40(AX)
+	MOVQ DI, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), DI
 	ADDQ R9, DI
-	MOVQ DI, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), DI
+	MOVQ DI, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), DI
 	ADDQ $8, DI
-	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+40(AX)
 	MOVQ -8(DI), DI
 	ADDQ DI, DI
 	ADDQ DI, DI
-	CMPQ R9, productArgs_vars+40(AX)
+	CMPQ R9, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R11)
@@ -5078,10 +5078,10 @@ l11:
 	VFMADD231PS Y10, Y8, Y7
 	ADDQ R8, DI
 	ADDQ R10, R9
-	CMPQ R9, productArgs_vars+40(AX)
+	CMPQ R9, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R9, productArgs_vars+48(AX)
+	CMPQ R9, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R9), Y8
@@ -5095,12 +5095,12 @@ l13:
 	VFMADD231PS Y10, Y8, Y3
 	ADDQ R8, DI
 	ADDQ R10, R9
-	CMPQ R9, productArgs_vars+48(AX)
+	CMPQ R9, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), DI
+	MOVQ productArgs_vars+48(AX), DI
 	ADDQ $-1, DI
-	MOVQ DI, productArgs_vars+32(AX)
+	MOVQ DI, productArgs_vars+48(AX)
 	CMPQ DI, $0
 	JNE l5
 	VADDPS Y4, Y0, Y0
@@ -5117,7 +5117,7 @@ l12:
 	VMULPS Y8, Y3, Y3
 l14:
 	MOVQ productArgs_ldc(AX), R10
-	MOVQ productArgs_vars+8(AX), R8
+	MOVQ productArgs_vars+24(AX), R8
 	MOVQ productArgs_part(AX), R9
 	CMPQ R9, $0
 	JEQ l16
@@ -5225,10 +5225,10 @@ l22:
 	ADDQ R10, DI
 l15:
 	SUBQ productArgs_c(AX), DI
-	MOVQ DI, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), DI
+	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), DI
 	ADDQ $-1, DI
-	MOVQ DI, productArgs_vars(AX)
+	MOVQ DI, productArgs_vars+16(AX)
 	CMPQ DI, $0
 	JNE l1
 	VZEROUPPER
@@ -5243,14 +5243,14 @@ TEXT product5x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVUPS (CX), Y15
 	MOVQ productArgs_ahead(AX), R12
 	MOVQ productArgs_tiles(AX), R8
-	MOVQ R8, productArgs_vars(AX)
-	MOVQ $0, R8
-	MOVQ R8, productArgs_vars+8(AX)
 	MOVQ R8, productArgs_vars+16(AX)
+	MOVQ $0, R8
+	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), R8
 	MOVQ productArgs_a(AX), R10
-	MOVQ productArgs_vars+16(AX), R9
+	MOVQ productArgs_vars+32(AX), R9
 	CMPQ R8, $0
 	JEQ l3
 	ADDQ R9, R8
@@ -5284,11 +5284,11 @@ l3:
 	ADDQ R9, DI
 	ADDQ R11, R9
 l2:
-	MOVQ R9, productArgs_vars+16(AX)
+	MOVQ R9, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R10
+	ADDQ productArgs_vars+24(AX), R10
 	MOVQ productArgs_ldc(AX), R11
 	PREFETCHT1 (R10)
 	PREFETCHT1 24(R10)
@@ -5314,16 +5314,16 @@ l4:
 	MOVQ productArgs_b(AX), R10
 	MOVQ productArgs_ldb(AX), R11
 	MOVQ productArgs_taps(AX), R8
-	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), R8
-	MOVQ R8, productArgs_vars+32(AX)
+	MOVQ R8, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R9
 	CMPQ R9, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), R8
+	MOVQ productArgs_vars(AX), R8
 	ADDQ R8, R9
-	MOVQ R9, productArgs_soon(AX)
+	MOVQ R9, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (R8)
 	ADDQ $64, R8
@@ -5333,9 +5333,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R9
 	CMPQ R9, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), R8
+	MOVQ productArgs_vars+8(AX), R8
 	ADDQ R8, R9
-	MOVQ R9, productArgs_soon+8(AX)
+	MOVQ R9, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (R8)
 	ADDQ $64, R8
@@ -5345,17 +5345,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_unrolled(AX), R8
 	ADDQ R10, R8
-	MOVQ R8, productArgs_vars+40(AX)
+	MOVQ R8, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), R8
 	ADDQ R10, R8
-	MOVQ R8, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), R8
+	MOVQ R8, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R8
 	ADDQ $8, R8
-	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+40(AX)
 	MOVQ -8(R8), R8
 	ADDQ R8, R8
 	ADDQ R8, R8
-	CMPQ R10, productArgs_vars+40(AX)
+	CMPQ R10, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R12)
@@ -5412,10 +5412,10 @@ l11:
 	VFMADD231PS Y6, Y5, Y4
 	ADDQ R9, R8
 	ADDQ R11, R10
-	CMPQ R10, productArgs_vars+40(AX)
+	CMPQ R10, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R10, productArgs_vars+48(AX)
+	CMPQ R10, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R10), Y5
@@ -5431,12 +5431,12 @@ l13:
 	VFMADD231PS Y6, Y5, Y4
 	ADDQ R9, R8
 	ADDQ R11, R10
-	CMPQ R10, productArgs_vars+48(AX)
+	CMPQ R10, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), R8
+	MOVQ productArgs_vars+48(AX), R8
 	ADDQ $-1, R8
-	MOVQ R8, productArgs_vars+32(AX)
+	MOVQ R8, productArgs_vars+48(AX)
 	CMPQ R8, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), R8
@@ -5450,7 +5450,7 @@ l12:
 	VMULPS Y5, Y4, Y4
 l14:
 	MOVQ productArgs_ldc(AX), R11
-	MOVQ productArgs_vars+8(AX), R9
+	MOVQ productArgs_vars+24(AX), R9
 	MOVQ productArgs_part(AX), R10
 	CMPQ R10, $0
 	JEQ l16
@@ -5574,10 +5574,10 @@ l22:
 	ADDQ R11, R8
 l15:
 	SUBQ productArgs_c(AX), R8
-	MOVQ R8, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), R8
+	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R8
 	ADDQ $-1, R8
-	MOVQ R8, productArgs_vars(AX)
+	MOVQ R8, productArgs_vars+16(AX)
 	CMPQ R8, $0
 	JNE l1
 	VZEROUPPER
@@ -5592,14 +5592,14 @@ TEXT product6x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVUPS (CX), Y15
 	MOVQ productArgs_ahead(AX), R13
 	MOVQ productArgs_tiles(AX), R9
-	MOVQ R9, productArgs_vars(AX)
-	MOVQ $0, R9
-	MOVQ R9, productArgs_vars+8(AX)
 	MOVQ R9, productArgs_vars+16(AX)
+	MOVQ $0, R9
+	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), R9
 	MOVQ productArgs_a(AX), R11
-	MOVQ productArgs_vars+16(AX), R10
+	MOVQ productArgs_vars+32(AX), R10
 	CMPQ R9, $0
 	JEQ l3
 	ADDQ R10, R9
@@ -5638,11 +5638,11 @@ l3:
 	ADDQ R10, R8
 	ADDQ R12, R10
 l2:
-	MOVQ R10, productArgs_vars+16(AX)
+	MOVQ R10, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R11
+	ADDQ productArgs_vars+24(AX), R11
 	MOVQ productArgs_ldc(AX), R12
 	PREFETCHT1 (R11)
 	PREFETCHT1 24(R11)
@@ -5672,16 +5672,16 @@ l4:
 	MOVQ productArgs_b(AX), R11
 	MOVQ productArgs_ldb(AX), R12
 	MOVQ productArgs_taps(AX), R9
-	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), R9
-	MOVQ R9, productArgs_vars+32(AX)
+	MOVQ R9, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R10
 	CMPQ R10, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), R9
+	MOVQ productArgs_vars(AX), R9
 	ADDQ R9, R10
-	MOVQ R10, productArgs_soon(AX)
+	MOVQ R10, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (R9)
 	ADDQ $64, R9
@@ -5691,9 +5691,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R10
 	CMPQ R10, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), R9
+	MOVQ productArgs_vars+8(AX), R9
 	ADDQ R9, R10
-	MOVQ R10, productArgs_soon+8(AX)
+	MOVQ R10, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (R9)
 	ADDQ $64, R9
@@ -5703,17 +5703,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_unrolled(AX), R9
 	ADDQ R11, R9
-	MOVQ R9, productArgs_vars+40(AX)
+	MOVQ R9, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), R9
 	ADDQ R11, R9
-	MOVQ R9, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), R9
+	MOVQ R9, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R9
 	ADDQ $8, R9
-	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+40(AX)
 	MOVQ -8(R9), R9
 	ADDQ R9, R9
 	ADDQ R9, R9
-	CMPQ R11, productArgs_vars+40(AX)
+	CMPQ R11, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R13)
@@ -5778,10 +5778,10 @@ l11:
 	VFMADD231PS Y8, Y6, Y5
 	ADDQ R10, R9
 	ADDQ R12, R11
-	CMPQ R11, productArgs_vars+40(AX)
+	CMPQ R11, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R11, productArgs_vars+48(AX)
+	CMPQ R11, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R11), Y6
@@ -5799,12 +5799,12 @@ l13:
 	VFMADD231PS Y8, Y6, Y5
 	ADDQ R10, R9
 	ADDQ R12, R11
-	CMPQ R11, productArgs_vars+48(AX)
+	CMPQ R11, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), R9
+	MOVQ productArgs_vars+48(AX), R9
 	ADDQ $-1, R9
-	MOVQ R9, productArgs_vars+32(AX)
+	MOVQ R9, productArgs_vars+48(AX)
 	CMPQ R9, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), R9
@@ -5819,7 +5819,7 @@ l12:
 	VMULPS Y6, Y5, Y5
 l14:
 	MOVQ productArgs_ldc(AX), R12
-	MOVQ productArgs_vars+8(AX), R10
+	MOVQ productArgs_vars+24(AX), R10
 	MOVQ productArgs_part(AX), R11
 	CMPQ R11, $0
 	JEQ l16
@@ -5959,10 +5959,10 @@ l22:
 	ADDQ R12, R9
 l15:
 	SUBQ productArgs_c(AX), R9
-	MOVQ R9, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), R9
+	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R9
 	ADDQ $-1, R9
-	MOVQ R9, productArgs_vars(AX)
+	MOVQ R9, productArgs_vars+16(AX)
 	CMPQ R9, $0
 	JNE l1
 	VZEROUPPER
@@ -5977,14 +5977,14 @@ TEXT product7x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVUPS (CX), Y15
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_tiles(AX), R10
-	MOVQ R10, productArgs_vars(AX)
-	MOVQ $0, R10
-	MOVQ R10, productArgs_vars+8(AX)
 	MOVQ R10, productArgs_vars+16(AX)
+	MOVQ $0, R10
+	MOVQ R10, productArgs_vars+24(AX)
+	MOVQ R10, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), R10
 	MOVQ productArgs_a(AX), R12
-	MOVQ productArgs_vars+16(AX), R11
+	MOVQ productArgs_vars+32(AX), R11
 	CMPQ R10, $0
 	JEQ l3
 	ADDQ R11, R10
@@ -6028,11 +6028,11 @@ l3:
 	ADDQ R11, R9
 	ADDQ R13, R11
 l2:
-	MOVQ R11, productArgs_vars+16(AX)
+	MOVQ R11, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R12
 	CMPQ R12, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R12
+	ADDQ productArgs_vars+24(AX), R12
 	MOVQ productArgs_ldc(AX), R13
 	PREFETCHT1 (R12)
 	PREFETCHT1 24(R12)
@@ -6066,16 +6066,16 @@ l4:
 	MOVQ productArgs_b(AX), R12
 	MOVQ productArgs_ldb(AX), R13
 	MOVQ productArgs_taps(AX), R10
-	MOVQ R10, productArgs_vars+24(AX)
+	MOVQ R10, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), R10
-	MOVQ R10, productArgs_vars+32(AX)
+	MOVQ R10, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R11
 	CMPQ R11, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), R10
+	MOVQ productArgs_vars(AX), R10
 	ADDQ R10, R11
-	MOVQ R11, productArgs_soon(AX)
+	MOVQ R11, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (R10)
 	ADDQ $64, R10
@@ -6085,9 +6085,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R11
 	CMPQ R11, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), R10
+	MOVQ productArgs_vars+8(AX), R10
 	ADDQ R10, R11
-	MOVQ R11, productArgs_soon+8(AX)
+	MOVQ R11, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (R10)
 	ADDQ $64, R10
@@ -6097,17 +6097,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R11
 	MOVQ productArgs_unrolled(AX), R10
 	ADDQ R12, R10
-	MOVQ R10, productArgs_vars+40(AX)
+	MOVQ R10, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), R10
 	ADDQ R12, R10
-	MOVQ R10, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), R10
+	MOVQ R10, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R10
 	ADDQ $8, R10
-	MOVQ R10, productArgs_vars+24(AX)
+	MOVQ R10, productArgs_vars+40(AX)
 	MOVQ -8(R10), R10
 	ADDQ R10, R10
 	ADDQ R10, R10
-	CMPQ R12, productArgs_vars+40(AX)
+	CMPQ R12, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R14)
@@ -6180,10 +6180,10 @@ l11:
 	VFMADD231PS Y8, Y7, Y6
 	ADDQ R11, R10
 	ADDQ R13, R12
-	CMPQ R12, productArgs_vars+40(AX)
+	CMPQ R12, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R12, productArgs_vars+48(AX)
+	CMPQ R12, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R12), Y7
@@ -6203,12 +6203,12 @@ l13:
 	VFMADD231PS Y8, Y7, Y6
 	ADDQ R11, R10
 	ADDQ R13, R12
-	CMPQ R12, productArgs_vars+48(AX)
+	CMPQ R12, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), R10
+	MOVQ productArgs_vars+48(AX), R10
 	ADDQ $-1, R10
-	MOVQ R10, productArgs_vars+32(AX)
+	MOVQ R10, productArgs_vars+48(AX)
 	CMPQ R10, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), R10
@@ -6224,7 +6224,7 @@ l12:
 	VMULPS Y7, Y6, Y6
 l14:
 	MOVQ productArgs_ldc(AX), R13
-	MOVQ productArgs_vars+8(AX), R11
+	MOVQ productArgs_vars+24(AX), R11
 	MOVQ productArgs_part(AX), R12
 	CMPQ R12, $0
 	JEQ l16
@@ -6380,10 +6380,10 @@ l22:
 	ADDQ R13, R10
 l15:
 	SUBQ productArgs_c(AX), R10
-	MOVQ R10, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), R10
+	MOVQ R10, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R10
 	ADDQ $-1, R10
-	MOVQ R10, productArgs_vars(AX)
+	MOVQ R10, productArgs_vars+16(AX)
 	CMPQ R10, $0
 	JNE l1
 	VZEROUPPER
@@ -6397,14 +6397,14 @@ TEXT product8x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
 	MOVQ productArgs_tiles(AX), R11
-	MOVQ R11, productArgs_vars(AX)
-	MOVQ $0, R11
-	MOVQ R11, productArgs_vars+8(AX)
 	MOVQ R11, productArgs_vars+16(AX)
+	MOVQ $0, R11
+	MOVQ R11, productArgs_vars+24(AX)
+	MOVQ R11, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), R11
 	MOVQ productArgs_a(AX), R13
-	MOVQ productArgs_vars+16(AX), R12
+	MOVQ productArgs_vars+32(AX), R12
 	CMPQ R11, $0
 	JEQ l3
 	ADDQ R12, R11
@@ -6453,11 +6453,11 @@ l3:
 	ADDQ R12, R10
 	ADDQ R14, R12
 l2:
-	MOVQ R12, productArgs_vars+16(AX)
+	MOVQ R12, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R13
 	CMPQ R13, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R13
+	ADDQ productArgs_vars+24(AX), R13
 	MOVQ productArgs_ldc(AX), R14
 	PREFETCHT1 (R13)
 	PREFETCHT1 24(R13)
@@ -6495,16 +6495,16 @@ l4:
 	MOVQ productArgs_b(AX), R13
 	MOVQ productArgs_ldb(AX), R14
 	MOVQ productArgs_taps(AX), R11
-	MOVQ R11, productArgs_vars+24(AX)
+	MOVQ R11, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), R11
-	MOVQ R11, productArgs_vars+32(AX)
+	MOVQ R11, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R12
 	CMPQ R12, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), R11
+	MOVQ productArgs_vars(AX), R11
 	ADDQ R11, R12
-	MOVQ R12, productArgs_soon(AX)
+	MOVQ R12, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (R11)
 	ADDQ $64, R11
@@ -6514,9 +6514,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R12
 	CMPQ R12, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), R11
+	MOVQ productArgs_vars+8(AX), R11
 	ADDQ R11, R12
-	MOVQ R12, productArgs_soon+8(AX)
+	MOVQ R12, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (R11)
 	ADDQ $64, R11
@@ -6526,17 +6526,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R12
 	MOVQ productArgs_unrolled(AX), R11
 	ADDQ R13, R11
-	MOVQ R11, productArgs_vars+40(AX)
+	MOVQ R11, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), R11
 	ADDQ R13, R11
-	MOVQ R11, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), R11
+	MOVQ R11, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R11
 	ADDQ $8, R11
-	MOVQ R11, productArgs_vars+24(AX)
+	MOVQ R11, productArgs_vars+40(AX)
 	MOVQ -8(R11), R11
 	ADDQ R11, R11
 	ADDQ R11, R11
-	CMPQ R13, productArgs_vars+40(AX)
+	CMPQ R13, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	VMOVUPS (R13), Y8
@@ -6615,10 +6615,10 @@ l11:
 	VFMADD231PS Y10, Y8, Y7
 	ADDQ R12, R11
 	ADDQ R14, R13
-	CMPQ R13, productArgs_vars+40(AX)
+	CMPQ R13, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R13, productArgs_vars+48(AX)
+	CMPQ R13, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R13), Y8
@@ -6640,12 +6640,12 @@ l13:
 	VFMADD231PS Y10, Y8, Y7
 	ADDQ R12, R11
 	ADDQ R14, R13
-	CMPQ R13, productArgs_vars+48(AX)
+	CMPQ R13, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), R11
+	MOVQ productArgs_vars+48(AX), R11
 	ADDQ $-1, R11
-	MOVQ R11, productArgs_vars+32(AX)
+	MOVQ R11, productArgs_vars+48(AX)
 	CMPQ R11, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), R11
@@ -6662,7 +6662,7 @@ l12:
 	VMULPS Y8, Y7, Y7
 l14:
 	MOVQ productArgs_ldc(AX), R14
-	MOVQ productArgs_vars+8(AX), R12
+	MOVQ productArgs_vars+24(AX), R12
 	MOVQ productArgs_part(AX), R13
 	CMPQ R13, $0
 	JEQ l16
@@ -6834,10 +6834,10 @@ l22:
 	ADDQ R14, R11
 l15:
 	SUBQ productArgs_c(AX), R11
-	MOVQ R11, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), R11
+	MOVQ R11, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R11
 	ADDQ $-1, R11
-	MOVQ R11, productArgs_vars(AX)
+	MOVQ R11, productArgs_vars+16(AX)
 	CMPQ R11, $0
 	JNE l1
 	VZEROUPPER
@@ -6851,14 +6851,14 @@ TEXT product1x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
 	MOVQ productArgs_tiles(AX), CX
-	MOVQ CX, productArgs_vars(AX)
-	MOVQ $0, CX
-	MOVQ CX, productArgs_vars+8(AX)
 	MOVQ CX, productArgs_vars+16(AX)
+	MOVQ $0, CX
+	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), CX
 	MOVQ productArgs_a(AX), SI
-	MOVQ productArgs_vars+16(AX), DX
+	MOVQ productArgs_vars+32(AX), DX
 	CMPQ CX, $0
 	JEQ l3
 	ADDQ DX, CX
@@ -6872,11 +6872,11 @@ l3:
 	ADDQ DX, BX
 	ADDQ DI, DX
 l2:
-	MOVQ DX, productArgs_vars+16(AX)
+	MOVQ DX, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), SI
+	ADDQ productArgs_vars+24(AX), SI
 	MOVQ productArgs_ldc(AX), DI
 	PREFETCHT1 (SI)
 	PREFETCHT1 56(SI)
@@ -6893,16 +6893,16 @@ l4:
 	MOVQ productArgs_b(AX), SI
 	MOVQ productArgs_ldb(AX), DI
 	MOVQ productArgs_taps(AX), CX
-	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), CX
-	MOVQ CX, productArgs_vars+32(AX)
+	MOVQ CX, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), DX
 	CMPQ DX, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), CX
+	MOVQ productArgs_vars(AX), CX
 	ADDQ CX, DX
-	MOVQ DX, productArgs_soon(AX)
+	MOVQ DX, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (CX)
 	ADDQ $64, CX
@@ -6912,9 +6912,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), DX
 	CMPQ DX, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), CX
+	MOVQ productArgs_vars+8(AX), CX
 	ADDQ CX, DX
-	MOVQ DX, productArgs_soon+8(AX)
+	MOVQ DX, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (CX)
 	ADDQ $64, CX
@@ -6924,17 +6924,17 @@ l8:
 	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_unrolled(AX), CX
 	ADDQ SI, CX
-	MOVQ CX, productArgs_vars+40(AX)
+	MOVQ CX, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), CX
 	ADDQ SI, CX
-	MOVQ CX, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), CX
+	MOVQ CX, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), CX
 	ADDQ $8, CX
-	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+40(AX)
 	MOVQ -8(CX), CX
 	ADDQ CX, CX
 	ADDQ CX, CX
-	CMPQ SI, productArgs_vars+40(AX)
+	CMPQ SI, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	VMOVUPS (SI), Y8
@@ -6969,10 +6969,10 @@ l11:
 	VFMADD231PS Y10, Y9, Y7
 	ADDQ DX, CX
 	ADDQ DI, SI
-	CMPQ SI, productArgs_vars+40(AX)
+	CMPQ SI, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ SI, productArgs_vars+48(AX)
+	CMPQ SI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (SI), Y8
@@ -6983,12 +6983,12 @@ l13:
 	VFMADD231PS Y10, Y9, Y1
 	ADDQ DX, CX
 	ADDQ DI, SI
-	CMPQ SI, productArgs_vars+48(AX)
+	CMPQ SI, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), CX
+	MOVQ productArgs_vars+48(AX), CX
 	ADDQ $-1, CX
-	MOVQ CX, productArgs_vars+32(AX)
+	MOVQ CX, productArgs_vars+48(AX)
 	CMPQ CX, $0
 	JNE l5
 	VADDPS Y2, Y0, Y0
@@ -7005,7 +7005,7 @@ l12:
 	VMULPS Y8, Y1, Y1
 l14:
 	MOVQ productArgs_ldc(AX), DI
-	MOVQ productArgs_vars+8(AX), DX
+	MOVQ productArgs_vars+24(AX), DX
 	MOVQ productArgs_part(AX), SI
 	CMPQ SI, $0
 	JEQ l16
@@ -7079,10 +7079,10 @@ l22:
 	ADDQ DI, CX
 l15:
 	SUBQ productArgs_c(AX), CX
-	MOVQ CX, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), CX
+	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), CX
 	ADDQ $-1, CX
-	MOVQ CX, productArgs_vars(AX)
+	MOVQ CX, productArgs_vars+16(AX)
 	CMPQ CX, $0
 	JNE l1
 	VZEROUPPER
@@ -7097,14 +7097,14 @@ TEXT product2x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVUPS (CX), Y15
 	MOVQ productArgs_ahead(AX), R9
 	MOVQ productArgs_tiles(AX), DX
-	MOVQ DX, productArgs_vars(AX)
-	MOVQ $0, DX
-	MOVQ DX, productArgs_vars+8(AX)
 	MOVQ DX, productArgs_vars+16(AX)
+	MOVQ $0, DX
+	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), DX
 	MOVQ productArgs_a(AX), DI
-	MOVQ productArgs_vars+16(AX), SI
+	MOVQ productArgs_vars+32(AX), SI
 	CMPQ DX, $0
 	JEQ l3
 	ADDQ SI, DX
@@ -7123,11 +7123,11 @@ l3:
 	ADDQ SI, CX
 	ADDQ R8, SI
 l2:
-	MOVQ SI, productArgs_vars+16(AX)
+	MOVQ SI, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), DI
+	ADDQ productArgs_vars+24(AX), DI
 	MOVQ productArgs_ldc(AX), R8
 	PREFETCHT1 (DI)
 	PREFETCHT1 56(DI)
@@ -7147,16 +7147,16 @@ l4:
 	MOVQ productArgs_b(AX), DI
 	MOVQ productArgs_ldb(AX), R8
 	MOVQ productArgs_taps(AX), DX
-	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), DX
-	MOVQ DX, productArgs_vars+32(AX)
+	MOVQ DX, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), SI
 	CMPQ SI, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), DX
+	MOVQ productArgs_vars(AX), DX
 	ADDQ DX, SI
-	MOVQ SI, productArgs_soon(AX)
+	MOVQ SI, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (DX)
 	ADDQ $64, DX
@@ -7166,9 +7166,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), SI
 	CMPQ SI, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), DX
+	MOVQ productArgs_vars+8(AX), DX
 	ADDQ DX, SI
-	MOVQ SI, productArgs_soon+8(AX)
+	MOVQ SI, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (DX)
 	ADDQ $64, DX
@@ -7178,17 +7178,17 @@ l8:
 	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_unrolled(AX), DX
 	ADDQ DI, DX
-	MOVQ DX, productArgs_vars+40(AX)
+	MOVQ DX, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), DX
 	ADDQ DI, DX
-	MOVQ DX, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), DX
+	MOVQ DX, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), DX
 	ADDQ $8, DX
-	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+40(AX)
 	MOVQ -8(DX), DX
 	ADDQ DX, DX
 	ADDQ DX, DX
-	CMPQ DI, productArgs_vars+40(AX)
+	CMPQ DI, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R9)
@@ -7233,10 +7233,10 @@ l11:
 	VFMADD231PS Y11, Y9, Y7
 	ADDQ SI, DX
 	ADDQ R8, DI
-	CMPQ DI, productArgs_vars+40(AX)
+	CMPQ DI, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ DI, productArgs_vars+48(AX)
+	CMPQ DI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (DI), Y8
@@ -7249,12 +7249,12 @@ l13:
 	VFMADD231PS Y11, Y9, Y3
 	ADDQ SI, DX
 	ADDQ R8, DI
-	CMPQ DI, productArgs_vars+48(AX)
+	CMPQ DI, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), DX
+	MOVQ productArgs_vars+48(AX), DX
 	ADDQ $-1, DX
-	MOVQ DX, productArgs_vars+32(AX)
+	MOVQ DX, productArgs_vars+48(AX)
 	CMPQ DX, $0
 	JNE l5
 	VADDPS Y4, Y0, Y0
@@ -7271,7 +7271,7 @@ l12:
 	VMULPS Y8, Y3, Y3
 l14:
 	MOVQ productArgs_ldc(AX), R8
-	MOVQ productArgs_vars+8(AX), SI
+	MOVQ productArgs_vars+24(AX), SI
 	MOVQ productArgs_part(AX), DI
 	CMPQ DI, $0
 	JEQ l16
@@ -7373,10 +7373,10 @@ l22:
 	ADDQ R8, DX
 l15:
 	SUBQ productArgs_c(AX), DX
-	MOVQ DX, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), DX
+	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), DX
 	ADDQ $-1, DX
-	MOVQ DX, productArgs_vars(AX)
+	MOVQ DX, productArgs_vars+16(AX)
 	CMPQ DX, $0
 	JNE l1
 	VZEROUPPER
@@ -7391,14 +7391,14 @@ TEXT product3x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVUPS (CX), Y15
 	MOVQ productArgs_ahead(AX), R10
 	MOVQ productArgs_tiles(AX), SI
-	MOVQ SI, productArgs_vars(AX)
-	MOVQ $0, SI
-	MOVQ SI, productArgs_vars+8(AX)
 	MOVQ SI, productArgs_vars+16(AX)
+	MOVQ $0, SI
+	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), SI
 	MOVQ productArgs_a(AX), R8
-	MOVQ productArgs_vars+16(AX), DI
+	MOVQ productArgs_vars+32(AX), DI
 	CMPQ SI, $0
 	JEQ l3
 	ADDQ DI, SI
@@ -7422,11 +7422,11 @@ l3:
 	ADDQ DI, DX
 	ADDQ R9, DI
 l2:
-	MOVQ DI, productArgs_vars+16(AX)
+	MOVQ DI, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R8
+	ADDQ productArgs_vars+24(AX), R8
 	MOVQ productArgs_ldc(AX), R9
 	PREFETCHT1 (R8)
 	PREFETCHT1 56(R8)
@@ -7447,16 +7447,16 @@ l4:
 	MOVQ productArgs_b(AX), R8
 	MOVQ productArgs_ldb(AX), R9
 	MOVQ productArgs_taps(AX), SI
-	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), SI
-	MOVQ SI, productArgs_vars+32(AX)
+	MOVQ SI, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), DI
 	CMPQ DI, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), SI
+	MOVQ productArgs_vars(AX), SI
 	ADDQ SI, DI
-	MOVQ DI, productArgs_soon(AX)
+	MOVQ DI, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (SI)
 	ADDQ $64, SI
@@ -7466,9 +7466,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), DI
 	CMPQ DI, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), SI
+	MOVQ productArgs_vars+8(AX), SI
 	ADDQ SI, DI
-	MOVQ DI, productArgs_soon+8(AX)
+	MOVQ DI, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (SI)
 	ADDQ $64, SI
@@ -7478,17 +7478,17 @@ l8:
 	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_unrolled(AX), SI
 	ADDQ R8, SI
-	MOVQ SI, productArgs_vars+40(AX)
+	MOVQ SI, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), SI
 	ADDQ R8, SI
-	MOVQ SI, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), SI
+	MOVQ SI, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), SI
 	ADDQ $8, SI
-	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+40(AX)
 	MOVQ -8(SI), SI
 	ADDQ SI, SI
 	ADDQ SI, SI
-	CMPQ R8, productArgs_vars+40(AX)
+	CMPQ R8, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R10)
@@ -7545,10 +7545,10 @@ l11:
 	VFMADD231PS Y8, Y7, Y5
 	ADDQ DI, SI
 	ADDQ R9, R8
-	CMPQ R8, productArgs_vars+40(AX)
+	CMPQ R8, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R8, productArgs_vars+48(AX)
+	CMPQ R8, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R8), Y6
@@ -7564,12 +7564,12 @@ l13:
 	VFMADD231PS Y8, Y7, Y5
 	ADDQ DI, SI
 	ADDQ R9, R8
-	CMPQ R8, productArgs_vars+48(AX)
+	CMPQ R8, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), SI
+	MOVQ productArgs_vars+48(AX), SI
 	ADDQ $-1, SI
-	MOVQ SI, productArgs_vars+32(AX)
+	MOVQ SI, productArgs_vars+48(AX)
 	CMPQ SI, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), SI
@@ -7584,7 +7584,7 @@ l12:
 	VMULPS Y6, Y5, Y5
 l14:
 	MOVQ productArgs_ldc(AX), R9
-	MOVQ productArgs_vars+8(AX), DI
+	MOVQ productArgs_vars+24(AX), DI
 	MOVQ productArgs_part(AX), R8
 	CMPQ R8, $0
 	JEQ l16
@@ -7714,10 +7714,10 @@ l22:
 	ADDQ R9, SI
 l15:
 	SUBQ productArgs_c(AX), SI
-	MOVQ SI, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), SI
+	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), SI
 	ADDQ $-1, SI
-	MOVQ SI, productArgs_vars(AX)
+	MOVQ SI, productArgs_vars+16(AX)
 	CMPQ SI, $0
 	JNE l1
 	VZEROUPPER
@@ -7732,14 +7732,14 @@ TEXT product4x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVUPS (CX), Y15
 	MOVQ productArgs_ahead(AX), R11
 	MOVQ productArgs_tiles(AX), DI
-	MOVQ DI, productArgs_vars(AX)
-	MOVQ $0, DI
-	MOVQ DI, productArgs_vars+8(AX)
 	MOVQ DI, productArgs_vars+16(AX)
+	MOVQ $0, DI
+	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), DI
 	MOVQ productArgs_a(AX), R9
-	MOVQ productArgs_vars+16(AX), R8
+	MOVQ productArgs_vars+32(AX), R8
 	CMPQ DI, $0
 	JEQ l3
 	ADDQ R8, DI
@@ -7768,11 +7768,11 @@ l3:
 	ADDQ R8, SI
 	ADDQ R10, R8
 l2:
-	MOVQ R8, productArgs_vars+16(AX)
+	MOVQ R8, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R9
+	ADDQ productArgs_vars+24(AX), R9
 	MOVQ productArgs_ldc(AX), R10
 	PREFETCHT1 (R9)
 	PREFETCHT1 56(R9)
@@ -7798,16 +7798,16 @@ l4:
 	MOVQ productArgs_b(AX), R9
 	MOVQ productArgs_ldb(AX), R10
 	MOVQ productArgs_taps(AX), DI
-	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), DI
-	MOVQ DI, productArgs_vars+32(AX)
+	MOVQ DI, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R8
 	CMPQ R8, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), DI
+	MOVQ productArgs_vars(AX), DI
 	ADDQ DI, R8
-	MOVQ R8, productArgs_soon(AX)
+	MOVQ R8, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (DI)
 	ADDQ $64, DI
@@ -7817,9 +7817,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R8
 	CMPQ R8, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), DI
+	MOVQ productArgs_vars+8(AX), DI
 	ADDQ DI, R8
-	MOVQ R8, productArgs_soon+8(AX)
+	MOVQ R8, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (DI)
 	ADDQ $64, DI
@@ -7829,17 +7829,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_unrolled(AX), DI
 	ADDQ R9, DI
-	MOVQ DI, productArgs_vars+40(AX)
+	MOVQ DI, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), DI
 	ADDQ R9, DI
-	MOVQ DI, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), DI
+	MOVQ DI, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), DI
 	ADDQ $8, DI
-	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+40(AX)
 	MOVQ -8(DI), DI
 	ADDQ DI, DI
 	ADDQ DI, DI
-	CMPQ R9, productArgs_vars+40(AX)
+	CMPQ R9, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R11)
@@ -7908,10 +7908,10 @@ l11:
 	VFMADD231PS Y11, Y9, Y7
 	ADDQ R8, DI
 	ADDQ R10, R9
-	CMPQ R9, productArgs_vars+40(AX)
+	CMPQ R9, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R9, productArgs_vars+48(AX)
+	CMPQ R9, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R9), Y8
@@ -7930,12 +7930,12 @@ l13:
 	VFMADD231PS Y11, Y9, Y7
 	ADDQ R8, DI
 	ADDQ R10, R9
-	CMPQ R9, productArgs_vars+48(AX)
+	CMPQ R9, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), DI
+	MOVQ productArgs_vars+48(AX), DI
 	ADDQ $-1, DI
-	MOVQ DI, productArgs_vars+32(AX)
+	MOVQ DI, productArgs_vars+48(AX)
 	CMPQ DI, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), DI
@@ -7952,7 +7952,7 @@ l12:
 	VMULPS Y8, Y7, Y7
 l14:
 	MOVQ productArgs_ldc(AX), R10
-	MOVQ productArgs_vars+8(AX), R8
+	MOVQ productArgs_vars+24(AX), R8
 	MOVQ productArgs_part(AX), R9
 	CMPQ R9, $0
 	JEQ l16
@@ -8110,10 +8110,10 @@ l22:
 	ADDQ R10, DI
 l15:
 	SUBQ productArgs_c(AX), DI
-	MOVQ DI, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), DI
+	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), DI
 	ADDQ $-1, DI
-	MOVQ DI, productArgs_vars(AX)
+	MOVQ DI, productArgs_vars+16(AX)
 	CMPQ DI, $0
 	JNE l1
 	VZEROUPPER
@@ -8128,14 +8128,14 @@ TEXT product5x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVUPS (CX), Y15
 	MOVQ productArgs_ahead(AX), R12
 	MOVQ productArgs_tiles(AX), R8
-	MOVQ R8, productArgs_vars(AX)
-	MOVQ $0, R8
-	MOVQ R8, productArgs_vars+8(AX)
 	MOVQ R8, productArgs_vars+16(AX)
+	MOVQ $0, R8
+	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), R8
 	MOVQ productArgs_a(AX), R10
-	MOVQ productArgs_vars+16(AX), R9
+	MOVQ productArgs_vars+32(AX), R9
 	CMPQ R8, $0
 	JEQ l3
 	ADDQ R9, R8
@@ -8169,11 +8169,11 @@ l3:
 	ADDQ R9, DI
 	ADDQ R11, R9
 l2:
-	MOVQ R9, productArgs_vars+16(AX)
+	MOVQ R9, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R10
+	ADDQ productArgs_vars+24(AX), R10
 	MOVQ productArgs_ldc(AX), R11
 	PREFETCHT1 (R10)
 	PREFETCHT1 56(R10)
@@ -8204,16 +8204,16 @@ l4:
 	MOVQ productArgs_b(AX), R10
 	MOVQ productArgs_ldb(AX), R11
 	MOVQ productArgs_taps(AX), R8
-	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), R8
-	MOVQ R8, productArgs_vars+32(AX)
+	MOVQ R8, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R9
 	CMPQ R9, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), R8
+	MOVQ productArgs_vars(AX), R8
 	ADDQ R8, R9
-	MOVQ R9, productArgs_soon(AX)
+	MOVQ R9, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (R8)
 	ADDQ $64, R8
@@ -8223,9 +8223,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R9
 	CMPQ R9, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), R8
+	MOVQ productArgs_vars+8(AX), R8
 	ADDQ R8, R9
-	MOVQ R9, productArgs_soon+8(AX)
+	MOVQ R9, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (R8)
 	ADDQ $64, R8
@@ -8235,17 +8235,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_unrolled(AX), R8
 	ADDQ R10, R8
-	MOVQ R8, productArgs_vars+40(AX)
+	MOVQ R8, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), R8
 	ADDQ R10, R8
-	MOVQ R8, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), R8
+	MOVQ R8, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R8
 	ADDQ $8, R8
-	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+40(AX)
 	MOVQ -8(R8), R8
 	ADDQ R8, R8
 	ADDQ R8, R8
-	CMPQ R10, productArgs_vars+40(AX)
+	CMPQ R10, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R12)
@@ -8326,10 +8326,10 @@ l11:
 	VFMADD231PS Y12, Y11, Y9
 	ADDQ R9, R8
 	ADDQ R11, R10
-	CMPQ R10, productArgs_vars+40(AX)
+	CMPQ R10, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R10, productArgs_vars+48(AX)
+	CMPQ R10, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R10), Y10
@@ -8351,12 +8351,12 @@ l13:
 	VFMADD231PS Y12, Y11, Y9
 	ADDQ R9, R8
 	ADDQ R11, R10
-	CMPQ R10, productArgs_vars+48(AX)
+	CMPQ R10, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), R8
+	MOVQ productArgs_vars+48(AX), R8
 	ADDQ $-1, R8
-	MOVQ R8, productArgs_vars+32(AX)
+	MOVQ R8, productArgs_vars+48(AX)
 	CMPQ R8, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), R8
@@ -8375,7 +8375,7 @@ l12:
 	VMULPS Y10, Y9, Y9
 l14:
 	MOVQ productArgs_ldc(AX), R11
-	MOVQ productArgs_vars+8(AX), R9
+	MOVQ productArgs_vars+24(AX), R9
 	MOVQ productArgs_part(AX), R10
 	CMPQ R10, $0
 	JEQ l16
@@ -8561,10 +8561,10 @@ l22:
 	ADDQ R11, R8
 l15:
 	SUBQ productArgs_c(AX), R8
-	MOVQ R8, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), R8
+	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R8
 	ADDQ $-1, R8
-	MOVQ R8, productArgs_vars(AX)
+	MOVQ R8, productArgs_vars+16(AX)
 	CMPQ R8, $0
 	JNE l1
 	VZEROUPPER
@@ -8579,14 +8579,14 @@ TEXT product6x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVUPS (CX), Y15
 	MOVQ productArgs_ahead(AX), R13
 	MOVQ productArgs_tiles(AX), R9
-	MOVQ R9, productArgs_vars(AX)
-	MOVQ $0, R9
-	MOVQ R9, productArgs_vars+8(AX)
 	MOVQ R9, productArgs_vars+16(AX)
+	MOVQ $0, R9
+	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), R9
 	MOVQ productArgs_a(AX), R11
-	MOVQ productArgs_vars+16(AX), R10
+	MOVQ productArgs_vars+32(AX), R10
 	CMPQ R9, $0
 	JEQ l3
 	ADDQ R10, R9
@@ -8625,11 +8625,11 @@ l3:
 	ADDQ R10, R8
 	ADDQ R12, R10
 l2:
-	MOVQ R10, productArgs_vars+16(AX)
+	MOVQ R10, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R11
+	ADDQ productArgs_vars+24(AX), R11
 	MOVQ productArgs_ldc(AX), R12
 	PREFETCHT1 (R11)
 	PREFETCHT1 56(R11)
@@ -8665,16 +8665,16 @@ l4:
 	MOVQ productArgs_b(AX), R11
 	MOVQ productArgs_ldb(AX), R12
 	MOVQ productArgs_taps(AX), R9
-	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), R9
-	MOVQ R9, productArgs_vars+32(AX)
+	MOVQ R9, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R10
 	CMPQ R10, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), R9
+	MOVQ productArgs_vars(AX), R9
 	ADDQ R9, R10
-	MOVQ R10, productArgs_soon(AX)
+	MOVQ R10, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (R9)
 	ADDQ $64, R9
@@ -8684,9 +8684,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R10
 	CMPQ R10, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), R9
+	MOVQ productArgs_vars+8(AX), R9
 	ADDQ R9, R10
-	MOVQ R10, productArgs_soon+8(AX)
+	MOVQ R10, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (R9)
 	ADDQ $64, R9
@@ -8696,17 +8696,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_unrolled(AX), R9
 	ADDQ R11, R9
-	MOVQ R9, productArgs_vars+40(AX)
+	MOVQ R9, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), R9
 	ADDQ R11, R9
-	MOVQ R9, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), R9
+	MOVQ R9, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R9
 	ADDQ $8, R9
-	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+40(AX)
 	MOVQ -8(R9), R9
 	ADDQ R9, R9
 	ADDQ R9, R9
-	CMPQ R11, productArgs_vars+40(AX)
+	CMPQ R11, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R13)
@@ -8799,10 +8799,10 @@ l11:
 	VFMADD231PS Y14, Y13, Y11
 	ADDQ R10, R9
 	ADDQ R12, R11
-	CMPQ R11, productArgs_vars+40(AX)
+	CMPQ R11, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R11, productArgs_vars+48(AX)
+	CMPQ R11, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R11), Y12
@@ -8827,12 +8827,12 @@ l13:
 	VFMADD231PS Y14, Y13, Y11
 	ADDQ R10, R9
 	ADDQ R12, R11
-	CMPQ R11, productArgs_vars+48(AX)
+	CMPQ R11, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), R9
+	MOVQ productArgs_vars+48(AX), R9
 	ADDQ $-1, R9
-	MOVQ R9, productArgs_vars+32(AX)
+	MOVQ R9, productArgs_vars+48(AX)
 	CMPQ R9, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), R9
@@ -8853,7 +8853,7 @@ l12:
 	VMULPS Y12, Y11, Y11
 l14:
 	MOVQ productArgs_ldc(AX), R12
-	MOVQ productArgs_vars+8(AX), R10
+	MOVQ productArgs_vars+24(AX), R10
 	MOVQ productArgs_part(AX), R11
 	CMPQ R11, $0
 	JEQ l16
@@ -9067,10 +9067,10 @@ l22:
 	ADDQ R12, R9
 l15:
 	SUBQ productArgs_c(AX), R9
-	MOVQ R9, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), R9
+	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R9
 	ADDQ $-1, R9
-	MOVQ R9, productArgs_vars(AX)
+	MOVQ R9, productArgs_vars+16(AX)
 	CMPQ R9, $0
 	JNE l1
 	VZEROUPPER

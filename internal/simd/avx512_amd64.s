@@ -4413,14 +4413,14 @@ TEXT product1x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_tiles(AX), CX
-	MOVQ CX, productArgs_vars(AX)
-	MOVQ $0, CX
-	MOVQ CX, productArgs_vars+8(AX)
 	MOVQ CX, productArgs_vars+16(AX)
+	MOVQ $0, CX
+	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), CX
 	MOVQ productArgs_a(AX), SI
-	MOVQ productArgs_vars+16(AX), DX
+	MOVQ productArgs_vars+32(AX), DX
 	CMPQ CX, $0
 	JEQ l3
 	ADDQ DX, CX
@@ -4434,11 +4434,11 @@ l3:
 	ADDQ DX, BX
 	ADDQ DI, DX
 l2:
-	MOVQ DX, productArgs_vars+16(AX)
+	MOVQ DX, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), SI
+	ADDQ productArgs_vars+24(AX), SI
 	MOVQ productArgs_ldc(AX), DI
 	PREFETCHT1 (SI)
 	PREFETCHT1 56(SI)
@@ -4451,16 +4451,16 @@ l4:
 	MOVQ productArgs_b(AX), SI
 	MOVQ productArgs_ldb(AX), DI
 	MOVQ productArgs_taps(AX), CX
-	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), CX
-	MOVQ CX, productArgs_vars+32(AX)
+	MOVQ CX, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), DX
 	CMPQ DX, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), CX
+	MOVQ productArgs_vars(AX), CX
 	ADDQ CX, DX
-	MOVQ DX, productArgs_soon(AX)
+	MOVQ DX, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (CX)
 	ADDQ $64, CX
@@ -4470,9 +4470,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), DX
 	CMPQ DX, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), CX
+	MOVQ productArgs_vars+8(AX), CX
 	ADDQ CX, DX
-	MOVQ DX, productArgs_soon+8(AX)
+	MOVQ DX, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (CX)
 	ADDQ $64, CX
@@ -4482,17 +4482,17 @@ l8:
 	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_unrolled(AX), CX
 	ADDQ SI, CX
-	MOVQ CX, productArgs_vars+40(AX)
+	MOVQ CX, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), CX
 	ADDQ SI, CX
-	MOVQ CX, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), CX
+	MOVQ CX, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), CX
 	ADDQ $8, CX
-	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+40(AX)
 	MOVQ -8(CX), CX
 	ADDQ CX, CX
 	ADDQ CX, CX
-	CMPQ SI, productArgs_vars+40(AX)
+	CMPQ SI, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	VMOVUPS (SI), Z4
@@ -4519,10 +4519,10 @@ l11:
 	VFMADD231PS Z5, Z4, Z3
 	ADDQ DX, CX
 	ADDQ DI, SI
-	CMPQ SI, productArgs_vars+40(AX)
+	CMPQ SI, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ SI, productArgs_vars+48(AX)
+	CMPQ SI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (SI), Z4
@@ -4531,12 +4531,12 @@ l13:
 	VFMADD231PS Z5, Z4, Z0
 	ADDQ DX, CX
 	ADDQ DI, SI
-	CMPQ SI, productArgs_vars+48(AX)
+	CMPQ SI, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), CX
+	MOVQ productArgs_vars+48(AX), CX
 	ADDQ $-1, CX
-	MOVQ CX, productArgs_vars+32(AX)
+	MOVQ CX, productArgs_vars+48(AX)
 	CMPQ CX, $0
 	JNE l5
 	VADDPS Z1, Z0, Z0
@@ -4549,7 +4549,7 @@ l12:
 	VMULPS Z4, Z0, Z0
 l14:
 	MOVQ productArgs_ldc(AX), DI
-	MOVQ productArgs_vars+8(AX), DX
+	MOVQ productArgs_vars+24(AX), DX
 	MOVQ productArgs_part(AX), SI
 	CMPQ SI, $0
 	JEQ l16
@@ -4609,10 +4609,10 @@ l22:
 	ADDQ DI, CX
 l15:
 	SUBQ productArgs_c(AX), CX
-	MOVQ CX, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), CX
+	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), CX
 	ADDQ $-1, CX
-	MOVQ CX, productArgs_vars(AX)
+	MOVQ CX, productArgs_vars+16(AX)
 	CMPQ CX, $0
 	JNE l1
 	VZEROUPPER
@@ -4628,14 +4628,14 @@ TEXT product2x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R9
 	MOVQ productArgs_tiles(AX), DX
-	MOVQ DX, productArgs_vars(AX)
-	MOVQ $0, DX
-	MOVQ DX, productArgs_vars+8(AX)
 	MOVQ DX, productArgs_vars+16(AX)
+	MOVQ $0, DX
+	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), DX
 	MOVQ productArgs_a(AX), DI
-	MOVQ productArgs_vars+16(AX), SI
+	MOVQ productArgs_vars+32(AX), SI
 	CMPQ DX, $0
 	JEQ l3
 	ADDQ SI, DX
@@ -4654,11 +4654,11 @@ l3:
 	ADDQ SI, CX
 	ADDQ R8, SI
 l2:
-	MOVQ SI, productArgs_vars+16(AX)
+	MOVQ SI, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), DI
+	ADDQ productArgs_vars+24(AX), DI
 	MOVQ productArgs_ldc(AX), R8
 	PREFETCHT1 (DI)
 	PREFETCHT1 56(DI)
@@ -4678,16 +4678,16 @@ l4:
 	MOVQ productArgs_b(AX), DI
 	MOVQ productArgs_ldb(AX), R8
 	MOVQ productArgs_taps(AX), DX
-	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), DX
-	MOVQ DX, productArgs_vars+32(AX)
+	MOVQ DX, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), SI
 	CMPQ SI, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), DX
+	MOVQ productArgs_vars(AX), DX
 	ADDQ DX, SI
-	MOVQ SI, productArgs_soon(AX)
+	MOVQ SI, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (DX)
 	ADDQ $64, DX
@@ -4697,9 +4697,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), SI
 	CMPQ SI, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), DX
+	MOVQ productArgs_vars+8(AX), DX
 	ADDQ DX, SI
-	MOVQ SI, productArgs_soon+8(AX)
+	MOVQ SI, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (DX)
 	ADDQ $64, DX
@@ -4709,17 +4709,17 @@ l8:
 	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_unrolled(AX), DX
 	ADDQ DI, DX
-	MOVQ DX, productArgs_vars+40(AX)
+	MOVQ DX, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), DX
 	ADDQ DI, DX
-	MOVQ DX, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), DX
+	MOVQ DX, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), DX
 	ADDQ $8, DX
-	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+40(AX)
 	MOVQ -8(DX), DX
 	ADDQ DX, DX
 	ADDQ DX, DX
-	CMPQ DI, productArgs_vars+40(AX)
+	CMPQ DI, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R9)
@@ -4752,10 +4752,10 @@ l11:
 	VFMADD231PS Z10, Z8, Z7
 	ADDQ SI, DX
 	ADDQ R8, DI
-	CMPQ DI, productArgs_vars+40(AX)
+	CMPQ DI, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ DI, productArgs_vars+48(AX)
+	CMPQ DI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (DI), Z8
@@ -4765,12 +4765,12 @@ l13:
 	VFMADD231PS Z10, Z8, Z1
 	ADDQ SI, DX
 	ADDQ R8, DI
-	CMPQ DI, productArgs_vars+48(AX)
+	CMPQ DI, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), DX
+	MOVQ productArgs_vars+48(AX), DX
 	ADDQ $-1, DX
-	MOVQ DX, productArgs_vars+32(AX)
+	MOVQ DX, productArgs_vars+48(AX)
 	CMPQ DX, $0
 	JNE l5
 	VADDPS Z2, Z0, Z0
@@ -4787,7 +4787,7 @@ l12:
 	VMULPS Z8, Z1, Z1
 l14:
 	MOVQ productArgs_ldc(AX), R8
-	MOVQ productArgs_vars+8(AX), SI
+	MOVQ productArgs_vars+24(AX), SI
 	MOVQ productArgs_part(AX), DI
 	CMPQ DI, $0
 	JEQ l16
@@ -4863,10 +4863,10 @@ l22:
 	ADDQ R8, DX
 l15:
 	SUBQ productArgs_c(AX), DX
-	MOVQ DX, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), DX
+	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), DX
 	ADDQ $-1, DX
-	MOVQ DX, productArgs_vars(AX)
+	MOVQ DX, productArgs_vars+16(AX)
 	CMPQ DX, $0
 	JNE l1
 	VZEROUPPER
@@ -4882,14 +4882,14 @@ TEXT product3x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R10
 	MOVQ productArgs_tiles(AX), SI
-	MOVQ SI, productArgs_vars(AX)
-	MOVQ $0, SI
-	MOVQ SI, productArgs_vars+8(AX)
 	MOVQ SI, productArgs_vars+16(AX)
+	MOVQ $0, SI
+	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), SI
 	MOVQ productArgs_a(AX), R8
-	MOVQ productArgs_vars+16(AX), DI
+	MOVQ productArgs_vars+32(AX), DI
 	CMPQ SI, $0
 	JEQ l3
 	ADDQ DI, SI
@@ -4913,11 +4913,11 @@ l3:
 	ADDQ DI, DX
 	ADDQ R9, DI
 l2:
-	MOVQ DI, productArgs_vars+16(AX)
+	MOVQ DI, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R8
+	ADDQ productArgs_vars+24(AX), R8
 	MOVQ productArgs_ldc(AX), R9
 	PREFETCHT1 (R8)
 	PREFETCHT1 56(R8)
@@ -4938,16 +4938,16 @@ l4:
 	MOVQ productArgs_b(AX), R8
 	MOVQ productArgs_ldb(AX), R9
 	MOVQ productArgs_taps(AX), SI
-	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), SI
-	MOVQ SI, productArgs_vars+32(AX)
+	MOVQ SI, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), DI
 	CMPQ DI, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), SI
+	MOVQ productArgs_vars(AX), SI
 	ADDQ SI, DI
-	MOVQ DI, productArgs_soon(AX)
+	MOVQ DI, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (SI)
 	ADDQ $64, SI
@@ -4957,9 +4957,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), DI
 	CMPQ DI, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), SI
+	MOVQ productArgs_vars+8(AX), SI
 	ADDQ SI, DI
-	MOVQ DI, productArgs_soon+8(AX)
+	MOVQ DI, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (SI)
 	ADDQ $64, SI
@@ -4969,17 +4969,17 @@ l8:
 	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_unrolled(AX), SI
 	ADDQ R8, SI
-	MOVQ SI, productArgs_vars+40(AX)
+	MOVQ SI, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), SI
 	ADDQ R8, SI
-	MOVQ SI, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), SI
+	MOVQ SI, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), SI
 	ADDQ $8, SI
-	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+40(AX)
 	MOVQ -8(SI), SI
 	ADDQ SI, SI
 	ADDQ SI, SI
-	CMPQ R8, productArgs_vars+40(AX)
+	CMPQ R8, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R10)
@@ -5020,10 +5020,10 @@ l11:
 	VFMADD231PS Z7, Z6, Z5
 	ADDQ DI, SI
 	ADDQ R9, R8
-	CMPQ R8, productArgs_vars+40(AX)
+	CMPQ R8, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R8, productArgs_vars+48(AX)
+	CMPQ R8, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R8), Z6
@@ -5035,12 +5035,12 @@ l13:
 	VFMADD231PS Z7, Z6, Z2
 	ADDQ DI, SI
 	ADDQ R9, R8
-	CMPQ R8, productArgs_vars+48(AX)
+	CMPQ R8, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), SI
+	MOVQ productArgs_vars+48(AX), SI
 	ADDQ $-1, SI
-	MOVQ SI, productArgs_vars+32(AX)
+	MOVQ SI, productArgs_vars+48(AX)
 	CMPQ SI, $0
 	JNE l5
 	VADDPS Z3, Z0, Z0
@@ -5055,7 +5055,7 @@ l12:
 	VMULPS Z6, Z2, Z2
 l14:
 	MOVQ productArgs_ldc(AX), R9
-	MOVQ productArgs_vars+8(AX), DI
+	MOVQ productArgs_vars+24(AX), DI
 	MOVQ productArgs_part(AX), R8
 	CMPQ R8, $0
 	JEQ l16
@@ -5147,10 +5147,10 @@ l22:
 	ADDQ R9, SI
 l15:
 	SUBQ productArgs_c(AX), SI
-	MOVQ SI, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), SI
+	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), SI
 	ADDQ $-1, SI
-	MOVQ SI, productArgs_vars(AX)
+	MOVQ SI, productArgs_vars+16(AX)
 	CMPQ SI, $0
 	JNE l1
 	VZEROUPPER
@@ -5166,14 +5166,14 @@ TEXT product4x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R11
 	MOVQ productArgs_tiles(AX), DI
-	MOVQ DI, productArgs_vars(AX)
-	MOVQ $0, DI
-	MOVQ DI, productArgs_vars+8(AX)
 	MOVQ DI, productArgs_vars+16(AX)
+	MOVQ $0, DI
+	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), DI
 	MOVQ productArgs_a(AX), R9
-	MOVQ productArgs_vars+16(AX), R8
+	MOVQ productArgs_vars+32(AX), R8
 	CMPQ DI, $0
 	JEQ l3
 	ADDQ R8, DI
@@ -5202,11 +5202,11 @@ l3:
 	ADDQ R8, SI
 	ADDQ R10, R8
 l2:
-	MOVQ R8, productArgs_vars+16(AX)
+	MOVQ R8, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R9
+	ADDQ productArgs_vars+24(AX), R9
 	MOVQ productArgs_ldc(AX), R10
 	PREFETCHT1 (R9)
 	PREFETCHT1 56(R9)
@@ -5232,16 +5232,16 @@ l4:
 	MOVQ productArgs_b(AX), R9
 	MOVQ productArgs_ldb(AX), R10
 	MOVQ productArgs_taps(AX), DI
-	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), DI
-	MOVQ DI, productArgs_vars+32(AX)
+	MOVQ DI, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R8
 	CMPQ R8, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), DI
+	MOVQ productArgs_vars(AX), DI
 	ADDQ DI, R8
-	MOVQ R8, productArgs_soon(AX)
+	MOVQ R8, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (DI)
 	ADDQ $64, DI
@@ -5251,9 +5251,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R8
 	CMPQ R8, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), DI
+	MOVQ productArgs_vars+8(AX), DI
 	ADDQ DI, R8
-	MOVQ R8, productArgs_soon+8(AX)
+	MOVQ R8, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (DI)
 	ADDQ $64, DI
@@ -5263,17 +5263,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_unrolled(AX), DI
 	ADDQ R9, DI
-	MOVQ DI, productArgs_vars+40(AX)
+	MOVQ DI, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), DI
 	ADDQ R9, DI
-	MOVQ DI, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), DI
+	MOVQ DI, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), DI
 	ADDQ $8, DI
-	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+40(AX)
 	MOVQ -8(DI), DI
 	ADDQ DI, DI
 	ADDQ DI, DI
-	CMPQ R9, productArgs_vars+40(AX)
+	CMPQ R9, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R11)
@@ -5322,10 +5322,10 @@ l11:
 	VFMADD231PS Z10, Z8, Z7
 	ADDQ R8, DI
 	ADDQ R10, R9
-	CMPQ R9, productArgs_vars+40(AX)
+	CMPQ R9, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R9, productArgs_vars+48(AX)
+	CMPQ R9, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R9), Z8
@@ -5339,12 +5339,12 @@ l13:
 	VFMADD231PS Z10, Z8, Z3
 	ADDQ R8, DI
 	ADDQ R10, R9
-	CMPQ R9, productArgs_vars+48(AX)
+	CMPQ R9, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), DI
+	MOVQ productArgs_vars+48(AX), DI
 	ADDQ $-1, DI
-	MOVQ DI, productArgs_vars+32(AX)
+	MOVQ DI, productArgs_vars+48(AX)
 	CMPQ DI, $0
 	JNE l5
 	VADDPS Z4, Z0, Z0
@@ -5361,7 +5361,7 @@ l12:
 	VMULPS Z8, Z3, Z3
 l14:
 	MOVQ productArgs_ldc(AX), R10
-	MOVQ productArgs_vars+8(AX), R8
+	MOVQ productArgs_vars+24(AX), R8
 	MOVQ productArgs_part(AX), R9
 	CMPQ R9, $0
 	JEQ l16
@@ -5469,10 +5469,10 @@ l22:
 	ADDQ R10, DI
 l15:
 	SUBQ productArgs_c(AX), DI
-	MOVQ DI, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), DI
+	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), DI
 	ADDQ $-1, DI
-	MOVQ DI, productArgs_vars(AX)
+	MOVQ DI, productArgs_vars+16(AX)
 	CMPQ DI, $0
 	JNE l1
 	VZEROUPPER
@@ -5488,14 +5488,14 @@ TEXT product5x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R12
 	MOVQ productArgs_tiles(AX), R8
-	MOVQ R8, productArgs_vars(AX)
-	MOVQ $0, R8
-	MOVQ R8, productArgs_vars+8(AX)
 	MOVQ R8, productArgs_vars+16(AX)
+	MOVQ $0, R8
+	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), R8
 	MOVQ productArgs_a(AX), R10
-	MOVQ productArgs_vars+16(AX), R9
+	MOVQ productArgs_vars+32(AX), R9
 	CMPQ R8, $0
 	JEQ l3
 	ADDQ R9, R8
@@ -5529,11 +5529,11 @@ l3:
 	ADDQ R9, DI
 	ADDQ R11, R9
 l2:
-	MOVQ R9, productArgs_vars+16(AX)
+	MOVQ R9, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R10
+	ADDQ productArgs_vars+24(AX), R10
 	MOVQ productArgs_ldc(AX), R11
 	PREFETCHT1 (R10)
 	PREFETCHT1 56(R10)
@@ -5559,16 +5559,16 @@ l4:
 	MOVQ productArgs_b(AX), R10
 	MOVQ productArgs_ldb(AX), R11
 	MOVQ productArgs_taps(AX), R8
-	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), R8
-	MOVQ R8, productArgs_vars+32(AX)
+	MOVQ R8, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R9
 	CMPQ R9, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), R8
+	MOVQ productArgs_vars(AX), R8
 	ADDQ R8, R9
-	MOVQ R9, productArgs_soon(AX)
+	MOVQ R9, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (R8)
 	ADDQ $64, R8
@@ -5578,9 +5578,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R9
 	CMPQ R9, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), R8
+	MOVQ productArgs_vars+8(AX), R8
 	ADDQ R8, R9
-	MOVQ R9, productArgs_soon+8(AX)
+	MOVQ R9, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (R8)
 	ADDQ $64, R8
@@ -5590,17 +5590,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_unrolled(AX), R8
 	ADDQ R10, R8
-	MOVQ R8, productArgs_vars+40(AX)
+	MOVQ R8, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), R8
 	ADDQ R10, R8
-	MOVQ R8, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), R8
+	MOVQ R8, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R8
 	ADDQ $8, R8
-	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+40(AX)
 	MOVQ -8(R8), R8
 	ADDQ R8, R8
 	ADDQ R8, R8
-	CMPQ R10, productArgs_vars+40(AX)
+	CMPQ R10, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R12)
@@ -5657,10 +5657,10 @@ l11:
 	VFMADD231PS Z6, Z5, Z4
 	ADDQ R9, R8
 	ADDQ R11, R10
-	CMPQ R10, productArgs_vars+40(AX)
+	CMPQ R10, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R10, productArgs_vars+48(AX)
+	CMPQ R10, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R10), Z5
@@ -5676,12 +5676,12 @@ l13:
 	VFMADD231PS Z6, Z5, Z4
 	ADDQ R9, R8
 	ADDQ R11, R10
-	CMPQ R10, productArgs_vars+48(AX)
+	CMPQ R10, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), R8
+	MOVQ productArgs_vars+48(AX), R8
 	ADDQ $-1, R8
-	MOVQ R8, productArgs_vars+32(AX)
+	MOVQ R8, productArgs_vars+48(AX)
 	CMPQ R8, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), R8
@@ -5695,7 +5695,7 @@ l12:
 	VMULPS Z5, Z4, Z4
 l14:
 	MOVQ productArgs_ldc(AX), R11
-	MOVQ productArgs_vars+8(AX), R9
+	MOVQ productArgs_vars+24(AX), R9
 	MOVQ productArgs_part(AX), R10
 	CMPQ R10, $0
 	JEQ l16
@@ -5819,10 +5819,10 @@ l22:
 	ADDQ R11, R8
 l15:
 	SUBQ productArgs_c(AX), R8
-	MOVQ R8, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), R8
+	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R8
 	ADDQ $-1, R8
-	MOVQ R8, productArgs_vars(AX)
+	MOVQ R8, productArgs_vars+16(AX)
 	CMPQ R8, $0
 	JNE l1
 	VZEROUPPER
@@ -5838,14 +5838,14 @@ TEXT product6x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R13
 	MOVQ productArgs_tiles(AX), R9
-	MOVQ R9, productArgs_vars(AX)
-	MOVQ $0, R9
-	MOVQ R9, productArgs_vars+8(AX)
 	MOVQ R9, productArgs_vars+16(AX)
+	MOVQ $0, R9
+	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), R9
 	MOVQ productArgs_a(AX), R11
-	MOVQ productArgs_vars+16(AX), R10
+	MOVQ productArgs_vars+32(AX), R10
 	CMPQ R9, $0
 	JEQ l3
 	ADDQ R10, R9
@@ -5884,11 +5884,11 @@ l3:
 	ADDQ R10, R8
 	ADDQ R12, R10
 l2:
-	MOVQ R10, productArgs_vars+16(AX)
+	MOVQ R10, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R11
+	ADDQ productArgs_vars+24(AX), R11
 	MOVQ productArgs_ldc(AX), R12
 	PREFETCHT1 (R11)
 	PREFETCHT1 56(R11)
@@ -5918,16 +5918,16 @@ l4:
 	MOVQ productArgs_b(AX), R11
 	MOVQ productArgs_ldb(AX), R12
 	MOVQ productArgs_taps(AX), R9
-	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), R9
-	MOVQ R9, productArgs_vars+32(AX)
+	MOVQ R9, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R10
 	CMPQ R10, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), R9
+	MOVQ productArgs_vars(AX), R9
 	ADDQ R9, R10
-	MOVQ R10, productArgs_soon(AX)
+	MOVQ R10, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (R9)
 	ADDQ $64, R9
@@ -5937,9 +5937,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R10
 	CMPQ R10, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), R9
+	MOVQ productArgs_vars+8(AX), R9
 	ADDQ R9, R10
-	MOVQ R10, productArgs_soon+8(AX)
+	MOVQ R10, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (R9)
 	ADDQ $64, R9
@@ -5949,17 +5949,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_unrolled(AX), R9
 	ADDQ R11, R9
-	MOVQ R9, productArgs_vars+40(AX)
+	MOVQ R9, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), R9
 	ADDQ R11, R9
-	MOVQ R9, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), R9
+	MOVQ R9, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R9
 	ADDQ $8, R9
-	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+40(AX)
 	MOVQ -8(R9), R9
 	ADDQ R9, R9
 	ADDQ R9, R9
-	CMPQ R11, productArgs_vars+40(AX)
+	CMPQ R11, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R13)
@@ -6024,10 +6024,10 @@ l11:
 	VFMADD231PS Z8, Z6, Z5
 	ADDQ R10, R9
 	ADDQ R12, R11
-	CMPQ R11, productArgs_vars+40(AX)
+	CMPQ R11, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R11, productArgs_vars+48(AX)
+	CMPQ R11, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R11), Z6
@@ -6045,12 +6045,12 @@ l13:
 	VFMADD231PS Z8, Z6, Z5
 	ADDQ R10, R9
 	ADDQ R12, R11
-	CMPQ R11, productArgs_vars+48(AX)
+	CMPQ R11, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), R9
+	MOVQ productArgs_vars+48(AX), R9
 	ADDQ $-1, R9
-	MOVQ R9, productArgs_vars+32(AX)
+	MOVQ R9, productArgs_vars+48(AX)
 	CMPQ R9, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), R9
@@ -6065,7 +6065,7 @@ l12:
 	VMULPS Z6, Z5, Z5
 l14:
 	MOVQ productArgs_ldc(AX), R12
-	MOVQ productArgs_vars+8(AX), R10
+	MOVQ productArgs_vars+24(AX), R10
 	MOVQ productArgs_part(AX), R11
 	CMPQ R11, $0
 	JEQ l16
@@ -6205,10 +6205,10 @@ l22:
 	ADDQ R12, R9
 l15:
 	SUBQ productArgs_c(AX), R9
-	MOVQ R9, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), R9
+	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R9
 	ADDQ $-1, R9
-	MOVQ R9, productArgs_vars(AX)
+	MOVQ R9, productArgs_vars+16(AX)
 	CMPQ R9, $0
 	JNE l1
 	VZEROUPPER
@@ -6224,14 +6224,14 @@ TEXT product7x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_tiles(AX), R10
-	MOVQ R10, productArgs_vars(AX)
-	MOVQ $0, R10
-	MOVQ R10, productArgs_vars+8(AX)
 	MOVQ R10, productArgs_vars+16(AX)
+	MOVQ $0, R10
+	MOVQ R10, productArgs_vars+24(AX)
+	MOVQ R10, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), R10
 	MOVQ productArgs_a(AX), R12
-	MOVQ productArgs_vars+16(AX), R11
+	MOVQ productArgs_vars+32(AX), R11
 	CMPQ R10, $0
 	JEQ l3
 	ADDQ R11, R10
@@ -6275,11 +6275,11 @@ l3:
 	ADDQ R11, R9
 	ADDQ R13, R11
 l2:
-	MOVQ R11, productArgs_vars+16(AX)
+	MOVQ R11, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R12
 	CMPQ R12, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R12
+	ADDQ productArgs_vars+24(AX), R12
 	MOVQ productArgs_ldc(AX), R13
 	PREFETCHT1 (R12)
 	PREFETCHT1 56(R12)
@@ -6313,16 +6313,16 @@ l4:
 	MOVQ productArgs_b(AX), R12
 	MOVQ productArgs_ldb(AX), R13
 	MOVQ productArgs_taps(AX), R10
-	MOVQ R10, productArgs_vars+24(AX)
+	MOVQ R10, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), R10
-	MOVQ R10, productArgs_vars+32(AX)
+	MOVQ R10, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R11
 	CMPQ R11, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), R10
+	MOVQ productArgs_vars(AX), R10
 	ADDQ R10, R11
-	MOVQ R11, productArgs_soon(AX)
+	MOVQ R11, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (R10)
 	ADDQ $64, R10
@@ -6332,9 +6332,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R11
 	CMPQ R11, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), R10
+	MOVQ productArgs_vars+8(AX), R10
 	ADDQ R10, R11
-	MOVQ R11, productArgs_soon+8(AX)
+	MOVQ R11, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (R10)
 	ADDQ $64, R10
@@ -6344,17 +6344,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R11
 	MOVQ productArgs_unrolled(AX), R10
 	ADDQ R12, R10
-	MOVQ R10, productArgs_vars+40(AX)
+	MOVQ R10, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), R10
 	ADDQ R12, R10
-	MOVQ R10, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), R10
+	MOVQ R10, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R10
 	ADDQ $8, R10
-	MOVQ R10, productArgs_vars+24(AX)
+	MOVQ R10, productArgs_vars+40(AX)
 	MOVQ -8(R10), R10
 	ADDQ R10, R10
 	ADDQ R10, R10
-	CMPQ R12, productArgs_vars+40(AX)
+	CMPQ R12, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R14)
@@ -6427,10 +6427,10 @@ l11:
 	VFMADD231PS Z8, Z7, Z6
 	ADDQ R11, R10
 	ADDQ R13, R12
-	CMPQ R12, productArgs_vars+40(AX)
+	CMPQ R12, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R12, productArgs_vars+48(AX)
+	CMPQ R12, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R12), Z7
@@ -6450,12 +6450,12 @@ l13:
 	VFMADD231PS Z8, Z7, Z6
 	ADDQ R11, R10
 	ADDQ R13, R12
-	CMPQ R12, productArgs_vars+48(AX)
+	CMPQ R12, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), R10
+	MOVQ productArgs_vars+48(AX), R10
 	ADDQ $-1, R10
-	MOVQ R10, productArgs_vars+32(AX)
+	MOVQ R10, productArgs_vars+48(AX)
 	CMPQ R10, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), R10
@@ -6471,7 +6471,7 @@ l12:
 	VMULPS Z7, Z6, Z6
 l14:
 	MOVQ productArgs_ldc(AX), R13
-	MOVQ productArgs_vars+8(AX), R11
+	MOVQ productArgs_vars+24(AX), R11
 	MOVQ productArgs_part(AX), R12
 	CMPQ R12, $0
 	JEQ l16
@@ -6627,10 +6627,10 @@ l22:
 	ADDQ R13, R10
 l15:
 	SUBQ productArgs_c(AX), R10
-	MOVQ R10, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), R10
+	MOVQ R10, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R10
 	ADDQ $-1, R10
-	MOVQ R10, productArgs_vars(AX)
+	MOVQ R10, productArgs_vars+16(AX)
 	CMPQ R10, $0
 	JNE l1
 	VZEROUPPER
@@ -6645,14 +6645,14 @@ TEXT product8x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_tiles(AX), R11
-	MOVQ R11, productArgs_vars(AX)
-	MOVQ $0, R11
-	MOVQ R11, productArgs_vars+8(AX)
 	MOVQ R11, productArgs_vars+16(AX)
+	MOVQ $0, R11
+	MOVQ R11, productArgs_vars+24(AX)
+	MOVQ R11, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), R11
 	MOVQ productArgs_a(AX), R13
-	MOVQ productArgs_vars+16(AX), R12
+	MOVQ productArgs_vars+32(AX), R12
 	CMPQ R11, $0
 	JEQ l3
 	ADDQ R12, R11
@@ -6701,11 +6701,11 @@ l3:
 	ADDQ R12, R10
 	ADDQ R14, R12
 l2:
-	MOVQ R12, productArgs_vars+16(AX)
+	MOVQ R12, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R13
 	CMPQ R13, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R13
+	ADDQ productArgs_vars+24(AX), R13
 	MOVQ productArgs_ldc(AX), R14
 	PREFETCHT1 (R13)
 	PREFETCHT1 56(R13)
@@ -6743,16 +6743,16 @@ l4:
 	MOVQ productArgs_b(AX), R13
 	MOVQ productArgs_ldb(AX), R14
 	MOVQ productArgs_taps(AX), R11
-	MOVQ R11, productArgs_vars+24(AX)
+	MOVQ R11, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), R11
-	MOVQ R11, productArgs_vars+32(AX)
+	MOVQ R11, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R12
 	CMPQ R12, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), R11
+	MOVQ productArgs_vars(AX), R11
 	ADDQ R11, R12
-	MOVQ R12, productArgs_soon(AX)
+	MOVQ R12, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (R11)
 	ADDQ $64, R11
@@ -6762,9 +6762,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R12
 	CMPQ R12, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), R11
+	MOVQ productArgs_vars+8(AX), R11
 	ADDQ R11, R12
-	MOVQ R12, productArgs_soon+8(AX)
+	MOVQ R12, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (R11)
 	ADDQ $64, R11
@@ -6774,17 +6774,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R12
 	MOVQ productArgs_unrolled(AX), R11
 	ADDQ R13, R11
-	MOVQ R11, productArgs_vars+40(AX)
+	MOVQ R11, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), R11
 	ADDQ R13, R11
-	MOVQ R11, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), R11
+	MOVQ R11, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R11
 	ADDQ $8, R11
-	MOVQ R11, productArgs_vars+24(AX)
+	MOVQ R11, productArgs_vars+40(AX)
 	MOVQ -8(R11), R11
 	ADDQ R11, R11
 	ADDQ R11, R11
-	CMPQ R13, productArgs_vars+40(AX)
+	CMPQ R13, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	VMOVUPS (R13), Z8
@@ -6863,10 +6863,10 @@ l11:
 	VFMADD231PS Z10, Z8, Z7
 	ADDQ R12, R11
 	ADDQ R14, R13
-	CMPQ R13, productArgs_vars+40(AX)
+	CMPQ R13, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R13, productArgs_vars+48(AX)
+	CMPQ R13, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R13), Z8
@@ -6888,12 +6888,12 @@ l13:
 	VFMADD231PS Z10, Z8, Z7
 	ADDQ R12, R11
 	ADDQ R14, R13
-	CMPQ R13, productArgs_vars+48(AX)
+	CMPQ R13, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), R11
+	MOVQ productArgs_vars+48(AX), R11
 	ADDQ $-1, R11
-	MOVQ R11, productArgs_vars+32(AX)
+	MOVQ R11, productArgs_vars+48(AX)
 	CMPQ R11, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), R11
@@ -6910,7 +6910,7 @@ l12:
 	VMULPS Z8, Z7, Z7
 l14:
 	MOVQ productArgs_ldc(AX), R14
-	MOVQ productArgs_vars+8(AX), R12
+	MOVQ productArgs_vars+24(AX), R12
 	MOVQ productArgs_part(AX), R13
 	CMPQ R13, $0
 	JEQ l16
@@ -7082,10 +7082,10 @@ l22:
 	ADDQ R14, R11
 l15:
 	SUBQ productArgs_c(AX), R11
-	MOVQ R11, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), R11
+	MOVQ R11, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R11
 	ADDQ $-1, R11
-	MOVQ R11, productArgs_vars(AX)
+	MOVQ R11, productArgs_vars+16(AX)
 	CMPQ R11, $0
 	JNE l1
 	VZEROUPPER
@@ -7100,14 +7100,14 @@ TEXT product1x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_tiles(AX), CX
-	MOVQ CX, productArgs_vars(AX)
-	MOVQ $0, CX
-	MOVQ CX, productArgs_vars+8(AX)
 	MOVQ CX, productArgs_vars+16(AX)
+	MOVQ $0, CX
+	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), CX
 	MOVQ productArgs_a(AX), SI
-	MOVQ productArgs_vars+16(AX), DX
+	MOVQ productArgs_vars+32(AX), DX
 	CMPQ CX, $0
 	JEQ l3
 	ADDQ DX, CX
@@ -7121,11 +7121,11 @@ l3:
 	ADDQ DX, BX
 	ADDQ DI, DX
 l2:
-	MOVQ DX, productArgs_vars+16(AX)
+	MOVQ DX, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), SI
+	ADDQ productArgs_vars+24(AX), SI
 	MOVQ productArgs_ldc(AX), DI
 	PREFETCHT1 (SI)
 	PREFETCHT1 64(SI)
@@ -7143,16 +7143,16 @@ l4:
 	MOVQ productArgs_b(AX), SI
 	MOVQ productArgs_ldb(AX), DI
 	MOVQ productArgs_taps(AX), CX
-	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), CX
-	MOVQ CX, productArgs_vars+32(AX)
+	MOVQ CX, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), DX
 	CMPQ DX, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), CX
+	MOVQ productArgs_vars(AX), CX
 	ADDQ CX, DX
-	MOVQ DX, productArgs_soon(AX)
+	MOVQ DX, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (CX)
 	ADDQ $64, CX
@@ -7162,9 +7162,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), DX
 	CMPQ DX, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), CX
+	MOVQ productArgs_vars+8(AX), CX
 	ADDQ CX, DX
-	MOVQ DX, productArgs_soon+8(AX)
+	MOVQ DX, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (CX)
 	ADDQ $64, CX
@@ -7174,17 +7174,17 @@ l8:
 	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_unrolled(AX), CX
 	ADDQ SI, CX
-	MOVQ CX, productArgs_vars+40(AX)
+	MOVQ CX, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), CX
 	ADDQ SI, CX
-	MOVQ CX, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), CX
+	MOVQ CX, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), CX
 	ADDQ $8, CX
-	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+40(AX)
 	MOVQ -8(CX), CX
 	ADDQ CX, CX
 	ADDQ CX, CX
-	CMPQ SI, productArgs_vars+40(AX)
+	CMPQ SI, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	VMOVUPS (SI), Z8
@@ -7223,10 +7223,10 @@ l11:
 	VFMADD231PS Z10, Z9, Z7
 	ADDQ DX, CX
 	ADDQ DI, SI
-	CMPQ SI, productArgs_vars+40(AX)
+	CMPQ SI, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ SI, productArgs_vars+48(AX)
+	CMPQ SI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (SI), Z8
@@ -7238,12 +7238,12 @@ l13:
 	VFMADD231PS Z10, Z9, Z1
 	ADDQ DX, CX
 	ADDQ DI, SI
-	CMPQ SI, productArgs_vars+48(AX)
+	CMPQ SI, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), CX
+	MOVQ productArgs_vars+48(AX), CX
 	ADDQ $-1, CX
-	MOVQ CX, productArgs_vars+32(AX)
+	MOVQ CX, productArgs_vars+48(AX)
 	CMPQ CX, $0
 	JNE l5
 	VADDPS Z2, Z0, Z0
@@ -7260,7 +7260,7 @@ l12:
 	VMULPS Z8, Z1, Z1
 l14:
 	MOVQ productArgs_ldc(AX), DI
-	MOVQ productArgs_vars+8(AX), DX
+	MOVQ productArgs_vars+24(AX), DX
 	MOVQ productArgs_part(AX), SI
 	CMPQ SI, $0
 	JEQ l16
@@ -7334,10 +7334,10 @@ l22:
 	ADDQ DI, CX
 l15:
 	SUBQ productArgs_c(AX), CX
-	MOVQ CX, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), CX
+	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), CX
 	ADDQ $-1, CX
-	MOVQ CX, productArgs_vars(AX)
+	MOVQ CX, productArgs_vars+16(AX)
 	CMPQ CX, $0
 	JNE l1
 	VZEROUPPER
@@ -7353,14 +7353,14 @@ TEXT product2x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R9
 	MOVQ productArgs_tiles(AX), DX
-	MOVQ DX, productArgs_vars(AX)
-	MOVQ $0, DX
-	MOVQ DX, productArgs_vars+8(AX)
 	MOVQ DX, productArgs_vars+16(AX)
+	MOVQ $0, DX
+	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), DX
 	MOVQ productArgs_a(AX), DI
-	MOVQ productArgs_vars+16(AX), SI
+	MOVQ productArgs_vars+32(AX), SI
 	CMPQ DX, $0
 	JEQ l3
 	ADDQ SI, DX
@@ -7379,11 +7379,11 @@ l3:
 	ADDQ SI, CX
 	ADDQ R8, SI
 l2:
-	MOVQ SI, productArgs_vars+16(AX)
+	MOVQ SI, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), DI
+	ADDQ productArgs_vars+24(AX), DI
 	MOVQ productArgs_ldc(AX), R8
 	PREFETCHT1 (DI)
 	PREFETCHT1 64(DI)
@@ -7405,16 +7405,16 @@ l4:
 	MOVQ productArgs_b(AX), DI
 	MOVQ productArgs_ldb(AX), R8
 	MOVQ productArgs_taps(AX), DX
-	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), DX
-	MOVQ DX, productArgs_vars+32(AX)
+	MOVQ DX, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), SI
 	CMPQ SI, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), DX
+	MOVQ productArgs_vars(AX), DX
 	ADDQ DX, SI
-	MOVQ SI, productArgs_soon(AX)
+	MOVQ SI, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (DX)
 	ADDQ $64, DX
@@ -7424,9 +7424,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), SI
 	CMPQ SI, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), DX
+	MOVQ productArgs_vars+8(AX), DX
 	ADDQ DX, SI
-	MOVQ SI, productArgs_soon+8(AX)
+	MOVQ SI, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (DX)
 	ADDQ $64, DX
@@ -7436,17 +7436,17 @@ l8:
 	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_unrolled(AX), DX
 	ADDQ DI, DX
-	MOVQ DX, productArgs_vars+40(AX)
+	MOVQ DX, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), DX
 	ADDQ DI, DX
-	MOVQ DX, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), DX
+	MOVQ DX, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), DX
 	ADDQ $8, DX
-	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+40(AX)
 	MOVQ -8(DX), DX
 	ADDQ DX, DX
 	ADDQ DX, DX
-	CMPQ DI, productArgs_vars+40(AX)
+	CMPQ DI, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R9)
@@ -7492,10 +7492,10 @@ l11:
 	VFMADD231PS Z11, Z9, Z7
 	ADDQ SI, DX
 	ADDQ R8, DI
-	CMPQ DI, productArgs_vars+40(AX)
+	CMPQ DI, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ DI, productArgs_vars+48(AX)
+	CMPQ DI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (DI), Z8
@@ -7508,12 +7508,12 @@ l13:
 	VFMADD231PS Z11, Z9, Z3
 	ADDQ SI, DX
 	ADDQ R8, DI
-	CMPQ DI, productArgs_vars+48(AX)
+	CMPQ DI, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), DX
+	MOVQ productArgs_vars+48(AX), DX
 	ADDQ $-1, DX
-	MOVQ DX, productArgs_vars+32(AX)
+	MOVQ DX, productArgs_vars+48(AX)
 	CMPQ DX, $0
 	JNE l5
 	VADDPS Z4, Z0, Z0
@@ -7530,7 +7530,7 @@ l12:
 	VMULPS Z8, Z3, Z3
 l14:
 	MOVQ productArgs_ldc(AX), R8
-	MOVQ productArgs_vars+8(AX), SI
+	MOVQ productArgs_vars+24(AX), SI
 	MOVQ productArgs_part(AX), DI
 	CMPQ DI, $0
 	JEQ l16
@@ -7632,10 +7632,10 @@ l22:
 	ADDQ R8, DX
 l15:
 	SUBQ productArgs_c(AX), DX
-	MOVQ DX, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), DX
+	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), DX
 	ADDQ $-1, DX
-	MOVQ DX, productArgs_vars(AX)
+	MOVQ DX, productArgs_vars+16(AX)
 	CMPQ DX, $0
 	JNE l1
 	VZEROUPPER
@@ -7651,14 +7651,14 @@ TEXT product3x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R10
 	MOVQ productArgs_tiles(AX), SI
-	MOVQ SI, productArgs_vars(AX)
-	MOVQ $0, SI
-	MOVQ SI, productArgs_vars+8(AX)
 	MOVQ SI, productArgs_vars+16(AX)
+	MOVQ $0, SI
+	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), SI
 	MOVQ productArgs_a(AX), R8
-	MOVQ productArgs_vars+16(AX), DI
+	MOVQ productArgs_vars+32(AX), DI
 	CMPQ SI, $0
 	JEQ l3
 	ADDQ DI, SI
@@ -7682,11 +7682,11 @@ l3:
 	ADDQ DI, DX
 	ADDQ R9, DI
 l2:
-	MOVQ DI, productArgs_vars+16(AX)
+	MOVQ DI, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R8
+	ADDQ productArgs_vars+24(AX), R8
 	MOVQ productArgs_ldc(AX), R9
 	PREFETCHT1 (R8)
 	PREFETCHT1 64(R8)
@@ -7710,16 +7710,16 @@ l4:
 	MOVQ productArgs_b(AX), R8
 	MOVQ productArgs_ldb(AX), R9
 	MOVQ productArgs_taps(AX), SI
-	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), SI
-	MOVQ SI, productArgs_vars+32(AX)
+	MOVQ SI, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), DI
 	CMPQ DI, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), SI
+	MOVQ productArgs_vars(AX), SI
 	ADDQ SI, DI
-	MOVQ DI, productArgs_soon(AX)
+	MOVQ DI, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (SI)
 	ADDQ $64, SI
@@ -7729,9 +7729,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), DI
 	CMPQ DI, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), SI
+	MOVQ productArgs_vars+8(AX), SI
 	ADDQ SI, DI
-	MOVQ DI, productArgs_soon+8(AX)
+	MOVQ DI, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (SI)
 	ADDQ $64, SI
@@ -7741,17 +7741,17 @@ l8:
 	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_unrolled(AX), SI
 	ADDQ R8, SI
-	MOVQ SI, productArgs_vars+40(AX)
+	MOVQ SI, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), SI
 	ADDQ R8, SI
-	MOVQ SI, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), SI
+	MOVQ SI, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), SI
 	ADDQ $8, SI
-	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+40(AX)
 	MOVQ -8(SI), SI
 	ADDQ SI, SI
 	ADDQ SI, SI
-	CMPQ R8, productArgs_vars+40(AX)
+	CMPQ R8, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R10)
@@ -7809,10 +7809,10 @@ l11:
 	VFMADD231PS Z8, Z7, Z5
 	ADDQ DI, SI
 	ADDQ R9, R8
-	CMPQ R8, productArgs_vars+40(AX)
+	CMPQ R8, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R8, productArgs_vars+48(AX)
+	CMPQ R8, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R8), Z6
@@ -7828,12 +7828,12 @@ l13:
 	VFMADD231PS Z8, Z7, Z5
 	ADDQ DI, SI
 	ADDQ R9, R8
-	CMPQ R8, productArgs_vars+48(AX)
+	CMPQ R8, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), SI
+	MOVQ productArgs_vars+48(AX), SI
 	ADDQ $-1, SI
-	MOVQ SI, productArgs_vars+32(AX)
+	MOVQ SI, productArgs_vars+48(AX)
 	CMPQ SI, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), SI
@@ -7848,7 +7848,7 @@ l12:
 	VMULPS Z6, Z5, Z5
 l14:
 	MOVQ productArgs_ldc(AX), R9
-	MOVQ productArgs_vars+8(AX), DI
+	MOVQ productArgs_vars+24(AX), DI
 	MOVQ productArgs_part(AX), R8
 	CMPQ R8, $0
 	JEQ l16
@@ -7978,10 +7978,10 @@ l22:
 	ADDQ R9, SI
 l15:
 	SUBQ productArgs_c(AX), SI
-	MOVQ SI, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), SI
+	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), SI
 	ADDQ $-1, SI
-	MOVQ SI, productArgs_vars(AX)
+	MOVQ SI, productArgs_vars+16(AX)
 	CMPQ SI, $0
 	JNE l1
 	VZEROUPPER
@@ -7997,14 +7997,14 @@ TEXT product4x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R11
 	MOVQ productArgs_tiles(AX), DI
-	MOVQ DI, productArgs_vars(AX)
-	MOVQ $0, DI
-	MOVQ DI, productArgs_vars+8(AX)
 	MOVQ DI, productArgs_vars+16(AX)
+	MOVQ $0, DI
+	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), DI
 	MOVQ productArgs_a(AX), R9
-	MOVQ productArgs_vars+16(AX), R8
+	MOVQ productArgs_vars+32(AX), R8
 	CMPQ DI, $0
 	JEQ l3
 	ADDQ R8, DI
@@ -8033,11 +8033,11 @@ l3:
 	ADDQ R8, SI
 	ADDQ R10, R8
 l2:
-	MOVQ R8, productArgs_vars+16(AX)
+	MOVQ R8, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R9
+	ADDQ productArgs_vars+24(AX), R9
 	MOVQ productArgs_ldc(AX), R10
 	PREFETCHT1 (R9)
 	PREFETCHT1 64(R9)
@@ -8067,16 +8067,16 @@ l4:
 	MOVQ productArgs_b(AX), R9
 	MOVQ productArgs_ldb(AX), R10
 	MOVQ productArgs_taps(AX), DI
-	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), DI
-	MOVQ DI, productArgs_vars+32(AX)
+	MOVQ DI, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R8
 	CMPQ R8, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), DI
+	MOVQ productArgs_vars(AX), DI
 	ADDQ DI, R8
-	MOVQ R8, productArgs_soon(AX)
+	MOVQ R8, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (DI)
 	ADDQ $64, DI
@@ -8086,9 +8086,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R8
 	CMPQ R8, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), DI
+	MOVQ productArgs_vars+8(AX), DI
 	ADDQ DI, R8
-	MOVQ R8, productArgs_soon+8(AX)
+	MOVQ R8, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (DI)
 	ADDQ $64, DI
@@ -8098,17 +8098,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_unrolled(AX), DI
 	ADDQ R9, DI
-	MOVQ DI, productArgs_vars+40(AX)
+	MOVQ DI, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), DI
 	ADDQ R9, DI
-	MOVQ DI, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), DI
+	MOVQ DI, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), DI
 	ADDQ $8, DI
-	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+40(AX)
 	MOVQ -8(DI), DI
 	ADDQ DI, DI
 	ADDQ DI, DI
-	CMPQ R9, productArgs_vars+40(AX)
+	CMPQ R9, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R11)
@@ -8178,10 +8178,10 @@ l11:
 	VFMADD231PS Z11, Z9, Z7
 	ADDQ R8, DI
 	ADDQ R10, R9
-	CMPQ R9, productArgs_vars+40(AX)
+	CMPQ R9, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R9, productArgs_vars+48(AX)
+	CMPQ R9, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R9), Z8
@@ -8200,12 +8200,12 @@ l13:
 	VFMADD231PS Z11, Z9, Z7
 	ADDQ R8, DI
 	ADDQ R10, R9
-	CMPQ R9, productArgs_vars+48(AX)
+	CMPQ R9, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), DI
+	MOVQ productArgs_vars+48(AX), DI
 	ADDQ $-1, DI
-	MOVQ DI, productArgs_vars+32(AX)
+	MOVQ DI, productArgs_vars+48(AX)
 	CMPQ DI, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), DI
@@ -8222,7 +8222,7 @@ l12:
 	VMULPS Z8, Z7, Z7
 l14:
 	MOVQ productArgs_ldc(AX), R10
-	MOVQ productArgs_vars+8(AX), R8
+	MOVQ productArgs_vars+24(AX), R8
 	MOVQ productArgs_part(AX), R9
 	CMPQ R9, $0
 	JEQ l16
@@ -8380,10 +8380,10 @@ l22:
 	ADDQ R10, DI
 l15:
 	SUBQ productArgs_c(AX), DI
-	MOVQ DI, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), DI
+	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), DI
 	ADDQ $-1, DI
-	MOVQ DI, productArgs_vars(AX)
+	MOVQ DI, productArgs_vars+16(AX)
 	CMPQ DI, $0
 	JNE l1
 	VZEROUPPER
@@ -8399,14 +8399,14 @@ TEXT product5x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R12
 	MOVQ productArgs_tiles(AX), R8
-	MOVQ R8, productArgs_vars(AX)
-	MOVQ $0, R8
-	MOVQ R8, productArgs_vars+8(AX)
 	MOVQ R8, productArgs_vars+16(AX)
+	MOVQ $0, R8
+	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), R8
 	MOVQ productArgs_a(AX), R10
-	MOVQ productArgs_vars+16(AX), R9
+	MOVQ productArgs_vars+32(AX), R9
 	CMPQ R8, $0
 	JEQ l3
 	ADDQ R9, R8
@@ -8440,11 +8440,11 @@ l3:
 	ADDQ R9, DI
 	ADDQ R11, R9
 l2:
-	MOVQ R9, productArgs_vars+16(AX)
+	MOVQ R9, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R10
+	ADDQ productArgs_vars+24(AX), R10
 	MOVQ productArgs_ldc(AX), R11
 	PREFETCHT1 (R10)
 	PREFETCHT1 64(R10)
@@ -8480,16 +8480,16 @@ l4:
 	MOVQ productArgs_b(AX), R10
 	MOVQ productArgs_ldb(AX), R11
 	MOVQ productArgs_taps(AX), R8
-	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), R8
-	MOVQ R8, productArgs_vars+32(AX)
+	MOVQ R8, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R9
 	CMPQ R9, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), R8
+	MOVQ productArgs_vars(AX), R8
 	ADDQ R8, R9
-	MOVQ R9, productArgs_soon(AX)
+	MOVQ R9, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (R8)
 	ADDQ $64, R8
@@ -8499,9 +8499,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R9
 	CMPQ R9, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), R8
+	MOVQ productArgs_vars+8(AX), R8
 	ADDQ R8, R9
-	MOVQ R9, productArgs_soon+8(AX)
+	MOVQ R9, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (R8)
 	ADDQ $64, R8
@@ -8511,17 +8511,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_unrolled(AX), R8
 	ADDQ R10, R8
-	MOVQ R8, productArgs_vars+40(AX)
+	MOVQ R8, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), R8
 	ADDQ R10, R8
-	MOVQ R8, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), R8
+	MOVQ R8, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R8
 	ADDQ $8, R8
-	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+40(AX)
 	MOVQ -8(R8), R8
 	ADDQ R8, R8
 	ADDQ R8, R8
-	CMPQ R10, productArgs_vars+40(AX)
+	CMPQ R10, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R12)
@@ -8603,10 +8603,10 @@ l11:
 	VFMADD231PS Z12, Z11, Z9
 	ADDQ R9, R8
 	ADDQ R11, R10
-	CMPQ R10, productArgs_vars+40(AX)
+	CMPQ R10, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R10, productArgs_vars+48(AX)
+	CMPQ R10, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R10), Z10
@@ -8628,12 +8628,12 @@ l13:
 	VFMADD231PS Z12, Z11, Z9
 	ADDQ R9, R8
 	ADDQ R11, R10
-	CMPQ R10, productArgs_vars+48(AX)
+	CMPQ R10, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), R8
+	MOVQ productArgs_vars+48(AX), R8
 	ADDQ $-1, R8
-	MOVQ R8, productArgs_vars+32(AX)
+	MOVQ R8, productArgs_vars+48(AX)
 	CMPQ R8, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), R8
@@ -8652,7 +8652,7 @@ l12:
 	VMULPS Z10, Z9, Z9
 l14:
 	MOVQ productArgs_ldc(AX), R11
-	MOVQ productArgs_vars+8(AX), R9
+	MOVQ productArgs_vars+24(AX), R9
 	MOVQ productArgs_part(AX), R10
 	CMPQ R10, $0
 	JEQ l16
@@ -8838,10 +8838,10 @@ l22:
 	ADDQ R11, R8
 l15:
 	SUBQ productArgs_c(AX), R8
-	MOVQ R8, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), R8
+	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R8
 	ADDQ $-1, R8
-	MOVQ R8, productArgs_vars(AX)
+	MOVQ R8, productArgs_vars+16(AX)
 	CMPQ R8, $0
 	JNE l1
 	VZEROUPPER
@@ -8857,14 +8857,14 @@ TEXT product6x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R13
 	MOVQ productArgs_tiles(AX), R9
-	MOVQ R9, productArgs_vars(AX)
-	MOVQ $0, R9
-	MOVQ R9, productArgs_vars+8(AX)
 	MOVQ R9, productArgs_vars+16(AX)
+	MOVQ $0, R9
+	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), R9
 	MOVQ productArgs_a(AX), R11
-	MOVQ productArgs_vars+16(AX), R10
+	MOVQ productArgs_vars+32(AX), R10
 	CMPQ R9, $0
 	JEQ l3
 	ADDQ R10, R9
@@ -8903,11 +8903,11 @@ l3:
 	ADDQ R10, R8
 	ADDQ R12, R10
 l2:
-	MOVQ R10, productArgs_vars+16(AX)
+	MOVQ R10, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R11
+	ADDQ productArgs_vars+24(AX), R11
 	MOVQ productArgs_ldc(AX), R12
 	PREFETCHT1 (R11)
 	PREFETCHT1 64(R11)
@@ -8949,16 +8949,16 @@ l4:
 	MOVQ productArgs_b(AX), R11
 	MOVQ productArgs_ldb(AX), R12
 	MOVQ productArgs_taps(AX), R9
-	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), R9
-	MOVQ R9, productArgs_vars+32(AX)
+	MOVQ R9, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R10
 	CMPQ R10, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), R9
+	MOVQ productArgs_vars(AX), R9
 	ADDQ R9, R10
-	MOVQ R10, productArgs_soon(AX)
+	MOVQ R10, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (R9)
 	ADDQ $64, R9
@@ -8968,9 +8968,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R10
 	CMPQ R10, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), R9
+	MOVQ productArgs_vars+8(AX), R9
 	ADDQ R9, R10
-	MOVQ R10, productArgs_soon+8(AX)
+	MOVQ R10, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (R9)
 	ADDQ $64, R9
@@ -8980,17 +8980,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_unrolled(AX), R9
 	ADDQ R11, R9
-	MOVQ R9, productArgs_vars+40(AX)
+	MOVQ R9, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), R9
 	ADDQ R11, R9
-	MOVQ R9, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), R9
+	MOVQ R9, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R9
 	ADDQ $8, R9
-	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+40(AX)
 	MOVQ -8(R9), R9
 	ADDQ R9, R9
 	ADDQ R9, R9
-	CMPQ R11, productArgs_vars+40(AX)
+	CMPQ R11, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R13)
@@ -9084,10 +9084,10 @@ l11:
 	VFMADD231PS Z15, Z13, Z11
 	ADDQ R10, R9
 	ADDQ R12, R11
-	CMPQ R11, productArgs_vars+40(AX)
+	CMPQ R11, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R11, productArgs_vars+48(AX)
+	CMPQ R11, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R11), Z12
@@ -9112,12 +9112,12 @@ l13:
 	VFMADD231PS Z15, Z13, Z11
 	ADDQ R10, R9
 	ADDQ R12, R11
-	CMPQ R11, productArgs_vars+48(AX)
+	CMPQ R11, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), R9
+	MOVQ productArgs_vars+48(AX), R9
 	ADDQ $-1, R9
-	MOVQ R9, productArgs_vars+32(AX)
+	MOVQ R9, productArgs_vars+48(AX)
 	CMPQ R9, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), R9
@@ -9138,7 +9138,7 @@ l12:
 	VMULPS Z12, Z11, Z11
 l14:
 	MOVQ productArgs_ldc(AX), R12
-	MOVQ productArgs_vars+8(AX), R10
+	MOVQ productArgs_vars+24(AX), R10
 	MOVQ productArgs_part(AX), R11
 	CMPQ R11, $0
 	JEQ l16
@@ -9352,10 +9352,10 @@ l22:
 	ADDQ R12, R9
 l15:
 	SUBQ productArgs_c(AX), R9
-	MOVQ R9, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), R9
+	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R9
 	ADDQ $-1, R9
-	MOVQ R9, productArgs_vars(AX)
+	MOVQ R9, productArgs_vars+16(AX)
 	CMPQ R9, $0
 	JNE l1
 	VZEROUPPER
@@ -9371,14 +9371,14 @@ TEXT product7x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_tiles(AX), R10
-	MOVQ R10, productArgs_vars(AX)
-	MOVQ $0, R10
-	MOVQ R10, productArgs_vars+8(AX)
 	MOVQ R10, productArgs_vars+16(AX)
+	MOVQ $0, R10
+	MOVQ R10, productArgs_vars+24(AX)
+	MOVQ R10, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), R10
 	MOVQ productArgs_a(AX), R12
-	MOVQ productArgs_vars+16(AX), R11
+	MOVQ productArgs_vars+32(AX), R11
 	CMPQ R10, $0
 	JEQ l3
 	ADDQ R11, R10
@@ -9422,11 +9422,11 @@ l3:
 	ADDQ R11, R9
 	ADDQ R13, R11
 l2:
-	MOVQ R11, productArgs_vars+16(AX)
+	MOVQ R11, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R12
 	CMPQ R12, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R12
+	ADDQ productArgs_vars+24(AX), R12
 	MOVQ productArgs_ldc(AX), R13
 	PREFETCHT1 (R12)
 	PREFETCHT1 64(R12)
@@ -9474,16 +9474,16 @@ l4:
 	MOVQ productArgs_b(AX), R12
 	MOVQ productArgs_ldb(AX), R13
 	MOVQ productArgs_taps(AX), R10
-	MOVQ R10, productArgs_vars+24(AX)
+	MOVQ R10, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), R10
-	MOVQ R10, productArgs_vars+32(AX)
+	MOVQ R10, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R11
 	CMPQ R11, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), R10
+	MOVQ productArgs_vars(AX), R10
 	ADDQ R10, R11
-	MOVQ R11, productArgs_soon(AX)
+	MOVQ R11, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (R10)
 	ADDQ $64, R10
@@ -9493,9 +9493,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R11
 	CMPQ R11, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), R10
+	MOVQ productArgs_vars+8(AX), R10
 	ADDQ R10, R11
-	MOVQ R11, productArgs_soon+8(AX)
+	MOVQ R11, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (R10)
 	ADDQ $64, R10
@@ -9505,17 +9505,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R11
 	MOVQ productArgs_unrolled(AX), R10
 	ADDQ R12, R10
-	MOVQ R10, productArgs_vars+40(AX)
+	MOVQ R10, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), R10
 	ADDQ R12, R10
-	MOVQ R10, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), R10
+	MOVQ R10, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R10
 	ADDQ $8, R10
-	MOVQ R10, productArgs_vars+24(AX)
+	MOVQ R10, productArgs_vars+40(AX)
 	MOVQ -8(R10), R10
 	ADDQ R10, R10
 	ADDQ R10, R10
-	CMPQ R12, productArgs_vars+40(AX)
+	CMPQ R12, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R14)
@@ -9621,10 +9621,10 @@ l11:
 	VFMADD231PS Z16, Z15, Z13
 	ADDQ R11, R10
 	ADDQ R13, R12
-	CMPQ R12, productArgs_vars+40(AX)
+	CMPQ R12, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R12, productArgs_vars+48(AX)
+	CMPQ R12, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R12), Z14
@@ -9652,12 +9652,12 @@ l13:
 	VFMADD231PS Z16, Z15, Z13
 	ADDQ R11, R10
 	ADDQ R13, R12
-	CMPQ R12, productArgs_vars+48(AX)
+	CMPQ R12, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), R10
+	MOVQ productArgs_vars+48(AX), R10
 	ADDQ $-1, R10
-	MOVQ R10, productArgs_vars+32(AX)
+	MOVQ R10, productArgs_vars+48(AX)
 	CMPQ R10, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), R10
@@ -9680,7 +9680,7 @@ l12:
 	VMULPS Z14, Z13, Z13
 l14:
 	MOVQ productArgs_ldc(AX), R13
-	MOVQ productArgs_vars+8(AX), R11
+	MOVQ productArgs_vars+24(AX), R11
 	MOVQ productArgs_part(AX), R12
 	CMPQ R12, $0
 	JEQ l16
@@ -9922,10 +9922,10 @@ l22:
 	ADDQ R13, R10
 l15:
 	SUBQ productArgs_c(AX), R10
-	MOVQ R10, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), R10
+	MOVQ R10, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R10
 	ADDQ $-1, R10
-	MOVQ R10, productArgs_vars(AX)
+	MOVQ R10, productArgs_vars+16(AX)
 	CMPQ R10, $0
 	JNE l1
 	VZEROUPPER
@@ -9940,14 +9940,14 @@ TEXT product8x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_tiles(AX), R11
-	MOVQ R11, productArgs_vars(AX)
-	MOVQ $0, R11
-	MOVQ R11, productArgs_vars+8(AX)
 	MOVQ R11, productArgs_vars+16(AX)
+	MOVQ $0, R11
+	MOVQ R11, productArgs_vars+24(AX)
+	MOVQ R11, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), R11
 	MOVQ productArgs_a(AX), R13
-	MOVQ productArgs_vars+16(AX), R12
+	MOVQ productArgs_vars+32(AX), R12
 	CMPQ R11, $0
 	JEQ l3
 	ADDQ R12, R11
@@ -9996,11 +9996,11 @@ l3:
 	ADDQ R12, R10
 	ADDQ R14, R12
 l2:
-	MOVQ R12, productArgs_vars+16(AX)
+	MOVQ R12, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R13
 	CMPQ R13, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R13
+	ADDQ productArgs_vars+24(AX), R13
 	MOVQ productArgs_ldc(AX), R14
 	PREFETCHT1 (R13)
 	PREFETCHT1 64(R13)
@@ -10054,16 +10054,16 @@ l4:
 	MOVQ productArgs_b(AX), R13
 	MOVQ productArgs_ldb(AX), R14
 	MOVQ productArgs_taps(AX), R11
-	MOVQ R11, productArgs_vars+24(AX)
+	MOVQ R11, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), R11
-	MOVQ R11, productArgs_vars+32(AX)
+	MOVQ R11, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R12
 	CMPQ R12, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), R11
+	MOVQ productArgs_vars(AX), R11
 	ADDQ R11, R12
-	MOVQ R12, productArgs_soon(AX)
+	MOVQ R12, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (R11)
 	ADDQ $64, R11
@@ -10073,9 +10073,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R12
 	CMPQ R12, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), R11
+	MOVQ productArgs_vars+8(AX), R11
 	ADDQ R11, R12
-	MOVQ R12, productArgs_soon+8(AX)
+	MOVQ R12, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (R11)
 	ADDQ $64, R11
@@ -10085,17 +10085,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R12
 	MOVQ productArgs_unrolled(AX), R11
 	ADDQ R13, R11
-	MOVQ R11, productArgs_vars+40(AX)
+	MOVQ R11, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), R11
 	ADDQ R13, R11
-	MOVQ R11, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), R11
+	MOVQ R11, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R11
 	ADDQ $8, R11
-	MOVQ R11, productArgs_vars+24(AX)
+	MOVQ R11, productArgs_vars+40(AX)
 	MOVQ -8(R11), R11
 	ADDQ R11, R11
 	ADDQ R11, R11
-	CMPQ R13, productArgs_vars+40(AX)
+	CMPQ R13, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	VMOVUPS (R13), Z16
@@ -10210,10 +10210,10 @@ l11:
 	VFMADD231PS Z19, Z17, Z15
 	ADDQ R12, R11
 	ADDQ R14, R13
-	CMPQ R13, productArgs_vars+40(AX)
+	CMPQ R13, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R13, productArgs_vars+48(AX)
+	CMPQ R13, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R13), Z16
@@ -10244,12 +10244,12 @@ l13:
 	VFMADD231PS Z19, Z17, Z15
 	ADDQ R12, R11
 	ADDQ R14, R13
-	CMPQ R13, productArgs_vars+48(AX)
+	CMPQ R13, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), R11
+	MOVQ productArgs_vars+48(AX), R11
 	ADDQ $-1, R11
-	MOVQ R11, productArgs_vars+32(AX)
+	MOVQ R11, productArgs_vars+48(AX)
 	CMPQ R11, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), R11
@@ -10274,7 +10274,7 @@ l12:
 	VMULPS Z16, Z15, Z15
 l14:
 	MOVQ productArgs_ldc(AX), R14
-	MOVQ productArgs_vars+8(AX), R12
+	MOVQ productArgs_vars+24(AX), R12
 	MOVQ productArgs_part(AX), R13
 	CMPQ R13, $0
 	JEQ l16
@@ -10544,10 +10544,10 @@ l22:
 	ADDQ R14, R11
 l15:
 	SUBQ productArgs_c(AX), R11
-	MOVQ R11, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), R11
+	MOVQ R11, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R11
 	ADDQ $-1, R11
-	MOVQ R11, productArgs_vars(AX)
+	MOVQ R11, productArgs_vars+16(AX)
 	CMPQ R11, $0
 	JNE l1
 	VZEROUPPER
@@ -10562,14 +10562,14 @@ TEXT product1x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_tiles(AX), CX
-	MOVQ CX, productArgs_vars(AX)
-	MOVQ $0, CX
-	MOVQ CX, productArgs_vars+8(AX)
 	MOVQ CX, productArgs_vars+16(AX)
+	MOVQ $0, CX
+	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), CX
 	MOVQ productArgs_a(AX), SI
-	MOVQ productArgs_vars+16(AX), DX
+	MOVQ productArgs_vars+32(AX), DX
 	CMPQ CX, $0
 	JEQ l3
 	ADDQ DX, CX
@@ -10583,11 +10583,11 @@ l3:
 	ADDQ DX, BX
 	ADDQ DI, DX
 l2:
-	MOVQ DX, productArgs_vars+16(AX)
+	MOVQ DX, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), SI
+	ADDQ productArgs_vars+24(AX), SI
 	MOVQ productArgs_ldc(AX), DI
 	PREFETCHT1 (SI)
 	PREFETCHT1 64(SI)
@@ -10604,16 +10604,16 @@ l4:
 	MOVQ productArgs_b(AX), SI
 	MOVQ productArgs_ldb(AX), DI
 	MOVQ productArgs_taps(AX), CX
-	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), CX
-	MOVQ CX, productArgs_vars+32(AX)
+	MOVQ CX, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), DX
 	CMPQ DX, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), CX
+	MOVQ productArgs_vars(AX), CX
 	ADDQ CX, DX
-	MOVQ DX, productArgs_soon(AX)
+	MOVQ DX, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (CX)
 	ADDQ $64, CX
@@ -10623,9 +10623,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), DX
 	CMPQ DX, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), CX
+	MOVQ productArgs_vars+8(AX), CX
 	ADDQ CX, DX
-	MOVQ DX, productArgs_soon+8(AX)
+	MOVQ DX, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (CX)
 	ADDQ $64, CX
@@ -10635,17 +10635,17 @@ l8:
 	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_unrolled(AX), CX
 	ADDQ SI, CX
-	MOVQ CX, productArgs_vars+40(AX)
+	MOVQ CX, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), CX
 	ADDQ SI, CX
-	MOVQ CX, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), CX
+	MOVQ CX, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), CX
 	ADDQ $8, CX
-	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+40(AX)
 	MOVQ -8(CX), CX
 	ADDQ CX, CX
 	ADDQ CX, CX
-	CMPQ SI, productArgs_vars+40(AX)
+	CMPQ SI, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	VMOVUPS (SI), Z6
@@ -10696,10 +10696,10 @@ l11:
 	VFMADD231PS Z9, Z8, Z5
 	ADDQ DX, CX
 	ADDQ DI, SI
-	CMPQ SI, productArgs_vars+40(AX)
+	CMPQ SI, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ SI, productArgs_vars+48(AX)
+	CMPQ SI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (SI), Z6
@@ -10714,12 +10714,12 @@ l13:
 	VFMADD231PS Z9, Z8, Z2
 	ADDQ DX, CX
 	ADDQ DI, SI
-	CMPQ SI, productArgs_vars+48(AX)
+	CMPQ SI, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), CX
+	MOVQ productArgs_vars+48(AX), CX
 	ADDQ $-1, CX
-	MOVQ CX, productArgs_vars+32(AX)
+	MOVQ CX, productArgs_vars+48(AX)
 	CMPQ CX, $0
 	JNE l5
 	VADDPS Z3, Z0, Z0
@@ -10734,7 +10734,7 @@ l12:
 	VMULPS Z6, Z2, Z2
 l14:
 	MOVQ productArgs_ldc(AX), DI
-	MOVQ productArgs_vars+8(AX), DX
+	MOVQ productArgs_vars+24(AX), DX
 	MOVQ productArgs_part(AX), SI
 	CMPQ SI, $0
 	JEQ l16
@@ -10822,10 +10822,10 @@ l22:
 	ADDQ DI, CX
 l15:
 	SUBQ productArgs_c(AX), CX
-	MOVQ CX, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), CX
+	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), CX
 	ADDQ $-1, CX
-	MOVQ CX, productArgs_vars(AX)
+	MOVQ CX, productArgs_vars+16(AX)
 	CMPQ CX, $0
 	JNE l1
 	VZEROUPPER
@@ -10841,14 +10841,14 @@ TEXT product2x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R9
 	MOVQ productArgs_tiles(AX), DX
-	MOVQ DX, productArgs_vars(AX)
-	MOVQ $0, DX
-	MOVQ DX, productArgs_vars+8(AX)
 	MOVQ DX, productArgs_vars+16(AX)
+	MOVQ $0, DX
+	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), DX
 	MOVQ productArgs_a(AX), DI
-	MOVQ productArgs_vars+16(AX), SI
+	MOVQ productArgs_vars+32(AX), SI
 	CMPQ DX, $0
 	JEQ l3
 	ADDQ SI, DX
@@ -10867,11 +10867,11 @@ l3:
 	ADDQ SI, CX
 	ADDQ R8, SI
 l2:
-	MOVQ SI, productArgs_vars+16(AX)
+	MOVQ SI, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), DI
+	ADDQ productArgs_vars+24(AX), DI
 	MOVQ productArgs_ldc(AX), R8
 	PREFETCHT1 (DI)
 	PREFETCHT1 64(DI)
@@ -10893,16 +10893,16 @@ l4:
 	MOVQ productArgs_b(AX), DI
 	MOVQ productArgs_ldb(AX), R8
 	MOVQ productArgs_taps(AX), DX
-	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), DX
-	MOVQ DX, productArgs_vars+32(AX)
+	MOVQ DX, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), SI
 	CMPQ SI, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), DX
+	MOVQ productArgs_vars(AX), DX
 	ADDQ DX, SI
-	MOVQ SI, productArgs_soon(AX)
+	MOVQ SI, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (DX)
 	ADDQ $64, DX
@@ -10912,9 +10912,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), SI
 	CMPQ SI, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), DX
+	MOVQ productArgs_vars+8(AX), DX
 	ADDQ DX, SI
-	MOVQ SI, productArgs_soon+8(AX)
+	MOVQ SI, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (DX)
 	ADDQ $64, DX
@@ -10924,17 +10924,17 @@ l8:
 	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_unrolled(AX), DX
 	ADDQ DI, DX
-	MOVQ DX, productArgs_vars+40(AX)
+	MOVQ DX, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), DX
 	ADDQ DI, DX
-	MOVQ DX, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), DX
+	MOVQ DX, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), DX
 	ADDQ $8, DX
-	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+40(AX)
 	MOVQ -8(DX), DX
 	ADDQ DX, DX
 	ADDQ DX, DX
-	CMPQ DI, productArgs_vars+40(AX)
+	CMPQ DI, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R9)
@@ -10993,10 +10993,10 @@ l11:
 	VFMADD231PS Z10, Z8, Z5
 	ADDQ SI, DX
 	ADDQ R8, DI
-	CMPQ DI, productArgs_vars+40(AX)
+	CMPQ DI, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ DI, productArgs_vars+48(AX)
+	CMPQ DI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (DI), Z6
@@ -11012,12 +11012,12 @@ l13:
 	VFMADD231PS Z10, Z8, Z5
 	ADDQ SI, DX
 	ADDQ R8, DI
-	CMPQ DI, productArgs_vars+48(AX)
+	CMPQ DI, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), DX
+	MOVQ productArgs_vars+48(AX), DX
 	ADDQ $-1, DX
-	MOVQ DX, productArgs_vars+32(AX)
+	MOVQ DX, productArgs_vars+48(AX)
 	CMPQ DX, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), DX
@@ -11032,7 +11032,7 @@ l12:
 	VMULPS Z6, Z5, Z5
 l14:
 	MOVQ productArgs_ldc(AX), R8
-	MOVQ productArgs_vars+8(AX), SI
+	MOVQ productArgs_vars+24(AX), SI
 	MOVQ productArgs_part(AX), DI
 	CMPQ DI, $0
 	JEQ l16
@@ -11160,10 +11160,10 @@ l22:
 	ADDQ R8, DX
 l15:
 	SUBQ productArgs_c(AX), DX
-	MOVQ DX, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), DX
+	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), DX
 	ADDQ $-1, DX
-	MOVQ DX, productArgs_vars(AX)
+	MOVQ DX, productArgs_vars+16(AX)
 	CMPQ DX, $0
 	JNE l1
 	VZEROUPPER
@@ -11179,14 +11179,14 @@ TEXT product3x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R10
 	MOVQ productArgs_tiles(AX), SI
-	MOVQ SI, productArgs_vars(AX)
-	MOVQ $0, SI
-	MOVQ SI, productArgs_vars+8(AX)
 	MOVQ SI, productArgs_vars+16(AX)
+	MOVQ $0, SI
+	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), SI
 	MOVQ productArgs_a(AX), R8
-	MOVQ productArgs_vars+16(AX), DI
+	MOVQ productArgs_vars+32(AX), DI
 	CMPQ SI, $0
 	JEQ l3
 	ADDQ DI, SI
@@ -11210,11 +11210,11 @@ l3:
 	ADDQ DI, DX
 	ADDQ R9, DI
 l2:
-	MOVQ DI, productArgs_vars+16(AX)
+	MOVQ DI, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R8
+	ADDQ productArgs_vars+24(AX), R8
 	MOVQ productArgs_ldc(AX), R9
 	PREFETCHT1 (R8)
 	PREFETCHT1 64(R8)
@@ -11244,16 +11244,16 @@ l4:
 	MOVQ productArgs_b(AX), R8
 	MOVQ productArgs_ldb(AX), R9
 	MOVQ productArgs_taps(AX), SI
-	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), SI
-	MOVQ SI, productArgs_vars+32(AX)
+	MOVQ SI, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), DI
 	CMPQ DI, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), SI
+	MOVQ productArgs_vars(AX), SI
 	ADDQ SI, DI
-	MOVQ DI, productArgs_soon(AX)
+	MOVQ DI, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (SI)
 	ADDQ $64, SI
@@ -11263,9 +11263,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), DI
 	CMPQ DI, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), SI
+	MOVQ productArgs_vars+8(AX), SI
 	ADDQ SI, DI
-	MOVQ DI, productArgs_soon+8(AX)
+	MOVQ DI, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (SI)
 	ADDQ $64, SI
@@ -11275,17 +11275,17 @@ l8:
 	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_unrolled(AX), SI
 	ADDQ R8, SI
-	MOVQ SI, productArgs_vars+40(AX)
+	MOVQ SI, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), SI
 	ADDQ R8, SI
-	MOVQ SI, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), SI
+	MOVQ SI, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), SI
 	ADDQ $8, SI
-	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+40(AX)
 	MOVQ -8(SI), SI
 	ADDQ SI, SI
 	ADDQ SI, SI
-	CMPQ R8, productArgs_vars+40(AX)
+	CMPQ R8, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R10)
@@ -11360,10 +11360,10 @@ l11:
 	VFMADD231PS Z12, Z11, Z8
 	ADDQ DI, SI
 	ADDQ R9, R8
-	CMPQ R8, productArgs_vars+40(AX)
+	CMPQ R8, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R8, productArgs_vars+48(AX)
+	CMPQ R8, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R8), Z9
@@ -11383,12 +11383,12 @@ l13:
 	VFMADD231PS Z12, Z11, Z8
 	ADDQ DI, SI
 	ADDQ R9, R8
-	CMPQ R8, productArgs_vars+48(AX)
+	CMPQ R8, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), SI
+	MOVQ productArgs_vars+48(AX), SI
 	ADDQ $-1, SI
-	MOVQ SI, productArgs_vars+32(AX)
+	MOVQ SI, productArgs_vars+48(AX)
 	CMPQ SI, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), SI
@@ -11406,7 +11406,7 @@ l12:
 	VMULPS Z9, Z8, Z8
 l14:
 	MOVQ productArgs_ldc(AX), R9
-	MOVQ productArgs_vars+8(AX), DI
+	MOVQ productArgs_vars+24(AX), DI
 	MOVQ productArgs_part(AX), R8
 	CMPQ R8, $0
 	JEQ l16
@@ -11574,10 +11574,10 @@ l22:
 	ADDQ R9, SI
 l15:
 	SUBQ productArgs_c(AX), SI
-	MOVQ SI, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), SI
+	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), SI
 	ADDQ $-1, SI
-	MOVQ SI, productArgs_vars(AX)
+	MOVQ SI, productArgs_vars+16(AX)
 	CMPQ SI, $0
 	JNE l1
 	VZEROUPPER
@@ -11593,14 +11593,14 @@ TEXT product4x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R11
 	MOVQ productArgs_tiles(AX), DI
-	MOVQ DI, productArgs_vars(AX)
-	MOVQ $0, DI
-	MOVQ DI, productArgs_vars+8(AX)
 	MOVQ DI, productArgs_vars+16(AX)
+	MOVQ $0, DI
+	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), DI
 	MOVQ productArgs_a(AX), R9
-	MOVQ productArgs_vars+16(AX), R8
+	MOVQ productArgs_vars+32(AX), R8
 	CMPQ DI, $0
 	JEQ l3
 	ADDQ R8, DI
@@ -11629,11 +11629,11 @@ l3:
 	ADDQ R8, SI
 	ADDQ R10, R8
 l2:
-	MOVQ R8, productArgs_vars+16(AX)
+	MOVQ R8, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R9
+	ADDQ productArgs_vars+24(AX), R9
 	MOVQ productArgs_ldc(AX), R10
 	PREFETCHT1 (R9)
 	PREFETCHT1 64(R9)
@@ -11671,16 +11671,16 @@ l4:
 	MOVQ productArgs_b(AX), R9
 	MOVQ productArgs_ldb(AX), R10
 	MOVQ productArgs_taps(AX), DI
-	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), DI
-	MOVQ DI, productArgs_vars+32(AX)
+	MOVQ DI, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R8
 	CMPQ R8, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), DI
+	MOVQ productArgs_vars(AX), DI
 	ADDQ DI, R8
-	MOVQ R8, productArgs_soon(AX)
+	MOVQ R8, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (DI)
 	ADDQ $64, DI
@@ -11690,9 +11690,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R8
 	CMPQ R8, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), DI
+	MOVQ productArgs_vars+8(AX), DI
 	ADDQ DI, R8
-	MOVQ R8, productArgs_soon+8(AX)
+	MOVQ R8, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (DI)
 	ADDQ $64, DI
@@ -11702,17 +11702,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_unrolled(AX), DI
 	ADDQ R9, DI
-	MOVQ DI, productArgs_vars+40(AX)
+	MOVQ DI, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), DI
 	ADDQ R9, DI
-	MOVQ DI, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), DI
+	MOVQ DI, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), DI
 	ADDQ $8, DI
-	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+40(AX)
 	MOVQ -8(DI), DI
 	ADDQ DI, DI
 	ADDQ DI, DI
-	CMPQ R9, productArgs_vars+40(AX)
+	CMPQ R9, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R11)
@@ -11803,10 +11803,10 @@ l11:
 	VFMADD231PS Z16, Z14, Z11
 	ADDQ R8, DI
 	ADDQ R10, R9
-	CMPQ R9, productArgs_vars+40(AX)
+	CMPQ R9, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R9, productArgs_vars+48(AX)
+	CMPQ R9, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R9), Z12
@@ -11830,12 +11830,12 @@ l13:
 	VFMADD231PS Z16, Z14, Z11
 	ADDQ R8, DI
 	ADDQ R10, R9
-	CMPQ R9, productArgs_vars+48(AX)
+	CMPQ R9, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), DI
+	MOVQ productArgs_vars+48(AX), DI
 	ADDQ $-1, DI
-	MOVQ DI, productArgs_vars+32(AX)
+	MOVQ DI, productArgs_vars+48(AX)
 	CMPQ DI, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), DI
@@ -11856,7 +11856,7 @@ l12:
 	VMULPS Z12, Z11, Z11
 l14:
 	MOVQ productArgs_ldc(AX), R10
-	MOVQ productArgs_vars+8(AX), R8
+	MOVQ productArgs_vars+24(AX), R8
 	MOVQ productArgs_part(AX), R9
 	CMPQ R9, $0
 	JEQ l16
@@ -12064,10 +12064,10 @@ l22:
 	ADDQ R10, DI
 l15:
 	SUBQ productArgs_c(AX), DI
-	MOVQ DI, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), DI
+	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), DI
 	ADDQ $-1, DI
-	MOVQ DI, productArgs_vars(AX)
+	MOVQ DI, productArgs_vars+16(AX)
 	CMPQ DI, $0
 	JNE l1
 	VZEROUPPER
@@ -12083,14 +12083,14 @@ TEXT product5x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R12
 	MOVQ productArgs_tiles(AX), R8
-	MOVQ R8, productArgs_vars(AX)
-	MOVQ $0, R8
-	MOVQ R8, productArgs_vars+8(AX)
 	MOVQ R8, productArgs_vars+16(AX)
+	MOVQ $0, R8
+	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), R8
 	MOVQ productArgs_a(AX), R10
-	MOVQ productArgs_vars+16(AX), R9
+	MOVQ productArgs_vars+32(AX), R9
 	CMPQ R8, $0
 	JEQ l3
 	ADDQ R9, R8
@@ -12124,11 +12124,11 @@ l3:
 	ADDQ R9, DI
 	ADDQ R11, R9
 l2:
-	MOVQ R9, productArgs_vars+16(AX)
+	MOVQ R9, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R10
+	ADDQ productArgs_vars+24(AX), R10
 	MOVQ productArgs_ldc(AX), R11
 	PREFETCHT1 (R10)
 	PREFETCHT1 64(R10)
@@ -12174,16 +12174,16 @@ l4:
 	MOVQ productArgs_b(AX), R10
 	MOVQ productArgs_ldb(AX), R11
 	MOVQ productArgs_taps(AX), R8
-	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), R8
-	MOVQ R8, productArgs_vars+32(AX)
+	MOVQ R8, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R9
 	CMPQ R9, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), R8
+	MOVQ productArgs_vars(AX), R8
 	ADDQ R8, R9
-	MOVQ R9, productArgs_soon(AX)
+	MOVQ R9, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (R8)
 	ADDQ $64, R8
@@ -12193,9 +12193,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R9
 	CMPQ R9, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), R8
+	MOVQ productArgs_vars+8(AX), R8
 	ADDQ R8, R9
-	MOVQ R9, productArgs_soon+8(AX)
+	MOVQ R9, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (R8)
 	ADDQ $64, R8
@@ -12205,17 +12205,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_unrolled(AX), R8
 	ADDQ R10, R8
-	MOVQ R8, productArgs_vars+40(AX)
+	MOVQ R8, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), R8
 	ADDQ R10, R8
-	MOVQ R8, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), R8
+	MOVQ R8, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R8
 	ADDQ $8, R8
-	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+40(AX)
 	MOVQ -8(R8), R8
 	ADDQ R8, R8
 	ADDQ R8, R8
-	CMPQ R10, productArgs_vars+40(AX)
+	CMPQ R10, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R12)
@@ -12322,10 +12322,10 @@ l11:
 	VFMADD231PS Z18, Z17, Z14
 	ADDQ R9, R8
 	ADDQ R11, R10
-	CMPQ R10, productArgs_vars+40(AX)
+	CMPQ R10, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R10, productArgs_vars+48(AX)
+	CMPQ R10, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R10), Z15
@@ -12353,12 +12353,12 @@ l13:
 	VFMADD231PS Z18, Z17, Z14
 	ADDQ R9, R8
 	ADDQ R11, R10
-	CMPQ R10, productArgs_vars+48(AX)
+	CMPQ R10, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), R8
+	MOVQ productArgs_vars+48(AX), R8
 	ADDQ $-1, R8
-	MOVQ R8, productArgs_vars+32(AX)
+	MOVQ R8, productArgs_vars+48(AX)
 	CMPQ R8, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), R8
@@ -12382,7 +12382,7 @@ l12:
 	VMULPS Z15, Z14, Z14
 l14:
 	MOVQ productArgs_ldc(AX), R11
-	MOVQ productArgs_vars+8(AX), R9
+	MOVQ productArgs_vars+24(AX), R9
 	MOVQ productArgs_part(AX), R10
 	CMPQ R10, $0
 	JEQ l16
@@ -12630,10 +12630,10 @@ l22:
 	ADDQ R11, R8
 l15:
 	SUBQ productArgs_c(AX), R8
-	MOVQ R8, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), R8
+	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R8
 	ADDQ $-1, R8
-	MOVQ R8, productArgs_vars(AX)
+	MOVQ R8, productArgs_vars+16(AX)
 	CMPQ R8, $0
 	JNE l1
 	VZEROUPPER
@@ -12649,14 +12649,14 @@ TEXT product6x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R13
 	MOVQ productArgs_tiles(AX), R9
-	MOVQ R9, productArgs_vars(AX)
-	MOVQ $0, R9
-	MOVQ R9, productArgs_vars+8(AX)
 	MOVQ R9, productArgs_vars+16(AX)
+	MOVQ $0, R9
+	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), R9
 	MOVQ productArgs_a(AX), R11
-	MOVQ productArgs_vars+16(AX), R10
+	MOVQ productArgs_vars+32(AX), R10
 	CMPQ R9, $0
 	JEQ l3
 	ADDQ R10, R9
@@ -12695,11 +12695,11 @@ l3:
 	ADDQ R10, R8
 	ADDQ R12, R10
 l2:
-	MOVQ R10, productArgs_vars+16(AX)
+	MOVQ R10, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R11
+	ADDQ productArgs_vars+24(AX), R11
 	MOVQ productArgs_ldc(AX), R12
 	PREFETCHT1 (R11)
 	PREFETCHT1 64(R11)
@@ -12753,16 +12753,16 @@ l4:
 	MOVQ productArgs_b(AX), R11
 	MOVQ productArgs_ldb(AX), R12
 	MOVQ productArgs_taps(AX), R9
-	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), R9
-	MOVQ R9, productArgs_vars+32(AX)
+	MOVQ R9, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R10
 	CMPQ R10, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), R9
+	MOVQ productArgs_vars(AX), R9
 	ADDQ R9, R10
-	MOVQ R10, productArgs_soon(AX)
+	MOVQ R10, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (R9)
 	ADDQ $64, R9
@@ -12772,9 +12772,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R10
 	CMPQ R10, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), R9
+	MOVQ productArgs_vars+8(AX), R9
 	ADDQ R9, R10
-	MOVQ R10, productArgs_soon+8(AX)
+	MOVQ R10, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (R9)
 	ADDQ $64, R9
@@ -12784,17 +12784,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_unrolled(AX), R9
 	ADDQ R11, R9
-	MOVQ R9, productArgs_vars+40(AX)
+	MOVQ R9, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), R9
 	ADDQ R11, R9
-	MOVQ R9, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), R9
+	MOVQ R9, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R9
 	ADDQ $8, R9
-	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+40(AX)
 	MOVQ -8(R9), R9
 	ADDQ R9, R9
 	ADDQ R9, R9
-	CMPQ R11, productArgs_vars+40(AX)
+	CMPQ R11, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R13)
@@ -12917,10 +12917,10 @@ l11:
 	VFMADD231PS Z22, Z20, Z17
 	ADDQ R10, R9
 	ADDQ R12, R11
-	CMPQ R11, productArgs_vars+40(AX)
+	CMPQ R11, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R11, productArgs_vars+48(AX)
+	CMPQ R11, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R11), Z18
@@ -12952,12 +12952,12 @@ l13:
 	VFMADD231PS Z22, Z20, Z17
 	ADDQ R10, R9
 	ADDQ R12, R11
-	CMPQ R11, productArgs_vars+48(AX)
+	CMPQ R11, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), R9
+	MOVQ productArgs_vars+48(AX), R9
 	ADDQ $-1, R9
-	MOVQ R9, productArgs_vars+32(AX)
+	MOVQ R9, productArgs_vars+48(AX)
 	CMPQ R9, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), R9
@@ -12984,7 +12984,7 @@ l12:
 	VMULPS Z18, Z17, Z17
 l14:
 	MOVQ productArgs_ldc(AX), R12
-	MOVQ productArgs_vars+8(AX), R10
+	MOVQ productArgs_vars+24(AX), R10
 	MOVQ productArgs_part(AX), R11
 	CMPQ R11, $0
 	JEQ l16
@@ -13272,10 +13272,10 @@ l22:
 	ADDQ R12, R9
 l15:
 	SUBQ productArgs_c(AX), R9
-	MOVQ R9, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), R9
+	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R9
 	ADDQ $-1, R9
-	MOVQ R9, productArgs_vars(AX)
+	MOVQ R9, productArgs_vars+16(AX)
 	CMPQ R9, $0
 	JNE l1
 	VZEROUPPER
@@ -13291,14 +13291,14 @@ TEXT product7x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R14
 	MOVQ productArgs_tiles(AX), R10
-	MOVQ R10, productArgs_vars(AX)
-	MOVQ $0, R10
-	MOVQ R10, productArgs_vars+8(AX)
 	MOVQ R10, productArgs_vars+16(AX)
+	MOVQ $0, R10
+	MOVQ R10, productArgs_vars+24(AX)
+	MOVQ R10, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), R10
 	MOVQ productArgs_a(AX), R12
-	MOVQ productArgs_vars+16(AX), R11
+	MOVQ productArgs_vars+32(AX), R11
 	CMPQ R10, $0
 	JEQ l3
 	ADDQ R11, R10
@@ -13342,11 +13342,11 @@ l3:
 	ADDQ R11, R9
 	ADDQ R13, R11
 l2:
-	MOVQ R11, productArgs_vars+16(AX)
+	MOVQ R11, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R12
 	CMPQ R12, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R12
+	ADDQ productArgs_vars+24(AX), R12
 	MOVQ productArgs_ldc(AX), R13
 	PREFETCHT1 (R12)
 	PREFETCHT1 64(R12)
@@ -13408,16 +13408,16 @@ l4:
 	MOVQ productArgs_b(AX), R12
 	MOVQ productArgs_ldb(AX), R13
 	MOVQ productArgs_taps(AX), R10
-	MOVQ R10, productArgs_vars+24(AX)
+	MOVQ R10, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), R10
-	MOVQ R10, productArgs_vars+32(AX)
+	MOVQ R10, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R11
 	CMPQ R11, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), R10
+	MOVQ productArgs_vars(AX), R10
 	ADDQ R10, R11
-	MOVQ R11, productArgs_soon(AX)
+	MOVQ R11, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (R10)
 	ADDQ $64, R10
@@ -13427,9 +13427,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R11
 	CMPQ R11, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), R10
+	MOVQ productArgs_vars+8(AX), R10
 	ADDQ R10, R11
-	MOVQ R11, productArgs_soon+8(AX)
+	MOVQ R11, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (R10)
 	ADDQ $64, R10
@@ -13439,17 +13439,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R11
 	MOVQ productArgs_unrolled(AX), R10
 	ADDQ R12, R10
-	MOVQ R10, productArgs_vars+40(AX)
+	MOVQ R10, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), R10
 	ADDQ R12, R10
-	MOVQ R10, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), R10
+	MOVQ R10, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R10
 	ADDQ $8, R10
-	MOVQ R10, productArgs_vars+24(AX)
+	MOVQ R10, productArgs_vars+40(AX)
 	MOVQ -8(R10), R10
 	ADDQ R10, R10
 	ADDQ R10, R10
-	CMPQ R12, productArgs_vars+40(AX)
+	CMPQ R12, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R14)
@@ -13588,10 +13588,10 @@ l11:
 	VFMADD231PS Z24, Z23, Z20
 	ADDQ R11, R10
 	ADDQ R13, R12
-	CMPQ R12, productArgs_vars+40(AX)
+	CMPQ R12, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R12, productArgs_vars+48(AX)
+	CMPQ R12, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R12), Z21
@@ -13627,12 +13627,12 @@ l13:
 	VFMADD231PS Z24, Z23, Z20
 	ADDQ R11, R10
 	ADDQ R13, R12
-	CMPQ R12, productArgs_vars+48(AX)
+	CMPQ R12, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), R10
+	MOVQ productArgs_vars+48(AX), R10
 	ADDQ $-1, R10
-	MOVQ R10, productArgs_vars+32(AX)
+	MOVQ R10, productArgs_vars+48(AX)
 	CMPQ R10, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), R10
@@ -13662,7 +13662,7 @@ l12:
 	VMULPS Z21, Z20, Z20
 l14:
 	MOVQ productArgs_ldc(AX), R13
-	MOVQ productArgs_vars+8(AX), R11
+	MOVQ productArgs_vars+24(AX), R11
 	MOVQ productArgs_part(AX), R12
 	CMPQ R12, $0
 	JEQ l16
@@ -13990,10 +13990,10 @@ l22:
 	ADDQ R13, R10
 l15:
 	SUBQ productArgs_c(AX), R10
-	MOVQ R10, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), R10
+	MOVQ R10, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R10
 	ADDQ $-1, R10
-	MOVQ R10, productArgs_vars(AX)
+	MOVQ R10, productArgs_vars+16(AX)
 	CMPQ R10, $0
 	JNE l1
 	VZEROUPPER
@@ -14008,14 +14008,14 @@ TEXT product8x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_tiles(AX), R11
-	MOVQ R11, productArgs_vars(AX)
-	MOVQ $0, R11
-	MOVQ R11, productArgs_vars+8(AX)
 	MOVQ R11, productArgs_vars+16(AX)
+	MOVQ $0, R11
+	MOVQ R11, productArgs_vars+24(AX)
+	MOVQ R11, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), R11
 	MOVQ productArgs_a(AX), R13
-	MOVQ productArgs_vars+16(AX), R12
+	MOVQ productArgs_vars+32(AX), R12
 	CMPQ R11, $0
 	JEQ l3
 	ADDQ R12, R11
@@ -14064,11 +14064,11 @@ l3:
 	ADDQ R12, R10
 	ADDQ R14, R12
 l2:
-	MOVQ R12, productArgs_vars+16(AX)
+	MOVQ R12, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R13
 	CMPQ R13, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R13
+	ADDQ productArgs_vars+24(AX), R13
 	MOVQ productArgs_ldc(AX), R14
 	PREFETCHT1 (R13)
 	PREFETCHT1 64(R13)
@@ -14138,16 +14138,16 @@ l4:
 	MOVQ productArgs_b(AX), R13
 	MOVQ productArgs_ldb(AX), R14
 	MOVQ productArgs_taps(AX), R11
-	MOVQ R11, productArgs_vars+24(AX)
+	MOVQ R11, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), R11
-	MOVQ R11, productArgs_vars+32(AX)
+	MOVQ R11, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R12
 	CMPQ R12, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), R11
+	MOVQ productArgs_vars(AX), R11
 	ADDQ R11, R12
-	MOVQ R12, productArgs_soon(AX)
+	MOVQ R12, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (R11)
 	ADDQ $64, R11
@@ -14157,9 +14157,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R12
 	CMPQ R12, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), R11
+	MOVQ productArgs_vars+8(AX), R11
 	ADDQ R11, R12
-	MOVQ R12, productArgs_soon+8(AX)
+	MOVQ R12, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (R11)
 	ADDQ $64, R11
@@ -14169,17 +14169,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R12
 	MOVQ productArgs_unrolled(AX), R11
 	ADDQ R13, R11
-	MOVQ R11, productArgs_vars+40(AX)
+	MOVQ R11, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), R11
 	ADDQ R13, R11
-	MOVQ R11, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), R11
+	MOVQ R11, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R11
 	ADDQ $8, R11
-	MOVQ R11, productArgs_vars+24(AX)
+	MOVQ R11, productArgs_vars+40(AX)
 	MOVQ -8(R11), R11
 	ADDQ R11, R11
 	ADDQ R11, R11
-	CMPQ R13, productArgs_vars+40(AX)
+	CMPQ R13, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	VMOVUPS (R13), Z24
@@ -14330,10 +14330,10 @@ l11:
 	VFMADD231PS Z28, Z26, Z23
 	ADDQ R12, R11
 	ADDQ R14, R13
-	CMPQ R13, productArgs_vars+40(AX)
+	CMPQ R13, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R13, productArgs_vars+48(AX)
+	CMPQ R13, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R13), Z24
@@ -14373,12 +14373,12 @@ l13:
 	VFMADD231PS Z28, Z26, Z23
 	ADDQ R12, R11
 	ADDQ R14, R13
-	CMPQ R13, productArgs_vars+48(AX)
+	CMPQ R13, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), R11
+	MOVQ productArgs_vars+48(AX), R11
 	ADDQ $-1, R11
-	MOVQ R11, productArgs_vars+32(AX)
+	MOVQ R11, productArgs_vars+48(AX)
 	CMPQ R11, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), R11
@@ -14411,7 +14411,7 @@ l12:
 	VMULPS Z24, Z23, Z23
 l14:
 	MOVQ productArgs_ldc(AX), R14
-	MOVQ productArgs_vars+8(AX), R12
+	MOVQ productArgs_vars+24(AX), R12
 	MOVQ productArgs_part(AX), R13
 	CMPQ R13, $0
 	JEQ l16
@@ -14779,10 +14779,10 @@ l22:
 	ADDQ R14, R11
 l15:
 	SUBQ productArgs_c(AX), R11
-	MOVQ R11, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), R11
+	MOVQ R11, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R11
 	ADDQ $-1, R11
-	MOVQ R11, productArgs_vars(AX)
+	MOVQ R11, productArgs_vars+16(AX)
 	CMPQ R11, $0
 	JNE l1
 	VZEROUPPER
@@ -14797,14 +14797,14 @@ TEXT product1x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_tiles(AX), CX
-	MOVQ CX, productArgs_vars(AX)
-	MOVQ $0, CX
-	MOVQ CX, productArgs_vars+8(AX)
 	MOVQ CX, productArgs_vars+16(AX)
+	MOVQ $0, CX
+	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), CX
 	MOVQ productArgs_a(AX), SI
-	MOVQ productArgs_vars+16(AX), DX
+	MOVQ productArgs_vars+32(AX), DX
 	CMPQ CX, $0
 	JEQ l3
 	ADDQ DX, CX
@@ -14818,11 +14818,11 @@ l3:
 	ADDQ DX, BX
 	ADDQ DI, DX
 l2:
-	MOVQ DX, productArgs_vars+16(AX)
+	MOVQ DX, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), SI
+	ADDQ productArgs_vars+24(AX), SI
 	MOVQ productArgs_ldc(AX), DI
 	PREFETCHT1 (SI)
 	PREFETCHT1 64(SI)
@@ -14842,16 +14842,16 @@ l4:
 	MOVQ productArgs_b(AX), SI
 	MOVQ productArgs_ldb(AX), DI
 	MOVQ productArgs_taps(AX), CX
-	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), CX
-	MOVQ CX, productArgs_vars+32(AX)
+	MOVQ CX, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), DX
 	CMPQ DX, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), CX
+	MOVQ productArgs_vars(AX), CX
 	ADDQ CX, DX
-	MOVQ DX, productArgs_soon(AX)
+	MOVQ DX, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (CX)
 	ADDQ $64, CX
@@ -14861,9 +14861,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), DX
 	CMPQ DX, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), CX
+	MOVQ productArgs_vars+8(AX), CX
 	ADDQ CX, DX
-	MOVQ DX, productArgs_soon+8(AX)
+	MOVQ DX, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (CX)
 	ADDQ $64, CX
@@ -14873,17 +14873,17 @@ l8:
 	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_unrolled(AX), CX
 	ADDQ SI, CX
-	MOVQ CX, productArgs_vars+40(AX)
+	MOVQ CX, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), CX
 	ADDQ SI, CX
-	MOVQ CX, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), CX
+	MOVQ CX, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), CX
 	ADDQ $8, CX
-	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+40(AX)
 	MOVQ -8(CX), CX
 	ADDQ CX, CX
 	ADDQ CX, CX
-	CMPQ SI, productArgs_vars+40(AX)
+	CMPQ SI, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	VMOVUPS (SI), Z8
@@ -14946,10 +14946,10 @@ l11:
 	VFMADD231PS Z12, Z11, Z7
 	ADDQ DX, CX
 	ADDQ DI, SI
-	CMPQ SI, productArgs_vars+40(AX)
+	CMPQ SI, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ SI, productArgs_vars+48(AX)
+	CMPQ SI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (SI), Z8
@@ -14967,12 +14967,12 @@ l13:
 	VFMADD231PS Z12, Z11, Z3
 	ADDQ DX, CX
 	ADDQ DI, SI
-	CMPQ SI, productArgs_vars+48(AX)
+	CMPQ SI, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), CX
+	MOVQ productArgs_vars+48(AX), CX
 	ADDQ $-1, CX
-	MOVQ CX, productArgs_vars+32(AX)
+	MOVQ CX, productArgs_vars+48(AX)
 	CMPQ CX, $0
 	JNE l5
 	VADDPS Z4, Z0, Z0
@@ -14989,7 +14989,7 @@ l12:
 	VMULPS Z8, Z3, Z3
 l14:
 	MOVQ productArgs_ldc(AX), DI
-	MOVQ productArgs_vars+8(AX), DX
+	MOVQ productArgs_vars+24(AX), DX
 	MOVQ productArgs_part(AX), SI
 	CMPQ SI, $0
 	JEQ l16
@@ -15091,10 +15091,10 @@ l22:
 	ADDQ DI, CX
 l15:
 	SUBQ productArgs_c(AX), CX
-	MOVQ CX, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), CX
+	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), CX
 	ADDQ $-1, CX
-	MOVQ CX, productArgs_vars(AX)
+	MOVQ CX, productArgs_vars+16(AX)
 	CMPQ CX, $0
 	JNE l1
 	VZEROUPPER
@@ -15110,14 +15110,14 @@ TEXT product2x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R9
 	MOVQ productArgs_tiles(AX), DX
-	MOVQ DX, productArgs_vars(AX)
-	MOVQ $0, DX
-	MOVQ DX, productArgs_vars+8(AX)
 	MOVQ DX, productArgs_vars+16(AX)
+	MOVQ $0, DX
+	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), DX
 	MOVQ productArgs_a(AX), DI
-	MOVQ productArgs_vars+16(AX), SI
+	MOVQ productArgs_vars+32(AX), SI
 	CMPQ DX, $0
 	JEQ l3
 	ADDQ SI, DX
@@ -15136,11 +15136,11 @@ l3:
 	ADDQ SI, CX
 	ADDQ R8, SI
 l2:
-	MOVQ SI, productArgs_vars+16(AX)
+	MOVQ SI, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), DI
+	ADDQ productArgs_vars+24(AX), DI
 	MOVQ productArgs_ldc(AX), R8
 	PREFETCHT1 (DI)
 	PREFETCHT1 64(DI)
@@ -15166,16 +15166,16 @@ l4:
 	MOVQ productArgs_b(AX), DI
 	MOVQ productArgs_ldb(AX), R8
 	MOVQ productArgs_taps(AX), DX
-	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), DX
-	MOVQ DX, productArgs_vars+32(AX)
+	MOVQ DX, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), SI
 	CMPQ SI, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), DX
+	MOVQ productArgs_vars(AX), DX
 	ADDQ DX, SI
-	MOVQ SI, productArgs_soon(AX)
+	MOVQ SI, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (DX)
 	ADDQ $64, DX
@@ -15185,9 +15185,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), SI
 	CMPQ SI, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), DX
+	MOVQ productArgs_vars+8(AX), DX
 	ADDQ DX, SI
-	MOVQ SI, productArgs_soon+8(AX)
+	MOVQ SI, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (DX)
 	ADDQ $64, DX
@@ -15197,17 +15197,17 @@ l8:
 	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_unrolled(AX), DX
 	ADDQ DI, DX
-	MOVQ DX, productArgs_vars+40(AX)
+	MOVQ DX, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), DX
 	ADDQ DI, DX
-	MOVQ DX, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), DX
+	MOVQ DX, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), DX
 	ADDQ $8, DX
-	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+40(AX)
 	MOVQ -8(DX), DX
 	ADDQ DX, DX
 	ADDQ DX, DX
-	CMPQ DI, productArgs_vars+40(AX)
+	CMPQ DI, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R9)
@@ -15279,10 +15279,10 @@ l11:
 	VFMADD231PS Z13, Z11, Z7
 	ADDQ SI, DX
 	ADDQ R8, DI
-	CMPQ DI, productArgs_vars+40(AX)
+	CMPQ DI, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ DI, productArgs_vars+48(AX)
+	CMPQ DI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (DI), Z8
@@ -15301,12 +15301,12 @@ l13:
 	VFMADD231PS Z13, Z11, Z7
 	ADDQ SI, DX
 	ADDQ R8, DI
-	CMPQ DI, productArgs_vars+48(AX)
+	CMPQ DI, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), DX
+	MOVQ productArgs_vars+48(AX), DX
 	ADDQ $-1, DX
-	MOVQ DX, productArgs_vars+32(AX)
+	MOVQ DX, productArgs_vars+48(AX)
 	CMPQ DX, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), DX
@@ -15323,7 +15323,7 @@ l12:
 	VMULPS Z8, Z7, Z7
 l14:
 	MOVQ productArgs_ldc(AX), R8
-	MOVQ productArgs_vars+8(AX), SI
+	MOVQ productArgs_vars+24(AX), SI
 	MOVQ productArgs_part(AX), DI
 	CMPQ DI, $0
 	JEQ l16
@@ -15477,10 +15477,10 @@ l22:
 	ADDQ R8, DX
 l15:
 	SUBQ productArgs_c(AX), DX
-	MOVQ DX, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), DX
+	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), DX
 	ADDQ $-1, DX
-	MOVQ DX, productArgs_vars(AX)
+	MOVQ DX, productArgs_vars+16(AX)
 	CMPQ DX, $0
 	JNE l1
 	VZEROUPPER
@@ -15496,14 +15496,14 @@ TEXT product3x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R10
 	MOVQ productArgs_tiles(AX), SI
-	MOVQ SI, productArgs_vars(AX)
-	MOVQ $0, SI
-	MOVQ SI, productArgs_vars+8(AX)
 	MOVQ SI, productArgs_vars+16(AX)
+	MOVQ $0, SI
+	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), SI
 	MOVQ productArgs_a(AX), R8
-	MOVQ productArgs_vars+16(AX), DI
+	MOVQ productArgs_vars+32(AX), DI
 	CMPQ SI, $0
 	JEQ l3
 	ADDQ DI, SI
@@ -15527,11 +15527,11 @@ l3:
 	ADDQ DI, DX
 	ADDQ R9, DI
 l2:
-	MOVQ DI, productArgs_vars+16(AX)
+	MOVQ DI, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R8
+	ADDQ productArgs_vars+24(AX), R8
 	MOVQ productArgs_ldc(AX), R9
 	PREFETCHT1 (R8)
 	PREFETCHT1 64(R8)
@@ -15567,16 +15567,16 @@ l4:
 	MOVQ productArgs_b(AX), R8
 	MOVQ productArgs_ldb(AX), R9
 	MOVQ productArgs_taps(AX), SI
-	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), SI
-	MOVQ SI, productArgs_vars+32(AX)
+	MOVQ SI, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), DI
 	CMPQ DI, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), SI
+	MOVQ productArgs_vars(AX), SI
 	ADDQ SI, DI
-	MOVQ DI, productArgs_soon(AX)
+	MOVQ DI, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (SI)
 	ADDQ $64, SI
@@ -15586,9 +15586,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), DI
 	CMPQ DI, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), SI
+	MOVQ productArgs_vars+8(AX), SI
 	ADDQ SI, DI
-	MOVQ DI, productArgs_soon+8(AX)
+	MOVQ DI, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (SI)
 	ADDQ $64, SI
@@ -15598,17 +15598,17 @@ l8:
 	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_unrolled(AX), SI
 	ADDQ R8, SI
-	MOVQ SI, productArgs_vars+40(AX)
+	MOVQ SI, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), SI
 	ADDQ R8, SI
-	MOVQ SI, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), SI
+	MOVQ SI, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), SI
 	ADDQ $8, SI
-	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+40(AX)
 	MOVQ -8(SI), SI
 	ADDQ SI, SI
 	ADDQ SI, SI
-	CMPQ R8, productArgs_vars+40(AX)
+	CMPQ R8, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R10)
@@ -15700,10 +15700,10 @@ l11:
 	VFMADD231PS Z16, Z15, Z11
 	ADDQ DI, SI
 	ADDQ R9, R8
-	CMPQ R8, productArgs_vars+40(AX)
+	CMPQ R8, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R8, productArgs_vars+48(AX)
+	CMPQ R8, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R8), Z12
@@ -15727,12 +15727,12 @@ l13:
 	VFMADD231PS Z16, Z15, Z11
 	ADDQ DI, SI
 	ADDQ R9, R8
-	CMPQ R8, productArgs_vars+48(AX)
+	CMPQ R8, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), SI
+	MOVQ productArgs_vars+48(AX), SI
 	ADDQ $-1, SI
-	MOVQ SI, productArgs_vars+32(AX)
+	MOVQ SI, productArgs_vars+48(AX)
 	CMPQ SI, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), SI
@@ -15753,7 +15753,7 @@ l12:
 	VMULPS Z12, Z11, Z11
 l14:
 	MOVQ productArgs_ldc(AX), R9
-	MOVQ productArgs_vars+8(AX), DI
+	MOVQ productArgs_vars+24(AX), DI
 	MOVQ productArgs_part(AX), R8
 	CMPQ R8, $0
 	JEQ l16
@@ -15959,10 +15959,10 @@ l22:
 	ADDQ R9, SI
 l15:
 	SUBQ productArgs_c(AX), SI
-	MOVQ SI, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), SI
+	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), SI
 	ADDQ $-1, SI
-	MOVQ SI, productArgs_vars(AX)
+	MOVQ SI, productArgs_vars+16(AX)
 	CMPQ SI, $0
 	JNE l1
 	VZEROUPPER
@@ -15978,14 +15978,14 @@ TEXT product4x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R11
 	MOVQ productArgs_tiles(AX), DI
-	MOVQ DI, productArgs_vars(AX)
-	MOVQ $0, DI
-	MOVQ DI, productArgs_vars+8(AX)
 	MOVQ DI, productArgs_vars+16(AX)
+	MOVQ $0, DI
+	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), DI
 	MOVQ productArgs_a(AX), R9
-	MOVQ productArgs_vars+16(AX), R8
+	MOVQ productArgs_vars+32(AX), R8
 	CMPQ DI, $0
 	JEQ l3
 	ADDQ R8, DI
@@ -16014,11 +16014,11 @@ l3:
 	ADDQ R8, SI
 	ADDQ R10, R8
 l2:
-	MOVQ R8, productArgs_vars+16(AX)
+	MOVQ R8, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R9
+	ADDQ productArgs_vars+24(AX), R9
 	MOVQ productArgs_ldc(AX), R10
 	PREFETCHT1 (R9)
 	PREFETCHT1 64(R9)
@@ -16064,16 +16064,16 @@ l4:
 	MOVQ productArgs_b(AX), R9
 	MOVQ productArgs_ldb(AX), R10
 	MOVQ productArgs_taps(AX), DI
-	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), DI
-	MOVQ DI, productArgs_vars+32(AX)
+	MOVQ DI, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R8
 	CMPQ R8, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), DI
+	MOVQ productArgs_vars(AX), DI
 	ADDQ DI, R8
-	MOVQ R8, productArgs_soon(AX)
+	MOVQ R8, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (DI)
 	ADDQ $64, DI
@@ -16083,9 +16083,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R8
 	CMPQ R8, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), DI
+	MOVQ productArgs_vars+8(AX), DI
 	ADDQ DI, R8
-	MOVQ R8, productArgs_soon+8(AX)
+	MOVQ R8, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (DI)
 	ADDQ $64, DI
@@ -16095,17 +16095,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_unrolled(AX), DI
 	ADDQ R9, DI
-	MOVQ DI, productArgs_vars+40(AX)
+	MOVQ DI, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), DI
 	ADDQ R9, DI
-	MOVQ DI, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), DI
+	MOVQ DI, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), DI
 	ADDQ $8, DI
-	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+40(AX)
 	MOVQ -8(DI), DI
 	ADDQ DI, DI
 	ADDQ DI, DI
-	CMPQ R9, productArgs_vars+40(AX)
+	CMPQ R9, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R11)
@@ -16217,10 +16217,10 @@ l11:
 	VFMADD231PS Z21, Z19, Z15
 	ADDQ R8, DI
 	ADDQ R10, R9
-	CMPQ R9, productArgs_vars+40(AX)
+	CMPQ R9, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R9, productArgs_vars+48(AX)
+	CMPQ R9, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R9), Z16
@@ -16249,12 +16249,12 @@ l13:
 	VFMADD231PS Z21, Z19, Z15
 	ADDQ R8, DI
 	ADDQ R10, R9
-	CMPQ R9, productArgs_vars+48(AX)
+	CMPQ R9, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), DI
+	MOVQ productArgs_vars+48(AX), DI
 	ADDQ $-1, DI
-	MOVQ DI, productArgs_vars+32(AX)
+	MOVQ DI, productArgs_vars+48(AX)
 	CMPQ DI, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), DI
@@ -16279,7 +16279,7 @@ l12:
 	VMULPS Z16, Z15, Z15
 l14:
 	MOVQ productArgs_ldc(AX), R10
-	MOVQ productArgs_vars+8(AX), R8
+	MOVQ productArgs_vars+24(AX), R8
 	MOVQ productArgs_part(AX), R9
 	CMPQ R9, $0
 	JEQ l16
@@ -16537,10 +16537,10 @@ l22:
 	ADDQ R10, DI
 l15:
 	SUBQ productArgs_c(AX), DI
-	MOVQ DI, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), DI
+	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), DI
 	ADDQ $-1, DI
-	MOVQ DI, productArgs_vars(AX)
+	MOVQ DI, productArgs_vars+16(AX)
 	CMPQ DI, $0
 	JNE l1
 	VZEROUPPER
@@ -16556,14 +16556,14 @@ TEXT product5x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R12
 	MOVQ productArgs_tiles(AX), R8
-	MOVQ R8, productArgs_vars(AX)
-	MOVQ $0, R8
-	MOVQ R8, productArgs_vars+8(AX)
 	MOVQ R8, productArgs_vars+16(AX)
+	MOVQ $0, R8
+	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), R8
 	MOVQ productArgs_a(AX), R10
-	MOVQ productArgs_vars+16(AX), R9
+	MOVQ productArgs_vars+32(AX), R9
 	CMPQ R8, $0
 	JEQ l3
 	ADDQ R9, R8
@@ -16597,11 +16597,11 @@ l3:
 	ADDQ R9, DI
 	ADDQ R11, R9
 l2:
-	MOVQ R9, productArgs_vars+16(AX)
+	MOVQ R9, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R10
+	ADDQ productArgs_vars+24(AX), R10
 	MOVQ productArgs_ldc(AX), R11
 	PREFETCHT1 (R10)
 	PREFETCHT1 64(R10)
@@ -16657,16 +16657,16 @@ l4:
 	MOVQ productArgs_b(AX), R10
 	MOVQ productArgs_ldb(AX), R11
 	MOVQ productArgs_taps(AX), R8
-	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), R8
-	MOVQ R8, productArgs_vars+32(AX)
+	MOVQ R8, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R9
 	CMPQ R9, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), R8
+	MOVQ productArgs_vars(AX), R8
 	ADDQ R8, R9
-	MOVQ R9, productArgs_soon(AX)
+	MOVQ R9, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (R8)
 	ADDQ $64, R8
@@ -16676,9 +16676,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R9
 	CMPQ R9, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), R8
+	MOVQ productArgs_vars+8(AX), R8
 	ADDQ R8, R9
-	MOVQ R9, productArgs_soon+8(AX)
+	MOVQ R9, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (R8)
 	ADDQ $64, R8
@@ -16688,17 +16688,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_unrolled(AX), R8
 	ADDQ R10, R8
-	MOVQ R8, productArgs_vars+40(AX)
+	MOVQ R8, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), R8
 	ADDQ R10, R8
-	MOVQ R8, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), R8
+	MOVQ R8, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R8
 	ADDQ $8, R8
-	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+40(AX)
 	MOVQ -8(R8), R8
 	ADDQ R8, R8
 	ADDQ R8, R8
-	CMPQ R10, productArgs_vars+40(AX)
+	CMPQ R10, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R12)
@@ -16830,10 +16830,10 @@ l11:
 	VFMADD231PS Z24, Z23, Z19
 	ADDQ R9, R8
 	ADDQ R11, R10
-	CMPQ R10, productArgs_vars+40(AX)
+	CMPQ R10, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R10, productArgs_vars+48(AX)
+	CMPQ R10, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R10), Z20
@@ -16867,12 +16867,12 @@ l13:
 	VFMADD231PS Z24, Z23, Z19
 	ADDQ R9, R8
 	ADDQ R11, R10
-	CMPQ R10, productArgs_vars+48(AX)
+	CMPQ R10, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), R8
+	MOVQ productArgs_vars+48(AX), R8
 	ADDQ $-1, R8
-	MOVQ R8, productArgs_vars+32(AX)
+	MOVQ R8, productArgs_vars+48(AX)
 	CMPQ R8, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), R8
@@ -16901,7 +16901,7 @@ l12:
 	VMULPS Z20, Z19, Z19
 l14:
 	MOVQ productArgs_ldc(AX), R11
-	MOVQ productArgs_vars+8(AX), R9
+	MOVQ productArgs_vars+24(AX), R9
 	MOVQ productArgs_part(AX), R10
 	CMPQ R10, $0
 	JEQ l16
@@ -17211,10 +17211,10 @@ l22:
 	ADDQ R11, R8
 l15:
 	SUBQ productArgs_c(AX), R8
-	MOVQ R8, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), R8
+	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R8
 	ADDQ $-1, R8
-	MOVQ R8, productArgs_vars(AX)
+	MOVQ R8, productArgs_vars+16(AX)
 	CMPQ R8, $0
 	JNE l1
 	VZEROUPPER
@@ -17230,14 +17230,14 @@ TEXT product6x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VPMOVD2M Z31, K1
 	MOVQ productArgs_ahead(AX), R13
 	MOVQ productArgs_tiles(AX), R9
-	MOVQ R9, productArgs_vars(AX)
-	MOVQ $0, R9
-	MOVQ R9, productArgs_vars+8(AX)
 	MOVQ R9, productArgs_vars+16(AX)
+	MOVQ $0, R9
+	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+32(AX)
 l1:
 	MOVQ productArgs_rows(AX), R9
 	MOVQ productArgs_a(AX), R11
-	MOVQ productArgs_vars+16(AX), R10
+	MOVQ productArgs_vars+32(AX), R10
 	CMPQ R9, $0
 	JEQ l3
 	ADDQ R10, R9
@@ -17276,11 +17276,11 @@ l3:
 	ADDQ R10, R8
 	ADDQ R12, R10
 l2:
-	MOVQ R10, productArgs_vars+16(AX)
+	MOVQ R10, productArgs_vars+32(AX)
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
 	JEQ l4
-	ADDQ productArgs_vars+8(AX), R11
+	ADDQ productArgs_vars+24(AX), R11
 	MOVQ productArgs_ldc(AX), R12
 	PREFETCHT1 (R11)
 	PREFETCHT1 64(R11)
@@ -17346,16 +17346,16 @@ l4:
 	MOVQ productArgs_b(AX), R11
 	MOVQ productArgs_ldb(AX), R12
 	MOVQ productArgs_taps(AX), R9
-	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+40(AX)
 	MOVQ productArgs_tapCount(AX), R9
-	MOVQ R9, productArgs_vars+32(AX)
+	MOVQ R9, productArgs_vars+48(AX)
 l5:
 	MOVQ productArgs_soonStep(AX), R10
 	CMPQ R10, $0
 	JEQ l6
-	MOVQ productArgs_soon(AX), R9
+	MOVQ productArgs_vars(AX), R9
 	ADDQ R9, R10
-	MOVQ R10, productArgs_soon(AX)
+	MOVQ R10, productArgs_vars(AX)
 l7:
 	PREFETCHT1 (R9)
 	ADDQ $64, R9
@@ -17365,9 +17365,9 @@ l6:
 	MOVQ productArgs_soonStep+8(AX), R10
 	CMPQ R10, $0
 	JEQ l8
-	MOVQ productArgs_soon+8(AX), R9
+	MOVQ productArgs_vars+8(AX), R9
 	ADDQ R9, R10
-	MOVQ R10, productArgs_soon+8(AX)
+	MOVQ R10, productArgs_vars+8(AX)
 l9:
 	PREFETCHT1 (R9)
 	ADDQ $64, R9
@@ -17377,17 +17377,17 @@ l8:
 	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_unrolled(AX), R9
 	ADDQ R11, R9
-	MOVQ R9, productArgs_vars+40(AX)
+	MOVQ R9, productArgs_vars+56(AX)
 	MOVQ productArgs_span(AX), R9
 	ADDQ R11, R9
-	MOVQ R9, productArgs_vars+48(AX)
-	MOVQ productArgs_vars+24(AX), R9
+	MOVQ R9, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R9
 	ADDQ $8, R9
-	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+40(AX)
 	MOVQ -8(R9), R9
 	ADDQ R9, R9
 	ADDQ R9, R9
-	CMPQ R11, productArgs_vars+40(AX)
+	CMPQ R11, productArgs_vars+56(AX)
 	JEQ l10
 l11:
 	PREFETCHT1 (R13)
@@ -17539,10 +17539,10 @@ l11:
 	VFMADD231PS Z29, Z27, Z23
 	ADDQ R10, R9
 	ADDQ R12, R11
-	CMPQ R11, productArgs_vars+40(AX)
+	CMPQ R11, productArgs_vars+56(AX)
 	JNE l11
 l10:
-	CMPQ R11, productArgs_vars+48(AX)
+	CMPQ R11, productArgs_vars+64(AX)
 	JEQ l12
 l13:
 	VMOVUPS (R11), Z24
@@ -17581,12 +17581,12 @@ l13:
 	VFMADD231PS Z29, Z27, Z23
 	ADDQ R10, R9
 	ADDQ R12, R11
-	CMPQ R11, productArgs_vars+48(AX)
+	CMPQ R11, productArgs_vars+64(AX)
 	JNE l13
 l12:
-	MOVQ productArgs_vars+32(AX), R9
+	MOVQ productArgs_vars+48(AX), R9
 	ADDQ $-1, R9
-	MOVQ R9, productArgs_vars+32(AX)
+	MOVQ R9, productArgs_vars+48(AX)
 	CMPQ R9, $0
 	JNE l5
 	MOVQ productArgs_scale(AX), R9
@@ -17619,7 +17619,7 @@ l12:
 	VMULPS Z24, Z23, Z23
 l14:
 	MOVQ productArgs_ldc(AX), R12
-	MOVQ productArgs_vars+8(AX), R10
+	MOVQ productArgs_vars+24(AX), R10
 	MOVQ productArgs_part(AX), R11
 	CMPQ R11, $0
 	JEQ l16
@@ -17981,10 +17981,10 @@ l22:
 	ADDQ R12, R9
 l15:
 	SUBQ productArgs_c(AX), R9
-	MOVQ R9, productArgs_vars+8(AX)
-	MOVQ productArgs_vars(AX), R9
+	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R9
 	ADDQ $-1, R9
-	MOVQ R9, productArgs_vars(AX)
+	MOVQ R9, productArgs_vars+16(AX)
 	CMPQ R9, $0
 	JNE l1
 	VZEROUPPER

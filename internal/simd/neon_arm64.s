@@ -5351,14 +5351,14 @@ TEXT product1x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	AND $15, R1
 	MOVD R1, R21
 	MOVD productArgs_tiles(R0), R2
-	MOVD R2, productArgs_vars(R0)
-	MOVD $0, R2
-	MOVD R2, productArgs_vars+8(R0)
 	MOVD R2, productArgs_vars+16(R0)
+	MOVD $0, R2
+	MOVD R2, productArgs_vars+24(R0)
+	MOVD R2, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R2
 	MOVD productArgs_a(R0), R4
-	MOVD productArgs_vars+16(R0), R3
+	MOVD productArgs_vars+32(R0), R3
 	CMP $0, R2
 	BEQ l3
 	ADD R3, R2
@@ -5372,11 +5372,11 @@ l3:
 	ADD R3, R1
 	ADD R5, R3
 l2:
-	MOVD R3, productArgs_vars+16(R0)
+	MOVD R3, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R4
 	MOVD productArgs_ldc(R0), R5
 	PRFM (R4), PLDL2KEEP
@@ -5390,16 +5390,16 @@ l4:
 	MOVD productArgs_b(R0), R4
 	MOVD productArgs_ldb(R0), R5
 	MOVD productArgs_taps(R0), R2
-	MOVD R2, productArgs_vars+24(R0)
+	MOVD R2, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R2
-	MOVD R2, productArgs_vars+32(R0)
+	MOVD R2, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R3
 	CMP $0, R3
 	BEQ l6
-	MOVD productArgs_soon(R0), R2
+	MOVD productArgs_vars(R0), R2
 	ADD R2, R3
-	MOVD R3, productArgs_soon(R0)
+	MOVD R3, productArgs_vars(R0)
 l7:
 	PRFM (R2), PLDL2KEEP
 	ADD $64, R2
@@ -5409,9 +5409,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R3
 	CMP $0, R3
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R2
+	MOVD productArgs_vars+8(R0), R2
 	ADD R2, R3
-	MOVD R3, productArgs_soon+8(R0)
+	MOVD R3, productArgs_vars+8(R0)
 l9:
 	PRFM (R2), PLDL2KEEP
 	ADD $64, R2
@@ -5421,17 +5421,17 @@ l8:
 	MOVD productArgs_stepA(R0), R3
 	MOVD productArgs_unrolled(R0), R2
 	ADD R4, R2
-	MOVD R2, productArgs_vars+40(R0)
+	MOVD R2, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R2
 	ADD R4, R2
-	MOVD R2, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R2
+	MOVD R2, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R2
 	ADD $8, R2
-	MOVD R2, productArgs_vars+24(R0)
+	MOVD R2, productArgs_vars+40(R0)
 	MOVD -8(R2), R2
 	ADD R2, R2
 	ADD R2, R2
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R4
 	BEQ l10
 l11:
@@ -5459,11 +5459,11 @@ l11:
 	WORD $0x4f851083 // fmla v3.4s, v4.4s, v5.s[0]
 	ADD R3, R2
 	ADD R5, R4
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R4
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R4
 	BEQ l12
 l13:
@@ -5473,13 +5473,13 @@ l13:
 	WORD $0x4f851080 // fmla v0.4s, v4.4s, v5.s[0]
 	ADD R3, R2
 	ADD R5, R4
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R4
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R2
+	MOVD productArgs_vars+48(R0), R2
 	ADD $-1, R2
-	MOVD R2, productArgs_vars+32(R0)
+	MOVD R2, productArgs_vars+48(R0)
 	CMP $0, R2
 	BNE l5
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
@@ -5493,7 +5493,7 @@ l12:
 	WORD $0x6e24dc00 // fmul v0.4s, v0.4s, v4.4s
 l14:
 	MOVD productArgs_ldc(R0), R5
-	MOVD productArgs_vars+8(R0), R3
+	MOVD productArgs_vars+24(R0), R3
 	MOVD productArgs_part(R0), R4
 	CMP $0, R4
 	BEQ l16
@@ -5573,10 +5573,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R2
-	MOVD R2, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R2
+	MOVD R2, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R2
 	ADD $-1, R2
-	MOVD R2, productArgs_vars(R0)
+	MOVD R2, productArgs_vars+16(R0)
 	CMP $0, R2
 	BNE l1
 	RET
@@ -5588,14 +5588,14 @@ TEXT product2x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R7
 	MOVD productArgs_tiles(R0), R3
-	MOVD R3, productArgs_vars(R0)
-	MOVD $0, R3
-	MOVD R3, productArgs_vars+8(R0)
 	MOVD R3, productArgs_vars+16(R0)
+	MOVD $0, R3
+	MOVD R3, productArgs_vars+24(R0)
+	MOVD R3, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R3
 	MOVD productArgs_a(R0), R5
-	MOVD productArgs_vars+16(R0), R4
+	MOVD productArgs_vars+32(R0), R4
 	CMP $0, R3
 	BEQ l3
 	ADD R4, R3
@@ -5614,11 +5614,11 @@ l3:
 	ADD R4, R2
 	ADD R6, R4
 l2:
-	MOVD R4, productArgs_vars+16(R0)
+	MOVD R4, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R5
 	MOVD productArgs_ldc(R0), R6
 	PRFM (R5), PLDL2KEEP
@@ -5639,16 +5639,16 @@ l4:
 	MOVD productArgs_b(R0), R5
 	MOVD productArgs_ldb(R0), R6
 	MOVD productArgs_taps(R0), R3
-	MOVD R3, productArgs_vars+24(R0)
+	MOVD R3, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R3
-	MOVD R3, productArgs_vars+32(R0)
+	MOVD R3, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R4
 	CMP $0, R4
 	BEQ l6
-	MOVD productArgs_soon(R0), R3
+	MOVD productArgs_vars(R0), R3
 	ADD R3, R4
-	MOVD R4, productArgs_soon(R0)
+	MOVD R4, productArgs_vars(R0)
 l7:
 	PRFM (R3), PLDL2KEEP
 	ADD $64, R3
@@ -5658,9 +5658,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R4
 	CMP $0, R4
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R3
+	MOVD productArgs_vars+8(R0), R3
 	ADD R3, R4
-	MOVD R4, productArgs_soon+8(R0)
+	MOVD R4, productArgs_vars+8(R0)
 l9:
 	PRFM (R3), PLDL2KEEP
 	ADD $64, R3
@@ -5670,17 +5670,17 @@ l8:
 	MOVD productArgs_stepA(R0), R4
 	MOVD productArgs_unrolled(R0), R3
 	ADD R5, R3
-	MOVD R3, productArgs_vars+40(R0)
+	MOVD R3, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R3
 	ADD R5, R3
-	MOVD R3, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R3
+	MOVD R3, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R3
 	ADD $8, R3
-	MOVD R3, productArgs_vars+24(R0)
+	MOVD R3, productArgs_vars+40(R0)
 	MOVD -8(R3), R3
 	ADD R3, R3
 	ADD R3, R3
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R5
 	BEQ l10
 l11:
@@ -5715,11 +5715,11 @@ l11:
 	WORD $0x4f8a1107 // fmla v7.4s, v8.4s, v10.s[0]
 	ADD R4, R3
 	ADD R6, R5
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R5
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R5
 	BEQ l12
 l13:
@@ -5730,13 +5730,13 @@ l13:
 	WORD $0x4f8a1101 // fmla v1.4s, v8.4s, v10.s[0]
 	ADD R4, R3
 	ADD R6, R5
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R5
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R3
+	MOVD productArgs_vars+48(R0), R3
 	ADD $-1, R3
-	MOVD R3, productArgs_vars+32(R0)
+	MOVD R3, productArgs_vars+48(R0)
 	CMP $0, R3
 	BNE l5
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
@@ -5754,7 +5754,7 @@ l12:
 	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
 l14:
 	MOVD productArgs_ldc(R0), R6
-	MOVD productArgs_vars+8(R0), R4
+	MOVD productArgs_vars+24(R0), R4
 	MOVD productArgs_part(R0), R5
 	CMP $0, R5
 	BEQ l16
@@ -5860,10 +5860,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R3
-	MOVD R3, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R3
+	MOVD R3, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R3
 	ADD $-1, R3
-	MOVD R3, productArgs_vars(R0)
+	MOVD R3, productArgs_vars+16(R0)
 	CMP $0, R3
 	BNE l1
 	RET
@@ -5875,14 +5875,14 @@ TEXT product3x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R8
 	MOVD productArgs_tiles(R0), R4
-	MOVD R4, productArgs_vars(R0)
-	MOVD $0, R4
-	MOVD R4, productArgs_vars+8(R0)
 	MOVD R4, productArgs_vars+16(R0)
+	MOVD $0, R4
+	MOVD R4, productArgs_vars+24(R0)
+	MOVD R4, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R4
 	MOVD productArgs_a(R0), R6
-	MOVD productArgs_vars+16(R0), R5
+	MOVD productArgs_vars+32(R0), R5
 	CMP $0, R4
 	BEQ l3
 	ADD R5, R4
@@ -5906,11 +5906,11 @@ l3:
 	ADD R5, R3
 	ADD R7, R5
 l2:
-	MOVD R5, productArgs_vars+16(R0)
+	MOVD R5, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R6
 	MOVD productArgs_ldc(R0), R7
 	PRFM (R6), PLDL2KEEP
@@ -5932,16 +5932,16 @@ l4:
 	MOVD productArgs_b(R0), R6
 	MOVD productArgs_ldb(R0), R7
 	MOVD productArgs_taps(R0), R4
-	MOVD R4, productArgs_vars+24(R0)
+	MOVD R4, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R4
-	MOVD R4, productArgs_vars+32(R0)
+	MOVD R4, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R5
 	CMP $0, R5
 	BEQ l6
-	MOVD productArgs_soon(R0), R4
+	MOVD productArgs_vars(R0), R4
 	ADD R4, R5
-	MOVD R5, productArgs_soon(R0)
+	MOVD R5, productArgs_vars(R0)
 l7:
 	PRFM (R4), PLDL2KEEP
 	ADD $64, R4
@@ -5951,9 +5951,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R5
 	CMP $0, R5
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R4
+	MOVD productArgs_vars+8(R0), R4
 	ADD R4, R5
-	MOVD R5, productArgs_soon+8(R0)
+	MOVD R5, productArgs_vars+8(R0)
 l9:
 	PRFM (R4), PLDL2KEEP
 	ADD $64, R4
@@ -5963,17 +5963,17 @@ l8:
 	MOVD productArgs_stepA(R0), R5
 	MOVD productArgs_unrolled(R0), R4
 	ADD R6, R4
-	MOVD R4, productArgs_vars+40(R0)
+	MOVD R4, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R4
 	ADD R6, R4
-	MOVD R4, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R4
+	MOVD R4, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R4
 	ADD $8, R4
-	MOVD R4, productArgs_vars+24(R0)
+	MOVD R4, productArgs_vars+40(R0)
 	MOVD -8(R4), R4
 	ADD R4, R4
 	ADD R4, R4
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R6
 	BEQ l10
 l11:
@@ -6016,11 +6016,11 @@ l11:
 	WORD $0x4f8710c5 // fmla v5.4s, v6.4s, v7.s[0]
 	ADD R5, R4
 	ADD R7, R6
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R6
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R6
 	BEQ l12
 l13:
@@ -6033,13 +6033,13 @@ l13:
 	WORD $0x4f8710c2 // fmla v2.4s, v6.4s, v7.s[0]
 	ADD R5, R4
 	ADD R7, R6
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R6
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R4
+	MOVD productArgs_vars+48(R0), R4
 	ADD $-1, R4
-	MOVD R4, productArgs_vars+32(R0)
+	MOVD R4, productArgs_vars+48(R0)
 	CMP $0, R4
 	BNE l5
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
@@ -6055,7 +6055,7 @@ l12:
 	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
 l14:
 	MOVD productArgs_ldc(R0), R7
-	MOVD productArgs_vars+8(R0), R5
+	MOVD productArgs_vars+24(R0), R5
 	MOVD productArgs_part(R0), R6
 	CMP $0, R6
 	BEQ l16
@@ -6187,10 +6187,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R4
-	MOVD R4, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R4
+	MOVD R4, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R4
 	ADD $-1, R4
-	MOVD R4, productArgs_vars(R0)
+	MOVD R4, productArgs_vars+16(R0)
 	CMP $0, R4
 	BNE l1
 	RET
@@ -6202,14 +6202,14 @@ TEXT product4x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R9
 	MOVD productArgs_tiles(R0), R5
-	MOVD R5, productArgs_vars(R0)
-	MOVD $0, R5
-	MOVD R5, productArgs_vars+8(R0)
 	MOVD R5, productArgs_vars+16(R0)
+	MOVD $0, R5
+	MOVD R5, productArgs_vars+24(R0)
+	MOVD R5, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R5
 	MOVD productArgs_a(R0), R7
-	MOVD productArgs_vars+16(R0), R6
+	MOVD productArgs_vars+32(R0), R6
 	CMP $0, R5
 	BEQ l3
 	ADD R6, R5
@@ -6238,11 +6238,11 @@ l3:
 	ADD R6, R4
 	ADD R8, R6
 l2:
-	MOVD R6, productArgs_vars+16(R0)
+	MOVD R6, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R7
 	MOVD productArgs_ldc(R0), R8
 	PRFM (R7), PLDL2KEEP
@@ -6269,16 +6269,16 @@ l4:
 	MOVD productArgs_b(R0), R7
 	MOVD productArgs_ldb(R0), R8
 	MOVD productArgs_taps(R0), R5
-	MOVD R5, productArgs_vars+24(R0)
+	MOVD R5, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R5
-	MOVD R5, productArgs_vars+32(R0)
+	MOVD R5, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R6
 	CMP $0, R6
 	BEQ l6
-	MOVD productArgs_soon(R0), R5
+	MOVD productArgs_vars(R0), R5
 	ADD R5, R6
-	MOVD R6, productArgs_soon(R0)
+	MOVD R6, productArgs_vars(R0)
 l7:
 	PRFM (R5), PLDL2KEEP
 	ADD $64, R5
@@ -6288,9 +6288,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R6
 	CMP $0, R6
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R5
+	MOVD productArgs_vars+8(R0), R5
 	ADD R5, R6
-	MOVD R6, productArgs_soon+8(R0)
+	MOVD R6, productArgs_vars+8(R0)
 l9:
 	PRFM (R5), PLDL2KEEP
 	ADD $64, R5
@@ -6300,17 +6300,17 @@ l8:
 	MOVD productArgs_stepA(R0), R6
 	MOVD productArgs_unrolled(R0), R5
 	ADD R7, R5
-	MOVD R5, productArgs_vars+40(R0)
+	MOVD R5, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R5
 	ADD R7, R5
-	MOVD R5, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R5
+	MOVD R5, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R5
 	ADD $8, R5
-	MOVD R5, productArgs_vars+24(R0)
+	MOVD R5, productArgs_vars+40(R0)
 	MOVD -8(R5), R5
 	ADD R5, R5
 	ADD R5, R5
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R7
 	BEQ l10
 l11:
@@ -6361,11 +6361,11 @@ l11:
 	WORD $0x4f8a1107 // fmla v7.4s, v8.4s, v10.s[0]
 	ADD R6, R5
 	ADD R8, R7
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R7
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R7
 	BEQ l12
 l13:
@@ -6380,13 +6380,13 @@ l13:
 	WORD $0x4f8a1103 // fmla v3.4s, v8.4s, v10.s[0]
 	ADD R6, R5
 	ADD R8, R7
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R7
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R5
+	MOVD productArgs_vars+48(R0), R5
 	ADD $-1, R5
-	MOVD R5, productArgs_vars+32(R0)
+	MOVD R5, productArgs_vars+48(R0)
 	CMP $0, R5
 	BNE l5
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
@@ -6404,7 +6404,7 @@ l12:
 	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
 l14:
 	MOVD productArgs_ldc(R0), R8
-	MOVD productArgs_vars+8(R0), R6
+	MOVD productArgs_vars+24(R0), R6
 	MOVD productArgs_part(R0), R7
 	CMP $0, R7
 	BEQ l16
@@ -6562,10 +6562,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R5
-	MOVD R5, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R5
+	MOVD R5, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R5
 	ADD $-1, R5
-	MOVD R5, productArgs_vars(R0)
+	MOVD R5, productArgs_vars+16(R0)
 	CMP $0, R5
 	BNE l1
 	RET
@@ -6577,14 +6577,14 @@ TEXT product5x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R10
 	MOVD productArgs_tiles(R0), R6
-	MOVD R6, productArgs_vars(R0)
-	MOVD $0, R6
-	MOVD R6, productArgs_vars+8(R0)
 	MOVD R6, productArgs_vars+16(R0)
+	MOVD $0, R6
+	MOVD R6, productArgs_vars+24(R0)
+	MOVD R6, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R6
 	MOVD productArgs_a(R0), R8
-	MOVD productArgs_vars+16(R0), R7
+	MOVD productArgs_vars+32(R0), R7
 	CMP $0, R6
 	BEQ l3
 	ADD R7, R6
@@ -6618,11 +6618,11 @@ l3:
 	ADD R7, R5
 	ADD R9, R7
 l2:
-	MOVD R7, productArgs_vars+16(R0)
+	MOVD R7, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R8
 	CMP $0, R8
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R8
 	MOVD productArgs_ldc(R0), R9
 	PRFM (R8), PLDL2KEEP
@@ -6649,16 +6649,16 @@ l4:
 	MOVD productArgs_b(R0), R8
 	MOVD productArgs_ldb(R0), R9
 	MOVD productArgs_taps(R0), R6
-	MOVD R6, productArgs_vars+24(R0)
+	MOVD R6, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R6
-	MOVD R6, productArgs_vars+32(R0)
+	MOVD R6, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R7
 	CMP $0, R7
 	BEQ l6
-	MOVD productArgs_soon(R0), R6
+	MOVD productArgs_vars(R0), R6
 	ADD R6, R7
-	MOVD R7, productArgs_soon(R0)
+	MOVD R7, productArgs_vars(R0)
 l7:
 	PRFM (R6), PLDL2KEEP
 	ADD $64, R6
@@ -6668,9 +6668,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R7
 	CMP $0, R7
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R6
+	MOVD productArgs_vars+8(R0), R6
 	ADD R6, R7
-	MOVD R7, productArgs_soon+8(R0)
+	MOVD R7, productArgs_vars+8(R0)
 l9:
 	PRFM (R6), PLDL2KEEP
 	ADD $64, R6
@@ -6680,17 +6680,17 @@ l8:
 	MOVD productArgs_stepA(R0), R7
 	MOVD productArgs_unrolled(R0), R6
 	ADD R8, R6
-	MOVD R6, productArgs_vars+40(R0)
+	MOVD R6, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R6
 	ADD R8, R6
-	MOVD R6, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R6
+	MOVD R6, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R6
 	ADD $8, R6
-	MOVD R6, productArgs_vars+24(R0)
+	MOVD R6, productArgs_vars+40(R0)
 	MOVD -8(R6), R6
 	ADD R6, R6
 	ADD R6, R6
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R8
 	BEQ l10
 l11:
@@ -6749,11 +6749,11 @@ l11:
 	WORD $0x4f8610a4 // fmla v4.4s, v5.4s, v6.s[0]
 	ADD R7, R6
 	ADD R9, R8
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R8
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R8
 	BEQ l12
 l13:
@@ -6770,13 +6770,13 @@ l13:
 	WORD $0x4f8610a4 // fmla v4.4s, v5.4s, v6.s[0]
 	ADD R7, R6
 	ADD R9, R8
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R8
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R6
+	MOVD productArgs_vars+48(R0), R6
 	ADD $-1, R6
-	MOVD R6, productArgs_vars+32(R0)
+	MOVD R6, productArgs_vars+48(R0)
 	CMP $0, R6
 	BNE l5
 	MOVD productArgs_scale(R0), R6
@@ -6791,7 +6791,7 @@ l12:
 	WORD $0x6e25dc84 // fmul v4.4s, v4.4s, v5.4s
 l14:
 	MOVD productArgs_ldc(R0), R9
-	MOVD productArgs_vars+8(R0), R7
+	MOVD productArgs_vars+24(R0), R7
 	MOVD productArgs_part(R0), R8
 	CMP $0, R8
 	BEQ l16
@@ -6975,10 +6975,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R6
-	MOVD R6, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R6
+	MOVD R6, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R6
 	ADD $-1, R6
-	MOVD R6, productArgs_vars(R0)
+	MOVD R6, productArgs_vars+16(R0)
 	CMP $0, R6
 	BNE l1
 	RET
@@ -6990,14 +6990,14 @@ TEXT product6x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R11
 	MOVD productArgs_tiles(R0), R7
-	MOVD R7, productArgs_vars(R0)
-	MOVD $0, R7
-	MOVD R7, productArgs_vars+8(R0)
 	MOVD R7, productArgs_vars+16(R0)
+	MOVD $0, R7
+	MOVD R7, productArgs_vars+24(R0)
+	MOVD R7, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R7
 	MOVD productArgs_a(R0), R9
-	MOVD productArgs_vars+16(R0), R8
+	MOVD productArgs_vars+32(R0), R8
 	CMP $0, R7
 	BEQ l3
 	ADD R8, R7
@@ -7036,11 +7036,11 @@ l3:
 	ADD R8, R6
 	ADD R10, R8
 l2:
-	MOVD R8, productArgs_vars+16(R0)
+	MOVD R8, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R9
 	CMP $0, R9
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R9
 	MOVD productArgs_ldc(R0), R10
 	PRFM (R9), PLDL2KEEP
@@ -7071,16 +7071,16 @@ l4:
 	MOVD productArgs_b(R0), R9
 	MOVD productArgs_ldb(R0), R10
 	MOVD productArgs_taps(R0), R7
-	MOVD R7, productArgs_vars+24(R0)
+	MOVD R7, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R7
-	MOVD R7, productArgs_vars+32(R0)
+	MOVD R7, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R8
 	CMP $0, R8
 	BEQ l6
-	MOVD productArgs_soon(R0), R7
+	MOVD productArgs_vars(R0), R7
 	ADD R7, R8
-	MOVD R8, productArgs_soon(R0)
+	MOVD R8, productArgs_vars(R0)
 l7:
 	PRFM (R7), PLDL2KEEP
 	ADD $64, R7
@@ -7090,9 +7090,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R8
 	CMP $0, R8
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R7
+	MOVD productArgs_vars+8(R0), R7
 	ADD R7, R8
-	MOVD R8, productArgs_soon+8(R0)
+	MOVD R8, productArgs_vars+8(R0)
 l9:
 	PRFM (R7), PLDL2KEEP
 	ADD $64, R7
@@ -7102,17 +7102,17 @@ l8:
 	MOVD productArgs_stepA(R0), R8
 	MOVD productArgs_unrolled(R0), R7
 	ADD R9, R7
-	MOVD R7, productArgs_vars+40(R0)
+	MOVD R7, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R7
 	ADD R9, R7
-	MOVD R7, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R7
+	MOVD R7, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R7
 	ADD $8, R7
-	MOVD R7, productArgs_vars+24(R0)
+	MOVD R7, productArgs_vars+40(R0)
 	MOVD -8(R7), R7
 	ADD R7, R7
 	ADD R7, R7
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R9
 	BEQ l10
 l11:
@@ -7179,11 +7179,11 @@ l11:
 	WORD $0x4f8810c5 // fmla v5.4s, v6.4s, v8.s[0]
 	ADD R8, R7
 	ADD R10, R9
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R9
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R9
 	BEQ l12
 l13:
@@ -7202,13 +7202,13 @@ l13:
 	WORD $0x4f8810c5 // fmla v5.4s, v6.4s, v8.s[0]
 	ADD R8, R7
 	ADD R10, R9
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R9
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R7
+	MOVD productArgs_vars+48(R0), R7
 	ADD $-1, R7
-	MOVD R7, productArgs_vars+32(R0)
+	MOVD R7, productArgs_vars+48(R0)
 	CMP $0, R7
 	BNE l5
 	MOVD productArgs_scale(R0), R7
@@ -7224,7 +7224,7 @@ l12:
 	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
 l14:
 	MOVD productArgs_ldc(R0), R10
-	MOVD productArgs_vars+8(R0), R8
+	MOVD productArgs_vars+24(R0), R8
 	MOVD productArgs_part(R0), R9
 	CMP $0, R9
 	BEQ l16
@@ -7434,10 +7434,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R7
-	MOVD R7, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R7
+	MOVD R7, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R7
 	ADD $-1, R7
-	MOVD R7, productArgs_vars(R0)
+	MOVD R7, productArgs_vars+16(R0)
 	CMP $0, R7
 	BNE l1
 	RET
@@ -7449,14 +7449,14 @@ TEXT product7x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R12
 	MOVD productArgs_tiles(R0), R8
-	MOVD R8, productArgs_vars(R0)
-	MOVD $0, R8
-	MOVD R8, productArgs_vars+8(R0)
 	MOVD R8, productArgs_vars+16(R0)
+	MOVD $0, R8
+	MOVD R8, productArgs_vars+24(R0)
+	MOVD R8, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R8
 	MOVD productArgs_a(R0), R10
-	MOVD productArgs_vars+16(R0), R9
+	MOVD productArgs_vars+32(R0), R9
 	CMP $0, R8
 	BEQ l3
 	ADD R9, R8
@@ -7500,11 +7500,11 @@ l3:
 	ADD R9, R7
 	ADD R11, R9
 l2:
-	MOVD R9, productArgs_vars+16(R0)
+	MOVD R9, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R10
 	CMP $0, R10
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R10
 	MOVD productArgs_ldc(R0), R11
 	PRFM (R10), PLDL2KEEP
@@ -7539,16 +7539,16 @@ l4:
 	MOVD productArgs_b(R0), R10
 	MOVD productArgs_ldb(R0), R11
 	MOVD productArgs_taps(R0), R8
-	MOVD R8, productArgs_vars+24(R0)
+	MOVD R8, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R8
-	MOVD R8, productArgs_vars+32(R0)
+	MOVD R8, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R9
 	CMP $0, R9
 	BEQ l6
-	MOVD productArgs_soon(R0), R8
+	MOVD productArgs_vars(R0), R8
 	ADD R8, R9
-	MOVD R9, productArgs_soon(R0)
+	MOVD R9, productArgs_vars(R0)
 l7:
 	PRFM (R8), PLDL2KEEP
 	ADD $64, R8
@@ -7558,9 +7558,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R9
 	CMP $0, R9
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R8
+	MOVD productArgs_vars+8(R0), R8
 	ADD R8, R9
-	MOVD R9, productArgs_soon+8(R0)
+	MOVD R9, productArgs_vars+8(R0)
 l9:
 	PRFM (R8), PLDL2KEEP
 	ADD $64, R8
@@ -7570,17 +7570,17 @@ l8:
 	MOVD productArgs_stepA(R0), R9
 	MOVD productArgs_unrolled(R0), R8
 	ADD R10, R8
-	MOVD R8, productArgs_vars+40(R0)
+	MOVD R8, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R8
 	ADD R10, R8
-	MOVD R8, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R8
+	MOVD R8, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R8
 	ADD $8, R8
-	MOVD R8, productArgs_vars+24(R0)
+	MOVD R8, productArgs_vars+40(R0)
 	MOVD -8(R8), R8
 	ADD R8, R8
 	ADD R8, R8
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R10
 	BEQ l10
 l11:
@@ -7655,11 +7655,11 @@ l11:
 	WORD $0x4f8810e6 // fmla v6.4s, v7.4s, v8.s[0]
 	ADD R9, R8
 	ADD R11, R10
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R10
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R10
 	BEQ l12
 l13:
@@ -7680,13 +7680,13 @@ l13:
 	WORD $0x4f8810e6 // fmla v6.4s, v7.4s, v8.s[0]
 	ADD R9, R8
 	ADD R11, R10
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R10
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R8
+	MOVD productArgs_vars+48(R0), R8
 	ADD $-1, R8
-	MOVD R8, productArgs_vars+32(R0)
+	MOVD R8, productArgs_vars+48(R0)
 	CMP $0, R8
 	BNE l5
 	MOVD productArgs_scale(R0), R8
@@ -7703,7 +7703,7 @@ l12:
 	WORD $0x6e27dcc6 // fmul v6.4s, v6.4s, v7.4s
 l14:
 	MOVD productArgs_ldc(R0), R11
-	MOVD productArgs_vars+8(R0), R9
+	MOVD productArgs_vars+24(R0), R9
 	MOVD productArgs_part(R0), R10
 	CMP $0, R10
 	BEQ l16
@@ -7939,10 +7939,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R8
-	MOVD R8, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R8
+	MOVD R8, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R8
 	ADD $-1, R8
-	MOVD R8, productArgs_vars(R0)
+	MOVD R8, productArgs_vars+16(R0)
 	CMP $0, R8
 	BNE l1
 	RET
@@ -7953,14 +7953,14 @@ TEXT product8x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	AND $15, R1
 	MOVD R1, R21
 	MOVD productArgs_tiles(R0), R9
-	MOVD R9, productArgs_vars(R0)
-	MOVD $0, R9
-	MOVD R9, productArgs_vars+8(R0)
 	MOVD R9, productArgs_vars+16(R0)
+	MOVD $0, R9
+	MOVD R9, productArgs_vars+24(R0)
+	MOVD R9, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R9
 	MOVD productArgs_a(R0), R11
-	MOVD productArgs_vars+16(R0), R10
+	MOVD productArgs_vars+32(R0), R10
 	CMP $0, R9
 	BEQ l3
 	ADD R10, R9
@@ -8009,11 +8009,11 @@ l3:
 	ADD R10, R8
 	ADD R12, R10
 l2:
-	MOVD R10, productArgs_vars+16(R0)
+	MOVD R10, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R11
 	CMP $0, R11
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R11
 	MOVD productArgs_ldc(R0), R12
 	PRFM (R11), PLDL2KEEP
@@ -8052,16 +8052,16 @@ l4:
 	MOVD productArgs_b(R0), R11
 	MOVD productArgs_ldb(R0), R12
 	MOVD productArgs_taps(R0), R9
-	MOVD R9, productArgs_vars+24(R0)
+	MOVD R9, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R9
-	MOVD R9, productArgs_vars+32(R0)
+	MOVD R9, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R10
 	CMP $0, R10
 	BEQ l6
-	MOVD productArgs_soon(R0), R9
+	MOVD productArgs_vars(R0), R9
 	ADD R9, R10
-	MOVD R10, productArgs_soon(R0)
+	MOVD R10, productArgs_vars(R0)
 l7:
 	PRFM (R9), PLDL2KEEP
 	ADD $64, R9
@@ -8071,9 +8071,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R10
 	CMP $0, R10
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R9
+	MOVD productArgs_vars+8(R0), R9
 	ADD R9, R10
-	MOVD R10, productArgs_soon+8(R0)
+	MOVD R10, productArgs_vars+8(R0)
 l9:
 	PRFM (R9), PLDL2KEEP
 	ADD $64, R9
@@ -8083,17 +8083,17 @@ l8:
 	MOVD productArgs_stepA(R0), R10
 	MOVD productArgs_unrolled(R0), R9
 	ADD R11, R9
-	MOVD R9, productArgs_vars+40(R0)
+	MOVD R9, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R9
 	ADD R11, R9
-	MOVD R9, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R9
+	MOVD R9, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R9
 	ADD $8, R9
-	MOVD R9, productArgs_vars+24(R0)
+	MOVD R9, productArgs_vars+40(R0)
 	MOVD -8(R9), R9
 	ADD R9, R9
 	ADD R9, R9
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R11
 	BEQ l10
 l11:
@@ -8173,11 +8173,11 @@ l11:
 	WORD $0x4f8a1107 // fmla v7.4s, v8.4s, v10.s[0]
 	ADD R10, R9
 	ADD R12, R11
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R11
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R11
 	BEQ l12
 l13:
@@ -8200,13 +8200,13 @@ l13:
 	WORD $0x4f8a1107 // fmla v7.4s, v8.4s, v10.s[0]
 	ADD R10, R9
 	ADD R12, R11
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R11
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R9
+	MOVD productArgs_vars+48(R0), R9
 	ADD $-1, R9
-	MOVD R9, productArgs_vars+32(R0)
+	MOVD R9, productArgs_vars+48(R0)
 	CMP $0, R9
 	BNE l5
 	MOVD productArgs_scale(R0), R9
@@ -8224,7 +8224,7 @@ l12:
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
 l14:
 	MOVD productArgs_ldc(R0), R12
-	MOVD productArgs_vars+8(R0), R10
+	MOVD productArgs_vars+24(R0), R10
 	MOVD productArgs_part(R0), R11
 	CMP $0, R11
 	BEQ l16
@@ -8486,10 +8486,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R9
-	MOVD R9, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R9
+	MOVD R9, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R9
 	ADD $-1, R9
-	MOVD R9, productArgs_vars(R0)
+	MOVD R9, productArgs_vars+16(R0)
 	CMP $0, R9
 	BNE l1
 	RET
@@ -8500,14 +8500,14 @@ TEXT product1x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	AND $15, R1
 	MOVD R1, R21
 	MOVD productArgs_tiles(R0), R2
-	MOVD R2, productArgs_vars(R0)
-	MOVD $0, R2
-	MOVD R2, productArgs_vars+8(R0)
 	MOVD R2, productArgs_vars+16(R0)
+	MOVD $0, R2
+	MOVD R2, productArgs_vars+24(R0)
+	MOVD R2, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R2
 	MOVD productArgs_a(R0), R4
-	MOVD productArgs_vars+16(R0), R3
+	MOVD productArgs_vars+32(R0), R3
 	CMP $0, R2
 	BEQ l3
 	ADD R3, R2
@@ -8521,11 +8521,11 @@ l3:
 	ADD R3, R1
 	ADD R5, R3
 l2:
-	MOVD R3, productArgs_vars+16(R0)
+	MOVD R3, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R4
 	MOVD productArgs_ldc(R0), R5
 	PRFM (R4), PLDL2KEEP
@@ -8543,16 +8543,16 @@ l4:
 	MOVD productArgs_b(R0), R4
 	MOVD productArgs_ldb(R0), R5
 	MOVD productArgs_taps(R0), R2
-	MOVD R2, productArgs_vars+24(R0)
+	MOVD R2, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R2
-	MOVD R2, productArgs_vars+32(R0)
+	MOVD R2, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R3
 	CMP $0, R3
 	BEQ l6
-	MOVD productArgs_soon(R0), R2
+	MOVD productArgs_vars(R0), R2
 	ADD R2, R3
-	MOVD R3, productArgs_soon(R0)
+	MOVD R3, productArgs_vars(R0)
 l7:
 	PRFM (R2), PLDL2KEEP
 	ADD $64, R2
@@ -8562,9 +8562,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R3
 	CMP $0, R3
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R2
+	MOVD productArgs_vars+8(R0), R2
 	ADD R2, R3
-	MOVD R3, productArgs_soon+8(R0)
+	MOVD R3, productArgs_vars+8(R0)
 l9:
 	PRFM (R2), PLDL2KEEP
 	ADD $64, R2
@@ -8574,17 +8574,17 @@ l8:
 	MOVD productArgs_stepA(R0), R3
 	MOVD productArgs_unrolled(R0), R2
 	ADD R4, R2
-	MOVD R2, productArgs_vars+40(R0)
+	MOVD R2, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R2
 	ADD R4, R2
-	MOVD R2, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R2
+	MOVD R2, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R2
 	ADD $8, R2
-	MOVD R2, productArgs_vars+24(R0)
+	MOVD R2, productArgs_vars+40(R0)
 	MOVD -8(R2), R2
 	ADD R2, R2
 	ADD R2, R2
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R4
 	BEQ l10
 l11:
@@ -8620,11 +8620,11 @@ l11:
 	WORD $0x4f8a1127 // fmla v7.4s, v9.4s, v10.s[0]
 	ADD R3, R2
 	ADD R5, R4
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R4
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R4
 	BEQ l12
 l13:
@@ -8636,13 +8636,13 @@ l13:
 	WORD $0x4f8a1121 // fmla v1.4s, v9.4s, v10.s[0]
 	ADD R3, R2
 	ADD R5, R4
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R4
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R2
+	MOVD productArgs_vars+48(R0), R2
 	ADD $-1, R2
-	MOVD R2, productArgs_vars+32(R0)
+	MOVD R2, productArgs_vars+48(R0)
 	CMP $0, R2
 	BNE l5
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
@@ -8660,7 +8660,7 @@ l12:
 	WORD $0x6e28dc21 // fmul v1.4s, v1.4s, v8.4s
 l14:
 	MOVD productArgs_ldc(R0), R5
-	MOVD productArgs_vars+8(R0), R3
+	MOVD productArgs_vars+24(R0), R3
 	MOVD productArgs_part(R0), R4
 	CMP $0, R4
 	BEQ l16
@@ -8754,10 +8754,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R2
-	MOVD R2, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R2
+	MOVD R2, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R2
 	ADD $-1, R2
-	MOVD R2, productArgs_vars(R0)
+	MOVD R2, productArgs_vars+16(R0)
 	CMP $0, R2
 	BNE l1
 	RET
@@ -8769,14 +8769,14 @@ TEXT product2x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R7
 	MOVD productArgs_tiles(R0), R3
-	MOVD R3, productArgs_vars(R0)
-	MOVD $0, R3
-	MOVD R3, productArgs_vars+8(R0)
 	MOVD R3, productArgs_vars+16(R0)
+	MOVD $0, R3
+	MOVD R3, productArgs_vars+24(R0)
+	MOVD R3, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R3
 	MOVD productArgs_a(R0), R5
-	MOVD productArgs_vars+16(R0), R4
+	MOVD productArgs_vars+32(R0), R4
 	CMP $0, R3
 	BEQ l3
 	ADD R4, R3
@@ -8795,11 +8795,11 @@ l3:
 	ADD R4, R2
 	ADD R6, R4
 l2:
-	MOVD R4, productArgs_vars+16(R0)
+	MOVD R4, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R5
 	MOVD productArgs_ldc(R0), R6
 	PRFM (R5), PLDL2KEEP
@@ -8820,16 +8820,16 @@ l4:
 	MOVD productArgs_b(R0), R5
 	MOVD productArgs_ldb(R0), R6
 	MOVD productArgs_taps(R0), R3
-	MOVD R3, productArgs_vars+24(R0)
+	MOVD R3, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R3
-	MOVD R3, productArgs_vars+32(R0)
+	MOVD R3, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R4
 	CMP $0, R4
 	BEQ l6
-	MOVD productArgs_soon(R0), R3
+	MOVD productArgs_vars(R0), R3
 	ADD R3, R4
-	MOVD R4, productArgs_soon(R0)
+	MOVD R4, productArgs_vars(R0)
 l7:
 	PRFM (R3), PLDL2KEEP
 	ADD $64, R3
@@ -8839,9 +8839,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R4
 	CMP $0, R4
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R3
+	MOVD productArgs_vars+8(R0), R3
 	ADD R3, R4
-	MOVD R4, productArgs_soon+8(R0)
+	MOVD R4, productArgs_vars+8(R0)
 l9:
 	PRFM (R3), PLDL2KEEP
 	ADD $64, R3
@@ -8851,17 +8851,17 @@ l8:
 	MOVD productArgs_stepA(R0), R4
 	MOVD productArgs_unrolled(R0), R3
 	ADD R5, R3
-	MOVD R3, productArgs_vars+40(R0)
+	MOVD R3, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R3
 	ADD R5, R3
-	MOVD R3, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R3
+	MOVD R3, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R3
 	ADD $8, R3
-	MOVD R3, productArgs_vars+24(R0)
+	MOVD R3, productArgs_vars+40(R0)
 	MOVD -8(R3), R3
 	ADD R3, R3
 	ADD R3, R3
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R5
 	BEQ l10
 l11:
@@ -8908,11 +8908,11 @@ l11:
 	WORD $0x4f8b1127 // fmla v7.4s, v9.4s, v11.s[0]
 	ADD R4, R3
 	ADD R6, R5
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R5
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R5
 	BEQ l12
 l13:
@@ -8926,13 +8926,13 @@ l13:
 	WORD $0x4f8b1123 // fmla v3.4s, v9.4s, v11.s[0]
 	ADD R4, R3
 	ADD R6, R5
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R5
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R3
+	MOVD productArgs_vars+48(R0), R3
 	ADD $-1, R3
-	MOVD R3, productArgs_vars+32(R0)
+	MOVD R3, productArgs_vars+48(R0)
 	CMP $0, R3
 	BNE l5
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
@@ -8950,7 +8950,7 @@ l12:
 	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
 l14:
 	MOVD productArgs_ldc(R0), R6
-	MOVD productArgs_vars+8(R0), R4
+	MOVD productArgs_vars+24(R0), R4
 	MOVD productArgs_part(R0), R5
 	CMP $0, R5
 	BEQ l16
@@ -9082,10 +9082,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R3
-	MOVD R3, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R3
+	MOVD R3, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R3
 	ADD $-1, R3
-	MOVD R3, productArgs_vars(R0)
+	MOVD R3, productArgs_vars+16(R0)
 	CMP $0, R3
 	BNE l1
 	RET
@@ -9097,14 +9097,14 @@ TEXT product3x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R8
 	MOVD productArgs_tiles(R0), R4
-	MOVD R4, productArgs_vars(R0)
-	MOVD $0, R4
-	MOVD R4, productArgs_vars+8(R0)
 	MOVD R4, productArgs_vars+16(R0)
+	MOVD $0, R4
+	MOVD R4, productArgs_vars+24(R0)
+	MOVD R4, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R4
 	MOVD productArgs_a(R0), R6
-	MOVD productArgs_vars+16(R0), R5
+	MOVD productArgs_vars+32(R0), R5
 	CMP $0, R4
 	BEQ l3
 	ADD R5, R4
@@ -9128,11 +9128,11 @@ l3:
 	ADD R5, R3
 	ADD R7, R5
 l2:
-	MOVD R5, productArgs_vars+16(R0)
+	MOVD R5, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R6
 	MOVD productArgs_ldc(R0), R7
 	PRFM (R6), PLDL2KEEP
@@ -9154,16 +9154,16 @@ l4:
 	MOVD productArgs_b(R0), R6
 	MOVD productArgs_ldb(R0), R7
 	MOVD productArgs_taps(R0), R4
-	MOVD R4, productArgs_vars+24(R0)
+	MOVD R4, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R4
-	MOVD R4, productArgs_vars+32(R0)
+	MOVD R4, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R5
 	CMP $0, R5
 	BEQ l6
-	MOVD productArgs_soon(R0), R4
+	MOVD productArgs_vars(R0), R4
 	ADD R4, R5
-	MOVD R5, productArgs_soon(R0)
+	MOVD R5, productArgs_vars(R0)
 l7:
 	PRFM (R4), PLDL2KEEP
 	ADD $64, R4
@@ -9173,9 +9173,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R5
 	CMP $0, R5
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R4
+	MOVD productArgs_vars+8(R0), R4
 	ADD R4, R5
-	MOVD R5, productArgs_soon+8(R0)
+	MOVD R5, productArgs_vars+8(R0)
 l9:
 	PRFM (R4), PLDL2KEEP
 	ADD $64, R4
@@ -9185,17 +9185,17 @@ l8:
 	MOVD productArgs_stepA(R0), R5
 	MOVD productArgs_unrolled(R0), R4
 	ADD R6, R4
-	MOVD R4, productArgs_vars+40(R0)
+	MOVD R4, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R4
 	ADD R6, R4
-	MOVD R4, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R4
+	MOVD R4, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R4
 	ADD $8, R4
-	MOVD R4, productArgs_vars+24(R0)
+	MOVD R4, productArgs_vars+40(R0)
 	MOVD -8(R4), R4
 	ADD R4, R4
 	ADD R4, R4
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R6
 	BEQ l10
 l11:
@@ -9254,11 +9254,11 @@ l11:
 	WORD $0x4f8810e5 // fmla v5.4s, v7.4s, v8.s[0]
 	ADD R5, R4
 	ADD R7, R6
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R6
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R6
 	BEQ l12
 l13:
@@ -9275,13 +9275,13 @@ l13:
 	WORD $0x4f8810e5 // fmla v5.4s, v7.4s, v8.s[0]
 	ADD R5, R4
 	ADD R7, R6
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R6
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R4
+	MOVD productArgs_vars+48(R0), R4
 	ADD $-1, R4
-	MOVD R4, productArgs_vars+32(R0)
+	MOVD R4, productArgs_vars+48(R0)
 	CMP $0, R4
 	BNE l5
 	MOVD productArgs_scale(R0), R4
@@ -9297,7 +9297,7 @@ l12:
 	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
 l14:
 	MOVD productArgs_ldc(R0), R7
-	MOVD productArgs_vars+8(R0), R5
+	MOVD productArgs_vars+24(R0), R5
 	MOVD productArgs_part(R0), R6
 	CMP $0, R6
 	BEQ l16
@@ -9467,10 +9467,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R4
-	MOVD R4, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R4
+	MOVD R4, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R4
 	ADD $-1, R4
-	MOVD R4, productArgs_vars(R0)
+	MOVD R4, productArgs_vars+16(R0)
 	CMP $0, R4
 	BNE l1
 	RET
@@ -9482,14 +9482,14 @@ TEXT product4x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R9
 	MOVD productArgs_tiles(R0), R5
-	MOVD R5, productArgs_vars(R0)
-	MOVD $0, R5
-	MOVD R5, productArgs_vars+8(R0)
 	MOVD R5, productArgs_vars+16(R0)
+	MOVD $0, R5
+	MOVD R5, productArgs_vars+24(R0)
+	MOVD R5, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R5
 	MOVD productArgs_a(R0), R7
-	MOVD productArgs_vars+16(R0), R6
+	MOVD productArgs_vars+32(R0), R6
 	CMP $0, R5
 	BEQ l3
 	ADD R6, R5
@@ -9518,11 +9518,11 @@ l3:
 	ADD R6, R4
 	ADD R8, R6
 l2:
-	MOVD R6, productArgs_vars+16(R0)
+	MOVD R6, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R7
 	MOVD productArgs_ldc(R0), R8
 	PRFM (R7), PLDL2KEEP
@@ -9549,16 +9549,16 @@ l4:
 	MOVD productArgs_b(R0), R7
 	MOVD productArgs_ldb(R0), R8
 	MOVD productArgs_taps(R0), R5
-	MOVD R5, productArgs_vars+24(R0)
+	MOVD R5, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R5
-	MOVD R5, productArgs_vars+32(R0)
+	MOVD R5, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R6
 	CMP $0, R6
 	BEQ l6
-	MOVD productArgs_soon(R0), R5
+	MOVD productArgs_vars(R0), R5
 	ADD R5, R6
-	MOVD R6, productArgs_soon(R0)
+	MOVD R6, productArgs_vars(R0)
 l7:
 	PRFM (R5), PLDL2KEEP
 	ADD $64, R5
@@ -9568,9 +9568,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R6
 	CMP $0, R6
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R5
+	MOVD productArgs_vars+8(R0), R5
 	ADD R5, R6
-	MOVD R6, productArgs_soon+8(R0)
+	MOVD R6, productArgs_vars+8(R0)
 l9:
 	PRFM (R5), PLDL2KEEP
 	ADD $64, R5
@@ -9580,17 +9580,17 @@ l8:
 	MOVD productArgs_stepA(R0), R6
 	MOVD productArgs_unrolled(R0), R5
 	ADD R7, R5
-	MOVD R5, productArgs_vars+40(R0)
+	MOVD R5, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R5
 	ADD R7, R5
-	MOVD R5, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R5
+	MOVD R5, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R5
 	ADD $8, R5
-	MOVD R5, productArgs_vars+24(R0)
+	MOVD R5, productArgs_vars+40(R0)
 	MOVD -8(R5), R5
 	ADD R5, R5
 	ADD R5, R5
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R7
 	BEQ l10
 l11:
@@ -9661,11 +9661,11 @@ l11:
 	WORD $0x4f8b1127 // fmla v7.4s, v9.4s, v11.s[0]
 	ADD R6, R5
 	ADD R8, R7
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R7
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R7
 	BEQ l12
 l13:
@@ -9685,13 +9685,13 @@ l13:
 	WORD $0x4f8b1127 // fmla v7.4s, v9.4s, v11.s[0]
 	ADD R6, R5
 	ADD R8, R7
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R7
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R5
+	MOVD productArgs_vars+48(R0), R5
 	ADD $-1, R5
-	MOVD R5, productArgs_vars+32(R0)
+	MOVD R5, productArgs_vars+48(R0)
 	CMP $0, R5
 	BNE l5
 	MOVD productArgs_scale(R0), R5
@@ -9709,7 +9709,7 @@ l12:
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
 l14:
 	MOVD productArgs_ldc(R0), R8
-	MOVD productArgs_vars+8(R0), R6
+	MOVD productArgs_vars+24(R0), R6
 	MOVD productArgs_part(R0), R7
 	CMP $0, R7
 	BEQ l16
@@ -9917,10 +9917,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R5
-	MOVD R5, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R5
+	MOVD R5, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R5
 	ADD $-1, R5
-	MOVD R5, productArgs_vars(R0)
+	MOVD R5, productArgs_vars+16(R0)
 	CMP $0, R5
 	BNE l1
 	RET
@@ -9932,14 +9932,14 @@ TEXT product5x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R10
 	MOVD productArgs_tiles(R0), R6
-	MOVD R6, productArgs_vars(R0)
-	MOVD $0, R6
-	MOVD R6, productArgs_vars+8(R0)
 	MOVD R6, productArgs_vars+16(R0)
+	MOVD $0, R6
+	MOVD R6, productArgs_vars+24(R0)
+	MOVD R6, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R6
 	MOVD productArgs_a(R0), R8
-	MOVD productArgs_vars+16(R0), R7
+	MOVD productArgs_vars+32(R0), R7
 	CMP $0, R6
 	BEQ l3
 	ADD R7, R6
@@ -9973,11 +9973,11 @@ l3:
 	ADD R7, R5
 	ADD R9, R7
 l2:
-	MOVD R7, productArgs_vars+16(R0)
+	MOVD R7, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R8
 	CMP $0, R8
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R8
 	MOVD productArgs_ldc(R0), R9
 	PRFM (R8), PLDL2KEEP
@@ -10009,16 +10009,16 @@ l4:
 	MOVD productArgs_b(R0), R8
 	MOVD productArgs_ldb(R0), R9
 	MOVD productArgs_taps(R0), R6
-	MOVD R6, productArgs_vars+24(R0)
+	MOVD R6, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R6
-	MOVD R6, productArgs_vars+32(R0)
+	MOVD R6, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R7
 	CMP $0, R7
 	BEQ l6
-	MOVD productArgs_soon(R0), R6
+	MOVD productArgs_vars(R0), R6
 	ADD R6, R7
-	MOVD R7, productArgs_soon(R0)
+	MOVD R7, productArgs_vars(R0)
 l7:
 	PRFM (R6), PLDL2KEEP
 	ADD $64, R6
@@ -10028,9 +10028,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R7
 	CMP $0, R7
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R6
+	MOVD productArgs_vars+8(R0), R6
 	ADD R6, R7
-	MOVD R7, productArgs_soon+8(R0)
+	MOVD R7, productArgs_vars+8(R0)
 l9:
 	PRFM (R6), PLDL2KEEP
 	ADD $64, R6
@@ -10040,17 +10040,17 @@ l8:
 	MOVD productArgs_stepA(R0), R7
 	MOVD productArgs_unrolled(R0), R6
 	ADD R8, R6
-	MOVD R6, productArgs_vars+40(R0)
+	MOVD R6, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R6
 	ADD R8, R6
-	MOVD R6, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R6
+	MOVD R6, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R6
 	ADD $8, R6
-	MOVD R6, productArgs_vars+24(R0)
+	MOVD R6, productArgs_vars+40(R0)
 	MOVD -8(R6), R6
 	ADD R6, R6
 	ADD R6, R6
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R8
 	BEQ l10
 l11:
@@ -10133,11 +10133,11 @@ l11:
 	WORD $0x4f8c1169 // fmla v9.4s, v11.4s, v12.s[0]
 	ADD R7, R6
 	ADD R9, R8
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R8
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R8
 	BEQ l12
 l13:
@@ -10160,13 +10160,13 @@ l13:
 	WORD $0x4f8c1169 // fmla v9.4s, v11.4s, v12.s[0]
 	ADD R7, R6
 	ADD R9, R8
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R8
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R6
+	MOVD productArgs_vars+48(R0), R6
 	ADD $-1, R6
-	MOVD R6, productArgs_vars+32(R0)
+	MOVD R6, productArgs_vars+48(R0)
 	CMP $0, R6
 	BNE l5
 	MOVD productArgs_scale(R0), R6
@@ -10186,7 +10186,7 @@ l12:
 	WORD $0x6e2add29 // fmul v9.4s, v9.4s, v10.4s
 l14:
 	MOVD productArgs_ldc(R0), R9
-	MOVD productArgs_vars+8(R0), R7
+	MOVD productArgs_vars+24(R0), R7
 	MOVD productArgs_part(R0), R8
 	CMP $0, R8
 	BEQ l16
@@ -10432,10 +10432,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R6
-	MOVD R6, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R6
+	MOVD R6, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R6
 	ADD $-1, R6
-	MOVD R6, productArgs_vars(R0)
+	MOVD R6, productArgs_vars+16(R0)
 	CMP $0, R6
 	BNE l1
 	RET
@@ -10447,14 +10447,14 @@ TEXT product6x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R11
 	MOVD productArgs_tiles(R0), R7
-	MOVD R7, productArgs_vars(R0)
-	MOVD $0, R7
-	MOVD R7, productArgs_vars+8(R0)
 	MOVD R7, productArgs_vars+16(R0)
+	MOVD $0, R7
+	MOVD R7, productArgs_vars+24(R0)
+	MOVD R7, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R7
 	MOVD productArgs_a(R0), R9
-	MOVD productArgs_vars+16(R0), R8
+	MOVD productArgs_vars+32(R0), R8
 	CMP $0, R7
 	BEQ l3
 	ADD R8, R7
@@ -10493,11 +10493,11 @@ l3:
 	ADD R8, R6
 	ADD R10, R8
 l2:
-	MOVD R8, productArgs_vars+16(R0)
+	MOVD R8, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R9
 	CMP $0, R9
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R9
 	MOVD productArgs_ldc(R0), R10
 	PRFM (R9), PLDL2KEEP
@@ -10534,16 +10534,16 @@ l4:
 	MOVD productArgs_b(R0), R9
 	MOVD productArgs_ldb(R0), R10
 	MOVD productArgs_taps(R0), R7
-	MOVD R7, productArgs_vars+24(R0)
+	MOVD R7, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R7
-	MOVD R7, productArgs_vars+32(R0)
+	MOVD R7, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R8
 	CMP $0, R8
 	BEQ l6
-	MOVD productArgs_soon(R0), R7
+	MOVD productArgs_vars(R0), R7
 	ADD R7, R8
-	MOVD R8, productArgs_soon(R0)
+	MOVD R8, productArgs_vars(R0)
 l7:
 	PRFM (R7), PLDL2KEEP
 	ADD $64, R7
@@ -10553,9 +10553,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R8
 	CMP $0, R8
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R7
+	MOVD productArgs_vars+8(R0), R7
 	ADD R7, R8
-	MOVD R8, productArgs_soon+8(R0)
+	MOVD R8, productArgs_vars+8(R0)
 l9:
 	PRFM (R7), PLDL2KEEP
 	ADD $64, R7
@@ -10565,17 +10565,17 @@ l8:
 	MOVD productArgs_stepA(R0), R8
 	MOVD productArgs_unrolled(R0), R7
 	ADD R9, R7
-	MOVD R7, productArgs_vars+40(R0)
+	MOVD R7, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R7
 	ADD R9, R7
-	MOVD R7, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R7
+	MOVD R7, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R7
 	ADD $8, R7
-	MOVD R7, productArgs_vars+24(R0)
+	MOVD R7, productArgs_vars+40(R0)
 	MOVD -8(R7), R7
 	ADD R7, R7
 	ADD R7, R7
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R9
 	BEQ l10
 l11:
@@ -10670,11 +10670,11 @@ l11:
 	WORD $0x4f8f11ab // fmla v11.4s, v13.4s, v15.s[0]
 	ADD R8, R7
 	ADD R10, R9
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R9
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R9
 	BEQ l12
 l13:
@@ -10700,13 +10700,13 @@ l13:
 	WORD $0x4f8f11ab // fmla v11.4s, v13.4s, v15.s[0]
 	ADD R8, R7
 	ADD R10, R9
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R9
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R7
+	MOVD productArgs_vars+48(R0), R7
 	ADD $-1, R7
-	MOVD R7, productArgs_vars+32(R0)
+	MOVD R7, productArgs_vars+48(R0)
 	CMP $0, R7
 	BNE l5
 	MOVD productArgs_scale(R0), R7
@@ -10728,7 +10728,7 @@ l12:
 	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
 l14:
 	MOVD productArgs_ldc(R0), R10
-	MOVD productArgs_vars+8(R0), R8
+	MOVD productArgs_vars+24(R0), R8
 	MOVD productArgs_part(R0), R9
 	CMP $0, R9
 	BEQ l16
@@ -11012,10 +11012,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R7
-	MOVD R7, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R7
+	MOVD R7, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R7
 	ADD $-1, R7
-	MOVD R7, productArgs_vars(R0)
+	MOVD R7, productArgs_vars+16(R0)
 	CMP $0, R7
 	BNE l1
 	RET
@@ -11027,14 +11027,14 @@ TEXT product7x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R12
 	MOVD productArgs_tiles(R0), R8
-	MOVD R8, productArgs_vars(R0)
-	MOVD $0, R8
-	MOVD R8, productArgs_vars+8(R0)
 	MOVD R8, productArgs_vars+16(R0)
+	MOVD $0, R8
+	MOVD R8, productArgs_vars+24(R0)
+	MOVD R8, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R8
 	MOVD productArgs_a(R0), R10
-	MOVD productArgs_vars+16(R0), R9
+	MOVD productArgs_vars+32(R0), R9
 	CMP $0, R8
 	BEQ l3
 	ADD R9, R8
@@ -11078,11 +11078,11 @@ l3:
 	ADD R9, R7
 	ADD R11, R9
 l2:
-	MOVD R9, productArgs_vars+16(R0)
+	MOVD R9, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R10
 	CMP $0, R10
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R10
 	MOVD productArgs_ldc(R0), R11
 	PRFM (R10), PLDL2KEEP
@@ -11124,16 +11124,16 @@ l4:
 	MOVD productArgs_b(R0), R10
 	MOVD productArgs_ldb(R0), R11
 	MOVD productArgs_taps(R0), R8
-	MOVD R8, productArgs_vars+24(R0)
+	MOVD R8, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R8
-	MOVD R8, productArgs_vars+32(R0)
+	MOVD R8, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R9
 	CMP $0, R9
 	BEQ l6
-	MOVD productArgs_soon(R0), R8
+	MOVD productArgs_vars(R0), R8
 	ADD R8, R9
-	MOVD R9, productArgs_soon(R0)
+	MOVD R9, productArgs_vars(R0)
 l7:
 	PRFM (R8), PLDL2KEEP
 	ADD $64, R8
@@ -11143,9 +11143,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R9
 	CMP $0, R9
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R8
+	MOVD productArgs_vars+8(R0), R8
 	ADD R8, R9
-	MOVD R9, productArgs_soon+8(R0)
+	MOVD R9, productArgs_vars+8(R0)
 l9:
 	PRFM (R8), PLDL2KEEP
 	ADD $64, R8
@@ -11155,17 +11155,17 @@ l8:
 	MOVD productArgs_stepA(R0), R9
 	MOVD productArgs_unrolled(R0), R8
 	ADD R10, R8
-	MOVD R8, productArgs_vars+40(R0)
+	MOVD R8, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R8
 	ADD R10, R8
-	MOVD R8, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R8
+	MOVD R8, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R8
 	ADD $8, R8
-	MOVD R8, productArgs_vars+24(R0)
+	MOVD R8, productArgs_vars+40(R0)
 	MOVD -8(R8), R8
 	ADD R8, R8
 	ADD R8, R8
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R10
 	BEQ l10
 l11:
@@ -11272,11 +11272,11 @@ l11:
 	WORD $0x4f9011ed // fmla v13.4s, v15.4s, v16.s[0]
 	ADD R9, R8
 	ADD R11, R10
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R10
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R10
 	BEQ l12
 l13:
@@ -11305,13 +11305,13 @@ l13:
 	WORD $0x4f9011ed // fmla v13.4s, v15.4s, v16.s[0]
 	ADD R9, R8
 	ADD R11, R10
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R10
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R8
+	MOVD productArgs_vars+48(R0), R8
 	ADD $-1, R8
-	MOVD R8, productArgs_vars+32(R0)
+	MOVD R8, productArgs_vars+48(R0)
 	CMP $0, R8
 	BNE l5
 	MOVD productArgs_scale(R0), R8
@@ -11335,7 +11335,7 @@ l12:
 	WORD $0x6e2eddad // fmul v13.4s, v13.4s, v14.4s
 l14:
 	MOVD productArgs_ldc(R0), R11
-	MOVD productArgs_vars+8(R0), R9
+	MOVD productArgs_vars+24(R0), R9
 	MOVD productArgs_part(R0), R10
 	CMP $0, R10
 	BEQ l16
@@ -11657,10 +11657,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R8
-	MOVD R8, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R8
+	MOVD R8, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R8
 	ADD $-1, R8
-	MOVD R8, productArgs_vars(R0)
+	MOVD R8, productArgs_vars+16(R0)
 	CMP $0, R8
 	BNE l1
 	RET
@@ -11671,14 +11671,14 @@ TEXT product8x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	AND $15, R1
 	MOVD R1, R21
 	MOVD productArgs_tiles(R0), R9
-	MOVD R9, productArgs_vars(R0)
-	MOVD $0, R9
-	MOVD R9, productArgs_vars+8(R0)
 	MOVD R9, productArgs_vars+16(R0)
+	MOVD $0, R9
+	MOVD R9, productArgs_vars+24(R0)
+	MOVD R9, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R9
 	MOVD productArgs_a(R0), R11
-	MOVD productArgs_vars+16(R0), R10
+	MOVD productArgs_vars+32(R0), R10
 	CMP $0, R9
 	BEQ l3
 	ADD R10, R9
@@ -11727,11 +11727,11 @@ l3:
 	ADD R10, R8
 	ADD R12, R10
 l2:
-	MOVD R10, productArgs_vars+16(R0)
+	MOVD R10, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R11
 	CMP $0, R11
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R11
 	MOVD productArgs_ldc(R0), R12
 	PRFM (R11), PLDL2KEEP
@@ -11778,16 +11778,16 @@ l4:
 	MOVD productArgs_b(R0), R11
 	MOVD productArgs_ldb(R0), R12
 	MOVD productArgs_taps(R0), R9
-	MOVD R9, productArgs_vars+24(R0)
+	MOVD R9, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R9
-	MOVD R9, productArgs_vars+32(R0)
+	MOVD R9, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R10
 	CMP $0, R10
 	BEQ l6
-	MOVD productArgs_soon(R0), R9
+	MOVD productArgs_vars(R0), R9
 	ADD R9, R10
-	MOVD R10, productArgs_soon(R0)
+	MOVD R10, productArgs_vars(R0)
 l7:
 	PRFM (R9), PLDL2KEEP
 	ADD $64, R9
@@ -11797,9 +11797,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R10
 	CMP $0, R10
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R9
+	MOVD productArgs_vars+8(R0), R9
 	ADD R9, R10
-	MOVD R10, productArgs_soon+8(R0)
+	MOVD R10, productArgs_vars+8(R0)
 l9:
 	PRFM (R9), PLDL2KEEP
 	ADD $64, R9
@@ -11809,17 +11809,17 @@ l8:
 	MOVD productArgs_stepA(R0), R10
 	MOVD productArgs_unrolled(R0), R9
 	ADD R11, R9
-	MOVD R9, productArgs_vars+40(R0)
+	MOVD R9, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R9
 	ADD R11, R9
-	MOVD R9, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R9
+	MOVD R9, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R9
 	ADD $8, R9
-	MOVD R9, productArgs_vars+24(R0)
+	MOVD R9, productArgs_vars+40(R0)
 	MOVD -8(R9), R9
 	ADD R9, R9
 	ADD R9, R9
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R11
 	BEQ l10
 l11:
@@ -11935,11 +11935,11 @@ l11:
 	WORD $0x4f93122f // fmla v15.4s, v17.4s, v19.s[0]
 	ADD R10, R9
 	ADD R12, R11
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R11
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R11
 	BEQ l12
 l13:
@@ -11971,13 +11971,13 @@ l13:
 	WORD $0x4f93122f // fmla v15.4s, v17.4s, v19.s[0]
 	ADD R10, R9
 	ADD R12, R11
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R11
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R9
+	MOVD productArgs_vars+48(R0), R9
 	ADD $-1, R9
-	MOVD R9, productArgs_vars+32(R0)
+	MOVD R9, productArgs_vars+48(R0)
 	CMP $0, R9
 	BNE l5
 	MOVD productArgs_scale(R0), R9
@@ -12003,7 +12003,7 @@ l12:
 	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
 l14:
 	MOVD productArgs_ldc(R0), R12
-	MOVD productArgs_vars+8(R0), R10
+	MOVD productArgs_vars+24(R0), R10
 	MOVD productArgs_part(R0), R11
 	CMP $0, R11
 	BEQ l16
@@ -12363,10 +12363,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R9
-	MOVD R9, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R9
+	MOVD R9, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R9
 	ADD $-1, R9
-	MOVD R9, productArgs_vars(R0)
+	MOVD R9, productArgs_vars+16(R0)
 	CMP $0, R9
 	BNE l1
 	RET
@@ -12377,14 +12377,14 @@ TEXT product1x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	AND $15, R1
 	MOVD R1, R21
 	MOVD productArgs_tiles(R0), R2
-	MOVD R2, productArgs_vars(R0)
-	MOVD $0, R2
-	MOVD R2, productArgs_vars+8(R0)
 	MOVD R2, productArgs_vars+16(R0)
+	MOVD $0, R2
+	MOVD R2, productArgs_vars+24(R0)
+	MOVD R2, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R2
 	MOVD productArgs_a(R0), R4
-	MOVD productArgs_vars+16(R0), R3
+	MOVD productArgs_vars+32(R0), R3
 	CMP $0, R2
 	BEQ l3
 	ADD R3, R2
@@ -12398,11 +12398,11 @@ l3:
 	ADD R3, R1
 	ADD R5, R3
 l2:
-	MOVD R3, productArgs_vars+16(R0)
+	MOVD R3, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R4
 	MOVD productArgs_ldc(R0), R5
 	PRFM (R4), PLDL2KEEP
@@ -12418,16 +12418,16 @@ l4:
 	MOVD productArgs_b(R0), R4
 	MOVD productArgs_ldb(R0), R5
 	MOVD productArgs_taps(R0), R2
-	MOVD R2, productArgs_vars+24(R0)
+	MOVD R2, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R2
-	MOVD R2, productArgs_vars+32(R0)
+	MOVD R2, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R3
 	CMP $0, R3
 	BEQ l6
-	MOVD productArgs_soon(R0), R2
+	MOVD productArgs_vars(R0), R2
 	ADD R2, R3
-	MOVD R3, productArgs_soon(R0)
+	MOVD R3, productArgs_vars(R0)
 l7:
 	PRFM (R2), PLDL2KEEP
 	ADD $64, R2
@@ -12437,9 +12437,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R3
 	CMP $0, R3
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R2
+	MOVD productArgs_vars+8(R0), R2
 	ADD R2, R3
-	MOVD R3, productArgs_soon+8(R0)
+	MOVD R3, productArgs_vars+8(R0)
 l9:
 	PRFM (R2), PLDL2KEEP
 	ADD $64, R2
@@ -12449,17 +12449,17 @@ l8:
 	MOVD productArgs_stepA(R0), R3
 	MOVD productArgs_unrolled(R0), R2
 	ADD R4, R2
-	MOVD R2, productArgs_vars+40(R0)
+	MOVD R2, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R2
 	ADD R4, R2
-	MOVD R2, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R2
+	MOVD R2, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R2
 	ADD $8, R2
-	MOVD R2, productArgs_vars+24(R0)
+	MOVD R2, productArgs_vars+40(R0)
 	MOVD -8(R2), R2
 	ADD R2, R2
 	ADD R2, R2
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R4
 	BEQ l10
 l11:
@@ -12503,11 +12503,11 @@ l11:
 	WORD $0x4f891105 // fmla v5.4s, v8.4s, v9.s[0]
 	ADD R3, R2
 	ADD R5, R4
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R4
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R4
 	BEQ l12
 l13:
@@ -12521,13 +12521,13 @@ l13:
 	WORD $0x4f891102 // fmla v2.4s, v8.4s, v9.s[0]
 	ADD R3, R2
 	ADD R5, R4
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R4
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R2
+	MOVD productArgs_vars+48(R0), R2
 	ADD $-1, R2
-	MOVD R2, productArgs_vars+32(R0)
+	MOVD R2, productArgs_vars+48(R0)
 	CMP $0, R2
 	BNE l5
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
@@ -12543,7 +12543,7 @@ l12:
 	WORD $0x6e26dc42 // fmul v2.4s, v2.4s, v6.4s
 l14:
 	MOVD productArgs_ldc(R0), R5
-	MOVD productArgs_vars+8(R0), R3
+	MOVD productArgs_vars+24(R0), R3
 	MOVD productArgs_part(R0), R4
 	CMP $0, R4
 	BEQ l16
@@ -12651,10 +12651,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R2
-	MOVD R2, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R2
+	MOVD R2, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R2
 	ADD $-1, R2
-	MOVD R2, productArgs_vars(R0)
+	MOVD R2, productArgs_vars+16(R0)
 	CMP $0, R2
 	BNE l1
 	RET
@@ -12666,14 +12666,14 @@ TEXT product2x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R7
 	MOVD productArgs_tiles(R0), R3
-	MOVD R3, productArgs_vars(R0)
-	MOVD $0, R3
-	MOVD R3, productArgs_vars+8(R0)
 	MOVD R3, productArgs_vars+16(R0)
+	MOVD $0, R3
+	MOVD R3, productArgs_vars+24(R0)
+	MOVD R3, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R3
 	MOVD productArgs_a(R0), R5
-	MOVD productArgs_vars+16(R0), R4
+	MOVD productArgs_vars+32(R0), R4
 	CMP $0, R3
 	BEQ l3
 	ADD R4, R3
@@ -12692,11 +12692,11 @@ l3:
 	ADD R4, R2
 	ADD R6, R4
 l2:
-	MOVD R4, productArgs_vars+16(R0)
+	MOVD R4, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R5
 	MOVD productArgs_ldc(R0), R6
 	PRFM (R5), PLDL2KEEP
@@ -12715,16 +12715,16 @@ l4:
 	MOVD productArgs_b(R0), R5
 	MOVD productArgs_ldb(R0), R6
 	MOVD productArgs_taps(R0), R3
-	MOVD R3, productArgs_vars+24(R0)
+	MOVD R3, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R3
-	MOVD R3, productArgs_vars+32(R0)
+	MOVD R3, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R4
 	CMP $0, R4
 	BEQ l6
-	MOVD productArgs_soon(R0), R3
+	MOVD productArgs_vars(R0), R3
 	ADD R3, R4
-	MOVD R4, productArgs_soon(R0)
+	MOVD R4, productArgs_vars(R0)
 l7:
 	PRFM (R3), PLDL2KEEP
 	ADD $64, R3
@@ -12734,9 +12734,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R4
 	CMP $0, R4
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R3
+	MOVD productArgs_vars+8(R0), R3
 	ADD R3, R4
-	MOVD R4, productArgs_soon+8(R0)
+	MOVD R4, productArgs_vars+8(R0)
 l9:
 	PRFM (R3), PLDL2KEEP
 	ADD $64, R3
@@ -12746,17 +12746,17 @@ l8:
 	MOVD productArgs_stepA(R0), R4
 	MOVD productArgs_unrolled(R0), R3
 	ADD R5, R3
-	MOVD R3, productArgs_vars+40(R0)
+	MOVD R3, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R3
 	ADD R5, R3
-	MOVD R3, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R3
+	MOVD R3, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R3
 	ADD $8, R3
-	MOVD R3, productArgs_vars+24(R0)
+	MOVD R3, productArgs_vars+40(R0)
 	MOVD -8(R3), R3
 	ADD R3, R3
 	ADD R3, R3
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R5
 	BEQ l10
 l11:
@@ -12815,11 +12815,11 @@ l11:
 	WORD $0x4f8a1105 // fmla v5.4s, v8.4s, v10.s[0]
 	ADD R4, R3
 	ADD R6, R5
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R5
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R5
 	BEQ l12
 l13:
@@ -12836,13 +12836,13 @@ l13:
 	WORD $0x4f8a1105 // fmla v5.4s, v8.4s, v10.s[0]
 	ADD R4, R3
 	ADD R6, R5
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R5
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R3
+	MOVD productArgs_vars+48(R0), R3
 	ADD $-1, R3
-	MOVD R3, productArgs_vars+32(R0)
+	MOVD R3, productArgs_vars+48(R0)
 	CMP $0, R3
 	BNE l5
 	MOVD productArgs_scale(R0), R3
@@ -12858,7 +12858,7 @@ l12:
 	WORD $0x6e26dca5 // fmul v5.4s, v5.4s, v6.4s
 l14:
 	MOVD productArgs_ldc(R0), R6
-	MOVD productArgs_vars+8(R0), R4
+	MOVD productArgs_vars+24(R0), R4
 	MOVD productArgs_part(R0), R5
 	CMP $0, R5
 	BEQ l16
@@ -13016,10 +13016,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R3
-	MOVD R3, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R3
+	MOVD R3, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R3
 	ADD $-1, R3
-	MOVD R3, productArgs_vars(R0)
+	MOVD R3, productArgs_vars+16(R0)
 	CMP $0, R3
 	BNE l1
 	RET
@@ -13031,14 +13031,14 @@ TEXT product3x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R8
 	MOVD productArgs_tiles(R0), R4
-	MOVD R4, productArgs_vars(R0)
-	MOVD $0, R4
-	MOVD R4, productArgs_vars+8(R0)
 	MOVD R4, productArgs_vars+16(R0)
+	MOVD $0, R4
+	MOVD R4, productArgs_vars+24(R0)
+	MOVD R4, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R4
 	MOVD productArgs_a(R0), R6
-	MOVD productArgs_vars+16(R0), R5
+	MOVD productArgs_vars+32(R0), R5
 	CMP $0, R4
 	BEQ l3
 	ADD R5, R4
@@ -13062,11 +13062,11 @@ l3:
 	ADD R5, R3
 	ADD R7, R5
 l2:
-	MOVD R5, productArgs_vars+16(R0)
+	MOVD R5, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R6
 	MOVD productArgs_ldc(R0), R7
 	PRFM (R6), PLDL2KEEP
@@ -13091,16 +13091,16 @@ l4:
 	MOVD productArgs_b(R0), R6
 	MOVD productArgs_ldb(R0), R7
 	MOVD productArgs_taps(R0), R4
-	MOVD R4, productArgs_vars+24(R0)
+	MOVD R4, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R4
-	MOVD R4, productArgs_vars+32(R0)
+	MOVD R4, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R5
 	CMP $0, R5
 	BEQ l6
-	MOVD productArgs_soon(R0), R4
+	MOVD productArgs_vars(R0), R4
 	ADD R4, R5
-	MOVD R5, productArgs_soon(R0)
+	MOVD R5, productArgs_vars(R0)
 l7:
 	PRFM (R4), PLDL2KEEP
 	ADD $64, R4
@@ -13110,9 +13110,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R5
 	CMP $0, R5
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R4
+	MOVD productArgs_vars+8(R0), R4
 	ADD R4, R5
-	MOVD R5, productArgs_soon+8(R0)
+	MOVD R5, productArgs_vars+8(R0)
 l9:
 	PRFM (R4), PLDL2KEEP
 	ADD $64, R4
@@ -13122,17 +13122,17 @@ l8:
 	MOVD productArgs_stepA(R0), R5
 	MOVD productArgs_unrolled(R0), R4
 	ADD R6, R4
-	MOVD R4, productArgs_vars+40(R0)
+	MOVD R4, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R4
 	ADD R6, R4
-	MOVD R4, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R4
+	MOVD R4, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R4
 	ADD $8, R4
-	MOVD R4, productArgs_vars+24(R0)
+	MOVD R4, productArgs_vars+40(R0)
 	MOVD -8(R4), R4
 	ADD R4, R4
 	ADD R4, R4
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R6
 	BEQ l10
 l11:
@@ -13207,11 +13207,11 @@ l11:
 	WORD $0x4f8c1168 // fmla v8.4s, v11.4s, v12.s[0]
 	ADD R5, R4
 	ADD R7, R6
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R6
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R6
 	BEQ l12
 l13:
@@ -13232,13 +13232,13 @@ l13:
 	WORD $0x4f8c1168 // fmla v8.4s, v11.4s, v12.s[0]
 	ADD R5, R4
 	ADD R7, R6
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R6
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R4
+	MOVD productArgs_vars+48(R0), R4
 	ADD $-1, R4
-	MOVD R4, productArgs_vars+32(R0)
+	MOVD R4, productArgs_vars+48(R0)
 	CMP $0, R4
 	BNE l5
 	MOVD productArgs_scale(R0), R4
@@ -13257,7 +13257,7 @@ l12:
 	WORD $0x6e29dd08 // fmul v8.4s, v8.4s, v9.4s
 l14:
 	MOVD productArgs_ldc(R0), R7
-	MOVD productArgs_vars+8(R0), R5
+	MOVD productArgs_vars+24(R0), R5
 	MOVD productArgs_part(R0), R6
 	CMP $0, R6
 	BEQ l16
@@ -13465,10 +13465,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R4
-	MOVD R4, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R4
+	MOVD R4, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R4
 	ADD $-1, R4
-	MOVD R4, productArgs_vars(R0)
+	MOVD R4, productArgs_vars+16(R0)
 	CMP $0, R4
 	BNE l1
 	RET
@@ -13480,14 +13480,14 @@ TEXT product4x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R9
 	MOVD productArgs_tiles(R0), R5
-	MOVD R5, productArgs_vars(R0)
-	MOVD $0, R5
-	MOVD R5, productArgs_vars+8(R0)
 	MOVD R5, productArgs_vars+16(R0)
+	MOVD $0, R5
+	MOVD R5, productArgs_vars+24(R0)
+	MOVD R5, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R5
 	MOVD productArgs_a(R0), R7
-	MOVD productArgs_vars+16(R0), R6
+	MOVD productArgs_vars+32(R0), R6
 	CMP $0, R5
 	BEQ l3
 	ADD R6, R5
@@ -13516,11 +13516,11 @@ l3:
 	ADD R6, R4
 	ADD R8, R6
 l2:
-	MOVD R6, productArgs_vars+16(R0)
+	MOVD R6, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R7
 	MOVD productArgs_ldc(R0), R8
 	PRFM (R7), PLDL2KEEP
@@ -13551,16 +13551,16 @@ l4:
 	MOVD productArgs_b(R0), R7
 	MOVD productArgs_ldb(R0), R8
 	MOVD productArgs_taps(R0), R5
-	MOVD R5, productArgs_vars+24(R0)
+	MOVD R5, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R5
-	MOVD R5, productArgs_vars+32(R0)
+	MOVD R5, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R6
 	CMP $0, R6
 	BEQ l6
-	MOVD productArgs_soon(R0), R5
+	MOVD productArgs_vars(R0), R5
 	ADD R5, R6
-	MOVD R6, productArgs_soon(R0)
+	MOVD R6, productArgs_vars(R0)
 l7:
 	PRFM (R5), PLDL2KEEP
 	ADD $64, R5
@@ -13570,9 +13570,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R6
 	CMP $0, R6
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R5
+	MOVD productArgs_vars+8(R0), R5
 	ADD R5, R6
-	MOVD R6, productArgs_soon+8(R0)
+	MOVD R6, productArgs_vars+8(R0)
 l9:
 	PRFM (R5), PLDL2KEEP
 	ADD $64, R5
@@ -13582,17 +13582,17 @@ l8:
 	MOVD productArgs_stepA(R0), R6
 	MOVD productArgs_unrolled(R0), R5
 	ADD R7, R5
-	MOVD R5, productArgs_vars+40(R0)
+	MOVD R5, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R5
 	ADD R7, R5
-	MOVD R5, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R5
+	MOVD R5, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R5
 	ADD $8, R5
-	MOVD R5, productArgs_vars+24(R0)
+	MOVD R5, productArgs_vars+40(R0)
 	MOVD -8(R5), R5
 	ADD R5, R5
 	ADD R5, R5
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R7
 	BEQ l10
 l11:
@@ -13683,11 +13683,11 @@ l11:
 	WORD $0x4f9011cb // fmla v11.4s, v14.4s, v16.s[0]
 	ADD R6, R5
 	ADD R8, R7
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R7
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R7
 	BEQ l12
 l13:
@@ -13712,13 +13712,13 @@ l13:
 	WORD $0x4f9011cb // fmla v11.4s, v14.4s, v16.s[0]
 	ADD R6, R5
 	ADD R8, R7
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R7
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R5
+	MOVD productArgs_vars+48(R0), R5
 	ADD $-1, R5
-	MOVD R5, productArgs_vars+32(R0)
+	MOVD R5, productArgs_vars+48(R0)
 	CMP $0, R5
 	BNE l5
 	MOVD productArgs_scale(R0), R5
@@ -13740,7 +13740,7 @@ l12:
 	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
 l14:
 	MOVD productArgs_ldc(R0), R8
-	MOVD productArgs_vars+8(R0), R6
+	MOVD productArgs_vars+24(R0), R6
 	MOVD productArgs_part(R0), R7
 	CMP $0, R7
 	BEQ l16
@@ -13998,10 +13998,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R5
-	MOVD R5, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R5
+	MOVD R5, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R5
 	ADD $-1, R5
-	MOVD R5, productArgs_vars(R0)
+	MOVD R5, productArgs_vars+16(R0)
 	CMP $0, R5
 	BNE l1
 	RET
@@ -14013,14 +14013,14 @@ TEXT product5x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R10
 	MOVD productArgs_tiles(R0), R6
-	MOVD R6, productArgs_vars(R0)
-	MOVD $0, R6
-	MOVD R6, productArgs_vars+8(R0)
 	MOVD R6, productArgs_vars+16(R0)
+	MOVD $0, R6
+	MOVD R6, productArgs_vars+24(R0)
+	MOVD R6, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R6
 	MOVD productArgs_a(R0), R8
-	MOVD productArgs_vars+16(R0), R7
+	MOVD productArgs_vars+32(R0), R7
 	CMP $0, R6
 	BEQ l3
 	ADD R7, R6
@@ -14054,11 +14054,11 @@ l3:
 	ADD R7, R5
 	ADD R9, R7
 l2:
-	MOVD R7, productArgs_vars+16(R0)
+	MOVD R7, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R8
 	CMP $0, R8
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R8
 	MOVD productArgs_ldc(R0), R9
 	PRFM (R8), PLDL2KEEP
@@ -14095,16 +14095,16 @@ l4:
 	MOVD productArgs_b(R0), R8
 	MOVD productArgs_ldb(R0), R9
 	MOVD productArgs_taps(R0), R6
-	MOVD R6, productArgs_vars+24(R0)
+	MOVD R6, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R6
-	MOVD R6, productArgs_vars+32(R0)
+	MOVD R6, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R7
 	CMP $0, R7
 	BEQ l6
-	MOVD productArgs_soon(R0), R6
+	MOVD productArgs_vars(R0), R6
 	ADD R6, R7
-	MOVD R7, productArgs_soon(R0)
+	MOVD R7, productArgs_vars(R0)
 l7:
 	PRFM (R6), PLDL2KEEP
 	ADD $64, R6
@@ -14114,9 +14114,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R7
 	CMP $0, R7
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R6
+	MOVD productArgs_vars+8(R0), R6
 	ADD R6, R7
-	MOVD R7, productArgs_soon+8(R0)
+	MOVD R7, productArgs_vars+8(R0)
 l9:
 	PRFM (R6), PLDL2KEEP
 	ADD $64, R6
@@ -14126,17 +14126,17 @@ l8:
 	MOVD productArgs_stepA(R0), R7
 	MOVD productArgs_unrolled(R0), R6
 	ADD R8, R6
-	MOVD R6, productArgs_vars+40(R0)
+	MOVD R6, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R6
 	ADD R8, R6
-	MOVD R6, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R6
+	MOVD R6, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R6
 	ADD $8, R6
-	MOVD R6, productArgs_vars+24(R0)
+	MOVD R6, productArgs_vars+40(R0)
 	MOVD -8(R6), R6
 	ADD R6, R6
 	ADD R6, R6
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R8
 	BEQ l10
 l11:
@@ -14243,11 +14243,11 @@ l11:
 	WORD $0x4f92122e // fmla v14.4s, v17.4s, v18.s[0]
 	ADD R7, R6
 	ADD R9, R8
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R8
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R8
 	BEQ l12
 l13:
@@ -14276,13 +14276,13 @@ l13:
 	WORD $0x4f92122e // fmla v14.4s, v17.4s, v18.s[0]
 	ADD R7, R6
 	ADD R9, R8
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R8
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R6
+	MOVD productArgs_vars+48(R0), R6
 	ADD $-1, R6
-	MOVD R6, productArgs_vars+32(R0)
+	MOVD R6, productArgs_vars+48(R0)
 	CMP $0, R6
 	BNE l5
 	MOVD productArgs_scale(R0), R6
@@ -14307,7 +14307,7 @@ l12:
 	WORD $0x6e2fddce // fmul v14.4s, v14.4s, v15.4s
 l14:
 	MOVD productArgs_ldc(R0), R9
-	MOVD productArgs_vars+8(R0), R7
+	MOVD productArgs_vars+24(R0), R7
 	MOVD productArgs_part(R0), R8
 	CMP $0, R8
 	BEQ l16
@@ -14615,10 +14615,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R6
-	MOVD R6, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R6
+	MOVD R6, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R6
 	ADD $-1, R6
-	MOVD R6, productArgs_vars(R0)
+	MOVD R6, productArgs_vars+16(R0)
 	CMP $0, R6
 	BNE l1
 	RET
@@ -14630,14 +14630,14 @@ TEXT product6x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R11
 	MOVD productArgs_tiles(R0), R7
-	MOVD R7, productArgs_vars(R0)
-	MOVD $0, R7
-	MOVD R7, productArgs_vars+8(R0)
 	MOVD R7, productArgs_vars+16(R0)
+	MOVD $0, R7
+	MOVD R7, productArgs_vars+24(R0)
+	MOVD R7, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R7
 	MOVD productArgs_a(R0), R9
-	MOVD productArgs_vars+16(R0), R8
+	MOVD productArgs_vars+32(R0), R8
 	CMP $0, R7
 	BEQ l3
 	ADD R8, R7
@@ -14676,11 +14676,11 @@ l3:
 	ADD R8, R6
 	ADD R10, R8
 l2:
-	MOVD R8, productArgs_vars+16(R0)
+	MOVD R8, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R9
 	CMP $0, R9
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R9
 	MOVD productArgs_ldc(R0), R10
 	PRFM (R9), PLDL2KEEP
@@ -14723,16 +14723,16 @@ l4:
 	MOVD productArgs_b(R0), R9
 	MOVD productArgs_ldb(R0), R10
 	MOVD productArgs_taps(R0), R7
-	MOVD R7, productArgs_vars+24(R0)
+	MOVD R7, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R7
-	MOVD R7, productArgs_vars+32(R0)
+	MOVD R7, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R8
 	CMP $0, R8
 	BEQ l6
-	MOVD productArgs_soon(R0), R7
+	MOVD productArgs_vars(R0), R7
 	ADD R7, R8
-	MOVD R8, productArgs_soon(R0)
+	MOVD R8, productArgs_vars(R0)
 l7:
 	PRFM (R7), PLDL2KEEP
 	ADD $64, R7
@@ -14742,9 +14742,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R8
 	CMP $0, R8
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R7
+	MOVD productArgs_vars+8(R0), R7
 	ADD R7, R8
-	MOVD R8, productArgs_soon+8(R0)
+	MOVD R8, productArgs_vars+8(R0)
 l9:
 	PRFM (R7), PLDL2KEEP
 	ADD $64, R7
@@ -14754,17 +14754,17 @@ l8:
 	MOVD productArgs_stepA(R0), R8
 	MOVD productArgs_unrolled(R0), R7
 	ADD R9, R7
-	MOVD R7, productArgs_vars+40(R0)
+	MOVD R7, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R7
 	ADD R9, R7
-	MOVD R7, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R7
+	MOVD R7, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R7
 	ADD $8, R7
-	MOVD R7, productArgs_vars+24(R0)
+	MOVD R7, productArgs_vars+40(R0)
 	MOVD -8(R7), R7
 	ADD R7, R7
 	ADD R7, R7
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R9
 	BEQ l10
 l11:
@@ -14887,11 +14887,11 @@ l11:
 	WORD $0x4f961291 // fmla v17.4s, v20.4s, v22.s[0]
 	ADD R8, R7
 	ADD R10, R9
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R9
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R9
 	BEQ l12
 l13:
@@ -14924,13 +14924,13 @@ l13:
 	WORD $0x4f961291 // fmla v17.4s, v20.4s, v22.s[0]
 	ADD R8, R7
 	ADD R10, R9
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R9
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R7
+	MOVD productArgs_vars+48(R0), R7
 	ADD $-1, R7
-	MOVD R7, productArgs_vars+32(R0)
+	MOVD R7, productArgs_vars+48(R0)
 	CMP $0, R7
 	BNE l5
 	MOVD productArgs_scale(R0), R7
@@ -14958,7 +14958,7 @@ l12:
 	WORD $0x6e32de31 // fmul v17.4s, v17.4s, v18.4s
 l14:
 	MOVD productArgs_ldc(R0), R10
-	MOVD productArgs_vars+8(R0), R8
+	MOVD productArgs_vars+24(R0), R8
 	MOVD productArgs_part(R0), R9
 	CMP $0, R9
 	BEQ l16
@@ -15316,10 +15316,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R7
-	MOVD R7, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R7
+	MOVD R7, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R7
 	ADD $-1, R7
-	MOVD R7, productArgs_vars(R0)
+	MOVD R7, productArgs_vars+16(R0)
 	CMP $0, R7
 	BNE l1
 	RET
@@ -15331,14 +15331,14 @@ TEXT product7x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R12
 	MOVD productArgs_tiles(R0), R8
-	MOVD R8, productArgs_vars(R0)
-	MOVD $0, R8
-	MOVD R8, productArgs_vars+8(R0)
 	MOVD R8, productArgs_vars+16(R0)
+	MOVD $0, R8
+	MOVD R8, productArgs_vars+24(R0)
+	MOVD R8, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R8
 	MOVD productArgs_a(R0), R10
-	MOVD productArgs_vars+16(R0), R9
+	MOVD productArgs_vars+32(R0), R9
 	CMP $0, R8
 	BEQ l3
 	ADD R9, R8
@@ -15382,11 +15382,11 @@ l3:
 	ADD R9, R7
 	ADD R11, R9
 l2:
-	MOVD R9, productArgs_vars+16(R0)
+	MOVD R9, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R10
 	CMP $0, R10
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R10
 	MOVD productArgs_ldc(R0), R11
 	PRFM (R10), PLDL2KEEP
@@ -15435,16 +15435,16 @@ l4:
 	MOVD productArgs_b(R0), R10
 	MOVD productArgs_ldb(R0), R11
 	MOVD productArgs_taps(R0), R8
-	MOVD R8, productArgs_vars+24(R0)
+	MOVD R8, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R8
-	MOVD R8, productArgs_vars+32(R0)
+	MOVD R8, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R9
 	CMP $0, R9
 	BEQ l6
-	MOVD productArgs_soon(R0), R8
+	MOVD productArgs_vars(R0), R8
 	ADD R8, R9
-	MOVD R9, productArgs_soon(R0)
+	MOVD R9, productArgs_vars(R0)
 l7:
 	PRFM (R8), PLDL2KEEP
 	ADD $64, R8
@@ -15454,9 +15454,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R9
 	CMP $0, R9
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R8
+	MOVD productArgs_vars+8(R0), R8
 	ADD R8, R9
-	MOVD R9, productArgs_soon+8(R0)
+	MOVD R9, productArgs_vars+8(R0)
 l9:
 	PRFM (R8), PLDL2KEEP
 	ADD $64, R8
@@ -15466,17 +15466,17 @@ l8:
 	MOVD productArgs_stepA(R0), R9
 	MOVD productArgs_unrolled(R0), R8
 	ADD R10, R8
-	MOVD R8, productArgs_vars+40(R0)
+	MOVD R8, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R8
 	ADD R10, R8
-	MOVD R8, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R8
+	MOVD R8, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R8
 	ADD $8, R8
-	MOVD R8, productArgs_vars+24(R0)
+	MOVD R8, productArgs_vars+40(R0)
 	MOVD -8(R8), R8
 	ADD R8, R8
 	ADD R8, R8
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R10
 	BEQ l10
 l11:
@@ -15615,11 +15615,11 @@ l11:
 	WORD $0x4f9812f4 // fmla v20.4s, v23.4s, v24.s[0]
 	ADD R9, R8
 	ADD R11, R10
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R10
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R10
 	BEQ l12
 l13:
@@ -15656,13 +15656,13 @@ l13:
 	WORD $0x4f9812f4 // fmla v20.4s, v23.4s, v24.s[0]
 	ADD R9, R8
 	ADD R11, R10
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R10
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R8
+	MOVD productArgs_vars+48(R0), R8
 	ADD $-1, R8
-	MOVD R8, productArgs_vars+32(R0)
+	MOVD R8, productArgs_vars+48(R0)
 	CMP $0, R8
 	BNE l5
 	MOVD productArgs_scale(R0), R8
@@ -15693,7 +15693,7 @@ l12:
 	WORD $0x6e35de94 // fmul v20.4s, v20.4s, v21.4s
 l14:
 	MOVD productArgs_ldc(R0), R11
-	MOVD productArgs_vars+8(R0), R9
+	MOVD productArgs_vars+24(R0), R9
 	MOVD productArgs_part(R0), R10
 	CMP $0, R10
 	BEQ l16
@@ -16101,10 +16101,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R8
-	MOVD R8, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R8
+	MOVD R8, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R8
 	ADD $-1, R8
-	MOVD R8, productArgs_vars(R0)
+	MOVD R8, productArgs_vars+16(R0)
 	CMP $0, R8
 	BNE l1
 	RET
@@ -16115,14 +16115,14 @@ TEXT product8x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	AND $15, R1
 	MOVD R1, R21
 	MOVD productArgs_tiles(R0), R9
-	MOVD R9, productArgs_vars(R0)
-	MOVD $0, R9
-	MOVD R9, productArgs_vars+8(R0)
 	MOVD R9, productArgs_vars+16(R0)
+	MOVD $0, R9
+	MOVD R9, productArgs_vars+24(R0)
+	MOVD R9, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R9
 	MOVD productArgs_a(R0), R11
-	MOVD productArgs_vars+16(R0), R10
+	MOVD productArgs_vars+32(R0), R10
 	CMP $0, R9
 	BEQ l3
 	ADD R10, R9
@@ -16171,11 +16171,11 @@ l3:
 	ADD R10, R8
 	ADD R12, R10
 l2:
-	MOVD R10, productArgs_vars+16(R0)
+	MOVD R10, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R11
 	CMP $0, R11
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R11
 	MOVD productArgs_ldc(R0), R12
 	PRFM (R11), PLDL2KEEP
@@ -16230,16 +16230,16 @@ l4:
 	MOVD productArgs_b(R0), R11
 	MOVD productArgs_ldb(R0), R12
 	MOVD productArgs_taps(R0), R9
-	MOVD R9, productArgs_vars+24(R0)
+	MOVD R9, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R9
-	MOVD R9, productArgs_vars+32(R0)
+	MOVD R9, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R10
 	CMP $0, R10
 	BEQ l6
-	MOVD productArgs_soon(R0), R9
+	MOVD productArgs_vars(R0), R9
 	ADD R9, R10
-	MOVD R10, productArgs_soon(R0)
+	MOVD R10, productArgs_vars(R0)
 l7:
 	PRFM (R9), PLDL2KEEP
 	ADD $64, R9
@@ -16249,9 +16249,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R10
 	CMP $0, R10
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R9
+	MOVD productArgs_vars+8(R0), R9
 	ADD R9, R10
-	MOVD R10, productArgs_soon+8(R0)
+	MOVD R10, productArgs_vars+8(R0)
 l9:
 	PRFM (R9), PLDL2KEEP
 	ADD $64, R9
@@ -16261,17 +16261,17 @@ l8:
 	MOVD productArgs_stepA(R0), R10
 	MOVD productArgs_unrolled(R0), R9
 	ADD R11, R9
-	MOVD R9, productArgs_vars+40(R0)
+	MOVD R9, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R9
 	ADD R11, R9
-	MOVD R9, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R9
+	MOVD R9, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R9
 	ADD $8, R9
-	MOVD R9, productArgs_vars+24(R0)
+	MOVD R9, productArgs_vars+40(R0)
 	MOVD -8(R9), R9
 	ADD R9, R9
 	ADD R9, R9
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R11
 	BEQ l10
 l11:
@@ -16423,11 +16423,11 @@ l11:
 	WORD $0x4f9c1357 // fmla v23.4s, v26.4s, v28.s[0]
 	ADD R10, R9
 	ADD R12, R11
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R11
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R11
 	BEQ l12
 l13:
@@ -16468,13 +16468,13 @@ l13:
 	WORD $0x4f9c1357 // fmla v23.4s, v26.4s, v28.s[0]
 	ADD R10, R9
 	ADD R12, R11
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R11
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R9
+	MOVD productArgs_vars+48(R0), R9
 	ADD $-1, R9
-	MOVD R9, productArgs_vars+32(R0)
+	MOVD R9, productArgs_vars+48(R0)
 	CMP $0, R9
 	BNE l5
 	MOVD productArgs_scale(R0), R9
@@ -16508,7 +16508,7 @@ l12:
 	WORD $0x6e38def7 // fmul v23.4s, v23.4s, v24.4s
 l14:
 	MOVD productArgs_ldc(R0), R12
-	MOVD productArgs_vars+8(R0), R10
+	MOVD productArgs_vars+24(R0), R10
 	MOVD productArgs_part(R0), R11
 	CMP $0, R11
 	BEQ l16
@@ -16966,10 +16966,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R9
-	MOVD R9, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R9
+	MOVD R9, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R9
 	ADD $-1, R9
-	MOVD R9, productArgs_vars(R0)
+	MOVD R9, productArgs_vars+16(R0)
 	CMP $0, R9
 	BNE l1
 	RET
@@ -16980,14 +16980,14 @@ TEXT product1x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	AND $15, R1
 	MOVD R1, R21
 	MOVD productArgs_tiles(R0), R2
-	MOVD R2, productArgs_vars(R0)
-	MOVD $0, R2
-	MOVD R2, productArgs_vars+8(R0)
 	MOVD R2, productArgs_vars+16(R0)
+	MOVD $0, R2
+	MOVD R2, productArgs_vars+24(R0)
+	MOVD R2, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R2
 	MOVD productArgs_a(R0), R4
-	MOVD productArgs_vars+16(R0), R3
+	MOVD productArgs_vars+32(R0), R3
 	CMP $0, R2
 	BEQ l3
 	ADD R3, R2
@@ -17001,11 +17001,11 @@ l3:
 	ADD R3, R1
 	ADD R5, R3
 l2:
-	MOVD R3, productArgs_vars+16(R0)
+	MOVD R3, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R4
 	MOVD productArgs_ldc(R0), R5
 	PRFM (R4), PLDL2KEEP
@@ -17023,16 +17023,16 @@ l4:
 	MOVD productArgs_b(R0), R4
 	MOVD productArgs_ldb(R0), R5
 	MOVD productArgs_taps(R0), R2
-	MOVD R2, productArgs_vars+24(R0)
+	MOVD R2, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R2
-	MOVD R2, productArgs_vars+32(R0)
+	MOVD R2, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R3
 	CMP $0, R3
 	BEQ l6
-	MOVD productArgs_soon(R0), R2
+	MOVD productArgs_vars(R0), R2
 	ADD R2, R3
-	MOVD R3, productArgs_soon(R0)
+	MOVD R3, productArgs_vars(R0)
 l7:
 	PRFM (R2), PLDL2KEEP
 	ADD $64, R2
@@ -17042,9 +17042,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R3
 	CMP $0, R3
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R2
+	MOVD productArgs_vars+8(R0), R2
 	ADD R2, R3
-	MOVD R3, productArgs_soon+8(R0)
+	MOVD R3, productArgs_vars+8(R0)
 l9:
 	PRFM (R2), PLDL2KEEP
 	ADD $64, R2
@@ -17054,17 +17054,17 @@ l8:
 	MOVD productArgs_stepA(R0), R3
 	MOVD productArgs_unrolled(R0), R2
 	ADD R4, R2
-	MOVD R2, productArgs_vars+40(R0)
+	MOVD R2, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R2
 	ADD R4, R2
-	MOVD R2, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R2
+	MOVD R2, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R2
 	ADD $8, R2
-	MOVD R2, productArgs_vars+24(R0)
+	MOVD R2, productArgs_vars+40(R0)
 	MOVD -8(R2), R2
 	ADD R2, R2
 	ADD R2, R2
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R4
 	BEQ l10
 l11:
@@ -17116,11 +17116,11 @@ l11:
 	WORD $0x4f8c1167 // fmla v7.4s, v11.4s, v12.s[0]
 	ADD R3, R2
 	ADD R5, R4
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R4
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R4
 	BEQ l12
 l13:
@@ -17136,13 +17136,13 @@ l13:
 	WORD $0x4f8c1163 // fmla v3.4s, v11.4s, v12.s[0]
 	ADD R3, R2
 	ADD R5, R4
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R4
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R2
+	MOVD productArgs_vars+48(R0), R2
 	ADD $-1, R2
-	MOVD R2, productArgs_vars+32(R0)
+	MOVD R2, productArgs_vars+48(R0)
 	CMP $0, R2
 	BNE l5
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
@@ -17160,7 +17160,7 @@ l12:
 	WORD $0x6e28dc63 // fmul v3.4s, v3.4s, v8.4s
 l14:
 	MOVD productArgs_ldc(R0), R5
-	MOVD productArgs_vars+8(R0), R3
+	MOVD productArgs_vars+24(R0), R3
 	MOVD productArgs_part(R0), R4
 	CMP $0, R4
 	BEQ l16
@@ -17282,10 +17282,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R2
-	MOVD R2, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R2
+	MOVD R2, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R2
 	ADD $-1, R2
-	MOVD R2, productArgs_vars(R0)
+	MOVD R2, productArgs_vars+16(R0)
 	CMP $0, R2
 	BNE l1
 	RET
@@ -17297,14 +17297,14 @@ TEXT product2x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R7
 	MOVD productArgs_tiles(R0), R3
-	MOVD R3, productArgs_vars(R0)
-	MOVD $0, R3
-	MOVD R3, productArgs_vars+8(R0)
 	MOVD R3, productArgs_vars+16(R0)
+	MOVD $0, R3
+	MOVD R3, productArgs_vars+24(R0)
+	MOVD R3, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R3
 	MOVD productArgs_a(R0), R5
-	MOVD productArgs_vars+16(R0), R4
+	MOVD productArgs_vars+32(R0), R4
 	CMP $0, R3
 	BEQ l3
 	ADD R4, R3
@@ -17323,11 +17323,11 @@ l3:
 	ADD R4, R2
 	ADD R6, R4
 l2:
-	MOVD R4, productArgs_vars+16(R0)
+	MOVD R4, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R5
 	MOVD productArgs_ldc(R0), R6
 	PRFM (R5), PLDL2KEEP
@@ -17348,16 +17348,16 @@ l4:
 	MOVD productArgs_b(R0), R5
 	MOVD productArgs_ldb(R0), R6
 	MOVD productArgs_taps(R0), R3
-	MOVD R3, productArgs_vars+24(R0)
+	MOVD R3, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R3
-	MOVD R3, productArgs_vars+32(R0)
+	MOVD R3, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R4
 	CMP $0, R4
 	BEQ l6
-	MOVD productArgs_soon(R0), R3
+	MOVD productArgs_vars(R0), R3
 	ADD R3, R4
-	MOVD R4, productArgs_soon(R0)
+	MOVD R4, productArgs_vars(R0)
 l7:
 	PRFM (R3), PLDL2KEEP
 	ADD $64, R3
@@ -17367,9 +17367,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R4
 	CMP $0, R4
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R3
+	MOVD productArgs_vars+8(R0), R3
 	ADD R3, R4
-	MOVD R4, productArgs_soon+8(R0)
+	MOVD R4, productArgs_vars+8(R0)
 l9:
 	PRFM (R3), PLDL2KEEP
 	ADD $64, R3
@@ -17379,17 +17379,17 @@ l8:
 	MOVD productArgs_stepA(R0), R4
 	MOVD productArgs_unrolled(R0), R3
 	ADD R5, R3
-	MOVD R3, productArgs_vars+40(R0)
+	MOVD R3, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R3
 	ADD R5, R3
-	MOVD R3, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R3
+	MOVD R3, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R3
 	ADD $8, R3
-	MOVD R3, productArgs_vars+24(R0)
+	MOVD R3, productArgs_vars+40(R0)
 	MOVD -8(R3), R3
 	ADD R3, R3
 	ADD R3, R3
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R5
 	BEQ l10
 l11:
@@ -17460,11 +17460,11 @@ l11:
 	WORD $0x4f8d1167 // fmla v7.4s, v11.4s, v13.s[0]
 	ADD R4, R3
 	ADD R6, R5
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R5
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R5
 	BEQ l12
 l13:
@@ -17484,13 +17484,13 @@ l13:
 	WORD $0x4f8d1167 // fmla v7.4s, v11.4s, v13.s[0]
 	ADD R4, R3
 	ADD R6, R5
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R5
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R3
+	MOVD productArgs_vars+48(R0), R3
 	ADD $-1, R3
-	MOVD R3, productArgs_vars+32(R0)
+	MOVD R3, productArgs_vars+48(R0)
 	CMP $0, R3
 	BNE l5
 	MOVD productArgs_scale(R0), R3
@@ -17508,7 +17508,7 @@ l12:
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
 l14:
 	MOVD productArgs_ldc(R0), R6
-	MOVD productArgs_vars+8(R0), R4
+	MOVD productArgs_vars+24(R0), R4
 	MOVD productArgs_part(R0), R5
 	CMP $0, R5
 	BEQ l16
@@ -17692,10 +17692,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R3
-	MOVD R3, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R3
+	MOVD R3, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R3
 	ADD $-1, R3
-	MOVD R3, productArgs_vars(R0)
+	MOVD R3, productArgs_vars+16(R0)
 	CMP $0, R3
 	BNE l1
 	RET
@@ -17707,14 +17707,14 @@ TEXT product3x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R8
 	MOVD productArgs_tiles(R0), R4
-	MOVD R4, productArgs_vars(R0)
-	MOVD $0, R4
-	MOVD R4, productArgs_vars+8(R0)
 	MOVD R4, productArgs_vars+16(R0)
+	MOVD $0, R4
+	MOVD R4, productArgs_vars+24(R0)
+	MOVD R4, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R4
 	MOVD productArgs_a(R0), R6
-	MOVD productArgs_vars+16(R0), R5
+	MOVD productArgs_vars+32(R0), R5
 	CMP $0, R4
 	BEQ l3
 	ADD R5, R4
@@ -17738,11 +17738,11 @@ l3:
 	ADD R5, R3
 	ADD R7, R5
 l2:
-	MOVD R5, productArgs_vars+16(R0)
+	MOVD R5, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R6
 	MOVD productArgs_ldc(R0), R7
 	PRFM (R6), PLDL2KEEP
@@ -17770,16 +17770,16 @@ l4:
 	MOVD productArgs_b(R0), R6
 	MOVD productArgs_ldb(R0), R7
 	MOVD productArgs_taps(R0), R4
-	MOVD R4, productArgs_vars+24(R0)
+	MOVD R4, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R4
-	MOVD R4, productArgs_vars+32(R0)
+	MOVD R4, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R5
 	CMP $0, R5
 	BEQ l6
-	MOVD productArgs_soon(R0), R4
+	MOVD productArgs_vars(R0), R4
 	ADD R4, R5
-	MOVD R5, productArgs_soon(R0)
+	MOVD R5, productArgs_vars(R0)
 l7:
 	PRFM (R4), PLDL2KEEP
 	ADD $64, R4
@@ -17789,9 +17789,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R5
 	CMP $0, R5
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R4
+	MOVD productArgs_vars+8(R0), R4
 	ADD R4, R5
-	MOVD R5, productArgs_soon+8(R0)
+	MOVD R5, productArgs_vars+8(R0)
 l9:
 	PRFM (R4), PLDL2KEEP
 	ADD $64, R4
@@ -17801,17 +17801,17 @@ l8:
 	MOVD productArgs_stepA(R0), R5
 	MOVD productArgs_unrolled(R0), R4
 	ADD R6, R4
-	MOVD R4, productArgs_vars+40(R0)
+	MOVD R4, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R4
 	ADD R6, R4
-	MOVD R4, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R4
+	MOVD R4, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R4
 	ADD $8, R4
-	MOVD R4, productArgs_vars+24(R0)
+	MOVD R4, productArgs_vars+40(R0)
 	MOVD -8(R4), R4
 	ADD R4, R4
 	ADD R4, R4
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R6
 	BEQ l10
 l11:
@@ -17902,11 +17902,11 @@ l11:
 	WORD $0x4f9011eb // fmla v11.4s, v15.4s, v16.s[0]
 	ADD R5, R4
 	ADD R7, R6
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R6
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R6
 	BEQ l12
 l13:
@@ -17931,13 +17931,13 @@ l13:
 	WORD $0x4f9011eb // fmla v11.4s, v15.4s, v16.s[0]
 	ADD R5, R4
 	ADD R7, R6
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R6
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R4
+	MOVD productArgs_vars+48(R0), R4
 	ADD $-1, R4
-	MOVD R4, productArgs_vars+32(R0)
+	MOVD R4, productArgs_vars+48(R0)
 	CMP $0, R4
 	BNE l5
 	MOVD productArgs_scale(R0), R4
@@ -17959,7 +17959,7 @@ l12:
 	WORD $0x6e2cdd6b // fmul v11.4s, v11.4s, v12.4s
 l14:
 	MOVD productArgs_ldc(R0), R7
-	MOVD productArgs_vars+8(R0), R5
+	MOVD productArgs_vars+24(R0), R5
 	MOVD productArgs_part(R0), R6
 	CMP $0, R6
 	BEQ l16
@@ -18205,10 +18205,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R4
-	MOVD R4, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R4
+	MOVD R4, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R4
 	ADD $-1, R4
-	MOVD R4, productArgs_vars(R0)
+	MOVD R4, productArgs_vars+16(R0)
 	CMP $0, R4
 	BNE l1
 	RET
@@ -18220,14 +18220,14 @@ TEXT product4x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R9
 	MOVD productArgs_tiles(R0), R5
-	MOVD R5, productArgs_vars(R0)
-	MOVD $0, R5
-	MOVD R5, productArgs_vars+8(R0)
 	MOVD R5, productArgs_vars+16(R0)
+	MOVD $0, R5
+	MOVD R5, productArgs_vars+24(R0)
+	MOVD R5, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R5
 	MOVD productArgs_a(R0), R7
-	MOVD productArgs_vars+16(R0), R6
+	MOVD productArgs_vars+32(R0), R6
 	CMP $0, R5
 	BEQ l3
 	ADD R6, R5
@@ -18256,11 +18256,11 @@ l3:
 	ADD R6, R4
 	ADD R8, R6
 l2:
-	MOVD R6, productArgs_vars+16(R0)
+	MOVD R6, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R7
 	MOVD productArgs_ldc(R0), R8
 	PRFM (R7), PLDL2KEEP
@@ -18295,16 +18295,16 @@ l4:
 	MOVD productArgs_b(R0), R7
 	MOVD productArgs_ldb(R0), R8
 	MOVD productArgs_taps(R0), R5
-	MOVD R5, productArgs_vars+24(R0)
+	MOVD R5, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R5
-	MOVD R5, productArgs_vars+32(R0)
+	MOVD R5, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R6
 	CMP $0, R6
 	BEQ l6
-	MOVD productArgs_soon(R0), R5
+	MOVD productArgs_vars(R0), R5
 	ADD R5, R6
-	MOVD R6, productArgs_soon(R0)
+	MOVD R6, productArgs_vars(R0)
 l7:
 	PRFM (R5), PLDL2KEEP
 	ADD $64, R5
@@ -18314,9 +18314,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R6
 	CMP $0, R6
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R5
+	MOVD productArgs_vars+8(R0), R5
 	ADD R5, R6
-	MOVD R6, productArgs_soon+8(R0)
+	MOVD R6, productArgs_vars+8(R0)
 l9:
 	PRFM (R5), PLDL2KEEP
 	ADD $64, R5
@@ -18326,17 +18326,17 @@ l8:
 	MOVD productArgs_stepA(R0), R6
 	MOVD productArgs_unrolled(R0), R5
 	ADD R7, R5
-	MOVD R5, productArgs_vars+40(R0)
+	MOVD R5, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R5
 	ADD R7, R5
-	MOVD R5, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R5
+	MOVD R5, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R5
 	ADD $8, R5
-	MOVD R5, productArgs_vars+24(R0)
+	MOVD R5, productArgs_vars+40(R0)
 	MOVD -8(R5), R5
 	ADD R5, R5
 	ADD R5, R5
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R7
 	BEQ l10
 l11:
@@ -18447,11 +18447,11 @@ l11:
 	WORD $0x4f95126f // fmla v15.4s, v19.4s, v21.s[0]
 	ADD R6, R5
 	ADD R8, R7
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R7
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R7
 	BEQ l12
 l13:
@@ -18481,13 +18481,13 @@ l13:
 	WORD $0x4f95126f // fmla v15.4s, v19.4s, v21.s[0]
 	ADD R6, R5
 	ADD R8, R7
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R7
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R5
+	MOVD productArgs_vars+48(R0), R5
 	ADD $-1, R5
-	MOVD R5, productArgs_vars+32(R0)
+	MOVD R5, productArgs_vars+48(R0)
 	CMP $0, R5
 	BNE l5
 	MOVD productArgs_scale(R0), R5
@@ -18513,7 +18513,7 @@ l12:
 	WORD $0x6e30ddef // fmul v15.4s, v15.4s, v16.4s
 l14:
 	MOVD productArgs_ldc(R0), R8
-	MOVD productArgs_vars+8(R0), R6
+	MOVD productArgs_vars+24(R0), R6
 	MOVD productArgs_part(R0), R7
 	CMP $0, R7
 	BEQ l16
@@ -18821,10 +18821,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R5
-	MOVD R5, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R5
+	MOVD R5, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R5
 	ADD $-1, R5
-	MOVD R5, productArgs_vars(R0)
+	MOVD R5, productArgs_vars+16(R0)
 	CMP $0, R5
 	BNE l1
 	RET
@@ -18836,14 +18836,14 @@ TEXT product5x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R10
 	MOVD productArgs_tiles(R0), R6
-	MOVD R6, productArgs_vars(R0)
-	MOVD $0, R6
-	MOVD R6, productArgs_vars+8(R0)
 	MOVD R6, productArgs_vars+16(R0)
+	MOVD $0, R6
+	MOVD R6, productArgs_vars+24(R0)
+	MOVD R6, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R6
 	MOVD productArgs_a(R0), R8
-	MOVD productArgs_vars+16(R0), R7
+	MOVD productArgs_vars+32(R0), R7
 	CMP $0, R6
 	BEQ l3
 	ADD R7, R6
@@ -18877,11 +18877,11 @@ l3:
 	ADD R7, R5
 	ADD R9, R7
 l2:
-	MOVD R7, productArgs_vars+16(R0)
+	MOVD R7, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R8
 	CMP $0, R8
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R8
 	MOVD productArgs_ldc(R0), R9
 	PRFM (R8), PLDL2KEEP
@@ -18923,16 +18923,16 @@ l4:
 	MOVD productArgs_b(R0), R8
 	MOVD productArgs_ldb(R0), R9
 	MOVD productArgs_taps(R0), R6
-	MOVD R6, productArgs_vars+24(R0)
+	MOVD R6, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R6
-	MOVD R6, productArgs_vars+32(R0)
+	MOVD R6, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R7
 	CMP $0, R7
 	BEQ l6
-	MOVD productArgs_soon(R0), R6
+	MOVD productArgs_vars(R0), R6
 	ADD R6, R7
-	MOVD R7, productArgs_soon(R0)
+	MOVD R7, productArgs_vars(R0)
 l7:
 	PRFM (R6), PLDL2KEEP
 	ADD $64, R6
@@ -18942,9 +18942,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R7
 	CMP $0, R7
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R6
+	MOVD productArgs_vars+8(R0), R6
 	ADD R6, R7
-	MOVD R7, productArgs_soon+8(R0)
+	MOVD R7, productArgs_vars+8(R0)
 l9:
 	PRFM (R6), PLDL2KEEP
 	ADD $64, R6
@@ -18954,17 +18954,17 @@ l8:
 	MOVD productArgs_stepA(R0), R7
 	MOVD productArgs_unrolled(R0), R6
 	ADD R8, R6
-	MOVD R6, productArgs_vars+40(R0)
+	MOVD R6, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R6
 	ADD R8, R6
-	MOVD R6, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R6
+	MOVD R6, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R6
 	ADD $8, R6
-	MOVD R6, productArgs_vars+24(R0)
+	MOVD R6, productArgs_vars+40(R0)
 	MOVD -8(R6), R6
 	ADD R6, R6
 	ADD R6, R6
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R8
 	BEQ l10
 l11:
@@ -19095,11 +19095,11 @@ l11:
 	WORD $0x4f9812f3 // fmla v19.4s, v23.4s, v24.s[0]
 	ADD R7, R6
 	ADD R9, R8
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R8
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R8
 	BEQ l12
 l13:
@@ -19134,13 +19134,13 @@ l13:
 	WORD $0x4f9812f3 // fmla v19.4s, v23.4s, v24.s[0]
 	ADD R7, R6
 	ADD R9, R8
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R8
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R6
+	MOVD productArgs_vars+48(R0), R6
 	ADD $-1, R6
-	MOVD R6, productArgs_vars+32(R0)
+	MOVD R6, productArgs_vars+48(R0)
 	CMP $0, R6
 	BNE l5
 	MOVD productArgs_scale(R0), R6
@@ -19170,7 +19170,7 @@ l12:
 	WORD $0x6e34de73 // fmul v19.4s, v19.4s, v20.4s
 l14:
 	MOVD productArgs_ldc(R0), R9
-	MOVD productArgs_vars+8(R0), R7
+	MOVD productArgs_vars+24(R0), R7
 	MOVD productArgs_part(R0), R8
 	CMP $0, R8
 	BEQ l16
@@ -19540,10 +19540,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R6
-	MOVD R6, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R6
+	MOVD R6, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R6
 	ADD $-1, R6
-	MOVD R6, productArgs_vars(R0)
+	MOVD R6, productArgs_vars+16(R0)
 	CMP $0, R6
 	BNE l1
 	RET
@@ -19555,14 +19555,14 @@ TEXT product6x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R1, R21
 	MOVD productArgs_ahead(R0), R11
 	MOVD productArgs_tiles(R0), R7
-	MOVD R7, productArgs_vars(R0)
-	MOVD $0, R7
-	MOVD R7, productArgs_vars+8(R0)
 	MOVD R7, productArgs_vars+16(R0)
+	MOVD $0, R7
+	MOVD R7, productArgs_vars+24(R0)
+	MOVD R7, productArgs_vars+32(R0)
 l1:
 	MOVD productArgs_rows(R0), R7
 	MOVD productArgs_a(R0), R9
-	MOVD productArgs_vars+16(R0), R8
+	MOVD productArgs_vars+32(R0), R8
 	CMP $0, R7
 	BEQ l3
 	ADD R8, R7
@@ -19601,11 +19601,11 @@ l3:
 	ADD R8, R6
 	ADD R10, R8
 l2:
-	MOVD R8, productArgs_vars+16(R0)
+	MOVD R8, productArgs_vars+32(R0)
 	MOVD productArgs_add(R0), R9
 	CMP $0, R9
 	BEQ l4
-	MOVD productArgs_vars+8(R0), R19
+	MOVD productArgs_vars+24(R0), R19
 	ADD R19, R9
 	MOVD productArgs_ldc(R0), R10
 	PRFM (R9), PLDL2KEEP
@@ -19654,16 +19654,16 @@ l4:
 	MOVD productArgs_b(R0), R9
 	MOVD productArgs_ldb(R0), R10
 	MOVD productArgs_taps(R0), R7
-	MOVD R7, productArgs_vars+24(R0)
+	MOVD R7, productArgs_vars+40(R0)
 	MOVD productArgs_tapCount(R0), R7
-	MOVD R7, productArgs_vars+32(R0)
+	MOVD R7, productArgs_vars+48(R0)
 l5:
 	MOVD productArgs_soonStep(R0), R8
 	CMP $0, R8
 	BEQ l6
-	MOVD productArgs_soon(R0), R7
+	MOVD productArgs_vars(R0), R7
 	ADD R7, R8
-	MOVD R8, productArgs_soon(R0)
+	MOVD R8, productArgs_vars(R0)
 l7:
 	PRFM (R7), PLDL2KEEP
 	ADD $64, R7
@@ -19673,9 +19673,9 @@ l6:
 	MOVD productArgs_soonStep+8(R0), R8
 	CMP $0, R8
 	BEQ l8
-	MOVD productArgs_soon+8(R0), R7
+	MOVD productArgs_vars+8(R0), R7
 	ADD R7, R8
-	MOVD R8, productArgs_soon+8(R0)
+	MOVD R8, productArgs_vars+8(R0)
 l9:
 	PRFM (R7), PLDL2KEEP
 	ADD $64, R7
@@ -19685,17 +19685,17 @@ l8:
 	MOVD productArgs_stepA(R0), R8
 	MOVD productArgs_unrolled(R0), R7
 	ADD R9, R7
-	MOVD R7, productArgs_vars+40(R0)
+	MOVD R7, productArgs_vars+56(R0)
 	MOVD productArgs_span(R0), R7
 	ADD R9, R7
-	MOVD R7, productArgs_vars+48(R0)
-	MOVD productArgs_vars+24(R0), R7
+	MOVD R7, productArgs_vars+64(R0)
+	MOVD productArgs_vars+40(R0), R7
 	ADD $8, R7
-	MOVD R7, productArgs_vars+24(R0)
+	MOVD R7, productArgs_vars+40(R0)
 	MOVD -8(R7), R7
 	ADD R7, R7
 	ADD R7, R7
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R9
 	BEQ l10
 l11:
@@ -19846,11 +19846,11 @@ l11:
 	WORD $0x4f9d1377 // fmla v23.4s, v27.4s, v29.s[0]
 	ADD R8, R7
 	ADD R10, R9
-	MOVD productArgs_vars+40(R0), R19
+	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R9
 	BNE l11
 l10:
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R9
 	BEQ l12
 l13:
@@ -19890,13 +19890,13 @@ l13:
 	WORD $0x4f9d1377 // fmla v23.4s, v27.4s, v29.s[0]
 	ADD R8, R7
 	ADD R10, R9
-	MOVD productArgs_vars+48(R0), R19
+	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R9
 	BNE l13
 l12:
-	MOVD productArgs_vars+32(R0), R7
+	MOVD productArgs_vars+48(R0), R7
 	ADD $-1, R7
-	MOVD R7, productArgs_vars+32(R0)
+	MOVD R7, productArgs_vars+48(R0)
 	CMP $0, R7
 	BNE l5
 	MOVD productArgs_scale(R0), R7
@@ -19930,7 +19930,7 @@ l12:
 	WORD $0x6e38def7 // fmul v23.4s, v23.4s, v24.4s
 l14:
 	MOVD productArgs_ldc(R0), R10
-	MOVD productArgs_vars+8(R0), R8
+	MOVD productArgs_vars+24(R0), R8
 	MOVD productArgs_part(R0), R9
 	CMP $0, R9
 	BEQ l16
@@ -20362,10 +20362,10 @@ l22:
 l15:
 	MOVD productArgs_c(R0), R19
 	SUB R19, R7
-	MOVD R7, productArgs_vars+8(R0)
-	MOVD productArgs_vars(R0), R7
+	MOVD R7, productArgs_vars+24(R0)
+	MOVD productArgs_vars+16(R0), R7
 	ADD $-1, R7
-	MOVD R7, productArgs_vars(R0)
+	MOVD R7, productArgs_vars+16(R0)
 	CMP $0, R7
 	BNE l1
 	RET

@@ -50,11 +50,10 @@ type productArgs struct {
 	part               int // bytes in a ragged last vector
 	ahead              *float32
 	aheadStep          int
-	soon               [2]uintptr // only prefetched, so they may run past their slices
 	soonStep           [2]int
 	scale, clamp       int
 	alpha, lo, hi      float32
-	vars               [8]uintptr //nolint:unused // the assembly's loop variables
+	vars               [9]uintptr // the assembly's loop variables, of which the first two run through Soon
 }
 
 const (
@@ -97,7 +96,7 @@ func (p *Product) Run() {
 	for i, s := range p.Soon {
 		if len(s) > 0 {
 			steps := (p.N + Panel() - 1) / Panel() * ((p.M + tileRows - 1) / tileRows) * batch * len(taps)
-			args.soon[i], args.soonStep[i] = uintptr(unsafe.Pointer(&s[0])), min((4*len(s)/steps+63)&^63, burst)
+			args.vars[i], args.soonStep[i] = uintptr(unsafe.Pointer(&s[0])), min((4*len(s)/steps+63)&^63, burst)
 		}
 	}
 	for j, panel := 0, Panel(); j < p.N; j += panel {

@@ -55,7 +55,7 @@ func (p product) write(rows, vectors int) {
 		p.ahead = p.regOf(p.arg("ahead"))
 	}
 	for i, v := range []*mem{&p.tiles, &p.done, &p.row, &p.tap, &p.tapsLeft, &p.stop, &p.to} {
-		*v = p.variable(i)
+		*v = p.variable(2 + i)
 	}
 	t := p.offset
 	p.assign(p.tiles, p.arg("tiles"), t)
@@ -145,11 +145,11 @@ func (p product) fetchAddend(vectors int) {
 
 // fetchSoon takes a step through each run of memory that the caller uses next.
 func (p product) fetchSoon(line, end reg) {
-	for _, i := range []int{0, 8} {
-		p.ifSet(end, p.arg("soonStep").plus(i), func() {
-			p.move(line, p.arg("soon").plus(i))
+	for i := range 2 {
+		p.ifSet(end, p.arg("soonStep").plus(8*i), func() {
+			p.move(line, p.variable(i))
 			p.plus(end, line)
-			p.spill(p.arg("soon").plus(i), end)
+			p.spill(p.variable(i), end)
 			p.repeat(func() {
 				p.prefetch(at(line, 0), 2)
 				p.plus(line, imm(64))
