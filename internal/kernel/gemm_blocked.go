@@ -102,9 +102,11 @@ func (b *blocks) Do(task int, s *parallel.Scratch) {
 
 func (b *blocks) block(s *parallel.Scratch, top, bottom, left, right int) {
 	// The kernel takes any strides, so a is copied only if they are bad for the
-	// cache and it is read often enough for that to matter.
+	// cache and it is read often enough for that to matter. A wide tile takes long
+	// enough over each term that rows which collide cost it nothing.
 	var packedA, packedB []float32
-	if (b.a.ColStride != 1 && b.a.ColStride > 2*line || b.a.RowStride%512 == 0) && right-left > 2*simd.Panel() && b.m > 1 {
+	collide := b.a.RowStride%512 == 0 && simd.Panel() < packWidth
+	if (b.a.ColStride > 2*line || collide) && right-left > 2*simd.Panel() && b.m > 1 {
 		packedA = s.Floats((bottom - top) * (b.depth + line))
 	}
 	if b.shared == nil {
