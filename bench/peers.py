@@ -4,6 +4,7 @@ Answers each workload's name on standard input with nanoseconds a call, or bytes
 local, because no one environment has all three peers.
 """
 
+import ctypes
 import multiprocessing
 import os
 import pathlib
@@ -30,6 +31,19 @@ def nanoseconds(call: Callable[[], object]) -> float:
         if took >= SECONDS:
             return 1e9 * took / calls
         calls = min(int(1.2 * calls * SECONDS / took) + 1, 100 * calls)
+
+
+def cold_nanoseconds(make: Callable[[], object]) -> float:
+    """The mean time to make something with no memory to reuse, as in Go. Destroying it is not timed."""
+    make()
+    times: list[float] = []
+    while sum(times) < SECONDS:
+        ctypes.CDLL(None).malloc_trim(0)
+        start = time.perf_counter()
+        made = make()
+        times.append(time.perf_counter() - start)
+        del made
+    return 1e9 * sum(times) / len(times)
 
 
 def noise(*shape: int) -> np.ndarray:
@@ -74,7 +88,12 @@ def onnx_runtime(workload: str) -> float | str:
     path = f"{MODELS}/{network}.onnx"
     if family == "Load":
         image = {"x": noise(1, 3, 224, 224)}
-        return nanoseconds(lambda: onnxruntime.InferenceSession(path, options).run(None, image))
+
+        def load() -> object:
+            session = onnxruntime.InferenceSession(path, options)
+            return session, session.run(None, image)
+
+        return cold_nanoseconds(load)
     _, batch = network_and_batch(workload)
     session = onnxruntime.InferenceSession(path, options)
     (port,) = session.get_inputs()
