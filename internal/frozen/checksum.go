@@ -48,16 +48,17 @@ func (c *checksum) String() string { return hex.EncodeToString(c.hash.Sum(nil)) 
 // summing a file takes longer than reading it.
 type relay struct {
 	full, empty chan []byte
+	done        chan struct{}
 }
 
 func newRelay(c *checksum) *relay {
 	const buffers = 8
-	r := &relay{make(chan []byte, buffers), make(chan []byte, buffers)}
+	r := &relay{make(chan []byte, buffers), make(chan []byte, buffers), make(chan struct{})}
 	for range buffers {
 		r.empty <- nil
 	}
 	go func() {
-		defer close(r.empty)
+		defer close(r.done)
 		for b := range r.full {
 			_, _ = c.Write(b) // which cannot fail
 			r.empty <- b
@@ -76,6 +77,5 @@ func (r *relay) Write(p []byte) (int, error) {
 // finish waits until the checksum has had everything.
 func (r *relay) finish() {
 	close(r.full)
-	for range r.empty {
-	}
+	<-r.done
 }

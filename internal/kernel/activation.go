@@ -40,3 +40,11 @@ func (p *packed) activate(s *parallel.Scratch, y []float32, g simd.Grid) {
 		}
 	}
 }
+
+// activationCost is the cost of activate on so many elements: that of a pass of its own.
+func (p *packed) activationCost(elements float64) Cost {
+	if p.then == nil {
+		return Cost{}
+	}
+	return Cost{Work: 2 * MoveWork * elements}
+}

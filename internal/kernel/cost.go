@@ -125,7 +125,7 @@ func (s ConvShape) PackCost() Cost { return s.packing(1, true).cost().Plus(s.mer
 // Cost is the cost of f.Conv on n images.
 func (f *Filter) Cost(n int) Cost {
 	c := f.shape.conv(n, f.packed, nil, nil, Epilogue{})
-	return c.cost()
+	return c.cost().Plus(f.activationCost(times(n, c.image)))
 }
 
 // PairCost is the cost of f.ConvPair on n images.
@@ -135,7 +135,7 @@ func (f *Filter) PairCost(next *Filter, n int) Cost {
 	strip := p.stripSize(p.parts, count) // which f computes, with or without padding
 	c := p.stencilCost(p.parts, count).Plus(Cost{Work: strip * times(p.parts, f.in), Private: strip})
 	c.Work *= float64(p.splits)
-	return c
+	return c.Plus(f.activationCost(strip * times(p.parts, p.splits))).Plus(next.activationCost(times(n, p.image)))
 }
 
 // Cost is the cost of MaxPool, or else AvgPool, on n images.

@@ -139,7 +139,11 @@ func (b *builder) check(t *testing.T, e *Executor, batches ...int) {
 // checkSteps checks the plan's steps, its results, and that threads do not change their bits.
 func (b *builder) checkSteps(t *testing.T, want string) {
 	t.Helper()
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(5))
+	procs := 5
+	if testing.Short() {
+		procs = 2 // spinning workers are costly in an emulator
+	}
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(procs))
 	e := b.executor(t, 0, ample)
 	if got := stepNames(e); got != want {
 		t.Errorf("steps are %q, want %q", got, want)

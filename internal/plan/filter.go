@@ -24,7 +24,7 @@ type filter struct {
 	then     kernel.Activation // or nil
 	packed   *kernel.Filter
 
-	// What pack works from.
+	// What finalWeight works from.
 	weight     []float32 // the graph's own, so not to be changed
 	transposed bool      // weight is in×out
 	scale      []float32 // for each channel of the result, or nil

@@ -307,6 +307,10 @@ func TestOversizedGraphsAreRefusedBeforeAllocating(t *testing.T) {
 			w.Stride = [2]int{7000, 7000}
 			b.op(graph.Pool{Kernel: w.Stride, Window: w, Ceil: true}, "x")
 		}, "needs a workspace"},
+		"list of channels": {func(b *builder) {
+			wide := b.op(graph.Pad{Before: []int{0, 0, 0, 0}, After: []int{0, 12e6, 0, 0}}, b.conv("x", 1, 2, 1, 0))
+			b.channels(wide, 1, 3)
+		}, "needs a workspace"},
 		"padding of a constant": {func(b *builder) {
 			w := window(3500)
 			w.Stride = [2]int{3500, 3500}
@@ -383,7 +387,7 @@ func TestPairs(t *testing.T) {
 // Threads divide a small image by channels, so an activation meets rows of any length.
 func TestActivationFollowsEveryMethod(t *testing.T) {
 	for _, c := range []struct{ in, out, size, groups, side int }{
-		{40, 200, 1, 1, 7}, {40, 700, 1, 1, 7}, {32, 130, 3, 1, 13}, {24, 24, 3, 24, 30}, {12, 18, 3, 3, 30},
+		{90, 200, 1, 1, 6}, {40, 1400, 1, 1, 6}, {32, 130, 3, 1, 13}, {24, 24, 3, 24, 30}, {12, 18, 3, 3, 30},
 	} {
 		b := newBuilder(1, c.in, c.side, c.side)
 		conv := graph.Conv{Window: window(c.size / 2), Groups: c.groups}

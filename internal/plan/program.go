@@ -1,7 +1,7 @@
 // Package plan runs frozen graphs fast.
 //
 // [Compile] rewrites a graph once: it folds constants and batch norm, fuses
-// what a convolution can do while it stores, and packs the weights. The
+// what a convolution can do while it loads or stores, and packs the weights. The
 // resulting Program is scheduled for each batch size that it meets, which fixes
 // every layout and gives each value a place in one block of memory. An
 // [Executor] admits callers within limits on threads and memory, and runs the

@@ -29,13 +29,13 @@ func TestConsumeAlignsLargeTensors(t *testing.T) {
 	m := &Model{Opset: 20, Metadata: map[string]string{}}
 	for i, size := range []int{4, 8, 200, 204, 1 << 14, 1 << 14, 1 << 14, 1 << 14, 1 << 15} {
 		raw := bytes.Repeat([]byte{1, 2, 3, byte(i)}, size/4)
-		m.Graph.Initializers = append(m.Graph.Initializers, Tensor{Name: strings.Repeat("w", i+1), Type: Float32, Raw: raw})
+		m.Initializers = append(m.Initializers, Tensor{Name: strings.Repeat("w", i+1), Type: Float32, Raw: raw})
 	}
 	got, err := Consume(m.Encode(), MaxFields)
 	if err != nil || !reflect.DeepEqual(got, m) {
 		t.Fatal("the model changed:", err)
 	}
-	for _, w := range got.Graph.Initializers[4:] {
+	for _, w := range got.Initializers[4:] {
 		if element.Skew(w.Raw) != 0 {
 			t.Errorf("%s is not aligned", w.Name)
 		}
