@@ -289,7 +289,7 @@ func (w *writer) clamp(v, lo, hi vec) {
 	w.op(opMin, v, hi, v)
 }
 
-// lead is how far ahead to read each of four runs of memory.
+// lead is how far ahead to read a run of memory. Much further defeats the hardware's own prefetching.
 const lead = 512
 
 // readAhead prefetches some bytes beyond m, once for each cache line of offsets.

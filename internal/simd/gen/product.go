@@ -203,7 +203,7 @@ func (p product) term(sums tile) {
 		for j, v := range b {
 			p.load(v, at(p.b, j*p.bytes()), false)
 			if len(sums) == 1 { // one row does nothing but wait for B
-				p.readAhead(at(p.b, j*p.bytes()), 4*lead)
+				p.readAhead(at(p.b, j*p.bytes()), lead)
 			}
 		}
 		a := several(min(2, p.registers-int(p.vecs)), p.vec)
