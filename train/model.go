@@ -26,6 +26,10 @@ func (m *Model) Freeze() (*infer.Model, error) {
 func checkData(model layers.Module, given data.Info) (err error) {
 	switch m := model.(type) {
 	case *infer.Model:
+		if m.Preprocess() == nil && given.Preprocess != nil {
+			// Images opened with a nil Preprocess are normalised by their own statistics.
+			return fmt.Errorf("train: %w: declare that with WithPreprocess, and open the images with the same", infer.ErrNoPreprocess)
+		}
 		err = data.Info{Classes: m.Classes(), Preprocess: m.Preprocess()}.Check(given)
 	case interface{ Check(data.Info) error }:
 		err = m.Check(given)

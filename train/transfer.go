@@ -22,8 +22,9 @@ import (
 // fits a linear head on the features as [Fit] does, and returns both as one model.
 // Feature maps are averaged over their positions.
 //
-// Open images with the backbone's preprocessing. Here Epochs defaults to 30, and Augment
-// must be zero, since each image is seen once. A [Group] divides the backbone's work too.
+// Open images with the backbone's preprocessing, which an imported one gets from
+// [infer.Model.WithPreprocess]. Here Epochs defaults to 30, and Augment must be zero,
+// since each image is seen once. A [Group] divides the backbone's work too.
 func Transfer(ctx context.Context, backbone *infer.Model, set data.Dataset, config Config) (*Model, error) {
 	config.Epochs = cmp.Or(config.Epochs, 30)
 	model, err := transfer(ctx, backbone, set, config.withDefaults())

@@ -68,6 +68,14 @@ func TestTransferRefuses(t *testing.T) {
 	wantError(t, err, "augmentation")
 	_, err = Transfer(t.Context(), backbone, prepared{stripes(6, 1)}, Config{})
 	wantError(t, err, "open them with its Preprocess")
+
+	// Nobody has said how this backbone's images are prepared, so the set's way is a guess.
+	undeclared := must(backbone.WithPreprocess(nil))
+	_, err = Transfer(t.Context(), undeclared, prepared{stripes(6, 1)}, Config{})
+	wantError(t, err, "WithPreprocess")
+	if _, err = Embed(t.Context(), undeclared, prepared{stripes(6, 1)}); !errors.Is(err, infer.ErrNoPreprocess) {
+		t.Errorf("Embed: %v", err)
+	}
 }
 
 func TestOutputsAgreeFrozenOrNot(t *testing.T) {
