@@ -167,7 +167,11 @@ func (s *start) fineTune(c *console, net layers.Module, classes []string) error 
 		fresh = []string{last}
 	}
 	if err := layers.LoadState(net, s.weights, fresh...); err != nil {
-		return fmt.Errorf("%s does not fit --model %s at this image size (--backbone takes any network): %w", s.From, s.model, err)
+		hint := "--backbone takes any network"
+		if isWeights(s.From) {
+			hint = "--model must name the network that the weights are for"
+		}
+		return fmt.Errorf("%s does not fit --model %s at this image size (%s): %w", s.From, s.model, hint, err)
 	}
 	if s.Freeze {
 		if err := layers.TrainOnly(net, append(s.Unfreeze, last)...); err != nil {
