@@ -18,15 +18,18 @@ import (
 	"github.com/quern/quern/train"
 )
 
+var (
+	path   = flag.String("data", "", "labelled images (default: the built-in sample of Fashion-MNIST)")
+	out    = flag.String("out", "", "folder for the model and its loss curve")
+	seed   = flag.Uint64("seed", 0, "seed of everything random")
+	asJSON = flag.Bool("json", false, "print the result as JSON")
+)
+
 func main() {
-	path := flag.String("data", "", "labelled images (default: the built-in sample of Fashion-MNIST)")
-	out := flag.String("out", "", "folder for the model and its loss curve")
-	seed := flag.Uint64("seed", 0, "seed of everything random")
-	asJSON := flag.Bool("json", false, "print the result as JSON")
 	flag.Parse()
 	check(os.MkdirAll(filepath.Clean(*out), 0o777)) // before training, so that a bad folder costs nothing
-
 	ctx := context.Background()
+
 	sets, err := sample.Open(ctx, data.Options{})
 	if *path != "" {
 		sets, err = data.Open(ctx, *path, data.Options{Seed: *seed})
@@ -35,19 +38,24 @@ func main() {
 	for _, note := range sets.Notes {
 		fmt.Fprintln(os.Stderr, note)
 	}
+
 	info := sets.Train.Info()
 	net, err := models.New("cnn", rand.New(rand.NewPCG(*seed, 0)), info.Shape[0], info.Shape[1], info.Shape[2], len(info.Classes))
 	check(err)
-
-	trained, err := train.Fit(ctx, net, sets.Train, train.Config{
-		Epochs: 5, Seed: *seed, Optimizer: optim.Adam{LR: 0.002}, Schedule: optim.Cosine, OnEpoch: report.NewProgress(os.Stderr).Epoch,
+	model, err := train.Fit(ctx, net, sets.Train, train.Config{
+		Epochs:    5,
+		Seed:      *seed,
+		Optimizer: optim.Adam{LR: 0.002},
+		Schedule:  optim.Cosine,
+		OnEpoch:   report.NewProgress(os.Stderr).Epoch,
 	})
 	check(err)
-	model, err := trained.Freeze()
-	check(err)
+
 	if *out != "" {
-		check(model.Save(filepath.Join(*out, "model.quern")))
-		check(report.Loss(filepath.Join(*out, "loss.png"), trained.History))
+		frozen, err := model.Freeze()
+		check(err)
+		check(frozen.Save(filepath.Join(*out, "model.quern")))
+		check(report.Loss(filepath.Join(*out, "loss.png"), model.History))
 	}
 
 	metrics, err := train.Evaluate(ctx, model, sets.Test)
