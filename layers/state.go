@@ -37,7 +37,8 @@ func State(m Module) map[string]*tensor.Tensor {
 }
 
 // LoadState copies tensors into m by name. If any name is missing, extra or
-// has the wrong shape, it changes nothing and its error lists them all.
+// has the wrong shape, it changes nothing and its error counts them and names
+// the first of each kind.
 //
 // The layers or tensors named in except keep their values, and whatever tensors
 // holds under those names is ignored. So this loads all but a new head:

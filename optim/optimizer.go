@@ -106,7 +106,7 @@ func (o *Optimizer) State() map[string]*tensor.Tensor {
 
 // LoadState restores the State of an optimiser with the same groups. If any name
 // is missing, extra or has the wrong shape, it changes nothing and its error
-// lists them all.
+// counts them and names the first of each kind.
 func (o *Optimizer) LoadState(tensors map[string]*tensor.Tensor) error {
 	if err := state.Copy(o.State(), tensors); err != nil {
 		return fmt.Errorf("optim: the state does not fit the optimiser: %w", err)

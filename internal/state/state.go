@@ -12,9 +12,13 @@ import (
 	"github.com/quern/quern/tensor"
 )
 
+// named is the most differences of a kind that an error spells out. The weights of
+// another network differ in hundreds of names.
+const named = 8
+
 // Copy sets each tensor in dst from the one of the same name in src. A tensor
 // that dst holds under several names needs only one of them. If the two do not
-// match, Copy changes nothing and its error lists every difference.
+// match, Copy changes nothing and its error counts the differences and names the first.
 func Copy(dst, src map[string]*tensor.Tensor) error {
 	var missing, extra, misshapen []string
 	given := map[*tensor.Tensor]bool{}
@@ -39,8 +43,12 @@ func Copy(dst, src map[string]*tensor.Tensor) error {
 
 	var faults []string
 	report := func(kind string, list []string) {
-		if len(list) > 0 {
-			faults = append(faults, fmt.Sprintf("%d %s: %s", len(list), kind, strings.Join(list, ", ")))
+		n := len(list)
+		if n > named {
+			list = append(list[:named], "...")
+		}
+		if n > 0 {
+			faults = append(faults, fmt.Sprintf("%d %s: %s", n, kind, strings.Join(list, ", ")))
 		}
 	}
 	report("misshapen", misshapen)
