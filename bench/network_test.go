@@ -46,7 +46,7 @@ func newNetwork(tb testing.TB, workload string) *network {
 	}
 	rng := rand.New(rand.NewPCG(1, 2))
 	n := &network{name: name, batch: data.Batch{X: tensor.Randn(rng, batch, channels, side, side)}}
-	if n.module, err = models.New(name, rng, channels, side, side, outputs); err != nil {
+	if n.module, err = models.New(name, rng, []int{channels, side, side}, outputs); err != nil {
 		tb.Fatal(err)
 	}
 	if name == "mlp" {

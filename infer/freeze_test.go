@@ -107,7 +107,7 @@ func TestEveryModelAgreesWithTraining(t *testing.T) {
 			case "resnet18", "mobilenetv2":
 				side = 33
 			}
-			net := must(models.New(name, rng, 3, side, side, 10))
+			net := must(models.New(name, rng, []int{3, side, side}, 10))
 			settle(net, rng)
 			m := must(infer.Freeze(net, infer.Spec{Shape: []int{3, side, side}}))
 			x := tensor.Randn(rng, slices.Max(batches), 3, side, side)

@@ -26,7 +26,7 @@ func TestConcurrentCallsGetSerialBits(t *testing.T) {
 	if testing.Short() {
 		side, rounds = 4, 1
 	}
-	base := must(infer.Freeze(must(models.New("resnet8", rng, 3, side, side, 10)), infer.Spec{Shape: []int{3, side, side}}))
+	base := must(infer.Freeze(must(models.New("resnet8", rng, []int{3, side, side}, 10)), infer.Spec{Shape: []int{3, side, side}}))
 	for _, limits := range []infer.Limits{{}, {Threads: 3, Workspace: 1024 * side * side}} {
 		m := must(base.WithLimits(limits))
 		var inputs, want []*tensor.Tensor
@@ -60,7 +60,7 @@ func TestConcurrentCallsGetSerialBits(t *testing.T) {
 func TestWarmCallAllocatesNothing(t *testing.T) {
 	rng := newRand()
 	own := must(infer.Freeze(attention{layers.NewLinear(rng, 3, 3), layers.NewLinear(rng, 3, 2)}, infer.Spec{Shape: []int{12}}))
-	dense := must(infer.Freeze(must(models.New("densenet10", rng, 3, 4, 4, 10)), infer.Spec{Shape: []int{3, 4, 4}}))
+	dense := must(infer.Freeze(must(models.New("densenet10", rng, []int{3, 4, 4}, 10)), infer.Spec{Shape: []int{3, 4, 4}}))
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	for _, c := range []struct {

@@ -13,7 +13,7 @@ import (
 
 func Example() {
 	rng := rand.New(rand.NewPCG(1, 2))
-	net, err := models.New("resnet20a", rng, 1, 12, 12, 5)
+	net, err := models.New("resnet20a", rng, []int{1, 12, 12}, 5)
 	if err != nil {
 		log.Fatal(err)
 	}

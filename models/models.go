@@ -23,7 +23,8 @@ func Names() []string {
 	}
 }
 
-// New builds the named classifier for images of the given size:
+// New builds the named classifier for images of the given shape, which is their channels,
+// height and width, as in a data set's Info:
 //
 //	mlp                           [MLP]
 //	cnn                           [CNN]
@@ -35,7 +36,11 @@ func Names() []string {
 //	resnet18, resnet34, resnet50  [ResNet]
 //	mobilenetv2                   [MobileNetV2]
 //	alexnet                       [AlexNet]
-func New(name string, rng *rand.Rand, channels, height, width, classes int) (layers.Module, error) {
+func New(name string, rng *rand.Rand, shape []int, classes int) (layers.Module, error) {
+	if len(shape) != 3 {
+		return nil, fmt.Errorf("models: cannot build %q for samples of shape %v: it takes channels, height and width", name, shape)
+	}
+	channels, height, width := shape[0], shape[1], shape[2]
 	if min(channels, height, width, classes) < 1 {
 		return nil, fmt.Errorf("models: cannot build %q for %d×%d×%d images and %d classes: each must be at least 1",
 			name, channels, height, width, classes)

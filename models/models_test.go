@@ -17,7 +17,7 @@ func newRand() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
 
 func build(t *testing.T, name string, channels, height, width, classes int) layers.Module {
 	t.Helper()
-	net, err := models.New(name, newRand(), channels, height, width, classes)
+	net, err := models.New(name, newRand(), []int{channels, height, width}, classes)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -125,7 +125,7 @@ func TestSmallTriplet(t *testing.T) {
 func TestNewRefuses(t *testing.T) {
 	check := func(want, name string, channels, side, classes int) {
 		t.Helper()
-		if _, err := models.New(name, newRand(), channels, side, side, classes); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := models.New(name, newRand(), []int{channels, side, side}, classes); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error = %v, want %q", name, err, want)
 		}
 	}
@@ -145,4 +145,10 @@ func TestNewRefuses(t *testing.T) {
 	check("use smaller images", "cnn", 3, 4000, 10)
 	check("would have a layer of over", "resnet18", 3, 32, math.MaxInt)
 	check("would have a layer of over", "resnet18", math.MaxInt, 32, 10)
+}
+
+func TestNewRefusesSamplesThatAreNotImages(t *testing.T) {
+	if _, err := models.New("mlp", newRand(), []int{784}, 10); err == nil || !strings.Contains(err.Error(), "shape [784]") {
+		t.Errorf("got %v", err)
+	}
 }

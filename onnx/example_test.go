@@ -14,7 +14,7 @@ import (
 
 // A model goes out to ONNX and comes back with its preprocessing and class names.
 func Example() {
-	net, err := models.New("cnn", rand.New(rand.NewPCG(1, 2)), 1, 8, 8, 2)
+	net, err := models.New("cnn", rand.New(rand.NewPCG(1, 2)), []int{1, 8, 8}, 2)
 	if err != nil {
 		log.Fatal(err)
 	}

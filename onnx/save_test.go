@@ -41,7 +41,7 @@ func operationCases(t testing.TB) (cases []exportCase) {
 // nativeNetwork returns one of package models' networks, with weights and statistics that all matter.
 func nativeNetwork(t testing.TB, name string, size int) exportCase {
 	rng := newRand()
-	net := must(models.New(name, rng, 3, size, size, 10))(t)
+	net := must(models.New(name, rng, []int{3, size, size}, 10))(t)
 	state := layers.State(net)
 	for _, key := range slices.Sorted(maps.Keys(state)) {
 		if w := state[key]; strings.HasSuffix(key, "bias") || strings.HasSuffix(key, "running_mean") {

@@ -12,7 +12,7 @@ import (
 
 // newNetwork builds a network for images of the given channels, height and width.
 func newNetwork(name string, shape []int, classes int, seed uint64) (layers.Module, error) {
-	return models.New(name, rand.New(rand.NewPCG(seed, 0)), shape[0], shape[1], shape[2], classes)
+	return models.New(name, rand.New(rand.NewPCG(seed, 0)), shape, classes)
 }
 
 // dimensions tells from bare weights of the named network whether they are for grey or RGB

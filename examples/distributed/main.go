@@ -83,7 +83,7 @@ func run(ctx context.Context, o options, group train.Group, stdout, stderr io.Wr
 		return err
 	}
 	info := sets.Train.Info()
-	net, err := models.New("cnn", rand.New(rand.NewPCG(o.Seed, 0)), info.Shape[0], info.Shape[1], info.Shape[2], len(info.Classes))
+	net, err := models.New("cnn", rand.New(rand.NewPCG(o.Seed, 0)), info.Shape, len(info.Classes))
 	if err := train.Agree(group, err); err != nil { // it waits for all, so that loading is not timed
 		return err
 	}

@@ -65,7 +65,7 @@ const paperMLP = "mlp50"
 func newModel(name string, rng *rand.Rand, info data.Info) (layers.Module, error) {
 	channels, height, width, classes := info.Shape[0], info.Shape[1], info.Shape[2], len(info.Classes)
 	if name != paperMLP {
-		return models.New(name, rng, channels, height, width, classes)
+		return models.New(name, rng, info.Shape, classes)
 	}
 	dense := func(in, out int) *layers.Linear {
 		l := layers.NewLinear(rng, in, out)

@@ -40,7 +40,7 @@ func main() {
 	}
 
 	info := sets.Train.Info()
-	net, err := models.New("cnn", rand.New(rand.NewPCG(*seed, 0)), info.Shape[0], info.Shape[1], info.Shape[2], len(info.Classes))
+	net, err := models.New("cnn", rand.New(rand.NewPCG(*seed, 0)), info.Shape, len(info.Classes))
 	check(err)
 	model, err := train.Fit(ctx, net, sets.Train, train.Config{
 		Epochs:    5,
