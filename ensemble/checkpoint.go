@@ -13,7 +13,7 @@ import (
 )
 
 // A checkpoint is a folder with each member's own checkpoint and a record, which has no
-// tensors. docs/ensemble.md specifies it.
+// tensors. docs/format.md specifies it.
 const recordName = "ensemble.ckpt"
 
 var recordFormat = checkpoint.Format{Name: "ensemble", Version: 1}

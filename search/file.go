@@ -16,7 +16,7 @@ import (
 	"github.com/quern/quern/internal/atomicfile"
 )
 
-// docs/search.md specifies the file: the magic, the version, a header, the
+// docs/format.md specifies the file: the magic, the version, a header, the
 // entries and a checksum.
 const (
 	magic   = "QUERNIDX"

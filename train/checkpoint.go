@@ -11,7 +11,7 @@ import (
 	"github.com/quern/quern/train/checkpoint"
 )
 
-// docs/training.md specifies it.
+// docs/format.md specifies it.
 var checkpointFormat = checkpoint.Format{Name: "checkpoint", Version: 1}
 
 // A record is what a checkpoint holds besides tensors.
