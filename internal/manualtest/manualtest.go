@@ -1,4 +1,5 @@
 // Package manualtest keeps the parts of the manual that follow from the code current.
+// Its own tests hold the manual's Go code, names and links to the module.
 package manualtest
 
 import (
