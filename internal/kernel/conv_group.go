@@ -7,7 +7,8 @@ import (
 
 // merging returns how many neighbouring groups to treat as one, whose weights are
 // zero between them. Groups that fill only part of a vector then take no more
-// multiply-adds, and have enough channels for Winograd.
+// multiply-adds, and have enough channels for Winograd. The price is that those
+// zeros carry a NaN or infinity in one group to the others, as NaN.
 func (s *ConvShape) merging() int {
 	widest := max(s.In, s.Out) / s.Groups
 	if widest == 1 {

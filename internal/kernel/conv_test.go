@@ -169,13 +169,14 @@ func (s *source) conv(c kernel.ConvShape, n int) problem {
 	}}
 }
 
-// A NaN may spread over a Winograd tile, but neither vanish in a ReLU nor reach another image.
+// A NaN may spread over a Winograd tile or merged groups, but neither vanish in a ReLU nor reach another image.
 func TestConvKeepsNaN(t *testing.T) {
 	s := newSource(t)
 	for _, c := range []kernel.ConvShape{
 		{Window: square(5, 3, 2), In: 3, Out: 5, Groups: 1},
 		{Window: square(5, 3, 1), In: 9, Out: 9, Groups: 9},
 		{Window: square(8, 3, 1), In: 32, Out: 32, Groups: 1},
+		{Window: square(8, 3, 1), In: 32, Out: 32, Groups: 16},
 	} {
 		oh, ow := c.Window.Out()
 		x, w, y := s.floats(2*c.H*c.W*c.In, 1), s.floats(c.Out*c.In/c.Groups*9, 1), make([]float32, 2*oh*ow*c.Out)

@@ -123,15 +123,19 @@ func run(t *testing.T, e *Executor, inputs ...*tensor.Tensor) (outputs []*tensor
 func (b *builder) check(t *testing.T, e *Executor, batches ...int) {
 	t.Helper()
 	for _, batch := range batches {
-		x := b.input(batch)
-		got := run(t, e, x)
-		for i, want := range b.interpret(t, x) {
-			if !slices.Equal(got[i].Shape(), want.Shape()) {
-				t.Fatalf("batch %d: %s has shape %v, want %v", batch, b.Outputs[i], got[i].Shape(), want.Shape())
-			}
-			if err := simdtest.Compare(got[i].Data(), want.Data(), 1e-4); err != nil {
-				t.Fatalf("batch %d: %s: %v\nin %v", batch, b.Outputs[i], err, b.Nodes)
-			}
+		b.compare(t, e, b.input(batch))
+	}
+}
+
+func (b *builder) compare(t *testing.T, e *Executor, x *tensor.Tensor) {
+	t.Helper()
+	got := run(t, e, x)
+	for i, want := range b.interpret(t, x) {
+		if !slices.Equal(got[i].Shape(), want.Shape()) {
+			t.Fatalf("input %v: %s has shape %v, want %v", x.Shape(), b.Outputs[i], got[i].Shape(), want.Shape())
+		}
+		if err := simdtest.Compare(got[i].Data(), want.Data(), 1e-4); err != nil {
+			t.Fatalf("input %v: %s: %v\nin %v", x.Shape(), b.Outputs[i], err, b.Nodes)
 		}
 	}
 }

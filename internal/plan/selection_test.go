@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"math"
 	"testing"
 
 	"github.com/quern/quern/internal/frozen"
@@ -79,7 +80,8 @@ func TestChannelsThatFollowTheBatch(t *testing.T) {
 	b.check(t, b.executor(t, 0, ample), 1, 2, 3)
 }
 
-// Images of any number of channels are moved, scaled and filtered at random.
+// Images of any number of channels are moved, scaled, pooled and filtered at random.
+// A NaN or infinity must reach the same outputs as it does without the rewrites.
 func TestRandomSelections(t *testing.T) {
 	graphs := uint64(600)
 	if testing.Short() {
@@ -128,7 +130,14 @@ func TestRandomSelections(t *testing.T) {
 			values, channels = append(values, x), append(channels, c)
 		}
 		other, _ := pick()
-		b.Outputs = append(b.Outputs, other)
-		b.check(t, b.executor(t, 0, ample), 1, 3)
+		mean := graph.Pool{Kernel: [2]int{(h + 1) / 2, min(w, 2)}, Window: window(0)}
+		mean.Stride[1] = 3
+		x, c := pick()
+		b.Outputs = []string{values[len(values)-1], other, b.op(graph.SiLU, b.op(mean, b.conv(x, c, 5, 1, 0)))}
+		e := b.executor(t, 0, ample)
+		b.check(t, e, 1, 3)
+		spoilt := b.input(3)
+		spoilt.Data()[b.rng.IntN(spoilt.Len())] = float32([]float64{math.NaN(), math.Inf(1)}[seed%2])
+		b.compare(t, e, spoilt)
 	}
 }
