@@ -12,12 +12,6 @@ type Activation interface {
 	Activate(y []float32, s *parallel.Scratch)
 }
 
-// Then returns f followed by a, which may be nil. It comes after the Epilogue.
-func (f Filter) Then(a Activation) *Filter {
-	f.then = a
-	return &f
-}
-
 // activate applies p's activation, if it has one, to a matrix at the start of y.
 func (p *packed) activate(s *parallel.Scratch, y []float32, g simd.Grid) {
 	const long = 2048 // floats that repay a call, and stay in the first cache
@@ -29,7 +23,7 @@ func (p *packed) activate(s *parallel.Scratch, y []float32, g simd.Grid) {
 		for i := range g.Rows {
 			p.then.Activate(y[i*g.Stride:][:g.Cols], s)
 		}
-	default:
+	default: // a call for each short row would cost more than copying them together
 		defer s.Release(s.Mark())
 		joined := s.Floats(long)
 		for i, step := 0, long/g.Cols; i < g.Rows; i += step {

@@ -3,6 +3,7 @@ package kernel
 import (
 	"math"
 
+	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
 
@@ -22,7 +23,7 @@ const (
 	taskFloats = 1 << 14
 	// line is the floats in a cache line. Adding it to a stride that is a large
 	// power of two stops the rows from competing for one cache set.
-	line = 16
+	line = parallel.Line
 )
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

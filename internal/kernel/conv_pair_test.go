@@ -36,7 +36,7 @@ func (s *source) pair(front, back kernel.ConvShape, n int) problem {
 	return problem{fmt.Sprintf("%d of %+v, %+v", n, front, back), 1e-5, func(m *simdtest.Memory) (func(*parallel.Runner), []result) {
 		x := m.Copy(x)
 		y, ep := second.place(m, size)
-		f, next := kernel.PackFilter(runners[0], front, w1), kernel.PackFilter(runners[0], back, w2)
+		f, next := packFilter(runners[0], front, w1), packFilter(runners[0], back, w2)
 		return func(r *parallel.Runner) {
 			if !f.Feeds(next) {
 				panic("the shapes do not make a pair")

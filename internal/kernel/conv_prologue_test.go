@@ -68,7 +68,7 @@ func (s *source) after(shape kernel.ConvShape, g *kernel.Gather, n int) problem 
 		for _, source := range sources {
 			x = append(x, m.Copy(source))
 		}
-		f, copied := kernel.PackFilter(runners[0], shape, w), m.Floats(len(gathered))
+		f, copied := packFilter(runners[0], shape, w), m.Floats(len(gathered))
 		y, ep := epilogue.place(m, size)
 		return func(r *parallel.Runner) {
 			kernel.GatherChannels(r, g, pixels, x, copied)

@@ -47,6 +47,10 @@ func taps(w kernel.Window, n, oh, ow int, f func(from, to, tap int)) {
 	}
 }
 
+func packFilter(r *parallel.Runner, c kernel.ConvShape, w []float32) *kernel.Filter {
+	return kernel.PackFilter(r, c, w, nil, parallel.Alloc(c.PackedSize()))
+}
+
 func work(c kernel.ConvShape, n int) int {
 	oh, ow := c.Window.Out()
 	return n * oh * ow * c.KH * c.KW * c.In / c.Groups * c.Out
@@ -158,7 +162,7 @@ func (s *source) conv(c kernel.ConvShape, n int) problem {
 		var filter *kernel.Filter
 		return func(r *parallel.Runner) {
 			if filter == nil {
-				filter = kernel.PackFilter(r, c, w)
+				filter = packFilter(r, c, w)
 			}
 			kernel.Conv(r, c, n, x, w, y0, ep0)
 			filter.Conv(r, n, x, y1, ep1)
@@ -183,7 +187,7 @@ func TestConvKeepsNaN(t *testing.T) {
 		x[(c.W+2)*c.In] = nan
 		want, _, _ := convolve(c, 2, x, w, y)
 		simdtest.EachTier(t, func(t *testing.T) {
-			kernel.PackFilter(runners[0], c, w).Conv(runners[0], 2, x, y, kernel.Epilogue{Clamp: kernel.ReLU})
+			packFilter(runners[0], c, w).Conv(runners[0], 2, x, y, kernel.Epilogue{Clamp: kernel.ReLU})
 			isNaN := func(v float32) bool { return math.IsNaN(float64(v)) }
 			for i, v := range want {
 				if math.IsNaN(v) && !isNaN(y[i]) {

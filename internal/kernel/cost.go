@@ -105,7 +105,8 @@ func (p packed) cost() Cost {
 	return c
 }
 
-// mergingCost is the cost of merged. It is the caller's thread that holds the result.
+// mergingCost is the cost of merged. Its memory counts as Private, so that PackCost's
+// Shared is only what the Filter keeps.
 func (s *ConvShape) mergingCost() Cost {
 	if m := s.merging(); m > 1 {
 		return Cost{Private: times(m, s.Out, s.In/s.Groups, s.KH, s.KW)}

@@ -138,22 +138,18 @@ type Filter struct {
 	packed
 }
 
-// PackFilter packs the OIHW filter w, which it does not keep.
-func PackFilter(r *parallel.Runner, s ConvShape, w []float32) *Filter {
-	return PackFilterIn(r, s, w, parallel.Alloc(s.PackedSize()))
-}
-
 // PackedSize returns the floats that a Filter takes, in whole cache lines.
 func (s ConvShape) PackedSize() int {
 	p := s.packing(1, true)
 	return ceilDiv(p.size(), line) * line
 }
 
-// PackFilterIn is PackFilter into the PackedSize zeros at the start of memory.
-func PackFilterIn(r *parallel.Runner, s ConvShape, w, memory []float32) *Filter {
+// PackFilter packs the OIHW filter w, which it does not keep, into the PackedSize zeros
+// at the start of memory. Unless then is nil, the Filter applies it after its Epilogue.
+func PackFilter(r *parallel.Runner, s ConvShape, w []float32, then Activation, memory []float32) *Filter {
 	defer r.Release(r.Mark())
 	f := &Filter{s, s.packing(1, true)}
-	f.data = memory[:f.size():f.size()]
+	f.data, f.then = memory[:f.size():f.size()], then
 	f.fill(r, s.merged(r, w), nil)
 	return f
 }

@@ -20,7 +20,7 @@ func (p *Program) pack(r *parallel.Runner) {
 	})
 	memory, temp := parallel.Alloc(size), parallel.Alloc(largest)
 	for _, f := range filters {
-		f.packed = kernel.PackFilterIn(r, f.shape, f.finalWeight(r, temp), memory).Then(f.then)
+		f.packed = kernel.PackFilter(r, f.shape, f.finalWeight(r, temp), f.then, memory)
 		f.weight, f.scale, f.order, memory = nil, nil, nil, memory[f.shape.PackedSize():]
 	}
 }

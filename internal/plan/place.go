@@ -6,10 +6,11 @@ import (
 	"slices"
 
 	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/parallel"
 )
 
-// line is the floats in a cache line, on which every block starts.
-const line = 16
+// Every block starts on a cache line.
+const line = parallel.Line
 
 // searched is how many of the highest live blocks a gap is sought among. Networks have
 // far fewer, and without a bound a wide graph would take quadratic time.

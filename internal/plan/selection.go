@@ -22,7 +22,7 @@ type selection struct {
 // A pick is a channel of one of a selection's inputs.
 type pick struct{ source, channel int }
 
-// image reports whether v is worth selecting channels from.
+// image reports whether v is computed channels-last. If no input is, a selection would only add copies.
 func (v *value) image() bool { return v.Layout == graph.ChannelsLast && v.data == nil }
 
 // selectChannels makes v a selection, if it only moves the channels of images. The

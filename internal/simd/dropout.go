@@ -14,9 +14,7 @@ var laneNumbers = func() (s [16]float32) {
 // The choice is a hash of the key and the element's position, which for x[0] is first.
 // So it is the same on every tier, however a tensor is cut into calls.
 func Dropout(dst, x []float32, p float64, key uint64, first int) {
-	if len(dst) != len(x) {
-		panic("simd: lengths differ")
-	}
+	sameLength(len(dst), len(x))
 	position, threshold, scale := uint32(key)+uint32(first), uint32(p*(1<<30)), float32(1/(1-p))
 	if !native() {
 		factor := [2]float32{scale, 0} // no branch to mispredict

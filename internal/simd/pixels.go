@@ -32,14 +32,6 @@ func cover(n, group int, do func(at, groups int)) bool {
 	return true
 }
 
-func sameLength(n int, others ...int) {
-	for _, m := range others {
-		if m != n {
-			panic("simd: lengths differ")
-		}
-	}
-}
-
 // Upsample doubles a row of colour samples as libjpeg does. It mixes three parts of
 // near with one of far, and writes the two pixels that lie between each neighbouring
 // pair of those, so dst has 2*(len(near)-1) bytes.

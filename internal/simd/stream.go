@@ -44,6 +44,14 @@ func (c *constants) stream(k kernel, operands ...[]float32) bool {
 	return true
 }
 
+func sameLength(n int, others ...int) {
+	for _, m := range others {
+		if m != n {
+			panic("simd: lengths differ")
+		}
+	}
+}
+
 func with(values ...float32) *constants {
 	var c constants
 	copy(c[:], values)
