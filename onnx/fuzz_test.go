@@ -130,7 +130,7 @@ func (v vandal) strike() {
 
 // vandalised returns file after one change for every two bytes of a recipe, if it can be decoded.
 func vandalised(file, recipe []byte) []byte {
-	m, err := wire.Decode(file, wire.MaxFields)
+	m, err := wire.Decode(slices.Clone(file), wire.MaxFields)
 	if err != nil || len(recipe) < 2 || len(m.Nodes) == 0 || len(m.Inputs) == 0 {
 		return file
 	}

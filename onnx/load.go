@@ -151,7 +151,7 @@ func (o Options) load(data []byte, folder fs.FS) (_ *infer.Model, err error) {
 	defer frozen.Recover(&err)
 	limits := o.limits()
 	// Shape arithmetic, attributes and lists of integers all count, so a low limit is not passed on.
-	file, err := wire.Consume(data, max(wire.MaxFields, min(limits.Nodes, math.MaxInt/fieldsPerNode)*fieldsPerNode))
+	file, err := wire.Decode(data, max(wire.MaxFields, min(limits.Nodes, math.MaxInt/fieldsPerNode)*fieldsPerNode))
 	if errors.Is(err, wire.ErrTooManyFields) {
 		return nil, frozen.Exceeds("Nodes", limits.Nodes, "the file has more fields than so many operations need")
 	} else if err != nil {

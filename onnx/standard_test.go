@@ -93,7 +93,7 @@ func (s *standard) testNodes(t *testing.T) {
 	for _, entry := range must(os.ReadDir(s.Tests))(t) {
 		dir := filepath.Join(s.Tests, entry.Name())
 		c := nodeCase{file: must(os.ReadFile(filepath.Join(dir, "model.onnx")))(t)}
-		file := must(wire.Decode(c.file, wire.MaxFields))(t)
+		file := must(wire.Decode(slices.Clone(c.file), wire.MaxFields))(t)
 		ports := slices.Concat(file.Inputs, file.Outputs)
 		if slices.ContainsFunc(file.Nodes, func(n wire.Node) bool { return n.Domain != "" || operators[n.Op].read == nil }) ||
 			slices.ContainsFunc(ports, func(p wire.Port) bool { return p.Type.Size() == 0 || p.Type == wire.Float64 }) {
@@ -146,7 +146,7 @@ func (s *standard) testNodes(t *testing.T) {
 
 // run checks the case with at most the given number of float inputs left as inputs.
 func (c nodeCase) run(t *testing.T, variable int) error {
-	d := &draft{*must(wire.Decode(c.file, wire.MaxFields))(t)}
+	d := &draft{*must(wire.Decode(slices.Clone(c.file), wire.MaxFields))(t)}
 	var inputs []*tensor.Tensor
 	for i, p := range d.Inputs {
 		if in := *c.in[i]; p.Type == wire.Float32 && len(inputs) < variable && len(in.Raw) > 0 {

@@ -27,15 +27,10 @@ func Starts(head []byte) bool {
 	return len(head) == 0 || 1 <= number && number <= modelOpset || number == modelMetadata || 20 <= number && number < 32
 }
 
-// Decode parses a file of at most so many fields. Tensors in the result may share memory with data.
-func Decode(data []byte, fields int) (*Model, error) { return decoder{left: fields}.model(data) }
-
-// Consume is Decode, but spoils data to align large tensors for use where they lie.
-func Consume(data []byte, fields int) (*Model, error) {
-	return decoder{left: fields, aligns: true}.model(data)
-}
-
-func (d decoder) model(data []byte) (*Model, error) {
+// Decode parses a file of at most so many fields. Tensors stay in data, which it
+// spoils by moving them to where their floats can be used as they lie.
+func Decode(data []byte, fields int) (*Model, error) {
+	d := decoder{left: fields}
 	m, hasGraph := &Model{Metadata: map[string]string{}}, false
 	for f := range d.fields(data) {
 		switch f.number {
@@ -61,7 +56,7 @@ func (d decoder) model(data []byte) (*Model, error) {
 	return m, nil
 }
 
-// DecodeTensor parses a tensor that is stored on its own.
+// DecodeTensor is Decode for a tensor that is stored on its own.
 func DecodeTensor(data []byte) (*Tensor, error) {
 	d := decoder{left: MaxFields}
 	t := d.tensor(data)
@@ -72,7 +67,6 @@ func DecodeTensor(data []byte) (*Tensor, error) {
 type decoder struct {
 	err         error
 	left, depth int
-	aligns      bool
 }
 
 type field struct {
@@ -129,10 +123,10 @@ func (d *decoder) payload(f field, typ protowire.Type, list bool) []byte {
 
 func (d *decoder) bytes(f field) []byte { return d.payload(f, protowire.BytesType, false) }
 
-// aligned is bytes, moved back over their length to the place of a float32 if d may and that is long enough.
+// aligned is bytes, moved back over their length to the place of a float32 if that is long enough.
 func (d *decoder) aligned(f field) []byte {
 	b := d.bytes(f)
-	if at := len(f.counted) - len(b) - element.Skew(b); d.aligns && at >= 0 {
+	if at := len(f.counted) - len(b) - element.Skew(b); at >= 0 {
 		return f.counted[at:][:copy(f.counted[at:], b)]
 	}
 	return b

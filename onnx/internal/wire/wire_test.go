@@ -25,13 +25,13 @@ func TestRoundTrip(t *testing.T) {
 	}
 }
 
-func TestConsumeAlignsLargeTensors(t *testing.T) {
+func TestDecodeAlignsLargeTensors(t *testing.T) {
 	m := &Model{Opset: 20, Metadata: map[string]string{}}
 	for i, size := range []int{4, 8, 200, 204, 1 << 14, 1 << 14, 1 << 14, 1 << 14, 1 << 15} {
 		raw := bytes.Repeat([]byte{1, 2, 3, byte(i)}, size/4)
 		m.Initializers = append(m.Initializers, Tensor{Name: strings.Repeat("w", i+1), Type: Float32, Raw: raw})
 	}
-	got, err := Consume(m.Encode(), MaxFields)
+	got, err := Decode(m.Encode(), MaxFields)
 	if err != nil || !reflect.DeepEqual(got, m) {
 		t.Fatal("the model changed:", err)
 	}
