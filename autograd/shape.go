@@ -1,6 +1,7 @@
 package autograd
 
 import (
+	"math"
 	"slices"
 
 	"github.com/quern/quern/internal/graph"
@@ -36,10 +37,15 @@ func (v Value) Permute(axes ...int) Value {
 	return apply(graph.Permute{Axes: v.axes("permute", axes)}, v)
 }
 
-// Slice takes every step'th position from lo up to hi along an axis. As in
-// Python, negative positions count from the end, and both are limited to the axis.
-func (v Value) Slice(axis, lo, hi, step int) Value {
-	return apply(graph.Slice{Axis: v.axis("slice", axis), Start: lo, End: hi, Step: step}, v)
+// Slice takes positions lo to hi-1 along an axis, as [tensor.Tensor.Slice] does. So that it
+// can serve any batch, negative positions count from the end, and both are limited to the axis.
+func (v Value) Slice(axis, lo, hi int) Value {
+	return apply(graph.Slice{Axis: v.axis("slice", axis), Start: lo, End: hi, Step: 1}, v)
+}
+
+// Every takes every step'th position along an axis, from the first.
+func (v Value) Every(axis, step int) Value {
+	return apply(graph.Slice{Axis: v.axis("slice", axis), End: math.MaxInt32, Step: step}, v)
 }
 
 // Pad puts zeros before and after v along an axis.

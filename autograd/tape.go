@@ -64,7 +64,7 @@ func (t *Tape) Reset() {
 // Seed restarts the generator that Dropout draws from. Reset does not.
 func (t *Tape) Seed(a, b uint64) { t.random.Seed(a, b) }
 
-// Rand returns that generator, for layers with randomness of their own.
+// Rand returns the generator that [Tape.Seed] restarts, for layers with randomness of their own.
 func (t *Tape) Rand() *rand.Rand {
 	t.tracer.refuse("it draws random numbers")
 	return rand.New(&t.random)
@@ -76,7 +76,11 @@ func (t *Tape) Rand() *rand.Rand {
 func (t *Tape) Input(x *tensor.Tensor) Value { return t.leaf(x, node{}) }
 
 // Param puts p on the tape. Its value must not change until after Backward.
+// A nil p gives the zero Value, which stands for an absent bias or scale.
 func (t *Tape) Param(p *Param) Value {
+	if p == nil {
+		return Value{}
+	}
 	if !p.Value.IsContiguous() {
 		panic(fmt.Sprintf("autograd: the parameter of shape %v is not contiguous", p.Value.Shape()))
 	}

@@ -267,7 +267,7 @@ func TestChannelsLastIsKept(t *testing.T) {
 	if &x.node().value.Data[0] != &buffer.Data()[0] {
 		t.Error("a channels-last input was copied")
 	}
-	y := Concat(1, x.SiLU(), x.Slice(1, 0, 2, 1).Pad(1, 1, 1), x.Mul(AdaptiveAvgPool2d(x, 1, 1)), x.Mul(x.Max(1).Unsqueeze(1)))
+	y := Concat(1, x.SiLU(), x.Slice(1, 0, 2).Pad(1, 1, 1), x.Mul(AdaptiveAvgPool2d(x, 1, 1)), x.Mul(x.Max(1).Unsqueeze(1)))
 	Conv2d(y, tape.Input(tensor.New(2, 13, 3, 3)), none, same, 1, plain).Permute(0, 2, 3, 1)
 	for _, n := range tape.nodes {
 		if _, ok := n.op.(graph.Relayout); ok {

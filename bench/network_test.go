@@ -78,7 +78,7 @@ func (n *network) training(tb testing.TB) func() float64 {
 func (n *network) serving(tb testing.TB) func() *tensor.Tensor {
 	sample := n.batch.X.Shape()[1:]
 	n.settle(tensor.Randn(rand.New(rand.NewPCG(3, 4)), append([]int{2}, sample...)...))
-	frozen, err := infer.Freeze(n.module, infer.Spec{Shape: sample})
+	frozen, err := infer.Freeze(n.module, infer.Info{Shape: sample})
 	if err != nil {
 		tb.Fatal(err)
 	}

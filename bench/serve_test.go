@@ -42,7 +42,7 @@ func newService(tb testing.TB, workload string) service {
 	n := newNetwork(tb, workload)
 	sample := n.batch.X.Shape()[1:]
 	n.settle(tensor.Randn(rand.New(rand.NewPCG(3, 4)), append([]int{2}, sample...)...))
-	m, err := infer.Freeze(n.module, infer.Spec{Shape: sample})
+	m, err := infer.Freeze(n.module, infer.Info{Shape: sample})
 	if err != nil {
 		tb.Fatal(err)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/internal/strided"
 )
 
 // Augment lists random changes to images, made in the order of the fields. They
@@ -53,7 +54,7 @@ type augmenter struct {
 func newAugmenter(settings Augment, info Info) *augmenter {
 	a := &augmenter{Augment: settings, channels: info.Shape[0], height: info.Shape[1], width: info.Shape[2]}
 	a.rng = rand.New(&a.source)
-	a.src = make([]float32, info.size())
+	a.src = make([]float32, strided.Len(info.Shape))
 	a.black = make([]float32, a.width*a.channels)
 	if info.Preprocess != nil {
 		info.Preprocess.Normalize(a.black, make([]byte, len(a.black)))

@@ -8,6 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"math"
+
+	"github.com/quern/quern/internal/meta"
+	"github.com/quern/quern/internal/strided"
 )
 
 // A Dataset is a numbered collection of samples of one shape. Its methods are
@@ -23,6 +26,17 @@ type Dataset interface {
 	// row by row with each pixel's channels together; any other shape is row-major.
 	Read(i int, dst []float32) error
 }
+
+// Info describes the samples of a data set, or those that a model is for. It is the same
+// type as infer.Info. Treat its contents as read-only.
+//
+//	Shape      []int              // of one sample; three axes mean an image's channels, height and width
+//	Classes    []string           // names, by label
+//	Preprocess *vision.Preprocess // how images were prepared; nil for other data
+//
+// info.Check(given) returns an error if a model for info would misread the samples that given
+// describes. What either leaves unset is not compared.
+type Info = meta.Info
 
 var errNoDataset = errors.New("the data set is nil")
 
@@ -88,7 +102,7 @@ func Fingerprint(ds Dataset) (string, error) {
 	if err := json.NewEncoder(h).Encode(info); err != nil {
 		return "", err
 	}
-	values := make([]float32, info.size())
+	values := make([]float32, strided.Len(info.Shape))
 	var buf []byte
 	for i := range ds.Len() {
 		buf = binary.LittleEndian.AppendUint32(buf[:0], uint32(ds.Label(i)))

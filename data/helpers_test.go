@@ -18,6 +18,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/quern/quern/internal/strided"
 )
 
 func must(t testing.TB, err error) {
@@ -147,11 +149,13 @@ func census(ds Dataset) string {
 	return strings.Join(words, " ")
 }
 
-func describe(s *Sets) string { return census(s.Train) + "|" + census(s.Val) + "|" + census(s.Test) }
+func describe(s *Sets) string {
+	return census(s.Train) + "|" + census(s.Validation) + "|" + census(s.Test)
+}
 
 func read(t testing.TB, ds Dataset, i int) []float32 {
 	t.Helper()
-	values := make([]float32, ds.Info().size())
+	values := make([]float32, strided.Len(ds.Info().Shape))
 	must(t, ds.Read(i, values))
 	return values
 }

@@ -171,7 +171,7 @@ func (o *opener) decodeAll(s *images) ([]error, error) {
 
 // progress returns a function that counts one more image as done.
 func (o *opener) progress(total int) func() {
-	if o.Progress == nil {
+	if o.OnImages == nil {
 		return func() {}
 	}
 	var mu sync.Mutex
@@ -180,7 +180,7 @@ func (o *opener) progress(total int) func() {
 		mu.Lock()
 		defer mu.Unlock()
 		done++
-		o.Progress(done, total)
+		o.OnImages(done, total)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/quern/quern/internal/strided"
 	"github.com/quern/quern/tensor"
 )
 
@@ -144,7 +145,7 @@ func newBatcher(l Loader, epoch int, plan [][]int) *batcher {
 		n = max(n, len(l.part(indices)))
 	}
 	for i := range b.buffers {
-		b.buffers[i] = buffer{make([]float32, n*b.info.size()), make([]int, n)}
+		b.buffers[i] = buffer{make([]float32, n*strided.Len(b.info.Shape)), make([]int, n)}
 	}
 	b.augmenters = make([]*augmenter, processors())
 	return b
@@ -155,7 +156,7 @@ func (b *batcher) fill(ctx context.Context, number int) (Batch, error) {
 	if len(indices) == 0 {
 		return Batch{}, nil
 	}
-	n, size, buf := len(indices), b.info.size(), b.buffers[number%2]
+	n, size, buf := len(indices), strided.Len(b.info.Shape), b.buffers[number%2]
 	err := each(ctx, len(b.augmenters), n, func(worker, k int) error {
 		i, dst := indices[k], buf.values[k*size:][:size:size]
 		buf.labels[k] = b.Data.Label(i)

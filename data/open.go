@@ -52,15 +52,15 @@ type Options struct {
 	// a quarter of MaxBytes more. The error wraps tensorio.ErrTooLarge.
 	MaxBytes int
 
-	// Progress, if set, is called as images are checked, one call at a time.
-	Progress func(done, total int)
+	// OnImages, if set, is called as images are checked, one call at a time.
+	OnImages func(done, total int)
 }
 
 // Sets are the parts of a data set, prepared alike and with the same classes.
 type Sets struct {
-	Train Dataset
-	Val   Dataset // nil unless the data has both a validation and a test part
-	Test  Dataset
+	Train      Dataset
+	Validation Dataset // nil unless the data has both a validation and a test part
+	Test       Dataset
 
 	// All is what [OpenAll] and [OpenUnlabelled] read. From [Open] it is Train and Test
 	// together, to be split anew, or nil if the data has a test part of its own.

@@ -197,7 +197,7 @@ func TestKeptStreamedAndServedImagesAgree(t *testing.T) {
 	all := pictures("train/a", "train/b", "test/a")
 	dir := files{"set.zip": all.zip(t)}.write(t)
 	calls := 0
-	kept := open(t, dir, Options{Size: 4, Progress: func(done, total int) {
+	kept := open(t, dir, Options{Size: 4, OnImages: func(done, total int) {
 		if calls++; done != calls || total != 15 {
 			t.Errorf("progress call %d: %d of %d", calls, done, total)
 		}
@@ -230,7 +230,7 @@ func TestKeptStreamedAndServedImagesAgree(t *testing.T) {
 func TestOpenIsCancelled(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	_, err := Open(ctx, pictures("a", "b").write(t), Options{Progress: func(_, _ int) { cancel() }})
+	_, err := Open(ctx, pictures("a", "b").write(t), Options{OnImages: func(_, _ int) { cancel() }})
 	if !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}

@@ -86,7 +86,7 @@ func (o *opener) openTraining(parts []part) (*Sets, error) {
 		}
 		o.note("no test set: held out a stratified fifth, %d of %d images", sets.Test.Len(), loaded[0].Len())
 	case 3:
-		sets.Val = loaded[1]
+		sets.Validation = loaded[1]
 	}
 	if o.Preprocess == nil {
 		all.normalizeBy(sets.Train)

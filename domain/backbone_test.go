@@ -43,7 +43,7 @@ func TestDeepSDTMServesOneImage(t *testing.T) {
 	network := must(infer.Freeze(layers.Sequential{
 		layers.NewConv2d(rng, 1, 128, 3, layers.ConvOptions{}), layers.ReLU{}, layers.AdaptiveAvgPool2d{Height: 1, Width: 1},
 		layers.Flatten{}, layers.NewLinear(rng, 128, 5),
-	}, infer.Spec{Preprocess: opts.Preprocess}))
+	}, infer.Info{Preprocess: opts.Preprocess}))
 	catalogue, customers := must(data.OpenAll(ctx, stripes(t, 220), opts)).All, must(data.OpenUnlabelled(ctx, stripes(t, 70), opts)).All
 
 	relu := network.Layers()[1].Name
@@ -83,7 +83,7 @@ func TestPoolBoundsTheFeatures(t *testing.T) {
 }
 
 func TestTokensAreAveragedInRuns(t *testing.T) {
-	network := must(infer.Freeze(layers.Identity{}, infer.Spec{Shape: []int{6, 1000}}))
+	network := must(infer.Freeze(layers.Identity{}, infer.Info{Shape: []int{6, 1000}}))
 	x := tensor.Randn(rand.New(rand.NewPCG(1, 0)), 3, 6, 1000)
 	got := must(must(Backbone(network, "output")).Run(t.Context(), x))[0]
 	wantClose(t, "the features", got, x.Reshape(3, 2, 3, 1000).Mean(2).Permute(0, 2, 1).Reshape(3, 2000), 1e-6)

@@ -9,7 +9,6 @@ import (
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
-	"github.com/quern/quern/train"
 )
 
 // A Model classifies samples of the target, each by itself. Its parts are applied in
@@ -71,5 +70,5 @@ func (m *Model) WithBackbone(backbone *infer.Model) *Model {
 // Freeze returns all of m as one model to save and serve, with its preprocessing and
 // classes. With a Backbone it takes images, and otherwise rows of features.
 func (m *Model) Freeze() (*infer.Model, error) {
-	return (&train.Model{Module: m, Info: m.Info}).Freeze()
+	return infer.Freeze(m, m.Info)
 }

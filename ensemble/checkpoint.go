@@ -65,8 +65,8 @@ func (r *run) join() error {
 	if err != nil {
 		return err
 	}
-	if changes := own.Settings.Changes(first.Settings, "%s is %s on rank 0 but %s on another"); changes != "" {
-		return fmt.Errorf("the ranks differ: %s", changes)
+	if changes := own.Settings.Changes(first.Settings); changes != "" {
+		return fmt.Errorf("the ranks differ: %s, going from rank 0 to rank %d", changes, r.Train.Group.Rank())
 	}
 	r.record.Members = first.Members
 	return nil
@@ -89,7 +89,7 @@ func (r *run) describe() (checkpoint.Settings, error) {
 }
 
 func (r *run) restore(saved record) error {
-	if changes := r.record.Settings.Changes(saved.Settings, "%s was %s and is now %s"); changes != "" {
+	if changes := r.record.Settings.Changes(saved.Settings); changes != "" {
 		return fmt.Errorf("the run has changed: %s", changes)
 	}
 	for i, m := range saved.Members {

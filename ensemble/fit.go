@@ -118,7 +118,7 @@ func (r *run) round(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	m.Model, m.History, m.Accuracy = model, fitted.History, metrics.Accuracy()
+	m.Module, m.History, m.Accuracy = model, fitted.History, metrics.Accuracy()
 	r.ensemble = append(r.ensemble, m)
 	if r.OnMember != nil {
 		err = r.OnMember(r.ensemble)

@@ -65,10 +65,10 @@ func members(ctx context.Context, build Builder, set data.Dataset, c Config) (Me
 // same reports whether two ensembles have the same weights and measurements, bit for bit.
 func same(a, b Members) bool {
 	return slices.EqualFunc(a, b, func(a, b Member) bool {
-		equal := slices.EqualFunc(layers.Parameters(a.Model), layers.Parameters(b.Model), func(p, q *autograd.Param) bool {
+		equal := slices.EqualFunc(layers.Parameters(a.Module), layers.Parameters(b.Module), func(p, q *autograd.Param) bool {
 			return slices.Equal(p.Value.Data(), q.Value.Data())
 		})
-		a.Model, b.Model = nil, nil
+		a.Module, b.Module = nil, nil
 		return equal && reflect.DeepEqual(a, b)
 	})
 }
@@ -121,7 +121,7 @@ func TestMembersAreTrainedWithTheWeights(t *testing.T) {
 		second := must(small(1, rand.New(rand.NewPCG(c.Train.Seed, 0))))
 		must(train.Fit(t.Context(), second, set, c.Train))
 		for i, want := range []layers.Module{first, second} {
-			near(t, string(method), widen(must(train.Outputs(t.Context(), e[i].Model, set)).Data()),
+			near(t, string(method), widen(must(train.Outputs(t.Context(), e[i].Module, set)).Data()),
 				widen(must(train.Outputs(t.Context(), want, set)).Data())...)
 		}
 	}
@@ -138,7 +138,7 @@ func TestEvaluate(t *testing.T) {
 	c := quick("")
 	c.Members = 0
 	model := must(Fit(t.Context(), small, blobs(1), c))
-	e, all := model.Members, must(model.Evaluate(t.Context(), c.Train.Validation))
+	e, all := model.Members, must(model.EvaluateEach(t.Context(), c.Train.Validation))
 	if len(all) != 4 || e[3].Accuracy < 0.7 {
 		t.Fatalf("%d members reach %v", len(all), e[len(e)-1].Accuracy)
 	}
@@ -146,12 +146,12 @@ func TestEvaluate(t *testing.T) {
 		want := must(train.Evaluate(t.Context(), e[:i+1], c.Train.Validation))
 		near(t, "loss and accuracies", []float64{m.Loss(), m.Accuracy(), e[i].Accuracy}, want.Loss(), want.Accuracy(), want.Accuracy())
 	}
-	_, err := new(Model).Evaluate(t.Context(), c.Train.Validation)
+	_, err := new(Model).EvaluateEach(t.Context(), c.Train.Validation)
 	wantError(t, err, "no members")
-	_, err = model.Evaluate(t.Context(), must(data.FromTensor(tensor.New(3, 2), []int{0, 1, 2}, []string{"2", "1", "0"})))
+	_, err = model.EvaluateEach(t.Context(), must(data.FromTensor(tensor.New(3, 2), []int{0, 1, 2}, []string{"2", "1", "0"})))
 	wantError(t, err, "the model's Classes")
 	e[1].Alpha = 0
-	_, err = model.Evaluate(t.Context(), c.Train.Validation)
+	_, err = model.EvaluateEach(t.Context(), c.Train.Validation)
 	wantError(t, err, "Alpha is 0")
 }
 
@@ -217,7 +217,7 @@ func TestClassWithoutValidationSamples(t *testing.T) {
 
 func TestFrozenProbabilities(t *testing.T) {
 	rng := rand.New(rand.NewPCG(3, 0))
-	spec := infer.Spec{Preprocess: &vision.Preprocess{Channels: 1, Height: 4, Width: 4}, Classes: []string{"a", "b", "c"}}
+	spec := infer.Info{Preprocess: &vision.Preprocess{Channels: 1, Height: 4, Width: 4}, Classes: []string{"a", "b", "c"}}
 	picture := image.NewGray(image.Rect(0, 0, 4, 4))
 	for i := range picture.Pix {
 		picture.Pix[i] = uint8(rng.Uint32())
@@ -231,7 +231,7 @@ func TestFrozenProbabilities(t *testing.T) {
 		for class, p := range must(must(infer.Freeze(net, spec)).Predict(t.Context(), picture))[0].Probabilities {
 			want[class] += alpha / 5 * float64(p)
 		}
-		e = append(e, Member{Model: net, Alpha: alpha})
+		e = append(e, Member{Module: net, Alpha: alpha})
 
 		path := filepath.Join(t.TempDir(), "model.quern")
 		if err := must(infer.Freeze(e, spec)).Save(path); err != nil {

@@ -67,10 +67,10 @@ func TestRanksMatchOneProcess(t *testing.T) {
 
 func TestOneRankEndsAll(t *testing.T) {
 	for text, change := range map[string]func(*Config, *Builder){
-		"mu is 0.7 on rank 0 but 0.6": func(c *Config, _ *Builder) { c.Mu = 0.6 },
-		"Members is 3 on rank 0":      func(c *Config, _ *Builder) { c.Members = 2 },
-		"need a Validation set":       func(c *Config, _ *Builder) { c.Train.Validation = nil },
-		"enough":                      func(c *Config, _ *Builder) { c.OnMember = func(Members) error { return errors.New("enough") } },
+		"mu was 0.7 and is now 0.6":  func(c *Config, _ *Builder) { c.Mu = 0.6 },
+		"Members was 3 and is now 2": func(c *Config, _ *Builder) { c.Members = 2 },
+		"need a Validation set":      func(c *Config, _ *Builder) { c.Train.Validation = nil },
+		"enough":                     func(c *Config, _ *Builder) { c.OnMember = func(Members) error { return errors.New("enough") } },
 		"no second": func(_ *Config, build *Builder) {
 			*build = func(index int, rng *rand.Rand) (layers.Module, error) {
 				if index == 1 {

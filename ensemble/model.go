@@ -22,7 +22,7 @@ type Model struct {
 
 // Freeze returns all of m as one model to save and serve, with its preprocessing and classes.
 func (m *Model) Freeze() (*infer.Model, error) {
-	return (&train.Model{Module: m, Info: m.Info}).Freeze()
+	return infer.Freeze(m, m.Info)
 }
 
 // Members are a classifier that averages their probabilities, weighted by their Alpha.
@@ -31,8 +31,8 @@ type Members []Member
 
 // A Member is one network of an ensemble, and what its round measured.
 type Member struct {
-	Model layers.Module
-	Alpha float64 // its weight in the vote, above 0
+	Module layers.Module
+	Alpha  float64 // its weight in the vote, above 0
 
 	History      train.History
 	ClassWeights []float64 // in its loss, summing to 1; equal unless the method is ClassBoost
@@ -56,7 +56,7 @@ func (e Members) Forward(x autograd.Value, training bool) autograd.Value {
 	var vote autograd.Value
 	var total float64
 	for _, m := range e {
-		vote = blend(vote, total, m.Model.Forward(x, training), m.Alpha)
+		vote = blend(vote, total, m.Module.Forward(x, training), m.Alpha)
 		total += m.Alpha
 	}
 	return vote
@@ -85,9 +85,9 @@ func blend(vote autograd.Value, total float64, logits autograd.Value, alpha floa
 	return a.Maximum(b).Add(a.Sub(b).Abs().Neg().Softplus()) // log(exp(a) + exp(b))
 }
 
-// Evaluate measures the first member, the first two, and so on up to all of them, on set.
+// EvaluateEach measures the first member, the first two, and so on up to all of them, on set.
 // It runs each once.
-func (m *Model) Evaluate(ctx context.Context, set data.Dataset) ([]*train.Metrics, error) {
+func (m *Model) EvaluateEach(ctx context.Context, set data.Dataset) ([]*train.Metrics, error) {
 	if err := m.check(); err != nil {
 		return nil, err
 	}
@@ -101,7 +101,7 @@ func (m *Model) Evaluate(ctx context.Context, set data.Dataset) ([]*train.Metric
 	var votes tally
 	all, labels := make([]*train.Metrics, len(m.Members)), data.Labels(set)
 	for t, member := range m.Members {
-		logits, err := outputs(ctx, member.Model, set)
+		logits, err := outputs(ctx, member.Module, set)
 		if err == nil {
 			all[t], err = votes.add(logits, member.Alpha, labels)
 		}

@@ -10,7 +10,7 @@ import (
 
 func TestDigestFollowsWhatIsComputed(t *testing.T) {
 	freeze := func(net layers.Module) *infer.Model {
-		return must(infer.Freeze(net, infer.Spec{Preprocess: &smallPreprocess}))
+		return must(infer.Freeze(net, infer.Info{Preprocess: &smallPreprocess}))
 	}
 	model := smallModel()
 	withHead := func(body layers.Module, classes int) *infer.Model {

@@ -23,7 +23,7 @@ func Example() {
 	linear.Bias.Value.CopyFrom(tensor.New())
 	net := layers.Sequential{layers.AdaptiveAvgPool2d{Height: 1, Width: 1}, layers.Flatten{}, linear}
 
-	trained, err := infer.Freeze(net, infer.Spec{
+	trained, err := infer.Freeze(net, infer.Info{
 		Preprocess: &vision.Preprocess{Channels: 1, Height: 8, Width: 8, Mean: []float32{0.5}, Std: []float32{0.5}},
 		Classes:    []string{"night", "day"},
 	})
@@ -50,7 +50,7 @@ func Example() {
 // A network without its head gives features.
 func ExampleModel_Features() {
 	net := models.CNN(rand.New(rand.NewPCG(1, 1)), 1, 8, 8, 10)
-	model, err := infer.Freeze(net, infer.Spec{Shape: []int{1, 8, 8}})
+	model, err := infer.Freeze(net, infer.Info{Shape: []int{1, 8, 8}})
 	if err != nil {
 		log.Fatal(err)
 	}

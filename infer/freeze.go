@@ -9,23 +9,21 @@ import (
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/meta"
 	"github.com/quern/quern/internal/trace"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
-	"github.com/quern/quern/vision"
 )
 
 var tape = trace.Autograd.(trace.Hooks[autograd.Value])
 
-// A Spec says what a model takes and what its output means.
-type Spec struct {
-	// Shape is the shape of one sample. Preprocess implies it.
-	Shape []int
-	// Preprocess is how images were prepared for training. Predict needs it.
-	Preprocess *vision.Preprocess
-	// Classes names the output's scores.
-	Classes []string
-}
+// Info says what a model takes and what its output means. It is the same type as data.Info,
+// so a training set's Info serves.
+//
+//	Shape      []int              // of one sample; Preprocess implies it
+//	Classes    []string           // the names of the output's scores
+//	Preprocess *vision.Preprocess // how images were prepared for training; Predict needs it
+type Info = meta.Info
 
 // Freeze records what module computes in evaluation mode, with a copy of its
 // weights. Its Forward may be any Go code that computes with package autograd.
@@ -33,10 +31,10 @@ type Spec struct {
 // Freeze refuses a computation that its record would get wrong: one that reads
 // a value that depends on the input, uses an operation of the program's own, or
 // differs between the batch sizes 2 and 5 in more than the batch axis.
-func Freeze(module layers.Module, spec Spec) (_ *Model, err error) {
+func Freeze(module layers.Module, info Info) (_ *Model, err error) {
 	defer catch(&err)
-	shape := spec.Shape
-	if p := spec.Preprocess; shape == nil {
+	shape := info.Shape
+	if p := info.Preprocess; shape == nil {
 		if p == nil {
 			return nil, errors.New("freezing needs the shape of a sample, or preprocessing")
 		}
@@ -50,7 +48,11 @@ func Freeze(module layers.Module, spec Spec) (_ *Model, err error) {
 	if err != nil {
 		return nil, err
 	}
-	return m.described(spec.Preprocess, spec.Classes)
+	if n := len(info.Classes); n > 0 && n != m.scores() {
+		return nil, fmt.Errorf("%d class names do not fit the model's output, which has shape %v: "+
+			"give it an output for each class, or set Classes to nil if its outputs are not class scores", n, m.Outputs()[0].Shape)
+	}
+	return m.described(info.Preprocess, info.Classes)
 }
 
 // FreezeFunc is [Freeze] for a computation with any number of inputs and

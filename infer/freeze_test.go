@@ -87,7 +87,7 @@ func smallNet() layers.Sequential {
 }
 
 func smallModel() *infer.Model {
-	return must(infer.Freeze(smallNet(), infer.Spec{Preprocess: &smallPreprocess, Classes: []string{"ant", `<"bee">`, "猫"}}))
+	return must(infer.Freeze(smallNet(), infer.Info{Preprocess: &smallPreprocess, Classes: []string{"ant", `<"bee">`, "猫"}}))
 }
 
 func smallInput(batch int) *tensor.Tensor { return tensor.Randn(newRand(), batch, 3, 6, 8) }
@@ -109,7 +109,7 @@ func TestEveryModelAgreesWithTraining(t *testing.T) {
 			}
 			net := must(models.New(name, rng, []int{3, side, side}, 10))
 			settle(net, rng)
-			m := must(infer.Freeze(net, infer.Spec{Shape: []int{3, side, side}}))
+			m := must(infer.Freeze(net, infer.Info{Shape: []int{3, side, side}}))
 			x := tensor.Randn(rng, slices.Max(batches), 3, side, side)
 			want := evaluate(net, x)
 			for _, n := range batches {
@@ -134,7 +134,7 @@ func TestOwnForwardIsServedWithoutItsSource(t *testing.T) {
 	rng := newRand()
 	net := attention{layers.NewLinear(rng, 3, 3), layers.NewLinear(rng, 3, 2)}
 	var file bytes.Buffer
-	if err := must(infer.Freeze(net, infer.Spec{Shape: []int{12}})).Write(&file); err != nil {
+	if err := must(infer.Freeze(net, infer.Info{Shape: []int{12}})).Write(&file); err != nil {
 		t.Fatal(err)
 	}
 	m := must(infer.Read(&file))
@@ -168,14 +168,14 @@ func TestFreezeRefusesWhatItWouldGetWrong(t *testing.T) {
 			return x
 		},
 		"constant that changes":  func(x value) value { return x.Add(x.Tape().Input(tensor.Full(rand.Float32()))) },
-		"slice":                  func(x value) value { return x.Slice(0, 0, x.Dim(0)-1, 1) },
-		"changes its attributes": func(x value) value { return x.Slice(0, 0, x.Dim(0)/2, 1) },
+		"slice":                  func(x value) value { return x.Slice(0, 0, x.Dim(0)-1) },
+		"changes its attributes": func(x value) value { return x.Slice(0, 0, x.Dim(0)/2) },
 		"cannot become":          func(x value) value { return x.Reshape(7) },
 	} {
-		_, err := infer.Freeze(f, infer.Spec{Shape: []int{4}})
+		_, err := infer.Freeze(f, infer.Info{Shape: []int{4}})
 		wantError(t, err, want)
 	}
-	for want, spec := range map[string]infer.Spec{
+	for want, spec := range map[string]infer.Info{
 		"needs the shape":          {},
 		"negative":                 {Shape: []int{-3}},
 		"2 class names do not fit": {Preprocess: &smallPreprocess, Classes: []string{"a", "b"}},
@@ -190,7 +190,7 @@ func TestFreezeRefusesWhatItWouldGetWrong(t *testing.T) {
 func TestModelIsImmutable(t *testing.T) {
 	net, p, x := smallNet(), smallPreprocess, smallInput(2)
 	p.Mean = slices.Clone(p.Mean)
-	m := must(infer.Freeze(net, infer.Spec{Preprocess: &p}))
+	m := must(infer.Freeze(net, infer.Info{Preprocess: &p}))
 	want, file := must(m.Run(t.Context(), x))[0], encode(m)
 	for _, w := range slices.AppendSeq(slices.Collect(maps.Values(layers.State(net))), maps.Values(m.Weights())) {
 		clear(w.Data())
@@ -237,7 +237,7 @@ func TestFeatures(t *testing.T) {
 	_, err = must(m.Features("0")).Features("")
 	wantError(t, err, "no linear layer")
 	headless := layers.Residual{Body: layers.NewLinear(newRand(), 3, 3)}
-	_, err = must(infer.Freeze(headless, infer.Spec{Shape: []int{3}})).Features("")
+	_, err = must(infer.Freeze(headless, infer.Info{Shape: []int{3}})).Features("")
 	wantError(t, err, "not a head")
 }
 
@@ -247,9 +247,9 @@ func TestModelsFreezeIntoOne(t *testing.T) {
 	backbone := must(smallModel().Features(""))
 	// Two members with the same names, and a head whose names clash with theirs.
 	both := layers.Concat{layers.Sequential{backbone, head}, smallModel()}
-	m := must(infer.LoadBytes(encode(must(infer.Freeze(both, infer.Spec{Preprocess: backbone.Preprocess()})))))
+	m := must(infer.LoadBytes(encode(must(infer.Freeze(both, infer.Info{Preprocess: backbone.Preprocess()})))))
 	agree(t, must(m.Run(t.Context(), x))[0], evaluate(layers.Concat{layers.Sequential{net[:7], head}, net}, x))
 
-	_, err := infer.Freeze(backbone, infer.Spec{Shape: []int{3, 8, 8}})
+	_, err := infer.Freeze(backbone, infer.Info{Shape: []int{3, 8, 8}})
 	wantError(t, err, "the model takes [-1 3 6 8]")
 }

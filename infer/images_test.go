@@ -71,7 +71,7 @@ func syntheticJPEG(size image.Point) []byte {
 // BenchmarkUpload times a JPEG from its bytes to MobileNetV2's label, and the first two steps alone.
 func BenchmarkUpload(b *testing.B) {
 	p := vision.Preprocess{Channels: 3, Width: 224, Height: 224}
-	m := must(infer.Freeze(models.MobileNetV2(newRand(), 3, 1000), infer.Spec{Preprocess: &p}))
+	m := must(infer.Freeze(models.MobileNetV2(newRand(), 3, 1000), infer.Info{Preprocess: &p}))
 	input := make([]float32, p.Len())
 	for _, size := range []image.Point{{384, 256}, {640, 480}, {4000, 3000}} {
 		b.Run(fmt.Sprintf("%dx%d", size.X, size.Y), func(b *testing.B) {

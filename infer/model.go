@@ -125,6 +125,15 @@ func clonePreprocess(p *vision.Preprocess) *vision.Preprocess {
 // Classes returns the names of the first output's scores, if the model has them.
 func (m *Model) Classes() []string { return slices.Clone(m.graph.Classes) }
 
+// Info returns the shape of one sample of the first input, the classes and the preprocessing.
+func (m *Model) Info() Info {
+	info := Info{Classes: m.Classes(), Preprocess: m.Preprocess()}
+	if in := m.Inputs(); len(in) > 0 && len(in[0].Shape) > 0 {
+		info.Shape = in[0].Shape[1:]
+	}
+	return info
+}
+
 // Size returns how many numbers the model stores.
 func (m *Model) Size() int {
 	n := 0

@@ -26,7 +26,7 @@ func TestConcurrentCallsGetSerialBits(t *testing.T) {
 	if testing.Short() {
 		side, rounds = 4, 1
 	}
-	base := must(infer.Freeze(must(models.New("resnet8", rng, []int{3, side, side}, 10)), infer.Spec{Shape: []int{3, side, side}}))
+	base := must(infer.Freeze(must(models.New("resnet8", rng, []int{3, side, side}, 10)), infer.Info{Shape: []int{3, side, side}}))
 	for _, limits := range []infer.Limits{{}, {Threads: 3, Workspace: 1024 * side * side}} {
 		m := must(base.WithLimits(limits))
 		var inputs, want []*tensor.Tensor
@@ -59,8 +59,8 @@ func TestConcurrentCallsGetSerialBits(t *testing.T) {
 
 func TestWarmCallAllocatesNothing(t *testing.T) {
 	rng := newRand()
-	own := must(infer.Freeze(attention{layers.NewLinear(rng, 3, 3), layers.NewLinear(rng, 3, 2)}, infer.Spec{Shape: []int{12}}))
-	dense := must(infer.Freeze(must(models.New("densenet10", rng, []int{3, 4, 4}, 10)), infer.Spec{Shape: []int{3, 4, 4}}))
+	own := must(infer.Freeze(attention{layers.NewLinear(rng, 3, 3), layers.NewLinear(rng, 3, 2)}, infer.Info{Shape: []int{12}}))
+	dense := must(infer.Freeze(must(models.New("densenet10", rng, []int{3, 4, 4}, 10)), infer.Info{Shape: []int{3, 4, 4}}))
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	for _, c := range []struct {
@@ -197,7 +197,7 @@ func TestPredict(t *testing.T) {
 	fixed.Inputs = []frozen.Input{{Name: "input", Shape: []int{2, 3, 6, 8}}}
 	for _, m := range []*infer.Model{
 		m,
-		must(infer.Freeze(withSoftmax, infer.Spec{Preprocess: &p, Classes: m.Classes()})),
+		must(infer.Freeze(withSoftmax, infer.Info{Preprocess: &p, Classes: m.Classes()})),
 		must(frozen.NewModel(&fixed)).(*infer.Model),
 	} {
 		for _, got := range [][]infer.Prediction{must(m.Predict(t.Context(), images...)), must(m.PredictBytes(t.Context(), files...))} {
@@ -235,6 +235,6 @@ func TestPredictErrors(t *testing.T) {
 
 	net := smallNet()
 	layers.Parameters(net[7:])[1].Value.Set(float32(math.NaN()), 1)
-	_, err = must(infer.Freeze(net, infer.Spec{Preprocess: &smallPreprocess})).Predict(t.Context(), images...)
+	_, err = must(infer.Freeze(net, infer.Info{Preprocess: &smallPreprocess})).Predict(t.Context(), images...)
 	wantError(t, err, "a score of NaN")
 }

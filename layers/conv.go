@@ -56,7 +56,7 @@ func (c *Conv2d) Forward(x autograd.Value, _ bool) autograd.Value {
 }
 
 func (c *Conv2d) apply(x autograd.Value, then autograd.Epilogue) autograd.Value {
-	return autograd.Conv2d(x, param(x, c.Weight), param(x, c.Bias), c.Window, c.Groups, then)
+	return autograd.Conv2d(x, x.Tape().Param(c.Weight), x.Tape().Param(c.Bias), c.Window, c.Groups, then)
 }
 
 func window(stride, padding, dilation int) autograd.Window {

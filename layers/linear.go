@@ -29,19 +29,11 @@ func (l *Linear) Forward(x autograd.Value, _ bool) autograd.Value {
 }
 
 func (l *Linear) apply(x autograd.Value, then autograd.Epilogue) autograd.Value {
-	return autograd.Linear(x, param(x, l.Weight), param(x, l.Bias), then)
+	return autograd.Linear(x, x.Tape().Param(l.Weight), x.Tape().Param(l.Bias), then)
 }
 
 // uniform is PyTorch's default initialisation.
 func uniform(rng *rand.Rand, fanIn int, shape ...int) *autograd.Param {
 	bound := float32(1 / math.Sqrt(float64(fanIn)))
 	return autograd.NewParam(tensor.Uniform(rng, -bound, bound, shape...))
-}
-
-// param puts p on x's tape. A nil p gives the zero Value.
-func param(x autograd.Value, p *autograd.Param) autograd.Value {
-	if p == nil {
-		return autograd.Value{}
-	}
-	return x.Tape().Param(p)
 }

@@ -37,7 +37,7 @@ func (b *BatchNorm) Forward(x autograd.Value, training bool) autograd.Value {
 func (b *BatchNorm) on(x autograd.Value, training bool) autograd.Norm {
 	frozen := b.Weight != nil && b.Weight.Frozen && (b.Bias == nil || b.Bias.Frozen)
 	return autograd.Norm{
-		Weight: param(x, b.Weight), Bias: param(x, b.Bias),
+		Weight: x.Tape().Param(b.Weight), Bias: x.Tape().Param(b.Bias),
 		Mean: b.RunningMean, Var: b.RunningVar,
 		Eps: b.Eps, Momentum: b.Momentum,
 		Training: training && !frozen,
@@ -62,5 +62,5 @@ func NewLayerNorm(shape ...int) *LayerNorm {
 
 // Forward normalises x, in training and evaluation alike.
 func (l *LayerNorm) Forward(x autograd.Value, _ bool) autograd.Value {
-	return autograd.LayerNorm(x, param(x, l.Weight), param(x, l.Bias), l.Eps)
+	return autograd.LayerNorm(x, x.Tape().Param(l.Weight), x.Tape().Param(l.Bias), l.Eps)
 }

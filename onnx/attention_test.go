@@ -14,7 +14,7 @@ import (
 func TestAttentionFreezesAndExports(t *testing.T) {
 	var cases []exportCase
 	add := func(net layers.Module, shape ...int) {
-		m := must(infer.Freeze(net, infer.Spec{Shape: shape}))(t)
+		m := must(infer.Freeze(net, infer.Info{Shape: shape}))(t)
 		c := exportCase{fmt.Sprint("attention-", len(cases)), m, randomInputs(m, 5)}
 		want := net.Forward(autograd.NewTape().Input(c.in[0]), false).Tensor()
 		agree(t, run(t, m, c.in...), want)

@@ -18,7 +18,7 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	model, err := infer.Freeze(net, infer.Spec{
+	model, err := infer.Freeze(net, infer.Info{
 		Preprocess: &vision.Preprocess{Channels: 1, Height: 8, Width: 8},
 		Classes:    []string{"cat", "dog"},
 	})

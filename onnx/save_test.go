@@ -50,7 +50,7 @@ func nativeNetwork(t testing.TB, name string, size int) exportCase {
 			w.CopyFrom(tensor.Uniform(rng, 0.7, 1.3, w.Shape()...))
 		}
 	}
-	m := must(infer.Freeze(net, infer.Spec{Shape: []int{3, size, size}}))(t)
+	m := must(infer.Freeze(net, infer.Info{Shape: []int{3, size, size}}))(t)
 	return exportCase{name, m, randomInputs(m, 3)}
 }
 

@@ -75,7 +75,7 @@ func TestFileKeepsEveryBit(t *testing.T) {
 }
 
 func TestIndexKnowsItsEmbedder(t *testing.T) {
-	spec := infer.Spec{Preprocess: &vision.Preprocess{Channels: 1, Height: 2, Width: 2}}
+	spec := infer.Info{Preprocess: &vision.Preprocess{Channels: 1, Height: 2, Width: 2}}
 	rng := newRand()
 	body := layers.Sequential{layers.Flatten{}, layers.NewLinear(rng, 4, 3)}
 	embedder := must(infer.Freeze(body, spec))

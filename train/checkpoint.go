@@ -59,7 +59,7 @@ func (r *run) openCheckpoint() error {
 }
 
 func (r *run) restore(rec record, tensors map[string]*tensor.Tensor) error {
-	if changes := r.settings.Changes(rec.Settings, "%s was %s and is now %s"); changes != "" {
+	if changes := r.settings.Changes(rec.Settings); changes != "" {
 		return fmt.Errorf("the run has changed: %s", changes)
 	}
 	p := rec.Position

@@ -70,8 +70,8 @@ type Config struct {
 	// the run and is returned by Fit, apart from [Stop].
 	OnStep  func(Progress) error
 	OnEpoch func(Epoch) error
-	// OnExtract is called as [Transfer] runs its backbone over this rank's part of a set.
-	OnExtract func(done, total int)
+	// OnImages is called as [Transfer] runs its backbone over this rank's part of a set.
+	OnImages func(done, total int)
 
 	source checkpoint.Settings // if set, it describes the data in place of its fingerprints
 }

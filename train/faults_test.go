@@ -98,7 +98,7 @@ func TestFullDisk(t *testing.T) {
 		_, err := Fit(t.Context(), net, stripes(40, 1), Config{
 			Epochs: 2, Checkpoint: filepath.Join(dir, names[0]), Resume: true, OnEpoch: func(Epoch) error { return Stop },
 		})
-		model := must(infer.Freeze(net, infer.Spec{Shape: []int{1, 6, 6}}))
+		model := must(infer.Freeze(net, infer.Info{Shape: []int{1, 6, 6}}))
 		return []error{err, model.Save(filepath.Join(dir, names[1])), onnx.Save(filepath.Join(dir, names[2]), model)}
 	}
 	if dir := os.Getenv(childVariable); dir != "" {

@@ -19,7 +19,7 @@ type Model struct {
 
 // Freeze returns a copy of m to save and serve, with its preprocessing and classes.
 func (m *Model) Freeze() (*infer.Model, error) {
-	return infer.Freeze(m.Module, infer.Spec{Shape: m.Shape, Preprocess: m.Preprocess, Classes: m.Classes})
+	return infer.Freeze(m.Module, m.Info)
 }
 
 // checkData refuses samples that model knows it is not for.

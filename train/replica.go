@@ -62,8 +62,8 @@ func checkAlike(g Group, settings checkpoint.Settings) error {
 	if err != nil {
 		return err
 	}
-	if changes := settings.Changes(first, "%s is %s on rank 0 but %s on rank "+fmt.Sprint(g.Rank())); changes != "" {
-		return fmt.Errorf("train: the ranks differ: %s", changes)
+	if changes := settings.Changes(first); changes != "" {
+		return fmt.Errorf("train: the ranks differ: %s, going from rank 0 to rank %d", changes, g.Rank())
 	}
 	return nil
 }

@@ -183,11 +183,11 @@ func TestEachRankHasItsOwnSamplesAndDropout(t *testing.T) {
 
 func TestRanksMustBeAlike(t *testing.T) {
 	for want, change := range map[string]func(*call){
-		"the seed is unset on rank 0 but 1 on rank 2": func(c *call) { c.Seed = 1 },
-		"the training set is 40 samples":              func(c *call) { c.set = stripes(40, 2) },
-		"the validation set is unset":                 func(c *call) { c.Validation = c.set },
-		"the model is 8 tensors":                      func(c *call) { c.net = newLinear() },
-		"cannot be negative":                          func(c *call) { c.Epochs = -1 },
+		"the seed was unset and is now 1, going from rank 0 to rank 2": func(c *call) { c.Seed = 1 },
+		"the training set was 40 samples":                               func(c *call) { c.set = stripes(40, 2) },
+		"the validation set was unset":                                  func(c *call) { c.Validation = c.set },
+		"the model was 8 tensors":                                       func(c *call) { c.net = newLinear() },
+		"cannot be negative":                                           func(c *call) { c.Epochs = -1 },
 	} {
 		for _, c := range together(t, 3, func(rank int, c *call) {
 			if rank == 2 {
@@ -200,7 +200,7 @@ func TestRanksMustBeAlike(t *testing.T) {
 }
 
 func TestTransferOnRanks(t *testing.T) {
-	backbone := must(infer.Freeze(newPlain(1)[:2], infer.Spec{Shape: []int{1, 6, 6}}))
+	backbone := must(infer.Freeze(newPlain(1)[:2], infer.Info{Shape: []int{1, 6, 6}}))
 	config := Config{Epochs: 3, BatchSize: 8, Optimizer: optim.SGD{LR: 0.1}, Validation: stripes(2, 2)}
 	outputs := func(c Config) *tensor.Tensor {
 		return must(Outputs(t.Context(), must(Transfer(t.Context(), backbone, stripes(20, 1), c)), stripes(6, 3)))

@@ -110,8 +110,8 @@ func (c Config) pooled(ctx context.Context, backbone *infer.Model, set data.Data
 		return collect(ctx, backbone, part, func(y *tensor.Tensor) *tensor.Tensor {
 			defer tape.Reset()
 			rows := pool(tape.Input(y)).Tensor()
-			if done += rows.Dim(0); c.OnExtract != nil {
-				c.OnExtract(done, part.Len())
+			if done += rows.Dim(0); c.OnImages != nil {
+				c.OnImages(done, part.Len())
 			}
 			return rows
 		})

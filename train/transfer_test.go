@@ -39,7 +39,7 @@ func TestTransfer(t *testing.T) {
 		"feature maps":           {conv},
 		"large features, offset": {conv, layers.Flatten{}, far},
 	} {
-		backbone := must(infer.Freeze(net, infer.Spec{Shape: []int{1, 6, 6}}))
+		backbone := must(infer.Freeze(net, infer.Info{Shape: []int{1, 6, 6}}))
 		set, validation := &counted{Dataset: stripes(60, 1)}, stripes(30, 2)
 		trained := must(Transfer(t.Context(), backbone, set, Config{Optimizer: optim.Adam{LR: 0.05}, Validation: validation}))
 		model, history := must(trained.Freeze()), trained.History
@@ -63,7 +63,7 @@ func (p prepared) Info() data.Info {
 }
 
 func TestTransferRefuses(t *testing.T) {
-	backbone := must(infer.Freeze(newLinear(), infer.Spec{Preprocess: &vision.Preprocess{Channels: 1, Height: 6, Width: 6}}))
+	backbone := must(infer.Freeze(newLinear(), infer.Info{Preprocess: &vision.Preprocess{Channels: 1, Height: 6, Width: 6}}))
 	_, err := Transfer(t.Context(), backbone, stripes(6, 1), Config{Augment: data.Augment{Flip: true}})
 	wantError(t, err, "augmentation")
 	_, err = Transfer(t.Context(), backbone, prepared{stripes(6, 1)}, Config{})
@@ -80,7 +80,7 @@ func TestTransferRefuses(t *testing.T) {
 
 func TestOutputsAgreeFrozenOrNot(t *testing.T) {
 	net, set := newNet(), stripes(130, 1) // more than one batch
-	got := must(Outputs(t.Context(), must(infer.Freeze(net, infer.Spec{Shape: []int{1, 6, 6}})), set))
+	got := must(Outputs(t.Context(), must(infer.Freeze(net, infer.Info{Shape: []int{1, 6, 6}})), set))
 	want := must(Outputs(t.Context(), net, set))
 	if !slices.Equal(got.Shape(), []int{130, 3}) || got.Sub(want).Abs().Max().At() > 1e-5 {
 		t.Errorf("frozen:\n%v\ntrainable:\n%v", got, want)
@@ -102,7 +102,7 @@ func (p inverted) Info() data.Info {
 
 func TestDataMustMatchTheModel(t *testing.T) {
 	ctx, set, other := t.Context(), prepared{stripes(6, 1)}, inverted{stripes(6, 1)}
-	model := must(infer.Freeze(newLinear(), infer.Spec{Preprocess: set.Info().Preprocess, Classes: set.Info().Classes}))
+	model := must(infer.Freeze(newLinear(), infer.Info{Preprocess: set.Info().Preprocess, Classes: set.Info().Classes}))
 	must(Evaluate(ctx, model, set))
 
 	_, err := Evaluate(ctx, model, other)
@@ -120,7 +120,7 @@ func TestTransferResumesAtAnotherRankCount(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 0))
 	freeze := func() *infer.Model {
 		net := layers.Sequential{layers.Flatten{}, layers.NewLinear(rng, 36, 600), layers.NewLinear(rng, 600, 64)}
-		return must(infer.Freeze(net, infer.Spec{Shape: []int{1, 6, 6}}))
+		return must(infer.Freeze(net, infer.Info{Shape: []int{1, 6, 6}}))
 	}
 	backbone, set := freeze(), stripes(129, 1)
 	config := Config{Epochs: 2, Checkpoint: filepath.Join(t.TempDir(), "run.ckpt"), OnEpoch: func(Epoch) error { return Stop }}
@@ -178,11 +178,11 @@ func TestEmbed(t *testing.T) {
 }
 
 func TestTransferCountsEachImageOnce(t *testing.T) {
-	backbone := must(infer.Freeze(newLinear(), infer.Spec{Shape: []int{1, 6, 6}}))
+	backbone := must(infer.Freeze(newLinear(), infer.Info{Shape: []int{1, 6, 6}}))
 	var seen [][2]int
 	must(Transfer(t.Context(), backbone, stripes(130, 1), Config{
 		Epochs: 1, Validation: stripes(5, 2), Checkpoint: filepath.Join(t.TempDir(), "run.ckpt"),
-		OnExtract: func(done, total int) { seen = append(seen, [2]int{done, total}) },
+		OnImages: func(done, total int) { seen = append(seen, [2]int{done, total}) },
 	}))
 	if want := [][2]int{{128, 130}, {130, 130}, {5, 5}}; !slices.Equal(seen, want) {
 		t.Errorf("the counts are %v, want %v", seen, want)

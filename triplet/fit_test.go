@@ -81,7 +81,7 @@ func TestFitFreezeAndEnrol(t *testing.T) {
 	if _, err := must(Thaw(larger)).Enrol(t.Context(), blobs(3, 5, "--")); err == nil || !strings.Contains(err.Error(), `"--" is already`) {
 		t.Errorf("enrolling twice: %v", err)
 	}
-	if _, err := Thaw(must(infer.Freeze(dense(), infer.Spec{Shape: []int{6}}))); err == nil {
+	if _, err := Thaw(must(infer.Freeze(dense(), infer.Info{Shape: []int{6}}))); err == nil {
 		t.Error("a dense layer was taken for a classifier")
 	}
 }
@@ -120,7 +120,7 @@ func TestClassifierIsNearestCentre(t *testing.T) {
 
 func TestFrozenBackboneStaysAsItIs(t *testing.T) {
 	set := blobs(1, 40, "++", "+-", "-+")
-	backbone := must(infer.Freeze(layers.NewBatchNorm(6), infer.Spec{Shape: []int{6}}))
+	backbone := must(infer.Freeze(layers.NewBatchNorm(6), infer.Info{Shape: []int{6}}))
 	before, digest := accuracy(t, must(New(t.Context(), backbone, set)), set), must(backbone.Digest())
 	c, err := Fit(t.Context(), layers.Sequential{backbone, dense()}, set, quick(15))
 	if err != nil || accuracy(t, c, set) <= before || must(backbone.Digest()) != digest {

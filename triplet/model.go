@@ -74,7 +74,7 @@ func newModel(ctx context.Context, embedder layers.Module, set data.Dataset) (*M
 // Freeze returns the embedder and the centres as one model to save and serve, with its
 // preprocessing and classes.
 func (m *Model) Freeze() (*infer.Model, error) {
-	return (&train.Model{Module: m, Info: m.Info}).Freeze()
+	return infer.Freeze(m, m.Info)
 }
 
 // Thaw returns the model that was frozen, so that it can enrol classes without the

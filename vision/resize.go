@@ -8,7 +8,8 @@ import (
 	"github.com/quern/quern/internal/simd"
 )
 
-// An image is resized in tiles, so its buffers take a few megabytes whatever its size.
+// An image is resized in tiles, so its buffers take a few megabytes. But a strip holds all
+// that one scaled column blends: the widest image, shrunk to a pixel or two, takes 33 MiB.
 const (
 	stripWidth = 4096    // in pixels, stored or scaled; narrower strips defeat the prefetcher
 	bandHeight = 16      // in scaled rows: a whole number of vectors on every tier

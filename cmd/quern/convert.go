@@ -65,5 +65,5 @@ func (cmd *convertCmd) load(l limits) (*infer.Model, error) {
 	if err := layers.LoadState(net, weights); err != nil {
 		return nil, fmt.Errorf("%s as --model %s: %w", cmd.In, cmd.Model, err)
 	}
-	return infer.Freeze(net, infer.Spec{Shape: shape})
+	return infer.Freeze(net, infer.Info{Shape: shape})
 }

@@ -36,7 +36,7 @@ func (cmd *evalCmd) Run(ctx context.Context, c *console, l limits) error {
 	}
 	sets, err := data.OpenTest(ctx, cmd.Data, l.data(data.Options{
 		Preprocess: m.Preprocess(), Classes: m.Classes(),
-		SkipUnreadable: cmd.SkipUnreadable, Progress: c.counter("reading images"),
+		SkipUnreadable: cmd.SkipUnreadable, OnImages: c.counter("reading images"),
 	}))
 	if err != nil {
 		return err

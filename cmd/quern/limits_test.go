@@ -90,7 +90,7 @@ func TestNamesStayText(t *testing.T) {
 		t.Errorf("two files give the lines %q", got)
 	}
 	named := layers.Func(func(x autograd.Value) autograd.Value { return x.Tanh().Named(odd) })
-	check(must(infer.Freeze(named, infer.Spec{Shape: []int{1}})).Save("named.quern"))
+	check(must(infer.Freeze(named, infer.Info{Shape: []int{1}})).Save("named.quern"))
 	if got := lines("info", "named.quern", "--layers"); len(got) != 7 {
 		t.Errorf("two layers give the lines %q", got)
 	}

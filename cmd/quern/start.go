@@ -141,7 +141,7 @@ func (s *start) prepare(c *console, info data.Info, seed uint64) (fitFunc, error
 	if s.backbone != nil {
 		return func(ctx context.Context, set data.Dataset, config train.Config) (*train.Model, error) {
 			c.note("extracting features: %s", describePort(s.backbone.Outputs()[0]))
-			config.OnExtract = c.counter("extracting features")
+			config.OnImages = c.counter("extracting features")
 			return train.Transfer(ctx, s.backbone, set, config)
 		}, nil
 	}

@@ -66,7 +66,7 @@ func (cmd *trainCmd) Run(ctx context.Context, c *console, l limits) error {
 
 	recipe := cmd.Recipe.complete(cmd.Model, cmd.Start.tunesAll(), sets.Train.Info().Shape[0] == 3)
 	config := recipe.config(sets.Train)
-	config.Seed, config.Validation, config.Patience = cmd.Seed, sets.Val, cmd.Patience
+	config.Seed, config.Validation, config.Patience = cmd.Seed, sets.Validation, cmd.Patience
 	config.Tags = from.tags()
 	if err := cmd.Checkpoints.attach(c, &config); err != nil {
 		return err
@@ -151,16 +151,16 @@ func (cmd *trainCmd) check(c *console) error {
 // open reads the data, with a validation part if one is wanted.
 func (cmd *trainCmd) open(ctx context.Context, c *console, opts data.Options) (*data.Sets, error) {
 	opts.Test, opts.Seed, opts.SkipUnreadable = cmd.Test, cmd.Seed, cmd.SkipUnreadable
-	opts.Progress = c.counter("reading images")
+	opts.OnImages = c.counter("reading images")
 	sets, err := cmd.read(ctx, c, opts)
 	if err != nil {
 		return nil, err
 	}
 	switch {
-	case sets.Val != nil && cmd.Validation > 0:
+	case sets.Validation != nil && cmd.Validation > 0:
 		return nil, fmt.Errorf("%s has a validation part of its own, so it takes no --validation", cmd.Data)
-	case sets.Val == nil && (cmd.Validation > 0 || cmd.Patience > 0):
-		if sets.Train, sets.Val, err = data.Split(sets.Train, cmp.Or(cmd.Validation, 0.1), cmd.Seed); err != nil {
+	case sets.Validation == nil && (cmd.Validation > 0 || cmd.Patience > 0):
+		if sets.Train, sets.Validation, err = data.Split(sets.Train, cmp.Or(cmd.Validation, 0.1), cmd.Seed); err != nil {
 			return nil, fmt.Errorf("validation: %w", err)
 		}
 	}
@@ -172,8 +172,8 @@ func (cmd *trainCmd) describe(c *console, sets *data.Sets) {
 		c.note("%s", note)
 	}
 	sizes := fmt.Sprintf("%d training", sets.Train.Len())
-	if sets.Val != nil {
-		sizes += fmt.Sprintf(", %d validation", sets.Val.Len())
+	if sets.Validation != nil {
+		sizes += fmt.Sprintf(", %d validation", sets.Validation.Len())
 	}
 	info := sets.Train.Info()
 	c.note("%s: %s and %d test images, %d×%d×%d, in %d classes", cmp.Or(cmd.Data, "the built-in sample of Fashion-MNIST"),

@@ -44,11 +44,11 @@ func newExperiment(ctx context.Context, o options, log io.Writer) (_ *experiment
 	x.model, x.epochs = cmp.Or(o.model, x.model), cmp.Or(o.epochs, x.epochs)
 	x.batch, x.rate = cmp.Or(o.batch, x.batch), cmp.Or(o.rate, x.rate)
 	switch {
-	case x.Val != nil:
+	case x.Validation != nil:
 	case x.holdOut == 0 && x.model == paperMLP: // too small to memorise its training set
-		x.Val = x.Train
+		x.Validation = x.Train
 	default:
-		if x.Train, x.Val, err = data.Split(x.Train, cmp.Or(x.holdOut, 0.1), o.Seed); err != nil {
+		if x.Train, x.Validation, err = data.Split(x.Train, cmp.Or(x.holdOut, 0.1), o.Seed); err != nil {
 			return nil, err
 		}
 	}
@@ -58,10 +58,10 @@ func newExperiment(ctx context.Context, o options, log io.Writer) (_ *experiment
 
 // validation names the images that give the class errors.
 func (x *experiment) validation() string {
-	if x.Val == x.Train {
+	if x.Validation == x.Train {
 		return "the training set"
 	}
-	return fmt.Sprintf("%d validation images", x.Val.Len())
+	return fmt.Sprintf("%d validation images", x.Validation.Len())
 }
 
 // run trains or resumes t in its own folder under root, and tests it.
@@ -79,7 +79,7 @@ func (x *experiment) run(ctx context.Context, t *trial, root string) (err error)
 		return newModel(x.model, rng, x.Train.Info())
 	}
 	member := x.config(x.flags.Seed)
-	member.Validation, member.Checkpoint, member.Resume = x.Val, folder, true
+	member.Validation, member.Checkpoint, member.Resume = x.Validation, folder, true
 	member.OnStep = func(p train.Progress) error { return progress.Step(p) }
 	member.OnEpoch = func(e train.Epoch) error { return progress.Epoch(e) }
 	t.model, err = ensemble.Fit(ctx, build, x.Train, ensemble.Config{
@@ -93,7 +93,7 @@ func (x *experiment) run(ctx context.Context, t *trial, root string) (err error)
 	} else if err != nil {
 		return err
 	}
-	t.test, err = t.model.Evaluate(ctx, x.Test)
+	t.test, err = t.model.EvaluateEach(ctx, x.Test)
 	return err
 }
 

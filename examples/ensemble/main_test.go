@@ -127,7 +127,7 @@ func TestPaperSettingsTakeAStep(t *testing.T) {
 			return net, nil
 		}
 		member := x.config(0)
-		member.Validation = x.Val
+		member.Validation = x.Validation
 		member.OnStep = func(train.Progress) error { return train.Stop }
 		must(ensemble.Fit(t.Context(), build, data.Subset(x.Train, []int{0, 2}), ensemble.Config{Train: member}))
 		if side := x.Train.Info().Shape[1]; side != c.side || member.Epochs != c.epochs || !(head() > 0) {

@@ -124,7 +124,7 @@ func TestImagesInAZip(t *testing.T) {
 	must(0, file.Close())
 	net := layers.Sequential{layers.NewConv2d(rng, 1, 4, 3, layers.ConvOptions{}), layers.ReLU{}, layers.Flatten{}, layers.NewLinear(rng, 144, 3)}
 	backbone := filepath.Join(dir, "net.quern")
-	must(0, must(infer.Freeze(net, infer.Spec{Preprocess: &vision.Preprocess{Channels: 1, Height: 8, Width: 8}})).Save(backbone))
+	must(0, must(infer.Freeze(net, infer.Info{Preprocess: &vision.Preprocess{Channels: 1, Height: 8, Width: 8}})).Save(backbone))
 
 	got, log := command(t, "-data", file.Name(), "-backbone", backbone, "-layers", "input", "-methods", "sdtm", "-save", "jda+sdtm", "-out", dir)
 	if len(got.Tasks) != 2 || got.Mean["sdtm"] != 100 || len(got.Layers) != 2 || got.Layers[0].Features != 64 || got.Layers[1].Features != 144 {

@@ -106,7 +106,7 @@ func (x *experiment) loadBackbone() (err error) {
 			return errors.New("-layer and -layers need a -backbone")
 		}
 		x.log.Print("no -backbone: the features are the pixels at 24×24, which suits only simple images")
-		x.network, err = infer.Freeze(layers.Flatten{}, infer.Spec{Preprocess: &vision.Preprocess{Channels: 3, Height: 24, Width: 24}})
+		x.network, err = infer.Freeze(layers.Flatten{}, infer.Info{Preprocess: &vision.Preprocess{Channels: 3, Height: 24, Width: 24}})
 		x.layer = "output"
 	case strings.EqualFold(filepath.Ext(x.backbone), ".onnx"):
 		x.network, err = onnx.Load(x.backbone)

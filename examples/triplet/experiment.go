@@ -40,7 +40,7 @@ func newExperiment(ctx context.Context, o options, log io.Writer) (*experiment, 
 	if err != nil {
 		return nil, err
 	}
-	training, validation, test := sets.Train, sets.Val, sets.Test
+	training, validation, test := sets.Train, sets.Validation, sets.Test
 	if o.limit > 0 {
 		training = data.Slice(training, 0, min(o.limit, training.Len()))
 	}

@@ -48,7 +48,7 @@ func command(t *testing.T, args ...string) (out output) {
 // backbone writes a model whose features are 14×14 pixels.
 func backbone(t *testing.T) string {
 	net := layers.Sequential{layers.Flatten{}, layers.NewLinear(rand.New(rand.NewPCG(1, 1)), 196, 2)}
-	model, err := infer.Freeze(net, infer.Spec{Preprocess: &vision.Preprocess{Channels: 1, Height: 14, Width: 14}})
+	model, err := infer.Freeze(net, infer.Info{Preprocess: &vision.Preprocess{Channels: 1, Height: 14, Width: 14}})
 	path := filepath.Join(t.TempDir(), "backbone.quern")
 	if err != nil || model.Save(path) != nil {
 		t.Fatal("cannot write the backbone:", err)

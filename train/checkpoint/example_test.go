@@ -34,7 +34,7 @@ func Example() {
 		return
 	}
 	fmt.Println(saved.Step, weights["weight"].Data())
-	fmt.Println(checkpoint.Settings{"the margin": "0.2"}.Changes(saved.Settings, "%s was %s and is now %s"))
+	fmt.Println(checkpoint.Settings{"the margin": "0.2"}.Changes(saved.Settings))
 	// Output:
 	// 40 [0.5 0.5]
 	// the margin was 0.5 and is now 0.2

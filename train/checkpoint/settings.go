@@ -16,16 +16,15 @@ type Settings map[string]string
 // Set stores a value that may be any bytes, so that it survives JSON.
 func (s Settings) Set(name, value string) { s[name] = printable(value) }
 
-// Changes describes each setting that is not as in old, or returns "" if all are. The format
-// takes the name, the old value and the new.
-func (s Settings) Changes(old Settings, format string) string {
+// Changes describes each setting that is not as in old, or returns "" if all are.
+func (s Settings) Changes(old Settings) string {
 	both := Settings{}
 	maps.Copy(both, s)
 	maps.Copy(both, old)
 	var changes []string
 	for _, name := range slices.Sorted(maps.Keys(both)) {
 		if old[name] != s[name] {
-			changes = append(changes, fmt.Sprintf(format, printable(name), printable(cmp.Or(old[name], "unset")), cmp.Or(s[name], "unset")))
+			changes = append(changes, fmt.Sprintf("%s was %s and is now %s", printable(name), printable(cmp.Or(old[name], "unset")), cmp.Or(s[name], "unset")))
 		}
 	}
 	return strings.Join(changes, "; ")

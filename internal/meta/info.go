@@ -1,6 +1,9 @@
-package data
+// Package meta defines the description that data sets and frozen models share, as a
+// service must not link package data.
+package meta
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
@@ -16,12 +19,12 @@ type Info struct {
 	Preprocess *vision.Preprocess // how images were prepared; nil for other data
 }
 
-// Check reports whether a model for info would misread the samples that given describes.
+// Check returns an error if a model for info would misread the samples that given describes.
 // Other preprocessing, or another order of the classes, would only lower its accuracy.
 // What either leaves unset is not compared.
 func (info Info) Check(given Info) error {
 	switch {
-	case info.Preprocess != nil && given.Preprocess != nil && !reflect.DeepEqual(info.Preprocess, given.Preprocess):
+	case info.Preprocess != nil && given.Preprocess != nil && !reflect.DeepEqual(canonical(*info.Preprocess), canonical(*given.Preprocess)):
 		return fmt.Errorf("the images were prepared as %+v, but the model needs %+v: open them with its Preprocess", *given.Preprocess, *info.Preprocess)
 	case differ(info.Shape, given.Shape):
 		return fmt.Errorf("the samples have the shape %v, but the model takes %v", given.Shape, info.Shape)
@@ -33,11 +36,17 @@ func (info Info) Check(given Info) error {
 
 func differ[T comparable](a, b []T) bool { return len(a) > 0 && len(b) > 0 && !slices.Equal(a, b) }
 
-// size returns the number of values in one sample.
-func (info Info) size() int {
-	n := 1
-	for _, d := range info.Shape {
-		n *= d
+// canonical spells each default in one way.
+func canonical(p vision.Preprocess) vision.Preprocess {
+	p.Fit = cmp.Or(p.Fit, vision.Stretch)
+	if p.Resize == p.Height && p.Resize == p.Width {
+		p.Resize = 0
 	}
-	return n
+	if !slices.ContainsFunc(p.Mean, func(v float32) bool { return v != 0 }) {
+		p.Mean = nil
+	}
+	if !slices.ContainsFunc(p.Std, func(v float32) bool { return v != 1 }) {
+		p.Std = nil
+	}
+	return p
 }
