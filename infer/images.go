@@ -8,6 +8,7 @@ import (
 	"image"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/parallel"
@@ -39,11 +40,14 @@ func (m *Model) RunImages(ctx context.Context, images ...image.Image) ([]*tensor
 	return m.runImages(ctx, len(images), fromImages(images))
 }
 
-// A source prepares one of a call's images. It runs on several threads at once.
-type source func(p *vision.Preprocess, dst []float32, i int) error
+// A source prepares one of a call's images. It runs on several threads at once. If it has to
+// wait, it then asks whether the image is still wanted.
+type source func(p *vision.Preprocess, dst []float32, i int, wanted func(i int) bool) error
 
 func fromImages(images []image.Image) source {
-	return func(p *vision.Preprocess, dst []float32, i int) error { return p.Apply(dst, images[i]) }
+	return func(p *vision.Preprocess, dst []float32, i int, _ func(int) bool) error {
+		return p.Apply(dst, images[i])
+	}
 }
 
 // Files that take more than largeImage bytes to decode wait for one another.
@@ -51,7 +55,7 @@ const largeImage = 64 << 20
 
 func fromFiles(files [][]byte) source {
 	var large sync.Mutex
-	return func(p *vision.Preprocess, dst []float32, i int) error {
+	return func(p *vision.Preprocess, dst []float32, i int, wanted func(int) bool) error {
 		f, err := vision.Inspect(files[i])
 		if err != nil {
 			return err
@@ -59,6 +63,9 @@ func fromFiles(files [][]byte) source {
 		if f.Memory > largeImage {
 			large.Lock()
 			defer large.Unlock()
+			if !wanted(i) {
+				return nil
+			}
 		}
 		img, err := f.Decode(vision.MaxPixels)
 		if err != nil {
@@ -72,15 +79,20 @@ func fromFiles(files [][]byte) source {
 func (m *Model) prepare(ctx context.Context, pixels []float32, images source, first int) error {
 	p := m.graph.Preprocess
 	failures := make([]error, len(pixels)/p.Len())
+	// Images before a failure are still wanted, so that the error does not depend on timing.
+	var failed atomic.Int64
+	failed.Store(int64(first + len(failures)))
+	wanted := func(i int) bool { return ctx.Err() == nil && int64(i) < failed.Load() }
 	parallel.Each(&parallel.Runner{Limit: m.limits.Threads}, len(failures), func(i int) {
-		if failures[i] = ctx.Err(); failures[i] != nil {
+		if !wanted(first + i) {
 			return
 		}
-		if err := images(p, pixels[i*p.Len():][:p.Len()], first+i); err != nil {
+		if err := images(p, pixels[i*p.Len():][:p.Len()], first+i, wanted); err != nil {
 			failures[i] = &ImageError{first + i, err}
+			failed.Store(min(failed.Load(), int64(first+i))) // a lost race only wastes work
 		}
 	})
-	return cmp.Or(failures...)
+	return cmp.Or(ctx.Err(), cmp.Or(failures...))
 }
 
 // preparedFloats bounds the images that one call holds prepared at a time.

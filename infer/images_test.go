@@ -2,12 +2,15 @@ package infer_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"image"
 	"image/color"
 	"image/jpeg"
+	"image/png"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -50,6 +53,51 @@ func TestImagesArePreparedInParallel(t *testing.T) {
 	_, err := smallModel().PredictBytes(t.Context(), files...)
 	if e, ok := errors.AsType[*infer.ImageError](err); !ok || e.Index != 3 {
 		t.Errorf("the first of two bad files gives %v", err)
+	}
+}
+
+func TestNothingIsPreparedAfterAFailure(t *testing.T) {
+	images, _ := photographs(2)
+	images[0], images[1] = nil, meeting{images[1], sync.OnceFunc(func() { t.Error("the second image was read") })}
+	if _, err := must(smallModel().WithLimits(infer.Limits{Threads: 1})).Predict(t.Context(), images...); err == nil {
+		t.Error("a nil image was accepted")
+	}
+}
+
+func allocated() uint64 {
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return stats.TotalAlloc
+}
+
+// A budget is a context that ends when the process has allocated so many bytes.
+type budget struct {
+	context.Context
+	bytes uint64
+}
+
+func (b budget) Err() error {
+	defer time.Sleep(50 * time.Millisecond) // lets every thread ask before the first decodes
+	if allocated() > b.bytes {
+		return context.Canceled
+	}
+	return nil
+}
+
+func TestWaitingFilesAreNotDecodedAfterCancelling(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it decodes a large file")
+	}
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
+	const side = 8400
+	var file bytes.Buffer
+	if err := png.Encode(&file, image.NewGray(image.Rect(0, 0, side, side))); err != nil {
+		t.Fatal(err)
+	}
+	m, before := smallModel(), allocated()
+	_, err := m.PredictBytes(budget{t.Context(), before + side*side}, slices.Repeat([][]byte{file.Bytes()}, 4)...)
+	if decoded := (allocated() - before) / (side * side); !errors.Is(err, context.Canceled) || decoded != 1 {
+		t.Errorf("%d files were decoded: %v", decoded, err)
 	}
 }
 

@@ -19,8 +19,9 @@ type Limits struct {
 	// Nodes is the most operations that a file may hold, by default 32,768.
 	Nodes int
 
-	// Threads is the most threads that compute at once, by default GOMAXPROCS. A
-	// call alone uses them all, and concurrent calls share them.
+	// Threads is the most threads that run the network at once, by default GOMAXPROCS.
+	// A call alone uses them all, and concurrent calls share them. Preparing images is
+	// apart from that: each call does it on up to as many threads.
 	Threads int
 	// Workspace is the most bytes that all calls together hold for values between
 	// layers, by default 1 GiB. Only what they need is allocated. A call that would
