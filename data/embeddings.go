@@ -8,6 +8,9 @@ type Embeddings struct {
 	Vectors *tensor.Tensor // (samples, length)
 	Labels  []int          // an index into Classes for each row, or nil
 	Classes []string
+	// Backbone is the frozen network that made the vectors, or nil. The models that packages
+	// domain and triplet fit on them begin with it.
+	Backbone Backbone
 }
 
 // Len returns the number of rows, or 0 unless Vectors is a matrix.

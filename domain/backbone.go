@@ -5,17 +5,15 @@ import (
 	"math"
 
 	"github.com/quern/quern/autograd"
-	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/layers"
-	"github.com/quern/quern/train"
 )
 
 // maxFeatures keeps an inner layer's features to a size that the solvers suit.
 const maxFeatures = 2048
 
-// Backbone cuts a frozen network at a layer, for train.Embed and [Model.WithBackbone]. The
-// layer is one of [infer.Model.Layers], or empty for the input of the last linear layer.
+// Backbone cuts a frozen network at a layer, for train.Embed. The layer is one of
+// [infer.Model.Layers], or empty for the input of the last linear layer.
 //
 // A feature map is averaged over the finest square grid that leaves at most 2,048 features,
 // or else over all of it. Tokens, of shape (batch, tokens, width), are likewise averaged in runs.
@@ -27,11 +25,7 @@ func Backbone(network *infer.Model, layer string) (*infer.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return (&train.Model{Module: layers.Sequential{cut, layers.Func(pool)}, Info: infoOf(network, nil)}).Freeze()
-}
-
-func infoOf(frozen *infer.Model, classes []string) data.Info {
-	return data.Info{Shape: frozen.Inputs()[0].Shape[1:], Preprocess: frozen.Preprocess(), Classes: classes}
+	return infer.Freeze(layers.Sequential{cut, layers.Func(pool)}, cut.Info())
 }
 
 // pool turns any layer's values into a row for each sample.

@@ -53,8 +53,8 @@ func TestDeepSDTMServesOneImage(t *testing.T) {
 		if target.Labels != nil || target.Vectors.Dim(1) != width {
 			t.Fatalf("layer %q: the target has %d features and the labels %v", layer, target.Vectors.Dim(1), target.Labels)
 		}
-		for _, m := range must(FitEach(ctx, source, target.Vectors, each(Config{Steps: 10, Dimensions: 4}, SDTM, JDASDTM)...)) {
-			served := must(infer.LoadBytes(frozenBytes(m.WithBackbone(backbone))))
+		for _, m := range must(FitEach(ctx, source, target, each(Config{Steps: 10, Dimensions: 4}, SDTM, JDASDTM)...)) {
+			served := must(infer.LoadBytes(frozenBytes(m)))
 			want := must(apply(ctx, layers.Sequential{m.head(), layers.Softmax{}}, target.Vectors))
 			for _, i := range []int{0, 17} {
 				path := data.FileName(customers, i)
@@ -87,4 +87,15 @@ func TestTokensAreAveragedInRuns(t *testing.T) {
 	x := tensor.Randn(rand.New(rand.NewPCG(1, 0)), 3, 6, 1000)
 	got := must(must(Backbone(network, "output")).Run(t.Context(), x))[0]
 	wantClose(t, "the features", got, x.Reshape(3, 2, 3, 1000).Mean(2).Permute(0, 2, 1).Reshape(3, 2000), 1e-6)
+}
+
+func TestDomainsShareABackbone(t *testing.T) {
+	embed := func(seed uint64, set data.Dataset) data.Embeddings {
+		net := layers.NewLinear(rand.New(rand.NewPCG(seed, 0)), 4, 4)
+		return must(train.Embed(t.Context(), must(infer.Freeze(net, data.Info{Shape: []int{4}})), set))
+	}
+	source, target := pair(6, 4, true)
+	must(Fit(t.Context(), embed(1, source), embed(1, target), Config{Method: NN})) // equal, though frozen twice
+	_, err := Fit(t.Context(), embed(1, source), embed(2, target), Config{Method: NN})
+	wantError(t, err, "different backbones")
 }

@@ -18,7 +18,7 @@ func ExampleFit() {
 		Classes: []string{"cat", "dog"},
 	}
 	// Other animals, in pounds and inches, with no labels.
-	target := tensor.From([]float32{21, 31, 9, 17, 24, 33, 10, 18}, 4, 2)
+	target := data.Embeddings{Vectors: tensor.From([]float32{21, 31, 9, 17, 24, 33, 10, 18}, 4, 2)}
 
 	model, err := domain.Fit(context.Background(), source, target, domain.Config{})
 	if err != nil {

@@ -2,15 +2,16 @@ package domain
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/quern/quern/data"
-	"github.com/quern/quern/tensor"
 )
 
-// Fit makes a classifier for target, which has a row of features for each sample, from
-// the labelled source. It changes neither, and the same inputs give the same bits.
-func Fit(ctx context.Context, source data.Embeddings, target *tensor.Tensor, config Config) (*Model, error) {
+// Fit makes a classifier for target from the labelled source. It never reads the target's
+// labels or classes, changes neither domain, and gives the same bits for the same inputs.
+// The model begins with the target's Backbone, if it has one, and the source must have no other.
+func Fit(ctx context.Context, source, target data.Embeddings, config Config) (*Model, error) {
 	models, err := FitEach(ctx, source, target, config)
 	if err != nil {
 		return nil, err
@@ -20,14 +21,17 @@ func Fit(ctx context.Context, source data.Embeddings, target *tensor.Tensor, con
 
 // FitEach is [Fit] for several configurations, which share the standardised rows and
 // any projection that they have in common.
-func FitEach(ctx context.Context, source data.Embeddings, target *tensor.Tensor, configs ...Config) (models []*Model, err error) {
+func FitEach(ctx context.Context, source, target data.Embeddings, configs ...Config) (models []*Model, err error) {
 	configs = slices.Clone(configs)
 	for i := range configs {
 		if configs[i], err = configs[i].resolved(); err != nil {
 			return nil, err
 		}
 	}
-	t, err := newTask(ctx, source, target)
+	if err := data.CheckBackbones(source, target); err != nil {
+		return nil, fmt.Errorf("domain: in the source and the target, %w", err)
+	}
+	t, err := newTask(ctx, source, target.Vectors)
 	if err != nil {
 		return nil, err
 	}
@@ -36,8 +40,11 @@ func FitEach(ctx context.Context, source data.Embeddings, target *tensor.Tensor,
 		if err != nil {
 			return nil, err
 		}
-		m := &Model{Source: s.fromSource, Target: s.fromTarget, width: target.Dim(1)}
-		m.Shape, m.Classes = []int{m.width}, slices.Clone(source.Classes)
+		m := &Model{Backbone: target.Backbone, Source: s.fromSource, Target: s.fromTarget, width: target.Vectors.Dim(1)}
+		if m.Shape = []int{m.width}; m.Backbone != nil {
+			m.Info = m.Backbone.Info()
+		}
+		m.Classes = slices.Clone(source.Classes)
 		switch c.Method {
 		case NN, PCA, TCA, JDA:
 			m.Classifier = newNearest(s.source, s.labels, s.classes)

@@ -82,7 +82,7 @@ func TestJDAMatchesItsKernelForm(t *testing.T) {
 		source.Vectors.Select(1, 3).CopyFrom(tensor.New()) // X is short of full rank
 		target.Vectors.Select(1, 3).CopyFrom(tensor.New())
 		config := Config{Dimensions: 5, Lambda: 0.3, Rounds: c.rounds}
-		models := must(FitEach(t.Context(), source, target.Vectors, each(config, SourceOnly, JDA)...))
+		models := must(FitEach(t.Context(), source, target, each(config, SourceOnly, JDA)...))
 		stacked := func(m *Model) *tensor.Tensor {
 			return tensor.Concat(0, must(apply(t.Context(), m.Source, source.Vectors)), must(apply(t.Context(), m.Target, target.Vectors)))
 		}
@@ -97,7 +97,7 @@ func TestJDABuildsNoMatrixOfAllPairs(t *testing.T) {
 	}
 	source, target := pair(4000, 8, true)
 	var m *Model
-	bytes := allocated(func() { m = must(Fit(t.Context(), source, target.Vectors, Config{Method: JDA, Rounds: 3})) })
+	bytes := allocated(func() { m = must(Fit(t.Context(), source, target, Config{Method: JDA, Rounds: 3})) })
 	if oneDomain := 4 * 4000 * 4000; bytes > oneDomain/2 {
 		t.Errorf("JDA allocated %d bytes, and one domain's pairs take %d", bytes, oneDomain)
 	}

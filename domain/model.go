@@ -15,8 +15,8 @@ import (
 // the order Backbone, Target, Classifier.
 type Model struct {
 	data.Info
-	// Backbone turns images into features. It is nil before [Model.WithBackbone].
-	Backbone *infer.Model
+	// Backbone turns images into features. It is the target's, and may be nil.
+	Backbone data.Backbone
 	// Target standardises features by the target's statistics, and projects them if the
 	// method does. Source does so for the source, to show both domains side by side.
 	Target layers.Sequential
@@ -57,14 +57,6 @@ func (m *Model) Predict(ctx context.Context, features *tensor.Tensor) ([]int, er
 		return nil, err
 	}
 	return scores.ArgMax(1), nil
-}
-
-// WithBackbone returns the model that runs a frozen backbone before m, which was fitted on
-// what [train.Embed] made of that backbone.
-func (m *Model) WithBackbone(backbone *infer.Model) *Model {
-	whole := *m
-	whole.Info, whole.Backbone = infoOf(backbone, m.Classes), backbone
-	return &whole
 }
 
 // Freeze returns all of m as one model to save and serve, with its preprocessing and

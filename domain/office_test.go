@@ -29,7 +29,7 @@ var officeTasks = strings.Fields("CA CW CD AC AW AD WC WA WD DC DA DW")
 func score(t *testing.T, domains map[byte]data.Embeddings, task string, method Method) float64 {
 	source, target := domains[task[0]], domains[task[1]]
 	labels, _ := LabelsIn(target, source.Classes)
-	return accuracy(must(must(Fit(t.Context(), source, target.Vectors, Config{Method: method})).Predict(t.Context(), target.Vectors)), labels)
+	return accuracy(must(must(Fit(t.Context(), source, target, Config{Method: method})).Predict(t.Context(), target.Vectors)), labels)
 }
 
 func meanScore(t *testing.T, domains map[byte]data.Embeddings, method Method) (mean float64) {
@@ -77,7 +77,7 @@ func TestNewRows(t *testing.T) {
 			truth = append(truth, target.Labels[i])
 		}
 		for _, rows := range []int{5, 20, 458} {
-			m := must(Fit(t.Context(), source, target.Vectors.Gather(0, order[:rows]), Config{}))
+			m := must(Fit(t.Context(), source, data.Embeddings{Vectors: target.Vectors.Gather(0, order[:rows])}, Config{}))
 			got := accuracy(must(m.Predict(t.Context(), unseen)), truth)
 			t.Logf("%s, adapted to %d rows: %.1f", features, rows, got)
 			if features != "surf" && got < 85 {

@@ -30,7 +30,7 @@ func TestWorkedExample(t *testing.T) {
 func TestSDTMReachesTheOptimumWithExactZeros(t *testing.T) {
 	source, target := pair(blockRows+44, 24, true)
 	c := Config{Directions: 2, Mu: 0.05, L1: 0.01, L2: 0.02}
-	m := must(Fit(t.Context(), source, target.Vectors, c))
+	m := must(Fit(t.Context(), source, target, c))
 	v := must(principal(t.Context(), 2, must(apply(t.Context(), m.Target, target.Vectors))))
 
 	tape, weight := autograd.NewTape(), m.Classifier.(*layers.Linear).Weight
@@ -98,7 +98,7 @@ func TestSDTMTakesOneCopyOfTheFeatures(t *testing.T) {
 	}
 	source, target := large(16000, 128)
 	fit := func(steps int) int {
-		return allocated(func() { must(Fit(t.Context(), source, target, Config{Steps: steps})) })
+		return allocated(func() { must(Fit(t.Context(), source, data.Embeddings{Vectors: target}, Config{Steps: steps})) })
 	}
 	size, short, long := 4*(source.Vectors.Len()+target.Len()), fit(2), fit(22)
 	// A step allocates only the tape's records, which are smaller than one column of a block.
@@ -135,7 +135,7 @@ func BenchmarkSDTM(b *testing.B) {
 		b.Run(fmt.Sprint(rows), func(b *testing.B) {
 			source, target := large(rows, 4096)
 			for b.Loop() {
-				must(Fit(b.Context(), source, target, Config{Steps: 50}))
+				must(Fit(b.Context(), source, data.Embeddings{Vectors: target}, Config{Steps: 50}))
 			}
 		})
 	}

@@ -19,9 +19,8 @@ import (
 // 0. Members may differ in design. All that is random in it should come from rng.
 type Builder func(index int, rng *rand.Rand) (layers.Module, error)
 
-// Fit builds and trains members on set, one after another. Once the run has begun, the model
-// with those that it finished comes along with an error too. If ctx is cancelled, it writes
-// the checkpoint and returns an error that wraps the context's.
+// Fit builds and trains members on set, one after another. The model has only finished ones.
+// If ctx is cancelled, Fit writes the checkpoint and returns an error that wraps the context's.
 //
 // A member that is too weak to boost ends the run with an error that wraps [ErrWeak].
 // It is left out unless it is the first, which stays with an Alpha of 1.

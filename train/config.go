@@ -156,7 +156,7 @@ func checkValidation(validation, set data.Dataset) error {
 	if len(v.Classes) == 0 && len(t.Classes) > 0 {
 		return errors.New("train: the validation set has no labels")
 	}
-	if err := t.Check(v); err != nil {
+	if err := cmp.Or(t.Check(v), data.CheckBackbones(set, validation)); err != nil {
 		return fmt.Errorf("train: the validation set is unlike the training set: %w", err)
 	}
 	return nil

@@ -16,6 +16,7 @@ import (
 
 // Evaluate measures a classifier on set. The set must share the model's preprocessing and
 // classes if it knows them, as an [*infer.Model] and any model that embeds a [data.Info] do.
+// The preprocessing of such a model also counts when it comes first in a layers.Sequential.
 func Evaluate(ctx context.Context, model layers.Module, set data.Dataset) (*Metrics, error) {
 	if set != nil {
 		if err := checkData(model, set.Info()); err != nil {
@@ -38,7 +39,7 @@ func Outputs(ctx context.Context, model layers.Module, set data.Dataset) (*tenso
 
 // Embed returns the flattened [Outputs] of embedder, with the set's labels if it has classes.
 // The embedder may be any module: a trained one, a frozen backbone, or layers.Identity for
-// raw pixels. A value that is not finite is an error.
+// raw pixels. A frozen one becomes their Backbone. A value that is not finite is an error.
 func Embed(ctx context.Context, embedder layers.Module, set data.Dataset) (data.Embeddings, error) {
 	outputs, err := Outputs(ctx, embedder, set)
 	if err != nil {
@@ -48,6 +49,7 @@ func Embed(ctx context.Context, embedder layers.Module, set data.Dataset) (data.
 	if i := slices.IndexFunc(e.Vectors.Sum(1).Data(), func(sum float32) bool { return !finite(float64(sum)) }); i >= 0 {
 		return data.Embeddings{}, fmt.Errorf("train: the embedding of sample %d is not finite", i)
 	}
+	e.Backbone, _ = embedder.(data.Backbone)
 	if len(e.Classes) > 0 {
 		e.Labels = data.Labels(set)
 	}

@@ -21,8 +21,8 @@ import (
 // checkpointInterval bounds the work that a kill in a long epoch can lose.
 const checkpointInterval = 5 * time.Minute
 
-// Fit trains net on set, in place. Once the run has begun, the model with the epochs that
-// it finished comes along with an error too.
+// Fit trains net on set, in place. A net that knows its data, as [Evaluate] describes, refuses
+// any other: to train a [Model] for other classes or preprocessing, pass its Module.
 //
 // If ctx is cancelled, Fit ends the current step, writes the checkpoint and returns the
 // context's error. A loss that is not finite is an error that names the step,
@@ -89,6 +89,9 @@ func newRun(model layers.Module, set data.Dataset, c Config) (_ *run, err error)
 	if c.Loss == nil && len(set.Info().Classes) == 0 {
 		return nil, errUnlabelled
 	}
+	if err := checkData(model, set.Info()); err != nil {
+		return nil, err
+	}
 	params := layers.Parameters(model)
 	if !slices.ContainsFunc(params, func(p *autograd.Param) bool { return !p.Frozen }) {
 		return nil, errors.New("train: the model has no parameters to train: they are all frozen, or in unexported fields")
@@ -101,7 +104,7 @@ func newRun(model layers.Module, set data.Dataset, c Config) (_ *run, err error)
 	}
 	r.stepper = Stepper{Model: model, Optimizer: optim.New(params, c.Optimizer), Loss: c.Loss, ClipNorm: c.ClipNorm, Seed: c.Seed}
 	if c.Loss == nil {
-		r.stepper.Loss = r.countHits(c.crossEntropy())
+		r.stepper.Loss = r.countHits(c.crossEntropy(), len(set.Info().Classes))
 	}
 	if g := c.Group; g != nil {
 		r.loader.Rank, r.loader.Ranks = g.Rank(), g.Size()

@@ -287,7 +287,8 @@ func TestFitRefuses(t *testing.T) {
 		{"no labels", newLinear(), must(data.FromTensor(tensor.New(4, 36), nil, nil))},
 		{"no parameters", layers.Flatten{}, set},
 		{"[4 5]", newLinear(), flat},
-		{"label", newLinear(), must(data.FromTensor(tensor.New(2, 36), []int{0, 7}, nil))},
+		{"3 outputs, but the data has 8 classes", newLinear(), must(data.FromTensor(tensor.New(2, 36), []int{0, 7}, nil))},
+		{"label", newLinear(), data.Embeddings{Vectors: tensor.New(2, 36), Labels: []int{0, 7}, Classes: set.Info().Classes}},
 	} {
 		_, err := Fit(t.Context(), c.model, c.set, Config{})
 		wantError(t, err, c.want)

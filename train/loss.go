@@ -1,6 +1,8 @@
 package train
 
 import (
+	"fmt"
+
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/tensor"
@@ -56,15 +58,19 @@ func (c Config) smoothingSum(logits autograd.Value, b data.Batch) autograd.Value
 	return logits.LogSoftmax(1).Mul(logits.Tape().Input(tensor.From(factors, len(b.Indices), classes))).Sum()
 }
 
-// countHits returns loss, extended to count the batch's right answers in r.hits.
-func (r *run) countHits(loss Loss) Loss {
+// countHits returns loss, extended to count the batch's right answers in r.hits. It refuses
+// outputs that the classes could not name when the model is frozen.
+func (r *run) countHits(loss Loss, classes int) Loss {
 	return func(logits autograd.Value, b data.Batch) autograd.Value {
+		if logits.Rank() == 2 && logits.Dim(1) != classes {
+			panic(fmt.Errorf("the model has %d outputs, but the data has %d classes", logits.Dim(1), classes))
+		}
 		value := loss(logits, b)
 		if r.logits == nil || r.logits.Dim(0) < len(b.Labels) {
 			r.logits = tensor.New(logits.Shape()...)
 		}
 		logits.CopyTo(r.logits.Slice(0, 0, len(b.Labels)))
-		scores, classes := r.logits.Data(), logits.Dim(1)
+		scores := r.logits.Data()
 		r.hits = 0
 		for i, label := range b.Labels {
 			if argmax(scores[i*classes:][:classes]) == label {

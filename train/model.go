@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/quern/quern/data"
@@ -22,9 +23,21 @@ func (m *Model) Freeze() (*infer.Model, error) {
 	return infer.Freeze(m.Module, m.Info)
 }
 
-// checkData refuses samples that model knows it is not for.
+// checkData refuses samples that model, or a part that reads its input, knows it is not for.
 func checkData(model layers.Module, given data.Info) (err error) {
+	images := data.Info{Preprocess: given.Preprocess} // a part's classes are not the whole's
 	switch m := model.(type) {
+	case layers.Named:
+		return checkData(m.Module, images)
+	case layers.Sequential:
+		if len(m) > 0 {
+			return checkData(m[0], images)
+		}
+	case layers.Concat:
+		for _, branch := range m {
+			err = cmp.Or(err, checkData(branch, images))
+		}
+		return err
 	case *infer.Model:
 		if m.Preprocess() == nil && given.Preprocess != nil {
 			// Images opened with a nil Preprocess are normalised by their own statistics.

@@ -184,9 +184,9 @@ func TestEachRankHasItsOwnSamplesAndDropout(t *testing.T) {
 func TestRanksMustBeAlike(t *testing.T) {
 	for want, change := range map[string]func(*call){
 		"the seed was unset and is now 1, going from rank 0 to rank 2": func(c *call) { c.Seed = 1 },
-		"the training set was 40 samples":                               func(c *call) { c.set = stripes(40, 2) },
-		"the validation set was unset":                                  func(c *call) { c.Validation = c.set },
-		"the model was 8 tensors":                                       func(c *call) { c.net = newLinear() },
+		"the training set was 40 samples":                              func(c *call) { c.set = stripes(40, 2) },
+		"the validation set was unset":                                 func(c *call) { c.Validation = c.set },
+		"the model was 8 tensors":                                      func(c *call) { c.net = newLinear() },
 		"cannot be negative":                                           func(c *call) { c.Epochs = -1 },
 	} {
 		for _, c := range together(t, 3, func(rank int, c *call) {

@@ -28,10 +28,7 @@ import (
 func Transfer(ctx context.Context, backbone *infer.Model, set data.Dataset, config Config) (*Model, error) {
 	config.Epochs = cmp.Or(config.Epochs, 30)
 	model, err := transfer(ctx, backbone, set, config.withDefaults())
-	if err = Agree(config.Group, err); err != nil {
-		return nil, err
-	}
-	return model, nil
+	return model, Agree(config.Group, err)
 }
 
 func transfer(ctx context.Context, backbone *infer.Model, set data.Dataset, config Config) (*Model, error) {
@@ -60,12 +57,12 @@ func transfer(ctx context.Context, backbone *infer.Model, set data.Dataset, conf
 	clear(head.Weight.Value.Data())
 	clear(head.Bias.Value.Data())
 	fitted, err := Fit(ctx, head, s.embeddings(x, set), config)
-	if err != nil {
+	if fitted == nil {
 		return nil, err
 	}
 	s.foldInto(head)
 	whole := layers.Sequential{layers.Named{Name: "backbone", Module: backbone}, layers.Func(pool), layers.Named{Name: "head", Module: head}}
-	return &Model{whole, set.Info(), fitted.History}, nil
+	return &Model{whole, set.Info(), fitted.History}, err
 }
 
 // checkTransfer finds what it can before the long pass through the backbone.

@@ -2,6 +2,7 @@ package train
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"math"
 	"math/rand/v2"
@@ -186,5 +187,53 @@ func TestTransferCountsEachImageOnce(t *testing.T) {
 	}))
 	if want := [][2]int{{128, 130}, {130, 130}, {5, 5}}; !slices.Equal(seen, want) {
 		t.Errorf("the counts are %v, want %v", seen, want)
+	}
+}
+
+func TestPartsAndRefitsCheckTheirData(t *testing.T) {
+	ctx, set, other := t.Context(), prepared{stripes(6, 1)}, inverted{stripes(6, 1)}
+	model := must(Fit(ctx, newLinear(), set, Config{}))
+	backbone := must(must(model.Freeze()).WithClasses([]string{"x", "y", "z"}))
+	head := layers.NewLinear(rand.New(rand.NewPCG(1, 0)), 3, 3)
+	for _, net := range []layers.Module{
+		model,
+		layers.Sequential{backbone, head},
+		layers.Sequential{layers.Named{Module: layers.Sequential{backbone}}, head},
+		layers.Sequential{layers.Concat{backbone}, head},
+	} {
+		must(Fit(ctx, net, set, Config{}))
+		_, err := Fit(ctx, net, other, Config{})
+		wantError(t, err, "open them with its Preprocess")
+		_, err = Evaluate(ctx, net, other)
+		wantError(t, err, "open them with its Preprocess")
+	}
+	model.Classes = []string{"bottom", "middle", "top"}
+	_, err := Fit(ctx, model, set, Config{})
+	wantError(t, err, "the model's Classes")
+	must(Fit(ctx, model.Module, other, Config{}))
+}
+
+func TestOutputsMustFitTheClasses(t *testing.T) {
+	set, wide := stripes(6, 1), layers.Sequential{layers.Flatten{}, layers.NewLinear(rand.New(rand.NewPCG(1, 0)), 36, 5)}
+	_, err := Fit(t.Context(), wide, set, Config{OnStep: func(Progress) error { return errors.New("a step was taken") }})
+	wantError(t, err, "5 outputs, but the data has 3 classes")
+
+	model := must(Fit(t.Context(), wide, set, Config{Loss: func(y autograd.Value, _ data.Batch) autograd.Value { return y.Mean() }}))
+	_, err = model.Freeze()
+	wantError(t, err, "set Classes to nil")
+	model.Classes = nil
+	must(model.Freeze())
+}
+
+func TestCancelledTransferKeepsItsModel(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	backbone, set := must(infer.Freeze(newLinear(), infer.Info{Shape: []int{1, 6, 6}})), stripes(6, 1)
+	model, err := Transfer(ctx, backbone, set, Config{Validation: set, OnEpoch: func(Epoch) error { cancel(); return nil }})
+	if !errors.Is(err, context.Canceled) || len(model.History) != 1 {
+		t.Fatalf("got %+v and %v", model, err)
+	}
+	if got, want := must(Evaluate(t.Context(), model, set)).Loss(), model.History[0].Validation.Loss; math.Abs(got-want) > 1e-5 {
+		t.Errorf("the loss is %v, and in the history %v", got, want)
 	}
 }

@@ -30,9 +30,11 @@ type Config struct {
 }
 
 // Fit trains embedder on set, in place, and returns it with the centres of the set's
-// classes. Its outputs are flattened and scaled to length 1.
+// classes. Its outputs are flattened and scaled to length 1. If set is what [train.Embed]
+// made of a frozen backbone, the model begins with that, and so takes images.
 //
-// An error that wraps [ErrCollapsed] comes with the model.
+// The centres take one more pass over the set, so the model that comes with an error has
+// none, unless the error wraps [ErrCollapsed].
 func Fit(ctx context.Context, embedder layers.Module, set data.Dataset, config Config) (*Model, error) {
 	if embedder == nil {
 		return nil, errors.New("triplet: there is no embedder")
@@ -48,15 +50,20 @@ func Fit(ctx context.Context, embedder layers.Module, set data.Dataset, config C
 	watch := collapseWatch{margin: float64(config.Loss.withDefaults().Margin), steps: training.Sampler.Len(), next: training.OnEpoch}
 	training.OnEpoch = watch.epoch
 	fitted, err := train.Fit(ctx, net, set, training)
-	if err != nil {
+	if fitted == nil {
 		return nil, err
 	}
-	m, err := newModel(ctx, embedder, set)
-	if err != nil {
-		return nil, err
+	var m *Model
+	if err == nil {
+		m, err = newModel(ctx, embedder, set)
+	}
+	if err == nil {
+		err = watch.verdict(fitted.History, m.Gallery)
+	} else {
+		m = &Model{Info: set.Info(), Embedder: embedder}
 	}
 	m.History = fitted.History
-	return m, watch.verdict(m.History, m.Gallery)
+	return m.on(set), err
 }
 
 // training returns the model and the settings for train.Fit.

@@ -145,8 +145,12 @@ func TestResumeInMidEpoch(t *testing.T) {
 			}
 			return nil
 		}
-		if _, err := Fit(ctx, dense(), set, config); !errors.Is(err, context.Canceled) {
-			t.Fatal(err)
+		cut, err := Fit(ctx, dense(), set, config)
+		if !errors.Is(err, context.Canceled) || !slices.Equal(cut.History, want.History[:1]) {
+			t.Fatal(cut, err)
+		}
+		if _, err := train.Evaluate(t.Context(), cut, set); !errors.Is(err, errNoCentres) {
+			t.Error(err)
 		}
 		cancel()
 		config.Train.Resume = true
@@ -262,5 +266,24 @@ func TestFullNetworkTrains(t *testing.T) {
 	m, _ := Fit(t.Context(), net, set, Config{Train: train.Config{Epochs: 2, Optimizer: optim.Adam{LR: 1e-4}}})
 	if history := m.History; size != 8_195_936 || len(history) != 2 || !(history[1].Loss < history[0].Loss) {
 		t.Errorf("%d parameters, and the history is %v", size, history)
+	}
+}
+
+func TestModelBeginsWithItsFeaturesBackbone(t *testing.T) {
+	ctx, set := t.Context(), blobs(1, 40, "++", "+-", "-+")
+	embed := func(seed uint64) data.Embeddings {
+		net := layers.NewLinear(rand.New(rand.NewPCG(seed, 0)), 6, 12)
+		return must(train.Embed(ctx, must(infer.Freeze(net, data.Info{Shape: []int{6}})), set))
+	}
+	features, head, config := embed(1), layers.NewLinear(rand.New(rand.NewPCG(1, 1)), 12, 3), quick(15)
+	part := data.Slice(features, 1, 120)
+	for _, m := range []*Model{must(Fit(ctx, head, part, config)), must(New(ctx, head, features))} {
+		if whole, alone := accuracy(t, must(m.Freeze()), set), accuracy(t, m.Head(), features); whole != alone || whole < 0.9 {
+			t.Errorf("the accuracy is %v on samples, and %v on their features", whole, alone)
+		}
+	}
+	config.Train.Validation = embed(2)
+	if _, err := Fit(ctx, head, part, config); err == nil || !strings.Contains(err.Error(), "different backbones") {
+		t.Error(err)
 	}
 }

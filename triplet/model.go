@@ -27,18 +27,26 @@ type Model struct {
 	Spread *tensor.Tensor
 
 	// Gallery has the embeddings of the set that [Fit] or [New] was given, to search among.
-	// Like History, it is no part of the frozen model.
+	// Enrol adds nothing to it. Like History, it is not frozen, so after [Thaw] it is empty.
 	Gallery data.Embeddings `quern:"-"`
 	History train.History   `quern:"-"`
+
+	head layers.Module `quern:"-"` // what follows the backbone in Embedder, or nil
 }
 
+var errNoCentres = errors.New("triplet: the model has no centres, as its training was cut short: New places them")
+
 // New returns the model for set of an embedder that needs no training. Every class of the
-// set must have a sample.
+// set must have a sample. As with [Fit], the model begins with any backbone that set came from.
 func New(ctx context.Context, embedder layers.Module, set data.Dataset) (*Model, error) {
 	if err := checkClasses(set); err != nil {
 		return nil, err
 	}
-	return newModel(ctx, embedder, set)
+	m, err := newModel(ctx, embedder, set)
+	if err != nil {
+		return nil, err
+	}
+	return m.on(set), nil
 }
 
 // checkClasses refuses a class without a centre: leaving it out would shift the labels.
@@ -89,25 +97,37 @@ func Thaw(frozen *infer.Model) (*Model, error) {
 	if len(classes) != centres.Dim(0) {
 		return nil, fmt.Errorf("triplet: the model has %d centres and %d class names: freeze it with its Freeze method", centres.Dim(0), len(classes))
 	}
-	return &Model{Info: infoOf(frozen, classes), Embedder: embedder, Centres: centres, Spread: spread}, nil
+	return &Model{Info: frozen.Info(), Embedder: embedder, Centres: centres, Spread: spread}, nil
 }
 
-// WithBackbone returns the model that runs a frozen backbone before m, which was fitted on
-// what [train.Embed] made of that backbone.
-func (m *Model) WithBackbone(backbone *infer.Model) *Model {
-	whole := *m
-	whole.Info, whole.Embedder = infoOf(backbone, m.Classes), layers.Sequential{backbone, layers.Flatten{}, m.Embedder}
-	return &whole
+// on makes m, which was fitted on set, begin with the backbone that set came from, if any.
+func (m *Model) on(set data.Dataset) *Model {
+	if backbone := data.BackboneOf(set); backbone != nil {
+		m.head, m.Embedder = m.Embedder, layers.Sequential{backbone, layers.Flatten{}, m.Embedder}
+		info := backbone.Info()
+		m.Shape, m.Preprocess = info.Shape, info.Preprocess
+	}
+	return m
 }
 
-func infoOf(frozen *infer.Model, classes []string) data.Info {
-	return data.Info{Shape: frozen.Inputs()[0].Shape[1:], Preprocess: frozen.Preprocess(), Classes: classes}
+// Head returns the model as it was fitted: if that was on a backbone's features, it takes
+// those in place of images.
+func (m *Model) Head() *Model {
+	if m.head == nil {
+		return m
+	}
+	head := *m
+	head.Info, head.Embedder, head.head = data.Info{Classes: m.Classes}, m.head, nil
+	return &head
 }
 
 // Enrol returns a model that also knows the classes of set's samples, without any
 // training. They follow m's own, which stay as they are: one that m already has is an
 // error. Open the images with data.OpenAll, which holds none out, and m.Preprocess.
 func (m *Model) Enrol(ctx context.Context, set data.Dataset) (*Model, error) {
+	if m.Centres == nil {
+		return nil, errNoCentres
+	}
 	err := data.CheckLabels(set)
 	if err == nil {
 		err = m.Check(data.Info{Preprocess: set.Info().Preprocess})
@@ -137,6 +157,9 @@ func (m *Model) Enrol(ctx context.Context, set data.Dataset) (*Model, error) {
 // twice the Spread, apart from a term that all classes share. Their softmax ranks the
 // classes, but is not calibrated.
 func (m *Model) Forward(x autograd.Value, training bool) autograd.Value {
+	if m.Centres == nil {
+		panic(errNoCentres)
+	}
 	embedding := m.Embedder.Forward(x, training)
 	if embedding.Rank() != 2 {
 		embedding = embedding.Flatten()

@@ -11,9 +11,9 @@ import (
 
 // Centres returns the mean of each class that has samples.
 func Centres(e data.Embeddings) data.Embeddings {
-	check(e, e.Vectors, 1)
+	checkLabels(e)
 	classes := byClass(e.Labels)
-	centres := data.Embeddings{Vectors: tensor.New(len(classes), e.Vectors.Dim(1)), Classes: e.Classes}
+	centres := data.Embeddings{Vectors: tensor.New(len(classes), e.Vectors.Dim(1)), Classes: e.Classes, Backbone: e.Backbone}
 	for i, rows := range classes {
 		centres.Vectors.Select(0, i).CopyFrom(e.Vectors.Gather(0, rows).Mean(0))
 		centres.Labels = append(centres.Labels, e.Labels[rows[0]])
@@ -23,9 +23,13 @@ func Centres(e data.Embeddings) data.Embeddings {
 
 // Nearest returns the k rows of e that are nearest to each row of queries, nearest first,
 // or all if there are fewer. Of rows that are equally near, the first counts as nearer.
+// It needs no labels.
 func Nearest(e data.Embeddings, queries *tensor.Tensor, k int) [][]int {
-	check(e, queries, k)
 	nearest := make([][]int, queries.Dim(0))
+	if e.Len() == 0 {
+		return nearest
+	}
+	checkQueries(e, queries, k)
 	newSpace(e.Vectors).scan(queries, func(query int, distances []float32) {
 		best := least{k: k}
 		for row, d := range distances {
@@ -39,6 +43,7 @@ func Nearest(e data.Embeddings, queries *tensor.Tensor, k int) [][]int {
 // Classify returns, for each row of queries, the commonest label of its k nearest rows in e.
 // A tie goes to the label with the nearest row.
 func Classify(e data.Embeddings, queries *tensor.Tensor, k int) []int {
+	checkLabels(e)
 	labels := make([]int, queries.Dim(0))
 	for query, rows := range Nearest(e, queries, k) {
 		votes := map[int]int{}
@@ -51,12 +56,19 @@ func Classify(e data.Embeddings, queries *tensor.Tensor, k int) []int {
 	return labels
 }
 
-func check(e data.Embeddings, queries *tensor.Tensor, k int) {
+func checkLabels(e data.Embeddings) {
 	switch {
-	case e.Vectors.Rank() != 2 || e.Vectors.Dim(0) != len(e.Labels) || len(e.Labels) == 0:
+	case e.Len() == 0:
+		panic(errors.New("triplet: the embeddings have no rows"))
+	case e.Len() != len(e.Labels):
 		panic(fmt.Errorf("triplet: vectors of shape %v are not a row for each of %d labels", e.Vectors.Shape(), len(e.Labels)))
 	case slices.Contains(e.Labels, data.Unlabelled):
 		panic(errors.New("triplet: a row has no label"))
+	}
+}
+
+func checkQueries(e data.Embeddings, queries *tensor.Tensor, k int) {
+	switch {
 	case queries.Rank() != 2 || queries.Dim(1) != e.Vectors.Dim(1):
 		panic(fmt.Errorf("triplet: queries of shape %v do not match vectors of shape %v", queries.Shape(), e.Vectors.Shape()))
 	case k < 1:

@@ -81,3 +81,13 @@ func TestSorterAgreesWithLeast(t *testing.T) {
 		}
 	}
 }
+
+func TestNearestNeedsNoLabelsOrRows(t *testing.T) {
+	query := tensor.New(1, 1)
+	if got := Nearest(line(nil, 3, 1, 2), query, 2)[0]; !slices.Equal(got, []int{1, 2}) {
+		t.Errorf("without labels: %v", got)
+	}
+	if got := Nearest(data.Embeddings{}, query, 2); len(got) != 1 || len(got[0]) != 0 {
+		t.Errorf("without rows: %v", got)
+	}
+}

@@ -23,7 +23,8 @@ type Retrieval struct {
 // Retrieve searches e with each of its own rows, and measures recall at the given k.
 func Retrieve(e data.Embeddings, ks ...int) Retrieval {
 	ks = append([]int{1}, ks...)
-	check(e, e.Vectors, slices.Min(ks))
+	checkLabels(e)
+	checkQueries(e, e.Vectors, slices.Min(ks))
 	sizes := map[int]int{}
 	for _, label := range e.Labels {
 		sizes[label]++

@@ -16,10 +16,9 @@ import (
 
 type experiment struct {
 	options
-	log      *log.Logger
-	domains  []*samples
-	network  *infer.Model // nil for feature files
-	embedder *infer.Model // the network up to the layer whose features the domains hold
+	log     *log.Logger
+	domains []*samples
+	network *infer.Model // nil for feature files
 }
 
 // samples are one domain's.
@@ -54,12 +53,13 @@ func (x *experiment) tasks() (tasks []task, err error) {
 }
 
 // embed gives every domain the features of its images at a layer.
-func (x *experiment) embed(ctx context.Context, layer string) (err error) {
-	if x.embedder, err = domain.Backbone(x.network, layer); err != nil {
+func (x *experiment) embed(ctx context.Context, layer string) error {
+	backbone, err := domain.Backbone(x.network, layer)
+	if err != nil {
 		return err
 	}
 	for _, d := range x.domains {
-		if d.Embeddings, err = train.Embed(ctx, x.embedder, d.images); err != nil {
+		if d.Embeddings, err = train.Embed(ctx, backbone, d.images); err != nil {
 			return fmt.Errorf("%q: %w", d.name, err)
 		}
 		x.log.Printf("%q: %d images, %d features at %s", d.name, d.Vectors.Dim(0), d.Vectors.Dim(1), layerName(layer))
@@ -74,7 +74,7 @@ func (t task) fit(ctx context.Context, methods ...domain.Method) ([]*domain.Mode
 	for i, method := range methods {
 		configs[i].Method = method
 	}
-	models, err := domain.FitEach(ctx, t.source.Embeddings, t.target.Vectors, configs...)
+	models, err := domain.FitEach(ctx, t.source.Embeddings, t.target.Embeddings, configs...)
 	if err != nil {
 		return nil, fmt.Errorf("%v: %w", t, err)
 	}

@@ -18,9 +18,6 @@ func (x *experiment) save(ctx context.Context, t task) error {
 	if err != nil {
 		return err
 	}
-	if x.embedder != nil {
-		models[0] = models[0].WithBackbone(x.embedder)
-	}
 	frozen, err := models[0].Freeze()
 	if err != nil {
 		return err

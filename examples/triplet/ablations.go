@@ -77,8 +77,12 @@ func (x *experiment) try(ctx context.Context, a *ablation, seed uint64) (accurac
 	} else {
 		config.Loss.Positives, config.Loss.Negatives = a.positives, a.negatives
 		config.Loss.NoCentres, config.WholeSet = a.noCentres, a.wholeSet
-		if model, err = triplet.Fit(ctx, model, set, config); errors.Is(err, triplet.ErrCollapsed) {
+		var fitted *triplet.Model
+		if fitted, err = triplet.Fit(ctx, model, set, config); errors.Is(err, triplet.ErrCollapsed) {
 			a.Collapsed, err = a.Collapsed+1, nil
+		}
+		if err == nil {
+			model = fitted.Head()
 		}
 	}
 	if err != nil {

@@ -72,7 +72,7 @@ func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
 		return err
 	}
 	if o.unseen { // their training images place the centres, and have had no other use
-		if c, err = triplet.New(ctx, c.Embedder, x.gallery.input); err != nil {
+		if c, err = triplet.New(ctx, c.Head().Embedder, x.gallery.input); err != nil {
 			return err
 		}
 	}

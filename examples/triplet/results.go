@@ -38,7 +38,7 @@ type results struct {
 // measure scores the trained embedder, the raw pixels and any untuned backbone.
 func (x *experiment) measure(ctx context.Context, c *triplet.Model) (r results, err error) {
 	x.logf("testing on %d images", x.test.input.Len())
-	if r.score, err = newScore(ctx, "triplet", c.Embedder, c.Gallery, x.test.input); err != nil {
+	if r.score, err = newScore(ctx, "triplet", c.Head().Embedder, c.Gallery, x.test.input); err != nil {
 		return r, err
 	}
 	if x.backbone != nil {

@@ -19,9 +19,6 @@ import (
 // save writes the model, the gallery's index and the plots.
 func (x *experiment) save(c *triplet.Model, r results) error {
 	path := func(name string) string { return filepath.Join(x.flags.Out, name) }
-	if x.backbone != nil {
-		c = c.WithBackbone(x.backbone)
-	}
 	model, err := c.Freeze()
 	if err != nil {
 		return err
