@@ -39,7 +39,7 @@ func differ[T comparable](a, b []T) bool { return len(a) > 0 && len(b) > 0 && !s
 // canonical spells each default in one way.
 func canonical(p vision.Preprocess) vision.Preprocess {
 	p.Fit = cmp.Or(p.Fit, vision.Stretch)
-	if p.Resize == p.Height && p.Resize == p.Width {
+	if p.Height == p.Width && p.Resize == p.Width {
 		p.Resize = 0
 	}
 	if !slices.ContainsFunc(p.Mean, func(v float32) bool { return v != 0 }) {
