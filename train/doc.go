@@ -6,8 +6,8 @@
 // [Model.Freeze] makes ready to save and serve. Packages ensemble, triplet, domain and
 // pretrain have a Fit of the same shape.
 //
-// In all of them, an error that ends training comes along with the model as far as it got,
-// and its history. The model is nil if training never began.
+// An error that ends training comes along with the model as far as it got, and its history.
+// The model is nil if training never began, and with any error from domain, which has no epochs.
 //
 // [Outputs] and [Embed] run any module over a data set. A loop of your own takes Fit's steps
 // with a [Stepper]. With a [Group], such as package mpi makes, several processes train one
