@@ -7,9 +7,7 @@ func Sum(x []float32) float32 { return total(kSum, x, x) }
 
 // Dot returns the sum of a*b.
 func Dot(a, b []float32) float32 {
-	if len(a) != len(b) {
-		panic("simd: lengths differ")
-	}
+	sameLength(len(a), len(b))
 	return total(kDot, a, b)
 }
 

@@ -25,9 +25,7 @@ const sweep = 1 << 14
 func (c *constants) stream(k kernel, operands ...[]float32) bool {
 	n := len(operands[0])
 	for _, s := range operands[1:] {
-		if len(s) != n {
-			panic("simd: lengths differ")
-		}
+		sameLength(n, len(s))
 	}
 	if !native() {
 		return false
