@@ -90,20 +90,12 @@ func (r *regression) addOutside(grad, w *tensor.Tensor) {
 
 // advance sets w to z shrunk towards zero by threshold, which is what makes exact zeros,
 // and z to a point further on by momentum times the move. It returns the largest move.
-// Magnitudes are compared as integers, since the built-in max is slow on floats.
-func advance(w, z []float32, threshold, momentum float32) float32 {
-	const sign = 1 << 31
-	var moved uint32
+func advance(w, z []float32, threshold, momentum float32) (moved float32) {
 	for i, u := range z {
-		bits := math.Float32bits(u)
-		size := math.Float32bits(math.Float32frombits(bits&^sign) - threshold)
-		if bits = bits&sign | size; int32(size) <= 0 {
-			bits = 0
-		}
-		shrunk := math.Float32frombits(bits)
+		shrunk := u - max(min(u, threshold), -threshold)
 		move := shrunk - w[i]
 		w[i], z[i] = shrunk, shrunk+momentum*move
-		moved = max(moved, math.Float32bits(move)&^sign)
+		moved = max(moved, move, -move)
 	}
-	return math.Float32frombits(moved)
+	return moved
 }
