@@ -33,6 +33,7 @@ type Dataset interface {
 //	Shape      []int              // of one sample; three axes mean an image's channels, height and width
 //	Classes    []string           // names, by label
 //	Preprocess *vision.Preprocess // how images were prepared; nil for other data
+//	Seen       *Seen              // the images that a model was trained on; nil for data, or if unknown
 //
 // info.Check(given) returns an error if a model for info would misread the samples that given
 // describes. What either leaves unset is not compared.
@@ -78,16 +79,21 @@ func FileName(ds Dataset, i int) string {
 	return ""
 }
 
-// itemOf looks through subsets for the opened image behind sample i. It returns
-// nil for other kinds of data.
+// itemOf returns the opened image behind sample i, or nil for other kinds of data.
 func itemOf(ds Dataset, i int) *item {
-	switch ds := ds.(type) {
-	case *subset:
-		return itemOf(ds.whole, ds.indices[i])
-	case *images:
-		return &ds.items[i]
+	if s, i := origin(ds, i); s != nil {
+		return &s.items[i]
 	}
 	return nil
+}
+
+// origin looks through subsets for the opened images that sample i is from, and its place in them.
+func origin(ds Dataset, i int) (*images, int) {
+	if sub, ok := ds.(*subset); ok {
+		return origin(sub.whole, sub.indices[i])
+	}
+	s, _ := ds.(*images)
+	return s, i
 }
 
 // Fingerprint returns a short digest of the samples of ds, their order, labels and

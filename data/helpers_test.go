@@ -150,6 +150,9 @@ func census(ds Dataset) string {
 }
 
 func describe(s *Sets) string {
+	if s.All != nil && s.Train != nil && s.Test.Len() > 0 && s.Train.Len()+s.Test.Len() == s.All.Len() {
+		return census(s.All) + ", split"
+	}
 	return census(s.Train) + "|" + census(s.Validation) + "|" + census(s.Test)
 }
 

@@ -81,7 +81,7 @@ func (o *opener) readIDX(d *folder, f *file) ([]item, error) {
 	items := make([]item, len(labels))
 	for i, label := range labels {
 		items[i] = item{label: int(label), record: func() image.Image {
-			return &image.Gray{Pix: pixels[i*height*width:], Stride: width, Rect: image.Rect(0, 0, width, height)}
+			return &image.Gray{Pix: pixels[i*height*width:][:height*width], Stride: width, Rect: image.Rect(0, 0, width, height)}
 		}}
 	}
 	return items, nil

@@ -20,6 +20,7 @@ type item struct {
 	label  int
 
 	// Set once it has been decoded.
+	identity     uint64 // see identify
 	checksum     uint32
 	sum, squares [3]uint64 // of the resized pixels, by channel
 }
@@ -33,6 +34,8 @@ type images struct {
 	classes []string
 	prepare vision.Preprocess
 	decoder *decoder
+
+	trained, heldOut map[uint64]bool // identities: of what a model has learnt from, and of what is kept from it
 }
 
 func (s *images) Len() int        { return len(s.items) }
@@ -204,8 +207,8 @@ func (it *item) measure(pixels []byte, channels int) {
 	}
 }
 
-// normalizeBy sets the mean and standard deviation to those of train, a subset of s.
-func (s *images) normalizeBy(train Dataset) {
+// statistics returns the mean and standard deviation of each channel of train, a subset of s.
+func (s *images) statistics(train Dataset) (means, deviations []float32) {
 	p := &s.prepare
 	n := float64(train.Len()) * float64(p.Height*p.Width)
 	for c := range p.Channels {
@@ -220,6 +223,7 @@ func (s *images) normalizeBy(train Dataset) {
 		if variance < 1 { // a constant channel must not magnify noise when serving
 			variance = 255 * 255
 		}
-		p.Mean, p.Std = append(p.Mean, float32(mean/255)), append(p.Std, float32(math.Sqrt(variance)/255))
+		means, deviations = append(means, float32(mean/255)), append(deviations, float32(math.Sqrt(variance)/255))
 	}
+	return means, deviations
 }

@@ -9,7 +9,7 @@ import (
 )
 
 func TestLayouts(t *testing.T) {
-	const heldOut, both = "a:4 b:4||a:1 b:1", "a:5 b:5||a:5 b:5"
+	const heldOut, both = "a:5 b:5, split", "a:5 b:5||a:5 b:5"
 	ab := pictures("a", "b")
 	zipped := idxSet("t10k", 1)
 	for name, contents := range idxSet("t10k", 1) {
@@ -20,7 +20,7 @@ func TestLayouts(t *testing.T) {
 		files      files
 		want, note string
 	}{
-		"classes":             {ab, heldOut, "held out a stratified fifth, 2 of 10"},
+		"classes":             {ab, heldOut, "held out about a fifth"},
 		"wrapped":             {pictures("x/y/a", "x/y/b").with(files{"README": []byte("hi")}), heldOut, "held out"},
 		"parts":               {pictures("train/a", "train/b", "test/a", "test/b"), both, ""},
 		"three parts":         {pictures("Training/a", "Training/b", "VALID/a", "Test/b"), "a:5 b:5|a:5|b:5", ""},
@@ -29,8 +29,8 @@ func TestLayouts(t *testing.T) {
 		"wrapper with a role": {pictures("test-run/train/a", "test-run/train/b", "test-run/test/a", "test-run/test/b"), both, ""},
 		"unlabelled test":     {pictures("train/a", "train/b", "test"), heldOut, "no class folders"},
 		"test part alone":     {pictures("test/a", "test/b"), heldOut, "no training part"},
-		"a class named train": {pictures("car", "test tube", "train"), "car:4 test tube:4 train:4||car:1 test tube:1 train:1", "held out"},
-		"with subfolders too": {pictures("car", "train", "train/steam"), "car:4 train:8||car:1 train:2", "held out"},
+		"a class named train": {pictures("car", "test tube", "train"), "car:5 test tube:5 train:5, split", "held out"},
+		"with subfolders too": {pictures("car", "train", "train/steam"), "car:5 train:10, split", "held out"},
 		"nested classes":      {pictures("a/x", "b/x"), heldOut, "not the folders inside"},
 		"empty class":         {ab.with(files{"c/": nil}), heldOut, "holds no images"},
 		"loose image":         {ab.with(files{"cover.png": ab["a/0.png"]}), heldOut, "outside any class"},

@@ -43,9 +43,12 @@ func newDecoder(opts Options) *decoder {
 // decode calls use with an item's image, which it must not keep.
 func (d *decoder) decode(it *item, use func(image.Image) error) error {
 	if it.file == nil {
-		return use(it.record())
+		img := it.record()
+		it.identify(recordBytes(img))
+		return use(img)
 	}
 	return d.read(it.file, func(contents []byte) error {
+		it.identify(contents)
 		f, err := vision.Inspect(contents)
 		if err != nil {
 			return err

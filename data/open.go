@@ -16,6 +16,14 @@ type Options struct {
 	// Seed chooses the images to hold out when there is no test set.
 	Seed uint64
 
+	// Seen, if set, is the Info().Seen of the model that training starts from, or that is to be
+	// measured. [Open] then tests on no image that it was trained on, and holds out the same again.
+	Seen *Seen
+
+	// Version1 opens images as the runs did that wrote version 1 of the checkpoint format, so that
+	// those resume. The held-out fifth is then [Split]'s, which changes when one image is added.
+	Version1 bool
+
 	// Size is the side of the square that images are resized to. By default, images
 	// of one size up to 96 pixels keep it, and others get their median shorter side,
 	// but at most 64.
@@ -74,8 +82,8 @@ type Sets struct {
 // folders, with or without train, val and test folders above them, or idx, CIFAR or
 // SVHN files or their folder. Anything ambiguous is an error.
 //
-// Without a test part, the validation part is the test set; without either, a
-// stratified fifth is held out. Normalisation comes from Train alone. Every image
+// Without a test part, the validation part is the test set; without either,
+// [HoldOut] takes a fifth. Normalisation comes from Train alone. Every image
 // is decoded once, so that bad files are found before training starts.
 func Open(ctx context.Context, path string, opts Options) (*Sets, error) {
 	return run(ctx, opts, func(o *opener) (*Sets, error) {

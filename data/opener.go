@@ -78,18 +78,20 @@ func (o *opener) openTraining(parts []part) (*Sets, error) {
 	}
 
 	sets := &Sets{Train: loaded[0], Test: loaded[len(loaded)-1]}
-	switch len(loaded) {
-	case 1:
+	all.recall(o.Seen, loaded[0], o.Seed)
+	if len(loaded) == 1 {
 		sets.All = loaded[0]
-		if sets.Train, sets.Test, err = Split(loaded[0], 0.2, o.Seed); err != nil {
+		if sets.Train, sets.Test, err = o.holdOutFifth(all, loaded[0]); err != nil {
 			return nil, fmt.Errorf("%q has no test set, and %w", parts[0].path, err)
 		}
-		o.note("no test set: held out a stratified fifth, %d of %d images", sets.Test.Len(), loaded[0].Len())
-	case 3:
+	} else if sets.Test, err = o.leaveOutSeen(sets.Test); err != nil {
+		return nil, err
+	}
+	if len(loaded) == 3 {
 		sets.Validation = loaded[1]
 	}
 	if o.Preprocess == nil {
-		all.normalizeBy(sets.Train)
+		all.prepare.Mean, all.prepare.Std = all.statistics(sets.Train)
 	}
 	return sets, nil
 }
@@ -152,5 +154,6 @@ func (o *opener) openWhole(lists ...*listing) (Dataset, error) {
 	for _, set := range loaded {
 		joined.indices = append(joined.indices, set.indices...)
 	}
+	all.recall(o.Seen, joined, o.Seed)
 	return joined, nil
 }

@@ -9,6 +9,8 @@ const (
 	splitting purpose = iota
 	shuffling
 	augmenting
+	holding
+	holdingTest
 )
 
 // newRand returns a generator that depends on nothing but its arguments.

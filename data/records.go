@@ -20,6 +20,14 @@ func recordPart(d *folder, read recordReader, files ...*file) part {
 	}}
 }
 
+// recordBytes returns the pixels of a record's image.
+func recordBytes(img image.Image) []byte {
+	if grey, ok := img.(*image.Gray); ok {
+		return grey.Pix
+	}
+	return img.(*image.RGBA).Pix
+}
+
 // CIFAR and SVHN store an image as square planes of red, green and blue.
 const (
 	tileSide   = 32

@@ -40,7 +40,7 @@ func (m *Model) Features(layer string) (*Model, error) {
 		return nil, fmt.Errorf("the model has no layer named %q", layer)
 	}
 	g := m.graph.Cut(layer)
-	g.Classes = nil
+	g.Classes, g.Meaning = nil, string(Embedding)
 	return newModel(g, m.limits)
 }
 

@@ -23,6 +23,7 @@ var tape = trace.Autograd.(trace.Hooks[autograd.Value])
 //	Shape      []int              // of one sample; Preprocess implies it
 //	Classes    []string           // the names of the output's scores
 //	Preprocess *vision.Preprocess // how images were prepared for training; Predict needs it
+//	Seen       *data.Seen         // the images that it was trained on; may be nil
 type Info = meta.Info
 
 // Freeze records what module computes in evaluation mode, with a copy of its
@@ -48,11 +49,13 @@ func Freeze(module layers.Module, info Info) (_ *Model, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if n := len(info.Classes); n > 0 && n != m.scores() {
+	if n := len(info.Classes); n > 0 && n != m.width() && (n != 2 || m.width() != 1) {
 		return nil, fmt.Errorf("%d class names do not fit the model's output, which has shape %v: "+
 			"give it an output for each class, or set Classes to nil if its outputs are not class scores", n, m.Outputs()[0].Shape)
 	}
-	return m.described(info.Preprocess, info.Classes)
+	return m.described(func(d *meta.Description) {
+		d.Preprocess, d.Classes, d.Seen = clonePreprocess(info.Preprocess), slices.Clone(info.Classes), info.Seen
+	})
 }
 
 // FreezeFunc is [Freeze] for a computation with any number of inputs and

@@ -7,9 +7,9 @@ import (
 	"unicode/utf8"
 
 	"github.com/quern/quern/internal/frozen"
+	"github.com/quern/quern/internal/meta"
 	"github.com/quern/quern/internal/plan"
 	"github.com/quern/quern/internal/simd"
-	"github.com/quern/quern/internal/strided"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/vision"
 )
@@ -72,22 +72,10 @@ func (m *Model) checkDescription() error {
 			return fmt.Errorf("preprocessing makes images of shape %v, and the model's input has shape %v", image, shape)
 		}
 	}
-	if len(g.Classes) > 0 && m.scores() != len(g.Classes) {
-		return fmt.Errorf("%d class names do not fit the model's output, which has shape %v", len(g.Classes), m.shapes[g.Outputs[0]])
-	}
 	if i := slices.IndexFunc(g.Classes, func(s string) bool { return !utf8.ValidString(s) }); i >= 0 {
 		return fmt.Errorf("class name %q is not UTF-8", g.Classes[i])
 	}
-	return nil
-}
-
-// scores returns the length of the first output's rows, or 0 if it has no rows.
-func (m *Model) scores() int {
-	shape := m.shapes[m.graph.Outputs[0]]
-	if len(shape) < 2 || slices.Contains(shape[1:], Batch) || strided.Len(shape[1:]) != slices.Max(shape[1:]) {
-		return 0
-	}
-	return strided.Len(shape[1:])
+	return m.checkMeaning()
 }
 
 func (m *Model) port(name string) Port { return Port{name, slices.Clone(m.shapes[name])} }
@@ -125,9 +113,10 @@ func clonePreprocess(p *vision.Preprocess) *vision.Preprocess {
 // Classes returns the names of the first output's scores, if the model has them.
 func (m *Model) Classes() []string { return slices.Clone(m.graph.Classes) }
 
-// Info returns the shape of one sample of the first input, the classes and the preprocessing.
+// Info returns the shape of one sample of the first input, the classes, the preprocessing,
+// and the images that the model was trained on.
 func (m *Model) Info() Info {
-	info := Info{Classes: m.Classes(), Preprocess: m.Preprocess()}
+	info := Info{Classes: m.Classes(), Preprocess: m.Preprocess(), Seen: m.graph.Seen}
 	if in := m.Inputs(); len(in) > 0 && len(in[0].Shape) > 0 {
 		info.Shape = in[0].Shape[1:]
 	}
@@ -158,18 +147,23 @@ func (m *Model) Weights() map[string]*tensor.Tensor {
 // WithPreprocess returns m with other preprocessing, or with none if p is nil.
 // The two models share their weights and their limits.
 func (m *Model) WithPreprocess(p *vision.Preprocess) (*Model, error) {
-	return m.described(p, m.graph.Classes)
+	return m.described(func(d *meta.Description) { d.Preprocess = clonePreprocess(p) })
 }
 
-// WithClasses returns m with other class names. The two models share their
-// weights and their limits.
+// WithClasses returns m with other class names. The two models share their weights and
+// their limits. An [Embedding] whose values are given names becomes their scores.
 func (m *Model) WithClasses(names []string) (*Model, error) {
-	return m.described(m.graph.Preprocess, names)
+	return m.described(func(d *meta.Description) {
+		if d.Classes = slices.Clone(names); len(names) > 0 && d.Meaning == string(Embedding) {
+			d.Meaning = ""
+		}
+	})
 }
 
-func (m *Model) described(p *vision.Preprocess, classes []string) (*Model, error) {
+func (m *Model) described(change func(*meta.Description)) (*Model, error) {
 	c, g := *m, *m.graph
-	c.graph, g.Preprocess, g.Classes = &g, clonePreprocess(p), slices.Clone(classes)
+	c.graph = &g
+	change(&g.Description)
 	if err := c.checkDescription(); err != nil {
 		return nil, err
 	}

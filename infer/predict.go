@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/tensor"
 )
 
 // A Prediction is a classifier's answer for one image.
@@ -19,9 +19,9 @@ type Prediction struct {
 	Probabilities []float32 `json:"probabilities"` // in the order of the classes
 }
 
-// Predict classifies images of any size, after preparing them as in training.
-// The probabilities are the softmax of the model's first output, or that output
-// itself if the model ends in a softmax or sigmoid.
+// Predict classifies images of any size, after preparing them as in training. The
+// probabilities sum to 1, unless the model's [Meaning] is [SeveralLabels]. A model that
+// gives no scores is an error: [Model.RunImages] serves those.
 func (m *Model) Predict(ctx context.Context, images ...image.Image) ([]Prediction, error) {
 	return m.predict(ctx, len(images), fromImages(images))
 }
@@ -33,31 +33,71 @@ func (m *Model) PredictBytes(ctx context.Context, files ...[]byte) ([]Prediction
 }
 
 func (m *Model) predict(ctx context.Context, n int, images source) ([]Prediction, error) {
-	classes := m.scores()
-	if classes < 2 {
-		return nil, fmt.Errorf("the model is not a classifier: its output has shape %v", m.shapes[m.graph.Outputs[0]])
+	classes := m.NumClasses()
+	if classes == 0 || classes == 1 && m.Meaning() == OneClass {
+		return nil, m.errNoScores()
 	}
 	outputs, err := m.runImages(ctx, n, images)
 	if err != nil || n == 0 {
 		return nil, err
 	}
-	scores, normalised := outputs[0].Data(), m.givesProbabilities()
-	predictions := make([]Prediction, n)
-	for i := range predictions {
-		p := scores[i*classes : (i+1)*classes : (i+1)*classes]
+	logits, several := !m.givesProbabilities(), m.Meaning() == SeveralLabels
+	predictions := make([]Prediction, 0, n)
+	for p := range slices.Chunk(outputs[0].Data(), m.width()) {
 		best := simd.MaxOf(p)
 		if math.IsNaN(float64(best)) || math.IsInf(float64(best), 0) {
-			return nil, fmt.Errorf("the model gives image %d a score of %v", i, best)
+			return nil, fmt.Errorf("the model gives image %d a score of %v", len(predictions), best)
+		}
+		if len(p) < classes {
+			p = twoClasses(p[0], logits)
+			best = max(p[0], p[1])
 		}
 		class := slices.Index(p, best)
-		if !normalised {
+		if logits && several {
+			simd.Sigmoid(p, p)
+		} else if logits {
 			simd.Affine(p, p, 1, -best)
 			simd.Exp(p, p)
 			simd.Affine(p, p, 1/simd.Sum(p), 0)
 		}
-		predictions[i] = Prediction{class, m.label(class), p}
+		predictions = append(predictions, Prediction{class, m.label(class), p})
 	}
 	return predictions, nil
+}
+
+// Logits turns a classifier's first output, as [Model.Run] returns it, into a row for each
+// sample with a logit for each class, whatever its shape and its last operation.
+func (m *Model) Logits(output *tensor.Tensor) (*tensor.Tensor, error) {
+	if m.NumClasses() == 0 {
+		return nil, m.errNoScores()
+	}
+	if output.Rank() == 0 || output.Len() != output.Dim(0)*m.width() {
+		return nil, fmt.Errorf("an output of shape %v is not the model's, which has shape %v", output.Shape(), m.Outputs()[0].Shape)
+	}
+	scores, logits := output.Clone().Data(), !m.givesProbabilities()
+	if m.width() < m.NumClasses() {
+		var pairs []float32
+		for _, second := range scores {
+			pairs = append(pairs, twoClasses(second, logits)...)
+		}
+		scores = pairs
+	}
+	if !logits {
+		simd.Log(scores, scores)
+	}
+	return tensor.From(scores, output.Dim(0), m.NumClasses()), nil
+}
+
+// twoClasses returns the scores of two classes, given the second's.
+func twoClasses(second float32, logit bool) []float32 {
+	if logit {
+		return []float32{0, second}
+	}
+	return []float32{1 - second, second}
+}
+
+func (m *Model) errNoScores() error {
+	return fmt.Errorf("the model is not a classifier: its output has shape %v and the meaning %q", m.Outputs()[0].Shape, m.Meaning())
 }
 
 func (m *Model) label(class int) string {
@@ -65,23 +105,4 @@ func (m *Model) label(class int) string {
 		return strconv.Itoa(class)
 	}
 	return m.graph.Classes[class]
-}
-
-// givesProbabilities reports whether the first output comes from a softmax or sigmoid.
-func (m *Model) givesProbabilities() bool {
-	name := m.graph.Outputs[0]
-	for _, n := range slices.Backward(m.graph.Nodes) {
-		if n.Output != name {
-			continue
-		}
-		switch op := n.Op.(type) {
-		case graph.Identity, graph.Reshape:
-			name = n.Inputs[0]
-		case graph.Softmax:
-			return !op.Log
-		case graph.Unary:
-			return op == graph.Sigmoid
-		}
-	}
-	return false
 }

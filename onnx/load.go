@@ -23,9 +23,6 @@ const (
 
 	maxFileSize   = 1<<31 - 1 // the limit of a protocol buffer
 	fieldsPerNode = 64
-
-	// Metadata keys. Both values are JSON.
-	preprocessKey, classesKey = "quern.preprocess", "quern.classes"
 )
 
 // ErrOpenShape is the cause when a file leaves an input's height, width or other size open,
@@ -171,17 +168,14 @@ func (o Options) load(data []byte, folder fs.FS) (_ *infer.Model, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, field := range []struct {
-		key  string
-		into any
-	}{{preprocessKey, &g.Preprocess}, {classesKey, &g.Classes}} {
+	for _, field := range metadata(&g.Description) {
 		if text, ok := file.Metadata[field.key]; ok {
 			if len(text) > limits.Weights/64 && len(text) > 1<<24 {
 				return nil, frozen.Exceeds("Weights", limits.Weights, "metadata %s takes as much as %d bytes of weights", field.key, 64*int64(len(text)))
 			}
 			d := json.NewDecoder(strings.NewReader(text))
 			d.DisallowUnknownFields()
-			if err := d.Decode(field.into); err != nil {
+			if err := d.Decode(field.value); err != nil {
 				return nil, fmt.Errorf("metadata %s: %.200w", field.key, err)
 			}
 		}

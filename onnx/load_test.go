@@ -74,8 +74,8 @@ func TestBadModels(t *testing.T) {
 		"far more constants than":   start().ints("r", 1, 1<<40).do("y = Tile x r"),
 		"computes far more":         start().ints("s", 1<<16).do("y = Loop _ _ x", "body", new(draft).do("z = ConstantOfShape s").body("i c v", "c v")),
 		"nest over":                 start().do("y = If x", "then_branch", nested),
-		"metadata quern.preprocess": edit(start().do("y = Relu x"), func(d *draft) { d.Metadata = map[string]string{preprocessKey: `{"gamma":2}`} }),
-		"3 class names":             edit(start().do("y = Relu x"), func(d *draft) { d.Metadata = map[string]string{classesKey: `["a","b","c"]`} }),
+		"metadata quern.preprocess": edit(start().do("y = Relu x"), func(d *draft) { d.Metadata = map[string]string{"quern.preprocess": `{"gamma":2}`} }),
+		"3 class names":             edit(start().do("y = Relu x"), func(d *draft) { d.Metadata = map[string]string{"quern.classes": `["a","b","c"]`} }),
 	} {
 		if phrase == "computes far more" && testing.Short() {
 			continue

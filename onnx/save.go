@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"math"
+	"reflect"
 	"slices"
 
 	"github.com/quern/quern/infer"
@@ -75,11 +76,10 @@ func translate(g *frozen.Graph) (*wire.Model, error) {
 		}
 		w.last().Name, w.last().Outputs[0] = n.Output, n.Output
 	}
-	if g.Preprocess != nil {
-		w.describe(preprocessKey, g.Preprocess)
-	}
-	if g.Classes != nil {
-		w.describe(classesKey, g.Classes)
+	for _, field := range metadata(&g.Description) {
+		if !reflect.ValueOf(field.value).Elem().IsZero() {
+			w.describe(field.key, field.value)
+		}
 	}
 	return w.file, w.err
 }

@@ -77,7 +77,7 @@ func TestNamesStayText(t *testing.T) {
 		}
 		return slices.Collect(strings.Lines(stdout.String()))
 	}
-	if got := decode[score](lines("train", odd, "--epochs", "1", "--out", model, "--json")[0]); len(got.ClassErrors) != 2 {
+	if got := decode[score](lines("train", odd, "--test", odd, "--epochs", "1", "--out", model, "--json")[0]); len(got.ClassErrors) != 2 {
 		t.Errorf("the classes are %v", got.ClassErrors)
 	}
 	if got := decode[modelInfo](lines("info", model, "--json")[0]); got.Classes[0] != odd+"1" {

@@ -41,8 +41,8 @@ func TestTrainWithNoArguments(t *testing.T) {
 func TestTrainHoldsOutAndPlots(t *testing.T) {
 	workspace(t)
 	o := quern(t, "train rgb --epochs 4 --patience 2 --balance --plots out --plot-format svg --out out/m.quern")
-	wantText(t, o.stderr, "held out a stratified fifth", "22 training, 2 validation and 6 test images", "kept epoch")
-	wantText(t, o.stdout, "test accuracy 100.00% (6 of 6)", simd.Tier())
+	wantText(t, o.stderr, "held out about a fifth", "22 training, 3 validation and 5 test images", "kept epoch")
+	wantText(t, o.stdout, "test accuracy 100.00% (5 of 5)", simd.Tier())
 	var names []string
 	for _, file := range must(os.ReadDir("out")) {
 		names = append(names, file.Name())
@@ -109,7 +109,7 @@ func TestResume(t *testing.T) {
 	saved := read("quern.ckpt")
 	refuses(t, line+"--resume --lr 0.5", "the optimiser was SGD{LR: 0.1,")
 	refuses(t, line+"--resume --model resnet8a", `"--model" was resnet8 and is now resnet8a`)
-	refuses(t, line+"--resume --size 9", "the training set was 24 samples of shape [3 8 8]")
+	refuses(t, line+"--resume --size 9", "the training set was 25 samples of shape [3 8 8]")
 
 	wantText(t, quern(t, line).stderr, "quern.ckpt.old")
 	if !bytes.Equal(read("quern.ckpt.old"), saved) || exists("quern.ckpt") {

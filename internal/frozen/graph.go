@@ -10,8 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/meta"
 	"github.com/quern/quern/tensor"
-	"github.com/quern/quern/vision"
 )
 
 // Batch stands in an input's shape for the size that each call chooses.
@@ -30,8 +30,7 @@ type Graph struct {
 	Outputs []string                  `json:"outputs"`
 	Weights map[string]*tensor.Tensor `json:"-"`
 
-	Preprocess *vision.Preprocess `json:"preprocess,omitempty"` // makes the only input from images
-	Classes    []string           `json:"classes,omitempty"`    // name the first output's scores
+	meta.Description
 }
 
 // An Input is a value that the caller supplies.

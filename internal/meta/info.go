@@ -17,6 +17,15 @@ type Info struct {
 	Shape      []int              // of one sample; three axes mean an image's channels, height and width
 	Classes    []string           // names, by label
 	Preprocess *vision.Preprocess // how images were prepared; nil for other data
+	Seen       *Seen              `json:"-"` // the images that a model was trained on; nil for data, or if unknown
+}
+
+// A Description is what a model file says besides what to compute.
+type Description struct {
+	Preprocess *vision.Preprocess `json:"preprocess,omitempty"` // makes the only input from images
+	Classes    []string           `json:"classes,omitempty"`    // name the first output's scores
+	Meaning    string             `json:"meaning,omitempty"`    // of the first output: an infer.Meaning
+	Seen       *Seen              `json:"seen,omitempty"`
 }
 
 // Check returns an error if a model for info would misread the samples that given describes.

@@ -1,0 +1,172 @@
+package data
+
+import (
+	"errors"
+	"hash/crc32"
+	"maps"
+	"slices"
+
+	"github.com/quern/quern/internal/meta"
+)
+
+// Seen says which images a model was trained on, and which were held out to test it, by
+// checksums of their files. It is saved with the model, and [Options] take it.
+type Seen = meta.Seen
+
+const (
+	heldOutShare = 0.2
+	maxSeen      = 2 << 20 // more images would not fit a model file's header
+)
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// identify gives an image an identity that does not depend on its name, its class or the size
+// that it is opened at. Model files hold these. With 40 bits, chance matches are rare in a million.
+func (it *item) identify(contents []byte) {
+	if it.identity == 0 { // an image that is decoded again may be read by several goroutines
+		it.identity = mix(uint64(crc32.ChecksumIEEE(contents))<<32|uint64(crc32.Checksum(contents, castagnoli)))>>24 | 1
+	}
+}
+
+// HoldOut is [Split] for images that come and go. Each opened image's contents and the seed
+// decide its side, so it stays there, and identical files share a side. The price is that the
+// fraction is met only on average. A class that would be held out whole is not held out at all.
+//
+// Data that was not opened from files, or is so small that nothing is held out, goes to Split.
+func HoldOut(ds Dataset, fraction float64, seed uint64) (rest, held Dataset, err error) {
+	if ds != nil && fraction < 1 {
+		rest, held = divide(ds, func(i int) bool {
+			it := itemOf(ds, i)
+			return it != nil && it.draw(seed, holding) < fraction
+		})
+		if held.Len() > 0 {
+			return rest, held, nil
+		}
+	}
+	return Split(ds, fraction, seed)
+}
+
+// draw returns a number from 0 to 1 that is the image's own.
+func (it *item) draw(seed uint64, p purpose) float64 {
+	hi, _ := key(seed, p, 0, 0)
+	return float64(mix(hi+it.identity)>>11) / (1 << 53)
+}
+
+// divide holds out the chosen samples of each class that keeps others.
+func divide(ds Dataset, chosen func(i int) bool) (rest, held *subset) {
+	keeps := map[int]bool{}
+	for i := range ds.Len() {
+		if !chosen(i) {
+			keeps[ds.Label(i)] = true
+		}
+	}
+	return partition(ds, func(i int) bool { return chosen(i) && keeps[ds.Label(i)] })
+}
+
+func partition(ds Dataset, test func(i int) bool) (no, yes *subset) {
+	no, yes = &subset{whole: ds}, &subset{whole: ds}
+	for i := range ds.Len() {
+		side := no
+		if test(i) {
+			side = yes
+		}
+		side.indices = append(side.indices, i)
+	}
+	return no, yes
+}
+
+// holdOutFifth is HoldOut for a test set, with the sides that the starting model knows.
+func (o *opener) holdOutFifth(s *images, all Dataset) (rest, held Dataset, err error) {
+	rest, held = divide(all, func(i int) bool {
+		it := itemOf(all, i)
+		return !s.trained[it.identity] && (s.heldOut[it.identity] || it.draw(o.Seed, holdingTest) < heldOutShare)
+	})
+	switch {
+	case o.Version1 || held.Len() == 0 && Unseen(all).Len() == all.Len():
+		rest, held, err = Split(all, heldOutShare, o.Seed)
+	case held.Len() == 0:
+		if rest, held = divide(all, func(i int) bool { return !s.trained[itemOf(all, i).identity] }); held.Len() == 0 {
+			err = errors.New("the starting model was trained on its images: give a test set")
+		}
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	addIdentities(s.heldOut, held)
+	o.note("no test set: held out about a fifth, %d of %d images", held.Len(), all.Len())
+	return rest, held, nil
+}
+
+// leaveOutSeen returns a given test set without what the starting model was trained on.
+func (o *opener) leaveOutSeen(test Dataset) (Dataset, error) {
+	unseen := Unseen(test)
+	if unseen.Len() == 0 {
+		return nil, errors.New("the starting model was trained on all of the test images: give another test set")
+	}
+	if n := test.Len() - unseen.Len(); n > 0 {
+		o.note("left out %d test images that the starting model was trained on", n)
+	}
+	return unseen, nil
+}
+
+// recall notes what the model that the images were opened for has seen. A file of version 1
+// does not say. But it was trained on what Split left of them, if it is normalised by just that.
+func (s *images) recall(seen *Seen, all Dataset, seed uint64) {
+	s.trained, s.heldOut = map[uint64]bool{}, map[uint64]bool{}
+	if seen != nil {
+		s.trained, s.heldOut = seen.Trained.Set(), seen.HeldOut.Set()
+		return
+	}
+	if s.prepare.Mean == nil {
+		return
+	}
+	for _, seed := range []uint64{seed, 0, 1, 2, 3, 42} {
+		rest, held, err := Split(all, heldOutShare, seed)
+		if err != nil {
+			return
+		}
+		if mean, std := s.statistics(rest); slices.Equal(mean, s.prepare.Mean) && slices.Equal(std, s.prepare.Std) {
+			addIdentities(s.trained, rest)
+			addIdentities(s.heldOut, held)
+			return
+		}
+	}
+}
+
+func addIdentities(to map[uint64]bool, ds Dataset) {
+	for i := range ds.Len() {
+		if it := itemOf(ds, i); it != nil {
+			to[it.identity] = true
+		}
+	}
+}
+
+// Unseen returns the samples of ds that the model it was opened for, with [Options.Seen], was
+// not trained on.
+func Unseen(ds Dataset) Dataset {
+	unseen, _ := partition(ds, func(i int) bool {
+		s, i := origin(ds, i)
+		return s != nil && s.trained[s.items[i].identity]
+	})
+	return unseen
+}
+
+// SeenIn returns what a model has seen once it is trained on the sets, of which any may be
+// nil. That includes what its starting model had seen. It is nil unless they are opened images.
+func SeenIn(sets ...Dataset) *Seen {
+	trained, heldOut := map[uint64]bool{}, map[uint64]bool{}
+	for _, ds := range sets {
+		if ds == nil || ds.Len() == 0 {
+			continue
+		}
+		if s, _ := origin(ds, 0); s != nil {
+			maps.Copy(trained, s.trained)
+			maps.Copy(heldOut, s.heldOut)
+			addIdentities(trained, ds)
+		}
+	}
+	if len(trained) == 0 || len(trained)+len(heldOut) > maxSeen {
+		return nil
+	}
+	return &Seen{Trained: meta.NewChecksums(maps.Keys(trained)), HeldOut: meta.NewChecksums(maps.Keys(heldOut))}
+}

@@ -1,0 +1,121 @@
+package infer
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/meta"
+	"github.com/quern/quern/internal/strided"
+)
+
+// A Meaning says what a model's first output is.
+type Meaning string
+
+// Scores are logits, unless the model ends in a softmax or a sigmoid.
+const (
+	OneClass      Meaning = "class"     // a score for each class, or one for the second of two
+	SeveralLabels Meaning = "labels"    // a score for each label, of which any number may apply
+	Numbers       Meaning = "numbers"   // what a regression predicts
+	Embedding     Meaning = "embedding" // features, to compare or to train on
+)
+
+// Meaning returns what the model's first output is. A model that does not record it, such as
+// an imported one, is judged by its last operation and its output's shape.
+func (m *Model) Meaning() Meaning {
+	if recorded := m.graph.Meaning; recorded != "" {
+		return Meaning(recorded)
+	}
+	last, width, named := m.lastOp(), m.width(), len(m.graph.Classes) > 0
+	if _, ok := last.(graph.UnitLength); ok && !named {
+		return Embedding
+	}
+	switch sigmoid := last == graph.Op(graph.Sigmoid); {
+	case width == 0, width == 1 && !sigmoid && !named:
+		return Numbers
+	case width > 1 && sigmoid:
+		return SeveralLabels
+	}
+	return OneClass
+}
+
+// WithMeaning returns m with another meaning of its first output. Numbers and an Embedding
+// have no classes. The two models share their weights and their limits.
+func (m *Model) WithMeaning(meaning Meaning) (*Model, error) {
+	return m.described(func(d *meta.Description) {
+		if d.Meaning = string(meaning); !meaning.hasClasses() {
+			d.Classes = nil
+		}
+	})
+}
+
+func (m Meaning) hasClasses() bool { return m != Numbers && m != Embedding }
+
+// checkMeaning reports a meaning or class names that do not fit the first output.
+func (m *Model) checkMeaning() error {
+	meaning, names := m.Meaning(), len(m.graph.Classes)
+	switch {
+	case !slices.Contains([]Meaning{OneClass, SeveralLabels, Numbers, Embedding}, meaning):
+		return fmt.Errorf("%.40q is not a meaning of an output", meaning)
+	case meaning.hasClasses() && m.width() == 0:
+		return fmt.Errorf("the model's output has shape %v, which is not a row of scores", m.Outputs()[0].Shape)
+	case names > 0 && m.graph.Meaning != "" && !meaning.hasClasses():
+		return m.errNoScores()
+	case names > 0 && names != m.NumClasses():
+		return fmt.Errorf("%d class names do not fit the model's output, which has shape %v", names, m.Outputs()[0].Shape)
+	}
+	return nil
+}
+
+// NumClasses returns how many classes or labels the model scores, whether it names them or not.
+func (m *Model) NumClasses() int {
+	switch meaning := m.Meaning(); {
+	case !meaning.hasClasses():
+		return 0
+	case meaning == OneClass && len(m.graph.Classes) != 1: // a model of one class is valid, if idle
+		return max(m.width(), 2)
+	}
+	return m.width()
+}
+
+// width returns the length of the first output's rows, or 0 if it has no rows. Axes of
+// size 1 do not count, so N×C×1×1 is N×C.
+func (m *Model) width() int {
+	shape := m.Outputs()[0].Shape
+	if len(shape) == 0 || len(shape) == 1 && shape[0] != Batch && shape[0] != 1 {
+		return 0
+	}
+	row := slices.Concat(shape[1:], []int{1})
+	if slices.Min(row) < 1 || strided.Len(row) != slices.Max(row) {
+		return 0
+	}
+	return slices.Max(row)
+}
+
+// lastOp returns the operation that computes the first output's values.
+func (m *Model) lastOp() graph.Op {
+	name := m.graph.Outputs[0]
+	for _, n := range slices.Backward(m.graph.Nodes) {
+		if n.Output != name {
+			continue
+		}
+		switch n.Op.(type) {
+		case graph.Identity, graph.Reshape:
+			name = n.Inputs[0]
+		default:
+			return n.Op
+		}
+	}
+	return nil
+}
+
+// givesProbabilities reports whether the first output comes from a softmax or sigmoid.
+func (m *Model) givesProbabilities() bool {
+	switch op := m.lastOp().(type) {
+	case graph.Softmax:
+		return !op.Log
+	case graph.Unary:
+		return op == graph.Sigmoid
+	}
+	return false
+}
