@@ -48,6 +48,7 @@ type node struct {
 	spent     bool // Backward has passed it
 	cheap     bool // gives up its memory after its first use; see shed
 	shed      bool // has done so
+	reached   bool // only during AppendParams
 }
 
 // NewTape returns an empty tape.

@@ -10,6 +10,7 @@ type Module interface {
 }
 
 // Func turns a function that has no parameters of its own into a [Module].
+// Training refuses one that uses a parameter which is neither frozen nor held by the model.
 type Func func(x autograd.Value) autograd.Value
 
 // Forward returns f(x).

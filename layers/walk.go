@@ -44,7 +44,7 @@ func entries(m Module) []entry {
 	for _, h := range w.hidden {
 		if !params[h.addr] {
 			panic(fmt.Sprintf("layers: parameter %q of %T is behind an unexported field, so it would be "+
-				"neither trained nor saved: export the field, or tag it `quern:\"-\"`", h.name, m))
+				"neither trained nor saved: export the field, or freeze it and tag the field `quern:\"-\"`", h.name, m))
 		}
 	}
 	return w.found

@@ -55,6 +55,9 @@ func (o *Optimizer) AddGroup(params []*autograd.Param, rule Rule) {
 	}
 }
 
+// Params returns the parameters of all groups, in order. The list must not be changed.
+func (o *Optimizer) Params() []*autograd.Param { return slices.Clip(o.params) }
+
 // SetRateFactor makes later steps use each group's learning rate times factor,
 // which usually comes from a [Schedule]. It starts at 1.
 func (o *Optimizer) SetRateFactor(factor float64) { o.factor = factor }

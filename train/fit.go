@@ -94,7 +94,7 @@ func newRun(model layers.Module, set data.Dataset, c Config) (_ *run, err error)
 	}
 	params := layers.Parameters(model)
 	if !slices.ContainsFunc(params, func(p *autograd.Param) bool { return !p.Frozen }) {
-		return nil, errors.New("train: the model has no parameters to train: they are all frozen, or in unexported fields")
+		return nil, errors.New("train: the model has no parameters to train: they are all frozen, or held in a layers.Func, the Loss or unexported fields")
 	}
 
 	r := &run{Config: c, weights: layers.State(model)}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"runtime"
+	"slices"
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
@@ -25,18 +26,21 @@ type Stepper struct {
 	Model     layers.Module
 	Optimizer *optim.Optimizer
 	Loss      Loss    // nil means cross-entropy
-	ClipNorm  float64 // the largest norm of the gradient; 0 means no limit
+	ClipNorm  float64 // the largest norm of the Optimizer's gradients; 0 means no limit
 
 	// Dropout depends on these two alone, so they are all its state.
 	Seed  uint64
 	Steps int // taken so far
 
-	tape   *autograd.Tape
-	params []*autograd.Param
+	tape  *autograd.Tape
+	used  []*autograd.Param        // by the latest loss
+	known map[*autograd.Param]bool // those that checkParams has passed
 }
 
 // Step runs the model on a batch, updates its parameters, and returns the loss from
 // before the update. If the loss is not finite, it updates none and wraps [ErrDiverged].
+// It is an error too if the loss depends on a parameter that is not frozen, and is neither
+// the Optimizer's nor among the Model's [layers.Parameters].
 func (s *Stepper) Step(batch data.Batch) (loss float64, err error) {
 	defer catch(&err)
 	if loss, err = s.backward(batch); err == nil {
@@ -49,13 +53,14 @@ func (s *Stepper) Step(batch data.Batch) (loss float64, err error) {
 func (s *Stepper) backward(batch data.Batch) (loss float64, err error) {
 	defer catch(&err)
 	if s.tape == nil {
-		s.tape = autograd.NewTape()
+		s.tape, s.known = autograd.NewTape(), map[*autograd.Param]bool{}
 	}
 	defer s.tape.Reset()
 	s.tape.Seed(s.Seed, uint64(s.Steps))
 
 	var value autograd.Value
-	if output := s.Model.Forward(s.tape.Input(batch.X), true); s.Loss != nil {
+	output := s.Model.Forward(s.tape.Input(batch.X), true)
+	if s.Loss != nil {
 		value = s.Loss(output, batch)
 	} else {
 		value = autograd.CrossEntropy(output, batch.Labels)
@@ -63,17 +68,36 @@ func (s *Stepper) backward(batch data.Batch) (loss float64, err error) {
 	if loss = float64(value.Item()); !finite(loss) {
 		return loss, diverged(fmt.Sprintf("the loss is %v", loss), s.Steps+1)
 	}
+	if err := s.checkParams(output, value); err != nil {
+		return loss, err
+	}
 	s.Optimizer.ZeroGrad()
 	s.tape.Backward(value)
 	return loss, nil
 }
 
+// checkParams finds a parameter that nothing would train, such as one that a closure holds.
+// One that the model shows and the optimiser lacks was left out on purpose.
+func (s *Stepper) checkParams(output, loss autograd.Value) error {
+	s.used = loss.AppendParams(s.used[:0])
+	for _, p := range s.used {
+		if s.known[p] || slices.Contains(s.Optimizer.Params(), p) || slices.Contains(layers.Parameters(s.Model), p) {
+			s.known[p] = true
+			continue
+		}
+		holder := "the Loss"
+		if slices.Contains(output.AppendParams(nil), p) {
+			holder = "a layers.Func or a hidden field of the model"
+		}
+		return fmt.Errorf("train: %v is held in %s, so it would be neither trained nor saved: "+
+			"put it in an exported field of the model, or set its Frozen", p, holder)
+	}
+	return nil
+}
+
 func (s *Stepper) update() {
 	if s.ClipNorm > 0 {
-		if s.params == nil {
-			s.params = layers.Parameters(s.Model)
-		}
-		optim.ClipNorm(s.params, s.ClipNorm)
+		optim.ClipNorm(s.Optimizer.Params(), s.ClipNorm)
 	}
 	s.Optimizer.Step()
 	s.Steps++
