@@ -14,6 +14,7 @@ import (
 	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/internal/simd/simdtest"
 	"github.com/quern/quern/tensor"
 )
 
@@ -198,7 +199,7 @@ func runFrozen(t *testing.T, r *parallel.Runner, op graph.Op, in []graph.Operand
 		graph.Relayout{}.Forward(r, []graph.Operand{x}, in[i])
 	}
 	out := graph.NewOperand(step.Out, make([]float32, step.Out.Len()))
-	if n := testing.AllocsPerRun(1, func() { op.Forward(r, in, out) }); n > 0 {
+	if n := simdtest.Allocs(func() { op.Forward(r, in, out) }); n > 0 {
 		t.Errorf("%s allocates %v times", op.Name(), n)
 	}
 	if step.InPlace && slices.Equal(in[0].Shape, out.Shape) {

@@ -73,7 +73,7 @@ func TestWarmCallAllocatesNothing(t *testing.T) {
 		{dense, tensor.Randn(rng, 1, 3, 4, 4)},
 	} {
 		y := must(c.m.Run(ctx, c.x))[0]
-		if n := testing.AllocsPerRun(3, func() {
+		if n := simdtest.Allocs(func() {
 			if err := c.m.RunInto(ctx, []*tensor.Tensor{y}, []*tensor.Tensor{c.x}); err != nil {
 				t.Error(err)
 			}

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/internal/simd/simdtest"
 	"github.com/quern/quern/optim"
 	"github.com/quern/quern/tensor"
 )
@@ -206,7 +207,7 @@ func TestStateNeverTurnsDenormal(t *testing.T) {
 
 func TestStepAllocatesNothing(t *testing.T) {
 	opt := optim.New(withGrads(20000, 16, 16), optim.Adam{})
-	if n := testing.AllocsPerRun(3, opt.Step); n != 0 {
+	if n := simdtest.Allocs(opt.Step); n != 0 {
 		t.Errorf("%v allocations a step", n)
 	}
 }

@@ -244,7 +244,7 @@ func TestApply(t *testing.T) {
 		return
 	}
 	for _, m := range []image.Image{m, image.NewYCbCr(m.Rect, image.YCbCrSubsampleRatio420), image.NewCMYK(m.Rect)} {
-		if n := testing.AllocsPerRun(10, func() { must(t, p.Apply(got, m)) }); n != 0 {
+		if n := simdtest.Allocs(func() { must(t, p.Apply(got, m)) }); n != 0 {
 			t.Errorf("%T: %v allocations", m, n)
 		}
 	}

@@ -107,13 +107,35 @@ func TestConv(t *testing.T) {
 // TestWinograd draws the 3×3 layers that have enough channels and pixels for it.
 func TestWinograd(t *testing.T) {
 	s := newSource(t)
-	for i := 0; i < many(16); {
+	simdtest.EachTier(t, usesWinograd)
+	for i := 0; i < many(16) && !t.Failed(); {
 		c := kernel.ConvShape{Window: square(0, 3, 1), Groups: s.size(2)}
 		c.H, c.W, c.In, c.Out = s.between(6, 24), s.between(6, 24), c.Groups*s.between(16, 40), c.Groups*s.between(16, 40)
 		c.PadTop, c.PadLeft, c.PadBottom, c.PadRight = s.IntN(4), s.IntN(4), s.IntN(4), s.IntN(4)
-		if n := s.size(4); 2e6 < work(c, n) && work(c, n) < 4e6 {
+		if n := s.size(4); 2e6 < work(c, n) && work(c, n) < 4e6 && c.Tiled(n) {
 			s.solve(s.conv(c, n))
 			i++
+		}
+	}
+}
+
+// usesWinograd checks that a typical layer takes the method in every pass. Its mark is that
+// a NaN in the corner spreads over a tile, where a direct sum keeps it to 2×2 positions.
+func usesWinograd(t *testing.T) {
+	c, r := kernel.ConvShape{Window: square(24, 3, 1), In: 32, Out: 32, Groups: 1}, runners[0]
+	const size, weights = 24 * 24 * 32, 32 * 32 * 9
+	x, zeros, w := make([]float32, size), make([]float32, size), make([]float32, weights)
+	x[0] = nan
+	for name, pass := range map[string]func(y []float32){
+		"Conv":           func(y []float32) { kernel.Conv(r, c, 1, x, w, y, kernel.Epilogue{}) },
+		"Filter.Conv":    func(y []float32) { packFilter(r, c, w).Conv(r, 1, x, y, kernel.Epilogue{}) },
+		"ConvInputGrad":  func(y []float32) { kernel.ConvInputGrad(r, c, 1, x, w, y, false) },
+		"ConvFilterGrad": func(y []float32) { kernel.ConvFilterGrad(r, c, 1, x, zeros, y[:weights], false) },
+	} {
+		y := make([]float32, size)
+		pass(y)
+		if nans := len(slices.DeleteFunc(y, func(v float32) bool { return v == 0 })); nans <= 2*2*32 {
+			t.Errorf("%s sums directly: a NaN reaches %d results", name, nans)
 		}
 	}
 }

@@ -65,8 +65,8 @@ func solve(t *testing.T, m *simdtest.Memory, p problem) {
 				}
 			}
 			if r.Limit == 1 && !testing.Short() && tier == simdtest.Tiers()[0] {
-				if n := testing.AllocsPerRun(1, func() { run(r) }); n > 0 {
-					return fmt.Errorf("%g allocations when warm", n)
+				if n := simdtest.Allocs(func() { run(r) }); n > 0 {
+					return fmt.Errorf("%d allocations when warm", n)
 				}
 			}
 			return nil

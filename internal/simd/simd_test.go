@@ -146,7 +146,7 @@ func TestBadArgumentsPanic(t *testing.T) {
 
 func TestOperandsStayOnTheStack(t *testing.T) {
 	simdtest.EachTier(t, func(t *testing.T) {
-		allocs := testing.AllocsPerRun(5, func() {
+		allocs := simdtest.Allocs(func() {
 			var a, b, c [simd.TransformTemp]float32
 			simd.Add(c[:], a[:], b[:])
 			simd.Exp(c[:], a[:])
@@ -163,7 +163,7 @@ func TestOperandsStayOnTheStack(t *testing.T) {
 			simd.Input.Apply(simd.Tiles{Data: c[:], Row: 6, Col: 1}, simd.Tiles{Data: a[:], Row: 6, Col: 1}, 1, 1, b[:])
 		})
 		if allocs != 0 {
-			t.Errorf("%g allocations", allocs)
+			t.Errorf("%d allocations", allocs)
 		}
 	})
 }

@@ -77,3 +77,14 @@ func Panic(f func()) (p any) {
 	f()
 	return nil
 }
+
+// Allocs returns how many allocations a warm call of f makes. Go counts those of the whole
+// process, and its runtime makes some as it starts threads and collections. Those only ever
+// add to the count, so this is the least of several.
+func Allocs(f func()) int {
+	least := testing.AllocsPerRun(1, f)
+	for try := 0; least > 0 && try < 10; try++ {
+		least = min(least, testing.AllocsPerRun(1, f))
+	}
+	return int(least)
+}
