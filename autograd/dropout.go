@@ -12,10 +12,9 @@ func Dropout(x Value, p float64) Value {
 	if !(p >= 0 && p <= 1) {
 		panic(fmt.Sprintf("autograd: dropout: probability %g is outside [0, 1]", p))
 	}
-	if p == 0 {
+	if x.meta(); p == 0 || x.tape.NormShare > 0 {
 		return x
 	}
-	x.meta()
 	x.tape.tracer.refuse("it applies dropout outside training")
 	return apply(graph.Dropout{P: p, Key: x.tape.random.Uint64()}, x)
 }

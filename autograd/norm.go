@@ -95,6 +95,9 @@ func (n Norm) checkBatch(x Value) {
 func (n Norm) train(x Value, m moments, then Epilogue) Value {
 	count := float32(len(x.meta().value.Data) / len(m.mean))
 	y := n.apply(x, m.meanValue, m.varianceValue, then)
+	if share := x.tape.NormShare; share > 0 && n.Momentum > 0 {
+		n.Momentum = share
+	}
 	mean, variance := n.Mean.Data(), n.Var.Data()
 	simd.Affine(mean, mean, 1-n.Momentum, 0)
 	simd.Axpy(n.Momentum, m.mean, mean)

@@ -16,6 +16,9 @@ type Tape struct {
 	// NoGrad makes the results of operations constants for as long as it is
 	// set. Evaluation then takes less memory.
 	NoGrad bool
+	// NormShare, if above 0, makes training passes measure batch-norm statistics for evaluation:
+	// it takes the place of every Momentum that is not 0, and Dropout does nothing.
+	NormShare float32
 
 	nodes      []node
 	generation uint64 // counts resets
@@ -60,6 +63,14 @@ func (t *Tape) Reset() {
 	t.nodes, t.ints = t.nodes[:0], t.ints[:0]
 	t.pool.reset()
 	t.generation++
+}
+
+// Bytes returns how much memory the tape holds for values and their gradients.
+func (t *Tape) Bytes() (n int64) {
+	for _, s := range t.pool.all {
+		n += 4 * int64(len(s.data))
+	}
+	return n
 }
 
 // Seed restarts the generator that Dropout draws from. Reset does not.
