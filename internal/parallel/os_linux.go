@@ -1,17 +1,35 @@
 package parallel
 
 import (
+	"bytes"
 	"os"
+	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
 
-// adviseHuge asks for huge pages, which spare strided passes their TLB misses.
-func adviseHuge(buf []float32) {
-	bytes := unsafe.Slice((*byte)(unsafe.Pointer(&buf[0])), 4*len(buf))
-	skip := -uintptr(unsafe.Pointer(&buf[0])) % uintptr(os.Getpagesize())
-	_ = unix.Madvise(bytes[skip:], unix.MADV_HUGEPAGE) // only advice
+// hugeOnRequest says that the system gives huge pages only where they are asked for.
+var hugeOnRequest = sync.OnceValue(func() bool {
+	setting, _ := os.ReadFile("/sys/kernel/mm/transparent_hugepage/enabled")
+	return bytes.Contains(setting, []byte("[madvise]"))
+})
+
+// makeHuge maps buf, which is zeros and whole huge pages, as such pages. That spares
+// faults and TLB misses. The advice is then withdrawn: it belongs to the addresses, so it
+// would outlive buf, and have the kernel refill whatever Go later releases there.
+func makeHuge(buf []float32) {
+	if !hugeOnRequest() {
+		return
+	}
+	// All three are only advice.
+	pages := unsafe.Slice((*byte)(unsafe.Pointer(&buf[0])), 4*len(buf))
+	_ = unix.Madvise(pages, unix.MADV_HUGEPAGE)
+	for i := 0; i < len(buf); i += hugePage {
+		buf[i] = 0
+	}
+	_ = unix.Madvise(pages, unix.MADV_COLLAPSE) // those that the heap had used before
+	_ = unix.Madvise(pages, unix.MADV_NOHUGEPAGE)
 }
 
 // yieldCore lets another thread on this core run.

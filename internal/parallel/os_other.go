@@ -2,6 +2,6 @@
 
 package parallel
 
-func adviseHuge([]float32) {}
+func makeHuge([]float32) {}
 
 func yieldCore() {}

@@ -1,24 +1,5 @@
 package parallel
 
-import "unsafe"
-
-// Line is the number of floats in a cache line.
-const Line = 16
-
-const hugePage = 1 << 19 // floats in a 2 MiB page
-
-// Alloc returns n zeros that start on a cache line, in huge pages if n is large
-// and the system has them.
-func Alloc(n int) []float32 {
-	buf := make([]float32, n+Line-1)
-	skip := int(-uintptr(unsafe.Pointer(&buf[0])) / 4 % Line)
-	buf = buf[skip : skip+n : skip+n]
-	if n >= hugePage {
-		adviseHuge(buf)
-	}
-	return buf
-}
-
 // Scratch is one thread's stack of temporary memory. It grows to the most that
 // was ever in use and then allocates no more.
 type Scratch struct {

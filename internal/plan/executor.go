@@ -33,7 +33,7 @@ type Executor struct {
 // NewExecutor returns an Executor whose calls together use at most so many threads
 // (0 means GOMAXPROCS) and bytes of workspace, and do at most so much work a sample.
 func NewExecutor(p *Program, threads, bytes int, work int64) *Executor {
-	e := &Executor{Program: p, gate: gate{maxThreads: threads, maxFloats: bytes / 4}, work: work}
+	e := &Executor{Program: p, gate: newGate(threads, bytes/4), work: work}
 	if p.separable {
 		e.slice = 1
 		if one, err := e.scheduleFor(1); err == nil {

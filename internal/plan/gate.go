@@ -6,35 +6,43 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"golang.org/x/sync/semaphore"
 )
 
 // A gate lends workspaces to callers, in order of arrival, within limits on how
 // many compute at once and on the memory of all workspaces, lent or idle.
+//
+// It must hold no sync.Pool: the runtime would keep that, and so the whole of a
+// replaced model, alive for two more collections.
 type gate struct {
 	maxThreads int // or 0 to follow GOMAXPROCS
 	maxFloats  int
-
-	callers atomic.Int32 // changed only under mu
+	floats     *semaphore.Weighted
+	callers    atomic.Int32
 
 	mu          sync.Mutex
-	lent, spare int // floats
+	turns       chan struct{} // a place for each thread; waiting for one allocates nothing
+	lent, spare int           // floats
 	idle        []*workspace
-	head, tail  *waiter
-	waiters     sync.Pool // that have been served
 }
 
-type waiter struct {
-	need    int
-	granted chan *workspace
-	gone    bool
-	next    *waiter
+func newGate(threads, floats int) gate {
+	return gate{maxThreads: threads, maxFloats: floats, floats: semaphore.NewWeighted(int64(floats))}
 }
 
-func (g *gate) threads() int {
-	if g.maxThreads > 0 {
-		return g.maxThreads
+// currentTurns follows a change of GOMAXPROCS.
+func (g *gate) currentTurns() chan struct{} {
+	threads := g.maxThreads
+	if threads == 0 {
+		threads = runtime.GOMAXPROCS(0)
 	}
-	return runtime.GOMAXPROCS(0)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if cap(g.turns) != threads {
+		g.turns = make(chan struct{}, threads)
+	}
+	return g.turns
 }
 
 // share returns how many of the threads each caller may use now.
@@ -42,60 +50,33 @@ func (g *gate) share(threads int) int { return max(threads/int(g.callers.Load())
 
 // enter waits for a turn and for need floats, which must be within the limit.
 func (g *gate) enter(ctx context.Context, need int) (*workspace, error) {
-	threads := g.threads()
-	g.mu.Lock()
-	if g.head == nil {
-		if ws := g.admit(need, threads); ws != nil {
-			g.mu.Unlock()
-			return ws, nil
-		}
-	}
-	w, ok := g.waiters.Get().(*waiter)
-	if !ok {
-		w = &waiter{granted: make(chan *workspace, 1)}
-	}
-	w.need, w.next = need, nil
-	if g.head == nil {
-		g.head = w
-	} else {
-		g.tail.next = w
-	}
-	g.tail = w
-	g.mu.Unlock()
-
+	turns := g.currentTurns()
 	select {
-	case ws := <-w.granted:
-		g.waiters.Put(w)
-		return ws, nil
+	case turns <- struct{}{}:
 	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	w.gone = true
-	select {
-	case ws := <-w.granted:
-		g.callers.Add(-1)
-		g.put(ws)
-	default:
+	if err := g.floats.Acquire(ctx, int64(need)); err != nil {
+		<-turns
+		return nil, err
 	}
-	g.wake(threads)
-	return nil, ctx.Err()
+	g.callers.Add(1)
+	ws := g.take(need)
+	ws.turns, ws.threads = turns, cap(turns)
+	return ws, nil
 }
 
 // leave undoes enter.
 func (g *gate) leave(ws *workspace) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
+	turns := ws.turns
 	g.callers.Add(-1)
-	g.put(ws)
-	g.wake(ws.threads)
+	g.giveBack(ws)
+	<-turns
 }
 
 // borrow gives a caller another workspace, if that keeps nobody waiting.
 func (g *gate) borrow(need int) *workspace {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.head != nil {
+	if !g.floats.TryAcquire(int64(need)) {
 		return nil
 	}
 	return g.take(need)
@@ -103,59 +84,28 @@ func (g *gate) borrow(need int) *workspace {
 
 // giveBack undoes borrow.
 func (g *gate) giveBack(ws *workspace) {
-	threads := g.threads()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.put(ws)
-	g.wake(threads)
+	g.lent -= ws.size
+	g.spare += ws.size
+	g.idle = append(g.idle, ws)
+	g.floats.Release(int64(ws.size))
 }
 
-// wake admits as many waiters as fit.
-func (g *gate) wake(threads int) {
-	for g.head != nil {
-		w := g.head
-		if w.gone {
-			g.head = w.next
-			continue
-		}
-		ws := g.admit(w.need, threads)
-		if ws == nil {
-			return
-		}
-		g.head = w.next // first, because once granted, w may be reused
-		w.granted <- ws
-	}
-}
-
-func (g *gate) admit(need, threads int) *workspace {
-	if int(g.callers.Load()) >= threads {
-		return nil
-	}
-	ws := g.take(need)
-	if ws != nil {
-		ws.threads = threads
-		g.callers.Add(1)
-	}
-	return ws
-}
-
-// take reserves need floats, or returns nil. It prefers the workspace that was
-// used last, and leaves any allocation to be done outside the lock.
+// take returns a workspace for need floats that have been acquired. It prefers the
+// one that was used last, and leaves any allocation to be done outside the lock.
 func (g *gate) take(need int) *workspace {
-	if need > g.maxFloats-g.lent {
-		return nil
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.idle) == 0 {
+		g.idle = append(g.idle, new(workspace))
 	}
 	i := len(g.idle) - 1
 	for i > 0 && g.idle[i].size < need {
 		i--
 	}
-	var ws *workspace
-	if i < 0 {
-		ws = new(workspace)
-	} else {
-		ws = g.pop(i)
-	}
-	if ws.size < need {
+	ws := g.pop(i)
+	if extra := ws.size - need; extra < 0 || extra > 0 && !g.floats.TryAcquire(int64(extra)) {
 		ws.size, ws.memory = need, nil
 	}
 	g.lent += ws.size
@@ -170,10 +120,4 @@ func (g *gate) pop(i int) *workspace {
 	g.idle = slices.Delete(g.idle, i, i+1)
 	g.spare -= ws.size
 	return ws
-}
-
-func (g *gate) put(ws *workspace) {
-	g.lent -= ws.size
-	g.spare += ws.size
-	g.idle = append(g.idle, ws)
 }

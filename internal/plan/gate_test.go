@@ -13,11 +13,12 @@ import (
 )
 
 func TestGateAdmitsInOrder(t *testing.T) {
-	for name, g := range map[string]*gate{
-		"threads": {maxThreads: 1, maxFloats: 1000},
-		"memory":  {maxThreads: 8, maxFloats: 150},
+	for name, limits := range map[string]struct{ threads, floats int }{
+		"threads": {1, 1000},
+		"memory":  {8, 150},
 	} {
 		synctest.Test(t, func(t *testing.T) {
+			g := newGate(limits.threads, limits.floats)
 			first, _ := g.enter(t.Context(), 100)
 			ctx, cancel := context.WithCancel(t.Context())
 			var order []int
@@ -32,7 +33,7 @@ func TestGateAdmitsInOrder(t *testing.T) {
 				}()
 				synctest.Wait()
 			}
-			if len(order) > 0 || g.borrow(1) != nil {
+			if len(order) > 0 || name == "memory" && g.borrow(1) != nil {
 				t.Errorf("%s: someone passed a full gate", name)
 			}
 			cancel()
@@ -47,7 +48,7 @@ func TestGateAdmitsInOrder(t *testing.T) {
 }
 
 func TestGateKeepsItsLimits(t *testing.T) {
-	g := &gate{maxThreads: 3, maxFloats: 100}
+	g := newGate(3, 100)
 	var inside atomic.Int32
 	var wg sync.WaitGroup
 	for seed := range uint64(16) {
@@ -77,7 +78,7 @@ func TestGateKeepsItsLimits(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	if g.callers.Load() != 0 || g.lent != 0 || g.head != nil || len(g.idle) > 3 {
-		t.Errorf("afterwards: %d callers, %d floats lent, %d idle workspaces, waiter %v", g.callers.Load(), g.lent, len(g.idle), g.head)
+	if g.callers.Load() != 0 || g.lent != 0 || !g.floats.TryAcquire(100) || len(g.idle) > 3 {
+		t.Errorf("afterwards: %d callers, %d floats lent, %d idle workspaces", g.callers.Load(), g.lent, len(g.idle))
 	}
 }

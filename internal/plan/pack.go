@@ -18,6 +18,8 @@ func (p *Program) pack(r *parallel.Runner) {
 			filters, size, largest = append(filters, f), size+f.shape.PackedSize(), max(largest, len(f.weight))
 		}
 	})
+	parallel.Reclaim(size)
+	defer parallel.Reclaim(size)
 	memory, temp := parallel.Alloc(size), parallel.Alloc(largest)
 	for _, f := range filters {
 		f.packed = kernel.PackFilter(r, f.shape, f.finalWeight(r, temp), f.then, memory)

@@ -19,6 +19,7 @@ type workspace struct {
 	operands []graph.Operand
 
 	// For the workspace that a caller entered with.
+	turns   chan struct{}   // where it holds a place
 	threads int             // the gate's limit at that time
 	crew    parallel.Runner // runs lanes
 	job     job

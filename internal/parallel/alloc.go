@@ -1,0 +1,40 @@
+package parallel
+
+import (
+	"runtime/debug"
+	"runtime/metrics"
+	"unsafe"
+)
+
+// Line is the number of floats in a cache line.
+const Line = 16
+
+const hugePage = 1 << 19 // floats in a 2 MiB page
+
+// Alloc returns n zeros that start on a cache line, in huge pages if n is large
+// and the system has them.
+func Alloc(n int) []float32 {
+	buf := aligned(make([]float32, n+Line-1), Line)[:n:n]
+	if pages := aligned(buf, hugePage); len(pages) >= hugePage {
+		makeHuge(pages[:len(pages)/hugePage*hugePage])
+	}
+	return buf
+}
+
+// aligned returns buf from its first address that is a multiple of so many floats.
+func aligned(buf []float32, floats uintptr) []float32 {
+	skip := -uintptr(unsafe.Pointer(unsafe.SliceData(buf))) / 4 % floats
+	return buf[min(int(skip), len(buf)):]
+}
+
+// Reclaim gives garbage back to the system, before and after a model takes n floats.
+// Left to itself, the collector would run during the load, find both the new model and
+// those it replaces alive, and let the heap grow to twice their sum. A heap much larger
+// than the model hides that growth and is costly to collect, so it is left alone.
+func Reclaim(n int) {
+	heap := []metrics.Sample{{Name: "/memory/classes/heap/objects:bytes"}}
+	metrics.Read(heap)
+	if floats := heap[0].Value.Uint64() / 4; n >= 4*hugePage && uint64(n) < floats && floats < 16*uint64(n) {
+		debug.FreeOSMemory()
+	}
+}
