@@ -14,8 +14,8 @@
 // all cores, or GB/s and their share of one core's copy of as many bytes. Its
 // names are made for benchstat:
 //
-//	go test ./bench -run '^$' -bench Kernel -cpu 1 > kernels.txt
-//	benchstat -col /impl kernels.txt
+//	go test ./bench -run '^$' -bench Kernel -cpu 1 -count 6 -benchtime 50ms > kernels.txt
+//	benchstat -row /op -col /impl -filter .unit:ns/op kernels.txt
 //
 // BatchSize times a training step from batch 32 to 320. neon.py estimates the NEON
 // kernels with llvm-mca.

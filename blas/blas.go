@@ -16,6 +16,7 @@ import (
 //
 // Calls that are empty or invalid go to gonum, so they panic with its messages.
 // So do Sdot, Saxpy and Sscal on scattered elements, which no vector can load.
+// So does the arithmetic on the generic tier, where gonum's own assembly is faster than Go.
 type Implementation struct{ gonum.Implementation }
 
 var _ blas.Float32 = Implementation{}
@@ -25,7 +26,7 @@ var _ blas.Float32 = Implementation{}
 func (impl Implementation) Sgemm(tA, tB blas.Transpose, m, n, k int, alpha float32, a []float32, lda int, b []float32, ldb int, beta float32, c []float32, ldc int) {
 	left, okA := matrix(tA, m, k, a, lda)
 	right, okB := matrix(tB, k, n, b, ldb)
-	if !okA || !okB || !holds(c, m, n, ldc) {
+	if !vectors() && alpha != 0 || !okA || !okB || !holds(c, m, n, ldc) {
 		impl.Implementation.Sgemm(tA, tB, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc)
 		return
 	}
@@ -44,6 +45,11 @@ func (impl Implementation) Sgemv(tA blas.Transpose, m, n int, alpha float32, a [
 	op, ok := matrix(tA, rows, cols, a, lda)
 	if !ok || !holds(x, cols, 1, max(incX, -incX)) || !holds(y, rows, 1, max(incY, -incY)) {
 		impl.Implementation.Sgemv(tA, m, n, alpha, a, lda, x, incX, beta, y, incY)
+		return
+	}
+	if !vectors() {
+		// With beta 0, gonum would clear whatever follows y too.
+		impl.Implementation.Sgemv(tA, m, n, alpha, a, lda, x, incX, beta, y[:(rows-1)*max(incY, -incY)+1], incY)
 		return
 	}
 	r := parallel.Get()
@@ -67,7 +73,7 @@ func (impl Implementation) Sgemv(tA blas.Transpose, m, n int, alpha float32, a [
 
 // Sdot returns the sum of x*y.
 func (impl Implementation) Sdot(n int, x []float32, incX int, y []float32, incY int) float32 {
-	if !adjacent(n, x, incX, y, incY) {
+	if !vectors() || !adjacent(n, x, incX, y, incY) {
 		return impl.Implementation.Sdot(n, x, incX, y, incY)
 	}
 	return simd.Dot(x[:n], y[:n])
@@ -75,7 +81,7 @@ func (impl Implementation) Sdot(n int, x []float32, incX int, y []float32, incY 
 
 // Saxpy adds alpha*x to y.
 func (impl Implementation) Saxpy(n int, alpha float32, x []float32, incX int, y []float32, incY int) {
-	if alpha == 0 || !adjacent(n, x, incX, y, incY) {
+	if !vectors() || alpha == 0 || !adjacent(n, x, incX, y, incY) {
 		impl.Implementation.Saxpy(n, alpha, x, incX, y, incY)
 		return
 	}
@@ -84,12 +90,14 @@ func (impl Implementation) Saxpy(n int, alpha float32, x []float32, incX int, y 
 
 // Sscal multiplies x by alpha. It does nothing if incX is negative.
 func (impl Implementation) Sscal(n int, alpha float32, x []float32, incX int) {
-	if alpha == 0 || !adjacent(n, x, incX, x, 1) {
+	if !vectors() || alpha == 0 || !adjacent(n, x, incX, x, 1) {
 		impl.Implementation.Sscal(n, alpha, x, incX)
 		return
 	}
 	simd.Affine(x[:n], x[:n], alpha, negativeZero)
 }
+
+func vectors() bool { return simd.Tier() != "generic" }
 
 // Adding negativeZero changes nothing, not even the sign of a zero.
 var negativeZero = float32(math.Copysign(0, -1))

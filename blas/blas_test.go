@@ -11,6 +11,7 @@ import (
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/gonum"
 
+	"github.com/quern/quern/internal/simd"
 	"github.com/quern/quern/internal/simd/simdtest"
 )
 
@@ -102,7 +103,10 @@ func TestAgreesWithGonum(t *testing.T) {
 		calls = 100
 	}
 	simdtest.EachTier(t, func(t *testing.T) {
-		memory := simdtest.NewMemory(t)
+		memory, tol := simdtest.NewMemory(t), 1e-5
+		if simd.Tier() == "generic" {
+			tol = 0 // it is gonum that runs
+		}
 		for name, routine := range routines {
 			for seed := range calls {
 				call := func(impl blas.Float32) (operands [][]float32, p any) {
@@ -117,7 +121,7 @@ func TestAgreesWithGonum(t *testing.T) {
 						return fmt.Errorf("panicked with %v, want %v", gotPanic, wantPanic)
 					}
 					for i := range want {
-						if err := simdtest.Compare(got[i], want[i], 1e-5); err != nil {
+						if err := simdtest.Compare(got[i], want[i], tol); err != nil {
 							return fmt.Errorf("operand %d: %w", i, err)
 						}
 					}
@@ -131,7 +135,9 @@ func TestAgreesWithGonum(t *testing.T) {
 	})
 }
 
-func TestZeroFactorHidesNaN(t *testing.T) {
+func TestZeroFactorHidesNaN(t *testing.T) { simdtest.EachTier(t, zeroFactorHidesNaN) }
+
+func zeroFactorHidesNaN(t *testing.T) {
 	var impl Implementation
 	ones, nans := []float32{1, 1, 1, 1}, slices.Repeat([]float32{float32(math.NaN())}, 4)
 	check := func(name string, start []float32, f func(out []float32), want ...float32) {

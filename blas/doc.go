@@ -3,5 +3,5 @@
 //	blas32.Use(blas.Implementation{})
 //
 // moves blas32's Gemm, Gemv, Dot, Axpy and Scal to vector instructions, and the
-// first two to all cores as well.
+// first two to all cores as well. On the generic tier it changes nothing.
 package blas
