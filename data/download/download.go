@@ -11,13 +11,11 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net/http"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/quern/quern/internal/atomicfile"
 )
@@ -27,7 +25,7 @@ func Names() []string { return slices.Sorted(maps.Keys(catalogue)) }
 
 // Fetch returns the folder that holds a data set, after downloading whatever the
 // cache lacks. An empty cache means the folder quern in [os.UserCacheDir].
-// Several processes may fetch at once.
+// A passing failure is tried again, three times. Several processes may fetch at once.
 func Fetch(ctx context.Context, name, cache string) (folder string, err error) {
 	set, ok := catalogue[name]
 	if !ok {
@@ -53,7 +51,7 @@ func (s dataSet) fetch(ctx context.Context, folder string) error {
 	for _, f := range s.files {
 		local := filepath.Join(folder, f.name)
 		if !f.isAt(local) {
-			if err := f.download(ctx, s.url+f.name, local); err != nil {
+			if err := f.retry(ctx, s.url+f.name, local); err != nil {
 				return err
 			}
 		}
@@ -87,49 +85,13 @@ func (f file) copyChecked(w io.Writer, r io.Reader) error {
 	case err != nil:
 		return err
 	case n < f.size:
-		return fmt.Errorf("the download is cut off after %d of %d bytes", n, f.size)
+		return passing{fmt.Errorf("the download is cut off after %d of %d bytes", n, f.size)}
 	case n > f.size:
 		return fmt.Errorf("the download is longer than the expected %d bytes", f.size)
 	case sum != f.sha256:
 		return fmt.Errorf("the download has checksum %s, not %s", sum, f.sha256)
 	}
 	return nil
-}
-
-// patience is how long a server may stay silent.
-var patience = time.Minute
-
-func (f file) download(ctx context.Context, url, local string) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	watchdog := time.AfterFunc(patience, func() { cancel(fmt.Errorf("%s has sent nothing for %v", url, patience)) })
-	defer watchdog.Stop()
-
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
-	if err != nil {
-		return err
-	}
-	req.Header.Set("Accept-Encoding", "identity") // or a .gz file might arrive unpacked
-	resp, err := http.DefaultClient.Do(req)
-	if err != nil {
-		return err
-	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		return fmt.Errorf("%s: status %d %s", url, resp.StatusCode, http.StatusText(resp.StatusCode))
-	}
-	return atomicfile.Write(local, func(w io.Writer) error { return f.copyChecked(w, watched{resp.Body, watchdog}) })
-}
-
-// watched postpones a timer with every read.
-type watched struct {
-	r     io.Reader
-	timer *time.Timer
-}
-
-func (w watched) Read(p []byte) (int, error) {
-	w.timer.Reset(patience)
-	return w.r.Read(p)
 }
 
 // unpack puts the files of a verified archive directly into folder, unless they

@@ -30,10 +30,11 @@ func must(t *testing.T, err error) {
 // serve replaces the catalogue with one data set, "local", of one file on a local server.
 func serve(t *testing.T, name string, contents []byte, classes string, handler http.HandlerFunc) {
 	server := httptest.NewServer(handler)
-	public := catalogue
+	public, usual := catalogue, pause
+	pause = time.Millisecond
 	t.Cleanup(func() {
 		server.Close()
-		catalogue = public
+		catalogue, pause = public, usual
 	})
 	f := file{name, int64(len(contents)), fmt.Sprintf("%x", sha256.Sum256(contents))}
 	catalogue = map[string]dataSet{"local": {url: server.URL + "/", files: []file{f}, classes: classes}}
@@ -110,6 +111,36 @@ func TestBrokenDownloadStaysOutOfTheCache(t *testing.T) {
 	}
 	if _, err := Fetch(t.Context(), "svhn", t.TempDir()); err == nil || !strings.Contains(err.Error(), "fashion-mnist") {
 		t.Errorf("unknown name: %v", err)
+	}
+}
+
+func TestOnlyPassingFailuresAreRetried(t *testing.T) {
+	status := func(code int) func(http.ResponseWriter) { return func(w http.ResponseWriter) { w.WriteHeader(code) } }
+	for name, c := range map[string]struct {
+		fail    func(http.ResponseWriter)
+		passing bool
+	}{
+		"busy":      {status(http.StatusServiceUnavailable), true},
+		"limited":   {status(http.StatusTooManyRequests), true},
+		"empty":     {status(http.StatusOK), true},
+		"broken":    {func(w http.ResponseWriter) { w.Header().Set("Content-Length", "5") }, true},
+		"hung up":   {func(http.ResponseWriter) { panic(http.ErrAbortHandler) }, true},
+		"not found": {status(http.StatusNotFound), false},
+		"changed":   {func(w http.ResponseWriter) { _, _ = fmt.Fprint(w, "wrong") }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var requests atomic.Int32
+			serve(t, "file", []byte("right"), "", func(w http.ResponseWriter, _ *http.Request) {
+				if requests.Add(1) < attempts {
+					c.fail(w)
+				} else {
+					_, _ = fmt.Fprint(w, "right")
+				}
+			})
+			if _, err := Fetch(t.Context(), "local", t.TempDir()); (err == nil) != c.passing || (requests.Load() > 1) != c.passing {
+				t.Errorf("got %v after %d requests", err, requests.Load())
+			}
+		})
 	}
 }
 

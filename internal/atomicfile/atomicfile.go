@@ -57,7 +57,7 @@ func replace(path string, write func(io.Writer) error) error {
 	if err := f.Close(); err != nil {
 		return err
 	}
-	if err := os.Rename(f.Name(), target); err != nil {
+	if err := persist(func() error { return os.Rename(f.Name(), target) }, held); err != nil {
 		return err
 	}
 	syncDir(filepath.Dir(target))
