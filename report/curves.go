@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"image/color"
 	"math"
+	"slices"
 	"strconv"
 
 	"gonum.org/v1/plot"
@@ -27,13 +28,22 @@ func Loss(path string, h train.History) error {
 	p := newEpochPlot("Loss", "mean loss")
 	p.Legend.Top = true
 	p.Y.Min = 0
-	return curves(path, p, h, math.Inf(1), func(s train.Score) float64 { return s.Loss })
+	training, validation := points(h, func(s train.Score) float64 { return s.Loss })
+	return curves(path, p, training, validation, math.Inf(1))
 }
 
 // Accuracy plots the training and validation accuracy by epoch into a .png or .svg file.
+// A custom loss has no accuracy, and so leaves only what a [train.Config.Score] measured. With
+// neither, there is nothing to plot, which is an error.
 func Accuracy(path string, h train.History) error {
-	p := newEpochPlot("Accuracy", "accuracy (%)")
-	return curves(path, p, h, 100, func(s train.Score) float64 { return 100 * s.Accuracy })
+	training, validation := points(h, func(s train.Score) float64 { return 100 * s.Accuracy })
+	positive := func(p plotter.XY) bool { return p.Y > 0 }
+	if len(h) > 0 && !slices.ContainsFunc(training, positive) {
+		if training = nil; !slices.ContainsFunc(validation, positive) {
+			return errors.New("report: the history has no accuracy, as after a custom loss: plot its Loss")
+		}
+	}
+	return curves(path, newEpochPlot("Accuracy", "accuracy (%)"), training, validation, 100)
 }
 
 // ByEpoch plots series that have a value for each epoch, such as the accuracies of several
@@ -66,18 +76,21 @@ func newEpochPlot(title, quantity string) *plot.Plot {
 	return p
 }
 
-// curves draws a value that cannot exceed ceiling.
-func curves(path string, p *plot.Plot, h train.History, ceiling float64, value func(train.Score) float64) error {
-	if len(h) == 0 {
-		return errors.New("report: the history has no epochs to plot")
-	}
-	var training, validation plotter.XYs
+func points(h train.History, value func(train.Score) float64) (training, validation plotter.XYs) {
 	for _, e := range h {
 		x := float64(e.Number)
 		training = append(training, plotter.XY{X: x, Y: value(train.Score{Loss: e.Loss, Accuracy: e.Accuracy})})
 		if e.Validation != nil {
 			validation = append(validation, plotter.XY{X: x, Y: value(*e.Validation)})
 		}
+	}
+	return training, validation
+}
+
+// curves draws a value that cannot exceed ceiling.
+func curves(path string, p *plot.Plot, training, validation plotter.XYs, ceiling float64) error {
+	if len(training)+len(validation) == 0 {
+		return errors.New("report: the history has no epochs to plot")
 	}
 	if err := errors.Join(addCurve(p, "training", training, blue), addCurve(p, "validation", validation, orange)); err != nil {
 		return fmt.Errorf("report: %w", err)

@@ -1,12 +1,14 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
+	"unicode/utf8"
 
-	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
 	"github.com/quern/quern/train"
@@ -25,10 +27,10 @@ const (
 // Its methods Step and Epoch are the callbacks OnStep and OnEpoch of [train.Config].
 // A display that cannot be written is no reason to stop training, so they never fail.
 type Progress struct {
-	w        io.Writer
-	terminal bool
-	now      func() time.Time
-	bar      *progressbar.ProgressBar
+	w       io.Writer
+	columns func() int // nil unless w is a terminal
+	now     func() time.Time
+	drawn   int // the columns that the bar takes
 
 	last      train.Progress
 	firstStep int       // a resumed run does not start at 1
@@ -42,8 +44,14 @@ type Progress struct {
 
 // NewProgress returns a display that writes to w, usually [os.Stderr].
 func NewProgress(w io.Writer) *Progress {
-	f, ok := w.(*os.File)
-	return &Progress{w: w, terminal: ok && term.IsTerminal(int(f.Fd())), now: time.Now}
+	p := &Progress{w: w, now: time.Now}
+	if f, ok := w.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+		p.columns = func() int {
+			width, _, _ := term.GetSize(int(f.Fd()))
+			return cmp.Or(max(width, 0), 80)
+		}
+	}
+	return p
 }
 
 // Step records a training step.
@@ -59,7 +67,7 @@ func (p *Progress) Step(s train.Progress) error {
 	p.last, p.stepped, p.timed = s, now, true
 
 	switch waited := now.Sub(p.shown); {
-	case p.terminal && waited >= barInterval:
+	case p.columns != nil && waited >= barInterval:
 		p.drawBar(p.status(s.Loss) + p.pace(now))
 		p.shown = now
 	case waited >= logInterval:
@@ -92,8 +100,9 @@ func (p *Progress) Epoch(e train.Epoch) error {
 
 // Clear erases the bar. Call it when training returns, which may be in mid-epoch.
 func (p *Progress) Clear() {
-	if p.bar != nil {
-		_ = p.bar.Clear()
+	if p.drawn > 0 {
+		p.overwrite("")
+		_, _ = fmt.Fprint(p.w, "\r")
 	}
 }
 
@@ -116,16 +125,22 @@ func (p *Progress) pace(now time.Time) string {
 	return s
 }
 
+// drawBar fits the bar and text in one row, since a carriage return cannot go back over a wrap.
+// The bar gives way first, and then the last items of the text.
 func (p *Progress) drawBar(text string) {
-	if p.bar == nil {
-		p.bar = progressbar.NewOptions(p.last.Steps,
-			progressbar.OptionSetWriter(p.w),
-			progressbar.OptionSetWidth(14), // with the text, within 80 columns
-			progressbar.OptionShowDescriptionAtLineEnd(),
-			progressbar.OptionSetPredictTime(false),
-			progressbar.OptionSetElapsedTime(false),
-			progressbar.OptionClearOnFinish())
+	room, done := p.columns()-1, min(max(float64(p.last.Step)/float64(max(p.last.Steps, 1)), 0), 1)
+	line := fmt.Sprintf("%3d%% ", int(100*done))
+	if cells := min(room-len(line+"|| "+text), 14); cells >= 4 {
+		line += fmt.Sprintf("|%-*s| ", cells, strings.Repeat("█", int(done*float64(cells))))
 	}
-	p.bar.Describe(text)
-	_ = p.bar.Set(p.last.Step)
+	for line += text; utf8.RuneCountInString(line) > room; {
+		line = line[:max(strings.LastIndex(line, "  "), 0)]
+	}
+	p.overwrite(line)
+}
+
+// overwrite replaces the terminal's current row.
+func (p *Progress) overwrite(line string) {
+	_, _ = fmt.Fprintf(p.w, "\r%-*s", min(p.drawn, p.columns()-1), line)
+	p.drawn = utf8.RuneCountInString(line)
 }

@@ -121,10 +121,12 @@ func TestPlotsRefuse(t *testing.T) {
 }
 
 // play shows steps 11 to 15 of a resumed run of 20, which take 4 s each.
-func play(terminal bool) string {
+func play(columns int) string {
 	var out strings.Builder
 	p, now := NewProgress(&out), time.Unix(1000, 0)
-	p.terminal, p.now = terminal, func() time.Time { return now }
+	if p.now = func() time.Time { return now }; columns > 0 {
+		p.columns = func() int { return columns }
+	}
 	for step := 11; step <= 15; step++ {
 		now = now.Add(4 * time.Second)
 		_ = p.Step(train.Progress{Epoch: 3, Epochs: 4, Step: step, Steps: 20, Samples: 100, Loss: 0.25})
@@ -136,16 +138,41 @@ func play(terminal bool) string {
 const epochLine = "epoch 3/4  loss 0.1250  accuracy 90.0%  validation 87.5%  25 images/s  20s left\n"
 
 func TestProgressInALog(t *testing.T) {
-	if got, want := play(false), "epoch 3/4  loss 0.2500  step 14/20  25 images/s  24s left\n"+epochLine; got != want {
+	if got, want := play(0), "epoch 3/4  loss 0.2500  step 14/20  25 images/s  24s left\n"+epochLine; got != want {
 		t.Errorf("got\n%swant\n%s", got, want)
 	}
 }
 
 func TestProgressOnATerminal(t *testing.T) {
-	got := play(true)
+	got := play(80)
 	if !strings.Contains(got, "70%") || !strings.Contains(got, "loss 0.2500  25 images/s  24s left") ||
 		strings.Count(got, "\n") != 1 || !strings.HasSuffix(got, "\r"+epochLine) {
 		t.Errorf("want a bar that is redrawn in place and then the epoch's line, got %q", got)
+	}
+}
+
+func TestTheBarNeverWraps(t *testing.T) {
+	for columns := 1; columns < 100; columns++ {
+		for row := range strings.SplitSeq(strings.TrimSuffix(play(columns), epochLine), "\r") {
+			if len([]rune(row)) >= columns {
+				t.Errorf("%q does not fit in %d columns", row, columns)
+			}
+		}
+	}
+	if got, want := play(50), "\r 70% epoch 3/4  loss 0.2500  25 images/s\r"; !strings.Contains(got, want) {
+		t.Errorf("got %q, want %q in it", got, want)
+	}
+}
+
+func TestAccuracyIsDrawnOnlyIfMeasured(t *testing.T) {
+	path, h := filepath.Join(t.TempDir(), "plot.svg"), train.History{{Number: 1, Loss: 1, Validation: &train.Score{Loss: 1}}}
+	if err := Accuracy(path, h); err == nil || !strings.Contains(err.Error(), "no accuracy") {
+		t.Errorf("after a custom loss: %v", err)
+	}
+	h[0].Validation.Accuracy = 0.5
+	err := Accuracy(path, h)
+	if svg, _ := os.ReadFile(path); err != nil || !strings.Contains(string(svg), "validation") || strings.Contains(string(svg), "training") {
+		t.Errorf("with a Score, want the validation curve alone: %v", err)
 	}
 }
 

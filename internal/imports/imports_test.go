@@ -32,7 +32,7 @@ var coreNeeds = []string{"golang.org/x/sys", "github.com/klauspost/cpuid/v2", "g
 
 // A service that imports infer or search links none of these.
 var notForServices = []string{
-	"net/http", "os/exec", "testing", "gonum.org/v1/plot", "github.com/schollz/progressbar",
+	"net/http", "os/exec", "testing", "gonum.org/v1/plot",
 	"github.com/alecthomas/kong", "google.golang.org/protobuf",
 	module + "data", module + "optim", module + "train",
 }
