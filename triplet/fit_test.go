@@ -12,6 +12,7 @@ import (
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/data/sample"
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/simd/simdtest"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/optim"
@@ -83,6 +84,27 @@ func TestFitFreezeAndEnrol(t *testing.T) {
 	}
 	if _, err := Thaw(must(infer.Freeze(dense(), infer.Info{Shape: []int{6}}))); err == nil {
 		t.Error("a dense layer was taken for a classifier")
+	}
+}
+
+func TestModelsOfNewThaw(t *testing.T) {
+	set, all := blobs(1, 10, "++", "+-"), blobs(4, 10, "++", "+-", "--")
+	frozen := must(infer.Freeze(layers.Sequential{layers.Named{Name: "fc", Module: dense()}}, infer.Info{Shape: []int{6}}))
+	for name, embedder := range map[string]layers.Module{"identity": layers.Identity{}, "trainable": dense(), "frozen": frozen} {
+		t.Run(name, func(t *testing.T) {
+			m := must(New(t.Context(), embedder, set))
+			want := must(train.Outputs(t.Context(), must(m.Enrol(t.Context(), blobs(3, 5, "--"))), all))
+			must(must(m.Freeze()).Features(Layer))
+			unnamed := *m
+			unnamed.Embedder = embedder
+			for _, m := range []*Model{m, &unnamed} {
+				larger := must(must(Thaw(must(m.Freeze()))).Enrol(t.Context(), blobs(3, 5, "--")))
+				got := must(train.Outputs(t.Context(), must(Thaw(must(larger.Freeze()))), all))
+				if err := simdtest.Compare(got.Data(), want.Data(), 1e-4); err != nil {
+					t.Error(err)
+				}
+			}
+		})
 	}
 }
 

@@ -42,7 +42,8 @@ func New(ctx context.Context, embedder layers.Module, set data.Dataset) (*Model,
 	if err := checkClasses(set); err != nil {
 		return nil, err
 	}
-	m, err := newModel(ctx, embedder, set)
+	// Flatten's result can be named Layer, where the input or a frozen layer has a name already.
+	m, err := newModel(ctx, layers.Sequential{layers.Named{Module: embedder}, layers.Flatten{}}, set)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +89,10 @@ func (m *Model) Freeze() (*infer.Model, error) {
 // Thaw returns the model that was frozen, so that it can enrol classes without the
 // embedder's source. The embedder itself stays frozen.
 func Thaw(frozen *infer.Model) (*Model, error) {
-	embedder, err := frozen.Features(Layer)
+	if frozen == nil {
+		return nil, errors.New("triplet: there is no model to thaw")
+	}
+	embedder, err := frozen.Features("") // what the centres are compared with, which a file may know by another name
 	weights := frozen.Weights()
 	centres, spread, classes := weights["centres"], weights["spread"], frozen.Classes()
 	if err != nil || len(frozen.Inputs()[0].Shape) == 0 || centres == nil || centres.Rank() != 2 || spread == nil || spread.Len() != 1 {
