@@ -11,7 +11,7 @@ func (Flatten) Forward(x autograd.Value, _ bool) autograd.Value { return x.Flatt
 // Dropout zeroes random values during training, and scales the rest so as to
 // keep the mean. It draws from the tape's generator: see [autograd.Tape.Seed].
 type Dropout struct {
-	P float64 // the probability of a zero
+	P float64 // the probability of a zero; 0 drops nothing, where PyTorch's default is 0.5
 }
 
 // Forward returns x itself unless training.
