@@ -15,7 +15,7 @@ type Backbone interface {
 
 // BackboneOf returns the Backbone of [Embeddings] or of a subset of them, and otherwise nil.
 func BackboneOf(ds Dataset) Backbone {
-	switch ds := ds.(type) {
+	switch ds := orEmpty(ds).(type) {
 	case *subset:
 		return BackboneOf(ds.whole)
 	case *Embeddings:

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
 
@@ -39,14 +38,12 @@ type Dataset interface {
 // describes. What either leaves unset is not compared.
 type Info = meta.Info
 
-var errNoDataset = errors.New("the data set is nil")
-
 // Unlabelled is the label of a sample whose class is not known.
 const Unlabelled = -1
 
 // Labels returns the label of each sample of ds.
 func Labels(ds Dataset) []int {
-	labels := make([]int, ds.Len())
+	labels := make([]int, orEmpty(ds).Len())
 	for i := range labels {
 		labels[i] = ds.Label(i)
 	}
@@ -55,8 +52,8 @@ func Labels(ds Dataset) []int {
 
 // CheckLabels returns an error unless ds has samples, and each is of one of its classes.
 func CheckLabels(ds Dataset) error {
-	if ds == nil || ds.Len() == 0 {
-		return errors.New("the data set is empty")
+	if Empty(ds) {
+		return errEmpty
 	}
 	classes := len(ds.Info().Classes)
 	for i := range ds.Len() {
@@ -96,12 +93,12 @@ func origin(ds Dataset, i int) (*images, int) {
 	return s, i
 }
 
-// Fingerprint returns a short digest of the samples of ds, their order, labels and
+// Fingerprint returns a short digest of the samples of ds, their order, labels, targets and
 // Info, by which a checkpoint recognises its data. It does not depend on where
 // files are kept. Opened images are not read again; other data is read once.
 func Fingerprint(ds Dataset) (string, error) {
-	if ds == nil {
-		return "", errNoDataset
+	if Empty(ds) {
+		return "", errEmpty
 	}
 	info := ds.Info()
 	h := sha256.New()
@@ -124,5 +121,10 @@ func Fingerprint(ds Dataset) (string, error) {
 		}
 		h.Write(buf)
 	}
-	return hex.EncodeToString(h.Sum(nil)[:16]), nil
+	targets, err := Targets(ds)
+	if targets != nil {
+		_, _ = fmt.Fprint(h, targets.Shape())
+		err = binary.Write(h, binary.LittleEndian, targets.Data())
+	}
+	return hex.EncodeToString(h.Sum(nil)[:16]), err
 }

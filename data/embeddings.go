@@ -8,6 +8,7 @@ type Embeddings struct {
 	Vectors *tensor.Tensor // (samples, length)
 	Labels  []int          // an index into Classes for each row, or nil
 	Classes []string
+	Targets *tensor.Tensor // as for [WithTargets], or nil
 	// Backbone is the frozen network that made the vectors, or nil. The models that packages
 	// domain and triplet fit on them begin with it.
 	Backbone Backbone

@@ -34,7 +34,7 @@ func (it *item) identify(contents []byte) {
 //
 // Data that was not opened from files, or is so small that nothing is held out, goes to Split.
 func HoldOut(ds Dataset, fraction float64, seed uint64) (rest, held Dataset, err error) {
-	if ds != nil && fraction < 1 {
+	if !Empty(ds) && fraction < 1 {
 		rest, held = divide(ds, func(i int) bool {
 			it := itemOf(ds, i)
 			return it != nil && it.draw(seed, holding) < fraction
@@ -144,7 +144,7 @@ func addIdentities(to map[uint64]bool, ds Dataset) {
 // Unseen returns the samples of ds that the model it was opened for, with [Options.Seen], was
 // not trained on.
 func Unseen(ds Dataset) Dataset {
-	unseen, _ := partition(ds, func(i int) bool {
+	unseen, _ := partition(orEmpty(ds), func(i int) bool {
 		s, i := origin(ds, i)
 		return s != nil && s.trained[s.items[i].identity]
 	})
@@ -156,7 +156,7 @@ func Unseen(ds Dataset) Dataset {
 func SeenIn(sets ...Dataset) *Seen {
 	trained, heldOut := map[uint64]bool{}, map[uint64]bool{}
 	for _, ds := range sets {
-		if ds == nil || ds.Len() == 0 {
+		if Empty(ds) {
 			continue
 		}
 		if s, _ := origin(ds, 0); s != nil {

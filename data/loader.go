@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/quern/quern/internal/meta"
 	"github.com/quern/quern/internal/strided"
 	"github.com/quern/quern/tensor"
 )
@@ -33,7 +34,10 @@ type Loader struct {
 type Batch struct {
 	X       *tensor.Tensor // samples along the first axis; images are N×C×H×W, stored channels last
 	Labels  []int
-	Indices []int // the samples' places in the data set
+	Targets *tensor.Tensor // nil unless the data set has them: see [WithTargets]
+	// Indices are the samples' places in the Loader's Data. A loss sees batches of two sets, and so
+	// must not look anything up by them: that is what Targets are for.
+	Indices []int
 }
 
 // Len returns the number of batches in an epoch.
@@ -41,7 +45,7 @@ func (l Loader) Len() int {
 	if l.Sampler != nil {
 		return l.Sampler.Len()
 	}
-	if l.Data == nil || l.BatchSize < 1 {
+	if Empty(l.Data) || l.BatchSize < 1 {
 		return 0
 	}
 	n := l.Data.Len() / l.BatchSize
@@ -101,7 +105,7 @@ func (l Loader) Epoch(ctx context.Context, epoch, first int) iter.Seq2[Batch, er
 
 func (l Loader) check(first int) error {
 	switch {
-	case l.Data == nil:
+	case meta.IsNil(l.Data):
 		return errors.New("the loader has no data")
 	case l.BatchSize < 1 && l.Sampler == nil:
 		return fmt.Errorf("the batch size must be positive, not %d", l.BatchSize)
@@ -134,8 +138,9 @@ type batcher struct {
 }
 
 type buffer struct {
-	values []float32
-	labels []int
+	values, targets []float32
+	labels          []int
+	rows            []int // of the targets
 }
 
 func newBatcher(l Loader, epoch int, plan [][]int) *batcher {
@@ -145,7 +150,7 @@ func newBatcher(l Loader, epoch int, plan [][]int) *batcher {
 		n = max(n, len(l.part(indices)))
 	}
 	for i := range b.buffers {
-		b.buffers[i] = buffer{make([]float32, n*strided.Len(b.info.Shape)), make([]int, n)}
+		b.buffers[i] = buffer{values: make([]float32, n*strided.Len(b.info.Shape)), labels: make([]int, n)}
 	}
 	b.augmenters = make([]*augmenter, processors())
 	return b
@@ -156,7 +161,7 @@ func (b *batcher) fill(ctx context.Context, number int) (Batch, error) {
 	if len(indices) == 0 {
 		return Batch{}, nil
 	}
-	n, size, buf := len(indices), strided.Len(b.info.Shape), b.buffers[number%2]
+	n, size, buf := len(indices), strided.Len(b.info.Shape), &b.buffers[number%2]
 	err := each(ctx, len(b.augmenters), n, func(worker, k int) error {
 		i, dst := indices[k], buf.values[k*size:][:size:size]
 		buf.labels[k] = b.Data.Label(i)
@@ -183,6 +188,9 @@ func (b *batcher) fill(ctx context.Context, number int) (Batch, error) {
 	}
 
 	batch := Batch{Labels: buf.labels[:n], Indices: indices[:n:n]}
+	if batch.Targets, err = buf.fillTargets(b.Data, indices); err != nil {
+		return Batch{}, err
+	}
 	if s := b.info.Shape; len(s) == 3 {
 		batch.X = tensor.From(buf.values[:n*size], n, s[1], s[2], s[0]).Permute(0, 3, 1, 2)
 	} else {

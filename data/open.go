@@ -2,6 +2,7 @@ package data
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io/fs"
 
@@ -97,6 +98,9 @@ func Open(ctx context.Context, path string, opts Options) (*Sets, error) {
 
 // OpenFS is [Open] for the root of a file system, such as an embedded folder.
 func OpenFS(ctx context.Context, fsys fs.FS, opts Options) (*Sets, error) {
+	if fsys == nil {
+		return nil, errors.New("the file system is nil")
+	}
 	return run(ctx, opts, func(o *opener) (*Sets, error) {
 		root, err := readFS(fsys)
 		if err != nil {

@@ -1,29 +1,47 @@
 package data
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"slices"
+
+	"github.com/quern/quern/internal/meta"
+	"github.com/quern/quern/tensor"
 )
+
+var errEmpty = errors.New("the data set is empty or nil")
+
+// Empty reports whether ds has no samples, which includes being nil or a nil pointer.
+func Empty(ds Dataset) bool { return orEmpty(ds).Len() == 0 }
+
+func orEmpty(ds Dataset) Dataset {
+	if meta.IsNil(ds) {
+		return Embeddings{}
+	}
+	return ds
+}
 
 // Subset returns the samples of ds at the given indices, in that order. It panics
 // if one is out of range.
 func Subset(ds Dataset, indices []int) Dataset {
+	ds = orEmpty(ds)
 	for _, i := range indices {
 		if i < 0 || i >= ds.Len() {
 			panic(fmt.Sprintf("data.Subset: index %d is out of range for %d samples", i, ds.Len()))
 		}
 	}
-	return &subset{ds, slices.Clone(indices)}
+	return &subset{whole: ds, indices: slices.Clone(indices)}
 }
 
 // Slice returns the samples of ds from lo to hi-1. It panics if they are out of range.
 func Slice(ds Dataset, lo, hi int) Dataset {
+	ds = orEmpty(ds)
 	if lo < 0 || hi < lo || hi > ds.Len() {
 		panic(fmt.Sprintf("data.Slice: %d to %d is out of range for %d samples", lo, hi, ds.Len()))
 	}
-	return &subset{ds, sequence(lo, hi)}
+	return &subset{whole: ds, indices: sequence(lo, hi)}
 }
 
 func sequence(lo, hi int) []int {
@@ -37,6 +55,7 @@ func sequence(lo, hi int) []int {
 type subset struct {
 	whole   Dataset
 	indices []int
+	targets *tensor.Tensor // if set, one for each index, in place of the whole's
 }
 
 func (s *subset) Len() int                        { return len(s.indices) }
@@ -47,8 +66,8 @@ func (s *subset) Read(i int, dst []float32) error { return s.whole.Read(s.indice
 // Split holds out a random fraction of each class. Both parts keep the order of
 // ds, and every class keeps at least one sample in rest.
 func Split(ds Dataset, fraction float64, seed uint64) (rest, held Dataset, err error) {
-	if ds == nil {
-		return nil, nil, errNoDataset
+	if Empty(ds) {
+		return nil, nil, errEmpty
 	}
 	if !(fraction > 0 && fraction < 1) {
 		return nil, nil, fmt.Errorf("the fraction to hold out must be between 0 and 1, not %v", fraction)
@@ -72,5 +91,5 @@ func Split(ds Dataset, fraction float64, seed uint64) (rest, held Dataset, err e
 	}
 	slices.Sort(kept)
 	slices.Sort(taken)
-	return &subset{ds, kept}, &subset{ds, taken}, nil
+	return &subset{whole: ds, indices: kept}, &subset{whole: ds, indices: taken}, nil
 }

@@ -93,7 +93,7 @@ func (c Config) validate(set data.Dataset) error {
 		return errors.New("ensemble: the method sets the loss, so Train cannot have Loss, ClassWeights or SampleWeights")
 	case t.Resume && t.Checkpoint == "":
 		return errors.New("ensemble: Resume needs a Checkpoint")
-	case set == nil || set.Len() == 0:
+	case data.Empty(set):
 		return errors.New("ensemble: the training set is empty")
 	case t.Validation == nil || t.Validation.Len() == 0:
 		return errors.New("ensemble: class errors need a Validation set, which data.Split can hold out")

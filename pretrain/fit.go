@@ -24,7 +24,7 @@ func Fit(ctx context.Context, net layers.Module, set data.Dataset, config Config
 	if err := c.validate(); err != nil {
 		return nil, err
 	}
-	if set == nil || set.Len() == 0 {
+	if data.Empty(set) {
 		return nil, errors.New("pretrain: the training set is empty")
 	}
 	w, err := newWeighting(set.Info().Shape, set.Info().Preprocess, c.Background)

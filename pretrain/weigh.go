@@ -53,12 +53,10 @@ func newWeighting(shape []int, p *vision.Preprocess, background float64) (*weigh
 		p.Normalize(black.Data(), make([]byte, channels))
 	}
 
-	// Both are stored channels last, as batches are.
-	scale := tensor.Full(float32(background), 1, height, width, channels)
-	centre := scale.Slice(1, height/4, height-height/4).Slice(2, width/4, width-width/4)
-	centre.CopyFrom(tensor.Full(1, centre.Shape()...))
-	shift := black.Sub(scale.Mul(black))
-	return &weighting{scale.Permute(0, 3, 1, 2), shift.Permute(0, 3, 1, 2), autograd.NewTape()}, nil
+	scale := tensor.Full(float32(background), channels, height, width)
+	scale.Slice(1, height/4, height-height/4).Slice(2, width/4, width-width/4).CopyFrom(tensor.Full(1))
+	black = black.Reshape(channels, 1, 1)
+	return &weighting{scale, black.Sub(scale.Mul(black)), autograd.NewTape()}, nil
 }
 
 // apply weighs a batch in place.

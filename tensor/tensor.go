@@ -85,7 +85,8 @@ func (t *Tensor) Set(v float32, index ...int) { t.a.Data[t.offset("Set", index)]
 // It panics if t is a view that is not contiguous.
 func (t *Tensor) Data() []float32 {
 	if !t.a.Dense() {
-		panic(fmt.Sprintf("tensor: Data: the view of shape %v is not contiguous: call Contiguous first", t.a.Shape))
+		panic(fmt.Sprintf("tensor: Data: the view of shape %v is not contiguous: "+
+			"Contiguous gives a copy to read, and CopyFrom writes one back", t.a.Shape))
 	}
 	n := t.Len()
 	return t.a.Data[:n:n]

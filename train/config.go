@@ -21,8 +21,8 @@ type Config struct {
 	Seed      uint64 // of the shuffling, the augmentation and dropout
 	Augment   data.Augment
 	Sampler   data.Sampler // if set, it chooses the batches in place of a shuffle
-	// Transform, if set, changes each training batch in place, after Augment. The epoch
-	// counts from 1.
+	// Transform, if set, changes each training batch in place, after Augment. Its X is
+	// contiguous, and the epoch counts from 1.
 	Transform func(epoch int, batch data.Batch)
 
 	Optimizer optim.Rule     // nil means optim.Adam{}
@@ -97,7 +97,7 @@ func (c Config) withDefaults() Config {
 
 // validate reports the first setting that is wrong, by itself or for set.
 func (c Config) validate(set data.Dataset) error {
-	if set == nil || set.Len() == 0 {
+	if data.Empty(set) {
 		return errors.New("train: the training set is empty")
 	}
 	switch {
@@ -123,6 +123,7 @@ func (c Config) validate(set data.Dataset) error {
 		checkWeights("ClassWeights", c.ClassWeights, len(set.Info().Classes)),
 		checkWeights("SampleWeights", c.SampleWeights, set.Len()),
 		checkValidation(c.Validation, set),
+		c.checkTargets(set),
 	)
 }
 
@@ -149,7 +150,7 @@ func checkValidation(validation, set data.Dataset) error {
 	if validation == nil {
 		return nil
 	}
-	if validation.Len() == 0 {
+	if data.Empty(validation) {
 		return errors.New("train: the validation set is empty")
 	}
 	v, t := validation.Info(), set.Info()

@@ -18,7 +18,7 @@ import (
 // classes if it knows them, as an [*infer.Model] and any model that embeds a [data.Info] do.
 // The preprocessing of such a model also counts when it comes first in a layers.Sequential.
 func Evaluate(ctx context.Context, model layers.Module, set data.Dataset) (*Metrics, error) {
-	if set != nil {
+	if !data.Empty(set) {
 		if err := checkData(model, set.Info()); err != nil {
 			return nil, err
 		}
@@ -37,7 +37,7 @@ func Outputs(ctx context.Context, model layers.Module, set data.Dataset) (*tenso
 	return collect(ctx, model, set, func(y *tensor.Tensor) *tensor.Tensor { return y })
 }
 
-// Embed returns the flattened [Outputs] of embedder, with the set's labels if it has classes.
+// Embed returns the flattened [Outputs] of embedder, with the set's labels and targets.
 // The embedder may be any module: a trained one, a frozen backbone, or layers.Identity for
 // raw pixels. A frozen one becomes their Backbone. A value that is not finite is an error.
 func Embed(ctx context.Context, embedder layers.Module, set data.Dataset) (data.Embeddings, error) {
@@ -53,7 +53,8 @@ func Embed(ctx context.Context, embedder layers.Module, set data.Dataset) (data.
 	if len(e.Classes) > 0 {
 		e.Labels = data.Labels(set)
 	}
-	return e, nil
+	e.Targets, err = data.Targets(set)
+	return e, err
 }
 
 // collect joins what reduce makes of each batch's output.
@@ -81,7 +82,7 @@ func eachOutput(ctx context.Context, model layers.Module, set data.Dataset, use 
 	if err := simd.Err(); err != nil {
 		return err
 	}
-	if set == nil || set.Len() == 0 {
+	if data.Empty(set) {
 		return errors.New("train: the data set is empty")
 	}
 	if err := checkData(model, data.Info{Preprocess: set.Info().Preprocess}); err != nil {

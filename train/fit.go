@@ -65,7 +65,8 @@ type run struct {
 	weights map[string]*tensor.Tensor // the model's own
 	best    map[string]*tensor.Tensor // with Patience, their copy from the best epoch
 	logits  *tensor.Tensor
-	hits    int // in the current batch
+	plain   []float32 // the batch that the Transform sees
+	hits    int       // in the current batch
 
 	settings checkpoint.Settings
 	savedAt  time.Time
@@ -174,9 +175,7 @@ func (r *run) step(batch data.Batch) error {
 	if r.Schedule != nil {
 		r.stepper.Optimizer.SetRateFactor(r.Schedule(r.stepper.Steps, r.steps()))
 	}
-	if r.Transform != nil && batch.X != nil {
-		r.Transform(len(r.History)+1, batch)
-	}
+	r.transform(batch)
 	whole, err := r.learn(batch)
 	if err != nil {
 		return err

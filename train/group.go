@@ -68,7 +68,7 @@ func Share[T any](g Group, v T) (shared T, err error) {
 // Gather divides set among the ranks, which must all hold the same one. Each calls rows on
 // its part, for a tensor with a row for each sample, and gets the rows of the whole set.
 func Gather(g Group, set data.Dataset, rows func(part data.Dataset) (*tensor.Tensor, error)) (*tensor.Tensor, error) {
-	if alone(g) || set == nil || set.Len() == 0 {
+	if alone(g) || data.Empty(set) {
 		return rows(set)
 	}
 	lo, hi := portion(g, set.Len())

@@ -4,11 +4,48 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/tensor"
 )
+
+type fixedBatches [][]int
+
+func (f fixedBatches) Len() int { return len(f) }
+
+func (f fixedBatches) Batches(context.Context, int, *rand.Rand) ([][]int, error) { return f, nil }
+
+func TestTransformEditsTheLiveBatch(t *testing.T) {
+	x := tensor.Randn(rand.New(rand.NewPCG(1, 1)), 10, 3, 4, 5)
+	fit := func(x *tensor.Tensor, transform func(int, data.Batch)) []byte {
+		net := layers.Sequential{layers.NewBatchNorm(3), layers.Flatten{}, layers.NewLinear(rand.New(rand.NewPCG(1, 0)), 60, 2)}
+		set := must(data.FromTensor(x, slices.Repeat([]int{0, 1}, 5), nil))
+		must(Fit(t.Context(), net, set, Config{Epochs: 2, BatchSize: 4, Transform: transform}))
+		return stateBytes(net)
+	}
+	edited := x.Clone()
+	edited.Select(1, 0).CopyFrom(tensor.New())
+	want := fit(edited, nil)
+	for name, clearRed := range map[string]func(x *tensor.Tensor, i int){
+		"Contiguous": func(x *tensor.Tensor, i int) { clear(x.Contiguous().Data()[i*60:][:20]) },
+		"Select":     func(x *tensor.Tensor, i int) { clear(x.Select(0, i).Contiguous().Data()[:20]) },
+		"Reshape":    func(x *tensor.Tensor, i int) { clear(x.Reshape(-1).Data()[i*60:][:20]) },
+		"CopyFrom":   func(x *tensor.Tensor, _ int) { x.Select(1, 0).CopyFrom(tensor.New()) },
+	} {
+		if !bytes.Equal(want, fit(x, func(_ int, b data.Batch) {
+			for i := range b.Labels {
+				clearRed(b.X, i)
+			}
+		})) {
+			t.Errorf("an edit through %s does not train as edited data does", name)
+		}
+	}
+}
 
 func TestSamplerAndTransform(t *testing.T) {
 	var seen string

@@ -2,10 +2,12 @@ package train
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/meta"
 	"github.com/quern/quern/layers"
 )
 
@@ -23,8 +25,13 @@ func (m *Model) Freeze() (*infer.Model, error) {
 	return infer.Freeze(m.Module, m.Info)
 }
 
+var errNoModel = errors.New("train: the model is nil")
+
 // checkData refuses samples that model, or a part that reads its input, knows it is not for.
 func checkData(model layers.Module, given data.Info) (err error) {
+	if meta.IsNil(model) {
+		return errNoModel
+	}
 	images := data.Info{Preprocess: given.Preprocess} // a part's classes are not the whole's
 	switch m := model.(type) {
 	case layers.Named:

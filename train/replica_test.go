@@ -138,7 +138,7 @@ func TestParametersWithoutGradients(t *testing.T) {
 		c.Config, c.net = plainConfig(), net
 		c.Loss = func(y autograd.Value, b data.Batch) autograd.Value {
 			loss := autograd.CrossEntropy(y, b.Labels)
-			if slices.Contains(b.Indices, 0) {
+			if !y.Tape().NoGrad && slices.Contains(b.Indices, 0) {
 				loss = loss.Add(y.Tape().Param(net.Rare).Pow(2).Sum().Scale(1 / float32(len(b.Indices))))
 			}
 			return loss

@@ -9,6 +9,7 @@ import (
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
+	"github.com/quern/quern/internal/meta"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/optim"
 )
@@ -16,7 +17,8 @@ import (
 // ErrDiverged is wrapped by the error for a loss or a weight that is NaN or infinite.
 var ErrDiverged = errors.New("training diverged")
 
-// A Loss turns a model's output for a batch into the single number to minimise.
+// A Loss turns a model's output for a batch into the single number to minimise. What it compares
+// the output with must come from the batch: its X, Labels or Targets.
 type Loss func(output autograd.Value, batch data.Batch) autograd.Value
 
 // A Stepper takes the steps of [Fit] one at a time, for a loop with batches or
@@ -43,6 +45,9 @@ type Stepper struct {
 // the Optimizer's nor among the Model's [layers.Parameters].
 func (s *Stepper) Step(batch data.Batch) (loss float64, err error) {
 	defer catch(&err)
+	if meta.IsNil(s.Model) || s.Optimizer == nil || batch.X == nil {
+		return 0, errors.New("train: a step needs a Model, an Optimizer and a batch with samples")
+	}
 	if loss, err = s.backward(batch); err == nil {
 		s.update()
 	}

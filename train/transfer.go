@@ -49,14 +49,20 @@ func transfer(ctx context.Context, backbone *infer.Model, set data.Dataset, conf
 		if err != nil {
 			return nil, err
 		}
-		config.Validation = s.embeddings(x, config.Validation)
+		if config.Validation, err = s.embeddings(x, config.Validation); err != nil {
+			return nil, err
+		}
+	}
+	features, err := s.embeddings(x, set)
+	if err != nil {
+		return nil, err
 	}
 
 	head := layers.NewLinear(rand.New(rand.NewPCG(config.Seed, 0)), x.Dim(1), len(set.Info().Classes))
 	// The problem is convex, so random weights would break no symmetry and only add noise.
 	clear(head.Weight.Value.Data())
 	clear(head.Bias.Value.Data())
-	fitted, err := Fit(ctx, head, s.embeddings(x, set), config)
+	fitted, err := Fit(ctx, head, features, config)
 	if fitted == nil {
 		return nil, err
 	}
@@ -138,9 +144,10 @@ func newScaler(x *tensor.Tensor) scaler {
 	return s
 }
 
-// embeddings returns the scaled features x with the labels of set.
-func (s scaler) embeddings(x *tensor.Tensor, set data.Dataset) data.Embeddings {
-	return data.Embeddings{Vectors: x.Sub(s.mean).Scale(s.scale), Labels: data.Labels(set), Classes: set.Info().Classes}
+// embeddings returns the scaled features x with the labels and targets of set.
+func (s scaler) embeddings(x *tensor.Tensor, set data.Dataset) (data.Embeddings, error) {
+	targets, err := data.Targets(set)
+	return data.Embeddings{Vectors: x.Sub(s.mean).Scale(s.scale), Labels: data.Labels(set), Classes: set.Info().Classes, Targets: targets}, err
 }
 
 // foldInto makes a layer that was trained on scaled features take them unscaled.

@@ -1,8 +1,12 @@
 package train
 
 import (
+	"cmp"
 	"context"
-	"math/rand/v2"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
@@ -47,22 +51,67 @@ func (r *run) classify(ctx context.Context) (report, error) {
 // sumLoss sums the custom loss likewise. Ranks take whole batches, so the sum does not
 // depend on their number even if the loss compares a batch's samples.
 func (r *run) sumLoss(ctx context.Context) (sum report, err error) {
-	// The loss may look its samples up by their indices, which a slice of the set would change.
-	batches := make(fixedBatches, (r.Validation.Len()-1)/r.BatchSize+1)
-	for i := range r.Validation.Len() {
-		batches[i/r.BatchSize] = append(batches[i/r.BatchSize], i)
-	}
-	lo, hi := portion(r.Group, len(batches))
-	loader := data.Loader{Data: r.Validation, Sampler: batches[lo:hi]}
+	n := r.Validation.Len()
+	lo, hi := portion(r.Group, (n-1)/r.BatchSize+1)
+	part := data.Slice(r.Validation, lo*r.BatchSize, min(hi*r.BatchSize, n))
+	loader, first := data.Loader{Data: part, BatchSize: r.BatchSize}, true
 	err = forward(ctx, r.stepper.Model, loader, func(output autograd.Value, b data.Batch) error {
-		sum.loss += float64(r.Loss(output, b).Item()) * float64(b.X.Dim(0))
-		return nil
+		loss, err := r.blindLoss(output, b, first)
+		sum.loss, first = sum.loss+loss*float64(b.X.Dim(0)), false
+		return err
 	})
 	return sum, err
 }
 
-type fixedBatches [][]int
+var errIndices = errors.New("train: the Loss depends on Batch.Indices, so validation would read the training set's targets: " +
+	"attach them to the data with data.WithTargets, and read Batch.Targets")
 
-func (f fixedBatches) Len() int { return len(f) }
+// blindLoss returns the loss of a validation batch whose Indices are those of no sample. A Loss that
+// looks them up in a list panics. With probe, one that uses them in any other way is found too.
+func (r *run) blindLoss(output autograd.Value, b data.Batch, probe bool) (float64, error) {
+	blind, usual := b, b
+	blind.Indices, usual.Indices = slices.Repeat([]int{math.MaxInt32}, len(b.Indices)), make([]int, len(b.Indices))
+	for k := range usual.Indices {
+		usual.Indices[k] = k % r.loader.Data.Len()
+	}
+	try := func() (loss float32, ok bool) {
+		defer func() { ok = recover() == nil }()
+		return r.Loss(output, blind).Item(), true
+	}
+	loss, ok := try()
+	if ok && !probe {
+		return float64(loss), nil
+	}
+	other := r.Loss(output, usual).Item() // a panic with another cause comes again here
+	if !ok {
+		return 0, errIndices
+	}
+	if cmp.Compare(other, loss) != 0 {
+		if again, _ := try(); cmp.Compare(again, loss) == 0 { // or else the Loss is random
+			return 0, errIndices
+		}
+	}
+	return float64(loss), nil
+}
 
-func (f fixedBatches) Batches(context.Context, int, *rand.Rand) ([][]int, error) { return f, nil }
+// checkTargets finds now that the Loss would get other targets in validation than in training.
+func (c Config) checkTargets(set data.Dataset) error {
+	if c.Loss == nil || c.Score != nil || data.Empty(c.Validation) {
+		return nil
+	}
+	var kinds []string
+	for _, ds := range []data.Dataset{set, c.Validation} {
+		switch targets, err := data.Targets(data.Slice(ds, 0, 1)); {
+		case err != nil:
+			return fmt.Errorf("train: %w", err)
+		case targets == nil:
+			kinds = append(kinds, "no targets")
+		default:
+			kinds = append(kinds, fmt.Sprint("targets of shape ", targets.Shape()[1:]))
+		}
+	}
+	if kinds[0] != kinds[1] {
+		return fmt.Errorf("train: the training set has %s, but the validation set has %s", kinds[0], kinds[1])
+	}
+	return nil
+}
