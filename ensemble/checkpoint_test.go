@@ -123,7 +123,7 @@ func TestResumeRefuses(t *testing.T) {
 	for text, damage := range map[string]func() error{
 		"cannot resume":    func() error { return write(file[:len(file)/2]) },
 		"checksum":         func() error { return write(bytes.Replace(file, []byte("[0."), []byte("[1."), 1)) },
-		`version "2"`:      func() error { return tensorio.SaveSafetensors(path, nil, map[string]string{"quern.ensemble": "2"}) },
+		"version 2":        func() error { return tensorio.SaveSafetensors(path, nil, map[string]string{"quern.ensemble": "2"}) },
 		"not a checkpoint": func() error { return tensorio.SaveSafetensors(path, nil, nil) },
 	} {
 		if err := damage(); err != nil {

@@ -232,7 +232,7 @@ func TestDamagedCheckpointIsRefused(t *testing.T) {
 		}
 	}
 	newer := bytes.Replace(good, []byte(`"quern.checkpoint":"1"`), []byte(`"quern.checkpoint":"2"`), 1)
-	wantError(t, read(newer), `version "2"`)
+	wantError(t, read(newer), "version 2")
 	wantError(t, read(stateBytes(newNet())), "not a checkpoint")
 }
 

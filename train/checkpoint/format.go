@@ -1,14 +1,15 @@
 package checkpoint
 
 import (
-	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"maps"
+	"io"
 	"math"
 	"os"
-	"strconv"
 
+	"github.com/quern/quern/internal/atomicfile"
+	"github.com/quern/quern/internal/container"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/tensor/tensorio"
 )
@@ -21,11 +22,13 @@ type Format struct {
 }
 
 const (
-	recordKey   = "quern.run"
-	checksumKey = "quern.sha256"
-
+	recordKey = "quern.run"
 	maxHeader = 100e6 // bytes, by the safetensors specification
 )
+
+func (f Format) container() container.Format {
+	return container.Format{Kind: "checkpoint", VersionKey: "quern." + f.Name, SumKey: "quern.sha256", OmitSum: true}
+}
 
 // Save replaces the file at path. A kill or a full disk leaves the old one whole.
 func (f Format) Save(path string, record any, tensors map[string]*tensor.Tensor) error {
@@ -33,43 +36,32 @@ func (f Format) Save(path string, record any, tensors map[string]*tensor.Tensor)
 	if err != nil {
 		return err
 	}
-	metadata := map[string]string{"quern." + f.Name: strconv.Itoa(f.Version), recordKey: string(text)}
-	if metadata[checksumKey], err = checksum(tensors, metadata); err != nil {
-		return err
-	}
-	return tensorio.SaveSafetensors(path, tensors, metadata)
+	file := container.File{Version: f.Version, Tensors: tensors, Metadata: map[string]string{recordKey: string(text)}}
+	return atomicfile.Write(path, func(w io.Writer) error { return f.container().Write(w, file) })
 }
 
 // Load fills in record from the file at path, and returns the tensors. It does not read a
 // file that is far larger than the given number of values would make it.
 func (f Format) Load(path string, record any, values int) (map[string]*tensor.Tensor, error) {
-	if info, err := os.Stat(path); err == nil && info.Size() > 4*int64(values)+maxHeader {
-		return nil, fmt.Errorf("%s is too large: it has %d bytes, and this run's tensors take %d", path, info.Size(), 4*int64(values))
-	}
-	tensors, metadata, err := tensorio.LoadSafetensors(path, tensorio.MaxBytes(math.MaxInt))
+	r, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	switch version, ok := metadata["quern."+f.Name]; {
-	case !ok:
+	defer r.Close()
+	if info, err := r.Stat(); err == nil && info.Size() > 4*int64(values)+maxHeader {
+		return nil, fmt.Errorf("%s is too large: it has %d bytes, and this run's tensors take %d", path, info.Size(), 4*int64(values))
+	}
+	file, err := f.container().Read(r, f.Version, tensorio.MaxBytes(math.MaxInt))
+	switch {
+	case errors.Is(err, container.ErrOtherKind):
 		return nil, fmt.Errorf("%s is not a checkpoint of this kind: it has no %q", path, "quern."+f.Name)
-	case version != strconv.Itoa(f.Version):
-		return nil, fmt.Errorf("%s is a checkpoint of version %.20q, and this Quern reads only version %d", path, version, f.Version)
+	case err != nil:
+		return nil, fmt.Errorf("%s: %w", path, err)
+	case file.Version != f.Version:
+		return nil, fmt.Errorf("%s is a checkpoint of version %d, and this program reads only version %d", path, file.Version, f.Version)
 	}
-	if sum, err := checksum(tensors, metadata); err != nil || sum != metadata[checksumKey] {
-		return nil, fmt.Errorf("%s is damaged: its checksum does not match", path)
-	}
-	if err := json.Unmarshal([]byte(metadata[recordKey]), record); err != nil {
+	if err := json.Unmarshal([]byte(file.Metadata[recordKey]), record); err != nil {
 		return nil, fmt.Errorf("%s is damaged: %w", path, err)
 	}
-	return tensors, nil
-}
-
-// checksum hashes the file as it would be written without its checksum.
-func checksum(tensors map[string]*tensor.Tensor, metadata map[string]string) (string, error) {
-	metadata = maps.Clone(metadata)
-	delete(metadata, checksumKey)
-	h := sha256.New()
-	err := tensorio.WriteSafetensors(h, tensors, metadata)
-	return fmt.Sprintf("%x", h.Sum(nil)), err
+	return file.Tensors, nil
 }
