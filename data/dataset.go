@@ -10,6 +10,7 @@ import (
 
 	"github.com/quern/quern/internal/meta"
 	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/vision"
 )
 
 // A Dataset is a numbered collection of samples of one shape. Its methods are
@@ -101,6 +102,10 @@ func Fingerprint(ds Dataset) (string, error) {
 		return "", errEmpty
 	}
 	info := ds.Info()
+	if p := info.Preprocess; p != nil && p.Range == allBits { // which older checkpoints leave unsaid
+		info.Preprocess = new(*p)
+		info.Preprocess.Range = vision.Range{}
+	}
 	h := sha256.New()
 	if err := json.NewEncoder(h).Encode(info); err != nil {
 		return "", err

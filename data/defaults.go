@@ -35,7 +35,7 @@ func (o *opener) preprocessing(items []item) (vision.Preprocess, error) {
 	if p.Channels == 0 {
 		var coloured atomic.Bool
 		err := each(o.ctx, processors(), len(items), func(_, i int) error {
-			if !coloured.Load() && isColoured(o.decoder.config(&items[i]).ColorModel) {
+			if !coloured.Load() && isColoured(o.decoder.config(o.ctx, &items[i]).ColorModel) {
 				coloured.Store(true)
 			}
 			return nil
@@ -54,7 +54,7 @@ func (o *opener) preprocessing(items []item) (vision.Preprocess, error) {
 func (o *opener) typicalSize(items []item) (image.Point, error) {
 	sizes := make([]image.Point, min(len(items), probeCount))
 	err := each(o.ctx, processors(), len(sizes), func(_, i int) error {
-		c := o.decoder.config(&items[int64(i)*int64(len(items))/int64(len(sizes))])
+		c := o.decoder.config(o.ctx, &items[int64(i)*int64(len(items))/int64(len(sizes))])
 		sizes[i] = image.Pt(c.Width, c.Height)
 		return nil
 	})

@@ -11,7 +11,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/quern/quern/vision"
+	"github.com/quern/quern/internal/limit"
 )
 
 // idxName splits a name such as train-images-idx3-ubyte.gz into set and kind.
@@ -75,7 +75,7 @@ func (o *opener) readIDX(d *folder, f *file) ([]item, error) {
 	}
 	height, width := dims[1], dims[2]
 	if height*width > o.MaxPixels {
-		return nil, fmt.Errorf("%w: %d×%d is over the limit of %d pixels", vision.ErrTooLarge, width, height, o.MaxPixels)
+		return nil, limit.Of(limit.Pixels, o.MaxPixels).Exceeded("an image has %d×%d pixels", width, height)
 	}
 
 	items := make([]item, len(labels))

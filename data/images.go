@@ -1,6 +1,7 @@
 package data
 
 import (
+	"context"
 	"fmt"
 	"hash/crc32"
 	"image"
@@ -51,16 +52,22 @@ func (s *images) pixelsOf(i int) []byte {
 	return s.pixels[i*size:][:size]
 }
 
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
 func (s *images) Read(i int, dst []float32) error {
 	if i < s.kept {
 		s.prepare.Normalize(dst, s.pixelsOf(i))
 		return nil
 	}
-	it := &s.items[i]
-	err := s.decoder.decode(it, func(img image.Image) error { return s.prepare.Apply(dst, img) })
+	ctx, it := context.Background(), &s.items[i]
+	pixels := buffers.Get().(*[]byte)
+	defer buffers.Put(pixels)
+	*pixels = slices.Grow((*pixels)[:0], len(dst))[:len(dst)]
+	err := s.decoder.decode(ctx, it, func(img image.Image) error { return s.prepare.Pixels(ctx, *pixels, img) })
 	if err != nil && it.file != nil {
 		return errAt(it.file.path, err)
 	}
+	s.prepare.Normalize(dst, *pixels)
 	return err
 }
 
@@ -138,16 +145,16 @@ func (o *opener) load(lists []*listing) (*images, []*subset, error) {
 // decodeAll decodes every item, and returns the failures of image files by index.
 func (o *opener) decodeAll(s *images) ([]error, error) {
 	size := s.prepare.Len()
-	s.kept = min(len(s.items), max(o.Memory-o.held, 0)/size)
+	s.kept = min(len(s.items), max(o.Memory-int(o.held.Spent), 0)/size)
 	o.streaming = s.kept < len(s.items)
 	s.pixels, s.labels = make([]byte, s.kept*size), make([]int, len(s.items))
 	scratch := make([][]byte, processors())
 	failures := make([]error, len(s.items))
 	step := o.progress(len(s.items))
 
-	err := each(o.ctx, len(scratch), len(s.items), func(worker, i int) error {
-		defer step()
-		it := &s.items[i]
+	// decode prepares image i, unless wait says that it must come again.
+	decode := func(worker, i int, wait func(image.Image) bool) error {
+		it, waits := &s.items[i], false
 		s.labels[i] = it.label
 		var pixels []byte
 		if i < s.kept {
@@ -156,7 +163,16 @@ func (o *opener) decodeAll(s *images) ([]error, error) {
 			scratch[worker] = slices.Grow(scratch[worker], size)
 			pixels = scratch[worker][:size]
 		}
-		err := s.decoder.decode(it, func(img image.Image) error { return s.prepare.Pixels(pixels, img) })
+		err := s.decoder.decode(o.ctx, it, func(img image.Image) error {
+			if waits = wait(img); waits {
+				return nil
+			}
+			return s.prepare.Pixels(o.ctx, pixels, img)
+		})
+		if waits {
+			return nil
+		}
+		defer step()
 		switch {
 		case err != nil && it.file == nil:
 			return err
@@ -168,8 +184,28 @@ func (o *opener) decodeAll(s *images) ([]error, error) {
 		}
 		it.measure(pixels, s.prepare.Channels)
 		return nil
+	}
+
+	// A 16-bit image can be prepared only once the range of all is known.
+	used := make([]vision.Range, len(s.items))
+	err := each(o.ctx, len(scratch), len(s.items), func(worker, i int) error {
+		return decode(worker, i, func(img image.Image) (deep bool) {
+			if o.training > 0 || o.Version1 {
+				used[i], deep = vision.RangeOf(img)
+			}
+			return deep
+		})
 	})
-	return failures, err
+	if err != nil {
+		return nil, err
+	}
+	s.prepare.Range = o.chooseRange(s.prepare.Range, used)
+	return failures, each(o.ctx, len(scratch), len(s.items), func(worker, i int) error {
+		if used[i] == (vision.Range{}) {
+			return nil
+		}
+		return decode(worker, i, func(image.Image) bool { return false })
+	})
 }
 
 // progress returns a function that counts one more image as done.

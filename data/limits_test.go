@@ -4,7 +4,6 @@ import (
 	"archive/zip"
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"math"
@@ -14,7 +13,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"testing"
 
 	"github.com/quern/quern/internal/captest"
@@ -63,7 +61,7 @@ func TestBombsAreRefused(t *testing.T) {
 			binary.LittleEndian.PutUint32(x[4:], 56+count*tilePixels)
 			binary.LittleEndian.PutUint32(x[60:], count*tilePixels)
 			return files{"extra_32x32.mat": b.File(b.Compress(x))}
-		}, "1631634432 bytes are over the limit"},
+		}, "1631634432 bytes, over the limit"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if strings.HasPrefix(name, "SVHN") && math.MaxInt < 1<<32 {
@@ -138,19 +136,4 @@ func TestLargeImagesWaitForOneAnother(t *testing.T) {
 		wantError(t, err, "8 images")
 		wantError(t, err, "not enough pixel data")
 	})
-}
-
-func TestGate(t *testing.T) {
-	g := newGate()
-	var inside atomic.Int32
-	must(t, each(t.Context(), 8, 64, func(_, _ int) error {
-		return g.pass(gateWidth/2, func() error {
-			defer inside.Add(-1)
-			if inside.Add(1) > 2 {
-				return errors.New("three halves passed at once")
-			}
-			runtime.Gosched()
-			return nil
-		})
-	}))
 }

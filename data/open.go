@@ -22,7 +22,8 @@ type Options struct {
 	Seen *Seen
 
 	// Version1 opens images as the runs did that wrote version 1 of the checkpoint format, so that
-	// those resume. The held-out fifth is then [Split]'s, which changes when one image is added.
+	// those resume. The held-out fifth is then [Split]'s, which changes when one image is added,
+	// and 16-bit images are cut to their upper byte.
 	Version1 bool
 
 	// Size is the side of the square that images are resized to. By default, images
@@ -37,7 +38,8 @@ type Options struct {
 	Fit vision.Fit
 
 	// Preprocess, if set, is used as it is, in place of the three fields above and
-	// of normalisation by the training images. Give it an existing model's.
+	// of normalisation by the training images. Give it an existing model's. Only its
+	// Range is still found by [Open], if it has none that suits the 16-bit training images.
 	Preprocess *vision.Preprocess
 
 	// Classes, if set, fixes the classes and their labels, and the data's classes
@@ -53,7 +55,7 @@ type Options struct {
 	// fit are decoded again whenever they are read.
 	Memory int
 
-	// MaxPixels limits one image, by default to [vision.MaxPixels].
+	// MaxPixels limits one image, by default to 120 million.
 	MaxPixels int
 
 	// MaxBytes limits unpacked data, by default to 1 GiB: each image file, and all

@@ -16,7 +16,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/quern/quern/tensor/tensorio"
+	"github.com/quern/quern/internal/limit"
 	"github.com/quern/quern/vision"
 )
 
@@ -143,10 +143,10 @@ func TestUnreadableImages(t *testing.T) {
 	}).write(t)
 	opts := Options{Size: 2, MaxPixels: 100, MaxBytes: 1000}
 	_, err := Open(t.Context(), dir, opts)
-	for _, want := range []string{"5 images", "cut.png", "empty.jpg", "HEIC", "limit of 100 pixels", "1001 bytes"} {
+	for _, want := range []string{"5 images", "cut.png", "empty.jpg", "HEIC", "pixels, over the limit of 100 ", "1001 bytes"} {
 		wantError(t, err, want)
 	}
-	if bad, ok := errors.AsType[*UnreadableError](err); !ok || len(bad.Paths) != 5 || !errors.Is(err, vision.ErrTooLarge) || !errors.Is(err, tensorio.ErrTooLarge) {
+	if bad, ok := errors.AsType[*UnreadableError](err); !ok || len(bad.Paths) != 5 || !errors.Is(err, limit.Pixels) || !errors.Is(err, limit.DataBytes) {
 		t.Errorf("got %#v", err)
 	}
 
@@ -211,9 +211,9 @@ func TestKeptStreamedAndServedImagesAgree(t *testing.T) {
 		must(t, err)
 		img, err := vision.Decode(all[filepath.ToSlash(name)])
 		must(t, err)
-		served := make([]float32, 16)
-		must(t, kept.Info().Preprocess.Apply(served, img))
-		if !slices.Equal(read(t, kept, i), served) || !slices.Equal(read(t, streamed, i), served) {
+		x, err := kept.Info().Preprocess.Tensor(t.Context(), img)
+		must(t, err)
+		if served := x.Data(); !slices.Equal(read(t, kept, i), served) || !slices.Equal(read(t, streamed, i), served) {
 			t.Errorf("%s differs", name)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/quern/quern/vision"
+	"github.com/quern/quern/internal/limit"
 )
 
 // An opener holds the state of one call that opens data.
@@ -17,19 +17,21 @@ type opener struct {
 	ctx       context.Context
 	notes     []string
 	archives  []io.Closer
+	training  int  // how many of the images, from the first, are for training
 	streaming bool // images will be read again later
 
 	decoder *decoder
-	held    int            // bytes of record files in memory
+	held    limit.Budget   // of record files in memory
 	zipRoom uint64         // bytes that zips may still unpack to
 	visits  map[string]int // of folders, by their real paths
 }
 
 func newOpener(ctx context.Context, opts Options) *opener {
-	opts.Memory = cmp.Or(opts.Memory, 1<<30)
-	opts.MaxPixels = cmp.Or(opts.MaxPixels, vision.MaxPixels)
-	opts.MaxBytes = cmp.Or(opts.MaxBytes, 1<<30)
-	return &opener{Options: opts, ctx: ctx, decoder: newDecoder(opts), zipRoom: uint64(opts.MaxBytes / 4), visits: map[string]int{}}
+	opts.Memory = cmp.Or(opts.Memory, limit.Bytes)
+	opts.MaxPixels = cmp.Or(opts.MaxPixels, limit.DefaultPixels)
+	opts.MaxBytes = cmp.Or(opts.MaxBytes, limit.Bytes)
+	held := limit.Budget{Limit: limit.Of(limit.DataBytes, opts.MaxBytes)}
+	return &opener{Options: opts, ctx: ctx, decoder: newDecoder(opts), held: held, zipRoom: uint64(opts.MaxBytes / 4), visits: map[string]int{}}
 }
 
 func run(ctx context.Context, opts Options, open func(*opener) (*Sets, error)) (*Sets, error) {
@@ -69,6 +71,7 @@ func (o *opener) openTraining(parts []part) (*Sets, error) {
 	if err := lists[0].checkClasses(); err != nil {
 		return nil, err
 	}
+	o.training = len(lists[0].items)
 	all, loaded, err := o.load(lists)
 	if err != nil {
 		return nil, err

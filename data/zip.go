@@ -13,7 +13,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/quern/quern/tensor/tensorio"
+	"github.com/quern/quern/internal/limit"
 )
 
 const (
@@ -56,8 +56,8 @@ func (o *opener) listZip(path string, archive *zip.Reader, size int64) (*folder,
 		case depth > maxZipDepth:
 			return nil, fmt.Errorf("%q has folders more than %d deep", path, maxZipDepth)
 		case folders > o.zipRoom || f.UncompressedSize64 > o.zipRoom-folders:
-			return nil, errAt(path, fmt.Errorf("%w: it unpacks to over the limit of %d times its size and %d bytes more; if you trust it, unpack it first",
-				tensorio.ErrTooLarge, zipExpansion, o.MaxBytes/4))
+			return nil, errAt(path, fmt.Errorf("%w; if you trust it, unpack it first",
+				limit.Of(limit.DataBytes, o.MaxBytes/4).Exceeded("it unpacks to %d times its size and more bytes besides", zipExpansion)))
 		}
 		o.zipRoom -= folders + f.UncompressedSize64
 

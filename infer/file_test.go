@@ -137,6 +137,8 @@ func TestOtherFilesAreNamed(t *testing.T) {
 	wantError(t, err, "weights but no graph")
 	_, err = infer.LoadBytes([]byte("version https://git-lfs.github.com/spec/v1\n"))
 	wantError(t, err, "git lfs pull")
+	_, err = infer.LoadBytes([]byte("\x08\x08\x12\x07pytorch"))
+	wantError(t, err, "an ONNX model: read it with onnx.Load")
 }
 
 func TestInconsistentGraphsAreRefused(t *testing.T) {

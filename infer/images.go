@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"image"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/quern/quern/internal/frozen"
@@ -35,62 +34,53 @@ func (e *ImageError) Unwrap() error { return e.Err }
 // whose outputs are features or embeddings. Each output has a row for each image.
 func (m *Model) RunImages(ctx context.Context, images ...image.Image) ([]*tensor.Tensor, error) {
 	if len(images) == 0 {
-		return nil, errors.New("there are no images")
+		return nil, errNoImages
 	}
 	return m.runImages(ctx, len(images), fromImages(images))
 }
 
-// A source prepares one of a call's images. It runs on several threads at once. If it has to
-// wait, it then asks whether the image is still wanted.
-type source func(p *vision.Preprocess, dst []float32, i int, wanted func(i int) bool) error
+// RunBytes is [Model.RunImages] for the contents of image files, as in [Model.PredictBytes].
+func (m *Model) RunBytes(ctx context.Context, files ...[]byte) ([]*tensor.Tensor, error) {
+	if len(files) == 0 {
+		return nil, errNoImages
+	}
+	return m.runImages(ctx, len(files), fromFiles(files))
+}
+
+var errNoImages = errors.New("there are no images")
+
+// A source calls use with one of a call's images. It runs on several threads at once.
+type source func(ctx context.Context, d *vision.Decoder, i int, use func(image.Image) error) error
 
 func fromImages(images []image.Image) source {
-	return func(p *vision.Preprocess, dst []float32, i int, _ func(int) bool) error {
-		return p.Apply(dst, images[i])
+	return func(_ context.Context, _ *vision.Decoder, i int, use func(image.Image) error) error {
+		return use(images[i])
 	}
 }
-
-// Files that take more than largeImage bytes to decode wait for one another.
-const largeImage = 64 << 20
 
 func fromFiles(files [][]byte) source {
-	var large sync.Mutex
-	return func(p *vision.Preprocess, dst []float32, i int, wanted func(int) bool) error {
-		f, err := vision.Inspect(files[i])
-		if err != nil {
-			return err
-		}
-		if f.Memory > largeImage {
-			large.Lock()
-			defer large.Unlock()
-			if !wanted(i) {
-				return nil
-			}
-		}
-		img, err := f.Decode(vision.MaxPixels)
-		if err != nil {
-			return err
-		}
-		return p.Apply(dst, img)
+	return func(ctx context.Context, d *vision.Decoder, i int, use func(image.Image) error) error {
+		return d.Decode(ctx, files[i], use)
 	}
 }
 
-// prepare fills pixels with images from first on, and reports the earliest that fails.
-func (m *Model) prepare(ctx context.Context, pixels []float32, images source, first int) error {
+// prepare fills values with images from first on, and reports the earliest that fails.
+func (m *Model) prepare(ctx context.Context, values []float32, images source, first int) error {
 	p := m.graph.Preprocess
-	failures := make([]error, len(pixels)/p.Len())
+	pixels, failures := make([]byte, len(values)), make([]error, len(values)/p.Len())
 	// Images before a failure are still wanted, so that the error does not depend on timing.
 	var failed atomic.Int64
 	failed.Store(int64(first + len(failures)))
-	wanted := func(i int) bool { return ctx.Err() == nil && int64(i) < failed.Load() }
 	parallel.Each(&parallel.Runner{Limit: m.limits.Threads}, len(failures), func(i int) {
-		if !wanted(first + i) {
+		if ctx.Err() != nil || int64(first+i) >= failed.Load() {
 			return
 		}
-		if err := images(p, pixels[i*p.Len():][:p.Len()], first+i, wanted); err != nil {
+		dst := pixels[i*p.Len():][:p.Len()]
+		if err := images(ctx, &m.limits.images.decoder, first+i, func(img image.Image) error { return p.Pixels(ctx, dst, img) }); err != nil {
 			failures[i] = &ImageError{first + i, err}
 			failed.Store(min(failed.Load(), int64(first+i))) // a lost race only wastes work
 		}
+		p.Normalize(values[i*p.Len():], dst)
 	})
 	return cmp.Or(ctx.Err(), cmp.Or(failures...))
 }
@@ -119,6 +109,11 @@ func (m *Model) runImages(ctx context.Context, n int, images source) (_ []*tenso
 	if err := m.checkImages(n, size); err != nil {
 		return nil, err
 	}
+	leave, err := m.limits.images.prepared.Enter(ctx, 5*int64(size)*int64(p.Len())) // as bytes and as floats
+	if err != nil {
+		return nil, err
+	}
+	defer leave()
 	pixels := tensor.New(size, p.Height, p.Width, p.Channels)
 	results := make([]*tensor.Tensor, len(m.graph.Outputs))
 	for first := 0; first < n; first += size {

@@ -10,7 +10,6 @@ import (
 	"image/jpeg"
 	"image/png"
 	"runtime"
-	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -70,34 +69,39 @@ func allocated() uint64 {
 	return stats.TotalAlloc
 }
 
-// A budget is a context that ends when the process has allocated so many bytes.
-type budget struct {
-	context.Context
-	bytes uint64
-}
-
-func (b budget) Err() error {
-	defer time.Sleep(50 * time.Millisecond) // lets every thread ask before the first decodes
-	if allocated() > b.bytes {
-		return context.Canceled
-	}
-	return nil
-}
-
-func TestWaitingFilesAreNotDecodedAfterCancelling(t *testing.T) {
+func TestCallsShareOneBudgetForDecoding(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it decodes a large file")
 	}
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(4))
-	const side = 8400
+	const side = 6000
 	var file bytes.Buffer
 	if err := png.Encode(&file, image.NewGray(image.Rect(0, 0, side, side))); err != nil {
 		t.Fatal(err)
 	}
-	m, before := smallModel(), allocated()
-	_, err := m.PredictBytes(budget{t.Context(), before + side*side}, slices.Repeat([][]byte{file.Bytes()}, 4)...)
-	if decoded := (allocated() - before) / (side * side); !errors.Is(err, context.Canceled) || decoded != 1 {
-		t.Errorf("%d files were decoded: %v", decoded, err)
+	m := must(smallModel().WithLimits(infer.Limits{Decoding: 2 * side * side}))
+	both, before := []*infer.Model{m, must(m.Features(""))}, allocated()
+	ctx, cancel := context.WithCancel(t.Context())
+	var calls sync.WaitGroup
+	for i := range 16 {
+		calls.Go(func() {
+			if _, err := both[i%2].RunBytes(ctx, file.Bytes()); !errors.Is(err, context.Canceled) {
+				t.Errorf("call %d: %v", i, err)
+			}
+		})
+	}
+	for allocated() < before+side*side {
+		time.Sleep(time.Millisecond)
+	}
+	cancel()
+	calls.Wait()
+	if decoded := (allocated() - before) / (side * side); decoded != 1 {
+		t.Errorf("%d files were begun", decoded)
+	}
+	must(m.PredictBytes(t.Context(), file.Bytes()))
+
+	_, err := must(m.WithLimits(infer.Limits{Pixels: side*side - 1})).PredictBytes(t.Context(), file.Bytes())
+	if wantError(t, err, "infer.Limits.Pixels"); !errors.Is(err, infer.ErrTooLarge) {
+		t.Errorf("%v is not ErrTooLarge", err)
 	}
 }
 
@@ -120,7 +124,7 @@ func syntheticJPEG(size image.Point) []byte {
 func BenchmarkUpload(b *testing.B) {
 	p := vision.Preprocess{Channels: 3, Width: 224, Height: 224}
 	m := must(infer.Freeze(models.MobileNetV2(newRand(), 3, 1000), infer.Info{Preprocess: &p}))
-	input := make([]float32, p.Len())
+	pixels, input := make([]byte, p.Len()), make([]float32, p.Len())
 	for _, size := range []image.Point{{384, 256}, {640, 480}, {4000, 3000}} {
 		b.Run(fmt.Sprintf("%dx%d", size.X, size.Y), func(b *testing.B) {
 			file := syntheticJPEG(size)
@@ -135,7 +139,7 @@ func BenchmarkUpload(b *testing.B) {
 				})
 			}
 			step("Decode", func() error { _, err := vision.Decode(file); return err })
-			step("Apply", func() error { return p.Apply(input, img) })
+			step("Prepare", func() error { defer p.Normalize(input, pixels); return p.Pixels(b.Context(), pixels, img) })
 			step("PredictBytes", func() error { _, err := m.PredictBytes(b.Context(), file); return err })
 		})
 	}

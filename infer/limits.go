@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/quern/quern/internal/frozen"
+	"github.com/quern/quern/internal/limit"
 	"github.com/quern/quern/internal/plan"
 	"github.com/quern/quern/internal/strided"
-	"github.com/quern/quern/tensor/tensorio"
+	"github.com/quern/quern/vision"
 )
 
 // Limits caps what a model may take. Each is checked before the memory is
@@ -30,19 +30,34 @@ type Limits struct {
 	// Work is the most multiply-adds that one sample may take, with other steps
 	// counted by their time. The default, 10¹², is about half a minute of one core.
 	Work int64
+
+	// Pixels is the most in an image file, by default 120 million. One that is costly
+	// to decode for its size counts as a larger one.
+	Pixels int
+	// Decoding is the most bytes that all calls together hold for decoded images, by
+	// default 512 MiB, and again for resized ones. Calls wait for their turn. A quarter is
+	// kept for small images, and one that needs more than the rest has that to itself.
+	Decoding int
+
+	images *imageBudget // a model's, which those derived from it share
+}
+
+type imageBudget struct {
+	decoder  vision.Decoder
+	prepared *limit.Gate
 }
 
 const (
-	defaultWorkspace = 1 << 30
+	defaultWorkspace = limit.Bytes
 	defaultWork      = 1e12
 )
 
-// ErrTooLarge is wrapped by the error for a model or a call that is over one of
-// its [Limits]. The message names which.
-var ErrTooLarge = tensorio.ErrTooLarge
+// ErrTooLarge is wrapped by the error for a model, a call or an image that is over one of
+// the [Limits]. The message names which. Packages vision and tensorio have the same error.
+var ErrTooLarge = limit.ErrTooLarge
 
 func (l Limits) check() error {
-	if min(l.Weights, l.Nodes, l.Threads, l.Workspace) < 0 || l.Work < 0 {
+	if min(l.Weights, l.Nodes, l.Threads, l.Workspace, l.Pixels, l.Decoding) < 0 || l.Work < 0 {
 		return errors.New("a model's limits cannot be negative")
 	}
 	return nil
@@ -60,6 +75,10 @@ func (m *Model) WithLimits(limits Limits) (*Model, error) {
 }
 
 func (m *Model) start(p *plan.Program, l Limits) {
+	if l.images == nil {
+		memory := cmp.Or(l.Decoding, limit.Bytes/2)
+		l.images = &imageBudget{vision.Decoder{Pixels: l.Pixels, Memory: memory}, limit.NewGate(int64(memory))}
+	}
 	m.limits, m.executor = l, plan.NewExecutor(p, l.Threads, cmp.Or(l.Workspace, defaultWorkspace), cmp.Or(l.Work, defaultWork))
 }
 
@@ -75,8 +94,8 @@ func (m *Model) resultShapes(batch int, more float64) ([][]int, error) {
 	for _, shape := range shapes {
 		floats += float64(strided.Len(shape))
 	}
-	if limit := max(m.limits.Workspace, defaultWorkspace); 4*floats > float64(limit) {
-		return nil, frozen.Exceeds("Workspace", limit, "a batch of %d needs %.0f bytes with its results", batch, 4*floats)
+	if most := max(m.limits.Workspace, defaultWorkspace); 4*floats > float64(most) {
+		return nil, limit.Of(limit.Workspace, most).Exceeded("a batch of %d needs %.0f bytes with its results", batch, 4*floats)
 	}
 	return shapes, nil
 }

@@ -121,7 +121,7 @@ func TestBadCallsReturnErrors(t *testing.T) {
 		wantError(t, m.RunInto(t.Context(), outputs, list{x}), want)
 	}
 	_, err := must(m.WithLimits(infer.Limits{Workspace: 100})).Run(t.Context(), x)
-	wantError(t, err, "the limit is 100")
+	wantError(t, err, "the limit of 100")
 	_, err = m.WithLimits(infer.Limits{Threads: -1})
 	wantError(t, err, "negative")
 }
@@ -182,13 +182,7 @@ func photographs(n int) (images []image.Image, files [][]byte) {
 func TestPredict(t *testing.T) {
 	images, files := photographs(5)
 	p, net := smallPreprocess, smallNet()
-	pixels := tensor.New(5, p.Height, p.Width, p.Channels)
-	for i, img := range images {
-		if err := p.Apply(pixels.Select(0, i).Data(), img); err != nil {
-			t.Fatal(err)
-		}
-	}
-	x := pixels.Permute(0, 3, 1, 2)
+	x := must(p.Tensor(t.Context(), images...))
 	withSoftmax := layers.Sequential{net, layers.Softmax{}}
 	want := evaluate(withSoftmax, x)
 

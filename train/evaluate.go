@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/quern/quern/autograd"
@@ -48,6 +49,14 @@ func Embed(ctx context.Context, embedder layers.Module, set data.Dataset) (data.
 	e := data.Embeddings{Vectors: outputs.Reshape(set.Len(), -1), Classes: slices.Clone(set.Info().Classes)}
 	if i := slices.IndexFunc(e.Vectors.Sum(1).Data(), func(sum float32) bool { return !finite(float64(sum)) }); i >= 0 {
 		return data.Embeddings{}, fmt.Errorf("train: the embedding of sample %d is not finite", i)
+	}
+	// A model that begins with the backbone must read 16-bit images as these were read.
+	if m, ok := embedder.(*infer.Model); ok {
+		if p := set.Info().Preprocess; p != nil && 0 < p.Range.White && p.Range.White < math.MaxUint16 {
+			if embedder, err = m.WithPreprocess(p); err != nil {
+				return data.Embeddings{}, err
+			}
+		}
 	}
 	e.Backbone, _ = embedder.(data.Backbone)
 	if len(e.Classes) > 0 {

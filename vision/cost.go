@@ -2,9 +2,10 @@ package vision
 
 import (
 	"encoding/binary"
-	"fmt"
 	"image"
 	"image/color"
+
+	"github.com/quern/quern/internal/limit"
 )
 
 // A cost bounds what decoding a file takes. Pixels alone do not tell: a progressive
@@ -27,9 +28,9 @@ const (
 const workPerByte = 16
 
 func (f *File) checkCost(maxPixels int) error {
-	size, c := f.stored, f.cost
-	if int64(size.X)*int64(size.Y) > int64(maxPixels) {
-		return fmt.Errorf("%w: %d×%d is over the limit of %d pixels", ErrTooLarge, size.X, size.Y, maxPixels)
+	size, c, most := f.stored, f.cost, limit.Of(limit.Pixels, maxPixels)
+	if int64(size.X)*int64(size.Y) > most.Max {
+		return most.Exceeded("the image has %d×%d pixels", size.X, size.Y)
 	}
 	c.work -= workPerByte * int64(len(f.contents))
 	what, pixels := "memory", c.memory/memoryPerPixel
@@ -37,8 +38,7 @@ func (f *File) checkCost(maxPixels int) error {
 		what, pixels = "time", c.work/workPerPixel
 	}
 	if pixels > int64(max(maxPixels, minPixels)) {
-		return fmt.Errorf("%w: the way this %d×%d %s is stored takes the %s of %d pixels, over the limit of %d",
-			ErrTooLarge, size.X, size.Y, f.format.name, what, pixels, maxPixels)
+		return most.Exceeded("the way this %d×%d %s is stored takes the %s of %d pixels", size.X, size.Y, f.format.name, what, pixels)
 	}
 	return nil
 }

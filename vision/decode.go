@@ -14,33 +14,33 @@ import (
 	"golang.org/x/image/bmp"
 	"golang.org/x/image/tiff"
 	"golang.org/x/image/webp"
-)
 
-// MaxPixels is the size of the largest image that [Decode] accepts.
-const MaxPixels = 120_000_000
+	"github.com/quern/quern/internal/limit"
+)
 
 // maxSide is JPEG's limit on width and height, applied to every format.
 const maxSide = 1<<16 - 1
 
-// ErrTooLarge is wrapped by the error for an image above the pixel limit.
-var ErrTooLarge = errors.New("image too large")
+// ErrTooLarge is wrapped by the error for an image that is over a limit.
+var ErrTooLarge = limit.ErrTooLarge
 
 // Decode decodes an image file's contents and applies its EXIF orientation.
-// Of a GIF or TIFF with several images it returns the first.
+// Of a GIF or TIFF with several images it returns the first. It takes up to 120
+// million pixels. The error for a format that it does not read, or a variety of
+// one, wraps [errors.ErrUnsupported].
 func Decode(contents []byte) (image.Image, error) {
 	f, err := Inspect(contents)
 	if err != nil {
 		return nil, err
 	}
-	return f.Decode(MaxPixels)
+	return f.Decode(limit.DefaultPixels)
 }
 
 // A File is an image whose pixels have not been decoded yet.
 type File struct {
 	image.Config // of the upright image
 
-	// Memory is about how many bytes decoding will take, so that a service can bound
-	// what its requests use together.
+	// Memory is about how many bytes decoding will take.
 	Memory int64
 
 	contents    []byte
@@ -74,10 +74,24 @@ func (f *File) Decode(maxPixels int) (image.Image, error) {
 	if err := f.checkCost(maxPixels); err != nil {
 		return nil, err
 	}
-	img, err := parse(f.format, f.format.decode, f.contents)
-	if err != nil {
-		return nil, err
-	}
+	decode, _ := f.start()
+	return decode()
+}
+
+// start returns a function that decodes f, and reads its contents only through the source.
+func (f *File) start() (func() (image.Image, error), *source) {
+	read, s := f.format.decoder(f.contents), &source{reader: bytes.NewReader(f.contents)}
+	return func() (image.Image, error) {
+		img, err := parse(f.format, read, s)
+		if err != nil {
+			return nil, err
+		}
+		return f.finish(img), nil
+	}, s
+}
+
+// finish makes a decoded image whole and upright.
+func (f *File) finish(img image.Image) image.Image {
 	whole := image.Rectangle{Max: f.stored}
 	if frame, ok := img.(*image.Paletted); ok && frame.Rect != whole { // a GIF's first frame need not cover it
 		filled := image.NewRGBA(whole)
@@ -87,7 +101,7 @@ func (f *File) Decode(maxPixels int) (image.Image, error) {
 	if f.orientation != (orientation{}) {
 		img = &oriented{img, f.orientation}
 	}
-	return img, nil
+	return img
 }
 
 // IsImage reports whether a file that starts with head is an image, even one in
@@ -99,11 +113,11 @@ func IsImage(head []byte) bool {
 // A format is a kind of image file. The table of them stands in for the registry
 // of package image, to which any other package of a program can add decoders.
 type format struct {
-	name   string
-	magic  []string // '?' matches any byte
-	config func(file []byte) (image.Config, error)
-	decode func(file []byte) (image.Image, error) // nil if the format is only recognised
-	cost   func(file []byte, c image.Config) cost
+	name    string
+	magic   []string // '?' matches any byte
+	config  func(io.Reader) (image.Config, error)
+	decoder func(file []byte) codec // nil if the format is only recognised
+	cost    func(file []byte, c image.Config) cost
 
 	// These may be nil.
 	exif    func(file []byte) []byte
@@ -111,12 +125,12 @@ type format struct {
 }
 
 var formats = []format{
-	{"JPEG", []string{"\xff\xd8\xff"}, onBytes(jpeg.DecodeConfig), decodeJPEG, jpegCost, jpegEXIF, jpegRefusal},
-	{"PNG", []string{"\x89PNG\r\n\x1a\n"}, onBytes(png.DecodeConfig), onBytes(png.Decode), pngCost, pngEXIF, nil},
-	{"GIF", []string{"GIF87a", "GIF89a"}, onBytes(gif.DecodeConfig), onBytes(gif.Decode), gifCost, nil, nil},
-	{"WebP", []string{"RIFF????WEBP"}, onBytes(webp.DecodeConfig), onBytes(decodeWebP), webpCost, webpEXIF, webpRefusal},
-	{"BMP", []string{"BM????\x00\x00\x00\x00"}, onBytes(bmp.DecodeConfig), onBytes(bmp.Decode), bmpCost, nil, bmpRefusal},
-	{"TIFF", []string{"II*\x00", "MM\x00*"}, onBytes(tiff.DecodeConfig), decodeTIFF, tiffCost, func(file []byte) []byte { return file }, tiffRefusal},
+	{"JPEG", []string{"\xff\xd8\xff"}, jpeg.DecodeConfig, jpegCodec, jpegCost, jpegEXIF, jpegRefusal},
+	{"PNG", []string{"\x89PNG\r\n\x1a\n"}, png.DecodeConfig, always(png.Decode), pngCost, pngEXIF, nil},
+	{"GIF", []string{"GIF87a", "GIF89a"}, gif.DecodeConfig, always(gif.Decode), gifCost, nil, nil},
+	{"WebP", []string{"RIFF????WEBP"}, webp.DecodeConfig, always(decodeWebP), webpCost, webpEXIF, webpRefusal},
+	{"BMP", []string{"BM????\x00\x00\x00\x00"}, bmp.DecodeConfig, always(bmp.Decode), bmpCost, nil, bmpRefusal},
+	{"TIFF", []string{"II*\x00", "MM\x00*"}, tiff.DecodeConfig, tiffCodec, tiffCost, func(file []byte) []byte { return file }, tiffRefusal},
 	{name: "AVIF", magic: []string{"????ftypavi", "????ftypmif1????avif", "????ftypmif1????mif1avif"}},
 	{name: "HEIC", magic: []string{"????ftyphei", "????ftyphev", "????ftypmif1", "????ftypmsf1"}},
 	{name: "JPEG XL", magic: []string{"\xff\x0a", "\x00\x00\x00\x0cJXL "}},
@@ -124,9 +138,10 @@ var formats = []format{
 	{name: "BigTIFF", magic: []string{"II+\x00", "MM\x00+"}},
 }
 
-func onBytes[T any](read func(io.Reader) (T, error)) func([]byte) (T, error) {
-	return func(file []byte) (T, error) { return read(bytes.NewReader(file)) }
-}
+// A codec decodes one file.
+type codec func(io.Reader) (image.Image, error)
+
+func always(c codec) func([]byte) codec { return func([]byte) codec { return c } }
 
 func sniff(file []byte) *format {
 	for i, f := range formats {
@@ -155,42 +170,56 @@ func readHeader(file []byte) (*format, image.Config, error) {
 	case len(file) == 0:
 		return nil, c, errors.New("the image file is empty")
 	case f == nil:
-		return nil, c, errors.New("not a JPEG, PNG, GIF, WebP, BMP or TIFF image")
-	case f.decode == nil:
+		return nil, c, unsupported{errors.New("not a JPEG, PNG, GIF, WebP, BMP or TIFF image")}
+	case f.decoder == nil:
 		return nil, c, errUnsupported(f.name)
 	case f.refusal != nil:
 		if variety := f.refusal(file); variety != "" {
 			return nil, c, errUnsupported(variety)
 		}
 	}
-	c, err := parse(f, f.config, file)
+	c, err := parse(f, f.config, bytes.NewReader(file))
 	switch {
 	case err != nil:
 		return nil, c, err
 	case c.Width < 1 || c.Height < 1:
 		return nil, c, fmt.Errorf("the %s image has no pixels", f.name)
-	case c.Width > maxSide || c.Height > maxSide:
-		return nil, c, fmt.Errorf("%w: %d×%d is over the limit of %d pixels a side", ErrTooLarge, c.Width, c.Height, maxSide)
 	}
-	return f, c, nil
+	return f, c, checkSides(c.Width, c.Height)
 }
 
+func checkSides(width, height int) error {
+	if max(width, height) > maxSide {
+		return limit.Limit{Max: maxSide}.Exceeded("the image has a side of %d pixels", max(width, height))
+	}
+	return nil
+}
+
+// unsupported marks an error as [errors.ErrUnsupported], and keeps its text.
+type unsupported struct{ error }
+
+func (e unsupported) Unwrap() []error { return []error{e.error, errors.ErrUnsupported} }
+
 func errUnsupported(kind string) error {
-	return fmt.Errorf("%s images are not supported: convert to an ordinary JPEG or PNG", kind)
+	return unsupported{fmt.Errorf("%s images are not supported: convert to an ordinary JPEG or PNG", kind)}
 }
 
 // parse runs one of a format's readers. A fault in it must not bring down a service.
-func parse[T any](f *format, read func([]byte) (T, error), file []byte) (result T, err error) {
+func parse[T any](f *format, read func(io.Reader) (T, error), r io.Reader) (result T, err error) {
 	defer func() {
 		if p := recover(); p != nil {
 			err = fmt.Errorf("cannot decode the %s image: %v", f.name, p)
 		}
 	}()
-	result, err = read(file)
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+	result, err = read(r)
+	switch {
+	case err == nil:
+		return result, nil
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
 		return result, fmt.Errorf("the %s image is cut off", f.name)
-	} else if err != nil {
-		return result, fmt.Errorf("cannot decode the %s image: %w", f.name, err)
+	case errors.As(err, new(jpeg.UnsupportedError)), errors.As(err, new(png.UnsupportedError)),
+		errors.As(err, new(tiff.UnsupportedError)), errors.Is(err, bmp.ErrUnsupported):
+		err = unsupported{err}
 	}
-	return result, nil
+	return result, fmt.Errorf("cannot decode the %s image: %w", f.name, err)
 }

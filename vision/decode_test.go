@@ -110,7 +110,7 @@ func TestRefusals(t *testing.T) {
 		"\x00\x00\x00\x18ftypheic\x00\x00\x00\x00mif1heic": "HEIC",
 		"\x00\x00\x00\x1cftypavif\x00\x00\x00\x00avifmif1": "AVIF",
 		"RIFF\x00\x00\x00\x00WEBPVP8X\x0a\x00\x00\x00\x02": "animated",
-		string(pngHeader(11000, 11000, 8, 2, 0)):           "11000×11000 is over the limit",
+		string(pngHeader(11000, 11000, 8, 2, 0)):           "11000×11000 pixels, over the limit",
 		"II*\x00\x10\x00\x00\x00CR\x02\x00":                "camera raw",
 		string(pngHeader(1, 70000, 8, 2, 0)):               "over the limit",
 	}
@@ -122,6 +122,8 @@ func TestRefusals(t *testing.T) {
 	}
 	cases[string(blankJPEG(arithmeticFrame, 8, 8, 0, 0x11))] = "arithmetic-coded JPEG"
 	cases[string(blankJPEG(losslessFrame, 8, 8, 0, 0x11))] = "lossless JPEG"
+	cases[string(pngHeader(1, 1, 3, 2, 0))] = "unsupported feature"
+	cases[string(tiffFile(1, 1, 1, []byte{0}, map[uint16]uint32{tagCompression: 999}))] = "unsupported feature"
 	rle := encodings(t, noise(1, 1, 1))["BMP"]
 	rle[30] = 1
 	cases[string(rle)] = "run-length encoded BMP"
@@ -135,8 +137,12 @@ func TestRefusals(t *testing.T) {
 		}
 	}
 	for file, want := range cases {
-		if _, err := Decode([]byte(file)); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%.20q: got %v, want %q", file, err, want)
+		_, err := Decode([]byte(file))
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Fatalf("%.20q: got %v, want %q", file, err, want)
+		}
+		if named := strings.Contains(err.Error(), "supported") || want == "not a JPEG"; named != errors.Is(err, errors.ErrUnsupported) {
+			t.Errorf("%v: is ErrUnsupported: %v", err, !named)
 		}
 	}
 }

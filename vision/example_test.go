@@ -2,6 +2,7 @@ package vision_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"image"
 	"image/png"
@@ -26,10 +27,10 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	input := make([]float32, p.Len())
-	if err := p.Apply(input, img); err != nil {
+	x, err := p.Tensor(context.Background(), img) // for a model's Run
+	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Printf("%d values, starting with %.2f\n", len(input), input[:3])
-	// Output: 150528 values, starting with [-2.12 -2.04 -1.80]
+	fmt.Printf("%v, with red %.2f and blue %.2f\n", x.Shape(), x.At(0, 0, 0, 0), x.At(0, 2, 0, 0))
+	// Output: [1 3 224 224], with red -2.12 and blue -1.80
 }

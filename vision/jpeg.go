@@ -7,6 +7,7 @@ import (
 	"image"
 	"image/color"
 	"image/jpeg"
+	"io"
 	"iter"
 )
 
@@ -47,22 +48,24 @@ func jpegSegments(file []byte) iter.Seq2[byte, []byte] {
 	}
 }
 
-// decodeJPEG explains a valid file that package jpeg takes for a damaged one: it
+// jpegCodec explains a valid file that package jpeg takes for a damaged one: it
 // miscounts restart intervals in the separate scans of a subsampled image.
-func decodeJPEG(file []byte) (image.Image, error) {
-	img, err := jpeg.Decode(bytes.NewReader(file))
-	if _, ok := errors.AsType[jpeg.FormatError](err); !ok {
-		return img, err
-	}
+func jpegCodec(file []byte) codec {
 	subsampled, restarts := false, false
 	for marker, segment := range jpegSegments(file) {
+		if marker == startOfScan && !subsampled {
+			break
+		}
 		subsampled = subsampled || marker == progressiveFrame && len(segment) > 9 && segment[7] != 0x11
 		restarts = restarts || marker == restartInterval && string(segment) != "\x00\x00"
 	}
-	if subsampled && restarts {
-		err = errors.New("restart markers in a progressive image with subsampled colour are not supported: jpegtran removes them without loss")
+	return func(r io.Reader) (image.Image, error) {
+		img, err := jpeg.Decode(r)
+		if subsampled && restarts && errors.As(err, new(jpeg.FormatError)) {
+			err = unsupported{errors.New("restart markers in a progressive image with subsampled colour are not supported: jpegtran removes them without loss")}
+		}
+		return img, err
 	}
-	return nil, err
 }
 
 func jpegEXIF(file []byte) []byte {

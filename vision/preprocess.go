@@ -1,12 +1,14 @@
 package vision
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"image"
 	"math"
 
 	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/tensor"
 )
 
 // A Fit says how an image is brought to another aspect ratio.
@@ -37,6 +39,10 @@ type Preprocess struct {
 	// channel, or none, which means 0 and 1.
 	Mean []float32 `json:"mean,omitempty"`
 	Std  []float32 `json:"std,omitempty"`
+
+	// Range is the part of 16-bit samples that becomes [0, 1]; data.Open finds it. Without
+	// one, an image whose samples fit 8, 10 or 12 bits is taken to have that depth.
+	Range Range `json:"range,omitzero"`
 }
 
 // maxOutputSide keeps the memory for one prepared image well within an int.
@@ -55,6 +61,8 @@ func (p Preprocess) Validate() error {
 		return errors.New("preprocessing takes a resize length only when it fits by crop")
 	case p.Resize != 0 && (p.Resize < max(p.Height, p.Width) || p.Resize > maxOutputSide):
 		return fmt.Errorf("preprocessing needs a resize length from %d to %d, not %d", max(p.Height, p.Width), maxOutputSide, p.Resize)
+	case p.Range != Range{} && p.Range.Black >= p.Range.White:
+		return fmt.Errorf("preprocessing needs a range whose black is below its white, not %d and %d", p.Range.Black, p.Range.White)
 	case len(p.Mean) != 0 && len(p.Mean) != p.Channels, len(p.Std) != 0 && len(p.Std) != p.Channels:
 		return fmt.Errorf("preprocessing has %d channels but %d means and %d standard deviations", p.Channels, len(p.Mean), len(p.Std))
 	}
@@ -71,35 +79,36 @@ func (p Preprocess) Validate() error {
 // Len returns the number of values in one prepared image.
 func (p Preprocess) Len() int { return p.Height * p.Width * p.Channels }
 
-// Apply writes the prepared image to dst, which holds p.Len() values: row by row,
-// with each pixel's channels together. It is [Preprocess.Pixels] followed by
-// [Preprocess.Normalize]. Once warm, it allocates nothing for a decoded image.
-func (p Preprocess) Apply(dst []float32, img image.Image) error {
+// Tensor prepares images as the N×C×H×W tensor that a network takes.
+func (p Preprocess) Tensor(ctx context.Context, images ...image.Image) (*tensor.Tensor, error) {
+	if err := p.Validate(); err != nil {
+		return nil, err
+	}
+	x, pixels := tensor.New(len(images), p.Height, p.Width, p.Channels), make([]byte, p.Len())
+	for i, img := range images {
+		if err := p.Pixels(ctx, pixels, img); err != nil {
+			return nil, fmt.Errorf("image %d: %w", i, err)
+		}
+		p.Normalize(x.Data()[i*p.Len():], pixels)
+	}
+	return x.Permute(0, 3, 1, 2).Contiguous(), nil
+}
+
+// Pixels writes the converted and resized image to dst, which holds p.Len() bytes: row
+// by row, with each pixel's channels together. Once warm, it allocates nothing.
+func (p Preprocess) Pixels(ctx context.Context, dst []byte, img image.Image) error {
 	if err := p.check(len(dst), img); err != nil {
 		return err
 	}
 	r := resizers.Get().(*resizer)
 	defer resizers.Put(r)
-	r.pixels = grow(r.pixels, len(dst))
-	r.resize(r.pixels, img, p)
-	p.Normalize(dst, r.pixels)
-	return nil
+	r.resize(ctx, dst, img, p)
+	return ctx.Err()
 }
 
-// Pixels writes the converted and resized image to dst, which holds p.Len()
-// bytes. A data set can keep these in a quarter of the memory of Apply's result.
-func (p Preprocess) Pixels(dst []byte, img image.Image) error {
-	if err := p.check(len(dst), img); err != nil {
-		return err
-	}
-	r := resizers.Get().(*resizer)
-	defer resizers.Put(r)
-	r.resize(dst, img, p)
-	return nil
-}
-
-// Normalize converts whole pixels, as written by [Preprocess.Pixels], to the
-// network's input values. It panics if dst is shorter than pixels.
+// Normalize converts whole pixels, as written by [Preprocess.Pixels], to what the Read of
+// a data.Dataset gives. That is not a tensor's order: use [Preprocess.Tensor] for one.
+// It panics if dst is shorter than pixels.
 func (p Preprocess) Normalize(dst []float32, pixels []byte) {
 	var offset, scale [3]float32
 	for c := range p.Channels {
@@ -130,10 +139,7 @@ func (p Preprocess) check(n int, img image.Image) error {
 	if img == nil || img.Bounds().Empty() {
 		return errors.New("the image has no pixels")
 	}
-	if size := img.Bounds().Size(); max(size.X, size.Y) > maxSide {
-		return fmt.Errorf("%w: %d×%d is over the limit of %d pixels a side", ErrTooLarge, size.X, size.Y, maxSide)
-	}
-	return nil
+	return checkSides(img.Bounds().Dx(), img.Bounds().Dy())
 }
 
 // scaled returns the size to which a whole upright image is scaled, before it is

@@ -24,7 +24,7 @@ func must(t testing.TB, err error) {
 func pixels(t testing.TB, p Preprocess, img image.Image) []byte {
 	t.Helper()
 	dst := bytes.Repeat([]byte{0xaa}, p.Len())
-	must(t, p.Pixels(dst, img))
+	must(t, p.Pixels(t.Context(), dst, img))
 	return dst
 }
 
@@ -106,7 +106,7 @@ func TestResizingTakesLittleMemory(t *testing.T) {
 	p := Preprocess{Channels: 3, Width: 224, Height: 20}
 	for _, size := range []image.Point{{maxSide, 1}, {1, maxSide}, {stripWidth, 1500}} {
 		var r resizer
-		r.resize(make([]byte, p.Len()), image.NewGray(image.Rectangle{Max: size}), p)
+		r.resize(t.Context(), make([]byte, p.Len()), image.NewGray(image.Rectangle{Max: size}), p)
 		if used := cap(r.ring) + 4*(cap(r.a)+cap(r.b)); used > 6<<20 {
 			t.Errorf("%v takes %d bytes", size, used)
 		}
@@ -231,20 +231,25 @@ func TestTransparencyIsWhite(t *testing.T) {
 	}
 }
 
-func TestApply(t *testing.T) {
+func TestTensor(t *testing.T) {
 	p := Preprocess{Channels: 3, Width: 7, Height: 5, Mean: []float32{0.485, 0.456, 0.406}, Std: []float32{0.229, 0.224, 0.225}}
-	m, got := noise(1, 20, 20), make([]float32, p.Len())
-	must(t, p.Apply(got, m))
+	m, dst := noise(1, 20, 20), make([]byte, p.Len())
+	x, err := p.Tensor(t.Context(), noise(2, 9, 9), m)
+	must(t, err)
+	if !slices.Equal(x.Shape(), []int{2, 3, 5, 7}) {
+		t.Fatalf("the shape is %v", x.Shape())
+	}
 	for i, v := range pixels(t, p, m) {
-		if want := (float32(v)/255 - p.Mean[i%3]) / p.Std[i%3]; math.Abs(float64(got[i]-want)) > 1e-6 {
-			t.Fatalf("value %d is %v, want %v", i, got[i], want)
+		got := x.Data()[p.Len()+i%3*5*7+i/3]
+		if want := (float32(v)/255 - p.Mean[i%3]) / p.Std[i%3]; math.Abs(float64(got-want)) > 1e-6 {
+			t.Fatalf("value %d is %v, want %v", i, got, want)
 		}
 	}
 	if testing.Short() { // the race detector empties pools at random
 		return
 	}
 	for _, m := range []image.Image{m, image.NewYCbCr(m.Rect, image.YCbCrSubsampleRatio420), image.NewCMYK(m.Rect)} {
-		if n := simdtest.Allocs(func() { must(t, p.Apply(got, m)) }); n != 0 {
+		if n := simdtest.Allocs(func() { must(t, p.Pixels(t.Context(), dst, m)) }); n != 0 {
 			t.Errorf("%T: %v allocations", m, n)
 		}
 	}
@@ -267,17 +272,17 @@ func TestBadSettings(t *testing.T) {
 	} {
 		p := Preprocess{Channels: 1, Width: 4, Height: 4}
 		spoil(&p)
-		if p.Validate() == nil || p.Apply(make([]float32, 16), noise(1, 2, 2)) == nil {
+		if p.Validate() == nil || p.Pixels(t.Context(), make([]byte, 16), noise(1, 2, 2)) == nil {
 			t.Errorf("case %d: %+v was accepted", i, p)
 		}
 	}
 	p := Preprocess{Channels: 1, Width: 4, Height: 4}
 	for _, img := range []image.Image{nil, &image.Gray{}, image.White} {
-		if p.Apply(make([]float32, 16), img) == nil {
+		if p.Pixels(t.Context(), make([]byte, 16), img) == nil {
 			t.Errorf("%T was accepted", img)
 		}
 	}
-	if p.Apply(make([]float32, 15), noise(1, 2, 2)) == nil {
+	if p.Pixels(t.Context(), make([]byte, 15), noise(1, 2, 2)) == nil {
 		t.Error("a short buffer was accepted")
 	}
 }

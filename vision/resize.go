@@ -1,6 +1,7 @@
 package vision
 
 import (
+	"context"
 	"encoding/binary"
 	"image"
 	"sync"
@@ -18,6 +19,7 @@ const (
 
 // A resizer holds the buffers for resizing one image. It works in stored orientation.
 type resizer struct {
+	ctx    context.Context
 	x, y   axis
 	fx, fy filter
 	rows   rowReader
@@ -26,7 +28,6 @@ type resizer struct {
 	held   []int  // the row in each slot
 	a, b   []uint32
 	line   []byte
-	pixels []byte // the result before normalisation
 }
 
 var resizers = sync.Pool{New: func() any { return new(resizer) }}
@@ -63,9 +64,9 @@ func (c *canvas) put(x, y int, row []byte, depth int) {
 	}
 }
 
-// resize writes img to dst as p describes. Both have been checked. It rounds once, so
-// the order of the axes does not matter, and a turned image gives the turned result.
-func (r *resizer) resize(dst []byte, img image.Image, p Preprocess) {
+// resize writes img to dst as p describes, unless ctx ends. Both have been checked. It rounds
+// once, so the order of the axes does not matter, and a turned image gives the turned result.
+func (r *resizer) resize(ctx context.Context, dst []byte, img image.Image, p Preprocess) {
 	size := img.Bounds().Size()
 	width, height := p.scaled(size)
 	r.x, r.y = centred(size.X, width, p.Width), centred(size.Y, height, p.Height)
@@ -88,13 +89,13 @@ func (r *resizer) resize(dst []byte, img image.Image, p Preprocess) {
 	if o.flipY {
 		r.y, origin, strideY = r.y.mirrored(), origin+(r.y.count-1)*strideY, -strideY
 	}
-	r.out = canvas{dst, p.Channels, origin, strideX, strideY}
-	r.rows.reset(img, p.Channels)
-	defer func() { r.out.pix, r.rows.img = nil, nil }() // the pool must not keep them alive
+	r.ctx, r.out = ctx, canvas{dst, p.Channels, origin, strideX, strideY}
+	r.rows.reset(img, p)
+	defer func() { r.ctx, r.out.pix, r.rows.img = nil, nil, nil }() // the pool must not keep them alive
 
 	if r.x.scaled == r.x.stored && r.y.scaled == r.y.stored {
 		r.line = grow(r.line, r.x.count*r.rows.depth)
-		for y := range r.y.count {
+		for y := 0; y < r.y.count && ctx.Err() == nil; y++ {
 			r.rows.read(r.line, r.x.first, r.y.first+y)
 			r.out.put(0, y, r.line, r.rows.depth)
 		}
@@ -124,7 +125,7 @@ func (r *resizer) strip(x int, columns []taps) {
 	r.ring, r.line = grow(r.ring, len(r.held)*pitch), grow(r.line, out)
 	r.a, r.b = grow(r.a, bandHeight*max(pitch, out)), grow(r.b, bandHeight*max(pitch, out))
 
-	for y := 0; y < r.y.count; y += bandHeight {
+	for y := 0; y < r.y.count && r.ctx.Err() == nil; y += bandHeight {
 		rows := r.fy.taps[y:min(y+bandHeight, r.y.count)]
 		for i, t := range rows {
 			r.blendRows(r.a[i*pitch:][:pitch], t, left, in)
@@ -147,7 +148,7 @@ func (r *resizer) strip(x int, columns []taps) {
 func (r *resizer) blendRows(sums []uint32, t taps, x, n int) {
 	clear(sums)
 	pitch := len(sums)
-	for y := t.first; y < t.end(); {
+	for y := t.first; y < t.end() && r.ctx.Err() == nil; {
 		first, weights := y%len(r.held), t.weights[y-t.first:]
 		weights = weights[:min(len(weights), len(r.held)-first)]
 		for slot := first; slot < first+len(weights); slot, y = slot+1, y+1 {

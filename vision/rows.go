@@ -17,17 +17,22 @@ func setPixel(row []byte, i int, p pixel) { *(*pixel)(row[colourBytes*i:]) = p }
 // A rowReader presents any image as rows of 8-bit grey or colour, laid over white.
 type rowReader struct {
 	img     image.Image
-	depth   int // bytes in a pixel: 1 or colourBytes
+	depth   int  // bytes in a pixel: 1 or colourBytes
+	deep    bool // it has 16 bits a sample
+	stretch stretch
 	palette [256]pixel
 	chroma  [2][]byte
 	neutral []byte // the chroma of grey
 	pixels  []byte
 }
 
-func (r *rowReader) reset(img image.Image, channels int) {
+func (r *rowReader) reset(img image.Image, p Preprocess) {
 	r.img, r.depth = img, colourBytes
-	if channels == 1 {
+	if p.Channels == 1 {
 		r.depth = 1
+	}
+	if r.deep = isDeep(img); r.deep {
+		r.stretch = newStretch(p.rangeFor(img))
 	}
 	if m, ok := img.(*image.Paletted); ok {
 		clear(r.palette[:])
@@ -59,6 +64,10 @@ func (r *rowReader) read(dst []byte, x, y int) {
 }
 
 func (r *rowReader) colour(dst []byte, x, y int) {
+	if r.deep {
+		r.stretch.read(dst, r.img, x, y)
+		return
+	}
 	n := len(dst) / colourBytes
 	switch m := r.img.(type) {
 	case *image.Gray:

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"image"
+	"io"
 	"iter"
 	"slices"
 
@@ -91,23 +92,25 @@ func (d directory) first(tag uint16) int64 {
 	return 0
 }
 
-// decodeTIFF reads a fax image whose zero is black as the negative of the usual
+// tiffCodec reads a fax image whose zero is black as the negative of the usual
 // kind, as the specification asks. Package tiff makes no difference between them.
-func decodeTIFF(file []byte) (image.Image, error) {
+func tiffCodec(file []byte) codec {
 	const group3, group4, blackIsZero = 3, 4, 1
 	d := readDirectory(file)
 	if c := d.first(tagCompression); c != group3 && c != group4 || d.first(tagPhotometric) != blackIsZero {
-		return tiff.Decode(bytes.NewReader(file))
+		return tiff.Decode
 	}
 	file = bytes.Clone(file)
 	clear(readDirectory(file).entry(tagPhotometric)[4:]) // no value means that zero is white
-	img, err := tiff.Decode(bytes.NewReader(file))
-	if m, ok := img.(*image.Gray); ok {
-		for i := range m.Pix {
-			m.Pix[i] ^= 0xff
+	return func(io.Reader) (image.Image, error) {
+		img, err := tiff.Decode(bytes.NewReader(file))
+		if m, ok := img.(*image.Gray); ok {
+			for i := range m.Pix {
+				m.Pix[i] ^= 0xff
+			}
 		}
+		return img, err
 	}
-	return img, err
 }
 
 var (

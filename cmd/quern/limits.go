@@ -11,14 +11,14 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/limit"
 	"github.com/quern/quern/tensor/tensorio"
-	"github.com/quern/quern/vision"
 )
 
 // limits are the flags that every command takes. Zero means the library's default.
 type limits struct {
 	MaxBytes  amount `placeholder:"SIZE" help:"The most memory for each of a model's weights, its workspace, an array file and unpacked data, such as 4GiB. By default 1GiB."`
-	MaxPixels amount `placeholder:"N" help:"The most pixels in an image."`
+	MaxPixels amount `placeholder:"N" help:"The most pixels in an image, by default 120M."`
 	MaxNodes  amount `placeholder:"N" help:"The most operations in a model."`
 	MaxWork   amount `placeholder:"N" help:"The most multiply-adds for one sample, by default 1e12."`
 }
@@ -50,12 +50,10 @@ func (a amount) or(fallback int) int {
 	return int(min(a, math.MaxInt))
 }
 
-func (l limits) bytes() int { return l.MaxBytes.or(tensorio.DefaultMaxBytes) }
-
-func (l limits) pixels() int { return l.MaxPixels.or(vision.MaxPixels) }
+func (l limits) bytes() int { return l.MaxBytes.or(limit.Bytes) }
 
 func (l limits) model() infer.Limits {
-	return infer.Limits{Weights: l.MaxBytes.or(0), Workspace: l.MaxBytes.or(0), Nodes: l.MaxNodes.or(0), Work: int64(l.MaxWork)}
+	return infer.Limits{Weights: l.MaxBytes.or(0), Workspace: l.MaxBytes.or(0), Nodes: l.MaxNodes.or(0), Work: int64(l.MaxWork), Pixels: l.MaxPixels.or(0)}
 }
 
 func (l limits) arrays() tensorio.Option { return tensorio.MaxBytes(l.bytes()) }
@@ -74,7 +72,7 @@ func (l limits) readFile(path string) ([]byte, error) {
 	}
 	defer f.Close()
 	most := l.bytes() / 2
-	tooLarge := &os.PathError{Op: "read", Path: path, Err: fmt.Errorf("%w: the limit is %d bytes", tensorio.ErrTooLarge, most)}
+	tooLarge := &os.PathError{Op: "read", Path: path, Err: limit.Of(limit.DataBytes, most).Exceeded("the file's size")}
 	if info, err := f.Stat(); err == nil && info.Size() > int64(most) {
 		return nil, tooLarge
 	}
@@ -85,20 +83,19 @@ func (l limits) readFile(path string) ([]byte, error) {
 	return contents, err
 }
 
+// limitFlags raise the library's limits.
+var limitFlags = map[limit.Setting]string{
+	limit.Weights: "--max-bytes", limit.Workspace: "--max-bytes", limit.DataBytes: "--max-bytes", limit.Tensors: "--max-bytes",
+	limit.Pixels: "--max-pixels", limit.Nodes: "--max-nodes", limit.Work: "--max-work",
+}
+
 // explain returns an error's text, with the flags that would get past it.
 func explain(err error) string {
 	text := err.Error()
-	flag := "--max-bytes"
-	for field, name := range map[string]string{"Weights": flag, "Workspace": flag, "Nodes": "--max-nodes", "Work": "--max-work"} {
-		if before, ok := strings.CutSuffix(text, " (infer.Limits."+field+")"); ok {
-			text, flag = before, name
+	for setting, flag := range limitFlags {
+		if errors.Is(err, setting) {
+			text = strings.ReplaceAll(text, "("+string(setting)+")", "("+flag+" raises it)")
 		}
-	}
-	switch {
-	case errors.Is(err, vision.ErrTooLarge):
-		text += " (--max-pixels raises the limit on pixels)"
-	case errors.Is(err, infer.ErrTooLarge):
-		text += " (" + flag + " raises it)"
 	}
 	if _, ok := errors.AsType[*data.UnreadableError](err); ok {
 		text += "; --skip-unreadable leaves such images out"

@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/vision"
 )
 
 type predictCmd struct {
@@ -71,15 +70,7 @@ func classify(ctx context.Context, l limits, m *infer.Model, file string) (infer
 		}
 		return infer.Prediction{}, err
 	}
-	f, err := vision.Inspect(contents)
-	if err != nil {
-		return infer.Prediction{}, err
-	}
-	img, err := f.Decode(l.pixels())
-	if err != nil {
-		return infer.Prediction{}, err
-	}
-	p, err := m.Predict(ctx, img)
+	p, err := m.PredictBytes(ctx, contents)
 	if ie, ok := errors.AsType[*infer.ImageError](err); ok {
 		err = ie.Err
 	}

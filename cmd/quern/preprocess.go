@@ -19,6 +19,7 @@ type imageFlags struct {
 	Std    []float32 `placeholder:"R,G,B" help:"What pixels are then divided by."`
 	Fit    string    `placeholder:"HOW" help:"How other proportions are fitted: stretch (the default), crop or pad."`
 	Resize int       `placeholder:"PX" help:"With --fit crop, the length that the shorter side is scaled to first."`
+	Range  []uint16  `placeholder:"BLACK,WHITE" help:"The samples of 16-bit images that mean black and white, such as 0,4095. Training finds them."`
 }
 
 const howToDeclare = "declare it with --mean and --std of pixels in [0, 1] " +
@@ -26,7 +27,7 @@ const howToDeclare = "declare it with --mean and --std of pixels in [0, 1] " +
 
 // given reports whether any flag was used, apart from the size, which a model's input fixes.
 func (f imageFlags) given() bool {
-	return f.Mean != nil || f.Std != nil || f.Fit != "" || f.Resize != 0
+	return f.Mean != nil || f.Std != nil || f.Fit != "" || f.Resize != 0 || f.Range != nil
 }
 
 // over returns base with the flags applied.
@@ -42,6 +43,12 @@ func (f imageFlags) over(base vision.Preprocess) (vision.Preprocess, error) {
 	}
 	if f.Fit != "" {
 		base.Fit, base.Resize = vision.Fit(f.Fit), 0
+	}
+	if f.Range != nil {
+		if len(f.Range) != 2 {
+			return base, errors.New("--range takes two numbers, such as 0,4095")
+		}
+		base.Range = vision.Range{Black: f.Range[0], White: f.Range[1]}
 	}
 	base.Resize = cmp.Or(f.Resize, base.Resize)
 	return base, base.Validate()
@@ -143,6 +150,9 @@ func describePreprocess(p *vision.Preprocess) string {
 	s := fmt.Sprintf("--mean %s --std %s --fit %s", list(p.Mean, "0"), list(p.Std, "1"), cmp.Or(p.Fit, vision.Stretch))
 	if p.Resize != 0 {
 		s += fmt.Sprintf(" --resize %d", p.Resize)
+	}
+	if p.Range != (vision.Range{}) {
+		s += fmt.Sprintf(" --range %d,%d", p.Range.Black, p.Range.White)
 	}
 	return s
 }

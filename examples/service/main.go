@@ -22,6 +22,9 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/search"
@@ -78,7 +81,7 @@ func open(ctx context.Context, o options) (*service, error) {
 	if model.Preprocess() == nil {
 		return nil, infer.ErrNoPreprocess
 	}
-	s := &service{gate: newGate()}
+	s := &service{uploaded: semaphore.NewWeighted(maxUploaded), timeout: 30 * time.Second}
 	if len(model.Classes()) > 0 {
 		s.classifier = model
 	}
@@ -89,17 +92,18 @@ func open(ctx context.Context, o options) (*service, error) {
 		return s, nil
 	}
 
-	embedder, metric := model, search.Euclidean
+	metric := search.Euclidean
+	s.embedder = model
 	if s.classifier != nil || o.layer != "" {
 		metric = search.Cosine
-		if embedder, err = model.Features(o.layer); err != nil {
+		if s.embedder, err = model.Features(o.layer); err != nil {
 			return nil, err
 		}
 	}
 	if o.index != "" {
-		s.index, err = search.Load(o.index, embedder)
+		s.index, err = search.Load(o.index, s.embedder)
 	} else {
-		s.index, err = buildIndex(ctx, o.data, search.Config{Embedder: embedder, Metric: metric})
+		s.index, err = buildIndex(ctx, o.data, search.Config{Embedder: s.embedder, Metric: metric})
 	}
 	return s, err
 }

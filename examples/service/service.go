@@ -4,12 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"image"
 	"net"
 	"net/http"
 	"net/url"
 	"strconv"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/search"
@@ -20,35 +21,42 @@ const maxMatches = 100
 // A service has an endpoint for its classifier and one for its index, if it has them.
 type service struct {
 	classifier *infer.Model
+	embedder   *infer.Model
 	index      *search.Index
-	gate       *gate
+
+	uploaded *semaphore.Weighted // bytes of the uploads in progress
+	timeout  time.Duration
 }
 
 func (s *service) routes() http.Handler {
 	mux := http.NewServeMux()
 	if s.classifier != nil {
-		mux.Handle("POST /predict", s.gate.handler(s.predict))
+		mux.Handle("POST /predict", s.handler(s.predict))
 	}
 	if s.index != nil {
-		mux.Handle("POST /search", s.gate.handler(s.search))
+		mux.Handle("POST /search", s.handler(s.search))
 	}
 	return mux
 }
 
-func (s *service) predict(ctx context.Context, img image.Image, _ url.Values) (any, error) {
-	predictions, err := s.classifier.Predict(ctx, img)
+func (s *service) predict(ctx context.Context, file []byte, _ url.Values) (any, error) {
+	predictions, err := s.classifier.PredictBytes(ctx, file)
 	if err != nil {
 		return nil, err
 	}
 	return predictions[0], nil
 }
 
-func (s *service) search(ctx context.Context, img image.Image, query url.Values) (any, error) {
+func (s *service) search(ctx context.Context, file []byte, query url.Values) (any, error) {
 	k, err := strconv.Atoi(cmp.Or(query.Get("k"), "10"))
 	if err != nil || k < 1 || k > maxMatches {
 		return nil, badRequest{fmt.Errorf("k must be from 1 to %d", maxMatches)}
 	}
-	matches, err := s.index.SearchImage(ctx, img, k)
+	outputs, err := s.embedder.RunBytes(ctx, file)
+	if err != nil {
+		return nil, err
+	}
+	matches, err := s.index.Search(ctx, outputs[0].Data(), k)
 	return map[string]any{"matches": matches}, err
 }
 
@@ -57,8 +65,8 @@ func (s *service) serve(ctx context.Context, listener net.Listener) error {
 	server := &http.Server{
 		Handler:           s.routes(),
 		ReadHeaderTimeout: 5 * time.Second,
-		ReadTimeout:       s.gate.timeout,
-		WriteTimeout:      2 * s.gate.timeout,
+		ReadTimeout:       s.timeout,
+		WriteTimeout:      2 * s.timeout,
 		IdleTimeout:       time.Minute,
 		MaxHeaderBytes:    16 << 10,
 	}

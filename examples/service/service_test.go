@@ -221,9 +221,11 @@ func TestUploads(t *testing.T) {
 	expect(200, "")("application/x-www-form-urlencoded", bytes.NewReader(blank(t)))
 	expect(200, "")(form(t, blank(t)))
 	expect(400, "no file")(form(t, nil))
-	expect(400, "")("", strings.NewReader("<html>"))
+	expect(415, "not a JPEG")("", strings.NewReader("<html>"))
+	expect(415, "HEIC")("", strings.NewReader("\x00\x00\x00\x18ftypheic"))
+	expect(400, "empty")("", strings.NewReader(""))
 	expect(400, "")("", bytes.NewReader(blank(t)[:50]))
-	expect(413, "the limit is 512")("", bytes.NewReader(bomb(t)))
+	expect(413, "over the limit of 120000000")("", bytes.NewReader(bomb(t)))
 	if !testing.Short() {
 		huge := make([]byte, maxBody+1)
 		expect(413, "too large")("", bytes.NewReader(huge))
@@ -236,13 +238,13 @@ func TestUploads(t *testing.T) {
 		}
 	}
 
-	if !s.gate.uploaded.TryAcquire(maxUploaded) || !s.gate.decoded.TryAcquire(maxDecoded) {
+	if !s.uploaded.TryAcquire(maxUploaded) {
 		t.Fatal("a request kept its share")
 	}
 	expect(503, "too many")("", bytes.NewReader(blank(t)))
 	expect(503, "too many")(form(t, blank(t)))
-	s.gate.uploaded.Release(maxUploaded)
-	s.gate.timeout = 10 * time.Millisecond
+	s.uploaded.Release(maxUploaded)
+	s.timeout = 0
 	expect(503, "deadline")("", bytes.NewReader(blank(t)))
 }
 
@@ -264,7 +266,7 @@ func TestStalledUploadsKeepNoOneOut(t *testing.T) {
 
 func TestStalledUploadTimesOut(t *testing.T) {
 	s := opened(t, options{data: newFolder(t)})
-	s.gate.timeout = 300 * time.Millisecond
+	s.timeout = 300 * time.Millisecond
 	status, _, err := raw(start(t.Context(), t, s), "Content-Length: 100", []byte("a start"), wait)
 	if status != http.StatusRequestTimeout {
 		t.Errorf("got %d, %v", status, err)
@@ -273,7 +275,7 @@ func TestStalledUploadTimesOut(t *testing.T) {
 
 func TestRefusalDoesNotWaitForTheBody(t *testing.T) {
 	s := opened(t, options{data: newFolder(t)})
-	s.gate.timeout = time.Hour
+	s.timeout = time.Hour
 	status, _, err := raw(start(t.Context(), t, s), "Content-Length: 1000000000", nil, wait)
 	if status != http.StatusRequestEntityTooLarge {
 		t.Errorf("got %d, %v", status, err)

@@ -140,8 +140,8 @@ func requests(t *testing.T, s *service, addr string, long bool) (all []request) 
 	good("photograph", photo, 1)
 	contentType, body := form(t, photo)
 	bad("empty", 400, "", nil)
-	bad("text", 400, "image/png", []byte("<html>"))
-	bad("HEIC", 400, "image/heic", []byte("\x00\x00\x00\x18ftypheic\x00\x00\x00\x00mif1heic"))
+	bad("text", 415, "image/png", []byte("<html>"))
+	bad("HEIC", 415, "image/heic", []byte("\x00\x00\x00\x18ftypheic\x00\x00\x00\x00mif1heic"))
 	bad("half a PNG", 400, "", png[:50])
 	bad("half a JPEG", 400, "", photo[:len(photo)/2])
 	bad("half a form", 400, contentType, body.Bytes()[:body.Len()/2])
@@ -212,7 +212,7 @@ func TestSoak(t *testing.T) {
 			<-tick
 		}
 		wg.Wait()
-		returned(t, s.gate.decoded, maxDecoded)
+		returned(t, s.uploaded, maxUploaded)
 		heaps, peaks, goroutines = append(heaps, liveHeap()), append(peaks, peak), append(goroutines, runtime.NumGoroutine())
 		t.Logf("%4.0f s: live heap %.1f MiB, peak resident %d MiB, %d goroutines, requests by status %v",
 			time.Since(began).Seconds(), float64(heaps[period-1])/(1<<20), peak>>20, goroutines[period-1], statuses)
@@ -230,7 +230,6 @@ func TestSoak(t *testing.T) {
 			t.Errorf("the %s grows: %d", m.name, m.values)
 		}
 	}
-	returned(t, s.gate.uploaded, maxUploaded)
 }
 
 // returned waits until a whole budget is free, as aborted requests may still be running.

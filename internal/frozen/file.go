@@ -10,7 +10,6 @@ import (
 
 	"github.com/quern/quern/internal/container"
 	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/tensor/tensorio"
 )
 
 // Version is the version of the .quern format that is written, and the newest
@@ -33,12 +32,9 @@ func (g *Graph) Write(w io.Writer) error {
 // Read reads a .quern file. The graph is as it was written, which does not make
 // it consistent: [Graph.Types] tells that.
 func Read(r io.Reader, limits Limits) (*Graph, error) {
-	file, err := format.Read(r, Version, tensorio.MaxBytes(limits.Weights))
+	file, err := format.Read(r, Version, limits.tensors)
 	if errors.Is(err, container.ErrOtherKind) {
 		return nil, errors.New("not a .quern model: this safetensors file has weights but no graph")
-	}
-	if errors.Is(err, tensorio.ErrTooLarge) {
-		return nil, fmt.Errorf("%w (infer.Limits.Weights)", err)
 	}
 	if err != nil {
 		return nil, err

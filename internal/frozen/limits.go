@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/quern/quern/tensor/tensorio"
+	"github.com/quern/quern/internal/limit"
 )
 
 // Limits caps what a model file may hold. It is the part of infer.Limits that loading needs.
@@ -15,8 +15,11 @@ type Limits struct {
 
 // OrDefault returns l with the defaults in place of zeros.
 func (l Limits) OrDefault() Limits {
-	return Limits{cmp.Or(l.Weights, tensorio.DefaultMaxBytes), cmp.Or(l.Nodes, 1<<15)}
+	return Limits{cmp.Or(l.Weights, limit.Bytes), cmp.Or(l.Nodes, 1<<15)}
 }
+
+// tensors is the tensorio.Option for a model's weights.
+func (l Limits) tensors(to *limit.Limit) { *to = limit.Of(limit.Weights, l.Weights) }
 
 // namesPerNode is how many names a graph may hold for each node that is allowed.
 const namesPerNode = 8
@@ -42,15 +45,9 @@ func (l Limits) Check(g *Graph) error {
 }
 
 // Exceeds returns the error for something that is over a field of infer.Limits.
-func Exceeds[T int | int64](field string, limit T, format string, args ...any) error {
-	return tooLarge(fmt.Sprintf("%s, and the limit is %d (infer.Limits.%s)", fmt.Sprintf(format, args...), limit, field))
+func Exceeds[T int | int64](field string, most T, format string, args ...any) error {
+	return limit.Of(limit.Setting("infer.Limits."+field), most).Exceeded(format, args...)
 }
-
-type tooLarge string
-
-func (e tooLarge) Error() string { return string(e) }
-
-func (tooLarge) Unwrap() error { return tensorio.ErrTooLarge }
 
 // Recover turns a panic into an error, when deferred. No file or input should cause
 // one, so its text says that the fault is Quern's. It runs only once no other thread

@@ -33,7 +33,7 @@ type Description struct {
 // What either leaves unset is not compared.
 func (info Info) Check(given Info) error {
 	switch {
-	case info.Preprocess != nil && given.Preprocess != nil && !reflect.DeepEqual(canonical(*info.Preprocess), canonical(*given.Preprocess)):
+	case info.Preprocess != nil && given.Preprocess != nil && !suits(*info.Preprocess, *given.Preprocess):
 		return fmt.Errorf("the images were prepared as %+v, but the model needs %+v: open them with its Preprocess", *given.Preprocess, *info.Preprocess)
 	case differ(info.Shape, given.Shape):
 		return fmt.Errorf("the samples have the shape %v, but the model takes %v", given.Shape, info.Shape)
@@ -44,6 +44,15 @@ func (info Info) Check(given Info) error {
 }
 
 func differ[T comparable](a, b []T) bool { return len(a) > 0 && len(b) > 0 && !slices.Equal(a, b) }
+
+// suits reports whether images are prepared as a model needs. A range describes the
+// files and not the network, so the images may have their own, but must not lack one.
+func suits(model, images vision.Preprocess) bool {
+	if images.Range != (vision.Range{}) {
+		model.Range = images.Range
+	}
+	return reflect.DeepEqual(canonical(model), canonical(images))
+}
 
 // canonical spells each default in one way.
 func canonical(p vision.Preprocess) vision.Preprocess {

@@ -2,42 +2,28 @@ package tensorio
 
 import (
 	"bytes"
-	"errors"
-	"fmt"
 	"io"
 	"io/fs"
+
+	"github.com/quern/quern/internal/limit"
 )
 
-// DefaultMaxBytes is the memory that the tensors of one file may take.
-const DefaultMaxBytes = 1 << 30
-
-// ErrTooLarge is wrapped by the error for a file that is over the limit.
-var ErrTooLarge = errors.New("the file is too large")
+// ErrTooLarge is wrapped by the error for a file that is over a limit.
+var ErrTooLarge = limit.ErrTooLarge
 
 // An Option adjusts a reader.
-type Option func(*budget)
+type Option func(*limit.Limit)
 
-// MaxBytes replaces [DefaultMaxBytes]. A value takes four bytes, however it is stored.
-func MaxBytes(n int) Option { return func(b *budget) { b.limit = n } }
+// MaxBytes sets the memory that the tensors of one file may take, by default 1 GiB.
+// A value takes four bytes, however it is stored.
+func MaxBytes(n int) Option { return func(l *limit.Limit) { l.Max = int64(n) } }
 
-// A budget counts the memory that one file has asked for.
-type budget struct{ limit, spent int }
-
-func newBudget(opts []Option) *budget {
-	b := &budget{limit: DefaultMaxBytes}
+func newBudget(opts []Option) *limit.Budget {
+	b := &limit.Budget{Limit: limit.Of(limit.Tensors, limit.Bytes)}
 	for _, opt := range opts {
-		opt(b)
+		opt(&b.Limit)
 	}
 	return b
-}
-
-// spend is called before n bytes are allocated.
-func (b *budget) spend(n int) error {
-	if n > b.limit-b.spent {
-		return fmt.Errorf("%w: its tensors need at least %d bytes, over the limit of %d", ErrTooLarge, uint64(b.spent)+uint64(n), b.limit)
-	}
-	b.spent += n
-	return nil
 }
 
 // measure returns a reader of r's next bytes, up to most of them, and their number,

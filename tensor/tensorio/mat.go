@@ -2,7 +2,6 @@ package tensorio
 
 import (
 	"bytes"
-	"fmt"
 	"io"
 
 	"github.com/quern/quern/internal/matfile"
@@ -23,18 +22,18 @@ func ReadMAT(r io.Reader, opts ...Option) (arrays map[string]*tensor.Tensor, ski
 	b := newBudget(opts)
 	size, ok := remaining(r)
 	if !ok {
-		file, err := io.ReadAll(io.LimitReader(r, int64(b.limit)))
+		file, err := io.ReadAll(io.LimitReader(r, b.Max))
 		if err != nil {
 			return nil, nil, err
 		}
-		if len(file) >= b.limit {
-			return nil, nil, fmt.Errorf("%w: the stream reaches the limit of %d bytes", ErrTooLarge, b.limit)
+		if int64(len(file)) >= b.Max {
+			return nil, nil, b.Exceeded("the stream has ever more bytes")
 		}
 		r, size = bytes.NewReader(file), int64(len(file))
 	}
 	arrays, skipped = map[string]*tensor.Tensor{}, map[string]string{}
 	err = matfile.Walk(r, size, func(v matfile.Variable) (err error) {
-		if err := b.spend(variableCost + len(v.Name) + 16*len(v.Shape) + 4*v.Len); err != nil {
+		if err := b.Spend(uint64(variableCost + len(v.Name) + 16*len(v.Shape) + 4*v.Len)); err != nil {
 			return err
 		}
 		// Of two variables with one name, the later counts.

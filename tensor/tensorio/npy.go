@@ -32,7 +32,7 @@ func ReadNPY(r io.Reader, opts ...Option) (*tensor.Tensor, error) {
 		return nil, err
 	}
 	size := int64(h.count * h.number.Size)
-	if err := newBudget(opts).spend(4 * h.count); err != nil {
+	if err := newBudget(opts).Spend(4 * uint64(h.count)); err != nil {
 		return nil, err
 	}
 	r, found, err := measure(r, size)

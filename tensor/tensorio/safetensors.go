@@ -17,13 +17,6 @@ import (
 	"github.com/quern/quern/tensor"
 )
 
-// ErrPickle is the error for a file written by torch.save. Such a file is a
-// Python program, so only Python can read it; the message says how.
-var ErrPickle = errors.New("this is a PyTorch pickle (.pt, .pth), not safetensors; convert it in Python: " +
-	`import torch, safetensors.torch; ` +
-	`s = torch.load("model.pt", map_location="cpu", weights_only=True); ` +
-	`safetensors.torch.save_file({k: v.contiguous().clone() for k, v in s.get("state_dict", s).items()}, "model.safetensors")`)
-
 // ReadSafetensors reads a whole safetensors file: its tensors by name, and the
 // metadata in its header. As the format requires, no name may repeat, and the
 // tensors must cover the data exactly, with no gaps, overlaps or trailing bytes.

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/quern/quern/internal/element"
+	"github.com/quern/quern/internal/limit"
 )
 
 const (
@@ -20,7 +21,7 @@ const (
 	// usualHeader is read only if the limit on memory is headerShare times its size.
 	maxHeader   = 100_000_000
 	usualHeader = 16 << 20
-	headerShare = DefaultMaxBytes / usualHeader
+	headerShare = limit.Bytes / usualHeader
 )
 
 var dtypes = map[string]element.Type{
@@ -55,17 +56,17 @@ type entry struct {
 	shape []int
 }
 
-func readSafetensorsHeader(r io.Reader, b *budget) (*safetensorsHeader, error) {
+func readSafetensorsHeader(r io.Reader, b *limit.Budget) (*safetensorsHeader, error) {
 	head, err := io.ReadAll(io.LimitReader(r, 9))
 	if err != nil {
 		return nil, err
 	}
-	if err := checkMagic(head); err != nil {
-		return nil, err
+	if len(head) < 9 || head[8] != '{' || le.Uint64(head) >= 1<<32 {
+		return nil, notSafetensors(head)
 	}
 	n := int64(le.Uint64(head))
-	if limit := min(max(b.limit/headerShare, usualHeader), maxHeader); n > int64(limit) {
-		return nil, fmt.Errorf("%w: a safetensors header of %d bytes is over the limit of %d", ErrTooLarge, n, limit)
+	if most := min(max(b.Max/headerShare, usualHeader), maxHeader); n > most {
+		return nil, limit.Of(b.Setting, most).Exceeded("the safetensors header has %d bytes", n)
 	}
 	text, err := io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(head[8:]), r), n))
 	switch {
@@ -81,21 +82,6 @@ func readSafetensorsHeader(r io.Reader, b *budget) (*safetensorsHeader, error) {
 		return nil, fmt.Errorf("the safetensors header is damaged: %w", err)
 	}
 	return h, h.check(b)
-}
-
-// checkMagic tells from a file's first nine bytes whether it can be safetensors.
-func checkMagic(head []byte) error {
-	switch {
-	case len(head) == 9 && head[8] == '{' && le.Uint64(head) < 1<<32:
-		return nil
-	case bytes.HasPrefix(head, []byte(zipMagic)): // as torch.save writes since PyTorch 1.6
-		return fmt.Errorf("this is a zip archive: unpack it, or, if torch.save wrote it, %w", ErrPickle)
-	case len(head) > 1 && head[0] == 0x80 && 2 <= head[1] && head[1] <= 5: // a bare pickle's protocol number
-		return ErrPickle
-	case string(head) == "version h":
-		return errors.New("this is a Git LFS pointer, not the safetensors file itself: fetch that with git lfs pull")
-	}
-	return errors.New("not a safetensors file")
 }
 
 // parse takes the JSON object key by key, since a map would hide a repeated name.
@@ -137,7 +123,7 @@ func (h *safetensorsHeader) parse(text []byte) error {
 }
 
 // check lays the tensors end to end.
-func (h *safetensorsHeader) check(b *budget) error {
+func (h *safetensorsHeader) check(b *limit.Budget) error {
 	slices.SortStableFunc(h.entries, func(a, b entry) int {
 		return cmp.Or(cmp.Compare(a.Offsets[0], b.Offsets[0]), cmp.Compare(a.Offsets[1], b.Offsets[1]))
 	})
@@ -154,7 +140,7 @@ func (h *safetensorsHeader) check(b *budget) error {
 		if e.Offsets[0] != start || e.Offsets[1] != end || end >= 1<<62 {
 			return fmt.Errorf("the safetensors header is damaged: tensor %.200q has offsets %v, not [%d %d]", e.name, e.Offsets, start, end)
 		}
-		if err := b.spend(4 * count); err != nil {
+		if err := b.Spend(4 * uint64(count)); err != nil {
 			return err
 		}
 		h.entries[i].shape, h.dataSize = shape, int64(end)

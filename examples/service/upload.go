@@ -5,40 +5,24 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"image"
 	"io"
 	"net/http"
 	"net/url"
 	"os"
-	"time"
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/quern/quern/vision"
+	"github.com/quern/quern/infer"
 )
 
 // Limits, in bytes.
 const (
 	maxBody     = 32 << 20
 	maxUploaded = 8 * maxBody // by all requests together
-	maxDecoded  = 512 << 20   // by one request, and by all together
-	minDecoded  = 2 << 20     // what the smallest image counts as, since a model enlarges it
 )
 
-// A gate turns uploads into images. A model bounds its own threads and memory.
-// What comes before it is bounded here: the bytes of the uploads in progress, and
-// those of their pixels, of which a tiny file can hold millions.
-type gate struct {
-	uploaded, decoded *semaphore.Weighted
-	timeout           time.Duration
-}
-
-func newGate() *gate {
-	return &gate{semaphore.NewWeighted(maxUploaded), semaphore.NewWeighted(maxDecoded), 30 * time.Second}
-}
-
-// An endpoint answers an image with a value to be sent as JSON.
-type endpoint func(ctx context.Context, img image.Image, query url.Values) (any, error)
+// An endpoint answers an image file with a value to be sent as JSON.
+type endpoint func(ctx context.Context, file []byte, query url.Values) (any, error)
 
 // A badRequest is an error that is the client's to fix.
 type badRequest struct{ error }
@@ -47,15 +31,17 @@ func (e badRequest) Unwrap() error { return e.error }
 
 var errBusy = errors.New("too many uploads are in progress")
 
-func (g *gate) handler(e endpoint) http.HandlerFunc {
+// handler bounds the bytes and the time of uploads. From there on, the model bounds
+// its own threads and memory.
+func (s *service) handler(e endpoint) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		ctx, cancel := context.WithTimeout(r.Context(), g.timeout)
+		ctx, cancel := context.WithTimeout(r.Context(), s.timeout)
 		defer cancel()
 		// The body is replaced in a copy, or the server would wait for a refused upload before answering.
 		r = r.WithContext(ctx)
 		r.Body = http.MaxBytesReader(w, r.Body, maxBody)
 
-		answer, err := g.admit(ctx, r, e)
+		answer, err := s.answer(ctx, r, e)
 		w.Header().Set("Content-Type", "application/json")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		if err != nil {
@@ -66,35 +52,18 @@ func (g *gate) handler(e endpoint) http.HandlerFunc {
 	}
 }
 
-func (g *gate) admit(ctx context.Context, r *http.Request, e endpoint) (any, error) {
+func (s *service) answer(ctx context.Context, r *http.Request, e endpoint) (any, error) {
 	if r.ContentLength > maxBody {
 		return nil, &http.MaxBytesError{Limit: maxBody}
 	}
-	body := &meter{ReadCloser: r.Body, budget: g.uploaded}
-	defer func() { g.uploaded.Release(body.taken) }()
+	body := &meter{ReadCloser: r.Body, budget: s.uploaded}
+	defer func() { s.uploaded.Release(body.taken) }()
 	r.Body = body
 	file, err := upload(r)
 	if err != nil {
 		return nil, badRequest{err}
 	}
-
-	f, err := vision.Inspect(file)
-	if err != nil {
-		return nil, badRequest{err}
-	}
-	size := max(f.Memory, minDecoded)
-	if size > maxDecoded {
-		return nil, fmt.Errorf("%w: decoding it takes %d MiB, and the limit is %d", vision.ErrTooLarge, size>>20, maxDecoded>>20)
-	}
-	if err := g.decoded.Acquire(ctx, size); err != nil {
-		return nil, err
-	}
-	defer g.decoded.Release(size)
-	img, err := f.Decode(vision.MaxPixels)
-	if err != nil {
-		return nil, badRequest{err}
-	}
-	return e(ctx, img, r.URL.Query())
+	return e(ctx, file, r.URL.Query())
 }
 
 // A meter takes bytes from a budget as they arrive, so that a client who promises
@@ -134,13 +103,15 @@ func upload(r *http.Request) ([]byte, error) {
 
 func status(err error) int {
 	switch {
-	case errors.As(err, new(*http.MaxBytesError)), errors.Is(err, vision.ErrTooLarge):
+	case errors.As(err, new(*http.MaxBytesError)), errors.Is(err, infer.ErrTooLarge):
 		return http.StatusRequestEntityTooLarge
+	case errors.Is(err, errors.ErrUnsupported):
+		return http.StatusUnsupportedMediaType
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return http.StatusRequestTimeout
 	case errors.Is(err, errBusy), errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled):
 		return http.StatusServiceUnavailable
-	case errors.As(err, new(badRequest)):
+	case errors.As(err, new(badRequest)), errors.As(err, new(*infer.ImageError)):
 		return http.StatusBadRequest
 	}
 	return http.StatusInternalServerError
