@@ -25,7 +25,7 @@ type collapseWatch struct {
 // count too, since a small set's epoch may be a single one.
 const stuckEpochs, stuckSteps = 10, 200
 
-func (w *collapseWatch) givenUp() bool {
+func (w *collapseWatch) collapsed() bool {
 	return w.stuck >= stuckEpochs && w.stuck*w.steps >= stuckSteps
 }
 
@@ -36,17 +36,17 @@ func (w *collapseWatch) epoch(e train.Epoch) (err error) {
 	if w.next != nil {
 		err = w.next(e)
 	}
-	if err == nil && w.givenUp() {
+	if err == nil && w.collapsed() {
 		return train.Stop
 	}
 	return err
 }
 
-// verdict also looks at the embeddings, since a short run's mean loss may hide where it ended.
-func (w *collapseWatch) verdict(history train.History, e data.Embeddings) error {
+// check also looks at the embeddings, since a short run's mean loss may hide where it ended.
+func (w *collapseWatch) check(history train.History, e data.Embeddings) error {
 	centred := e.Vectors.Sub(e.Vectors.Mean(0))
 	radius := float64(centred.Mul(centred).Sum(1).Mean().Sqrt().At())
-	if len(history) == 0 || !w.givenUp() && radius > w.margin/5 {
+	if len(history) == 0 || !w.collapsed() && radius > w.margin/5 {
 		return nil
 	}
 	return fmt.Errorf("triplet: %w: the loss is %.3f for a margin of %v, and images lie %.2g from their mean; "+

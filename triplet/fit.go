@@ -58,7 +58,7 @@ func Fit(ctx context.Context, embedder layers.Module, set data.Dataset, config C
 		m, err = newModel(ctx, embedder, set)
 	}
 	if err == nil {
-		err = watch.verdict(fitted.History, m.Gallery)
+		err = watch.check(fitted.History, m.Gallery)
 	} else {
 		m = &Model{Info: set.Info(), Embedder: embedder}
 	}

@@ -57,30 +57,30 @@ func (b Balanced) sampler(set data.Dataset) (balanced, error) {
 func (b balanced) Len() int { return b.Steps }
 
 func (b balanced) Batches(_ context.Context, _ int, rng *rand.Rand) ([][]int, error) {
-	classes, images := deck{cards: rng.Perm(len(b.rows))}, make([]deck, len(b.rows))
+	classes, images := shuffler{items: rng.Perm(len(b.rows))}, make([]shuffler, len(b.rows))
 	for class, rows := range b.rows {
-		images[class].cards = slices.Clone(rows)
+		images[class].items = slices.Clone(rows)
 	}
 	batches := make([][]int, b.Steps)
 	for i := range batches {
-		for _, class := range classes.deal(rng, b.Classes) {
-			batches[i] = append(batches[i], images[class].deal(rng, b.Images)...)
+		for _, class := range classes.draw(rng, b.Classes) {
+			batches[i] = append(batches[i], images[class].draw(rng, b.Images)...)
 		}
 	}
 	return batches, nil
 }
 
-// A deck deals its cards in a random order, and is shuffled when too few are left.
-type deck struct{ cards, left []int }
+// A shuffler gives out its items in a random order, and shuffles again when too few are left.
+type shuffler struct{ items, left []int }
 
-// deal returns n different cards, or all. They are valid until the next deal.
-func (d *deck) deal(rng *rand.Rand, n int) (hand []int) {
-	if n = min(n, len(d.cards)); len(d.left) < n {
-		rng.Shuffle(len(d.cards), func(i, j int) { d.cards[i], d.cards[j] = d.cards[j], d.cards[i] })
-		d.left = d.cards
+// draw returns n different items, or all. They are valid until the next draw.
+func (d *shuffler) draw(rng *rand.Rand, n int) (drawn []int) {
+	if n = min(n, len(d.items)); len(d.left) < n {
+		rng.Shuffle(len(d.items), func(i, j int) { d.items[i], d.items[j] = d.items[j], d.items[i] })
+		d.left = d.items
 	}
-	hand, d.left = d.left[:n], d.left[n:]
-	return hand
+	drawn, d.left = d.left[:n], d.left[n:]
+	return drawn
 }
 
 // byClass lists the rows of each label that occurs, in the order of the labels.

@@ -101,13 +101,13 @@ func (c *conv) winograd(s *parallel.Scratch, part, group, left, right int) (top,
 		Batch: tilePoints, BatchA: in.point, BatchB: c.w.tapRows(), BatchC: out.point,
 	}
 	if left == 0 {
-		p.Soon = soon(group, c.w.groups, c.tiles.following(c.x, part, c.parts), c.y[rowOf(lo)*c.row:rowOf(hi)*c.row])
+		p.Prefetch = prefetchShare(group, c.w.groups, c.tiles.following(c.x, part, c.parts), c.y[rowOf(lo)*c.row:rowOf(hi)*c.row])
 	}
 	for j := left; j < right; j += tileColumns {
 		cols := min(tileColumns, right-j)
 		p.N, p.B = simd.Padded(cols), c.w.panels(group, j)
 		p.Run()
-		p.Soon = [2][]float32{}
+		p.Prefetch = [2][]float32{}
 		col := group*c.w.out + j
 		for r := lo; r < hi; r++ {
 			store := func(tile, count, width int) {
@@ -145,7 +145,7 @@ func (g *filterGrad) winograd(s *parallel.Scratch, b gradBlock) {
 			Finish: staged(Epilogue{}, sums.data, piece == first, true),
 		}
 		if g.blocks() == 1 {
-			p.Soon = soon(0, 1, inputs.following(g.x, piece, g.pieces), outputs.following(g.dy, piece, g.pieces))
+			p.Prefetch = prefetchShare(0, 1, inputs.following(g.x, piece, g.pieces), outputs.following(g.dy, piece, g.pieces))
 		}
 		p.Run()
 		s.Release(mark)

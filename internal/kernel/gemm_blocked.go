@@ -7,7 +7,7 @@ import (
 
 const (
 	// fewRows fit one register tile, which reads b only once: packing it cannot pay.
-	fewRows = 6
+	fewRows = simd.WideRows
 	// sharedFloats bounds the packed part of b that threads share in the last cache.
 	sharedFloats = 1 << 20
 )

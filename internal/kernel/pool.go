@@ -106,7 +106,7 @@ func AvgPool(r *parallel.Runner, s PoolShape, n int, x, y []float32) {
 	defer r.Release(r.Mark())
 	shape, w := s.averaging(r)
 	Conv(r, shape, n, x, w, y, Epilogue{})
-	s.mendEdges(n, y)
+	s.rescaleEdges(n, y)
 }
 
 // AvgPoolGrad sets dx to the gradient of AvgPool's x.
@@ -114,10 +114,10 @@ func AvgPoolGrad(r *parallel.Runner, s PoolShape, n int, dy, dx []float32) {
 	defer r.Release(r.Mark())
 	shape, w := s.averaging(r)
 	oh, ow := s.Out()
-	mended := r.Floats(n * oh * ow * s.Channels)
-	copy(mended, dy)
-	s.mendEdges(n, mended)
-	ConvInputGrad(r, shape, n, mended, w, dx, false)
+	rescaled := r.Floats(n * oh * ow * s.Channels)
+	copy(rescaled, dy)
+	s.rescaleEdges(n, rescaled)
+	ConvInputGrad(r, shape, n, rescaled, w, dx, false)
 }
 
 // averaging returns the depthwise convolution that averages whole windows.
@@ -131,8 +131,8 @@ func (s *PoolShape) depthwise() ConvShape {
 	return ConvShape{s.window(), s.Channels, s.Channels, s.Channels}
 }
 
-// mendEdges rescales the outputs whose windows have taps that do not count.
-func (s *PoolShape) mendEdges(n int, y []float32) {
+// rescaleEdges rescales the outputs whose windows have taps that do not count.
+func (s *PoolShape) rescaleEdges(n int, y []float32) {
 	count := func(a axis, after, position int) (taps int) {
 		lo, hi := 0, a.size
 		if s.CountPad {

@@ -86,9 +86,9 @@ func (w *sweep) following(x []float32, part, parts int) []float32 {
 	return x[end(lo):end(hi)]
 }
 
-// soon returns the ith of n tasks' share of fetching two runs that are used next, or
+// prefetchShare returns the ith of n tasks' share of fetching two runs that are used next, or
 // nothing of one that would crowd the cache.
-func soon(i, n int, runs ...[]float32) (shares [2][]float32) {
+func prefetchShare(i, n int, runs ...[]float32) (shares [2][]float32) {
 	for k, run := range runs {
 		if lo, hi := span(i, n, len(run)); len(run) <= simd.L2()/2 {
 			shares[k] = run[lo:hi]

@@ -36,13 +36,13 @@ type Runner struct {
 	jobs  []any // one reusable *J for each type of job seen
 
 	// The loop in progress.
-	job     doer
-	shares  []share
-	hired   []*worker
-	seats   atomic.Int32 // shares given out
-	pending atomic.Int32 // threads that may still touch the loop
-	failure atomic.Pointer[any]
-	done    chan struct{}
+	job       doer
+	shares    []share
+	workers   []*worker
+	lastShare atomic.Int32 // the latest to be given to a worker
+	pending   atomic.Int32 // threads that may still touch the loop
+	failure   atomic.Pointer[any]
+	done      chan struct{}
 }
 
 // A share is the run of iterations that one thread starts on. Consecutive loops
@@ -65,7 +65,7 @@ func Put(r *Runner) { runners.Put(r) }
 var callers atomic.Int32
 
 // Enter counts the caller as occupying a core until Leave, so that concurrent
-// callers do not hire more workers than there are cores left. Calls may nest.
+// callers do not start more workers than there are cores left. Calls may nest.
 func (r *Runner) Enter() {
 	if r.depth++; r.depth == 1 {
 		r.procs = runtime.GOMAXPROCS(0)
@@ -141,11 +141,11 @@ func (r *Runner) run(n int, job doer) {
 		r.shares[t].next.Store(int64(n) * int64(t) / int64(threads))
 		r.shares[t].end = int64(n) * int64(t+1) / int64(threads)
 	}
-	r.seats.Store(0)
+	r.lastShare.Store(0)
 	r.pending.Store(1)
-	r.hire(threads - 1)
+	r.startWorkers(threads - 1)
 	r.work(0, &r.Scratch)
-	r.dismiss()
+	r.waitForWorkers()
 	r.job = nil
 	if p := r.failure.Swap(nil); p != nil {
 		panic(*p)
@@ -155,14 +155,14 @@ func (r *Runner) run(n int, job doer) {
 func (r *Runner) stopped() bool { return r.Stop != nil && r.Stop.Stopped() }
 
 // work finishes one share and then helps with the others.
-func (r *Runner) work(seat int, s *Scratch) {
+func (r *Runner) work(first int, s *Scratch) {
 	defer func() {
 		if p := recover(); p != nil {
 			r.failure.CompareAndSwap(nil, new(p))
 		}
 	}()
 	for t := range r.shares {
-		sh := &r.shares[(seat+t)%len(r.shares)]
+		sh := &r.shares[(first+t)%len(r.shares)]
 		for sh.next.Load() < sh.end && r.failure.Load() == nil && !r.stopped() {
 			if i := sh.next.Add(1) - 1; i < sh.end {
 				s.do(r.job, int(i))

@@ -51,11 +51,11 @@ func workers(n int) []*worker {
 	return all[:n]
 }
 
-// hire offers the loop to at most n idle workers.
-func (r *Runner) hire(n int) {
-	r.hired = r.hired[:0]
+// startWorkers offers the loop to at most n idle workers.
+func (r *Runner) startWorkers(n int) {
+	r.workers = r.workers[:0]
 	for _, w := range workers(max(r.procs-int(callers.Load()), 0)) {
-		if len(r.hired) == n {
+		if len(r.workers) == n {
 			break
 		}
 		r.pending.Add(1)
@@ -63,16 +63,16 @@ func (r *Runner) hire(n int) {
 			r.pending.Add(-1)
 			continue
 		}
-		r.hired = append(r.hired, w)
+		r.workers = append(r.workers, w)
 		if w.parked.Load() && w.parked.CompareAndSwap(true, false) {
 			w.wake <- struct{}{}
 		}
 	}
 }
 
-// dismiss withdraws the offers not yet taken and waits for the other workers.
-func (r *Runner) dismiss() {
-	for _, w := range r.hired {
+// waitForWorkers withdraws the offers not yet taken and waits for the other workers.
+func (r *Runner) waitForWorkers() {
+	for _, w := range r.workers {
 		if w.offer.CompareAndSwap(r, nil) {
 			r.pending.Add(-1)
 		}
@@ -90,7 +90,7 @@ func (w *worker) serve() {
 		if r == nil || !w.offer.CompareAndSwap(r, taken) {
 			continue
 		}
-		r.work(int(r.seats.Add(1)), &w.scratch)
+		r.work(int(r.lastShare.Add(1)), &w.scratch)
 		w.offer.Store(nil)
 		if r.pending.Add(-1) == 0 {
 			r.done <- struct{}{}

@@ -7,34 +7,51 @@
 
 DATA ·avx2Code+0(SB)/8, $add_avx2<>(SB)
 TEXT add_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $128
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y0
 	VMOVUPS (DX), Y1
+	// stream.go: streams
 	VADDPS Y1, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, (BX)
+	// stream.go: get
 	VMOVUPS 32(CX), Y0
 	VMOVUPS 32(DX), Y1
+	// stream.go: streams
 	VADDPS Y1, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, 32(BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Y0
 	VMOVUPS 64(DX), Y1
+	// stream.go: streams
 	VADDPS Y1, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, 64(BX)
+	// stream.go: get
 	VMOVUPS 96(CX), Y0
 	VMOVUPS 96(DX), Y1
+	// stream.go: streams
 	VADDPS Y1, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, 96(BX)
+	// stream.go: sweep
 	ADDQ $128, BX
 	ADDQ $128, CX
 	ADDQ $128, DX
@@ -45,10 +62,14 @@ l1:
 	CMPQ SI, $32
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Y0
 	VMOVUPS (DX), Y1
+	// stream.go: streams
 	VADDPS Y1, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	ADDQ $32, DX
@@ -58,9 +79,12 @@ l4:
 l3:
 	CMPQ SI, $0
 	JEQ l5
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y0
 	VMASKMOVPS (DX), Y15, Y1
+	// stream.go: streams
 	VADDPS Y1, Y0, Y0
+	// stream.go: put
 	VMASKMOVPS Y0, Y15, (BX)
 l5:
 	VZEROUPPER
@@ -68,34 +92,51 @@ l5:
 
 DATA ·avx2Code+8(SB)/8, $sub_avx2<>(SB)
 TEXT sub_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $128
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y0
 	VMOVUPS (DX), Y1
+	// stream.go: streams
 	VSUBPS Y1, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, (BX)
+	// stream.go: get
 	VMOVUPS 32(CX), Y0
 	VMOVUPS 32(DX), Y1
+	// stream.go: streams
 	VSUBPS Y1, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, 32(BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Y0
 	VMOVUPS 64(DX), Y1
+	// stream.go: streams
 	VSUBPS Y1, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, 64(BX)
+	// stream.go: get
 	VMOVUPS 96(CX), Y0
 	VMOVUPS 96(DX), Y1
+	// stream.go: streams
 	VSUBPS Y1, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, 96(BX)
+	// stream.go: sweep
 	ADDQ $128, BX
 	ADDQ $128, CX
 	ADDQ $128, DX
@@ -106,10 +147,14 @@ l1:
 	CMPQ SI, $32
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Y0
 	VMOVUPS (DX), Y1
+	// stream.go: streams
 	VSUBPS Y1, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	ADDQ $32, DX
@@ -119,9 +164,12 @@ l4:
 l3:
 	CMPQ SI, $0
 	JEQ l5
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y0
 	VMASKMOVPS (DX), Y15, Y1
+	// stream.go: streams
 	VSUBPS Y1, Y0, Y0
+	// stream.go: put
 	VMASKMOVPS Y0, Y15, (BX)
 l5:
 	VZEROUPPER
@@ -129,34 +177,51 @@ l5:
 
 DATA ·avx2Code+16(SB)/8, $mul_avx2<>(SB)
 TEXT mul_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $128
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y0
 	VMOVUPS (DX), Y1
+	// stream.go: streams
 	VMULPS Y1, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, (BX)
+	// stream.go: get
 	VMOVUPS 32(CX), Y0
 	VMOVUPS 32(DX), Y1
+	// stream.go: streams
 	VMULPS Y1, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, 32(BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Y0
 	VMOVUPS 64(DX), Y1
+	// stream.go: streams
 	VMULPS Y1, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, 64(BX)
+	// stream.go: get
 	VMOVUPS 96(CX), Y0
 	VMOVUPS 96(DX), Y1
+	// stream.go: streams
 	VMULPS Y1, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, 96(BX)
+	// stream.go: sweep
 	ADDQ $128, BX
 	ADDQ $128, CX
 	ADDQ $128, DX
@@ -167,10 +232,14 @@ l1:
 	CMPQ SI, $32
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Y0
 	VMOVUPS (DX), Y1
+	// stream.go: streams
 	VMULPS Y1, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	ADDQ $32, DX
@@ -180,9 +249,12 @@ l4:
 l3:
 	CMPQ SI, $0
 	JEQ l5
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y0
 	VMASKMOVPS (DX), Y15, Y1
+	// stream.go: streams
 	VMULPS Y1, Y0, Y0
+	// stream.go: put
 	VMASKMOVPS Y0, Y15, (BX)
 l5:
 	VZEROUPPER
@@ -190,34 +262,51 @@ l5:
 
 DATA ·avx2Code+24(SB)/8, $div_avx2<>(SB)
 TEXT div_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $128
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y0
 	VMOVUPS (DX), Y1
+	// stream.go: streams
 	VDIVPS Y1, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, (BX)
+	// stream.go: get
 	VMOVUPS 32(CX), Y0
 	VMOVUPS 32(DX), Y1
+	// stream.go: streams
 	VDIVPS Y1, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, 32(BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Y0
 	VMOVUPS 64(DX), Y1
+	// stream.go: streams
 	VDIVPS Y1, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, 64(BX)
+	// stream.go: get
 	VMOVUPS 96(CX), Y0
 	VMOVUPS 96(DX), Y1
+	// stream.go: streams
 	VDIVPS Y1, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, 96(BX)
+	// stream.go: sweep
 	ADDQ $128, BX
 	ADDQ $128, CX
 	ADDQ $128, DX
@@ -228,10 +317,14 @@ l1:
 	CMPQ SI, $32
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Y0
 	VMOVUPS (DX), Y1
+	// stream.go: streams
 	VDIVPS Y1, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	ADDQ $32, DX
@@ -241,9 +334,12 @@ l4:
 l3:
 	CMPQ SI, $0
 	JEQ l5
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y0
 	VMASKMOVPS (DX), Y15, Y1
+	// stream.go: streams
 	VDIVPS Y1, Y0, Y0
+	// stream.go: put
 	VMASKMOVPS Y0, Y15, (BX)
 l5:
 	VZEROUPPER
@@ -251,42 +347,59 @@ l5:
 
 DATA ·avx2Code+32(SB)/8, $max_avx2<>(SB)
 TEXT max_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $128
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y0
 	VMOVUPS (DX), Y1
+	// stream.go: streams
 	VCMPPS $3, Y0, Y0, Y2
 	VMAXPS Y1, Y0, Y0
 	VORPS Y2, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, (BX)
+	// stream.go: get
 	VMOVUPS 32(CX), Y0
 	VMOVUPS 32(DX), Y1
+	// stream.go: streams
 	VCMPPS $3, Y0, Y0, Y2
 	VMAXPS Y1, Y0, Y0
 	VORPS Y2, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, 32(BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Y0
 	VMOVUPS 64(DX), Y1
+	// stream.go: streams
 	VCMPPS $3, Y0, Y0, Y2
 	VMAXPS Y1, Y0, Y0
 	VORPS Y2, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, 64(BX)
+	// stream.go: get
 	VMOVUPS 96(CX), Y0
 	VMOVUPS 96(DX), Y1
+	// stream.go: streams
 	VCMPPS $3, Y0, Y0, Y2
 	VMAXPS Y1, Y0, Y0
 	VORPS Y2, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, 96(BX)
+	// stream.go: sweep
 	ADDQ $128, BX
 	ADDQ $128, CX
 	ADDQ $128, DX
@@ -297,12 +410,16 @@ l1:
 	CMPQ SI, $32
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Y0
 	VMOVUPS (DX), Y1
+	// stream.go: streams
 	VCMPPS $3, Y0, Y0, Y2
 	VMAXPS Y1, Y0, Y0
 	VORPS Y2, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	ADDQ $32, DX
@@ -312,11 +429,14 @@ l4:
 l3:
 	CMPQ SI, $0
 	JEQ l5
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y0
 	VMASKMOVPS (DX), Y15, Y1
+	// stream.go: streams
 	VCMPPS $3, Y0, Y0, Y2
 	VMAXPS Y1, Y0, Y0
 	VORPS Y2, Y0, Y0
+	// stream.go: put
 	VMASKMOVPS Y0, Y15, (BX)
 l5:
 	VZEROUPPER
@@ -324,42 +444,59 @@ l5:
 
 DATA ·avx2Code+40(SB)/8, $min_avx2<>(SB)
 TEXT min_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $128
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y0
 	VMOVUPS (DX), Y1
+	// stream.go: streams
 	VCMPPS $3, Y0, Y0, Y2
 	VMINPS Y1, Y0, Y0
 	VORPS Y2, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, (BX)
+	// stream.go: get
 	VMOVUPS 32(CX), Y0
 	VMOVUPS 32(DX), Y1
+	// stream.go: streams
 	VCMPPS $3, Y0, Y0, Y2
 	VMINPS Y1, Y0, Y0
 	VORPS Y2, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, 32(BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Y0
 	VMOVUPS 64(DX), Y1
+	// stream.go: streams
 	VCMPPS $3, Y0, Y0, Y2
 	VMINPS Y1, Y0, Y0
 	VORPS Y2, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, 64(BX)
+	// stream.go: get
 	VMOVUPS 96(CX), Y0
 	VMOVUPS 96(DX), Y1
+	// stream.go: streams
 	VCMPPS $3, Y0, Y0, Y2
 	VMINPS Y1, Y0, Y0
 	VORPS Y2, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, 96(BX)
+	// stream.go: sweep
 	ADDQ $128, BX
 	ADDQ $128, CX
 	ADDQ $128, DX
@@ -370,12 +507,16 @@ l1:
 	CMPQ SI, $32
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Y0
 	VMOVUPS (DX), Y1
+	// stream.go: streams
 	VCMPPS $3, Y0, Y0, Y2
 	VMINPS Y1, Y0, Y0
 	VORPS Y2, Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	ADDQ $32, DX
@@ -385,11 +526,14 @@ l4:
 l3:
 	CMPQ SI, $0
 	JEQ l5
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y0
 	VMASKMOVPS (DX), Y15, Y1
+	// stream.go: streams
 	VCMPPS $3, Y0, Y0, Y2
 	VMINPS Y1, Y0, Y0
 	VORPS Y2, Y0, Y0
+	// stream.go: put
 	VMASKMOVPS Y0, Y15, (BX)
 l5:
 	VZEROUPPER
@@ -397,35 +541,57 @@ l5:
 
 DATA ·avx2Code+48(SB)/8, $affine_avx2<>(SB)
 TEXT affine_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $128
 	JLT l1
 l2:
+	// stream.go: streams
 	VMOVAPS Y1, Y2
+	// stream.go: get
 	VMOVUPS (CX), Y3
+	// stream.go: streams
 	VFMADD231PS Y3, Y0, Y2
+	// stream.go: put
 	VMOVUPS Y2, (BX)
+	// stream.go: streams
 	VMOVAPS Y1, Y2
+	// stream.go: get
 	VMOVUPS 32(CX), Y3
+	// stream.go: streams
 	VFMADD231PS Y3, Y0, Y2
+	// stream.go: put
 	VMOVUPS Y2, 32(BX)
+	// stream.go: streams
 	VMOVAPS Y1, Y2
+	// stream.go: get
 	VMOVUPS 64(CX), Y3
+	// stream.go: streams
 	VFMADD231PS Y3, Y0, Y2
+	// stream.go: put
 	VMOVUPS Y2, 64(BX)
+	// stream.go: streams
 	VMOVAPS Y1, Y2
+	// stream.go: get
 	VMOVUPS 96(CX), Y3
+	// stream.go: streams
 	VFMADD231PS Y3, Y0, Y2
+	// stream.go: put
 	VMOVUPS Y2, 96(BX)
+	// stream.go: sweep
 	ADDQ $128, BX
 	ADDQ $128, CX
 	SUBQ $128, DX
@@ -435,10 +601,15 @@ l1:
 	CMPQ DX, $32
 	JLT l3
 l4:
+	// stream.go: streams
 	VMOVAPS Y1, Y2
+	// stream.go: get
 	VMOVUPS (CX), Y3
+	// stream.go: streams
 	VFMADD231PS Y3, Y0, Y2
+	// stream.go: put
 	VMOVUPS Y2, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	SUBQ $32, DX
@@ -447,9 +618,13 @@ l4:
 l3:
 	CMPQ DX, $0
 	JEQ l5
+	// stream.go: streams
 	VMOVAPS Y1, Y2
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y3
+	// stream.go: streams
 	VFMADD231PS Y3, Y0, Y2
+	// stream.go: put
 	VMASKMOVPS Y2, Y15, (BX)
 l5:
 	VZEROUPPER
@@ -457,34 +632,52 @@ l5:
 
 DATA ·avx2Code+56(SB)/8, $axpy_avx2<>(SB)
 TEXT axpy_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $128
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (BX), Y1
 	VMOVUPS (CX), Y2
+	// stream.go: streams
 	VFMADD231PS Y2, Y0, Y1
+	// stream.go: put
 	VMOVUPS Y1, (BX)
+	// stream.go: get
 	VMOVUPS 32(BX), Y1
 	VMOVUPS 32(CX), Y2
+	// stream.go: streams
 	VFMADD231PS Y2, Y0, Y1
+	// stream.go: put
 	VMOVUPS Y1, 32(BX)
+	// stream.go: get
 	VMOVUPS 64(BX), Y1
 	VMOVUPS 64(CX), Y2
+	// stream.go: streams
 	VFMADD231PS Y2, Y0, Y1
+	// stream.go: put
 	VMOVUPS Y1, 64(BX)
+	// stream.go: get
 	VMOVUPS 96(BX), Y1
 	VMOVUPS 96(CX), Y2
+	// stream.go: streams
 	VFMADD231PS Y2, Y0, Y1
+	// stream.go: put
 	VMOVUPS Y1, 96(BX)
+	// stream.go: sweep
 	ADDQ $128, BX
 	ADDQ $128, CX
 	SUBQ $128, DX
@@ -494,10 +687,14 @@ l1:
 	CMPQ DX, $32
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (BX), Y1
 	VMOVUPS (CX), Y2
+	// stream.go: streams
 	VFMADD231PS Y2, Y0, Y1
+	// stream.go: put
 	VMOVUPS Y1, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	SUBQ $32, DX
@@ -506,9 +703,12 @@ l4:
 l3:
 	CMPQ DX, $0
 	JEQ l5
+	// stream.go: get
 	VMASKMOVPS (BX), Y15, Y1
 	VMASKMOVPS (CX), Y15, Y2
+	// stream.go: streams
 	VFMADD231PS Y2, Y0, Y1
+	// stream.go: put
 	VMASKMOVPS Y1, Y15, (BX)
 l5:
 	VZEROUPPER
@@ -516,21 +716,28 @@ l5:
 
 DATA ·avx2Code+64(SB)/8, $fill_avx2<>(SB)
 TEXT fill_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), CX
+	// stream.go: sweep
 	CMPQ CX, $128
 	JLT l1
 l2:
+	// stream.go: put
 	VMOVUPS Y0, (BX)
 	VMOVUPS Y0, 32(BX)
 	VMOVUPS Y0, 64(BX)
 	VMOVUPS Y0, 96(BX)
+	// stream.go: sweep
 	ADDQ $128, BX
 	SUBQ $128, CX
 	CMPQ CX, $127
@@ -539,7 +746,9 @@ l1:
 	CMPQ CX, $32
 	JLT l3
 l4:
+	// stream.go: put
 	VMOVUPS Y0, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	SUBQ $32, CX
 	CMPQ CX, $31
@@ -547,6 +756,7 @@ l4:
 l3:
 	CMPQ CX, $0
 	JEQ l5
+	// stream.go: put
 	VMASKMOVPS Y0, Y15, (BX)
 l5:
 	VZEROUPPER
@@ -554,35 +764,53 @@ l5:
 
 DATA ·avx2Code+72(SB)/8, $clamp_avx2<>(SB)
 TEXT clamp_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $128
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y2
+	// stream.go: streams
 	VMAXPS Y2, Y0, Y2
 	VMINPS Y2, Y1, Y2
+	// stream.go: put
 	VMOVUPS Y2, (BX)
+	// stream.go: get
 	VMOVUPS 32(CX), Y2
+	// stream.go: streams
 	VMAXPS Y2, Y0, Y2
 	VMINPS Y2, Y1, Y2
+	// stream.go: put
 	VMOVUPS Y2, 32(BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Y2
+	// stream.go: streams
 	VMAXPS Y2, Y0, Y2
 	VMINPS Y2, Y1, Y2
+	// stream.go: put
 	VMOVUPS Y2, 64(BX)
+	// stream.go: get
 	VMOVUPS 96(CX), Y2
+	// stream.go: streams
 	VMAXPS Y2, Y0, Y2
 	VMINPS Y2, Y1, Y2
+	// stream.go: put
 	VMOVUPS Y2, 96(BX)
+	// stream.go: sweep
 	ADDQ $128, BX
 	ADDQ $128, CX
 	SUBQ $128, DX
@@ -592,10 +820,14 @@ l1:
 	CMPQ DX, $32
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Y2
+	// stream.go: streams
 	VMAXPS Y2, Y0, Y2
 	VMINPS Y2, Y1, Y2
+	// stream.go: put
 	VMOVUPS Y2, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	SUBQ $32, DX
@@ -604,9 +836,12 @@ l4:
 l3:
 	CMPQ DX, $0
 	JEQ l5
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y2
+	// stream.go: streams
 	VMAXPS Y2, Y0, Y2
 	VMINPS Y2, Y1, Y2
+	// stream.go: put
 	VMASKMOVPS Y2, Y15, (BX)
 l5:
 	VZEROUPPER
@@ -614,36 +849,50 @@ l5:
 
 DATA ·avx2Code+80(SB)/8, $gate_avx2<>(SB)
 TEXT gate_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $64
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y2
 	VMOVUPS (DX), Y3
+	// stream.go: streams
 	VXORPS Y4, Y4, Y4
+	// stream.go: gate
 	VCMPPS $18, Y0, Y3, Y5
 	VBLENDVPS Y5, Y4, Y2, Y5
 	VCMPPS $18, Y3, Y1, Y2
 	VBLENDVPS Y2, Y4, Y5, Y2
+	// stream.go: put
 	VMOVUPS Y2, (BX)
+	// stream.go: get
 	VMOVUPS 32(CX), Y2
 	VMOVUPS 32(DX), Y3
+	// stream.go: streams
 	VXORPS Y4, Y4, Y4
+	// stream.go: gate
 	VCMPPS $18, Y0, Y3, Y5
 	VBLENDVPS Y5, Y4, Y2, Y5
 	VCMPPS $18, Y3, Y1, Y2
 	VBLENDVPS Y2, Y4, Y5, Y2
+	// stream.go: put
 	VMOVUPS Y2, 32(BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	ADDQ $64, DX
@@ -654,14 +903,19 @@ l1:
 	CMPQ SI, $32
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Y2
 	VMOVUPS (DX), Y3
+	// stream.go: streams
 	VXORPS Y4, Y4, Y4
+	// stream.go: gate
 	VCMPPS $18, Y0, Y3, Y5
 	VBLENDVPS Y5, Y4, Y2, Y5
 	VCMPPS $18, Y3, Y1, Y2
 	VBLENDVPS Y2, Y4, Y5, Y2
+	// stream.go: put
 	VMOVUPS Y2, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	ADDQ $32, DX
@@ -671,13 +925,17 @@ l4:
 l3:
 	CMPQ SI, $0
 	JEQ l5
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y2
 	VMASKMOVPS (DX), Y15, Y3
+	// stream.go: streams
 	VXORPS Y4, Y4, Y4
+	// stream.go: gate
 	VCMPPS $18, Y0, Y3, Y5
 	VBLENDVPS Y5, Y4, Y2, Y5
 	VCMPPS $18, Y3, Y1, Y2
 	VBLENDVPS Y2, Y4, Y5, Y2
+	// stream.go: put
 	VMASKMOVPS Y2, Y15, (BX)
 l5:
 	VZEROUPPER
@@ -685,37 +943,53 @@ l5:
 
 DATA ·avx2Code+88(SB)/8, $leak_avx2<>(SB)
 TEXT leak_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
 	VBROADCASTSS streamArgs_k+8(AX), Y2
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $64
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y3
+	// stream.go: streams
 	VMULPS Y2, Y3, Y4
+	// stream.go: get
 	VMOVUPS (DX), Y5
+	// stream.go: gate
 	VCMPPS $18, Y0, Y5, Y6
 	VBLENDVPS Y6, Y4, Y3, Y6
 	VCMPPS $18, Y5, Y1, Y3
 	VBLENDVPS Y3, Y4, Y6, Y3
+	// stream.go: put
 	VMOVUPS Y3, (BX)
+	// stream.go: get
 	VMOVUPS 32(CX), Y3
+	// stream.go: streams
 	VMULPS Y2, Y3, Y4
+	// stream.go: get
 	VMOVUPS 32(DX), Y5
+	// stream.go: gate
 	VCMPPS $18, Y0, Y5, Y6
 	VBLENDVPS Y6, Y4, Y3, Y6
 	VCMPPS $18, Y5, Y1, Y3
 	VBLENDVPS Y3, Y4, Y6, Y3
+	// stream.go: put
 	VMOVUPS Y3, 32(BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	ADDQ $64, DX
@@ -726,14 +1000,20 @@ l1:
 	CMPQ SI, $32
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Y3
+	// stream.go: streams
 	VMULPS Y2, Y3, Y4
+	// stream.go: get
 	VMOVUPS (DX), Y5
+	// stream.go: gate
 	VCMPPS $18, Y0, Y5, Y6
 	VBLENDVPS Y6, Y4, Y3, Y6
 	VCMPPS $18, Y5, Y1, Y3
 	VBLENDVPS Y3, Y4, Y6, Y3
+	// stream.go: put
 	VMOVUPS Y3, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	ADDQ $32, DX
@@ -743,13 +1023,18 @@ l4:
 l3:
 	CMPQ SI, $0
 	JEQ l5
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y3
+	// stream.go: streams
 	VMULPS Y2, Y3, Y4
+	// stream.go: get
 	VMASKMOVPS (DX), Y15, Y5
+	// stream.go: gate
 	VCMPPS $18, Y0, Y5, Y6
 	VBLENDVPS Y6, Y4, Y3, Y6
 	VCMPPS $18, Y5, Y1, Y3
 	VBLENDVPS Y3, Y4, Y6, Y3
+	// stream.go: put
 	VMASKMOVPS Y3, Y15, (BX)
 l5:
 	VZEROUPPER
@@ -757,32 +1042,46 @@ l5:
 
 DATA ·avx2Code+96(SB)/8, $flush_avx2<>(SB)
 TEXT flush_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $64
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y1
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y2
 	VANDPS Y1, Y2, Y2
+	// stream.go: flushed
 	VXORPS Y3, Y3, Y3
 	VCMPPS $17, Y0, Y2, Y2
 	VBLENDVPS Y2, Y3, Y1, Y2
+	// stream.go: put
 	VMOVUPS Y2, (BX)
+	// stream.go: get
 	VMOVUPS 32(CX), Y1
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y2
 	VANDPS Y1, Y2, Y2
+	// stream.go: flushed
 	VXORPS Y3, Y3, Y3
 	VCMPPS $17, Y0, Y2, Y2
 	VBLENDVPS Y2, Y3, Y1, Y2
+	// stream.go: put
 	VMOVUPS Y2, 32(BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	SUBQ $64, DX
@@ -792,13 +1091,18 @@ l1:
 	CMPQ DX, $32
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Y1
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y2
 	VANDPS Y1, Y2, Y2
+	// stream.go: flushed
 	VXORPS Y3, Y3, Y3
 	VCMPPS $17, Y0, Y2, Y2
 	VBLENDVPS Y2, Y3, Y1, Y2
+	// stream.go: put
 	VMOVUPS Y2, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	SUBQ $32, DX
@@ -807,12 +1111,16 @@ l4:
 l3:
 	CMPQ DX, $0
 	JEQ l5
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y1
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y2
 	VANDPS Y1, Y2, Y2
+	// stream.go: flushed
 	VXORPS Y3, Y3, Y3
 	VCMPPS $17, Y0, Y2, Y2
 	VBLENDVPS Y2, Y3, Y1, Y2
+	// stream.go: put
 	VMASKMOVPS Y2, Y15, (BX)
 l5:
 	VZEROUPPER
@@ -820,33 +1128,50 @@ l5:
 
 DATA ·avx2Code+104(SB)/8, $abs_avx2<>(SB)
 TEXT abs_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $128
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y0
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y1
 	VANDPS Y0, Y1, Y1
+	// stream.go: put
 	VMOVUPS Y1, (BX)
+	// stream.go: get
 	VMOVUPS 32(CX), Y0
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y1
 	VANDPS Y0, Y1, Y1
+	// stream.go: put
 	VMOVUPS Y1, 32(BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Y0
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y1
 	VANDPS Y0, Y1, Y1
+	// stream.go: put
 	VMOVUPS Y1, 64(BX)
+	// stream.go: get
 	VMOVUPS 96(CX), Y0
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y1
 	VANDPS Y0, Y1, Y1
+	// stream.go: put
 	VMOVUPS Y1, 96(BX)
+	// stream.go: sweep
 	ADDQ $128, BX
 	ADDQ $128, CX
 	SUBQ $128, DX
@@ -856,10 +1181,14 @@ l1:
 	CMPQ DX, $32
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Y0
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y1
 	VANDPS Y0, Y1, Y1
+	// stream.go: put
 	VMOVUPS Y1, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	SUBQ $32, DX
@@ -868,9 +1197,12 @@ l4:
 l3:
 	CMPQ DX, $0
 	JEQ l5
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y0
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y1
 	VANDPS Y0, Y1, Y1
+	// stream.go: put
 	VMASKMOVPS Y1, Y15, (BX)
 l5:
 	VZEROUPPER
@@ -878,20 +1210,28 @@ l5:
 
 DATA ·avx2Code+112(SB)/8, $sqrt_avx2<>(SB)
 TEXT sqrt_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $32
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y0
+	// stream.go: streams
 	VSQRTPS Y0, Y0
+	// stream.go: put
 	VMOVUPS Y0, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	SUBQ $32, DX
@@ -900,8 +1240,11 @@ l2:
 l1:
 	CMPQ DX, $0
 	JEQ l3
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y0
+	// stream.go: streams
 	VSQRTPS Y0, Y0
+	// stream.go: put
 	VMASKMOVPS Y0, Y15, (BX)
 l3:
 	VZEROUPPER
@@ -909,18 +1252,24 @@ l3:
 
 DATA ·avx2Code+120(SB)/8, $exp_avx2<>(SB)
 TEXT exp_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $32
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y0
+	// functions.go: octaves
 	VBROADCASTSS constants<>+16(SB), Y1
 	VBROADCASTSS constants<>+32(SB), Y3
 	VMAXPS Y0, Y1, Y0
@@ -928,13 +1277,17 @@ l2:
 	VBROADCASTSS constants<>+48(SB), Y2
 	VBROADCASTSS constants<>+64(SB), Y1
 	VFMADD231PS Y1, Y0, Y2
+	// functions.go: with
 	VBROADCASTSS constants<>+48(SB), Y4
 	VSUBPS Y4, Y2, Y3
+	// functions.go: octaves
 	VBROADCASTSS constants<>+80(SB), Y1
 	VFNMADD231PS Y1, Y3, Y0
 	VPSLLD $23, Y2, Y2
+	// functions.go: exp
 	VBROADCASTSS constants<>+96(SB), Y1
 	VFNMADD231PS Y1, Y3, Y0
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+112(SB), Y5
 	VBROADCASTSS constants<>+128(SB), Y4
 	VFMADD231PS Y5, Y0, Y4
@@ -950,8 +1303,11 @@ l2:
 	VFMADD231PS Y4, Y0, Y5
 	VBROADCASTSS constants<>+208(SB), Y4
 	VFMADD231PS Y5, Y0, Y4
+	// functions.go: exp
 	VMULPS Y4, Y2, Y0
+	// stream.go: put
 	VMOVUPS Y0, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	SUBQ $32, DX
@@ -960,7 +1316,9 @@ l2:
 l1:
 	CMPQ DX, $0
 	JEQ l3
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y0
+	// functions.go: octaves
 	VBROADCASTSS constants<>+16(SB), Y1
 	VBROADCASTSS constants<>+32(SB), Y3
 	VMAXPS Y0, Y1, Y0
@@ -968,13 +1326,17 @@ l1:
 	VBROADCASTSS constants<>+48(SB), Y2
 	VBROADCASTSS constants<>+64(SB), Y1
 	VFMADD231PS Y1, Y0, Y2
+	// functions.go: with
 	VBROADCASTSS constants<>+48(SB), Y4
 	VSUBPS Y4, Y2, Y3
+	// functions.go: octaves
 	VBROADCASTSS constants<>+80(SB), Y1
 	VFNMADD231PS Y1, Y3, Y0
 	VPSLLD $23, Y2, Y2
+	// functions.go: exp
 	VBROADCASTSS constants<>+96(SB), Y1
 	VFNMADD231PS Y1, Y3, Y0
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+112(SB), Y5
 	VBROADCASTSS constants<>+128(SB), Y4
 	VFMADD231PS Y5, Y0, Y4
@@ -990,7 +1352,9 @@ l1:
 	VFMADD231PS Y4, Y0, Y5
 	VBROADCASTSS constants<>+208(SB), Y4
 	VFMADD231PS Y5, Y0, Y4
+	// functions.go: exp
 	VMULPS Y4, Y2, Y0
+	// stream.go: put
 	VMASKMOVPS Y0, Y15, (BX)
 l3:
 	VZEROUPPER
@@ -998,20 +1362,27 @@ l3:
 
 DATA ·avx2Code+128(SB)/8, $log_avx2<>(SB)
 TEXT log_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $32
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y0
+	// functions.go: with
 	VBROADCASTSS constants<>+224(SB), Y5
 	VMULPS Y5, Y0, Y3
+	// functions.go: split
 	VBROADCASTSS constants<>+240(SB), Y1
 	VCMPPS $17, Y1, Y0, Y2
 	VBLENDVPS Y2, Y3, Y0, Y2
@@ -1029,12 +1400,16 @@ l2:
 	VANDPS Y1, Y2, Y2
 	VBROADCASTSS constants<>+320(SB), Y1
 	VPADDD Y1, Y2, Y2
+	// functions.go: with
 	VBROADCASTSS constants<>+192(SB), Y5
 	VADDPS Y5, Y2, Y1
 	VBROADCASTSS constants<>+192(SB), Y5
 	VSUBPS Y5, Y2, Y2
+	// functions.go: log
 	VDIVPS Y1, Y2, Y2
+	// functions.go: odd
 	VMULPS Y2, Y2, Y5
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+336(SB), Y6
 	VBROADCASTSS constants<>+352(SB), Y7
 	VFMADD231PS Y6, Y5, Y7
@@ -1044,7 +1419,9 @@ l2:
 	VFMADD231PS Y6, Y5, Y7
 	VBROADCASTSS constants<>+208(SB), Y6
 	VFMADD231PS Y7, Y5, Y6
+	// functions.go: odd
 	VMULPS Y6, Y2, Y5
+	// functions.go: log
 	VBROADCASTSS constants<>+96(SB), Y1
 	VFMADD231PS Y1, Y3, Y5
 	VBROADCASTSS constants<>+80(SB), Y1
@@ -1059,7 +1436,9 @@ l2:
 	VBROADCASTSS constants<>+432(SB), Y1
 	VCMPPS $17, Y1, Y0, Y5
 	VBLENDVPS Y5, Y3, Y0, Y5
+	// stream.go: put
 	VMOVUPS Y5, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	SUBQ $32, DX
@@ -1068,9 +1447,12 @@ l2:
 l1:
 	CMPQ DX, $0
 	JEQ l3
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y0
+	// functions.go: with
 	VBROADCASTSS constants<>+224(SB), Y5
 	VMULPS Y5, Y0, Y3
+	// functions.go: split
 	VBROADCASTSS constants<>+240(SB), Y1
 	VCMPPS $17, Y1, Y0, Y2
 	VBLENDVPS Y2, Y3, Y0, Y2
@@ -1088,12 +1470,16 @@ l1:
 	VANDPS Y1, Y2, Y2
 	VBROADCASTSS constants<>+320(SB), Y1
 	VPADDD Y1, Y2, Y2
+	// functions.go: with
 	VBROADCASTSS constants<>+192(SB), Y5
 	VADDPS Y5, Y2, Y1
 	VBROADCASTSS constants<>+192(SB), Y5
 	VSUBPS Y5, Y2, Y2
+	// functions.go: log
 	VDIVPS Y1, Y2, Y2
+	// functions.go: odd
 	VMULPS Y2, Y2, Y5
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+336(SB), Y6
 	VBROADCASTSS constants<>+352(SB), Y7
 	VFMADD231PS Y6, Y5, Y7
@@ -1103,7 +1489,9 @@ l1:
 	VFMADD231PS Y6, Y5, Y7
 	VBROADCASTSS constants<>+208(SB), Y6
 	VFMADD231PS Y7, Y5, Y6
+	// functions.go: odd
 	VMULPS Y6, Y2, Y5
+	// functions.go: log
 	VBROADCASTSS constants<>+96(SB), Y1
 	VFMADD231PS Y1, Y3, Y5
 	VBROADCASTSS constants<>+80(SB), Y1
@@ -1118,6 +1506,7 @@ l1:
 	VBROADCASTSS constants<>+432(SB), Y1
 	VCMPPS $17, Y1, Y0, Y5
 	VBLENDVPS Y5, Y3, Y0, Y5
+	// stream.go: put
 	VMASKMOVPS Y5, Y15, (BX)
 l3:
 	VZEROUPPER
@@ -1125,22 +1514,31 @@ l3:
 
 DATA ·avx2Code+136(SB)/8, $tanh_avx2<>(SB)
 TEXT tanh_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $32
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y0
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y1
 	VANDPS Y0, Y1, Y1
+	// functions.go: saturating
 	VXORPS Y1, Y0, Y0
+	// functions.go: odd
 	VMULPS Y1, Y1, Y3
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+448(SB), Y5
 	VBROADCASTSS constants<>+464(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
@@ -1152,8 +1550,11 @@ l2:
 	VFMADD231PS Y4, Y3, Y5
 	VBROADCASTSS constants<>+192(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
+	// functions.go: odd
 	VMULPS Y4, Y1, Y3
+	// functions.go: tanh
 	VADDPS Y1, Y1, Y4
+	// functions.go: octaves
 	VBROADCASTSS constants<>+16(SB), Y5
 	VBROADCASTSS constants<>+32(SB), Y7
 	VMAXPS Y4, Y5, Y4
@@ -1161,13 +1562,17 @@ l2:
 	VBROADCASTSS constants<>+48(SB), Y6
 	VBROADCASTSS constants<>+64(SB), Y5
 	VFMADD231PS Y5, Y4, Y6
+	// functions.go: with
 	VBROADCASTSS constants<>+48(SB), Y8
 	VSUBPS Y8, Y6, Y7
+	// functions.go: octaves
 	VBROADCASTSS constants<>+80(SB), Y5
 	VFNMADD231PS Y5, Y7, Y4
 	VPSLLD $23, Y6, Y6
+	// functions.go: exp
 	VBROADCASTSS constants<>+96(SB), Y5
 	VFNMADD231PS Y5, Y7, Y4
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+112(SB), Y9
 	VBROADCASTSS constants<>+128(SB), Y8
 	VFMADD231PS Y9, Y4, Y8
@@ -1183,18 +1588,24 @@ l2:
 	VFMADD231PS Y8, Y4, Y9
 	VBROADCASTSS constants<>+208(SB), Y8
 	VFMADD231PS Y9, Y4, Y8
+	// functions.go: exp
 	VMULPS Y8, Y6, Y4
+	// functions.go: with
 	VBROADCASTSS constants<>+192(SB), Y5
 	VADDPS Y5, Y4, Y4
+	// functions.go: tanh
 	VBROADCASTSS constants<>+208(SB), Y5
 	VDIVPS Y4, Y5, Y4
+	// functions.go: saturating
 	VBROADCASTSS constants<>+192(SB), Y2
 	VSUBPS Y4, Y2, Y4
 	VBROADCASTSS constants<>+528(SB), Y2
 	VCMPPS $17, Y2, Y1, Y2
 	VBLENDVPS Y2, Y3, Y4, Y2
 	VXORPS Y0, Y2, Y2
+	// stream.go: put
 	VMOVUPS Y2, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	SUBQ $32, DX
@@ -1203,11 +1614,16 @@ l2:
 l1:
 	CMPQ DX, $0
 	JEQ l3
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y0
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y1
 	VANDPS Y0, Y1, Y1
+	// functions.go: saturating
 	VXORPS Y1, Y0, Y0
+	// functions.go: odd
 	VMULPS Y1, Y1, Y3
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+448(SB), Y5
 	VBROADCASTSS constants<>+464(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
@@ -1219,8 +1635,11 @@ l1:
 	VFMADD231PS Y4, Y3, Y5
 	VBROADCASTSS constants<>+192(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
+	// functions.go: odd
 	VMULPS Y4, Y1, Y3
+	// functions.go: tanh
 	VADDPS Y1, Y1, Y4
+	// functions.go: octaves
 	VBROADCASTSS constants<>+16(SB), Y5
 	VBROADCASTSS constants<>+32(SB), Y7
 	VMAXPS Y4, Y5, Y4
@@ -1228,13 +1647,17 @@ l1:
 	VBROADCASTSS constants<>+48(SB), Y6
 	VBROADCASTSS constants<>+64(SB), Y5
 	VFMADD231PS Y5, Y4, Y6
+	// functions.go: with
 	VBROADCASTSS constants<>+48(SB), Y8
 	VSUBPS Y8, Y6, Y7
+	// functions.go: octaves
 	VBROADCASTSS constants<>+80(SB), Y5
 	VFNMADD231PS Y5, Y7, Y4
 	VPSLLD $23, Y6, Y6
+	// functions.go: exp
 	VBROADCASTSS constants<>+96(SB), Y5
 	VFNMADD231PS Y5, Y7, Y4
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+112(SB), Y9
 	VBROADCASTSS constants<>+128(SB), Y8
 	VFMADD231PS Y9, Y4, Y8
@@ -1250,17 +1673,22 @@ l1:
 	VFMADD231PS Y8, Y4, Y9
 	VBROADCASTSS constants<>+208(SB), Y8
 	VFMADD231PS Y9, Y4, Y8
+	// functions.go: exp
 	VMULPS Y8, Y6, Y4
+	// functions.go: with
 	VBROADCASTSS constants<>+192(SB), Y5
 	VADDPS Y5, Y4, Y4
+	// functions.go: tanh
 	VBROADCASTSS constants<>+208(SB), Y5
 	VDIVPS Y4, Y5, Y4
+	// functions.go: saturating
 	VBROADCASTSS constants<>+192(SB), Y2
 	VSUBPS Y4, Y2, Y4
 	VBROADCASTSS constants<>+528(SB), Y2
 	VCMPPS $17, Y2, Y1, Y2
 	VBLENDVPS Y2, Y3, Y4, Y2
 	VXORPS Y0, Y2, Y2
+	// stream.go: put
 	VMASKMOVPS Y2, Y15, (BX)
 l3:
 	VZEROUPPER
@@ -1268,22 +1696,31 @@ l3:
 
 DATA ·avx2Code+144(SB)/8, $erf_avx2<>(SB)
 TEXT erf_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $32
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y0
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y1
 	VANDPS Y0, Y1, Y1
+	// functions.go: saturating
 	VXORPS Y1, Y0, Y0
+	// functions.go: odd
 	VMULPS Y1, Y1, Y3
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+544(SB), Y5
 	VBROADCASTSS constants<>+560(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
@@ -1299,14 +1736,18 @@ l2:
 	VFMADD231PS Y4, Y3, Y5
 	VBROADCASTSS constants<>+656(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
+	// functions.go: odd
 	VMULPS Y4, Y1, Y3
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+672(SB), Y5
 	VBROADCASTSS constants<>+192(SB), Y4
 	VFMADD231PS Y5, Y1, Y4
+	// functions.go: erf
 	VBROADCASTSS constants<>+192(SB), Y5
 	VDIVPS Y4, Y5, Y4
 	VXORPS Y5, Y5, Y5
 	VFNMADD231PS Y1, Y1, Y5
+	// functions.go: octaves
 	VBROADCASTSS constants<>+16(SB), Y6
 	VBROADCASTSS constants<>+32(SB), Y8
 	VMAXPS Y5, Y6, Y5
@@ -1314,13 +1755,17 @@ l2:
 	VBROADCASTSS constants<>+48(SB), Y7
 	VBROADCASTSS constants<>+64(SB), Y6
 	VFMADD231PS Y6, Y5, Y7
+	// functions.go: with
 	VBROADCASTSS constants<>+48(SB), Y9
 	VSUBPS Y9, Y7, Y8
+	// functions.go: octaves
 	VBROADCASTSS constants<>+80(SB), Y6
 	VFNMADD231PS Y6, Y8, Y5
 	VPSLLD $23, Y7, Y7
+	// functions.go: exp
 	VBROADCASTSS constants<>+96(SB), Y6
 	VFNMADD231PS Y6, Y8, Y5
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+112(SB), Y10
 	VBROADCASTSS constants<>+128(SB), Y9
 	VFMADD231PS Y10, Y5, Y9
@@ -1336,7 +1781,9 @@ l2:
 	VFMADD231PS Y9, Y5, Y10
 	VBROADCASTSS constants<>+208(SB), Y9
 	VFMADD231PS Y10, Y5, Y9
+	// functions.go: exp
 	VMULPS Y9, Y7, Y5
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+688(SB), Y7
 	VBROADCASTSS constants<>+704(SB), Y6
 	VFMADD231PS Y7, Y4, Y6
@@ -1348,14 +1795,18 @@ l2:
 	VFMADD231PS Y6, Y4, Y7
 	VBROADCASTSS constants<>+768(SB), Y6
 	VFMADD231PS Y7, Y4, Y6
+	// functions.go: erf
 	VMULPS Y6, Y5, Y4
+	// functions.go: saturating
 	VBROADCASTSS constants<>+192(SB), Y2
 	VSUBPS Y4, Y2, Y4
 	VBROADCASTSS constants<>+784(SB), Y2
 	VCMPPS $17, Y2, Y1, Y2
 	VBLENDVPS Y2, Y3, Y4, Y2
 	VXORPS Y0, Y2, Y2
+	// stream.go: put
 	VMOVUPS Y2, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	SUBQ $32, DX
@@ -1364,11 +1815,16 @@ l2:
 l1:
 	CMPQ DX, $0
 	JEQ l3
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y0
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y1
 	VANDPS Y0, Y1, Y1
+	// functions.go: saturating
 	VXORPS Y1, Y0, Y0
+	// functions.go: odd
 	VMULPS Y1, Y1, Y3
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+544(SB), Y5
 	VBROADCASTSS constants<>+560(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
@@ -1384,14 +1840,18 @@ l1:
 	VFMADD231PS Y4, Y3, Y5
 	VBROADCASTSS constants<>+656(SB), Y4
 	VFMADD231PS Y5, Y3, Y4
+	// functions.go: odd
 	VMULPS Y4, Y1, Y3
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+672(SB), Y5
 	VBROADCASTSS constants<>+192(SB), Y4
 	VFMADD231PS Y5, Y1, Y4
+	// functions.go: erf
 	VBROADCASTSS constants<>+192(SB), Y5
 	VDIVPS Y4, Y5, Y4
 	VXORPS Y5, Y5, Y5
 	VFNMADD231PS Y1, Y1, Y5
+	// functions.go: octaves
 	VBROADCASTSS constants<>+16(SB), Y6
 	VBROADCASTSS constants<>+32(SB), Y8
 	VMAXPS Y5, Y6, Y5
@@ -1399,13 +1859,17 @@ l1:
 	VBROADCASTSS constants<>+48(SB), Y7
 	VBROADCASTSS constants<>+64(SB), Y6
 	VFMADD231PS Y6, Y5, Y7
+	// functions.go: with
 	VBROADCASTSS constants<>+48(SB), Y9
 	VSUBPS Y9, Y7, Y8
+	// functions.go: octaves
 	VBROADCASTSS constants<>+80(SB), Y6
 	VFNMADD231PS Y6, Y8, Y5
 	VPSLLD $23, Y7, Y7
+	// functions.go: exp
 	VBROADCASTSS constants<>+96(SB), Y6
 	VFNMADD231PS Y6, Y8, Y5
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+112(SB), Y10
 	VBROADCASTSS constants<>+128(SB), Y9
 	VFMADD231PS Y10, Y5, Y9
@@ -1421,7 +1885,9 @@ l1:
 	VFMADD231PS Y9, Y5, Y10
 	VBROADCASTSS constants<>+208(SB), Y9
 	VFMADD231PS Y10, Y5, Y9
+	// functions.go: exp
 	VMULPS Y9, Y7, Y5
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+688(SB), Y7
 	VBROADCASTSS constants<>+704(SB), Y6
 	VFMADD231PS Y7, Y4, Y6
@@ -1433,13 +1899,16 @@ l1:
 	VFMADD231PS Y6, Y4, Y7
 	VBROADCASTSS constants<>+768(SB), Y6
 	VFMADD231PS Y7, Y4, Y6
+	// functions.go: erf
 	VMULPS Y6, Y5, Y4
+	// functions.go: saturating
 	VBROADCASTSS constants<>+192(SB), Y2
 	VSUBPS Y4, Y2, Y4
 	VBROADCASTSS constants<>+784(SB), Y2
 	VCMPPS $17, Y2, Y1, Y2
 	VBLENDVPS Y2, Y3, Y4, Y2
 	VXORPS Y0, Y2, Y2
+	// stream.go: put
 	VMASKMOVPS Y2, Y15, (BX)
 l3:
 	VZEROUPPER
@@ -1447,28 +1916,37 @@ l3:
 
 DATA ·avx2Code+152(SB)/8, $pow_avx2<>(SB)
 TEXT pow_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $32
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y0
 	VMOVUPS (DX), Y1
+	// power.go: pow
 	VBROADCASTSS constants<>+800(SB), Y3
 	VBROADCASTSS constants<>+816(SB), Y4
 	VMAXPS Y1, Y3, Y1
 	VMINPS Y1, Y4, Y1
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y5
 	VANDPS Y0, Y5, Y5
+	// functions.go: with
 	VBROADCASTSS constants<>+224(SB), Y10
 	VMULPS Y10, Y5, Y8
+	// functions.go: split
 	VBROADCASTSS constants<>+240(SB), Y6
 	VCMPPS $17, Y6, Y5, Y7
 	VBLENDVPS Y7, Y8, Y5, Y7
@@ -1486,10 +1964,12 @@ l2:
 	VANDPS Y6, Y7, Y7
 	VBROADCASTSS constants<>+320(SB), Y6
 	VPADDD Y6, Y7, Y7
+	// functions.go: with
 	VBROADCASTSS constants<>+192(SB), Y10
 	VADDPS Y10, Y7, Y6
 	VBROADCASTSS constants<>+192(SB), Y10
 	VSUBPS Y10, Y7, Y7
+	// power.go: longLog
 	VDIVPS Y6, Y7, Y9
 	VADDPS Y9, Y9, Y3
 	VSUBPS Y3, Y7, Y4
@@ -1499,6 +1979,7 @@ l2:
 	VFMADD231PS Y6, Y4, Y4
 	VADDPS Y4, Y4, Y4
 	VMULPS Y6, Y9, Y9
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+832(SB), Y10
 	VBROADCASTSS constants<>+336(SB), Y11
 	VFMADD231PS Y10, Y6, Y11
@@ -1508,18 +1989,24 @@ l2:
 	VFMADD231PS Y10, Y6, Y11
 	VBROADCASTSS constants<>+384(SB), Y10
 	VFMADD231PS Y11, Y6, Y10
+	// power.go: longLog
 	VFMADD231PS Y10, Y9, Y4
 	VBROADCASTSS constants<>+96(SB), Y6
 	VFMADD231PS Y6, Y8, Y4
+	// functions.go: with
 	VBROADCASTSS constants<>+80(SB), Y10
 	VMULPS Y10, Y8, Y8
+	// power.go: exactSum
 	VADDPS Y3, Y8, Y7
 	VSUBPS Y7, Y8, Y8
 	VADDPS Y8, Y3, Y3
+	// power.go: longLog
 	VADDPS Y3, Y4, Y4
+	// power.go: exactSum
 	VADDPS Y4, Y7, Y9
 	VSUBPS Y9, Y7, Y7
 	VADDPS Y7, Y4, Y4
+	// power.go: longLog
 	VXORPS Y10, Y10, Y10
 	VBROADCASTSS constants<>+400(SB), Y6
 	VCMPPS $18, Y10, Y5, Y7
@@ -1527,16 +2014,20 @@ l2:
 	VBROADCASTSS constants<>+432(SB), Y6
 	VCMPPS $17, Y6, Y5, Y3
 	VBLENDVPS Y3, Y7, Y5, Y3
+	// power.go: pow
 	VMULPS Y3, Y1, Y2
 	VMOVAPS Y2, Y5
 	VFNMADD231PS Y3, Y1, Y5
 	VFNMADD231PS Y4, Y1, Y5
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y6
 	VANDPS Y2, Y6, Y6
+	// power.go: pow
 	VBROADCASTSS constants<>+848(SB), Y3
 	VXORPS Y7, Y7, Y7
 	VCMPPS $17, Y3, Y6, Y4
 	VBLENDVPS Y4, Y5, Y7, Y4
+	// functions.go: octaves
 	VBROADCASTSS constants<>+16(SB), Y6
 	VBROADCASTSS constants<>+32(SB), Y8
 	VMAXPS Y2, Y6, Y2
@@ -1544,15 +2035,19 @@ l2:
 	VBROADCASTSS constants<>+48(SB), Y7
 	VBROADCASTSS constants<>+64(SB), Y6
 	VFMADD231PS Y6, Y2, Y7
+	// functions.go: with
 	VBROADCASTSS constants<>+48(SB), Y9
 	VSUBPS Y9, Y7, Y8
+	// functions.go: octaves
 	VBROADCASTSS constants<>+80(SB), Y6
 	VFNMADD231PS Y6, Y8, Y2
 	VPSLLD $23, Y7, Y7
+	// power.go: longExp
 	VBROADCASTSS constants<>+96(SB), Y6
 	VFMADD231PS Y6, Y8, Y4
 	VSUBPS Y4, Y2, Y6
 	VMULPS Y6, Y6, Y8
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+864(SB), Y9
 	VBROADCASTSS constants<>+880(SB), Y10
 	VFMADD231PS Y9, Y6, Y10
@@ -1566,14 +2061,19 @@ l2:
 	VFMADD231PS Y9, Y6, Y10
 	VBROADCASTSS constants<>+960(SB), Y9
 	VFMADD231PS Y10, Y6, Y9
+	// power.go: longExp
 	VFNMADD231PS Y9, Y8, Y4
 	VSUBPS Y4, Y2, Y2
+	// functions.go: with
 	VBROADCASTSS constants<>+192(SB), Y10
 	VADDPS Y10, Y2, Y2
+	// power.go: longExp
 	VADDPS Y2, Y2, Y2
 	VMULPS Y7, Y2, Y2
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y3
 	VANDPS Y1, Y3, Y3
+	// power.go: signed
 	VXORPS Y4, Y4, Y4
 	VBROADCASTSS constants<>+976(SB), Y5
 	VMINPS Y3, Y5, Y3
@@ -1583,8 +2083,10 @@ l2:
 	VADDPS Y6, Y3, Y7
 	VSUBPS Y6, Y7, Y6
 	VSUBPS Y3, Y6, Y6
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y8
 	VANDPS Y6, Y8, Y8
+	// power.go: signed
 	VPSLLD $31, Y7, Y7
 	VANDPS Y0, Y7, Y7
 	VXORPS Y2, Y7, Y7
@@ -1600,11 +2102,15 @@ l2:
 	VCMPPS $18, Y4, Y3, Y6
 	VBLENDVPS Y6, Y5, Y2, Y6
 	VSUBPS Y5, Y0, Y7
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y9
 	VANDPS Y7, Y9, Y9
+	// power.go: signed
 	VCMPPS $18, Y4, Y9, Y2
 	VBLENDVPS Y2, Y5, Y6, Y2
+	// stream.go: put
 	VMOVUPS Y2, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	ADDQ $32, DX
@@ -1614,16 +2120,21 @@ l2:
 l1:
 	CMPQ SI, $0
 	JEQ l3
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y0
 	VMASKMOVPS (DX), Y15, Y1
+	// power.go: pow
 	VBROADCASTSS constants<>+800(SB), Y3
 	VBROADCASTSS constants<>+816(SB), Y4
 	VMAXPS Y1, Y3, Y1
 	VMINPS Y1, Y4, Y1
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y5
 	VANDPS Y0, Y5, Y5
+	// functions.go: with
 	VBROADCASTSS constants<>+224(SB), Y10
 	VMULPS Y10, Y5, Y8
+	// functions.go: split
 	VBROADCASTSS constants<>+240(SB), Y6
 	VCMPPS $17, Y6, Y5, Y7
 	VBLENDVPS Y7, Y8, Y5, Y7
@@ -1641,10 +2152,12 @@ l1:
 	VANDPS Y6, Y7, Y7
 	VBROADCASTSS constants<>+320(SB), Y6
 	VPADDD Y6, Y7, Y7
+	// functions.go: with
 	VBROADCASTSS constants<>+192(SB), Y10
 	VADDPS Y10, Y7, Y6
 	VBROADCASTSS constants<>+192(SB), Y10
 	VSUBPS Y10, Y7, Y7
+	// power.go: longLog
 	VDIVPS Y6, Y7, Y9
 	VADDPS Y9, Y9, Y3
 	VSUBPS Y3, Y7, Y4
@@ -1654,6 +2167,7 @@ l1:
 	VFMADD231PS Y6, Y4, Y4
 	VADDPS Y4, Y4, Y4
 	VMULPS Y6, Y9, Y9
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+832(SB), Y10
 	VBROADCASTSS constants<>+336(SB), Y11
 	VFMADD231PS Y10, Y6, Y11
@@ -1663,18 +2177,24 @@ l1:
 	VFMADD231PS Y10, Y6, Y11
 	VBROADCASTSS constants<>+384(SB), Y10
 	VFMADD231PS Y11, Y6, Y10
+	// power.go: longLog
 	VFMADD231PS Y10, Y9, Y4
 	VBROADCASTSS constants<>+96(SB), Y6
 	VFMADD231PS Y6, Y8, Y4
+	// functions.go: with
 	VBROADCASTSS constants<>+80(SB), Y10
 	VMULPS Y10, Y8, Y8
+	// power.go: exactSum
 	VADDPS Y3, Y8, Y7
 	VSUBPS Y7, Y8, Y8
 	VADDPS Y8, Y3, Y3
+	// power.go: longLog
 	VADDPS Y3, Y4, Y4
+	// power.go: exactSum
 	VADDPS Y4, Y7, Y9
 	VSUBPS Y9, Y7, Y7
 	VADDPS Y7, Y4, Y4
+	// power.go: longLog
 	VXORPS Y10, Y10, Y10
 	VBROADCASTSS constants<>+400(SB), Y6
 	VCMPPS $18, Y10, Y5, Y7
@@ -1682,16 +2202,20 @@ l1:
 	VBROADCASTSS constants<>+432(SB), Y6
 	VCMPPS $17, Y6, Y5, Y3
 	VBLENDVPS Y3, Y7, Y5, Y3
+	// power.go: pow
 	VMULPS Y3, Y1, Y2
 	VMOVAPS Y2, Y5
 	VFNMADD231PS Y3, Y1, Y5
 	VFNMADD231PS Y4, Y1, Y5
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y6
 	VANDPS Y2, Y6, Y6
+	// power.go: pow
 	VBROADCASTSS constants<>+848(SB), Y3
 	VXORPS Y7, Y7, Y7
 	VCMPPS $17, Y3, Y6, Y4
 	VBLENDVPS Y4, Y5, Y7, Y4
+	// functions.go: octaves
 	VBROADCASTSS constants<>+16(SB), Y6
 	VBROADCASTSS constants<>+32(SB), Y8
 	VMAXPS Y2, Y6, Y2
@@ -1699,15 +2223,19 @@ l1:
 	VBROADCASTSS constants<>+48(SB), Y7
 	VBROADCASTSS constants<>+64(SB), Y6
 	VFMADD231PS Y6, Y2, Y7
+	// functions.go: with
 	VBROADCASTSS constants<>+48(SB), Y9
 	VSUBPS Y9, Y7, Y8
+	// functions.go: octaves
 	VBROADCASTSS constants<>+80(SB), Y6
 	VFNMADD231PS Y6, Y8, Y2
 	VPSLLD $23, Y7, Y7
+	// power.go: longExp
 	VBROADCASTSS constants<>+96(SB), Y6
 	VFMADD231PS Y6, Y8, Y4
 	VSUBPS Y4, Y2, Y6
 	VMULPS Y6, Y6, Y8
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+864(SB), Y9
 	VBROADCASTSS constants<>+880(SB), Y10
 	VFMADD231PS Y9, Y6, Y10
@@ -1721,14 +2249,19 @@ l1:
 	VFMADD231PS Y9, Y6, Y10
 	VBROADCASTSS constants<>+960(SB), Y9
 	VFMADD231PS Y10, Y6, Y9
+	// power.go: longExp
 	VFNMADD231PS Y9, Y8, Y4
 	VSUBPS Y4, Y2, Y2
+	// functions.go: with
 	VBROADCASTSS constants<>+192(SB), Y10
 	VADDPS Y10, Y2, Y2
+	// power.go: longExp
 	VADDPS Y2, Y2, Y2
 	VMULPS Y7, Y2, Y2
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y3
 	VANDPS Y1, Y3, Y3
+	// power.go: signed
 	VXORPS Y4, Y4, Y4
 	VBROADCASTSS constants<>+976(SB), Y5
 	VMINPS Y3, Y5, Y3
@@ -1738,8 +2271,10 @@ l1:
 	VADDPS Y6, Y3, Y7
 	VSUBPS Y6, Y7, Y6
 	VSUBPS Y3, Y6, Y6
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y8
 	VANDPS Y6, Y8, Y8
+	// power.go: signed
 	VPSLLD $31, Y7, Y7
 	VANDPS Y0, Y7, Y7
 	VXORPS Y2, Y7, Y7
@@ -1755,10 +2290,13 @@ l1:
 	VCMPPS $18, Y4, Y3, Y6
 	VBLENDVPS Y6, Y5, Y2, Y6
 	VSUBPS Y5, Y0, Y7
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y9
 	VANDPS Y7, Y9, Y9
+	// power.go: signed
 	VCMPPS $18, Y4, Y9, Y2
 	VBLENDVPS Y2, Y5, Y6, Y2
+	// stream.go: put
 	VMASKMOVPS Y2, Y15, (BX)
 l3:
 	VZEROUPPER
@@ -1766,19 +2304,26 @@ l3:
 
 DATA ·avx2Code+160(SB)/8, $eLU_avx2<>(SB)
 TEXT eLU_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $32
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y1
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+880(SB), Y5
 	VBROADCASTSS constants<>+896(SB), Y4
 	VFMADD231PS Y5, Y1, Y4
@@ -1794,7 +2339,9 @@ l2:
 	VFMADD231PS Y4, Y1, Y5
 	VBROADCASTSS constants<>+768(SB), Y4
 	VFMADD231PS Y5, Y1, Y4
+	// functions.go: elu
 	VMOVAPS Y1, Y2
+	// functions.go: octaves
 	VBROADCASTSS constants<>+16(SB), Y5
 	VBROADCASTSS constants<>+32(SB), Y7
 	VMAXPS Y2, Y5, Y2
@@ -1802,13 +2349,17 @@ l2:
 	VBROADCASTSS constants<>+48(SB), Y6
 	VBROADCASTSS constants<>+64(SB), Y5
 	VFMADD231PS Y5, Y2, Y6
+	// functions.go: with
 	VBROADCASTSS constants<>+48(SB), Y8
 	VSUBPS Y8, Y6, Y7
+	// functions.go: octaves
 	VBROADCASTSS constants<>+80(SB), Y5
 	VFNMADD231PS Y5, Y7, Y2
 	VPSLLD $23, Y6, Y6
+	// functions.go: exp
 	VBROADCASTSS constants<>+96(SB), Y5
 	VFNMADD231PS Y5, Y7, Y2
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+112(SB), Y9
 	VBROADCASTSS constants<>+128(SB), Y8
 	VFMADD231PS Y9, Y2, Y8
@@ -1824,9 +2375,12 @@ l2:
 	VFMADD231PS Y8, Y2, Y9
 	VBROADCASTSS constants<>+208(SB), Y8
 	VFMADD231PS Y9, Y2, Y8
+	// functions.go: exp
 	VMULPS Y8, Y6, Y2
+	// functions.go: with
 	VBROADCASTSS constants<>+192(SB), Y5
 	VSUBPS Y5, Y2, Y2
+	// functions.go: elu
 	VBROADCASTSS constants<>+992(SB), Y3
 	VCMPPS $17, Y3, Y1, Y3
 	VBLENDVPS Y3, Y2, Y4, Y3
@@ -1834,7 +2388,9 @@ l2:
 	VXORPS Y5, Y5, Y5
 	VCMPPS $17, Y5, Y1, Y3
 	VBLENDVPS Y3, Y4, Y1, Y3
+	// stream.go: put
 	VMOVUPS Y3, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	SUBQ $32, DX
@@ -1843,7 +2399,9 @@ l2:
 l1:
 	CMPQ DX, $0
 	JEQ l3
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y1
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+880(SB), Y5
 	VBROADCASTSS constants<>+896(SB), Y4
 	VFMADD231PS Y5, Y1, Y4
@@ -1859,7 +2417,9 @@ l1:
 	VFMADD231PS Y4, Y1, Y5
 	VBROADCASTSS constants<>+768(SB), Y4
 	VFMADD231PS Y5, Y1, Y4
+	// functions.go: elu
 	VMOVAPS Y1, Y2
+	// functions.go: octaves
 	VBROADCASTSS constants<>+16(SB), Y5
 	VBROADCASTSS constants<>+32(SB), Y7
 	VMAXPS Y2, Y5, Y2
@@ -1867,13 +2427,17 @@ l1:
 	VBROADCASTSS constants<>+48(SB), Y6
 	VBROADCASTSS constants<>+64(SB), Y5
 	VFMADD231PS Y5, Y2, Y6
+	// functions.go: with
 	VBROADCASTSS constants<>+48(SB), Y8
 	VSUBPS Y8, Y6, Y7
+	// functions.go: octaves
 	VBROADCASTSS constants<>+80(SB), Y5
 	VFNMADD231PS Y5, Y7, Y2
 	VPSLLD $23, Y6, Y6
+	// functions.go: exp
 	VBROADCASTSS constants<>+96(SB), Y5
 	VFNMADD231PS Y5, Y7, Y2
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+112(SB), Y9
 	VBROADCASTSS constants<>+128(SB), Y8
 	VFMADD231PS Y9, Y2, Y8
@@ -1889,9 +2453,12 @@ l1:
 	VFMADD231PS Y8, Y2, Y9
 	VBROADCASTSS constants<>+208(SB), Y8
 	VFMADD231PS Y9, Y2, Y8
+	// functions.go: exp
 	VMULPS Y8, Y6, Y2
+	// functions.go: with
 	VBROADCASTSS constants<>+192(SB), Y5
 	VSUBPS Y5, Y2, Y2
+	// functions.go: elu
 	VBROADCASTSS constants<>+992(SB), Y3
 	VCMPPS $17, Y3, Y1, Y3
 	VBLENDVPS Y3, Y2, Y4, Y3
@@ -1899,6 +2466,7 @@ l1:
 	VXORPS Y5, Y5, Y5
 	VCMPPS $17, Y5, Y1, Y3
 	VBLENDVPS Y3, Y4, Y1, Y3
+	// stream.go: put
 	VMASKMOVPS Y3, Y15, (BX)
 l3:
 	VZEROUPPER
@@ -1906,28 +2474,36 @@ l3:
 
 DATA ·avx2Code+168(SB)/8, $dropout_avx2<>(SB)
 TEXT dropout_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
 	VBROADCASTSS streamArgs_k+8(AX), Y2
 	VBROADCASTSS streamArgs_k+12(AX), Y3
+	// dropout.go: dropout
 	MOVQ streamArgs_p+16(AX), BX
 	VMOVUPS (BX), Y4
 	VPADDD Y4, Y0, Y0
 	VBROADCASTSS constants<>+1008(SB), Y4
 	VXORPS Y5, Y5, Y5
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), CX
 	ANDQ $31, CX
 	LEAQ masks<>+64(SB), DX
 	SUBQ CX, DX
 	VMOVUPS (DX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), CX
 	MOVQ streamArgs_p+8(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $64
 	JLT l1
 l2:
+	// dropout.go: dropout
 	VMOVAPS Y0, Y6
 	VPADDD Y4, Y0, Y0
+	// dropout.go: mix
 	VPSRLD $16, Y6, Y7
 	VXORPS Y7, Y6, Y6
 	VBROADCASTSS constants<>+1024(SB), Y7
@@ -1938,7 +2514,9 @@ l2:
 	VPMULLD Y7, Y6, Y6
 	VPSRLD $16, Y6, Y7
 	VXORPS Y7, Y6, Y6
+	// dropout.go: dropout
 	VXORPS Y1, Y6, Y6
+	// dropout.go: mix
 	VPSRLD $16, Y6, Y7
 	VXORPS Y7, Y6, Y6
 	VBROADCASTSS constants<>+1024(SB), Y7
@@ -1949,16 +2527,22 @@ l2:
 	VPMULLD Y7, Y6, Y6
 	VPSRLD $16, Y6, Y7
 	VXORPS Y7, Y6, Y6
+	// dropout.go: dropout
 	VPSRLD $2, Y6, Y6
 	VBROADCASTSS constants<>+1056(SB), Y7
 	VPADDD Y7, Y6, Y6
 	VCMPPS $17, Y2, Y6, Y7
 	VBLENDVPS Y7, Y5, Y3, Y7
+	// stream.go: get
 	VMOVUPS (DX), Y8
+	// dropout.go: dropout
 	VMULPS Y8, Y7, Y7
+	// stream.go: put
 	VMOVUPS Y7, (CX)
+	// dropout.go: dropout
 	VMOVAPS Y0, Y6
 	VPADDD Y4, Y0, Y0
+	// dropout.go: mix
 	VPSRLD $16, Y6, Y7
 	VXORPS Y7, Y6, Y6
 	VBROADCASTSS constants<>+1024(SB), Y7
@@ -1969,7 +2553,9 @@ l2:
 	VPMULLD Y7, Y6, Y6
 	VPSRLD $16, Y6, Y7
 	VXORPS Y7, Y6, Y6
+	// dropout.go: dropout
 	VXORPS Y1, Y6, Y6
+	// dropout.go: mix
 	VPSRLD $16, Y6, Y7
 	VXORPS Y7, Y6, Y6
 	VBROADCASTSS constants<>+1024(SB), Y7
@@ -1980,14 +2566,19 @@ l2:
 	VPMULLD Y7, Y6, Y6
 	VPSRLD $16, Y6, Y7
 	VXORPS Y7, Y6, Y6
+	// dropout.go: dropout
 	VPSRLD $2, Y6, Y6
 	VBROADCASTSS constants<>+1056(SB), Y7
 	VPADDD Y7, Y6, Y6
 	VCMPPS $17, Y2, Y6, Y7
 	VBLENDVPS Y7, Y5, Y3, Y7
+	// stream.go: get
 	VMOVUPS 32(DX), Y8
+	// dropout.go: dropout
 	VMULPS Y8, Y7, Y7
+	// stream.go: put
 	VMOVUPS Y7, 32(CX)
+	// stream.go: sweep
 	ADDQ $64, CX
 	ADDQ $64, DX
 	SUBQ $64, SI
@@ -1997,8 +2588,10 @@ l1:
 	CMPQ SI, $32
 	JLT l3
 l4:
+	// dropout.go: dropout
 	VMOVAPS Y0, Y6
 	VPADDD Y4, Y0, Y0
+	// dropout.go: mix
 	VPSRLD $16, Y6, Y7
 	VXORPS Y7, Y6, Y6
 	VBROADCASTSS constants<>+1024(SB), Y7
@@ -2009,7 +2602,9 @@ l4:
 	VPMULLD Y7, Y6, Y6
 	VPSRLD $16, Y6, Y7
 	VXORPS Y7, Y6, Y6
+	// dropout.go: dropout
 	VXORPS Y1, Y6, Y6
+	// dropout.go: mix
 	VPSRLD $16, Y6, Y7
 	VXORPS Y7, Y6, Y6
 	VBROADCASTSS constants<>+1024(SB), Y7
@@ -2020,14 +2615,19 @@ l4:
 	VPMULLD Y7, Y6, Y6
 	VPSRLD $16, Y6, Y7
 	VXORPS Y7, Y6, Y6
+	// dropout.go: dropout
 	VPSRLD $2, Y6, Y6
 	VBROADCASTSS constants<>+1056(SB), Y7
 	VPADDD Y7, Y6, Y6
 	VCMPPS $17, Y2, Y6, Y7
 	VBLENDVPS Y7, Y5, Y3, Y7
+	// stream.go: get
 	VMOVUPS (DX), Y8
+	// dropout.go: dropout
 	VMULPS Y8, Y7, Y7
+	// stream.go: put
 	VMOVUPS Y7, (CX)
+	// stream.go: sweep
 	ADDQ $32, CX
 	ADDQ $32, DX
 	SUBQ $32, SI
@@ -2036,8 +2636,10 @@ l4:
 l3:
 	CMPQ SI, $0
 	JEQ l5
+	// dropout.go: dropout
 	VMOVAPS Y0, Y6
 	VPADDD Y4, Y0, Y0
+	// dropout.go: mix
 	VPSRLD $16, Y6, Y7
 	VXORPS Y7, Y6, Y6
 	VBROADCASTSS constants<>+1024(SB), Y7
@@ -2048,7 +2650,9 @@ l3:
 	VPMULLD Y7, Y6, Y6
 	VPSRLD $16, Y6, Y7
 	VXORPS Y7, Y6, Y6
+	// dropout.go: dropout
 	VXORPS Y1, Y6, Y6
+	// dropout.go: mix
 	VPSRLD $16, Y6, Y7
 	VXORPS Y7, Y6, Y6
 	VBROADCASTSS constants<>+1024(SB), Y7
@@ -2059,13 +2663,17 @@ l3:
 	VPMULLD Y7, Y6, Y6
 	VPSRLD $16, Y6, Y7
 	VXORPS Y7, Y6, Y6
+	// dropout.go: dropout
 	VPSRLD $2, Y6, Y6
 	VBROADCASTSS constants<>+1056(SB), Y7
 	VPADDD Y7, Y6, Y6
 	VCMPPS $17, Y2, Y6, Y7
 	VBLENDVPS Y7, Y5, Y3, Y7
+	// stream.go: get
 	VMASKMOVPS (DX), Y15, Y8
+	// dropout.go: dropout
 	VMULPS Y8, Y7, Y7
+	// stream.go: put
 	VMASKMOVPS Y7, Y15, (CX)
 l5:
 	VZEROUPPER
@@ -2073,20 +2681,25 @@ l5:
 
 DATA ·avx2Code+176(SB)/8, $sigmoid_avx2<>(SB)
 TEXT sigmoid_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// activation.go: logistic
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// activation.go: logistic
 	MOVQ streamArgs_cols(AX), DX
 	CMPQ DX, $96
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y0
 	VMOVUPS 32(CX), Y4
 	VMOVUPS 64(CX), Y8
+	// activation.go: sigmoids
 	VBROADCASTSS constants<>+1072(SB), Y12
 	VBROADCASTSS constants<>+1088(SB), Y13
 	VMAXPS Y0, Y12, Y0
@@ -2150,21 +2763,30 @@ l2:
 	VMOVAPS Y10, Y11
 	VFMADD231PS Y13, Y9, Y11
 	VDIVPS Y3, Y2, Y2
+	// stream.go: put
 	VMOVUPS Y2, (BX)
+	// activation.go: sigmoids
 	VDIVPS Y7, Y6, Y6
+	// stream.go: put
 	VMOVUPS Y6, 32(BX)
+	// activation.go: sigmoids
 	VDIVPS Y11, Y10, Y10
+	// stream.go: put
 	VMOVUPS Y10, 64(BX)
+	// activation.go: logistic
 	ADDQ $96, BX
 	ADDQ $96, CX
 	SUBQ $96, DX
 	CMPQ DX, $95
 	JGT l2
 l1:
+	// stream.go: sweep
 	CMPQ DX, $32
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Y0
+	// activation.go: sigmoids
 	VBROADCASTSS constants<>+1072(SB), Y4
 	VBROADCASTSS constants<>+1088(SB), Y5
 	VMAXPS Y0, Y4, Y0
@@ -2192,7 +2814,9 @@ l4:
 	VMOVAPS Y2, Y3
 	VFMADD231PS Y5, Y1, Y3
 	VDIVPS Y3, Y2, Y2
+	// stream.go: put
 	VMOVUPS Y2, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	SUBQ $32, DX
@@ -2201,7 +2825,9 @@ l4:
 l3:
 	CMPQ DX, $0
 	JEQ l5
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y0
+	// activation.go: sigmoids
 	VBROADCASTSS constants<>+1072(SB), Y4
 	VBROADCASTSS constants<>+1088(SB), Y5
 	VMAXPS Y0, Y4, Y0
@@ -2229,6 +2855,7 @@ l3:
 	VMOVAPS Y2, Y3
 	VFMADD231PS Y5, Y1, Y3
 	VDIVPS Y3, Y2, Y2
+	// stream.go: put
 	VMASKMOVPS Y2, Y15, (BX)
 l5:
 	VZEROUPPER
@@ -2236,20 +2863,25 @@ l5:
 
 DATA ·avx2Code+184(SB)/8, $siLU_avx2<>(SB)
 TEXT siLU_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// activation.go: logistic
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// activation.go: logistic
 	MOVQ streamArgs_cols(AX), DX
 	CMPQ DX, $96
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y0
 	VMOVUPS 32(CX), Y4
 	VMOVUPS 64(CX), Y8
+	// activation.go: sigmoids
 	VBROADCASTSS constants<>+1072(SB), Y12
 	VBROADCASTSS constants<>+1088(SB), Y13
 	VMAXPS Y0, Y12, Y0
@@ -2315,25 +2947,34 @@ l2:
 	VDIVPS Y3, Y2, Y2
 	VMOVUPS (CX), Y0
 	VMULPS Y0, Y2, Y2
+	// stream.go: put
 	VMOVUPS Y2, (BX)
+	// activation.go: sigmoids
 	VDIVPS Y7, Y6, Y6
 	VMOVUPS 32(CX), Y4
 	VMULPS Y4, Y6, Y6
+	// stream.go: put
 	VMOVUPS Y6, 32(BX)
+	// activation.go: sigmoids
 	VDIVPS Y11, Y10, Y10
 	VMOVUPS 64(CX), Y8
 	VMULPS Y8, Y10, Y10
+	// stream.go: put
 	VMOVUPS Y10, 64(BX)
+	// activation.go: logistic
 	ADDQ $96, BX
 	ADDQ $96, CX
 	SUBQ $96, DX
 	CMPQ DX, $95
 	JGT l2
 l1:
+	// stream.go: sweep
 	CMPQ DX, $32
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Y0
+	// activation.go: sigmoids
 	VBROADCASTSS constants<>+1072(SB), Y4
 	VBROADCASTSS constants<>+1088(SB), Y5
 	VMAXPS Y0, Y4, Y0
@@ -2363,7 +3004,9 @@ l4:
 	VDIVPS Y3, Y2, Y2
 	VMOVUPS (CX), Y0
 	VMULPS Y0, Y2, Y2
+	// stream.go: put
 	VMOVUPS Y2, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	SUBQ $32, DX
@@ -2372,7 +3015,9 @@ l4:
 l3:
 	CMPQ DX, $0
 	JEQ l5
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y0
+	// activation.go: sigmoids
 	VBROADCASTSS constants<>+1072(SB), Y4
 	VBROADCASTSS constants<>+1088(SB), Y5
 	VMAXPS Y0, Y4, Y0
@@ -2402,6 +3047,7 @@ l3:
 	VDIVPS Y3, Y2, Y2
 	VMASKMOVPS (CX), Y15, Y0
 	VMULPS Y0, Y2, Y2
+	// stream.go: put
 	VMASKMOVPS Y2, Y15, (BX)
 l5:
 	VZEROUPPER
@@ -2409,49 +3055,67 @@ l5:
 
 DATA ·avx2Code+192(SB)/8, $hardSwish_avx2<>(SB)
 TEXT hardSwish_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
 	VBROADCASTSS streamArgs_k+8(AX), Y2
 	VBROADCASTSS streamArgs_k+12(AX), Y3
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $128
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Y4
+	// activation.go: activations
 	VADDPS Y0, Y4, Y5
 	VMAXPS Y5, Y1, Y5
 	VMINPS Y5, Y2, Y5
 	VMULPS Y3, Y5, Y5
 	VMULPS Y4, Y5, Y5
+	// stream.go: put
 	VMOVUPS Y5, (BX)
+	// stream.go: get
 	VMOVUPS 32(CX), Y4
+	// activation.go: activations
 	VADDPS Y0, Y4, Y5
 	VMAXPS Y5, Y1, Y5
 	VMINPS Y5, Y2, Y5
 	VMULPS Y3, Y5, Y5
 	VMULPS Y4, Y5, Y5
+	// stream.go: put
 	VMOVUPS Y5, 32(BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Y4
+	// activation.go: activations
 	VADDPS Y0, Y4, Y5
 	VMAXPS Y5, Y1, Y5
 	VMINPS Y5, Y2, Y5
 	VMULPS Y3, Y5, Y5
 	VMULPS Y4, Y5, Y5
+	// stream.go: put
 	VMOVUPS Y5, 64(BX)
+	// stream.go: get
 	VMOVUPS 96(CX), Y4
+	// activation.go: activations
 	VADDPS Y0, Y4, Y5
 	VMAXPS Y5, Y1, Y5
 	VMINPS Y5, Y2, Y5
 	VMULPS Y3, Y5, Y5
 	VMULPS Y4, Y5, Y5
+	// stream.go: put
 	VMOVUPS Y5, 96(BX)
+	// stream.go: sweep
 	ADDQ $128, BX
 	ADDQ $128, CX
 	SUBQ $128, DX
@@ -2461,13 +3125,17 @@ l1:
 	CMPQ DX, $32
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Y4
+	// activation.go: activations
 	VADDPS Y0, Y4, Y5
 	VMAXPS Y5, Y1, Y5
 	VMINPS Y5, Y2, Y5
 	VMULPS Y3, Y5, Y5
 	VMULPS Y4, Y5, Y5
+	// stream.go: put
 	VMOVUPS Y5, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	SUBQ $32, DX
@@ -2476,12 +3144,15 @@ l4:
 l3:
 	CMPQ DX, $0
 	JEQ l5
+	// stream.go: get
 	VMASKMOVPS (CX), Y15, Y4
+	// activation.go: activations
 	VADDPS Y0, Y4, Y5
 	VMAXPS Y5, Y1, Y5
 	VMINPS Y5, Y2, Y5
 	VMULPS Y3, Y5, Y5
 	VMULPS Y4, Y5, Y5
+	// stream.go: put
 	VMASKMOVPS Y5, Y15, (BX)
 l5:
 	VZEROUPPER
@@ -2489,6 +3160,7 @@ l5:
 
 DATA ·avx2Code+200(SB)/8, $sum_avx2<>(SB)
 TEXT sum_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// reduce.go: reductions
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2497,32 +3169,53 @@ TEXT sum_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), CX
+	// stream.go: sweep
 	CMPQ CX, $256
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (BX), Y8
+	// reduce.go: reductions
 	VADDPS Y8, Y0, Y0
+	// stream.go: get
 	VMOVUPS 32(BX), Y8
+	// reduce.go: reductions
 	VADDPS Y8, Y1, Y1
+	// stream.go: get
 	VMOVUPS 64(BX), Y8
+	// reduce.go: reductions
 	VADDPS Y8, Y2, Y2
+	// stream.go: get
 	VMOVUPS 96(BX), Y8
+	// reduce.go: reductions
 	VADDPS Y8, Y3, Y3
+	// stream.go: get
 	VMOVUPS 128(BX), Y8
+	// reduce.go: reductions
 	VADDPS Y8, Y4, Y4
+	// stream.go: get
 	VMOVUPS 160(BX), Y8
+	// reduce.go: reductions
 	VADDPS Y8, Y5, Y5
+	// stream.go: get
 	VMOVUPS 192(BX), Y8
+	// reduce.go: reductions
 	VADDPS Y8, Y6, Y6
+	// stream.go: get
 	VMOVUPS 224(BX), Y8
+	// reduce.go: reductions
 	VADDPS Y8, Y7, Y7
+	// stream.go: sweep
 	ADDQ $256, BX
 	SUBQ $256, CX
 	CMPQ CX, $255
@@ -2531,8 +3224,11 @@ l1:
 	CMPQ CX, $32
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (BX), Y8
+	// reduce.go: reductions
 	VADDPS Y8, Y0, Y0
+	// stream.go: sweep
 	ADDQ $32, BX
 	SUBQ $32, CX
 	CMPQ CX, $31
@@ -2540,9 +3236,12 @@ l4:
 l3:
 	CMPQ CX, $0
 	JEQ l5
+	// stream.go: get
 	VMASKMOVPS (BX), Y15, Y8
+	// reduce.go: reductions
 	VADDPS Y8, Y0, Y0
 l5:
+	// reduce.go: fold
 	VADDPS Y1, Y0, Y0
 	VADDPS Y2, Y0, Y0
 	VADDPS Y3, Y0, Y0
@@ -2556,12 +3255,14 @@ l5:
 	VADDPS Y8, Y0, Y0
 	VPERMILPS $177, Y0, Y8
 	VADDPS Y8, Y0, Y0
+	// reduce.go: reductions
 	VMOVSS X0, streamArgs_k(AX)
 	VZEROUPPER
 	RET
 
 DATA ·avx2Code+208(SB)/8, $dot_avx2<>(SB)
 TEXT dot_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// reduce.go: reductions
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2570,41 +3271,62 @@ TEXT dot_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $256
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (BX), Y8
 	VMOVUPS (CX), Y9
+	// reduce.go: reductions
 	VFMADD231PS Y9, Y8, Y0
+	// stream.go: get
 	VMOVUPS 32(BX), Y8
 	VMOVUPS 32(CX), Y9
+	// reduce.go: reductions
 	VFMADD231PS Y9, Y8, Y1
+	// stream.go: get
 	VMOVUPS 64(BX), Y8
 	VMOVUPS 64(CX), Y9
+	// reduce.go: reductions
 	VFMADD231PS Y9, Y8, Y2
+	// stream.go: get
 	VMOVUPS 96(BX), Y8
 	VMOVUPS 96(CX), Y9
+	// reduce.go: reductions
 	VFMADD231PS Y9, Y8, Y3
+	// stream.go: get
 	VMOVUPS 128(BX), Y8
 	VMOVUPS 128(CX), Y9
+	// reduce.go: reductions
 	VFMADD231PS Y9, Y8, Y4
+	// stream.go: get
 	VMOVUPS 160(BX), Y8
 	VMOVUPS 160(CX), Y9
+	// reduce.go: reductions
 	VFMADD231PS Y9, Y8, Y5
+	// stream.go: get
 	VMOVUPS 192(BX), Y8
 	VMOVUPS 192(CX), Y9
+	// reduce.go: reductions
 	VFMADD231PS Y9, Y8, Y6
+	// stream.go: get
 	VMOVUPS 224(BX), Y8
 	VMOVUPS 224(CX), Y9
+	// reduce.go: reductions
 	VFMADD231PS Y9, Y8, Y7
+	// stream.go: sweep
 	ADDQ $256, BX
 	ADDQ $256, CX
 	SUBQ $256, DX
@@ -2614,9 +3336,12 @@ l1:
 	CMPQ DX, $32
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (BX), Y8
 	VMOVUPS (CX), Y9
+	// reduce.go: reductions
 	VFMADD231PS Y9, Y8, Y0
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	SUBQ $32, DX
@@ -2625,10 +3350,13 @@ l4:
 l3:
 	CMPQ DX, $0
 	JEQ l5
+	// stream.go: get
 	VMASKMOVPS (BX), Y15, Y8
 	VMASKMOVPS (CX), Y15, Y9
+	// reduce.go: reductions
 	VFMADD231PS Y9, Y8, Y0
 l5:
+	// reduce.go: fold
 	VADDPS Y1, Y0, Y0
 	VADDPS Y2, Y0, Y0
 	VADDPS Y3, Y0, Y0
@@ -2642,42 +3370,57 @@ l5:
 	VADDPS Y8, Y0, Y0
 	VPERMILPS $177, Y0, Y8
 	VADDPS Y8, Y0, Y0
+	// reduce.go: reductions
 	VMOVSS X0, streamArgs_k(AX)
 	VZEROUPPER
 	RET
 
 DATA ·avx2Code+216(SB)/8, $maxOf_avx2<>(SB)
 TEXT maxOf_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// reduce.go: reductions
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k(AX), Y1
 	VBROADCASTSS streamArgs_k(AX), Y2
 	VBROADCASTSS streamArgs_k(AX), Y3
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), CX
+	// stream.go: sweep
 	CMPQ CX, $128
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (BX), Y4
+	// reduce.go: reductions
 	VCMPPS $3, Y4, Y4, Y5
 	VMAXPS Y0, Y4, Y0
 	VORPS Y5, Y0, Y0
+	// stream.go: get
 	VMOVUPS 32(BX), Y4
+	// reduce.go: reductions
 	VCMPPS $3, Y4, Y4, Y5
 	VMAXPS Y1, Y4, Y1
 	VORPS Y5, Y1, Y1
+	// stream.go: get
 	VMOVUPS 64(BX), Y4
+	// reduce.go: reductions
 	VCMPPS $3, Y4, Y4, Y5
 	VMAXPS Y2, Y4, Y2
 	VORPS Y5, Y2, Y2
+	// stream.go: get
 	VMOVUPS 96(BX), Y4
+	// reduce.go: reductions
 	VCMPPS $3, Y4, Y4, Y5
 	VMAXPS Y3, Y4, Y3
 	VORPS Y5, Y3, Y3
+	// stream.go: sweep
 	ADDQ $128, BX
 	SUBQ $128, CX
 	CMPQ CX, $127
@@ -2686,10 +3429,13 @@ l1:
 	CMPQ CX, $32
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (BX), Y4
+	// reduce.go: reductions
 	VCMPPS $3, Y4, Y4, Y5
 	VMAXPS Y0, Y4, Y0
 	VORPS Y5, Y0, Y0
+	// stream.go: sweep
 	ADDQ $32, BX
 	SUBQ $32, CX
 	CMPQ CX, $31
@@ -2697,11 +3443,14 @@ l4:
 l3:
 	CMPQ CX, $0
 	JEQ l5
+	// stream.go: get
 	VMASKMOVPS (BX), Y15, Y4
+	// reduce.go: reductions
 	VCMPPS $3, Y4, Y4, Y5
 	VMAXPS Y0, Y4, Y0
 	VORPS Y5, Y0, Y0
 l5:
+	// reduce.go: fold
 	VCMPPS $3, Y0, Y0, Y5
 	VMAXPS Y1, Y0, Y0
 	VORPS Y5, Y0, Y0
@@ -2723,12 +3472,14 @@ l5:
 	VCMPPS $3, Y0, Y0, Y5
 	VMAXPS Y4, Y0, Y0
 	VORPS Y5, Y0, Y0
+	// reduce.go: reductions
 	VMOVSS X0, streamArgs_k(AX)
 	VZEROUPPER
 	RET
 
 DATA ·avx2Code+224(SB)/8, $peak_avx2<>(SB)
 TEXT peak_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// reduce.go: reductions
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2764,6 +3515,7 @@ l1:
 
 DATA ·avx2Code+232(SB)/8, $dots_avx2<>(SB)
 TEXT dots_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// gemv.go: gemv
 	MOVQ gemvArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -2781,6 +3533,7 @@ l1:
 	ADDQ gemvArgs_quarterA(AX), R9
 	MOVQ R9, R10
 	ADDQ gemvArgs_quarterA(AX), R10
+	// gemv.go: gemvs
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -2790,31 +3543,49 @@ l1:
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
 	MOVQ gemvArgs_cols(AX), R11
+	// stream.go: sweep
 	CMPQ R11, $64
 	JLT l2
 l3:
+	// stream.go: get
 	VMOVUPS (SI), Y8
 	VMOVUPS (DI), Y9
+	// gemv.go: gemvs
 	VFMADD231PS Y9, Y8, Y0
 	PREFETCHT0 512(DI)
+	// stream.go: get
 	VMOVUPS (R8), Y10
+	// gemv.go: gemvs
 	VFMADD231PS Y10, Y8, Y2
 	PREFETCHT0 512(R8)
+	// stream.go: get
 	VMOVUPS (R9), Y11
+	// gemv.go: gemvs
 	VFMADD231PS Y11, Y8, Y4
 	PREFETCHT0 512(R9)
+	// stream.go: get
 	VMOVUPS (R10), Y12
+	// gemv.go: gemvs
 	VFMADD231PS Y12, Y8, Y6
 	PREFETCHT0 512(R10)
+	// stream.go: get
 	VMOVUPS 32(SI), Y8
 	VMOVUPS 32(DI), Y9
+	// gemv.go: gemvs
 	VFMADD231PS Y9, Y8, Y1
+	// stream.go: get
 	VMOVUPS 32(R8), Y10
+	// gemv.go: gemvs
 	VFMADD231PS Y10, Y8, Y3
+	// stream.go: get
 	VMOVUPS 32(R9), Y11
+	// gemv.go: gemvs
 	VFMADD231PS Y11, Y8, Y5
+	// stream.go: get
 	VMOVUPS 32(R10), Y12
+	// gemv.go: gemvs
 	VFMADD231PS Y12, Y8, Y7
+	// stream.go: sweep
 	ADDQ $64, SI
 	ADDQ $64, DI
 	ADDQ $64, R8
@@ -2827,19 +3598,28 @@ l2:
 	CMPQ R11, $32
 	JLT l4
 l5:
+	// stream.go: get
 	VMOVUPS (SI), Y8
 	VMOVUPS (DI), Y9
+	// gemv.go: gemvs
 	VFMADD231PS Y9, Y8, Y0
 	PREFETCHT0 512(DI)
+	// stream.go: get
 	VMOVUPS (R8), Y10
+	// gemv.go: gemvs
 	VFMADD231PS Y10, Y8, Y2
 	PREFETCHT0 512(R8)
+	// stream.go: get
 	VMOVUPS (R9), Y11
+	// gemv.go: gemvs
 	VFMADD231PS Y11, Y8, Y4
 	PREFETCHT0 512(R9)
+	// stream.go: get
 	VMOVUPS (R10), Y12
+	// gemv.go: gemvs
 	VFMADD231PS Y12, Y8, Y6
 	PREFETCHT0 512(R10)
+	// stream.go: sweep
 	ADDQ $32, SI
 	ADDQ $32, DI
 	ADDQ $32, R8
@@ -2851,22 +3631,33 @@ l5:
 l4:
 	CMPQ R11, $0
 	JEQ l6
+	// stream.go: get
 	VMASKMOVPS (SI), Y15, Y8
 	VMASKMOVPS (DI), Y15, Y9
+	// gemv.go: gemvs
 	VFMADD231PS Y9, Y8, Y0
 	PREFETCHT0 512(DI)
+	// stream.go: get
 	VMASKMOVPS (R8), Y15, Y10
+	// gemv.go: gemvs
 	VFMADD231PS Y10, Y8, Y2
 	PREFETCHT0 512(R8)
+	// stream.go: get
 	VMASKMOVPS (R9), Y15, Y11
+	// gemv.go: gemvs
 	VFMADD231PS Y11, Y8, Y4
 	PREFETCHT0 512(R9)
+	// stream.go: get
 	VMASKMOVPS (R10), Y15, Y12
+	// gemv.go: gemvs
 	VFMADD231PS Y12, Y8, Y6
 	PREFETCHT0 512(R10)
 l6:
+	// gemv.go: gemv
 	MOVQ CX, R12
+	// gemv.go: gemvs
 	VBROADCASTSS (R12), Y8
+	// reduce.go: fold
 	VADDPS Y1, Y0, Y0
 	VPERM2F128 $1, Y0, Y0, Y9
 	VADDPS Y9, Y0, Y0
@@ -2874,10 +3665,14 @@ l6:
 	VADDPS Y9, Y0, Y0
 	VPERMILPS $177, Y0, Y9
 	VADDPS Y9, Y0, Y0
+	// gemv.go: gemvs
 	VADDPS Y0, Y8, Y8
 	VMOVSS X8, (R12)
+	// gemv.go: gemv
 	ADDQ gemvArgs_quarterDown(AX), R12
+	// gemv.go: gemvs
 	VBROADCASTSS (R12), Y8
+	// reduce.go: fold
 	VADDPS Y3, Y2, Y2
 	VPERM2F128 $1, Y2, Y2, Y9
 	VADDPS Y9, Y2, Y2
@@ -2885,10 +3680,14 @@ l6:
 	VADDPS Y9, Y2, Y2
 	VPERMILPS $177, Y2, Y9
 	VADDPS Y9, Y2, Y2
+	// gemv.go: gemvs
 	VADDPS Y2, Y8, Y8
 	VMOVSS X8, (R12)
+	// gemv.go: gemv
 	ADDQ gemvArgs_quarterDown(AX), R12
+	// gemv.go: gemvs
 	VBROADCASTSS (R12), Y8
+	// reduce.go: fold
 	VADDPS Y5, Y4, Y4
 	VPERM2F128 $1, Y4, Y4, Y9
 	VADDPS Y9, Y4, Y4
@@ -2896,10 +3695,14 @@ l6:
 	VADDPS Y9, Y4, Y4
 	VPERMILPS $177, Y4, Y9
 	VADDPS Y9, Y4, Y4
+	// gemv.go: gemvs
 	VADDPS Y4, Y8, Y8
 	VMOVSS X8, (R12)
+	// gemv.go: gemv
 	ADDQ gemvArgs_quarterDown(AX), R12
+	// gemv.go: gemvs
 	VBROADCASTSS (R12), Y8
+	// reduce.go: fold
 	VADDPS Y7, Y6, Y6
 	VPERM2F128 $1, Y6, Y6, Y9
 	VADDPS Y9, Y6, Y6
@@ -2907,8 +3710,10 @@ l6:
 	VADDPS Y9, Y6, Y6
 	VPERMILPS $177, Y6, Y9
 	VADDPS Y9, Y6, Y6
+	// gemv.go: gemvs
 	VADDPS Y6, Y8, Y8
 	VMOVSS X8, (R12)
+	// gemv.go: gemv
 	ADDQ gemvArgs_quarterDown(AX), R12
 	ADDQ gemvArgs_lda(AX), BX
 	ADDQ $4, CX
@@ -2920,6 +3725,7 @@ l6:
 
 DATA ·avx2Code+240(SB)/8, $axpys_avx2<>(SB)
 TEXT axpys_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// gemv.go: gemv
 	MOVQ gemvArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -2938,58 +3744,105 @@ l1:
 	MOVQ R9, R10
 	ADDQ gemvArgs_quarterA(AX), R10
 	MOVQ CX, R11
+	// gemv.go: gemvs
 	VBROADCASTSS (R11), Y0
+	// gemv.go: gemv
 	ADDQ gemvArgs_quarterDown(AX), R11
+	// gemv.go: gemvs
 	VBROADCASTSS (R11), Y1
+	// gemv.go: gemv
 	ADDQ gemvArgs_quarterDown(AX), R11
+	// gemv.go: gemvs
 	VBROADCASTSS (R11), Y2
+	// gemv.go: gemv
 	ADDQ gemvArgs_quarterDown(AX), R11
+	// gemv.go: gemvs
 	VBROADCASTSS (R11), Y3
+	// gemv.go: gemv
 	ADDQ gemvArgs_quarterDown(AX), R11
+	// gemv.go: gemvs
 	MOVQ gemvArgs_cols(AX), R12
+	// stream.go: sweep
 	CMPQ R12, $128
 	JLT l2
 l3:
+	// stream.go: get
 	VMOVUPS (SI), Y4
 	VMOVUPS (DI), Y5
+	// gemv.go: gemvs
 	VFMADD231PS Y5, Y0, Y4
+	// stream.go: get
 	VMOVUPS (R8), Y6
+	// gemv.go: gemvs
 	VFMADD231PS Y6, Y1, Y4
+	// stream.go: get
 	VMOVUPS (R9), Y7
+	// gemv.go: gemvs
 	VFMADD231PS Y7, Y2, Y4
+	// stream.go: get
 	VMOVUPS (R10), Y8
+	// gemv.go: gemvs
 	VFMADD231PS Y8, Y3, Y4
+	// stream.go: put
 	VMOVUPS Y4, (SI)
+	// stream.go: get
 	VMOVUPS 32(SI), Y4
 	VMOVUPS 32(DI), Y5
+	// gemv.go: gemvs
 	VFMADD231PS Y5, Y0, Y4
+	// stream.go: get
 	VMOVUPS 32(R8), Y6
+	// gemv.go: gemvs
 	VFMADD231PS Y6, Y1, Y4
+	// stream.go: get
 	VMOVUPS 32(R9), Y7
+	// gemv.go: gemvs
 	VFMADD231PS Y7, Y2, Y4
+	// stream.go: get
 	VMOVUPS 32(R10), Y8
+	// gemv.go: gemvs
 	VFMADD231PS Y8, Y3, Y4
+	// stream.go: put
 	VMOVUPS Y4, 32(SI)
+	// stream.go: get
 	VMOVUPS 64(SI), Y4
 	VMOVUPS 64(DI), Y5
+	// gemv.go: gemvs
 	VFMADD231PS Y5, Y0, Y4
+	// stream.go: get
 	VMOVUPS 64(R8), Y6
+	// gemv.go: gemvs
 	VFMADD231PS Y6, Y1, Y4
+	// stream.go: get
 	VMOVUPS 64(R9), Y7
+	// gemv.go: gemvs
 	VFMADD231PS Y7, Y2, Y4
+	// stream.go: get
 	VMOVUPS 64(R10), Y8
+	// gemv.go: gemvs
 	VFMADD231PS Y8, Y3, Y4
+	// stream.go: put
 	VMOVUPS Y4, 64(SI)
+	// stream.go: get
 	VMOVUPS 96(SI), Y4
 	VMOVUPS 96(DI), Y5
+	// gemv.go: gemvs
 	VFMADD231PS Y5, Y0, Y4
+	// stream.go: get
 	VMOVUPS 96(R8), Y6
+	// gemv.go: gemvs
 	VFMADD231PS Y6, Y1, Y4
+	// stream.go: get
 	VMOVUPS 96(R9), Y7
+	// gemv.go: gemvs
 	VFMADD231PS Y7, Y2, Y4
+	// stream.go: get
 	VMOVUPS 96(R10), Y8
+	// gemv.go: gemvs
 	VFMADD231PS Y8, Y3, Y4
+	// stream.go: put
 	VMOVUPS Y4, 96(SI)
+	// stream.go: sweep
 	ADDQ $128, SI
 	ADDQ $128, DI
 	ADDQ $128, R8
@@ -3002,16 +3855,26 @@ l2:
 	CMPQ R12, $32
 	JLT l4
 l5:
+	// stream.go: get
 	VMOVUPS (SI), Y4
 	VMOVUPS (DI), Y5
+	// gemv.go: gemvs
 	VFMADD231PS Y5, Y0, Y4
+	// stream.go: get
 	VMOVUPS (R8), Y6
+	// gemv.go: gemvs
 	VFMADD231PS Y6, Y1, Y4
+	// stream.go: get
 	VMOVUPS (R9), Y7
+	// gemv.go: gemvs
 	VFMADD231PS Y7, Y2, Y4
+	// stream.go: get
 	VMOVUPS (R10), Y8
+	// gemv.go: gemvs
 	VFMADD231PS Y8, Y3, Y4
+	// stream.go: put
 	VMOVUPS Y4, (SI)
+	// stream.go: sweep
 	ADDQ $32, SI
 	ADDQ $32, DI
 	ADDQ $32, R8
@@ -3023,17 +3886,27 @@ l5:
 l4:
 	CMPQ R12, $0
 	JEQ l6
+	// stream.go: get
 	VMASKMOVPS (SI), Y15, Y4
 	VMASKMOVPS (DI), Y15, Y5
+	// gemv.go: gemvs
 	VFMADD231PS Y5, Y0, Y4
+	// stream.go: get
 	VMASKMOVPS (R8), Y15, Y6
+	// gemv.go: gemvs
 	VFMADD231PS Y6, Y1, Y4
+	// stream.go: get
 	VMASKMOVPS (R9), Y15, Y7
+	// gemv.go: gemvs
 	VFMADD231PS Y7, Y2, Y4
+	// stream.go: get
 	VMASKMOVPS (R10), Y15, Y8
+	// gemv.go: gemvs
 	VFMADD231PS Y8, Y3, Y4
+	// stream.go: put
 	VMASKMOVPS Y4, Y15, (SI)
 l6:
+	// gemv.go: gemv
 	ADDQ gemvArgs_lda(AX), BX
 	ADDQ $4, CX
 	SUBQ $1, DX
@@ -3044,39 +3917,54 @@ l6:
 
 DATA ·avx2Code+248(SB)/8, $momentum_avx2<>(SB)
 TEXT momentum_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
 	VBROADCASTSS streamArgs_k+8(AX), Y2
 	VBROADCASTSS streamArgs_k+12(AX), Y3
 	VBROADCASTSS streamArgs_k+16(AX), Y4
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $32
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (BX), Y5
 	VMOVUPS (CX), Y6
+	// stream.go: updates
 	VFMADD231PS Y5, Y0, Y6
 	VMOVAPS Y6, Y7
+	// stream.go: get
 	VMOVUPS (DX), Y8
+	// stream.go: updates
 	VFMADD231PS Y8, Y1, Y7
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y9
 	VANDPS Y7, Y9, Y9
+	// stream.go: flushed
 	VXORPS Y10, Y10, Y10
 	VCMPPS $17, Y4, Y9, Y9
 	VBLENDVPS Y9, Y10, Y7, Y9
+	// stream.go: put
 	VMOVUPS Y9, (DX)
+	// stream.go: updates
 	VMULPS Y3, Y6, Y6
 	VFMADD231PS Y9, Y2, Y6
 	VSUBPS Y6, Y5, Y5
+	// stream.go: put
 	VMOVUPS Y5, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	ADDQ $32, DX
@@ -3086,21 +3974,30 @@ l2:
 l1:
 	CMPQ SI, $0
 	JEQ l3
+	// stream.go: get
 	VMASKMOVPS (BX), Y15, Y5
 	VMASKMOVPS (CX), Y15, Y6
+	// stream.go: updates
 	VFMADD231PS Y5, Y0, Y6
 	VMOVAPS Y6, Y7
+	// stream.go: get
 	VMASKMOVPS (DX), Y15, Y8
+	// stream.go: updates
 	VFMADD231PS Y8, Y1, Y7
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y9
 	VANDPS Y7, Y9, Y9
+	// stream.go: flushed
 	VXORPS Y10, Y10, Y10
 	VCMPPS $17, Y4, Y9, Y9
 	VBLENDVPS Y9, Y10, Y7, Y9
+	// stream.go: put
 	VMASKMOVPS Y9, Y15, (DX)
+	// stream.go: updates
 	VMULPS Y3, Y6, Y6
 	VFMADD231PS Y9, Y2, Y6
 	VSUBPS Y6, Y5, Y5
+	// stream.go: put
 	VMASKMOVPS Y5, Y15, (BX)
 l3:
 	VZEROUPPER
@@ -3108,6 +4005,7 @@ l3:
 
 DATA ·avx2Code+256(SB)/8, $adam_avx2<>(SB)
 TEXT adam_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
 	VBROADCASTSS streamArgs_k+8(AX), Y2
@@ -3115,50 +4013,72 @@ TEXT adam_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k+16(AX), Y4
 	VBROADCASTSS streamArgs_k+20(AX), Y5
 	VBROADCASTSS streamArgs_k+24(AX), Y6
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
 	MOVQ streamArgs_p+24(AX), SI
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DI
+	// stream.go: sweep
 	CMPQ DI, $32
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (BX), Y7
 	VMOVUPS (CX), Y8
+	// stream.go: updates
 	VFMADD231PS Y7, Y0, Y8
+	// stream.go: get
 	VMOVUPS (DX), Y10
+	// stream.go: updates
 	VSUBPS Y10, Y8, Y9
 	VFMADD231PS Y9, Y2, Y10
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y11
 	VANDPS Y10, Y11, Y11
+	// stream.go: flushed
 	VXORPS Y12, Y12, Y12
 	VCMPPS $17, Y6, Y11, Y11
 	VBLENDVPS Y11, Y12, Y10, Y11
+	// stream.go: updates
 	VMOVAPS Y11, Y9
+	// stream.go: put
 	VMOVUPS Y9, (DX)
+	// stream.go: updates
 	VMULPS Y8, Y8, Y8
+	// stream.go: get
 	VMOVUPS (SI), Y11
+	// stream.go: updates
 	VSUBPS Y11, Y8, Y10
 	VFMADD231PS Y10, Y3, Y11
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y12
 	VANDPS Y11, Y12, Y12
+	// stream.go: flushed
 	VXORPS Y13, Y13, Y13
 	VCMPPS $17, Y6, Y12, Y12
 	VBLENDVPS Y12, Y13, Y11, Y12
+	// stream.go: updates
 	VMOVAPS Y12, Y10
+	// stream.go: put
 	VMOVUPS Y10, (SI)
+	// stream.go: updates
 	VSQRTPS Y10, Y10
 	VADDPS Y5, Y10, Y10
 	VDIVPS Y10, Y9, Y9
 	VMULPS Y4, Y9, Y9
 	VFMADD231PS Y7, Y1, Y9
 	VSUBPS Y9, Y7, Y7
+	// stream.go: put
 	VMOVUPS Y7, (BX)
+	// stream.go: sweep
 	ADDQ $32, BX
 	ADDQ $32, CX
 	ADDQ $32, DX
@@ -3169,36 +4089,53 @@ l2:
 l1:
 	CMPQ DI, $0
 	JEQ l3
+	// stream.go: get
 	VMASKMOVPS (BX), Y15, Y7
 	VMASKMOVPS (CX), Y15, Y8
+	// stream.go: updates
 	VFMADD231PS Y7, Y0, Y8
+	// stream.go: get
 	VMASKMOVPS (DX), Y15, Y10
+	// stream.go: updates
 	VSUBPS Y10, Y8, Y9
 	VFMADD231PS Y9, Y2, Y10
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y11
 	VANDPS Y10, Y11, Y11
+	// stream.go: flushed
 	VXORPS Y12, Y12, Y12
 	VCMPPS $17, Y6, Y11, Y11
 	VBLENDVPS Y11, Y12, Y10, Y11
+	// stream.go: updates
 	VMOVAPS Y11, Y9
+	// stream.go: put
 	VMASKMOVPS Y9, Y15, (DX)
+	// stream.go: updates
 	VMULPS Y8, Y8, Y8
+	// stream.go: get
 	VMASKMOVPS (SI), Y15, Y11
+	// stream.go: updates
 	VSUBPS Y11, Y8, Y10
 	VFMADD231PS Y10, Y3, Y11
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Y12
 	VANDPS Y11, Y12, Y12
+	// stream.go: flushed
 	VXORPS Y13, Y13, Y13
 	VCMPPS $17, Y6, Y12, Y12
 	VBLENDVPS Y12, Y13, Y11, Y12
+	// stream.go: updates
 	VMOVAPS Y12, Y10
+	// stream.go: put
 	VMASKMOVPS Y10, Y15, (SI)
+	// stream.go: updates
 	VSQRTPS Y10, Y10
 	VADDPS Y5, Y10, Y10
 	VDIVPS Y10, Y9, Y9
 	VMULPS Y4, Y9, Y9
 	VFMADD231PS Y7, Y1, Y9
 	VSUBPS Y9, Y7, Y7
+	// stream.go: put
 	VMASKMOVPS Y7, Y15, (BX)
 l3:
 	VZEROUPPER
@@ -3206,39 +4143,58 @@ l3:
 
 DATA ·avx2Code+264(SB)/8, $columnSums_avx2<>(SB)
 TEXT columnSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
+	// columns.go: grid
 	MOVQ $0, BX
 	MOVQ streamArgs_rows(AX), CX
 l1:
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), DX
 	MOVQ streamArgs_p+8(AX), SI
+	// columns.go: grid
 	ADDQ BX, DX
 	MOVQ streamArgs_cols(AX), DI
+	// stream.go: sweep
 	CMPQ DI, $128
 	JLT l2
 l3:
+	// stream.go: get
 	VMOVUPS (SI), Y2
 	VMOVUPS (DX), Y3
+	// columns.go: columns
 	VADDPS Y3, Y2, Y2
+	// stream.go: put
 	VMOVUPS Y2, (SI)
+	// stream.go: get
 	VMOVUPS 32(SI), Y2
 	VMOVUPS 32(DX), Y3
+	// columns.go: columns
 	VADDPS Y3, Y2, Y2
+	// stream.go: put
 	VMOVUPS Y2, 32(SI)
+	// stream.go: get
 	VMOVUPS 64(SI), Y2
 	VMOVUPS 64(DX), Y3
+	// columns.go: columns
 	VADDPS Y3, Y2, Y2
+	// stream.go: put
 	VMOVUPS Y2, 64(SI)
+	// stream.go: get
 	VMOVUPS 96(SI), Y2
 	VMOVUPS 96(DX), Y3
+	// columns.go: columns
 	VADDPS Y3, Y2, Y2
+	// stream.go: put
 	VMOVUPS Y2, 96(SI)
+	// stream.go: sweep
 	ADDQ $128, DX
 	ADDQ $128, SI
 	SUBQ $128, DI
@@ -3248,10 +4204,14 @@ l2:
 	CMPQ DI, $32
 	JLT l4
 l5:
+	// stream.go: get
 	VMOVUPS (SI), Y2
 	VMOVUPS (DX), Y3
+	// columns.go: columns
 	VADDPS Y3, Y2, Y2
+	// stream.go: put
 	VMOVUPS Y2, (SI)
+	// stream.go: sweep
 	ADDQ $32, DX
 	ADDQ $32, SI
 	SUBQ $32, DI
@@ -3260,11 +4220,15 @@ l5:
 l4:
 	CMPQ DI, $0
 	JEQ l6
+	// stream.go: get
 	VMASKMOVPS (SI), Y15, Y2
 	VMASKMOVPS (DX), Y15, Y3
+	// columns.go: columns
 	VADDPS Y3, Y2, Y2
+	// stream.go: put
 	VMASKMOVPS Y2, Y15, (SI)
 l6:
+	// columns.go: grid
 	ADDQ streamArgs_stride(AX), BX
 	SUBQ $1, CX
 	CMPQ CX, $0
@@ -3274,61 +4238,88 @@ l6:
 
 DATA ·avx2Code+272(SB)/8, $moments_avx2<>(SB)
 TEXT moments_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
+	// columns.go: grid
 	MOVQ $0, BX
 	MOVQ streamArgs_rows(AX), CX
 l1:
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), DX
 	MOVQ streamArgs_p+8(AX), SI
 	MOVQ streamArgs_p+16(AX), DI
 	MOVQ streamArgs_p+24(AX), R8
+	// columns.go: grid
 	ADDQ BX, DX
 	MOVQ streamArgs_cols(AX), R9
+	// stream.go: sweep
 	CMPQ R9, $128
 	JLT l2
 l3:
+	// stream.go: get
 	VMOVUPS (DX), Y2
 	VMOVUPS (SI), Y3
+	// columns.go: centred
 	VSUBPS Y3, Y2, Y2
+	// stream.go: get
 	VMOVUPS (DI), Y4
 	VMOVUPS (R8), Y5
+	// columns.go: tally
 	VADDPS Y2, Y4, Y4
 	VFMADD231PS Y2, Y2, Y5
+	// stream.go: put
 	VMOVUPS Y4, (DI)
 	VMOVUPS Y5, (R8)
+	// stream.go: get
 	VMOVUPS 32(DX), Y2
 	VMOVUPS 32(SI), Y3
+	// columns.go: centred
 	VSUBPS Y3, Y2, Y2
+	// stream.go: get
 	VMOVUPS 32(DI), Y4
 	VMOVUPS 32(R8), Y5
+	// columns.go: tally
 	VADDPS Y2, Y4, Y4
 	VFMADD231PS Y2, Y2, Y5
+	// stream.go: put
 	VMOVUPS Y4, 32(DI)
 	VMOVUPS Y5, 32(R8)
+	// stream.go: get
 	VMOVUPS 64(DX), Y2
 	VMOVUPS 64(SI), Y3
+	// columns.go: centred
 	VSUBPS Y3, Y2, Y2
+	// stream.go: get
 	VMOVUPS 64(DI), Y4
 	VMOVUPS 64(R8), Y5
+	// columns.go: tally
 	VADDPS Y2, Y4, Y4
 	VFMADD231PS Y2, Y2, Y5
+	// stream.go: put
 	VMOVUPS Y4, 64(DI)
 	VMOVUPS Y5, 64(R8)
+	// stream.go: get
 	VMOVUPS 96(DX), Y2
 	VMOVUPS 96(SI), Y3
+	// columns.go: centred
 	VSUBPS Y3, Y2, Y2
+	// stream.go: get
 	VMOVUPS 96(DI), Y4
 	VMOVUPS 96(R8), Y5
+	// columns.go: tally
 	VADDPS Y2, Y4, Y4
 	VFMADD231PS Y2, Y2, Y5
+	// stream.go: put
 	VMOVUPS Y4, 96(DI)
 	VMOVUPS Y5, 96(R8)
+	// stream.go: sweep
 	ADDQ $128, DX
 	ADDQ $128, SI
 	ADDQ $128, DI
@@ -3340,15 +4331,21 @@ l2:
 	CMPQ R9, $32
 	JLT l4
 l5:
+	// stream.go: get
 	VMOVUPS (DX), Y2
 	VMOVUPS (SI), Y3
+	// columns.go: centred
 	VSUBPS Y3, Y2, Y2
+	// stream.go: get
 	VMOVUPS (DI), Y4
 	VMOVUPS (R8), Y5
+	// columns.go: tally
 	VADDPS Y2, Y4, Y4
 	VFMADD231PS Y2, Y2, Y5
+	// stream.go: put
 	VMOVUPS Y4, (DI)
 	VMOVUPS Y5, (R8)
+	// stream.go: sweep
 	ADDQ $32, DX
 	ADDQ $32, SI
 	ADDQ $32, DI
@@ -3359,16 +4356,22 @@ l5:
 l4:
 	CMPQ R9, $0
 	JEQ l6
+	// stream.go: get
 	VMASKMOVPS (DX), Y15, Y2
 	VMASKMOVPS (SI), Y15, Y3
+	// columns.go: centred
 	VSUBPS Y3, Y2, Y2
+	// stream.go: get
 	VMASKMOVPS (DI), Y15, Y4
 	VMASKMOVPS (R8), Y15, Y5
+	// columns.go: tally
 	VADDPS Y2, Y4, Y4
 	VFMADD231PS Y2, Y2, Y5
+	// stream.go: put
 	VMASKMOVPS Y4, Y15, (DI)
 	VMASKMOVPS Y5, Y15, (R8)
 l6:
+	// columns.go: grid
 	ADDQ streamArgs_stride(AX), BX
 	SUBQ $1, CX
 	CMPQ CX, $0
@@ -3378,63 +4381,90 @@ l6:
 
 DATA ·avx2Code+280(SB)/8, $normalize_avx2<>(SB)
 TEXT normalize_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
+	// columns.go: grid
 	MOVQ $0, BX
 	MOVQ streamArgs_rows(AX), CX
 l1:
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), DX
 	MOVQ streamArgs_p+8(AX), SI
 	MOVQ streamArgs_p+16(AX), DI
 	MOVQ streamArgs_p+24(AX), R8
 	MOVQ streamArgs_p+32(AX), R9
+	// columns.go: grid
 	ADDQ BX, DX
 	ADDQ BX, SI
 	MOVQ streamArgs_cols(AX), R10
+	// stream.go: sweep
 	CMPQ R10, $128
 	JLT l2
 l3:
+	// stream.go: get
 	VMOVUPS (R9), Y2
 	VMOVUPS (SI), Y3
 	VMOVUPS (DI), Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMOVUPS (R8), Y5
+	// columns.go: columns
 	VFMADD231PS Y5, Y3, Y2
 	VMAXPS Y2, Y0, Y2
 	VMINPS Y2, Y1, Y2
+	// stream.go: put
 	VMOVUPS Y2, (DX)
+	// stream.go: get
 	VMOVUPS 32(R9), Y2
 	VMOVUPS 32(SI), Y3
 	VMOVUPS 32(DI), Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMOVUPS 32(R8), Y5
+	// columns.go: columns
 	VFMADD231PS Y5, Y3, Y2
 	VMAXPS Y2, Y0, Y2
 	VMINPS Y2, Y1, Y2
+	// stream.go: put
 	VMOVUPS Y2, 32(DX)
+	// stream.go: get
 	VMOVUPS 64(R9), Y2
 	VMOVUPS 64(SI), Y3
 	VMOVUPS 64(DI), Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMOVUPS 64(R8), Y5
+	// columns.go: columns
 	VFMADD231PS Y5, Y3, Y2
 	VMAXPS Y2, Y0, Y2
 	VMINPS Y2, Y1, Y2
+	// stream.go: put
 	VMOVUPS Y2, 64(DX)
+	// stream.go: get
 	VMOVUPS 96(R9), Y2
 	VMOVUPS 96(SI), Y3
 	VMOVUPS 96(DI), Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMOVUPS 96(R8), Y5
+	// columns.go: columns
 	VFMADD231PS Y5, Y3, Y2
 	VMAXPS Y2, Y0, Y2
 	VMINPS Y2, Y1, Y2
+	// stream.go: put
 	VMOVUPS Y2, 96(DX)
+	// stream.go: sweep
 	ADDQ $128, DX
 	ADDQ $128, SI
 	ADDQ $128, DI
@@ -3447,15 +4477,21 @@ l2:
 	CMPQ R10, $32
 	JLT l4
 l5:
+	// stream.go: get
 	VMOVUPS (R9), Y2
 	VMOVUPS (SI), Y3
 	VMOVUPS (DI), Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMOVUPS (R8), Y5
+	// columns.go: columns
 	VFMADD231PS Y5, Y3, Y2
 	VMAXPS Y2, Y0, Y2
 	VMINPS Y2, Y1, Y2
+	// stream.go: put
 	VMOVUPS Y2, (DX)
+	// stream.go: sweep
 	ADDQ $32, DX
 	ADDQ $32, SI
 	ADDQ $32, DI
@@ -3467,16 +4503,22 @@ l5:
 l4:
 	CMPQ R10, $0
 	JEQ l6
+	// stream.go: get
 	VMASKMOVPS (R9), Y15, Y2
 	VMASKMOVPS (SI), Y15, Y3
 	VMASKMOVPS (DI), Y15, Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMASKMOVPS (R8), Y15, Y5
+	// columns.go: columns
 	VFMADD231PS Y5, Y3, Y2
 	VMAXPS Y2, Y0, Y2
 	VMINPS Y2, Y1, Y2
+	// stream.go: put
 	VMASKMOVPS Y2, Y15, (DX)
 l6:
+	// columns.go: grid
 	ADDQ streamArgs_stride(AX), BX
 	SUBQ $1, CX
 	CMPQ CX, $0
@@ -3486,73 +4528,108 @@ l6:
 
 DATA ·avx2Code+288(SB)/8, $normalizeAdd_avx2<>(SB)
 TEXT normalizeAdd_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
+	// columns.go: grid
 	MOVQ $0, BX
 	MOVQ streamArgs_rows(AX), CX
 l1:
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), DX
 	MOVQ streamArgs_p+8(AX), SI
 	MOVQ streamArgs_p+16(AX), DI
 	MOVQ streamArgs_p+24(AX), R8
 	MOVQ streamArgs_p+32(AX), R9
 	MOVQ streamArgs_p+40(AX), R10
+	// columns.go: grid
 	ADDQ BX, DX
 	ADDQ BX, SI
 	ADDQ BX, DI
 	MOVQ streamArgs_cols(AX), R11
+	// stream.go: sweep
 	CMPQ R11, $128
 	JLT l2
 l3:
+	// stream.go: get
 	VMOVUPS (R10), Y2
 	VMOVUPS (SI), Y3
 	VMOVUPS (R8), Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMOVUPS (R9), Y5
+	// columns.go: columns
 	VFMADD231PS Y5, Y3, Y2
+	// stream.go: get
 	VMOVUPS (DI), Y6
+	// columns.go: columns
 	VADDPS Y6, Y2, Y2
 	VMAXPS Y2, Y0, Y2
 	VMINPS Y2, Y1, Y2
+	// stream.go: put
 	VMOVUPS Y2, (DX)
+	// stream.go: get
 	VMOVUPS 32(R10), Y2
 	VMOVUPS 32(SI), Y3
 	VMOVUPS 32(R8), Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMOVUPS 32(R9), Y5
+	// columns.go: columns
 	VFMADD231PS Y5, Y3, Y2
+	// stream.go: get
 	VMOVUPS 32(DI), Y6
+	// columns.go: columns
 	VADDPS Y6, Y2, Y2
 	VMAXPS Y2, Y0, Y2
 	VMINPS Y2, Y1, Y2
+	// stream.go: put
 	VMOVUPS Y2, 32(DX)
+	// stream.go: get
 	VMOVUPS 64(R10), Y2
 	VMOVUPS 64(SI), Y3
 	VMOVUPS 64(R8), Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMOVUPS 64(R9), Y5
+	// columns.go: columns
 	VFMADD231PS Y5, Y3, Y2
+	// stream.go: get
 	VMOVUPS 64(DI), Y6
+	// columns.go: columns
 	VADDPS Y6, Y2, Y2
 	VMAXPS Y2, Y0, Y2
 	VMINPS Y2, Y1, Y2
+	// stream.go: put
 	VMOVUPS Y2, 64(DX)
+	// stream.go: get
 	VMOVUPS 96(R10), Y2
 	VMOVUPS 96(SI), Y3
 	VMOVUPS 96(R8), Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMOVUPS 96(R9), Y5
+	// columns.go: columns
 	VFMADD231PS Y5, Y3, Y2
+	// stream.go: get
 	VMOVUPS 96(DI), Y6
+	// columns.go: columns
 	VADDPS Y6, Y2, Y2
 	VMAXPS Y2, Y0, Y2
 	VMINPS Y2, Y1, Y2
+	// stream.go: put
 	VMOVUPS Y2, 96(DX)
+	// stream.go: sweep
 	ADDQ $128, DX
 	ADDQ $128, SI
 	ADDQ $128, DI
@@ -3566,17 +4643,25 @@ l2:
 	CMPQ R11, $32
 	JLT l4
 l5:
+	// stream.go: get
 	VMOVUPS (R10), Y2
 	VMOVUPS (SI), Y3
 	VMOVUPS (R8), Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMOVUPS (R9), Y5
+	// columns.go: columns
 	VFMADD231PS Y5, Y3, Y2
+	// stream.go: get
 	VMOVUPS (DI), Y6
+	// columns.go: columns
 	VADDPS Y6, Y2, Y2
 	VMAXPS Y2, Y0, Y2
 	VMINPS Y2, Y1, Y2
+	// stream.go: put
 	VMOVUPS Y2, (DX)
+	// stream.go: sweep
 	ADDQ $32, DX
 	ADDQ $32, SI
 	ADDQ $32, DI
@@ -3589,18 +4674,26 @@ l5:
 l4:
 	CMPQ R11, $0
 	JEQ l6
+	// stream.go: get
 	VMASKMOVPS (R10), Y15, Y2
 	VMASKMOVPS (SI), Y15, Y3
 	VMASKMOVPS (R8), Y15, Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMASKMOVPS (R9), Y15, Y5
+	// columns.go: columns
 	VFMADD231PS Y5, Y3, Y2
+	// stream.go: get
 	VMASKMOVPS (DI), Y15, Y6
+	// columns.go: columns
 	VADDPS Y6, Y2, Y2
 	VMAXPS Y2, Y0, Y2
 	VMINPS Y2, Y1, Y2
+	// stream.go: put
 	VMASKMOVPS Y2, Y15, (DX)
 l6:
+	// columns.go: grid
 	ADDQ streamArgs_stride(AX), BX
 	SUBQ $1, CX
 	CMPQ CX, $0
@@ -3610,67 +4703,94 @@ l6:
 
 DATA ·avx2Code+296(SB)/8, $gradSums_avx2<>(SB)
 TEXT gradSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
+	// columns.go: grid
 	MOVQ $0, BX
 	MOVQ streamArgs_rows(AX), CX
 l1:
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), DX
 	MOVQ streamArgs_p+8(AX), SI
 	MOVQ streamArgs_p+16(AX), DI
 	MOVQ streamArgs_p+24(AX), R8
 	MOVQ streamArgs_p+32(AX), R9
+	// columns.go: grid
 	ADDQ BX, DX
 	ADDQ BX, SI
 	MOVQ streamArgs_cols(AX), R10
+	// stream.go: sweep
 	CMPQ R10, $128
 	JLT l2
 l3:
+	// stream.go: get
 	VMOVUPS (DX), Y2
 	VMOVUPS (SI), Y3
 	VMOVUPS (DI), Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMOVUPS (R8), Y5
 	VMOVUPS (R9), Y6
+	// columns.go: tally
 	VADDPS Y2, Y5, Y5
 	VFMADD231PS Y3, Y2, Y6
+	// stream.go: put
 	VMOVUPS Y5, (R8)
 	VMOVUPS Y6, (R9)
+	// stream.go: get
 	VMOVUPS 32(DX), Y2
 	VMOVUPS 32(SI), Y3
 	VMOVUPS 32(DI), Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMOVUPS 32(R8), Y5
 	VMOVUPS 32(R9), Y6
+	// columns.go: tally
 	VADDPS Y2, Y5, Y5
 	VFMADD231PS Y3, Y2, Y6
+	// stream.go: put
 	VMOVUPS Y5, 32(R8)
 	VMOVUPS Y6, 32(R9)
+	// stream.go: get
 	VMOVUPS 64(DX), Y2
 	VMOVUPS 64(SI), Y3
 	VMOVUPS 64(DI), Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMOVUPS 64(R8), Y5
 	VMOVUPS 64(R9), Y6
+	// columns.go: tally
 	VADDPS Y2, Y5, Y5
 	VFMADD231PS Y3, Y2, Y6
+	// stream.go: put
 	VMOVUPS Y5, 64(R8)
 	VMOVUPS Y6, 64(R9)
+	// stream.go: get
 	VMOVUPS 96(DX), Y2
 	VMOVUPS 96(SI), Y3
 	VMOVUPS 96(DI), Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMOVUPS 96(R8), Y5
 	VMOVUPS 96(R9), Y6
+	// columns.go: tally
 	VADDPS Y2, Y5, Y5
 	VFMADD231PS Y3, Y2, Y6
+	// stream.go: put
 	VMOVUPS Y5, 96(R8)
 	VMOVUPS Y6, 96(R9)
+	// stream.go: sweep
 	ADDQ $128, DX
 	ADDQ $128, SI
 	ADDQ $128, DI
@@ -3683,16 +4803,22 @@ l2:
 	CMPQ R10, $32
 	JLT l4
 l5:
+	// stream.go: get
 	VMOVUPS (DX), Y2
 	VMOVUPS (SI), Y3
 	VMOVUPS (DI), Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMOVUPS (R8), Y5
 	VMOVUPS (R9), Y6
+	// columns.go: tally
 	VADDPS Y2, Y5, Y5
 	VFMADD231PS Y3, Y2, Y6
+	// stream.go: put
 	VMOVUPS Y5, (R8)
 	VMOVUPS Y6, (R9)
+	// stream.go: sweep
 	ADDQ $32, DX
 	ADDQ $32, SI
 	ADDQ $32, DI
@@ -3704,17 +4830,23 @@ l5:
 l4:
 	CMPQ R10, $0
 	JEQ l6
+	// stream.go: get
 	VMASKMOVPS (DX), Y15, Y2
 	VMASKMOVPS (SI), Y15, Y3
 	VMASKMOVPS (DI), Y15, Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMASKMOVPS (R8), Y15, Y5
 	VMASKMOVPS (R9), Y15, Y6
+	// columns.go: tally
 	VADDPS Y2, Y5, Y5
 	VFMADD231PS Y3, Y2, Y6
+	// stream.go: put
 	VMASKMOVPS Y5, Y15, (R8)
 	VMASKMOVPS Y6, Y15, (R9)
 l6:
+	// columns.go: grid
 	ADDQ streamArgs_stride(AX), BX
 	SUBQ $1, CX
 	CMPQ CX, $0
@@ -3724,97 +4856,140 @@ l6:
 
 DATA ·avx2Code+304(SB)/8, $gatedGradSums_avx2<>(SB)
 TEXT gatedGradSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
+	// columns.go: grid
 	MOVQ $0, BX
 	MOVQ streamArgs_rows(AX), CX
 l1:
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), DX
 	MOVQ streamArgs_p+8(AX), SI
 	MOVQ streamArgs_p+16(AX), DI
 	MOVQ streamArgs_p+24(AX), R8
 	MOVQ streamArgs_p+32(AX), R9
 	MOVQ streamArgs_p+40(AX), R10
+	// columns.go: grid
 	ADDQ BX, DX
 	ADDQ BX, SI
 	ADDQ BX, DI
 	MOVQ streamArgs_cols(AX), R11
+	// stream.go: sweep
 	CMPQ R11, $128
 	JLT l2
 l3:
+	// stream.go: get
 	VMOVUPS (DX), Y2
 	VMOVUPS (DI), Y3
+	// columns.go: columns
 	VXORPS Y4, Y4, Y4
+	// stream.go: gate
 	VCMPPS $18, Y0, Y3, Y5
 	VBLENDVPS Y5, Y4, Y2, Y5
 	VCMPPS $18, Y3, Y1, Y2
 	VBLENDVPS Y2, Y4, Y5, Y2
+	// stream.go: put
 	VMOVUPS Y2, (DX)
+	// stream.go: get
 	VMOVUPS (SI), Y5
 	VMOVUPS (R8), Y6
+	// columns.go: centred
 	VSUBPS Y6, Y5, Y5
+	// stream.go: get
 	VMOVUPS (R9), Y7
 	VMOVUPS (R10), Y8
+	// columns.go: tally
 	VADDPS Y2, Y7, Y7
 	VFMADD231PS Y5, Y2, Y8
+	// stream.go: put
 	VMOVUPS Y7, (R9)
 	VMOVUPS Y8, (R10)
+	// stream.go: get
 	VMOVUPS 32(DX), Y2
 	VMOVUPS 32(DI), Y3
+	// columns.go: columns
 	VXORPS Y4, Y4, Y4
+	// stream.go: gate
 	VCMPPS $18, Y0, Y3, Y5
 	VBLENDVPS Y5, Y4, Y2, Y5
 	VCMPPS $18, Y3, Y1, Y2
 	VBLENDVPS Y2, Y4, Y5, Y2
+	// stream.go: put
 	VMOVUPS Y2, 32(DX)
+	// stream.go: get
 	VMOVUPS 32(SI), Y5
 	VMOVUPS 32(R8), Y6
+	// columns.go: centred
 	VSUBPS Y6, Y5, Y5
+	// stream.go: get
 	VMOVUPS 32(R9), Y7
 	VMOVUPS 32(R10), Y8
+	// columns.go: tally
 	VADDPS Y2, Y7, Y7
 	VFMADD231PS Y5, Y2, Y8
+	// stream.go: put
 	VMOVUPS Y7, 32(R9)
 	VMOVUPS Y8, 32(R10)
+	// stream.go: get
 	VMOVUPS 64(DX), Y2
 	VMOVUPS 64(DI), Y3
+	// columns.go: columns
 	VXORPS Y4, Y4, Y4
+	// stream.go: gate
 	VCMPPS $18, Y0, Y3, Y5
 	VBLENDVPS Y5, Y4, Y2, Y5
 	VCMPPS $18, Y3, Y1, Y2
 	VBLENDVPS Y2, Y4, Y5, Y2
+	// stream.go: put
 	VMOVUPS Y2, 64(DX)
+	// stream.go: get
 	VMOVUPS 64(SI), Y5
 	VMOVUPS 64(R8), Y6
+	// columns.go: centred
 	VSUBPS Y6, Y5, Y5
+	// stream.go: get
 	VMOVUPS 64(R9), Y7
 	VMOVUPS 64(R10), Y8
+	// columns.go: tally
 	VADDPS Y2, Y7, Y7
 	VFMADD231PS Y5, Y2, Y8
+	// stream.go: put
 	VMOVUPS Y7, 64(R9)
 	VMOVUPS Y8, 64(R10)
+	// stream.go: get
 	VMOVUPS 96(DX), Y2
 	VMOVUPS 96(DI), Y3
+	// columns.go: columns
 	VXORPS Y4, Y4, Y4
+	// stream.go: gate
 	VCMPPS $18, Y0, Y3, Y5
 	VBLENDVPS Y5, Y4, Y2, Y5
 	VCMPPS $18, Y3, Y1, Y2
 	VBLENDVPS Y2, Y4, Y5, Y2
+	// stream.go: put
 	VMOVUPS Y2, 96(DX)
+	// stream.go: get
 	VMOVUPS 96(SI), Y5
 	VMOVUPS 96(R8), Y6
+	// columns.go: centred
 	VSUBPS Y6, Y5, Y5
+	// stream.go: get
 	VMOVUPS 96(R9), Y7
 	VMOVUPS 96(R10), Y8
+	// columns.go: tally
 	VADDPS Y2, Y7, Y7
 	VFMADD231PS Y5, Y2, Y8
+	// stream.go: put
 	VMOVUPS Y7, 96(R9)
 	VMOVUPS Y8, 96(R10)
+	// stream.go: sweep
 	ADDQ $128, DX
 	ADDQ $128, SI
 	ADDQ $128, DI
@@ -3828,23 +5003,33 @@ l2:
 	CMPQ R11, $32
 	JLT l4
 l5:
+	// stream.go: get
 	VMOVUPS (DX), Y2
 	VMOVUPS (DI), Y3
+	// columns.go: columns
 	VXORPS Y4, Y4, Y4
+	// stream.go: gate
 	VCMPPS $18, Y0, Y3, Y5
 	VBLENDVPS Y5, Y4, Y2, Y5
 	VCMPPS $18, Y3, Y1, Y2
 	VBLENDVPS Y2, Y4, Y5, Y2
+	// stream.go: put
 	VMOVUPS Y2, (DX)
+	// stream.go: get
 	VMOVUPS (SI), Y5
 	VMOVUPS (R8), Y6
+	// columns.go: centred
 	VSUBPS Y6, Y5, Y5
+	// stream.go: get
 	VMOVUPS (R9), Y7
 	VMOVUPS (R10), Y8
+	// columns.go: tally
 	VADDPS Y2, Y7, Y7
 	VFMADD231PS Y5, Y2, Y8
+	// stream.go: put
 	VMOVUPS Y7, (R9)
 	VMOVUPS Y8, (R10)
+	// stream.go: sweep
 	ADDQ $32, DX
 	ADDQ $32, SI
 	ADDQ $32, DI
@@ -3857,24 +5042,34 @@ l5:
 l4:
 	CMPQ R11, $0
 	JEQ l6
+	// stream.go: get
 	VMASKMOVPS (DX), Y15, Y2
 	VMASKMOVPS (DI), Y15, Y3
+	// columns.go: columns
 	VXORPS Y4, Y4, Y4
+	// stream.go: gate
 	VCMPPS $18, Y0, Y3, Y5
 	VBLENDVPS Y5, Y4, Y2, Y5
 	VCMPPS $18, Y3, Y1, Y2
 	VBLENDVPS Y2, Y4, Y5, Y2
+	// stream.go: put
 	VMASKMOVPS Y2, Y15, (DX)
+	// stream.go: get
 	VMASKMOVPS (SI), Y15, Y5
 	VMASKMOVPS (R8), Y15, Y6
+	// columns.go: centred
 	VSUBPS Y6, Y5, Y5
+	// stream.go: get
 	VMASKMOVPS (R9), Y15, Y7
 	VMASKMOVPS (R10), Y15, Y8
+	// columns.go: tally
 	VADDPS Y2, Y7, Y7
 	VFMADD231PS Y5, Y2, Y8
+	// stream.go: put
 	VMASKMOVPS Y7, Y15, (R9)
 	VMASKMOVPS Y8, Y15, (R10)
 l6:
+	// columns.go: grid
 	ADDQ streamArgs_stride(AX), BX
 	SUBQ $1, CX
 	CMPQ CX, $0
@@ -3884,16 +5079,20 @@ l6:
 
 DATA ·avx2Code+312(SB)/8, $normalizeGrad_avx2<>(SB)
 TEXT normalizeGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Y15
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
 	VBROADCASTSS streamArgs_k+4(AX), Y1
+	// columns.go: grid
 	MOVQ $0, BX
 	MOVQ streamArgs_rows(AX), CX
 l1:
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), DX
 	MOVQ streamArgs_p+8(AX), SI
 	MOVQ streamArgs_p+16(AX), DI
@@ -3901,53 +5100,84 @@ l1:
 	MOVQ streamArgs_p+32(AX), R9
 	MOVQ streamArgs_p+40(AX), R10
 	MOVQ streamArgs_p+48(AX), R11
+	// columns.go: grid
 	ADDQ BX, DX
 	ADDQ BX, SI
 	ADDQ BX, DI
 	MOVQ streamArgs_cols(AX), R12
+	// stream.go: sweep
 	CMPQ R12, $128
 	JLT l2
 l3:
+	// stream.go: get
 	VMOVUPS (R11), Y2
 	VMOVUPS (DI), Y3
 	VMOVUPS (R8), Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMOVUPS (R10), Y5
+	// columns.go: columns
 	VFMADD231PS Y5, Y3, Y2
+	// stream.go: get
 	VMOVUPS (SI), Y6
 	VMOVUPS (R9), Y7
+	// columns.go: columns
 	VFMADD231PS Y7, Y6, Y2
+	// stream.go: put
 	VMOVUPS Y2, (DX)
+	// stream.go: get
 	VMOVUPS 32(R11), Y2
 	VMOVUPS 32(DI), Y3
 	VMOVUPS 32(R8), Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMOVUPS 32(R10), Y5
+	// columns.go: columns
 	VFMADD231PS Y5, Y3, Y2
+	// stream.go: get
 	VMOVUPS 32(SI), Y6
 	VMOVUPS 32(R9), Y7
+	// columns.go: columns
 	VFMADD231PS Y7, Y6, Y2
+	// stream.go: put
 	VMOVUPS Y2, 32(DX)
+	// stream.go: get
 	VMOVUPS 64(R11), Y2
 	VMOVUPS 64(DI), Y3
 	VMOVUPS 64(R8), Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMOVUPS 64(R10), Y5
+	// columns.go: columns
 	VFMADD231PS Y5, Y3, Y2
+	// stream.go: get
 	VMOVUPS 64(SI), Y6
 	VMOVUPS 64(R9), Y7
+	// columns.go: columns
 	VFMADD231PS Y7, Y6, Y2
+	// stream.go: put
 	VMOVUPS Y2, 64(DX)
+	// stream.go: get
 	VMOVUPS 96(R11), Y2
 	VMOVUPS 96(DI), Y3
 	VMOVUPS 96(R8), Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMOVUPS 96(R10), Y5
+	// columns.go: columns
 	VFMADD231PS Y5, Y3, Y2
+	// stream.go: get
 	VMOVUPS 96(SI), Y6
 	VMOVUPS 96(R9), Y7
+	// columns.go: columns
 	VFMADD231PS Y7, Y6, Y2
+	// stream.go: put
 	VMOVUPS Y2, 96(DX)
+	// stream.go: sweep
 	ADDQ $128, DX
 	ADDQ $128, SI
 	ADDQ $128, DI
@@ -3962,16 +5192,24 @@ l2:
 	CMPQ R12, $32
 	JLT l4
 l5:
+	// stream.go: get
 	VMOVUPS (R11), Y2
 	VMOVUPS (DI), Y3
 	VMOVUPS (R8), Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMOVUPS (R10), Y5
+	// columns.go: columns
 	VFMADD231PS Y5, Y3, Y2
+	// stream.go: get
 	VMOVUPS (SI), Y6
 	VMOVUPS (R9), Y7
+	// columns.go: columns
 	VFMADD231PS Y7, Y6, Y2
+	// stream.go: put
 	VMOVUPS Y2, (DX)
+	// stream.go: sweep
 	ADDQ $32, DX
 	ADDQ $32, SI
 	ADDQ $32, DI
@@ -3985,17 +5223,25 @@ l5:
 l4:
 	CMPQ R12, $0
 	JEQ l6
+	// stream.go: get
 	VMASKMOVPS (R11), Y15, Y2
 	VMASKMOVPS (DI), Y15, Y3
 	VMASKMOVPS (R8), Y15, Y4
+	// columns.go: centred
 	VSUBPS Y4, Y3, Y3
+	// stream.go: get
 	VMASKMOVPS (R10), Y15, Y5
+	// columns.go: columns
 	VFMADD231PS Y5, Y3, Y2
+	// stream.go: get
 	VMASKMOVPS (SI), Y15, Y6
 	VMASKMOVPS (R9), Y15, Y7
+	// columns.go: columns
 	VFMADD231PS Y7, Y6, Y2
+	// stream.go: put
 	VMASKMOVPS Y2, Y15, (DX)
 l6:
+	// columns.go: grid
 	ADDQ streamArgs_stride(AX), BX
 	SUBQ $1, CX
 	CMPQ CX, $0
@@ -4005,6 +5251,7 @@ l6:
 
 DATA ·avx2Code+320(SB)/8, $copyRows_avx2<>(SB)
 TEXT copyRows_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pack.go: packers
 	MOVQ copyArgs_cols(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -4017,13 +5264,19 @@ l1:
 	MOVQ BX, SI
 	MOVQ CX, DI
 	MOVQ copyArgs_cols(AX), R8
+	// stream.go: sweep
 	CMPQ R8, $64
 	JLT l2
 l3:
+	// stream.go: get
 	VMOVUPS (DI), Y0
+	// stream.go: put
 	VMOVUPS Y0, (SI)
+	// stream.go: get
 	VMOVUPS 32(DI), Y0
+	// stream.go: put
 	VMOVUPS Y0, 32(SI)
+	// stream.go: sweep
 	ADDQ $64, SI
 	ADDQ $64, DI
 	SUBQ $64, R8
@@ -4033,8 +5286,11 @@ l2:
 	CMPQ R8, $32
 	JLT l4
 l5:
+	// stream.go: get
 	VMOVUPS (DI), Y0
+	// stream.go: put
 	VMOVUPS Y0, (SI)
+	// stream.go: sweep
 	ADDQ $32, SI
 	ADDQ $32, DI
 	SUBQ $32, R8
@@ -4043,9 +5299,12 @@ l5:
 l4:
 	CMPQ R8, $0
 	JEQ l6
+	// stream.go: get
 	VMASKMOVPS (DI), Y15, Y0
+	// stream.go: put
 	VMASKMOVPS Y0, Y15, (SI)
 l6:
+	// pack.go: packers
 	ADDQ copyArgs_ldd(AX), BX
 	ADDQ copyArgs_lds(AX), CX
 	SUBQ $1, DX
@@ -4056,6 +5315,7 @@ l6:
 
 DATA ·avx2Code+328(SB)/8, $packRows_avx2<>(SB)
 TEXT packRows_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pack.go: packers
 	MOVQ copyArgs_dst(AX), BX
 	MOVQ copyArgs_src(AX), CX
 	MOVQ copyArgs_ldd(AX), DX
@@ -4084,6 +5344,7 @@ l2:
 
 DATA ·avx2Code+336(SB)/8, $transpose_avx2<>(SB)
 TEXT transpose_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pack.go: packers
 	MOVQ copyArgs_dst(AX), BX
 	MOVQ copyArgs_ldd(AX), CX
 	MOVQ copyArgs_lds(AX), DX
@@ -4166,6 +5427,7 @@ l2:
 
 DATA ·avx2Code+344(SB)/8, $product1x1v_avx2<>(SB)
 TEXT product1x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -4177,14 +5439,17 @@ TEXT product1x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ CX, productArgs_vars+24(AX)
 	MOVQ CX, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), CX
 	MOVQ productArgs_a(AX), SI
 	MOVQ productArgs_vars+32(AX), DX
 	CMPQ CX, $0
 	JEQ l3
 	ADDQ DX, CX
+	// product.go: gather
 	MOVQ (CX), BX
 	LEAQ (SI)(BX*4), BX
+	// product.go: locate
 	ADDQ $8, DX
 	JMP l2
 l3:
@@ -4194,6 +5459,7 @@ l3:
 	ADDQ DI, DX
 l2:
 	MOVQ DX, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l4
@@ -4203,10 +5469,12 @@ l2:
 	PREFETCHT1 24(SI)
 	ADDQ DI, SI
 l4:
+	// product.go: write
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), SI
 	MOVQ productArgs_ldb(AX), DI
 	MOVQ productArgs_taps(AX), CX
@@ -4214,7 +5482,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), CX
 	MOVQ CX, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), DX
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), DX
 	CMPQ DX, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), CX
@@ -4226,7 +5495,7 @@ l7:
 	CMPQ CX, DX
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), DX
+	MOVQ productArgs_prefetchStep+8(AX), DX
 	CMPQ DX, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), CX
@@ -4238,6 +5507,7 @@ l9:
 	CMPQ CX, DX
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_unrolled(AX), CX
 	ADDQ SI, CX
@@ -4254,6 +5524,7 @@ l8:
 	CMPQ SI, productArgs_vars+56(AX)
 	JEQ l10
 l11:
+	// product.go: term
 	VMOVUPS (SI), Y4
 	PREFETCHT0 512(SI)
 	VBROADCASTSS (BX)(CX*1), Y5
@@ -4278,18 +5549,21 @@ l11:
 	VFMADD231PS Y5, Y4, Y3
 	ADDQ DX, CX
 	ADDQ DI, SI
+	// product.go: accumulate
 	CMPQ SI, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ SI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (SI), Y4
 	PREFETCHT0 512(SI)
 	VBROADCASTSS (BX)(CX*1), Y5
 	VFMADD231PS Y5, Y4, Y0
 	ADDQ DX, CX
 	ADDQ DI, SI
+	// product.go: accumulate
 	CMPQ SI, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -4298,6 +5572,7 @@ l12:
 	MOVQ CX, productArgs_vars+48(AX)
 	CMPQ CX, $0
 	JNE l5
+	// product.go: write
 	VADDPS Y1, Y0, Y0
 	VADDPS Y2, Y0, Y0
 	VADDPS Y3, Y0, Y0
@@ -4312,6 +5587,7 @@ l14:
 	MOVQ productArgs_part(AX), SI
 	CMPQ SI, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
 	JEQ l17
@@ -4321,11 +5597,15 @@ l17:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: finish
 	VMASKMOVPS (CX), Y15, Y4
 	VADDPS Y4, Y0, Y0
+	// product.go: visit
 	ADDQ DI, CX
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
 	JEQ l19
@@ -4334,12 +5614,18 @@ l18:
 	VMAXPS Y0, Y4, Y0
 	VMINPS Y0, Y5, Y0
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), CX
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: storeTile
 	VMASKMOVPS Y0, Y15, (CX)
+	// product.go: visit
 	ADDQ DI, CX
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
 	JEQ l20
@@ -4349,11 +5635,15 @@ l20:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: finish
 	VMOVUPS (CX), Y4
 	VADDPS Y4, Y0, Y0
+	// product.go: visit
 	ADDQ DI, CX
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
 	JEQ l22
@@ -4362,11 +5652,16 @@ l21:
 	VMAXPS Y0, Y4, Y0
 	VMINPS Y0, Y5, Y0
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), CX
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: storeTile
 	VMOVUPS Y0, (CX)
+	// product.go: visit
 	ADDQ DI, CX
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), CX
 	MOVQ CX, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), CX
@@ -4379,6 +5674,7 @@ l15:
 
 DATA ·avx2Code+352(SB)/8, $product2x1v_avx2<>(SB)
 TEXT product2x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -4391,16 +5687,19 @@ TEXT product2x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ DX, productArgs_vars+24(AX)
 	MOVQ DX, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), DX
 	MOVQ productArgs_a(AX), DI
 	MOVQ productArgs_vars+32(AX), SI
 	CMPQ DX, $0
 	JEQ l3
 	ADDQ SI, DX
+	// product.go: gather
 	MOVQ (DX), BX
 	LEAQ (DI)(BX*4), BX
 	MOVQ 8(DX), CX
 	LEAQ (DI)(CX*4), CX
+	// product.go: locate
 	ADDQ $16, SI
 	JMP l2
 l3:
@@ -4413,6 +5712,7 @@ l3:
 	ADDQ R8, SI
 l2:
 	MOVQ SI, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l4
@@ -4425,6 +5725,7 @@ l2:
 	PREFETCHT1 24(DI)
 	ADDQ R8, DI
 l4:
+	// product.go: write
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -4433,6 +5734,7 @@ l4:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), DI
 	MOVQ productArgs_ldb(AX), R8
 	MOVQ productArgs_taps(AX), DX
@@ -4440,7 +5742,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), DX
 	MOVQ DX, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), SI
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), SI
 	CMPQ SI, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), DX
@@ -4452,7 +5755,7 @@ l7:
 	CMPQ DX, SI
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), SI
+	MOVQ productArgs_prefetchStep+8(AX), SI
 	CMPQ SI, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), DX
@@ -4464,6 +5767,7 @@ l9:
 	CMPQ DX, SI
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_unrolled(AX), DX
 	ADDQ DI, DX
@@ -4482,6 +5786,7 @@ l8:
 l11:
 	PREFETCHT1 (R9)
 	ADDQ productArgs_aheadStep(AX), R9
+	// product.go: term
 	VMOVUPS (DI), Y8
 	VBROADCASTSS (BX)(DX*1), Y9
 	VFMADD231PS Y9, Y8, Y0
@@ -4510,12 +5815,14 @@ l11:
 	VFMADD231PS Y10, Y8, Y7
 	ADDQ SI, DX
 	ADDQ R8, DI
+	// product.go: accumulate
 	CMPQ DI, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ DI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (DI), Y8
 	VBROADCASTSS (BX)(DX*1), Y9
 	VFMADD231PS Y9, Y8, Y0
@@ -4523,6 +5830,7 @@ l13:
 	VFMADD231PS Y10, Y8, Y1
 	ADDQ SI, DX
 	ADDQ R8, DI
+	// product.go: accumulate
 	CMPQ DI, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -4531,6 +5839,7 @@ l12:
 	MOVQ DX, productArgs_vars+48(AX)
 	CMPQ DX, $0
 	JNE l5
+	// product.go: write
 	VADDPS Y2, Y0, Y0
 	VADDPS Y3, Y1, Y1
 	VADDPS Y4, Y0, Y0
@@ -4549,6 +5858,7 @@ l14:
 	MOVQ productArgs_part(AX), DI
 	CMPQ DI, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
 	JEQ l17
@@ -4559,14 +5869,20 @@ l17:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: finish
 	VMASKMOVPS (DX), Y15, Y8
 	VADDPS Y8, Y0, Y0
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: finish
 	VMASKMOVPS (DX), Y15, Y8
 	VADDPS Y8, Y1, Y1
+	// product.go: visit
 	ADDQ R8, DX
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
 	JEQ l19
@@ -4577,14 +5893,22 @@ l18:
 	VMAXPS Y1, Y8, Y1
 	VMINPS Y1, Y9, Y1
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DX
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: storeTile
 	VMASKMOVPS Y0, Y15, (DX)
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: storeTile
 	VMASKMOVPS Y1, Y15, (DX)
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
 	JEQ l20
@@ -4595,14 +5919,20 @@ l20:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: finish
 	VMOVUPS (DX), Y8
 	VADDPS Y8, Y0, Y0
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: finish
 	VMOVUPS (DX), Y8
 	VADDPS Y8, Y1, Y1
+	// product.go: visit
 	ADDQ R8, DX
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
 	JEQ l22
@@ -4613,13 +5943,20 @@ l21:
 	VMAXPS Y1, Y8, Y1
 	VMINPS Y1, Y9, Y1
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DX
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: storeTile
 	VMOVUPS Y0, (DX)
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: storeTile
 	VMOVUPS Y1, (DX)
+	// product.go: visit
 	ADDQ R8, DX
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), DX
 	MOVQ DX, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), DX
@@ -4632,6 +5969,7 @@ l15:
 
 DATA ·avx2Code+360(SB)/8, $product3x1v_avx2<>(SB)
 TEXT product3x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -4644,18 +5982,21 @@ TEXT product3x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ SI, productArgs_vars+24(AX)
 	MOVQ SI, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), SI
 	MOVQ productArgs_a(AX), R8
 	MOVQ productArgs_vars+32(AX), DI
 	CMPQ SI, $0
 	JEQ l3
 	ADDQ DI, SI
+	// product.go: gather
 	MOVQ (SI), BX
 	LEAQ (R8)(BX*4), BX
 	MOVQ 8(SI), CX
 	LEAQ (R8)(CX*4), CX
 	MOVQ 16(SI), DX
 	LEAQ (R8)(DX*4), DX
+	// product.go: locate
 	ADDQ $24, DI
 	JMP l2
 l3:
@@ -4671,6 +6012,7 @@ l3:
 	ADDQ R9, DI
 l2:
 	MOVQ DI, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l4
@@ -4686,12 +6028,14 @@ l2:
 	PREFETCHT1 24(R8)
 	ADDQ R9, R8
 l4:
+	// product.go: write
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R8
 	MOVQ productArgs_ldb(AX), R9
 	MOVQ productArgs_taps(AX), SI
@@ -4699,7 +6043,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), SI
 	MOVQ SI, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), DI
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), DI
 	CMPQ DI, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), SI
@@ -4711,7 +6056,7 @@ l7:
 	CMPQ SI, DI
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), DI
+	MOVQ productArgs_prefetchStep+8(AX), DI
 	CMPQ DI, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), SI
@@ -4723,6 +6068,7 @@ l9:
 	CMPQ SI, DI
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_unrolled(AX), SI
 	ADDQ R8, SI
@@ -4741,6 +6087,7 @@ l8:
 l11:
 	PREFETCHT1 (R10)
 	ADDQ productArgs_aheadStep(AX), R10
+	// product.go: term
 	VMOVUPS (R8), Y6
 	VBROADCASTSS (BX)(SI*1), Y7
 	VFMADD231PS Y7, Y6, Y0
@@ -4777,12 +6124,14 @@ l11:
 	VFMADD231PS Y7, Y6, Y5
 	ADDQ DI, SI
 	ADDQ R9, R8
+	// product.go: accumulate
 	CMPQ R8, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R8, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R8), Y6
 	VBROADCASTSS (BX)(SI*1), Y7
 	VFMADD231PS Y7, Y6, Y0
@@ -4792,6 +6141,7 @@ l13:
 	VFMADD231PS Y7, Y6, Y2
 	ADDQ DI, SI
 	ADDQ R9, R8
+	// product.go: accumulate
 	CMPQ R8, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -4800,6 +6150,7 @@ l12:
 	MOVQ SI, productArgs_vars+48(AX)
 	CMPQ SI, $0
 	JNE l5
+	// product.go: write
 	VADDPS Y3, Y0, Y0
 	VADDPS Y4, Y1, Y1
 	VADDPS Y5, Y2, Y2
@@ -4816,6 +6167,7 @@ l14:
 	MOVQ productArgs_part(AX), R8
 	CMPQ R8, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
 	JEQ l17
@@ -4827,17 +6179,25 @@ l17:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: finish
 	VMASKMOVPS (SI), Y15, Y6
 	VADDPS Y6, Y0, Y0
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMASKMOVPS (SI), Y15, Y6
 	VADDPS Y6, Y1, Y1
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMASKMOVPS (SI), Y15, Y6
 	VADDPS Y6, Y2, Y2
+	// product.go: visit
 	ADDQ R9, SI
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
 	JEQ l19
@@ -4850,16 +6210,26 @@ l18:
 	VMAXPS Y2, Y6, Y2
 	VMINPS Y2, Y7, Y2
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), SI
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: storeTile
 	VMASKMOVPS Y0, Y15, (SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMASKMOVPS Y1, Y15, (SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMASKMOVPS Y2, Y15, (SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
 	JEQ l20
@@ -4871,17 +6241,25 @@ l20:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: finish
 	VMOVUPS (SI), Y6
 	VADDPS Y6, Y0, Y0
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS (SI), Y6
 	VADDPS Y6, Y1, Y1
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS (SI), Y6
 	VADDPS Y6, Y2, Y2
+	// product.go: visit
 	ADDQ R9, SI
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
 	JEQ l22
@@ -4894,15 +6272,24 @@ l21:
 	VMAXPS Y2, Y6, Y2
 	VMINPS Y2, Y7, Y2
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), SI
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: storeTile
 	VMOVUPS Y0, (SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Y1, (SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Y2, (SI)
+	// product.go: visit
 	ADDQ R9, SI
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), SI
 	MOVQ SI, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), SI
@@ -4915,6 +6302,7 @@ l15:
 
 DATA ·avx2Code+368(SB)/8, $product4x1v_avx2<>(SB)
 TEXT product4x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -4927,12 +6315,14 @@ TEXT product4x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ DI, productArgs_vars+24(AX)
 	MOVQ DI, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), DI
 	MOVQ productArgs_a(AX), R9
 	MOVQ productArgs_vars+32(AX), R8
 	CMPQ DI, $0
 	JEQ l3
 	ADDQ R8, DI
+	// product.go: gather
 	MOVQ (DI), BX
 	LEAQ (R9)(BX*4), BX
 	MOVQ 8(DI), CX
@@ -4941,6 +6331,7 @@ l1:
 	LEAQ (R9)(DX*4), DX
 	MOVQ 24(DI), SI
 	LEAQ (R9)(SI*4), SI
+	// product.go: locate
 	ADDQ $32, R8
 	JMP l2
 l3:
@@ -4959,6 +6350,7 @@ l3:
 	ADDQ R10, R8
 l2:
 	MOVQ R8, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l4
@@ -4977,6 +6369,7 @@ l2:
 	PREFETCHT1 24(R9)
 	ADDQ R10, R9
 l4:
+	// product.go: write
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -4985,6 +6378,7 @@ l4:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R9
 	MOVQ productArgs_ldb(AX), R10
 	MOVQ productArgs_taps(AX), DI
@@ -4992,7 +6386,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), DI
 	MOVQ DI, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R8
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R8
 	CMPQ R8, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), DI
@@ -5004,7 +6399,7 @@ l7:
 	CMPQ DI, R8
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R8
+	MOVQ productArgs_prefetchStep+8(AX), R8
 	CMPQ R8, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), DI
@@ -5016,6 +6411,7 @@ l9:
 	CMPQ DI, R8
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_unrolled(AX), DI
 	ADDQ R9, DI
@@ -5034,6 +6430,7 @@ l8:
 l11:
 	PREFETCHT1 (R11)
 	ADDQ productArgs_aheadStep(AX), R11
+	// product.go: term
 	VMOVUPS (R9), Y8
 	VBROADCASTSS (BX)(DI*1), Y9
 	VFMADD231PS Y9, Y8, Y0
@@ -5078,12 +6475,14 @@ l11:
 	VFMADD231PS Y10, Y8, Y7
 	ADDQ R8, DI
 	ADDQ R10, R9
+	// product.go: accumulate
 	CMPQ R9, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R9, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R9), Y8
 	VBROADCASTSS (BX)(DI*1), Y9
 	VFMADD231PS Y9, Y8, Y0
@@ -5095,6 +6494,7 @@ l13:
 	VFMADD231PS Y10, Y8, Y3
 	ADDQ R8, DI
 	ADDQ R10, R9
+	// product.go: accumulate
 	CMPQ R9, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -5103,6 +6503,7 @@ l12:
 	MOVQ DI, productArgs_vars+48(AX)
 	CMPQ DI, $0
 	JNE l5
+	// product.go: write
 	VADDPS Y4, Y0, Y0
 	VADDPS Y5, Y1, Y1
 	VADDPS Y6, Y2, Y2
@@ -5121,6 +6522,7 @@ l14:
 	MOVQ productArgs_part(AX), R9
 	CMPQ R9, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
 	JEQ l17
@@ -5133,20 +6535,30 @@ l17:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: finish
 	VMASKMOVPS (DI), Y15, Y8
 	VADDPS Y8, Y0, Y0
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMASKMOVPS (DI), Y15, Y8
 	VADDPS Y8, Y1, Y1
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMASKMOVPS (DI), Y15, Y8
 	VADDPS Y8, Y2, Y2
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMASKMOVPS (DI), Y15, Y8
 	VADDPS Y8, Y3, Y3
+	// product.go: visit
 	ADDQ R10, DI
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l19
@@ -5161,18 +6573,30 @@ l18:
 	VMAXPS Y3, Y8, Y3
 	VMINPS Y3, Y9, Y3
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DI
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: storeTile
 	VMASKMOVPS Y0, Y15, (DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMASKMOVPS Y1, Y15, (DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMASKMOVPS Y2, Y15, (DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMASKMOVPS Y3, Y15, (DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
 	JEQ l20
@@ -5185,20 +6609,30 @@ l20:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: finish
 	VMOVUPS (DI), Y8
 	VADDPS Y8, Y0, Y0
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Y8
 	VADDPS Y8, Y1, Y1
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Y8
 	VADDPS Y8, Y2, Y2
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Y8
 	VADDPS Y8, Y3, Y3
+	// product.go: visit
 	ADDQ R10, DI
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l22
@@ -5213,17 +6647,28 @@ l21:
 	VMAXPS Y3, Y8, Y3
 	VMINPS Y3, Y9, Y3
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DI
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: storeTile
 	VMOVUPS Y0, (DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Y1, (DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Y2, (DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Y3, (DI)
+	// product.go: visit
 	ADDQ R10, DI
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), DI
 	MOVQ DI, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), DI
@@ -5236,6 +6681,7 @@ l15:
 
 DATA ·avx2Code+376(SB)/8, $product5x1v_avx2<>(SB)
 TEXT product5x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -5248,12 +6694,14 @@ TEXT product5x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ R8, productArgs_vars+24(AX)
 	MOVQ R8, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), R8
 	MOVQ productArgs_a(AX), R10
 	MOVQ productArgs_vars+32(AX), R9
 	CMPQ R8, $0
 	JEQ l3
 	ADDQ R9, R8
+	// product.go: gather
 	MOVQ (R8), BX
 	LEAQ (R10)(BX*4), BX
 	MOVQ 8(R8), CX
@@ -5264,6 +6712,7 @@ l1:
 	LEAQ (R10)(SI*4), SI
 	MOVQ 32(R8), DI
 	LEAQ (R10)(DI*4), DI
+	// product.go: locate
 	ADDQ $40, R9
 	JMP l2
 l3:
@@ -5285,6 +6734,7 @@ l3:
 	ADDQ R11, R9
 l2:
 	MOVQ R9, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l4
@@ -5306,11 +6756,13 @@ l2:
 	PREFETCHT1 24(R10)
 	ADDQ R11, R10
 l4:
+	// product.go: write
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R10
 	MOVQ productArgs_ldb(AX), R11
 	MOVQ productArgs_taps(AX), R8
@@ -5318,7 +6770,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), R8
 	MOVQ R8, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R9
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R9
 	CMPQ R9, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), R8
@@ -5330,7 +6783,7 @@ l7:
 	CMPQ R8, R9
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R9
+	MOVQ productArgs_prefetchStep+8(AX), R9
 	CMPQ R9, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), R8
@@ -5342,6 +6795,7 @@ l9:
 	CMPQ R8, R9
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_unrolled(AX), R8
 	ADDQ R10, R8
@@ -5360,6 +6814,7 @@ l8:
 l11:
 	PREFETCHT1 (R12)
 	ADDQ productArgs_aheadStep(AX), R12
+	// product.go: term
 	VMOVUPS (R10), Y5
 	VBROADCASTSS (BX)(R8*1), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -5412,12 +6867,14 @@ l11:
 	VFMADD231PS Y6, Y5, Y4
 	ADDQ R9, R8
 	ADDQ R11, R10
+	// product.go: accumulate
 	CMPQ R10, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R10, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R10), Y5
 	VBROADCASTSS (BX)(R8*1), Y6
 	VFMADD231PS Y6, Y5, Y0
@@ -5431,6 +6888,7 @@ l13:
 	VFMADD231PS Y6, Y5, Y4
 	ADDQ R9, R8
 	ADDQ R11, R10
+	// product.go: accumulate
 	CMPQ R10, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -5439,6 +6897,7 @@ l12:
 	MOVQ R8, productArgs_vars+48(AX)
 	CMPQ R8, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), R8
 	CMPQ R8, $0
 	JEQ l14
@@ -5454,6 +6913,7 @@ l14:
 	MOVQ productArgs_part(AX), R10
 	CMPQ R10, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
 	JEQ l17
@@ -5467,23 +6927,35 @@ l17:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: finish
 	VMASKMOVPS (R8), Y15, Y5
 	VADDPS Y5, Y0, Y0
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMASKMOVPS (R8), Y15, Y5
 	VADDPS Y5, Y1, Y1
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMASKMOVPS (R8), Y15, Y5
 	VADDPS Y5, Y2, Y2
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMASKMOVPS (R8), Y15, Y5
 	VADDPS Y5, Y3, Y3
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMASKMOVPS (R8), Y15, Y5
 	VADDPS Y5, Y4, Y4
+	// product.go: visit
 	ADDQ R11, R8
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
 	JEQ l19
@@ -5500,20 +6972,34 @@ l18:
 	VMAXPS Y4, Y5, Y4
 	VMINPS Y4, Y6, Y4
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R8
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: storeTile
 	VMASKMOVPS Y0, Y15, (R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMASKMOVPS Y1, Y15, (R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMASKMOVPS Y2, Y15, (R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMASKMOVPS Y3, Y15, (R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMASKMOVPS Y4, Y15, (R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
 	JEQ l20
@@ -5527,23 +7013,35 @@ l20:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: finish
 	VMOVUPS (R8), Y5
 	VADDPS Y5, Y0, Y0
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Y5
 	VADDPS Y5, Y1, Y1
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Y5
 	VADDPS Y5, Y2, Y2
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Y5
 	VADDPS Y5, Y3, Y3
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Y5
 	VADDPS Y5, Y4, Y4
+	// product.go: visit
 	ADDQ R11, R8
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
 	JEQ l22
@@ -5560,19 +7058,32 @@ l21:
 	VMAXPS Y4, Y5, Y4
 	VMINPS Y4, Y6, Y4
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R8
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: storeTile
 	VMOVUPS Y0, (R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Y1, (R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Y2, (R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Y3, (R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Y4, (R8)
+	// product.go: visit
 	ADDQ R11, R8
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), R8
 	MOVQ R8, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), R8
@@ -5585,6 +7096,7 @@ l15:
 
 DATA ·avx2Code+384(SB)/8, $product6x1v_avx2<>(SB)
 TEXT product6x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -5597,12 +7109,14 @@ TEXT product6x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ R9, productArgs_vars+24(AX)
 	MOVQ R9, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), R9
 	MOVQ productArgs_a(AX), R11
 	MOVQ productArgs_vars+32(AX), R10
 	CMPQ R9, $0
 	JEQ l3
 	ADDQ R10, R9
+	// product.go: gather
 	MOVQ (R9), BX
 	LEAQ (R11)(BX*4), BX
 	MOVQ 8(R9), CX
@@ -5615,6 +7129,7 @@ l1:
 	LEAQ (R11)(DI*4), DI
 	MOVQ 40(R9), R8
 	LEAQ (R11)(R8*4), R8
+	// product.go: locate
 	ADDQ $48, R10
 	JMP l2
 l3:
@@ -5639,6 +7154,7 @@ l3:
 	ADDQ R12, R10
 l2:
 	MOVQ R10, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
 	JEQ l4
@@ -5663,12 +7179,14 @@ l2:
 	PREFETCHT1 24(R11)
 	ADDQ R12, R11
 l4:
+	// product.go: write
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R11
 	MOVQ productArgs_ldb(AX), R12
 	MOVQ productArgs_taps(AX), R9
@@ -5676,7 +7194,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), R9
 	MOVQ R9, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R10
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R10
 	CMPQ R10, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), R9
@@ -5688,7 +7207,7 @@ l7:
 	CMPQ R9, R10
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R10
+	MOVQ productArgs_prefetchStep+8(AX), R10
 	CMPQ R10, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), R9
@@ -5700,6 +7219,7 @@ l9:
 	CMPQ R9, R10
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_unrolled(AX), R9
 	ADDQ R11, R9
@@ -5718,6 +7238,7 @@ l8:
 l11:
 	PREFETCHT1 (R13)
 	ADDQ productArgs_aheadStep(AX), R13
+	// product.go: term
 	VMOVUPS (R11), Y6
 	VBROADCASTSS (BX)(R9*1), Y7
 	VFMADD231PS Y7, Y6, Y0
@@ -5778,12 +7299,14 @@ l11:
 	VFMADD231PS Y8, Y6, Y5
 	ADDQ R10, R9
 	ADDQ R12, R11
+	// product.go: accumulate
 	CMPQ R11, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R11, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R11), Y6
 	VBROADCASTSS (BX)(R9*1), Y7
 	VFMADD231PS Y7, Y6, Y0
@@ -5799,6 +7322,7 @@ l13:
 	VFMADD231PS Y8, Y6, Y5
 	ADDQ R10, R9
 	ADDQ R12, R11
+	// product.go: accumulate
 	CMPQ R11, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -5807,6 +7331,7 @@ l12:
 	MOVQ R9, productArgs_vars+48(AX)
 	CMPQ R9, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), R9
 	CMPQ R9, $0
 	JEQ l14
@@ -5823,6 +7348,7 @@ l14:
 	MOVQ productArgs_part(AX), R11
 	CMPQ R11, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
 	JEQ l17
@@ -5837,26 +7363,40 @@ l17:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: finish
 	VMASKMOVPS (R9), Y15, Y6
 	VADDPS Y6, Y0, Y0
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMASKMOVPS (R9), Y15, Y6
 	VADDPS Y6, Y1, Y1
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMASKMOVPS (R9), Y15, Y6
 	VADDPS Y6, Y2, Y2
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMASKMOVPS (R9), Y15, Y6
 	VADDPS Y6, Y3, Y3
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMASKMOVPS (R9), Y15, Y6
 	VADDPS Y6, Y4, Y4
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMASKMOVPS (R9), Y15, Y6
 	VADDPS Y6, Y5, Y5
+	// product.go: visit
 	ADDQ R12, R9
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
 	JEQ l19
@@ -5875,22 +7415,38 @@ l18:
 	VMAXPS Y5, Y6, Y5
 	VMINPS Y5, Y7, Y5
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R9
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: storeTile
 	VMASKMOVPS Y0, Y15, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMASKMOVPS Y1, Y15, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMASKMOVPS Y2, Y15, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMASKMOVPS Y3, Y15, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMASKMOVPS Y4, Y15, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMASKMOVPS Y5, Y15, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
 	JEQ l20
@@ -5905,26 +7461,40 @@ l20:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: finish
 	VMOVUPS (R9), Y6
 	VADDPS Y6, Y0, Y0
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Y6
 	VADDPS Y6, Y1, Y1
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Y6
 	VADDPS Y6, Y2, Y2
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Y6
 	VADDPS Y6, Y3, Y3
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Y6
 	VADDPS Y6, Y4, Y4
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Y6
 	VADDPS Y6, Y5, Y5
+	// product.go: visit
 	ADDQ R12, R9
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
 	JEQ l22
@@ -5943,21 +7513,36 @@ l21:
 	VMAXPS Y5, Y6, Y5
 	VMINPS Y5, Y7, Y5
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R9
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: storeTile
 	VMOVUPS Y0, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Y1, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Y2, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Y3, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Y4, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Y5, (R9)
+	// product.go: visit
 	ADDQ R12, R9
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), R9
 	MOVQ R9, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), R9
@@ -5970,6 +7555,7 @@ l15:
 
 DATA ·avx2Code+392(SB)/8, $product7x1v_avx2<>(SB)
 TEXT product7x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -5982,12 +7568,14 @@ TEXT product7x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ R10, productArgs_vars+24(AX)
 	MOVQ R10, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), R10
 	MOVQ productArgs_a(AX), R12
 	MOVQ productArgs_vars+32(AX), R11
 	CMPQ R10, $0
 	JEQ l3
 	ADDQ R11, R10
+	// product.go: gather
 	MOVQ (R10), BX
 	LEAQ (R12)(BX*4), BX
 	MOVQ 8(R10), CX
@@ -6002,6 +7590,7 @@ l1:
 	LEAQ (R12)(R8*4), R8
 	MOVQ 48(R10), R9
 	LEAQ (R12)(R9*4), R9
+	// product.go: locate
 	ADDQ $56, R11
 	JMP l2
 l3:
@@ -6029,6 +7618,7 @@ l3:
 	ADDQ R13, R11
 l2:
 	MOVQ R11, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R12
 	CMPQ R12, $0
 	JEQ l4
@@ -6056,6 +7646,7 @@ l2:
 	PREFETCHT1 24(R12)
 	ADDQ R13, R12
 l4:
+	// product.go: write
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -6063,6 +7654,7 @@ l4:
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R12
 	MOVQ productArgs_ldb(AX), R13
 	MOVQ productArgs_taps(AX), R10
@@ -6070,7 +7662,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), R10
 	MOVQ R10, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R11
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R11
 	CMPQ R11, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), R10
@@ -6082,7 +7675,7 @@ l7:
 	CMPQ R10, R11
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R11
+	MOVQ productArgs_prefetchStep+8(AX), R11
 	CMPQ R11, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), R10
@@ -6094,6 +7687,7 @@ l9:
 	CMPQ R10, R11
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R11
 	MOVQ productArgs_unrolled(AX), R10
 	ADDQ R12, R10
@@ -6112,6 +7706,7 @@ l8:
 l11:
 	PREFETCHT1 (R14)
 	ADDQ productArgs_aheadStep(AX), R14
+	// product.go: term
 	VMOVUPS (R12), Y7
 	VBROADCASTSS (BX)(R10*1), Y8
 	VFMADD231PS Y8, Y7, Y0
@@ -6180,12 +7775,14 @@ l11:
 	VFMADD231PS Y8, Y7, Y6
 	ADDQ R11, R10
 	ADDQ R13, R12
+	// product.go: accumulate
 	CMPQ R12, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R12, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R12), Y7
 	VBROADCASTSS (BX)(R10*1), Y8
 	VFMADD231PS Y8, Y7, Y0
@@ -6203,6 +7800,7 @@ l13:
 	VFMADD231PS Y8, Y7, Y6
 	ADDQ R11, R10
 	ADDQ R13, R12
+	// product.go: accumulate
 	CMPQ R12, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -6211,6 +7809,7 @@ l12:
 	MOVQ R10, productArgs_vars+48(AX)
 	CMPQ R10, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), R10
 	CMPQ R10, $0
 	JEQ l14
@@ -6228,6 +7827,7 @@ l14:
 	MOVQ productArgs_part(AX), R12
 	CMPQ R12, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R10
 	CMPQ R10, $0
 	JEQ l17
@@ -6243,29 +7843,45 @@ l17:
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R11, R10
+	// product.go: finish
 	VMASKMOVPS (R10), Y15, Y7
 	VADDPS Y7, Y0, Y0
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMASKMOVPS (R10), Y15, Y7
 	VADDPS Y7, Y1, Y1
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMASKMOVPS (R10), Y15, Y7
 	VADDPS Y7, Y2, Y2
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMASKMOVPS (R10), Y15, Y7
 	VADDPS Y7, Y3, Y3
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMASKMOVPS (R10), Y15, Y7
 	VADDPS Y7, Y4, Y4
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMASKMOVPS (R10), Y15, Y7
 	VADDPS Y7, Y5, Y5
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMASKMOVPS (R10), Y15, Y7
 	VADDPS Y7, Y6, Y6
+	// product.go: visit
 	ADDQ R13, R10
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R10
 	CMPQ R10, $0
 	JEQ l19
@@ -6286,24 +7902,42 @@ l18:
 	VMAXPS Y6, Y7, Y6
 	VMINPS Y6, Y8, Y6
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R10
+	// product.go: visit
 	ADDQ R11, R10
+	// product.go: storeTile
 	VMASKMOVPS Y0, Y15, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMASKMOVPS Y1, Y15, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMASKMOVPS Y2, Y15, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMASKMOVPS Y3, Y15, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMASKMOVPS Y4, Y15, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMASKMOVPS Y5, Y15, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMASKMOVPS Y6, Y15, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R10
 	CMPQ R10, $0
 	JEQ l20
@@ -6319,29 +7953,45 @@ l20:
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R11, R10
+	// product.go: finish
 	VMOVUPS (R10), Y7
 	VADDPS Y7, Y0, Y0
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Y7
 	VADDPS Y7, Y1, Y1
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Y7
 	VADDPS Y7, Y2, Y2
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Y7
 	VADDPS Y7, Y3, Y3
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Y7
 	VADDPS Y7, Y4, Y4
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Y7
 	VADDPS Y7, Y5, Y5
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Y7
 	VADDPS Y7, Y6, Y6
+	// product.go: visit
 	ADDQ R13, R10
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R10
 	CMPQ R10, $0
 	JEQ l22
@@ -6362,23 +8012,40 @@ l21:
 	VMAXPS Y6, Y7, Y6
 	VMINPS Y6, Y8, Y6
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R10
+	// product.go: visit
 	ADDQ R11, R10
+	// product.go: storeTile
 	VMOVUPS Y0, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Y1, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Y2, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Y3, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Y4, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Y5, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Y6, (R10)
+	// product.go: visit
 	ADDQ R13, R10
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), R10
 	MOVQ R10, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), R10
@@ -6391,6 +8058,7 @@ l15:
 
 DATA ·avx2Code+400(SB)/8, $product8x1v_avx2<>(SB)
 TEXT product8x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -6402,12 +8070,14 @@ TEXT product8x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ R11, productArgs_vars+24(AX)
 	MOVQ R11, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), R11
 	MOVQ productArgs_a(AX), R13
 	MOVQ productArgs_vars+32(AX), R12
 	CMPQ R11, $0
 	JEQ l3
 	ADDQ R12, R11
+	// product.go: gather
 	MOVQ (R11), BX
 	LEAQ (R13)(BX*4), BX
 	MOVQ 8(R11), CX
@@ -6424,6 +8094,7 @@ l1:
 	LEAQ (R13)(R9*4), R9
 	MOVQ 56(R11), R10
 	LEAQ (R13)(R10*4), R10
+	// product.go: locate
 	ADDQ $64, R12
 	JMP l2
 l3:
@@ -6454,6 +8125,7 @@ l3:
 	ADDQ R14, R12
 l2:
 	MOVQ R12, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R13
 	CMPQ R13, $0
 	JEQ l4
@@ -6484,6 +8156,7 @@ l2:
 	PREFETCHT1 24(R13)
 	ADDQ R14, R13
 l4:
+	// product.go: write
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -6492,6 +8165,7 @@ l4:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R13
 	MOVQ productArgs_ldb(AX), R14
 	MOVQ productArgs_taps(AX), R11
@@ -6499,7 +8173,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), R11
 	MOVQ R11, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R12
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R12
 	CMPQ R12, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), R11
@@ -6511,7 +8186,7 @@ l7:
 	CMPQ R11, R12
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R12
+	MOVQ productArgs_prefetchStep+8(AX), R12
 	CMPQ R12, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), R11
@@ -6523,6 +8198,7 @@ l9:
 	CMPQ R11, R12
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R12
 	MOVQ productArgs_unrolled(AX), R11
 	ADDQ R13, R11
@@ -6539,6 +8215,7 @@ l8:
 	CMPQ R13, productArgs_vars+56(AX)
 	JEQ l10
 l11:
+	// product.go: term
 	VMOVUPS (R13), Y8
 	VBROADCASTSS (BX)(R11*1), Y9
 	VFMADD231PS Y9, Y8, Y0
@@ -6615,12 +8292,14 @@ l11:
 	VFMADD231PS Y10, Y8, Y7
 	ADDQ R12, R11
 	ADDQ R14, R13
+	// product.go: accumulate
 	CMPQ R13, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R13, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R13), Y8
 	VBROADCASTSS (BX)(R11*1), Y9
 	VFMADD231PS Y9, Y8, Y0
@@ -6640,6 +8319,7 @@ l13:
 	VFMADD231PS Y10, Y8, Y7
 	ADDQ R12, R11
 	ADDQ R14, R13
+	// product.go: accumulate
 	CMPQ R13, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -6648,6 +8328,7 @@ l12:
 	MOVQ R11, productArgs_vars+48(AX)
 	CMPQ R11, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), R11
 	CMPQ R11, $0
 	JEQ l14
@@ -6666,6 +8347,7 @@ l14:
 	MOVQ productArgs_part(AX), R13
 	CMPQ R13, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R11
 	CMPQ R11, $0
 	JEQ l17
@@ -6682,32 +8364,50 @@ l17:
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R12, R11
+	// product.go: finish
 	VMASKMOVPS (R11), Y15, Y8
 	VADDPS Y8, Y0, Y0
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMASKMOVPS (R11), Y15, Y8
 	VADDPS Y8, Y1, Y1
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMASKMOVPS (R11), Y15, Y8
 	VADDPS Y8, Y2, Y2
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMASKMOVPS (R11), Y15, Y8
 	VADDPS Y8, Y3, Y3
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMASKMOVPS (R11), Y15, Y8
 	VADDPS Y8, Y4, Y4
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMASKMOVPS (R11), Y15, Y8
 	VADDPS Y8, Y5, Y5
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMASKMOVPS (R11), Y15, Y8
 	VADDPS Y8, Y6, Y6
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMASKMOVPS (R11), Y15, Y8
 	VADDPS Y8, Y7, Y7
+	// product.go: visit
 	ADDQ R14, R11
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R11
 	CMPQ R11, $0
 	JEQ l19
@@ -6730,26 +8430,46 @@ l18:
 	VMAXPS Y7, Y8, Y7
 	VMINPS Y7, Y9, Y7
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R11
+	// product.go: visit
 	ADDQ R12, R11
+	// product.go: storeTile
 	VMASKMOVPS Y0, Y15, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMASKMOVPS Y1, Y15, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMASKMOVPS Y2, Y15, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMASKMOVPS Y3, Y15, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMASKMOVPS Y4, Y15, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMASKMOVPS Y5, Y15, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMASKMOVPS Y6, Y15, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMASKMOVPS Y7, Y15, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R11
 	CMPQ R11, $0
 	JEQ l20
@@ -6766,32 +8486,50 @@ l20:
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R12, R11
+	// product.go: finish
 	VMOVUPS (R11), Y8
 	VADDPS Y8, Y0, Y0
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Y8
 	VADDPS Y8, Y1, Y1
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Y8
 	VADDPS Y8, Y2, Y2
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Y8
 	VADDPS Y8, Y3, Y3
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Y8
 	VADDPS Y8, Y4, Y4
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Y8
 	VADDPS Y8, Y5, Y5
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Y8
 	VADDPS Y8, Y6, Y6
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Y8
 	VADDPS Y8, Y7, Y7
+	// product.go: visit
 	ADDQ R14, R11
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R11
 	CMPQ R11, $0
 	JEQ l22
@@ -6814,25 +8552,44 @@ l21:
 	VMAXPS Y7, Y8, Y7
 	VMINPS Y7, Y9, Y7
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R11
+	// product.go: visit
 	ADDQ R12, R11
+	// product.go: storeTile
 	VMOVUPS Y0, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Y1, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Y2, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Y3, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Y4, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Y5, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Y6, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Y7, (R11)
+	// product.go: visit
 	ADDQ R14, R11
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), R11
 	MOVQ R11, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), R11
@@ -6845,6 +8602,7 @@ l15:
 
 DATA ·avx2Code+408(SB)/8, $product1x2v_avx2<>(SB)
 TEXT product1x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -6856,14 +8614,17 @@ TEXT product1x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ CX, productArgs_vars+24(AX)
 	MOVQ CX, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), CX
 	MOVQ productArgs_a(AX), SI
 	MOVQ productArgs_vars+32(AX), DX
 	CMPQ CX, $0
 	JEQ l3
 	ADDQ DX, CX
+	// product.go: gather
 	MOVQ (CX), BX
 	LEAQ (SI)(BX*4), BX
+	// product.go: locate
 	ADDQ $8, DX
 	JMP l2
 l3:
@@ -6873,6 +8634,7 @@ l3:
 	ADDQ DI, DX
 l2:
 	MOVQ DX, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l4
@@ -6882,6 +8644,7 @@ l2:
 	PREFETCHT1 56(SI)
 	ADDQ DI, SI
 l4:
+	// product.go: write
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -6890,6 +8653,7 @@ l4:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), SI
 	MOVQ productArgs_ldb(AX), DI
 	MOVQ productArgs_taps(AX), CX
@@ -6897,7 +8661,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), CX
 	MOVQ CX, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), DX
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), DX
 	CMPQ DX, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), CX
@@ -6909,7 +8674,7 @@ l7:
 	CMPQ CX, DX
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), DX
+	MOVQ productArgs_prefetchStep+8(AX), DX
 	CMPQ DX, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), CX
@@ -6921,6 +8686,7 @@ l9:
 	CMPQ CX, DX
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_unrolled(AX), CX
 	ADDQ SI, CX
@@ -6937,6 +8703,7 @@ l8:
 	CMPQ SI, productArgs_vars+56(AX)
 	JEQ l10
 l11:
+	// product.go: term
 	VMOVUPS (SI), Y8
 	PREFETCHT0 512(SI)
 	VMOVUPS 32(SI), Y9
@@ -6969,12 +8736,14 @@ l11:
 	VFMADD231PS Y10, Y9, Y7
 	ADDQ DX, CX
 	ADDQ DI, SI
+	// product.go: accumulate
 	CMPQ SI, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ SI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (SI), Y8
 	PREFETCHT0 512(SI)
 	VMOVUPS 32(SI), Y9
@@ -6983,6 +8752,7 @@ l13:
 	VFMADD231PS Y10, Y9, Y1
 	ADDQ DX, CX
 	ADDQ DI, SI
+	// product.go: accumulate
 	CMPQ SI, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -6991,6 +8761,7 @@ l12:
 	MOVQ CX, productArgs_vars+48(AX)
 	CMPQ CX, $0
 	JNE l5
+	// product.go: write
 	VADDPS Y2, Y0, Y0
 	VADDPS Y3, Y1, Y1
 	VADDPS Y4, Y0, Y0
@@ -7009,6 +8780,7 @@ l14:
 	MOVQ productArgs_part(AX), SI
 	CMPQ SI, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
 	JEQ l17
@@ -7020,13 +8792,17 @@ l17:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: finish
 	VMOVUPS (CX), Y8
 	VADDPS Y8, Y0, Y0
 	VMASKMOVPS 32(CX), Y15, Y8
 	VADDPS Y8, Y1, Y1
+	// product.go: visit
 	ADDQ DI, CX
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
 	JEQ l19
@@ -7037,13 +8813,19 @@ l18:
 	VMAXPS Y1, Y8, Y1
 	VMINPS Y1, Y9, Y1
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), CX
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: storeTile
 	VMOVUPS Y0, (CX)
 	VMASKMOVPS Y1, Y15, 32(CX)
+	// product.go: visit
 	ADDQ DI, CX
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
 	JEQ l20
@@ -7055,13 +8837,17 @@ l20:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: finish
 	VMOVUPS (CX), Y8
 	VADDPS Y8, Y0, Y0
 	VMOVUPS 32(CX), Y8
 	VADDPS Y8, Y1, Y1
+	// product.go: visit
 	ADDQ DI, CX
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
 	JEQ l22
@@ -7072,12 +8858,17 @@ l21:
 	VMAXPS Y1, Y8, Y1
 	VMINPS Y1, Y9, Y1
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), CX
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: storeTile
 	VMOVUPS Y0, (CX)
 	VMOVUPS Y1, 32(CX)
+	// product.go: visit
 	ADDQ DI, CX
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), CX
 	MOVQ CX, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), CX
@@ -7090,6 +8881,7 @@ l15:
 
 DATA ·avx2Code+416(SB)/8, $product2x2v_avx2<>(SB)
 TEXT product2x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -7102,16 +8894,19 @@ TEXT product2x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ DX, productArgs_vars+24(AX)
 	MOVQ DX, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), DX
 	MOVQ productArgs_a(AX), DI
 	MOVQ productArgs_vars+32(AX), SI
 	CMPQ DX, $0
 	JEQ l3
 	ADDQ SI, DX
+	// product.go: gather
 	MOVQ (DX), BX
 	LEAQ (DI)(BX*4), BX
 	MOVQ 8(DX), CX
 	LEAQ (DI)(CX*4), CX
+	// product.go: locate
 	ADDQ $16, SI
 	JMP l2
 l3:
@@ -7124,6 +8919,7 @@ l3:
 	ADDQ R8, SI
 l2:
 	MOVQ SI, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l4
@@ -7136,6 +8932,7 @@ l2:
 	PREFETCHT1 56(DI)
 	ADDQ R8, DI
 l4:
+	// product.go: write
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -7144,6 +8941,7 @@ l4:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), DI
 	MOVQ productArgs_ldb(AX), R8
 	MOVQ productArgs_taps(AX), DX
@@ -7151,7 +8949,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), DX
 	MOVQ DX, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), SI
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), SI
 	CMPQ SI, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), DX
@@ -7163,7 +8962,7 @@ l7:
 	CMPQ DX, SI
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), SI
+	MOVQ productArgs_prefetchStep+8(AX), SI
 	CMPQ SI, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), DX
@@ -7175,6 +8974,7 @@ l9:
 	CMPQ DX, SI
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_unrolled(AX), DX
 	ADDQ DI, DX
@@ -7193,6 +8993,7 @@ l8:
 l11:
 	PREFETCHT1 (R9)
 	ADDQ productArgs_aheadStep(AX), R9
+	// product.go: term
 	VMOVUPS (DI), Y8
 	VMOVUPS 32(DI), Y9
 	VBROADCASTSS (BX)(DX*1), Y10
@@ -7233,12 +9034,14 @@ l11:
 	VFMADD231PS Y11, Y9, Y7
 	ADDQ SI, DX
 	ADDQ R8, DI
+	// product.go: accumulate
 	CMPQ DI, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ DI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (DI), Y8
 	VMOVUPS 32(DI), Y9
 	VBROADCASTSS (BX)(DX*1), Y10
@@ -7249,6 +9052,7 @@ l13:
 	VFMADD231PS Y11, Y9, Y3
 	ADDQ SI, DX
 	ADDQ R8, DI
+	// product.go: accumulate
 	CMPQ DI, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -7257,6 +9061,7 @@ l12:
 	MOVQ DX, productArgs_vars+48(AX)
 	CMPQ DX, $0
 	JNE l5
+	// product.go: write
 	VADDPS Y4, Y0, Y0
 	VADDPS Y5, Y1, Y1
 	VADDPS Y6, Y2, Y2
@@ -7275,6 +9080,7 @@ l14:
 	MOVQ productArgs_part(AX), DI
 	CMPQ DI, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
 	JEQ l17
@@ -7288,18 +9094,24 @@ l17:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: finish
 	VMOVUPS (DX), Y8
 	VADDPS Y8, Y0, Y0
 	VMASKMOVPS 32(DX), Y15, Y8
 	VADDPS Y8, Y1, Y1
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: finish
 	VMOVUPS (DX), Y8
 	VADDPS Y8, Y2, Y2
 	VMASKMOVPS 32(DX), Y15, Y8
 	VADDPS Y8, Y3, Y3
+	// product.go: visit
 	ADDQ R8, DX
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
 	JEQ l19
@@ -7314,16 +9126,24 @@ l18:
 	VMAXPS Y3, Y8, Y3
 	VMINPS Y3, Y9, Y3
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DX
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: storeTile
 	VMOVUPS Y0, (DX)
 	VMASKMOVPS Y1, Y15, 32(DX)
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: storeTile
 	VMOVUPS Y2, (DX)
 	VMASKMOVPS Y3, Y15, 32(DX)
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
 	JEQ l20
@@ -7337,18 +9157,24 @@ l20:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: finish
 	VMOVUPS (DX), Y8
 	VADDPS Y8, Y0, Y0
 	VMOVUPS 32(DX), Y8
 	VADDPS Y8, Y1, Y1
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: finish
 	VMOVUPS (DX), Y8
 	VADDPS Y8, Y2, Y2
 	VMOVUPS 32(DX), Y8
 	VADDPS Y8, Y3, Y3
+	// product.go: visit
 	ADDQ R8, DX
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
 	JEQ l22
@@ -7363,15 +9189,22 @@ l21:
 	VMAXPS Y3, Y8, Y3
 	VMINPS Y3, Y9, Y3
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DX
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: storeTile
 	VMOVUPS Y0, (DX)
 	VMOVUPS Y1, 32(DX)
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: storeTile
 	VMOVUPS Y2, (DX)
 	VMOVUPS Y3, 32(DX)
+	// product.go: visit
 	ADDQ R8, DX
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), DX
 	MOVQ DX, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), DX
@@ -7384,6 +9217,7 @@ l15:
 
 DATA ·avx2Code+424(SB)/8, $product3x2v_avx2<>(SB)
 TEXT product3x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -7396,18 +9230,21 @@ TEXT product3x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ SI, productArgs_vars+24(AX)
 	MOVQ SI, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), SI
 	MOVQ productArgs_a(AX), R8
 	MOVQ productArgs_vars+32(AX), DI
 	CMPQ SI, $0
 	JEQ l3
 	ADDQ DI, SI
+	// product.go: gather
 	MOVQ (SI), BX
 	LEAQ (R8)(BX*4), BX
 	MOVQ 8(SI), CX
 	LEAQ (R8)(CX*4), CX
 	MOVQ 16(SI), DX
 	LEAQ (R8)(DX*4), DX
+	// product.go: locate
 	ADDQ $24, DI
 	JMP l2
 l3:
@@ -7423,6 +9260,7 @@ l3:
 	ADDQ R9, DI
 l2:
 	MOVQ DI, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l4
@@ -7438,12 +9276,14 @@ l2:
 	PREFETCHT1 56(R8)
 	ADDQ R9, R8
 l4:
+	// product.go: write
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	VXORPS Y4, Y4, Y4
 	VXORPS Y5, Y5, Y5
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R8
 	MOVQ productArgs_ldb(AX), R9
 	MOVQ productArgs_taps(AX), SI
@@ -7451,7 +9291,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), SI
 	MOVQ SI, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), DI
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), DI
 	CMPQ DI, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), SI
@@ -7463,7 +9304,7 @@ l7:
 	CMPQ SI, DI
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), DI
+	MOVQ productArgs_prefetchStep+8(AX), DI
 	CMPQ DI, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), SI
@@ -7475,6 +9316,7 @@ l9:
 	CMPQ SI, DI
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_unrolled(AX), SI
 	ADDQ R8, SI
@@ -7493,6 +9335,7 @@ l8:
 l11:
 	PREFETCHT1 (R10)
 	ADDQ productArgs_aheadStep(AX), R10
+	// product.go: term
 	VMOVUPS (R8), Y6
 	VMOVUPS 32(R8), Y7
 	VBROADCASTSS (BX)(SI*1), Y8
@@ -7545,12 +9388,14 @@ l11:
 	VFMADD231PS Y8, Y7, Y5
 	ADDQ DI, SI
 	ADDQ R9, R8
+	// product.go: accumulate
 	CMPQ R8, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R8, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R8), Y6
 	VMOVUPS 32(R8), Y7
 	VBROADCASTSS (BX)(SI*1), Y8
@@ -7564,6 +9409,7 @@ l13:
 	VFMADD231PS Y8, Y7, Y5
 	ADDQ DI, SI
 	ADDQ R9, R8
+	// product.go: accumulate
 	CMPQ R8, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -7572,6 +9418,7 @@ l12:
 	MOVQ SI, productArgs_vars+48(AX)
 	CMPQ SI, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), SI
 	CMPQ SI, $0
 	JEQ l14
@@ -7588,6 +9435,7 @@ l14:
 	MOVQ productArgs_part(AX), R8
 	CMPQ R8, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
 	JEQ l17
@@ -7603,23 +9451,31 @@ l17:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: finish
 	VMOVUPS (SI), Y6
 	VADDPS Y6, Y0, Y0
 	VMASKMOVPS 32(SI), Y15, Y6
 	VADDPS Y6, Y1, Y1
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS (SI), Y6
 	VADDPS Y6, Y2, Y2
 	VMASKMOVPS 32(SI), Y15, Y6
 	VADDPS Y6, Y3, Y3
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS (SI), Y6
 	VADDPS Y6, Y4, Y4
 	VMASKMOVPS 32(SI), Y15, Y6
 	VADDPS Y6, Y5, Y5
+	// product.go: visit
 	ADDQ R9, SI
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
 	JEQ l19
@@ -7638,19 +9494,29 @@ l18:
 	VMAXPS Y5, Y6, Y5
 	VMINPS Y5, Y7, Y5
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), SI
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: storeTile
 	VMOVUPS Y0, (SI)
 	VMASKMOVPS Y1, Y15, 32(SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Y2, (SI)
 	VMASKMOVPS Y3, Y15, 32(SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Y4, (SI)
 	VMASKMOVPS Y5, Y15, 32(SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
 	JEQ l20
@@ -7666,23 +9532,31 @@ l20:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: finish
 	VMOVUPS (SI), Y6
 	VADDPS Y6, Y0, Y0
 	VMOVUPS 32(SI), Y6
 	VADDPS Y6, Y1, Y1
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS (SI), Y6
 	VADDPS Y6, Y2, Y2
 	VMOVUPS 32(SI), Y6
 	VADDPS Y6, Y3, Y3
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS (SI), Y6
 	VADDPS Y6, Y4, Y4
 	VMOVUPS 32(SI), Y6
 	VADDPS Y6, Y5, Y5
+	// product.go: visit
 	ADDQ R9, SI
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
 	JEQ l22
@@ -7701,18 +9575,27 @@ l21:
 	VMAXPS Y5, Y6, Y5
 	VMINPS Y5, Y7, Y5
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), SI
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: storeTile
 	VMOVUPS Y0, (SI)
 	VMOVUPS Y1, 32(SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Y2, (SI)
 	VMOVUPS Y3, 32(SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Y4, (SI)
 	VMOVUPS Y5, 32(SI)
+	// product.go: visit
 	ADDQ R9, SI
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), SI
 	MOVQ SI, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), SI
@@ -7725,6 +9608,7 @@ l15:
 
 DATA ·avx2Code+432(SB)/8, $product4x2v_avx2<>(SB)
 TEXT product4x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -7737,12 +9621,14 @@ TEXT product4x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ DI, productArgs_vars+24(AX)
 	MOVQ DI, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), DI
 	MOVQ productArgs_a(AX), R9
 	MOVQ productArgs_vars+32(AX), R8
 	CMPQ DI, $0
 	JEQ l3
 	ADDQ R8, DI
+	// product.go: gather
 	MOVQ (DI), BX
 	LEAQ (R9)(BX*4), BX
 	MOVQ 8(DI), CX
@@ -7751,6 +9637,7 @@ l1:
 	LEAQ (R9)(DX*4), DX
 	MOVQ 24(DI), SI
 	LEAQ (R9)(SI*4), SI
+	// product.go: locate
 	ADDQ $32, R8
 	JMP l2
 l3:
@@ -7769,6 +9656,7 @@ l3:
 	ADDQ R10, R8
 l2:
 	MOVQ R8, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l4
@@ -7787,6 +9675,7 @@ l2:
 	PREFETCHT1 56(R9)
 	ADDQ R10, R9
 l4:
+	// product.go: write
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -7795,6 +9684,7 @@ l4:
 	VXORPS Y5, Y5, Y5
 	VXORPS Y6, Y6, Y6
 	VXORPS Y7, Y7, Y7
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R9
 	MOVQ productArgs_ldb(AX), R10
 	MOVQ productArgs_taps(AX), DI
@@ -7802,7 +9692,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), DI
 	MOVQ DI, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R8
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R8
 	CMPQ R8, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), DI
@@ -7814,7 +9705,7 @@ l7:
 	CMPQ DI, R8
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R8
+	MOVQ productArgs_prefetchStep+8(AX), R8
 	CMPQ R8, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), DI
@@ -7826,6 +9717,7 @@ l9:
 	CMPQ DI, R8
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_unrolled(AX), DI
 	ADDQ R9, DI
@@ -7844,6 +9736,7 @@ l8:
 l11:
 	PREFETCHT1 (R11)
 	ADDQ productArgs_aheadStep(AX), R11
+	// product.go: term
 	VMOVUPS (R9), Y8
 	VMOVUPS 32(R9), Y9
 	VBROADCASTSS (BX)(DI*1), Y10
@@ -7908,12 +9801,14 @@ l11:
 	VFMADD231PS Y11, Y9, Y7
 	ADDQ R8, DI
 	ADDQ R10, R9
+	// product.go: accumulate
 	CMPQ R9, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R9, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R9), Y8
 	VMOVUPS 32(R9), Y9
 	VBROADCASTSS (BX)(DI*1), Y10
@@ -7930,6 +9825,7 @@ l13:
 	VFMADD231PS Y11, Y9, Y7
 	ADDQ R8, DI
 	ADDQ R10, R9
+	// product.go: accumulate
 	CMPQ R9, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -7938,6 +9834,7 @@ l12:
 	MOVQ DI, productArgs_vars+48(AX)
 	CMPQ DI, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), DI
 	CMPQ DI, $0
 	JEQ l14
@@ -7956,6 +9853,7 @@ l14:
 	MOVQ productArgs_part(AX), R9
 	CMPQ R9, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
 	JEQ l17
@@ -7973,28 +9871,38 @@ l17:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: finish
 	VMOVUPS (DI), Y8
 	VADDPS Y8, Y0, Y0
 	VMASKMOVPS 32(DI), Y15, Y8
 	VADDPS Y8, Y1, Y1
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Y8
 	VADDPS Y8, Y2, Y2
 	VMASKMOVPS 32(DI), Y15, Y8
 	VADDPS Y8, Y3, Y3
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Y8
 	VADDPS Y8, Y4, Y4
 	VMASKMOVPS 32(DI), Y15, Y8
 	VADDPS Y8, Y5, Y5
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Y8
 	VADDPS Y8, Y6, Y6
 	VMASKMOVPS 32(DI), Y15, Y8
 	VADDPS Y8, Y7, Y7
+	// product.go: visit
 	ADDQ R10, DI
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l19
@@ -8017,22 +9925,34 @@ l18:
 	VMAXPS Y7, Y8, Y7
 	VMINPS Y7, Y9, Y7
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DI
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: storeTile
 	VMOVUPS Y0, (DI)
 	VMASKMOVPS Y1, Y15, 32(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Y2, (DI)
 	VMASKMOVPS Y3, Y15, 32(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Y4, (DI)
 	VMASKMOVPS Y5, Y15, 32(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Y6, (DI)
 	VMASKMOVPS Y7, Y15, 32(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
 	JEQ l20
@@ -8050,28 +9970,38 @@ l20:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: finish
 	VMOVUPS (DI), Y8
 	VADDPS Y8, Y0, Y0
 	VMOVUPS 32(DI), Y8
 	VADDPS Y8, Y1, Y1
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Y8
 	VADDPS Y8, Y2, Y2
 	VMOVUPS 32(DI), Y8
 	VADDPS Y8, Y3, Y3
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Y8
 	VADDPS Y8, Y4, Y4
 	VMOVUPS 32(DI), Y8
 	VADDPS Y8, Y5, Y5
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Y8
 	VADDPS Y8, Y6, Y6
 	VMOVUPS 32(DI), Y8
 	VADDPS Y8, Y7, Y7
+	// product.go: visit
 	ADDQ R10, DI
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l22
@@ -8094,21 +10024,32 @@ l21:
 	VMAXPS Y7, Y8, Y7
 	VMINPS Y7, Y9, Y7
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DI
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: storeTile
 	VMOVUPS Y0, (DI)
 	VMOVUPS Y1, 32(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Y2, (DI)
 	VMOVUPS Y3, 32(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Y4, (DI)
 	VMOVUPS Y5, 32(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Y6, (DI)
 	VMOVUPS Y7, 32(DI)
+	// product.go: visit
 	ADDQ R10, DI
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), DI
 	MOVQ DI, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), DI
@@ -8121,6 +10062,7 @@ l15:
 
 DATA ·avx2Code+440(SB)/8, $product5x2v_avx2<>(SB)
 TEXT product5x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -8133,12 +10075,14 @@ TEXT product5x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ R8, productArgs_vars+24(AX)
 	MOVQ R8, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), R8
 	MOVQ productArgs_a(AX), R10
 	MOVQ productArgs_vars+32(AX), R9
 	CMPQ R8, $0
 	JEQ l3
 	ADDQ R9, R8
+	// product.go: gather
 	MOVQ (R8), BX
 	LEAQ (R10)(BX*4), BX
 	MOVQ 8(R8), CX
@@ -8149,6 +10093,7 @@ l1:
 	LEAQ (R10)(SI*4), SI
 	MOVQ 32(R8), DI
 	LEAQ (R10)(DI*4), DI
+	// product.go: locate
 	ADDQ $40, R9
 	JMP l2
 l3:
@@ -8170,6 +10115,7 @@ l3:
 	ADDQ R11, R9
 l2:
 	MOVQ R9, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l4
@@ -8191,6 +10137,7 @@ l2:
 	PREFETCHT1 56(R10)
 	ADDQ R11, R10
 l4:
+	// product.go: write
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -8201,6 +10148,7 @@ l4:
 	VXORPS Y7, Y7, Y7
 	VXORPS Y8, Y8, Y8
 	VXORPS Y9, Y9, Y9
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R10
 	MOVQ productArgs_ldb(AX), R11
 	MOVQ productArgs_taps(AX), R8
@@ -8208,7 +10156,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), R8
 	MOVQ R8, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R9
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R9
 	CMPQ R9, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), R8
@@ -8220,7 +10169,7 @@ l7:
 	CMPQ R8, R9
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R9
+	MOVQ productArgs_prefetchStep+8(AX), R9
 	CMPQ R9, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), R8
@@ -8232,6 +10181,7 @@ l9:
 	CMPQ R8, R9
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_unrolled(AX), R8
 	ADDQ R10, R8
@@ -8250,6 +10200,7 @@ l8:
 l11:
 	PREFETCHT1 (R12)
 	ADDQ productArgs_aheadStep(AX), R12
+	// product.go: term
 	VMOVUPS (R10), Y10
 	VMOVUPS 32(R10), Y11
 	VBROADCASTSS (BX)(R8*1), Y12
@@ -8326,12 +10277,14 @@ l11:
 	VFMADD231PS Y12, Y11, Y9
 	ADDQ R9, R8
 	ADDQ R11, R10
+	// product.go: accumulate
 	CMPQ R10, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R10, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R10), Y10
 	VMOVUPS 32(R10), Y11
 	VBROADCASTSS (BX)(R8*1), Y12
@@ -8351,6 +10304,7 @@ l13:
 	VFMADD231PS Y12, Y11, Y9
 	ADDQ R9, R8
 	ADDQ R11, R10
+	// product.go: accumulate
 	CMPQ R10, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -8359,6 +10313,7 @@ l12:
 	MOVQ R8, productArgs_vars+48(AX)
 	CMPQ R8, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), R8
 	CMPQ R8, $0
 	JEQ l14
@@ -8379,6 +10334,7 @@ l14:
 	MOVQ productArgs_part(AX), R10
 	CMPQ R10, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
 	JEQ l17
@@ -8398,33 +10354,45 @@ l17:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: finish
 	VMOVUPS (R8), Y10
 	VADDPS Y10, Y0, Y0
 	VMASKMOVPS 32(R8), Y15, Y10
 	VADDPS Y10, Y1, Y1
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Y10
 	VADDPS Y10, Y2, Y2
 	VMASKMOVPS 32(R8), Y15, Y10
 	VADDPS Y10, Y3, Y3
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Y10
 	VADDPS Y10, Y4, Y4
 	VMASKMOVPS 32(R8), Y15, Y10
 	VADDPS Y10, Y5, Y5
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Y10
 	VADDPS Y10, Y6, Y6
 	VMASKMOVPS 32(R8), Y15, Y10
 	VADDPS Y10, Y7, Y7
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Y10
 	VADDPS Y10, Y8, Y8
 	VMASKMOVPS 32(R8), Y15, Y10
 	VADDPS Y10, Y9, Y9
+	// product.go: visit
 	ADDQ R11, R8
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
 	JEQ l19
@@ -8451,25 +10419,39 @@ l18:
 	VMAXPS Y9, Y10, Y9
 	VMINPS Y9, Y11, Y9
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R8
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: storeTile
 	VMOVUPS Y0, (R8)
 	VMASKMOVPS Y1, Y15, 32(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Y2, (R8)
 	VMASKMOVPS Y3, Y15, 32(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Y4, (R8)
 	VMASKMOVPS Y5, Y15, 32(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Y6, (R8)
 	VMASKMOVPS Y7, Y15, 32(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Y8, (R8)
 	VMASKMOVPS Y9, Y15, 32(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
 	JEQ l20
@@ -8489,33 +10471,45 @@ l20:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: finish
 	VMOVUPS (R8), Y10
 	VADDPS Y10, Y0, Y0
 	VMOVUPS 32(R8), Y10
 	VADDPS Y10, Y1, Y1
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Y10
 	VADDPS Y10, Y2, Y2
 	VMOVUPS 32(R8), Y10
 	VADDPS Y10, Y3, Y3
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Y10
 	VADDPS Y10, Y4, Y4
 	VMOVUPS 32(R8), Y10
 	VADDPS Y10, Y5, Y5
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Y10
 	VADDPS Y10, Y6, Y6
 	VMOVUPS 32(R8), Y10
 	VADDPS Y10, Y7, Y7
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Y10
 	VADDPS Y10, Y8, Y8
 	VMOVUPS 32(R8), Y10
 	VADDPS Y10, Y9, Y9
+	// product.go: visit
 	ADDQ R11, R8
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
 	JEQ l22
@@ -8542,24 +10536,37 @@ l21:
 	VMAXPS Y9, Y10, Y9
 	VMINPS Y9, Y11, Y9
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R8
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: storeTile
 	VMOVUPS Y0, (R8)
 	VMOVUPS Y1, 32(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Y2, (R8)
 	VMOVUPS Y3, 32(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Y4, (R8)
 	VMOVUPS Y5, 32(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Y6, (R8)
 	VMOVUPS Y7, 32(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Y8, (R8)
 	VMOVUPS Y9, 32(R8)
+	// product.go: visit
 	ADDQ R11, R8
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), R8
 	MOVQ R8, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), R8
@@ -8572,6 +10579,7 @@ l15:
 
 DATA ·avx2Code+448(SB)/8, $product6x2v_avx2<>(SB)
 TEXT product6x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -8584,12 +10592,14 @@ TEXT product6x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ R9, productArgs_vars+24(AX)
 	MOVQ R9, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), R9
 	MOVQ productArgs_a(AX), R11
 	MOVQ productArgs_vars+32(AX), R10
 	CMPQ R9, $0
 	JEQ l3
 	ADDQ R10, R9
+	// product.go: gather
 	MOVQ (R9), BX
 	LEAQ (R11)(BX*4), BX
 	MOVQ 8(R9), CX
@@ -8602,6 +10612,7 @@ l1:
 	LEAQ (R11)(DI*4), DI
 	MOVQ 40(R9), R8
 	LEAQ (R11)(R8*4), R8
+	// product.go: locate
 	ADDQ $48, R10
 	JMP l2
 l3:
@@ -8626,6 +10637,7 @@ l3:
 	ADDQ R12, R10
 l2:
 	MOVQ R10, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
 	JEQ l4
@@ -8650,6 +10662,7 @@ l2:
 	PREFETCHT1 56(R11)
 	ADDQ R12, R11
 l4:
+	// product.go: write
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -8662,6 +10675,7 @@ l4:
 	VXORPS Y9, Y9, Y9
 	VXORPS Y10, Y10, Y10
 	VXORPS Y11, Y11, Y11
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R11
 	MOVQ productArgs_ldb(AX), R12
 	MOVQ productArgs_taps(AX), R9
@@ -8669,7 +10683,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), R9
 	MOVQ R9, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R10
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R10
 	CMPQ R10, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), R9
@@ -8681,7 +10696,7 @@ l7:
 	CMPQ R9, R10
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R10
+	MOVQ productArgs_prefetchStep+8(AX), R10
 	CMPQ R10, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), R9
@@ -8693,6 +10708,7 @@ l9:
 	CMPQ R9, R10
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_unrolled(AX), R9
 	ADDQ R11, R9
@@ -8711,6 +10727,7 @@ l8:
 l11:
 	PREFETCHT1 (R13)
 	ADDQ productArgs_aheadStep(AX), R13
+	// product.go: term
 	VMOVUPS (R11), Y12
 	VMOVUPS 32(R11), Y13
 	VBROADCASTSS (BX)(R9*1), Y14
@@ -8799,12 +10816,14 @@ l11:
 	VFMADD231PS Y14, Y13, Y11
 	ADDQ R10, R9
 	ADDQ R12, R11
+	// product.go: accumulate
 	CMPQ R11, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R11, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R11), Y12
 	VMOVUPS 32(R11), Y13
 	VBROADCASTSS (BX)(R9*1), Y14
@@ -8827,6 +10846,7 @@ l13:
 	VFMADD231PS Y14, Y13, Y11
 	ADDQ R10, R9
 	ADDQ R12, R11
+	// product.go: accumulate
 	CMPQ R11, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -8835,6 +10855,7 @@ l12:
 	MOVQ R9, productArgs_vars+48(AX)
 	CMPQ R9, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), R9
 	CMPQ R9, $0
 	JEQ l14
@@ -8857,6 +10878,7 @@ l14:
 	MOVQ productArgs_part(AX), R11
 	CMPQ R11, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
 	JEQ l17
@@ -8878,38 +10900,52 @@ l17:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: finish
 	VMOVUPS (R9), Y12
 	VADDPS Y12, Y0, Y0
 	VMASKMOVPS 32(R9), Y15, Y12
 	VADDPS Y12, Y1, Y1
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Y12
 	VADDPS Y12, Y2, Y2
 	VMASKMOVPS 32(R9), Y15, Y12
 	VADDPS Y12, Y3, Y3
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Y12
 	VADDPS Y12, Y4, Y4
 	VMASKMOVPS 32(R9), Y15, Y12
 	VADDPS Y12, Y5, Y5
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Y12
 	VADDPS Y12, Y6, Y6
 	VMASKMOVPS 32(R9), Y15, Y12
 	VADDPS Y12, Y7, Y7
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Y12
 	VADDPS Y12, Y8, Y8
 	VMASKMOVPS 32(R9), Y15, Y12
 	VADDPS Y12, Y9, Y9
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Y12
 	VADDPS Y12, Y10, Y10
 	VMASKMOVPS 32(R9), Y15, Y12
 	VADDPS Y12, Y11, Y11
+	// product.go: visit
 	ADDQ R12, R9
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
 	JEQ l19
@@ -8940,28 +10976,44 @@ l18:
 	VMAXPS Y11, Y12, Y11
 	VMINPS Y11, Y13, Y11
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R9
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: storeTile
 	VMOVUPS Y0, (R9)
 	VMASKMOVPS Y1, Y15, 32(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Y2, (R9)
 	VMASKMOVPS Y3, Y15, 32(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Y4, (R9)
 	VMASKMOVPS Y5, Y15, 32(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Y6, (R9)
 	VMASKMOVPS Y7, Y15, 32(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Y8, (R9)
 	VMASKMOVPS Y9, Y15, 32(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Y10, (R9)
 	VMASKMOVPS Y11, Y15, 32(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
 	JEQ l20
@@ -8983,38 +11035,52 @@ l20:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: finish
 	VMOVUPS (R9), Y12
 	VADDPS Y12, Y0, Y0
 	VMOVUPS 32(R9), Y12
 	VADDPS Y12, Y1, Y1
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Y12
 	VADDPS Y12, Y2, Y2
 	VMOVUPS 32(R9), Y12
 	VADDPS Y12, Y3, Y3
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Y12
 	VADDPS Y12, Y4, Y4
 	VMOVUPS 32(R9), Y12
 	VADDPS Y12, Y5, Y5
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Y12
 	VADDPS Y12, Y6, Y6
 	VMOVUPS 32(R9), Y12
 	VADDPS Y12, Y7, Y7
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Y12
 	VADDPS Y12, Y8, Y8
 	VMOVUPS 32(R9), Y12
 	VADDPS Y12, Y9, Y9
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Y12
 	VADDPS Y12, Y10, Y10
 	VMOVUPS 32(R9), Y12
 	VADDPS Y12, Y11, Y11
+	// product.go: visit
 	ADDQ R12, R9
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
 	JEQ l22
@@ -9045,27 +11111,42 @@ l21:
 	VMAXPS Y11, Y12, Y11
 	VMINPS Y11, Y13, Y11
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R9
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: storeTile
 	VMOVUPS Y0, (R9)
 	VMOVUPS Y1, 32(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Y2, (R9)
 	VMOVUPS Y3, 32(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Y4, (R9)
 	VMOVUPS Y5, 32(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Y6, (R9)
 	VMOVUPS Y7, 32(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Y8, (R9)
 	VMOVUPS Y9, 32(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Y10, (R9)
 	VMOVUPS Y11, 32(R9)
+	// product.go: visit
 	ADDQ R12, R9
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), R9
 	MOVQ R9, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), R9
@@ -9078,6 +11159,7 @@ l15:
 
 DATA ·avx2Code+600(SB)/8, $weigh8_avx2<>(SB)
 TEXT weigh8_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -9097,6 +11179,7 @@ TEXT weigh8_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVQ stencilArgs_x(AX), R14
 	MOVQ stencilArgs_vars+24(AX), R13
+	// product.go: gather
 	MOVQ (R13), BX
 	LEAQ (R14)(BX*4), BX
 	MOVQ 8(R13), CX
@@ -9113,6 +11196,7 @@ l1:
 	LEAQ (R14)(R9*4), R9
 	MOVQ 56(R13), R10
 	LEAQ (R14)(R10*4), R10
+	// stencil.go: write
 	MOVQ stencilArgs_vars+24(AX), R14
 	ADDQ $64, R14
 	MOVQ R14, stencilArgs_vars+24(AX)
@@ -9123,6 +11207,7 @@ l1:
 	CMPQ R11, stencilArgs_vars+32(AX)
 	JEQ l2
 l3:
+	// stencil.go: weigh
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -9133,10 +11218,12 @@ l3:
 	VXORPS Y7, Y7, Y7
 	MOVQ stencilArgs_w(AX), R14
 	ADDQ R11, R14
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), R13
 l4:
 	MOVQ (R13), R12
 	LEAQ (R11)(R12*4), R12
+	// stencil.go: weigh
 	VMOVUPS (R14), Y8
 	VMOVUPS (BX)(R12*1), Y9
 	VFMADD231PS Y8, Y9, Y0
@@ -9155,12 +11242,15 @@ l4:
 	VMOVUPS (R10)(R12*1), Y9
 	VFMADD231PS Y8, Y9, Y7
 	ADDQ stencilArgs_ldw(AX), R14
+	// stencil.go: eachTap
 	ADDQ $8, R13
 	CMPQ R13, stencilArgs_vars+8(AX)
 	JNE l4
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), R13
 	MOVQ stencilArgs_vars(AX), R12
 	ADDQ R11, R12
+	// product.go: finish
 	MOVQ stencilArgs_bias(AX), R14
 	CMPQ R14, $0
 	JEQ l5
@@ -9177,32 +11267,50 @@ l5:
 	MOVQ stencilArgs_add(AX), R14
 	CMPQ R14, $0
 	JEQ l6
+	// product.go: visit
 	ADDQ R12, R14
+	// product.go: finish
 	VMOVUPS (R14), Y8
 	VADDPS Y8, Y0, Y0
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS (R14), Y8
 	VADDPS Y8, Y1, Y1
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS (R14), Y8
 	VADDPS Y8, Y2, Y2
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS (R14), Y8
 	VADDPS Y8, Y3, Y3
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS (R14), Y8
 	VADDPS Y8, Y4, Y4
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS (R14), Y8
 	VADDPS Y8, Y5, Y5
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS (R14), Y8
 	VADDPS Y8, Y6, Y6
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS (R14), Y8
 	VADDPS Y8, Y7, Y7
+	// product.go: visit
 	ADDQ R13, R14
 l6:
+	// product.go: finish
 	MOVQ stencilArgs_clamp(AX), R14
 	CMPQ R14, $0
 	JEQ l7
@@ -9225,30 +11333,50 @@ l6:
 	VMAXPS Y7, Y8, Y7
 	VMINPS Y7, Y9, Y7
 l7:
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), R14
+	// product.go: visit
 	ADDQ R12, R14
+	// product.go: storeTile
 	VMOVUPS Y0, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Y1, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Y2, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Y3, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Y4, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Y5, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Y6, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Y7, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// stencil.go: write
 	ADDQ $32, R11
 	CMPQ R11, stencilArgs_vars+32(AX)
 	JNE l3
 l2:
 	CMPQ R11, stencilArgs_channels(AX)
 	JEQ l8
+	// stencil.go: weigh
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -9259,10 +11387,12 @@ l2:
 	VXORPS Y7, Y7, Y7
 	MOVQ stencilArgs_w(AX), R14
 	ADDQ R11, R14
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), R13
 l9:
 	MOVQ (R13), R12
 	LEAQ (R11)(R12*4), R12
+	// stencil.go: weigh
 	VMASKMOVPS (R14), Y15, Y8
 	VMASKMOVPS (BX)(R12*1), Y15, Y9
 	VFMADD231PS Y8, Y9, Y0
@@ -9281,12 +11411,15 @@ l9:
 	VMASKMOVPS (R10)(R12*1), Y15, Y9
 	VFMADD231PS Y8, Y9, Y7
 	ADDQ stencilArgs_ldw(AX), R14
+	// stencil.go: eachTap
 	ADDQ $8, R13
 	CMPQ R13, stencilArgs_vars+8(AX)
 	JNE l9
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), R13
 	MOVQ stencilArgs_vars(AX), R12
 	ADDQ R11, R12
+	// product.go: finish
 	MOVQ stencilArgs_bias(AX), R14
 	CMPQ R14, $0
 	JEQ l10
@@ -9303,32 +11436,50 @@ l10:
 	MOVQ stencilArgs_add(AX), R14
 	CMPQ R14, $0
 	JEQ l11
+	// product.go: visit
 	ADDQ R12, R14
+	// product.go: finish
 	VMASKMOVPS (R14), Y15, Y8
 	VADDPS Y8, Y0, Y0
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMASKMOVPS (R14), Y15, Y8
 	VADDPS Y8, Y1, Y1
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMASKMOVPS (R14), Y15, Y8
 	VADDPS Y8, Y2, Y2
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMASKMOVPS (R14), Y15, Y8
 	VADDPS Y8, Y3, Y3
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMASKMOVPS (R14), Y15, Y8
 	VADDPS Y8, Y4, Y4
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMASKMOVPS (R14), Y15, Y8
 	VADDPS Y8, Y5, Y5
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMASKMOVPS (R14), Y15, Y8
 	VADDPS Y8, Y6, Y6
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMASKMOVPS (R14), Y15, Y8
 	VADDPS Y8, Y7, Y7
+	// product.go: visit
 	ADDQ R13, R14
 l11:
+	// product.go: finish
 	MOVQ stencilArgs_clamp(AX), R14
 	CMPQ R14, $0
 	JEQ l12
@@ -9351,25 +11502,44 @@ l11:
 	VMAXPS Y7, Y8, Y7
 	VMINPS Y7, Y9, Y7
 l12:
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), R14
+	// product.go: visit
 	ADDQ R12, R14
+	// product.go: storeTile
 	VMASKMOVPS Y0, Y15, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMASKMOVPS Y1, Y15, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMASKMOVPS Y2, Y15, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMASKMOVPS Y3, Y15, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMASKMOVPS Y4, Y15, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMASKMOVPS Y5, Y15, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMASKMOVPS Y6, Y15, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMASKMOVPS Y7, Y15, (R14)
+	// product.go: visit
 	ADDQ R13, R14
 l8:
+	// stencil.go: write
 	MOVQ stencilArgs_vars(AX), R14
 	ADDQ stencilArgs_ldy(AX), R14
 	ADDQ stencilArgs_ldy(AX), R14
@@ -9390,6 +11560,7 @@ l8:
 
 DATA ·avx2Code+608(SB)/8, $weigh4_avx2<>(SB)
 TEXT weigh4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -9409,6 +11580,7 @@ TEXT weigh4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVQ stencilArgs_x(AX), R10
 	MOVQ stencilArgs_vars+24(AX), R9
+	// product.go: gather
 	MOVQ (R9), BX
 	LEAQ (R10)(BX*4), BX
 	MOVQ 8(R9), CX
@@ -9417,6 +11589,7 @@ l1:
 	LEAQ (R10)(DX*4), DX
 	MOVQ 24(R9), SI
 	LEAQ (R10)(SI*4), SI
+	// stencil.go: write
 	MOVQ stencilArgs_vars+24(AX), R10
 	ADDQ $32, R10
 	MOVQ R10, stencilArgs_vars+24(AX)
@@ -9427,16 +11600,19 @@ l1:
 	CMPQ DI, stencilArgs_vars+32(AX)
 	JEQ l2
 l3:
+	// stencil.go: weigh
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	MOVQ stencilArgs_w(AX), R10
 	ADDQ DI, R10
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), R9
 l4:
 	MOVQ (R9), R8
 	LEAQ (DI)(R8*4), R8
+	// stencil.go: weigh
 	VMOVUPS (R10), Y4
 	VMOVUPS (BX)(R8*1), Y5
 	VFMADD231PS Y4, Y5, Y0
@@ -9447,12 +11623,15 @@ l4:
 	VMOVUPS (SI)(R8*1), Y5
 	VFMADD231PS Y4, Y5, Y3
 	ADDQ stencilArgs_ldw(AX), R10
+	// stencil.go: eachTap
 	ADDQ $8, R9
 	CMPQ R9, stencilArgs_vars+8(AX)
 	JNE l4
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), R9
 	MOVQ stencilArgs_vars(AX), R8
 	ADDQ DI, R8
+	// product.go: finish
 	MOVQ stencilArgs_bias(AX), R10
 	CMPQ R10, $0
 	JEQ l5
@@ -9465,20 +11644,30 @@ l5:
 	MOVQ stencilArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l6
+	// product.go: visit
 	ADDQ R8, R10
+	// product.go: finish
 	VMOVUPS (R10), Y4
 	VADDPS Y4, Y0, Y0
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: finish
 	VMOVUPS (R10), Y4
 	VADDPS Y4, Y1, Y1
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: finish
 	VMOVUPS (R10), Y4
 	VADDPS Y4, Y2, Y2
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: finish
 	VMOVUPS (R10), Y4
 	VADDPS Y4, Y3, Y3
+	// product.go: visit
 	ADDQ R9, R10
 l6:
+	// product.go: finish
 	MOVQ stencilArgs_clamp(AX), R10
 	CMPQ R10, $0
 	JEQ l7
@@ -9493,32 +11682,46 @@ l6:
 	VMAXPS Y3, Y4, Y3
 	VMINPS Y3, Y5, Y3
 l7:
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), R10
+	// product.go: visit
 	ADDQ R8, R10
+	// product.go: storeTile
 	VMOVUPS Y0, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMOVUPS Y1, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMOVUPS Y2, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMOVUPS Y3, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// stencil.go: write
 	ADDQ $32, DI
 	CMPQ DI, stencilArgs_vars+32(AX)
 	JNE l3
 l2:
 	CMPQ DI, stencilArgs_channels(AX)
 	JEQ l8
+	// stencil.go: weigh
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
 	VXORPS Y3, Y3, Y3
 	MOVQ stencilArgs_w(AX), R10
 	ADDQ DI, R10
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), R9
 l9:
 	MOVQ (R9), R8
 	LEAQ (DI)(R8*4), R8
+	// stencil.go: weigh
 	VMASKMOVPS (R10), Y15, Y4
 	VMASKMOVPS (BX)(R8*1), Y15, Y5
 	VFMADD231PS Y4, Y5, Y0
@@ -9529,12 +11732,15 @@ l9:
 	VMASKMOVPS (SI)(R8*1), Y15, Y5
 	VFMADD231PS Y4, Y5, Y3
 	ADDQ stencilArgs_ldw(AX), R10
+	// stencil.go: eachTap
 	ADDQ $8, R9
 	CMPQ R9, stencilArgs_vars+8(AX)
 	JNE l9
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), R9
 	MOVQ stencilArgs_vars(AX), R8
 	ADDQ DI, R8
+	// product.go: finish
 	MOVQ stencilArgs_bias(AX), R10
 	CMPQ R10, $0
 	JEQ l10
@@ -9547,20 +11753,30 @@ l10:
 	MOVQ stencilArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l11
+	// product.go: visit
 	ADDQ R8, R10
+	// product.go: finish
 	VMASKMOVPS (R10), Y15, Y4
 	VADDPS Y4, Y0, Y0
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: finish
 	VMASKMOVPS (R10), Y15, Y4
 	VADDPS Y4, Y1, Y1
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: finish
 	VMASKMOVPS (R10), Y15, Y4
 	VADDPS Y4, Y2, Y2
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: finish
 	VMASKMOVPS (R10), Y15, Y4
 	VADDPS Y4, Y3, Y3
+	// product.go: visit
 	ADDQ R9, R10
 l11:
+	// product.go: finish
 	MOVQ stencilArgs_clamp(AX), R10
 	CMPQ R10, $0
 	JEQ l12
@@ -9575,17 +11791,28 @@ l11:
 	VMAXPS Y3, Y4, Y3
 	VMINPS Y3, Y5, Y3
 l12:
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), R10
+	// product.go: visit
 	ADDQ R8, R10
+	// product.go: storeTile
 	VMASKMOVPS Y0, Y15, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMASKMOVPS Y1, Y15, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMASKMOVPS Y2, Y15, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMASKMOVPS Y3, Y15, (R10)
+	// product.go: visit
 	ADDQ R9, R10
 l8:
+	// stencil.go: write
 	MOVQ stencilArgs_vars(AX), R10
 	ADDQ stencilArgs_ldy(AX), R10
 	ADDQ stencilArgs_ldy(AX), R10
@@ -9602,6 +11829,7 @@ l8:
 
 DATA ·avx2Code+616(SB)/8, $weigh1_avx2<>(SB)
 TEXT weigh1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -9621,8 +11849,10 @@ TEXT weigh1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVQ stencilArgs_x(AX), DI
 	MOVQ stencilArgs_vars+24(AX), SI
+	// product.go: gather
 	MOVQ (SI), BX
 	LEAQ (DI)(BX*4), BX
+	// stencil.go: write
 	MOVQ stencilArgs_vars+24(AX), DI
 	ADDQ $8, DI
 	MOVQ DI, stencilArgs_vars+24(AX)
@@ -9633,23 +11863,29 @@ l1:
 	CMPQ CX, stencilArgs_vars+32(AX)
 	JEQ l2
 l3:
+	// stencil.go: weigh
 	VXORPS Y0, Y0, Y0
 	MOVQ stencilArgs_w(AX), DI
 	ADDQ CX, DI
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), SI
 l4:
 	MOVQ (SI), DX
 	LEAQ (CX)(DX*4), DX
+	// stencil.go: weigh
 	VMOVUPS (DI), Y1
 	VMOVUPS (BX)(DX*1), Y2
 	VFMADD231PS Y1, Y2, Y0
 	ADDQ stencilArgs_ldw(AX), DI
+	// stencil.go: eachTap
 	ADDQ $8, SI
 	CMPQ SI, stencilArgs_vars+8(AX)
 	JNE l4
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), SI
 	MOVQ stencilArgs_vars(AX), DX
 	ADDQ CX, DX
+	// product.go: finish
 	MOVQ stencilArgs_bias(AX), DI
 	CMPQ DI, $0
 	JEQ l5
@@ -9659,11 +11895,15 @@ l5:
 	MOVQ stencilArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l6
+	// product.go: visit
 	ADDQ DX, DI
+	// product.go: finish
 	VMOVUPS (DI), Y1
 	VADDPS Y1, Y0, Y0
+	// product.go: visit
 	ADDQ SI, DI
 l6:
+	// product.go: finish
 	MOVQ stencilArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l7
@@ -9672,33 +11912,44 @@ l6:
 	VMAXPS Y0, Y1, Y0
 	VMINPS Y0, Y2, Y0
 l7:
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), DI
+	// product.go: visit
 	ADDQ DX, DI
+	// product.go: storeTile
 	VMOVUPS Y0, (DI)
+	// product.go: visit
 	ADDQ SI, DI
+	// stencil.go: write
 	ADDQ $32, CX
 	CMPQ CX, stencilArgs_vars+32(AX)
 	JNE l3
 l2:
 	CMPQ CX, stencilArgs_channels(AX)
 	JEQ l8
+	// stencil.go: weigh
 	VXORPS Y0, Y0, Y0
 	MOVQ stencilArgs_w(AX), DI
 	ADDQ CX, DI
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), SI
 l9:
 	MOVQ (SI), DX
 	LEAQ (CX)(DX*4), DX
+	// stencil.go: weigh
 	VMASKMOVPS (DI), Y15, Y1
 	VMASKMOVPS (BX)(DX*1), Y15, Y2
 	VFMADD231PS Y1, Y2, Y0
 	ADDQ stencilArgs_ldw(AX), DI
+	// stencil.go: eachTap
 	ADDQ $8, SI
 	CMPQ SI, stencilArgs_vars+8(AX)
 	JNE l9
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), SI
 	MOVQ stencilArgs_vars(AX), DX
 	ADDQ CX, DX
+	// product.go: finish
 	MOVQ stencilArgs_bias(AX), DI
 	CMPQ DI, $0
 	JEQ l10
@@ -9708,11 +11959,15 @@ l10:
 	MOVQ stencilArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l11
+	// product.go: visit
 	ADDQ DX, DI
+	// product.go: finish
 	VMASKMOVPS (DI), Y15, Y1
 	VADDPS Y1, Y0, Y0
+	// product.go: visit
 	ADDQ SI, DI
 l11:
+	// product.go: finish
 	MOVQ stencilArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l12
@@ -9721,11 +11976,16 @@ l11:
 	VMAXPS Y0, Y1, Y0
 	VMINPS Y0, Y2, Y0
 l12:
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), DI
+	// product.go: visit
 	ADDQ DX, DI
+	// product.go: storeTile
 	VMASKMOVPS Y0, Y15, (DI)
+	// product.go: visit
 	ADDQ SI, DI
 l8:
+	// stencil.go: write
 	MOVQ stencilArgs_vars(AX), DI
 	ADDQ stencilArgs_ldy(AX), DI
 	MOVQ DI, stencilArgs_vars(AX)
@@ -9739,6 +11999,7 @@ l8:
 
 DATA ·avx2Code+624(SB)/8, $largest8_avx2<>(SB)
 TEXT largest8_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -9758,6 +12019,7 @@ TEXT largest8_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVQ stencilArgs_x(AX), R14
 	MOVQ stencilArgs_vars+24(AX), R13
+	// product.go: gather
 	MOVQ (R13), BX
 	LEAQ (R14)(BX*4), BX
 	MOVQ 8(R13), CX
@@ -9774,6 +12036,7 @@ l1:
 	LEAQ (R14)(R9*4), R9
 	MOVQ 56(R13), R10
 	LEAQ (R14)(R10*4), R10
+	// stencil.go: write
 	MOVQ stencilArgs_vars+24(AX), R14
 	ADDQ $64, R14
 	MOVQ R14, stencilArgs_vars+24(AX)
@@ -9784,6 +12047,7 @@ l1:
 	CMPQ R11, stencilArgs_vars+32(AX)
 	JEQ l2
 l3:
+	// stencil.go: largest
 	VBROADCASTSS constants<>+400(SB), Y0
 	VBROADCASTSS constants<>+400(SB), Y1
 	VBROADCASTSS constants<>+400(SB), Y2
@@ -9792,10 +12056,12 @@ l3:
 	VBROADCASTSS constants<>+400(SB), Y5
 	VBROADCASTSS constants<>+400(SB), Y6
 	VBROADCASTSS constants<>+400(SB), Y7
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), R13
 l4:
 	MOVQ (R13), R12
 	LEAQ (R11)(R12*4), R12
+	// stencil.go: largest
 	VMOVUPS (BX)(R12*1), Y8
 	VCMPPS $3, Y8, Y8, Y9
 	VMAXPS Y0, Y8, Y0
@@ -9828,36 +12094,58 @@ l4:
 	VCMPPS $3, Y8, Y8, Y9
 	VMAXPS Y7, Y8, Y7
 	VORPS Y9, Y7, Y7
+	// stencil.go: eachTap
 	ADDQ $8, R13
 	CMPQ R13, stencilArgs_vars+8(AX)
 	JNE l4
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), R13
 	MOVQ stencilArgs_vars(AX), R12
 	ADDQ R11, R12
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), R14
+	// product.go: visit
 	ADDQ R12, R14
+	// product.go: storeTile
 	VMOVUPS Y0, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Y1, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Y2, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Y3, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Y4, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Y5, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Y6, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Y7, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// stencil.go: write
 	ADDQ $32, R11
 	CMPQ R11, stencilArgs_vars+32(AX)
 	JNE l3
 l2:
 	CMPQ R11, stencilArgs_channels(AX)
 	JEQ l5
+	// stencil.go: largest
 	VBROADCASTSS constants<>+400(SB), Y0
 	VBROADCASTSS constants<>+400(SB), Y1
 	VBROADCASTSS constants<>+400(SB), Y2
@@ -9866,10 +12154,12 @@ l2:
 	VBROADCASTSS constants<>+400(SB), Y5
 	VBROADCASTSS constants<>+400(SB), Y6
 	VBROADCASTSS constants<>+400(SB), Y7
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), R13
 l6:
 	MOVQ (R13), R12
 	LEAQ (R11)(R12*4), R12
+	// stencil.go: largest
 	VMASKMOVPS (BX)(R12*1), Y15, Y8
 	VCMPPS $3, Y8, Y8, Y9
 	VMAXPS Y0, Y8, Y0
@@ -9902,31 +12192,52 @@ l6:
 	VCMPPS $3, Y8, Y8, Y9
 	VMAXPS Y7, Y8, Y7
 	VORPS Y9, Y7, Y7
+	// stencil.go: eachTap
 	ADDQ $8, R13
 	CMPQ R13, stencilArgs_vars+8(AX)
 	JNE l6
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), R13
 	MOVQ stencilArgs_vars(AX), R12
 	ADDQ R11, R12
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), R14
+	// product.go: visit
 	ADDQ R12, R14
+	// product.go: storeTile
 	VMASKMOVPS Y0, Y15, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMASKMOVPS Y1, Y15, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMASKMOVPS Y2, Y15, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMASKMOVPS Y3, Y15, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMASKMOVPS Y4, Y15, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMASKMOVPS Y5, Y15, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMASKMOVPS Y6, Y15, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMASKMOVPS Y7, Y15, (R14)
+	// product.go: visit
 	ADDQ R13, R14
 l5:
+	// stencil.go: write
 	MOVQ stencilArgs_vars(AX), R14
 	ADDQ stencilArgs_ldy(AX), R14
 	ADDQ stencilArgs_ldy(AX), R14
@@ -9947,6 +12258,7 @@ l5:
 
 DATA ·avx2Code+632(SB)/8, $largest4_avx2<>(SB)
 TEXT largest4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -9966,6 +12278,7 @@ TEXT largest4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVQ stencilArgs_x(AX), R10
 	MOVQ stencilArgs_vars+24(AX), R9
+	// product.go: gather
 	MOVQ (R9), BX
 	LEAQ (R10)(BX*4), BX
 	MOVQ 8(R9), CX
@@ -9974,6 +12287,7 @@ l1:
 	LEAQ (R10)(DX*4), DX
 	MOVQ 24(R9), SI
 	LEAQ (R10)(SI*4), SI
+	// stencil.go: write
 	MOVQ stencilArgs_vars+24(AX), R10
 	ADDQ $32, R10
 	MOVQ R10, stencilArgs_vars+24(AX)
@@ -9984,14 +12298,17 @@ l1:
 	CMPQ DI, stencilArgs_vars+32(AX)
 	JEQ l2
 l3:
+	// stencil.go: largest
 	VBROADCASTSS constants<>+400(SB), Y0
 	VBROADCASTSS constants<>+400(SB), Y1
 	VBROADCASTSS constants<>+400(SB), Y2
 	VBROADCASTSS constants<>+400(SB), Y3
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), R9
 l4:
 	MOVQ (R9), R8
 	LEAQ (DI)(R8*4), R8
+	// stencil.go: largest
 	VMOVUPS (BX)(R8*1), Y4
 	VCMPPS $3, Y4, Y4, Y5
 	VMAXPS Y0, Y4, Y0
@@ -10008,36 +12325,52 @@ l4:
 	VCMPPS $3, Y4, Y4, Y5
 	VMAXPS Y3, Y4, Y3
 	VORPS Y5, Y3, Y3
+	// stencil.go: eachTap
 	ADDQ $8, R9
 	CMPQ R9, stencilArgs_vars+8(AX)
 	JNE l4
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), R9
 	MOVQ stencilArgs_vars(AX), R8
 	ADDQ DI, R8
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), R10
+	// product.go: visit
 	ADDQ R8, R10
+	// product.go: storeTile
 	VMOVUPS Y0, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMOVUPS Y1, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMOVUPS Y2, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMOVUPS Y3, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// stencil.go: write
 	ADDQ $32, DI
 	CMPQ DI, stencilArgs_vars+32(AX)
 	JNE l3
 l2:
 	CMPQ DI, stencilArgs_channels(AX)
 	JEQ l5
+	// stencil.go: largest
 	VBROADCASTSS constants<>+400(SB), Y0
 	VBROADCASTSS constants<>+400(SB), Y1
 	VBROADCASTSS constants<>+400(SB), Y2
 	VBROADCASTSS constants<>+400(SB), Y3
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), R9
 l6:
 	MOVQ (R9), R8
 	LEAQ (DI)(R8*4), R8
+	// stencil.go: largest
 	VMASKMOVPS (BX)(R8*1), Y15, Y4
 	VCMPPS $3, Y4, Y4, Y5
 	VMAXPS Y0, Y4, Y0
@@ -10054,23 +12387,36 @@ l6:
 	VCMPPS $3, Y4, Y4, Y5
 	VMAXPS Y3, Y4, Y3
 	VORPS Y5, Y3, Y3
+	// stencil.go: eachTap
 	ADDQ $8, R9
 	CMPQ R9, stencilArgs_vars+8(AX)
 	JNE l6
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), R9
 	MOVQ stencilArgs_vars(AX), R8
 	ADDQ DI, R8
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), R10
+	// product.go: visit
 	ADDQ R8, R10
+	// product.go: storeTile
 	VMASKMOVPS Y0, Y15, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMASKMOVPS Y1, Y15, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMASKMOVPS Y2, Y15, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMASKMOVPS Y3, Y15, (R10)
+	// product.go: visit
 	ADDQ R9, R10
 l5:
+	// stencil.go: write
 	MOVQ stencilArgs_vars(AX), R10
 	ADDQ stencilArgs_ldy(AX), R10
 	ADDQ stencilArgs_ldy(AX), R10
@@ -10087,6 +12433,7 @@ l5:
 
 DATA ·avx2Code+640(SB)/8, $largest1_avx2<>(SB)
 TEXT largest1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -10106,8 +12453,10 @@ TEXT largest1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVQ stencilArgs_x(AX), DI
 	MOVQ stencilArgs_vars+24(AX), SI
+	// product.go: gather
 	MOVQ (SI), BX
 	LEAQ (DI)(BX*4), BX
+	// stencil.go: write
 	MOVQ stencilArgs_vars+24(AX), DI
 	ADDQ $8, DI
 	MOVQ DI, stencilArgs_vars+24(AX)
@@ -10118,51 +12467,71 @@ l1:
 	CMPQ CX, stencilArgs_vars+32(AX)
 	JEQ l2
 l3:
+	// stencil.go: largest
 	VBROADCASTSS constants<>+400(SB), Y0
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), SI
 l4:
 	MOVQ (SI), DX
 	LEAQ (CX)(DX*4), DX
+	// stencil.go: largest
 	VMOVUPS (BX)(DX*1), Y1
 	VCMPPS $3, Y1, Y1, Y2
 	VMAXPS Y0, Y1, Y0
 	VORPS Y2, Y0, Y0
+	// stencil.go: eachTap
 	ADDQ $8, SI
 	CMPQ SI, stencilArgs_vars+8(AX)
 	JNE l4
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), SI
 	MOVQ stencilArgs_vars(AX), DX
 	ADDQ CX, DX
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), DI
+	// product.go: visit
 	ADDQ DX, DI
+	// product.go: storeTile
 	VMOVUPS Y0, (DI)
+	// product.go: visit
 	ADDQ SI, DI
+	// stencil.go: write
 	ADDQ $32, CX
 	CMPQ CX, stencilArgs_vars+32(AX)
 	JNE l3
 l2:
 	CMPQ CX, stencilArgs_channels(AX)
 	JEQ l5
+	// stencil.go: largest
 	VBROADCASTSS constants<>+400(SB), Y0
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), SI
 l6:
 	MOVQ (SI), DX
 	LEAQ (CX)(DX*4), DX
+	// stencil.go: largest
 	VMASKMOVPS (BX)(DX*1), Y15, Y1
 	VCMPPS $3, Y1, Y1, Y2
 	VMAXPS Y0, Y1, Y0
 	VORPS Y2, Y0, Y0
+	// stencil.go: eachTap
 	ADDQ $8, SI
 	CMPQ SI, stencilArgs_vars+8(AX)
 	JNE l6
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), SI
 	MOVQ stencilArgs_vars(AX), DX
 	ADDQ CX, DX
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), DI
+	// product.go: visit
 	ADDQ DX, DI
+	// product.go: storeTile
 	VMASKMOVPS Y0, Y15, (DI)
+	// product.go: visit
 	ADDQ SI, DI
 l5:
+	// stencil.go: write
 	MOVQ stencilArgs_vars(AX), DI
 	ADDQ stencilArgs_ldy(AX), DI
 	MOVQ DI, stencilArgs_vars(AX)
@@ -10176,6 +12545,7 @@ l5:
 
 DATA ·avx2Code+648(SB)/8, $largestGrad1_avx2<>(SB)
 TEXT largestGrad1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -10195,8 +12565,10 @@ TEXT largestGrad1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVQ stencilArgs_x(AX), DI
 	MOVQ stencilArgs_vars+24(AX), SI
+	// product.go: gather
 	MOVQ (SI), BX
 	LEAQ (DI)(BX*4), BX
+	// stencil.go: write
 	MOVQ stencilArgs_vars+24(AX), DI
 	ADDQ $8, DI
 	MOVQ DI, stencilArgs_vars+24(AX)
@@ -10207,9 +12579,11 @@ l1:
 	CMPQ CX, stencilArgs_vars+32(AX)
 	JEQ l2
 l3:
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), SI
 	MOVQ stencilArgs_vars(AX), DX
 	ADDQ CX, DX
+	// stencil.go: largestGrad
 	VXORPS Y2, Y2, Y2
 	MOVQ stencilArgs_y(AX), DI
 	VMOVUPS (DI)(DX*1), Y0
@@ -10218,10 +12592,12 @@ l3:
 	MOVQ stencilArgs_w(AX), DI
 	ADDQ BX, DI
 	SUBQ stencilArgs_x(AX), DI
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), SI
 l4:
 	MOVQ (SI), DX
 	LEAQ (CX)(DX*4), DX
+	// stencil.go: largestGrad
 	VMOVUPS (BX)(DX*1), Y3
 	VCMPPS $17, Y0, Y3, Y5
 	VBLENDVPS Y5, Y2, Y1, Y5
@@ -10229,18 +12605,22 @@ l4:
 	VCMPPS $17, Y0, Y3, Y3
 	VBLENDVPS Y3, Y1, Y2, Y3
 	VMOVAPS Y3, Y1
+	// stencil.go: eachTap
 	ADDQ $8, SI
 	CMPQ SI, stencilArgs_vars+8(AX)
 	JNE l4
+	// stencil.go: write
 	ADDQ $32, CX
 	CMPQ CX, stencilArgs_vars+32(AX)
 	JNE l3
 l2:
 	CMPQ CX, stencilArgs_channels(AX)
 	JEQ l5
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), SI
 	MOVQ stencilArgs_vars(AX), DX
 	ADDQ CX, DX
+	// stencil.go: largestGrad
 	VXORPS Y2, Y2, Y2
 	MOVQ stencilArgs_y(AX), DI
 	VMASKMOVPS (DI)(DX*1), Y15, Y0
@@ -10249,10 +12629,12 @@ l2:
 	MOVQ stencilArgs_w(AX), DI
 	ADDQ BX, DI
 	SUBQ stencilArgs_x(AX), DI
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), SI
 l6:
 	MOVQ (SI), DX
 	LEAQ (CX)(DX*4), DX
+	// stencil.go: largestGrad
 	VMASKMOVPS (BX)(DX*1), Y15, Y3
 	VCMPPS $17, Y0, Y3, Y5
 	VBLENDVPS Y5, Y2, Y1, Y5
@@ -10260,10 +12642,12 @@ l6:
 	VCMPPS $17, Y0, Y3, Y3
 	VBLENDVPS Y3, Y1, Y2, Y3
 	VMOVAPS Y3, Y1
+	// stencil.go: eachTap
 	ADDQ $8, SI
 	CMPQ SI, stencilArgs_vars+8(AX)
 	JNE l6
 l5:
+	// stencil.go: write
 	MOVQ stencilArgs_vars(AX), DI
 	ADDQ stencilArgs_ldy(AX), DI
 	MOVQ DI, stencilArgs_vars(AX)
@@ -10277,6 +12661,7 @@ l5:
 
 DATA ·avx2Code+656(SB)/8, $addLargestGrad1_avx2<>(SB)
 TEXT addLargestGrad1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $31, BX
 	LEAQ masks<>+64(SB), CX
@@ -10296,8 +12681,10 @@ TEXT addLargestGrad1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVQ stencilArgs_x(AX), DI
 	MOVQ stencilArgs_vars+24(AX), SI
+	// product.go: gather
 	MOVQ (SI), BX
 	LEAQ (DI)(BX*4), BX
+	// stencil.go: write
 	MOVQ stencilArgs_vars+24(AX), DI
 	ADDQ $8, DI
 	MOVQ DI, stencilArgs_vars+24(AX)
@@ -10308,9 +12695,11 @@ l1:
 	CMPQ CX, stencilArgs_vars+32(AX)
 	JEQ l2
 l3:
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), SI
 	MOVQ stencilArgs_vars(AX), DX
 	ADDQ CX, DX
+	// stencil.go: largestGrad
 	VXORPS Y2, Y2, Y2
 	MOVQ stencilArgs_y(AX), DI
 	VMOVUPS (DI)(DX*1), Y0
@@ -10319,10 +12708,12 @@ l3:
 	MOVQ stencilArgs_w(AX), DI
 	ADDQ BX, DI
 	SUBQ stencilArgs_x(AX), DI
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), SI
 l4:
 	MOVQ (SI), DX
 	LEAQ (CX)(DX*4), DX
+	// stencil.go: largestGrad
 	VMOVUPS (BX)(DX*1), Y3
 	VCMPPS $17, Y0, Y3, Y5
 	VBLENDVPS Y5, Y2, Y1, Y5
@@ -10332,18 +12723,22 @@ l4:
 	VCMPPS $17, Y0, Y3, Y3
 	VBLENDVPS Y3, Y1, Y2, Y3
 	VMOVAPS Y3, Y1
+	// stencil.go: eachTap
 	ADDQ $8, SI
 	CMPQ SI, stencilArgs_vars+8(AX)
 	JNE l4
+	// stencil.go: write
 	ADDQ $32, CX
 	CMPQ CX, stencilArgs_vars+32(AX)
 	JNE l3
 l2:
 	CMPQ CX, stencilArgs_channels(AX)
 	JEQ l5
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), SI
 	MOVQ stencilArgs_vars(AX), DX
 	ADDQ CX, DX
+	// stencil.go: largestGrad
 	VXORPS Y2, Y2, Y2
 	MOVQ stencilArgs_y(AX), DI
 	VMASKMOVPS (DI)(DX*1), Y15, Y0
@@ -10352,10 +12747,12 @@ l2:
 	MOVQ stencilArgs_w(AX), DI
 	ADDQ BX, DI
 	SUBQ stencilArgs_x(AX), DI
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), SI
 l6:
 	MOVQ (SI), DX
 	LEAQ (CX)(DX*4), DX
+	// stencil.go: largestGrad
 	VMASKMOVPS (BX)(DX*1), Y15, Y3
 	VCMPPS $17, Y0, Y3, Y5
 	VBLENDVPS Y5, Y2, Y1, Y5
@@ -10365,10 +12762,12 @@ l6:
 	VCMPPS $17, Y0, Y3, Y3
 	VBLENDVPS Y3, Y1, Y2, Y3
 	VMOVAPS Y3, Y1
+	// stencil.go: eachTap
 	ADDQ $8, SI
 	CMPQ SI, stencilArgs_vars+8(AX)
 	JNE l6
 l5:
+	// stencil.go: write
 	MOVQ stencilArgs_vars(AX), DI
 	ADDQ stencilArgs_ldy(AX), DI
 	MOVQ DI, stencilArgs_vars(AX)
@@ -10382,6 +12781,7 @@ l5:
 
 DATA ·avx2Code+664(SB)/8, $winogradInput_avx2<>(SB)
 TEXT winogradInput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// winograd.go: write
 	VBROADCASTSS constants<>+1152(SB), Y0
 	VBROADCASTSS constants<>+1168(SB), Y1
 	VBROADCASTSS constants<>+208(SB), Y2
@@ -10405,6 +12805,7 @@ l1:
 	JEQ l2
 l3:
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -10420,29 +12821,43 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: down
 	VMOVAPS Y12, Y5
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 192(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 384(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 576(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 768(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 960(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -10458,29 +12873,43 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 32(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 224(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 416(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 608(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 800(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 992(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -10496,29 +12925,43 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 64(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 256(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 448(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 640(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 832(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 1024(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -10534,29 +12977,43 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 96(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 288(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 480(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 672(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 864(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 1056(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -10572,29 +13029,43 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 128(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 320(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 512(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 704(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 896(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 1088(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -10610,32 +13081,48 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 160(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 352(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 544(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 736(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 928(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 1120(DX)
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -10645,34 +13132,48 @@ l3:
 	VMOVUPS 96(DX), Y9
 	VMOVUPS 128(DX), Y10
 	VMOVUPS 160(DX), Y11
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -10683,34 +13184,48 @@ l3:
 	VMOVUPS 288(DX), Y9
 	VMOVUPS 320(DX), Y10
 	VMOVUPS 352(DX), Y11
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -10721,34 +13236,48 @@ l3:
 	VMOVUPS 480(DX), Y9
 	VMOVUPS 512(DX), Y10
 	VMOVUPS 544(DX), Y11
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -10759,34 +13288,48 @@ l3:
 	VMOVUPS 672(DX), Y9
 	VMOVUPS 704(DX), Y10
 	VMOVUPS 736(DX), Y11
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -10797,34 +13340,48 @@ l3:
 	VMOVUPS 864(DX), Y9
 	VMOVUPS 896(DX), Y10
 	VMOVUPS 928(DX), Y11
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -10835,38 +13392,53 @@ l3:
 	VMOVUPS 1056(DX), Y9
 	VMOVUPS 1088(DX), Y10
 	VMOVUPS 1120(DX), Y11
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
+	// winograd.go: write
 	ADDQ $32, SI
 	CMPQ SI, transformArgs_vars(AX)
 	JNE l3
@@ -10874,6 +13446,7 @@ l2:
 	CMPQ SI, transformArgs_channels(AX)
 	JEQ l5
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -10889,29 +13462,43 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: down
 	VMOVAPS Y12, Y5
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 192(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 384(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 576(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 768(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 960(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -10927,29 +13514,43 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 32(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 224(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 416(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 608(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 800(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 992(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -10965,29 +13566,43 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 64(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 256(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 448(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 640(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 832(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 1024(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -11003,29 +13618,43 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 96(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 288(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 480(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 672(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 864(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 1056(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -11041,29 +13670,43 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 128(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 320(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 512(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 704(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 896(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 1088(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -11079,32 +13722,48 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 160(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 352(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 544(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 736(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 928(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 1120(DX)
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -11114,34 +13773,48 @@ l2:
 	VMOVUPS 96(DX), Y9
 	VMOVUPS 128(DX), Y10
 	VMOVUPS 160(DX), Y11
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -11152,34 +13825,48 @@ l2:
 	VMOVUPS 288(DX), Y9
 	VMOVUPS 320(DX), Y10
 	VMOVUPS 352(DX), Y11
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -11190,34 +13877,48 @@ l2:
 	VMOVUPS 480(DX), Y9
 	VMOVUPS 512(DX), Y10
 	VMOVUPS 544(DX), Y11
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -11228,34 +13929,48 @@ l2:
 	VMOVUPS 672(DX), Y9
 	VMOVUPS 704(DX), Y10
 	VMOVUPS 736(DX), Y11
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -11266,34 +13981,48 @@ l2:
 	VMOVUPS 864(DX), Y9
 	VMOVUPS 896(DX), Y10
 	VMOVUPS 928(DX), Y11
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -11304,39 +14033,54 @@ l2:
 	VMOVUPS 1056(DX), Y9
 	VMOVUPS 1088(DX), Y10
 	VMOVUPS 1120(DX), Y11
+	// winograd.go: combine
 	VMOVAPS Y6, Y12
 	VFNMADD231PS Y0, Y8, Y12
 	VADDPS Y10, Y12, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y2, Y8, Y13
 	VMULPS Y3, Y9, Y14
 	VFNMADD231PS Y1, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFNMADD231PS Y4, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFNMADD231PS Y3, Y7, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y7, Y12
 	VFNMADD231PS Y0, Y9, Y12
 	VADDPS Y11, Y12, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l6:
 l5:
+	// winograd.go: write
 	ADDQ transformArgs_srcNext(AX), BX
 	ADDQ transformArgs_dstNext(AX), CX
 	SUBQ $1, DI
@@ -11347,6 +14091,7 @@ l5:
 
 DATA ·avx2Code+672(SB)/8, $winogradFilter_avx2<>(SB)
 TEXT winogradFilter_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// winograd.go: write
 	VBROADCASTSS constants<>+1184(SB), Y0
 	VBROADCASTSS constants<>+176(SB), Y1
 	VBROADCASTSS constants<>+1200(SB), Y2
@@ -11369,6 +14114,7 @@ l1:
 	JEQ l2
 l3:
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -11379,21 +14125,31 @@ l3:
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
 	VMOVAPS Y9, Y4
+	// winograd.go: combine
 	VXORPS Y13, Y13, Y13
 	VFNMADD231PS Y0, Y9, Y13
 	VFNMADD231PS Y2, Y11, Y13
 	VXORPS Y14, Y14, Y14
 	VFNMADD231PS Y1, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVAPS Y12, Y7
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 192(DX)
+	// winograd.go: combine
 	VMULPS Y1, Y9, Y13
 	VFMADD231PS Y3, Y11, Y13
 	VMULPS Y0, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 288(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 384(DX)
 	VMOVUPS Y11, 480(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -11405,21 +14161,31 @@ l3:
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
 	VMOVAPS Y9, Y5
+	// winograd.go: combine
 	VXORPS Y13, Y13, Y13
 	VFNMADD231PS Y0, Y9, Y13
 	VFNMADD231PS Y2, Y11, Y13
 	VXORPS Y14, Y14, Y14
 	VFNMADD231PS Y1, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVAPS Y12, Y8
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 224(DX)
+	// winograd.go: combine
 	VMULPS Y1, Y9, Y13
 	VFMADD231PS Y3, Y11, Y13
 	VMULPS Y0, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 320(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 416(DX)
 	VMOVUPS Y11, 512(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -11431,25 +14197,37 @@ l3:
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
 	VMOVAPS Y9, Y6
+	// winograd.go: combine
 	VXORPS Y13, Y13, Y13
 	VFNMADD231PS Y0, Y9, Y13
 	VFNMADD231PS Y2, Y11, Y13
 	VXORPS Y14, Y14, Y14
 	VFNMADD231PS Y1, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 160(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 256(DX)
+	// winograd.go: combine
 	VMULPS Y1, Y9, Y13
 	VFMADD231PS Y3, Y11, Y13
 	VMULPS Y0, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 352(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 448(DX)
 	VMOVUPS Y11, 544(DX)
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -11458,24 +14236,34 @@ l3:
 	VMOVAPS Y6, Y11
 	VMOVUPS Y9, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Y13, Y13, Y13
 	VFNMADD231PS Y0, Y9, Y13
 	VFNMADD231PS Y2, Y11, Y13
 	VXORPS Y14, Y14, Y14
 	VFNMADD231PS Y1, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y1, Y9, Y13
 	VFMADD231PS Y3, Y11, Y13
 	VMULPS Y0, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	VMOVUPS Y11, (R9)
@@ -11487,24 +14275,34 @@ l3:
 	VMOVUPS 160(DX), Y11
 	VMOVUPS Y9, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Y13, Y13, Y13
 	VFNMADD231PS Y0, Y9, Y13
 	VFNMADD231PS Y2, Y11, Y13
 	VXORPS Y14, Y14, Y14
 	VFNMADD231PS Y1, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y1, Y9, Y13
 	VFMADD231PS Y3, Y11, Y13
 	VMULPS Y0, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	VMOVUPS Y11, (R9)
@@ -11516,24 +14314,34 @@ l3:
 	VMOVUPS 256(DX), Y11
 	VMOVUPS Y9, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Y13, Y13, Y13
 	VFNMADD231PS Y0, Y9, Y13
 	VFNMADD231PS Y2, Y11, Y13
 	VXORPS Y14, Y14, Y14
 	VFNMADD231PS Y1, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y1, Y9, Y13
 	VFMADD231PS Y3, Y11, Y13
 	VMULPS Y0, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	VMOVUPS Y11, (R9)
@@ -11545,24 +14353,34 @@ l3:
 	VMOVUPS 352(DX), Y11
 	VMOVUPS Y9, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Y13, Y13, Y13
 	VFNMADD231PS Y0, Y9, Y13
 	VFNMADD231PS Y2, Y11, Y13
 	VXORPS Y14, Y14, Y14
 	VFNMADD231PS Y1, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y1, Y9, Y13
 	VFMADD231PS Y3, Y11, Y13
 	VMULPS Y0, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	VMOVUPS Y11, (R9)
@@ -11574,24 +14392,34 @@ l3:
 	VMOVUPS 448(DX), Y11
 	VMOVUPS Y9, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Y13, Y13, Y13
 	VFNMADD231PS Y0, Y9, Y13
 	VFNMADD231PS Y2, Y11, Y13
 	VXORPS Y14, Y14, Y14
 	VFNMADD231PS Y1, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y1, Y9, Y13
 	VFMADD231PS Y3, Y11, Y13
 	VMULPS Y0, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	VMOVUPS Y11, (R9)
@@ -11603,30 +14431,41 @@ l3:
 	VMOVUPS 544(DX), Y11
 	VMOVUPS Y9, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Y13, Y13, Y13
 	VFNMADD231PS Y0, Y9, Y13
 	VFNMADD231PS Y2, Y11, Y13
 	VXORPS Y14, Y14, Y14
 	VFNMADD231PS Y1, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y1, Y9, Y13
 	VFMADD231PS Y3, Y11, Y13
 	VMULPS Y0, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
+	// winograd.go: write
 	ADDQ $32, SI
 	CMPQ SI, transformArgs_vars(AX)
 	JNE l3
@@ -11634,6 +14473,7 @@ l2:
 	CMPQ SI, transformArgs_channels(AX)
 	JEQ l5
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -11644,21 +14484,31 @@ l2:
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
 	VMOVAPS Y9, Y4
+	// winograd.go: combine
 	VXORPS Y13, Y13, Y13
 	VFNMADD231PS Y0, Y9, Y13
 	VFNMADD231PS Y2, Y11, Y13
 	VXORPS Y14, Y14, Y14
 	VFNMADD231PS Y1, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVAPS Y12, Y7
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 192(DX)
+	// winograd.go: combine
 	VMULPS Y1, Y9, Y13
 	VFMADD231PS Y3, Y11, Y13
 	VMULPS Y0, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 288(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 384(DX)
 	VMOVUPS Y11, 480(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -11670,21 +14520,31 @@ l2:
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
 	VMOVAPS Y9, Y5
+	// winograd.go: combine
 	VXORPS Y13, Y13, Y13
 	VFNMADD231PS Y0, Y9, Y13
 	VFNMADD231PS Y2, Y11, Y13
 	VXORPS Y14, Y14, Y14
 	VFNMADD231PS Y1, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVAPS Y12, Y8
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 224(DX)
+	// winograd.go: combine
 	VMULPS Y1, Y9, Y13
 	VFMADD231PS Y3, Y11, Y13
 	VMULPS Y0, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 320(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 416(DX)
 	VMOVUPS Y11, 512(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -11696,25 +14556,37 @@ l2:
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
 	VMOVAPS Y9, Y6
+	// winograd.go: combine
 	VXORPS Y13, Y13, Y13
 	VFNMADD231PS Y0, Y9, Y13
 	VFNMADD231PS Y2, Y11, Y13
 	VXORPS Y14, Y14, Y14
 	VFNMADD231PS Y1, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 160(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 256(DX)
+	// winograd.go: combine
 	VMULPS Y1, Y9, Y13
 	VFMADD231PS Y3, Y11, Y13
 	VMULPS Y0, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 352(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 448(DX)
 	VMOVUPS Y11, 544(DX)
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -11723,24 +14595,34 @@ l2:
 	VMOVAPS Y6, Y11
 	VMASKMOVPS Y9, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Y13, Y13, Y13
 	VFNMADD231PS Y0, Y9, Y13
 	VFNMADD231PS Y2, Y11, Y13
 	VXORPS Y14, Y14, Y14
 	VFNMADD231PS Y1, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y1, Y9, Y13
 	VFMADD231PS Y3, Y11, Y13
 	VMULPS Y0, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	VMASKMOVPS Y11, Y15, (R9)
@@ -11752,24 +14634,34 @@ l2:
 	VMOVUPS 160(DX), Y11
 	VMASKMOVPS Y9, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Y13, Y13, Y13
 	VFNMADD231PS Y0, Y9, Y13
 	VFNMADD231PS Y2, Y11, Y13
 	VXORPS Y14, Y14, Y14
 	VFNMADD231PS Y1, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y1, Y9, Y13
 	VFMADD231PS Y3, Y11, Y13
 	VMULPS Y0, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	VMASKMOVPS Y11, Y15, (R9)
@@ -11781,24 +14673,34 @@ l2:
 	VMOVUPS 256(DX), Y11
 	VMASKMOVPS Y9, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Y13, Y13, Y13
 	VFNMADD231PS Y0, Y9, Y13
 	VFNMADD231PS Y2, Y11, Y13
 	VXORPS Y14, Y14, Y14
 	VFNMADD231PS Y1, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y1, Y9, Y13
 	VFMADD231PS Y3, Y11, Y13
 	VMULPS Y0, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	VMASKMOVPS Y11, Y15, (R9)
@@ -11810,24 +14712,34 @@ l2:
 	VMOVUPS 352(DX), Y11
 	VMASKMOVPS Y9, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Y13, Y13, Y13
 	VFNMADD231PS Y0, Y9, Y13
 	VFNMADD231PS Y2, Y11, Y13
 	VXORPS Y14, Y14, Y14
 	VFNMADD231PS Y1, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y1, Y9, Y13
 	VFMADD231PS Y3, Y11, Y13
 	VMULPS Y0, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	VMASKMOVPS Y11, Y15, (R9)
@@ -11839,24 +14751,34 @@ l2:
 	VMOVUPS 448(DX), Y11
 	VMASKMOVPS Y9, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Y13, Y13, Y13
 	VFNMADD231PS Y0, Y9, Y13
 	VFNMADD231PS Y2, Y11, Y13
 	VXORPS Y14, Y14, Y14
 	VFNMADD231PS Y1, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y1, Y9, Y13
 	VFMADD231PS Y3, Y11, Y13
 	VMULPS Y0, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	VMASKMOVPS Y11, Y15, (R9)
@@ -11868,24 +14790,34 @@ l2:
 	VMOVUPS 544(DX), Y11
 	VMASKMOVPS Y9, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Y13, Y13, Y13
 	VFNMADD231PS Y0, Y9, Y13
 	VFNMADD231PS Y2, Y11, Y13
 	VXORPS Y14, Y14, Y14
 	VFNMADD231PS Y1, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y1, Y9, Y13
 	VFMADD231PS Y3, Y11, Y13
 	VMULPS Y0, Y10, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	VMASKMOVPS Y11, Y15, (R9)
@@ -11893,6 +14825,7 @@ l2:
 	ADDQ transformArgs_dstRow(AX), R8
 l6:
 l5:
+	// winograd.go: write
 	ADDQ transformArgs_srcNext(AX), BX
 	ADDQ transformArgs_dstNext(AX), CX
 	SUBQ $1, DI
@@ -11903,6 +14836,7 @@ l5:
 
 DATA ·avx2Code+680(SB)/8, $winogradOutput_avx2<>(SB)
 TEXT winogradOutput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// winograd.go: write
 	VBROADCASTSS constants<>+1168(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
 	VBROADCASTSS constants<>+960(SB), Y2
@@ -11924,6 +14858,7 @@ l1:
 	JEQ l2
 l3:
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -11939,23 +14874,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y2, Y9, Y10
+	// winograd.go: down
 	VMOVAPS Y10, Y3
+	// winograd.go: combine
 	VMOVAPS Y12, Y10
 	VFMADD231PS Y1, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 192(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y10
 	VFMADD231PS Y1, Y7, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 384(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFMADD231PS Y2, Y12, Y10
 	VFMADD231PS Y0, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 576(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -11971,23 +14915,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y2, Y9, Y10
+	// winograd.go: down
 	VMOVAPS Y10, Y4
+	// winograd.go: combine
 	VMOVAPS Y12, Y10
 	VFMADD231PS Y1, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 224(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y10
 	VFMADD231PS Y1, Y7, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 416(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFMADD231PS Y2, Y12, Y10
 	VFMADD231PS Y0, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 608(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -12003,23 +14956,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y2, Y9, Y10
+	// winograd.go: down
 	VMOVAPS Y10, Y5
+	// winograd.go: combine
 	VMOVAPS Y12, Y10
 	VFMADD231PS Y1, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 256(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y10
 	VFMADD231PS Y1, Y7, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 448(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFMADD231PS Y2, Y12, Y10
 	VFMADD231PS Y0, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 640(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -12035,23 +14997,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y2, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 96(DX)
+	// winograd.go: combine
 	VMOVAPS Y12, Y10
 	VFMADD231PS Y1, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 288(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y10
 	VFMADD231PS Y1, Y7, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 480(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFMADD231PS Y2, Y12, Y10
 	VFMADD231PS Y0, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 672(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -12067,23 +15038,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y2, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 128(DX)
+	// winograd.go: combine
 	VMOVAPS Y12, Y10
 	VFMADD231PS Y1, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 320(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y10
 	VFMADD231PS Y1, Y7, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 512(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFMADD231PS Y2, Y12, Y10
 	VFMADD231PS Y0, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 704(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -12099,26 +15079,37 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y2, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 160(DX)
+	// winograd.go: combine
 	VMOVAPS Y12, Y10
 	VFMADD231PS Y1, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 352(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y10
 	VFMADD231PS Y1, Y7, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 544(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFMADD231PS Y2, Y12, Y10
 	VFMADD231PS Y0, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 736(DX)
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -12128,26 +15119,35 @@ l3:
 	VMOVUPS 96(DX), Y9
 	VMOVUPS 128(DX), Y10
 	VMOVUPS 160(DX), Y11
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y2, Y9, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y12, Y10
 	VFMADD231PS Y1, Y8, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y9, Y10
 	VFMADD231PS Y1, Y7, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFMADD231PS Y2, Y12, Y10
 	VFMADD231PS Y0, Y8, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -12158,26 +15158,35 @@ l3:
 	VMOVUPS 288(DX), Y9
 	VMOVUPS 320(DX), Y10
 	VMOVUPS 352(DX), Y11
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y2, Y9, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y12, Y10
 	VFMADD231PS Y1, Y8, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y9, Y10
 	VFMADD231PS Y1, Y7, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFMADD231PS Y2, Y12, Y10
 	VFMADD231PS Y0, Y8, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -12188,26 +15197,35 @@ l3:
 	VMOVUPS 480(DX), Y9
 	VMOVUPS 512(DX), Y10
 	VMOVUPS 544(DX), Y11
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y2, Y9, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y12, Y10
 	VFMADD231PS Y1, Y8, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y9, Y10
 	VFMADD231PS Y1, Y7, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFMADD231PS Y2, Y12, Y10
 	VFMADD231PS Y0, Y8, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -12218,30 +15236,40 @@ l3:
 	VMOVUPS 672(DX), Y9
 	VMOVUPS 704(DX), Y10
 	VMOVUPS 736(DX), Y11
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y2, Y9, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y12, Y10
 	VFMADD231PS Y1, Y8, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y9, Y10
 	VFMADD231PS Y1, Y7, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFMADD231PS Y2, Y12, Y10
 	VFMADD231PS Y0, Y8, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
+	// winograd.go: write
 	ADDQ $32, SI
 	CMPQ SI, transformArgs_vars(AX)
 	JNE l3
@@ -12249,6 +15277,7 @@ l2:
 	CMPQ SI, transformArgs_channels(AX)
 	JEQ l5
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -12264,23 +15293,32 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y2, Y9, Y10
+	// winograd.go: down
 	VMOVAPS Y10, Y3
+	// winograd.go: combine
 	VMOVAPS Y12, Y10
 	VFMADD231PS Y1, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 192(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y10
 	VFMADD231PS Y1, Y7, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 384(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFMADD231PS Y2, Y12, Y10
 	VFMADD231PS Y0, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 576(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -12296,23 +15334,32 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y2, Y9, Y10
+	// winograd.go: down
 	VMOVAPS Y10, Y4
+	// winograd.go: combine
 	VMOVAPS Y12, Y10
 	VFMADD231PS Y1, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 224(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y10
 	VFMADD231PS Y1, Y7, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 416(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFMADD231PS Y2, Y12, Y10
 	VFMADD231PS Y0, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 608(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -12328,23 +15375,32 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y2, Y9, Y10
+	// winograd.go: down
 	VMOVAPS Y10, Y5
+	// winograd.go: combine
 	VMOVAPS Y12, Y10
 	VFMADD231PS Y1, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 256(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y10
 	VFMADD231PS Y1, Y7, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 448(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFMADD231PS Y2, Y12, Y10
 	VFMADD231PS Y0, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 640(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -12360,23 +15416,32 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y2, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 96(DX)
+	// winograd.go: combine
 	VMOVAPS Y12, Y10
 	VFMADD231PS Y1, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 288(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y10
 	VFMADD231PS Y1, Y7, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 480(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFMADD231PS Y2, Y12, Y10
 	VFMADD231PS Y0, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 672(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -12392,23 +15457,32 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y2, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 128(DX)
+	// winograd.go: combine
 	VMOVAPS Y12, Y10
 	VFMADD231PS Y1, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 320(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y10
 	VFMADD231PS Y1, Y7, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 512(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFMADD231PS Y2, Y12, Y10
 	VFMADD231PS Y0, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 704(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -12424,26 +15498,37 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y2, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 160(DX)
+	// winograd.go: combine
 	VMOVAPS Y12, Y10
 	VFMADD231PS Y1, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 352(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y10
 	VFMADD231PS Y1, Y7, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 544(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFMADD231PS Y2, Y12, Y10
 	VFMADD231PS Y0, Y8, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 736(DX)
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -12453,26 +15538,35 @@ l2:
 	VMOVUPS 96(DX), Y9
 	VMOVUPS 128(DX), Y10
 	VMOVUPS 160(DX), Y11
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y2, Y9, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y12, Y10
 	VFMADD231PS Y1, Y8, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y9, Y10
 	VFMADD231PS Y1, Y7, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFMADD231PS Y2, Y12, Y10
 	VFMADD231PS Y0, Y8, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -12483,26 +15577,35 @@ l2:
 	VMOVUPS 288(DX), Y9
 	VMOVUPS 320(DX), Y10
 	VMOVUPS 352(DX), Y11
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y2, Y9, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y12, Y10
 	VFMADD231PS Y1, Y8, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y9, Y10
 	VFMADD231PS Y1, Y7, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFMADD231PS Y2, Y12, Y10
 	VFMADD231PS Y0, Y8, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -12513,26 +15616,35 @@ l2:
 	VMOVUPS 480(DX), Y9
 	VMOVUPS 512(DX), Y10
 	VMOVUPS 544(DX), Y11
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y2, Y9, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y12, Y10
 	VFMADD231PS Y1, Y8, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y9, Y10
 	VFMADD231PS Y1, Y7, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFMADD231PS Y2, Y12, Y10
 	VFMADD231PS Y0, Y8, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -12543,31 +15655,41 @@ l2:
 	VMOVUPS 672(DX), Y9
 	VMOVUPS 704(DX), Y10
 	VMOVUPS 736(DX), Y11
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y2, Y9, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y12, Y10
 	VFMADD231PS Y1, Y8, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y9, Y10
 	VFMADD231PS Y1, Y7, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFMADD231PS Y2, Y12, Y10
 	VFMADD231PS Y0, Y8, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l6:
 l5:
+	// winograd.go: write
 	ADDQ transformArgs_srcNext(AX), BX
 	ADDQ transformArgs_dstNext(AX), CX
 	SUBQ $1, DI
@@ -12578,6 +15700,7 @@ l5:
 
 DATA ·avx2Code+688(SB)/8, $winogradOutputGrad_avx2<>(SB)
 TEXT winogradOutputGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// winograd.go: write
 	VBROADCASTSS constants<>+1168(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
 	VBROADCASTSS constants<>+960(SB), Y2
@@ -12599,6 +15722,7 @@ l1:
 	JEQ l2
 l3:
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -12611,21 +15735,31 @@ l3:
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
 	VMOVAPS Y8, Y3
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y13
 	VFMADD231PS Y1, Y10, Y13
 	VMOVAPS Y9, Y14
 	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVAPS Y12, Y7
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 256(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFMADD231PS Y2, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 384(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 512(DX)
 	VMOVUPS Y11, 640(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -12639,21 +15773,31 @@ l3:
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
 	VMOVAPS Y8, Y4
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y13
 	VFMADD231PS Y1, Y10, Y13
 	VMOVAPS Y9, Y14
 	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 160(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 288(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFMADD231PS Y2, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 416(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 544(DX)
 	VMOVUPS Y11, 672(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -12667,21 +15811,31 @@ l3:
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
 	VMOVAPS Y8, Y5
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y13
 	VFMADD231PS Y1, Y10, Y13
 	VMOVAPS Y9, Y14
 	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 192(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 320(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFMADD231PS Y2, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 448(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 576(DX)
 	VMOVUPS Y11, 704(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -12695,25 +15849,37 @@ l3:
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
 	VMOVAPS Y8, Y6
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y13
 	VFMADD231PS Y1, Y10, Y13
 	VMOVAPS Y9, Y14
 	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 224(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 352(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFMADD231PS Y2, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 480(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 608(DX)
 	VMOVUPS Y11, 736(DX)
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -12723,24 +15889,34 @@ l3:
 	VMOVAPS Y6, Y11
 	VMOVUPS Y8, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y13
 	VFMADD231PS Y1, Y10, Y13
 	VMOVAPS Y9, Y14
 	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFMADD231PS Y2, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	VMOVUPS Y11, (R9)
@@ -12753,24 +15929,34 @@ l3:
 	VMOVUPS 224(DX), Y11
 	VMOVUPS Y8, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y13
 	VFMADD231PS Y1, Y10, Y13
 	VMOVAPS Y9, Y14
 	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFMADD231PS Y2, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	VMOVUPS Y11, (R9)
@@ -12783,24 +15969,34 @@ l3:
 	VMOVUPS 352(DX), Y11
 	VMOVUPS Y8, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y13
 	VFMADD231PS Y1, Y10, Y13
 	VMOVAPS Y9, Y14
 	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFMADD231PS Y2, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	VMOVUPS Y11, (R9)
@@ -12813,24 +16009,34 @@ l3:
 	VMOVUPS 480(DX), Y11
 	VMOVUPS Y8, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y13
 	VFMADD231PS Y1, Y10, Y13
 	VMOVAPS Y9, Y14
 	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFMADD231PS Y2, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	VMOVUPS Y11, (R9)
@@ -12843,24 +16049,34 @@ l3:
 	VMOVUPS 608(DX), Y11
 	VMOVUPS Y8, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y13
 	VFMADD231PS Y1, Y10, Y13
 	VMOVAPS Y9, Y14
 	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFMADD231PS Y2, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	VMOVUPS Y11, (R9)
@@ -12873,30 +16089,41 @@ l3:
 	VMOVUPS 736(DX), Y11
 	VMOVUPS Y8, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y13
 	VFMADD231PS Y1, Y10, Y13
 	VMOVAPS Y9, Y14
 	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFMADD231PS Y2, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMOVUPS Y12, (R9)
 	ADDQ R10, R9
 	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
+	// winograd.go: write
 	ADDQ $32, SI
 	CMPQ SI, transformArgs_vars(AX)
 	JNE l3
@@ -12904,6 +16131,7 @@ l2:
 	CMPQ SI, transformArgs_channels(AX)
 	JEQ l5
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -12916,21 +16144,31 @@ l2:
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
 	VMOVAPS Y8, Y3
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y13
 	VFMADD231PS Y1, Y10, Y13
 	VMOVAPS Y9, Y14
 	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVAPS Y12, Y7
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 256(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFMADD231PS Y2, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 384(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 512(DX)
 	VMOVUPS Y11, 640(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -12944,21 +16182,31 @@ l2:
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
 	VMOVAPS Y8, Y4
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y13
 	VFMADD231PS Y1, Y10, Y13
 	VMOVAPS Y9, Y14
 	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 160(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 288(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFMADD231PS Y2, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 416(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 544(DX)
 	VMOVUPS Y11, 672(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -12972,21 +16220,31 @@ l2:
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
 	VMOVAPS Y8, Y5
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y13
 	VFMADD231PS Y1, Y10, Y13
 	VMOVAPS Y9, Y14
 	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 192(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 320(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFMADD231PS Y2, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 448(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 576(DX)
 	VMOVUPS Y11, 704(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -13000,25 +16258,37 @@ l2:
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
 	VMOVAPS Y8, Y6
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y13
 	VFMADD231PS Y1, Y10, Y13
 	VMOVAPS Y9, Y14
 	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 224(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 352(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFMADD231PS Y2, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 480(DX)
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
 	VMOVUPS Y12, 608(DX)
 	VMOVUPS Y11, 736(DX)
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -13028,24 +16298,34 @@ l2:
 	VMOVAPS Y6, Y11
 	VMASKMOVPS Y8, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y13
 	VFMADD231PS Y1, Y10, Y13
 	VMOVAPS Y9, Y14
 	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFMADD231PS Y2, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	VMASKMOVPS Y11, Y15, (R9)
@@ -13058,24 +16338,34 @@ l2:
 	VMOVUPS 224(DX), Y11
 	VMASKMOVPS Y8, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y13
 	VFMADD231PS Y1, Y10, Y13
 	VMOVAPS Y9, Y14
 	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFMADD231PS Y2, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	VMASKMOVPS Y11, Y15, (R9)
@@ -13088,24 +16378,34 @@ l2:
 	VMOVUPS 352(DX), Y11
 	VMASKMOVPS Y8, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y13
 	VFMADD231PS Y1, Y10, Y13
 	VMOVAPS Y9, Y14
 	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFMADD231PS Y2, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	VMASKMOVPS Y11, Y15, (R9)
@@ -13118,24 +16418,34 @@ l2:
 	VMOVUPS 480(DX), Y11
 	VMASKMOVPS Y8, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y13
 	VFMADD231PS Y1, Y10, Y13
 	VMOVAPS Y9, Y14
 	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFMADD231PS Y2, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	VMASKMOVPS Y11, Y15, (R9)
@@ -13148,24 +16458,34 @@ l2:
 	VMOVUPS 608(DX), Y11
 	VMASKMOVPS Y8, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y13
 	VFMADD231PS Y1, Y10, Y13
 	VMOVAPS Y9, Y14
 	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFMADD231PS Y2, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	VMASKMOVPS Y11, Y15, (R9)
@@ -13178,24 +16498,34 @@ l2:
 	VMOVUPS 736(DX), Y11
 	VMASKMOVPS Y8, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y13
 	VFMADD231PS Y1, Y10, Y13
 	VMOVAPS Y9, Y14
 	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y10, Y13
 	VFMADD231PS Y2, Y8, Y13
 	VMULPS Y1, Y9, Y14
 	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
 	VADDPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
 	VMASKMOVPS Y12, Y15, (R9)
 	ADDQ R10, R9
 	VMASKMOVPS Y11, Y15, (R9)
@@ -13203,6 +16533,7 @@ l2:
 	ADDQ transformArgs_dstRow(AX), R8
 l6:
 l5:
+	// winograd.go: write
 	ADDQ transformArgs_srcNext(AX), BX
 	ADDQ transformArgs_dstNext(AX), CX
 	SUBQ $1, DI
@@ -13213,6 +16544,7 @@ l5:
 
 DATA ·avx2Code+696(SB)/8, $winogradFilterGrad_avx2<>(SB)
 TEXT winogradFilterGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// winograd.go: write
 	VBROADCASTSS constants<>+1184(SB), Y0
 	VBROADCASTSS constants<>+176(SB), Y1
 	VBROADCASTSS constants<>+1200(SB), Y2
@@ -13235,6 +16567,7 @@ l1:
 	JEQ l2
 l3:
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -13250,20 +16583,27 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFNMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y1, Y9, Y10
+	// winograd.go: down
 	VMOVAPS Y10, Y4
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 192(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFNMADD231PS Y2, Y7, Y10
 	VFMADD231PS Y3, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 384(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -13279,20 +16619,27 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFNMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y1, Y9, Y10
+	// winograd.go: down
 	VMOVAPS Y10, Y5
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 224(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFNMADD231PS Y2, Y7, Y10
 	VFMADD231PS Y3, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 416(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -13308,20 +16655,27 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFNMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y1, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 64(DX)
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 256(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFNMADD231PS Y2, Y7, Y10
 	VFMADD231PS Y3, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 448(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -13337,20 +16691,27 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFNMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y1, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 96(DX)
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 288(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFNMADD231PS Y2, Y7, Y10
 	VFMADD231PS Y3, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 480(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -13366,20 +16727,27 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFNMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y1, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 128(DX)
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 320(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFNMADD231PS Y2, Y7, Y10
 	VFMADD231PS Y3, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 512(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -13395,23 +16763,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFNMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y1, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 160(DX)
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 352(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFNMADD231PS Y2, Y7, Y10
 	VFMADD231PS Y3, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 544(DX)
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -13421,22 +16798,29 @@ l3:
 	VMOVUPS 96(DX), Y9
 	VMOVUPS 128(DX), Y10
 	VMOVUPS 160(DX), Y11
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFNMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y1, Y9, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFNMADD231PS Y2, Y7, Y10
 	VFMADD231PS Y3, Y9, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -13447,22 +16831,29 @@ l3:
 	VMOVUPS 288(DX), Y9
 	VMOVUPS 320(DX), Y10
 	VMOVUPS 352(DX), Y11
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFNMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y1, Y9, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFNMADD231PS Y2, Y7, Y10
 	VFMADD231PS Y3, Y9, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -13473,26 +16864,34 @@ l3:
 	VMOVUPS 480(DX), Y9
 	VMOVUPS 512(DX), Y10
 	VMOVUPS 544(DX), Y11
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFNMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y1, Y9, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFNMADD231PS Y2, Y7, Y10
 	VFMADD231PS Y3, Y9, Y10
+	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
+	// winograd.go: write
 	ADDQ $32, SI
 	CMPQ SI, transformArgs_vars(AX)
 	JNE l3
@@ -13500,6 +16899,7 @@ l2:
 	CMPQ SI, transformArgs_channels(AX)
 	JEQ l5
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -13515,20 +16915,27 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFNMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y1, Y9, Y10
+	// winograd.go: down
 	VMOVAPS Y10, Y4
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 192(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFNMADD231PS Y2, Y7, Y10
 	VFMADD231PS Y3, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 384(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -13544,20 +16951,27 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFNMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y1, Y9, Y10
+	// winograd.go: down
 	VMOVAPS Y10, Y5
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 224(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFNMADD231PS Y2, Y7, Y10
 	VFMADD231PS Y3, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 416(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -13573,20 +16987,27 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFNMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y1, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 64(DX)
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 256(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFNMADD231PS Y2, Y7, Y10
 	VFMADD231PS Y3, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 448(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -13602,20 +17023,27 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFNMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y1, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 96(DX)
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 288(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFNMADD231PS Y2, Y7, Y10
 	VFMADD231PS Y3, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 480(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -13631,20 +17059,27 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFNMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y1, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 128(DX)
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 320(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFNMADD231PS Y2, Y7, Y10
 	VFMADD231PS Y3, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 512(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -13660,23 +17095,32 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y11
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFNMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y1, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 160(DX)
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 352(DX)
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFNMADD231PS Y2, Y7, Y10
 	VFMADD231PS Y3, Y9, Y10
+	// winograd.go: down
 	VMOVUPS Y10, 544(DX)
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -13686,22 +17130,29 @@ l2:
 	VMOVUPS 96(DX), Y9
 	VMOVUPS 128(DX), Y10
 	VMOVUPS 160(DX), Y11
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFNMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y1, Y9, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFNMADD231PS Y2, Y7, Y10
 	VFMADD231PS Y3, Y9, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -13712,22 +17163,29 @@ l2:
 	VMOVUPS 288(DX), Y9
 	VMOVUPS 320(DX), Y10
 	VMOVUPS 352(DX), Y11
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFNMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y1, Y9, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFNMADD231PS Y2, Y7, Y10
 	VFMADD231PS Y3, Y9, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -13738,27 +17196,35 @@ l2:
 	VMOVUPS 480(DX), Y9
 	VMOVUPS 512(DX), Y10
 	VMOVUPS 544(DX), Y11
+	// winograd.go: multiply
 	VSUBPS Y8, Y7, Y12
 	VADDPS Y8, Y7, Y7
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
+	// winograd.go: combine
 	VMOVAPS Y6, Y10
 	VFNMADD231PS Y0, Y7, Y10
 	VFMADD231PS Y1, Y9, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Y0, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Y11, Y10
 	VFNMADD231PS Y2, Y7, Y10
 	VFMADD231PS Y3, Y9, Y10
+	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l6:
 l5:
+	// winograd.go: write
 	ADDQ transformArgs_srcNext(AX), BX
 	ADDQ transformArgs_dstNext(AX), CX
 	SUBQ $1, DI
@@ -13769,6 +17235,7 @@ l5:
 
 DATA ·avx2Code+704(SB)/8, $winogradFinishOutput_avx2<>(SB)
 TEXT winogradFinishOutput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// winograd.go: write
 	VBROADCASTSS constants<>+1168(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
 	VBROADCASTSS constants<>+960(SB), Y2
@@ -13790,6 +17257,7 @@ l1:
 	JEQ l2
 l3:
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -13805,23 +17273,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y9
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y6, Y5, Y10
 	VADDPS Y6, Y5, Y5
 	VSUBPS Y8, Y7, Y6
 	VADDPS Y8, Y7, Y7
+	// winograd.go: combine
 	VMOVAPS Y4, Y8
 	VFMADD231PS Y0, Y5, Y8
 	VFMADD231PS Y2, Y7, Y8
+	// winograd.go: down
 	VMOVAPS Y8, Y3
+	// winograd.go: combine
 	VMOVAPS Y10, Y8
 	VFMADD231PS Y1, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 192(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y8
 	VFMADD231PS Y1, Y5, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 384(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y8
 	VFMADD231PS Y2, Y10, Y8
 	VFMADD231PS Y0, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 576(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -13837,23 +17314,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y9
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y6, Y5, Y10
 	VADDPS Y6, Y5, Y5
 	VSUBPS Y8, Y7, Y6
 	VADDPS Y8, Y7, Y7
+	// winograd.go: combine
 	VMOVAPS Y4, Y8
 	VFMADD231PS Y0, Y5, Y8
 	VFMADD231PS Y2, Y7, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 32(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y8
 	VFMADD231PS Y1, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 224(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y8
 	VFMADD231PS Y1, Y5, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 416(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y8
 	VFMADD231PS Y2, Y10, Y8
 	VFMADD231PS Y0, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 608(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -13869,23 +17355,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y9
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y6, Y5, Y10
 	VADDPS Y6, Y5, Y5
 	VSUBPS Y8, Y7, Y6
 	VADDPS Y8, Y7, Y7
+	// winograd.go: combine
 	VMOVAPS Y4, Y8
 	VFMADD231PS Y0, Y5, Y8
 	VFMADD231PS Y2, Y7, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 64(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y8
 	VFMADD231PS Y1, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 256(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y8
 	VFMADD231PS Y1, Y5, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 448(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y8
 	VFMADD231PS Y2, Y10, Y8
 	VFMADD231PS Y0, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 640(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -13901,23 +17396,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y9
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y6, Y5, Y10
 	VADDPS Y6, Y5, Y5
 	VSUBPS Y8, Y7, Y6
 	VADDPS Y8, Y7, Y7
+	// winograd.go: combine
 	VMOVAPS Y4, Y8
 	VFMADD231PS Y0, Y5, Y8
 	VFMADD231PS Y2, Y7, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 96(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y8
 	VFMADD231PS Y1, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 288(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y8
 	VFMADD231PS Y1, Y5, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 480(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y8
 	VFMADD231PS Y2, Y10, Y8
 	VFMADD231PS Y0, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 672(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -13933,23 +17437,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y9
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y6, Y5, Y10
 	VADDPS Y6, Y5, Y5
 	VSUBPS Y8, Y7, Y6
 	VADDPS Y8, Y7, Y7
+	// winograd.go: combine
 	VMOVAPS Y4, Y8
 	VFMADD231PS Y0, Y5, Y8
 	VFMADD231PS Y2, Y7, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 128(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y8
 	VFMADD231PS Y1, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 320(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y8
 	VFMADD231PS Y1, Y5, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 512(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y8
 	VFMADD231PS Y2, Y10, Y8
 	VFMADD231PS Y0, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 704(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -13965,28 +17478,40 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Y9
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y6, Y5, Y10
 	VADDPS Y6, Y5, Y5
 	VSUBPS Y8, Y7, Y6
 	VADDPS Y8, Y7, Y7
+	// winograd.go: combine
 	VMOVAPS Y4, Y8
 	VFMADD231PS Y0, Y5, Y8
 	VFMADD231PS Y2, Y7, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 160(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y8
 	VFMADD231PS Y1, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 352(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y8
 	VFMADD231PS Y1, Y5, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 544(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y8
 	VFMADD231PS Y2, Y10, Y8
 	VFMADD231PS Y0, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 736(DX)
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
+	// winograd.go: finisher
 	VXORPS Y4, Y4, Y4
 	VBROADCASTSS constants<>+400(SB), Y5
 	VBROADCASTSS constants<>+432(SB), Y6
@@ -14005,6 +17530,7 @@ l6:
 	MOVQ transformArgs_add(AX), R11
 	MOVQ R11, R13
 	SUBQ transformArgs_dst(AX), R13
+	// winograd.go: along
 	MOVQ R8, R9
 	VMOVAPS Y3, Y7
 	VMOVUPS 32(DX), Y8
@@ -14012,13 +17538,16 @@ l6:
 	VMOVUPS 96(DX), Y10
 	VMOVUPS 128(DX), Y11
 	VMOVUPS 160(DX), Y12
+	// winograd.go: multiply
 	VSUBPS Y9, Y8, Y13
 	VADDPS Y9, Y8, Y8
 	VSUBPS Y11, Y10, Y9
 	VADDPS Y11, Y10, Y10
+	// winograd.go: combine
 	VMOVAPS Y7, Y11
 	VFMADD231PS Y0, Y8, Y11
 	VFMADD231PS Y2, Y10, Y11
+	// winograd.go: finisher
 	CMPQ R12, $0
 	JLE l7
 	VADDPS Y4, Y11, Y11
@@ -14032,8 +17561,10 @@ l8:
 	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l7:
+	// winograd.go: combine
 	VMOVAPS Y13, Y11
 	VFMADD231PS Y1, Y9, Y11
+	// winograd.go: finisher
 	CMPQ R12, $1
 	JLE l9
 	VADDPS Y4, Y11, Y11
@@ -14047,8 +17578,10 @@ l10:
 	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l9:
+	// winograd.go: combine
 	VMOVAPS Y10, Y11
 	VFMADD231PS Y1, Y8, Y11
+	// winograd.go: finisher
 	CMPQ R12, $2
 	JLE l11
 	VADDPS Y4, Y11, Y11
@@ -14062,9 +17595,11 @@ l12:
 	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l11:
+	// winograd.go: combine
 	VMOVAPS Y12, Y11
 	VFMADD231PS Y2, Y13, Y11
 	VFMADD231PS Y0, Y9, Y11
+	// winograd.go: finisher
 	CMPQ R12, $3
 	JLE l13
 	VADDPS Y4, Y11, Y11
@@ -14078,6 +17613,7 @@ l14:
 	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l13:
+	// winograd.go: along
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ transformArgs_rows(AX), R9
 	CMPQ R9, $1
@@ -14089,13 +17625,16 @@ l13:
 	VMOVUPS 288(DX), Y10
 	VMOVUPS 320(DX), Y11
 	VMOVUPS 352(DX), Y12
+	// winograd.go: multiply
 	VSUBPS Y9, Y8, Y13
 	VADDPS Y9, Y8, Y8
 	VSUBPS Y11, Y10, Y9
 	VADDPS Y11, Y10, Y10
+	// winograd.go: combine
 	VMOVAPS Y7, Y11
 	VFMADD231PS Y0, Y8, Y11
 	VFMADD231PS Y2, Y10, Y11
+	// winograd.go: finisher
 	CMPQ R12, $0
 	JLE l15
 	VADDPS Y4, Y11, Y11
@@ -14109,8 +17648,10 @@ l16:
 	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l15:
+	// winograd.go: combine
 	VMOVAPS Y13, Y11
 	VFMADD231PS Y1, Y9, Y11
+	// winograd.go: finisher
 	CMPQ R12, $1
 	JLE l17
 	VADDPS Y4, Y11, Y11
@@ -14124,8 +17665,10 @@ l18:
 	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l17:
+	// winograd.go: combine
 	VMOVAPS Y10, Y11
 	VFMADD231PS Y1, Y8, Y11
+	// winograd.go: finisher
 	CMPQ R12, $2
 	JLE l19
 	VADDPS Y4, Y11, Y11
@@ -14139,9 +17682,11 @@ l20:
 	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l19:
+	// winograd.go: combine
 	VMOVAPS Y12, Y11
 	VFMADD231PS Y2, Y13, Y11
 	VFMADD231PS Y0, Y9, Y11
+	// winograd.go: finisher
 	CMPQ R12, $3
 	JLE l21
 	VADDPS Y4, Y11, Y11
@@ -14155,6 +17700,7 @@ l22:
 	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l21:
+	// winograd.go: along
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ transformArgs_rows(AX), R9
 	CMPQ R9, $2
@@ -14166,13 +17712,16 @@ l21:
 	VMOVUPS 480(DX), Y10
 	VMOVUPS 512(DX), Y11
 	VMOVUPS 544(DX), Y12
+	// winograd.go: multiply
 	VSUBPS Y9, Y8, Y13
 	VADDPS Y9, Y8, Y8
 	VSUBPS Y11, Y10, Y9
 	VADDPS Y11, Y10, Y10
+	// winograd.go: combine
 	VMOVAPS Y7, Y11
 	VFMADD231PS Y0, Y8, Y11
 	VFMADD231PS Y2, Y10, Y11
+	// winograd.go: finisher
 	CMPQ R12, $0
 	JLE l23
 	VADDPS Y4, Y11, Y11
@@ -14186,8 +17735,10 @@ l24:
 	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l23:
+	// winograd.go: combine
 	VMOVAPS Y13, Y11
 	VFMADD231PS Y1, Y9, Y11
+	// winograd.go: finisher
 	CMPQ R12, $1
 	JLE l25
 	VADDPS Y4, Y11, Y11
@@ -14201,8 +17752,10 @@ l26:
 	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l25:
+	// winograd.go: combine
 	VMOVAPS Y10, Y11
 	VFMADD231PS Y1, Y8, Y11
+	// winograd.go: finisher
 	CMPQ R12, $2
 	JLE l27
 	VADDPS Y4, Y11, Y11
@@ -14216,9 +17769,11 @@ l28:
 	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l27:
+	// winograd.go: combine
 	VMOVAPS Y12, Y11
 	VFMADD231PS Y2, Y13, Y11
 	VFMADD231PS Y0, Y9, Y11
+	// winograd.go: finisher
 	CMPQ R12, $3
 	JLE l29
 	VADDPS Y4, Y11, Y11
@@ -14232,6 +17787,7 @@ l30:
 	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l29:
+	// winograd.go: along
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ transformArgs_rows(AX), R9
 	CMPQ R9, $3
@@ -14243,13 +17799,16 @@ l29:
 	VMOVUPS 672(DX), Y10
 	VMOVUPS 704(DX), Y11
 	VMOVUPS 736(DX), Y12
+	// winograd.go: multiply
 	VSUBPS Y9, Y8, Y13
 	VADDPS Y9, Y8, Y8
 	VSUBPS Y11, Y10, Y9
 	VADDPS Y11, Y10, Y10
+	// winograd.go: combine
 	VMOVAPS Y7, Y11
 	VFMADD231PS Y0, Y8, Y11
 	VFMADD231PS Y2, Y10, Y11
+	// winograd.go: finisher
 	CMPQ R12, $0
 	JLE l31
 	VADDPS Y4, Y11, Y11
@@ -14263,8 +17822,10 @@ l32:
 	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l31:
+	// winograd.go: combine
 	VMOVAPS Y13, Y11
 	VFMADD231PS Y1, Y9, Y11
+	// winograd.go: finisher
 	CMPQ R12, $1
 	JLE l33
 	VADDPS Y4, Y11, Y11
@@ -14278,8 +17839,10 @@ l34:
 	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l33:
+	// winograd.go: combine
 	VMOVAPS Y10, Y11
 	VFMADD231PS Y1, Y8, Y11
+	// winograd.go: finisher
 	CMPQ R12, $2
 	JLE l35
 	VADDPS Y4, Y11, Y11
@@ -14293,9 +17856,11 @@ l36:
 	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l35:
+	// winograd.go: combine
 	VMOVAPS Y12, Y11
 	VFMADD231PS Y2, Y13, Y11
 	VFMADD231PS Y0, Y9, Y11
+	// winograd.go: finisher
 	CMPQ R12, $3
 	JLE l37
 	VADDPS Y4, Y11, Y11
@@ -14309,8 +17874,10 @@ l38:
 	VMOVUPS Y11, (R9)
 	ADDQ R10, R9
 l37:
+	// winograd.go: along
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
+	// winograd.go: write
 	ADDQ $32, SI
 	CMPQ SI, transformArgs_vars(AX)
 	JNE l3
@@ -14318,6 +17885,7 @@ l2:
 	CMPQ SI, transformArgs_channels(AX)
 	JEQ l39
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -14333,23 +17901,32 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y9
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y6, Y5, Y10
 	VADDPS Y6, Y5, Y5
 	VSUBPS Y8, Y7, Y6
 	VADDPS Y8, Y7, Y7
+	// winograd.go: combine
 	VMOVAPS Y4, Y8
 	VFMADD231PS Y0, Y5, Y8
 	VFMADD231PS Y2, Y7, Y8
+	// winograd.go: down
 	VMOVAPS Y8, Y3
+	// winograd.go: combine
 	VMOVAPS Y10, Y8
 	VFMADD231PS Y1, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 192(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y8
 	VFMADD231PS Y1, Y5, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 384(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y8
 	VFMADD231PS Y2, Y10, Y8
 	VFMADD231PS Y0, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 576(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -14365,23 +17942,32 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y9
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y6, Y5, Y10
 	VADDPS Y6, Y5, Y5
 	VSUBPS Y8, Y7, Y6
 	VADDPS Y8, Y7, Y7
+	// winograd.go: combine
 	VMOVAPS Y4, Y8
 	VFMADD231PS Y0, Y5, Y8
 	VFMADD231PS Y2, Y7, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 32(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y8
 	VFMADD231PS Y1, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 224(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y8
 	VFMADD231PS Y1, Y5, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 416(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y8
 	VFMADD231PS Y2, Y10, Y8
 	VFMADD231PS Y0, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 608(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -14397,23 +17983,32 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y9
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y6, Y5, Y10
 	VADDPS Y6, Y5, Y5
 	VSUBPS Y8, Y7, Y6
 	VADDPS Y8, Y7, Y7
+	// winograd.go: combine
 	VMOVAPS Y4, Y8
 	VFMADD231PS Y0, Y5, Y8
 	VFMADD231PS Y2, Y7, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 64(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y8
 	VFMADD231PS Y1, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 256(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y8
 	VFMADD231PS Y1, Y5, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 448(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y8
 	VFMADD231PS Y2, Y10, Y8
 	VFMADD231PS Y0, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 640(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -14429,23 +18024,32 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y9
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y6, Y5, Y10
 	VADDPS Y6, Y5, Y5
 	VSUBPS Y8, Y7, Y6
 	VADDPS Y8, Y7, Y7
+	// winograd.go: combine
 	VMOVAPS Y4, Y8
 	VFMADD231PS Y0, Y5, Y8
 	VFMADD231PS Y2, Y7, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 96(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y8
 	VFMADD231PS Y1, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 288(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y8
 	VFMADD231PS Y1, Y5, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 480(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y8
 	VFMADD231PS Y2, Y10, Y8
 	VFMADD231PS Y0, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 672(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -14461,23 +18065,32 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y9
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y6, Y5, Y10
 	VADDPS Y6, Y5, Y5
 	VSUBPS Y8, Y7, Y6
 	VADDPS Y8, Y7, Y7
+	// winograd.go: combine
 	VMOVAPS Y4, Y8
 	VFMADD231PS Y0, Y5, Y8
 	VFMADD231PS Y2, Y7, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 128(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y8
 	VFMADD231PS Y1, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 320(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y8
 	VFMADD231PS Y1, Y5, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 512(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y8
 	VFMADD231PS Y2, Y10, Y8
 	VFMADD231PS Y0, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 704(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -14493,28 +18106,40 @@ l2:
 	ADDQ R10, R9
 	VMASKMOVPS (R9), Y15, Y9
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Y6, Y5, Y10
 	VADDPS Y6, Y5, Y5
 	VSUBPS Y8, Y7, Y6
 	VADDPS Y8, Y7, Y7
+	// winograd.go: combine
 	VMOVAPS Y4, Y8
 	VFMADD231PS Y0, Y5, Y8
 	VFMADD231PS Y2, Y7, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 160(DX)
+	// winograd.go: combine
 	VMOVAPS Y10, Y8
 	VFMADD231PS Y1, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 352(DX)
+	// winograd.go: combine
 	VMOVAPS Y7, Y8
 	VFMADD231PS Y1, Y5, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 544(DX)
+	// winograd.go: combine
 	VMOVAPS Y9, Y8
 	VFMADD231PS Y2, Y10, Y8
 	VFMADD231PS Y0, Y6, Y8
+	// winograd.go: down
 	VMOVUPS Y8, 736(DX)
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
+	// winograd.go: finisher
 	VXORPS Y4, Y4, Y4
 	VBROADCASTSS constants<>+400(SB), Y5
 	VBROADCASTSS constants<>+432(SB), Y6
@@ -14533,6 +18158,7 @@ l42:
 	MOVQ transformArgs_add(AX), R11
 	MOVQ R11, R13
 	SUBQ transformArgs_dst(AX), R13
+	// winograd.go: along
 	MOVQ R8, R9
 	VMOVAPS Y3, Y7
 	VMOVUPS 32(DX), Y8
@@ -14540,13 +18166,16 @@ l42:
 	VMOVUPS 96(DX), Y10
 	VMOVUPS 128(DX), Y11
 	VMOVUPS 160(DX), Y12
+	// winograd.go: multiply
 	VSUBPS Y9, Y8, Y13
 	VADDPS Y9, Y8, Y8
 	VSUBPS Y11, Y10, Y9
 	VADDPS Y11, Y10, Y10
+	// winograd.go: combine
 	VMOVAPS Y7, Y11
 	VFMADD231PS Y0, Y8, Y11
 	VFMADD231PS Y2, Y10, Y11
+	// winograd.go: finisher
 	CMPQ R12, $0
 	JLE l43
 	VADDPS Y4, Y11, Y11
@@ -14560,8 +18189,10 @@ l44:
 	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l43:
+	// winograd.go: combine
 	VMOVAPS Y13, Y11
 	VFMADD231PS Y1, Y9, Y11
+	// winograd.go: finisher
 	CMPQ R12, $1
 	JLE l45
 	VADDPS Y4, Y11, Y11
@@ -14575,8 +18206,10 @@ l46:
 	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l45:
+	// winograd.go: combine
 	VMOVAPS Y10, Y11
 	VFMADD231PS Y1, Y8, Y11
+	// winograd.go: finisher
 	CMPQ R12, $2
 	JLE l47
 	VADDPS Y4, Y11, Y11
@@ -14590,9 +18223,11 @@ l48:
 	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l47:
+	// winograd.go: combine
 	VMOVAPS Y12, Y11
 	VFMADD231PS Y2, Y13, Y11
 	VFMADD231PS Y0, Y9, Y11
+	// winograd.go: finisher
 	CMPQ R12, $3
 	JLE l49
 	VADDPS Y4, Y11, Y11
@@ -14606,6 +18241,7 @@ l50:
 	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l49:
+	// winograd.go: along
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ transformArgs_rows(AX), R9
 	CMPQ R9, $1
@@ -14617,13 +18253,16 @@ l49:
 	VMOVUPS 288(DX), Y10
 	VMOVUPS 320(DX), Y11
 	VMOVUPS 352(DX), Y12
+	// winograd.go: multiply
 	VSUBPS Y9, Y8, Y13
 	VADDPS Y9, Y8, Y8
 	VSUBPS Y11, Y10, Y9
 	VADDPS Y11, Y10, Y10
+	// winograd.go: combine
 	VMOVAPS Y7, Y11
 	VFMADD231PS Y0, Y8, Y11
 	VFMADD231PS Y2, Y10, Y11
+	// winograd.go: finisher
 	CMPQ R12, $0
 	JLE l51
 	VADDPS Y4, Y11, Y11
@@ -14637,8 +18276,10 @@ l52:
 	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l51:
+	// winograd.go: combine
 	VMOVAPS Y13, Y11
 	VFMADD231PS Y1, Y9, Y11
+	// winograd.go: finisher
 	CMPQ R12, $1
 	JLE l53
 	VADDPS Y4, Y11, Y11
@@ -14652,8 +18293,10 @@ l54:
 	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l53:
+	// winograd.go: combine
 	VMOVAPS Y10, Y11
 	VFMADD231PS Y1, Y8, Y11
+	// winograd.go: finisher
 	CMPQ R12, $2
 	JLE l55
 	VADDPS Y4, Y11, Y11
@@ -14667,9 +18310,11 @@ l56:
 	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l55:
+	// winograd.go: combine
 	VMOVAPS Y12, Y11
 	VFMADD231PS Y2, Y13, Y11
 	VFMADD231PS Y0, Y9, Y11
+	// winograd.go: finisher
 	CMPQ R12, $3
 	JLE l57
 	VADDPS Y4, Y11, Y11
@@ -14683,6 +18328,7 @@ l58:
 	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l57:
+	// winograd.go: along
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ transformArgs_rows(AX), R9
 	CMPQ R9, $2
@@ -14694,13 +18340,16 @@ l57:
 	VMOVUPS 480(DX), Y10
 	VMOVUPS 512(DX), Y11
 	VMOVUPS 544(DX), Y12
+	// winograd.go: multiply
 	VSUBPS Y9, Y8, Y13
 	VADDPS Y9, Y8, Y8
 	VSUBPS Y11, Y10, Y9
 	VADDPS Y11, Y10, Y10
+	// winograd.go: combine
 	VMOVAPS Y7, Y11
 	VFMADD231PS Y0, Y8, Y11
 	VFMADD231PS Y2, Y10, Y11
+	// winograd.go: finisher
 	CMPQ R12, $0
 	JLE l59
 	VADDPS Y4, Y11, Y11
@@ -14714,8 +18363,10 @@ l60:
 	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l59:
+	// winograd.go: combine
 	VMOVAPS Y13, Y11
 	VFMADD231PS Y1, Y9, Y11
+	// winograd.go: finisher
 	CMPQ R12, $1
 	JLE l61
 	VADDPS Y4, Y11, Y11
@@ -14729,8 +18380,10 @@ l62:
 	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l61:
+	// winograd.go: combine
 	VMOVAPS Y10, Y11
 	VFMADD231PS Y1, Y8, Y11
+	// winograd.go: finisher
 	CMPQ R12, $2
 	JLE l63
 	VADDPS Y4, Y11, Y11
@@ -14744,9 +18397,11 @@ l64:
 	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l63:
+	// winograd.go: combine
 	VMOVAPS Y12, Y11
 	VFMADD231PS Y2, Y13, Y11
 	VFMADD231PS Y0, Y9, Y11
+	// winograd.go: finisher
 	CMPQ R12, $3
 	JLE l65
 	VADDPS Y4, Y11, Y11
@@ -14760,6 +18415,7 @@ l66:
 	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l65:
+	// winograd.go: along
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ transformArgs_rows(AX), R9
 	CMPQ R9, $3
@@ -14771,13 +18427,16 @@ l65:
 	VMOVUPS 672(DX), Y10
 	VMOVUPS 704(DX), Y11
 	VMOVUPS 736(DX), Y12
+	// winograd.go: multiply
 	VSUBPS Y9, Y8, Y13
 	VADDPS Y9, Y8, Y8
 	VSUBPS Y11, Y10, Y9
 	VADDPS Y11, Y10, Y10
+	// winograd.go: combine
 	VMOVAPS Y7, Y11
 	VFMADD231PS Y0, Y8, Y11
 	VFMADD231PS Y2, Y10, Y11
+	// winograd.go: finisher
 	CMPQ R12, $0
 	JLE l67
 	VADDPS Y4, Y11, Y11
@@ -14791,8 +18450,10 @@ l68:
 	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l67:
+	// winograd.go: combine
 	VMOVAPS Y13, Y11
 	VFMADD231PS Y1, Y9, Y11
+	// winograd.go: finisher
 	CMPQ R12, $1
 	JLE l69
 	VADDPS Y4, Y11, Y11
@@ -14806,8 +18467,10 @@ l70:
 	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l69:
+	// winograd.go: combine
 	VMOVAPS Y10, Y11
 	VFMADD231PS Y1, Y8, Y11
+	// winograd.go: finisher
 	CMPQ R12, $2
 	JLE l71
 	VADDPS Y4, Y11, Y11
@@ -14821,9 +18484,11 @@ l72:
 	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l71:
+	// winograd.go: combine
 	VMOVAPS Y12, Y11
 	VFMADD231PS Y2, Y13, Y11
 	VFMADD231PS Y0, Y9, Y11
+	// winograd.go: finisher
 	CMPQ R12, $3
 	JLE l73
 	VADDPS Y4, Y11, Y11
@@ -14837,9 +18502,11 @@ l74:
 	VMASKMOVPS Y11, Y15, (R9)
 	ADDQ R10, R9
 l73:
+	// winograd.go: along
 	ADDQ transformArgs_dstRow(AX), R8
 l40:
 l39:
+	// winograd.go: write
 	ADDQ transformArgs_srcNext(AX), BX
 	ADDQ transformArgs_dstNext(AX), CX
 	SUBQ $1, DI
@@ -14850,21 +18517,28 @@ l39:
 
 DATA ·avx2Code+712(SB)/8, $upsample_avx2<>(SB)
 TEXT upsample_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pixels.go: integer
 	VBROADCASTSS constants<>+1216(SB), Y0
 	VBROADCASTSS constants<>+1008(SB), Y1
+	// pixels.go: eachVector
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
 	MOVQ pixelArgs_src+8(AX), DX
 	MOVQ pixelArgs_vectors(AX), SI
 l1:
+	// pixels.go: widened
 	VPMOVZXBD (DX), Y2
 	VPMOVZXBD (CX), Y3
+	// pixels.go: mulAdd
 	VPMULLD Y0, Y3, Y4
 	VPADDD Y4, Y2, Y2
+	// pixels.go: widened
 	VPMOVZXBD 1(DX), Y4
 	VPMOVZXBD 1(CX), Y5
+	// pixels.go: mulAdd
 	VPMULLD Y0, Y5, Y6
 	VPADDD Y6, Y4, Y4
+	// pixels.go: upsample
 	VPADDD Y4, Y2, Y6
 	VPADDD Y1, Y6, Y6
 	VPADDD Y2, Y2, Y2
@@ -14878,6 +18552,7 @@ l1:
 	VEXTRACTI128 $1, Y2, X4
 	VPACKUSDW X4, X2, X2
 	VMOVDQU X2, (BX)
+	// pixels.go: eachVector
 	ADDQ $16, BX
 	ADDQ $8, CX
 	ADDQ $8, DX
@@ -14889,30 +18564,38 @@ l1:
 
 DATA ·avx2Code+720(SB)/8, $yCbCr_avx2<>(SB)
 TEXT yCbCr_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pixels.go: integer
 	VBROADCASTSS constants<>+1232(SB), Y0
 	VBROADCASTSS constants<>+1248(SB), Y1
 	VBROADCASTSS constants<>+1264(SB), Y2
 	VBROADCASTSS constants<>+1280(SB), Y3
 	VBROADCASTSS constants<>+1296(SB), Y4
 	VBROADCASTSS constants<>+1312(SB), Y5
+	// pixels.go: yCbCr
 	VXORPS Y6, Y6, Y6
+	// pixels.go: integer
 	VBROADCASTSS constants<>+1328(SB), Y7
+	// pixels.go: eachVector
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
 	MOVQ pixelArgs_src+8(AX), DX
 	MOVQ pixelArgs_src+16(AX), SI
 	MOVQ pixelArgs_vectors(AX), DI
 l1:
+	// pixels.go: widened
 	VPMOVZXBD (CX), Y8
 	VPMOVZXBD (DX), Y9
 	VPMOVZXBD (SI), Y10
+	// pixels.go: yCbCr
 	VPSLLD $16, Y8, Y8
 	VPADDD Y5, Y8, Y8
 	VPADDD Y4, Y9, Y9
 	VPADDD Y4, Y10, Y10
 	VPMULLD Y1, Y9, Y11
+	// pixels.go: mulAdd
 	VPMULLD Y2, Y10, Y12
 	VPADDD Y12, Y11, Y11
+	// pixels.go: yCbCr
 	VPMULLD Y3, Y9, Y9
 	VPMULLD Y0, Y10, Y10
 	VPADDD Y8, Y10, Y10
@@ -14932,6 +18615,7 @@ l1:
 	VPSLLD $16, Y9, Y9
 	VPADDD Y9, Y10, Y10
 	VMOVUPS Y10, (BX)
+	// pixels.go: eachVector
 	ADDQ $32, BX
 	ADDQ $8, CX
 	ADDQ $8, DX
@@ -14944,6 +18628,7 @@ l1:
 
 DATA ·avx2Code+728(SB)/8, $blendBytes_avx2<>(SB)
 TEXT blendBytes_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pixels.go: blend
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
 	MOVQ pixelArgs_vectors(AX), DX
@@ -14963,23 +18648,35 @@ l2:
 l3:
 	VBROADCASTSS (R8), Y6
 	VPMOVZXBD (DI), Y7
+	// pixels.go: mulAdd
 	VPMULLD Y6, Y7, Y8
 	VPADDD Y8, Y0, Y0
+	// pixels.go: blend
 	VPMOVZXBD 8(DI), Y7
+	// pixels.go: mulAdd
 	VPMULLD Y6, Y7, Y8
 	VPADDD Y8, Y1, Y1
+	// pixels.go: blend
 	VPMOVZXBD 16(DI), Y7
+	// pixels.go: mulAdd
 	VPMULLD Y6, Y7, Y8
 	VPADDD Y8, Y2, Y2
+	// pixels.go: blend
 	VPMOVZXBD 24(DI), Y7
+	// pixels.go: mulAdd
 	VPMULLD Y6, Y7, Y8
 	VPADDD Y8, Y3, Y3
+	// pixels.go: blend
 	VPMOVZXBD 32(DI), Y7
+	// pixels.go: mulAdd
 	VPMULLD Y6, Y7, Y8
 	VPADDD Y8, Y4, Y4
+	// pixels.go: blend
 	VPMOVZXBD 40(DI), Y7
+	// pixels.go: mulAdd
 	VPMULLD Y6, Y7, Y8
 	VPADDD Y8, Y5, Y5
+	// pixels.go: blend
 	ADDQ SI, DI
 	ADDQ $4, R8
 	SUBQ $1, R9
@@ -15009,14 +18706,20 @@ l5:
 l6:
 	VBROADCASTSS (R8), Y3
 	VPMOVZXBD (DI), Y4
+	// pixels.go: mulAdd
 	VPMULLD Y3, Y4, Y5
 	VPADDD Y5, Y0, Y0
+	// pixels.go: blend
 	VPMOVZXBD 8(DI), Y4
+	// pixels.go: mulAdd
 	VPMULLD Y3, Y4, Y5
 	VPADDD Y5, Y1, Y1
+	// pixels.go: blend
 	VPMOVZXBD 16(DI), Y4
+	// pixels.go: mulAdd
 	VPMULLD Y3, Y4, Y5
 	VPADDD Y5, Y2, Y2
+	// pixels.go: blend
 	ADDQ SI, DI
 	ADDQ $4, R8
 	SUBQ $1, R9
@@ -15041,8 +18744,10 @@ l8:
 l9:
 	VBROADCASTSS (R8), Y1
 	VPMOVZXBD (DI), Y2
+	// pixels.go: mulAdd
 	VPMULLD Y1, Y2, Y3
 	VPADDD Y3, Y0, Y0
+	// pixels.go: blend
 	ADDQ SI, DI
 	ADDQ $4, R8
 	SUBQ $1, R9
@@ -15060,6 +18765,7 @@ l7:
 
 DATA ·avx2Code+736(SB)/8, $blendWords_avx2<>(SB)
 TEXT blendWords_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pixels.go: blend
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
 	MOVQ pixelArgs_vectors(AX), DX
@@ -15079,23 +18785,35 @@ l2:
 l3:
 	VBROADCASTSS (R8), Y6
 	VMOVUPS (DI), Y7
+	// pixels.go: mulAdd
 	VPMULLD Y6, Y7, Y8
 	VPADDD Y8, Y0, Y0
+	// pixels.go: blend
 	VMOVUPS 32(DI), Y7
+	// pixels.go: mulAdd
 	VPMULLD Y6, Y7, Y8
 	VPADDD Y8, Y1, Y1
+	// pixels.go: blend
 	VMOVUPS 64(DI), Y7
+	// pixels.go: mulAdd
 	VPMULLD Y6, Y7, Y8
 	VPADDD Y8, Y2, Y2
+	// pixels.go: blend
 	VMOVUPS 96(DI), Y7
+	// pixels.go: mulAdd
 	VPMULLD Y6, Y7, Y8
 	VPADDD Y8, Y3, Y3
+	// pixels.go: blend
 	VMOVUPS 128(DI), Y7
+	// pixels.go: mulAdd
 	VPMULLD Y6, Y7, Y8
 	VPADDD Y8, Y4, Y4
+	// pixels.go: blend
 	VMOVUPS 160(DI), Y7
+	// pixels.go: mulAdd
 	VPMULLD Y6, Y7, Y8
 	VPADDD Y8, Y5, Y5
+	// pixels.go: blend
 	ADDQ SI, DI
 	ADDQ $4, R8
 	SUBQ $1, R9
@@ -15125,14 +18843,20 @@ l5:
 l6:
 	VBROADCASTSS (R8), Y3
 	VMOVUPS (DI), Y4
+	// pixels.go: mulAdd
 	VPMULLD Y3, Y4, Y5
 	VPADDD Y5, Y0, Y0
+	// pixels.go: blend
 	VMOVUPS 32(DI), Y4
+	// pixels.go: mulAdd
 	VPMULLD Y3, Y4, Y5
 	VPADDD Y5, Y1, Y1
+	// pixels.go: blend
 	VMOVUPS 64(DI), Y4
+	// pixels.go: mulAdd
 	VPMULLD Y3, Y4, Y5
 	VPADDD Y5, Y2, Y2
+	// pixels.go: blend
 	ADDQ SI, DI
 	ADDQ $4, R8
 	SUBQ $1, R9
@@ -15157,8 +18881,10 @@ l8:
 l9:
 	VBROADCASTSS (R8), Y1
 	VMOVUPS (DI), Y2
+	// pixels.go: mulAdd
 	VPMULLD Y1, Y2, Y3
 	VPADDD Y3, Y0, Y0
+	// pixels.go: blend
 	ADDQ SI, DI
 	ADDQ $4, R8
 	SUBQ $1, R9
@@ -15176,11 +18902,14 @@ l7:
 
 DATA ·avx2Code+744(SB)/8, $round_avx2<>(SB)
 TEXT round_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pixels.go: integer
 	VBROADCASTSS constants<>+240(SB), Y0
+	// pixels.go: eachVector
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
 	MOVQ pixelArgs_vectors(AX), DX
 l1:
+	// pixels.go: pixels
 	VMOVUPS (CX), Y1
 	VPADDD Y0, Y1, Y1
 	VPSRLD $24, Y1, Y1
@@ -15188,6 +18917,7 @@ l1:
 	VPACKUSDW X2, X1, X1
 	VPACKUSWB X1, X1, X1
 	VMOVQ X1, (BX)
+	// pixels.go: eachVector
 	ADDQ $8, BX
 	ADDQ $32, CX
 	SUBQ $1, DX
@@ -15198,6 +18928,7 @@ l1:
 
 DATA ·avx2Code+752(SB)/8, $levels_avx2<>(SB)
 TEXT levels_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pixels.go: levels
 	MOVQ pixelArgs_src+8(AX), BX
 	VMOVUPS (BX), Y0
 	VMOVUPS 8(BX), Y1
@@ -15206,25 +18937,33 @@ TEXT levels_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVUPS (CX), Y3
 	VMOVUPS 8(CX), Y4
 	VMOVUPS 4(CX), Y5
+	// pixels.go: eachVector
 	MOVQ pixelArgs_dst(AX), DX
 	MOVQ pixelArgs_src(AX), SI
 	MOVQ pixelArgs_vectors(AX), DI
 l1:
+	// pixels.go: widened
 	VPMOVZXBD (SI), Y6
+	// pixels.go: levels
 	VCVTDQ2PS Y6, Y6
 	VSUBPS Y0, Y6, Y6
 	VMULPS Y3, Y6, Y6
 	VMOVUPS Y6, (DX)
+	// pixels.go: widened
 	VPMOVZXBD 8(SI), Y7
+	// pixels.go: levels
 	VCVTDQ2PS Y7, Y7
 	VSUBPS Y1, Y7, Y7
 	VMULPS Y4, Y7, Y7
 	VMOVUPS Y7, 32(DX)
+	// pixels.go: widened
 	VPMOVZXBD 16(SI), Y8
+	// pixels.go: levels
 	VCVTDQ2PS Y8, Y8
 	VSUBPS Y2, Y8, Y8
 	VMULPS Y5, Y8, Y8
 	VMOVUPS Y8, 64(DX)
+	// pixels.go: eachVector
 	ADDQ $96, DX
 	ADDQ $24, SI
 	SUBQ $1, DI

@@ -7,35 +7,52 @@
 
 DATA ·avx512Code+0(SB)/8, $add_avx512<>(SB)
 TEXT add_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $256
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z0
 	VMOVUPS (DX), Z1
+	// stream.go: streams
 	VADDPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, (BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Z0
 	VMOVUPS 64(DX), Z1
+	// stream.go: streams
 	VADDPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, 64(BX)
+	// stream.go: get
 	VMOVUPS 128(CX), Z0
 	VMOVUPS 128(DX), Z1
+	// stream.go: streams
 	VADDPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, 128(BX)
+	// stream.go: get
 	VMOVUPS 192(CX), Z0
 	VMOVUPS 192(DX), Z1
+	// stream.go: streams
 	VADDPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, 192(BX)
+	// stream.go: sweep
 	ADDQ $256, BX
 	ADDQ $256, CX
 	ADDQ $256, DX
@@ -46,10 +63,14 @@ l1:
 	CMPQ SI, $64
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Z0
 	VMOVUPS (DX), Z1
+	// stream.go: streams
 	VADDPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	ADDQ $64, DX
@@ -59,9 +80,12 @@ l4:
 l3:
 	CMPQ SI, $0
 	JEQ l5
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z0
 	VMOVUPS.Z (DX), K1, Z1
+	// stream.go: streams
 	VADDPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, K1, (BX)
 l5:
 	VZEROUPPER
@@ -69,35 +93,52 @@ l5:
 
 DATA ·avx512Code+8(SB)/8, $sub_avx512<>(SB)
 TEXT sub_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $256
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z0
 	VMOVUPS (DX), Z1
+	// stream.go: streams
 	VSUBPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, (BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Z0
 	VMOVUPS 64(DX), Z1
+	// stream.go: streams
 	VSUBPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, 64(BX)
+	// stream.go: get
 	VMOVUPS 128(CX), Z0
 	VMOVUPS 128(DX), Z1
+	// stream.go: streams
 	VSUBPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, 128(BX)
+	// stream.go: get
 	VMOVUPS 192(CX), Z0
 	VMOVUPS 192(DX), Z1
+	// stream.go: streams
 	VSUBPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, 192(BX)
+	// stream.go: sweep
 	ADDQ $256, BX
 	ADDQ $256, CX
 	ADDQ $256, DX
@@ -108,10 +149,14 @@ l1:
 	CMPQ SI, $64
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Z0
 	VMOVUPS (DX), Z1
+	// stream.go: streams
 	VSUBPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	ADDQ $64, DX
@@ -121,9 +166,12 @@ l4:
 l3:
 	CMPQ SI, $0
 	JEQ l5
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z0
 	VMOVUPS.Z (DX), K1, Z1
+	// stream.go: streams
 	VSUBPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, K1, (BX)
 l5:
 	VZEROUPPER
@@ -131,35 +179,52 @@ l5:
 
 DATA ·avx512Code+16(SB)/8, $mul_avx512<>(SB)
 TEXT mul_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $256
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z0
 	VMOVUPS (DX), Z1
+	// stream.go: streams
 	VMULPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, (BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Z0
 	VMOVUPS 64(DX), Z1
+	// stream.go: streams
 	VMULPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, 64(BX)
+	// stream.go: get
 	VMOVUPS 128(CX), Z0
 	VMOVUPS 128(DX), Z1
+	// stream.go: streams
 	VMULPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, 128(BX)
+	// stream.go: get
 	VMOVUPS 192(CX), Z0
 	VMOVUPS 192(DX), Z1
+	// stream.go: streams
 	VMULPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, 192(BX)
+	// stream.go: sweep
 	ADDQ $256, BX
 	ADDQ $256, CX
 	ADDQ $256, DX
@@ -170,10 +235,14 @@ l1:
 	CMPQ SI, $64
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Z0
 	VMOVUPS (DX), Z1
+	// stream.go: streams
 	VMULPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	ADDQ $64, DX
@@ -183,9 +252,12 @@ l4:
 l3:
 	CMPQ SI, $0
 	JEQ l5
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z0
 	VMOVUPS.Z (DX), K1, Z1
+	// stream.go: streams
 	VMULPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, K1, (BX)
 l5:
 	VZEROUPPER
@@ -193,35 +265,52 @@ l5:
 
 DATA ·avx512Code+24(SB)/8, $div_avx512<>(SB)
 TEXT div_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $256
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z0
 	VMOVUPS (DX), Z1
+	// stream.go: streams
 	VDIVPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, (BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Z0
 	VMOVUPS 64(DX), Z1
+	// stream.go: streams
 	VDIVPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, 64(BX)
+	// stream.go: get
 	VMOVUPS 128(CX), Z0
 	VMOVUPS 128(DX), Z1
+	// stream.go: streams
 	VDIVPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, 128(BX)
+	// stream.go: get
 	VMOVUPS 192(CX), Z0
 	VMOVUPS 192(DX), Z1
+	// stream.go: streams
 	VDIVPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, 192(BX)
+	// stream.go: sweep
 	ADDQ $256, BX
 	ADDQ $256, CX
 	ADDQ $256, DX
@@ -232,10 +321,14 @@ l1:
 	CMPQ SI, $64
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Z0
 	VMOVUPS (DX), Z1
+	// stream.go: streams
 	VDIVPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	ADDQ $64, DX
@@ -245,9 +338,12 @@ l4:
 l3:
 	CMPQ SI, $0
 	JEQ l5
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z0
 	VMOVUPS.Z (DX), K1, Z1
+	// stream.go: streams
 	VDIVPS Z1, Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, K1, (BX)
 l5:
 	VZEROUPPER
@@ -255,43 +351,60 @@ l5:
 
 DATA ·avx512Code+32(SB)/8, $max_avx512<>(SB)
 TEXT max_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $256
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z0
 	VMOVUPS (DX), Z1
+	// stream.go: streams
 	VCMPPS $3, Z0, Z0, K2
 	VMAXPS Z1, Z0, Z2
 	VBLENDMPS Z0, Z2, K2, Z0
+	// stream.go: put
 	VMOVUPS Z0, (BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Z0
 	VMOVUPS 64(DX), Z1
+	// stream.go: streams
 	VCMPPS $3, Z0, Z0, K2
 	VMAXPS Z1, Z0, Z2
 	VBLENDMPS Z0, Z2, K2, Z0
+	// stream.go: put
 	VMOVUPS Z0, 64(BX)
+	// stream.go: get
 	VMOVUPS 128(CX), Z0
 	VMOVUPS 128(DX), Z1
+	// stream.go: streams
 	VCMPPS $3, Z0, Z0, K2
 	VMAXPS Z1, Z0, Z2
 	VBLENDMPS Z0, Z2, K2, Z0
+	// stream.go: put
 	VMOVUPS Z0, 128(BX)
+	// stream.go: get
 	VMOVUPS 192(CX), Z0
 	VMOVUPS 192(DX), Z1
+	// stream.go: streams
 	VCMPPS $3, Z0, Z0, K2
 	VMAXPS Z1, Z0, Z2
 	VBLENDMPS Z0, Z2, K2, Z0
+	// stream.go: put
 	VMOVUPS Z0, 192(BX)
+	// stream.go: sweep
 	ADDQ $256, BX
 	ADDQ $256, CX
 	ADDQ $256, DX
@@ -302,12 +415,16 @@ l1:
 	CMPQ SI, $64
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Z0
 	VMOVUPS (DX), Z1
+	// stream.go: streams
 	VCMPPS $3, Z0, Z0, K2
 	VMAXPS Z1, Z0, Z2
 	VBLENDMPS Z0, Z2, K2, Z0
+	// stream.go: put
 	VMOVUPS Z0, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	ADDQ $64, DX
@@ -317,11 +434,14 @@ l4:
 l3:
 	CMPQ SI, $0
 	JEQ l5
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z0
 	VMOVUPS.Z (DX), K1, Z1
+	// stream.go: streams
 	VCMPPS $3, Z0, Z0, K2
 	VMAXPS Z1, Z0, Z2
 	VBLENDMPS Z0, Z2, K2, Z0
+	// stream.go: put
 	VMOVUPS Z0, K1, (BX)
 l5:
 	VZEROUPPER
@@ -329,43 +449,60 @@ l5:
 
 DATA ·avx512Code+40(SB)/8, $min_avx512<>(SB)
 TEXT min_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $256
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z0
 	VMOVUPS (DX), Z1
+	// stream.go: streams
 	VCMPPS $3, Z0, Z0, K2
 	VMINPS Z1, Z0, Z2
 	VBLENDMPS Z0, Z2, K2, Z0
+	// stream.go: put
 	VMOVUPS Z0, (BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Z0
 	VMOVUPS 64(DX), Z1
+	// stream.go: streams
 	VCMPPS $3, Z0, Z0, K2
 	VMINPS Z1, Z0, Z2
 	VBLENDMPS Z0, Z2, K2, Z0
+	// stream.go: put
 	VMOVUPS Z0, 64(BX)
+	// stream.go: get
 	VMOVUPS 128(CX), Z0
 	VMOVUPS 128(DX), Z1
+	// stream.go: streams
 	VCMPPS $3, Z0, Z0, K2
 	VMINPS Z1, Z0, Z2
 	VBLENDMPS Z0, Z2, K2, Z0
+	// stream.go: put
 	VMOVUPS Z0, 128(BX)
+	// stream.go: get
 	VMOVUPS 192(CX), Z0
 	VMOVUPS 192(DX), Z1
+	// stream.go: streams
 	VCMPPS $3, Z0, Z0, K2
 	VMINPS Z1, Z0, Z2
 	VBLENDMPS Z0, Z2, K2, Z0
+	// stream.go: put
 	VMOVUPS Z0, 192(BX)
+	// stream.go: sweep
 	ADDQ $256, BX
 	ADDQ $256, CX
 	ADDQ $256, DX
@@ -376,12 +513,16 @@ l1:
 	CMPQ SI, $64
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Z0
 	VMOVUPS (DX), Z1
+	// stream.go: streams
 	VCMPPS $3, Z0, Z0, K2
 	VMINPS Z1, Z0, Z2
 	VBLENDMPS Z0, Z2, K2, Z0
+	// stream.go: put
 	VMOVUPS Z0, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	ADDQ $64, DX
@@ -391,11 +532,14 @@ l4:
 l3:
 	CMPQ SI, $0
 	JEQ l5
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z0
 	VMOVUPS.Z (DX), K1, Z1
+	// stream.go: streams
 	VCMPPS $3, Z0, Z0, K2
 	VMINPS Z1, Z0, Z2
 	VBLENDMPS Z0, Z2, K2, Z0
+	// stream.go: put
 	VMOVUPS Z0, K1, (BX)
 l5:
 	VZEROUPPER
@@ -403,36 +547,58 @@ l5:
 
 DATA ·avx512Code+48(SB)/8, $affine_avx512<>(SB)
 TEXT affine_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $256
 	JLT l1
 l2:
+	// stream.go: streams
 	VMOVAPS Z1, Z2
+	// stream.go: get
 	VMOVUPS (CX), Z3
+	// stream.go: streams
 	VFMADD231PS Z3, Z0, Z2
+	// stream.go: put
 	VMOVUPS Z2, (BX)
+	// stream.go: streams
 	VMOVAPS Z1, Z2
+	// stream.go: get
 	VMOVUPS 64(CX), Z3
+	// stream.go: streams
 	VFMADD231PS Z3, Z0, Z2
+	// stream.go: put
 	VMOVUPS Z2, 64(BX)
+	// stream.go: streams
 	VMOVAPS Z1, Z2
+	// stream.go: get
 	VMOVUPS 128(CX), Z3
+	// stream.go: streams
 	VFMADD231PS Z3, Z0, Z2
+	// stream.go: put
 	VMOVUPS Z2, 128(BX)
+	// stream.go: streams
 	VMOVAPS Z1, Z2
+	// stream.go: get
 	VMOVUPS 192(CX), Z3
+	// stream.go: streams
 	VFMADD231PS Z3, Z0, Z2
+	// stream.go: put
 	VMOVUPS Z2, 192(BX)
+	// stream.go: sweep
 	ADDQ $256, BX
 	ADDQ $256, CX
 	SUBQ $256, DX
@@ -442,10 +608,15 @@ l1:
 	CMPQ DX, $64
 	JLT l3
 l4:
+	// stream.go: streams
 	VMOVAPS Z1, Z2
+	// stream.go: get
 	VMOVUPS (CX), Z3
+	// stream.go: streams
 	VFMADD231PS Z3, Z0, Z2
+	// stream.go: put
 	VMOVUPS Z2, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	SUBQ $64, DX
@@ -454,9 +625,13 @@ l4:
 l3:
 	CMPQ DX, $0
 	JEQ l5
+	// stream.go: streams
 	VMOVAPS Z1, Z2
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z3
+	// stream.go: streams
 	VFMADD231PS Z3, Z0, Z2
+	// stream.go: put
 	VMOVUPS Z2, K1, (BX)
 l5:
 	VZEROUPPER
@@ -464,35 +639,53 @@ l5:
 
 DATA ·avx512Code+56(SB)/8, $axpy_avx512<>(SB)
 TEXT axpy_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $256
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (BX), Z1
 	VMOVUPS (CX), Z2
+	// stream.go: streams
 	VFMADD231PS Z2, Z0, Z1
+	// stream.go: put
 	VMOVUPS Z1, (BX)
+	// stream.go: get
 	VMOVUPS 64(BX), Z1
 	VMOVUPS 64(CX), Z2
+	// stream.go: streams
 	VFMADD231PS Z2, Z0, Z1
+	// stream.go: put
 	VMOVUPS Z1, 64(BX)
+	// stream.go: get
 	VMOVUPS 128(BX), Z1
 	VMOVUPS 128(CX), Z2
+	// stream.go: streams
 	VFMADD231PS Z2, Z0, Z1
+	// stream.go: put
 	VMOVUPS Z1, 128(BX)
+	// stream.go: get
 	VMOVUPS 192(BX), Z1
 	VMOVUPS 192(CX), Z2
+	// stream.go: streams
 	VFMADD231PS Z2, Z0, Z1
+	// stream.go: put
 	VMOVUPS Z1, 192(BX)
+	// stream.go: sweep
 	ADDQ $256, BX
 	ADDQ $256, CX
 	SUBQ $256, DX
@@ -502,10 +695,14 @@ l1:
 	CMPQ DX, $64
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (BX), Z1
 	VMOVUPS (CX), Z2
+	// stream.go: streams
 	VFMADD231PS Z2, Z0, Z1
+	// stream.go: put
 	VMOVUPS Z1, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	SUBQ $64, DX
@@ -514,9 +711,12 @@ l4:
 l3:
 	CMPQ DX, $0
 	JEQ l5
+	// stream.go: get
 	VMOVUPS.Z (BX), K1, Z1
 	VMOVUPS.Z (CX), K1, Z2
+	// stream.go: streams
 	VFMADD231PS Z2, Z0, Z1
+	// stream.go: put
 	VMOVUPS Z1, K1, (BX)
 l5:
 	VZEROUPPER
@@ -524,22 +724,29 @@ l5:
 
 DATA ·avx512Code+64(SB)/8, $fill_avx512<>(SB)
 TEXT fill_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), CX
+	// stream.go: sweep
 	CMPQ CX, $256
 	JLT l1
 l2:
+	// stream.go: put
 	VMOVUPS Z0, (BX)
 	VMOVUPS Z0, 64(BX)
 	VMOVUPS Z0, 128(BX)
 	VMOVUPS Z0, 192(BX)
+	// stream.go: sweep
 	ADDQ $256, BX
 	SUBQ $256, CX
 	CMPQ CX, $255
@@ -548,7 +755,9 @@ l1:
 	CMPQ CX, $64
 	JLT l3
 l4:
+	// stream.go: put
 	VMOVUPS Z0, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	SUBQ $64, CX
 	CMPQ CX, $63
@@ -556,6 +765,7 @@ l4:
 l3:
 	CMPQ CX, $0
 	JEQ l5
+	// stream.go: put
 	VMOVUPS Z0, K1, (BX)
 l5:
 	VZEROUPPER
@@ -563,36 +773,54 @@ l5:
 
 DATA ·avx512Code+72(SB)/8, $clamp_avx512<>(SB)
 TEXT clamp_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $256
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z2
+	// stream.go: streams
 	VMAXPS Z2, Z0, Z2
 	VMINPS Z2, Z1, Z2
+	// stream.go: put
 	VMOVUPS Z2, (BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Z2
+	// stream.go: streams
 	VMAXPS Z2, Z0, Z2
 	VMINPS Z2, Z1, Z2
+	// stream.go: put
 	VMOVUPS Z2, 64(BX)
+	// stream.go: get
 	VMOVUPS 128(CX), Z2
+	// stream.go: streams
 	VMAXPS Z2, Z0, Z2
 	VMINPS Z2, Z1, Z2
+	// stream.go: put
 	VMOVUPS Z2, 128(BX)
+	// stream.go: get
 	VMOVUPS 192(CX), Z2
+	// stream.go: streams
 	VMAXPS Z2, Z0, Z2
 	VMINPS Z2, Z1, Z2
+	// stream.go: put
 	VMOVUPS Z2, 192(BX)
+	// stream.go: sweep
 	ADDQ $256, BX
 	ADDQ $256, CX
 	SUBQ $256, DX
@@ -602,10 +830,14 @@ l1:
 	CMPQ DX, $64
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Z2
+	// stream.go: streams
 	VMAXPS Z2, Z0, Z2
 	VMINPS Z2, Z1, Z2
+	// stream.go: put
 	VMOVUPS Z2, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	SUBQ $64, DX
@@ -614,9 +846,12 @@ l4:
 l3:
 	CMPQ DX, $0
 	JEQ l5
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z2
+	// stream.go: streams
 	VMAXPS Z2, Z0, Z2
 	VMINPS Z2, Z1, Z2
+	// stream.go: put
 	VMOVUPS Z2, K1, (BX)
 l5:
 	VZEROUPPER
@@ -624,37 +859,51 @@ l5:
 
 DATA ·avx512Code+80(SB)/8, $gate_avx512<>(SB)
 TEXT gate_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $128
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z2
 	VMOVUPS (DX), Z3
+	// stream.go: streams
 	VXORPS Z4, Z4, Z4
+	// stream.go: gate
 	VCMPPS $18, Z0, Z3, K2
 	VBLENDMPS Z4, Z2, K2, Z5
 	VCMPPS $18, Z3, Z1, K2
 	VBLENDMPS Z4, Z5, K2, Z2
+	// stream.go: put
 	VMOVUPS Z2, (BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Z2
 	VMOVUPS 64(DX), Z3
+	// stream.go: streams
 	VXORPS Z4, Z4, Z4
+	// stream.go: gate
 	VCMPPS $18, Z0, Z3, K2
 	VBLENDMPS Z4, Z2, K2, Z5
 	VCMPPS $18, Z3, Z1, K2
 	VBLENDMPS Z4, Z5, K2, Z2
+	// stream.go: put
 	VMOVUPS Z2, 64(BX)
+	// stream.go: sweep
 	ADDQ $128, BX
 	ADDQ $128, CX
 	ADDQ $128, DX
@@ -665,14 +914,19 @@ l1:
 	CMPQ SI, $64
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Z2
 	VMOVUPS (DX), Z3
+	// stream.go: streams
 	VXORPS Z4, Z4, Z4
+	// stream.go: gate
 	VCMPPS $18, Z0, Z3, K2
 	VBLENDMPS Z4, Z2, K2, Z5
 	VCMPPS $18, Z3, Z1, K2
 	VBLENDMPS Z4, Z5, K2, Z2
+	// stream.go: put
 	VMOVUPS Z2, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	ADDQ $64, DX
@@ -682,13 +936,17 @@ l4:
 l3:
 	CMPQ SI, $0
 	JEQ l5
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z2
 	VMOVUPS.Z (DX), K1, Z3
+	// stream.go: streams
 	VXORPS Z4, Z4, Z4
+	// stream.go: gate
 	VCMPPS $18, Z0, Z3, K2
 	VBLENDMPS Z4, Z2, K2, Z5
 	VCMPPS $18, Z3, Z1, K2
 	VBLENDMPS Z4, Z5, K2, Z2
+	// stream.go: put
 	VMOVUPS Z2, K1, (BX)
 l5:
 	VZEROUPPER
@@ -696,38 +954,54 @@ l5:
 
 DATA ·avx512Code+88(SB)/8, $leak_avx512<>(SB)
 TEXT leak_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
 	VBROADCASTSS streamArgs_k+8(AX), Z2
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $128
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z3
+	// stream.go: streams
 	VMULPS Z2, Z3, Z4
+	// stream.go: get
 	VMOVUPS (DX), Z5
+	// stream.go: gate
 	VCMPPS $18, Z0, Z5, K2
 	VBLENDMPS Z4, Z3, K2, Z6
 	VCMPPS $18, Z5, Z1, K2
 	VBLENDMPS Z4, Z6, K2, Z3
+	// stream.go: put
 	VMOVUPS Z3, (BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Z3
+	// stream.go: streams
 	VMULPS Z2, Z3, Z4
+	// stream.go: get
 	VMOVUPS 64(DX), Z5
+	// stream.go: gate
 	VCMPPS $18, Z0, Z5, K2
 	VBLENDMPS Z4, Z3, K2, Z6
 	VCMPPS $18, Z5, Z1, K2
 	VBLENDMPS Z4, Z6, K2, Z3
+	// stream.go: put
 	VMOVUPS Z3, 64(BX)
+	// stream.go: sweep
 	ADDQ $128, BX
 	ADDQ $128, CX
 	ADDQ $128, DX
@@ -738,14 +1012,20 @@ l1:
 	CMPQ SI, $64
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Z3
+	// stream.go: streams
 	VMULPS Z2, Z3, Z4
+	// stream.go: get
 	VMOVUPS (DX), Z5
+	// stream.go: gate
 	VCMPPS $18, Z0, Z5, K2
 	VBLENDMPS Z4, Z3, K2, Z6
 	VCMPPS $18, Z5, Z1, K2
 	VBLENDMPS Z4, Z6, K2, Z3
+	// stream.go: put
 	VMOVUPS Z3, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	ADDQ $64, DX
@@ -755,13 +1035,18 @@ l4:
 l3:
 	CMPQ SI, $0
 	JEQ l5
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z3
+	// stream.go: streams
 	VMULPS Z2, Z3, Z4
+	// stream.go: get
 	VMOVUPS.Z (DX), K1, Z5
+	// stream.go: gate
 	VCMPPS $18, Z0, Z5, K2
 	VBLENDMPS Z4, Z3, K2, Z6
 	VCMPPS $18, Z5, Z1, K2
 	VBLENDMPS Z4, Z6, K2, Z3
+	// stream.go: put
 	VMOVUPS Z3, K1, (BX)
 l5:
 	VZEROUPPER
@@ -769,33 +1054,47 @@ l5:
 
 DATA ·avx512Code+96(SB)/8, $flush_avx512<>(SB)
 TEXT flush_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $128
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z1
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z2
 	VANDPS Z1, Z2, Z2
+	// stream.go: flushed
 	VXORPS Z3, Z3, Z3
 	VCMPPS $17, Z0, Z2, K2
 	VBLENDMPS Z3, Z1, K2, Z2
+	// stream.go: put
 	VMOVUPS Z2, (BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Z1
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z2
 	VANDPS Z1, Z2, Z2
+	// stream.go: flushed
 	VXORPS Z3, Z3, Z3
 	VCMPPS $17, Z0, Z2, K2
 	VBLENDMPS Z3, Z1, K2, Z2
+	// stream.go: put
 	VMOVUPS Z2, 64(BX)
+	// stream.go: sweep
 	ADDQ $128, BX
 	ADDQ $128, CX
 	SUBQ $128, DX
@@ -805,13 +1104,18 @@ l1:
 	CMPQ DX, $64
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Z1
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z2
 	VANDPS Z1, Z2, Z2
+	// stream.go: flushed
 	VXORPS Z3, Z3, Z3
 	VCMPPS $17, Z0, Z2, K2
 	VBLENDMPS Z3, Z1, K2, Z2
+	// stream.go: put
 	VMOVUPS Z2, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	SUBQ $64, DX
@@ -820,12 +1124,16 @@ l4:
 l3:
 	CMPQ DX, $0
 	JEQ l5
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z1
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z2
 	VANDPS Z1, Z2, Z2
+	// stream.go: flushed
 	VXORPS Z3, Z3, Z3
 	VCMPPS $17, Z0, Z2, K2
 	VBLENDMPS Z3, Z1, K2, Z2
+	// stream.go: put
 	VMOVUPS Z2, K1, (BX)
 l5:
 	VZEROUPPER
@@ -833,34 +1141,51 @@ l5:
 
 DATA ·avx512Code+104(SB)/8, $abs_avx512<>(SB)
 TEXT abs_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $256
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z0
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z1
 	VANDPS Z0, Z1, Z1
+	// stream.go: put
 	VMOVUPS Z1, (BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Z0
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z1
 	VANDPS Z0, Z1, Z1
+	// stream.go: put
 	VMOVUPS Z1, 64(BX)
+	// stream.go: get
 	VMOVUPS 128(CX), Z0
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z1
 	VANDPS Z0, Z1, Z1
+	// stream.go: put
 	VMOVUPS Z1, 128(BX)
+	// stream.go: get
 	VMOVUPS 192(CX), Z0
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z1
 	VANDPS Z0, Z1, Z1
+	// stream.go: put
 	VMOVUPS Z1, 192(BX)
+	// stream.go: sweep
 	ADDQ $256, BX
 	ADDQ $256, CX
 	SUBQ $256, DX
@@ -870,10 +1195,14 @@ l1:
 	CMPQ DX, $64
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Z0
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z1
 	VANDPS Z0, Z1, Z1
+	// stream.go: put
 	VMOVUPS Z1, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	SUBQ $64, DX
@@ -882,9 +1211,12 @@ l4:
 l3:
 	CMPQ DX, $0
 	JEQ l5
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z0
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z1
 	VANDPS Z0, Z1, Z1
+	// stream.go: put
 	VMOVUPS Z1, K1, (BX)
 l5:
 	VZEROUPPER
@@ -892,21 +1224,29 @@ l5:
 
 DATA ·avx512Code+112(SB)/8, $sqrt_avx512<>(SB)
 TEXT sqrt_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $64
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z0
+	// stream.go: streams
 	VSQRTPS Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	SUBQ $64, DX
@@ -915,8 +1255,11 @@ l2:
 l1:
 	CMPQ DX, $0
 	JEQ l3
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z0
+	// stream.go: streams
 	VSQRTPS Z0, Z0
+	// stream.go: put
 	VMOVUPS Z0, K1, (BX)
 l3:
 	VZEROUPPER
@@ -924,19 +1267,25 @@ l3:
 
 DATA ·avx512Code+120(SB)/8, $exp_avx512<>(SB)
 TEXT exp_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $64
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z0
+	// functions.go: octaves
 	VBROADCASTSS constants<>+16(SB), Z1
 	VBROADCASTSS constants<>+32(SB), Z3
 	VMAXPS Z0, Z1, Z0
@@ -944,13 +1293,17 @@ l2:
 	VBROADCASTSS constants<>+48(SB), Z2
 	VBROADCASTSS constants<>+64(SB), Z1
 	VFMADD231PS Z1, Z0, Z2
+	// functions.go: with
 	VBROADCASTSS constants<>+48(SB), Z4
 	VSUBPS Z4, Z2, Z3
+	// functions.go: octaves
 	VBROADCASTSS constants<>+80(SB), Z1
 	VFNMADD231PS Z1, Z3, Z0
 	VPSLLD $23, Z2, Z2
+	// functions.go: exp
 	VBROADCASTSS constants<>+96(SB), Z1
 	VFNMADD231PS Z1, Z3, Z0
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+112(SB), Z5
 	VBROADCASTSS constants<>+128(SB), Z4
 	VFMADD231PS Z5, Z0, Z4
@@ -966,8 +1319,11 @@ l2:
 	VFMADD231PS Z4, Z0, Z5
 	VBROADCASTSS constants<>+208(SB), Z4
 	VFMADD231PS Z5, Z0, Z4
+	// functions.go: exp
 	VMULPS Z4, Z2, Z0
+	// stream.go: put
 	VMOVUPS Z0, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	SUBQ $64, DX
@@ -976,7 +1332,9 @@ l2:
 l1:
 	CMPQ DX, $0
 	JEQ l3
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z0
+	// functions.go: octaves
 	VBROADCASTSS constants<>+16(SB), Z1
 	VBROADCASTSS constants<>+32(SB), Z3
 	VMAXPS Z0, Z1, Z0
@@ -984,13 +1342,17 @@ l1:
 	VBROADCASTSS constants<>+48(SB), Z2
 	VBROADCASTSS constants<>+64(SB), Z1
 	VFMADD231PS Z1, Z0, Z2
+	// functions.go: with
 	VBROADCASTSS constants<>+48(SB), Z4
 	VSUBPS Z4, Z2, Z3
+	// functions.go: octaves
 	VBROADCASTSS constants<>+80(SB), Z1
 	VFNMADD231PS Z1, Z3, Z0
 	VPSLLD $23, Z2, Z2
+	// functions.go: exp
 	VBROADCASTSS constants<>+96(SB), Z1
 	VFNMADD231PS Z1, Z3, Z0
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+112(SB), Z5
 	VBROADCASTSS constants<>+128(SB), Z4
 	VFMADD231PS Z5, Z0, Z4
@@ -1006,7 +1368,9 @@ l1:
 	VFMADD231PS Z4, Z0, Z5
 	VBROADCASTSS constants<>+208(SB), Z4
 	VFMADD231PS Z5, Z0, Z4
+	// functions.go: exp
 	VMULPS Z4, Z2, Z0
+	// stream.go: put
 	VMOVUPS Z0, K1, (BX)
 l3:
 	VZEROUPPER
@@ -1014,21 +1378,28 @@ l3:
 
 DATA ·avx512Code+128(SB)/8, $log_avx512<>(SB)
 TEXT log_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $64
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z0
+	// functions.go: with
 	VBROADCASTSS constants<>+224(SB), Z5
 	VMULPS Z5, Z0, Z3
+	// functions.go: split
 	VBROADCASTSS constants<>+240(SB), Z1
 	VCMPPS $17, Z1, Z0, K2
 	VBLENDMPS Z3, Z0, K2, Z2
@@ -1046,12 +1417,16 @@ l2:
 	VANDPS Z1, Z2, Z2
 	VBROADCASTSS constants<>+320(SB), Z1
 	VPADDD Z1, Z2, Z2
+	// functions.go: with
 	VBROADCASTSS constants<>+192(SB), Z5
 	VADDPS Z5, Z2, Z1
 	VBROADCASTSS constants<>+192(SB), Z5
 	VSUBPS Z5, Z2, Z2
+	// functions.go: log
 	VDIVPS Z1, Z2, Z2
+	// functions.go: odd
 	VMULPS Z2, Z2, Z5
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+336(SB), Z6
 	VBROADCASTSS constants<>+352(SB), Z7
 	VFMADD231PS Z6, Z5, Z7
@@ -1061,7 +1436,9 @@ l2:
 	VFMADD231PS Z6, Z5, Z7
 	VBROADCASTSS constants<>+208(SB), Z6
 	VFMADD231PS Z7, Z5, Z6
+	// functions.go: odd
 	VMULPS Z6, Z2, Z5
+	// functions.go: log
 	VBROADCASTSS constants<>+96(SB), Z1
 	VFMADD231PS Z1, Z3, Z5
 	VBROADCASTSS constants<>+80(SB), Z1
@@ -1076,7 +1453,9 @@ l2:
 	VBROADCASTSS constants<>+432(SB), Z1
 	VCMPPS $17, Z1, Z0, K2
 	VBLENDMPS Z3, Z0, K2, Z5
+	// stream.go: put
 	VMOVUPS Z5, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	SUBQ $64, DX
@@ -1085,9 +1464,12 @@ l2:
 l1:
 	CMPQ DX, $0
 	JEQ l3
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z0
+	// functions.go: with
 	VBROADCASTSS constants<>+224(SB), Z5
 	VMULPS Z5, Z0, Z3
+	// functions.go: split
 	VBROADCASTSS constants<>+240(SB), Z1
 	VCMPPS $17, Z1, Z0, K2
 	VBLENDMPS Z3, Z0, K2, Z2
@@ -1105,12 +1487,16 @@ l1:
 	VANDPS Z1, Z2, Z2
 	VBROADCASTSS constants<>+320(SB), Z1
 	VPADDD Z1, Z2, Z2
+	// functions.go: with
 	VBROADCASTSS constants<>+192(SB), Z5
 	VADDPS Z5, Z2, Z1
 	VBROADCASTSS constants<>+192(SB), Z5
 	VSUBPS Z5, Z2, Z2
+	// functions.go: log
 	VDIVPS Z1, Z2, Z2
+	// functions.go: odd
 	VMULPS Z2, Z2, Z5
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+336(SB), Z6
 	VBROADCASTSS constants<>+352(SB), Z7
 	VFMADD231PS Z6, Z5, Z7
@@ -1120,7 +1506,9 @@ l1:
 	VFMADD231PS Z6, Z5, Z7
 	VBROADCASTSS constants<>+208(SB), Z6
 	VFMADD231PS Z7, Z5, Z6
+	// functions.go: odd
 	VMULPS Z6, Z2, Z5
+	// functions.go: log
 	VBROADCASTSS constants<>+96(SB), Z1
 	VFMADD231PS Z1, Z3, Z5
 	VBROADCASTSS constants<>+80(SB), Z1
@@ -1135,6 +1523,7 @@ l1:
 	VBROADCASTSS constants<>+432(SB), Z1
 	VCMPPS $17, Z1, Z0, K2
 	VBLENDMPS Z3, Z0, K2, Z5
+	// stream.go: put
 	VMOVUPS Z5, K1, (BX)
 l3:
 	VZEROUPPER
@@ -1142,23 +1531,32 @@ l3:
 
 DATA ·avx512Code+136(SB)/8, $tanh_avx512<>(SB)
 TEXT tanh_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $64
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z0
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z1
 	VANDPS Z0, Z1, Z1
+	// functions.go: saturating
 	VXORPS Z1, Z0, Z0
+	// functions.go: odd
 	VMULPS Z1, Z1, Z3
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+448(SB), Z5
 	VBROADCASTSS constants<>+464(SB), Z4
 	VFMADD231PS Z5, Z3, Z4
@@ -1170,8 +1568,11 @@ l2:
 	VFMADD231PS Z4, Z3, Z5
 	VBROADCASTSS constants<>+192(SB), Z4
 	VFMADD231PS Z5, Z3, Z4
+	// functions.go: odd
 	VMULPS Z4, Z1, Z3
+	// functions.go: tanh
 	VADDPS Z1, Z1, Z4
+	// functions.go: octaves
 	VBROADCASTSS constants<>+16(SB), Z5
 	VBROADCASTSS constants<>+32(SB), Z7
 	VMAXPS Z4, Z5, Z4
@@ -1179,13 +1580,17 @@ l2:
 	VBROADCASTSS constants<>+48(SB), Z6
 	VBROADCASTSS constants<>+64(SB), Z5
 	VFMADD231PS Z5, Z4, Z6
+	// functions.go: with
 	VBROADCASTSS constants<>+48(SB), Z8
 	VSUBPS Z8, Z6, Z7
+	// functions.go: octaves
 	VBROADCASTSS constants<>+80(SB), Z5
 	VFNMADD231PS Z5, Z7, Z4
 	VPSLLD $23, Z6, Z6
+	// functions.go: exp
 	VBROADCASTSS constants<>+96(SB), Z5
 	VFNMADD231PS Z5, Z7, Z4
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+112(SB), Z9
 	VBROADCASTSS constants<>+128(SB), Z8
 	VFMADD231PS Z9, Z4, Z8
@@ -1201,18 +1606,24 @@ l2:
 	VFMADD231PS Z8, Z4, Z9
 	VBROADCASTSS constants<>+208(SB), Z8
 	VFMADD231PS Z9, Z4, Z8
+	// functions.go: exp
 	VMULPS Z8, Z6, Z4
+	// functions.go: with
 	VBROADCASTSS constants<>+192(SB), Z5
 	VADDPS Z5, Z4, Z4
+	// functions.go: tanh
 	VBROADCASTSS constants<>+208(SB), Z5
 	VDIVPS Z4, Z5, Z4
+	// functions.go: saturating
 	VBROADCASTSS constants<>+192(SB), Z2
 	VSUBPS Z4, Z2, Z4
 	VBROADCASTSS constants<>+528(SB), Z2
 	VCMPPS $17, Z2, Z1, K2
 	VBLENDMPS Z3, Z4, K2, Z2
 	VXORPS Z0, Z2, Z2
+	// stream.go: put
 	VMOVUPS Z2, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	SUBQ $64, DX
@@ -1221,11 +1632,16 @@ l2:
 l1:
 	CMPQ DX, $0
 	JEQ l3
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z0
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z1
 	VANDPS Z0, Z1, Z1
+	// functions.go: saturating
 	VXORPS Z1, Z0, Z0
+	// functions.go: odd
 	VMULPS Z1, Z1, Z3
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+448(SB), Z5
 	VBROADCASTSS constants<>+464(SB), Z4
 	VFMADD231PS Z5, Z3, Z4
@@ -1237,8 +1653,11 @@ l1:
 	VFMADD231PS Z4, Z3, Z5
 	VBROADCASTSS constants<>+192(SB), Z4
 	VFMADD231PS Z5, Z3, Z4
+	// functions.go: odd
 	VMULPS Z4, Z1, Z3
+	// functions.go: tanh
 	VADDPS Z1, Z1, Z4
+	// functions.go: octaves
 	VBROADCASTSS constants<>+16(SB), Z5
 	VBROADCASTSS constants<>+32(SB), Z7
 	VMAXPS Z4, Z5, Z4
@@ -1246,13 +1665,17 @@ l1:
 	VBROADCASTSS constants<>+48(SB), Z6
 	VBROADCASTSS constants<>+64(SB), Z5
 	VFMADD231PS Z5, Z4, Z6
+	// functions.go: with
 	VBROADCASTSS constants<>+48(SB), Z8
 	VSUBPS Z8, Z6, Z7
+	// functions.go: octaves
 	VBROADCASTSS constants<>+80(SB), Z5
 	VFNMADD231PS Z5, Z7, Z4
 	VPSLLD $23, Z6, Z6
+	// functions.go: exp
 	VBROADCASTSS constants<>+96(SB), Z5
 	VFNMADD231PS Z5, Z7, Z4
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+112(SB), Z9
 	VBROADCASTSS constants<>+128(SB), Z8
 	VFMADD231PS Z9, Z4, Z8
@@ -1268,17 +1691,22 @@ l1:
 	VFMADD231PS Z8, Z4, Z9
 	VBROADCASTSS constants<>+208(SB), Z8
 	VFMADD231PS Z9, Z4, Z8
+	// functions.go: exp
 	VMULPS Z8, Z6, Z4
+	// functions.go: with
 	VBROADCASTSS constants<>+192(SB), Z5
 	VADDPS Z5, Z4, Z4
+	// functions.go: tanh
 	VBROADCASTSS constants<>+208(SB), Z5
 	VDIVPS Z4, Z5, Z4
+	// functions.go: saturating
 	VBROADCASTSS constants<>+192(SB), Z2
 	VSUBPS Z4, Z2, Z4
 	VBROADCASTSS constants<>+528(SB), Z2
 	VCMPPS $17, Z2, Z1, K2
 	VBLENDMPS Z3, Z4, K2, Z2
 	VXORPS Z0, Z2, Z2
+	// stream.go: put
 	VMOVUPS Z2, K1, (BX)
 l3:
 	VZEROUPPER
@@ -1286,23 +1714,32 @@ l3:
 
 DATA ·avx512Code+144(SB)/8, $erf_avx512<>(SB)
 TEXT erf_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $64
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z0
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z1
 	VANDPS Z0, Z1, Z1
+	// functions.go: saturating
 	VXORPS Z1, Z0, Z0
+	// functions.go: odd
 	VMULPS Z1, Z1, Z3
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+544(SB), Z5
 	VBROADCASTSS constants<>+560(SB), Z4
 	VFMADD231PS Z5, Z3, Z4
@@ -1318,14 +1755,18 @@ l2:
 	VFMADD231PS Z4, Z3, Z5
 	VBROADCASTSS constants<>+656(SB), Z4
 	VFMADD231PS Z5, Z3, Z4
+	// functions.go: odd
 	VMULPS Z4, Z1, Z3
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+672(SB), Z5
 	VBROADCASTSS constants<>+192(SB), Z4
 	VFMADD231PS Z5, Z1, Z4
+	// functions.go: erf
 	VBROADCASTSS constants<>+192(SB), Z5
 	VDIVPS Z4, Z5, Z4
 	VXORPS Z5, Z5, Z5
 	VFNMADD231PS Z1, Z1, Z5
+	// functions.go: octaves
 	VBROADCASTSS constants<>+16(SB), Z6
 	VBROADCASTSS constants<>+32(SB), Z8
 	VMAXPS Z5, Z6, Z5
@@ -1333,13 +1774,17 @@ l2:
 	VBROADCASTSS constants<>+48(SB), Z7
 	VBROADCASTSS constants<>+64(SB), Z6
 	VFMADD231PS Z6, Z5, Z7
+	// functions.go: with
 	VBROADCASTSS constants<>+48(SB), Z9
 	VSUBPS Z9, Z7, Z8
+	// functions.go: octaves
 	VBROADCASTSS constants<>+80(SB), Z6
 	VFNMADD231PS Z6, Z8, Z5
 	VPSLLD $23, Z7, Z7
+	// functions.go: exp
 	VBROADCASTSS constants<>+96(SB), Z6
 	VFNMADD231PS Z6, Z8, Z5
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+112(SB), Z10
 	VBROADCASTSS constants<>+128(SB), Z9
 	VFMADD231PS Z10, Z5, Z9
@@ -1355,7 +1800,9 @@ l2:
 	VFMADD231PS Z9, Z5, Z10
 	VBROADCASTSS constants<>+208(SB), Z9
 	VFMADD231PS Z10, Z5, Z9
+	// functions.go: exp
 	VMULPS Z9, Z7, Z5
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+688(SB), Z7
 	VBROADCASTSS constants<>+704(SB), Z6
 	VFMADD231PS Z7, Z4, Z6
@@ -1367,14 +1814,18 @@ l2:
 	VFMADD231PS Z6, Z4, Z7
 	VBROADCASTSS constants<>+768(SB), Z6
 	VFMADD231PS Z7, Z4, Z6
+	// functions.go: erf
 	VMULPS Z6, Z5, Z4
+	// functions.go: saturating
 	VBROADCASTSS constants<>+192(SB), Z2
 	VSUBPS Z4, Z2, Z4
 	VBROADCASTSS constants<>+784(SB), Z2
 	VCMPPS $17, Z2, Z1, K2
 	VBLENDMPS Z3, Z4, K2, Z2
 	VXORPS Z0, Z2, Z2
+	// stream.go: put
 	VMOVUPS Z2, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	SUBQ $64, DX
@@ -1383,11 +1834,16 @@ l2:
 l1:
 	CMPQ DX, $0
 	JEQ l3
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z0
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z1
 	VANDPS Z0, Z1, Z1
+	// functions.go: saturating
 	VXORPS Z1, Z0, Z0
+	// functions.go: odd
 	VMULPS Z1, Z1, Z3
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+544(SB), Z5
 	VBROADCASTSS constants<>+560(SB), Z4
 	VFMADD231PS Z5, Z3, Z4
@@ -1403,14 +1859,18 @@ l1:
 	VFMADD231PS Z4, Z3, Z5
 	VBROADCASTSS constants<>+656(SB), Z4
 	VFMADD231PS Z5, Z3, Z4
+	// functions.go: odd
 	VMULPS Z4, Z1, Z3
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+672(SB), Z5
 	VBROADCASTSS constants<>+192(SB), Z4
 	VFMADD231PS Z5, Z1, Z4
+	// functions.go: erf
 	VBROADCASTSS constants<>+192(SB), Z5
 	VDIVPS Z4, Z5, Z4
 	VXORPS Z5, Z5, Z5
 	VFNMADD231PS Z1, Z1, Z5
+	// functions.go: octaves
 	VBROADCASTSS constants<>+16(SB), Z6
 	VBROADCASTSS constants<>+32(SB), Z8
 	VMAXPS Z5, Z6, Z5
@@ -1418,13 +1878,17 @@ l1:
 	VBROADCASTSS constants<>+48(SB), Z7
 	VBROADCASTSS constants<>+64(SB), Z6
 	VFMADD231PS Z6, Z5, Z7
+	// functions.go: with
 	VBROADCASTSS constants<>+48(SB), Z9
 	VSUBPS Z9, Z7, Z8
+	// functions.go: octaves
 	VBROADCASTSS constants<>+80(SB), Z6
 	VFNMADD231PS Z6, Z8, Z5
 	VPSLLD $23, Z7, Z7
+	// functions.go: exp
 	VBROADCASTSS constants<>+96(SB), Z6
 	VFNMADD231PS Z6, Z8, Z5
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+112(SB), Z10
 	VBROADCASTSS constants<>+128(SB), Z9
 	VFMADD231PS Z10, Z5, Z9
@@ -1440,7 +1904,9 @@ l1:
 	VFMADD231PS Z9, Z5, Z10
 	VBROADCASTSS constants<>+208(SB), Z9
 	VFMADD231PS Z10, Z5, Z9
+	// functions.go: exp
 	VMULPS Z9, Z7, Z5
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+688(SB), Z7
 	VBROADCASTSS constants<>+704(SB), Z6
 	VFMADD231PS Z7, Z4, Z6
@@ -1452,13 +1918,16 @@ l1:
 	VFMADD231PS Z6, Z4, Z7
 	VBROADCASTSS constants<>+768(SB), Z6
 	VFMADD231PS Z7, Z4, Z6
+	// functions.go: erf
 	VMULPS Z6, Z5, Z4
+	// functions.go: saturating
 	VBROADCASTSS constants<>+192(SB), Z2
 	VSUBPS Z4, Z2, Z4
 	VBROADCASTSS constants<>+784(SB), Z2
 	VCMPPS $17, Z2, Z1, K2
 	VBLENDMPS Z3, Z4, K2, Z2
 	VXORPS Z0, Z2, Z2
+	// stream.go: put
 	VMOVUPS Z2, K1, (BX)
 l3:
 	VZEROUPPER
@@ -1466,29 +1935,38 @@ l3:
 
 DATA ·avx512Code+152(SB)/8, $pow_avx512<>(SB)
 TEXT pow_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $64
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z0
 	VMOVUPS (DX), Z1
+	// power.go: pow
 	VBROADCASTSS constants<>+800(SB), Z3
 	VBROADCASTSS constants<>+816(SB), Z4
 	VMAXPS Z1, Z3, Z1
 	VMINPS Z1, Z4, Z1
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z5
 	VANDPS Z0, Z5, Z5
+	// functions.go: with
 	VBROADCASTSS constants<>+224(SB), Z10
 	VMULPS Z10, Z5, Z8
+	// functions.go: split
 	VBROADCASTSS constants<>+240(SB), Z6
 	VCMPPS $17, Z6, Z5, K2
 	VBLENDMPS Z8, Z5, K2, Z7
@@ -1506,10 +1984,12 @@ l2:
 	VANDPS Z6, Z7, Z7
 	VBROADCASTSS constants<>+320(SB), Z6
 	VPADDD Z6, Z7, Z7
+	// functions.go: with
 	VBROADCASTSS constants<>+192(SB), Z10
 	VADDPS Z10, Z7, Z6
 	VBROADCASTSS constants<>+192(SB), Z10
 	VSUBPS Z10, Z7, Z7
+	// power.go: longLog
 	VDIVPS Z6, Z7, Z9
 	VADDPS Z9, Z9, Z3
 	VSUBPS Z3, Z7, Z4
@@ -1519,6 +1999,7 @@ l2:
 	VFMADD231PS Z6, Z4, Z4
 	VADDPS Z4, Z4, Z4
 	VMULPS Z6, Z9, Z9
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+832(SB), Z10
 	VBROADCASTSS constants<>+336(SB), Z11
 	VFMADD231PS Z10, Z6, Z11
@@ -1528,18 +2009,24 @@ l2:
 	VFMADD231PS Z10, Z6, Z11
 	VBROADCASTSS constants<>+384(SB), Z10
 	VFMADD231PS Z11, Z6, Z10
+	// power.go: longLog
 	VFMADD231PS Z10, Z9, Z4
 	VBROADCASTSS constants<>+96(SB), Z6
 	VFMADD231PS Z6, Z8, Z4
+	// functions.go: with
 	VBROADCASTSS constants<>+80(SB), Z10
 	VMULPS Z10, Z8, Z8
+	// power.go: exactSum
 	VADDPS Z3, Z8, Z7
 	VSUBPS Z7, Z8, Z8
 	VADDPS Z8, Z3, Z3
+	// power.go: longLog
 	VADDPS Z3, Z4, Z4
+	// power.go: exactSum
 	VADDPS Z4, Z7, Z9
 	VSUBPS Z9, Z7, Z7
 	VADDPS Z7, Z4, Z4
+	// power.go: longLog
 	VXORPS Z10, Z10, Z10
 	VBROADCASTSS constants<>+400(SB), Z6
 	VCMPPS $18, Z10, Z5, K2
@@ -1547,16 +2034,20 @@ l2:
 	VBROADCASTSS constants<>+432(SB), Z6
 	VCMPPS $17, Z6, Z5, K2
 	VBLENDMPS Z7, Z5, K2, Z3
+	// power.go: pow
 	VMULPS Z3, Z1, Z2
 	VMOVAPS Z2, Z5
 	VFNMADD231PS Z3, Z1, Z5
 	VFNMADD231PS Z4, Z1, Z5
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z6
 	VANDPS Z2, Z6, Z6
+	// power.go: pow
 	VBROADCASTSS constants<>+848(SB), Z3
 	VXORPS Z7, Z7, Z7
 	VCMPPS $17, Z3, Z6, K2
 	VBLENDMPS Z5, Z7, K2, Z4
+	// functions.go: octaves
 	VBROADCASTSS constants<>+16(SB), Z6
 	VBROADCASTSS constants<>+32(SB), Z8
 	VMAXPS Z2, Z6, Z2
@@ -1564,15 +2055,19 @@ l2:
 	VBROADCASTSS constants<>+48(SB), Z7
 	VBROADCASTSS constants<>+64(SB), Z6
 	VFMADD231PS Z6, Z2, Z7
+	// functions.go: with
 	VBROADCASTSS constants<>+48(SB), Z9
 	VSUBPS Z9, Z7, Z8
+	// functions.go: octaves
 	VBROADCASTSS constants<>+80(SB), Z6
 	VFNMADD231PS Z6, Z8, Z2
 	VPSLLD $23, Z7, Z7
+	// power.go: longExp
 	VBROADCASTSS constants<>+96(SB), Z6
 	VFMADD231PS Z6, Z8, Z4
 	VSUBPS Z4, Z2, Z6
 	VMULPS Z6, Z6, Z8
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+864(SB), Z9
 	VBROADCASTSS constants<>+880(SB), Z10
 	VFMADD231PS Z9, Z6, Z10
@@ -1586,14 +2081,19 @@ l2:
 	VFMADD231PS Z9, Z6, Z10
 	VBROADCASTSS constants<>+960(SB), Z9
 	VFMADD231PS Z10, Z6, Z9
+	// power.go: longExp
 	VFNMADD231PS Z9, Z8, Z4
 	VSUBPS Z4, Z2, Z2
+	// functions.go: with
 	VBROADCASTSS constants<>+192(SB), Z10
 	VADDPS Z10, Z2, Z2
+	// power.go: longExp
 	VADDPS Z2, Z2, Z2
 	VMULPS Z7, Z2, Z2
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z3
 	VANDPS Z1, Z3, Z3
+	// power.go: signed
 	VXORPS Z4, Z4, Z4
 	VBROADCASTSS constants<>+976(SB), Z5
 	VMINPS Z3, Z5, Z3
@@ -1603,8 +2103,10 @@ l2:
 	VADDPS Z6, Z3, Z7
 	VSUBPS Z6, Z7, Z6
 	VSUBPS Z3, Z6, Z6
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z8
 	VANDPS Z6, Z8, Z8
+	// power.go: signed
 	VPSLLD $31, Z7, Z7
 	VANDPS Z0, Z7, Z7
 	VXORPS Z2, Z7, Z7
@@ -1620,11 +2122,15 @@ l2:
 	VCMPPS $18, Z4, Z3, K2
 	VBLENDMPS Z5, Z2, K2, Z6
 	VSUBPS Z5, Z0, Z7
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z9
 	VANDPS Z7, Z9, Z9
+	// power.go: signed
 	VCMPPS $18, Z4, Z9, K2
 	VBLENDMPS Z5, Z6, K2, Z2
+	// stream.go: put
 	VMOVUPS Z2, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	ADDQ $64, DX
@@ -1634,16 +2140,21 @@ l2:
 l1:
 	CMPQ SI, $0
 	JEQ l3
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z0
 	VMOVUPS.Z (DX), K1, Z1
+	// power.go: pow
 	VBROADCASTSS constants<>+800(SB), Z3
 	VBROADCASTSS constants<>+816(SB), Z4
 	VMAXPS Z1, Z3, Z1
 	VMINPS Z1, Z4, Z1
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z5
 	VANDPS Z0, Z5, Z5
+	// functions.go: with
 	VBROADCASTSS constants<>+224(SB), Z10
 	VMULPS Z10, Z5, Z8
+	// functions.go: split
 	VBROADCASTSS constants<>+240(SB), Z6
 	VCMPPS $17, Z6, Z5, K2
 	VBLENDMPS Z8, Z5, K2, Z7
@@ -1661,10 +2172,12 @@ l1:
 	VANDPS Z6, Z7, Z7
 	VBROADCASTSS constants<>+320(SB), Z6
 	VPADDD Z6, Z7, Z7
+	// functions.go: with
 	VBROADCASTSS constants<>+192(SB), Z10
 	VADDPS Z10, Z7, Z6
 	VBROADCASTSS constants<>+192(SB), Z10
 	VSUBPS Z10, Z7, Z7
+	// power.go: longLog
 	VDIVPS Z6, Z7, Z9
 	VADDPS Z9, Z9, Z3
 	VSUBPS Z3, Z7, Z4
@@ -1674,6 +2187,7 @@ l1:
 	VFMADD231PS Z6, Z4, Z4
 	VADDPS Z4, Z4, Z4
 	VMULPS Z6, Z9, Z9
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+832(SB), Z10
 	VBROADCASTSS constants<>+336(SB), Z11
 	VFMADD231PS Z10, Z6, Z11
@@ -1683,18 +2197,24 @@ l1:
 	VFMADD231PS Z10, Z6, Z11
 	VBROADCASTSS constants<>+384(SB), Z10
 	VFMADD231PS Z11, Z6, Z10
+	// power.go: longLog
 	VFMADD231PS Z10, Z9, Z4
 	VBROADCASTSS constants<>+96(SB), Z6
 	VFMADD231PS Z6, Z8, Z4
+	// functions.go: with
 	VBROADCASTSS constants<>+80(SB), Z10
 	VMULPS Z10, Z8, Z8
+	// power.go: exactSum
 	VADDPS Z3, Z8, Z7
 	VSUBPS Z7, Z8, Z8
 	VADDPS Z8, Z3, Z3
+	// power.go: longLog
 	VADDPS Z3, Z4, Z4
+	// power.go: exactSum
 	VADDPS Z4, Z7, Z9
 	VSUBPS Z9, Z7, Z7
 	VADDPS Z7, Z4, Z4
+	// power.go: longLog
 	VXORPS Z10, Z10, Z10
 	VBROADCASTSS constants<>+400(SB), Z6
 	VCMPPS $18, Z10, Z5, K2
@@ -1702,16 +2222,20 @@ l1:
 	VBROADCASTSS constants<>+432(SB), Z6
 	VCMPPS $17, Z6, Z5, K2
 	VBLENDMPS Z7, Z5, K2, Z3
+	// power.go: pow
 	VMULPS Z3, Z1, Z2
 	VMOVAPS Z2, Z5
 	VFNMADD231PS Z3, Z1, Z5
 	VFNMADD231PS Z4, Z1, Z5
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z6
 	VANDPS Z2, Z6, Z6
+	// power.go: pow
 	VBROADCASTSS constants<>+848(SB), Z3
 	VXORPS Z7, Z7, Z7
 	VCMPPS $17, Z3, Z6, K2
 	VBLENDMPS Z5, Z7, K2, Z4
+	// functions.go: octaves
 	VBROADCASTSS constants<>+16(SB), Z6
 	VBROADCASTSS constants<>+32(SB), Z8
 	VMAXPS Z2, Z6, Z2
@@ -1719,15 +2243,19 @@ l1:
 	VBROADCASTSS constants<>+48(SB), Z7
 	VBROADCASTSS constants<>+64(SB), Z6
 	VFMADD231PS Z6, Z2, Z7
+	// functions.go: with
 	VBROADCASTSS constants<>+48(SB), Z9
 	VSUBPS Z9, Z7, Z8
+	// functions.go: octaves
 	VBROADCASTSS constants<>+80(SB), Z6
 	VFNMADD231PS Z6, Z8, Z2
 	VPSLLD $23, Z7, Z7
+	// power.go: longExp
 	VBROADCASTSS constants<>+96(SB), Z6
 	VFMADD231PS Z6, Z8, Z4
 	VSUBPS Z4, Z2, Z6
 	VMULPS Z6, Z6, Z8
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+864(SB), Z9
 	VBROADCASTSS constants<>+880(SB), Z10
 	VFMADD231PS Z9, Z6, Z10
@@ -1741,14 +2269,19 @@ l1:
 	VFMADD231PS Z9, Z6, Z10
 	VBROADCASTSS constants<>+960(SB), Z9
 	VFMADD231PS Z10, Z6, Z9
+	// power.go: longExp
 	VFNMADD231PS Z9, Z8, Z4
 	VSUBPS Z4, Z2, Z2
+	// functions.go: with
 	VBROADCASTSS constants<>+192(SB), Z10
 	VADDPS Z10, Z2, Z2
+	// power.go: longExp
 	VADDPS Z2, Z2, Z2
 	VMULPS Z7, Z2, Z2
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z3
 	VANDPS Z1, Z3, Z3
+	// power.go: signed
 	VXORPS Z4, Z4, Z4
 	VBROADCASTSS constants<>+976(SB), Z5
 	VMINPS Z3, Z5, Z3
@@ -1758,8 +2291,10 @@ l1:
 	VADDPS Z6, Z3, Z7
 	VSUBPS Z6, Z7, Z6
 	VSUBPS Z3, Z6, Z6
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z8
 	VANDPS Z6, Z8, Z8
+	// power.go: signed
 	VPSLLD $31, Z7, Z7
 	VANDPS Z0, Z7, Z7
 	VXORPS Z2, Z7, Z7
@@ -1775,10 +2310,13 @@ l1:
 	VCMPPS $18, Z4, Z3, K2
 	VBLENDMPS Z5, Z2, K2, Z6
 	VSUBPS Z5, Z0, Z7
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z9
 	VANDPS Z7, Z9, Z9
+	// power.go: signed
 	VCMPPS $18, Z4, Z9, K2
 	VBLENDMPS Z5, Z6, K2, Z2
+	// stream.go: put
 	VMOVUPS Z2, K1, (BX)
 l3:
 	VZEROUPPER
@@ -1786,20 +2324,27 @@ l3:
 
 DATA ·avx512Code+160(SB)/8, $eLU_avx512<>(SB)
 TEXT eLU_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $64
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z1
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+880(SB), Z5
 	VBROADCASTSS constants<>+896(SB), Z4
 	VFMADD231PS Z5, Z1, Z4
@@ -1815,7 +2360,9 @@ l2:
 	VFMADD231PS Z4, Z1, Z5
 	VBROADCASTSS constants<>+768(SB), Z4
 	VFMADD231PS Z5, Z1, Z4
+	// functions.go: elu
 	VMOVAPS Z1, Z2
+	// functions.go: octaves
 	VBROADCASTSS constants<>+16(SB), Z5
 	VBROADCASTSS constants<>+32(SB), Z7
 	VMAXPS Z2, Z5, Z2
@@ -1823,13 +2370,17 @@ l2:
 	VBROADCASTSS constants<>+48(SB), Z6
 	VBROADCASTSS constants<>+64(SB), Z5
 	VFMADD231PS Z5, Z2, Z6
+	// functions.go: with
 	VBROADCASTSS constants<>+48(SB), Z8
 	VSUBPS Z8, Z6, Z7
+	// functions.go: octaves
 	VBROADCASTSS constants<>+80(SB), Z5
 	VFNMADD231PS Z5, Z7, Z2
 	VPSLLD $23, Z6, Z6
+	// functions.go: exp
 	VBROADCASTSS constants<>+96(SB), Z5
 	VFNMADD231PS Z5, Z7, Z2
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+112(SB), Z9
 	VBROADCASTSS constants<>+128(SB), Z8
 	VFMADD231PS Z9, Z2, Z8
@@ -1845,9 +2396,12 @@ l2:
 	VFMADD231PS Z8, Z2, Z9
 	VBROADCASTSS constants<>+208(SB), Z8
 	VFMADD231PS Z9, Z2, Z8
+	// functions.go: exp
 	VMULPS Z8, Z6, Z2
+	// functions.go: with
 	VBROADCASTSS constants<>+192(SB), Z5
 	VSUBPS Z5, Z2, Z2
+	// functions.go: elu
 	VBROADCASTSS constants<>+992(SB), Z3
 	VCMPPS $17, Z3, Z1, K2
 	VBLENDMPS Z2, Z4, K2, Z3
@@ -1855,7 +2409,9 @@ l2:
 	VXORPS Z5, Z5, Z5
 	VCMPPS $17, Z5, Z1, K2
 	VBLENDMPS Z4, Z1, K2, Z3
+	// stream.go: put
 	VMOVUPS Z3, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	SUBQ $64, DX
@@ -1864,7 +2420,9 @@ l2:
 l1:
 	CMPQ DX, $0
 	JEQ l3
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z1
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+880(SB), Z5
 	VBROADCASTSS constants<>+896(SB), Z4
 	VFMADD231PS Z5, Z1, Z4
@@ -1880,7 +2438,9 @@ l1:
 	VFMADD231PS Z4, Z1, Z5
 	VBROADCASTSS constants<>+768(SB), Z4
 	VFMADD231PS Z5, Z1, Z4
+	// functions.go: elu
 	VMOVAPS Z1, Z2
+	// functions.go: octaves
 	VBROADCASTSS constants<>+16(SB), Z5
 	VBROADCASTSS constants<>+32(SB), Z7
 	VMAXPS Z2, Z5, Z2
@@ -1888,13 +2448,17 @@ l1:
 	VBROADCASTSS constants<>+48(SB), Z6
 	VBROADCASTSS constants<>+64(SB), Z5
 	VFMADD231PS Z5, Z2, Z6
+	// functions.go: with
 	VBROADCASTSS constants<>+48(SB), Z8
 	VSUBPS Z8, Z6, Z7
+	// functions.go: octaves
 	VBROADCASTSS constants<>+80(SB), Z5
 	VFNMADD231PS Z5, Z7, Z2
 	VPSLLD $23, Z6, Z6
+	// functions.go: exp
 	VBROADCASTSS constants<>+96(SB), Z5
 	VFNMADD231PS Z5, Z7, Z2
+	// functions.go: polynomial
 	VBROADCASTSS constants<>+112(SB), Z9
 	VBROADCASTSS constants<>+128(SB), Z8
 	VFMADD231PS Z9, Z2, Z8
@@ -1910,9 +2474,12 @@ l1:
 	VFMADD231PS Z8, Z2, Z9
 	VBROADCASTSS constants<>+208(SB), Z8
 	VFMADD231PS Z9, Z2, Z8
+	// functions.go: exp
 	VMULPS Z8, Z6, Z2
+	// functions.go: with
 	VBROADCASTSS constants<>+192(SB), Z5
 	VSUBPS Z5, Z2, Z2
+	// functions.go: elu
 	VBROADCASTSS constants<>+992(SB), Z3
 	VCMPPS $17, Z3, Z1, K2
 	VBLENDMPS Z2, Z4, K2, Z3
@@ -1920,6 +2487,7 @@ l1:
 	VXORPS Z5, Z5, Z5
 	VCMPPS $17, Z5, Z1, K2
 	VBLENDMPS Z4, Z1, K2, Z3
+	// stream.go: put
 	VMOVUPS Z3, K1, (BX)
 l3:
 	VZEROUPPER
@@ -1927,29 +2495,37 @@ l3:
 
 DATA ·avx512Code+168(SB)/8, $dropout_avx512<>(SB)
 TEXT dropout_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
 	VBROADCASTSS streamArgs_k+8(AX), Z2
 	VBROADCASTSS streamArgs_k+12(AX), Z3
+	// dropout.go: dropout
 	MOVQ streamArgs_p+16(AX), BX
 	VMOVUPS (BX), Z4
 	VPADDD Z4, Z0, Z0
 	VBROADCASTSS constants<>+1008(SB), Z4
 	VXORPS Z5, Z5, Z5
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), CX
 	ANDQ $63, CX
 	LEAQ masks<>+64(SB), DX
 	SUBQ CX, DX
 	VMOVUPS (DX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), CX
 	MOVQ streamArgs_p+8(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $128
 	JLT l1
 l2:
+	// dropout.go: dropout
 	VMOVAPS Z0, Z6
 	VPADDD Z4, Z0, Z0
+	// dropout.go: mix
 	VPSRLD $16, Z6, Z7
 	VXORPS Z7, Z6, Z6
 	VBROADCASTSS constants<>+1024(SB), Z7
@@ -1960,7 +2536,9 @@ l2:
 	VPMULLD Z7, Z6, Z6
 	VPSRLD $16, Z6, Z7
 	VXORPS Z7, Z6, Z6
+	// dropout.go: dropout
 	VXORPS Z1, Z6, Z6
+	// dropout.go: mix
 	VPSRLD $16, Z6, Z7
 	VXORPS Z7, Z6, Z6
 	VBROADCASTSS constants<>+1024(SB), Z7
@@ -1971,16 +2549,22 @@ l2:
 	VPMULLD Z7, Z6, Z6
 	VPSRLD $16, Z6, Z7
 	VXORPS Z7, Z6, Z6
+	// dropout.go: dropout
 	VPSRLD $2, Z6, Z6
 	VBROADCASTSS constants<>+1056(SB), Z7
 	VPADDD Z7, Z6, Z6
 	VCMPPS $17, Z2, Z6, K2
 	VBLENDMPS Z5, Z3, K2, Z7
+	// stream.go: get
 	VMOVUPS (DX), Z8
+	// dropout.go: dropout
 	VMULPS Z8, Z7, Z7
+	// stream.go: put
 	VMOVUPS Z7, (CX)
+	// dropout.go: dropout
 	VMOVAPS Z0, Z6
 	VPADDD Z4, Z0, Z0
+	// dropout.go: mix
 	VPSRLD $16, Z6, Z7
 	VXORPS Z7, Z6, Z6
 	VBROADCASTSS constants<>+1024(SB), Z7
@@ -1991,7 +2575,9 @@ l2:
 	VPMULLD Z7, Z6, Z6
 	VPSRLD $16, Z6, Z7
 	VXORPS Z7, Z6, Z6
+	// dropout.go: dropout
 	VXORPS Z1, Z6, Z6
+	// dropout.go: mix
 	VPSRLD $16, Z6, Z7
 	VXORPS Z7, Z6, Z6
 	VBROADCASTSS constants<>+1024(SB), Z7
@@ -2002,14 +2588,19 @@ l2:
 	VPMULLD Z7, Z6, Z6
 	VPSRLD $16, Z6, Z7
 	VXORPS Z7, Z6, Z6
+	// dropout.go: dropout
 	VPSRLD $2, Z6, Z6
 	VBROADCASTSS constants<>+1056(SB), Z7
 	VPADDD Z7, Z6, Z6
 	VCMPPS $17, Z2, Z6, K2
 	VBLENDMPS Z5, Z3, K2, Z7
+	// stream.go: get
 	VMOVUPS 64(DX), Z8
+	// dropout.go: dropout
 	VMULPS Z8, Z7, Z7
+	// stream.go: put
 	VMOVUPS Z7, 64(CX)
+	// stream.go: sweep
 	ADDQ $128, CX
 	ADDQ $128, DX
 	SUBQ $128, SI
@@ -2019,8 +2610,10 @@ l1:
 	CMPQ SI, $64
 	JLT l3
 l4:
+	// dropout.go: dropout
 	VMOVAPS Z0, Z6
 	VPADDD Z4, Z0, Z0
+	// dropout.go: mix
 	VPSRLD $16, Z6, Z7
 	VXORPS Z7, Z6, Z6
 	VBROADCASTSS constants<>+1024(SB), Z7
@@ -2031,7 +2624,9 @@ l4:
 	VPMULLD Z7, Z6, Z6
 	VPSRLD $16, Z6, Z7
 	VXORPS Z7, Z6, Z6
+	// dropout.go: dropout
 	VXORPS Z1, Z6, Z6
+	// dropout.go: mix
 	VPSRLD $16, Z6, Z7
 	VXORPS Z7, Z6, Z6
 	VBROADCASTSS constants<>+1024(SB), Z7
@@ -2042,14 +2637,19 @@ l4:
 	VPMULLD Z7, Z6, Z6
 	VPSRLD $16, Z6, Z7
 	VXORPS Z7, Z6, Z6
+	// dropout.go: dropout
 	VPSRLD $2, Z6, Z6
 	VBROADCASTSS constants<>+1056(SB), Z7
 	VPADDD Z7, Z6, Z6
 	VCMPPS $17, Z2, Z6, K2
 	VBLENDMPS Z5, Z3, K2, Z7
+	// stream.go: get
 	VMOVUPS (DX), Z8
+	// dropout.go: dropout
 	VMULPS Z8, Z7, Z7
+	// stream.go: put
 	VMOVUPS Z7, (CX)
+	// stream.go: sweep
 	ADDQ $64, CX
 	ADDQ $64, DX
 	SUBQ $64, SI
@@ -2058,8 +2658,10 @@ l4:
 l3:
 	CMPQ SI, $0
 	JEQ l5
+	// dropout.go: dropout
 	VMOVAPS Z0, Z6
 	VPADDD Z4, Z0, Z0
+	// dropout.go: mix
 	VPSRLD $16, Z6, Z7
 	VXORPS Z7, Z6, Z6
 	VBROADCASTSS constants<>+1024(SB), Z7
@@ -2070,7 +2672,9 @@ l3:
 	VPMULLD Z7, Z6, Z6
 	VPSRLD $16, Z6, Z7
 	VXORPS Z7, Z6, Z6
+	// dropout.go: dropout
 	VXORPS Z1, Z6, Z6
+	// dropout.go: mix
 	VPSRLD $16, Z6, Z7
 	VXORPS Z7, Z6, Z6
 	VBROADCASTSS constants<>+1024(SB), Z7
@@ -2081,13 +2685,17 @@ l3:
 	VPMULLD Z7, Z6, Z6
 	VPSRLD $16, Z6, Z7
 	VXORPS Z7, Z6, Z6
+	// dropout.go: dropout
 	VPSRLD $2, Z6, Z6
 	VBROADCASTSS constants<>+1056(SB), Z7
 	VPADDD Z7, Z6, Z6
 	VCMPPS $17, Z2, Z6, K2
 	VBLENDMPS Z5, Z3, K2, Z7
+	// stream.go: get
 	VMOVUPS.Z (DX), K1, Z8
+	// dropout.go: dropout
 	VMULPS Z8, Z7, Z7
+	// stream.go: put
 	VMOVUPS Z7, K1, (CX)
 l5:
 	VZEROUPPER
@@ -2095,18 +2703,22 @@ l5:
 
 DATA ·avx512Code+176(SB)/8, $sigmoid_avx512<>(SB)
 TEXT sigmoid_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// activation.go: logistic
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// activation.go: logistic
 	MOVQ streamArgs_cols(AX), DX
 	CMPQ DX, $448
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z0
 	VMOVUPS 64(CX), Z4
 	VMOVUPS 128(CX), Z8
@@ -2114,6 +2726,7 @@ l2:
 	VMOVUPS 256(CX), Z16
 	VMOVUPS 320(CX), Z20
 	VMOVUPS 384(CX), Z24
+	// activation.go: sigmoids
 	VBROADCASTSS constants<>+1072(SB), Z28
 	VBROADCASTSS constants<>+1088(SB), Z29
 	VMAXPS Z0, Z28, Z0
@@ -2249,29 +2862,46 @@ l2:
 	VMOVAPS Z26, Z27
 	VFMADD231PS Z29, Z25, Z27
 	VDIVPS Z3, Z2, Z2
+	// stream.go: put
 	VMOVUPS Z2, (BX)
+	// activation.go: sigmoids
 	VDIVPS Z7, Z6, Z6
+	// stream.go: put
 	VMOVUPS Z6, 64(BX)
+	// activation.go: sigmoids
 	VDIVPS Z11, Z10, Z10
+	// stream.go: put
 	VMOVUPS Z10, 128(BX)
+	// activation.go: sigmoids
 	VDIVPS Z15, Z14, Z14
+	// stream.go: put
 	VMOVUPS Z14, 192(BX)
+	// activation.go: sigmoids
 	VDIVPS Z19, Z18, Z18
+	// stream.go: put
 	VMOVUPS Z18, 256(BX)
+	// activation.go: sigmoids
 	VDIVPS Z23, Z22, Z22
+	// stream.go: put
 	VMOVUPS Z22, 320(BX)
+	// activation.go: sigmoids
 	VDIVPS Z27, Z26, Z26
+	// stream.go: put
 	VMOVUPS Z26, 384(BX)
+	// activation.go: logistic
 	ADDQ $448, BX
 	ADDQ $448, CX
 	SUBQ $448, DX
 	CMPQ DX, $447
 	JGT l2
 l1:
+	// stream.go: sweep
 	CMPQ DX, $64
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Z0
+	// activation.go: sigmoids
 	VBROADCASTSS constants<>+1072(SB), Z4
 	VBROADCASTSS constants<>+1088(SB), Z5
 	VMAXPS Z0, Z4, Z0
@@ -2299,7 +2929,9 @@ l4:
 	VMOVAPS Z2, Z3
 	VFMADD231PS Z5, Z1, Z3
 	VDIVPS Z3, Z2, Z2
+	// stream.go: put
 	VMOVUPS Z2, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	SUBQ $64, DX
@@ -2308,7 +2940,9 @@ l4:
 l3:
 	CMPQ DX, $0
 	JEQ l5
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z0
+	// activation.go: sigmoids
 	VBROADCASTSS constants<>+1072(SB), Z4
 	VBROADCASTSS constants<>+1088(SB), Z5
 	VMAXPS Z0, Z4, Z0
@@ -2336,6 +2970,7 @@ l3:
 	VMOVAPS Z2, Z3
 	VFMADD231PS Z5, Z1, Z3
 	VDIVPS Z3, Z2, Z2
+	// stream.go: put
 	VMOVUPS Z2, K1, (BX)
 l5:
 	VZEROUPPER
@@ -2343,18 +2978,22 @@ l5:
 
 DATA ·avx512Code+184(SB)/8, $siLU_avx512<>(SB)
 TEXT siLU_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// activation.go: logistic
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// activation.go: logistic
 	MOVQ streamArgs_cols(AX), DX
 	CMPQ DX, $448
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z0
 	VMOVUPS 64(CX), Z4
 	VMOVUPS 128(CX), Z8
@@ -2362,6 +3001,7 @@ l2:
 	VMOVUPS 256(CX), Z16
 	VMOVUPS 320(CX), Z20
 	VMOVUPS 384(CX), Z24
+	// activation.go: sigmoids
 	VBROADCASTSS constants<>+1072(SB), Z28
 	VBROADCASTSS constants<>+1088(SB), Z29
 	VMAXPS Z0, Z28, Z0
@@ -2499,41 +3139,58 @@ l2:
 	VDIVPS Z3, Z2, Z2
 	VMOVUPS (CX), Z0
 	VMULPS Z0, Z2, Z2
+	// stream.go: put
 	VMOVUPS Z2, (BX)
+	// activation.go: sigmoids
 	VDIVPS Z7, Z6, Z6
 	VMOVUPS 64(CX), Z4
 	VMULPS Z4, Z6, Z6
+	// stream.go: put
 	VMOVUPS Z6, 64(BX)
+	// activation.go: sigmoids
 	VDIVPS Z11, Z10, Z10
 	VMOVUPS 128(CX), Z8
 	VMULPS Z8, Z10, Z10
+	// stream.go: put
 	VMOVUPS Z10, 128(BX)
+	// activation.go: sigmoids
 	VDIVPS Z15, Z14, Z14
 	VMOVUPS 192(CX), Z12
 	VMULPS Z12, Z14, Z14
+	// stream.go: put
 	VMOVUPS Z14, 192(BX)
+	// activation.go: sigmoids
 	VDIVPS Z19, Z18, Z18
 	VMOVUPS 256(CX), Z16
 	VMULPS Z16, Z18, Z18
+	// stream.go: put
 	VMOVUPS Z18, 256(BX)
+	// activation.go: sigmoids
 	VDIVPS Z23, Z22, Z22
 	VMOVUPS 320(CX), Z20
 	VMULPS Z20, Z22, Z22
+	// stream.go: put
 	VMOVUPS Z22, 320(BX)
+	// activation.go: sigmoids
 	VDIVPS Z27, Z26, Z26
 	VMOVUPS 384(CX), Z24
 	VMULPS Z24, Z26, Z26
+	// stream.go: put
 	VMOVUPS Z26, 384(BX)
+	// activation.go: logistic
 	ADDQ $448, BX
 	ADDQ $448, CX
 	SUBQ $448, DX
 	CMPQ DX, $447
 	JGT l2
 l1:
+	// stream.go: sweep
 	CMPQ DX, $64
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Z0
+	// activation.go: sigmoids
 	VBROADCASTSS constants<>+1072(SB), Z4
 	VBROADCASTSS constants<>+1088(SB), Z5
 	VMAXPS Z0, Z4, Z0
@@ -2563,7 +3220,9 @@ l4:
 	VDIVPS Z3, Z2, Z2
 	VMOVUPS (CX), Z0
 	VMULPS Z0, Z2, Z2
+	// stream.go: put
 	VMOVUPS Z2, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	SUBQ $64, DX
@@ -2572,7 +3231,9 @@ l4:
 l3:
 	CMPQ DX, $0
 	JEQ l5
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z0
+	// activation.go: sigmoids
 	VBROADCASTSS constants<>+1072(SB), Z4
 	VBROADCASTSS constants<>+1088(SB), Z5
 	VMAXPS Z0, Z4, Z0
@@ -2602,6 +3263,7 @@ l3:
 	VDIVPS Z3, Z2, Z2
 	VMOVUPS.Z (CX), K1, Z0
 	VMULPS Z0, Z2, Z2
+	// stream.go: put
 	VMOVUPS Z2, K1, (BX)
 l5:
 	VZEROUPPER
@@ -2609,50 +3271,68 @@ l5:
 
 DATA ·avx512Code+192(SB)/8, $hardSwish_avx512<>(SB)
 TEXT hardSwish_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
 	VBROADCASTSS streamArgs_k+8(AX), Z2
 	VBROADCASTSS streamArgs_k+12(AX), Z3
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $256
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (CX), Z4
+	// activation.go: activations
 	VADDPS Z0, Z4, Z5
 	VMAXPS Z5, Z1, Z5
 	VMINPS Z5, Z2, Z5
 	VMULPS Z3, Z5, Z5
 	VMULPS Z4, Z5, Z5
+	// stream.go: put
 	VMOVUPS Z5, (BX)
+	// stream.go: get
 	VMOVUPS 64(CX), Z4
+	// activation.go: activations
 	VADDPS Z0, Z4, Z5
 	VMAXPS Z5, Z1, Z5
 	VMINPS Z5, Z2, Z5
 	VMULPS Z3, Z5, Z5
 	VMULPS Z4, Z5, Z5
+	// stream.go: put
 	VMOVUPS Z5, 64(BX)
+	// stream.go: get
 	VMOVUPS 128(CX), Z4
+	// activation.go: activations
 	VADDPS Z0, Z4, Z5
 	VMAXPS Z5, Z1, Z5
 	VMINPS Z5, Z2, Z5
 	VMULPS Z3, Z5, Z5
 	VMULPS Z4, Z5, Z5
+	// stream.go: put
 	VMOVUPS Z5, 128(BX)
+	// stream.go: get
 	VMOVUPS 192(CX), Z4
+	// activation.go: activations
 	VADDPS Z0, Z4, Z5
 	VMAXPS Z5, Z1, Z5
 	VMINPS Z5, Z2, Z5
 	VMULPS Z3, Z5, Z5
 	VMULPS Z4, Z5, Z5
+	// stream.go: put
 	VMOVUPS Z5, 192(BX)
+	// stream.go: sweep
 	ADDQ $256, BX
 	ADDQ $256, CX
 	SUBQ $256, DX
@@ -2662,13 +3342,17 @@ l1:
 	CMPQ DX, $64
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (CX), Z4
+	// activation.go: activations
 	VADDPS Z0, Z4, Z5
 	VMAXPS Z5, Z1, Z5
 	VMINPS Z5, Z2, Z5
 	VMULPS Z3, Z5, Z5
 	VMULPS Z4, Z5, Z5
+	// stream.go: put
 	VMOVUPS Z5, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	SUBQ $64, DX
@@ -2677,12 +3361,15 @@ l4:
 l3:
 	CMPQ DX, $0
 	JEQ l5
+	// stream.go: get
 	VMOVUPS.Z (CX), K1, Z4
+	// activation.go: activations
 	VADDPS Z0, Z4, Z5
 	VMAXPS Z5, Z1, Z5
 	VMINPS Z5, Z2, Z5
 	VMULPS Z3, Z5, Z5
 	VMULPS Z4, Z5, Z5
+	// stream.go: put
 	VMOVUPS Z5, K1, (BX)
 l5:
 	VZEROUPPER
@@ -2690,6 +3377,7 @@ l5:
 
 DATA ·avx512Code+200(SB)/8, $sum_avx512<>(SB)
 TEXT sum_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// reduce.go: reductions
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -2698,33 +3386,54 @@ TEXT sum_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), CX
+	// stream.go: sweep
 	CMPQ CX, $512
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (BX), Z8
+	// reduce.go: reductions
 	VADDPS Z8, Z0, Z0
+	// stream.go: get
 	VMOVUPS 64(BX), Z8
+	// reduce.go: reductions
 	VADDPS Z8, Z1, Z1
+	// stream.go: get
 	VMOVUPS 128(BX), Z8
+	// reduce.go: reductions
 	VADDPS Z8, Z2, Z2
+	// stream.go: get
 	VMOVUPS 192(BX), Z8
+	// reduce.go: reductions
 	VADDPS Z8, Z3, Z3
+	// stream.go: get
 	VMOVUPS 256(BX), Z8
+	// reduce.go: reductions
 	VADDPS Z8, Z4, Z4
+	// stream.go: get
 	VMOVUPS 320(BX), Z8
+	// reduce.go: reductions
 	VADDPS Z8, Z5, Z5
+	// stream.go: get
 	VMOVUPS 384(BX), Z8
+	// reduce.go: reductions
 	VADDPS Z8, Z6, Z6
+	// stream.go: get
 	VMOVUPS 448(BX), Z8
+	// reduce.go: reductions
 	VADDPS Z8, Z7, Z7
+	// stream.go: sweep
 	ADDQ $512, BX
 	SUBQ $512, CX
 	CMPQ CX, $511
@@ -2733,8 +3442,11 @@ l1:
 	CMPQ CX, $64
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (BX), Z8
+	// reduce.go: reductions
 	VADDPS Z8, Z0, Z0
+	// stream.go: sweep
 	ADDQ $64, BX
 	SUBQ $64, CX
 	CMPQ CX, $63
@@ -2742,9 +3454,12 @@ l4:
 l3:
 	CMPQ CX, $0
 	JEQ l5
+	// stream.go: get
 	VMOVUPS.Z (BX), K1, Z8
+	// reduce.go: reductions
 	VADDPS Z8, Z0, Z0
 l5:
+	// reduce.go: fold
 	VADDPS Z1, Z0, Z0
 	VADDPS Z2, Z0, Z0
 	VADDPS Z3, Z0, Z0
@@ -2760,12 +3475,14 @@ l5:
 	VADDPS Z8, Z0, Z0
 	VPERMILPS $177, Z0, Z8
 	VADDPS Z8, Z0, Z0
+	// reduce.go: reductions
 	VMOVSS X0, streamArgs_k(AX)
 	VZEROUPPER
 	RET
 
 DATA ·avx512Code+208(SB)/8, $dot_avx512<>(SB)
 TEXT dot_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// reduce.go: reductions
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -2774,42 +3491,63 @@ TEXT dot_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DX
+	// stream.go: sweep
 	CMPQ DX, $512
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (BX), Z8
 	VMOVUPS (CX), Z9
+	// reduce.go: reductions
 	VFMADD231PS Z9, Z8, Z0
+	// stream.go: get
 	VMOVUPS 64(BX), Z8
 	VMOVUPS 64(CX), Z9
+	// reduce.go: reductions
 	VFMADD231PS Z9, Z8, Z1
+	// stream.go: get
 	VMOVUPS 128(BX), Z8
 	VMOVUPS 128(CX), Z9
+	// reduce.go: reductions
 	VFMADD231PS Z9, Z8, Z2
+	// stream.go: get
 	VMOVUPS 192(BX), Z8
 	VMOVUPS 192(CX), Z9
+	// reduce.go: reductions
 	VFMADD231PS Z9, Z8, Z3
+	// stream.go: get
 	VMOVUPS 256(BX), Z8
 	VMOVUPS 256(CX), Z9
+	// reduce.go: reductions
 	VFMADD231PS Z9, Z8, Z4
+	// stream.go: get
 	VMOVUPS 320(BX), Z8
 	VMOVUPS 320(CX), Z9
+	// reduce.go: reductions
 	VFMADD231PS Z9, Z8, Z5
+	// stream.go: get
 	VMOVUPS 384(BX), Z8
 	VMOVUPS 384(CX), Z9
+	// reduce.go: reductions
 	VFMADD231PS Z9, Z8, Z6
+	// stream.go: get
 	VMOVUPS 448(BX), Z8
 	VMOVUPS 448(CX), Z9
+	// reduce.go: reductions
 	VFMADD231PS Z9, Z8, Z7
+	// stream.go: sweep
 	ADDQ $512, BX
 	ADDQ $512, CX
 	SUBQ $512, DX
@@ -2819,9 +3557,12 @@ l1:
 	CMPQ DX, $64
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (BX), Z8
 	VMOVUPS (CX), Z9
+	// reduce.go: reductions
 	VFMADD231PS Z9, Z8, Z0
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	SUBQ $64, DX
@@ -2830,10 +3571,13 @@ l4:
 l3:
 	CMPQ DX, $0
 	JEQ l5
+	// stream.go: get
 	VMOVUPS.Z (BX), K1, Z8
 	VMOVUPS.Z (CX), K1, Z9
+	// reduce.go: reductions
 	VFMADD231PS Z9, Z8, Z0
 l5:
+	// reduce.go: fold
 	VADDPS Z1, Z0, Z0
 	VADDPS Z2, Z0, Z0
 	VADDPS Z3, Z0, Z0
@@ -2849,43 +3593,58 @@ l5:
 	VADDPS Z8, Z0, Z0
 	VPERMILPS $177, Z0, Z8
 	VADDPS Z8, Z0, Z0
+	// reduce.go: reductions
 	VMOVSS X0, streamArgs_k(AX)
 	VZEROUPPER
 	RET
 
 DATA ·avx512Code+216(SB)/8, $maxOf_avx512<>(SB)
 TEXT maxOf_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// reduce.go: reductions
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k(AX), Z1
 	VBROADCASTSS streamArgs_k(AX), Z2
 	VBROADCASTSS streamArgs_k(AX), Z3
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), CX
+	// stream.go: sweep
 	CMPQ CX, $256
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (BX), Z4
+	// reduce.go: reductions
 	VCMPPS $3, Z4, Z4, K2
 	VMAXPS Z0, Z4, Z5
 	VBLENDMPS Z4, Z5, K2, Z0
+	// stream.go: get
 	VMOVUPS 64(BX), Z4
+	// reduce.go: reductions
 	VCMPPS $3, Z4, Z4, K2
 	VMAXPS Z1, Z4, Z5
 	VBLENDMPS Z4, Z5, K2, Z1
+	// stream.go: get
 	VMOVUPS 128(BX), Z4
+	// reduce.go: reductions
 	VCMPPS $3, Z4, Z4, K2
 	VMAXPS Z2, Z4, Z5
 	VBLENDMPS Z4, Z5, K2, Z2
+	// stream.go: get
 	VMOVUPS 192(BX), Z4
+	// reduce.go: reductions
 	VCMPPS $3, Z4, Z4, K2
 	VMAXPS Z3, Z4, Z5
 	VBLENDMPS Z4, Z5, K2, Z3
+	// stream.go: sweep
 	ADDQ $256, BX
 	SUBQ $256, CX
 	CMPQ CX, $255
@@ -2894,10 +3653,13 @@ l1:
 	CMPQ CX, $64
 	JLT l3
 l4:
+	// stream.go: get
 	VMOVUPS (BX), Z4
+	// reduce.go: reductions
 	VCMPPS $3, Z4, Z4, K2
 	VMAXPS Z0, Z4, Z5
 	VBLENDMPS Z4, Z5, K2, Z0
+	// stream.go: sweep
 	ADDQ $64, BX
 	SUBQ $64, CX
 	CMPQ CX, $63
@@ -2905,11 +3667,14 @@ l4:
 l3:
 	CMPQ CX, $0
 	JEQ l5
+	// stream.go: get
 	VMOVUPS.Z (BX), K1, Z4
+	// reduce.go: reductions
 	VCMPPS $3, Z4, Z4, K2
 	VMAXPS Z0, Z4, Z5
 	VBLENDMPS Z4, Z5, K2, Z0
 l5:
+	// reduce.go: fold
 	VCMPPS $3, Z0, Z0, K2
 	VMAXPS Z1, Z0, Z5
 	VBLENDMPS Z0, Z5, K2, Z0
@@ -2935,12 +3700,14 @@ l5:
 	VCMPPS $3, Z0, Z0, K2
 	VMAXPS Z4, Z0, Z5
 	VBLENDMPS Z0, Z5, K2, Z0
+	// reduce.go: reductions
 	VMOVSS X0, streamArgs_k(AX)
 	VZEROUPPER
 	RET
 
 DATA ·avx512Code+224(SB)/8, $peak_avx512<>(SB)
 TEXT peak_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// reduce.go: reductions
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -2976,6 +3743,7 @@ l1:
 
 DATA ·avx512Code+232(SB)/8, $dots_avx512<>(SB)
 TEXT dots_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// gemv.go: gemv
 	MOVQ gemvArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -2994,6 +3762,7 @@ l1:
 	ADDQ gemvArgs_quarterA(AX), R9
 	MOVQ R9, R10
 	ADDQ gemvArgs_quarterA(AX), R10
+	// gemv.go: gemvs
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -3003,35 +3772,53 @@ l1:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 	MOVQ gemvArgs_cols(AX), R11
+	// stream.go: sweep
 	CMPQ R11, $128
 	JLT l2
 l3:
+	// stream.go: get
 	VMOVUPS (SI), Z8
 	VMOVUPS (DI), Z9
+	// gemv.go: gemvs
 	VFMADD231PS Z9, Z8, Z0
 	PREFETCHT0 512(DI)
+	// stream.go: get
 	VMOVUPS (R8), Z10
+	// gemv.go: gemvs
 	VFMADD231PS Z10, Z8, Z2
 	PREFETCHT0 512(R8)
+	// stream.go: get
 	VMOVUPS (R9), Z11
+	// gemv.go: gemvs
 	VFMADD231PS Z11, Z8, Z4
 	PREFETCHT0 512(R9)
+	// stream.go: get
 	VMOVUPS (R10), Z12
+	// gemv.go: gemvs
 	VFMADD231PS Z12, Z8, Z6
 	PREFETCHT0 512(R10)
+	// stream.go: get
 	VMOVUPS 64(SI), Z8
 	VMOVUPS 64(DI), Z9
+	// gemv.go: gemvs
 	VFMADD231PS Z9, Z8, Z1
 	PREFETCHT0 576(DI)
+	// stream.go: get
 	VMOVUPS 64(R8), Z10
+	// gemv.go: gemvs
 	VFMADD231PS Z10, Z8, Z3
 	PREFETCHT0 576(R8)
+	// stream.go: get
 	VMOVUPS 64(R9), Z11
+	// gemv.go: gemvs
 	VFMADD231PS Z11, Z8, Z5
 	PREFETCHT0 576(R9)
+	// stream.go: get
 	VMOVUPS 64(R10), Z12
+	// gemv.go: gemvs
 	VFMADD231PS Z12, Z8, Z7
 	PREFETCHT0 576(R10)
+	// stream.go: sweep
 	ADDQ $128, SI
 	ADDQ $128, DI
 	ADDQ $128, R8
@@ -3044,19 +3831,28 @@ l2:
 	CMPQ R11, $64
 	JLT l4
 l5:
+	// stream.go: get
 	VMOVUPS (SI), Z8
 	VMOVUPS (DI), Z9
+	// gemv.go: gemvs
 	VFMADD231PS Z9, Z8, Z0
 	PREFETCHT0 512(DI)
+	// stream.go: get
 	VMOVUPS (R8), Z10
+	// gemv.go: gemvs
 	VFMADD231PS Z10, Z8, Z2
 	PREFETCHT0 512(R8)
+	// stream.go: get
 	VMOVUPS (R9), Z11
+	// gemv.go: gemvs
 	VFMADD231PS Z11, Z8, Z4
 	PREFETCHT0 512(R9)
+	// stream.go: get
 	VMOVUPS (R10), Z12
+	// gemv.go: gemvs
 	VFMADD231PS Z12, Z8, Z6
 	PREFETCHT0 512(R10)
+	// stream.go: sweep
 	ADDQ $64, SI
 	ADDQ $64, DI
 	ADDQ $64, R8
@@ -3068,22 +3864,33 @@ l5:
 l4:
 	CMPQ R11, $0
 	JEQ l6
+	// stream.go: get
 	VMOVUPS.Z (SI), K1, Z8
 	VMOVUPS.Z (DI), K1, Z9
+	// gemv.go: gemvs
 	VFMADD231PS Z9, Z8, Z0
 	PREFETCHT0 512(DI)
+	// stream.go: get
 	VMOVUPS.Z (R8), K1, Z10
+	// gemv.go: gemvs
 	VFMADD231PS Z10, Z8, Z2
 	PREFETCHT0 512(R8)
+	// stream.go: get
 	VMOVUPS.Z (R9), K1, Z11
+	// gemv.go: gemvs
 	VFMADD231PS Z11, Z8, Z4
 	PREFETCHT0 512(R9)
+	// stream.go: get
 	VMOVUPS.Z (R10), K1, Z12
+	// gemv.go: gemvs
 	VFMADD231PS Z12, Z8, Z6
 	PREFETCHT0 512(R10)
 l6:
+	// gemv.go: gemv
 	MOVQ CX, R12
+	// gemv.go: gemvs
 	VBROADCASTSS (R12), Z8
+	// reduce.go: fold
 	VADDPS Z1, Z0, Z0
 	VSHUFF32X4 $78, Z0, Z0, Z9
 	VADDPS Z9, Z0, Z0
@@ -3093,10 +3900,14 @@ l6:
 	VADDPS Z9, Z0, Z0
 	VPERMILPS $177, Z0, Z9
 	VADDPS Z9, Z0, Z0
+	// gemv.go: gemvs
 	VADDPS Z0, Z8, Z8
 	VMOVSS X8, (R12)
+	// gemv.go: gemv
 	ADDQ gemvArgs_quarterDown(AX), R12
+	// gemv.go: gemvs
 	VBROADCASTSS (R12), Z8
+	// reduce.go: fold
 	VADDPS Z3, Z2, Z2
 	VSHUFF32X4 $78, Z2, Z2, Z9
 	VADDPS Z9, Z2, Z2
@@ -3106,10 +3917,14 @@ l6:
 	VADDPS Z9, Z2, Z2
 	VPERMILPS $177, Z2, Z9
 	VADDPS Z9, Z2, Z2
+	// gemv.go: gemvs
 	VADDPS Z2, Z8, Z8
 	VMOVSS X8, (R12)
+	// gemv.go: gemv
 	ADDQ gemvArgs_quarterDown(AX), R12
+	// gemv.go: gemvs
 	VBROADCASTSS (R12), Z8
+	// reduce.go: fold
 	VADDPS Z5, Z4, Z4
 	VSHUFF32X4 $78, Z4, Z4, Z9
 	VADDPS Z9, Z4, Z4
@@ -3119,10 +3934,14 @@ l6:
 	VADDPS Z9, Z4, Z4
 	VPERMILPS $177, Z4, Z9
 	VADDPS Z9, Z4, Z4
+	// gemv.go: gemvs
 	VADDPS Z4, Z8, Z8
 	VMOVSS X8, (R12)
+	// gemv.go: gemv
 	ADDQ gemvArgs_quarterDown(AX), R12
+	// gemv.go: gemvs
 	VBROADCASTSS (R12), Z8
+	// reduce.go: fold
 	VADDPS Z7, Z6, Z6
 	VSHUFF32X4 $78, Z6, Z6, Z9
 	VADDPS Z9, Z6, Z6
@@ -3132,8 +3951,10 @@ l6:
 	VADDPS Z9, Z6, Z6
 	VPERMILPS $177, Z6, Z9
 	VADDPS Z9, Z6, Z6
+	// gemv.go: gemvs
 	VADDPS Z6, Z8, Z8
 	VMOVSS X8, (R12)
+	// gemv.go: gemv
 	ADDQ gemvArgs_quarterDown(AX), R12
 	ADDQ gemvArgs_lda(AX), BX
 	ADDQ $4, CX
@@ -3145,6 +3966,7 @@ l6:
 
 DATA ·avx512Code+240(SB)/8, $axpys_avx512<>(SB)
 TEXT axpys_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// gemv.go: gemv
 	MOVQ gemvArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -3164,58 +3986,105 @@ l1:
 	MOVQ R9, R10
 	ADDQ gemvArgs_quarterA(AX), R10
 	MOVQ CX, R11
+	// gemv.go: gemvs
 	VBROADCASTSS (R11), Z0
+	// gemv.go: gemv
 	ADDQ gemvArgs_quarterDown(AX), R11
+	// gemv.go: gemvs
 	VBROADCASTSS (R11), Z1
+	// gemv.go: gemv
 	ADDQ gemvArgs_quarterDown(AX), R11
+	// gemv.go: gemvs
 	VBROADCASTSS (R11), Z2
+	// gemv.go: gemv
 	ADDQ gemvArgs_quarterDown(AX), R11
+	// gemv.go: gemvs
 	VBROADCASTSS (R11), Z3
+	// gemv.go: gemv
 	ADDQ gemvArgs_quarterDown(AX), R11
+	// gemv.go: gemvs
 	MOVQ gemvArgs_cols(AX), R12
+	// stream.go: sweep
 	CMPQ R12, $256
 	JLT l2
 l3:
+	// stream.go: get
 	VMOVUPS (SI), Z4
 	VMOVUPS (DI), Z5
+	// gemv.go: gemvs
 	VFMADD231PS Z5, Z0, Z4
+	// stream.go: get
 	VMOVUPS (R8), Z6
+	// gemv.go: gemvs
 	VFMADD231PS Z6, Z1, Z4
+	// stream.go: get
 	VMOVUPS (R9), Z7
+	// gemv.go: gemvs
 	VFMADD231PS Z7, Z2, Z4
+	// stream.go: get
 	VMOVUPS (R10), Z8
+	// gemv.go: gemvs
 	VFMADD231PS Z8, Z3, Z4
+	// stream.go: put
 	VMOVUPS Z4, (SI)
+	// stream.go: get
 	VMOVUPS 64(SI), Z4
 	VMOVUPS 64(DI), Z5
+	// gemv.go: gemvs
 	VFMADD231PS Z5, Z0, Z4
+	// stream.go: get
 	VMOVUPS 64(R8), Z6
+	// gemv.go: gemvs
 	VFMADD231PS Z6, Z1, Z4
+	// stream.go: get
 	VMOVUPS 64(R9), Z7
+	// gemv.go: gemvs
 	VFMADD231PS Z7, Z2, Z4
+	// stream.go: get
 	VMOVUPS 64(R10), Z8
+	// gemv.go: gemvs
 	VFMADD231PS Z8, Z3, Z4
+	// stream.go: put
 	VMOVUPS Z4, 64(SI)
+	// stream.go: get
 	VMOVUPS 128(SI), Z4
 	VMOVUPS 128(DI), Z5
+	// gemv.go: gemvs
 	VFMADD231PS Z5, Z0, Z4
+	// stream.go: get
 	VMOVUPS 128(R8), Z6
+	// gemv.go: gemvs
 	VFMADD231PS Z6, Z1, Z4
+	// stream.go: get
 	VMOVUPS 128(R9), Z7
+	// gemv.go: gemvs
 	VFMADD231PS Z7, Z2, Z4
+	// stream.go: get
 	VMOVUPS 128(R10), Z8
+	// gemv.go: gemvs
 	VFMADD231PS Z8, Z3, Z4
+	// stream.go: put
 	VMOVUPS Z4, 128(SI)
+	// stream.go: get
 	VMOVUPS 192(SI), Z4
 	VMOVUPS 192(DI), Z5
+	// gemv.go: gemvs
 	VFMADD231PS Z5, Z0, Z4
+	// stream.go: get
 	VMOVUPS 192(R8), Z6
+	// gemv.go: gemvs
 	VFMADD231PS Z6, Z1, Z4
+	// stream.go: get
 	VMOVUPS 192(R9), Z7
+	// gemv.go: gemvs
 	VFMADD231PS Z7, Z2, Z4
+	// stream.go: get
 	VMOVUPS 192(R10), Z8
+	// gemv.go: gemvs
 	VFMADD231PS Z8, Z3, Z4
+	// stream.go: put
 	VMOVUPS Z4, 192(SI)
+	// stream.go: sweep
 	ADDQ $256, SI
 	ADDQ $256, DI
 	ADDQ $256, R8
@@ -3228,16 +4097,26 @@ l2:
 	CMPQ R12, $64
 	JLT l4
 l5:
+	// stream.go: get
 	VMOVUPS (SI), Z4
 	VMOVUPS (DI), Z5
+	// gemv.go: gemvs
 	VFMADD231PS Z5, Z0, Z4
+	// stream.go: get
 	VMOVUPS (R8), Z6
+	// gemv.go: gemvs
 	VFMADD231PS Z6, Z1, Z4
+	// stream.go: get
 	VMOVUPS (R9), Z7
+	// gemv.go: gemvs
 	VFMADD231PS Z7, Z2, Z4
+	// stream.go: get
 	VMOVUPS (R10), Z8
+	// gemv.go: gemvs
 	VFMADD231PS Z8, Z3, Z4
+	// stream.go: put
 	VMOVUPS Z4, (SI)
+	// stream.go: sweep
 	ADDQ $64, SI
 	ADDQ $64, DI
 	ADDQ $64, R8
@@ -3249,17 +4128,27 @@ l5:
 l4:
 	CMPQ R12, $0
 	JEQ l6
+	// stream.go: get
 	VMOVUPS.Z (SI), K1, Z4
 	VMOVUPS.Z (DI), K1, Z5
+	// gemv.go: gemvs
 	VFMADD231PS Z5, Z0, Z4
+	// stream.go: get
 	VMOVUPS.Z (R8), K1, Z6
+	// gemv.go: gemvs
 	VFMADD231PS Z6, Z1, Z4
+	// stream.go: get
 	VMOVUPS.Z (R9), K1, Z7
+	// gemv.go: gemvs
 	VFMADD231PS Z7, Z2, Z4
+	// stream.go: get
 	VMOVUPS.Z (R10), K1, Z8
+	// gemv.go: gemvs
 	VFMADD231PS Z8, Z3, Z4
+	// stream.go: put
 	VMOVUPS Z4, K1, (SI)
 l6:
+	// gemv.go: gemv
 	ADDQ gemvArgs_lda(AX), BX
 	ADDQ $4, CX
 	SUBQ $1, DX
@@ -3270,40 +4159,55 @@ l6:
 
 DATA ·avx512Code+248(SB)/8, $momentum_avx512<>(SB)
 TEXT momentum_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
 	VBROADCASTSS streamArgs_k+8(AX), Z2
 	VBROADCASTSS streamArgs_k+12(AX), Z3
 	VBROADCASTSS streamArgs_k+16(AX), Z4
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), SI
+	// stream.go: sweep
 	CMPQ SI, $64
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (BX), Z5
 	VMOVUPS (CX), Z6
+	// stream.go: updates
 	VFMADD231PS Z5, Z0, Z6
 	VMOVAPS Z6, Z7
+	// stream.go: get
 	VMOVUPS (DX), Z8
+	// stream.go: updates
 	VFMADD231PS Z8, Z1, Z7
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z9
 	VANDPS Z7, Z9, Z9
+	// stream.go: flushed
 	VXORPS Z10, Z10, Z10
 	VCMPPS $17, Z4, Z9, K2
 	VBLENDMPS Z10, Z7, K2, Z9
+	// stream.go: put
 	VMOVUPS Z9, (DX)
+	// stream.go: updates
 	VMULPS Z3, Z6, Z6
 	VFMADD231PS Z9, Z2, Z6
 	VSUBPS Z6, Z5, Z5
+	// stream.go: put
 	VMOVUPS Z5, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	ADDQ $64, DX
@@ -3313,21 +4217,30 @@ l2:
 l1:
 	CMPQ SI, $0
 	JEQ l3
+	// stream.go: get
 	VMOVUPS.Z (BX), K1, Z5
 	VMOVUPS.Z (CX), K1, Z6
+	// stream.go: updates
 	VFMADD231PS Z5, Z0, Z6
 	VMOVAPS Z6, Z7
+	// stream.go: get
 	VMOVUPS.Z (DX), K1, Z8
+	// stream.go: updates
 	VFMADD231PS Z8, Z1, Z7
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z9
 	VANDPS Z7, Z9, Z9
+	// stream.go: flushed
 	VXORPS Z10, Z10, Z10
 	VCMPPS $17, Z4, Z9, K2
 	VBLENDMPS Z10, Z7, K2, Z9
+	// stream.go: put
 	VMOVUPS Z9, K1, (DX)
+	// stream.go: updates
 	VMULPS Z3, Z6, Z6
 	VFMADD231PS Z9, Z2, Z6
 	VSUBPS Z6, Z5, Z5
+	// stream.go: put
 	VMOVUPS Z5, K1, (BX)
 l3:
 	VZEROUPPER
@@ -3335,6 +4248,7 @@ l3:
 
 DATA ·avx512Code+256(SB)/8, $adam_avx512<>(SB)
 TEXT adam_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
 	VBROADCASTSS streamArgs_k+8(AX), Z2
@@ -3342,51 +4256,73 @@ TEXT adam_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VBROADCASTSS streamArgs_k+16(AX), Z4
 	VBROADCASTSS streamArgs_k+20(AX), Z5
 	VBROADCASTSS streamArgs_k+24(AX), Z6
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), BX
 	MOVQ streamArgs_p+8(AX), CX
 	MOVQ streamArgs_p+16(AX), DX
 	MOVQ streamArgs_p+24(AX), SI
+	// stream.go: stream
 	MOVQ streamArgs_cols(AX), DI
+	// stream.go: sweep
 	CMPQ DI, $64
 	JLT l1
 l2:
+	// stream.go: get
 	VMOVUPS (BX), Z7
 	VMOVUPS (CX), Z8
+	// stream.go: updates
 	VFMADD231PS Z7, Z0, Z8
+	// stream.go: get
 	VMOVUPS (DX), Z10
+	// stream.go: updates
 	VSUBPS Z10, Z8, Z9
 	VFMADD231PS Z9, Z2, Z10
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z11
 	VANDPS Z10, Z11, Z11
+	// stream.go: flushed
 	VXORPS Z12, Z12, Z12
 	VCMPPS $17, Z6, Z11, K2
 	VBLENDMPS Z12, Z10, K2, Z11
+	// stream.go: updates
 	VMOVAPS Z11, Z9
+	// stream.go: put
 	VMOVUPS Z9, (DX)
+	// stream.go: updates
 	VMULPS Z8, Z8, Z8
+	// stream.go: get
 	VMOVUPS (SI), Z11
+	// stream.go: updates
 	VSUBPS Z11, Z8, Z10
 	VFMADD231PS Z10, Z3, Z11
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z12
 	VANDPS Z11, Z12, Z12
+	// stream.go: flushed
 	VXORPS Z13, Z13, Z13
 	VCMPPS $17, Z6, Z12, K2
 	VBLENDMPS Z13, Z11, K2, Z12
+	// stream.go: updates
 	VMOVAPS Z12, Z10
+	// stream.go: put
 	VMOVUPS Z10, (SI)
+	// stream.go: updates
 	VSQRTPS Z10, Z10
 	VADDPS Z5, Z10, Z10
 	VDIVPS Z10, Z9, Z9
 	VMULPS Z4, Z9, Z9
 	VFMADD231PS Z7, Z1, Z9
 	VSUBPS Z9, Z7, Z7
+	// stream.go: put
 	VMOVUPS Z7, (BX)
+	// stream.go: sweep
 	ADDQ $64, BX
 	ADDQ $64, CX
 	ADDQ $64, DX
@@ -3397,36 +4333,53 @@ l2:
 l1:
 	CMPQ DI, $0
 	JEQ l3
+	// stream.go: get
 	VMOVUPS.Z (BX), K1, Z7
 	VMOVUPS.Z (CX), K1, Z8
+	// stream.go: updates
 	VFMADD231PS Z7, Z0, Z8
+	// stream.go: get
 	VMOVUPS.Z (DX), K1, Z10
+	// stream.go: updates
 	VSUBPS Z10, Z8, Z9
 	VFMADD231PS Z9, Z2, Z10
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z11
 	VANDPS Z10, Z11, Z11
+	// stream.go: flushed
 	VXORPS Z12, Z12, Z12
 	VCMPPS $17, Z6, Z11, K2
 	VBLENDMPS Z12, Z10, K2, Z11
+	// stream.go: updates
 	VMOVAPS Z11, Z9
+	// stream.go: put
 	VMOVUPS Z9, K1, (DX)
+	// stream.go: updates
 	VMULPS Z8, Z8, Z8
+	// stream.go: get
 	VMOVUPS.Z (SI), K1, Z11
+	// stream.go: updates
 	VSUBPS Z11, Z8, Z10
 	VFMADD231PS Z10, Z3, Z11
+	// stream.go: abs
 	VBROADCASTSS constants<>+0(SB), Z12
 	VANDPS Z11, Z12, Z12
+	// stream.go: flushed
 	VXORPS Z13, Z13, Z13
 	VCMPPS $17, Z6, Z12, K2
 	VBLENDMPS Z13, Z11, K2, Z12
+	// stream.go: updates
 	VMOVAPS Z12, Z10
+	// stream.go: put
 	VMOVUPS Z10, K1, (SI)
+	// stream.go: updates
 	VSQRTPS Z10, Z10
 	VADDPS Z5, Z10, Z10
 	VDIVPS Z10, Z9, Z9
 	VMULPS Z4, Z9, Z9
 	VFMADD231PS Z7, Z1, Z9
 	VSUBPS Z9, Z7, Z7
+	// stream.go: put
 	VMOVUPS Z7, K1, (BX)
 l3:
 	VZEROUPPER
@@ -3434,40 +4387,59 @@ l3:
 
 DATA ·avx512Code+264(SB)/8, $columnSums_avx512<>(SB)
 TEXT columnSums_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
+	// columns.go: grid
 	MOVQ $0, BX
 	MOVQ streamArgs_rows(AX), CX
 l1:
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), DX
 	MOVQ streamArgs_p+8(AX), SI
+	// columns.go: grid
 	ADDQ BX, DX
 	MOVQ streamArgs_cols(AX), DI
+	// stream.go: sweep
 	CMPQ DI, $256
 	JLT l2
 l3:
+	// stream.go: get
 	VMOVUPS (SI), Z2
 	VMOVUPS (DX), Z3
+	// columns.go: columns
 	VADDPS Z3, Z2, Z2
+	// stream.go: put
 	VMOVUPS Z2, (SI)
+	// stream.go: get
 	VMOVUPS 64(SI), Z2
 	VMOVUPS 64(DX), Z3
+	// columns.go: columns
 	VADDPS Z3, Z2, Z2
+	// stream.go: put
 	VMOVUPS Z2, 64(SI)
+	// stream.go: get
 	VMOVUPS 128(SI), Z2
 	VMOVUPS 128(DX), Z3
+	// columns.go: columns
 	VADDPS Z3, Z2, Z2
+	// stream.go: put
 	VMOVUPS Z2, 128(SI)
+	// stream.go: get
 	VMOVUPS 192(SI), Z2
 	VMOVUPS 192(DX), Z3
+	// columns.go: columns
 	VADDPS Z3, Z2, Z2
+	// stream.go: put
 	VMOVUPS Z2, 192(SI)
+	// stream.go: sweep
 	ADDQ $256, DX
 	ADDQ $256, SI
 	SUBQ $256, DI
@@ -3477,10 +4449,14 @@ l2:
 	CMPQ DI, $64
 	JLT l4
 l5:
+	// stream.go: get
 	VMOVUPS (SI), Z2
 	VMOVUPS (DX), Z3
+	// columns.go: columns
 	VADDPS Z3, Z2, Z2
+	// stream.go: put
 	VMOVUPS Z2, (SI)
+	// stream.go: sweep
 	ADDQ $64, DX
 	ADDQ $64, SI
 	SUBQ $64, DI
@@ -3489,11 +4465,15 @@ l5:
 l4:
 	CMPQ DI, $0
 	JEQ l6
+	// stream.go: get
 	VMOVUPS.Z (SI), K1, Z2
 	VMOVUPS.Z (DX), K1, Z3
+	// columns.go: columns
 	VADDPS Z3, Z2, Z2
+	// stream.go: put
 	VMOVUPS Z2, K1, (SI)
 l6:
+	// columns.go: grid
 	ADDQ streamArgs_stride(AX), BX
 	SUBQ $1, CX
 	CMPQ CX, $0
@@ -3503,62 +4483,89 @@ l6:
 
 DATA ·avx512Code+272(SB)/8, $moments_avx512<>(SB)
 TEXT moments_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
+	// columns.go: grid
 	MOVQ $0, BX
 	MOVQ streamArgs_rows(AX), CX
 l1:
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), DX
 	MOVQ streamArgs_p+8(AX), SI
 	MOVQ streamArgs_p+16(AX), DI
 	MOVQ streamArgs_p+24(AX), R8
+	// columns.go: grid
 	ADDQ BX, DX
 	MOVQ streamArgs_cols(AX), R9
+	// stream.go: sweep
 	CMPQ R9, $256
 	JLT l2
 l3:
+	// stream.go: get
 	VMOVUPS (DX), Z2
 	VMOVUPS (SI), Z3
+	// columns.go: centred
 	VSUBPS Z3, Z2, Z2
+	// stream.go: get
 	VMOVUPS (DI), Z4
 	VMOVUPS (R8), Z5
+	// columns.go: tally
 	VADDPS Z2, Z4, Z4
 	VFMADD231PS Z2, Z2, Z5
+	// stream.go: put
 	VMOVUPS Z4, (DI)
 	VMOVUPS Z5, (R8)
+	// stream.go: get
 	VMOVUPS 64(DX), Z2
 	VMOVUPS 64(SI), Z3
+	// columns.go: centred
 	VSUBPS Z3, Z2, Z2
+	// stream.go: get
 	VMOVUPS 64(DI), Z4
 	VMOVUPS 64(R8), Z5
+	// columns.go: tally
 	VADDPS Z2, Z4, Z4
 	VFMADD231PS Z2, Z2, Z5
+	// stream.go: put
 	VMOVUPS Z4, 64(DI)
 	VMOVUPS Z5, 64(R8)
+	// stream.go: get
 	VMOVUPS 128(DX), Z2
 	VMOVUPS 128(SI), Z3
+	// columns.go: centred
 	VSUBPS Z3, Z2, Z2
+	// stream.go: get
 	VMOVUPS 128(DI), Z4
 	VMOVUPS 128(R8), Z5
+	// columns.go: tally
 	VADDPS Z2, Z4, Z4
 	VFMADD231PS Z2, Z2, Z5
+	// stream.go: put
 	VMOVUPS Z4, 128(DI)
 	VMOVUPS Z5, 128(R8)
+	// stream.go: get
 	VMOVUPS 192(DX), Z2
 	VMOVUPS 192(SI), Z3
+	// columns.go: centred
 	VSUBPS Z3, Z2, Z2
+	// stream.go: get
 	VMOVUPS 192(DI), Z4
 	VMOVUPS 192(R8), Z5
+	// columns.go: tally
 	VADDPS Z2, Z4, Z4
 	VFMADD231PS Z2, Z2, Z5
+	// stream.go: put
 	VMOVUPS Z4, 192(DI)
 	VMOVUPS Z5, 192(R8)
+	// stream.go: sweep
 	ADDQ $256, DX
 	ADDQ $256, SI
 	ADDQ $256, DI
@@ -3570,15 +4577,21 @@ l2:
 	CMPQ R9, $64
 	JLT l4
 l5:
+	// stream.go: get
 	VMOVUPS (DX), Z2
 	VMOVUPS (SI), Z3
+	// columns.go: centred
 	VSUBPS Z3, Z2, Z2
+	// stream.go: get
 	VMOVUPS (DI), Z4
 	VMOVUPS (R8), Z5
+	// columns.go: tally
 	VADDPS Z2, Z4, Z4
 	VFMADD231PS Z2, Z2, Z5
+	// stream.go: put
 	VMOVUPS Z4, (DI)
 	VMOVUPS Z5, (R8)
+	// stream.go: sweep
 	ADDQ $64, DX
 	ADDQ $64, SI
 	ADDQ $64, DI
@@ -3589,16 +4602,22 @@ l5:
 l4:
 	CMPQ R9, $0
 	JEQ l6
+	// stream.go: get
 	VMOVUPS.Z (DX), K1, Z2
 	VMOVUPS.Z (SI), K1, Z3
+	// columns.go: centred
 	VSUBPS Z3, Z2, Z2
+	// stream.go: get
 	VMOVUPS.Z (DI), K1, Z4
 	VMOVUPS.Z (R8), K1, Z5
+	// columns.go: tally
 	VADDPS Z2, Z4, Z4
 	VFMADD231PS Z2, Z2, Z5
+	// stream.go: put
 	VMOVUPS Z4, K1, (DI)
 	VMOVUPS Z5, K1, (R8)
 l6:
+	// columns.go: grid
 	ADDQ streamArgs_stride(AX), BX
 	SUBQ $1, CX
 	CMPQ CX, $0
@@ -3608,64 +4627,91 @@ l6:
 
 DATA ·avx512Code+280(SB)/8, $normalize_avx512<>(SB)
 TEXT normalize_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
+	// columns.go: grid
 	MOVQ $0, BX
 	MOVQ streamArgs_rows(AX), CX
 l1:
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), DX
 	MOVQ streamArgs_p+8(AX), SI
 	MOVQ streamArgs_p+16(AX), DI
 	MOVQ streamArgs_p+24(AX), R8
 	MOVQ streamArgs_p+32(AX), R9
+	// columns.go: grid
 	ADDQ BX, DX
 	ADDQ BX, SI
 	MOVQ streamArgs_cols(AX), R10
+	// stream.go: sweep
 	CMPQ R10, $256
 	JLT l2
 l3:
+	// stream.go: get
 	VMOVUPS (R9), Z2
 	VMOVUPS (SI), Z3
 	VMOVUPS (DI), Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS (R8), Z5
+	// columns.go: columns
 	VFMADD231PS Z5, Z3, Z2
 	VMAXPS Z2, Z0, Z2
 	VMINPS Z2, Z1, Z2
+	// stream.go: put
 	VMOVUPS Z2, (DX)
+	// stream.go: get
 	VMOVUPS 64(R9), Z2
 	VMOVUPS 64(SI), Z3
 	VMOVUPS 64(DI), Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS 64(R8), Z5
+	// columns.go: columns
 	VFMADD231PS Z5, Z3, Z2
 	VMAXPS Z2, Z0, Z2
 	VMINPS Z2, Z1, Z2
+	// stream.go: put
 	VMOVUPS Z2, 64(DX)
+	// stream.go: get
 	VMOVUPS 128(R9), Z2
 	VMOVUPS 128(SI), Z3
 	VMOVUPS 128(DI), Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS 128(R8), Z5
+	// columns.go: columns
 	VFMADD231PS Z5, Z3, Z2
 	VMAXPS Z2, Z0, Z2
 	VMINPS Z2, Z1, Z2
+	// stream.go: put
 	VMOVUPS Z2, 128(DX)
+	// stream.go: get
 	VMOVUPS 192(R9), Z2
 	VMOVUPS 192(SI), Z3
 	VMOVUPS 192(DI), Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS 192(R8), Z5
+	// columns.go: columns
 	VFMADD231PS Z5, Z3, Z2
 	VMAXPS Z2, Z0, Z2
 	VMINPS Z2, Z1, Z2
+	// stream.go: put
 	VMOVUPS Z2, 192(DX)
+	// stream.go: sweep
 	ADDQ $256, DX
 	ADDQ $256, SI
 	ADDQ $256, DI
@@ -3678,15 +4724,21 @@ l2:
 	CMPQ R10, $64
 	JLT l4
 l5:
+	// stream.go: get
 	VMOVUPS (R9), Z2
 	VMOVUPS (SI), Z3
 	VMOVUPS (DI), Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS (R8), Z5
+	// columns.go: columns
 	VFMADD231PS Z5, Z3, Z2
 	VMAXPS Z2, Z0, Z2
 	VMINPS Z2, Z1, Z2
+	// stream.go: put
 	VMOVUPS Z2, (DX)
+	// stream.go: sweep
 	ADDQ $64, DX
 	ADDQ $64, SI
 	ADDQ $64, DI
@@ -3698,16 +4750,22 @@ l5:
 l4:
 	CMPQ R10, $0
 	JEQ l6
+	// stream.go: get
 	VMOVUPS.Z (R9), K1, Z2
 	VMOVUPS.Z (SI), K1, Z3
 	VMOVUPS.Z (DI), K1, Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS.Z (R8), K1, Z5
+	// columns.go: columns
 	VFMADD231PS Z5, Z3, Z2
 	VMAXPS Z2, Z0, Z2
 	VMINPS Z2, Z1, Z2
+	// stream.go: put
 	VMOVUPS Z2, K1, (DX)
 l6:
+	// columns.go: grid
 	ADDQ streamArgs_stride(AX), BX
 	SUBQ $1, CX
 	CMPQ CX, $0
@@ -3717,74 +4775,109 @@ l6:
 
 DATA ·avx512Code+288(SB)/8, $normalizeAdd_avx512<>(SB)
 TEXT normalizeAdd_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
+	// columns.go: grid
 	MOVQ $0, BX
 	MOVQ streamArgs_rows(AX), CX
 l1:
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), DX
 	MOVQ streamArgs_p+8(AX), SI
 	MOVQ streamArgs_p+16(AX), DI
 	MOVQ streamArgs_p+24(AX), R8
 	MOVQ streamArgs_p+32(AX), R9
 	MOVQ streamArgs_p+40(AX), R10
+	// columns.go: grid
 	ADDQ BX, DX
 	ADDQ BX, SI
 	ADDQ BX, DI
 	MOVQ streamArgs_cols(AX), R11
+	// stream.go: sweep
 	CMPQ R11, $256
 	JLT l2
 l3:
+	// stream.go: get
 	VMOVUPS (R10), Z2
 	VMOVUPS (SI), Z3
 	VMOVUPS (R8), Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS (R9), Z5
+	// columns.go: columns
 	VFMADD231PS Z5, Z3, Z2
+	// stream.go: get
 	VMOVUPS (DI), Z6
+	// columns.go: columns
 	VADDPS Z6, Z2, Z2
 	VMAXPS Z2, Z0, Z2
 	VMINPS Z2, Z1, Z2
+	// stream.go: put
 	VMOVUPS Z2, (DX)
+	// stream.go: get
 	VMOVUPS 64(R10), Z2
 	VMOVUPS 64(SI), Z3
 	VMOVUPS 64(R8), Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS 64(R9), Z5
+	// columns.go: columns
 	VFMADD231PS Z5, Z3, Z2
+	// stream.go: get
 	VMOVUPS 64(DI), Z6
+	// columns.go: columns
 	VADDPS Z6, Z2, Z2
 	VMAXPS Z2, Z0, Z2
 	VMINPS Z2, Z1, Z2
+	// stream.go: put
 	VMOVUPS Z2, 64(DX)
+	// stream.go: get
 	VMOVUPS 128(R10), Z2
 	VMOVUPS 128(SI), Z3
 	VMOVUPS 128(R8), Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS 128(R9), Z5
+	// columns.go: columns
 	VFMADD231PS Z5, Z3, Z2
+	// stream.go: get
 	VMOVUPS 128(DI), Z6
+	// columns.go: columns
 	VADDPS Z6, Z2, Z2
 	VMAXPS Z2, Z0, Z2
 	VMINPS Z2, Z1, Z2
+	// stream.go: put
 	VMOVUPS Z2, 128(DX)
+	// stream.go: get
 	VMOVUPS 192(R10), Z2
 	VMOVUPS 192(SI), Z3
 	VMOVUPS 192(R8), Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS 192(R9), Z5
+	// columns.go: columns
 	VFMADD231PS Z5, Z3, Z2
+	// stream.go: get
 	VMOVUPS 192(DI), Z6
+	// columns.go: columns
 	VADDPS Z6, Z2, Z2
 	VMAXPS Z2, Z0, Z2
 	VMINPS Z2, Z1, Z2
+	// stream.go: put
 	VMOVUPS Z2, 192(DX)
+	// stream.go: sweep
 	ADDQ $256, DX
 	ADDQ $256, SI
 	ADDQ $256, DI
@@ -3798,17 +4891,25 @@ l2:
 	CMPQ R11, $64
 	JLT l4
 l5:
+	// stream.go: get
 	VMOVUPS (R10), Z2
 	VMOVUPS (SI), Z3
 	VMOVUPS (R8), Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS (R9), Z5
+	// columns.go: columns
 	VFMADD231PS Z5, Z3, Z2
+	// stream.go: get
 	VMOVUPS (DI), Z6
+	// columns.go: columns
 	VADDPS Z6, Z2, Z2
 	VMAXPS Z2, Z0, Z2
 	VMINPS Z2, Z1, Z2
+	// stream.go: put
 	VMOVUPS Z2, (DX)
+	// stream.go: sweep
 	ADDQ $64, DX
 	ADDQ $64, SI
 	ADDQ $64, DI
@@ -3821,18 +4922,26 @@ l5:
 l4:
 	CMPQ R11, $0
 	JEQ l6
+	// stream.go: get
 	VMOVUPS.Z (R10), K1, Z2
 	VMOVUPS.Z (SI), K1, Z3
 	VMOVUPS.Z (R8), K1, Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS.Z (R9), K1, Z5
+	// columns.go: columns
 	VFMADD231PS Z5, Z3, Z2
+	// stream.go: get
 	VMOVUPS.Z (DI), K1, Z6
+	// columns.go: columns
 	VADDPS Z6, Z2, Z2
 	VMAXPS Z2, Z0, Z2
 	VMINPS Z2, Z1, Z2
+	// stream.go: put
 	VMOVUPS Z2, K1, (DX)
 l6:
+	// columns.go: grid
 	ADDQ streamArgs_stride(AX), BX
 	SUBQ $1, CX
 	CMPQ CX, $0
@@ -3842,68 +4951,95 @@ l6:
 
 DATA ·avx512Code+296(SB)/8, $gradSums_avx512<>(SB)
 TEXT gradSums_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
+	// columns.go: grid
 	MOVQ $0, BX
 	MOVQ streamArgs_rows(AX), CX
 l1:
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), DX
 	MOVQ streamArgs_p+8(AX), SI
 	MOVQ streamArgs_p+16(AX), DI
 	MOVQ streamArgs_p+24(AX), R8
 	MOVQ streamArgs_p+32(AX), R9
+	// columns.go: grid
 	ADDQ BX, DX
 	ADDQ BX, SI
 	MOVQ streamArgs_cols(AX), R10
+	// stream.go: sweep
 	CMPQ R10, $256
 	JLT l2
 l3:
+	// stream.go: get
 	VMOVUPS (DX), Z2
 	VMOVUPS (SI), Z3
 	VMOVUPS (DI), Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS (R8), Z5
 	VMOVUPS (R9), Z6
+	// columns.go: tally
 	VADDPS Z2, Z5, Z5
 	VFMADD231PS Z3, Z2, Z6
+	// stream.go: put
 	VMOVUPS Z5, (R8)
 	VMOVUPS Z6, (R9)
+	// stream.go: get
 	VMOVUPS 64(DX), Z2
 	VMOVUPS 64(SI), Z3
 	VMOVUPS 64(DI), Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS 64(R8), Z5
 	VMOVUPS 64(R9), Z6
+	// columns.go: tally
 	VADDPS Z2, Z5, Z5
 	VFMADD231PS Z3, Z2, Z6
+	// stream.go: put
 	VMOVUPS Z5, 64(R8)
 	VMOVUPS Z6, 64(R9)
+	// stream.go: get
 	VMOVUPS 128(DX), Z2
 	VMOVUPS 128(SI), Z3
 	VMOVUPS 128(DI), Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS 128(R8), Z5
 	VMOVUPS 128(R9), Z6
+	// columns.go: tally
 	VADDPS Z2, Z5, Z5
 	VFMADD231PS Z3, Z2, Z6
+	// stream.go: put
 	VMOVUPS Z5, 128(R8)
 	VMOVUPS Z6, 128(R9)
+	// stream.go: get
 	VMOVUPS 192(DX), Z2
 	VMOVUPS 192(SI), Z3
 	VMOVUPS 192(DI), Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS 192(R8), Z5
 	VMOVUPS 192(R9), Z6
+	// columns.go: tally
 	VADDPS Z2, Z5, Z5
 	VFMADD231PS Z3, Z2, Z6
+	// stream.go: put
 	VMOVUPS Z5, 192(R8)
 	VMOVUPS Z6, 192(R9)
+	// stream.go: sweep
 	ADDQ $256, DX
 	ADDQ $256, SI
 	ADDQ $256, DI
@@ -3916,16 +5052,22 @@ l2:
 	CMPQ R10, $64
 	JLT l4
 l5:
+	// stream.go: get
 	VMOVUPS (DX), Z2
 	VMOVUPS (SI), Z3
 	VMOVUPS (DI), Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS (R8), Z5
 	VMOVUPS (R9), Z6
+	// columns.go: tally
 	VADDPS Z2, Z5, Z5
 	VFMADD231PS Z3, Z2, Z6
+	// stream.go: put
 	VMOVUPS Z5, (R8)
 	VMOVUPS Z6, (R9)
+	// stream.go: sweep
 	ADDQ $64, DX
 	ADDQ $64, SI
 	ADDQ $64, DI
@@ -3937,17 +5079,23 @@ l5:
 l4:
 	CMPQ R10, $0
 	JEQ l6
+	// stream.go: get
 	VMOVUPS.Z (DX), K1, Z2
 	VMOVUPS.Z (SI), K1, Z3
 	VMOVUPS.Z (DI), K1, Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS.Z (R8), K1, Z5
 	VMOVUPS.Z (R9), K1, Z6
+	// columns.go: tally
 	VADDPS Z2, Z5, Z5
 	VFMADD231PS Z3, Z2, Z6
+	// stream.go: put
 	VMOVUPS Z5, K1, (R8)
 	VMOVUPS Z6, K1, (R9)
 l6:
+	// columns.go: grid
 	ADDQ streamArgs_stride(AX), BX
 	SUBQ $1, CX
 	CMPQ CX, $0
@@ -3957,98 +5105,141 @@ l6:
 
 DATA ·avx512Code+304(SB)/8, $gatedGradSums_avx512<>(SB)
 TEXT gatedGradSums_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
+	// columns.go: grid
 	MOVQ $0, BX
 	MOVQ streamArgs_rows(AX), CX
 l1:
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), DX
 	MOVQ streamArgs_p+8(AX), SI
 	MOVQ streamArgs_p+16(AX), DI
 	MOVQ streamArgs_p+24(AX), R8
 	MOVQ streamArgs_p+32(AX), R9
 	MOVQ streamArgs_p+40(AX), R10
+	// columns.go: grid
 	ADDQ BX, DX
 	ADDQ BX, SI
 	ADDQ BX, DI
 	MOVQ streamArgs_cols(AX), R11
+	// stream.go: sweep
 	CMPQ R11, $256
 	JLT l2
 l3:
+	// stream.go: get
 	VMOVUPS (DX), Z2
 	VMOVUPS (DI), Z3
+	// columns.go: columns
 	VXORPS Z4, Z4, Z4
+	// stream.go: gate
 	VCMPPS $18, Z0, Z3, K2
 	VBLENDMPS Z4, Z2, K2, Z5
 	VCMPPS $18, Z3, Z1, K2
 	VBLENDMPS Z4, Z5, K2, Z2
+	// stream.go: put
 	VMOVUPS Z2, (DX)
+	// stream.go: get
 	VMOVUPS (SI), Z5
 	VMOVUPS (R8), Z6
+	// columns.go: centred
 	VSUBPS Z6, Z5, Z5
+	// stream.go: get
 	VMOVUPS (R9), Z7
 	VMOVUPS (R10), Z8
+	// columns.go: tally
 	VADDPS Z2, Z7, Z7
 	VFMADD231PS Z5, Z2, Z8
+	// stream.go: put
 	VMOVUPS Z7, (R9)
 	VMOVUPS Z8, (R10)
+	// stream.go: get
 	VMOVUPS 64(DX), Z2
 	VMOVUPS 64(DI), Z3
+	// columns.go: columns
 	VXORPS Z4, Z4, Z4
+	// stream.go: gate
 	VCMPPS $18, Z0, Z3, K2
 	VBLENDMPS Z4, Z2, K2, Z5
 	VCMPPS $18, Z3, Z1, K2
 	VBLENDMPS Z4, Z5, K2, Z2
+	// stream.go: put
 	VMOVUPS Z2, 64(DX)
+	// stream.go: get
 	VMOVUPS 64(SI), Z5
 	VMOVUPS 64(R8), Z6
+	// columns.go: centred
 	VSUBPS Z6, Z5, Z5
+	// stream.go: get
 	VMOVUPS 64(R9), Z7
 	VMOVUPS 64(R10), Z8
+	// columns.go: tally
 	VADDPS Z2, Z7, Z7
 	VFMADD231PS Z5, Z2, Z8
+	// stream.go: put
 	VMOVUPS Z7, 64(R9)
 	VMOVUPS Z8, 64(R10)
+	// stream.go: get
 	VMOVUPS 128(DX), Z2
 	VMOVUPS 128(DI), Z3
+	// columns.go: columns
 	VXORPS Z4, Z4, Z4
+	// stream.go: gate
 	VCMPPS $18, Z0, Z3, K2
 	VBLENDMPS Z4, Z2, K2, Z5
 	VCMPPS $18, Z3, Z1, K2
 	VBLENDMPS Z4, Z5, K2, Z2
+	// stream.go: put
 	VMOVUPS Z2, 128(DX)
+	// stream.go: get
 	VMOVUPS 128(SI), Z5
 	VMOVUPS 128(R8), Z6
+	// columns.go: centred
 	VSUBPS Z6, Z5, Z5
+	// stream.go: get
 	VMOVUPS 128(R9), Z7
 	VMOVUPS 128(R10), Z8
+	// columns.go: tally
 	VADDPS Z2, Z7, Z7
 	VFMADD231PS Z5, Z2, Z8
+	// stream.go: put
 	VMOVUPS Z7, 128(R9)
 	VMOVUPS Z8, 128(R10)
+	// stream.go: get
 	VMOVUPS 192(DX), Z2
 	VMOVUPS 192(DI), Z3
+	// columns.go: columns
 	VXORPS Z4, Z4, Z4
+	// stream.go: gate
 	VCMPPS $18, Z0, Z3, K2
 	VBLENDMPS Z4, Z2, K2, Z5
 	VCMPPS $18, Z3, Z1, K2
 	VBLENDMPS Z4, Z5, K2, Z2
+	// stream.go: put
 	VMOVUPS Z2, 192(DX)
+	// stream.go: get
 	VMOVUPS 192(SI), Z5
 	VMOVUPS 192(R8), Z6
+	// columns.go: centred
 	VSUBPS Z6, Z5, Z5
+	// stream.go: get
 	VMOVUPS 192(R9), Z7
 	VMOVUPS 192(R10), Z8
+	// columns.go: tally
 	VADDPS Z2, Z7, Z7
 	VFMADD231PS Z5, Z2, Z8
+	// stream.go: put
 	VMOVUPS Z7, 192(R9)
 	VMOVUPS Z8, 192(R10)
+	// stream.go: sweep
 	ADDQ $256, DX
 	ADDQ $256, SI
 	ADDQ $256, DI
@@ -4062,23 +5253,33 @@ l2:
 	CMPQ R11, $64
 	JLT l4
 l5:
+	// stream.go: get
 	VMOVUPS (DX), Z2
 	VMOVUPS (DI), Z3
+	// columns.go: columns
 	VXORPS Z4, Z4, Z4
+	// stream.go: gate
 	VCMPPS $18, Z0, Z3, K2
 	VBLENDMPS Z4, Z2, K2, Z5
 	VCMPPS $18, Z3, Z1, K2
 	VBLENDMPS Z4, Z5, K2, Z2
+	// stream.go: put
 	VMOVUPS Z2, (DX)
+	// stream.go: get
 	VMOVUPS (SI), Z5
 	VMOVUPS (R8), Z6
+	// columns.go: centred
 	VSUBPS Z6, Z5, Z5
+	// stream.go: get
 	VMOVUPS (R9), Z7
 	VMOVUPS (R10), Z8
+	// columns.go: tally
 	VADDPS Z2, Z7, Z7
 	VFMADD231PS Z5, Z2, Z8
+	// stream.go: put
 	VMOVUPS Z7, (R9)
 	VMOVUPS Z8, (R10)
+	// stream.go: sweep
 	ADDQ $64, DX
 	ADDQ $64, SI
 	ADDQ $64, DI
@@ -4091,24 +5292,34 @@ l5:
 l4:
 	CMPQ R11, $0
 	JEQ l6
+	// stream.go: get
 	VMOVUPS.Z (DX), K1, Z2
 	VMOVUPS.Z (DI), K1, Z3
+	// columns.go: columns
 	VXORPS Z4, Z4, Z4
+	// stream.go: gate
 	VCMPPS $18, Z0, Z3, K2
 	VBLENDMPS Z4, Z2, K2, Z5
 	VCMPPS $18, Z3, Z1, K2
 	VBLENDMPS Z4, Z5, K2, Z2
+	// stream.go: put
 	VMOVUPS Z2, K1, (DX)
+	// stream.go: get
 	VMOVUPS.Z (SI), K1, Z5
 	VMOVUPS.Z (R8), K1, Z6
+	// columns.go: centred
 	VSUBPS Z6, Z5, Z5
+	// stream.go: get
 	VMOVUPS.Z (R9), K1, Z7
 	VMOVUPS.Z (R10), K1, Z8
+	// columns.go: tally
 	VADDPS Z2, Z7, Z7
 	VFMADD231PS Z5, Z2, Z8
+	// stream.go: put
 	VMOVUPS Z7, K1, (R9)
 	VMOVUPS Z8, K1, (R10)
 l6:
+	// columns.go: grid
 	ADDQ streamArgs_stride(AX), BX
 	SUBQ $1, CX
 	CMPQ CX, $0
@@ -4118,17 +5329,21 @@ l6:
 
 DATA ·avx512Code+312(SB)/8, $normalizeGrad_avx512<>(SB)
 TEXT normalizeGrad_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
 	SUBQ BX, CX
 	VMOVUPS (CX), Z31
 	VPMOVD2M Z31, K1
+	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
 	VBROADCASTSS streamArgs_k+4(AX), Z1
+	// columns.go: grid
 	MOVQ $0, BX
 	MOVQ streamArgs_rows(AX), CX
 l1:
+	// stream.go: operands
 	MOVQ streamArgs_p(AX), DX
 	MOVQ streamArgs_p+8(AX), SI
 	MOVQ streamArgs_p+16(AX), DI
@@ -4136,53 +5351,84 @@ l1:
 	MOVQ streamArgs_p+32(AX), R9
 	MOVQ streamArgs_p+40(AX), R10
 	MOVQ streamArgs_p+48(AX), R11
+	// columns.go: grid
 	ADDQ BX, DX
 	ADDQ BX, SI
 	ADDQ BX, DI
 	MOVQ streamArgs_cols(AX), R12
+	// stream.go: sweep
 	CMPQ R12, $256
 	JLT l2
 l3:
+	// stream.go: get
 	VMOVUPS (R11), Z2
 	VMOVUPS (DI), Z3
 	VMOVUPS (R8), Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS (R10), Z5
+	// columns.go: columns
 	VFMADD231PS Z5, Z3, Z2
+	// stream.go: get
 	VMOVUPS (SI), Z6
 	VMOVUPS (R9), Z7
+	// columns.go: columns
 	VFMADD231PS Z7, Z6, Z2
+	// stream.go: put
 	VMOVUPS Z2, (DX)
+	// stream.go: get
 	VMOVUPS 64(R11), Z2
 	VMOVUPS 64(DI), Z3
 	VMOVUPS 64(R8), Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS 64(R10), Z5
+	// columns.go: columns
 	VFMADD231PS Z5, Z3, Z2
+	// stream.go: get
 	VMOVUPS 64(SI), Z6
 	VMOVUPS 64(R9), Z7
+	// columns.go: columns
 	VFMADD231PS Z7, Z6, Z2
+	// stream.go: put
 	VMOVUPS Z2, 64(DX)
+	// stream.go: get
 	VMOVUPS 128(R11), Z2
 	VMOVUPS 128(DI), Z3
 	VMOVUPS 128(R8), Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS 128(R10), Z5
+	// columns.go: columns
 	VFMADD231PS Z5, Z3, Z2
+	// stream.go: get
 	VMOVUPS 128(SI), Z6
 	VMOVUPS 128(R9), Z7
+	// columns.go: columns
 	VFMADD231PS Z7, Z6, Z2
+	// stream.go: put
 	VMOVUPS Z2, 128(DX)
+	// stream.go: get
 	VMOVUPS 192(R11), Z2
 	VMOVUPS 192(DI), Z3
 	VMOVUPS 192(R8), Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS 192(R10), Z5
+	// columns.go: columns
 	VFMADD231PS Z5, Z3, Z2
+	// stream.go: get
 	VMOVUPS 192(SI), Z6
 	VMOVUPS 192(R9), Z7
+	// columns.go: columns
 	VFMADD231PS Z7, Z6, Z2
+	// stream.go: put
 	VMOVUPS Z2, 192(DX)
+	// stream.go: sweep
 	ADDQ $256, DX
 	ADDQ $256, SI
 	ADDQ $256, DI
@@ -4197,16 +5443,24 @@ l2:
 	CMPQ R12, $64
 	JLT l4
 l5:
+	// stream.go: get
 	VMOVUPS (R11), Z2
 	VMOVUPS (DI), Z3
 	VMOVUPS (R8), Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS (R10), Z5
+	// columns.go: columns
 	VFMADD231PS Z5, Z3, Z2
+	// stream.go: get
 	VMOVUPS (SI), Z6
 	VMOVUPS (R9), Z7
+	// columns.go: columns
 	VFMADD231PS Z7, Z6, Z2
+	// stream.go: put
 	VMOVUPS Z2, (DX)
+	// stream.go: sweep
 	ADDQ $64, DX
 	ADDQ $64, SI
 	ADDQ $64, DI
@@ -4220,17 +5474,25 @@ l5:
 l4:
 	CMPQ R12, $0
 	JEQ l6
+	// stream.go: get
 	VMOVUPS.Z (R11), K1, Z2
 	VMOVUPS.Z (DI), K1, Z3
 	VMOVUPS.Z (R8), K1, Z4
+	// columns.go: centred
 	VSUBPS Z4, Z3, Z3
+	// stream.go: get
 	VMOVUPS.Z (R10), K1, Z5
+	// columns.go: columns
 	VFMADD231PS Z5, Z3, Z2
+	// stream.go: get
 	VMOVUPS.Z (SI), K1, Z6
 	VMOVUPS.Z (R9), K1, Z7
+	// columns.go: columns
 	VFMADD231PS Z7, Z6, Z2
+	// stream.go: put
 	VMOVUPS Z2, K1, (DX)
 l6:
+	// columns.go: grid
 	ADDQ streamArgs_stride(AX), BX
 	SUBQ $1, CX
 	CMPQ CX, $0
@@ -4240,6 +5502,7 @@ l6:
 
 DATA ·avx512Code+320(SB)/8, $copyRows_avx512<>(SB)
 TEXT copyRows_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pack.go: packers
 	MOVQ copyArgs_cols(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -4253,13 +5516,19 @@ l1:
 	MOVQ BX, SI
 	MOVQ CX, DI
 	MOVQ copyArgs_cols(AX), R8
+	// stream.go: sweep
 	CMPQ R8, $128
 	JLT l2
 l3:
+	// stream.go: get
 	VMOVUPS (DI), Z0
+	// stream.go: put
 	VMOVUPS Z0, (SI)
+	// stream.go: get
 	VMOVUPS 64(DI), Z0
+	// stream.go: put
 	VMOVUPS Z0, 64(SI)
+	// stream.go: sweep
 	ADDQ $128, SI
 	ADDQ $128, DI
 	SUBQ $128, R8
@@ -4269,8 +5538,11 @@ l2:
 	CMPQ R8, $64
 	JLT l4
 l5:
+	// stream.go: get
 	VMOVUPS (DI), Z0
+	// stream.go: put
 	VMOVUPS Z0, (SI)
+	// stream.go: sweep
 	ADDQ $64, SI
 	ADDQ $64, DI
 	SUBQ $64, R8
@@ -4279,9 +5551,12 @@ l5:
 l4:
 	CMPQ R8, $0
 	JEQ l6
+	// stream.go: get
 	VMOVUPS.Z (DI), K1, Z0
+	// stream.go: put
 	VMOVUPS Z0, K1, (SI)
 l6:
+	// pack.go: packers
 	ADDQ copyArgs_ldd(AX), BX
 	ADDQ copyArgs_lds(AX), CX
 	SUBQ $1, DX
@@ -4292,6 +5567,7 @@ l6:
 
 DATA ·avx512Code+328(SB)/8, $packRows_avx512<>(SB)
 TEXT packRows_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pack.go: packers
 	MOVQ copyArgs_dst(AX), BX
 	MOVQ copyArgs_src(AX), CX
 	MOVQ copyArgs_ldd(AX), DX
@@ -4324,6 +5600,7 @@ l2:
 
 DATA ·avx512Code+336(SB)/8, $transpose_avx512<>(SB)
 TEXT transpose_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pack.go: packers
 	MOVQ copyArgs_dst(AX), BX
 	MOVQ copyArgs_ldd(AX), CX
 	MOVQ copyArgs_lds(AX), DX
@@ -4406,6 +5683,7 @@ l2:
 
 DATA ·avx512Code+344(SB)/8, $product1x1v_avx512<>(SB)
 TEXT product1x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -4418,14 +5696,17 @@ TEXT product1x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ CX, productArgs_vars+24(AX)
 	MOVQ CX, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), CX
 	MOVQ productArgs_a(AX), SI
 	MOVQ productArgs_vars+32(AX), DX
 	CMPQ CX, $0
 	JEQ l3
 	ADDQ DX, CX
+	// product.go: gather
 	MOVQ (CX), BX
 	LEAQ (SI)(BX*4), BX
+	// product.go: locate
 	ADDQ $8, DX
 	JMP l2
 l3:
@@ -4435,6 +5716,7 @@ l3:
 	ADDQ DI, DX
 l2:
 	MOVQ DX, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l4
@@ -4444,10 +5726,12 @@ l2:
 	PREFETCHT1 56(SI)
 	ADDQ DI, SI
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), SI
 	MOVQ productArgs_ldb(AX), DI
 	MOVQ productArgs_taps(AX), CX
@@ -4455,7 +5739,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), CX
 	MOVQ CX, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), DX
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), DX
 	CMPQ DX, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), CX
@@ -4467,7 +5752,7 @@ l7:
 	CMPQ CX, DX
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), DX
+	MOVQ productArgs_prefetchStep+8(AX), DX
 	CMPQ DX, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), CX
@@ -4479,6 +5764,7 @@ l9:
 	CMPQ CX, DX
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_unrolled(AX), CX
 	ADDQ SI, CX
@@ -4495,6 +5781,7 @@ l8:
 	CMPQ SI, productArgs_vars+56(AX)
 	JEQ l10
 l11:
+	// product.go: term
 	VMOVUPS (SI), Z4
 	PREFETCHT0 512(SI)
 	VBROADCASTSS (BX)(CX*1), Z5
@@ -4519,18 +5806,21 @@ l11:
 	VFMADD231PS Z5, Z4, Z3
 	ADDQ DX, CX
 	ADDQ DI, SI
+	// product.go: accumulate
 	CMPQ SI, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ SI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (SI), Z4
 	PREFETCHT0 512(SI)
 	VBROADCASTSS (BX)(CX*1), Z5
 	VFMADD231PS Z5, Z4, Z0
 	ADDQ DX, CX
 	ADDQ DI, SI
+	// product.go: accumulate
 	CMPQ SI, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -4539,6 +5829,7 @@ l12:
 	MOVQ CX, productArgs_vars+48(AX)
 	CMPQ CX, $0
 	JNE l5
+	// product.go: write
 	VADDPS Z1, Z0, Z0
 	VADDPS Z2, Z0, Z0
 	VADDPS Z3, Z0, Z0
@@ -4553,6 +5844,7 @@ l14:
 	MOVQ productArgs_part(AX), SI
 	CMPQ SI, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
 	JEQ l17
@@ -4562,11 +5854,15 @@ l17:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: finish
 	VMOVUPS.Z (CX), K1, Z4
 	VADDPS Z4, Z0, Z0
+	// product.go: visit
 	ADDQ DI, CX
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
 	JEQ l19
@@ -4575,12 +5871,18 @@ l18:
 	VMAXPS Z0, Z4, Z0
 	VMINPS Z0, Z5, Z0
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), CX
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: storeTile
 	VMOVUPS Z0, K1, (CX)
+	// product.go: visit
 	ADDQ DI, CX
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
 	JEQ l20
@@ -4590,11 +5892,15 @@ l20:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: finish
 	VMOVUPS (CX), Z4
 	VADDPS Z4, Z0, Z0
+	// product.go: visit
 	ADDQ DI, CX
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
 	JEQ l22
@@ -4603,11 +5909,16 @@ l21:
 	VMAXPS Z0, Z4, Z0
 	VMINPS Z0, Z5, Z0
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), CX
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: storeTile
 	VMOVUPS Z0, (CX)
+	// product.go: visit
 	ADDQ DI, CX
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), CX
 	MOVQ CX, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), CX
@@ -4620,6 +5931,7 @@ l15:
 
 DATA ·avx512Code+352(SB)/8, $product2x1v_avx512<>(SB)
 TEXT product2x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -4633,16 +5945,19 @@ TEXT product2x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ DX, productArgs_vars+24(AX)
 	MOVQ DX, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), DX
 	MOVQ productArgs_a(AX), DI
 	MOVQ productArgs_vars+32(AX), SI
 	CMPQ DX, $0
 	JEQ l3
 	ADDQ SI, DX
+	// product.go: gather
 	MOVQ (DX), BX
 	LEAQ (DI)(BX*4), BX
 	MOVQ 8(DX), CX
 	LEAQ (DI)(CX*4), CX
+	// product.go: locate
 	ADDQ $16, SI
 	JMP l2
 l3:
@@ -4655,6 +5970,7 @@ l3:
 	ADDQ R8, SI
 l2:
 	MOVQ SI, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l4
@@ -4667,6 +5983,7 @@ l2:
 	PREFETCHT1 56(DI)
 	ADDQ R8, DI
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -4675,6 +5992,7 @@ l4:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), DI
 	MOVQ productArgs_ldb(AX), R8
 	MOVQ productArgs_taps(AX), DX
@@ -4682,7 +6000,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), DX
 	MOVQ DX, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), SI
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), SI
 	CMPQ SI, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), DX
@@ -4694,7 +6013,7 @@ l7:
 	CMPQ DX, SI
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), SI
+	MOVQ productArgs_prefetchStep+8(AX), SI
 	CMPQ SI, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), DX
@@ -4706,6 +6025,7 @@ l9:
 	CMPQ DX, SI
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_unrolled(AX), DX
 	ADDQ DI, DX
@@ -4724,6 +6044,7 @@ l8:
 l11:
 	PREFETCHT1 (R9)
 	ADDQ productArgs_aheadStep(AX), R9
+	// product.go: term
 	VMOVUPS (DI), Z8
 	VBROADCASTSS (BX)(DX*1), Z9
 	VFMADD231PS Z9, Z8, Z0
@@ -4752,12 +6073,14 @@ l11:
 	VFMADD231PS Z10, Z8, Z7
 	ADDQ SI, DX
 	ADDQ R8, DI
+	// product.go: accumulate
 	CMPQ DI, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ DI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (DI), Z8
 	VBROADCASTSS (BX)(DX*1), Z9
 	VFMADD231PS Z9, Z8, Z0
@@ -4765,6 +6088,7 @@ l13:
 	VFMADD231PS Z10, Z8, Z1
 	ADDQ SI, DX
 	ADDQ R8, DI
+	// product.go: accumulate
 	CMPQ DI, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -4773,6 +6097,7 @@ l12:
 	MOVQ DX, productArgs_vars+48(AX)
 	CMPQ DX, $0
 	JNE l5
+	// product.go: write
 	VADDPS Z2, Z0, Z0
 	VADDPS Z3, Z1, Z1
 	VADDPS Z4, Z0, Z0
@@ -4791,6 +6116,7 @@ l14:
 	MOVQ productArgs_part(AX), DI
 	CMPQ DI, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
 	JEQ l17
@@ -4801,14 +6127,20 @@ l17:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: finish
 	VMOVUPS.Z (DX), K1, Z8
 	VADDPS Z8, Z0, Z0
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: finish
 	VMOVUPS.Z (DX), K1, Z8
 	VADDPS Z8, Z1, Z1
+	// product.go: visit
 	ADDQ R8, DX
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
 	JEQ l19
@@ -4819,14 +6151,22 @@ l18:
 	VMAXPS Z1, Z8, Z1
 	VMINPS Z1, Z9, Z1
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DX
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: storeTile
 	VMOVUPS Z0, K1, (DX)
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: storeTile
 	VMOVUPS Z1, K1, (DX)
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
 	JEQ l20
@@ -4837,14 +6177,20 @@ l20:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: finish
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z0, Z0
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: finish
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z1, Z1
+	// product.go: visit
 	ADDQ R8, DX
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
 	JEQ l22
@@ -4855,13 +6201,20 @@ l21:
 	VMAXPS Z1, Z8, Z1
 	VMINPS Z1, Z9, Z1
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DX
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: storeTile
 	VMOVUPS Z0, (DX)
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: storeTile
 	VMOVUPS Z1, (DX)
+	// product.go: visit
 	ADDQ R8, DX
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), DX
 	MOVQ DX, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), DX
@@ -4874,6 +6227,7 @@ l15:
 
 DATA ·avx512Code+360(SB)/8, $product3x1v_avx512<>(SB)
 TEXT product3x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -4887,18 +6241,21 @@ TEXT product3x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ SI, productArgs_vars+24(AX)
 	MOVQ SI, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), SI
 	MOVQ productArgs_a(AX), R8
 	MOVQ productArgs_vars+32(AX), DI
 	CMPQ SI, $0
 	JEQ l3
 	ADDQ DI, SI
+	// product.go: gather
 	MOVQ (SI), BX
 	LEAQ (R8)(BX*4), BX
 	MOVQ 8(SI), CX
 	LEAQ (R8)(CX*4), CX
 	MOVQ 16(SI), DX
 	LEAQ (R8)(DX*4), DX
+	// product.go: locate
 	ADDQ $24, DI
 	JMP l2
 l3:
@@ -4914,6 +6271,7 @@ l3:
 	ADDQ R9, DI
 l2:
 	MOVQ DI, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l4
@@ -4929,12 +6287,14 @@ l2:
 	PREFETCHT1 56(R8)
 	ADDQ R9, R8
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R8
 	MOVQ productArgs_ldb(AX), R9
 	MOVQ productArgs_taps(AX), SI
@@ -4942,7 +6302,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), SI
 	MOVQ SI, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), DI
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), DI
 	CMPQ DI, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), SI
@@ -4954,7 +6315,7 @@ l7:
 	CMPQ SI, DI
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), DI
+	MOVQ productArgs_prefetchStep+8(AX), DI
 	CMPQ DI, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), SI
@@ -4966,6 +6327,7 @@ l9:
 	CMPQ SI, DI
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_unrolled(AX), SI
 	ADDQ R8, SI
@@ -4984,6 +6346,7 @@ l8:
 l11:
 	PREFETCHT1 (R10)
 	ADDQ productArgs_aheadStep(AX), R10
+	// product.go: term
 	VMOVUPS (R8), Z6
 	VBROADCASTSS (BX)(SI*1), Z7
 	VFMADD231PS Z7, Z6, Z0
@@ -5020,12 +6383,14 @@ l11:
 	VFMADD231PS Z7, Z6, Z5
 	ADDQ DI, SI
 	ADDQ R9, R8
+	// product.go: accumulate
 	CMPQ R8, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R8, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R8), Z6
 	VBROADCASTSS (BX)(SI*1), Z7
 	VFMADD231PS Z7, Z6, Z0
@@ -5035,6 +6400,7 @@ l13:
 	VFMADD231PS Z7, Z6, Z2
 	ADDQ DI, SI
 	ADDQ R9, R8
+	// product.go: accumulate
 	CMPQ R8, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -5043,6 +6409,7 @@ l12:
 	MOVQ SI, productArgs_vars+48(AX)
 	CMPQ SI, $0
 	JNE l5
+	// product.go: write
 	VADDPS Z3, Z0, Z0
 	VADDPS Z4, Z1, Z1
 	VADDPS Z5, Z2, Z2
@@ -5059,6 +6426,7 @@ l14:
 	MOVQ productArgs_part(AX), R8
 	CMPQ R8, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
 	JEQ l17
@@ -5070,17 +6438,25 @@ l17:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: finish
 	VMOVUPS.Z (SI), K1, Z6
 	VADDPS Z6, Z0, Z0
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS.Z (SI), K1, Z6
 	VADDPS Z6, Z1, Z1
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS.Z (SI), K1, Z6
 	VADDPS Z6, Z2, Z2
+	// product.go: visit
 	ADDQ R9, SI
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
 	JEQ l19
@@ -5093,16 +6469,26 @@ l18:
 	VMAXPS Z2, Z6, Z2
 	VMINPS Z2, Z7, Z2
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), SI
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: storeTile
 	VMOVUPS Z0, K1, (SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Z1, K1, (SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Z2, K1, (SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
 	JEQ l20
@@ -5114,17 +6500,25 @@ l20:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: finish
 	VMOVUPS (SI), Z6
 	VADDPS Z6, Z0, Z0
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS (SI), Z6
 	VADDPS Z6, Z1, Z1
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS (SI), Z6
 	VADDPS Z6, Z2, Z2
+	// product.go: visit
 	ADDQ R9, SI
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
 	JEQ l22
@@ -5137,15 +6531,24 @@ l21:
 	VMAXPS Z2, Z6, Z2
 	VMINPS Z2, Z7, Z2
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), SI
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: storeTile
 	VMOVUPS Z0, (SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Z1, (SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Z2, (SI)
+	// product.go: visit
 	ADDQ R9, SI
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), SI
 	MOVQ SI, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), SI
@@ -5158,6 +6561,7 @@ l15:
 
 DATA ·avx512Code+368(SB)/8, $product4x1v_avx512<>(SB)
 TEXT product4x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -5171,12 +6575,14 @@ TEXT product4x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ DI, productArgs_vars+24(AX)
 	MOVQ DI, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), DI
 	MOVQ productArgs_a(AX), R9
 	MOVQ productArgs_vars+32(AX), R8
 	CMPQ DI, $0
 	JEQ l3
 	ADDQ R8, DI
+	// product.go: gather
 	MOVQ (DI), BX
 	LEAQ (R9)(BX*4), BX
 	MOVQ 8(DI), CX
@@ -5185,6 +6591,7 @@ l1:
 	LEAQ (R9)(DX*4), DX
 	MOVQ 24(DI), SI
 	LEAQ (R9)(SI*4), SI
+	// product.go: locate
 	ADDQ $32, R8
 	JMP l2
 l3:
@@ -5203,6 +6610,7 @@ l3:
 	ADDQ R10, R8
 l2:
 	MOVQ R8, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l4
@@ -5221,6 +6629,7 @@ l2:
 	PREFETCHT1 56(R9)
 	ADDQ R10, R9
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -5229,6 +6638,7 @@ l4:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R9
 	MOVQ productArgs_ldb(AX), R10
 	MOVQ productArgs_taps(AX), DI
@@ -5236,7 +6646,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), DI
 	MOVQ DI, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R8
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R8
 	CMPQ R8, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), DI
@@ -5248,7 +6659,7 @@ l7:
 	CMPQ DI, R8
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R8
+	MOVQ productArgs_prefetchStep+8(AX), R8
 	CMPQ R8, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), DI
@@ -5260,6 +6671,7 @@ l9:
 	CMPQ DI, R8
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_unrolled(AX), DI
 	ADDQ R9, DI
@@ -5278,6 +6690,7 @@ l8:
 l11:
 	PREFETCHT1 (R11)
 	ADDQ productArgs_aheadStep(AX), R11
+	// product.go: term
 	VMOVUPS (R9), Z8
 	VBROADCASTSS (BX)(DI*1), Z9
 	VFMADD231PS Z9, Z8, Z0
@@ -5322,12 +6735,14 @@ l11:
 	VFMADD231PS Z10, Z8, Z7
 	ADDQ R8, DI
 	ADDQ R10, R9
+	// product.go: accumulate
 	CMPQ R9, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R9, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R9), Z8
 	VBROADCASTSS (BX)(DI*1), Z9
 	VFMADD231PS Z9, Z8, Z0
@@ -5339,6 +6754,7 @@ l13:
 	VFMADD231PS Z10, Z8, Z3
 	ADDQ R8, DI
 	ADDQ R10, R9
+	// product.go: accumulate
 	CMPQ R9, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -5347,6 +6763,7 @@ l12:
 	MOVQ DI, productArgs_vars+48(AX)
 	CMPQ DI, $0
 	JNE l5
+	// product.go: write
 	VADDPS Z4, Z0, Z0
 	VADDPS Z5, Z1, Z1
 	VADDPS Z6, Z2, Z2
@@ -5365,6 +6782,7 @@ l14:
 	MOVQ productArgs_part(AX), R9
 	CMPQ R9, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
 	JEQ l17
@@ -5377,20 +6795,30 @@ l17:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: finish
 	VMOVUPS.Z (DI), K1, Z8
 	VADDPS Z8, Z0, Z0
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS.Z (DI), K1, Z8
 	VADDPS Z8, Z1, Z1
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS.Z (DI), K1, Z8
 	VADDPS Z8, Z2, Z2
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS.Z (DI), K1, Z8
 	VADDPS Z8, Z3, Z3
+	// product.go: visit
 	ADDQ R10, DI
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l19
@@ -5405,18 +6833,30 @@ l18:
 	VMAXPS Z3, Z8, Z3
 	VMINPS Z3, Z9, Z3
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DI
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: storeTile
 	VMOVUPS Z0, K1, (DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z1, K1, (DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z2, K1, (DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z3, K1, (DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
 	JEQ l20
@@ -5429,20 +6869,30 @@ l20:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: finish
 	VMOVUPS (DI), Z8
 	VADDPS Z8, Z0, Z0
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z8
 	VADDPS Z8, Z1, Z1
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z8
 	VADDPS Z8, Z2, Z2
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z8
 	VADDPS Z8, Z3, Z3
+	// product.go: visit
 	ADDQ R10, DI
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l22
@@ -5457,17 +6907,28 @@ l21:
 	VMAXPS Z3, Z8, Z3
 	VMINPS Z3, Z9, Z3
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DI
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: storeTile
 	VMOVUPS Z0, (DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z1, (DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z2, (DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z3, (DI)
+	// product.go: visit
 	ADDQ R10, DI
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), DI
 	MOVQ DI, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), DI
@@ -5480,6 +6941,7 @@ l15:
 
 DATA ·avx512Code+376(SB)/8, $product5x1v_avx512<>(SB)
 TEXT product5x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -5493,12 +6955,14 @@ TEXT product5x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ R8, productArgs_vars+24(AX)
 	MOVQ R8, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), R8
 	MOVQ productArgs_a(AX), R10
 	MOVQ productArgs_vars+32(AX), R9
 	CMPQ R8, $0
 	JEQ l3
 	ADDQ R9, R8
+	// product.go: gather
 	MOVQ (R8), BX
 	LEAQ (R10)(BX*4), BX
 	MOVQ 8(R8), CX
@@ -5509,6 +6973,7 @@ l1:
 	LEAQ (R10)(SI*4), SI
 	MOVQ 32(R8), DI
 	LEAQ (R10)(DI*4), DI
+	// product.go: locate
 	ADDQ $40, R9
 	JMP l2
 l3:
@@ -5530,6 +6995,7 @@ l3:
 	ADDQ R11, R9
 l2:
 	MOVQ R9, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l4
@@ -5551,11 +7017,13 @@ l2:
 	PREFETCHT1 56(R10)
 	ADDQ R11, R10
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R10
 	MOVQ productArgs_ldb(AX), R11
 	MOVQ productArgs_taps(AX), R8
@@ -5563,7 +7031,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), R8
 	MOVQ R8, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R9
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R9
 	CMPQ R9, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), R8
@@ -5575,7 +7044,7 @@ l7:
 	CMPQ R8, R9
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R9
+	MOVQ productArgs_prefetchStep+8(AX), R9
 	CMPQ R9, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), R8
@@ -5587,6 +7056,7 @@ l9:
 	CMPQ R8, R9
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_unrolled(AX), R8
 	ADDQ R10, R8
@@ -5605,6 +7075,7 @@ l8:
 l11:
 	PREFETCHT1 (R12)
 	ADDQ productArgs_aheadStep(AX), R12
+	// product.go: term
 	VMOVUPS (R10), Z5
 	VBROADCASTSS (BX)(R8*1), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -5657,12 +7128,14 @@ l11:
 	VFMADD231PS Z6, Z5, Z4
 	ADDQ R9, R8
 	ADDQ R11, R10
+	// product.go: accumulate
 	CMPQ R10, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R10, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R10), Z5
 	VBROADCASTSS (BX)(R8*1), Z6
 	VFMADD231PS Z6, Z5, Z0
@@ -5676,6 +7149,7 @@ l13:
 	VFMADD231PS Z6, Z5, Z4
 	ADDQ R9, R8
 	ADDQ R11, R10
+	// product.go: accumulate
 	CMPQ R10, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -5684,6 +7158,7 @@ l12:
 	MOVQ R8, productArgs_vars+48(AX)
 	CMPQ R8, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), R8
 	CMPQ R8, $0
 	JEQ l14
@@ -5699,6 +7174,7 @@ l14:
 	MOVQ productArgs_part(AX), R10
 	CMPQ R10, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
 	JEQ l17
@@ -5712,23 +7188,35 @@ l17:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: finish
 	VMOVUPS.Z (R8), K1, Z5
 	VADDPS Z5, Z0, Z0
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS.Z (R8), K1, Z5
 	VADDPS Z5, Z1, Z1
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS.Z (R8), K1, Z5
 	VADDPS Z5, Z2, Z2
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS.Z (R8), K1, Z5
 	VADDPS Z5, Z3, Z3
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS.Z (R8), K1, Z5
 	VADDPS Z5, Z4, Z4
+	// product.go: visit
 	ADDQ R11, R8
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
 	JEQ l19
@@ -5745,20 +7233,34 @@ l18:
 	VMAXPS Z4, Z5, Z4
 	VMINPS Z4, Z6, Z4
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R8
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: storeTile
 	VMOVUPS Z0, K1, (R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z1, K1, (R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z2, K1, (R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z3, K1, (R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z4, K1, (R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
 	JEQ l20
@@ -5772,23 +7274,35 @@ l20:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: finish
 	VMOVUPS (R8), Z5
 	VADDPS Z5, Z0, Z0
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z5
 	VADDPS Z5, Z1, Z1
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z5
 	VADDPS Z5, Z2, Z2
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z5
 	VADDPS Z5, Z3, Z3
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z5
 	VADDPS Z5, Z4, Z4
+	// product.go: visit
 	ADDQ R11, R8
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
 	JEQ l22
@@ -5805,19 +7319,32 @@ l21:
 	VMAXPS Z4, Z5, Z4
 	VMINPS Z4, Z6, Z4
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R8
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: storeTile
 	VMOVUPS Z0, (R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z1, (R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z2, (R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z3, (R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z4, (R8)
+	// product.go: visit
 	ADDQ R11, R8
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), R8
 	MOVQ R8, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), R8
@@ -5830,6 +7357,7 @@ l15:
 
 DATA ·avx512Code+384(SB)/8, $product6x1v_avx512<>(SB)
 TEXT product6x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -5843,12 +7371,14 @@ TEXT product6x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ R9, productArgs_vars+24(AX)
 	MOVQ R9, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), R9
 	MOVQ productArgs_a(AX), R11
 	MOVQ productArgs_vars+32(AX), R10
 	CMPQ R9, $0
 	JEQ l3
 	ADDQ R10, R9
+	// product.go: gather
 	MOVQ (R9), BX
 	LEAQ (R11)(BX*4), BX
 	MOVQ 8(R9), CX
@@ -5861,6 +7391,7 @@ l1:
 	LEAQ (R11)(DI*4), DI
 	MOVQ 40(R9), R8
 	LEAQ (R11)(R8*4), R8
+	// product.go: locate
 	ADDQ $48, R10
 	JMP l2
 l3:
@@ -5885,6 +7416,7 @@ l3:
 	ADDQ R12, R10
 l2:
 	MOVQ R10, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
 	JEQ l4
@@ -5909,12 +7441,14 @@ l2:
 	PREFETCHT1 56(R11)
 	ADDQ R12, R11
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R11
 	MOVQ productArgs_ldb(AX), R12
 	MOVQ productArgs_taps(AX), R9
@@ -5922,7 +7456,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), R9
 	MOVQ R9, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R10
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R10
 	CMPQ R10, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), R9
@@ -5934,7 +7469,7 @@ l7:
 	CMPQ R9, R10
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R10
+	MOVQ productArgs_prefetchStep+8(AX), R10
 	CMPQ R10, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), R9
@@ -5946,6 +7481,7 @@ l9:
 	CMPQ R9, R10
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_unrolled(AX), R9
 	ADDQ R11, R9
@@ -5964,6 +7500,7 @@ l8:
 l11:
 	PREFETCHT1 (R13)
 	ADDQ productArgs_aheadStep(AX), R13
+	// product.go: term
 	VMOVUPS (R11), Z6
 	VBROADCASTSS (BX)(R9*1), Z7
 	VFMADD231PS Z7, Z6, Z0
@@ -6024,12 +7561,14 @@ l11:
 	VFMADD231PS Z8, Z6, Z5
 	ADDQ R10, R9
 	ADDQ R12, R11
+	// product.go: accumulate
 	CMPQ R11, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R11, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R11), Z6
 	VBROADCASTSS (BX)(R9*1), Z7
 	VFMADD231PS Z7, Z6, Z0
@@ -6045,6 +7584,7 @@ l13:
 	VFMADD231PS Z8, Z6, Z5
 	ADDQ R10, R9
 	ADDQ R12, R11
+	// product.go: accumulate
 	CMPQ R11, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -6053,6 +7593,7 @@ l12:
 	MOVQ R9, productArgs_vars+48(AX)
 	CMPQ R9, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), R9
 	CMPQ R9, $0
 	JEQ l14
@@ -6069,6 +7610,7 @@ l14:
 	MOVQ productArgs_part(AX), R11
 	CMPQ R11, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
 	JEQ l17
@@ -6083,26 +7625,40 @@ l17:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: finish
 	VMOVUPS.Z (R9), K1, Z6
 	VADDPS Z6, Z0, Z0
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS.Z (R9), K1, Z6
 	VADDPS Z6, Z1, Z1
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS.Z (R9), K1, Z6
 	VADDPS Z6, Z2, Z2
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS.Z (R9), K1, Z6
 	VADDPS Z6, Z3, Z3
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS.Z (R9), K1, Z6
 	VADDPS Z6, Z4, Z4
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS.Z (R9), K1, Z6
 	VADDPS Z6, Z5, Z5
+	// product.go: visit
 	ADDQ R12, R9
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
 	JEQ l19
@@ -6121,22 +7677,38 @@ l18:
 	VMAXPS Z5, Z6, Z5
 	VMINPS Z5, Z7, Z5
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R9
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: storeTile
 	VMOVUPS Z0, K1, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z1, K1, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z2, K1, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z3, K1, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z4, K1, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z5, K1, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
 	JEQ l20
@@ -6151,26 +7723,40 @@ l20:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: finish
 	VMOVUPS (R9), Z6
 	VADDPS Z6, Z0, Z0
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z6
 	VADDPS Z6, Z1, Z1
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z6
 	VADDPS Z6, Z2, Z2
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z6
 	VADDPS Z6, Z3, Z3
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z6
 	VADDPS Z6, Z4, Z4
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z6
 	VADDPS Z6, Z5, Z5
+	// product.go: visit
 	ADDQ R12, R9
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
 	JEQ l22
@@ -6189,21 +7775,36 @@ l21:
 	VMAXPS Z5, Z6, Z5
 	VMINPS Z5, Z7, Z5
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R9
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: storeTile
 	VMOVUPS Z0, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z1, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z2, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z3, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z4, (R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z5, (R9)
+	// product.go: visit
 	ADDQ R12, R9
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), R9
 	MOVQ R9, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), R9
@@ -6216,6 +7817,7 @@ l15:
 
 DATA ·avx512Code+392(SB)/8, $product7x1v_avx512<>(SB)
 TEXT product7x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -6229,12 +7831,14 @@ TEXT product7x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ R10, productArgs_vars+24(AX)
 	MOVQ R10, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), R10
 	MOVQ productArgs_a(AX), R12
 	MOVQ productArgs_vars+32(AX), R11
 	CMPQ R10, $0
 	JEQ l3
 	ADDQ R11, R10
+	// product.go: gather
 	MOVQ (R10), BX
 	LEAQ (R12)(BX*4), BX
 	MOVQ 8(R10), CX
@@ -6249,6 +7853,7 @@ l1:
 	LEAQ (R12)(R8*4), R8
 	MOVQ 48(R10), R9
 	LEAQ (R12)(R9*4), R9
+	// product.go: locate
 	ADDQ $56, R11
 	JMP l2
 l3:
@@ -6276,6 +7881,7 @@ l3:
 	ADDQ R13, R11
 l2:
 	MOVQ R11, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R12
 	CMPQ R12, $0
 	JEQ l4
@@ -6303,6 +7909,7 @@ l2:
 	PREFETCHT1 56(R12)
 	ADDQ R13, R12
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6310,6 +7917,7 @@ l4:
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R12
 	MOVQ productArgs_ldb(AX), R13
 	MOVQ productArgs_taps(AX), R10
@@ -6317,7 +7925,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), R10
 	MOVQ R10, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R11
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R11
 	CMPQ R11, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), R10
@@ -6329,7 +7938,7 @@ l7:
 	CMPQ R10, R11
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R11
+	MOVQ productArgs_prefetchStep+8(AX), R11
 	CMPQ R11, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), R10
@@ -6341,6 +7950,7 @@ l9:
 	CMPQ R10, R11
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R11
 	MOVQ productArgs_unrolled(AX), R10
 	ADDQ R12, R10
@@ -6359,6 +7969,7 @@ l8:
 l11:
 	PREFETCHT1 (R14)
 	ADDQ productArgs_aheadStep(AX), R14
+	// product.go: term
 	VMOVUPS (R12), Z7
 	VBROADCASTSS (BX)(R10*1), Z8
 	VFMADD231PS Z8, Z7, Z0
@@ -6427,12 +8038,14 @@ l11:
 	VFMADD231PS Z8, Z7, Z6
 	ADDQ R11, R10
 	ADDQ R13, R12
+	// product.go: accumulate
 	CMPQ R12, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R12, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R12), Z7
 	VBROADCASTSS (BX)(R10*1), Z8
 	VFMADD231PS Z8, Z7, Z0
@@ -6450,6 +8063,7 @@ l13:
 	VFMADD231PS Z8, Z7, Z6
 	ADDQ R11, R10
 	ADDQ R13, R12
+	// product.go: accumulate
 	CMPQ R12, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -6458,6 +8072,7 @@ l12:
 	MOVQ R10, productArgs_vars+48(AX)
 	CMPQ R10, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), R10
 	CMPQ R10, $0
 	JEQ l14
@@ -6475,6 +8090,7 @@ l14:
 	MOVQ productArgs_part(AX), R12
 	CMPQ R12, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R10
 	CMPQ R10, $0
 	JEQ l17
@@ -6490,29 +8106,45 @@ l17:
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R11, R10
+	// product.go: finish
 	VMOVUPS.Z (R10), K1, Z7
 	VADDPS Z7, Z0, Z0
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS.Z (R10), K1, Z7
 	VADDPS Z7, Z1, Z1
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS.Z (R10), K1, Z7
 	VADDPS Z7, Z2, Z2
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS.Z (R10), K1, Z7
 	VADDPS Z7, Z3, Z3
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS.Z (R10), K1, Z7
 	VADDPS Z7, Z4, Z4
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS.Z (R10), K1, Z7
 	VADDPS Z7, Z5, Z5
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS.Z (R10), K1, Z7
 	VADDPS Z7, Z6, Z6
+	// product.go: visit
 	ADDQ R13, R10
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R10
 	CMPQ R10, $0
 	JEQ l19
@@ -6533,24 +8165,42 @@ l18:
 	VMAXPS Z6, Z7, Z6
 	VMINPS Z6, Z8, Z6
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R10
+	// product.go: visit
 	ADDQ R11, R10
+	// product.go: storeTile
 	VMOVUPS Z0, K1, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z1, K1, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z2, K1, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z3, K1, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z4, K1, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z5, K1, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z6, K1, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R10
 	CMPQ R10, $0
 	JEQ l20
@@ -6566,29 +8216,45 @@ l20:
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R11, R10
+	// product.go: finish
 	VMOVUPS (R10), Z7
 	VADDPS Z7, Z0, Z0
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z7
 	VADDPS Z7, Z1, Z1
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z7
 	VADDPS Z7, Z2, Z2
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z7
 	VADDPS Z7, Z3, Z3
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z7
 	VADDPS Z7, Z4, Z4
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z7
 	VADDPS Z7, Z5, Z5
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z7
 	VADDPS Z7, Z6, Z6
+	// product.go: visit
 	ADDQ R13, R10
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R10
 	CMPQ R10, $0
 	JEQ l22
@@ -6609,23 +8275,40 @@ l21:
 	VMAXPS Z6, Z7, Z6
 	VMINPS Z6, Z8, Z6
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R10
+	// product.go: visit
 	ADDQ R11, R10
+	// product.go: storeTile
 	VMOVUPS Z0, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z1, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z2, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z3, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z4, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z5, (R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z6, (R10)
+	// product.go: visit
 	ADDQ R13, R10
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), R10
 	MOVQ R10, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), R10
@@ -6638,6 +8321,7 @@ l15:
 
 DATA ·avx512Code+400(SB)/8, $product8x1v_avx512<>(SB)
 TEXT product8x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -6650,12 +8334,14 @@ TEXT product8x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ R11, productArgs_vars+24(AX)
 	MOVQ R11, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), R11
 	MOVQ productArgs_a(AX), R13
 	MOVQ productArgs_vars+32(AX), R12
 	CMPQ R11, $0
 	JEQ l3
 	ADDQ R12, R11
+	// product.go: gather
 	MOVQ (R11), BX
 	LEAQ (R13)(BX*4), BX
 	MOVQ 8(R11), CX
@@ -6672,6 +8358,7 @@ l1:
 	LEAQ (R13)(R9*4), R9
 	MOVQ 56(R11), R10
 	LEAQ (R13)(R10*4), R10
+	// product.go: locate
 	ADDQ $64, R12
 	JMP l2
 l3:
@@ -6702,6 +8389,7 @@ l3:
 	ADDQ R14, R12
 l2:
 	MOVQ R12, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R13
 	CMPQ R13, $0
 	JEQ l4
@@ -6732,6 +8420,7 @@ l2:
 	PREFETCHT1 56(R13)
 	ADDQ R14, R13
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -6740,6 +8429,7 @@ l4:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R13
 	MOVQ productArgs_ldb(AX), R14
 	MOVQ productArgs_taps(AX), R11
@@ -6747,7 +8437,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), R11
 	MOVQ R11, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R12
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R12
 	CMPQ R12, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), R11
@@ -6759,7 +8450,7 @@ l7:
 	CMPQ R11, R12
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R12
+	MOVQ productArgs_prefetchStep+8(AX), R12
 	CMPQ R12, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), R11
@@ -6771,6 +8462,7 @@ l9:
 	CMPQ R11, R12
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R12
 	MOVQ productArgs_unrolled(AX), R11
 	ADDQ R13, R11
@@ -6787,6 +8479,7 @@ l8:
 	CMPQ R13, productArgs_vars+56(AX)
 	JEQ l10
 l11:
+	// product.go: term
 	VMOVUPS (R13), Z8
 	VBROADCASTSS (BX)(R11*1), Z9
 	VFMADD231PS Z9, Z8, Z0
@@ -6863,12 +8556,14 @@ l11:
 	VFMADD231PS Z10, Z8, Z7
 	ADDQ R12, R11
 	ADDQ R14, R13
+	// product.go: accumulate
 	CMPQ R13, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R13, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R13), Z8
 	VBROADCASTSS (BX)(R11*1), Z9
 	VFMADD231PS Z9, Z8, Z0
@@ -6888,6 +8583,7 @@ l13:
 	VFMADD231PS Z10, Z8, Z7
 	ADDQ R12, R11
 	ADDQ R14, R13
+	// product.go: accumulate
 	CMPQ R13, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -6896,6 +8592,7 @@ l12:
 	MOVQ R11, productArgs_vars+48(AX)
 	CMPQ R11, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), R11
 	CMPQ R11, $0
 	JEQ l14
@@ -6914,6 +8611,7 @@ l14:
 	MOVQ productArgs_part(AX), R13
 	CMPQ R13, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R11
 	CMPQ R11, $0
 	JEQ l17
@@ -6930,32 +8628,50 @@ l17:
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R12, R11
+	// product.go: finish
 	VMOVUPS.Z (R11), K1, Z8
 	VADDPS Z8, Z0, Z0
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS.Z (R11), K1, Z8
 	VADDPS Z8, Z1, Z1
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS.Z (R11), K1, Z8
 	VADDPS Z8, Z2, Z2
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS.Z (R11), K1, Z8
 	VADDPS Z8, Z3, Z3
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS.Z (R11), K1, Z8
 	VADDPS Z8, Z4, Z4
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS.Z (R11), K1, Z8
 	VADDPS Z8, Z5, Z5
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS.Z (R11), K1, Z8
 	VADDPS Z8, Z6, Z6
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS.Z (R11), K1, Z8
 	VADDPS Z8, Z7, Z7
+	// product.go: visit
 	ADDQ R14, R11
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R11
 	CMPQ R11, $0
 	JEQ l19
@@ -6978,26 +8694,46 @@ l18:
 	VMAXPS Z7, Z8, Z7
 	VMINPS Z7, Z9, Z7
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R11
+	// product.go: visit
 	ADDQ R12, R11
+	// product.go: storeTile
 	VMOVUPS Z0, K1, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z1, K1, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z2, K1, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z3, K1, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z4, K1, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z5, K1, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z6, K1, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z7, K1, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R11
 	CMPQ R11, $0
 	JEQ l20
@@ -7014,32 +8750,50 @@ l20:
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R12, R11
+	// product.go: finish
 	VMOVUPS (R11), Z8
 	VADDPS Z8, Z0, Z0
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z8
 	VADDPS Z8, Z1, Z1
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z8
 	VADDPS Z8, Z2, Z2
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z8
 	VADDPS Z8, Z3, Z3
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z8
 	VADDPS Z8, Z4, Z4
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z8
 	VADDPS Z8, Z5, Z5
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z8
 	VADDPS Z8, Z6, Z6
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z8
 	VADDPS Z8, Z7, Z7
+	// product.go: visit
 	ADDQ R14, R11
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R11
 	CMPQ R11, $0
 	JEQ l22
@@ -7062,25 +8816,44 @@ l21:
 	VMAXPS Z7, Z8, Z7
 	VMINPS Z7, Z9, Z7
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R11
+	// product.go: visit
 	ADDQ R12, R11
+	// product.go: storeTile
 	VMOVUPS Z0, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z1, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z2, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z3, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z4, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z5, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z6, (R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z7, (R11)
+	// product.go: visit
 	ADDQ R14, R11
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), R11
 	MOVQ R11, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), R11
@@ -7093,6 +8866,7 @@ l15:
 
 DATA ·avx512Code+408(SB)/8, $product1x2v_avx512<>(SB)
 TEXT product1x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -7105,14 +8879,17 @@ TEXT product1x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ CX, productArgs_vars+24(AX)
 	MOVQ CX, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), CX
 	MOVQ productArgs_a(AX), SI
 	MOVQ productArgs_vars+32(AX), DX
 	CMPQ CX, $0
 	JEQ l3
 	ADDQ DX, CX
+	// product.go: gather
 	MOVQ (CX), BX
 	LEAQ (SI)(BX*4), BX
+	// product.go: locate
 	ADDQ $8, DX
 	JMP l2
 l3:
@@ -7122,6 +8899,7 @@ l3:
 	ADDQ DI, DX
 l2:
 	MOVQ DX, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l4
@@ -7132,6 +8910,7 @@ l2:
 	PREFETCHT1 120(SI)
 	ADDQ DI, SI
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7140,6 +8919,7 @@ l4:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), SI
 	MOVQ productArgs_ldb(AX), DI
 	MOVQ productArgs_taps(AX), CX
@@ -7147,7 +8927,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), CX
 	MOVQ CX, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), DX
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), DX
 	CMPQ DX, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), CX
@@ -7159,7 +8940,7 @@ l7:
 	CMPQ CX, DX
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), DX
+	MOVQ productArgs_prefetchStep+8(AX), DX
 	CMPQ DX, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), CX
@@ -7171,6 +8952,7 @@ l9:
 	CMPQ CX, DX
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_unrolled(AX), CX
 	ADDQ SI, CX
@@ -7187,6 +8969,7 @@ l8:
 	CMPQ SI, productArgs_vars+56(AX)
 	JEQ l10
 l11:
+	// product.go: term
 	VMOVUPS (SI), Z8
 	PREFETCHT0 512(SI)
 	VMOVUPS 64(SI), Z9
@@ -7223,12 +9006,14 @@ l11:
 	VFMADD231PS Z10, Z9, Z7
 	ADDQ DX, CX
 	ADDQ DI, SI
+	// product.go: accumulate
 	CMPQ SI, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ SI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (SI), Z8
 	PREFETCHT0 512(SI)
 	VMOVUPS 64(SI), Z9
@@ -7238,6 +9023,7 @@ l13:
 	VFMADD231PS Z10, Z9, Z1
 	ADDQ DX, CX
 	ADDQ DI, SI
+	// product.go: accumulate
 	CMPQ SI, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -7246,6 +9032,7 @@ l12:
 	MOVQ CX, productArgs_vars+48(AX)
 	CMPQ CX, $0
 	JNE l5
+	// product.go: write
 	VADDPS Z2, Z0, Z0
 	VADDPS Z3, Z1, Z1
 	VADDPS Z4, Z0, Z0
@@ -7264,6 +9051,7 @@ l14:
 	MOVQ productArgs_part(AX), SI
 	CMPQ SI, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
 	JEQ l17
@@ -7275,13 +9063,17 @@ l17:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: finish
 	VMOVUPS (CX), Z8
 	VADDPS Z8, Z0, Z0
 	VMOVUPS.Z 64(CX), K1, Z8
 	VADDPS Z8, Z1, Z1
+	// product.go: visit
 	ADDQ DI, CX
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
 	JEQ l19
@@ -7292,13 +9084,19 @@ l18:
 	VMAXPS Z1, Z8, Z1
 	VMINPS Z1, Z9, Z1
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), CX
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: storeTile
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, K1, 64(CX)
+	// product.go: visit
 	ADDQ DI, CX
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
 	JEQ l20
@@ -7310,13 +9108,17 @@ l20:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: finish
 	VMOVUPS (CX), Z8
 	VADDPS Z8, Z0, Z0
 	VMOVUPS 64(CX), Z8
 	VADDPS Z8, Z1, Z1
+	// product.go: visit
 	ADDQ DI, CX
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
 	JEQ l22
@@ -7327,12 +9129,17 @@ l21:
 	VMAXPS Z1, Z8, Z1
 	VMINPS Z1, Z9, Z1
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), CX
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: storeTile
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
+	// product.go: visit
 	ADDQ DI, CX
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), CX
 	MOVQ CX, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), CX
@@ -7345,6 +9152,7 @@ l15:
 
 DATA ·avx512Code+416(SB)/8, $product2x2v_avx512<>(SB)
 TEXT product2x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -7358,16 +9166,19 @@ TEXT product2x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ DX, productArgs_vars+24(AX)
 	MOVQ DX, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), DX
 	MOVQ productArgs_a(AX), DI
 	MOVQ productArgs_vars+32(AX), SI
 	CMPQ DX, $0
 	JEQ l3
 	ADDQ SI, DX
+	// product.go: gather
 	MOVQ (DX), BX
 	LEAQ (DI)(BX*4), BX
 	MOVQ 8(DX), CX
 	LEAQ (DI)(CX*4), CX
+	// product.go: locate
 	ADDQ $16, SI
 	JMP l2
 l3:
@@ -7380,6 +9191,7 @@ l3:
 	ADDQ R8, SI
 l2:
 	MOVQ SI, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l4
@@ -7394,6 +9206,7 @@ l2:
 	PREFETCHT1 120(DI)
 	ADDQ R8, DI
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -7402,6 +9215,7 @@ l4:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), DI
 	MOVQ productArgs_ldb(AX), R8
 	MOVQ productArgs_taps(AX), DX
@@ -7409,7 +9223,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), DX
 	MOVQ DX, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), SI
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), SI
 	CMPQ SI, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), DX
@@ -7421,7 +9236,7 @@ l7:
 	CMPQ DX, SI
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), SI
+	MOVQ productArgs_prefetchStep+8(AX), SI
 	CMPQ SI, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), DX
@@ -7433,6 +9248,7 @@ l9:
 	CMPQ DX, SI
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_unrolled(AX), DX
 	ADDQ DI, DX
@@ -7452,6 +9268,7 @@ l11:
 	PREFETCHT1 (R9)
 	PREFETCHT1 64(R9)
 	ADDQ productArgs_aheadStep(AX), R9
+	// product.go: term
 	VMOVUPS (DI), Z8
 	VMOVUPS 64(DI), Z9
 	VBROADCASTSS (BX)(DX*1), Z10
@@ -7492,12 +9309,14 @@ l11:
 	VFMADD231PS Z11, Z9, Z7
 	ADDQ SI, DX
 	ADDQ R8, DI
+	// product.go: accumulate
 	CMPQ DI, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ DI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (DI), Z8
 	VMOVUPS 64(DI), Z9
 	VBROADCASTSS (BX)(DX*1), Z10
@@ -7508,6 +9327,7 @@ l13:
 	VFMADD231PS Z11, Z9, Z3
 	ADDQ SI, DX
 	ADDQ R8, DI
+	// product.go: accumulate
 	CMPQ DI, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -7516,6 +9336,7 @@ l12:
 	MOVQ DX, productArgs_vars+48(AX)
 	CMPQ DX, $0
 	JNE l5
+	// product.go: write
 	VADDPS Z4, Z0, Z0
 	VADDPS Z5, Z1, Z1
 	VADDPS Z6, Z2, Z2
@@ -7534,6 +9355,7 @@ l14:
 	MOVQ productArgs_part(AX), DI
 	CMPQ DI, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
 	JEQ l17
@@ -7547,18 +9369,24 @@ l17:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: finish
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z0, Z0
 	VMOVUPS.Z 64(DX), K1, Z8
 	VADDPS Z8, Z1, Z1
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: finish
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z2, Z2
 	VMOVUPS.Z 64(DX), K1, Z8
 	VADDPS Z8, Z3, Z3
+	// product.go: visit
 	ADDQ R8, DX
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
 	JEQ l19
@@ -7573,16 +9401,24 @@ l18:
 	VMAXPS Z3, Z8, Z3
 	VMINPS Z3, Z9, Z3
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DX
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: storeTile
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, K1, 64(DX)
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: storeTile
 	VMOVUPS Z2, (DX)
 	VMOVUPS Z3, K1, 64(DX)
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
 	JEQ l20
@@ -7596,18 +9432,24 @@ l20:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: finish
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z0, Z0
 	VMOVUPS 64(DX), Z8
 	VADDPS Z8, Z1, Z1
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: finish
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z2, Z2
 	VMOVUPS 64(DX), Z8
 	VADDPS Z8, Z3, Z3
+	// product.go: visit
 	ADDQ R8, DX
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
 	JEQ l22
@@ -7622,15 +9464,22 @@ l21:
 	VMAXPS Z3, Z8, Z3
 	VMINPS Z3, Z9, Z3
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DX
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: storeTile
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: storeTile
 	VMOVUPS Z2, (DX)
 	VMOVUPS Z3, 64(DX)
+	// product.go: visit
 	ADDQ R8, DX
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), DX
 	MOVQ DX, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), DX
@@ -7643,6 +9492,7 @@ l15:
 
 DATA ·avx512Code+424(SB)/8, $product3x2v_avx512<>(SB)
 TEXT product3x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -7656,18 +9506,21 @@ TEXT product3x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ SI, productArgs_vars+24(AX)
 	MOVQ SI, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), SI
 	MOVQ productArgs_a(AX), R8
 	MOVQ productArgs_vars+32(AX), DI
 	CMPQ SI, $0
 	JEQ l3
 	ADDQ DI, SI
+	// product.go: gather
 	MOVQ (SI), BX
 	LEAQ (R8)(BX*4), BX
 	MOVQ 8(SI), CX
 	LEAQ (R8)(CX*4), CX
 	MOVQ 16(SI), DX
 	LEAQ (R8)(DX*4), DX
+	// product.go: locate
 	ADDQ $24, DI
 	JMP l2
 l3:
@@ -7683,6 +9536,7 @@ l3:
 	ADDQ R9, DI
 l2:
 	MOVQ DI, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l4
@@ -7701,12 +9555,14 @@ l2:
 	PREFETCHT1 120(R8)
 	ADDQ R9, R8
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R8
 	MOVQ productArgs_ldb(AX), R9
 	MOVQ productArgs_taps(AX), SI
@@ -7714,7 +9570,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), SI
 	MOVQ SI, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), DI
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), DI
 	CMPQ DI, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), SI
@@ -7726,7 +9583,7 @@ l7:
 	CMPQ SI, DI
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), DI
+	MOVQ productArgs_prefetchStep+8(AX), DI
 	CMPQ DI, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), SI
@@ -7738,6 +9595,7 @@ l9:
 	CMPQ SI, DI
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_unrolled(AX), SI
 	ADDQ R8, SI
@@ -7757,6 +9615,7 @@ l11:
 	PREFETCHT1 (R10)
 	PREFETCHT1 64(R10)
 	ADDQ productArgs_aheadStep(AX), R10
+	// product.go: term
 	VMOVUPS (R8), Z6
 	VMOVUPS 64(R8), Z7
 	VBROADCASTSS (BX)(SI*1), Z8
@@ -7809,12 +9668,14 @@ l11:
 	VFMADD231PS Z8, Z7, Z5
 	ADDQ DI, SI
 	ADDQ R9, R8
+	// product.go: accumulate
 	CMPQ R8, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R8, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R8), Z6
 	VMOVUPS 64(R8), Z7
 	VBROADCASTSS (BX)(SI*1), Z8
@@ -7828,6 +9689,7 @@ l13:
 	VFMADD231PS Z8, Z7, Z5
 	ADDQ DI, SI
 	ADDQ R9, R8
+	// product.go: accumulate
 	CMPQ R8, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -7836,6 +9698,7 @@ l12:
 	MOVQ SI, productArgs_vars+48(AX)
 	CMPQ SI, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), SI
 	CMPQ SI, $0
 	JEQ l14
@@ -7852,6 +9715,7 @@ l14:
 	MOVQ productArgs_part(AX), R8
 	CMPQ R8, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
 	JEQ l17
@@ -7867,23 +9731,31 @@ l17:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: finish
 	VMOVUPS (SI), Z6
 	VADDPS Z6, Z0, Z0
 	VMOVUPS.Z 64(SI), K1, Z6
 	VADDPS Z6, Z1, Z1
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS (SI), Z6
 	VADDPS Z6, Z2, Z2
 	VMOVUPS.Z 64(SI), K1, Z6
 	VADDPS Z6, Z3, Z3
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS (SI), Z6
 	VADDPS Z6, Z4, Z4
 	VMOVUPS.Z 64(SI), K1, Z6
 	VADDPS Z6, Z5, Z5
+	// product.go: visit
 	ADDQ R9, SI
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
 	JEQ l19
@@ -7902,19 +9774,29 @@ l18:
 	VMAXPS Z5, Z6, Z5
 	VMINPS Z5, Z7, Z5
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), SI
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: storeTile
 	VMOVUPS Z0, (SI)
 	VMOVUPS Z1, K1, 64(SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Z2, (SI)
 	VMOVUPS Z3, K1, 64(SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Z4, (SI)
 	VMOVUPS Z5, K1, 64(SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
 	JEQ l20
@@ -7930,23 +9812,31 @@ l20:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: finish
 	VMOVUPS (SI), Z6
 	VADDPS Z6, Z0, Z0
 	VMOVUPS 64(SI), Z6
 	VADDPS Z6, Z1, Z1
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS (SI), Z6
 	VADDPS Z6, Z2, Z2
 	VMOVUPS 64(SI), Z6
 	VADDPS Z6, Z3, Z3
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS (SI), Z6
 	VADDPS Z6, Z4, Z4
 	VMOVUPS 64(SI), Z6
 	VADDPS Z6, Z5, Z5
+	// product.go: visit
 	ADDQ R9, SI
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
 	JEQ l22
@@ -7965,18 +9855,27 @@ l21:
 	VMAXPS Z5, Z6, Z5
 	VMINPS Z5, Z7, Z5
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), SI
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: storeTile
 	VMOVUPS Z0, (SI)
 	VMOVUPS Z1, 64(SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Z2, (SI)
 	VMOVUPS Z3, 64(SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Z4, (SI)
 	VMOVUPS Z5, 64(SI)
+	// product.go: visit
 	ADDQ R9, SI
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), SI
 	MOVQ SI, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), SI
@@ -7989,6 +9888,7 @@ l15:
 
 DATA ·avx512Code+432(SB)/8, $product4x2v_avx512<>(SB)
 TEXT product4x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -8002,12 +9902,14 @@ TEXT product4x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ DI, productArgs_vars+24(AX)
 	MOVQ DI, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), DI
 	MOVQ productArgs_a(AX), R9
 	MOVQ productArgs_vars+32(AX), R8
 	CMPQ DI, $0
 	JEQ l3
 	ADDQ R8, DI
+	// product.go: gather
 	MOVQ (DI), BX
 	LEAQ (R9)(BX*4), BX
 	MOVQ 8(DI), CX
@@ -8016,6 +9918,7 @@ l1:
 	LEAQ (R9)(DX*4), DX
 	MOVQ 24(DI), SI
 	LEAQ (R9)(SI*4), SI
+	// product.go: locate
 	ADDQ $32, R8
 	JMP l2
 l3:
@@ -8034,6 +9937,7 @@ l3:
 	ADDQ R10, R8
 l2:
 	MOVQ R8, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l4
@@ -8056,6 +9960,7 @@ l2:
 	PREFETCHT1 120(R9)
 	ADDQ R10, R9
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8064,6 +9969,7 @@ l4:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R9
 	MOVQ productArgs_ldb(AX), R10
 	MOVQ productArgs_taps(AX), DI
@@ -8071,7 +9977,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), DI
 	MOVQ DI, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R8
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R8
 	CMPQ R8, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), DI
@@ -8083,7 +9990,7 @@ l7:
 	CMPQ DI, R8
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R8
+	MOVQ productArgs_prefetchStep+8(AX), R8
 	CMPQ R8, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), DI
@@ -8095,6 +10002,7 @@ l9:
 	CMPQ DI, R8
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_unrolled(AX), DI
 	ADDQ R9, DI
@@ -8114,6 +10022,7 @@ l11:
 	PREFETCHT1 (R11)
 	PREFETCHT1 64(R11)
 	ADDQ productArgs_aheadStep(AX), R11
+	// product.go: term
 	VMOVUPS (R9), Z8
 	VMOVUPS 64(R9), Z9
 	VBROADCASTSS (BX)(DI*1), Z10
@@ -8178,12 +10087,14 @@ l11:
 	VFMADD231PS Z11, Z9, Z7
 	ADDQ R8, DI
 	ADDQ R10, R9
+	// product.go: accumulate
 	CMPQ R9, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R9, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R9), Z8
 	VMOVUPS 64(R9), Z9
 	VBROADCASTSS (BX)(DI*1), Z10
@@ -8200,6 +10111,7 @@ l13:
 	VFMADD231PS Z11, Z9, Z7
 	ADDQ R8, DI
 	ADDQ R10, R9
+	// product.go: accumulate
 	CMPQ R9, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -8208,6 +10120,7 @@ l12:
 	MOVQ DI, productArgs_vars+48(AX)
 	CMPQ DI, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), DI
 	CMPQ DI, $0
 	JEQ l14
@@ -8226,6 +10139,7 @@ l14:
 	MOVQ productArgs_part(AX), R9
 	CMPQ R9, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
 	JEQ l17
@@ -8243,28 +10157,38 @@ l17:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: finish
 	VMOVUPS (DI), Z8
 	VADDPS Z8, Z0, Z0
 	VMOVUPS.Z 64(DI), K1, Z8
 	VADDPS Z8, Z1, Z1
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z8
 	VADDPS Z8, Z2, Z2
 	VMOVUPS.Z 64(DI), K1, Z8
 	VADDPS Z8, Z3, Z3
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z8
 	VADDPS Z8, Z4, Z4
 	VMOVUPS.Z 64(DI), K1, Z8
 	VADDPS Z8, Z5, Z5
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z8
 	VADDPS Z8, Z6, Z6
 	VMOVUPS.Z 64(DI), K1, Z8
 	VADDPS Z8, Z7, Z7
+	// product.go: visit
 	ADDQ R10, DI
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l19
@@ -8287,22 +10211,34 @@ l18:
 	VMAXPS Z7, Z8, Z7
 	VMINPS Z7, Z9, Z7
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DI
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: storeTile
 	VMOVUPS Z0, (DI)
 	VMOVUPS Z1, K1, 64(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z2, (DI)
 	VMOVUPS Z3, K1, 64(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z4, (DI)
 	VMOVUPS Z5, K1, 64(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z6, (DI)
 	VMOVUPS Z7, K1, 64(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
 	JEQ l20
@@ -8320,28 +10256,38 @@ l20:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: finish
 	VMOVUPS (DI), Z8
 	VADDPS Z8, Z0, Z0
 	VMOVUPS 64(DI), Z8
 	VADDPS Z8, Z1, Z1
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z8
 	VADDPS Z8, Z2, Z2
 	VMOVUPS 64(DI), Z8
 	VADDPS Z8, Z3, Z3
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z8
 	VADDPS Z8, Z4, Z4
 	VMOVUPS 64(DI), Z8
 	VADDPS Z8, Z5, Z5
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z8
 	VADDPS Z8, Z6, Z6
 	VMOVUPS 64(DI), Z8
 	VADDPS Z8, Z7, Z7
+	// product.go: visit
 	ADDQ R10, DI
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l22
@@ -8364,21 +10310,32 @@ l21:
 	VMAXPS Z7, Z8, Z7
 	VMINPS Z7, Z9, Z7
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DI
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: storeTile
 	VMOVUPS Z0, (DI)
 	VMOVUPS Z1, 64(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z2, (DI)
 	VMOVUPS Z3, 64(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z4, (DI)
 	VMOVUPS Z5, 64(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z6, (DI)
 	VMOVUPS Z7, 64(DI)
+	// product.go: visit
 	ADDQ R10, DI
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), DI
 	MOVQ DI, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), DI
@@ -8391,6 +10348,7 @@ l15:
 
 DATA ·avx512Code+440(SB)/8, $product5x2v_avx512<>(SB)
 TEXT product5x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -8404,12 +10362,14 @@ TEXT product5x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ R8, productArgs_vars+24(AX)
 	MOVQ R8, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), R8
 	MOVQ productArgs_a(AX), R10
 	MOVQ productArgs_vars+32(AX), R9
 	CMPQ R8, $0
 	JEQ l3
 	ADDQ R9, R8
+	// product.go: gather
 	MOVQ (R8), BX
 	LEAQ (R10)(BX*4), BX
 	MOVQ 8(R8), CX
@@ -8420,6 +10380,7 @@ l1:
 	LEAQ (R10)(SI*4), SI
 	MOVQ 32(R8), DI
 	LEAQ (R10)(DI*4), DI
+	// product.go: locate
 	ADDQ $40, R9
 	JMP l2
 l3:
@@ -8441,6 +10402,7 @@ l3:
 	ADDQ R11, R9
 l2:
 	MOVQ R9, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l4
@@ -8467,6 +10429,7 @@ l2:
 	PREFETCHT1 120(R10)
 	ADDQ R11, R10
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8477,6 +10440,7 @@ l4:
 	VXORPS Z7, Z7, Z7
 	VXORPS Z8, Z8, Z8
 	VXORPS Z9, Z9, Z9
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R10
 	MOVQ productArgs_ldb(AX), R11
 	MOVQ productArgs_taps(AX), R8
@@ -8484,7 +10448,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), R8
 	MOVQ R8, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R9
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R9
 	CMPQ R9, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), R8
@@ -8496,7 +10461,7 @@ l7:
 	CMPQ R8, R9
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R9
+	MOVQ productArgs_prefetchStep+8(AX), R9
 	CMPQ R9, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), R8
@@ -8508,6 +10473,7 @@ l9:
 	CMPQ R8, R9
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_unrolled(AX), R8
 	ADDQ R10, R8
@@ -8527,6 +10493,7 @@ l11:
 	PREFETCHT1 (R12)
 	PREFETCHT1 64(R12)
 	ADDQ productArgs_aheadStep(AX), R12
+	// product.go: term
 	VMOVUPS (R10), Z10
 	VMOVUPS 64(R10), Z11
 	VBROADCASTSS (BX)(R8*1), Z12
@@ -8603,12 +10570,14 @@ l11:
 	VFMADD231PS Z12, Z11, Z9
 	ADDQ R9, R8
 	ADDQ R11, R10
+	// product.go: accumulate
 	CMPQ R10, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R10, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R10), Z10
 	VMOVUPS 64(R10), Z11
 	VBROADCASTSS (BX)(R8*1), Z12
@@ -8628,6 +10597,7 @@ l13:
 	VFMADD231PS Z12, Z11, Z9
 	ADDQ R9, R8
 	ADDQ R11, R10
+	// product.go: accumulate
 	CMPQ R10, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -8636,6 +10606,7 @@ l12:
 	MOVQ R8, productArgs_vars+48(AX)
 	CMPQ R8, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), R8
 	CMPQ R8, $0
 	JEQ l14
@@ -8656,6 +10627,7 @@ l14:
 	MOVQ productArgs_part(AX), R10
 	CMPQ R10, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
 	JEQ l17
@@ -8675,33 +10647,45 @@ l17:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: finish
 	VMOVUPS (R8), Z10
 	VADDPS Z10, Z0, Z0
 	VMOVUPS.Z 64(R8), K1, Z10
 	VADDPS Z10, Z1, Z1
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z10
 	VADDPS Z10, Z2, Z2
 	VMOVUPS.Z 64(R8), K1, Z10
 	VADDPS Z10, Z3, Z3
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z10
 	VADDPS Z10, Z4, Z4
 	VMOVUPS.Z 64(R8), K1, Z10
 	VADDPS Z10, Z5, Z5
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z10
 	VADDPS Z10, Z6, Z6
 	VMOVUPS.Z 64(R8), K1, Z10
 	VADDPS Z10, Z7, Z7
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z10
 	VADDPS Z10, Z8, Z8
 	VMOVUPS.Z 64(R8), K1, Z10
 	VADDPS Z10, Z9, Z9
+	// product.go: visit
 	ADDQ R11, R8
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
 	JEQ l19
@@ -8728,25 +10712,39 @@ l18:
 	VMAXPS Z9, Z10, Z9
 	VMINPS Z9, Z11, Z9
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R8
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: storeTile
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, K1, 64(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z2, (R8)
 	VMOVUPS Z3, K1, 64(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z4, (R8)
 	VMOVUPS Z5, K1, 64(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z6, (R8)
 	VMOVUPS Z7, K1, 64(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z8, (R8)
 	VMOVUPS Z9, K1, 64(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
 	JEQ l20
@@ -8766,33 +10764,45 @@ l20:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: finish
 	VMOVUPS (R8), Z10
 	VADDPS Z10, Z0, Z0
 	VMOVUPS 64(R8), Z10
 	VADDPS Z10, Z1, Z1
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z10
 	VADDPS Z10, Z2, Z2
 	VMOVUPS 64(R8), Z10
 	VADDPS Z10, Z3, Z3
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z10
 	VADDPS Z10, Z4, Z4
 	VMOVUPS 64(R8), Z10
 	VADDPS Z10, Z5, Z5
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z10
 	VADDPS Z10, Z6, Z6
 	VMOVUPS 64(R8), Z10
 	VADDPS Z10, Z7, Z7
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z10
 	VADDPS Z10, Z8, Z8
 	VMOVUPS 64(R8), Z10
 	VADDPS Z10, Z9, Z9
+	// product.go: visit
 	ADDQ R11, R8
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
 	JEQ l22
@@ -8819,24 +10829,37 @@ l21:
 	VMAXPS Z9, Z10, Z9
 	VMINPS Z9, Z11, Z9
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R8
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: storeTile
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z2, (R8)
 	VMOVUPS Z3, 64(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z4, (R8)
 	VMOVUPS Z5, 64(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z6, (R8)
 	VMOVUPS Z7, 64(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z8, (R8)
 	VMOVUPS Z9, 64(R8)
+	// product.go: visit
 	ADDQ R11, R8
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), R8
 	MOVQ R8, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), R8
@@ -8849,6 +10872,7 @@ l15:
 
 DATA ·avx512Code+448(SB)/8, $product6x2v_avx512<>(SB)
 TEXT product6x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -8862,12 +10886,14 @@ TEXT product6x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ R9, productArgs_vars+24(AX)
 	MOVQ R9, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), R9
 	MOVQ productArgs_a(AX), R11
 	MOVQ productArgs_vars+32(AX), R10
 	CMPQ R9, $0
 	JEQ l3
 	ADDQ R10, R9
+	// product.go: gather
 	MOVQ (R9), BX
 	LEAQ (R11)(BX*4), BX
 	MOVQ 8(R9), CX
@@ -8880,6 +10906,7 @@ l1:
 	LEAQ (R11)(DI*4), DI
 	MOVQ 40(R9), R8
 	LEAQ (R11)(R8*4), R8
+	// product.go: locate
 	ADDQ $48, R10
 	JMP l2
 l3:
@@ -8904,6 +10931,7 @@ l3:
 	ADDQ R12, R10
 l2:
 	MOVQ R10, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
 	JEQ l4
@@ -8934,6 +10962,7 @@ l2:
 	PREFETCHT1 120(R11)
 	ADDQ R12, R11
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -8946,6 +10975,7 @@ l4:
 	VXORPS Z9, Z9, Z9
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R11
 	MOVQ productArgs_ldb(AX), R12
 	MOVQ productArgs_taps(AX), R9
@@ -8953,7 +10983,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), R9
 	MOVQ R9, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R10
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R10
 	CMPQ R10, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), R9
@@ -8965,7 +10996,7 @@ l7:
 	CMPQ R9, R10
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R10
+	MOVQ productArgs_prefetchStep+8(AX), R10
 	CMPQ R10, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), R9
@@ -8977,6 +11008,7 @@ l9:
 	CMPQ R9, R10
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_unrolled(AX), R9
 	ADDQ R11, R9
@@ -8996,6 +11028,7 @@ l11:
 	PREFETCHT1 (R13)
 	PREFETCHT1 64(R13)
 	ADDQ productArgs_aheadStep(AX), R13
+	// product.go: term
 	VMOVUPS (R11), Z12
 	VMOVUPS 64(R11), Z13
 	VBROADCASTSS (BX)(R9*1), Z14
@@ -9084,12 +11117,14 @@ l11:
 	VFMADD231PS Z15, Z13, Z11
 	ADDQ R10, R9
 	ADDQ R12, R11
+	// product.go: accumulate
 	CMPQ R11, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R11, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R11), Z12
 	VMOVUPS 64(R11), Z13
 	VBROADCASTSS (BX)(R9*1), Z14
@@ -9112,6 +11147,7 @@ l13:
 	VFMADD231PS Z15, Z13, Z11
 	ADDQ R10, R9
 	ADDQ R12, R11
+	// product.go: accumulate
 	CMPQ R11, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -9120,6 +11156,7 @@ l12:
 	MOVQ R9, productArgs_vars+48(AX)
 	CMPQ R9, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), R9
 	CMPQ R9, $0
 	JEQ l14
@@ -9142,6 +11179,7 @@ l14:
 	MOVQ productArgs_part(AX), R11
 	CMPQ R11, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
 	JEQ l17
@@ -9163,38 +11201,52 @@ l17:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: finish
 	VMOVUPS (R9), Z12
 	VADDPS Z12, Z0, Z0
 	VMOVUPS.Z 64(R9), K1, Z12
 	VADDPS Z12, Z1, Z1
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z12
 	VADDPS Z12, Z2, Z2
 	VMOVUPS.Z 64(R9), K1, Z12
 	VADDPS Z12, Z3, Z3
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z12
 	VADDPS Z12, Z4, Z4
 	VMOVUPS.Z 64(R9), K1, Z12
 	VADDPS Z12, Z5, Z5
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z12
 	VADDPS Z12, Z6, Z6
 	VMOVUPS.Z 64(R9), K1, Z12
 	VADDPS Z12, Z7, Z7
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z12
 	VADDPS Z12, Z8, Z8
 	VMOVUPS.Z 64(R9), K1, Z12
 	VADDPS Z12, Z9, Z9
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z12
 	VADDPS Z12, Z10, Z10
 	VMOVUPS.Z 64(R9), K1, Z12
 	VADDPS Z12, Z11, Z11
+	// product.go: visit
 	ADDQ R12, R9
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
 	JEQ l19
@@ -9225,28 +11277,44 @@ l18:
 	VMAXPS Z11, Z12, Z11
 	VMINPS Z11, Z13, Z11
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R9
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: storeTile
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, K1, 64(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, K1, 64(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z4, (R9)
 	VMOVUPS Z5, K1, 64(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, K1, 64(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z8, (R9)
 	VMOVUPS Z9, K1, 64(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z10, (R9)
 	VMOVUPS Z11, K1, 64(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
 	JEQ l20
@@ -9268,38 +11336,52 @@ l20:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: finish
 	VMOVUPS (R9), Z12
 	VADDPS Z12, Z0, Z0
 	VMOVUPS 64(R9), Z12
 	VADDPS Z12, Z1, Z1
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z12
 	VADDPS Z12, Z2, Z2
 	VMOVUPS 64(R9), Z12
 	VADDPS Z12, Z3, Z3
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z12
 	VADDPS Z12, Z4, Z4
 	VMOVUPS 64(R9), Z12
 	VADDPS Z12, Z5, Z5
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z12
 	VADDPS Z12, Z6, Z6
 	VMOVUPS 64(R9), Z12
 	VADDPS Z12, Z7, Z7
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z12
 	VADDPS Z12, Z8, Z8
 	VMOVUPS 64(R9), Z12
 	VADDPS Z12, Z9, Z9
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z12
 	VADDPS Z12, Z10, Z10
 	VMOVUPS 64(R9), Z12
 	VADDPS Z12, Z11, Z11
+	// product.go: visit
 	ADDQ R12, R9
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
 	JEQ l22
@@ -9330,27 +11412,42 @@ l21:
 	VMAXPS Z11, Z12, Z11
 	VMINPS Z11, Z13, Z11
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R9
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: storeTile
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z2, (R9)
 	VMOVUPS Z3, 64(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z4, (R9)
 	VMOVUPS Z5, 64(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, 64(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z8, (R9)
 	VMOVUPS Z9, 64(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z10, (R9)
 	VMOVUPS Z11, 64(R9)
+	// product.go: visit
 	ADDQ R12, R9
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), R9
 	MOVQ R9, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), R9
@@ -9363,6 +11460,7 @@ l15:
 
 DATA ·avx512Code+456(SB)/8, $product7x2v_avx512<>(SB)
 TEXT product7x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -9376,12 +11474,14 @@ TEXT product7x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ R10, productArgs_vars+24(AX)
 	MOVQ R10, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), R10
 	MOVQ productArgs_a(AX), R12
 	MOVQ productArgs_vars+32(AX), R11
 	CMPQ R10, $0
 	JEQ l3
 	ADDQ R11, R10
+	// product.go: gather
 	MOVQ (R10), BX
 	LEAQ (R12)(BX*4), BX
 	MOVQ 8(R10), CX
@@ -9396,6 +11496,7 @@ l1:
 	LEAQ (R12)(R8*4), R8
 	MOVQ 48(R10), R9
 	LEAQ (R12)(R9*4), R9
+	// product.go: locate
 	ADDQ $56, R11
 	JMP l2
 l3:
@@ -9423,6 +11524,7 @@ l3:
 	ADDQ R13, R11
 l2:
 	MOVQ R11, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R12
 	CMPQ R12, $0
 	JEQ l4
@@ -9457,6 +11559,7 @@ l2:
 	PREFETCHT1 120(R12)
 	ADDQ R13, R12
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -9471,6 +11574,7 @@ l4:
 	VXORPS Z11, Z11, Z11
 	VXORPS Z12, Z12, Z12
 	VXORPS Z13, Z13, Z13
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R12
 	MOVQ productArgs_ldb(AX), R13
 	MOVQ productArgs_taps(AX), R10
@@ -9478,7 +11582,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), R10
 	MOVQ R10, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R11
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R11
 	CMPQ R11, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), R10
@@ -9490,7 +11595,7 @@ l7:
 	CMPQ R10, R11
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R11
+	MOVQ productArgs_prefetchStep+8(AX), R11
 	CMPQ R11, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), R10
@@ -9502,6 +11607,7 @@ l9:
 	CMPQ R10, R11
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R11
 	MOVQ productArgs_unrolled(AX), R10
 	ADDQ R12, R10
@@ -9521,6 +11627,7 @@ l11:
 	PREFETCHT1 (R14)
 	PREFETCHT1 64(R14)
 	ADDQ productArgs_aheadStep(AX), R14
+	// product.go: term
 	VMOVUPS (R12), Z14
 	VMOVUPS 64(R12), Z15
 	VBROADCASTSS (BX)(R10*1), Z16
@@ -9621,12 +11728,14 @@ l11:
 	VFMADD231PS Z16, Z15, Z13
 	ADDQ R11, R10
 	ADDQ R13, R12
+	// product.go: accumulate
 	CMPQ R12, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R12, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R12), Z14
 	VMOVUPS 64(R12), Z15
 	VBROADCASTSS (BX)(R10*1), Z16
@@ -9652,6 +11761,7 @@ l13:
 	VFMADD231PS Z16, Z15, Z13
 	ADDQ R11, R10
 	ADDQ R13, R12
+	// product.go: accumulate
 	CMPQ R12, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -9660,6 +11770,7 @@ l12:
 	MOVQ R10, productArgs_vars+48(AX)
 	CMPQ R10, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), R10
 	CMPQ R10, $0
 	JEQ l14
@@ -9684,6 +11795,7 @@ l14:
 	MOVQ productArgs_part(AX), R12
 	CMPQ R12, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R10
 	CMPQ R10, $0
 	JEQ l17
@@ -9707,43 +11819,59 @@ l17:
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R11, R10
+	// product.go: finish
 	VMOVUPS (R10), Z14
 	VADDPS Z14, Z0, Z0
 	VMOVUPS.Z 64(R10), K1, Z14
 	VADDPS Z14, Z1, Z1
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z14
 	VADDPS Z14, Z2, Z2
 	VMOVUPS.Z 64(R10), K1, Z14
 	VADDPS Z14, Z3, Z3
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z14
 	VADDPS Z14, Z4, Z4
 	VMOVUPS.Z 64(R10), K1, Z14
 	VADDPS Z14, Z5, Z5
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z14
 	VADDPS Z14, Z6, Z6
 	VMOVUPS.Z 64(R10), K1, Z14
 	VADDPS Z14, Z7, Z7
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z14
 	VADDPS Z14, Z8, Z8
 	VMOVUPS.Z 64(R10), K1, Z14
 	VADDPS Z14, Z9, Z9
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z14
 	VADDPS Z14, Z10, Z10
 	VMOVUPS.Z 64(R10), K1, Z14
 	VADDPS Z14, Z11, Z11
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z14
 	VADDPS Z14, Z12, Z12
 	VMOVUPS.Z 64(R10), K1, Z14
 	VADDPS Z14, Z13, Z13
+	// product.go: visit
 	ADDQ R13, R10
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R10
 	CMPQ R10, $0
 	JEQ l19
@@ -9778,31 +11906,49 @@ l18:
 	VMAXPS Z13, Z14, Z13
 	VMINPS Z13, Z15, Z13
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R10
+	// product.go: visit
 	ADDQ R11, R10
+	// product.go: storeTile
 	VMOVUPS Z0, (R10)
 	VMOVUPS Z1, K1, 64(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z2, (R10)
 	VMOVUPS Z3, K1, 64(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z4, (R10)
 	VMOVUPS Z5, K1, 64(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z6, (R10)
 	VMOVUPS Z7, K1, 64(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z8, (R10)
 	VMOVUPS Z9, K1, 64(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z10, (R10)
 	VMOVUPS Z11, K1, 64(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z12, (R10)
 	VMOVUPS Z13, K1, 64(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R10
 	CMPQ R10, $0
 	JEQ l20
@@ -9826,43 +11972,59 @@ l20:
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R11, R10
+	// product.go: finish
 	VMOVUPS (R10), Z14
 	VADDPS Z14, Z0, Z0
 	VMOVUPS 64(R10), Z14
 	VADDPS Z14, Z1, Z1
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z14
 	VADDPS Z14, Z2, Z2
 	VMOVUPS 64(R10), Z14
 	VADDPS Z14, Z3, Z3
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z14
 	VADDPS Z14, Z4, Z4
 	VMOVUPS 64(R10), Z14
 	VADDPS Z14, Z5, Z5
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z14
 	VADDPS Z14, Z6, Z6
 	VMOVUPS 64(R10), Z14
 	VADDPS Z14, Z7, Z7
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z14
 	VADDPS Z14, Z8, Z8
 	VMOVUPS 64(R10), Z14
 	VADDPS Z14, Z9, Z9
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z14
 	VADDPS Z14, Z10, Z10
 	VMOVUPS 64(R10), Z14
 	VADDPS Z14, Z11, Z11
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z14
 	VADDPS Z14, Z12, Z12
 	VMOVUPS 64(R10), Z14
 	VADDPS Z14, Z13, Z13
+	// product.go: visit
 	ADDQ R13, R10
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R10
 	CMPQ R10, $0
 	JEQ l22
@@ -9897,30 +12059,47 @@ l21:
 	VMAXPS Z13, Z14, Z13
 	VMINPS Z13, Z15, Z13
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R10
+	// product.go: visit
 	ADDQ R11, R10
+	// product.go: storeTile
 	VMOVUPS Z0, (R10)
 	VMOVUPS Z1, 64(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z2, (R10)
 	VMOVUPS Z3, 64(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z4, (R10)
 	VMOVUPS Z5, 64(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z6, (R10)
 	VMOVUPS Z7, 64(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z8, (R10)
 	VMOVUPS Z9, 64(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z10, (R10)
 	VMOVUPS Z11, 64(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z12, (R10)
 	VMOVUPS Z13, 64(R10)
+	// product.go: visit
 	ADDQ R13, R10
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), R10
 	MOVQ R10, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), R10
@@ -9933,6 +12112,7 @@ l15:
 
 DATA ·avx512Code+464(SB)/8, $product8x2v_avx512<>(SB)
 TEXT product8x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -9945,12 +12125,14 @@ TEXT product8x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ R11, productArgs_vars+24(AX)
 	MOVQ R11, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), R11
 	MOVQ productArgs_a(AX), R13
 	MOVQ productArgs_vars+32(AX), R12
 	CMPQ R11, $0
 	JEQ l3
 	ADDQ R12, R11
+	// product.go: gather
 	MOVQ (R11), BX
 	LEAQ (R13)(BX*4), BX
 	MOVQ 8(R11), CX
@@ -9967,6 +12149,7 @@ l1:
 	LEAQ (R13)(R9*4), R9
 	MOVQ 56(R11), R10
 	LEAQ (R13)(R10*4), R10
+	// product.go: locate
 	ADDQ $64, R12
 	JMP l2
 l3:
@@ -9997,6 +12180,7 @@ l3:
 	ADDQ R14, R12
 l2:
 	MOVQ R12, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R13
 	CMPQ R13, $0
 	JEQ l4
@@ -10035,6 +12219,7 @@ l2:
 	PREFETCHT1 120(R13)
 	ADDQ R14, R13
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -10051,6 +12236,7 @@ l4:
 	VXORPS Z13, Z13, Z13
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R13
 	MOVQ productArgs_ldb(AX), R14
 	MOVQ productArgs_taps(AX), R11
@@ -10058,7 +12244,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), R11
 	MOVQ R11, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R12
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R12
 	CMPQ R12, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), R11
@@ -10070,7 +12257,7 @@ l7:
 	CMPQ R11, R12
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R12
+	MOVQ productArgs_prefetchStep+8(AX), R12
 	CMPQ R12, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), R11
@@ -10082,6 +12269,7 @@ l9:
 	CMPQ R11, R12
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R12
 	MOVQ productArgs_unrolled(AX), R11
 	ADDQ R13, R11
@@ -10098,6 +12286,7 @@ l8:
 	CMPQ R13, productArgs_vars+56(AX)
 	JEQ l10
 l11:
+	// product.go: term
 	VMOVUPS (R13), Z16
 	VMOVUPS 64(R13), Z17
 	VBROADCASTSS (BX)(R11*1), Z18
@@ -10210,12 +12399,14 @@ l11:
 	VFMADD231PS Z19, Z17, Z15
 	ADDQ R12, R11
 	ADDQ R14, R13
+	// product.go: accumulate
 	CMPQ R13, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R13, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R13), Z16
 	VMOVUPS 64(R13), Z17
 	VBROADCASTSS (BX)(R11*1), Z18
@@ -10244,6 +12435,7 @@ l13:
 	VFMADD231PS Z19, Z17, Z15
 	ADDQ R12, R11
 	ADDQ R14, R13
+	// product.go: accumulate
 	CMPQ R13, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -10252,6 +12444,7 @@ l12:
 	MOVQ R11, productArgs_vars+48(AX)
 	CMPQ R11, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), R11
 	CMPQ R11, $0
 	JEQ l14
@@ -10278,6 +12471,7 @@ l14:
 	MOVQ productArgs_part(AX), R13
 	CMPQ R13, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R11
 	CMPQ R11, $0
 	JEQ l17
@@ -10303,48 +12497,66 @@ l17:
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R12, R11
+	// product.go: finish
 	VMOVUPS (R11), Z16
 	VADDPS Z16, Z0, Z0
 	VMOVUPS.Z 64(R11), K1, Z16
 	VADDPS Z16, Z1, Z1
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z16
 	VADDPS Z16, Z2, Z2
 	VMOVUPS.Z 64(R11), K1, Z16
 	VADDPS Z16, Z3, Z3
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z16
 	VADDPS Z16, Z4, Z4
 	VMOVUPS.Z 64(R11), K1, Z16
 	VADDPS Z16, Z5, Z5
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z16
 	VADDPS Z16, Z6, Z6
 	VMOVUPS.Z 64(R11), K1, Z16
 	VADDPS Z16, Z7, Z7
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z16
 	VADDPS Z16, Z8, Z8
 	VMOVUPS.Z 64(R11), K1, Z16
 	VADDPS Z16, Z9, Z9
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z16
 	VADDPS Z16, Z10, Z10
 	VMOVUPS.Z 64(R11), K1, Z16
 	VADDPS Z16, Z11, Z11
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z16
 	VADDPS Z16, Z12, Z12
 	VMOVUPS.Z 64(R11), K1, Z16
 	VADDPS Z16, Z13, Z13
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z16
 	VADDPS Z16, Z14, Z14
 	VMOVUPS.Z 64(R11), K1, Z16
 	VADDPS Z16, Z15, Z15
+	// product.go: visit
 	ADDQ R14, R11
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R11
 	CMPQ R11, $0
 	JEQ l19
@@ -10383,34 +12595,54 @@ l18:
 	VMAXPS Z15, Z16, Z15
 	VMINPS Z15, Z17, Z15
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R11
+	// product.go: visit
 	ADDQ R12, R11
+	// product.go: storeTile
 	VMOVUPS Z0, (R11)
 	VMOVUPS Z1, K1, 64(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z2, (R11)
 	VMOVUPS Z3, K1, 64(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z4, (R11)
 	VMOVUPS Z5, K1, 64(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z6, (R11)
 	VMOVUPS Z7, K1, 64(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z8, (R11)
 	VMOVUPS Z9, K1, 64(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z10, (R11)
 	VMOVUPS Z11, K1, 64(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z12, (R11)
 	VMOVUPS Z13, K1, 64(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z14, (R11)
 	VMOVUPS Z15, K1, 64(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R11
 	CMPQ R11, $0
 	JEQ l20
@@ -10436,48 +12668,66 @@ l20:
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R12, R11
+	// product.go: finish
 	VMOVUPS (R11), Z16
 	VADDPS Z16, Z0, Z0
 	VMOVUPS 64(R11), Z16
 	VADDPS Z16, Z1, Z1
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z16
 	VADDPS Z16, Z2, Z2
 	VMOVUPS 64(R11), Z16
 	VADDPS Z16, Z3, Z3
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z16
 	VADDPS Z16, Z4, Z4
 	VMOVUPS 64(R11), Z16
 	VADDPS Z16, Z5, Z5
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z16
 	VADDPS Z16, Z6, Z6
 	VMOVUPS 64(R11), Z16
 	VADDPS Z16, Z7, Z7
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z16
 	VADDPS Z16, Z8, Z8
 	VMOVUPS 64(R11), Z16
 	VADDPS Z16, Z9, Z9
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z16
 	VADDPS Z16, Z10, Z10
 	VMOVUPS 64(R11), Z16
 	VADDPS Z16, Z11, Z11
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z16
 	VADDPS Z16, Z12, Z12
 	VMOVUPS 64(R11), Z16
 	VADDPS Z16, Z13, Z13
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z16
 	VADDPS Z16, Z14, Z14
 	VMOVUPS 64(R11), Z16
 	VADDPS Z16, Z15, Z15
+	// product.go: visit
 	ADDQ R14, R11
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R11
 	CMPQ R11, $0
 	JEQ l22
@@ -10516,33 +12766,52 @@ l21:
 	VMAXPS Z15, Z16, Z15
 	VMINPS Z15, Z17, Z15
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R11
+	// product.go: visit
 	ADDQ R12, R11
+	// product.go: storeTile
 	VMOVUPS Z0, (R11)
 	VMOVUPS Z1, 64(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z2, (R11)
 	VMOVUPS Z3, 64(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z4, (R11)
 	VMOVUPS Z5, 64(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z6, (R11)
 	VMOVUPS Z7, 64(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z8, (R11)
 	VMOVUPS Z9, 64(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z10, (R11)
 	VMOVUPS Z11, 64(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z12, (R11)
 	VMOVUPS Z13, 64(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z14, (R11)
 	VMOVUPS Z15, 64(R11)
+	// product.go: visit
 	ADDQ R14, R11
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), R11
 	MOVQ R11, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), R11
@@ -10555,6 +12824,7 @@ l15:
 
 DATA ·avx512Code+472(SB)/8, $product1x3v_avx512<>(SB)
 TEXT product1x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -10567,14 +12837,17 @@ TEXT product1x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ CX, productArgs_vars+24(AX)
 	MOVQ CX, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), CX
 	MOVQ productArgs_a(AX), SI
 	MOVQ productArgs_vars+32(AX), DX
 	CMPQ CX, $0
 	JEQ l3
 	ADDQ DX, CX
+	// product.go: gather
 	MOVQ (CX), BX
 	LEAQ (SI)(BX*4), BX
+	// product.go: locate
 	ADDQ $8, DX
 	JMP l2
 l3:
@@ -10584,6 +12857,7 @@ l3:
 	ADDQ DI, DX
 l2:
 	MOVQ DX, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l4
@@ -10595,12 +12869,14 @@ l2:
 	PREFETCHT1 184(SI)
 	ADDQ DI, SI
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), SI
 	MOVQ productArgs_ldb(AX), DI
 	MOVQ productArgs_taps(AX), CX
@@ -10608,7 +12884,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), CX
 	MOVQ CX, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), DX
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), DX
 	CMPQ DX, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), CX
@@ -10620,7 +12897,7 @@ l7:
 	CMPQ CX, DX
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), DX
+	MOVQ productArgs_prefetchStep+8(AX), DX
 	CMPQ DX, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), CX
@@ -10632,6 +12909,7 @@ l9:
 	CMPQ CX, DX
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_unrolled(AX), CX
 	ADDQ SI, CX
@@ -10648,6 +12926,7 @@ l8:
 	CMPQ SI, productArgs_vars+56(AX)
 	JEQ l10
 l11:
+	// product.go: term
 	VMOVUPS (SI), Z6
 	PREFETCHT0 512(SI)
 	VMOVUPS 64(SI), Z7
@@ -10696,12 +12975,14 @@ l11:
 	VFMADD231PS Z9, Z8, Z5
 	ADDQ DX, CX
 	ADDQ DI, SI
+	// product.go: accumulate
 	CMPQ SI, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ SI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (SI), Z6
 	PREFETCHT0 512(SI)
 	VMOVUPS 64(SI), Z7
@@ -10714,6 +12995,7 @@ l13:
 	VFMADD231PS Z9, Z8, Z2
 	ADDQ DX, CX
 	ADDQ DI, SI
+	// product.go: accumulate
 	CMPQ SI, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -10722,6 +13004,7 @@ l12:
 	MOVQ CX, productArgs_vars+48(AX)
 	CMPQ CX, $0
 	JNE l5
+	// product.go: write
 	VADDPS Z3, Z0, Z0
 	VADDPS Z4, Z1, Z1
 	VADDPS Z5, Z2, Z2
@@ -10738,6 +13021,7 @@ l14:
 	MOVQ productArgs_part(AX), SI
 	CMPQ SI, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
 	JEQ l17
@@ -10751,15 +13035,19 @@ l17:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: finish
 	VMOVUPS (CX), Z6
 	VADDPS Z6, Z0, Z0
 	VMOVUPS 64(CX), Z6
 	VADDPS Z6, Z1, Z1
 	VMOVUPS.Z 128(CX), K1, Z6
 	VADDPS Z6, Z2, Z2
+	// product.go: visit
 	ADDQ DI, CX
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
 	JEQ l19
@@ -10772,14 +13060,20 @@ l18:
 	VMAXPS Z2, Z6, Z2
 	VMINPS Z2, Z7, Z2
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), CX
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: storeTile
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, K1, 128(CX)
+	// product.go: visit
 	ADDQ DI, CX
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
 	JEQ l20
@@ -10793,15 +13087,19 @@ l20:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: finish
 	VMOVUPS (CX), Z6
 	VADDPS Z6, Z0, Z0
 	VMOVUPS 64(CX), Z6
 	VADDPS Z6, Z1, Z1
 	VMOVUPS 128(CX), Z6
 	VADDPS Z6, Z2, Z2
+	// product.go: visit
 	ADDQ DI, CX
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
 	JEQ l22
@@ -10814,13 +13112,18 @@ l21:
 	VMAXPS Z2, Z6, Z2
 	VMINPS Z2, Z7, Z2
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), CX
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: storeTile
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
+	// product.go: visit
 	ADDQ DI, CX
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), CX
 	MOVQ CX, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), CX
@@ -10833,6 +13136,7 @@ l15:
 
 DATA ·avx512Code+480(SB)/8, $product2x3v_avx512<>(SB)
 TEXT product2x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -10846,16 +13150,19 @@ TEXT product2x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ DX, productArgs_vars+24(AX)
 	MOVQ DX, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), DX
 	MOVQ productArgs_a(AX), DI
 	MOVQ productArgs_vars+32(AX), SI
 	CMPQ DX, $0
 	JEQ l3
 	ADDQ SI, DX
+	// product.go: gather
 	MOVQ (DX), BX
 	LEAQ (DI)(BX*4), BX
 	MOVQ 8(DX), CX
 	LEAQ (DI)(CX*4), CX
+	// product.go: locate
 	ADDQ $16, SI
 	JMP l2
 l3:
@@ -10868,6 +13175,7 @@ l3:
 	ADDQ R8, SI
 l2:
 	MOVQ SI, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l4
@@ -10884,12 +13192,14 @@ l2:
 	PREFETCHT1 184(DI)
 	ADDQ R8, DI
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	VXORPS Z4, Z4, Z4
 	VXORPS Z5, Z5, Z5
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), DI
 	MOVQ productArgs_ldb(AX), R8
 	MOVQ productArgs_taps(AX), DX
@@ -10897,7 +13207,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), DX
 	MOVQ DX, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), SI
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), SI
 	CMPQ SI, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), DX
@@ -10909,7 +13220,7 @@ l7:
 	CMPQ DX, SI
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), SI
+	MOVQ productArgs_prefetchStep+8(AX), SI
 	CMPQ SI, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), DX
@@ -10921,6 +13232,7 @@ l9:
 	CMPQ DX, SI
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_unrolled(AX), DX
 	ADDQ DI, DX
@@ -10941,6 +13253,7 @@ l11:
 	PREFETCHT1 64(R9)
 	PREFETCHT1 128(R9)
 	ADDQ productArgs_aheadStep(AX), R9
+	// product.go: term
 	VMOVUPS (DI), Z6
 	VMOVUPS 64(DI), Z7
 	VMOVUPS 128(DI), Z8
@@ -10993,12 +13306,14 @@ l11:
 	VFMADD231PS Z10, Z8, Z5
 	ADDQ SI, DX
 	ADDQ R8, DI
+	// product.go: accumulate
 	CMPQ DI, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ DI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (DI), Z6
 	VMOVUPS 64(DI), Z7
 	VMOVUPS 128(DI), Z8
@@ -11012,6 +13327,7 @@ l13:
 	VFMADD231PS Z10, Z8, Z5
 	ADDQ SI, DX
 	ADDQ R8, DI
+	// product.go: accumulate
 	CMPQ DI, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -11020,6 +13336,7 @@ l12:
 	MOVQ DX, productArgs_vars+48(AX)
 	CMPQ DX, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), DX
 	CMPQ DX, $0
 	JEQ l14
@@ -11036,6 +13353,7 @@ l14:
 	MOVQ productArgs_part(AX), DI
 	CMPQ DI, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
 	JEQ l17
@@ -11052,22 +13370,28 @@ l17:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: finish
 	VMOVUPS (DX), Z6
 	VADDPS Z6, Z0, Z0
 	VMOVUPS 64(DX), Z6
 	VADDPS Z6, Z1, Z1
 	VMOVUPS.Z 128(DX), K1, Z6
 	VADDPS Z6, Z2, Z2
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: finish
 	VMOVUPS (DX), Z6
 	VADDPS Z6, Z3, Z3
 	VMOVUPS 64(DX), Z6
 	VADDPS Z6, Z4, Z4
 	VMOVUPS.Z 128(DX), K1, Z6
 	VADDPS Z6, Z5, Z5
+	// product.go: visit
 	ADDQ R8, DX
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
 	JEQ l19
@@ -11086,18 +13410,26 @@ l18:
 	VMAXPS Z5, Z6, Z5
 	VMINPS Z5, Z7, Z5
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DX
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: storeTile
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, K1, 128(DX)
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: storeTile
 	VMOVUPS Z3, (DX)
 	VMOVUPS Z4, 64(DX)
 	VMOVUPS Z5, K1, 128(DX)
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
 	JEQ l20
@@ -11114,22 +13446,28 @@ l20:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: finish
 	VMOVUPS (DX), Z6
 	VADDPS Z6, Z0, Z0
 	VMOVUPS 64(DX), Z6
 	VADDPS Z6, Z1, Z1
 	VMOVUPS 128(DX), Z6
 	VADDPS Z6, Z2, Z2
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: finish
 	VMOVUPS (DX), Z6
 	VADDPS Z6, Z3, Z3
 	VMOVUPS 64(DX), Z6
 	VADDPS Z6, Z4, Z4
 	VMOVUPS 128(DX), Z6
 	VADDPS Z6, Z5, Z5
+	// product.go: visit
 	ADDQ R8, DX
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
 	JEQ l22
@@ -11148,17 +13486,24 @@ l21:
 	VMAXPS Z5, Z6, Z5
 	VMINPS Z5, Z7, Z5
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DX
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: storeTile
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, 128(DX)
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: storeTile
 	VMOVUPS Z3, (DX)
 	VMOVUPS Z4, 64(DX)
 	VMOVUPS Z5, 128(DX)
+	// product.go: visit
 	ADDQ R8, DX
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), DX
 	MOVQ DX, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), DX
@@ -11171,6 +13516,7 @@ l15:
 
 DATA ·avx512Code+488(SB)/8, $product3x3v_avx512<>(SB)
 TEXT product3x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -11184,18 +13530,21 @@ TEXT product3x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ SI, productArgs_vars+24(AX)
 	MOVQ SI, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), SI
 	MOVQ productArgs_a(AX), R8
 	MOVQ productArgs_vars+32(AX), DI
 	CMPQ SI, $0
 	JEQ l3
 	ADDQ DI, SI
+	// product.go: gather
 	MOVQ (SI), BX
 	LEAQ (R8)(BX*4), BX
 	MOVQ 8(SI), CX
 	LEAQ (R8)(CX*4), CX
 	MOVQ 16(SI), DX
 	LEAQ (R8)(DX*4), DX
+	// product.go: locate
 	ADDQ $24, DI
 	JMP l2
 l3:
@@ -11211,6 +13560,7 @@ l3:
 	ADDQ R9, DI
 l2:
 	MOVQ DI, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l4
@@ -11232,6 +13582,7 @@ l2:
 	PREFETCHT1 184(R8)
 	ADDQ R9, R8
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11241,6 +13592,7 @@ l4:
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
 	VXORPS Z8, Z8, Z8
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R8
 	MOVQ productArgs_ldb(AX), R9
 	MOVQ productArgs_taps(AX), SI
@@ -11248,7 +13600,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), SI
 	MOVQ SI, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), DI
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), DI
 	CMPQ DI, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), SI
@@ -11260,7 +13613,7 @@ l7:
 	CMPQ SI, DI
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), DI
+	MOVQ productArgs_prefetchStep+8(AX), DI
 	CMPQ DI, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), SI
@@ -11272,6 +13625,7 @@ l9:
 	CMPQ SI, DI
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_unrolled(AX), SI
 	ADDQ R8, SI
@@ -11292,6 +13646,7 @@ l11:
 	PREFETCHT1 64(R10)
 	PREFETCHT1 128(R10)
 	ADDQ productArgs_aheadStep(AX), R10
+	// product.go: term
 	VMOVUPS (R8), Z9
 	VMOVUPS 64(R8), Z10
 	VMOVUPS 128(R8), Z11
@@ -11360,12 +13715,14 @@ l11:
 	VFMADD231PS Z12, Z11, Z8
 	ADDQ DI, SI
 	ADDQ R9, R8
+	// product.go: accumulate
 	CMPQ R8, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R8, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R8), Z9
 	VMOVUPS 64(R8), Z10
 	VMOVUPS 128(R8), Z11
@@ -11383,6 +13740,7 @@ l13:
 	VFMADD231PS Z12, Z11, Z8
 	ADDQ DI, SI
 	ADDQ R9, R8
+	// product.go: accumulate
 	CMPQ R8, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -11391,6 +13749,7 @@ l12:
 	MOVQ SI, productArgs_vars+48(AX)
 	CMPQ SI, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), SI
 	CMPQ SI, $0
 	JEQ l14
@@ -11410,6 +13769,7 @@ l14:
 	MOVQ productArgs_part(AX), R8
 	CMPQ R8, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
 	JEQ l17
@@ -11429,29 +13789,37 @@ l17:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: finish
 	VMOVUPS (SI), Z9
 	VADDPS Z9, Z0, Z0
 	VMOVUPS 64(SI), Z9
 	VADDPS Z9, Z1, Z1
 	VMOVUPS.Z 128(SI), K1, Z9
 	VADDPS Z9, Z2, Z2
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS (SI), Z9
 	VADDPS Z9, Z3, Z3
 	VMOVUPS 64(SI), Z9
 	VADDPS Z9, Z4, Z4
 	VMOVUPS.Z 128(SI), K1, Z9
 	VADDPS Z9, Z5, Z5
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS (SI), Z9
 	VADDPS Z9, Z6, Z6
 	VMOVUPS 64(SI), Z9
 	VADDPS Z9, Z7, Z7
 	VMOVUPS.Z 128(SI), K1, Z9
 	VADDPS Z9, Z8, Z8
+	// product.go: visit
 	ADDQ R9, SI
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
 	JEQ l19
@@ -11476,22 +13844,32 @@ l18:
 	VMAXPS Z8, Z9, Z8
 	VMINPS Z8, Z10, Z8
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), SI
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: storeTile
 	VMOVUPS Z0, (SI)
 	VMOVUPS Z1, 64(SI)
 	VMOVUPS Z2, K1, 128(SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Z3, (SI)
 	VMOVUPS Z4, 64(SI)
 	VMOVUPS Z5, K1, 128(SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Z6, (SI)
 	VMOVUPS Z7, 64(SI)
 	VMOVUPS Z8, K1, 128(SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
 	JEQ l20
@@ -11511,29 +13889,37 @@ l20:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: finish
 	VMOVUPS (SI), Z9
 	VADDPS Z9, Z0, Z0
 	VMOVUPS 64(SI), Z9
 	VADDPS Z9, Z1, Z1
 	VMOVUPS 128(SI), Z9
 	VADDPS Z9, Z2, Z2
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS (SI), Z9
 	VADDPS Z9, Z3, Z3
 	VMOVUPS 64(SI), Z9
 	VADDPS Z9, Z4, Z4
 	VMOVUPS 128(SI), Z9
 	VADDPS Z9, Z5, Z5
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS (SI), Z9
 	VADDPS Z9, Z6, Z6
 	VMOVUPS 64(SI), Z9
 	VADDPS Z9, Z7, Z7
 	VMOVUPS 128(SI), Z9
 	VADDPS Z9, Z8, Z8
+	// product.go: visit
 	ADDQ R9, SI
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
 	JEQ l22
@@ -11558,21 +13944,30 @@ l21:
 	VMAXPS Z8, Z9, Z8
 	VMINPS Z8, Z10, Z8
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), SI
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: storeTile
 	VMOVUPS Z0, (SI)
 	VMOVUPS Z1, 64(SI)
 	VMOVUPS Z2, 128(SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Z3, (SI)
 	VMOVUPS Z4, 64(SI)
 	VMOVUPS Z5, 128(SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Z6, (SI)
 	VMOVUPS Z7, 64(SI)
 	VMOVUPS Z8, 128(SI)
+	// product.go: visit
 	ADDQ R9, SI
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), SI
 	MOVQ SI, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), SI
@@ -11585,6 +13980,7 @@ l15:
 
 DATA ·avx512Code+496(SB)/8, $product4x3v_avx512<>(SB)
 TEXT product4x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -11598,12 +13994,14 @@ TEXT product4x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ DI, productArgs_vars+24(AX)
 	MOVQ DI, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), DI
 	MOVQ productArgs_a(AX), R9
 	MOVQ productArgs_vars+32(AX), R8
 	CMPQ DI, $0
 	JEQ l3
 	ADDQ R8, DI
+	// product.go: gather
 	MOVQ (DI), BX
 	LEAQ (R9)(BX*4), BX
 	MOVQ 8(DI), CX
@@ -11612,6 +14010,7 @@ l1:
 	LEAQ (R9)(DX*4), DX
 	MOVQ 24(DI), SI
 	LEAQ (R9)(SI*4), SI
+	// product.go: locate
 	ADDQ $32, R8
 	JMP l2
 l3:
@@ -11630,6 +14029,7 @@ l3:
 	ADDQ R10, R8
 l2:
 	MOVQ R8, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l4
@@ -11656,6 +14056,7 @@ l2:
 	PREFETCHT1 184(R9)
 	ADDQ R10, R9
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -11668,6 +14069,7 @@ l4:
 	VXORPS Z9, Z9, Z9
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R9
 	MOVQ productArgs_ldb(AX), R10
 	MOVQ productArgs_taps(AX), DI
@@ -11675,7 +14077,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), DI
 	MOVQ DI, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R8
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R8
 	CMPQ R8, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), DI
@@ -11687,7 +14090,7 @@ l7:
 	CMPQ DI, R8
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R8
+	MOVQ productArgs_prefetchStep+8(AX), R8
 	CMPQ R8, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), DI
@@ -11699,6 +14102,7 @@ l9:
 	CMPQ DI, R8
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_unrolled(AX), DI
 	ADDQ R9, DI
@@ -11719,6 +14123,7 @@ l11:
 	PREFETCHT1 64(R11)
 	PREFETCHT1 128(R11)
 	ADDQ productArgs_aheadStep(AX), R11
+	// product.go: term
 	VMOVUPS (R9), Z12
 	VMOVUPS 64(R9), Z13
 	VMOVUPS 128(R9), Z14
@@ -11803,12 +14208,14 @@ l11:
 	VFMADD231PS Z16, Z14, Z11
 	ADDQ R8, DI
 	ADDQ R10, R9
+	// product.go: accumulate
 	CMPQ R9, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R9, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R9), Z12
 	VMOVUPS 64(R9), Z13
 	VMOVUPS 128(R9), Z14
@@ -11830,6 +14237,7 @@ l13:
 	VFMADD231PS Z16, Z14, Z11
 	ADDQ R8, DI
 	ADDQ R10, R9
+	// product.go: accumulate
 	CMPQ R9, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -11838,6 +14246,7 @@ l12:
 	MOVQ DI, productArgs_vars+48(AX)
 	CMPQ DI, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), DI
 	CMPQ DI, $0
 	JEQ l14
@@ -11860,6 +14269,7 @@ l14:
 	MOVQ productArgs_part(AX), R9
 	CMPQ R9, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
 	JEQ l17
@@ -11882,36 +14292,46 @@ l17:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: finish
 	VMOVUPS (DI), Z12
 	VADDPS Z12, Z0, Z0
 	VMOVUPS 64(DI), Z12
 	VADDPS Z12, Z1, Z1
 	VMOVUPS.Z 128(DI), K1, Z12
 	VADDPS Z12, Z2, Z2
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z12
 	VADDPS Z12, Z3, Z3
 	VMOVUPS 64(DI), Z12
 	VADDPS Z12, Z4, Z4
 	VMOVUPS.Z 128(DI), K1, Z12
 	VADDPS Z12, Z5, Z5
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z12
 	VADDPS Z12, Z6, Z6
 	VMOVUPS 64(DI), Z12
 	VADDPS Z12, Z7, Z7
 	VMOVUPS.Z 128(DI), K1, Z12
 	VADDPS Z12, Z8, Z8
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z12
 	VADDPS Z12, Z9, Z9
 	VMOVUPS 64(DI), Z12
 	VADDPS Z12, Z10, Z10
 	VMOVUPS.Z 128(DI), K1, Z12
 	VADDPS Z12, Z11, Z11
+	// product.go: visit
 	ADDQ R10, DI
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l19
@@ -11942,26 +14362,38 @@ l18:
 	VMAXPS Z11, Z12, Z11
 	VMINPS Z11, Z13, Z11
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DI
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: storeTile
 	VMOVUPS Z0, (DI)
 	VMOVUPS Z1, 64(DI)
 	VMOVUPS Z2, K1, 128(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z3, (DI)
 	VMOVUPS Z4, 64(DI)
 	VMOVUPS Z5, K1, 128(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z6, (DI)
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z8, K1, 128(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z9, (DI)
 	VMOVUPS Z10, 64(DI)
 	VMOVUPS Z11, K1, 128(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
 	JEQ l20
@@ -11984,36 +14416,46 @@ l20:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: finish
 	VMOVUPS (DI), Z12
 	VADDPS Z12, Z0, Z0
 	VMOVUPS 64(DI), Z12
 	VADDPS Z12, Z1, Z1
 	VMOVUPS 128(DI), Z12
 	VADDPS Z12, Z2, Z2
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z12
 	VADDPS Z12, Z3, Z3
 	VMOVUPS 64(DI), Z12
 	VADDPS Z12, Z4, Z4
 	VMOVUPS 128(DI), Z12
 	VADDPS Z12, Z5, Z5
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z12
 	VADDPS Z12, Z6, Z6
 	VMOVUPS 64(DI), Z12
 	VADDPS Z12, Z7, Z7
 	VMOVUPS 128(DI), Z12
 	VADDPS Z12, Z8, Z8
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z12
 	VADDPS Z12, Z9, Z9
 	VMOVUPS 64(DI), Z12
 	VADDPS Z12, Z10, Z10
 	VMOVUPS 128(DI), Z12
 	VADDPS Z12, Z11, Z11
+	// product.go: visit
 	ADDQ R10, DI
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l22
@@ -12044,25 +14486,36 @@ l21:
 	VMAXPS Z11, Z12, Z11
 	VMINPS Z11, Z13, Z11
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DI
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: storeTile
 	VMOVUPS Z0, (DI)
 	VMOVUPS Z1, 64(DI)
 	VMOVUPS Z2, 128(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z3, (DI)
 	VMOVUPS Z4, 64(DI)
 	VMOVUPS Z5, 128(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z6, (DI)
 	VMOVUPS Z7, 64(DI)
 	VMOVUPS Z8, 128(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z9, (DI)
 	VMOVUPS Z10, 64(DI)
 	VMOVUPS Z11, 128(DI)
+	// product.go: visit
 	ADDQ R10, DI
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), DI
 	MOVQ DI, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), DI
@@ -12075,6 +14528,7 @@ l15:
 
 DATA ·avx512Code+504(SB)/8, $product5x3v_avx512<>(SB)
 TEXT product5x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -12088,12 +14542,14 @@ TEXT product5x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ R8, productArgs_vars+24(AX)
 	MOVQ R8, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), R8
 	MOVQ productArgs_a(AX), R10
 	MOVQ productArgs_vars+32(AX), R9
 	CMPQ R8, $0
 	JEQ l3
 	ADDQ R9, R8
+	// product.go: gather
 	MOVQ (R8), BX
 	LEAQ (R10)(BX*4), BX
 	MOVQ 8(R8), CX
@@ -12104,6 +14560,7 @@ l1:
 	LEAQ (R10)(SI*4), SI
 	MOVQ 32(R8), DI
 	LEAQ (R10)(DI*4), DI
+	// product.go: locate
 	ADDQ $40, R9
 	JMP l2
 l3:
@@ -12125,6 +14582,7 @@ l3:
 	ADDQ R11, R9
 l2:
 	MOVQ R9, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l4
@@ -12156,6 +14614,7 @@ l2:
 	PREFETCHT1 184(R10)
 	ADDQ R11, R10
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12171,6 +14630,7 @@ l4:
 	VXORPS Z12, Z12, Z12
 	VXORPS Z13, Z13, Z13
 	VXORPS Z14, Z14, Z14
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R10
 	MOVQ productArgs_ldb(AX), R11
 	MOVQ productArgs_taps(AX), R8
@@ -12178,7 +14638,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), R8
 	MOVQ R8, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R9
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R9
 	CMPQ R9, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), R8
@@ -12190,7 +14651,7 @@ l7:
 	CMPQ R8, R9
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R9
+	MOVQ productArgs_prefetchStep+8(AX), R9
 	CMPQ R9, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), R8
@@ -12202,6 +14663,7 @@ l9:
 	CMPQ R8, R9
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_unrolled(AX), R8
 	ADDQ R10, R8
@@ -12222,6 +14684,7 @@ l11:
 	PREFETCHT1 64(R12)
 	PREFETCHT1 128(R12)
 	ADDQ productArgs_aheadStep(AX), R12
+	// product.go: term
 	VMOVUPS (R10), Z15
 	VMOVUPS 64(R10), Z16
 	VMOVUPS 128(R10), Z17
@@ -12322,12 +14785,14 @@ l11:
 	VFMADD231PS Z18, Z17, Z14
 	ADDQ R9, R8
 	ADDQ R11, R10
+	// product.go: accumulate
 	CMPQ R10, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R10, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R10), Z15
 	VMOVUPS 64(R10), Z16
 	VMOVUPS 128(R10), Z17
@@ -12353,6 +14818,7 @@ l13:
 	VFMADD231PS Z18, Z17, Z14
 	ADDQ R9, R8
 	ADDQ R11, R10
+	// product.go: accumulate
 	CMPQ R10, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -12361,6 +14827,7 @@ l12:
 	MOVQ R8, productArgs_vars+48(AX)
 	CMPQ R8, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), R8
 	CMPQ R8, $0
 	JEQ l14
@@ -12386,6 +14853,7 @@ l14:
 	MOVQ productArgs_part(AX), R10
 	CMPQ R10, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
 	JEQ l17
@@ -12411,43 +14879,55 @@ l17:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: finish
 	VMOVUPS (R8), Z15
 	VADDPS Z15, Z0, Z0
 	VMOVUPS 64(R8), Z15
 	VADDPS Z15, Z1, Z1
 	VMOVUPS.Z 128(R8), K1, Z15
 	VADDPS Z15, Z2, Z2
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z15
 	VADDPS Z15, Z3, Z3
 	VMOVUPS 64(R8), Z15
 	VADDPS Z15, Z4, Z4
 	VMOVUPS.Z 128(R8), K1, Z15
 	VADDPS Z15, Z5, Z5
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z15
 	VADDPS Z15, Z6, Z6
 	VMOVUPS 64(R8), Z15
 	VADDPS Z15, Z7, Z7
 	VMOVUPS.Z 128(R8), K1, Z15
 	VADDPS Z15, Z8, Z8
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z15
 	VADDPS Z15, Z9, Z9
 	VMOVUPS 64(R8), Z15
 	VADDPS Z15, Z10, Z10
 	VMOVUPS.Z 128(R8), K1, Z15
 	VADDPS Z15, Z11, Z11
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z15
 	VADDPS Z15, Z12, Z12
 	VMOVUPS 64(R8), Z15
 	VADDPS Z15, Z13, Z13
 	VMOVUPS.Z 128(R8), K1, Z15
 	VADDPS Z15, Z14, Z14
+	// product.go: visit
 	ADDQ R11, R8
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
 	JEQ l19
@@ -12484,30 +14964,44 @@ l18:
 	VMAXPS Z14, Z15, Z14
 	VMINPS Z14, Z16, Z14
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R8
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: storeTile
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
 	VMOVUPS Z2, K1, 128(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z3, (R8)
 	VMOVUPS Z4, 64(R8)
 	VMOVUPS Z5, K1, 128(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z6, (R8)
 	VMOVUPS Z7, 64(R8)
 	VMOVUPS Z8, K1, 128(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z9, (R8)
 	VMOVUPS Z10, 64(R8)
 	VMOVUPS Z11, K1, 128(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z12, (R8)
 	VMOVUPS Z13, 64(R8)
 	VMOVUPS Z14, K1, 128(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
 	JEQ l20
@@ -12533,43 +15027,55 @@ l20:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: finish
 	VMOVUPS (R8), Z15
 	VADDPS Z15, Z0, Z0
 	VMOVUPS 64(R8), Z15
 	VADDPS Z15, Z1, Z1
 	VMOVUPS 128(R8), Z15
 	VADDPS Z15, Z2, Z2
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z15
 	VADDPS Z15, Z3, Z3
 	VMOVUPS 64(R8), Z15
 	VADDPS Z15, Z4, Z4
 	VMOVUPS 128(R8), Z15
 	VADDPS Z15, Z5, Z5
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z15
 	VADDPS Z15, Z6, Z6
 	VMOVUPS 64(R8), Z15
 	VADDPS Z15, Z7, Z7
 	VMOVUPS 128(R8), Z15
 	VADDPS Z15, Z8, Z8
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z15
 	VADDPS Z15, Z9, Z9
 	VMOVUPS 64(R8), Z15
 	VADDPS Z15, Z10, Z10
 	VMOVUPS 128(R8), Z15
 	VADDPS Z15, Z11, Z11
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z15
 	VADDPS Z15, Z12, Z12
 	VMOVUPS 64(R8), Z15
 	VADDPS Z15, Z13, Z13
 	VMOVUPS 128(R8), Z15
 	VADDPS Z15, Z14, Z14
+	// product.go: visit
 	ADDQ R11, R8
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
 	JEQ l22
@@ -12606,29 +15112,42 @@ l21:
 	VMAXPS Z14, Z15, Z14
 	VMINPS Z14, Z16, Z14
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R8
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: storeTile
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
 	VMOVUPS Z2, 128(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z3, (R8)
 	VMOVUPS Z4, 64(R8)
 	VMOVUPS Z5, 128(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z6, (R8)
 	VMOVUPS Z7, 64(R8)
 	VMOVUPS Z8, 128(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z9, (R8)
 	VMOVUPS Z10, 64(R8)
 	VMOVUPS Z11, 128(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z12, (R8)
 	VMOVUPS Z13, 64(R8)
 	VMOVUPS Z14, 128(R8)
+	// product.go: visit
 	ADDQ R11, R8
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), R8
 	MOVQ R8, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), R8
@@ -12641,6 +15160,7 @@ l15:
 
 DATA ·avx512Code+512(SB)/8, $product6x3v_avx512<>(SB)
 TEXT product6x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -12654,12 +15174,14 @@ TEXT product6x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ R9, productArgs_vars+24(AX)
 	MOVQ R9, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), R9
 	MOVQ productArgs_a(AX), R11
 	MOVQ productArgs_vars+32(AX), R10
 	CMPQ R9, $0
 	JEQ l3
 	ADDQ R10, R9
+	// product.go: gather
 	MOVQ (R9), BX
 	LEAQ (R11)(BX*4), BX
 	MOVQ 8(R9), CX
@@ -12672,6 +15194,7 @@ l1:
 	LEAQ (R11)(DI*4), DI
 	MOVQ 40(R9), R8
 	LEAQ (R11)(R8*4), R8
+	// product.go: locate
 	ADDQ $48, R10
 	JMP l2
 l3:
@@ -12696,6 +15219,7 @@ l3:
 	ADDQ R12, R10
 l2:
 	MOVQ R10, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
 	JEQ l4
@@ -12732,6 +15256,7 @@ l2:
 	PREFETCHT1 184(R11)
 	ADDQ R12, R11
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -12750,6 +15275,7 @@ l4:
 	VXORPS Z15, Z15, Z15
 	VXORPS Z16, Z16, Z16
 	VXORPS Z17, Z17, Z17
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R11
 	MOVQ productArgs_ldb(AX), R12
 	MOVQ productArgs_taps(AX), R9
@@ -12757,7 +15283,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), R9
 	MOVQ R9, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R10
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R10
 	CMPQ R10, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), R9
@@ -12769,7 +15296,7 @@ l7:
 	CMPQ R9, R10
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R10
+	MOVQ productArgs_prefetchStep+8(AX), R10
 	CMPQ R10, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), R9
@@ -12781,6 +15308,7 @@ l9:
 	CMPQ R9, R10
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_unrolled(AX), R9
 	ADDQ R11, R9
@@ -12801,6 +15329,7 @@ l11:
 	PREFETCHT1 64(R13)
 	PREFETCHT1 128(R13)
 	ADDQ productArgs_aheadStep(AX), R13
+	// product.go: term
 	VMOVUPS (R11), Z18
 	VMOVUPS 64(R11), Z19
 	VMOVUPS 128(R11), Z20
@@ -12917,12 +15446,14 @@ l11:
 	VFMADD231PS Z22, Z20, Z17
 	ADDQ R10, R9
 	ADDQ R12, R11
+	// product.go: accumulate
 	CMPQ R11, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R11, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R11), Z18
 	VMOVUPS 64(R11), Z19
 	VMOVUPS 128(R11), Z20
@@ -12952,6 +15483,7 @@ l13:
 	VFMADD231PS Z22, Z20, Z17
 	ADDQ R10, R9
 	ADDQ R12, R11
+	// product.go: accumulate
 	CMPQ R11, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -12960,6 +15492,7 @@ l12:
 	MOVQ R9, productArgs_vars+48(AX)
 	CMPQ R9, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), R9
 	CMPQ R9, $0
 	JEQ l14
@@ -12988,6 +15521,7 @@ l14:
 	MOVQ productArgs_part(AX), R11
 	CMPQ R11, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
 	JEQ l17
@@ -13016,50 +15550,64 @@ l17:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: finish
 	VMOVUPS (R9), Z18
 	VADDPS Z18, Z0, Z0
 	VMOVUPS 64(R9), Z18
 	VADDPS Z18, Z1, Z1
 	VMOVUPS.Z 128(R9), K1, Z18
 	VADDPS Z18, Z2, Z2
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z18
 	VADDPS Z18, Z3, Z3
 	VMOVUPS 64(R9), Z18
 	VADDPS Z18, Z4, Z4
 	VMOVUPS.Z 128(R9), K1, Z18
 	VADDPS Z18, Z5, Z5
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z18
 	VADDPS Z18, Z6, Z6
 	VMOVUPS 64(R9), Z18
 	VADDPS Z18, Z7, Z7
 	VMOVUPS.Z 128(R9), K1, Z18
 	VADDPS Z18, Z8, Z8
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z18
 	VADDPS Z18, Z9, Z9
 	VMOVUPS 64(R9), Z18
 	VADDPS Z18, Z10, Z10
 	VMOVUPS.Z 128(R9), K1, Z18
 	VADDPS Z18, Z11, Z11
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z18
 	VADDPS Z18, Z12, Z12
 	VMOVUPS 64(R9), Z18
 	VADDPS Z18, Z13, Z13
 	VMOVUPS.Z 128(R9), K1, Z18
 	VADDPS Z18, Z14, Z14
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z18
 	VADDPS Z18, Z15, Z15
 	VMOVUPS 64(R9), Z18
 	VADDPS Z18, Z16, Z16
 	VMOVUPS.Z 128(R9), K1, Z18
 	VADDPS Z18, Z17, Z17
+	// product.go: visit
 	ADDQ R12, R9
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
 	JEQ l19
@@ -13102,34 +15650,50 @@ l18:
 	VMAXPS Z17, Z18, Z17
 	VMINPS Z17, Z19, Z17
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R9
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: storeTile
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, K1, 128(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z3, (R9)
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, K1, 128(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, 64(R9)
 	VMOVUPS Z8, K1, 128(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z9, (R9)
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, K1, 128(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z12, (R9)
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, K1, 128(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z15, (R9)
 	VMOVUPS Z16, 64(R9)
 	VMOVUPS Z17, K1, 128(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
 	JEQ l20
@@ -13158,50 +15722,64 @@ l20:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: finish
 	VMOVUPS (R9), Z18
 	VADDPS Z18, Z0, Z0
 	VMOVUPS 64(R9), Z18
 	VADDPS Z18, Z1, Z1
 	VMOVUPS 128(R9), Z18
 	VADDPS Z18, Z2, Z2
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z18
 	VADDPS Z18, Z3, Z3
 	VMOVUPS 64(R9), Z18
 	VADDPS Z18, Z4, Z4
 	VMOVUPS 128(R9), Z18
 	VADDPS Z18, Z5, Z5
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z18
 	VADDPS Z18, Z6, Z6
 	VMOVUPS 64(R9), Z18
 	VADDPS Z18, Z7, Z7
 	VMOVUPS 128(R9), Z18
 	VADDPS Z18, Z8, Z8
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z18
 	VADDPS Z18, Z9, Z9
 	VMOVUPS 64(R9), Z18
 	VADDPS Z18, Z10, Z10
 	VMOVUPS 128(R9), Z18
 	VADDPS Z18, Z11, Z11
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z18
 	VADDPS Z18, Z12, Z12
 	VMOVUPS 64(R9), Z18
 	VADDPS Z18, Z13, Z13
 	VMOVUPS 128(R9), Z18
 	VADDPS Z18, Z14, Z14
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z18
 	VADDPS Z18, Z15, Z15
 	VMOVUPS 64(R9), Z18
 	VADDPS Z18, Z16, Z16
 	VMOVUPS 128(R9), Z18
 	VADDPS Z18, Z17, Z17
+	// product.go: visit
 	ADDQ R12, R9
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
 	JEQ l22
@@ -13244,33 +15822,48 @@ l21:
 	VMAXPS Z17, Z18, Z17
 	VMINPS Z17, Z19, Z17
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R9
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: storeTile
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z3, (R9)
 	VMOVUPS Z4, 64(R9)
 	VMOVUPS Z5, 128(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z6, (R9)
 	VMOVUPS Z7, 64(R9)
 	VMOVUPS Z8, 128(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z9, (R9)
 	VMOVUPS Z10, 64(R9)
 	VMOVUPS Z11, 128(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z12, (R9)
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z15, (R9)
 	VMOVUPS Z16, 64(R9)
 	VMOVUPS Z17, 128(R9)
+	// product.go: visit
 	ADDQ R12, R9
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), R9
 	MOVQ R9, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), R9
@@ -13283,6 +15876,7 @@ l15:
 
 DATA ·avx512Code+520(SB)/8, $product7x3v_avx512<>(SB)
 TEXT product7x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -13296,12 +15890,14 @@ TEXT product7x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ R10, productArgs_vars+24(AX)
 	MOVQ R10, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), R10
 	MOVQ productArgs_a(AX), R12
 	MOVQ productArgs_vars+32(AX), R11
 	CMPQ R10, $0
 	JEQ l3
 	ADDQ R11, R10
+	// product.go: gather
 	MOVQ (R10), BX
 	LEAQ (R12)(BX*4), BX
 	MOVQ 8(R10), CX
@@ -13316,6 +15912,7 @@ l1:
 	LEAQ (R12)(R8*4), R8
 	MOVQ 48(R10), R9
 	LEAQ (R12)(R9*4), R9
+	// product.go: locate
 	ADDQ $56, R11
 	JMP l2
 l3:
@@ -13343,6 +15940,7 @@ l3:
 	ADDQ R13, R11
 l2:
 	MOVQ R11, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R12
 	CMPQ R12, $0
 	JEQ l4
@@ -13384,6 +15982,7 @@ l2:
 	PREFETCHT1 184(R12)
 	ADDQ R13, R12
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -13405,6 +16004,7 @@ l4:
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
 	VXORPS Z20, Z20, Z20
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R12
 	MOVQ productArgs_ldb(AX), R13
 	MOVQ productArgs_taps(AX), R10
@@ -13412,7 +16012,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), R10
 	MOVQ R10, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R11
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R11
 	CMPQ R11, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), R10
@@ -13424,7 +16025,7 @@ l7:
 	CMPQ R10, R11
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R11
+	MOVQ productArgs_prefetchStep+8(AX), R11
 	CMPQ R11, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), R10
@@ -13436,6 +16037,7 @@ l9:
 	CMPQ R10, R11
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R11
 	MOVQ productArgs_unrolled(AX), R10
 	ADDQ R12, R10
@@ -13456,6 +16058,7 @@ l11:
 	PREFETCHT1 64(R14)
 	PREFETCHT1 128(R14)
 	ADDQ productArgs_aheadStep(AX), R14
+	// product.go: term
 	VMOVUPS (R12), Z21
 	VMOVUPS 64(R12), Z22
 	VMOVUPS 128(R12), Z23
@@ -13588,12 +16191,14 @@ l11:
 	VFMADD231PS Z24, Z23, Z20
 	ADDQ R11, R10
 	ADDQ R13, R12
+	// product.go: accumulate
 	CMPQ R12, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R12, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R12), Z21
 	VMOVUPS 64(R12), Z22
 	VMOVUPS 128(R12), Z23
@@ -13627,6 +16232,7 @@ l13:
 	VFMADD231PS Z24, Z23, Z20
 	ADDQ R11, R10
 	ADDQ R13, R12
+	// product.go: accumulate
 	CMPQ R12, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -13635,6 +16241,7 @@ l12:
 	MOVQ R10, productArgs_vars+48(AX)
 	CMPQ R10, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), R10
 	CMPQ R10, $0
 	JEQ l14
@@ -13666,6 +16273,7 @@ l14:
 	MOVQ productArgs_part(AX), R12
 	CMPQ R12, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R10
 	CMPQ R10, $0
 	JEQ l17
@@ -13697,57 +16305,73 @@ l17:
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R11, R10
+	// product.go: finish
 	VMOVUPS (R10), Z21
 	VADDPS Z21, Z0, Z0
 	VMOVUPS 64(R10), Z21
 	VADDPS Z21, Z1, Z1
 	VMOVUPS.Z 128(R10), K1, Z21
 	VADDPS Z21, Z2, Z2
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z21
 	VADDPS Z21, Z3, Z3
 	VMOVUPS 64(R10), Z21
 	VADDPS Z21, Z4, Z4
 	VMOVUPS.Z 128(R10), K1, Z21
 	VADDPS Z21, Z5, Z5
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z21
 	VADDPS Z21, Z6, Z6
 	VMOVUPS 64(R10), Z21
 	VADDPS Z21, Z7, Z7
 	VMOVUPS.Z 128(R10), K1, Z21
 	VADDPS Z21, Z8, Z8
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z21
 	VADDPS Z21, Z9, Z9
 	VMOVUPS 64(R10), Z21
 	VADDPS Z21, Z10, Z10
 	VMOVUPS.Z 128(R10), K1, Z21
 	VADDPS Z21, Z11, Z11
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z21
 	VADDPS Z21, Z12, Z12
 	VMOVUPS 64(R10), Z21
 	VADDPS Z21, Z13, Z13
 	VMOVUPS.Z 128(R10), K1, Z21
 	VADDPS Z21, Z14, Z14
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z21
 	VADDPS Z21, Z15, Z15
 	VMOVUPS 64(R10), Z21
 	VADDPS Z21, Z16, Z16
 	VMOVUPS.Z 128(R10), K1, Z21
 	VADDPS Z21, Z17, Z17
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z21
 	VADDPS Z21, Z18, Z18
 	VMOVUPS 64(R10), Z21
 	VADDPS Z21, Z19, Z19
 	VMOVUPS.Z 128(R10), K1, Z21
 	VADDPS Z21, Z20, Z20
+	// product.go: visit
 	ADDQ R13, R10
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R10
 	CMPQ R10, $0
 	JEQ l19
@@ -13796,38 +16420,56 @@ l18:
 	VMAXPS Z20, Z21, Z20
 	VMINPS Z20, Z22, Z20
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R10
+	// product.go: visit
 	ADDQ R11, R10
+	// product.go: storeTile
 	VMOVUPS Z0, (R10)
 	VMOVUPS Z1, 64(R10)
 	VMOVUPS Z2, K1, 128(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z3, (R10)
 	VMOVUPS Z4, 64(R10)
 	VMOVUPS Z5, K1, 128(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z6, (R10)
 	VMOVUPS Z7, 64(R10)
 	VMOVUPS Z8, K1, 128(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z9, (R10)
 	VMOVUPS Z10, 64(R10)
 	VMOVUPS Z11, K1, 128(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z12, (R10)
 	VMOVUPS Z13, 64(R10)
 	VMOVUPS Z14, K1, 128(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z15, (R10)
 	VMOVUPS Z16, 64(R10)
 	VMOVUPS Z17, K1, 128(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z18, (R10)
 	VMOVUPS Z19, 64(R10)
 	VMOVUPS Z20, K1, 128(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R10
 	CMPQ R10, $0
 	JEQ l20
@@ -13859,57 +16501,73 @@ l20:
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R11, R10
+	// product.go: finish
 	VMOVUPS (R10), Z21
 	VADDPS Z21, Z0, Z0
 	VMOVUPS 64(R10), Z21
 	VADDPS Z21, Z1, Z1
 	VMOVUPS 128(R10), Z21
 	VADDPS Z21, Z2, Z2
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z21
 	VADDPS Z21, Z3, Z3
 	VMOVUPS 64(R10), Z21
 	VADDPS Z21, Z4, Z4
 	VMOVUPS 128(R10), Z21
 	VADDPS Z21, Z5, Z5
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z21
 	VADDPS Z21, Z6, Z6
 	VMOVUPS 64(R10), Z21
 	VADDPS Z21, Z7, Z7
 	VMOVUPS 128(R10), Z21
 	VADDPS Z21, Z8, Z8
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z21
 	VADDPS Z21, Z9, Z9
 	VMOVUPS 64(R10), Z21
 	VADDPS Z21, Z10, Z10
 	VMOVUPS 128(R10), Z21
 	VADDPS Z21, Z11, Z11
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z21
 	VADDPS Z21, Z12, Z12
 	VMOVUPS 64(R10), Z21
 	VADDPS Z21, Z13, Z13
 	VMOVUPS 128(R10), Z21
 	VADDPS Z21, Z14, Z14
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z21
 	VADDPS Z21, Z15, Z15
 	VMOVUPS 64(R10), Z21
 	VADDPS Z21, Z16, Z16
 	VMOVUPS 128(R10), Z21
 	VADDPS Z21, Z17, Z17
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: finish
 	VMOVUPS (R10), Z21
 	VADDPS Z21, Z18, Z18
 	VMOVUPS 64(R10), Z21
 	VADDPS Z21, Z19, Z19
 	VMOVUPS 128(R10), Z21
 	VADDPS Z21, Z20, Z20
+	// product.go: visit
 	ADDQ R13, R10
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R10
 	CMPQ R10, $0
 	JEQ l22
@@ -13958,37 +16616,54 @@ l21:
 	VMAXPS Z20, Z21, Z20
 	VMINPS Z20, Z22, Z20
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R10
+	// product.go: visit
 	ADDQ R11, R10
+	// product.go: storeTile
 	VMOVUPS Z0, (R10)
 	VMOVUPS Z1, 64(R10)
 	VMOVUPS Z2, 128(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z3, (R10)
 	VMOVUPS Z4, 64(R10)
 	VMOVUPS Z5, 128(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z6, (R10)
 	VMOVUPS Z7, 64(R10)
 	VMOVUPS Z8, 128(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z9, (R10)
 	VMOVUPS Z10, 64(R10)
 	VMOVUPS Z11, 128(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z12, (R10)
 	VMOVUPS Z13, 64(R10)
 	VMOVUPS Z14, 128(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z15, (R10)
 	VMOVUPS Z16, 64(R10)
 	VMOVUPS Z17, 128(R10)
+	// product.go: visit
 	ADDQ R13, R10
+	// product.go: storeTile
 	VMOVUPS Z18, (R10)
 	VMOVUPS Z19, 64(R10)
 	VMOVUPS Z20, 128(R10)
+	// product.go: visit
 	ADDQ R13, R10
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), R10
 	MOVQ R10, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), R10
@@ -14001,6 +16676,7 @@ l15:
 
 DATA ·avx512Code+528(SB)/8, $product8x3v_avx512<>(SB)
 TEXT product8x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -14013,12 +16689,14 @@ TEXT product8x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ R11, productArgs_vars+24(AX)
 	MOVQ R11, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), R11
 	MOVQ productArgs_a(AX), R13
 	MOVQ productArgs_vars+32(AX), R12
 	CMPQ R11, $0
 	JEQ l3
 	ADDQ R12, R11
+	// product.go: gather
 	MOVQ (R11), BX
 	LEAQ (R13)(BX*4), BX
 	MOVQ 8(R11), CX
@@ -14035,6 +16713,7 @@ l1:
 	LEAQ (R13)(R9*4), R9
 	MOVQ 56(R11), R10
 	LEAQ (R13)(R10*4), R10
+	// product.go: locate
 	ADDQ $64, R12
 	JMP l2
 l3:
@@ -14065,6 +16744,7 @@ l3:
 	ADDQ R14, R12
 l2:
 	MOVQ R12, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R13
 	CMPQ R13, $0
 	JEQ l4
@@ -14111,6 +16791,7 @@ l2:
 	PREFETCHT1 184(R13)
 	ADDQ R14, R13
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -14135,6 +16816,7 @@ l4:
 	VXORPS Z21, Z21, Z21
 	VXORPS Z22, Z22, Z22
 	VXORPS Z23, Z23, Z23
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R13
 	MOVQ productArgs_ldb(AX), R14
 	MOVQ productArgs_taps(AX), R11
@@ -14142,7 +16824,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), R11
 	MOVQ R11, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R12
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R12
 	CMPQ R12, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), R11
@@ -14154,7 +16837,7 @@ l7:
 	CMPQ R11, R12
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R12
+	MOVQ productArgs_prefetchStep+8(AX), R12
 	CMPQ R12, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), R11
@@ -14166,6 +16849,7 @@ l9:
 	CMPQ R11, R12
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R12
 	MOVQ productArgs_unrolled(AX), R11
 	ADDQ R13, R11
@@ -14182,6 +16866,7 @@ l8:
 	CMPQ R13, productArgs_vars+56(AX)
 	JEQ l10
 l11:
+	// product.go: term
 	VMOVUPS (R13), Z24
 	VMOVUPS 64(R13), Z25
 	VMOVUPS 128(R13), Z26
@@ -14330,12 +17015,14 @@ l11:
 	VFMADD231PS Z28, Z26, Z23
 	ADDQ R12, R11
 	ADDQ R14, R13
+	// product.go: accumulate
 	CMPQ R13, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R13, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R13), Z24
 	VMOVUPS 64(R13), Z25
 	VMOVUPS 128(R13), Z26
@@ -14373,6 +17060,7 @@ l13:
 	VFMADD231PS Z28, Z26, Z23
 	ADDQ R12, R11
 	ADDQ R14, R13
+	// product.go: accumulate
 	CMPQ R13, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -14381,6 +17069,7 @@ l12:
 	MOVQ R11, productArgs_vars+48(AX)
 	CMPQ R11, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), R11
 	CMPQ R11, $0
 	JEQ l14
@@ -14415,6 +17104,7 @@ l14:
 	MOVQ productArgs_part(AX), R13
 	CMPQ R13, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R11
 	CMPQ R11, $0
 	JEQ l17
@@ -14449,64 +17139,82 @@ l17:
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R12, R11
+	// product.go: finish
 	VMOVUPS (R11), Z24
 	VADDPS Z24, Z0, Z0
 	VMOVUPS 64(R11), Z24
 	VADDPS Z24, Z1, Z1
 	VMOVUPS.Z 128(R11), K1, Z24
 	VADDPS Z24, Z2, Z2
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z24
 	VADDPS Z24, Z3, Z3
 	VMOVUPS 64(R11), Z24
 	VADDPS Z24, Z4, Z4
 	VMOVUPS.Z 128(R11), K1, Z24
 	VADDPS Z24, Z5, Z5
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z24
 	VADDPS Z24, Z6, Z6
 	VMOVUPS 64(R11), Z24
 	VADDPS Z24, Z7, Z7
 	VMOVUPS.Z 128(R11), K1, Z24
 	VADDPS Z24, Z8, Z8
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z24
 	VADDPS Z24, Z9, Z9
 	VMOVUPS 64(R11), Z24
 	VADDPS Z24, Z10, Z10
 	VMOVUPS.Z 128(R11), K1, Z24
 	VADDPS Z24, Z11, Z11
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z24
 	VADDPS Z24, Z12, Z12
 	VMOVUPS 64(R11), Z24
 	VADDPS Z24, Z13, Z13
 	VMOVUPS.Z 128(R11), K1, Z24
 	VADDPS Z24, Z14, Z14
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z24
 	VADDPS Z24, Z15, Z15
 	VMOVUPS 64(R11), Z24
 	VADDPS Z24, Z16, Z16
 	VMOVUPS.Z 128(R11), K1, Z24
 	VADDPS Z24, Z17, Z17
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z24
 	VADDPS Z24, Z18, Z18
 	VMOVUPS 64(R11), Z24
 	VADDPS Z24, Z19, Z19
 	VMOVUPS.Z 128(R11), K1, Z24
 	VADDPS Z24, Z20, Z20
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z24
 	VADDPS Z24, Z21, Z21
 	VMOVUPS 64(R11), Z24
 	VADDPS Z24, Z22, Z22
 	VMOVUPS.Z 128(R11), K1, Z24
 	VADDPS Z24, Z23, Z23
+	// product.go: visit
 	ADDQ R14, R11
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R11
 	CMPQ R11, $0
 	JEQ l19
@@ -14561,42 +17269,62 @@ l18:
 	VMAXPS Z23, Z24, Z23
 	VMINPS Z23, Z25, Z23
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R11
+	// product.go: visit
 	ADDQ R12, R11
+	// product.go: storeTile
 	VMOVUPS Z0, (R11)
 	VMOVUPS Z1, 64(R11)
 	VMOVUPS Z2, K1, 128(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z3, (R11)
 	VMOVUPS Z4, 64(R11)
 	VMOVUPS Z5, K1, 128(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z6, (R11)
 	VMOVUPS Z7, 64(R11)
 	VMOVUPS Z8, K1, 128(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z9, (R11)
 	VMOVUPS Z10, 64(R11)
 	VMOVUPS Z11, K1, 128(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z12, (R11)
 	VMOVUPS Z13, 64(R11)
 	VMOVUPS Z14, K1, 128(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z15, (R11)
 	VMOVUPS Z16, 64(R11)
 	VMOVUPS Z17, K1, 128(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z18, (R11)
 	VMOVUPS Z19, 64(R11)
 	VMOVUPS Z20, K1, 128(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z21, (R11)
 	VMOVUPS Z22, 64(R11)
 	VMOVUPS Z23, K1, 128(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R11
 	CMPQ R11, $0
 	JEQ l20
@@ -14631,64 +17359,82 @@ l20:
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R12, R11
+	// product.go: finish
 	VMOVUPS (R11), Z24
 	VADDPS Z24, Z0, Z0
 	VMOVUPS 64(R11), Z24
 	VADDPS Z24, Z1, Z1
 	VMOVUPS 128(R11), Z24
 	VADDPS Z24, Z2, Z2
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z24
 	VADDPS Z24, Z3, Z3
 	VMOVUPS 64(R11), Z24
 	VADDPS Z24, Z4, Z4
 	VMOVUPS 128(R11), Z24
 	VADDPS Z24, Z5, Z5
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z24
 	VADDPS Z24, Z6, Z6
 	VMOVUPS 64(R11), Z24
 	VADDPS Z24, Z7, Z7
 	VMOVUPS 128(R11), Z24
 	VADDPS Z24, Z8, Z8
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z24
 	VADDPS Z24, Z9, Z9
 	VMOVUPS 64(R11), Z24
 	VADDPS Z24, Z10, Z10
 	VMOVUPS 128(R11), Z24
 	VADDPS Z24, Z11, Z11
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z24
 	VADDPS Z24, Z12, Z12
 	VMOVUPS 64(R11), Z24
 	VADDPS Z24, Z13, Z13
 	VMOVUPS 128(R11), Z24
 	VADDPS Z24, Z14, Z14
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z24
 	VADDPS Z24, Z15, Z15
 	VMOVUPS 64(R11), Z24
 	VADDPS Z24, Z16, Z16
 	VMOVUPS 128(R11), Z24
 	VADDPS Z24, Z17, Z17
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z24
 	VADDPS Z24, Z18, Z18
 	VMOVUPS 64(R11), Z24
 	VADDPS Z24, Z19, Z19
 	VMOVUPS 128(R11), Z24
 	VADDPS Z24, Z20, Z20
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: finish
 	VMOVUPS (R11), Z24
 	VADDPS Z24, Z21, Z21
 	VMOVUPS 64(R11), Z24
 	VADDPS Z24, Z22, Z22
 	VMOVUPS 128(R11), Z24
 	VADDPS Z24, Z23, Z23
+	// product.go: visit
 	ADDQ R14, R11
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R11
 	CMPQ R11, $0
 	JEQ l22
@@ -14743,41 +17489,60 @@ l21:
 	VMAXPS Z23, Z24, Z23
 	VMINPS Z23, Z25, Z23
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R11
+	// product.go: visit
 	ADDQ R12, R11
+	// product.go: storeTile
 	VMOVUPS Z0, (R11)
 	VMOVUPS Z1, 64(R11)
 	VMOVUPS Z2, 128(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z3, (R11)
 	VMOVUPS Z4, 64(R11)
 	VMOVUPS Z5, 128(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z6, (R11)
 	VMOVUPS Z7, 64(R11)
 	VMOVUPS Z8, 128(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z9, (R11)
 	VMOVUPS Z10, 64(R11)
 	VMOVUPS Z11, 128(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z12, (R11)
 	VMOVUPS Z13, 64(R11)
 	VMOVUPS Z14, 128(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z15, (R11)
 	VMOVUPS Z16, 64(R11)
 	VMOVUPS Z17, 128(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z18, (R11)
 	VMOVUPS Z19, 64(R11)
 	VMOVUPS Z20, 128(R11)
+	// product.go: visit
 	ADDQ R14, R11
+	// product.go: storeTile
 	VMOVUPS Z21, (R11)
 	VMOVUPS Z22, 64(R11)
 	VMOVUPS Z23, 128(R11)
+	// product.go: visit
 	ADDQ R14, R11
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), R11
 	MOVQ R11, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), R11
@@ -14790,6 +17555,7 @@ l15:
 
 DATA ·avx512Code+536(SB)/8, $product1x4v_avx512<>(SB)
 TEXT product1x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -14802,14 +17568,17 @@ TEXT product1x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ CX, productArgs_vars+24(AX)
 	MOVQ CX, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), CX
 	MOVQ productArgs_a(AX), SI
 	MOVQ productArgs_vars+32(AX), DX
 	CMPQ CX, $0
 	JEQ l3
 	ADDQ DX, CX
+	// product.go: gather
 	MOVQ (CX), BX
 	LEAQ (SI)(BX*4), BX
+	// product.go: locate
 	ADDQ $8, DX
 	JMP l2
 l3:
@@ -14819,6 +17588,7 @@ l3:
 	ADDQ DI, DX
 l2:
 	MOVQ DX, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l4
@@ -14831,6 +17601,7 @@ l2:
 	PREFETCHT1 248(SI)
 	ADDQ DI, SI
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -14839,6 +17610,7 @@ l4:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), SI
 	MOVQ productArgs_ldb(AX), DI
 	MOVQ productArgs_taps(AX), CX
@@ -14846,7 +17618,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), CX
 	MOVQ CX, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), DX
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), DX
 	CMPQ DX, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), CX
@@ -14858,7 +17631,7 @@ l7:
 	CMPQ CX, DX
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), DX
+	MOVQ productArgs_prefetchStep+8(AX), DX
 	CMPQ DX, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), CX
@@ -14870,6 +17643,7 @@ l9:
 	CMPQ CX, DX
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), DX
 	MOVQ productArgs_unrolled(AX), CX
 	ADDQ SI, CX
@@ -14886,6 +17660,7 @@ l8:
 	CMPQ SI, productArgs_vars+56(AX)
 	JEQ l10
 l11:
+	// product.go: term
 	VMOVUPS (SI), Z8
 	PREFETCHT0 512(SI)
 	VMOVUPS 64(SI), Z9
@@ -14946,12 +17721,14 @@ l11:
 	VFMADD231PS Z12, Z11, Z7
 	ADDQ DX, CX
 	ADDQ DI, SI
+	// product.go: accumulate
 	CMPQ SI, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ SI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (SI), Z8
 	PREFETCHT0 512(SI)
 	VMOVUPS 64(SI), Z9
@@ -14967,6 +17744,7 @@ l13:
 	VFMADD231PS Z12, Z11, Z3
 	ADDQ DX, CX
 	ADDQ DI, SI
+	// product.go: accumulate
 	CMPQ SI, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -14975,6 +17753,7 @@ l12:
 	MOVQ CX, productArgs_vars+48(AX)
 	CMPQ CX, $0
 	JNE l5
+	// product.go: write
 	VADDPS Z4, Z0, Z0
 	VADDPS Z5, Z1, Z1
 	VADDPS Z6, Z2, Z2
@@ -14993,6 +17772,7 @@ l14:
 	MOVQ productArgs_part(AX), SI
 	CMPQ SI, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
 	JEQ l17
@@ -15008,7 +17788,9 @@ l17:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: finish
 	VMOVUPS (CX), Z8
 	VADDPS Z8, Z0, Z0
 	VMOVUPS 64(CX), Z8
@@ -15017,8 +17799,10 @@ l17:
 	VADDPS Z8, Z2, Z2
 	VMOVUPS.Z 192(CX), K1, Z8
 	VADDPS Z8, Z3, Z3
+	// product.go: visit
 	ADDQ DI, CX
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
 	JEQ l19
@@ -15033,15 +17817,21 @@ l18:
 	VMAXPS Z3, Z8, Z3
 	VMINPS Z3, Z9, Z3
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), CX
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: storeTile
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
 	VMOVUPS Z3, K1, 192(CX)
+	// product.go: visit
 	ADDQ DI, CX
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), CX
 	CMPQ CX, $0
 	JEQ l20
@@ -15057,7 +17847,9 @@ l20:
 	MOVQ productArgs_add(AX), CX
 	CMPQ CX, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: finish
 	VMOVUPS (CX), Z8
 	VADDPS Z8, Z0, Z0
 	VMOVUPS 64(CX), Z8
@@ -15066,8 +17858,10 @@ l20:
 	VADDPS Z8, Z2, Z2
 	VMOVUPS 192(CX), Z8
 	VADDPS Z8, Z3, Z3
+	// product.go: visit
 	ADDQ DI, CX
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
 	JEQ l22
@@ -15082,14 +17876,19 @@ l21:
 	VMAXPS Z3, Z8, Z3
 	VMINPS Z3, Z9, Z3
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), CX
+	// product.go: visit
 	ADDQ DX, CX
+	// product.go: storeTile
 	VMOVUPS Z0, (CX)
 	VMOVUPS Z1, 64(CX)
 	VMOVUPS Z2, 128(CX)
 	VMOVUPS Z3, 192(CX)
+	// product.go: visit
 	ADDQ DI, CX
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), CX
 	MOVQ CX, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), CX
@@ -15102,6 +17901,7 @@ l15:
 
 DATA ·avx512Code+544(SB)/8, $product2x4v_avx512<>(SB)
 TEXT product2x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -15115,16 +17915,19 @@ TEXT product2x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ DX, productArgs_vars+24(AX)
 	MOVQ DX, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), DX
 	MOVQ productArgs_a(AX), DI
 	MOVQ productArgs_vars+32(AX), SI
 	CMPQ DX, $0
 	JEQ l3
 	ADDQ SI, DX
+	// product.go: gather
 	MOVQ (DX), BX
 	LEAQ (DI)(BX*4), BX
 	MOVQ 8(DX), CX
 	LEAQ (DI)(CX*4), CX
+	// product.go: locate
 	ADDQ $16, SI
 	JMP l2
 l3:
@@ -15137,6 +17940,7 @@ l3:
 	ADDQ R8, SI
 l2:
 	MOVQ SI, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l4
@@ -15155,6 +17959,7 @@ l2:
 	PREFETCHT1 248(DI)
 	ADDQ R8, DI
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -15163,6 +17968,7 @@ l4:
 	VXORPS Z5, Z5, Z5
 	VXORPS Z6, Z6, Z6
 	VXORPS Z7, Z7, Z7
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), DI
 	MOVQ productArgs_ldb(AX), R8
 	MOVQ productArgs_taps(AX), DX
@@ -15170,7 +17976,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), DX
 	MOVQ DX, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), SI
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), SI
 	CMPQ SI, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), DX
@@ -15182,7 +17989,7 @@ l7:
 	CMPQ DX, SI
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), SI
+	MOVQ productArgs_prefetchStep+8(AX), SI
 	CMPQ SI, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), DX
@@ -15194,6 +18001,7 @@ l9:
 	CMPQ DX, SI
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), SI
 	MOVQ productArgs_unrolled(AX), DX
 	ADDQ DI, DX
@@ -15215,6 +18023,7 @@ l11:
 	PREFETCHT1 128(R9)
 	PREFETCHT1 192(R9)
 	ADDQ productArgs_aheadStep(AX), R9
+	// product.go: term
 	VMOVUPS (DI), Z8
 	VMOVUPS 64(DI), Z9
 	VMOVUPS 128(DI), Z10
@@ -15279,12 +18088,14 @@ l11:
 	VFMADD231PS Z13, Z11, Z7
 	ADDQ SI, DX
 	ADDQ R8, DI
+	// product.go: accumulate
 	CMPQ DI, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ DI, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (DI), Z8
 	VMOVUPS 64(DI), Z9
 	VMOVUPS 128(DI), Z10
@@ -15301,6 +18112,7 @@ l13:
 	VFMADD231PS Z13, Z11, Z7
 	ADDQ SI, DX
 	ADDQ R8, DI
+	// product.go: accumulate
 	CMPQ DI, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -15309,6 +18121,7 @@ l12:
 	MOVQ DX, productArgs_vars+48(AX)
 	CMPQ DX, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), DX
 	CMPQ DX, $0
 	JEQ l14
@@ -15327,6 +18140,7 @@ l14:
 	MOVQ productArgs_part(AX), DI
 	CMPQ DI, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
 	JEQ l17
@@ -15346,7 +18160,9 @@ l17:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: finish
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z0, Z0
 	VMOVUPS 64(DX), Z8
@@ -15355,7 +18171,9 @@ l17:
 	VADDPS Z8, Z2, Z2
 	VMOVUPS.Z 192(DX), K1, Z8
 	VADDPS Z8, Z3, Z3
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: finish
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z4, Z4
 	VMOVUPS 64(DX), Z8
@@ -15364,8 +18182,10 @@ l17:
 	VADDPS Z8, Z6, Z6
 	VMOVUPS.Z 192(DX), K1, Z8
 	VADDPS Z8, Z7, Z7
+	// product.go: visit
 	ADDQ R8, DX
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
 	JEQ l19
@@ -15388,20 +18208,28 @@ l18:
 	VMAXPS Z7, Z8, Z7
 	VMINPS Z7, Z9, Z7
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DX
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: storeTile
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, 128(DX)
 	VMOVUPS Z3, K1, 192(DX)
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: storeTile
 	VMOVUPS Z4, (DX)
 	VMOVUPS Z5, 64(DX)
 	VMOVUPS Z6, 128(DX)
 	VMOVUPS Z7, K1, 192(DX)
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DX
 	CMPQ DX, $0
 	JEQ l20
@@ -15421,7 +18249,9 @@ l20:
 	MOVQ productArgs_add(AX), DX
 	CMPQ DX, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: finish
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z0, Z0
 	VMOVUPS 64(DX), Z8
@@ -15430,7 +18260,9 @@ l20:
 	VADDPS Z8, Z2, Z2
 	VMOVUPS 192(DX), Z8
 	VADDPS Z8, Z3, Z3
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: finish
 	VMOVUPS (DX), Z8
 	VADDPS Z8, Z4, Z4
 	VMOVUPS 64(DX), Z8
@@ -15439,8 +18271,10 @@ l20:
 	VADDPS Z8, Z6, Z6
 	VMOVUPS 192(DX), Z8
 	VADDPS Z8, Z7, Z7
+	// product.go: visit
 	ADDQ R8, DX
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
 	JEQ l22
@@ -15463,19 +18297,26 @@ l21:
 	VMAXPS Z7, Z8, Z7
 	VMINPS Z7, Z9, Z7
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DX
+	// product.go: visit
 	ADDQ SI, DX
+	// product.go: storeTile
 	VMOVUPS Z0, (DX)
 	VMOVUPS Z1, 64(DX)
 	VMOVUPS Z2, 128(DX)
 	VMOVUPS Z3, 192(DX)
+	// product.go: visit
 	ADDQ R8, DX
+	// product.go: storeTile
 	VMOVUPS Z4, (DX)
 	VMOVUPS Z5, 64(DX)
 	VMOVUPS Z6, 128(DX)
 	VMOVUPS Z7, 192(DX)
+	// product.go: visit
 	ADDQ R8, DX
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), DX
 	MOVQ DX, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), DX
@@ -15488,6 +18329,7 @@ l15:
 
 DATA ·avx512Code+552(SB)/8, $product3x4v_avx512<>(SB)
 TEXT product3x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -15501,18 +18343,21 @@ TEXT product3x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ SI, productArgs_vars+24(AX)
 	MOVQ SI, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), SI
 	MOVQ productArgs_a(AX), R8
 	MOVQ productArgs_vars+32(AX), DI
 	CMPQ SI, $0
 	JEQ l3
 	ADDQ DI, SI
+	// product.go: gather
 	MOVQ (SI), BX
 	LEAQ (R8)(BX*4), BX
 	MOVQ 8(SI), CX
 	LEAQ (R8)(CX*4), CX
 	MOVQ 16(SI), DX
 	LEAQ (R8)(DX*4), DX
+	// product.go: locate
 	ADDQ $24, DI
 	JMP l2
 l3:
@@ -15528,6 +18373,7 @@ l3:
 	ADDQ R9, DI
 l2:
 	MOVQ DI, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l4
@@ -15552,6 +18398,7 @@ l2:
 	PREFETCHT1 248(R8)
 	ADDQ R9, R8
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -15564,6 +18411,7 @@ l4:
 	VXORPS Z9, Z9, Z9
 	VXORPS Z10, Z10, Z10
 	VXORPS Z11, Z11, Z11
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R8
 	MOVQ productArgs_ldb(AX), R9
 	MOVQ productArgs_taps(AX), SI
@@ -15571,7 +18419,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), SI
 	MOVQ SI, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), DI
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), DI
 	CMPQ DI, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), SI
@@ -15583,7 +18432,7 @@ l7:
 	CMPQ SI, DI
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), DI
+	MOVQ productArgs_prefetchStep+8(AX), DI
 	CMPQ DI, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), SI
@@ -15595,6 +18444,7 @@ l9:
 	CMPQ SI, DI
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), DI
 	MOVQ productArgs_unrolled(AX), SI
 	ADDQ R8, SI
@@ -15616,6 +18466,7 @@ l11:
 	PREFETCHT1 128(R10)
 	PREFETCHT1 192(R10)
 	ADDQ productArgs_aheadStep(AX), R10
+	// product.go: term
 	VMOVUPS (R8), Z12
 	VMOVUPS 64(R8), Z13
 	VMOVUPS 128(R8), Z14
@@ -15700,12 +18551,14 @@ l11:
 	VFMADD231PS Z16, Z15, Z11
 	ADDQ DI, SI
 	ADDQ R9, R8
+	// product.go: accumulate
 	CMPQ R8, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R8, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R8), Z12
 	VMOVUPS 64(R8), Z13
 	VMOVUPS 128(R8), Z14
@@ -15727,6 +18580,7 @@ l13:
 	VFMADD231PS Z16, Z15, Z11
 	ADDQ DI, SI
 	ADDQ R9, R8
+	// product.go: accumulate
 	CMPQ R8, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -15735,6 +18589,7 @@ l12:
 	MOVQ SI, productArgs_vars+48(AX)
 	CMPQ SI, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), SI
 	CMPQ SI, $0
 	JEQ l14
@@ -15757,6 +18612,7 @@ l14:
 	MOVQ productArgs_part(AX), R8
 	CMPQ R8, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
 	JEQ l17
@@ -15780,7 +18636,9 @@ l17:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: finish
 	VMOVUPS (SI), Z12
 	VADDPS Z12, Z0, Z0
 	VMOVUPS 64(SI), Z12
@@ -15789,7 +18647,9 @@ l17:
 	VADDPS Z12, Z2, Z2
 	VMOVUPS.Z 192(SI), K1, Z12
 	VADDPS Z12, Z3, Z3
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS (SI), Z12
 	VADDPS Z12, Z4, Z4
 	VMOVUPS 64(SI), Z12
@@ -15798,7 +18658,9 @@ l17:
 	VADDPS Z12, Z6, Z6
 	VMOVUPS.Z 192(SI), K1, Z12
 	VADDPS Z12, Z7, Z7
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS (SI), Z12
 	VADDPS Z12, Z8, Z8
 	VMOVUPS 64(SI), Z12
@@ -15807,8 +18669,10 @@ l17:
 	VADDPS Z12, Z10, Z10
 	VMOVUPS.Z 192(SI), K1, Z12
 	VADDPS Z12, Z11, Z11
+	// product.go: visit
 	ADDQ R9, SI
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
 	JEQ l19
@@ -15839,25 +18703,35 @@ l18:
 	VMAXPS Z11, Z12, Z11
 	VMINPS Z11, Z13, Z11
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), SI
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: storeTile
 	VMOVUPS Z0, (SI)
 	VMOVUPS Z1, 64(SI)
 	VMOVUPS Z2, 128(SI)
 	VMOVUPS Z3, K1, 192(SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Z4, (SI)
 	VMOVUPS Z5, 64(SI)
 	VMOVUPS Z6, 128(SI)
 	VMOVUPS Z7, K1, 192(SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Z8, (SI)
 	VMOVUPS Z9, 64(SI)
 	VMOVUPS Z10, 128(SI)
 	VMOVUPS Z11, K1, 192(SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), SI
 	CMPQ SI, $0
 	JEQ l20
@@ -15881,7 +18755,9 @@ l20:
 	MOVQ productArgs_add(AX), SI
 	CMPQ SI, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: finish
 	VMOVUPS (SI), Z12
 	VADDPS Z12, Z0, Z0
 	VMOVUPS 64(SI), Z12
@@ -15890,7 +18766,9 @@ l20:
 	VADDPS Z12, Z2, Z2
 	VMOVUPS 192(SI), Z12
 	VADDPS Z12, Z3, Z3
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS (SI), Z12
 	VADDPS Z12, Z4, Z4
 	VMOVUPS 64(SI), Z12
@@ -15899,7 +18777,9 @@ l20:
 	VADDPS Z12, Z6, Z6
 	VMOVUPS 192(SI), Z12
 	VADDPS Z12, Z7, Z7
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: finish
 	VMOVUPS (SI), Z12
 	VADDPS Z12, Z8, Z8
 	VMOVUPS 64(SI), Z12
@@ -15908,8 +18788,10 @@ l20:
 	VADDPS Z12, Z10, Z10
 	VMOVUPS 192(SI), Z12
 	VADDPS Z12, Z11, Z11
+	// product.go: visit
 	ADDQ R9, SI
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
 	JEQ l22
@@ -15940,24 +18822,33 @@ l21:
 	VMAXPS Z11, Z12, Z11
 	VMINPS Z11, Z13, Z11
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), SI
+	// product.go: visit
 	ADDQ DI, SI
+	// product.go: storeTile
 	VMOVUPS Z0, (SI)
 	VMOVUPS Z1, 64(SI)
 	VMOVUPS Z2, 128(SI)
 	VMOVUPS Z3, 192(SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Z4, (SI)
 	VMOVUPS Z5, 64(SI)
 	VMOVUPS Z6, 128(SI)
 	VMOVUPS Z7, 192(SI)
+	// product.go: visit
 	ADDQ R9, SI
+	// product.go: storeTile
 	VMOVUPS Z8, (SI)
 	VMOVUPS Z9, 64(SI)
 	VMOVUPS Z10, 128(SI)
 	VMOVUPS Z11, 192(SI)
+	// product.go: visit
 	ADDQ R9, SI
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), SI
 	MOVQ SI, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), SI
@@ -15970,6 +18861,7 @@ l15:
 
 DATA ·avx512Code+560(SB)/8, $product4x4v_avx512<>(SB)
 TEXT product4x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -15983,12 +18875,14 @@ TEXT product4x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ DI, productArgs_vars+24(AX)
 	MOVQ DI, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), DI
 	MOVQ productArgs_a(AX), R9
 	MOVQ productArgs_vars+32(AX), R8
 	CMPQ DI, $0
 	JEQ l3
 	ADDQ R8, DI
+	// product.go: gather
 	MOVQ (DI), BX
 	LEAQ (R9)(BX*4), BX
 	MOVQ 8(DI), CX
@@ -15997,6 +18891,7 @@ l1:
 	LEAQ (R9)(DX*4), DX
 	MOVQ 24(DI), SI
 	LEAQ (R9)(SI*4), SI
+	// product.go: locate
 	ADDQ $32, R8
 	JMP l2
 l3:
@@ -16015,6 +18910,7 @@ l3:
 	ADDQ R10, R8
 l2:
 	MOVQ R8, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l4
@@ -16045,6 +18941,7 @@ l2:
 	PREFETCHT1 248(R9)
 	ADDQ R10, R9
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -16061,6 +18958,7 @@ l4:
 	VXORPS Z13, Z13, Z13
 	VXORPS Z14, Z14, Z14
 	VXORPS Z15, Z15, Z15
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R9
 	MOVQ productArgs_ldb(AX), R10
 	MOVQ productArgs_taps(AX), DI
@@ -16068,7 +18966,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), DI
 	MOVQ DI, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R8
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R8
 	CMPQ R8, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), DI
@@ -16080,7 +18979,7 @@ l7:
 	CMPQ DI, R8
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R8
+	MOVQ productArgs_prefetchStep+8(AX), R8
 	CMPQ R8, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), DI
@@ -16092,6 +18991,7 @@ l9:
 	CMPQ DI, R8
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R8
 	MOVQ productArgs_unrolled(AX), DI
 	ADDQ R9, DI
@@ -16113,6 +19013,7 @@ l11:
 	PREFETCHT1 128(R11)
 	PREFETCHT1 192(R11)
 	ADDQ productArgs_aheadStep(AX), R11
+	// product.go: term
 	VMOVUPS (R9), Z16
 	VMOVUPS 64(R9), Z17
 	VMOVUPS 128(R9), Z18
@@ -16217,12 +19118,14 @@ l11:
 	VFMADD231PS Z21, Z19, Z15
 	ADDQ R8, DI
 	ADDQ R10, R9
+	// product.go: accumulate
 	CMPQ R9, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R9, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R9), Z16
 	VMOVUPS 64(R9), Z17
 	VMOVUPS 128(R9), Z18
@@ -16249,6 +19152,7 @@ l13:
 	VFMADD231PS Z21, Z19, Z15
 	ADDQ R8, DI
 	ADDQ R10, R9
+	// product.go: accumulate
 	CMPQ R9, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -16257,6 +19161,7 @@ l12:
 	MOVQ DI, productArgs_vars+48(AX)
 	CMPQ DI, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), DI
 	CMPQ DI, $0
 	JEQ l14
@@ -16283,6 +19188,7 @@ l14:
 	MOVQ productArgs_part(AX), R9
 	CMPQ R9, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
 	JEQ l17
@@ -16310,7 +19216,9 @@ l17:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: finish
 	VMOVUPS (DI), Z16
 	VADDPS Z16, Z0, Z0
 	VMOVUPS 64(DI), Z16
@@ -16319,7 +19227,9 @@ l17:
 	VADDPS Z16, Z2, Z2
 	VMOVUPS.Z 192(DI), K1, Z16
 	VADDPS Z16, Z3, Z3
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z16
 	VADDPS Z16, Z4, Z4
 	VMOVUPS 64(DI), Z16
@@ -16328,7 +19238,9 @@ l17:
 	VADDPS Z16, Z6, Z6
 	VMOVUPS.Z 192(DI), K1, Z16
 	VADDPS Z16, Z7, Z7
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z16
 	VADDPS Z16, Z8, Z8
 	VMOVUPS 64(DI), Z16
@@ -16337,7 +19249,9 @@ l17:
 	VADDPS Z16, Z10, Z10
 	VMOVUPS.Z 192(DI), K1, Z16
 	VADDPS Z16, Z11, Z11
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z16
 	VADDPS Z16, Z12, Z12
 	VMOVUPS 64(DI), Z16
@@ -16346,8 +19260,10 @@ l17:
 	VADDPS Z16, Z14, Z14
 	VMOVUPS.Z 192(DI), K1, Z16
 	VADDPS Z16, Z15, Z15
+	// product.go: visit
 	ADDQ R10, DI
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l19
@@ -16386,30 +19302,42 @@ l18:
 	VMAXPS Z15, Z16, Z15
 	VMINPS Z15, Z17, Z15
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DI
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: storeTile
 	VMOVUPS Z0, (DI)
 	VMOVUPS Z1, 64(DI)
 	VMOVUPS Z2, 128(DI)
 	VMOVUPS Z3, K1, 192(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z4, (DI)
 	VMOVUPS Z5, 64(DI)
 	VMOVUPS Z6, 128(DI)
 	VMOVUPS Z7, K1, 192(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z8, (DI)
 	VMOVUPS Z9, 64(DI)
 	VMOVUPS Z10, 128(DI)
 	VMOVUPS Z11, K1, 192(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z12, (DI)
 	VMOVUPS Z13, 64(DI)
 	VMOVUPS Z14, 128(DI)
 	VMOVUPS Z15, K1, 192(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), DI
 	CMPQ DI, $0
 	JEQ l20
@@ -16437,7 +19365,9 @@ l20:
 	MOVQ productArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: finish
 	VMOVUPS (DI), Z16
 	VADDPS Z16, Z0, Z0
 	VMOVUPS 64(DI), Z16
@@ -16446,7 +19376,9 @@ l20:
 	VADDPS Z16, Z2, Z2
 	VMOVUPS 192(DI), Z16
 	VADDPS Z16, Z3, Z3
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z16
 	VADDPS Z16, Z4, Z4
 	VMOVUPS 64(DI), Z16
@@ -16455,7 +19387,9 @@ l20:
 	VADDPS Z16, Z6, Z6
 	VMOVUPS 192(DI), Z16
 	VADDPS Z16, Z7, Z7
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z16
 	VADDPS Z16, Z8, Z8
 	VMOVUPS 64(DI), Z16
@@ -16464,7 +19398,9 @@ l20:
 	VADDPS Z16, Z10, Z10
 	VMOVUPS 192(DI), Z16
 	VADDPS Z16, Z11, Z11
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: finish
 	VMOVUPS (DI), Z16
 	VADDPS Z16, Z12, Z12
 	VMOVUPS 64(DI), Z16
@@ -16473,8 +19409,10 @@ l20:
 	VADDPS Z16, Z14, Z14
 	VMOVUPS 192(DI), Z16
 	VADDPS Z16, Z15, Z15
+	// product.go: visit
 	ADDQ R10, DI
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l22
@@ -16513,29 +19451,40 @@ l21:
 	VMAXPS Z15, Z16, Z15
 	VMINPS Z15, Z17, Z15
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), DI
+	// product.go: visit
 	ADDQ R8, DI
+	// product.go: storeTile
 	VMOVUPS Z0, (DI)
 	VMOVUPS Z1, 64(DI)
 	VMOVUPS Z2, 128(DI)
 	VMOVUPS Z3, 192(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z4, (DI)
 	VMOVUPS Z5, 64(DI)
 	VMOVUPS Z6, 128(DI)
 	VMOVUPS Z7, 192(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z8, (DI)
 	VMOVUPS Z9, 64(DI)
 	VMOVUPS Z10, 128(DI)
 	VMOVUPS Z11, 192(DI)
+	// product.go: visit
 	ADDQ R10, DI
+	// product.go: storeTile
 	VMOVUPS Z12, (DI)
 	VMOVUPS Z13, 64(DI)
 	VMOVUPS Z14, 128(DI)
 	VMOVUPS Z15, 192(DI)
+	// product.go: visit
 	ADDQ R10, DI
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), DI
 	MOVQ DI, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), DI
@@ -16548,6 +19497,7 @@ l15:
 
 DATA ·avx512Code+568(SB)/8, $product5x4v_avx512<>(SB)
 TEXT product5x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -16561,12 +19511,14 @@ TEXT product5x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ R8, productArgs_vars+24(AX)
 	MOVQ R8, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), R8
 	MOVQ productArgs_a(AX), R10
 	MOVQ productArgs_vars+32(AX), R9
 	CMPQ R8, $0
 	JEQ l3
 	ADDQ R9, R8
+	// product.go: gather
 	MOVQ (R8), BX
 	LEAQ (R10)(BX*4), BX
 	MOVQ 8(R8), CX
@@ -16577,6 +19529,7 @@ l1:
 	LEAQ (R10)(SI*4), SI
 	MOVQ 32(R8), DI
 	LEAQ (R10)(DI*4), DI
+	// product.go: locate
 	ADDQ $40, R9
 	JMP l2
 l3:
@@ -16598,6 +19551,7 @@ l3:
 	ADDQ R11, R9
 l2:
 	MOVQ R9, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l4
@@ -16634,6 +19588,7 @@ l2:
 	PREFETCHT1 248(R10)
 	ADDQ R11, R10
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -16654,6 +19609,7 @@ l4:
 	VXORPS Z17, Z17, Z17
 	VXORPS Z18, Z18, Z18
 	VXORPS Z19, Z19, Z19
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R10
 	MOVQ productArgs_ldb(AX), R11
 	MOVQ productArgs_taps(AX), R8
@@ -16661,7 +19617,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), R8
 	MOVQ R8, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R9
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R9
 	CMPQ R9, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), R8
@@ -16673,7 +19630,7 @@ l7:
 	CMPQ R8, R9
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R9
+	MOVQ productArgs_prefetchStep+8(AX), R9
 	CMPQ R9, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), R8
@@ -16685,6 +19642,7 @@ l9:
 	CMPQ R8, R9
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R9
 	MOVQ productArgs_unrolled(AX), R8
 	ADDQ R10, R8
@@ -16706,6 +19664,7 @@ l11:
 	PREFETCHT1 128(R12)
 	PREFETCHT1 192(R12)
 	ADDQ productArgs_aheadStep(AX), R12
+	// product.go: term
 	VMOVUPS (R10), Z20
 	VMOVUPS 64(R10), Z21
 	VMOVUPS 128(R10), Z22
@@ -16830,12 +19789,14 @@ l11:
 	VFMADD231PS Z24, Z23, Z19
 	ADDQ R9, R8
 	ADDQ R11, R10
+	// product.go: accumulate
 	CMPQ R10, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R10, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R10), Z20
 	VMOVUPS 64(R10), Z21
 	VMOVUPS 128(R10), Z22
@@ -16867,6 +19828,7 @@ l13:
 	VFMADD231PS Z24, Z23, Z19
 	ADDQ R9, R8
 	ADDQ R11, R10
+	// product.go: accumulate
 	CMPQ R10, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -16875,6 +19837,7 @@ l12:
 	MOVQ R8, productArgs_vars+48(AX)
 	CMPQ R8, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), R8
 	CMPQ R8, $0
 	JEQ l14
@@ -16905,6 +19868,7 @@ l14:
 	MOVQ productArgs_part(AX), R10
 	CMPQ R10, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
 	JEQ l17
@@ -16936,7 +19900,9 @@ l17:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: finish
 	VMOVUPS (R8), Z20
 	VADDPS Z20, Z0, Z0
 	VMOVUPS 64(R8), Z20
@@ -16945,7 +19911,9 @@ l17:
 	VADDPS Z20, Z2, Z2
 	VMOVUPS.Z 192(R8), K1, Z20
 	VADDPS Z20, Z3, Z3
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z20
 	VADDPS Z20, Z4, Z4
 	VMOVUPS 64(R8), Z20
@@ -16954,7 +19922,9 @@ l17:
 	VADDPS Z20, Z6, Z6
 	VMOVUPS.Z 192(R8), K1, Z20
 	VADDPS Z20, Z7, Z7
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z20
 	VADDPS Z20, Z8, Z8
 	VMOVUPS 64(R8), Z20
@@ -16963,7 +19933,9 @@ l17:
 	VADDPS Z20, Z10, Z10
 	VMOVUPS.Z 192(R8), K1, Z20
 	VADDPS Z20, Z11, Z11
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z20
 	VADDPS Z20, Z12, Z12
 	VMOVUPS 64(R8), Z20
@@ -16972,7 +19944,9 @@ l17:
 	VADDPS Z20, Z14, Z14
 	VMOVUPS.Z 192(R8), K1, Z20
 	VADDPS Z20, Z15, Z15
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z20
 	VADDPS Z20, Z16, Z16
 	VMOVUPS 64(R8), Z20
@@ -16981,8 +19955,10 @@ l17:
 	VADDPS Z20, Z18, Z18
 	VMOVUPS.Z 192(R8), K1, Z20
 	VADDPS Z20, Z19, Z19
+	// product.go: visit
 	ADDQ R11, R8
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
 	JEQ l19
@@ -17029,35 +20005,49 @@ l18:
 	VMAXPS Z19, Z20, Z19
 	VMINPS Z19, Z21, Z19
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R8
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: storeTile
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
 	VMOVUPS Z2, 128(R8)
 	VMOVUPS Z3, K1, 192(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z4, (R8)
 	VMOVUPS Z5, 64(R8)
 	VMOVUPS Z6, 128(R8)
 	VMOVUPS Z7, K1, 192(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z8, (R8)
 	VMOVUPS Z9, 64(R8)
 	VMOVUPS Z10, 128(R8)
 	VMOVUPS Z11, K1, 192(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z12, (R8)
 	VMOVUPS Z13, 64(R8)
 	VMOVUPS Z14, 128(R8)
 	VMOVUPS Z15, K1, 192(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z16, (R8)
 	VMOVUPS Z17, 64(R8)
 	VMOVUPS Z18, 128(R8)
 	VMOVUPS Z19, K1, 192(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R8
 	CMPQ R8, $0
 	JEQ l20
@@ -17089,7 +20079,9 @@ l20:
 	MOVQ productArgs_add(AX), R8
 	CMPQ R8, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: finish
 	VMOVUPS (R8), Z20
 	VADDPS Z20, Z0, Z0
 	VMOVUPS 64(R8), Z20
@@ -17098,7 +20090,9 @@ l20:
 	VADDPS Z20, Z2, Z2
 	VMOVUPS 192(R8), Z20
 	VADDPS Z20, Z3, Z3
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z20
 	VADDPS Z20, Z4, Z4
 	VMOVUPS 64(R8), Z20
@@ -17107,7 +20101,9 @@ l20:
 	VADDPS Z20, Z6, Z6
 	VMOVUPS 192(R8), Z20
 	VADDPS Z20, Z7, Z7
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z20
 	VADDPS Z20, Z8, Z8
 	VMOVUPS 64(R8), Z20
@@ -17116,7 +20112,9 @@ l20:
 	VADDPS Z20, Z10, Z10
 	VMOVUPS 192(R8), Z20
 	VADDPS Z20, Z11, Z11
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z20
 	VADDPS Z20, Z12, Z12
 	VMOVUPS 64(R8), Z20
@@ -17125,7 +20123,9 @@ l20:
 	VADDPS Z20, Z14, Z14
 	VMOVUPS 192(R8), Z20
 	VADDPS Z20, Z15, Z15
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: finish
 	VMOVUPS (R8), Z20
 	VADDPS Z20, Z16, Z16
 	VMOVUPS 64(R8), Z20
@@ -17134,8 +20134,10 @@ l20:
 	VADDPS Z20, Z18, Z18
 	VMOVUPS 192(R8), Z20
 	VADDPS Z20, Z19, Z19
+	// product.go: visit
 	ADDQ R11, R8
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
 	JEQ l22
@@ -17182,34 +20184,47 @@ l21:
 	VMAXPS Z19, Z20, Z19
 	VMINPS Z19, Z21, Z19
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R8
+	// product.go: visit
 	ADDQ R9, R8
+	// product.go: storeTile
 	VMOVUPS Z0, (R8)
 	VMOVUPS Z1, 64(R8)
 	VMOVUPS Z2, 128(R8)
 	VMOVUPS Z3, 192(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z4, (R8)
 	VMOVUPS Z5, 64(R8)
 	VMOVUPS Z6, 128(R8)
 	VMOVUPS Z7, 192(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z8, (R8)
 	VMOVUPS Z9, 64(R8)
 	VMOVUPS Z10, 128(R8)
 	VMOVUPS Z11, 192(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z12, (R8)
 	VMOVUPS Z13, 64(R8)
 	VMOVUPS Z14, 128(R8)
 	VMOVUPS Z15, 192(R8)
+	// product.go: visit
 	ADDQ R11, R8
+	// product.go: storeTile
 	VMOVUPS Z16, (R8)
 	VMOVUPS Z17, 64(R8)
 	VMOVUPS Z18, 128(R8)
 	VMOVUPS Z19, 192(R8)
+	// product.go: visit
 	ADDQ R11, R8
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), R8
 	MOVQ R8, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), R8
@@ -17222,6 +20237,7 @@ l15:
 
 DATA ·avx512Code+576(SB)/8, $product6x4v_avx512<>(SB)
 TEXT product6x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVQ productArgs_part(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -17235,12 +20251,14 @@ TEXT product6x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVQ R9, productArgs_vars+24(AX)
 	MOVQ R9, productArgs_vars+32(AX)
 l1:
+	// product.go: locate
 	MOVQ productArgs_rows(AX), R9
 	MOVQ productArgs_a(AX), R11
 	MOVQ productArgs_vars+32(AX), R10
 	CMPQ R9, $0
 	JEQ l3
 	ADDQ R10, R9
+	// product.go: gather
 	MOVQ (R9), BX
 	LEAQ (R11)(BX*4), BX
 	MOVQ 8(R9), CX
@@ -17253,6 +20271,7 @@ l1:
 	LEAQ (R11)(DI*4), DI
 	MOVQ 40(R9), R8
 	LEAQ (R11)(R8*4), R8
+	// product.go: locate
 	ADDQ $48, R10
 	JMP l2
 l3:
@@ -17277,6 +20296,7 @@ l3:
 	ADDQ R12, R10
 l2:
 	MOVQ R10, productArgs_vars+32(AX)
+	// product.go: fetchAddend
 	MOVQ productArgs_add(AX), R11
 	CMPQ R11, $0
 	JEQ l4
@@ -17319,6 +20339,7 @@ l2:
 	PREFETCHT1 248(R11)
 	ADDQ R12, R11
 l4:
+	// product.go: write
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -17343,6 +20364,7 @@ l4:
 	VXORPS Z21, Z21, Z21
 	VXORPS Z22, Z22, Z22
 	VXORPS Z23, Z23, Z23
+	// product.go: accumulate
 	MOVQ productArgs_b(AX), R11
 	MOVQ productArgs_ldb(AX), R12
 	MOVQ productArgs_taps(AX), R9
@@ -17350,7 +20372,8 @@ l4:
 	MOVQ productArgs_tapCount(AX), R9
 	MOVQ R9, productArgs_vars+48(AX)
 l5:
-	MOVQ productArgs_soonStep(AX), R10
+	// product.go: prefetchRuns
+	MOVQ productArgs_prefetchStep(AX), R10
 	CMPQ R10, $0
 	JEQ l6
 	MOVQ productArgs_vars(AX), R9
@@ -17362,7 +20385,7 @@ l7:
 	CMPQ R9, R10
 	JNE l7
 l6:
-	MOVQ productArgs_soonStep+8(AX), R10
+	MOVQ productArgs_prefetchStep+8(AX), R10
 	CMPQ R10, $0
 	JEQ l8
 	MOVQ productArgs_vars+8(AX), R9
@@ -17374,6 +20397,7 @@ l9:
 	CMPQ R9, R10
 	JNE l9
 l8:
+	// product.go: accumulate
 	MOVQ productArgs_stepA(AX), R10
 	MOVQ productArgs_unrolled(AX), R9
 	ADDQ R11, R9
@@ -17395,6 +20419,7 @@ l11:
 	PREFETCHT1 128(R13)
 	PREFETCHT1 192(R13)
 	ADDQ productArgs_aheadStep(AX), R13
+	// product.go: term
 	VMOVUPS (R11), Z24
 	VMOVUPS 64(R11), Z25
 	VMOVUPS 128(R11), Z26
@@ -17539,12 +20564,14 @@ l11:
 	VFMADD231PS Z29, Z27, Z23
 	ADDQ R10, R9
 	ADDQ R12, R11
+	// product.go: accumulate
 	CMPQ R11, productArgs_vars+56(AX)
 	JNE l11
 l10:
 	CMPQ R11, productArgs_vars+64(AX)
 	JEQ l12
 l13:
+	// product.go: term
 	VMOVUPS (R11), Z24
 	VMOVUPS 64(R11), Z25
 	VMOVUPS 128(R11), Z26
@@ -17581,6 +20608,7 @@ l13:
 	VFMADD231PS Z29, Z27, Z23
 	ADDQ R10, R9
 	ADDQ R12, R11
+	// product.go: accumulate
 	CMPQ R11, productArgs_vars+64(AX)
 	JNE l13
 l12:
@@ -17589,6 +20617,7 @@ l12:
 	MOVQ R9, productArgs_vars+48(AX)
 	CMPQ R9, $0
 	JNE l5
+	// product.go: write
 	MOVQ productArgs_scale(AX), R9
 	CMPQ R9, $0
 	JEQ l14
@@ -17623,6 +20652,7 @@ l14:
 	MOVQ productArgs_part(AX), R11
 	CMPQ R11, $0
 	JEQ l16
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
 	JEQ l17
@@ -17658,7 +20688,9 @@ l17:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l18
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: finish
 	VMOVUPS (R9), Z24
 	VADDPS Z24, Z0, Z0
 	VMOVUPS 64(R9), Z24
@@ -17667,7 +20699,9 @@ l17:
 	VADDPS Z24, Z2, Z2
 	VMOVUPS.Z 192(R9), K1, Z24
 	VADDPS Z24, Z3, Z3
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z24
 	VADDPS Z24, Z4, Z4
 	VMOVUPS 64(R9), Z24
@@ -17676,7 +20710,9 @@ l17:
 	VADDPS Z24, Z6, Z6
 	VMOVUPS.Z 192(R9), K1, Z24
 	VADDPS Z24, Z7, Z7
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z24
 	VADDPS Z24, Z8, Z8
 	VMOVUPS 64(R9), Z24
@@ -17685,7 +20721,9 @@ l17:
 	VADDPS Z24, Z10, Z10
 	VMOVUPS.Z 192(R9), K1, Z24
 	VADDPS Z24, Z11, Z11
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z24
 	VADDPS Z24, Z12, Z12
 	VMOVUPS 64(R9), Z24
@@ -17694,7 +20732,9 @@ l17:
 	VADDPS Z24, Z14, Z14
 	VMOVUPS.Z 192(R9), K1, Z24
 	VADDPS Z24, Z15, Z15
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z24
 	VADDPS Z24, Z16, Z16
 	VMOVUPS 64(R9), Z24
@@ -17703,7 +20743,9 @@ l17:
 	VADDPS Z24, Z18, Z18
 	VMOVUPS.Z 192(R9), K1, Z24
 	VADDPS Z24, Z19, Z19
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z24
 	VADDPS Z24, Z20, Z20
 	VMOVUPS 64(R9), Z24
@@ -17712,8 +20754,10 @@ l17:
 	VADDPS Z24, Z22, Z22
 	VMOVUPS.Z 192(R9), K1, Z24
 	VADDPS Z24, Z23, Z23
+	// product.go: visit
 	ADDQ R12, R9
 l18:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
 	JEQ l19
@@ -17768,40 +20812,56 @@ l18:
 	VMAXPS Z23, Z24, Z23
 	VMINPS Z23, Z25, Z23
 l19:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R9
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: storeTile
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, K1, 192(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z4, (R9)
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, K1, 192(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z8, (R9)
 	VMOVUPS Z9, 64(R9)
 	VMOVUPS Z10, 128(R9)
 	VMOVUPS Z11, K1, 192(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z12, (R9)
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, K1, 192(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z16, (R9)
 	VMOVUPS Z17, 64(R9)
 	VMOVUPS Z18, 128(R9)
 	VMOVUPS Z19, K1, 192(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z20, (R9)
 	VMOVUPS Z21, 64(R9)
 	VMOVUPS Z22, 128(R9)
 	VMOVUPS Z23, K1, 192(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: write
 	JMP l15
 l16:
+	// product.go: finish
 	MOVQ productArgs_bias(AX), R9
 	CMPQ R9, $0
 	JEQ l20
@@ -17837,7 +20897,9 @@ l20:
 	MOVQ productArgs_add(AX), R9
 	CMPQ R9, $0
 	JEQ l21
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: finish
 	VMOVUPS (R9), Z24
 	VADDPS Z24, Z0, Z0
 	VMOVUPS 64(R9), Z24
@@ -17846,7 +20908,9 @@ l20:
 	VADDPS Z24, Z2, Z2
 	VMOVUPS 192(R9), Z24
 	VADDPS Z24, Z3, Z3
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z24
 	VADDPS Z24, Z4, Z4
 	VMOVUPS 64(R9), Z24
@@ -17855,7 +20919,9 @@ l20:
 	VADDPS Z24, Z6, Z6
 	VMOVUPS 192(R9), Z24
 	VADDPS Z24, Z7, Z7
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z24
 	VADDPS Z24, Z8, Z8
 	VMOVUPS 64(R9), Z24
@@ -17864,7 +20930,9 @@ l20:
 	VADDPS Z24, Z10, Z10
 	VMOVUPS 192(R9), Z24
 	VADDPS Z24, Z11, Z11
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z24
 	VADDPS Z24, Z12, Z12
 	VMOVUPS 64(R9), Z24
@@ -17873,7 +20941,9 @@ l20:
 	VADDPS Z24, Z14, Z14
 	VMOVUPS 192(R9), Z24
 	VADDPS Z24, Z15, Z15
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z24
 	VADDPS Z24, Z16, Z16
 	VMOVUPS 64(R9), Z24
@@ -17882,7 +20952,9 @@ l20:
 	VADDPS Z24, Z18, Z18
 	VMOVUPS 192(R9), Z24
 	VADDPS Z24, Z19, Z19
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: finish
 	VMOVUPS (R9), Z24
 	VADDPS Z24, Z20, Z20
 	VMOVUPS 64(R9), Z24
@@ -17891,8 +20963,10 @@ l20:
 	VADDPS Z24, Z22, Z22
 	VMOVUPS 192(R9), Z24
 	VADDPS Z24, Z23, Z23
+	// product.go: visit
 	ADDQ R12, R9
 l21:
+	// product.go: finish
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
 	JEQ l22
@@ -17947,39 +21021,54 @@ l21:
 	VMAXPS Z23, Z24, Z23
 	VMINPS Z23, Z25, Z23
 l22:
+	// product.go: storeTile
 	MOVQ productArgs_c(AX), R9
+	// product.go: visit
 	ADDQ R10, R9
+	// product.go: storeTile
 	VMOVUPS Z0, (R9)
 	VMOVUPS Z1, 64(R9)
 	VMOVUPS Z2, 128(R9)
 	VMOVUPS Z3, 192(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z4, (R9)
 	VMOVUPS Z5, 64(R9)
 	VMOVUPS Z6, 128(R9)
 	VMOVUPS Z7, 192(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z8, (R9)
 	VMOVUPS Z9, 64(R9)
 	VMOVUPS Z10, 128(R9)
 	VMOVUPS Z11, 192(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z12, (R9)
 	VMOVUPS Z13, 64(R9)
 	VMOVUPS Z14, 128(R9)
 	VMOVUPS Z15, 192(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z16, (R9)
 	VMOVUPS Z17, 64(R9)
 	VMOVUPS Z18, 128(R9)
 	VMOVUPS Z19, 192(R9)
+	// product.go: visit
 	ADDQ R12, R9
+	// product.go: storeTile
 	VMOVUPS Z20, (R9)
 	VMOVUPS Z21, 64(R9)
 	VMOVUPS Z22, 128(R9)
 	VMOVUPS Z23, 192(R9)
+	// product.go: visit
 	ADDQ R12, R9
 l15:
+	// product.go: write
 	SUBQ productArgs_c(AX), R9
 	MOVQ R9, productArgs_vars+24(AX)
 	MOVQ productArgs_vars+16(AX), R9
@@ -17992,6 +21081,7 @@ l15:
 
 DATA ·avx512Code+600(SB)/8, $weigh8_avx512<>(SB)
 TEXT weigh8_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -18012,6 +21102,7 @@ TEXT weigh8_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVQ stencilArgs_x(AX), R14
 	MOVQ stencilArgs_vars+24(AX), R13
+	// product.go: gather
 	MOVQ (R13), BX
 	LEAQ (R14)(BX*4), BX
 	MOVQ 8(R13), CX
@@ -18028,6 +21119,7 @@ l1:
 	LEAQ (R14)(R9*4), R9
 	MOVQ 56(R13), R10
 	LEAQ (R14)(R10*4), R10
+	// stencil.go: write
 	MOVQ stencilArgs_vars+24(AX), R14
 	ADDQ $64, R14
 	MOVQ R14, stencilArgs_vars+24(AX)
@@ -18038,6 +21130,7 @@ l1:
 	CMPQ R11, stencilArgs_vars+32(AX)
 	JEQ l2
 l3:
+	// stencil.go: weigh
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -18048,10 +21141,12 @@ l3:
 	VXORPS Z7, Z7, Z7
 	MOVQ stencilArgs_w(AX), R14
 	ADDQ R11, R14
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), R13
 l4:
 	MOVQ (R13), R12
 	LEAQ (R11)(R12*4), R12
+	// stencil.go: weigh
 	VMOVUPS (R14), Z8
 	VMOVUPS (BX)(R12*1), Z9
 	VFMADD231PS Z8, Z9, Z0
@@ -18070,12 +21165,15 @@ l4:
 	VMOVUPS (R10)(R12*1), Z9
 	VFMADD231PS Z8, Z9, Z7
 	ADDQ stencilArgs_ldw(AX), R14
+	// stencil.go: eachTap
 	ADDQ $8, R13
 	CMPQ R13, stencilArgs_vars+8(AX)
 	JNE l4
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), R13
 	MOVQ stencilArgs_vars(AX), R12
 	ADDQ R11, R12
+	// product.go: finish
 	MOVQ stencilArgs_bias(AX), R14
 	CMPQ R14, $0
 	JEQ l5
@@ -18092,32 +21190,50 @@ l5:
 	MOVQ stencilArgs_add(AX), R14
 	CMPQ R14, $0
 	JEQ l6
+	// product.go: visit
 	ADDQ R12, R14
+	// product.go: finish
 	VMOVUPS (R14), Z8
 	VADDPS Z8, Z0, Z0
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS (R14), Z8
 	VADDPS Z8, Z1, Z1
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS (R14), Z8
 	VADDPS Z8, Z2, Z2
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS (R14), Z8
 	VADDPS Z8, Z3, Z3
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS (R14), Z8
 	VADDPS Z8, Z4, Z4
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS (R14), Z8
 	VADDPS Z8, Z5, Z5
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS (R14), Z8
 	VADDPS Z8, Z6, Z6
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS (R14), Z8
 	VADDPS Z8, Z7, Z7
+	// product.go: visit
 	ADDQ R13, R14
 l6:
+	// product.go: finish
 	MOVQ stencilArgs_clamp(AX), R14
 	CMPQ R14, $0
 	JEQ l7
@@ -18140,30 +21256,50 @@ l6:
 	VMAXPS Z7, Z8, Z7
 	VMINPS Z7, Z9, Z7
 l7:
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), R14
+	// product.go: visit
 	ADDQ R12, R14
+	// product.go: storeTile
 	VMOVUPS Z0, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z1, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z2, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z3, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z4, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z5, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z6, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z7, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// stencil.go: write
 	ADDQ $64, R11
 	CMPQ R11, stencilArgs_vars+32(AX)
 	JNE l3
 l2:
 	CMPQ R11, stencilArgs_channels(AX)
 	JEQ l8
+	// stencil.go: weigh
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
@@ -18174,10 +21310,12 @@ l2:
 	VXORPS Z7, Z7, Z7
 	MOVQ stencilArgs_w(AX), R14
 	ADDQ R11, R14
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), R13
 l9:
 	MOVQ (R13), R12
 	LEAQ (R11)(R12*4), R12
+	// stencil.go: weigh
 	VMOVUPS.Z (R14), K1, Z8
 	VMOVUPS.Z (BX)(R12*1), K1, Z9
 	VFMADD231PS Z8, Z9, Z0
@@ -18196,12 +21334,15 @@ l9:
 	VMOVUPS.Z (R10)(R12*1), K1, Z9
 	VFMADD231PS Z8, Z9, Z7
 	ADDQ stencilArgs_ldw(AX), R14
+	// stencil.go: eachTap
 	ADDQ $8, R13
 	CMPQ R13, stencilArgs_vars+8(AX)
 	JNE l9
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), R13
 	MOVQ stencilArgs_vars(AX), R12
 	ADDQ R11, R12
+	// product.go: finish
 	MOVQ stencilArgs_bias(AX), R14
 	CMPQ R14, $0
 	JEQ l10
@@ -18218,32 +21359,50 @@ l10:
 	MOVQ stencilArgs_add(AX), R14
 	CMPQ R14, $0
 	JEQ l11
+	// product.go: visit
 	ADDQ R12, R14
+	// product.go: finish
 	VMOVUPS.Z (R14), K1, Z8
 	VADDPS Z8, Z0, Z0
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS.Z (R14), K1, Z8
 	VADDPS Z8, Z1, Z1
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS.Z (R14), K1, Z8
 	VADDPS Z8, Z2, Z2
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS.Z (R14), K1, Z8
 	VADDPS Z8, Z3, Z3
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS.Z (R14), K1, Z8
 	VADDPS Z8, Z4, Z4
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS.Z (R14), K1, Z8
 	VADDPS Z8, Z5, Z5
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS.Z (R14), K1, Z8
 	VADDPS Z8, Z6, Z6
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: finish
 	VMOVUPS.Z (R14), K1, Z8
 	VADDPS Z8, Z7, Z7
+	// product.go: visit
 	ADDQ R13, R14
 l11:
+	// product.go: finish
 	MOVQ stencilArgs_clamp(AX), R14
 	CMPQ R14, $0
 	JEQ l12
@@ -18266,25 +21425,44 @@ l11:
 	VMAXPS Z7, Z8, Z7
 	VMINPS Z7, Z9, Z7
 l12:
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), R14
+	// product.go: visit
 	ADDQ R12, R14
+	// product.go: storeTile
 	VMOVUPS Z0, K1, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z1, K1, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z2, K1, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z3, K1, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z4, K1, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z5, K1, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z6, K1, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z7, K1, (R14)
+	// product.go: visit
 	ADDQ R13, R14
 l8:
+	// stencil.go: write
 	MOVQ stencilArgs_vars(AX), R14
 	ADDQ stencilArgs_ldy(AX), R14
 	ADDQ stencilArgs_ldy(AX), R14
@@ -18305,6 +21483,7 @@ l8:
 
 DATA ·avx512Code+608(SB)/8, $weigh4_avx512<>(SB)
 TEXT weigh4_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -18325,6 +21504,7 @@ TEXT weigh4_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVQ stencilArgs_x(AX), R10
 	MOVQ stencilArgs_vars+24(AX), R9
+	// product.go: gather
 	MOVQ (R9), BX
 	LEAQ (R10)(BX*4), BX
 	MOVQ 8(R9), CX
@@ -18333,6 +21513,7 @@ l1:
 	LEAQ (R10)(DX*4), DX
 	MOVQ 24(R9), SI
 	LEAQ (R10)(SI*4), SI
+	// stencil.go: write
 	MOVQ stencilArgs_vars+24(AX), R10
 	ADDQ $32, R10
 	MOVQ R10, stencilArgs_vars+24(AX)
@@ -18343,16 +21524,19 @@ l1:
 	CMPQ DI, stencilArgs_vars+32(AX)
 	JEQ l2
 l3:
+	// stencil.go: weigh
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	MOVQ stencilArgs_w(AX), R10
 	ADDQ DI, R10
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), R9
 l4:
 	MOVQ (R9), R8
 	LEAQ (DI)(R8*4), R8
+	// stencil.go: weigh
 	VMOVUPS (R10), Z4
 	VMOVUPS (BX)(R8*1), Z5
 	VFMADD231PS Z4, Z5, Z0
@@ -18363,12 +21547,15 @@ l4:
 	VMOVUPS (SI)(R8*1), Z5
 	VFMADD231PS Z4, Z5, Z3
 	ADDQ stencilArgs_ldw(AX), R10
+	// stencil.go: eachTap
 	ADDQ $8, R9
 	CMPQ R9, stencilArgs_vars+8(AX)
 	JNE l4
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), R9
 	MOVQ stencilArgs_vars(AX), R8
 	ADDQ DI, R8
+	// product.go: finish
 	MOVQ stencilArgs_bias(AX), R10
 	CMPQ R10, $0
 	JEQ l5
@@ -18381,20 +21568,30 @@ l5:
 	MOVQ stencilArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l6
+	// product.go: visit
 	ADDQ R8, R10
+	// product.go: finish
 	VMOVUPS (R10), Z4
 	VADDPS Z4, Z0, Z0
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: finish
 	VMOVUPS (R10), Z4
 	VADDPS Z4, Z1, Z1
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: finish
 	VMOVUPS (R10), Z4
 	VADDPS Z4, Z2, Z2
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: finish
 	VMOVUPS (R10), Z4
 	VADDPS Z4, Z3, Z3
+	// product.go: visit
 	ADDQ R9, R10
 l6:
+	// product.go: finish
 	MOVQ stencilArgs_clamp(AX), R10
 	CMPQ R10, $0
 	JEQ l7
@@ -18409,32 +21606,46 @@ l6:
 	VMAXPS Z3, Z4, Z3
 	VMINPS Z3, Z5, Z3
 l7:
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), R10
+	// product.go: visit
 	ADDQ R8, R10
+	// product.go: storeTile
 	VMOVUPS Z0, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMOVUPS Z1, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMOVUPS Z2, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMOVUPS Z3, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// stencil.go: write
 	ADDQ $64, DI
 	CMPQ DI, stencilArgs_vars+32(AX)
 	JNE l3
 l2:
 	CMPQ DI, stencilArgs_channels(AX)
 	JEQ l8
+	// stencil.go: weigh
 	VXORPS Z0, Z0, Z0
 	VXORPS Z1, Z1, Z1
 	VXORPS Z2, Z2, Z2
 	VXORPS Z3, Z3, Z3
 	MOVQ stencilArgs_w(AX), R10
 	ADDQ DI, R10
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), R9
 l9:
 	MOVQ (R9), R8
 	LEAQ (DI)(R8*4), R8
+	// stencil.go: weigh
 	VMOVUPS.Z (R10), K1, Z4
 	VMOVUPS.Z (BX)(R8*1), K1, Z5
 	VFMADD231PS Z4, Z5, Z0
@@ -18445,12 +21656,15 @@ l9:
 	VMOVUPS.Z (SI)(R8*1), K1, Z5
 	VFMADD231PS Z4, Z5, Z3
 	ADDQ stencilArgs_ldw(AX), R10
+	// stencil.go: eachTap
 	ADDQ $8, R9
 	CMPQ R9, stencilArgs_vars+8(AX)
 	JNE l9
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), R9
 	MOVQ stencilArgs_vars(AX), R8
 	ADDQ DI, R8
+	// product.go: finish
 	MOVQ stencilArgs_bias(AX), R10
 	CMPQ R10, $0
 	JEQ l10
@@ -18463,20 +21677,30 @@ l10:
 	MOVQ stencilArgs_add(AX), R10
 	CMPQ R10, $0
 	JEQ l11
+	// product.go: visit
 	ADDQ R8, R10
+	// product.go: finish
 	VMOVUPS.Z (R10), K1, Z4
 	VADDPS Z4, Z0, Z0
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: finish
 	VMOVUPS.Z (R10), K1, Z4
 	VADDPS Z4, Z1, Z1
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: finish
 	VMOVUPS.Z (R10), K1, Z4
 	VADDPS Z4, Z2, Z2
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: finish
 	VMOVUPS.Z (R10), K1, Z4
 	VADDPS Z4, Z3, Z3
+	// product.go: visit
 	ADDQ R9, R10
 l11:
+	// product.go: finish
 	MOVQ stencilArgs_clamp(AX), R10
 	CMPQ R10, $0
 	JEQ l12
@@ -18491,17 +21715,28 @@ l11:
 	VMAXPS Z3, Z4, Z3
 	VMINPS Z3, Z5, Z3
 l12:
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), R10
+	// product.go: visit
 	ADDQ R8, R10
+	// product.go: storeTile
 	VMOVUPS Z0, K1, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMOVUPS Z1, K1, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMOVUPS Z2, K1, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMOVUPS Z3, K1, (R10)
+	// product.go: visit
 	ADDQ R9, R10
 l8:
+	// stencil.go: write
 	MOVQ stencilArgs_vars(AX), R10
 	ADDQ stencilArgs_ldy(AX), R10
 	ADDQ stencilArgs_ldy(AX), R10
@@ -18518,6 +21753,7 @@ l8:
 
 DATA ·avx512Code+616(SB)/8, $weigh1_avx512<>(SB)
 TEXT weigh1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -18538,8 +21774,10 @@ TEXT weigh1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVQ stencilArgs_x(AX), DI
 	MOVQ stencilArgs_vars+24(AX), SI
+	// product.go: gather
 	MOVQ (SI), BX
 	LEAQ (DI)(BX*4), BX
+	// stencil.go: write
 	MOVQ stencilArgs_vars+24(AX), DI
 	ADDQ $8, DI
 	MOVQ DI, stencilArgs_vars+24(AX)
@@ -18550,23 +21788,29 @@ l1:
 	CMPQ CX, stencilArgs_vars+32(AX)
 	JEQ l2
 l3:
+	// stencil.go: weigh
 	VXORPS Z0, Z0, Z0
 	MOVQ stencilArgs_w(AX), DI
 	ADDQ CX, DI
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), SI
 l4:
 	MOVQ (SI), DX
 	LEAQ (CX)(DX*4), DX
+	// stencil.go: weigh
 	VMOVUPS (DI), Z1
 	VMOVUPS (BX)(DX*1), Z2
 	VFMADD231PS Z1, Z2, Z0
 	ADDQ stencilArgs_ldw(AX), DI
+	// stencil.go: eachTap
 	ADDQ $8, SI
 	CMPQ SI, stencilArgs_vars+8(AX)
 	JNE l4
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), SI
 	MOVQ stencilArgs_vars(AX), DX
 	ADDQ CX, DX
+	// product.go: finish
 	MOVQ stencilArgs_bias(AX), DI
 	CMPQ DI, $0
 	JEQ l5
@@ -18576,11 +21820,15 @@ l5:
 	MOVQ stencilArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l6
+	// product.go: visit
 	ADDQ DX, DI
+	// product.go: finish
 	VMOVUPS (DI), Z1
 	VADDPS Z1, Z0, Z0
+	// product.go: visit
 	ADDQ SI, DI
 l6:
+	// product.go: finish
 	MOVQ stencilArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l7
@@ -18589,33 +21837,44 @@ l6:
 	VMAXPS Z0, Z1, Z0
 	VMINPS Z0, Z2, Z0
 l7:
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), DI
+	// product.go: visit
 	ADDQ DX, DI
+	// product.go: storeTile
 	VMOVUPS Z0, (DI)
+	// product.go: visit
 	ADDQ SI, DI
+	// stencil.go: write
 	ADDQ $64, CX
 	CMPQ CX, stencilArgs_vars+32(AX)
 	JNE l3
 l2:
 	CMPQ CX, stencilArgs_channels(AX)
 	JEQ l8
+	// stencil.go: weigh
 	VXORPS Z0, Z0, Z0
 	MOVQ stencilArgs_w(AX), DI
 	ADDQ CX, DI
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), SI
 l9:
 	MOVQ (SI), DX
 	LEAQ (CX)(DX*4), DX
+	// stencil.go: weigh
 	VMOVUPS.Z (DI), K1, Z1
 	VMOVUPS.Z (BX)(DX*1), K1, Z2
 	VFMADD231PS Z1, Z2, Z0
 	ADDQ stencilArgs_ldw(AX), DI
+	// stencil.go: eachTap
 	ADDQ $8, SI
 	CMPQ SI, stencilArgs_vars+8(AX)
 	JNE l9
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), SI
 	MOVQ stencilArgs_vars(AX), DX
 	ADDQ CX, DX
+	// product.go: finish
 	MOVQ stencilArgs_bias(AX), DI
 	CMPQ DI, $0
 	JEQ l10
@@ -18625,11 +21884,15 @@ l10:
 	MOVQ stencilArgs_add(AX), DI
 	CMPQ DI, $0
 	JEQ l11
+	// product.go: visit
 	ADDQ DX, DI
+	// product.go: finish
 	VMOVUPS.Z (DI), K1, Z1
 	VADDPS Z1, Z0, Z0
+	// product.go: visit
 	ADDQ SI, DI
 l11:
+	// product.go: finish
 	MOVQ stencilArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l12
@@ -18638,11 +21901,16 @@ l11:
 	VMAXPS Z0, Z1, Z0
 	VMINPS Z0, Z2, Z0
 l12:
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), DI
+	// product.go: visit
 	ADDQ DX, DI
+	// product.go: storeTile
 	VMOVUPS Z0, K1, (DI)
+	// product.go: visit
 	ADDQ SI, DI
 l8:
+	// stencil.go: write
 	MOVQ stencilArgs_vars(AX), DI
 	ADDQ stencilArgs_ldy(AX), DI
 	MOVQ DI, stencilArgs_vars(AX)
@@ -18656,6 +21924,7 @@ l8:
 
 DATA ·avx512Code+624(SB)/8, $largest8_avx512<>(SB)
 TEXT largest8_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -18676,6 +21945,7 @@ TEXT largest8_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVQ stencilArgs_x(AX), R14
 	MOVQ stencilArgs_vars+24(AX), R13
+	// product.go: gather
 	MOVQ (R13), BX
 	LEAQ (R14)(BX*4), BX
 	MOVQ 8(R13), CX
@@ -18692,6 +21962,7 @@ l1:
 	LEAQ (R14)(R9*4), R9
 	MOVQ 56(R13), R10
 	LEAQ (R14)(R10*4), R10
+	// stencil.go: write
 	MOVQ stencilArgs_vars+24(AX), R14
 	ADDQ $64, R14
 	MOVQ R14, stencilArgs_vars+24(AX)
@@ -18702,6 +21973,7 @@ l1:
 	CMPQ R11, stencilArgs_vars+32(AX)
 	JEQ l2
 l3:
+	// stencil.go: largest
 	VBROADCASTSS constants<>+400(SB), Z0
 	VBROADCASTSS constants<>+400(SB), Z1
 	VBROADCASTSS constants<>+400(SB), Z2
@@ -18710,10 +21982,12 @@ l3:
 	VBROADCASTSS constants<>+400(SB), Z5
 	VBROADCASTSS constants<>+400(SB), Z6
 	VBROADCASTSS constants<>+400(SB), Z7
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), R13
 l4:
 	MOVQ (R13), R12
 	LEAQ (R11)(R12*4), R12
+	// stencil.go: largest
 	VMOVUPS (BX)(R12*1), Z8
 	VCMPPS $3, Z8, Z8, K2
 	VMAXPS Z0, Z8, Z9
@@ -18746,36 +22020,58 @@ l4:
 	VCMPPS $3, Z8, Z8, K2
 	VMAXPS Z7, Z8, Z9
 	VBLENDMPS Z8, Z9, K2, Z7
+	// stencil.go: eachTap
 	ADDQ $8, R13
 	CMPQ R13, stencilArgs_vars+8(AX)
 	JNE l4
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), R13
 	MOVQ stencilArgs_vars(AX), R12
 	ADDQ R11, R12
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), R14
+	// product.go: visit
 	ADDQ R12, R14
+	// product.go: storeTile
 	VMOVUPS Z0, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z1, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z2, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z3, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z4, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z5, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z6, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z7, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// stencil.go: write
 	ADDQ $64, R11
 	CMPQ R11, stencilArgs_vars+32(AX)
 	JNE l3
 l2:
 	CMPQ R11, stencilArgs_channels(AX)
 	JEQ l5
+	// stencil.go: largest
 	VBROADCASTSS constants<>+400(SB), Z0
 	VBROADCASTSS constants<>+400(SB), Z1
 	VBROADCASTSS constants<>+400(SB), Z2
@@ -18784,10 +22080,12 @@ l2:
 	VBROADCASTSS constants<>+400(SB), Z5
 	VBROADCASTSS constants<>+400(SB), Z6
 	VBROADCASTSS constants<>+400(SB), Z7
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), R13
 l6:
 	MOVQ (R13), R12
 	LEAQ (R11)(R12*4), R12
+	// stencil.go: largest
 	VMOVUPS.Z (BX)(R12*1), K1, Z8
 	VCMPPS $3, Z8, Z8, K2
 	VMAXPS Z0, Z8, Z9
@@ -18820,31 +22118,52 @@ l6:
 	VCMPPS $3, Z8, Z8, K2
 	VMAXPS Z7, Z8, Z9
 	VBLENDMPS Z8, Z9, K2, Z7
+	// stencil.go: eachTap
 	ADDQ $8, R13
 	CMPQ R13, stencilArgs_vars+8(AX)
 	JNE l6
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), R13
 	MOVQ stencilArgs_vars(AX), R12
 	ADDQ R11, R12
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), R14
+	// product.go: visit
 	ADDQ R12, R14
+	// product.go: storeTile
 	VMOVUPS Z0, K1, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z1, K1, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z2, K1, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z3, K1, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z4, K1, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z5, K1, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z6, K1, (R14)
+	// product.go: visit
 	ADDQ R13, R14
+	// product.go: storeTile
 	VMOVUPS Z7, K1, (R14)
+	// product.go: visit
 	ADDQ R13, R14
 l5:
+	// stencil.go: write
 	MOVQ stencilArgs_vars(AX), R14
 	ADDQ stencilArgs_ldy(AX), R14
 	ADDQ stencilArgs_ldy(AX), R14
@@ -18865,6 +22184,7 @@ l5:
 
 DATA ·avx512Code+632(SB)/8, $largest4_avx512<>(SB)
 TEXT largest4_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -18885,6 +22205,7 @@ TEXT largest4_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVQ stencilArgs_x(AX), R10
 	MOVQ stencilArgs_vars+24(AX), R9
+	// product.go: gather
 	MOVQ (R9), BX
 	LEAQ (R10)(BX*4), BX
 	MOVQ 8(R9), CX
@@ -18893,6 +22214,7 @@ l1:
 	LEAQ (R10)(DX*4), DX
 	MOVQ 24(R9), SI
 	LEAQ (R10)(SI*4), SI
+	// stencil.go: write
 	MOVQ stencilArgs_vars+24(AX), R10
 	ADDQ $32, R10
 	MOVQ R10, stencilArgs_vars+24(AX)
@@ -18903,14 +22225,17 @@ l1:
 	CMPQ DI, stencilArgs_vars+32(AX)
 	JEQ l2
 l3:
+	// stencil.go: largest
 	VBROADCASTSS constants<>+400(SB), Z0
 	VBROADCASTSS constants<>+400(SB), Z1
 	VBROADCASTSS constants<>+400(SB), Z2
 	VBROADCASTSS constants<>+400(SB), Z3
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), R9
 l4:
 	MOVQ (R9), R8
 	LEAQ (DI)(R8*4), R8
+	// stencil.go: largest
 	VMOVUPS (BX)(R8*1), Z4
 	VCMPPS $3, Z4, Z4, K2
 	VMAXPS Z0, Z4, Z5
@@ -18927,36 +22252,52 @@ l4:
 	VCMPPS $3, Z4, Z4, K2
 	VMAXPS Z3, Z4, Z5
 	VBLENDMPS Z4, Z5, K2, Z3
+	// stencil.go: eachTap
 	ADDQ $8, R9
 	CMPQ R9, stencilArgs_vars+8(AX)
 	JNE l4
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), R9
 	MOVQ stencilArgs_vars(AX), R8
 	ADDQ DI, R8
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), R10
+	// product.go: visit
 	ADDQ R8, R10
+	// product.go: storeTile
 	VMOVUPS Z0, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMOVUPS Z1, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMOVUPS Z2, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMOVUPS Z3, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// stencil.go: write
 	ADDQ $64, DI
 	CMPQ DI, stencilArgs_vars+32(AX)
 	JNE l3
 l2:
 	CMPQ DI, stencilArgs_channels(AX)
 	JEQ l5
+	// stencil.go: largest
 	VBROADCASTSS constants<>+400(SB), Z0
 	VBROADCASTSS constants<>+400(SB), Z1
 	VBROADCASTSS constants<>+400(SB), Z2
 	VBROADCASTSS constants<>+400(SB), Z3
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), R9
 l6:
 	MOVQ (R9), R8
 	LEAQ (DI)(R8*4), R8
+	// stencil.go: largest
 	VMOVUPS.Z (BX)(R8*1), K1, Z4
 	VCMPPS $3, Z4, Z4, K2
 	VMAXPS Z0, Z4, Z5
@@ -18973,23 +22314,36 @@ l6:
 	VCMPPS $3, Z4, Z4, K2
 	VMAXPS Z3, Z4, Z5
 	VBLENDMPS Z4, Z5, K2, Z3
+	// stencil.go: eachTap
 	ADDQ $8, R9
 	CMPQ R9, stencilArgs_vars+8(AX)
 	JNE l6
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), R9
 	MOVQ stencilArgs_vars(AX), R8
 	ADDQ DI, R8
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), R10
+	// product.go: visit
 	ADDQ R8, R10
+	// product.go: storeTile
 	VMOVUPS Z0, K1, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMOVUPS Z1, K1, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMOVUPS Z2, K1, (R10)
+	// product.go: visit
 	ADDQ R9, R10
+	// product.go: storeTile
 	VMOVUPS Z3, K1, (R10)
+	// product.go: visit
 	ADDQ R9, R10
 l5:
+	// stencil.go: write
 	MOVQ stencilArgs_vars(AX), R10
 	ADDQ stencilArgs_ldy(AX), R10
 	ADDQ stencilArgs_ldy(AX), R10
@@ -19006,6 +22360,7 @@ l5:
 
 DATA ·avx512Code+640(SB)/8, $largest1_avx512<>(SB)
 TEXT largest1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -19026,8 +22381,10 @@ TEXT largest1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVQ stencilArgs_x(AX), DI
 	MOVQ stencilArgs_vars+24(AX), SI
+	// product.go: gather
 	MOVQ (SI), BX
 	LEAQ (DI)(BX*4), BX
+	// stencil.go: write
 	MOVQ stencilArgs_vars+24(AX), DI
 	ADDQ $8, DI
 	MOVQ DI, stencilArgs_vars+24(AX)
@@ -19038,51 +22395,71 @@ l1:
 	CMPQ CX, stencilArgs_vars+32(AX)
 	JEQ l2
 l3:
+	// stencil.go: largest
 	VBROADCASTSS constants<>+400(SB), Z0
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), SI
 l4:
 	MOVQ (SI), DX
 	LEAQ (CX)(DX*4), DX
+	// stencil.go: largest
 	VMOVUPS (BX)(DX*1), Z1
 	VCMPPS $3, Z1, Z1, K2
 	VMAXPS Z0, Z1, Z2
 	VBLENDMPS Z1, Z2, K2, Z0
+	// stencil.go: eachTap
 	ADDQ $8, SI
 	CMPQ SI, stencilArgs_vars+8(AX)
 	JNE l4
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), SI
 	MOVQ stencilArgs_vars(AX), DX
 	ADDQ CX, DX
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), DI
+	// product.go: visit
 	ADDQ DX, DI
+	// product.go: storeTile
 	VMOVUPS Z0, (DI)
+	// product.go: visit
 	ADDQ SI, DI
+	// stencil.go: write
 	ADDQ $64, CX
 	CMPQ CX, stencilArgs_vars+32(AX)
 	JNE l3
 l2:
 	CMPQ CX, stencilArgs_channels(AX)
 	JEQ l5
+	// stencil.go: largest
 	VBROADCASTSS constants<>+400(SB), Z0
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), SI
 l6:
 	MOVQ (SI), DX
 	LEAQ (CX)(DX*4), DX
+	// stencil.go: largest
 	VMOVUPS.Z (BX)(DX*1), K1, Z1
 	VCMPPS $3, Z1, Z1, K2
 	VMAXPS Z0, Z1, Z2
 	VBLENDMPS Z1, Z2, K2, Z0
+	// stencil.go: eachTap
 	ADDQ $8, SI
 	CMPQ SI, stencilArgs_vars+8(AX)
 	JNE l6
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), SI
 	MOVQ stencilArgs_vars(AX), DX
 	ADDQ CX, DX
+	// product.go: storeTile
 	MOVQ stencilArgs_y(AX), DI
+	// product.go: visit
 	ADDQ DX, DI
+	// product.go: storeTile
 	VMOVUPS Z0, K1, (DI)
+	// product.go: visit
 	ADDQ SI, DI
 l5:
+	// stencil.go: write
 	MOVQ stencilArgs_vars(AX), DI
 	ADDQ stencilArgs_ldy(AX), DI
 	MOVQ DI, stencilArgs_vars(AX)
@@ -19096,6 +22473,7 @@ l5:
 
 DATA ·avx512Code+648(SB)/8, $largestGrad1_avx512<>(SB)
 TEXT largestGrad1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -19116,8 +22494,10 @@ TEXT largestGrad1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVQ stencilArgs_x(AX), DI
 	MOVQ stencilArgs_vars+24(AX), SI
+	// product.go: gather
 	MOVQ (SI), BX
 	LEAQ (DI)(BX*4), BX
+	// stencil.go: write
 	MOVQ stencilArgs_vars+24(AX), DI
 	ADDQ $8, DI
 	MOVQ DI, stencilArgs_vars+24(AX)
@@ -19128,9 +22508,11 @@ l1:
 	CMPQ CX, stencilArgs_vars+32(AX)
 	JEQ l2
 l3:
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), SI
 	MOVQ stencilArgs_vars(AX), DX
 	ADDQ CX, DX
+	// stencil.go: largestGrad
 	VXORPS Z2, Z2, Z2
 	MOVQ stencilArgs_y(AX), DI
 	VMOVUPS (DI)(DX*1), Z0
@@ -19139,10 +22521,12 @@ l3:
 	MOVQ stencilArgs_w(AX), DI
 	ADDQ BX, DI
 	SUBQ stencilArgs_x(AX), DI
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), SI
 l4:
 	MOVQ (SI), DX
 	LEAQ (CX)(DX*4), DX
+	// stencil.go: largestGrad
 	VMOVUPS (BX)(DX*1), Z3
 	VCMPPS $17, Z0, Z3, K2
 	VBLENDMPS Z2, Z1, K2, Z5
@@ -19150,18 +22534,22 @@ l4:
 	VCMPPS $17, Z0, Z3, K2
 	VBLENDMPS Z1, Z2, K2, Z3
 	VMOVAPS Z3, Z1
+	// stencil.go: eachTap
 	ADDQ $8, SI
 	CMPQ SI, stencilArgs_vars+8(AX)
 	JNE l4
+	// stencil.go: write
 	ADDQ $64, CX
 	CMPQ CX, stencilArgs_vars+32(AX)
 	JNE l3
 l2:
 	CMPQ CX, stencilArgs_channels(AX)
 	JEQ l5
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), SI
 	MOVQ stencilArgs_vars(AX), DX
 	ADDQ CX, DX
+	// stencil.go: largestGrad
 	VXORPS Z2, Z2, Z2
 	MOVQ stencilArgs_y(AX), DI
 	VMOVUPS.Z (DI)(DX*1), K1, Z0
@@ -19170,10 +22558,12 @@ l2:
 	MOVQ stencilArgs_w(AX), DI
 	ADDQ BX, DI
 	SUBQ stencilArgs_x(AX), DI
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), SI
 l6:
 	MOVQ (SI), DX
 	LEAQ (CX)(DX*4), DX
+	// stencil.go: largestGrad
 	VMOVUPS.Z (BX)(DX*1), K1, Z3
 	VCMPPS $17, Z0, Z3, K2
 	VBLENDMPS Z2, Z1, K2, Z5
@@ -19181,10 +22571,12 @@ l6:
 	VCMPPS $17, Z0, Z3, K2
 	VBLENDMPS Z1, Z2, K2, Z3
 	VMOVAPS Z3, Z1
+	// stencil.go: eachTap
 	ADDQ $8, SI
 	CMPQ SI, stencilArgs_vars+8(AX)
 	JNE l6
 l5:
+	// stencil.go: write
 	MOVQ stencilArgs_vars(AX), DI
 	ADDQ stencilArgs_ldy(AX), DI
 	MOVQ DI, stencilArgs_vars(AX)
@@ -19198,6 +22590,7 @@ l5:
 
 DATA ·avx512Code+656(SB)/8, $addLargestGrad1_avx512<>(SB)
 TEXT addLargestGrad1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
 	ANDQ $63, BX
 	LEAQ masks<>+64(SB), CX
@@ -19218,8 +22611,10 @@ TEXT addLargestGrad1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVQ stencilArgs_x(AX), DI
 	MOVQ stencilArgs_vars+24(AX), SI
+	// product.go: gather
 	MOVQ (SI), BX
 	LEAQ (DI)(BX*4), BX
+	// stencil.go: write
 	MOVQ stencilArgs_vars+24(AX), DI
 	ADDQ $8, DI
 	MOVQ DI, stencilArgs_vars+24(AX)
@@ -19230,9 +22625,11 @@ l1:
 	CMPQ CX, stencilArgs_vars+32(AX)
 	JEQ l2
 l3:
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), SI
 	MOVQ stencilArgs_vars(AX), DX
 	ADDQ CX, DX
+	// stencil.go: largestGrad
 	VXORPS Z2, Z2, Z2
 	MOVQ stencilArgs_y(AX), DI
 	VMOVUPS (DI)(DX*1), Z0
@@ -19241,10 +22638,12 @@ l3:
 	MOVQ stencilArgs_w(AX), DI
 	ADDQ BX, DI
 	SUBQ stencilArgs_x(AX), DI
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), SI
 l4:
 	MOVQ (SI), DX
 	LEAQ (CX)(DX*4), DX
+	// stencil.go: largestGrad
 	VMOVUPS (BX)(DX*1), Z3
 	VCMPPS $17, Z0, Z3, K2
 	VBLENDMPS Z2, Z1, K2, Z5
@@ -19254,18 +22653,22 @@ l4:
 	VCMPPS $17, Z0, Z3, K2
 	VBLENDMPS Z1, Z2, K2, Z3
 	VMOVAPS Z3, Z1
+	// stencil.go: eachTap
 	ADDQ $8, SI
 	CMPQ SI, stencilArgs_vars+8(AX)
 	JNE l4
+	// stencil.go: write
 	ADDQ $64, CX
 	CMPQ CX, stencilArgs_vars+32(AX)
 	JNE l3
 l2:
 	CMPQ CX, stencilArgs_channels(AX)
 	JEQ l5
+	// stencil.go: output
 	MOVQ stencilArgs_ldy(AX), SI
 	MOVQ stencilArgs_vars(AX), DX
 	ADDQ CX, DX
+	// stencil.go: largestGrad
 	VXORPS Z2, Z2, Z2
 	MOVQ stencilArgs_y(AX), DI
 	VMOVUPS.Z (DI)(DX*1), K1, Z0
@@ -19274,10 +22677,12 @@ l2:
 	MOVQ stencilArgs_w(AX), DI
 	ADDQ BX, DI
 	SUBQ stencilArgs_x(AX), DI
+	// stencil.go: eachTap
 	MOVQ stencilArgs_taps(AX), SI
 l6:
 	MOVQ (SI), DX
 	LEAQ (CX)(DX*4), DX
+	// stencil.go: largestGrad
 	VMOVUPS.Z (BX)(DX*1), K1, Z3
 	VCMPPS $17, Z0, Z3, K2
 	VBLENDMPS Z2, Z1, K2, Z5
@@ -19287,10 +22692,12 @@ l6:
 	VCMPPS $17, Z0, Z3, K2
 	VBLENDMPS Z1, Z2, K2, Z3
 	VMOVAPS Z3, Z1
+	// stencil.go: eachTap
 	ADDQ $8, SI
 	CMPQ SI, stencilArgs_vars+8(AX)
 	JNE l6
 l5:
+	// stencil.go: write
 	MOVQ stencilArgs_vars(AX), DI
 	ADDQ stencilArgs_ldy(AX), DI
 	MOVQ DI, stencilArgs_vars(AX)
@@ -19304,6 +22711,7 @@ l5:
 
 DATA ·avx512Code+664(SB)/8, $winogradInput_avx512<>(SB)
 TEXT winogradInput_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// winograd.go: write
 	VBROADCASTSS constants<>+1152(SB), Z0
 	VBROADCASTSS constants<>+1168(SB), Z1
 	VBROADCASTSS constants<>+208(SB), Z2
@@ -19328,6 +22736,7 @@ l1:
 	JEQ l2
 l3:
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -19343,29 +22752,43 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z5
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z11
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z17
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1152(DX)
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1536(DX)
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1920(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -19381,29 +22804,43 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z6
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z12
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z18
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1216(DX)
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1600(DX)
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1984(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -19419,29 +22856,43 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z7
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z13
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z19
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1280(DX)
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1664(DX)
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 2048(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -19457,29 +22908,43 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z8
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z14
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z20
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1344(DX)
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1728(DX)
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 2112(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -19495,29 +22960,43 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z15
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z21
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1408(DX)
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1792(DX)
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 2176(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -19533,32 +23012,48 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z10
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z16
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1088(DX)
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1472(DX)
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1856(DX)
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 2240(DX)
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -19568,34 +23063,48 @@ l3:
 	VMOVAPS Z8, Z25
 	VMOVAPS Z9, Z26
 	VMOVAPS Z10, Z27
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -19606,34 +23115,48 @@ l3:
 	VMOVAPS Z14, Z25
 	VMOVAPS Z15, Z26
 	VMOVAPS Z16, Z27
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -19644,34 +23167,48 @@ l3:
 	VMOVAPS Z20, Z25
 	VMOVAPS Z21, Z26
 	VMOVUPS 1088(DX), Z27
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -19682,34 +23219,48 @@ l3:
 	VMOVUPS 1344(DX), Z25
 	VMOVUPS 1408(DX), Z26
 	VMOVUPS 1472(DX), Z27
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -19720,34 +23271,48 @@ l3:
 	VMOVUPS 1728(DX), Z25
 	VMOVUPS 1792(DX), Z26
 	VMOVUPS 1856(DX), Z27
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -19758,38 +23323,53 @@ l3:
 	VMOVUPS 2112(DX), Z25
 	VMOVUPS 2176(DX), Z26
 	VMOVUPS 2240(DX), Z27
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
+	// winograd.go: write
 	ADDQ $64, SI
 	CMPQ SI, transformArgs_vars(AX)
 	JNE l3
@@ -19797,6 +23377,7 @@ l2:
 	CMPQ SI, transformArgs_channels(AX)
 	JEQ l5
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -19812,29 +23393,43 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z5
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z11
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z17
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1152(DX)
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1536(DX)
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1920(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -19850,29 +23445,43 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z6
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z12
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z18
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1216(DX)
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1600(DX)
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1984(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -19888,29 +23497,43 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z7
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z13
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z19
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1280(DX)
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1664(DX)
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 2048(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -19926,29 +23549,43 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z8
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z14
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z20
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1344(DX)
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1728(DX)
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 2112(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -19964,29 +23601,43 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z15
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z21
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1408(DX)
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1792(DX)
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 2176(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -20002,32 +23653,48 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z10
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z16
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1088(DX)
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1472(DX)
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 1856(DX)
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: down
 	VMOVUPS Z28, 2240(DX)
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -20037,34 +23704,48 @@ l2:
 	VMOVAPS Z8, Z25
 	VMOVAPS Z9, Z26
 	VMOVAPS Z10, Z27
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -20075,34 +23756,48 @@ l2:
 	VMOVAPS Z14, Z25
 	VMOVAPS Z15, Z26
 	VMOVAPS Z16, Z27
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -20113,34 +23808,48 @@ l2:
 	VMOVAPS Z20, Z25
 	VMOVAPS Z21, Z26
 	VMOVUPS 1088(DX), Z27
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -20151,34 +23860,48 @@ l2:
 	VMOVUPS 1344(DX), Z25
 	VMOVUPS 1408(DX), Z26
 	VMOVUPS 1472(DX), Z27
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -20189,34 +23912,48 @@ l2:
 	VMOVUPS 1728(DX), Z25
 	VMOVUPS 1792(DX), Z26
 	VMOVUPS 1856(DX), Z27
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -20227,39 +23964,54 @@ l2:
 	VMOVUPS 2112(DX), Z25
 	VMOVUPS 2176(DX), Z26
 	VMOVUPS 2240(DX), Z27
+	// winograd.go: combine
 	VMOVAPS Z22, Z28
 	VFNMADD231PS Z0, Z24, Z28
 	VADDPS Z26, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z2, Z24, Z29
 	VMULPS Z3, Z25, Z30
 	VFNMADD231PS Z1, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFNMADD231PS Z4, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFNMADD231PS Z3, Z23, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z23, Z28
 	VFNMADD231PS Z0, Z25, Z28
 	VADDPS Z27, Z28, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l6:
 l5:
+	// winograd.go: write
 	ADDQ transformArgs_srcNext(AX), BX
 	ADDQ transformArgs_dstNext(AX), CX
 	SUBQ $1, DI
@@ -20270,6 +24022,7 @@ l5:
 
 DATA ·avx512Code+672(SB)/8, $winogradFilter_avx512<>(SB)
 TEXT winogradFilter_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// winograd.go: write
 	VBROADCASTSS constants<>+1184(SB), Z0
 	VBROADCASTSS constants<>+176(SB), Z1
 	VBROADCASTSS constants<>+1200(SB), Z2
@@ -20293,6 +24046,7 @@ l1:
 	JEQ l2
 l3:
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -20303,21 +24057,31 @@ l3:
 	VMOVUPS (R9), Z24
 	ADDQ R10, R9
 	VMOVAPS Z22, Z4
+	// winograd.go: combine
 	VXORPS Z26, Z26, Z26
 	VFNMADD231PS Z0, Z22, Z26
 	VFNMADD231PS Z2, Z24, Z26
 	VXORPS Z27, Z27, Z27
 	VFNMADD231PS Z1, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z7
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z10
+	// winograd.go: combine
 	VMULPS Z1, Z22, Z26
 	VFMADD231PS Z3, Z24, Z26
 	VMULPS Z0, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z13
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z16
 	VMOVAPS Z24, Z19
 	ADDQ transformArgs_srcCol(AX), R8
@@ -20329,21 +24093,31 @@ l3:
 	VMOVUPS (R9), Z24
 	ADDQ R10, R9
 	VMOVAPS Z22, Z5
+	// winograd.go: combine
 	VXORPS Z26, Z26, Z26
 	VFNMADD231PS Z0, Z22, Z26
 	VFNMADD231PS Z2, Z24, Z26
 	VXORPS Z27, Z27, Z27
 	VFNMADD231PS Z1, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z8
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z11
+	// winograd.go: combine
 	VMULPS Z1, Z22, Z26
 	VFMADD231PS Z3, Z24, Z26
 	VMULPS Z0, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z14
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z17
 	VMOVAPS Z24, Z20
 	ADDQ transformArgs_srcCol(AX), R8
@@ -20355,25 +24129,37 @@ l3:
 	VMOVUPS (R9), Z24
 	ADDQ R10, R9
 	VMOVAPS Z22, Z6
+	// winograd.go: combine
 	VXORPS Z26, Z26, Z26
 	VFNMADD231PS Z0, Z22, Z26
 	VFNMADD231PS Z2, Z24, Z26
 	VXORPS Z27, Z27, Z27
 	VFNMADD231PS Z1, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z12
+	// winograd.go: combine
 	VMULPS Z1, Z22, Z26
 	VFMADD231PS Z3, Z24, Z26
 	VMULPS Z0, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z15
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z18
 	VMOVAPS Z24, Z21
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -20382,24 +24168,34 @@ l3:
 	VMOVAPS Z6, Z24
 	VMOVUPS Z22, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Z26, Z26, Z26
 	VFNMADD231PS Z0, Z22, Z26
 	VFNMADD231PS Z2, Z24, Z26
 	VXORPS Z27, Z27, Z27
 	VFNMADD231PS Z1, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z1, Z22, Z26
 	VFMADD231PS Z3, Z24, Z26
 	VMULPS Z0, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z24, (R9)
@@ -20411,24 +24207,34 @@ l3:
 	VMOVAPS Z9, Z24
 	VMOVUPS Z22, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Z26, Z26, Z26
 	VFNMADD231PS Z0, Z22, Z26
 	VFNMADD231PS Z2, Z24, Z26
 	VXORPS Z27, Z27, Z27
 	VFNMADD231PS Z1, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z1, Z22, Z26
 	VFMADD231PS Z3, Z24, Z26
 	VMULPS Z0, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z24, (R9)
@@ -20440,24 +24246,34 @@ l3:
 	VMOVAPS Z12, Z24
 	VMOVUPS Z22, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Z26, Z26, Z26
 	VFNMADD231PS Z0, Z22, Z26
 	VFNMADD231PS Z2, Z24, Z26
 	VXORPS Z27, Z27, Z27
 	VFNMADD231PS Z1, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z1, Z22, Z26
 	VFMADD231PS Z3, Z24, Z26
 	VMULPS Z0, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z24, (R9)
@@ -20469,24 +24285,34 @@ l3:
 	VMOVAPS Z15, Z24
 	VMOVUPS Z22, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Z26, Z26, Z26
 	VFNMADD231PS Z0, Z22, Z26
 	VFNMADD231PS Z2, Z24, Z26
 	VXORPS Z27, Z27, Z27
 	VFNMADD231PS Z1, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z1, Z22, Z26
 	VFMADD231PS Z3, Z24, Z26
 	VMULPS Z0, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z24, (R9)
@@ -20498,24 +24324,34 @@ l3:
 	VMOVAPS Z18, Z24
 	VMOVUPS Z22, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Z26, Z26, Z26
 	VFNMADD231PS Z0, Z22, Z26
 	VFNMADD231PS Z2, Z24, Z26
 	VXORPS Z27, Z27, Z27
 	VFNMADD231PS Z1, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z1, Z22, Z26
 	VFMADD231PS Z3, Z24, Z26
 	VMULPS Z0, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z24, (R9)
@@ -20527,30 +24363,41 @@ l3:
 	VMOVAPS Z21, Z24
 	VMOVUPS Z22, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Z26, Z26, Z26
 	VFNMADD231PS Z0, Z22, Z26
 	VFNMADD231PS Z2, Z24, Z26
 	VXORPS Z27, Z27, Z27
 	VFNMADD231PS Z1, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z1, Z22, Z26
 	VFMADD231PS Z3, Z24, Z26
 	VMULPS Z0, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z24, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
+	// winograd.go: write
 	ADDQ $64, SI
 	CMPQ SI, transformArgs_vars(AX)
 	JNE l3
@@ -20558,6 +24405,7 @@ l2:
 	CMPQ SI, transformArgs_channels(AX)
 	JEQ l5
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -20568,21 +24416,31 @@ l2:
 	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
 	VMOVAPS Z22, Z4
+	// winograd.go: combine
 	VXORPS Z26, Z26, Z26
 	VFNMADD231PS Z0, Z22, Z26
 	VFNMADD231PS Z2, Z24, Z26
 	VXORPS Z27, Z27, Z27
 	VFNMADD231PS Z1, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z7
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z10
+	// winograd.go: combine
 	VMULPS Z1, Z22, Z26
 	VFMADD231PS Z3, Z24, Z26
 	VMULPS Z0, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z13
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z16
 	VMOVAPS Z24, Z19
 	ADDQ transformArgs_srcCol(AX), R8
@@ -20594,21 +24452,31 @@ l2:
 	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
 	VMOVAPS Z22, Z5
+	// winograd.go: combine
 	VXORPS Z26, Z26, Z26
 	VFNMADD231PS Z0, Z22, Z26
 	VFNMADD231PS Z2, Z24, Z26
 	VXORPS Z27, Z27, Z27
 	VFNMADD231PS Z1, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z8
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z11
+	// winograd.go: combine
 	VMULPS Z1, Z22, Z26
 	VFMADD231PS Z3, Z24, Z26
 	VMULPS Z0, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z14
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z17
 	VMOVAPS Z24, Z20
 	ADDQ transformArgs_srcCol(AX), R8
@@ -20620,25 +24488,37 @@ l2:
 	VMOVUPS.Z (R9), K1, Z24
 	ADDQ R10, R9
 	VMOVAPS Z22, Z6
+	// winograd.go: combine
 	VXORPS Z26, Z26, Z26
 	VFNMADD231PS Z0, Z22, Z26
 	VFNMADD231PS Z2, Z24, Z26
 	VXORPS Z27, Z27, Z27
 	VFNMADD231PS Z1, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z12
+	// winograd.go: combine
 	VMULPS Z1, Z22, Z26
 	VFMADD231PS Z3, Z24, Z26
 	VMULPS Z0, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z15
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: down
 	VMOVAPS Z25, Z18
 	VMOVAPS Z24, Z21
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -20647,24 +24527,34 @@ l2:
 	VMOVAPS Z6, Z24
 	VMOVUPS Z22, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Z26, Z26, Z26
 	VFNMADD231PS Z0, Z22, Z26
 	VFNMADD231PS Z2, Z24, Z26
 	VXORPS Z27, Z27, Z27
 	VFNMADD231PS Z1, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z1, Z22, Z26
 	VFMADD231PS Z3, Z24, Z26
 	VMULPS Z0, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z24, K1, (R9)
@@ -20676,24 +24566,34 @@ l2:
 	VMOVAPS Z9, Z24
 	VMOVUPS Z22, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Z26, Z26, Z26
 	VFNMADD231PS Z0, Z22, Z26
 	VFNMADD231PS Z2, Z24, Z26
 	VXORPS Z27, Z27, Z27
 	VFNMADD231PS Z1, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z1, Z22, Z26
 	VFMADD231PS Z3, Z24, Z26
 	VMULPS Z0, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z24, K1, (R9)
@@ -20705,24 +24605,34 @@ l2:
 	VMOVAPS Z12, Z24
 	VMOVUPS Z22, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Z26, Z26, Z26
 	VFNMADD231PS Z0, Z22, Z26
 	VFNMADD231PS Z2, Z24, Z26
 	VXORPS Z27, Z27, Z27
 	VFNMADD231PS Z1, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z1, Z22, Z26
 	VFMADD231PS Z3, Z24, Z26
 	VMULPS Z0, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z24, K1, (R9)
@@ -20734,24 +24644,34 @@ l2:
 	VMOVAPS Z15, Z24
 	VMOVUPS Z22, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Z26, Z26, Z26
 	VFNMADD231PS Z0, Z22, Z26
 	VFNMADD231PS Z2, Z24, Z26
 	VXORPS Z27, Z27, Z27
 	VFNMADD231PS Z1, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z1, Z22, Z26
 	VFMADD231PS Z3, Z24, Z26
 	VMULPS Z0, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z24, K1, (R9)
@@ -20763,24 +24683,34 @@ l2:
 	VMOVAPS Z18, Z24
 	VMOVUPS Z22, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Z26, Z26, Z26
 	VFNMADD231PS Z0, Z22, Z26
 	VFNMADD231PS Z2, Z24, Z26
 	VXORPS Z27, Z27, Z27
 	VFNMADD231PS Z1, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z1, Z22, Z26
 	VFMADD231PS Z3, Z24, Z26
 	VMULPS Z0, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z24, K1, (R9)
@@ -20792,24 +24722,34 @@ l2:
 	VMOVAPS Z21, Z24
 	VMOVUPS Z22, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VXORPS Z26, Z26, Z26
 	VFNMADD231PS Z0, Z22, Z26
 	VFNMADD231PS Z2, Z24, Z26
 	VXORPS Z27, Z27, Z27
 	VFNMADD231PS Z1, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z1, Z22, Z26
 	VFMADD231PS Z3, Z24, Z26
 	VMULPS Z0, Z23, Z27
+	// winograd.go: multiply
 	VADDPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z27, Z26, Z25
+	// winograd.go: along
 	VMOVUPS Z25, K1, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z24, K1, (R9)
@@ -20817,6 +24757,7 @@ l2:
 	ADDQ transformArgs_dstRow(AX), R8
 l6:
 l5:
+	// winograd.go: write
 	ADDQ transformArgs_srcNext(AX), BX
 	ADDQ transformArgs_dstNext(AX), CX
 	SUBQ $1, DI
@@ -20827,6 +24768,7 @@ l5:
 
 DATA ·avx512Code+680(SB)/8, $winogradOutput_avx512<>(SB)
 TEXT winogradOutput_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// winograd.go: write
 	VBROADCASTSS constants<>+1168(SB), Z0
 	VBROADCASTSS constants<>+320(SB), Z1
 	VBROADCASTSS constants<>+960(SB), Z2
@@ -20849,6 +24791,7 @@ l1:
 	JEQ l2
 l3:
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -20864,23 +24807,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z2, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z3
+	// winograd.go: combine
 	VMOVAPS Z28, Z26
 	VFMADD231PS Z1, Z24, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z9
+	// winograd.go: combine
 	VMOVAPS Z25, Z26
 	VFMADD231PS Z1, Z23, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z15
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFMADD231PS Z2, Z28, Z26
 	VFMADD231PS Z0, Z24, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z21
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -20896,23 +24848,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z2, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z4
+	// winograd.go: combine
 	VMOVAPS Z28, Z26
 	VFMADD231PS Z1, Z24, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z10
+	// winograd.go: combine
 	VMOVAPS Z25, Z26
 	VFMADD231PS Z1, Z23, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z16
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFMADD231PS Z2, Z28, Z26
 	VFMADD231PS Z0, Z24, Z26
+	// winograd.go: down
 	VMOVUPS Z26, 1216(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -20928,23 +24889,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z2, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z5
+	// winograd.go: combine
 	VMOVAPS Z28, Z26
 	VFMADD231PS Z1, Z24, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z11
+	// winograd.go: combine
 	VMOVAPS Z25, Z26
 	VFMADD231PS Z1, Z23, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z17
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFMADD231PS Z2, Z28, Z26
 	VFMADD231PS Z0, Z24, Z26
+	// winograd.go: down
 	VMOVUPS Z26, 1280(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -20960,23 +24930,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z2, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z6
+	// winograd.go: combine
 	VMOVAPS Z28, Z26
 	VFMADD231PS Z1, Z24, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z12
+	// winograd.go: combine
 	VMOVAPS Z25, Z26
 	VFMADD231PS Z1, Z23, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z18
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFMADD231PS Z2, Z28, Z26
 	VFMADD231PS Z0, Z24, Z26
+	// winograd.go: down
 	VMOVUPS Z26, 1344(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -20992,23 +24971,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z2, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z7
+	// winograd.go: combine
 	VMOVAPS Z28, Z26
 	VFMADD231PS Z1, Z24, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z13
+	// winograd.go: combine
 	VMOVAPS Z25, Z26
 	VFMADD231PS Z1, Z23, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z19
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFMADD231PS Z2, Z28, Z26
 	VFMADD231PS Z0, Z24, Z26
+	// winograd.go: down
 	VMOVUPS Z26, 1408(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -21024,26 +25012,37 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z2, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z8
+	// winograd.go: combine
 	VMOVAPS Z28, Z26
 	VFMADD231PS Z1, Z24, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z14
+	// winograd.go: combine
 	VMOVAPS Z25, Z26
 	VFMADD231PS Z1, Z23, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z20
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFMADD231PS Z2, Z28, Z26
 	VFMADD231PS Z0, Z24, Z26
+	// winograd.go: down
 	VMOVUPS Z26, 1472(DX)
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -21053,26 +25052,35 @@ l3:
 	VMOVAPS Z6, Z25
 	VMOVAPS Z7, Z26
 	VMOVAPS Z8, Z27
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z2, Z25, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z28, Z26
 	VFMADD231PS Z1, Z24, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z25, Z26
 	VFMADD231PS Z1, Z23, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFMADD231PS Z2, Z28, Z26
 	VFMADD231PS Z0, Z24, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -21083,26 +25091,35 @@ l3:
 	VMOVAPS Z12, Z25
 	VMOVAPS Z13, Z26
 	VMOVAPS Z14, Z27
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z2, Z25, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z28, Z26
 	VFMADD231PS Z1, Z24, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z25, Z26
 	VFMADD231PS Z1, Z23, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFMADD231PS Z2, Z28, Z26
 	VFMADD231PS Z0, Z24, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -21113,26 +25130,35 @@ l3:
 	VMOVAPS Z18, Z25
 	VMOVAPS Z19, Z26
 	VMOVAPS Z20, Z27
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z2, Z25, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z28, Z26
 	VFMADD231PS Z1, Z24, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z25, Z26
 	VFMADD231PS Z1, Z23, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFMADD231PS Z2, Z28, Z26
 	VFMADD231PS Z0, Z24, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -21143,30 +25169,40 @@ l3:
 	VMOVUPS 1344(DX), Z25
 	VMOVUPS 1408(DX), Z26
 	VMOVUPS 1472(DX), Z27
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z2, Z25, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z28, Z26
 	VFMADD231PS Z1, Z24, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z25, Z26
 	VFMADD231PS Z1, Z23, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFMADD231PS Z2, Z28, Z26
 	VFMADD231PS Z0, Z24, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
+	// winograd.go: write
 	ADDQ $64, SI
 	CMPQ SI, transformArgs_vars(AX)
 	JNE l3
@@ -21174,6 +25210,7 @@ l2:
 	CMPQ SI, transformArgs_channels(AX)
 	JEQ l5
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -21189,23 +25226,32 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z2, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z3
+	// winograd.go: combine
 	VMOVAPS Z28, Z26
 	VFMADD231PS Z1, Z24, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z9
+	// winograd.go: combine
 	VMOVAPS Z25, Z26
 	VFMADD231PS Z1, Z23, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z15
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFMADD231PS Z2, Z28, Z26
 	VFMADD231PS Z0, Z24, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z21
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -21221,23 +25267,32 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z2, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z4
+	// winograd.go: combine
 	VMOVAPS Z28, Z26
 	VFMADD231PS Z1, Z24, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z10
+	// winograd.go: combine
 	VMOVAPS Z25, Z26
 	VFMADD231PS Z1, Z23, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z16
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFMADD231PS Z2, Z28, Z26
 	VFMADD231PS Z0, Z24, Z26
+	// winograd.go: down
 	VMOVUPS Z26, 1216(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -21253,23 +25308,32 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z2, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z5
+	// winograd.go: combine
 	VMOVAPS Z28, Z26
 	VFMADD231PS Z1, Z24, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z11
+	// winograd.go: combine
 	VMOVAPS Z25, Z26
 	VFMADD231PS Z1, Z23, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z17
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFMADD231PS Z2, Z28, Z26
 	VFMADD231PS Z0, Z24, Z26
+	// winograd.go: down
 	VMOVUPS Z26, 1280(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -21285,23 +25349,32 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z2, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z6
+	// winograd.go: combine
 	VMOVAPS Z28, Z26
 	VFMADD231PS Z1, Z24, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z12
+	// winograd.go: combine
 	VMOVAPS Z25, Z26
 	VFMADD231PS Z1, Z23, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z18
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFMADD231PS Z2, Z28, Z26
 	VFMADD231PS Z0, Z24, Z26
+	// winograd.go: down
 	VMOVUPS Z26, 1344(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -21317,23 +25390,32 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z2, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z7
+	// winograd.go: combine
 	VMOVAPS Z28, Z26
 	VFMADD231PS Z1, Z24, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z13
+	// winograd.go: combine
 	VMOVAPS Z25, Z26
 	VFMADD231PS Z1, Z23, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z19
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFMADD231PS Z2, Z28, Z26
 	VFMADD231PS Z0, Z24, Z26
+	// winograd.go: down
 	VMOVUPS Z26, 1408(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -21349,26 +25431,37 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z2, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z8
+	// winograd.go: combine
 	VMOVAPS Z28, Z26
 	VFMADD231PS Z1, Z24, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z14
+	// winograd.go: combine
 	VMOVAPS Z25, Z26
 	VFMADD231PS Z1, Z23, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z20
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFMADD231PS Z2, Z28, Z26
 	VFMADD231PS Z0, Z24, Z26
+	// winograd.go: down
 	VMOVUPS Z26, 1472(DX)
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -21378,26 +25471,35 @@ l2:
 	VMOVAPS Z6, Z25
 	VMOVAPS Z7, Z26
 	VMOVAPS Z8, Z27
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z2, Z25, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z28, Z26
 	VFMADD231PS Z1, Z24, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z25, Z26
 	VFMADD231PS Z1, Z23, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFMADD231PS Z2, Z28, Z26
 	VFMADD231PS Z0, Z24, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -21408,26 +25510,35 @@ l2:
 	VMOVAPS Z12, Z25
 	VMOVAPS Z13, Z26
 	VMOVAPS Z14, Z27
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z2, Z25, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z28, Z26
 	VFMADD231PS Z1, Z24, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z25, Z26
 	VFMADD231PS Z1, Z23, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFMADD231PS Z2, Z28, Z26
 	VFMADD231PS Z0, Z24, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -21438,26 +25549,35 @@ l2:
 	VMOVAPS Z18, Z25
 	VMOVAPS Z19, Z26
 	VMOVAPS Z20, Z27
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z2, Z25, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z28, Z26
 	VFMADD231PS Z1, Z24, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z25, Z26
 	VFMADD231PS Z1, Z23, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFMADD231PS Z2, Z28, Z26
 	VFMADD231PS Z0, Z24, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -21468,31 +25588,41 @@ l2:
 	VMOVUPS 1344(DX), Z25
 	VMOVUPS 1408(DX), Z26
 	VMOVUPS 1472(DX), Z27
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z2, Z25, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z28, Z26
 	VFMADD231PS Z1, Z24, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z25, Z26
 	VFMADD231PS Z1, Z23, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFMADD231PS Z2, Z28, Z26
 	VFMADD231PS Z0, Z24, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l6:
 l5:
+	// winograd.go: write
 	ADDQ transformArgs_srcNext(AX), BX
 	ADDQ transformArgs_dstNext(AX), CX
 	SUBQ $1, DI
@@ -21503,6 +25633,7 @@ l5:
 
 DATA ·avx512Code+688(SB)/8, $winogradOutputGrad_avx512<>(SB)
 TEXT winogradOutputGrad_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// winograd.go: write
 	VBROADCASTSS constants<>+1168(SB), Z0
 	VBROADCASTSS constants<>+320(SB), Z1
 	VBROADCASTSS constants<>+960(SB), Z2
@@ -21525,6 +25656,7 @@ l1:
 	JEQ l2
 l3:
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -21537,21 +25669,31 @@ l3:
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
 	VMOVAPS Z24, Z3
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z29
 	VFMADD231PS Z1, Z26, Z29
 	VMOVAPS Z25, Z30
 	VFMADD231PS Z2, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z7
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z11
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFMADD231PS Z2, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFMADD231PS Z0, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z15
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z19
 	VMOVAPS Z27, Z23
 	ADDQ transformArgs_srcCol(AX), R8
@@ -21565,21 +25707,31 @@ l3:
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
 	VMOVAPS Z24, Z4
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z29
 	VFMADD231PS Z1, Z26, Z29
 	VMOVAPS Z25, Z30
 	VFMADD231PS Z2, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z8
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z12
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFMADD231PS Z2, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFMADD231PS Z0, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z16
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z20
 	VMOVUPS Z27, 1344(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -21593,21 +25745,31 @@ l3:
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
 	VMOVAPS Z24, Z5
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z29
 	VFMADD231PS Z1, Z26, Z29
 	VMOVAPS Z25, Z30
 	VFMADD231PS Z2, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z13
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFMADD231PS Z2, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFMADD231PS Z0, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z17
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z21
 	VMOVUPS Z27, 1408(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -21621,25 +25783,37 @@ l3:
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
 	VMOVAPS Z24, Z6
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z29
 	VFMADD231PS Z1, Z26, Z29
 	VMOVAPS Z25, Z30
 	VFMADD231PS Z2, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z10
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z14
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFMADD231PS Z2, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFMADD231PS Z0, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z18
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z22
 	VMOVUPS Z27, 1472(DX)
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -21649,24 +25823,34 @@ l3:
 	VMOVAPS Z6, Z27
 	VMOVUPS Z24, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z29
 	VFMADD231PS Z1, Z26, Z29
 	VMOVAPS Z25, Z30
 	VFMADD231PS Z2, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFMADD231PS Z2, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFMADD231PS Z0, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z27, (R9)
@@ -21679,24 +25863,34 @@ l3:
 	VMOVAPS Z10, Z27
 	VMOVUPS Z24, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z29
 	VFMADD231PS Z1, Z26, Z29
 	VMOVAPS Z25, Z30
 	VFMADD231PS Z2, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFMADD231PS Z2, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFMADD231PS Z0, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z27, (R9)
@@ -21709,24 +25903,34 @@ l3:
 	VMOVAPS Z14, Z27
 	VMOVUPS Z24, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z29
 	VFMADD231PS Z1, Z26, Z29
 	VMOVAPS Z25, Z30
 	VFMADD231PS Z2, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFMADD231PS Z2, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFMADD231PS Z0, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z27, (R9)
@@ -21739,24 +25943,34 @@ l3:
 	VMOVAPS Z18, Z27
 	VMOVUPS Z24, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z29
 	VFMADD231PS Z1, Z26, Z29
 	VMOVAPS Z25, Z30
 	VFMADD231PS Z2, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFMADD231PS Z2, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFMADD231PS Z0, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z27, (R9)
@@ -21769,24 +25983,34 @@ l3:
 	VMOVAPS Z22, Z27
 	VMOVUPS Z24, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z29
 	VFMADD231PS Z1, Z26, Z29
 	VMOVAPS Z25, Z30
 	VFMADD231PS Z2, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFMADD231PS Z2, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFMADD231PS Z0, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z27, (R9)
@@ -21799,30 +26023,41 @@ l3:
 	VMOVUPS 1472(DX), Z27
 	VMOVUPS Z24, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z29
 	VFMADD231PS Z1, Z26, Z29
 	VMOVAPS Z25, Z30
 	VFMADD231PS Z2, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFMADD231PS Z2, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFMADD231PS Z0, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
+	// winograd.go: write
 	ADDQ $64, SI
 	CMPQ SI, transformArgs_vars(AX)
 	JNE l3
@@ -21830,6 +26065,7 @@ l2:
 	CMPQ SI, transformArgs_channels(AX)
 	JEQ l5
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -21842,21 +26078,31 @@ l2:
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
 	VMOVAPS Z24, Z3
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z29
 	VFMADD231PS Z1, Z26, Z29
 	VMOVAPS Z25, Z30
 	VFMADD231PS Z2, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z7
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z11
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFMADD231PS Z2, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFMADD231PS Z0, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z15
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z19
 	VMOVAPS Z27, Z23
 	ADDQ transformArgs_srcCol(AX), R8
@@ -21870,21 +26116,31 @@ l2:
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
 	VMOVAPS Z24, Z4
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z29
 	VFMADD231PS Z1, Z26, Z29
 	VMOVAPS Z25, Z30
 	VFMADD231PS Z2, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z8
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z12
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFMADD231PS Z2, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFMADD231PS Z0, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z16
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z20
 	VMOVUPS Z27, 1344(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -21898,21 +26154,31 @@ l2:
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
 	VMOVAPS Z24, Z5
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z29
 	VFMADD231PS Z1, Z26, Z29
 	VMOVAPS Z25, Z30
 	VFMADD231PS Z2, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z13
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFMADD231PS Z2, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFMADD231PS Z0, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z17
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z21
 	VMOVUPS Z27, 1408(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -21926,25 +26192,37 @@ l2:
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
 	VMOVAPS Z24, Z6
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z29
 	VFMADD231PS Z1, Z26, Z29
 	VMOVAPS Z25, Z30
 	VFMADD231PS Z2, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z10
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z14
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFMADD231PS Z2, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFMADD231PS Z0, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z18
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: down
 	VMOVAPS Z28, Z22
 	VMOVUPS Z27, 1472(DX)
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -21954,24 +26232,34 @@ l2:
 	VMOVAPS Z6, Z27
 	VMOVUPS Z24, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z29
 	VFMADD231PS Z1, Z26, Z29
 	VMOVAPS Z25, Z30
 	VFMADD231PS Z2, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFMADD231PS Z2, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFMADD231PS Z0, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z27, K1, (R9)
@@ -21984,24 +26272,34 @@ l2:
 	VMOVAPS Z10, Z27
 	VMOVUPS Z24, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z29
 	VFMADD231PS Z1, Z26, Z29
 	VMOVAPS Z25, Z30
 	VFMADD231PS Z2, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFMADD231PS Z2, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFMADD231PS Z0, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z27, K1, (R9)
@@ -22014,24 +26312,34 @@ l2:
 	VMOVAPS Z14, Z27
 	VMOVUPS Z24, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z29
 	VFMADD231PS Z1, Z26, Z29
 	VMOVAPS Z25, Z30
 	VFMADD231PS Z2, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFMADD231PS Z2, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFMADD231PS Z0, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z27, K1, (R9)
@@ -22044,24 +26352,34 @@ l2:
 	VMOVAPS Z18, Z27
 	VMOVUPS Z24, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z29
 	VFMADD231PS Z1, Z26, Z29
 	VMOVAPS Z25, Z30
 	VFMADD231PS Z2, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFMADD231PS Z2, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFMADD231PS Z0, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z27, K1, (R9)
@@ -22074,24 +26392,34 @@ l2:
 	VMOVAPS Z22, Z27
 	VMOVUPS Z24, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z29
 	VFMADD231PS Z1, Z26, Z29
 	VMOVAPS Z25, Z30
 	VFMADD231PS Z2, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFMADD231PS Z2, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFMADD231PS Z0, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z27, K1, (R9)
@@ -22104,24 +26432,34 @@ l2:
 	VMOVUPS 1472(DX), Z27
 	VMOVUPS Z24, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z29
 	VFMADD231PS Z1, Z26, Z29
 	VMOVAPS Z25, Z30
 	VFMADD231PS Z2, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z26, Z29
 	VFMADD231PS Z2, Z24, Z29
 	VMULPS Z1, Z25, Z30
 	VFMADD231PS Z0, Z27, Z30
+	// winograd.go: multiply
 	VADDPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z30, Z29, Z28
+	// winograd.go: along
 	VMOVUPS Z28, K1, (R9)
 	ADDQ R10, R9
 	VMOVUPS Z27, K1, (R9)
@@ -22129,6 +26467,7 @@ l2:
 	ADDQ transformArgs_dstRow(AX), R8
 l6:
 l5:
+	// winograd.go: write
 	ADDQ transformArgs_srcNext(AX), BX
 	ADDQ transformArgs_dstNext(AX), CX
 	SUBQ $1, DI
@@ -22139,6 +26478,7 @@ l5:
 
 DATA ·avx512Code+696(SB)/8, $winogradFilterGrad_avx512<>(SB)
 TEXT winogradFilterGrad_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// winograd.go: write
 	VBROADCASTSS constants<>+1184(SB), Z0
 	VBROADCASTSS constants<>+176(SB), Z1
 	VBROADCASTSS constants<>+1200(SB), Z2
@@ -22162,6 +26502,7 @@ l1:
 	JEQ l2
 l3:
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -22177,20 +26518,27 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFNMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z1, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z4
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z26
 	VFNMADD231PS Z1, Z28, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z10
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFNMADD231PS Z2, Z23, Z26
 	VFMADD231PS Z3, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z16
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -22206,20 +26554,27 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFNMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z1, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z5
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z26
 	VFNMADD231PS Z1, Z28, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z11
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFNMADD231PS Z2, Z23, Z26
 	VFMADD231PS Z3, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z17
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -22235,20 +26590,27 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFNMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z1, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z6
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z26
 	VFNMADD231PS Z1, Z28, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z12
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFNMADD231PS Z2, Z23, Z26
 	VFMADD231PS Z3, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z18
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -22264,20 +26626,27 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFNMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z1, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z7
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z26
 	VFNMADD231PS Z1, Z28, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z13
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFNMADD231PS Z2, Z23, Z26
 	VFMADD231PS Z3, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z19
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -22293,20 +26662,27 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFNMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z1, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z8
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z26
 	VFNMADD231PS Z1, Z28, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z14
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFNMADD231PS Z2, Z23, Z26
 	VFMADD231PS Z3, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z20
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -22322,23 +26698,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFNMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z1, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z9
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z26
 	VFNMADD231PS Z1, Z28, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z15
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFNMADD231PS Z2, Z23, Z26
 	VFMADD231PS Z3, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z21
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -22348,22 +26733,29 @@ l3:
 	VMOVAPS Z7, Z25
 	VMOVAPS Z8, Z26
 	VMOVAPS Z9, Z27
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFNMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z1, Z25, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z26
 	VFNMADD231PS Z1, Z28, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFNMADD231PS Z2, Z23, Z26
 	VFMADD231PS Z3, Z25, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -22374,22 +26766,29 @@ l3:
 	VMOVAPS Z13, Z25
 	VMOVAPS Z14, Z26
 	VMOVAPS Z15, Z27
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFNMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z1, Z25, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z26
 	VFNMADD231PS Z1, Z28, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFNMADD231PS Z2, Z23, Z26
 	VFMADD231PS Z3, Z25, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -22400,26 +26799,34 @@ l3:
 	VMOVAPS Z19, Z25
 	VMOVAPS Z20, Z26
 	VMOVAPS Z21, Z27
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFNMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z1, Z25, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z26
 	VFNMADD231PS Z1, Z28, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFNMADD231PS Z2, Z23, Z26
 	VFMADD231PS Z3, Z25, Z26
+	// winograd.go: along
 	VMOVUPS Z26, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
+	// winograd.go: write
 	ADDQ $64, SI
 	CMPQ SI, transformArgs_vars(AX)
 	JNE l3
@@ -22427,6 +26834,7 @@ l2:
 	CMPQ SI, transformArgs_channels(AX)
 	JEQ l5
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -22442,20 +26850,27 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFNMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z1, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z4
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z26
 	VFNMADD231PS Z1, Z28, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z10
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFNMADD231PS Z2, Z23, Z26
 	VFMADD231PS Z3, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z16
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -22471,20 +26886,27 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFNMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z1, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z5
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z26
 	VFNMADD231PS Z1, Z28, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z11
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFNMADD231PS Z2, Z23, Z26
 	VFMADD231PS Z3, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z17
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -22500,20 +26922,27 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFNMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z1, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z6
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z26
 	VFNMADD231PS Z1, Z28, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z12
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFNMADD231PS Z2, Z23, Z26
 	VFMADD231PS Z3, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z18
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -22529,20 +26958,27 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFNMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z1, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z7
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z26
 	VFNMADD231PS Z1, Z28, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z13
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFNMADD231PS Z2, Z23, Z26
 	VFMADD231PS Z3, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z19
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -22558,20 +26994,27 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFNMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z1, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z8
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z26
 	VFNMADD231PS Z1, Z28, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z14
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFNMADD231PS Z2, Z23, Z26
 	VFMADD231PS Z3, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z20
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -22587,23 +27030,32 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z27
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFNMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z1, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z9
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z26
 	VFNMADD231PS Z1, Z28, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z15
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFNMADD231PS Z2, Z23, Z26
 	VFMADD231PS Z3, Z25, Z26
+	// winograd.go: down
 	VMOVAPS Z26, Z21
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -22613,22 +27065,29 @@ l2:
 	VMOVAPS Z7, Z25
 	VMOVAPS Z8, Z26
 	VMOVAPS Z9, Z27
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFNMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z1, Z25, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z26
 	VFNMADD231PS Z1, Z28, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFNMADD231PS Z2, Z23, Z26
 	VFMADD231PS Z3, Z25, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -22639,22 +27098,29 @@ l2:
 	VMOVAPS Z13, Z25
 	VMOVAPS Z14, Z26
 	VMOVAPS Z15, Z27
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFNMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z1, Z25, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z26
 	VFNMADD231PS Z1, Z28, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFNMADD231PS Z2, Z23, Z26
 	VFMADD231PS Z3, Z25, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
@@ -22665,27 +27131,35 @@ l2:
 	VMOVAPS Z19, Z25
 	VMOVAPS Z20, Z26
 	VMOVAPS Z21, Z27
+	// winograd.go: multiply
 	VSUBPS Z24, Z23, Z28
 	VADDPS Z24, Z23, Z23
 	VSUBPS Z26, Z25, Z24
 	VADDPS Z26, Z25, Z25
+	// winograd.go: combine
 	VMOVAPS Z22, Z26
 	VFNMADD231PS Z0, Z23, Z26
 	VFMADD231PS Z1, Z25, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMULPS Z0, Z24, Z26
 	VFNMADD231PS Z1, Z28, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
+	// winograd.go: combine
 	VMOVAPS Z27, Z26
 	VFNMADD231PS Z2, Z23, Z26
 	VFMADD231PS Z3, Z25, Z26
+	// winograd.go: along
 	VMOVUPS Z26, K1, (R9)
 	ADDQ R10, R9
 	ADDQ transformArgs_dstRow(AX), R8
 l6:
 l5:
+	// winograd.go: write
 	ADDQ transformArgs_srcNext(AX), BX
 	ADDQ transformArgs_dstNext(AX), CX
 	SUBQ $1, DI
@@ -22696,6 +27170,7 @@ l5:
 
 DATA ·avx512Code+704(SB)/8, $winogradFinishOutput_avx512<>(SB)
 TEXT winogradFinishOutput_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// winograd.go: write
 	VBROADCASTSS constants<>+1168(SB), Z0
 	VBROADCASTSS constants<>+320(SB), Z1
 	VBROADCASTSS constants<>+960(SB), Z2
@@ -22718,6 +27193,7 @@ l1:
 	JEQ l2
 l3:
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -22733,23 +27209,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z25
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z22, Z21, Z26
 	VADDPS Z22, Z21, Z21
 	VSUBPS Z24, Z23, Z22
 	VADDPS Z24, Z23, Z23
+	// winograd.go: combine
 	VMOVAPS Z20, Z24
 	VFMADD231PS Z0, Z21, Z24
 	VFMADD231PS Z2, Z23, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z3
+	// winograd.go: combine
 	VMOVAPS Z26, Z24
 	VFMADD231PS Z1, Z22, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z9
+	// winograd.go: combine
 	VMOVAPS Z23, Z24
 	VFMADD231PS Z1, Z21, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z15
+	// winograd.go: combine
 	VMOVAPS Z25, Z24
 	VFMADD231PS Z2, Z26, Z24
 	VFMADD231PS Z0, Z22, Z24
+	// winograd.go: down
 	VMOVUPS Z24, 1152(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -22765,23 +27250,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z25
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z22, Z21, Z26
 	VADDPS Z22, Z21, Z21
 	VSUBPS Z24, Z23, Z22
 	VADDPS Z24, Z23, Z23
+	// winograd.go: combine
 	VMOVAPS Z20, Z24
 	VFMADD231PS Z0, Z21, Z24
 	VFMADD231PS Z2, Z23, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z4
+	// winograd.go: combine
 	VMOVAPS Z26, Z24
 	VFMADD231PS Z1, Z22, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z10
+	// winograd.go: combine
 	VMOVAPS Z23, Z24
 	VFMADD231PS Z1, Z21, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z16
+	// winograd.go: combine
 	VMOVAPS Z25, Z24
 	VFMADD231PS Z2, Z26, Z24
 	VFMADD231PS Z0, Z22, Z24
+	// winograd.go: down
 	VMOVUPS Z24, 1216(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -22797,23 +27291,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z25
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z22, Z21, Z26
 	VADDPS Z22, Z21, Z21
 	VSUBPS Z24, Z23, Z22
 	VADDPS Z24, Z23, Z23
+	// winograd.go: combine
 	VMOVAPS Z20, Z24
 	VFMADD231PS Z0, Z21, Z24
 	VFMADD231PS Z2, Z23, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z5
+	// winograd.go: combine
 	VMOVAPS Z26, Z24
 	VFMADD231PS Z1, Z22, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z11
+	// winograd.go: combine
 	VMOVAPS Z23, Z24
 	VFMADD231PS Z1, Z21, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z17
+	// winograd.go: combine
 	VMOVAPS Z25, Z24
 	VFMADD231PS Z2, Z26, Z24
 	VFMADD231PS Z0, Z22, Z24
+	// winograd.go: down
 	VMOVUPS Z24, 1280(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -22829,23 +27332,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z25
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z22, Z21, Z26
 	VADDPS Z22, Z21, Z21
 	VSUBPS Z24, Z23, Z22
 	VADDPS Z24, Z23, Z23
+	// winograd.go: combine
 	VMOVAPS Z20, Z24
 	VFMADD231PS Z0, Z21, Z24
 	VFMADD231PS Z2, Z23, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z6
+	// winograd.go: combine
 	VMOVAPS Z26, Z24
 	VFMADD231PS Z1, Z22, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z12
+	// winograd.go: combine
 	VMOVAPS Z23, Z24
 	VFMADD231PS Z1, Z21, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z18
+	// winograd.go: combine
 	VMOVAPS Z25, Z24
 	VFMADD231PS Z2, Z26, Z24
 	VFMADD231PS Z0, Z22, Z24
+	// winograd.go: down
 	VMOVUPS Z24, 1344(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -22861,23 +27373,32 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z25
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z22, Z21, Z26
 	VADDPS Z22, Z21, Z21
 	VSUBPS Z24, Z23, Z22
 	VADDPS Z24, Z23, Z23
+	// winograd.go: combine
 	VMOVAPS Z20, Z24
 	VFMADD231PS Z0, Z21, Z24
 	VFMADD231PS Z2, Z23, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z7
+	// winograd.go: combine
 	VMOVAPS Z26, Z24
 	VFMADD231PS Z1, Z22, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z13
+	// winograd.go: combine
 	VMOVAPS Z23, Z24
 	VFMADD231PS Z1, Z21, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z19
+	// winograd.go: combine
 	VMOVAPS Z25, Z24
 	VFMADD231PS Z2, Z26, Z24
 	VFMADD231PS Z0, Z22, Z24
+	// winograd.go: down
 	VMOVUPS Z24, 1408(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -22893,28 +27414,40 @@ l3:
 	ADDQ R10, R9
 	VMOVUPS (R9), Z25
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z22, Z21, Z26
 	VADDPS Z22, Z21, Z21
 	VSUBPS Z24, Z23, Z22
 	VADDPS Z24, Z23, Z23
+	// winograd.go: combine
 	VMOVAPS Z20, Z24
 	VFMADD231PS Z0, Z21, Z24
 	VFMADD231PS Z2, Z23, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z8
+	// winograd.go: combine
 	VMOVAPS Z26, Z24
 	VFMADD231PS Z1, Z22, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z14
+	// winograd.go: combine
 	VMOVAPS Z23, Z24
 	VFMADD231PS Z1, Z21, Z24
+	// winograd.go: down
 	VMOVUPS Z24, 1088(DX)
+	// winograd.go: combine
 	VMOVAPS Z25, Z24
 	VFMADD231PS Z2, Z26, Z24
 	VFMADD231PS Z0, Z22, Z24
+	// winograd.go: down
 	VMOVUPS Z24, 1472(DX)
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
+	// winograd.go: finisher
 	VXORPS Z20, Z20, Z20
 	VBROADCASTSS constants<>+400(SB), Z21
 	VBROADCASTSS constants<>+432(SB), Z22
@@ -22933,6 +27466,7 @@ l6:
 	MOVQ transformArgs_add(AX), R11
 	MOVQ R11, R13
 	SUBQ transformArgs_dst(AX), R13
+	// winograd.go: along
 	MOVQ R8, R9
 	VMOVAPS Z3, Z23
 	VMOVAPS Z4, Z24
@@ -22940,13 +27474,16 @@ l6:
 	VMOVAPS Z6, Z26
 	VMOVAPS Z7, Z27
 	VMOVAPS Z8, Z28
+	// winograd.go: multiply
 	VSUBPS Z25, Z24, Z29
 	VADDPS Z25, Z24, Z24
 	VSUBPS Z27, Z26, Z25
 	VADDPS Z27, Z26, Z26
+	// winograd.go: combine
 	VMOVAPS Z23, Z27
 	VFMADD231PS Z0, Z24, Z27
 	VFMADD231PS Z2, Z26, Z27
+	// winograd.go: finisher
 	CMPQ R12, $0
 	JLE l7
 	VADDPS Z20, Z27, Z27
@@ -22960,8 +27497,10 @@ l8:
 	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l7:
+	// winograd.go: combine
 	VMOVAPS Z29, Z27
 	VFMADD231PS Z1, Z25, Z27
+	// winograd.go: finisher
 	CMPQ R12, $1
 	JLE l9
 	VADDPS Z20, Z27, Z27
@@ -22975,8 +27514,10 @@ l10:
 	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l9:
+	// winograd.go: combine
 	VMOVAPS Z26, Z27
 	VFMADD231PS Z1, Z24, Z27
+	// winograd.go: finisher
 	CMPQ R12, $2
 	JLE l11
 	VADDPS Z20, Z27, Z27
@@ -22990,9 +27531,11 @@ l12:
 	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l11:
+	// winograd.go: combine
 	VMOVAPS Z28, Z27
 	VFMADD231PS Z2, Z29, Z27
 	VFMADD231PS Z0, Z25, Z27
+	// winograd.go: finisher
 	CMPQ R12, $3
 	JLE l13
 	VADDPS Z20, Z27, Z27
@@ -23006,6 +27549,7 @@ l14:
 	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l13:
+	// winograd.go: along
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ transformArgs_rows(AX), R9
 	CMPQ R9, $1
@@ -23017,13 +27561,16 @@ l13:
 	VMOVAPS Z12, Z26
 	VMOVAPS Z13, Z27
 	VMOVAPS Z14, Z28
+	// winograd.go: multiply
 	VSUBPS Z25, Z24, Z29
 	VADDPS Z25, Z24, Z24
 	VSUBPS Z27, Z26, Z25
 	VADDPS Z27, Z26, Z26
+	// winograd.go: combine
 	VMOVAPS Z23, Z27
 	VFMADD231PS Z0, Z24, Z27
 	VFMADD231PS Z2, Z26, Z27
+	// winograd.go: finisher
 	CMPQ R12, $0
 	JLE l15
 	VADDPS Z20, Z27, Z27
@@ -23037,8 +27584,10 @@ l16:
 	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l15:
+	// winograd.go: combine
 	VMOVAPS Z29, Z27
 	VFMADD231PS Z1, Z25, Z27
+	// winograd.go: finisher
 	CMPQ R12, $1
 	JLE l17
 	VADDPS Z20, Z27, Z27
@@ -23052,8 +27601,10 @@ l18:
 	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l17:
+	// winograd.go: combine
 	VMOVAPS Z26, Z27
 	VFMADD231PS Z1, Z24, Z27
+	// winograd.go: finisher
 	CMPQ R12, $2
 	JLE l19
 	VADDPS Z20, Z27, Z27
@@ -23067,9 +27618,11 @@ l20:
 	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l19:
+	// winograd.go: combine
 	VMOVAPS Z28, Z27
 	VFMADD231PS Z2, Z29, Z27
 	VFMADD231PS Z0, Z25, Z27
+	// winograd.go: finisher
 	CMPQ R12, $3
 	JLE l21
 	VADDPS Z20, Z27, Z27
@@ -23083,6 +27636,7 @@ l22:
 	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l21:
+	// winograd.go: along
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ transformArgs_rows(AX), R9
 	CMPQ R9, $2
@@ -23094,13 +27648,16 @@ l21:
 	VMOVAPS Z18, Z26
 	VMOVAPS Z19, Z27
 	VMOVUPS 1088(DX), Z28
+	// winograd.go: multiply
 	VSUBPS Z25, Z24, Z29
 	VADDPS Z25, Z24, Z24
 	VSUBPS Z27, Z26, Z25
 	VADDPS Z27, Z26, Z26
+	// winograd.go: combine
 	VMOVAPS Z23, Z27
 	VFMADD231PS Z0, Z24, Z27
 	VFMADD231PS Z2, Z26, Z27
+	// winograd.go: finisher
 	CMPQ R12, $0
 	JLE l23
 	VADDPS Z20, Z27, Z27
@@ -23114,8 +27671,10 @@ l24:
 	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l23:
+	// winograd.go: combine
 	VMOVAPS Z29, Z27
 	VFMADD231PS Z1, Z25, Z27
+	// winograd.go: finisher
 	CMPQ R12, $1
 	JLE l25
 	VADDPS Z20, Z27, Z27
@@ -23129,8 +27688,10 @@ l26:
 	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l25:
+	// winograd.go: combine
 	VMOVAPS Z26, Z27
 	VFMADD231PS Z1, Z24, Z27
+	// winograd.go: finisher
 	CMPQ R12, $2
 	JLE l27
 	VADDPS Z20, Z27, Z27
@@ -23144,9 +27705,11 @@ l28:
 	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l27:
+	// winograd.go: combine
 	VMOVAPS Z28, Z27
 	VFMADD231PS Z2, Z29, Z27
 	VFMADD231PS Z0, Z25, Z27
+	// winograd.go: finisher
 	CMPQ R12, $3
 	JLE l29
 	VADDPS Z20, Z27, Z27
@@ -23160,6 +27723,7 @@ l30:
 	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l29:
+	// winograd.go: along
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ transformArgs_rows(AX), R9
 	CMPQ R9, $3
@@ -23171,13 +27735,16 @@ l29:
 	VMOVUPS 1344(DX), Z26
 	VMOVUPS 1408(DX), Z27
 	VMOVUPS 1472(DX), Z28
+	// winograd.go: multiply
 	VSUBPS Z25, Z24, Z29
 	VADDPS Z25, Z24, Z24
 	VSUBPS Z27, Z26, Z25
 	VADDPS Z27, Z26, Z26
+	// winograd.go: combine
 	VMOVAPS Z23, Z27
 	VFMADD231PS Z0, Z24, Z27
 	VFMADD231PS Z2, Z26, Z27
+	// winograd.go: finisher
 	CMPQ R12, $0
 	JLE l31
 	VADDPS Z20, Z27, Z27
@@ -23191,8 +27758,10 @@ l32:
 	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l31:
+	// winograd.go: combine
 	VMOVAPS Z29, Z27
 	VFMADD231PS Z1, Z25, Z27
+	// winograd.go: finisher
 	CMPQ R12, $1
 	JLE l33
 	VADDPS Z20, Z27, Z27
@@ -23206,8 +27775,10 @@ l34:
 	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l33:
+	// winograd.go: combine
 	VMOVAPS Z26, Z27
 	VFMADD231PS Z1, Z24, Z27
+	// winograd.go: finisher
 	CMPQ R12, $2
 	JLE l35
 	VADDPS Z20, Z27, Z27
@@ -23221,9 +27792,11 @@ l36:
 	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l35:
+	// winograd.go: combine
 	VMOVAPS Z28, Z27
 	VFMADD231PS Z2, Z29, Z27
 	VFMADD231PS Z0, Z25, Z27
+	// winograd.go: finisher
 	CMPQ R12, $3
 	JLE l37
 	VADDPS Z20, Z27, Z27
@@ -23237,8 +27810,10 @@ l38:
 	VMOVUPS Z27, (R9)
 	ADDQ R10, R9
 l37:
+	// winograd.go: along
 	ADDQ transformArgs_dstRow(AX), R8
 l4:
+	// winograd.go: write
 	ADDQ $64, SI
 	CMPQ SI, transformArgs_vars(AX)
 	JNE l3
@@ -23246,6 +27821,7 @@ l2:
 	CMPQ SI, transformArgs_channels(AX)
 	JEQ l39
 	MOVQ BX, R8
+	// winograd.go: down
 	MOVQ transformArgs_srcRow(AX), R10
 	ADDQ SI, R8
 	MOVQ R8, R9
@@ -23261,23 +27837,32 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z22, Z21, Z26
 	VADDPS Z22, Z21, Z21
 	VSUBPS Z24, Z23, Z22
 	VADDPS Z24, Z23, Z23
+	// winograd.go: combine
 	VMOVAPS Z20, Z24
 	VFMADD231PS Z0, Z21, Z24
 	VFMADD231PS Z2, Z23, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z3
+	// winograd.go: combine
 	VMOVAPS Z26, Z24
 	VFMADD231PS Z1, Z22, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z9
+	// winograd.go: combine
 	VMOVAPS Z23, Z24
 	VFMADD231PS Z1, Z21, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z15
+	// winograd.go: combine
 	VMOVAPS Z25, Z24
 	VFMADD231PS Z2, Z26, Z24
 	VFMADD231PS Z0, Z22, Z24
+	// winograd.go: down
 	VMOVUPS Z24, 1152(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -23293,23 +27878,32 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z22, Z21, Z26
 	VADDPS Z22, Z21, Z21
 	VSUBPS Z24, Z23, Z22
 	VADDPS Z24, Z23, Z23
+	// winograd.go: combine
 	VMOVAPS Z20, Z24
 	VFMADD231PS Z0, Z21, Z24
 	VFMADD231PS Z2, Z23, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z4
+	// winograd.go: combine
 	VMOVAPS Z26, Z24
 	VFMADD231PS Z1, Z22, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z10
+	// winograd.go: combine
 	VMOVAPS Z23, Z24
 	VFMADD231PS Z1, Z21, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z16
+	// winograd.go: combine
 	VMOVAPS Z25, Z24
 	VFMADD231PS Z2, Z26, Z24
 	VFMADD231PS Z0, Z22, Z24
+	// winograd.go: down
 	VMOVUPS Z24, 1216(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -23325,23 +27919,32 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z22, Z21, Z26
 	VADDPS Z22, Z21, Z21
 	VSUBPS Z24, Z23, Z22
 	VADDPS Z24, Z23, Z23
+	// winograd.go: combine
 	VMOVAPS Z20, Z24
 	VFMADD231PS Z0, Z21, Z24
 	VFMADD231PS Z2, Z23, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z5
+	// winograd.go: combine
 	VMOVAPS Z26, Z24
 	VFMADD231PS Z1, Z22, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z11
+	// winograd.go: combine
 	VMOVAPS Z23, Z24
 	VFMADD231PS Z1, Z21, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z17
+	// winograd.go: combine
 	VMOVAPS Z25, Z24
 	VFMADD231PS Z2, Z26, Z24
 	VFMADD231PS Z0, Z22, Z24
+	// winograd.go: down
 	VMOVUPS Z24, 1280(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -23357,23 +27960,32 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z22, Z21, Z26
 	VADDPS Z22, Z21, Z21
 	VSUBPS Z24, Z23, Z22
 	VADDPS Z24, Z23, Z23
+	// winograd.go: combine
 	VMOVAPS Z20, Z24
 	VFMADD231PS Z0, Z21, Z24
 	VFMADD231PS Z2, Z23, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z6
+	// winograd.go: combine
 	VMOVAPS Z26, Z24
 	VFMADD231PS Z1, Z22, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z12
+	// winograd.go: combine
 	VMOVAPS Z23, Z24
 	VFMADD231PS Z1, Z21, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z18
+	// winograd.go: combine
 	VMOVAPS Z25, Z24
 	VFMADD231PS Z2, Z26, Z24
 	VFMADD231PS Z0, Z22, Z24
+	// winograd.go: down
 	VMOVUPS Z24, 1344(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -23389,23 +28001,32 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z22, Z21, Z26
 	VADDPS Z22, Z21, Z21
 	VSUBPS Z24, Z23, Z22
 	VADDPS Z24, Z23, Z23
+	// winograd.go: combine
 	VMOVAPS Z20, Z24
 	VFMADD231PS Z0, Z21, Z24
 	VFMADD231PS Z2, Z23, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z7
+	// winograd.go: combine
 	VMOVAPS Z26, Z24
 	VFMADD231PS Z1, Z22, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z13
+	// winograd.go: combine
 	VMOVAPS Z23, Z24
 	VFMADD231PS Z1, Z21, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z19
+	// winograd.go: combine
 	VMOVAPS Z25, Z24
 	VFMADD231PS Z2, Z26, Z24
 	VFMADD231PS Z0, Z22, Z24
+	// winograd.go: down
 	VMOVUPS Z24, 1408(DX)
 	ADDQ transformArgs_srcCol(AX), R8
 	MOVQ R8, R9
@@ -23421,28 +28042,40 @@ l2:
 	ADDQ R10, R9
 	VMOVUPS.Z (R9), K1, Z25
 	ADDQ R10, R9
+	// winograd.go: multiply
 	VSUBPS Z22, Z21, Z26
 	VADDPS Z22, Z21, Z21
 	VSUBPS Z24, Z23, Z22
 	VADDPS Z24, Z23, Z23
+	// winograd.go: combine
 	VMOVAPS Z20, Z24
 	VFMADD231PS Z0, Z21, Z24
 	VFMADD231PS Z2, Z23, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z8
+	// winograd.go: combine
 	VMOVAPS Z26, Z24
 	VFMADD231PS Z1, Z22, Z24
+	// winograd.go: down
 	VMOVAPS Z24, Z14
+	// winograd.go: combine
 	VMOVAPS Z23, Z24
 	VFMADD231PS Z1, Z21, Z24
+	// winograd.go: down
 	VMOVUPS Z24, 1088(DX)
+	// winograd.go: combine
 	VMOVAPS Z25, Z24
 	VFMADD231PS Z2, Z26, Z24
 	VFMADD231PS Z0, Z22, Z24
+	// winograd.go: down
 	VMOVUPS Z24, 1472(DX)
 	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: write
 	MOVQ CX, R8
+	// winograd.go: along
 	MOVQ transformArgs_dstCol(AX), R10
 	ADDQ SI, R8
+	// winograd.go: finisher
 	VXORPS Z20, Z20, Z20
 	VBROADCASTSS constants<>+400(SB), Z21
 	VBROADCASTSS constants<>+432(SB), Z22
@@ -23461,6 +28094,7 @@ l42:
 	MOVQ transformArgs_add(AX), R11
 	MOVQ R11, R13
 	SUBQ transformArgs_dst(AX), R13
+	// winograd.go: along
 	MOVQ R8, R9
 	VMOVAPS Z3, Z23
 	VMOVAPS Z4, Z24
@@ -23468,13 +28102,16 @@ l42:
 	VMOVAPS Z6, Z26
 	VMOVAPS Z7, Z27
 	VMOVAPS Z8, Z28
+	// winograd.go: multiply
 	VSUBPS Z25, Z24, Z29
 	VADDPS Z25, Z24, Z24
 	VSUBPS Z27, Z26, Z25
 	VADDPS Z27, Z26, Z26
+	// winograd.go: combine
 	VMOVAPS Z23, Z27
 	VFMADD231PS Z0, Z24, Z27
 	VFMADD231PS Z2, Z26, Z27
+	// winograd.go: finisher
 	CMPQ R12, $0
 	JLE l43
 	VADDPS Z20, Z27, Z27
@@ -23488,8 +28125,10 @@ l44:
 	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l43:
+	// winograd.go: combine
 	VMOVAPS Z29, Z27
 	VFMADD231PS Z1, Z25, Z27
+	// winograd.go: finisher
 	CMPQ R12, $1
 	JLE l45
 	VADDPS Z20, Z27, Z27
@@ -23503,8 +28142,10 @@ l46:
 	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l45:
+	// winograd.go: combine
 	VMOVAPS Z26, Z27
 	VFMADD231PS Z1, Z24, Z27
+	// winograd.go: finisher
 	CMPQ R12, $2
 	JLE l47
 	VADDPS Z20, Z27, Z27
@@ -23518,9 +28159,11 @@ l48:
 	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l47:
+	// winograd.go: combine
 	VMOVAPS Z28, Z27
 	VFMADD231PS Z2, Z29, Z27
 	VFMADD231PS Z0, Z25, Z27
+	// winograd.go: finisher
 	CMPQ R12, $3
 	JLE l49
 	VADDPS Z20, Z27, Z27
@@ -23534,6 +28177,7 @@ l50:
 	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l49:
+	// winograd.go: along
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ transformArgs_rows(AX), R9
 	CMPQ R9, $1
@@ -23545,13 +28189,16 @@ l49:
 	VMOVAPS Z12, Z26
 	VMOVAPS Z13, Z27
 	VMOVAPS Z14, Z28
+	// winograd.go: multiply
 	VSUBPS Z25, Z24, Z29
 	VADDPS Z25, Z24, Z24
 	VSUBPS Z27, Z26, Z25
 	VADDPS Z27, Z26, Z26
+	// winograd.go: combine
 	VMOVAPS Z23, Z27
 	VFMADD231PS Z0, Z24, Z27
 	VFMADD231PS Z2, Z26, Z27
+	// winograd.go: finisher
 	CMPQ R12, $0
 	JLE l51
 	VADDPS Z20, Z27, Z27
@@ -23565,8 +28212,10 @@ l52:
 	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l51:
+	// winograd.go: combine
 	VMOVAPS Z29, Z27
 	VFMADD231PS Z1, Z25, Z27
+	// winograd.go: finisher
 	CMPQ R12, $1
 	JLE l53
 	VADDPS Z20, Z27, Z27
@@ -23580,8 +28229,10 @@ l54:
 	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l53:
+	// winograd.go: combine
 	VMOVAPS Z26, Z27
 	VFMADD231PS Z1, Z24, Z27
+	// winograd.go: finisher
 	CMPQ R12, $2
 	JLE l55
 	VADDPS Z20, Z27, Z27
@@ -23595,9 +28246,11 @@ l56:
 	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l55:
+	// winograd.go: combine
 	VMOVAPS Z28, Z27
 	VFMADD231PS Z2, Z29, Z27
 	VFMADD231PS Z0, Z25, Z27
+	// winograd.go: finisher
 	CMPQ R12, $3
 	JLE l57
 	VADDPS Z20, Z27, Z27
@@ -23611,6 +28264,7 @@ l58:
 	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l57:
+	// winograd.go: along
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ transformArgs_rows(AX), R9
 	CMPQ R9, $2
@@ -23622,13 +28276,16 @@ l57:
 	VMOVAPS Z18, Z26
 	VMOVAPS Z19, Z27
 	VMOVUPS 1088(DX), Z28
+	// winograd.go: multiply
 	VSUBPS Z25, Z24, Z29
 	VADDPS Z25, Z24, Z24
 	VSUBPS Z27, Z26, Z25
 	VADDPS Z27, Z26, Z26
+	// winograd.go: combine
 	VMOVAPS Z23, Z27
 	VFMADD231PS Z0, Z24, Z27
 	VFMADD231PS Z2, Z26, Z27
+	// winograd.go: finisher
 	CMPQ R12, $0
 	JLE l59
 	VADDPS Z20, Z27, Z27
@@ -23642,8 +28299,10 @@ l60:
 	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l59:
+	// winograd.go: combine
 	VMOVAPS Z29, Z27
 	VFMADD231PS Z1, Z25, Z27
+	// winograd.go: finisher
 	CMPQ R12, $1
 	JLE l61
 	VADDPS Z20, Z27, Z27
@@ -23657,8 +28316,10 @@ l62:
 	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l61:
+	// winograd.go: combine
 	VMOVAPS Z26, Z27
 	VFMADD231PS Z1, Z24, Z27
+	// winograd.go: finisher
 	CMPQ R12, $2
 	JLE l63
 	VADDPS Z20, Z27, Z27
@@ -23672,9 +28333,11 @@ l64:
 	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l63:
+	// winograd.go: combine
 	VMOVAPS Z28, Z27
 	VFMADD231PS Z2, Z29, Z27
 	VFMADD231PS Z0, Z25, Z27
+	// winograd.go: finisher
 	CMPQ R12, $3
 	JLE l65
 	VADDPS Z20, Z27, Z27
@@ -23688,6 +28351,7 @@ l66:
 	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l65:
+	// winograd.go: along
 	ADDQ transformArgs_dstRow(AX), R8
 	MOVQ transformArgs_rows(AX), R9
 	CMPQ R9, $3
@@ -23699,13 +28363,16 @@ l65:
 	VMOVUPS 1344(DX), Z26
 	VMOVUPS 1408(DX), Z27
 	VMOVUPS 1472(DX), Z28
+	// winograd.go: multiply
 	VSUBPS Z25, Z24, Z29
 	VADDPS Z25, Z24, Z24
 	VSUBPS Z27, Z26, Z25
 	VADDPS Z27, Z26, Z26
+	// winograd.go: combine
 	VMOVAPS Z23, Z27
 	VFMADD231PS Z0, Z24, Z27
 	VFMADD231PS Z2, Z26, Z27
+	// winograd.go: finisher
 	CMPQ R12, $0
 	JLE l67
 	VADDPS Z20, Z27, Z27
@@ -23719,8 +28386,10 @@ l68:
 	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l67:
+	// winograd.go: combine
 	VMOVAPS Z29, Z27
 	VFMADD231PS Z1, Z25, Z27
+	// winograd.go: finisher
 	CMPQ R12, $1
 	JLE l69
 	VADDPS Z20, Z27, Z27
@@ -23734,8 +28403,10 @@ l70:
 	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l69:
+	// winograd.go: combine
 	VMOVAPS Z26, Z27
 	VFMADD231PS Z1, Z24, Z27
+	// winograd.go: finisher
 	CMPQ R12, $2
 	JLE l71
 	VADDPS Z20, Z27, Z27
@@ -23749,9 +28420,11 @@ l72:
 	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l71:
+	// winograd.go: combine
 	VMOVAPS Z28, Z27
 	VFMADD231PS Z2, Z29, Z27
 	VFMADD231PS Z0, Z25, Z27
+	// winograd.go: finisher
 	CMPQ R12, $3
 	JLE l73
 	VADDPS Z20, Z27, Z27
@@ -23765,9 +28438,11 @@ l74:
 	VMOVUPS Z27, K1, (R9)
 	ADDQ R10, R9
 l73:
+	// winograd.go: along
 	ADDQ transformArgs_dstRow(AX), R8
 l40:
 l39:
+	// winograd.go: write
 	ADDQ transformArgs_srcNext(AX), BX
 	ADDQ transformArgs_dstNext(AX), CX
 	SUBQ $1, DI
@@ -23778,21 +28453,28 @@ l39:
 
 DATA ·avx512Code+712(SB)/8, $upsample_avx512<>(SB)
 TEXT upsample_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pixels.go: integer
 	VBROADCASTSS constants<>+1216(SB), Z0
 	VBROADCASTSS constants<>+1232(SB), Z1
+	// pixels.go: eachVector
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
 	MOVQ pixelArgs_src+8(AX), DX
 	MOVQ pixelArgs_vectors(AX), SI
 l1:
+	// pixels.go: widened
 	VPMOVZXBD (DX), Z2
 	VPMOVZXBD (CX), Z3
+	// pixels.go: mulAdd
 	VPMULLD Z0, Z3, Z4
 	VPADDD Z4, Z2, Z2
+	// pixels.go: widened
 	VPMOVZXBD 1(DX), Z4
 	VPMOVZXBD 1(CX), Z5
+	// pixels.go: mulAdd
 	VPMULLD Z0, Z5, Z6
 	VPADDD Z6, Z4, Z4
+	// pixels.go: upsample
 	VPADDD Z4, Z2, Z6
 	VPADDD Z1, Z6, Z6
 	VPADDD Z2, Z2, Z2
@@ -23804,6 +28486,7 @@ l1:
 	VPSLLD $8, Z4, Z4
 	VPADDD Z4, Z2, Z2
 	VPMOVDW Z2, (BX)
+	// pixels.go: eachVector
 	ADDQ $32, BX
 	ADDQ $16, CX
 	ADDQ $16, DX
@@ -23815,30 +28498,38 @@ l1:
 
 DATA ·avx512Code+720(SB)/8, $yCbCr_avx512<>(SB)
 TEXT yCbCr_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pixels.go: integer
 	VBROADCASTSS constants<>+1248(SB), Z0
 	VBROADCASTSS constants<>+1264(SB), Z1
 	VBROADCASTSS constants<>+1280(SB), Z2
 	VBROADCASTSS constants<>+1296(SB), Z3
 	VBROADCASTSS constants<>+1312(SB), Z4
 	VBROADCASTSS constants<>+1328(SB), Z5
+	// pixels.go: yCbCr
 	VXORPS Z6, Z6, Z6
+	// pixels.go: integer
 	VBROADCASTSS constants<>+1344(SB), Z7
+	// pixels.go: eachVector
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
 	MOVQ pixelArgs_src+8(AX), DX
 	MOVQ pixelArgs_src+16(AX), SI
 	MOVQ pixelArgs_vectors(AX), DI
 l1:
+	// pixels.go: widened
 	VPMOVZXBD (CX), Z8
 	VPMOVZXBD (DX), Z9
 	VPMOVZXBD (SI), Z10
+	// pixels.go: yCbCr
 	VPSLLD $16, Z8, Z8
 	VPADDD Z5, Z8, Z8
 	VPADDD Z4, Z9, Z9
 	VPADDD Z4, Z10, Z10
 	VPMULLD Z1, Z9, Z11
+	// pixels.go: mulAdd
 	VPMULLD Z2, Z10, Z12
 	VPADDD Z12, Z11, Z11
+	// pixels.go: yCbCr
 	VPMULLD Z3, Z9, Z9
 	VPMULLD Z0, Z10, Z10
 	VPADDD Z8, Z10, Z10
@@ -23858,6 +28549,7 @@ l1:
 	VPSLLD $16, Z9, Z9
 	VPADDD Z9, Z10, Z10
 	VMOVUPS Z10, (BX)
+	// pixels.go: eachVector
 	ADDQ $64, BX
 	ADDQ $16, CX
 	ADDQ $16, DX
@@ -23870,6 +28562,7 @@ l1:
 
 DATA ·avx512Code+728(SB)/8, $blendBytes_avx512<>(SB)
 TEXT blendBytes_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pixels.go: blend
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
 	MOVQ pixelArgs_vectors(AX), DX
@@ -23889,23 +28582,35 @@ l2:
 l3:
 	VBROADCASTSS (R8), Z6
 	VPMOVZXBD (DI), Z7
+	// pixels.go: mulAdd
 	VPMULLD Z6, Z7, Z8
 	VPADDD Z8, Z0, Z0
+	// pixels.go: blend
 	VPMOVZXBD 16(DI), Z7
+	// pixels.go: mulAdd
 	VPMULLD Z6, Z7, Z8
 	VPADDD Z8, Z1, Z1
+	// pixels.go: blend
 	VPMOVZXBD 32(DI), Z7
+	// pixels.go: mulAdd
 	VPMULLD Z6, Z7, Z8
 	VPADDD Z8, Z2, Z2
+	// pixels.go: blend
 	VPMOVZXBD 48(DI), Z7
+	// pixels.go: mulAdd
 	VPMULLD Z6, Z7, Z8
 	VPADDD Z8, Z3, Z3
+	// pixels.go: blend
 	VPMOVZXBD 64(DI), Z7
+	// pixels.go: mulAdd
 	VPMULLD Z6, Z7, Z8
 	VPADDD Z8, Z4, Z4
+	// pixels.go: blend
 	VPMOVZXBD 80(DI), Z7
+	// pixels.go: mulAdd
 	VPMULLD Z6, Z7, Z8
 	VPADDD Z8, Z5, Z5
+	// pixels.go: blend
 	ADDQ SI, DI
 	ADDQ $4, R8
 	SUBQ $1, R9
@@ -23935,14 +28640,20 @@ l5:
 l6:
 	VBROADCASTSS (R8), Z3
 	VPMOVZXBD (DI), Z4
+	// pixels.go: mulAdd
 	VPMULLD Z3, Z4, Z5
 	VPADDD Z5, Z0, Z0
+	// pixels.go: blend
 	VPMOVZXBD 16(DI), Z4
+	// pixels.go: mulAdd
 	VPMULLD Z3, Z4, Z5
 	VPADDD Z5, Z1, Z1
+	// pixels.go: blend
 	VPMOVZXBD 32(DI), Z4
+	// pixels.go: mulAdd
 	VPMULLD Z3, Z4, Z5
 	VPADDD Z5, Z2, Z2
+	// pixels.go: blend
 	ADDQ SI, DI
 	ADDQ $4, R8
 	SUBQ $1, R9
@@ -23967,8 +28678,10 @@ l8:
 l9:
 	VBROADCASTSS (R8), Z1
 	VPMOVZXBD (DI), Z2
+	// pixels.go: mulAdd
 	VPMULLD Z1, Z2, Z3
 	VPADDD Z3, Z0, Z0
+	// pixels.go: blend
 	ADDQ SI, DI
 	ADDQ $4, R8
 	SUBQ $1, R9
@@ -23986,6 +28699,7 @@ l7:
 
 DATA ·avx512Code+736(SB)/8, $blendWords_avx512<>(SB)
 TEXT blendWords_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pixels.go: blend
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
 	MOVQ pixelArgs_vectors(AX), DX
@@ -24005,23 +28719,35 @@ l2:
 l3:
 	VBROADCASTSS (R8), Z6
 	VMOVUPS (DI), Z7
+	// pixels.go: mulAdd
 	VPMULLD Z6, Z7, Z8
 	VPADDD Z8, Z0, Z0
+	// pixels.go: blend
 	VMOVUPS 64(DI), Z7
+	// pixels.go: mulAdd
 	VPMULLD Z6, Z7, Z8
 	VPADDD Z8, Z1, Z1
+	// pixels.go: blend
 	VMOVUPS 128(DI), Z7
+	// pixels.go: mulAdd
 	VPMULLD Z6, Z7, Z8
 	VPADDD Z8, Z2, Z2
+	// pixels.go: blend
 	VMOVUPS 192(DI), Z7
+	// pixels.go: mulAdd
 	VPMULLD Z6, Z7, Z8
 	VPADDD Z8, Z3, Z3
+	// pixels.go: blend
 	VMOVUPS 256(DI), Z7
+	// pixels.go: mulAdd
 	VPMULLD Z6, Z7, Z8
 	VPADDD Z8, Z4, Z4
+	// pixels.go: blend
 	VMOVUPS 320(DI), Z7
+	// pixels.go: mulAdd
 	VPMULLD Z6, Z7, Z8
 	VPADDD Z8, Z5, Z5
+	// pixels.go: blend
 	ADDQ SI, DI
 	ADDQ $4, R8
 	SUBQ $1, R9
@@ -24051,14 +28777,20 @@ l5:
 l6:
 	VBROADCASTSS (R8), Z3
 	VMOVUPS (DI), Z4
+	// pixels.go: mulAdd
 	VPMULLD Z3, Z4, Z5
 	VPADDD Z5, Z0, Z0
+	// pixels.go: blend
 	VMOVUPS 64(DI), Z4
+	// pixels.go: mulAdd
 	VPMULLD Z3, Z4, Z5
 	VPADDD Z5, Z1, Z1
+	// pixels.go: blend
 	VMOVUPS 128(DI), Z4
+	// pixels.go: mulAdd
 	VPMULLD Z3, Z4, Z5
 	VPADDD Z5, Z2, Z2
+	// pixels.go: blend
 	ADDQ SI, DI
 	ADDQ $4, R8
 	SUBQ $1, R9
@@ -24083,8 +28815,10 @@ l8:
 l9:
 	VBROADCASTSS (R8), Z1
 	VMOVUPS (DI), Z2
+	// pixels.go: mulAdd
 	VPMULLD Z1, Z2, Z3
 	VPADDD Z3, Z0, Z0
+	// pixels.go: blend
 	ADDQ SI, DI
 	ADDQ $4, R8
 	SUBQ $1, R9
@@ -24102,15 +28836,19 @@ l7:
 
 DATA ·avx512Code+744(SB)/8, $round_avx512<>(SB)
 TEXT round_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pixels.go: integer
 	VBROADCASTSS constants<>+240(SB), Z0
+	// pixels.go: eachVector
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
 	MOVQ pixelArgs_vectors(AX), DX
 l1:
+	// pixels.go: pixels
 	VMOVUPS (CX), Z1
 	VPADDD Z0, Z1, Z1
 	VPSRLD $24, Z1, Z1
 	VPMOVDB Z1, (BX)
+	// pixels.go: eachVector
 	ADDQ $16, BX
 	ADDQ $64, CX
 	SUBQ $1, DX
@@ -24121,6 +28859,7 @@ l1:
 
 DATA ·avx512Code+752(SB)/8, $levels_avx512<>(SB)
 TEXT levels_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pixels.go: levels
 	MOVQ pixelArgs_src+8(AX), BX
 	VMOVUPS (BX), Z0
 	VMOVUPS 4(BX), Z1
@@ -24129,25 +28868,33 @@ TEXT levels_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVUPS (CX), Z3
 	VMOVUPS 4(CX), Z4
 	VMOVUPS 8(CX), Z5
+	// pixels.go: eachVector
 	MOVQ pixelArgs_dst(AX), DX
 	MOVQ pixelArgs_src(AX), SI
 	MOVQ pixelArgs_vectors(AX), DI
 l1:
+	// pixels.go: widened
 	VPMOVZXBD (SI), Z6
+	// pixels.go: levels
 	VCVTDQ2PS Z6, Z6
 	VSUBPS Z0, Z6, Z6
 	VMULPS Z3, Z6, Z6
 	VMOVUPS Z6, (DX)
+	// pixels.go: widened
 	VPMOVZXBD 16(SI), Z7
+	// pixels.go: levels
 	VCVTDQ2PS Z7, Z7
 	VSUBPS Z1, Z7, Z7
 	VMULPS Z4, Z7, Z7
 	VMOVUPS Z7, 64(DX)
+	// pixels.go: widened
 	VPMOVZXBD 32(SI), Z8
+	// pixels.go: levels
 	VCVTDQ2PS Z8, Z8
 	VSUBPS Z2, Z8, Z8
 	VMULPS Z5, Z8, Z8
 	VMOVUPS Z8, 128(DX)
+	// pixels.go: eachVector
 	ADDQ $192, DX
 	ADDQ $48, SI
 	SUBQ $1, DI

@@ -61,4 +61,16 @@ const (
 	kLevels         kernel = 94
 
 	kernelCount = 95
+	tileRows    = 8
+	unroll      = 4
+
+	// WideRows is the height of every tier's widest register tile.
+	WideRows = 6
+)
+
+var (
+	stencilHeights = []int{8, 4, 1}
+	avx512Tiles    = tiles{lanes: 16, vectors: 4, rows: []int{8, 8, 8, 6}, square: 8}
+	avx2Tiles      = tiles{lanes: 8, vectors: 2, rows: []int{8, 6}, square: 8}
+	neonTiles      = tiles{lanes: 4, vectors: 4, rows: []int{8, 8, 8, 6}, square: 4}
 )

@@ -7,32 +7,49 @@
 
 DATA ·neonCode+0(SB)/8, $add_neon<>(SB)
 TEXT add_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
 	MOVD streamArgs_p+16(R0), R3
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R4
+	// stream.go: sweep
 	CMP $64, R4
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F0
 	FMOVQ (R3), F1
+	// stream.go: streams
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, (R1)
+	// stream.go: get
 	FMOVQ 16(R2), F0
 	FMOVQ 16(R3), F1
+	// stream.go: streams
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, 16(R1)
+	// stream.go: get
 	FMOVQ 32(R2), F0
 	FMOVQ 32(R3), F1
+	// stream.go: streams
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, 32(R1)
+	// stream.go: get
 	FMOVQ 48(R2), F0
 	FMOVQ 48(R3), F1
+	// stream.go: streams
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, 48(R1)
+	// stream.go: sweep
 	ADD $64, R1
 	ADD $64, R2
 	ADD $64, R3
@@ -43,10 +60,14 @@ l1:
 	CMP $16, R4
 	BLT l3
 l4:
+	// stream.go: get
 	FMOVQ (R2), F0
 	FMOVQ (R3), F1
+	// stream.go: streams
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
@@ -56,6 +77,7 @@ l4:
 l3:
 	CMP $0, R4
 	BEQ l5
+	// stream.go: get
 	FMOVS (R2), F0
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F0
@@ -68,7 +90,9 @@ l3:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R3, R19
 	VLD1 (R19), V1.S[2]
+	// stream.go: streams
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVS F0, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R1)
@@ -80,32 +104,49 @@ l5:
 
 DATA ·neonCode+8(SB)/8, $sub_neon<>(SB)
 TEXT sub_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
 	MOVD streamArgs_p+16(R0), R3
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R4
+	// stream.go: sweep
 	CMP $64, R4
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F0
 	FMOVQ (R3), F1
+	// stream.go: streams
 	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, (R1)
+	// stream.go: get
 	FMOVQ 16(R2), F0
 	FMOVQ 16(R3), F1
+	// stream.go: streams
 	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, 16(R1)
+	// stream.go: get
 	FMOVQ 32(R2), F0
 	FMOVQ 32(R3), F1
+	// stream.go: streams
 	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, 32(R1)
+	// stream.go: get
 	FMOVQ 48(R2), F0
 	FMOVQ 48(R3), F1
+	// stream.go: streams
 	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, 48(R1)
+	// stream.go: sweep
 	ADD $64, R1
 	ADD $64, R2
 	ADD $64, R3
@@ -116,10 +157,14 @@ l1:
 	CMP $16, R4
 	BLT l3
 l4:
+	// stream.go: get
 	FMOVQ (R2), F0
 	FMOVQ (R3), F1
+	// stream.go: streams
 	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
@@ -129,6 +174,7 @@ l4:
 l3:
 	CMP $0, R4
 	BEQ l5
+	// stream.go: get
 	FMOVS (R2), F0
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F0
@@ -141,7 +187,9 @@ l3:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R3, R19
 	VLD1 (R19), V1.S[2]
+	// stream.go: streams
 	WORD $0x4ea1d400 // fsub v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVS F0, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R1)
@@ -153,32 +201,49 @@ l5:
 
 DATA ·neonCode+16(SB)/8, $mul_neon<>(SB)
 TEXT mul_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
 	MOVD streamArgs_p+16(R0), R3
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R4
+	// stream.go: sweep
 	CMP $64, R4
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F0
 	FMOVQ (R3), F1
+	// stream.go: streams
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, (R1)
+	// stream.go: get
 	FMOVQ 16(R2), F0
 	FMOVQ 16(R3), F1
+	// stream.go: streams
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, 16(R1)
+	// stream.go: get
 	FMOVQ 32(R2), F0
 	FMOVQ 32(R3), F1
+	// stream.go: streams
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, 32(R1)
+	// stream.go: get
 	FMOVQ 48(R2), F0
 	FMOVQ 48(R3), F1
+	// stream.go: streams
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, 48(R1)
+	// stream.go: sweep
 	ADD $64, R1
 	ADD $64, R2
 	ADD $64, R3
@@ -189,10 +254,14 @@ l1:
 	CMP $16, R4
 	BLT l3
 l4:
+	// stream.go: get
 	FMOVQ (R2), F0
 	FMOVQ (R3), F1
+	// stream.go: streams
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
@@ -202,6 +271,7 @@ l4:
 l3:
 	CMP $0, R4
 	BEQ l5
+	// stream.go: get
 	FMOVS (R2), F0
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F0
@@ -214,7 +284,9 @@ l3:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R3, R19
 	VLD1 (R19), V1.S[2]
+	// stream.go: streams
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVS F0, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R1)
@@ -226,32 +298,49 @@ l5:
 
 DATA ·neonCode+24(SB)/8, $div_neon<>(SB)
 TEXT div_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
 	MOVD streamArgs_p+16(R0), R3
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R4
+	// stream.go: sweep
 	CMP $64, R4
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F0
 	FMOVQ (R3), F1
+	// stream.go: streams
 	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, (R1)
+	// stream.go: get
 	FMOVQ 16(R2), F0
 	FMOVQ 16(R3), F1
+	// stream.go: streams
 	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, 16(R1)
+	// stream.go: get
 	FMOVQ 32(R2), F0
 	FMOVQ 32(R3), F1
+	// stream.go: streams
 	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, 32(R1)
+	// stream.go: get
 	FMOVQ 48(R2), F0
 	FMOVQ 48(R3), F1
+	// stream.go: streams
 	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, 48(R1)
+	// stream.go: sweep
 	ADD $64, R1
 	ADD $64, R2
 	ADD $64, R3
@@ -262,10 +351,14 @@ l1:
 	CMP $16, R4
 	BLT l3
 l4:
+	// stream.go: get
 	FMOVQ (R2), F0
 	FMOVQ (R3), F1
+	// stream.go: streams
 	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
@@ -275,6 +368,7 @@ l4:
 l3:
 	CMP $0, R4
 	BEQ l5
+	// stream.go: get
 	FMOVS (R2), F0
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F0
@@ -287,7 +381,9 @@ l3:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R3, R19
 	VLD1 (R19), V1.S[2]
+	// stream.go: streams
 	WORD $0x6e21fc00 // fdiv v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVS F0, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R1)
@@ -299,32 +395,49 @@ l5:
 
 DATA ·neonCode+32(SB)/8, $max_neon<>(SB)
 TEXT max_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
 	MOVD streamArgs_p+16(R0), R3
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R4
+	// stream.go: sweep
 	CMP $64, R4
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F0
 	FMOVQ (R3), F1
+	// stream.go: streams
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, (R1)
+	// stream.go: get
 	FMOVQ 16(R2), F0
 	FMOVQ 16(R3), F1
+	// stream.go: streams
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, 16(R1)
+	// stream.go: get
 	FMOVQ 32(R2), F0
 	FMOVQ 32(R3), F1
+	// stream.go: streams
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, 32(R1)
+	// stream.go: get
 	FMOVQ 48(R2), F0
 	FMOVQ 48(R3), F1
+	// stream.go: streams
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, 48(R1)
+	// stream.go: sweep
 	ADD $64, R1
 	ADD $64, R2
 	ADD $64, R3
@@ -335,10 +448,14 @@ l1:
 	CMP $16, R4
 	BLT l3
 l4:
+	// stream.go: get
 	FMOVQ (R2), F0
 	FMOVQ (R3), F1
+	// stream.go: streams
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
@@ -348,6 +465,7 @@ l4:
 l3:
 	CMP $0, R4
 	BEQ l5
+	// stream.go: get
 	FMOVS (R2), F0
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F0
@@ -360,7 +478,9 @@ l3:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R3, R19
 	VLD1 (R19), V1.S[2]
+	// stream.go: streams
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVS F0, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R1)
@@ -372,32 +492,49 @@ l5:
 
 DATA ·neonCode+40(SB)/8, $min_neon<>(SB)
 TEXT min_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
 	MOVD streamArgs_p+16(R0), R3
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R4
+	// stream.go: sweep
 	CMP $64, R4
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F0
 	FMOVQ (R3), F1
+	// stream.go: streams
 	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, (R1)
+	// stream.go: get
 	FMOVQ 16(R2), F0
 	FMOVQ 16(R3), F1
+	// stream.go: streams
 	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, 16(R1)
+	// stream.go: get
 	FMOVQ 32(R2), F0
 	FMOVQ 32(R3), F1
+	// stream.go: streams
 	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, 32(R1)
+	// stream.go: get
 	FMOVQ 48(R2), F0
 	FMOVQ 48(R3), F1
+	// stream.go: streams
 	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, 48(R1)
+	// stream.go: sweep
 	ADD $64, R1
 	ADD $64, R2
 	ADD $64, R3
@@ -408,10 +545,14 @@ l1:
 	CMP $16, R4
 	BLT l3
 l4:
+	// stream.go: get
 	FMOVQ (R2), F0
 	FMOVQ (R3), F1
+	// stream.go: streams
 	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVQ F0, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
@@ -421,6 +562,7 @@ l4:
 l3:
 	CMP $0, R4
 	BEQ l5
+	// stream.go: get
 	FMOVS (R2), F0
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F0
@@ -433,7 +575,9 @@ l3:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R3, R19
 	VLD1 (R19), V1.S[2]
+	// stream.go: streams
 	WORD $0x4ea1f400 // fmin v0.4s, v0.4s, v1.4s
+	// stream.go: put
 	FMOVS F0, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R1)
@@ -445,35 +589,57 @@ l5:
 
 DATA ·neonCode+48(SB)/8, $affine_neon<>(SB)
 TEXT affine_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
 	FMOVS streamArgs_k+4(R0), F1
 	VDUP V1.S[0], V1.S4
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R3
+	// stream.go: sweep
 	CMP $64, R3
 	BLT l1
 l2:
+	// stream.go: streams
 	VMOV V1.B16, V2.B16
+	// stream.go: get
 	FMOVQ (R2), F3
+	// stream.go: streams
 	VFMLA V3.S4, V0.S4, V2.S4
+	// stream.go: put
 	FMOVQ F2, (R1)
+	// stream.go: streams
 	VMOV V1.B16, V2.B16
+	// stream.go: get
 	FMOVQ 16(R2), F3
+	// stream.go: streams
 	VFMLA V3.S4, V0.S4, V2.S4
+	// stream.go: put
 	FMOVQ F2, 16(R1)
+	// stream.go: streams
 	VMOV V1.B16, V2.B16
+	// stream.go: get
 	FMOVQ 32(R2), F3
+	// stream.go: streams
 	VFMLA V3.S4, V0.S4, V2.S4
+	// stream.go: put
 	FMOVQ F2, 32(R1)
+	// stream.go: streams
 	VMOV V1.B16, V2.B16
+	// stream.go: get
 	FMOVQ 48(R2), F3
+	// stream.go: streams
 	VFMLA V3.S4, V0.S4, V2.S4
+	// stream.go: put
 	FMOVQ F2, 48(R1)
+	// stream.go: sweep
 	ADD $64, R1
 	ADD $64, R2
 	SUB $64, R3
@@ -483,10 +649,15 @@ l1:
 	CMP $16, R3
 	BLT l3
 l4:
+	// stream.go: streams
 	VMOV V1.B16, V2.B16
+	// stream.go: get
 	FMOVQ (R2), F3
+	// stream.go: streams
 	VFMLA V3.S4, V0.S4, V2.S4
+	// stream.go: put
 	FMOVQ F2, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	SUB $16, R3
@@ -495,14 +666,18 @@ l4:
 l3:
 	CMP $0, R3
 	BEQ l5
+	// stream.go: streams
 	VMOV V1.B16, V2.B16
+	// stream.go: get
 	FMOVS (R2), F3
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F3
 	TBZ $2, R21, 3(PC)
 	ADD $8, R2, R19
 	VLD1 (R19), V3.S[2]
+	// stream.go: streams
 	VFMLA V3.S4, V0.S4, V2.S4
+	// stream.go: put
 	FMOVS F2, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R1)
@@ -514,33 +689,51 @@ l5:
 
 DATA ·neonCode+56(SB)/8, $axpy_neon<>(SB)
 TEXT axpy_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R3
+	// stream.go: sweep
 	CMP $64, R3
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R1), F1
 	FMOVQ (R2), F2
+	// stream.go: streams
 	VFMLA V2.S4, V0.S4, V1.S4
+	// stream.go: put
 	FMOVQ F1, (R1)
+	// stream.go: get
 	FMOVQ 16(R1), F1
 	FMOVQ 16(R2), F2
+	// stream.go: streams
 	VFMLA V2.S4, V0.S4, V1.S4
+	// stream.go: put
 	FMOVQ F1, 16(R1)
+	// stream.go: get
 	FMOVQ 32(R1), F1
 	FMOVQ 32(R2), F2
+	// stream.go: streams
 	VFMLA V2.S4, V0.S4, V1.S4
+	// stream.go: put
 	FMOVQ F1, 32(R1)
+	// stream.go: get
 	FMOVQ 48(R1), F1
 	FMOVQ 48(R2), F2
+	// stream.go: streams
 	VFMLA V2.S4, V0.S4, V1.S4
+	// stream.go: put
 	FMOVQ F1, 48(R1)
+	// stream.go: sweep
 	ADD $64, R1
 	ADD $64, R2
 	SUB $64, R3
@@ -550,10 +743,14 @@ l1:
 	CMP $16, R3
 	BLT l3
 l4:
+	// stream.go: get
 	FMOVQ (R1), F1
 	FMOVQ (R2), F2
+	// stream.go: streams
 	VFMLA V2.S4, V0.S4, V1.S4
+	// stream.go: put
 	FMOVQ F1, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	SUB $16, R3
@@ -562,6 +759,7 @@ l4:
 l3:
 	CMP $0, R3
 	BEQ l5
+	// stream.go: get
 	FMOVS (R1), F1
 	TBZ $3, R21, 5(PC)
 	FMOVD (R1), F1
@@ -574,7 +772,9 @@ l3:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R2, R19
 	VLD1 (R19), V2.S[2]
+	// stream.go: streams
 	VFMLA V2.S4, V0.S4, V1.S4
+	// stream.go: put
 	FMOVS F1, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F1, (R1)
@@ -586,20 +786,27 @@ l5:
 
 DATA ·neonCode+64(SB)/8, $fill_neon<>(SB)
 TEXT fill_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R2
+	// stream.go: sweep
 	CMP $64, R2
 	BLT l1
 l2:
+	// stream.go: put
 	FMOVQ F0, (R1)
 	FMOVQ F0, 16(R1)
 	FMOVQ F0, 32(R1)
 	FMOVQ F0, 48(R1)
+	// stream.go: sweep
 	ADD $64, R1
 	SUB $64, R2
 	CMP $63, R2
@@ -608,7 +815,9 @@ l1:
 	CMP $16, R2
 	BLT l3
 l4:
+	// stream.go: put
 	FMOVQ F0, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	SUB $16, R2
 	CMP $15, R2
@@ -616,6 +825,7 @@ l4:
 l3:
 	CMP $0, R2
 	BEQ l5
+	// stream.go: put
 	FMOVS F0, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R1)
@@ -627,35 +837,53 @@ l5:
 
 DATA ·neonCode+72(SB)/8, $clamp_neon<>(SB)
 TEXT clamp_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
 	FMOVS streamArgs_k+4(R0), F1
 	VDUP V1.S[0], V1.S4
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R3
+	// stream.go: sweep
 	CMP $64, R3
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F2
+	// stream.go: streams
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
 	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	// stream.go: put
 	FMOVQ F2, (R1)
+	// stream.go: get
 	FMOVQ 16(R2), F2
+	// stream.go: streams
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
 	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	// stream.go: put
 	FMOVQ F2, 16(R1)
+	// stream.go: get
 	FMOVQ 32(R2), F2
+	// stream.go: streams
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
 	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	// stream.go: put
 	FMOVQ F2, 32(R1)
+	// stream.go: get
 	FMOVQ 48(R2), F2
+	// stream.go: streams
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
 	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	// stream.go: put
 	FMOVQ F2, 48(R1)
+	// stream.go: sweep
 	ADD $64, R1
 	ADD $64, R2
 	SUB $64, R3
@@ -665,10 +893,14 @@ l1:
 	CMP $16, R3
 	BLT l3
 l4:
+	// stream.go: get
 	FMOVQ (R2), F2
+	// stream.go: streams
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
 	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	// stream.go: put
 	FMOVQ F2, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	SUB $16, R3
@@ -677,14 +909,17 @@ l4:
 l3:
 	CMP $0, R3
 	BEQ l5
+	// stream.go: get
 	FMOVS (R2), F2
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F2
 	TBZ $2, R21, 3(PC)
 	ADD $8, R2, R19
 	VLD1 (R19), V2.S[2]
+	// stream.go: streams
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
 	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	// stream.go: put
 	FMOVS F2, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R1)
@@ -696,36 +931,50 @@ l5:
 
 DATA ·neonCode+80(SB)/8, $gate_neon<>(SB)
 TEXT gate_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
 	FMOVS streamArgs_k+4(R0), F1
 	VDUP V1.S[0], V1.S4
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
 	MOVD streamArgs_p+16(R0), R3
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R4
+	// stream.go: sweep
 	CMP $32, R4
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F2
 	FMOVQ (R3), F3
+	// stream.go: streams
 	VMOVI $0, V4.B16
+	// stream.go: gate
 	WORD $0x6e23e405 // fcmge v5.4s, v0.4s, v3.4s
 	VBSL V2.B16, V4.B16, V5.B16
 	WORD $0x6e21e462 // fcmge v2.4s, v3.4s, v1.4s
 	VBSL V5.B16, V4.B16, V2.B16
+	// stream.go: put
 	FMOVQ F2, (R1)
+	// stream.go: get
 	FMOVQ 16(R2), F2
 	FMOVQ 16(R3), F3
+	// stream.go: streams
 	VMOVI $0, V4.B16
+	// stream.go: gate
 	WORD $0x6e23e405 // fcmge v5.4s, v0.4s, v3.4s
 	VBSL V2.B16, V4.B16, V5.B16
 	WORD $0x6e21e462 // fcmge v2.4s, v3.4s, v1.4s
 	VBSL V5.B16, V4.B16, V2.B16
+	// stream.go: put
 	FMOVQ F2, 16(R1)
+	// stream.go: sweep
 	ADD $32, R1
 	ADD $32, R2
 	ADD $32, R3
@@ -736,14 +985,19 @@ l1:
 	CMP $16, R4
 	BLT l3
 l4:
+	// stream.go: get
 	FMOVQ (R2), F2
 	FMOVQ (R3), F3
+	// stream.go: streams
 	VMOVI $0, V4.B16
+	// stream.go: gate
 	WORD $0x6e23e405 // fcmge v5.4s, v0.4s, v3.4s
 	VBSL V2.B16, V4.B16, V5.B16
 	WORD $0x6e21e462 // fcmge v2.4s, v3.4s, v1.4s
 	VBSL V5.B16, V4.B16, V2.B16
+	// stream.go: put
 	FMOVQ F2, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
@@ -753,6 +1007,7 @@ l4:
 l3:
 	CMP $0, R4
 	BEQ l5
+	// stream.go: get
 	FMOVS (R2), F2
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F2
@@ -765,11 +1020,14 @@ l3:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R3, R19
 	VLD1 (R19), V3.S[2]
+	// stream.go: streams
 	VMOVI $0, V4.B16
+	// stream.go: gate
 	WORD $0x6e23e405 // fcmge v5.4s, v0.4s, v3.4s
 	VBSL V2.B16, V4.B16, V5.B16
 	WORD $0x6e21e462 // fcmge v2.4s, v3.4s, v1.4s
 	VBSL V5.B16, V4.B16, V2.B16
+	// stream.go: put
 	FMOVS F2, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R1)
@@ -781,38 +1039,54 @@ l5:
 
 DATA ·neonCode+88(SB)/8, $leak_neon<>(SB)
 TEXT leak_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
 	FMOVS streamArgs_k+4(R0), F1
 	VDUP V1.S[0], V1.S4
 	FMOVS streamArgs_k+8(R0), F2
 	VDUP V2.S[0], V2.S4
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
 	MOVD streamArgs_p+16(R0), R3
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R4
+	// stream.go: sweep
 	CMP $32, R4
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F3
+	// stream.go: streams
 	WORD $0x6e22dc64 // fmul v4.4s, v3.4s, v2.4s
+	// stream.go: get
 	FMOVQ (R3), F5
+	// stream.go: gate
 	WORD $0x6e25e406 // fcmge v6.4s, v0.4s, v5.4s
 	VBSL V3.B16, V4.B16, V6.B16
 	WORD $0x6e21e4a3 // fcmge v3.4s, v5.4s, v1.4s
 	VBSL V6.B16, V4.B16, V3.B16
+	// stream.go: put
 	FMOVQ F3, (R1)
+	// stream.go: get
 	FMOVQ 16(R2), F3
+	// stream.go: streams
 	WORD $0x6e22dc64 // fmul v4.4s, v3.4s, v2.4s
+	// stream.go: get
 	FMOVQ 16(R3), F5
+	// stream.go: gate
 	WORD $0x6e25e406 // fcmge v6.4s, v0.4s, v5.4s
 	VBSL V3.B16, V4.B16, V6.B16
 	WORD $0x6e21e4a3 // fcmge v3.4s, v5.4s, v1.4s
 	VBSL V6.B16, V4.B16, V3.B16
+	// stream.go: put
 	FMOVQ F3, 16(R1)
+	// stream.go: sweep
 	ADD $32, R1
 	ADD $32, R2
 	ADD $32, R3
@@ -823,14 +1097,20 @@ l1:
 	CMP $16, R4
 	BLT l3
 l4:
+	// stream.go: get
 	FMOVQ (R2), F3
+	// stream.go: streams
 	WORD $0x6e22dc64 // fmul v4.4s, v3.4s, v2.4s
+	// stream.go: get
 	FMOVQ (R3), F5
+	// stream.go: gate
 	WORD $0x6e25e406 // fcmge v6.4s, v0.4s, v5.4s
 	VBSL V3.B16, V4.B16, V6.B16
 	WORD $0x6e21e4a3 // fcmge v3.4s, v5.4s, v1.4s
 	VBSL V6.B16, V4.B16, V3.B16
+	// stream.go: put
 	FMOVQ F3, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
@@ -840,23 +1120,28 @@ l4:
 l3:
 	CMP $0, R4
 	BEQ l5
+	// stream.go: get
 	FMOVS (R2), F3
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F3
 	TBZ $2, R21, 3(PC)
 	ADD $8, R2, R19
 	VLD1 (R19), V3.S[2]
+	// stream.go: streams
 	WORD $0x6e22dc64 // fmul v4.4s, v3.4s, v2.4s
+	// stream.go: get
 	FMOVS (R3), F5
 	TBZ $3, R21, 5(PC)
 	FMOVD (R3), F5
 	TBZ $2, R21, 3(PC)
 	ADD $8, R3, R19
 	VLD1 (R19), V5.S[2]
+	// stream.go: gate
 	WORD $0x6e25e406 // fcmge v6.4s, v0.4s, v5.4s
 	VBSL V3.B16, V4.B16, V6.B16
 	WORD $0x6e21e4a3 // fcmge v3.4s, v5.4s, v1.4s
 	VBSL V6.B16, V4.B16, V3.B16
+	// stream.go: put
 	FMOVS F3, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F3, (R1)
@@ -868,33 +1153,47 @@ l5:
 
 DATA ·neonCode+96(SB)/8, $flush_neon<>(SB)
 TEXT flush_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R3
+	// stream.go: sweep
 	CMP $32, R3
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F1
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F2
 	VAND V1.B16, V2.B16, V2.B16
+	// stream.go: flushed
 	VMOVI $0, V3.B16
 	WORD $0x6ea2e402 // fcmgt v2.4s, v0.4s, v2.4s
 	VBSL V1.B16, V3.B16, V2.B16
+	// stream.go: put
 	FMOVQ F2, (R1)
+	// stream.go: get
 	FMOVQ 16(R2), F1
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F2
 	VAND V1.B16, V2.B16, V2.B16
+	// stream.go: flushed
 	VMOVI $0, V3.B16
 	WORD $0x6ea2e402 // fcmgt v2.4s, v0.4s, v2.4s
 	VBSL V1.B16, V3.B16, V2.B16
+	// stream.go: put
 	FMOVQ F2, 16(R1)
+	// stream.go: sweep
 	ADD $32, R1
 	ADD $32, R2
 	SUB $32, R3
@@ -904,14 +1203,19 @@ l1:
 	CMP $16, R3
 	BLT l3
 l4:
+	// stream.go: get
 	FMOVQ (R2), F1
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F2
 	VAND V1.B16, V2.B16, V2.B16
+	// stream.go: flushed
 	VMOVI $0, V3.B16
 	WORD $0x6ea2e402 // fcmgt v2.4s, v0.4s, v2.4s
 	VBSL V1.B16, V3.B16, V2.B16
+	// stream.go: put
 	FMOVQ F2, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	SUB $16, R3
@@ -920,18 +1224,22 @@ l4:
 l3:
 	CMP $0, R3
 	BEQ l5
+	// stream.go: get
 	FMOVS (R2), F1
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F1
 	TBZ $2, R21, 3(PC)
 	ADD $8, R2, R19
 	VLD1 (R19), V1.S[2]
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F2
 	VAND V1.B16, V2.B16, V2.B16
+	// stream.go: flushed
 	VMOVI $0, V3.B16
 	WORD $0x6ea2e402 // fcmgt v2.4s, v0.4s, v2.4s
 	VBSL V1.B16, V3.B16, V2.B16
+	// stream.go: put
 	FMOVS F2, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R1)
@@ -943,35 +1251,52 @@ l5:
 
 DATA ·neonCode+104(SB)/8, $abs_neon<>(SB)
 TEXT abs_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R3
+	// stream.go: sweep
 	CMP $64, R3
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F0
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F1
 	VAND V0.B16, V1.B16, V1.B16
+	// stream.go: put
 	FMOVQ F1, (R1)
+	// stream.go: get
 	FMOVQ 16(R2), F0
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F1
 	VAND V0.B16, V1.B16, V1.B16
+	// stream.go: put
 	FMOVQ F1, 16(R1)
+	// stream.go: get
 	FMOVQ 32(R2), F0
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F1
 	VAND V0.B16, V1.B16, V1.B16
+	// stream.go: put
 	FMOVQ F1, 32(R1)
+	// stream.go: get
 	FMOVQ 48(R2), F0
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F1
 	VAND V0.B16, V1.B16, V1.B16
+	// stream.go: put
 	FMOVQ F1, 48(R1)
+	// stream.go: sweep
 	ADD $64, R1
 	ADD $64, R2
 	SUB $64, R3
@@ -981,11 +1306,15 @@ l1:
 	CMP $16, R3
 	BLT l3
 l4:
+	// stream.go: get
 	FMOVQ (R2), F0
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F1
 	VAND V0.B16, V1.B16, V1.B16
+	// stream.go: put
 	FMOVQ F1, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	SUB $16, R3
@@ -994,15 +1323,18 @@ l4:
 l3:
 	CMP $0, R3
 	BEQ l5
+	// stream.go: get
 	FMOVS (R2), F0
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F0
 	TBZ $2, R21, 3(PC)
 	ADD $8, R2, R19
 	VLD1 (R19), V0.S[2]
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F1
 	VAND V0.B16, V1.B16, V1.B16
+	// stream.go: put
 	FMOVS F1, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F1, (R1)
@@ -1014,18 +1346,26 @@ l5:
 
 DATA ·neonCode+112(SB)/8, $sqrt_neon<>(SB)
 TEXT sqrt_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R3
+	// stream.go: sweep
 	CMP $16, R3
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F0
+	// stream.go: streams
 	WORD $0x6ea1f800 // fsqrt v0.4s, v0.4s
+	// stream.go: put
 	FMOVQ F0, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	SUB $16, R3
@@ -1034,13 +1374,16 @@ l2:
 l1:
 	CMP $0, R3
 	BEQ l3
+	// stream.go: get
 	FMOVS (R2), F0
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F0
 	TBZ $2, R21, 3(PC)
 	ADD $8, R2, R19
 	VLD1 (R19), V0.S[2]
+	// stream.go: streams
 	WORD $0x6ea1f800 // fsqrt v0.4s, v0.4s
+	// stream.go: put
 	FMOVS F0, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R1)
@@ -1052,16 +1395,22 @@ l3:
 
 DATA ·neonCode+120(SB)/8, $exp_neon<>(SB)
 TEXT exp_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R3
+	// stream.go: sweep
 	CMP $16, R3
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F0
+	// functions.go: octaves
 	MOVD $constants<>(SB), R19
 	FMOVQ 16(R19), F1
 	MOVD $constants<>(SB), R19
@@ -1073,16 +1422,20 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F1
 	VFMLA V1.S4, V0.S4, V2.S4
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 48(R19), F4
 	WORD $0x4ea4d443 // fsub v3.4s, v2.4s, v4.4s
+	// functions.go: octaves
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F1
 	VFMLS V1.S4, V3.S4, V0.S4
 	VSHL $23, V2.S4, V2.S4
+	// functions.go: exp
 	MOVD $constants<>(SB), R19
 	FMOVQ 96(R19), F1
 	VFMLS V1.S4, V3.S4, V0.S4
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 112(R19), F5
 	MOVD $constants<>(SB), R19
@@ -1106,8 +1459,11 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 208(R19), F4
 	VFMLA V5.S4, V0.S4, V4.S4
+	// functions.go: exp
 	WORD $0x6e24dc40 // fmul v0.4s, v2.4s, v4.4s
+	// stream.go: put
 	FMOVQ F0, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	SUB $16, R3
@@ -1116,12 +1472,14 @@ l2:
 l1:
 	CMP $0, R3
 	BEQ l3
+	// stream.go: get
 	FMOVS (R2), F0
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F0
 	TBZ $2, R21, 3(PC)
 	ADD $8, R2, R19
 	VLD1 (R19), V0.S[2]
+	// functions.go: octaves
 	MOVD $constants<>(SB), R19
 	FMOVQ 16(R19), F1
 	MOVD $constants<>(SB), R19
@@ -1133,16 +1491,20 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F1
 	VFMLA V1.S4, V0.S4, V2.S4
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 48(R19), F4
 	WORD $0x4ea4d443 // fsub v3.4s, v2.4s, v4.4s
+	// functions.go: octaves
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F1
 	VFMLS V1.S4, V3.S4, V0.S4
 	VSHL $23, V2.S4, V2.S4
+	// functions.go: exp
 	MOVD $constants<>(SB), R19
 	FMOVQ 96(R19), F1
 	VFMLS V1.S4, V3.S4, V0.S4
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 112(R19), F5
 	MOVD $constants<>(SB), R19
@@ -1166,7 +1528,9 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 208(R19), F4
 	VFMLA V5.S4, V0.S4, V4.S4
+	// functions.go: exp
 	WORD $0x6e24dc40 // fmul v0.4s, v2.4s, v4.4s
+	// stream.go: put
 	FMOVS F0, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R1)
@@ -1178,19 +1542,26 @@ l3:
 
 DATA ·neonCode+128(SB)/8, $log_neon<>(SB)
 TEXT log_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R3
+	// stream.go: sweep
 	CMP $16, R3
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F0
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 224(R19), F5
 	WORD $0x6e25dc03 // fmul v3.4s, v0.4s, v5.4s
+	// functions.go: split
 	MOVD $constants<>(SB), R19
 	FMOVQ 240(R19), F1
 	WORD $0x6ea0e422 // fcmgt v2.4s, v1.4s, v0.4s
@@ -1215,14 +1586,18 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 320(R19), F1
 	VADD V1.S4, V2.S4, V2.S4
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F5
 	WORD $0x4e25d441 // fadd v1.4s, v2.4s, v5.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F5
 	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
+	// functions.go: log
 	WORD $0x6e21fc42 // fdiv v2.4s, v2.4s, v1.4s
+	// functions.go: odd
 	WORD $0x6e22dc45 // fmul v5.4s, v2.4s, v2.4s
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 336(R19), F6
 	MOVD $constants<>(SB), R19
@@ -1237,7 +1612,9 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 208(R19), F6
 	VFMLA V7.S4, V5.S4, V6.S4
+	// functions.go: odd
 	WORD $0x6e26dc45 // fmul v5.4s, v2.4s, v6.4s
+	// functions.go: log
 	MOVD $constants<>(SB), R19
 	FMOVQ 96(R19), F1
 	VFMLA V1.S4, V3.S4, V5.S4
@@ -1257,7 +1634,9 @@ l2:
 	FMOVQ 432(R19), F1
 	WORD $0x6ea0e425 // fcmgt v5.4s, v1.4s, v0.4s
 	VBSL V0.B16, V3.B16, V5.B16
+	// stream.go: put
 	FMOVQ F5, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	SUB $16, R3
@@ -1266,15 +1645,18 @@ l2:
 l1:
 	CMP $0, R3
 	BEQ l3
+	// stream.go: get
 	FMOVS (R2), F0
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F0
 	TBZ $2, R21, 3(PC)
 	ADD $8, R2, R19
 	VLD1 (R19), V0.S[2]
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 224(R19), F5
 	WORD $0x6e25dc03 // fmul v3.4s, v0.4s, v5.4s
+	// functions.go: split
 	MOVD $constants<>(SB), R19
 	FMOVQ 240(R19), F1
 	WORD $0x6ea0e422 // fcmgt v2.4s, v1.4s, v0.4s
@@ -1299,14 +1681,18 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 320(R19), F1
 	VADD V1.S4, V2.S4, V2.S4
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F5
 	WORD $0x4e25d441 // fadd v1.4s, v2.4s, v5.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F5
 	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
+	// functions.go: log
 	WORD $0x6e21fc42 // fdiv v2.4s, v2.4s, v1.4s
+	// functions.go: odd
 	WORD $0x6e22dc45 // fmul v5.4s, v2.4s, v2.4s
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 336(R19), F6
 	MOVD $constants<>(SB), R19
@@ -1321,7 +1707,9 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 208(R19), F6
 	VFMLA V7.S4, V5.S4, V6.S4
+	// functions.go: odd
 	WORD $0x6e26dc45 // fmul v5.4s, v2.4s, v6.4s
+	// functions.go: log
 	MOVD $constants<>(SB), R19
 	FMOVQ 96(R19), F1
 	VFMLA V1.S4, V3.S4, V5.S4
@@ -1341,6 +1729,7 @@ l1:
 	FMOVQ 432(R19), F1
 	WORD $0x6ea0e425 // fcmgt v5.4s, v1.4s, v0.4s
 	VBSL V0.B16, V3.B16, V5.B16
+	// stream.go: put
 	FMOVS F5, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F5, (R1)
@@ -1352,21 +1741,30 @@ l3:
 
 DATA ·neonCode+136(SB)/8, $tanh_neon<>(SB)
 TEXT tanh_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R3
+	// stream.go: sweep
 	CMP $16, R3
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F0
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F1
 	VAND V0.B16, V1.B16, V1.B16
+	// functions.go: saturating
 	VEOR V1.B16, V0.B16, V0.B16
+	// functions.go: odd
 	WORD $0x6e21dc23 // fmul v3.4s, v1.4s, v1.4s
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 448(R19), F5
 	MOVD $constants<>(SB), R19
@@ -1384,8 +1782,11 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F4
 	VFMLA V5.S4, V3.S4, V4.S4
+	// functions.go: odd
 	WORD $0x6e24dc23 // fmul v3.4s, v1.4s, v4.4s
+	// functions.go: tanh
 	WORD $0x4e21d424 // fadd v4.4s, v1.4s, v1.4s
+	// functions.go: octaves
 	MOVD $constants<>(SB), R19
 	FMOVQ 16(R19), F5
 	MOVD $constants<>(SB), R19
@@ -1397,16 +1798,20 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F5
 	VFMLA V5.S4, V4.S4, V6.S4
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 48(R19), F8
 	WORD $0x4ea8d4c7 // fsub v7.4s, v6.4s, v8.4s
+	// functions.go: octaves
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F5
 	VFMLS V5.S4, V7.S4, V4.S4
 	VSHL $23, V6.S4, V6.S4
+	// functions.go: exp
 	MOVD $constants<>(SB), R19
 	FMOVQ 96(R19), F5
 	VFMLS V5.S4, V7.S4, V4.S4
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 112(R19), F9
 	MOVD $constants<>(SB), R19
@@ -1430,13 +1835,17 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 208(R19), F8
 	VFMLA V9.S4, V4.S4, V8.S4
+	// functions.go: exp
 	WORD $0x6e28dcc4 // fmul v4.4s, v6.4s, v8.4s
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F5
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	// functions.go: tanh
 	MOVD $constants<>(SB), R19
 	FMOVQ 208(R19), F5
 	WORD $0x6e24fca4 // fdiv v4.4s, v5.4s, v4.4s
+	// functions.go: saturating
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
 	WORD $0x4ea4d444 // fsub v4.4s, v2.4s, v4.4s
@@ -1445,7 +1854,9 @@ l2:
 	WORD $0x6ea1e442 // fcmgt v2.4s, v2.4s, v1.4s
 	VBSL V4.B16, V3.B16, V2.B16
 	VEOR V0.B16, V2.B16, V2.B16
+	// stream.go: put
 	FMOVQ F2, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	SUB $16, R3
@@ -1454,17 +1865,22 @@ l2:
 l1:
 	CMP $0, R3
 	BEQ l3
+	// stream.go: get
 	FMOVS (R2), F0
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F0
 	TBZ $2, R21, 3(PC)
 	ADD $8, R2, R19
 	VLD1 (R19), V0.S[2]
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F1
 	VAND V0.B16, V1.B16, V1.B16
+	// functions.go: saturating
 	VEOR V1.B16, V0.B16, V0.B16
+	// functions.go: odd
 	WORD $0x6e21dc23 // fmul v3.4s, v1.4s, v1.4s
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 448(R19), F5
 	MOVD $constants<>(SB), R19
@@ -1482,8 +1898,11 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F4
 	VFMLA V5.S4, V3.S4, V4.S4
+	// functions.go: odd
 	WORD $0x6e24dc23 // fmul v3.4s, v1.4s, v4.4s
+	// functions.go: tanh
 	WORD $0x4e21d424 // fadd v4.4s, v1.4s, v1.4s
+	// functions.go: octaves
 	MOVD $constants<>(SB), R19
 	FMOVQ 16(R19), F5
 	MOVD $constants<>(SB), R19
@@ -1495,16 +1914,20 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F5
 	VFMLA V5.S4, V4.S4, V6.S4
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 48(R19), F8
 	WORD $0x4ea8d4c7 // fsub v7.4s, v6.4s, v8.4s
+	// functions.go: octaves
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F5
 	VFMLS V5.S4, V7.S4, V4.S4
 	VSHL $23, V6.S4, V6.S4
+	// functions.go: exp
 	MOVD $constants<>(SB), R19
 	FMOVQ 96(R19), F5
 	VFMLS V5.S4, V7.S4, V4.S4
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 112(R19), F9
 	MOVD $constants<>(SB), R19
@@ -1528,13 +1951,17 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 208(R19), F8
 	VFMLA V9.S4, V4.S4, V8.S4
+	// functions.go: exp
 	WORD $0x6e28dcc4 // fmul v4.4s, v6.4s, v8.4s
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F5
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	// functions.go: tanh
 	MOVD $constants<>(SB), R19
 	FMOVQ 208(R19), F5
 	WORD $0x6e24fca4 // fdiv v4.4s, v5.4s, v4.4s
+	// functions.go: saturating
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
 	WORD $0x4ea4d444 // fsub v4.4s, v2.4s, v4.4s
@@ -1543,6 +1970,7 @@ l1:
 	WORD $0x6ea1e442 // fcmgt v2.4s, v2.4s, v1.4s
 	VBSL V4.B16, V3.B16, V2.B16
 	VEOR V0.B16, V2.B16, V2.B16
+	// stream.go: put
 	FMOVS F2, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R1)
@@ -1554,21 +1982,30 @@ l3:
 
 DATA ·neonCode+144(SB)/8, $erf_neon<>(SB)
 TEXT erf_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R3
+	// stream.go: sweep
 	CMP $16, R3
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F0
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F1
 	VAND V0.B16, V1.B16, V1.B16
+	// functions.go: saturating
 	VEOR V1.B16, V0.B16, V0.B16
+	// functions.go: odd
 	WORD $0x6e21dc23 // fmul v3.4s, v1.4s, v1.4s
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 544(R19), F5
 	MOVD $constants<>(SB), R19
@@ -1592,17 +2029,21 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 656(R19), F4
 	VFMLA V5.S4, V3.S4, V4.S4
+	// functions.go: odd
 	WORD $0x6e24dc23 // fmul v3.4s, v1.4s, v4.4s
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 672(R19), F5
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F4
 	VFMLA V5.S4, V1.S4, V4.S4
+	// functions.go: erf
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F5
 	WORD $0x6e24fca4 // fdiv v4.4s, v5.4s, v4.4s
 	VMOVI $0, V5.B16
 	VFMLS V1.S4, V1.S4, V5.S4
+	// functions.go: octaves
 	MOVD $constants<>(SB), R19
 	FMOVQ 16(R19), F6
 	MOVD $constants<>(SB), R19
@@ -1614,16 +2055,20 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F6
 	VFMLA V6.S4, V5.S4, V7.S4
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 48(R19), F9
 	WORD $0x4ea9d4e8 // fsub v8.4s, v7.4s, v9.4s
+	// functions.go: octaves
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F6
 	VFMLS V6.S4, V8.S4, V5.S4
 	VSHL $23, V7.S4, V7.S4
+	// functions.go: exp
 	MOVD $constants<>(SB), R19
 	FMOVQ 96(R19), F6
 	VFMLS V6.S4, V8.S4, V5.S4
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 112(R19), F10
 	MOVD $constants<>(SB), R19
@@ -1647,7 +2092,9 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 208(R19), F9
 	VFMLA V10.S4, V5.S4, V9.S4
+	// functions.go: exp
 	WORD $0x6e29dce5 // fmul v5.4s, v7.4s, v9.4s
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 688(R19), F7
 	MOVD $constants<>(SB), R19
@@ -1665,7 +2112,9 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 768(R19), F6
 	VFMLA V7.S4, V4.S4, V6.S4
+	// functions.go: erf
 	WORD $0x6e26dca4 // fmul v4.4s, v5.4s, v6.4s
+	// functions.go: saturating
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
 	WORD $0x4ea4d444 // fsub v4.4s, v2.4s, v4.4s
@@ -1674,7 +2123,9 @@ l2:
 	WORD $0x6ea1e442 // fcmgt v2.4s, v2.4s, v1.4s
 	VBSL V4.B16, V3.B16, V2.B16
 	VEOR V0.B16, V2.B16, V2.B16
+	// stream.go: put
 	FMOVQ F2, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	SUB $16, R3
@@ -1683,17 +2134,22 @@ l2:
 l1:
 	CMP $0, R3
 	BEQ l3
+	// stream.go: get
 	FMOVS (R2), F0
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F0
 	TBZ $2, R21, 3(PC)
 	ADD $8, R2, R19
 	VLD1 (R19), V0.S[2]
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F1
 	VAND V0.B16, V1.B16, V1.B16
+	// functions.go: saturating
 	VEOR V1.B16, V0.B16, V0.B16
+	// functions.go: odd
 	WORD $0x6e21dc23 // fmul v3.4s, v1.4s, v1.4s
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 544(R19), F5
 	MOVD $constants<>(SB), R19
@@ -1717,17 +2173,21 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 656(R19), F4
 	VFMLA V5.S4, V3.S4, V4.S4
+	// functions.go: odd
 	WORD $0x6e24dc23 // fmul v3.4s, v1.4s, v4.4s
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 672(R19), F5
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F4
 	VFMLA V5.S4, V1.S4, V4.S4
+	// functions.go: erf
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F5
 	WORD $0x6e24fca4 // fdiv v4.4s, v5.4s, v4.4s
 	VMOVI $0, V5.B16
 	VFMLS V1.S4, V1.S4, V5.S4
+	// functions.go: octaves
 	MOVD $constants<>(SB), R19
 	FMOVQ 16(R19), F6
 	MOVD $constants<>(SB), R19
@@ -1739,16 +2199,20 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F6
 	VFMLA V6.S4, V5.S4, V7.S4
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 48(R19), F9
 	WORD $0x4ea9d4e8 // fsub v8.4s, v7.4s, v9.4s
+	// functions.go: octaves
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F6
 	VFMLS V6.S4, V8.S4, V5.S4
 	VSHL $23, V7.S4, V7.S4
+	// functions.go: exp
 	MOVD $constants<>(SB), R19
 	FMOVQ 96(R19), F6
 	VFMLS V6.S4, V8.S4, V5.S4
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 112(R19), F10
 	MOVD $constants<>(SB), R19
@@ -1772,7 +2236,9 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 208(R19), F9
 	VFMLA V10.S4, V5.S4, V9.S4
+	// functions.go: exp
 	WORD $0x6e29dce5 // fmul v5.4s, v7.4s, v9.4s
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 688(R19), F7
 	MOVD $constants<>(SB), R19
@@ -1790,7 +2256,9 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 768(R19), F6
 	VFMLA V7.S4, V4.S4, V6.S4
+	// functions.go: erf
 	WORD $0x6e26dca4 // fmul v4.4s, v5.4s, v6.4s
+	// functions.go: saturating
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F2
 	WORD $0x4ea4d444 // fsub v4.4s, v2.4s, v4.4s
@@ -1799,6 +2267,7 @@ l1:
 	WORD $0x6ea1e442 // fcmgt v2.4s, v2.4s, v1.4s
 	VBSL V4.B16, V3.B16, V2.B16
 	VEOR V0.B16, V2.B16, V2.B16
+	// stream.go: put
 	FMOVS F2, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R1)
@@ -1810,30 +2279,39 @@ l3:
 
 DATA ·neonCode+152(SB)/8, $pow_neon<>(SB)
 TEXT pow_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
 	MOVD streamArgs_p+16(R0), R3
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R4
+	// stream.go: sweep
 	CMP $16, R4
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F0
 	FMOVQ (R3), F1
+	// power.go: pow
 	MOVD $constants<>(SB), R19
 	FMOVQ 800(R19), F3
 	MOVD $constants<>(SB), R19
 	FMOVQ 816(R19), F4
 	WORD $0x4e21f461 // fmax v1.4s, v3.4s, v1.4s
 	WORD $0x4ea1f481 // fmin v1.4s, v4.4s, v1.4s
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F5
 	VAND V0.B16, V5.B16, V5.B16
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 224(R19), F10
 	WORD $0x6e2adca8 // fmul v8.4s, v5.4s, v10.4s
+	// functions.go: split
 	MOVD $constants<>(SB), R19
 	FMOVQ 240(R19), F6
 	WORD $0x6ea5e4c7 // fcmgt v7.4s, v6.4s, v5.4s
@@ -1858,12 +2336,14 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 320(R19), F6
 	VADD V6.S4, V7.S4, V7.S4
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F10
 	WORD $0x4e2ad4e6 // fadd v6.4s, v7.4s, v10.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F10
 	WORD $0x4eaad4e7 // fsub v7.4s, v7.4s, v10.4s
+	// power.go: longLog
 	WORD $0x6e26fce9 // fdiv v9.4s, v7.4s, v6.4s
 	WORD $0x4e29d523 // fadd v3.4s, v9.4s, v9.4s
 	WORD $0x4ea3d4e4 // fsub v4.4s, v7.4s, v3.4s
@@ -1873,6 +2353,7 @@ l2:
 	VFMLA V6.S4, V4.S4, V4.S4
 	WORD $0x4e24d484 // fadd v4.4s, v4.4s, v4.4s
 	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 832(R19), F10
 	MOVD $constants<>(SB), R19
@@ -1887,20 +2368,26 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 384(R19), F10
 	VFMLA V11.S4, V6.S4, V10.S4
+	// power.go: longLog
 	VFMLA V10.S4, V9.S4, V4.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 96(R19), F6
 	VFMLA V6.S4, V8.S4, V4.S4
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F10
 	WORD $0x6e2add08 // fmul v8.4s, v8.4s, v10.4s
+	// power.go: exactSum
 	WORD $0x4e23d507 // fadd v7.4s, v8.4s, v3.4s
 	WORD $0x4ea7d508 // fsub v8.4s, v8.4s, v7.4s
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	// power.go: longLog
 	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	// power.go: exactSum
 	WORD $0x4e24d4e9 // fadd v9.4s, v7.4s, v4.4s
 	WORD $0x4ea9d4e7 // fsub v7.4s, v7.4s, v9.4s
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	// power.go: longLog
 	VMOVI $0, V10.B16
 	MOVD $constants<>(SB), R19
 	FMOVQ 400(R19), F6
@@ -1910,18 +2397,22 @@ l2:
 	FMOVQ 432(R19), F6
 	WORD $0x6ea5e4c3 // fcmgt v3.4s, v6.4s, v5.4s
 	VBSL V5.B16, V7.B16, V3.B16
+	// power.go: pow
 	WORD $0x6e23dc22 // fmul v2.4s, v1.4s, v3.4s
 	VMOV V2.B16, V5.B16
 	VFMLS V3.S4, V1.S4, V5.S4
 	VFMLS V4.S4, V1.S4, V5.S4
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F6
 	VAND V2.B16, V6.B16, V6.B16
+	// power.go: pow
 	MOVD $constants<>(SB), R19
 	FMOVQ 848(R19), F3
 	VMOVI $0, V7.B16
 	WORD $0x6ea6e464 // fcmgt v4.4s, v3.4s, v6.4s
 	VBSL V7.B16, V5.B16, V4.B16
+	// functions.go: octaves
 	MOVD $constants<>(SB), R19
 	FMOVQ 16(R19), F6
 	MOVD $constants<>(SB), R19
@@ -1933,18 +2424,22 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F6
 	VFMLA V6.S4, V2.S4, V7.S4
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 48(R19), F9
 	WORD $0x4ea9d4e8 // fsub v8.4s, v7.4s, v9.4s
+	// functions.go: octaves
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F6
 	VFMLS V6.S4, V8.S4, V2.S4
 	VSHL $23, V7.S4, V7.S4
+	// power.go: longExp
 	MOVD $constants<>(SB), R19
 	FMOVQ 96(R19), F6
 	VFMLA V6.S4, V8.S4, V4.S4
 	WORD $0x4ea4d446 // fsub v6.4s, v2.4s, v4.4s
 	WORD $0x6e26dcc8 // fmul v8.4s, v6.4s, v6.4s
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 864(R19), F9
 	MOVD $constants<>(SB), R19
@@ -1965,16 +2460,21 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 960(R19), F9
 	VFMLA V10.S4, V6.S4, V9.S4
+	// power.go: longExp
 	VFMLS V9.S4, V8.S4, V4.S4
 	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F10
 	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	// power.go: longExp
 	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
 	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F3
 	VAND V1.B16, V3.B16, V3.B16
+	// power.go: signed
 	VMOVI $0, V4.B16
 	MOVD $constants<>(SB), R19
 	FMOVQ 976(R19), F5
@@ -1986,9 +2486,11 @@ l2:
 	WORD $0x4e26d467 // fadd v7.4s, v3.4s, v6.4s
 	WORD $0x4ea6d4e6 // fsub v6.4s, v7.4s, v6.4s
 	WORD $0x4ea3d4c6 // fsub v6.4s, v6.4s, v3.4s
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F8
 	VAND V6.B16, V8.B16, V8.B16
+	// power.go: signed
 	VSHL $31, V7.S4, V7.S4
 	VAND V0.B16, V7.B16, V7.B16
 	VEOR V2.B16, V7.B16, V7.B16
@@ -2007,12 +2509,16 @@ l2:
 	WORD $0x6e23e486 // fcmge v6.4s, v4.4s, v3.4s
 	VBSL V2.B16, V5.B16, V6.B16
 	WORD $0x4ea5d407 // fsub v7.4s, v0.4s, v5.4s
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F9
 	VAND V7.B16, V9.B16, V9.B16
+	// power.go: signed
 	WORD $0x6e29e482 // fcmge v2.4s, v4.4s, v9.4s
 	VBSL V6.B16, V5.B16, V2.B16
+	// stream.go: put
 	FMOVQ F2, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
@@ -2022,6 +2528,7 @@ l2:
 l1:
 	CMP $0, R4
 	BEQ l3
+	// stream.go: get
 	FMOVS (R2), F0
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F0
@@ -2034,18 +2541,22 @@ l1:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R3, R19
 	VLD1 (R19), V1.S[2]
+	// power.go: pow
 	MOVD $constants<>(SB), R19
 	FMOVQ 800(R19), F3
 	MOVD $constants<>(SB), R19
 	FMOVQ 816(R19), F4
 	WORD $0x4e21f461 // fmax v1.4s, v3.4s, v1.4s
 	WORD $0x4ea1f481 // fmin v1.4s, v4.4s, v1.4s
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F5
 	VAND V0.B16, V5.B16, V5.B16
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 224(R19), F10
 	WORD $0x6e2adca8 // fmul v8.4s, v5.4s, v10.4s
+	// functions.go: split
 	MOVD $constants<>(SB), R19
 	FMOVQ 240(R19), F6
 	WORD $0x6ea5e4c7 // fcmgt v7.4s, v6.4s, v5.4s
@@ -2070,12 +2581,14 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 320(R19), F6
 	VADD V6.S4, V7.S4, V7.S4
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F10
 	WORD $0x4e2ad4e6 // fadd v6.4s, v7.4s, v10.4s
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F10
 	WORD $0x4eaad4e7 // fsub v7.4s, v7.4s, v10.4s
+	// power.go: longLog
 	WORD $0x6e26fce9 // fdiv v9.4s, v7.4s, v6.4s
 	WORD $0x4e29d523 // fadd v3.4s, v9.4s, v9.4s
 	WORD $0x4ea3d4e4 // fsub v4.4s, v7.4s, v3.4s
@@ -2085,6 +2598,7 @@ l1:
 	VFMLA V6.S4, V4.S4, V4.S4
 	WORD $0x4e24d484 // fadd v4.4s, v4.4s, v4.4s
 	WORD $0x6e26dd29 // fmul v9.4s, v9.4s, v6.4s
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 832(R19), F10
 	MOVD $constants<>(SB), R19
@@ -2099,20 +2613,26 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 384(R19), F10
 	VFMLA V11.S4, V6.S4, V10.S4
+	// power.go: longLog
 	VFMLA V10.S4, V9.S4, V4.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 96(R19), F6
 	VFMLA V6.S4, V8.S4, V4.S4
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F10
 	WORD $0x6e2add08 // fmul v8.4s, v8.4s, v10.4s
+	// power.go: exactSum
 	WORD $0x4e23d507 // fadd v7.4s, v8.4s, v3.4s
 	WORD $0x4ea7d508 // fsub v8.4s, v8.4s, v7.4s
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	// power.go: longLog
 	WORD $0x4e23d484 // fadd v4.4s, v4.4s, v3.4s
+	// power.go: exactSum
 	WORD $0x4e24d4e9 // fadd v9.4s, v7.4s, v4.4s
 	WORD $0x4ea9d4e7 // fsub v7.4s, v7.4s, v9.4s
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	// power.go: longLog
 	VMOVI $0, V10.B16
 	MOVD $constants<>(SB), R19
 	FMOVQ 400(R19), F6
@@ -2122,18 +2642,22 @@ l1:
 	FMOVQ 432(R19), F6
 	WORD $0x6ea5e4c3 // fcmgt v3.4s, v6.4s, v5.4s
 	VBSL V5.B16, V7.B16, V3.B16
+	// power.go: pow
 	WORD $0x6e23dc22 // fmul v2.4s, v1.4s, v3.4s
 	VMOV V2.B16, V5.B16
 	VFMLS V3.S4, V1.S4, V5.S4
 	VFMLS V4.S4, V1.S4, V5.S4
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F6
 	VAND V2.B16, V6.B16, V6.B16
+	// power.go: pow
 	MOVD $constants<>(SB), R19
 	FMOVQ 848(R19), F3
 	VMOVI $0, V7.B16
 	WORD $0x6ea6e464 // fcmgt v4.4s, v3.4s, v6.4s
 	VBSL V7.B16, V5.B16, V4.B16
+	// functions.go: octaves
 	MOVD $constants<>(SB), R19
 	FMOVQ 16(R19), F6
 	MOVD $constants<>(SB), R19
@@ -2145,18 +2669,22 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F6
 	VFMLA V6.S4, V2.S4, V7.S4
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 48(R19), F9
 	WORD $0x4ea9d4e8 // fsub v8.4s, v7.4s, v9.4s
+	// functions.go: octaves
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F6
 	VFMLS V6.S4, V8.S4, V2.S4
 	VSHL $23, V7.S4, V7.S4
+	// power.go: longExp
 	MOVD $constants<>(SB), R19
 	FMOVQ 96(R19), F6
 	VFMLA V6.S4, V8.S4, V4.S4
 	WORD $0x4ea4d446 // fsub v6.4s, v2.4s, v4.4s
 	WORD $0x6e26dcc8 // fmul v8.4s, v6.4s, v6.4s
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 864(R19), F9
 	MOVD $constants<>(SB), R19
@@ -2177,16 +2705,21 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 960(R19), F9
 	VFMLA V10.S4, V6.S4, V9.S4
+	// power.go: longExp
 	VFMLS V9.S4, V8.S4, V4.S4
 	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F10
 	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
+	// power.go: longExp
 	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
 	WORD $0x6e27dc42 // fmul v2.4s, v2.4s, v7.4s
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F3
 	VAND V1.B16, V3.B16, V3.B16
+	// power.go: signed
 	VMOVI $0, V4.B16
 	MOVD $constants<>(SB), R19
 	FMOVQ 976(R19), F5
@@ -2198,9 +2731,11 @@ l1:
 	WORD $0x4e26d467 // fadd v7.4s, v3.4s, v6.4s
 	WORD $0x4ea6d4e6 // fsub v6.4s, v7.4s, v6.4s
 	WORD $0x4ea3d4c6 // fsub v6.4s, v6.4s, v3.4s
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F8
 	VAND V6.B16, V8.B16, V8.B16
+	// power.go: signed
 	VSHL $31, V7.S4, V7.S4
 	VAND V0.B16, V7.B16, V7.B16
 	VEOR V2.B16, V7.B16, V7.B16
@@ -2219,11 +2754,14 @@ l1:
 	WORD $0x6e23e486 // fcmge v6.4s, v4.4s, v3.4s
 	VBSL V2.B16, V5.B16, V6.B16
 	WORD $0x4ea5d407 // fsub v7.4s, v0.4s, v5.4s
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F9
 	VAND V7.B16, V9.B16, V9.B16
+	// power.go: signed
 	WORD $0x6e29e482 // fcmge v2.4s, v4.4s, v9.4s
 	VBSL V6.B16, V5.B16, V2.B16
+	// stream.go: put
 	FMOVS F2, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R1)
@@ -2235,18 +2773,25 @@ l3:
 
 DATA ·neonCode+160(SB)/8, $eLU_neon<>(SB)
 TEXT eLU_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R3
+	// stream.go: sweep
 	CMP $16, R3
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F1
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 880(R19), F5
 	MOVD $constants<>(SB), R19
@@ -2270,7 +2815,9 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 768(R19), F4
 	VFMLA V5.S4, V1.S4, V4.S4
+	// functions.go: elu
 	VMOV V1.B16, V2.B16
+	// functions.go: octaves
 	MOVD $constants<>(SB), R19
 	FMOVQ 16(R19), F5
 	MOVD $constants<>(SB), R19
@@ -2282,16 +2829,20 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F5
 	VFMLA V5.S4, V2.S4, V6.S4
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 48(R19), F8
 	WORD $0x4ea8d4c7 // fsub v7.4s, v6.4s, v8.4s
+	// functions.go: octaves
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F5
 	VFMLS V5.S4, V7.S4, V2.S4
 	VSHL $23, V6.S4, V6.S4
+	// functions.go: exp
 	MOVD $constants<>(SB), R19
 	FMOVQ 96(R19), F5
 	VFMLS V5.S4, V7.S4, V2.S4
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 112(R19), F9
 	MOVD $constants<>(SB), R19
@@ -2315,10 +2866,13 @@ l2:
 	MOVD $constants<>(SB), R19
 	FMOVQ 208(R19), F8
 	VFMLA V9.S4, V2.S4, V8.S4
+	// functions.go: exp
 	WORD $0x6e28dcc2 // fmul v2.4s, v6.4s, v8.4s
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F5
 	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
+	// functions.go: elu
 	MOVD $constants<>(SB), R19
 	FMOVQ 992(R19), F3
 	WORD $0x6ea1e463 // fcmgt v3.4s, v3.4s, v1.4s
@@ -2327,7 +2881,9 @@ l2:
 	VMOVI $0, V5.B16
 	WORD $0x6ea1e4a3 // fcmgt v3.4s, v5.4s, v1.4s
 	VBSL V1.B16, V4.B16, V3.B16
+	// stream.go: put
 	FMOVQ F3, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	SUB $16, R3
@@ -2336,12 +2892,14 @@ l2:
 l1:
 	CMP $0, R3
 	BEQ l3
+	// stream.go: get
 	FMOVS (R2), F1
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F1
 	TBZ $2, R21, 3(PC)
 	ADD $8, R2, R19
 	VLD1 (R19), V1.S[2]
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 880(R19), F5
 	MOVD $constants<>(SB), R19
@@ -2365,7 +2923,9 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 768(R19), F4
 	VFMLA V5.S4, V1.S4, V4.S4
+	// functions.go: elu
 	VMOV V1.B16, V2.B16
+	// functions.go: octaves
 	MOVD $constants<>(SB), R19
 	FMOVQ 16(R19), F5
 	MOVD $constants<>(SB), R19
@@ -2377,16 +2937,20 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 64(R19), F5
 	VFMLA V5.S4, V2.S4, V6.S4
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 48(R19), F8
 	WORD $0x4ea8d4c7 // fsub v7.4s, v6.4s, v8.4s
+	// functions.go: octaves
 	MOVD $constants<>(SB), R19
 	FMOVQ 80(R19), F5
 	VFMLS V5.S4, V7.S4, V2.S4
 	VSHL $23, V6.S4, V6.S4
+	// functions.go: exp
 	MOVD $constants<>(SB), R19
 	FMOVQ 96(R19), F5
 	VFMLS V5.S4, V7.S4, V2.S4
+	// functions.go: polynomial
 	MOVD $constants<>(SB), R19
 	FMOVQ 112(R19), F9
 	MOVD $constants<>(SB), R19
@@ -2410,10 +2974,13 @@ l1:
 	MOVD $constants<>(SB), R19
 	FMOVQ 208(R19), F8
 	VFMLA V9.S4, V2.S4, V8.S4
+	// functions.go: exp
 	WORD $0x6e28dcc2 // fmul v2.4s, v6.4s, v8.4s
+	// functions.go: with
 	MOVD $constants<>(SB), R19
 	FMOVQ 192(R19), F5
 	WORD $0x4ea5d442 // fsub v2.4s, v2.4s, v5.4s
+	// functions.go: elu
 	MOVD $constants<>(SB), R19
 	FMOVQ 992(R19), F3
 	WORD $0x6ea1e463 // fcmgt v3.4s, v3.4s, v1.4s
@@ -2422,6 +2989,7 @@ l1:
 	VMOVI $0, V5.B16
 	WORD $0x6ea1e4a3 // fcmgt v3.4s, v5.4s, v1.4s
 	VBSL V1.B16, V4.B16, V3.B16
+	// stream.go: put
 	FMOVS F3, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F3, (R1)
@@ -2433,6 +3001,7 @@ l3:
 
 DATA ·neonCode+168(SB)/8, $dropout_neon<>(SB)
 TEXT dropout_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
 	FMOVS streamArgs_k+4(R0), F1
@@ -2441,23 +3010,30 @@ TEXT dropout_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VDUP V2.S[0], V2.S4
 	FMOVS streamArgs_k+12(R0), F3
 	VDUP V3.S[0], V3.S4
+	// dropout.go: dropout
 	MOVD streamArgs_p+16(R0), R1
 	FMOVQ (R1), F4
 	VADD V4.S4, V0.S4, V0.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 1008(R19), F4
 	VMOVI $0, V5.B16
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R2
 	AND $15, R2
 	MOVD R2, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R2
 	MOVD streamArgs_p+8(R0), R3
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R4
+	// stream.go: sweep
 	CMP $32, R4
 	BLT l1
 l2:
+	// dropout.go: dropout
 	VMOV V0.B16, V6.B16
 	VADD V4.S4, V0.S4, V0.S4
+	// dropout.go: mix
 	VUSHR $16, V6.S4, V7.S4
 	VEOR V7.B16, V6.B16, V6.B16
 	MOVD $constants<>(SB), R19
@@ -2470,7 +3046,9 @@ l2:
 	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
 	VUSHR $16, V6.S4, V7.S4
 	VEOR V7.B16, V6.B16, V6.B16
+	// dropout.go: dropout
 	VEOR V1.B16, V6.B16, V6.B16
+	// dropout.go: mix
 	VUSHR $16, V6.S4, V7.S4
 	VEOR V7.B16, V6.B16, V6.B16
 	MOVD $constants<>(SB), R19
@@ -2483,17 +3061,23 @@ l2:
 	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
 	VUSHR $16, V6.S4, V7.S4
 	VEOR V7.B16, V6.B16, V6.B16
+	// dropout.go: dropout
 	VUSHR $2, V6.S4, V6.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 1056(R19), F7
 	VADD V7.S4, V6.S4, V6.S4
 	WORD $0x6ea6e447 // fcmgt v7.4s, v2.4s, v6.4s
 	VBSL V3.B16, V5.B16, V7.B16
+	// stream.go: get
 	FMOVQ (R3), F8
+	// dropout.go: dropout
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	// stream.go: put
 	FMOVQ F7, (R2)
+	// dropout.go: dropout
 	VMOV V0.B16, V6.B16
 	VADD V4.S4, V0.S4, V0.S4
+	// dropout.go: mix
 	VUSHR $16, V6.S4, V7.S4
 	VEOR V7.B16, V6.B16, V6.B16
 	MOVD $constants<>(SB), R19
@@ -2506,7 +3090,9 @@ l2:
 	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
 	VUSHR $16, V6.S4, V7.S4
 	VEOR V7.B16, V6.B16, V6.B16
+	// dropout.go: dropout
 	VEOR V1.B16, V6.B16, V6.B16
+	// dropout.go: mix
 	VUSHR $16, V6.S4, V7.S4
 	VEOR V7.B16, V6.B16, V6.B16
 	MOVD $constants<>(SB), R19
@@ -2519,15 +3105,20 @@ l2:
 	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
 	VUSHR $16, V6.S4, V7.S4
 	VEOR V7.B16, V6.B16, V6.B16
+	// dropout.go: dropout
 	VUSHR $2, V6.S4, V6.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 1056(R19), F7
 	VADD V7.S4, V6.S4, V6.S4
 	WORD $0x6ea6e447 // fcmgt v7.4s, v2.4s, v6.4s
 	VBSL V3.B16, V5.B16, V7.B16
+	// stream.go: get
 	FMOVQ 16(R3), F8
+	// dropout.go: dropout
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	// stream.go: put
 	FMOVQ F7, 16(R2)
+	// stream.go: sweep
 	ADD $32, R2
 	ADD $32, R3
 	SUB $32, R4
@@ -2537,8 +3128,10 @@ l1:
 	CMP $16, R4
 	BLT l3
 l4:
+	// dropout.go: dropout
 	VMOV V0.B16, V6.B16
 	VADD V4.S4, V0.S4, V0.S4
+	// dropout.go: mix
 	VUSHR $16, V6.S4, V7.S4
 	VEOR V7.B16, V6.B16, V6.B16
 	MOVD $constants<>(SB), R19
@@ -2551,7 +3144,9 @@ l4:
 	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
 	VUSHR $16, V6.S4, V7.S4
 	VEOR V7.B16, V6.B16, V6.B16
+	// dropout.go: dropout
 	VEOR V1.B16, V6.B16, V6.B16
+	// dropout.go: mix
 	VUSHR $16, V6.S4, V7.S4
 	VEOR V7.B16, V6.B16, V6.B16
 	MOVD $constants<>(SB), R19
@@ -2564,15 +3159,20 @@ l4:
 	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
 	VUSHR $16, V6.S4, V7.S4
 	VEOR V7.B16, V6.B16, V6.B16
+	// dropout.go: dropout
 	VUSHR $2, V6.S4, V6.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 1056(R19), F7
 	VADD V7.S4, V6.S4, V6.S4
 	WORD $0x6ea6e447 // fcmgt v7.4s, v2.4s, v6.4s
 	VBSL V3.B16, V5.B16, V7.B16
+	// stream.go: get
 	FMOVQ (R3), F8
+	// dropout.go: dropout
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	// stream.go: put
 	FMOVQ F7, (R2)
+	// stream.go: sweep
 	ADD $16, R2
 	ADD $16, R3
 	SUB $16, R4
@@ -2581,8 +3181,10 @@ l4:
 l3:
 	CMP $0, R4
 	BEQ l5
+	// dropout.go: dropout
 	VMOV V0.B16, V6.B16
 	VADD V4.S4, V0.S4, V0.S4
+	// dropout.go: mix
 	VUSHR $16, V6.S4, V7.S4
 	VEOR V7.B16, V6.B16, V6.B16
 	MOVD $constants<>(SB), R19
@@ -2595,7 +3197,9 @@ l3:
 	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
 	VUSHR $16, V6.S4, V7.S4
 	VEOR V7.B16, V6.B16, V6.B16
+	// dropout.go: dropout
 	VEOR V1.B16, V6.B16, V6.B16
+	// dropout.go: mix
 	VUSHR $16, V6.S4, V7.S4
 	VEOR V7.B16, V6.B16, V6.B16
 	MOVD $constants<>(SB), R19
@@ -2608,19 +3212,23 @@ l3:
 	WORD $0x4ea79cc6 // mul v6.4s, v6.4s, v7.4s
 	VUSHR $16, V6.S4, V7.S4
 	VEOR V7.B16, V6.B16, V6.B16
+	// dropout.go: dropout
 	VUSHR $2, V6.S4, V6.S4
 	MOVD $constants<>(SB), R19
 	FMOVQ 1056(R19), F7
 	VADD V7.S4, V6.S4, V6.S4
 	WORD $0x6ea6e447 // fcmgt v7.4s, v2.4s, v6.4s
 	VBSL V3.B16, V5.B16, V7.B16
+	// stream.go: get
 	FMOVS (R3), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R3), F8
 	TBZ $2, R21, 3(PC)
 	ADD $8, R3, R19
 	VLD1 (R19), V8.S[2]
+	// dropout.go: dropout
 	WORD $0x6e28dce7 // fmul v7.4s, v7.4s, v8.4s
+	// stream.go: put
 	FMOVS F7, (R2)
 	TBZ $3, R21, 5(PC)
 	FMOVD F7, (R2)
@@ -2632,15 +3240,19 @@ l5:
 
 DATA ·neonCode+176(SB)/8, $sigmoid_neon<>(SB)
 TEXT sigmoid_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// activation.go: logistic
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
+	// activation.go: logistic
 	MOVD streamArgs_cols(R0), R3
 	CMP $112, R3
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F0
 	FMOVQ 16(R2), F4
 	FMOVQ 32(R2), F8
@@ -2648,6 +3260,7 @@ l2:
 	FMOVQ 64(R2), F16
 	FMOVQ 80(R2), F20
 	FMOVQ 96(R2), F24
+	// activation.go: sigmoids
 	MOVD $constants<>(SB), R19
 	FMOVQ 1072(R19), F28
 	MOVD $constants<>(SB), R19
@@ -2812,29 +3425,46 @@ l2:
 	VMOV V26.B16, V27.B16
 	VFMLA V29.S4, V25.S4, V27.S4
 	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
+	// stream.go: put
 	FMOVQ F2, (R1)
+	// activation.go: sigmoids
 	WORD $0x6e27fcc6 // fdiv v6.4s, v6.4s, v7.4s
+	// stream.go: put
 	FMOVQ F6, 16(R1)
+	// activation.go: sigmoids
 	WORD $0x6e2bfd4a // fdiv v10.4s, v10.4s, v11.4s
+	// stream.go: put
 	FMOVQ F10, 32(R1)
+	// activation.go: sigmoids
 	WORD $0x6e2ffdce // fdiv v14.4s, v14.4s, v15.4s
+	// stream.go: put
 	FMOVQ F14, 48(R1)
+	// activation.go: sigmoids
 	WORD $0x6e33fe52 // fdiv v18.4s, v18.4s, v19.4s
+	// stream.go: put
 	FMOVQ F18, 64(R1)
+	// activation.go: sigmoids
 	WORD $0x6e37fed6 // fdiv v22.4s, v22.4s, v23.4s
+	// stream.go: put
 	FMOVQ F22, 80(R1)
+	// activation.go: sigmoids
 	WORD $0x6e3bff5a // fdiv v26.4s, v26.4s, v27.4s
+	// stream.go: put
 	FMOVQ F26, 96(R1)
+	// activation.go: logistic
 	ADD $112, R1
 	ADD $112, R2
 	SUB $112, R3
 	CMP $111, R3
 	BGT l2
 l1:
+	// stream.go: sweep
 	CMP $16, R3
 	BLT l3
 l4:
+	// stream.go: get
 	FMOVQ (R2), F0
+	// activation.go: sigmoids
 	MOVD $constants<>(SB), R19
 	FMOVQ 1072(R19), F4
 	MOVD $constants<>(SB), R19
@@ -2873,7 +3503,9 @@ l4:
 	VMOV V2.B16, V3.B16
 	VFMLA V5.S4, V1.S4, V3.S4
 	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
+	// stream.go: put
 	FMOVQ F2, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	SUB $16, R3
@@ -2882,12 +3514,14 @@ l4:
 l3:
 	CMP $0, R3
 	BEQ l5
+	// stream.go: get
 	FMOVS (R2), F0
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F0
 	TBZ $2, R21, 3(PC)
 	ADD $8, R2, R19
 	VLD1 (R19), V0.S[2]
+	// activation.go: sigmoids
 	MOVD $constants<>(SB), R19
 	FMOVQ 1072(R19), F4
 	MOVD $constants<>(SB), R19
@@ -2926,6 +3560,7 @@ l3:
 	VMOV V2.B16, V3.B16
 	VFMLA V5.S4, V1.S4, V3.S4
 	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
+	// stream.go: put
 	FMOVS F2, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R1)
@@ -2937,15 +3572,19 @@ l5:
 
 DATA ·neonCode+184(SB)/8, $siLU_neon<>(SB)
 TEXT siLU_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// activation.go: logistic
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
+	// activation.go: logistic
 	MOVD streamArgs_cols(R0), R3
 	CMP $112, R3
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F0
 	FMOVQ 16(R2), F4
 	FMOVQ 32(R2), F8
@@ -2953,6 +3592,7 @@ l2:
 	FMOVQ 64(R2), F16
 	FMOVQ 80(R2), F20
 	FMOVQ 96(R2), F24
+	// activation.go: sigmoids
 	MOVD $constants<>(SB), R19
 	FMOVQ 1072(R19), F28
 	MOVD $constants<>(SB), R19
@@ -3119,41 +3759,58 @@ l2:
 	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
 	FMOVQ (R2), F0
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	// stream.go: put
 	FMOVQ F2, (R1)
+	// activation.go: sigmoids
 	WORD $0x6e27fcc6 // fdiv v6.4s, v6.4s, v7.4s
 	FMOVQ 16(R2), F4
 	WORD $0x6e24dcc6 // fmul v6.4s, v6.4s, v4.4s
+	// stream.go: put
 	FMOVQ F6, 16(R1)
+	// activation.go: sigmoids
 	WORD $0x6e2bfd4a // fdiv v10.4s, v10.4s, v11.4s
 	FMOVQ 32(R2), F8
 	WORD $0x6e28dd4a // fmul v10.4s, v10.4s, v8.4s
+	// stream.go: put
 	FMOVQ F10, 32(R1)
+	// activation.go: sigmoids
 	WORD $0x6e2ffdce // fdiv v14.4s, v14.4s, v15.4s
 	FMOVQ 48(R2), F12
 	WORD $0x6e2cddce // fmul v14.4s, v14.4s, v12.4s
+	// stream.go: put
 	FMOVQ F14, 48(R1)
+	// activation.go: sigmoids
 	WORD $0x6e33fe52 // fdiv v18.4s, v18.4s, v19.4s
 	FMOVQ 64(R2), F16
 	WORD $0x6e30de52 // fmul v18.4s, v18.4s, v16.4s
+	// stream.go: put
 	FMOVQ F18, 64(R1)
+	// activation.go: sigmoids
 	WORD $0x6e37fed6 // fdiv v22.4s, v22.4s, v23.4s
 	FMOVQ 80(R2), F20
 	WORD $0x6e34ded6 // fmul v22.4s, v22.4s, v20.4s
+	// stream.go: put
 	FMOVQ F22, 80(R1)
+	// activation.go: sigmoids
 	WORD $0x6e3bff5a // fdiv v26.4s, v26.4s, v27.4s
 	FMOVQ 96(R2), F24
 	WORD $0x6e38df5a // fmul v26.4s, v26.4s, v24.4s
+	// stream.go: put
 	FMOVQ F26, 96(R1)
+	// activation.go: logistic
 	ADD $112, R1
 	ADD $112, R2
 	SUB $112, R3
 	CMP $111, R3
 	BGT l2
 l1:
+	// stream.go: sweep
 	CMP $16, R3
 	BLT l3
 l4:
+	// stream.go: get
 	FMOVQ (R2), F0
+	// activation.go: sigmoids
 	MOVD $constants<>(SB), R19
 	FMOVQ 1072(R19), F4
 	MOVD $constants<>(SB), R19
@@ -3194,7 +3851,9 @@ l4:
 	WORD $0x6e23fc42 // fdiv v2.4s, v2.4s, v3.4s
 	FMOVQ (R2), F0
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	// stream.go: put
 	FMOVQ F2, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	SUB $16, R3
@@ -3203,12 +3862,14 @@ l4:
 l3:
 	CMP $0, R3
 	BEQ l5
+	// stream.go: get
 	FMOVS (R2), F0
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F0
 	TBZ $2, R21, 3(PC)
 	ADD $8, R2, R19
 	VLD1 (R19), V0.S[2]
+	// activation.go: sigmoids
 	MOVD $constants<>(SB), R19
 	FMOVQ 1072(R19), F4
 	MOVD $constants<>(SB), R19
@@ -3254,6 +3915,7 @@ l3:
 	ADD $8, R2, R19
 	VLD1 (R19), V0.S[2]
 	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	// stream.go: put
 	FMOVS F2, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R1)
@@ -3265,6 +3927,7 @@ l5:
 
 DATA ·neonCode+192(SB)/8, $hardSwish_neon<>(SB)
 TEXT hardSwish_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
 	FMOVS streamArgs_k+4(R0), F1
@@ -3273,43 +3936,60 @@ TEXT hardSwish_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VDUP V2.S[0], V2.S4
 	FMOVS streamArgs_k+12(R0), F3
 	VDUP V3.S[0], V3.S4
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R3
+	// stream.go: sweep
 	CMP $64, R3
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R2), F4
+	// activation.go: activations
 	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
 	WORD $0x4e25f425 // fmax v5.4s, v1.4s, v5.4s
 	WORD $0x4ea5f445 // fmin v5.4s, v2.4s, v5.4s
 	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
 	WORD $0x6e24dca5 // fmul v5.4s, v5.4s, v4.4s
+	// stream.go: put
 	FMOVQ F5, (R1)
+	// stream.go: get
 	FMOVQ 16(R2), F4
+	// activation.go: activations
 	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
 	WORD $0x4e25f425 // fmax v5.4s, v1.4s, v5.4s
 	WORD $0x4ea5f445 // fmin v5.4s, v2.4s, v5.4s
 	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
 	WORD $0x6e24dca5 // fmul v5.4s, v5.4s, v4.4s
+	// stream.go: put
 	FMOVQ F5, 16(R1)
+	// stream.go: get
 	FMOVQ 32(R2), F4
+	// activation.go: activations
 	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
 	WORD $0x4e25f425 // fmax v5.4s, v1.4s, v5.4s
 	WORD $0x4ea5f445 // fmin v5.4s, v2.4s, v5.4s
 	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
 	WORD $0x6e24dca5 // fmul v5.4s, v5.4s, v4.4s
+	// stream.go: put
 	FMOVQ F5, 32(R1)
+	// stream.go: get
 	FMOVQ 48(R2), F4
+	// activation.go: activations
 	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
 	WORD $0x4e25f425 // fmax v5.4s, v1.4s, v5.4s
 	WORD $0x4ea5f445 // fmin v5.4s, v2.4s, v5.4s
 	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
 	WORD $0x6e24dca5 // fmul v5.4s, v5.4s, v4.4s
+	// stream.go: put
 	FMOVQ F5, 48(R1)
+	// stream.go: sweep
 	ADD $64, R1
 	ADD $64, R2
 	SUB $64, R3
@@ -3319,13 +3999,17 @@ l1:
 	CMP $16, R3
 	BLT l3
 l4:
+	// stream.go: get
 	FMOVQ (R2), F4
+	// activation.go: activations
 	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
 	WORD $0x4e25f425 // fmax v5.4s, v1.4s, v5.4s
 	WORD $0x4ea5f445 // fmin v5.4s, v2.4s, v5.4s
 	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
 	WORD $0x6e24dca5 // fmul v5.4s, v5.4s, v4.4s
+	// stream.go: put
 	FMOVQ F5, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	SUB $16, R3
@@ -3334,17 +4018,20 @@ l4:
 l3:
 	CMP $0, R3
 	BEQ l5
+	// stream.go: get
 	FMOVS (R2), F4
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F4
 	TBZ $2, R21, 3(PC)
 	ADD $8, R2, R19
 	VLD1 (R19), V4.S[2]
+	// activation.go: activations
 	WORD $0x4e20d485 // fadd v5.4s, v4.4s, v0.4s
 	WORD $0x4e25f425 // fmax v5.4s, v1.4s, v5.4s
 	WORD $0x4ea5f445 // fmin v5.4s, v2.4s, v5.4s
 	WORD $0x6e23dca5 // fmul v5.4s, v5.4s, v3.4s
 	WORD $0x6e24dca5 // fmul v5.4s, v5.4s, v4.4s
+	// stream.go: put
 	FMOVS F5, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F5, (R1)
@@ -3356,6 +4043,7 @@ l5:
 
 DATA ·neonCode+200(SB)/8, $sum_neon<>(SB)
 TEXT sum_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// reduce.go: reductions
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -3364,30 +4052,51 @@ TEXT sum_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R2
+	// stream.go: sweep
 	CMP $128, R2
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R1), F8
+	// reduce.go: reductions
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	// stream.go: get
 	FMOVQ 16(R1), F8
+	// reduce.go: reductions
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	// stream.go: get
 	FMOVQ 32(R1), F8
+	// reduce.go: reductions
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	// stream.go: get
 	FMOVQ 48(R1), F8
+	// reduce.go: reductions
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	// stream.go: get
 	FMOVQ 64(R1), F8
+	// reduce.go: reductions
 	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	// stream.go: get
 	FMOVQ 80(R1), F8
+	// reduce.go: reductions
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	// stream.go: get
 	FMOVQ 96(R1), F8
+	// reduce.go: reductions
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	// stream.go: get
 	FMOVQ 112(R1), F8
+	// reduce.go: reductions
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	// stream.go: sweep
 	ADD $128, R1
 	SUB $128, R2
 	CMP $127, R2
@@ -3396,8 +4105,11 @@ l1:
 	CMP $16, R2
 	BLT l3
 l4:
+	// stream.go: get
 	FMOVQ (R1), F8
+	// reduce.go: reductions
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	// stream.go: sweep
 	ADD $16, R1
 	SUB $16, R2
 	CMP $15, R2
@@ -3405,14 +4117,17 @@ l4:
 l3:
 	CMP $0, R2
 	BEQ l5
+	// stream.go: get
 	FMOVS (R1), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R1), F8
 	TBZ $2, R21, 3(PC)
 	ADD $8, R1, R19
 	VLD1 (R19), V8.S[2]
+	// reduce.go: reductions
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 l5:
+	// reduce.go: fold
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
@@ -3424,11 +4139,13 @@ l5:
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	VREV64 V0.S4, V8.S4
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	// reduce.go: reductions
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
 DATA ·neonCode+208(SB)/8, $dot_neon<>(SB)
 TEXT dot_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// reduce.go: reductions
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -3437,39 +4154,60 @@ TEXT dot_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R3
+	// stream.go: sweep
 	CMP $128, R3
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R1), F8
 	FMOVQ (R2), F9
+	// reduce.go: reductions
 	VFMLA V9.S4, V8.S4, V0.S4
+	// stream.go: get
 	FMOVQ 16(R1), F8
 	FMOVQ 16(R2), F9
+	// reduce.go: reductions
 	VFMLA V9.S4, V8.S4, V1.S4
+	// stream.go: get
 	FMOVQ 32(R1), F8
 	FMOVQ 32(R2), F9
+	// reduce.go: reductions
 	VFMLA V9.S4, V8.S4, V2.S4
+	// stream.go: get
 	FMOVQ 48(R1), F8
 	FMOVQ 48(R2), F9
+	// reduce.go: reductions
 	VFMLA V9.S4, V8.S4, V3.S4
+	// stream.go: get
 	FMOVQ 64(R1), F8
 	FMOVQ 64(R2), F9
+	// reduce.go: reductions
 	VFMLA V9.S4, V8.S4, V4.S4
+	// stream.go: get
 	FMOVQ 80(R1), F8
 	FMOVQ 80(R2), F9
+	// reduce.go: reductions
 	VFMLA V9.S4, V8.S4, V5.S4
+	// stream.go: get
 	FMOVQ 96(R1), F8
 	FMOVQ 96(R2), F9
+	// reduce.go: reductions
 	VFMLA V9.S4, V8.S4, V6.S4
+	// stream.go: get
 	FMOVQ 112(R1), F8
 	FMOVQ 112(R2), F9
+	// reduce.go: reductions
 	VFMLA V9.S4, V8.S4, V7.S4
+	// stream.go: sweep
 	ADD $128, R1
 	ADD $128, R2
 	SUB $128, R3
@@ -3479,9 +4217,12 @@ l1:
 	CMP $16, R3
 	BLT l3
 l4:
+	// stream.go: get
 	FMOVQ (R1), F8
 	FMOVQ (R2), F9
+	// reduce.go: reductions
 	VFMLA V9.S4, V8.S4, V0.S4
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	SUB $16, R3
@@ -3490,6 +4231,7 @@ l4:
 l3:
 	CMP $0, R3
 	BEQ l5
+	// stream.go: get
 	FMOVS (R1), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R1), F8
@@ -3502,8 +4244,10 @@ l3:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R2, R19
 	VLD1 (R19), V9.S[2]
+	// reduce.go: reductions
 	VFMLA V9.S4, V8.S4, V0.S4
 l5:
+	// reduce.go: fold
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
@@ -3515,11 +4259,13 @@ l5:
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	VREV64 V0.S4, V8.S4
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	// reduce.go: reductions
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
 DATA ·neonCode+216(SB)/8, $maxOf_neon<>(SB)
 TEXT maxOf_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// reduce.go: reductions
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
 	FMOVS streamArgs_k(R0), F1
@@ -3528,22 +4274,35 @@ TEXT maxOf_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VDUP V2.S[0], V2.S4
 	FMOVS streamArgs_k(R0), F3
 	VDUP V3.S[0], V3.S4
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R2
+	// stream.go: sweep
 	CMP $64, R2
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R1), F4
+	// reduce.go: reductions
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
+	// stream.go: get
 	FMOVQ 16(R1), F4
+	// reduce.go: reductions
 	WORD $0x4e21f481 // fmax v1.4s, v4.4s, v1.4s
+	// stream.go: get
 	FMOVQ 32(R1), F4
+	// reduce.go: reductions
 	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
+	// stream.go: get
 	FMOVQ 48(R1), F4
+	// reduce.go: reductions
 	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
+	// stream.go: sweep
 	ADD $64, R1
 	SUB $64, R2
 	CMP $63, R2
@@ -3552,8 +4311,11 @@ l1:
 	CMP $16, R2
 	BLT l3
 l4:
+	// stream.go: get
 	FMOVQ (R1), F4
+	// reduce.go: reductions
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
+	// stream.go: sweep
 	ADD $16, R1
 	SUB $16, R2
 	CMP $15, R2
@@ -3561,14 +4323,17 @@ l4:
 l3:
 	CMP $0, R2
 	BEQ l5
+	// stream.go: get
 	FMOVS (R1), F4
 	TBZ $3, R21, 5(PC)
 	FMOVD (R1), F4
 	TBZ $2, R21, 3(PC)
 	ADD $8, R1, R19
 	VLD1 (R19), V4.S[2]
+	// reduce.go: reductions
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 l5:
+	// reduce.go: fold
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 	WORD $0x4e22f400 // fmax v0.4s, v0.4s, v2.4s
 	WORD $0x4e23f400 // fmax v0.4s, v0.4s, v3.4s
@@ -3576,11 +4341,13 @@ l5:
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
 	VREV64 V0.S4, V4.S4
 	WORD $0x4e24f400 // fmax v0.4s, v0.4s, v4.4s
+	// reduce.go: reductions
 	FMOVS F0, streamArgs_k(R0)
 	RET
 
 DATA ·neonCode+224(SB)/8, $peak_neon<>(SB)
 TEXT peak_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// reduce.go: reductions
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -3615,6 +4382,7 @@ l1:
 
 DATA ·neonCode+232(SB)/8, $dots_neon<>(SB)
 TEXT dots_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// gemv.go: gemv
 	MOVD gemvArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -3633,6 +4401,7 @@ l1:
 	MOVD R7, R8
 	MOVD gemvArgs_quarterA(R0), R19
 	ADD R19, R8
+	// gemv.go: gemvs
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -3642,31 +4411,49 @@ l1:
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
 	MOVD gemvArgs_cols(R0), R9
+	// stream.go: sweep
 	CMP $32, R9
 	BLT l2
 l3:
+	// stream.go: get
 	FMOVQ (R4), F8
 	FMOVQ (R5), F9
+	// gemv.go: gemvs
 	VFMLA V9.S4, V8.S4, V0.S4
 	PRFM 512(R5), PLDL1KEEP
+	// stream.go: get
 	FMOVQ (R6), F10
+	// gemv.go: gemvs
 	VFMLA V10.S4, V8.S4, V2.S4
 	PRFM 512(R6), PLDL1KEEP
+	// stream.go: get
 	FMOVQ (R7), F11
+	// gemv.go: gemvs
 	VFMLA V11.S4, V8.S4, V4.S4
 	PRFM 512(R7), PLDL1KEEP
+	// stream.go: get
 	FMOVQ (R8), F12
+	// gemv.go: gemvs
 	VFMLA V12.S4, V8.S4, V6.S4
 	PRFM 512(R8), PLDL1KEEP
+	// stream.go: get
 	FMOVQ 16(R4), F8
 	FMOVQ 16(R5), F9
+	// gemv.go: gemvs
 	VFMLA V9.S4, V8.S4, V1.S4
+	// stream.go: get
 	FMOVQ 16(R6), F10
+	// gemv.go: gemvs
 	VFMLA V10.S4, V8.S4, V3.S4
+	// stream.go: get
 	FMOVQ 16(R7), F11
+	// gemv.go: gemvs
 	VFMLA V11.S4, V8.S4, V5.S4
+	// stream.go: get
 	FMOVQ 16(R8), F12
+	// gemv.go: gemvs
 	VFMLA V12.S4, V8.S4, V7.S4
+	// stream.go: sweep
 	ADD $32, R4
 	ADD $32, R5
 	ADD $32, R6
@@ -3679,19 +4466,28 @@ l2:
 	CMP $16, R9
 	BLT l4
 l5:
+	// stream.go: get
 	FMOVQ (R4), F8
 	FMOVQ (R5), F9
+	// gemv.go: gemvs
 	VFMLA V9.S4, V8.S4, V0.S4
 	PRFM 512(R5), PLDL1KEEP
+	// stream.go: get
 	FMOVQ (R6), F10
+	// gemv.go: gemvs
 	VFMLA V10.S4, V8.S4, V2.S4
 	PRFM 512(R6), PLDL1KEEP
+	// stream.go: get
 	FMOVQ (R7), F11
+	// gemv.go: gemvs
 	VFMLA V11.S4, V8.S4, V4.S4
 	PRFM 512(R7), PLDL1KEEP
+	// stream.go: get
 	FMOVQ (R8), F12
+	// gemv.go: gemvs
 	VFMLA V12.S4, V8.S4, V6.S4
 	PRFM 512(R8), PLDL1KEEP
+	// stream.go: sweep
 	ADD $16, R4
 	ADD $16, R5
 	ADD $16, R6
@@ -3703,6 +4499,7 @@ l5:
 l4:
 	CMP $0, R9
 	BEQ l6
+	// stream.go: get
 	FMOVS (R4), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R4), F8
@@ -3715,72 +4512,96 @@ l4:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R5, R19
 	VLD1 (R19), V9.S[2]
+	// gemv.go: gemvs
 	VFMLA V9.S4, V8.S4, V0.S4
 	PRFM 512(R5), PLDL1KEEP
+	// stream.go: get
 	FMOVS (R6), F10
 	TBZ $3, R21, 5(PC)
 	FMOVD (R6), F10
 	TBZ $2, R21, 3(PC)
 	ADD $8, R6, R19
 	VLD1 (R19), V10.S[2]
+	// gemv.go: gemvs
 	VFMLA V10.S4, V8.S4, V2.S4
 	PRFM 512(R6), PLDL1KEEP
+	// stream.go: get
 	FMOVS (R7), F11
 	TBZ $3, R21, 5(PC)
 	FMOVD (R7), F11
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
 	VLD1 (R19), V11.S[2]
+	// gemv.go: gemvs
 	VFMLA V11.S4, V8.S4, V4.S4
 	PRFM 512(R7), PLDL1KEEP
+	// stream.go: get
 	FMOVS (R8), F12
 	TBZ $3, R21, 5(PC)
 	FMOVD (R8), F12
 	TBZ $2, R21, 3(PC)
 	ADD $8, R8, R19
 	VLD1 (R19), V12.S[2]
+	// gemv.go: gemvs
 	VFMLA V12.S4, V8.S4, V6.S4
 	PRFM 512(R8), PLDL1KEEP
 l6:
+	// gemv.go: gemv
 	MOVD R2, R10
+	// gemv.go: gemvs
 	FMOVS (R10), F8
+	// reduce.go: fold
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	VEXT $8, V0.B16, V0.B16, V9.B16
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
 	VREV64 V0.S4, V9.S4
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
+	// gemv.go: gemvs
 	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
 	FMOVS F8, (R10)
+	// gemv.go: gemv
 	MOVD gemvArgs_quarterDown(R0), R19
 	ADD R19, R10
+	// gemv.go: gemvs
 	FMOVS (R10), F8
+	// reduce.go: fold
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
 	VEXT $8, V2.B16, V2.B16, V9.B16
 	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
 	VREV64 V2.S4, V9.S4
 	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	// gemv.go: gemvs
 	WORD $0x4e22d508 // fadd v8.4s, v8.4s, v2.4s
 	FMOVS F8, (R10)
+	// gemv.go: gemv
 	MOVD gemvArgs_quarterDown(R0), R19
 	ADD R19, R10
+	// gemv.go: gemvs
 	FMOVS (R10), F8
+	// reduce.go: fold
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
 	VEXT $8, V4.B16, V4.B16, V9.B16
 	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
 	VREV64 V4.S4, V9.S4
 	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
+	// gemv.go: gemvs
 	WORD $0x4e24d508 // fadd v8.4s, v8.4s, v4.4s
 	FMOVS F8, (R10)
+	// gemv.go: gemv
 	MOVD gemvArgs_quarterDown(R0), R19
 	ADD R19, R10
+	// gemv.go: gemvs
 	FMOVS (R10), F8
+	// reduce.go: fold
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
 	VEXT $8, V6.B16, V6.B16, V9.B16
 	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
 	VREV64 V6.S4, V9.S4
 	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
+	// gemv.go: gemvs
 	WORD $0x4e26d508 // fadd v8.4s, v8.4s, v6.4s
 	FMOVS F8, (R10)
+	// gemv.go: gemv
 	MOVD gemvArgs_quarterDown(R0), R19
 	ADD R19, R10
 	MOVD gemvArgs_lda(R0), R19
@@ -3793,6 +4614,7 @@ l6:
 
 DATA ·neonCode+240(SB)/8, $axpys_neon<>(SB)
 TEXT axpys_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// gemv.go: gemv
 	MOVD gemvArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -3812,66 +4634,113 @@ l1:
 	MOVD gemvArgs_quarterA(R0), R19
 	ADD R19, R8
 	MOVD R2, R9
+	// gemv.go: gemvs
 	FMOVS (R9), F0
 	VDUP V0.S[0], V0.S4
+	// gemv.go: gemv
 	MOVD gemvArgs_quarterDown(R0), R19
 	ADD R19, R9
+	// gemv.go: gemvs
 	FMOVS (R9), F1
 	VDUP V1.S[0], V1.S4
+	// gemv.go: gemv
 	MOVD gemvArgs_quarterDown(R0), R19
 	ADD R19, R9
+	// gemv.go: gemvs
 	FMOVS (R9), F2
 	VDUP V2.S[0], V2.S4
+	// gemv.go: gemv
 	MOVD gemvArgs_quarterDown(R0), R19
 	ADD R19, R9
+	// gemv.go: gemvs
 	FMOVS (R9), F3
 	VDUP V3.S[0], V3.S4
+	// gemv.go: gemv
 	MOVD gemvArgs_quarterDown(R0), R19
 	ADD R19, R9
+	// gemv.go: gemvs
 	MOVD gemvArgs_cols(R0), R10
+	// stream.go: sweep
 	CMP $64, R10
 	BLT l2
 l3:
+	// stream.go: get
 	FMOVQ (R4), F4
 	FMOVQ (R5), F5
+	// gemv.go: gemvs
 	VFMLA V5.S4, V0.S4, V4.S4
+	// stream.go: get
 	FMOVQ (R6), F6
+	// gemv.go: gemvs
 	VFMLA V6.S4, V1.S4, V4.S4
+	// stream.go: get
 	FMOVQ (R7), F7
+	// gemv.go: gemvs
 	VFMLA V7.S4, V2.S4, V4.S4
+	// stream.go: get
 	FMOVQ (R8), F8
+	// gemv.go: gemvs
 	VFMLA V8.S4, V3.S4, V4.S4
+	// stream.go: put
 	FMOVQ F4, (R4)
+	// stream.go: get
 	FMOVQ 16(R4), F4
 	FMOVQ 16(R5), F5
+	// gemv.go: gemvs
 	VFMLA V5.S4, V0.S4, V4.S4
+	// stream.go: get
 	FMOVQ 16(R6), F6
+	// gemv.go: gemvs
 	VFMLA V6.S4, V1.S4, V4.S4
+	// stream.go: get
 	FMOVQ 16(R7), F7
+	// gemv.go: gemvs
 	VFMLA V7.S4, V2.S4, V4.S4
+	// stream.go: get
 	FMOVQ 16(R8), F8
+	// gemv.go: gemvs
 	VFMLA V8.S4, V3.S4, V4.S4
+	// stream.go: put
 	FMOVQ F4, 16(R4)
+	// stream.go: get
 	FMOVQ 32(R4), F4
 	FMOVQ 32(R5), F5
+	// gemv.go: gemvs
 	VFMLA V5.S4, V0.S4, V4.S4
+	// stream.go: get
 	FMOVQ 32(R6), F6
+	// gemv.go: gemvs
 	VFMLA V6.S4, V1.S4, V4.S4
+	// stream.go: get
 	FMOVQ 32(R7), F7
+	// gemv.go: gemvs
 	VFMLA V7.S4, V2.S4, V4.S4
+	// stream.go: get
 	FMOVQ 32(R8), F8
+	// gemv.go: gemvs
 	VFMLA V8.S4, V3.S4, V4.S4
+	// stream.go: put
 	FMOVQ F4, 32(R4)
+	// stream.go: get
 	FMOVQ 48(R4), F4
 	FMOVQ 48(R5), F5
+	// gemv.go: gemvs
 	VFMLA V5.S4, V0.S4, V4.S4
+	// stream.go: get
 	FMOVQ 48(R6), F6
+	// gemv.go: gemvs
 	VFMLA V6.S4, V1.S4, V4.S4
+	// stream.go: get
 	FMOVQ 48(R7), F7
+	// gemv.go: gemvs
 	VFMLA V7.S4, V2.S4, V4.S4
+	// stream.go: get
 	FMOVQ 48(R8), F8
+	// gemv.go: gemvs
 	VFMLA V8.S4, V3.S4, V4.S4
+	// stream.go: put
 	FMOVQ F4, 48(R4)
+	// stream.go: sweep
 	ADD $64, R4
 	ADD $64, R5
 	ADD $64, R6
@@ -3884,16 +4753,26 @@ l2:
 	CMP $16, R10
 	BLT l4
 l5:
+	// stream.go: get
 	FMOVQ (R4), F4
 	FMOVQ (R5), F5
+	// gemv.go: gemvs
 	VFMLA V5.S4, V0.S4, V4.S4
+	// stream.go: get
 	FMOVQ (R6), F6
+	// gemv.go: gemvs
 	VFMLA V6.S4, V1.S4, V4.S4
+	// stream.go: get
 	FMOVQ (R7), F7
+	// gemv.go: gemvs
 	VFMLA V7.S4, V2.S4, V4.S4
+	// stream.go: get
 	FMOVQ (R8), F8
+	// gemv.go: gemvs
 	VFMLA V8.S4, V3.S4, V4.S4
+	// stream.go: put
 	FMOVQ F4, (R4)
+	// stream.go: sweep
 	ADD $16, R4
 	ADD $16, R5
 	ADD $16, R6
@@ -3905,6 +4784,7 @@ l5:
 l4:
 	CMP $0, R10
 	BEQ l6
+	// stream.go: get
 	FMOVS (R4), F4
 	TBZ $3, R21, 5(PC)
 	FMOVD (R4), F4
@@ -3917,28 +4797,36 @@ l4:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R5, R19
 	VLD1 (R19), V5.S[2]
+	// gemv.go: gemvs
 	VFMLA V5.S4, V0.S4, V4.S4
+	// stream.go: get
 	FMOVS (R6), F6
 	TBZ $3, R21, 5(PC)
 	FMOVD (R6), F6
 	TBZ $2, R21, 3(PC)
 	ADD $8, R6, R19
 	VLD1 (R19), V6.S[2]
+	// gemv.go: gemvs
 	VFMLA V6.S4, V1.S4, V4.S4
+	// stream.go: get
 	FMOVS (R7), F7
 	TBZ $3, R21, 5(PC)
 	FMOVD (R7), F7
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
 	VLD1 (R19), V7.S[2]
+	// gemv.go: gemvs
 	VFMLA V7.S4, V2.S4, V4.S4
+	// stream.go: get
 	FMOVS (R8), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R8), F8
 	TBZ $2, R21, 3(PC)
 	ADD $8, R8, R19
 	VLD1 (R19), V8.S[2]
+	// gemv.go: gemvs
 	VFMLA V8.S4, V3.S4, V4.S4
+	// stream.go: put
 	FMOVS F4, (R4)
 	TBZ $3, R21, 5(PC)
 	FMOVD F4, (R4)
@@ -3946,6 +4834,7 @@ l4:
 	ADD $8, R4, R19
 	VST1 V4.S[2], (R19)
 l6:
+	// gemv.go: gemv
 	MOVD gemvArgs_lda(R0), R19
 	ADD R19, R1
 	ADD $4, R2
@@ -3956,6 +4845,7 @@ l6:
 
 DATA ·neonCode+248(SB)/8, $momentum_neon<>(SB)
 TEXT momentum_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
 	FMOVS streamArgs_k+4(R0), F1
@@ -3966,33 +4856,47 @@ TEXT momentum_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VDUP V3.S[0], V3.S4
 	FMOVS streamArgs_k+16(R0), F4
 	VDUP V4.S[0], V4.S4
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
 	MOVD streamArgs_p+16(R0), R3
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R4
+	// stream.go: sweep
 	CMP $16, R4
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R1), F5
 	FMOVQ (R2), F6
+	// stream.go: updates
 	VFMLA V5.S4, V0.S4, V6.S4
 	VMOV V6.B16, V7.B16
+	// stream.go: get
 	FMOVQ (R3), F8
+	// stream.go: updates
 	VFMLA V8.S4, V1.S4, V7.S4
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F9
 	VAND V7.B16, V9.B16, V9.B16
+	// stream.go: flushed
 	VMOVI $0, V10.B16
 	WORD $0x6ea9e489 // fcmgt v9.4s, v4.4s, v9.4s
 	VBSL V7.B16, V10.B16, V9.B16
+	// stream.go: put
 	FMOVQ F9, (R3)
+	// stream.go: updates
 	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
 	VFMLA V9.S4, V2.S4, V6.S4
 	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	// stream.go: put
 	FMOVQ F5, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
@@ -4002,6 +4906,7 @@ l2:
 l1:
 	CMP $0, R4
 	BEQ l3
+	// stream.go: get
 	FMOVS (R1), F5
 	TBZ $3, R21, 5(PC)
 	FMOVD (R1), F5
@@ -4014,30 +4919,38 @@ l1:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R2, R19
 	VLD1 (R19), V6.S[2]
+	// stream.go: updates
 	VFMLA V5.S4, V0.S4, V6.S4
 	VMOV V6.B16, V7.B16
+	// stream.go: get
 	FMOVS (R3), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R3), F8
 	TBZ $2, R21, 3(PC)
 	ADD $8, R3, R19
 	VLD1 (R19), V8.S[2]
+	// stream.go: updates
 	VFMLA V8.S4, V1.S4, V7.S4
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F9
 	VAND V7.B16, V9.B16, V9.B16
+	// stream.go: flushed
 	VMOVI $0, V10.B16
 	WORD $0x6ea9e489 // fcmgt v9.4s, v4.4s, v9.4s
 	VBSL V7.B16, V10.B16, V9.B16
+	// stream.go: put
 	FMOVS F9, (R3)
 	TBZ $3, R21, 5(PC)
 	FMOVD F9, (R3)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R3, R19
 	VST1 V9.S[2], (R19)
+	// stream.go: updates
 	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
 	VFMLA V9.S4, V2.S4, V6.S4
 	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	// stream.go: put
 	FMOVS F5, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F5, (R1)
@@ -4049,6 +4962,7 @@ l3:
 
 DATA ·neonCode+256(SB)/8, $adam_neon<>(SB)
 TEXT adam_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
 	FMOVS streamArgs_k+4(R0), F1
@@ -4063,50 +4977,72 @@ TEXT adam_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	VDUP V5.S[0], V5.S4
 	FMOVS streamArgs_k+24(R0), F6
 	VDUP V6.S[0], V6.S4
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R1
 	MOVD streamArgs_p+8(R0), R2
 	MOVD streamArgs_p+16(R0), R3
 	MOVD streamArgs_p+24(R0), R4
+	// stream.go: stream
 	MOVD streamArgs_cols(R0), R5
+	// stream.go: sweep
 	CMP $16, R5
 	BLT l1
 l2:
+	// stream.go: get
 	FMOVQ (R1), F7
 	FMOVQ (R2), F8
+	// stream.go: updates
 	VFMLA V7.S4, V0.S4, V8.S4
+	// stream.go: get
 	FMOVQ (R3), F10
+	// stream.go: updates
 	WORD $0x4eaad509 // fsub v9.4s, v8.4s, v10.4s
 	VFMLA V9.S4, V2.S4, V10.S4
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F11
 	VAND V10.B16, V11.B16, V11.B16
+	// stream.go: flushed
 	VMOVI $0, V12.B16
 	WORD $0x6eabe4cb // fcmgt v11.4s, v6.4s, v11.4s
 	VBSL V10.B16, V12.B16, V11.B16
+	// stream.go: updates
 	VMOV V11.B16, V9.B16
+	// stream.go: put
 	FMOVQ F9, (R3)
+	// stream.go: updates
 	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
+	// stream.go: get
 	FMOVQ (R4), F11
+	// stream.go: updates
 	WORD $0x4eabd50a // fsub v10.4s, v8.4s, v11.4s
 	VFMLA V10.S4, V3.S4, V11.S4
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F12
 	VAND V11.B16, V12.B16, V12.B16
+	// stream.go: flushed
 	VMOVI $0, V13.B16
 	WORD $0x6eace4cc // fcmgt v12.4s, v6.4s, v12.4s
 	VBSL V11.B16, V13.B16, V12.B16
+	// stream.go: updates
 	VMOV V12.B16, V10.B16
+	// stream.go: put
 	FMOVQ F10, (R4)
+	// stream.go: updates
 	WORD $0x6ea1f94a // fsqrt v10.4s, v10.4s
 	WORD $0x4e25d54a // fadd v10.4s, v10.4s, v5.4s
 	WORD $0x6e2afd29 // fdiv v9.4s, v9.4s, v10.4s
 	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
 	VFMLA V7.S4, V1.S4, V9.S4
 	WORD $0x4ea9d4e7 // fsub v7.4s, v7.4s, v9.4s
+	// stream.go: put
 	FMOVQ F7, (R1)
+	// stream.go: sweep
 	ADD $16, R1
 	ADD $16, R2
 	ADD $16, R3
@@ -4117,6 +5053,7 @@ l2:
 l1:
 	CMP $0, R5
 	BEQ l3
+	// stream.go: get
 	FMOVS (R1), F7
 	TBZ $3, R21, 5(PC)
 	FMOVD (R1), F7
@@ -4129,56 +5066,72 @@ l1:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R2, R19
 	VLD1 (R19), V8.S[2]
+	// stream.go: updates
 	VFMLA V7.S4, V0.S4, V8.S4
+	// stream.go: get
 	FMOVS (R3), F10
 	TBZ $3, R21, 5(PC)
 	FMOVD (R3), F10
 	TBZ $2, R21, 3(PC)
 	ADD $8, R3, R19
 	VLD1 (R19), V10.S[2]
+	// stream.go: updates
 	WORD $0x4eaad509 // fsub v9.4s, v8.4s, v10.4s
 	VFMLA V9.S4, V2.S4, V10.S4
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F11
 	VAND V10.B16, V11.B16, V11.B16
+	// stream.go: flushed
 	VMOVI $0, V12.B16
 	WORD $0x6eabe4cb // fcmgt v11.4s, v6.4s, v11.4s
 	VBSL V10.B16, V12.B16, V11.B16
+	// stream.go: updates
 	VMOV V11.B16, V9.B16
+	// stream.go: put
 	FMOVS F9, (R3)
 	TBZ $3, R21, 5(PC)
 	FMOVD F9, (R3)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R3, R19
 	VST1 V9.S[2], (R19)
+	// stream.go: updates
 	WORD $0x6e28dd08 // fmul v8.4s, v8.4s, v8.4s
+	// stream.go: get
 	FMOVS (R4), F11
 	TBZ $3, R21, 5(PC)
 	FMOVD (R4), F11
 	TBZ $2, R21, 3(PC)
 	ADD $8, R4, R19
 	VLD1 (R19), V11.S[2]
+	// stream.go: updates
 	WORD $0x4eabd50a // fsub v10.4s, v8.4s, v11.4s
 	VFMLA V10.S4, V3.S4, V11.S4
+	// stream.go: abs
 	MOVD $constants<>(SB), R19
 	FMOVQ (R19), F12
 	VAND V11.B16, V12.B16, V12.B16
+	// stream.go: flushed
 	VMOVI $0, V13.B16
 	WORD $0x6eace4cc // fcmgt v12.4s, v6.4s, v12.4s
 	VBSL V11.B16, V13.B16, V12.B16
+	// stream.go: updates
 	VMOV V12.B16, V10.B16
+	// stream.go: put
 	FMOVS F10, (R4)
 	TBZ $3, R21, 5(PC)
 	FMOVD F10, (R4)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R4, R19
 	VST1 V10.S[2], (R19)
+	// stream.go: updates
 	WORD $0x6ea1f94a // fsqrt v10.4s, v10.4s
 	WORD $0x4e25d54a // fadd v10.4s, v10.4s, v5.4s
 	WORD $0x6e2afd29 // fdiv v9.4s, v9.4s, v10.4s
 	WORD $0x6e24dd29 // fmul v9.4s, v9.4s, v4.4s
 	VFMLA V7.S4, V1.S4, V9.S4
 	WORD $0x4ea9d4e7 // fsub v7.4s, v7.4s, v9.4s
+	// stream.go: put
 	FMOVS F7, (R1)
 	TBZ $3, R21, 5(PC)
 	FMOVD F7, (R1)
@@ -4190,39 +5143,58 @@ l3:
 
 DATA ·neonCode+264(SB)/8, $columnSums_neon<>(SB)
 TEXT columnSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
 	FMOVS streamArgs_k+4(R0), F1
 	VDUP V1.S[0], V1.S4
+	// columns.go: grid
 	MOVD $0, R1
 	MOVD streamArgs_rows(R0), R2
 l1:
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R3
 	MOVD streamArgs_p+8(R0), R4
+	// columns.go: grid
 	ADD R1, R3
 	MOVD streamArgs_cols(R0), R5
+	// stream.go: sweep
 	CMP $64, R5
 	BLT l2
 l3:
+	// stream.go: get
 	FMOVQ (R4), F2
 	FMOVQ (R3), F3
+	// columns.go: columns
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	// stream.go: put
 	FMOVQ F2, (R4)
+	// stream.go: get
 	FMOVQ 16(R4), F2
 	FMOVQ 16(R3), F3
+	// columns.go: columns
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	// stream.go: put
 	FMOVQ F2, 16(R4)
+	// stream.go: get
 	FMOVQ 32(R4), F2
 	FMOVQ 32(R3), F3
+	// columns.go: columns
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	// stream.go: put
 	FMOVQ F2, 32(R4)
+	// stream.go: get
 	FMOVQ 48(R4), F2
 	FMOVQ 48(R3), F3
+	// columns.go: columns
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	// stream.go: put
 	FMOVQ F2, 48(R4)
+	// stream.go: sweep
 	ADD $64, R3
 	ADD $64, R4
 	SUB $64, R5
@@ -4232,10 +5204,14 @@ l2:
 	CMP $16, R5
 	BLT l4
 l5:
+	// stream.go: get
 	FMOVQ (R4), F2
 	FMOVQ (R3), F3
+	// columns.go: columns
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	// stream.go: put
 	FMOVQ F2, (R4)
+	// stream.go: sweep
 	ADD $16, R3
 	ADD $16, R4
 	SUB $16, R5
@@ -4244,6 +5220,7 @@ l5:
 l4:
 	CMP $0, R5
 	BEQ l6
+	// stream.go: get
 	FMOVS (R4), F2
 	TBZ $3, R21, 5(PC)
 	FMOVD (R4), F2
@@ -4256,7 +5233,9 @@ l4:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R3, R19
 	VLD1 (R19), V3.S[2]
+	// columns.go: columns
 	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	// stream.go: put
 	FMOVS F2, (R4)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R4)
@@ -4264,6 +5243,7 @@ l4:
 	ADD $8, R4, R19
 	VST1 V2.S[2], (R19)
 l6:
+	// columns.go: grid
 	MOVD streamArgs_stride(R0), R19
 	ADD R19, R1
 	SUB $1, R2
@@ -4273,61 +5253,88 @@ l6:
 
 DATA ·neonCode+272(SB)/8, $moments_neon<>(SB)
 TEXT moments_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
 	FMOVS streamArgs_k+4(R0), F1
 	VDUP V1.S[0], V1.S4
+	// columns.go: grid
 	MOVD $0, R1
 	MOVD streamArgs_rows(R0), R2
 l1:
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R3
 	MOVD streamArgs_p+8(R0), R4
 	MOVD streamArgs_p+16(R0), R5
 	MOVD streamArgs_p+24(R0), R6
+	// columns.go: grid
 	ADD R1, R3
 	MOVD streamArgs_cols(R0), R7
+	// stream.go: sweep
 	CMP $64, R7
 	BLT l2
 l3:
+	// stream.go: get
 	FMOVQ (R3), F2
 	FMOVQ (R4), F3
+	// columns.go: centred
 	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
+	// stream.go: get
 	FMOVQ (R5), F4
 	FMOVQ (R6), F5
+	// columns.go: tally
 	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
 	VFMLA V2.S4, V2.S4, V5.S4
+	// stream.go: put
 	FMOVQ F4, (R5)
 	FMOVQ F5, (R6)
+	// stream.go: get
 	FMOVQ 16(R3), F2
 	FMOVQ 16(R4), F3
+	// columns.go: centred
 	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
+	// stream.go: get
 	FMOVQ 16(R5), F4
 	FMOVQ 16(R6), F5
+	// columns.go: tally
 	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
 	VFMLA V2.S4, V2.S4, V5.S4
+	// stream.go: put
 	FMOVQ F4, 16(R5)
 	FMOVQ F5, 16(R6)
+	// stream.go: get
 	FMOVQ 32(R3), F2
 	FMOVQ 32(R4), F3
+	// columns.go: centred
 	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
+	// stream.go: get
 	FMOVQ 32(R5), F4
 	FMOVQ 32(R6), F5
+	// columns.go: tally
 	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
 	VFMLA V2.S4, V2.S4, V5.S4
+	// stream.go: put
 	FMOVQ F4, 32(R5)
 	FMOVQ F5, 32(R6)
+	// stream.go: get
 	FMOVQ 48(R3), F2
 	FMOVQ 48(R4), F3
+	// columns.go: centred
 	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
+	// stream.go: get
 	FMOVQ 48(R5), F4
 	FMOVQ 48(R6), F5
+	// columns.go: tally
 	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
 	VFMLA V2.S4, V2.S4, V5.S4
+	// stream.go: put
 	FMOVQ F4, 48(R5)
 	FMOVQ F5, 48(R6)
+	// stream.go: sweep
 	ADD $64, R3
 	ADD $64, R4
 	ADD $64, R5
@@ -4339,15 +5346,21 @@ l2:
 	CMP $16, R7
 	BLT l4
 l5:
+	// stream.go: get
 	FMOVQ (R3), F2
 	FMOVQ (R4), F3
+	// columns.go: centred
 	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
+	// stream.go: get
 	FMOVQ (R5), F4
 	FMOVQ (R6), F5
+	// columns.go: tally
 	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
 	VFMLA V2.S4, V2.S4, V5.S4
+	// stream.go: put
 	FMOVQ F4, (R5)
 	FMOVQ F5, (R6)
+	// stream.go: sweep
 	ADD $16, R3
 	ADD $16, R4
 	ADD $16, R5
@@ -4358,6 +5371,7 @@ l5:
 l4:
 	CMP $0, R7
 	BEQ l6
+	// stream.go: get
 	FMOVS (R3), F2
 	TBZ $3, R21, 5(PC)
 	FMOVD (R3), F2
@@ -4370,7 +5384,9 @@ l4:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R4, R19
 	VLD1 (R19), V3.S[2]
+	// columns.go: centred
 	WORD $0x4ea3d442 // fsub v2.4s, v2.4s, v3.4s
+	// stream.go: get
 	FMOVS (R5), F4
 	TBZ $3, R21, 5(PC)
 	FMOVD (R5), F4
@@ -4383,8 +5399,10 @@ l4:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R6, R19
 	VLD1 (R19), V5.S[2]
+	// columns.go: tally
 	WORD $0x4e22d484 // fadd v4.4s, v4.4s, v2.4s
 	VFMLA V2.S4, V2.S4, V5.S4
+	// stream.go: put
 	FMOVS F4, (R5)
 	TBZ $3, R21, 5(PC)
 	FMOVD F4, (R5)
@@ -4398,6 +5416,7 @@ l4:
 	ADD $8, R6, R19
 	VST1 V5.S[2], (R19)
 l6:
+	// columns.go: grid
 	MOVD streamArgs_stride(R0), R19
 	ADD R19, R1
 	SUB $1, R2
@@ -4407,63 +5426,90 @@ l6:
 
 DATA ·neonCode+280(SB)/8, $normalize_neon<>(SB)
 TEXT normalize_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
 	FMOVS streamArgs_k+4(R0), F1
 	VDUP V1.S[0], V1.S4
+	// columns.go: grid
 	MOVD $0, R1
 	MOVD streamArgs_rows(R0), R2
 l1:
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R3
 	MOVD streamArgs_p+8(R0), R4
 	MOVD streamArgs_p+16(R0), R5
 	MOVD streamArgs_p+24(R0), R6
 	MOVD streamArgs_p+32(R0), R7
+	// columns.go: grid
 	ADD R1, R3
 	ADD R1, R4
 	MOVD streamArgs_cols(R0), R8
+	// stream.go: sweep
 	CMP $64, R8
 	BLT l2
 l3:
+	// stream.go: get
 	FMOVQ (R7), F2
 	FMOVQ (R4), F3
 	FMOVQ (R5), F4
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVQ (R6), F5
+	// columns.go: columns
 	VFMLA V5.S4, V3.S4, V2.S4
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
 	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	// stream.go: put
 	FMOVQ F2, (R3)
+	// stream.go: get
 	FMOVQ 16(R7), F2
 	FMOVQ 16(R4), F3
 	FMOVQ 16(R5), F4
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVQ 16(R6), F5
+	// columns.go: columns
 	VFMLA V5.S4, V3.S4, V2.S4
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
 	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	// stream.go: put
 	FMOVQ F2, 16(R3)
+	// stream.go: get
 	FMOVQ 32(R7), F2
 	FMOVQ 32(R4), F3
 	FMOVQ 32(R5), F4
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVQ 32(R6), F5
+	// columns.go: columns
 	VFMLA V5.S4, V3.S4, V2.S4
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
 	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	// stream.go: put
 	FMOVQ F2, 32(R3)
+	// stream.go: get
 	FMOVQ 48(R7), F2
 	FMOVQ 48(R4), F3
 	FMOVQ 48(R5), F4
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVQ 48(R6), F5
+	// columns.go: columns
 	VFMLA V5.S4, V3.S4, V2.S4
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
 	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	// stream.go: put
 	FMOVQ F2, 48(R3)
+	// stream.go: sweep
 	ADD $64, R3
 	ADD $64, R4
 	ADD $64, R5
@@ -4476,15 +5522,21 @@ l2:
 	CMP $16, R8
 	BLT l4
 l5:
+	// stream.go: get
 	FMOVQ (R7), F2
 	FMOVQ (R4), F3
 	FMOVQ (R5), F4
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVQ (R6), F5
+	// columns.go: columns
 	VFMLA V5.S4, V3.S4, V2.S4
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
 	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	// stream.go: put
 	FMOVQ F2, (R3)
+	// stream.go: sweep
 	ADD $16, R3
 	ADD $16, R4
 	ADD $16, R5
@@ -4496,6 +5548,7 @@ l5:
 l4:
 	CMP $0, R8
 	BEQ l6
+	// stream.go: get
 	FMOVS (R7), F2
 	TBZ $3, R21, 5(PC)
 	FMOVD (R7), F2
@@ -4514,16 +5567,20 @@ l4:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R5, R19
 	VLD1 (R19), V4.S[2]
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVS (R6), F5
 	TBZ $3, R21, 5(PC)
 	FMOVD (R6), F5
 	TBZ $2, R21, 3(PC)
 	ADD $8, R6, R19
 	VLD1 (R19), V5.S[2]
+	// columns.go: columns
 	VFMLA V5.S4, V3.S4, V2.S4
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
 	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	// stream.go: put
 	FMOVS F2, (R3)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R3)
@@ -4531,6 +5588,7 @@ l4:
 	ADD $8, R3, R19
 	VST1 V2.S[2], (R19)
 l6:
+	// columns.go: grid
 	MOVD streamArgs_stride(R0), R19
 	ADD R19, R1
 	SUB $1, R2
@@ -4540,73 +5598,108 @@ l6:
 
 DATA ·neonCode+288(SB)/8, $normalizeAdd_neon<>(SB)
 TEXT normalizeAdd_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
 	FMOVS streamArgs_k+4(R0), F1
 	VDUP V1.S[0], V1.S4
+	// columns.go: grid
 	MOVD $0, R1
 	MOVD streamArgs_rows(R0), R2
 l1:
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R3
 	MOVD streamArgs_p+8(R0), R4
 	MOVD streamArgs_p+16(R0), R5
 	MOVD streamArgs_p+24(R0), R6
 	MOVD streamArgs_p+32(R0), R7
 	MOVD streamArgs_p+40(R0), R8
+	// columns.go: grid
 	ADD R1, R3
 	ADD R1, R4
 	ADD R1, R5
 	MOVD streamArgs_cols(R0), R9
+	// stream.go: sweep
 	CMP $64, R9
 	BLT l2
 l3:
+	// stream.go: get
 	FMOVQ (R8), F2
 	FMOVQ (R4), F3
 	FMOVQ (R6), F4
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVQ (R7), F5
+	// columns.go: columns
 	VFMLA V5.S4, V3.S4, V2.S4
+	// stream.go: get
 	FMOVQ (R5), F6
+	// columns.go: columns
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
 	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	// stream.go: put
 	FMOVQ F2, (R3)
+	// stream.go: get
 	FMOVQ 16(R8), F2
 	FMOVQ 16(R4), F3
 	FMOVQ 16(R6), F4
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVQ 16(R7), F5
+	// columns.go: columns
 	VFMLA V5.S4, V3.S4, V2.S4
+	// stream.go: get
 	FMOVQ 16(R5), F6
+	// columns.go: columns
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
 	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	// stream.go: put
 	FMOVQ F2, 16(R3)
+	// stream.go: get
 	FMOVQ 32(R8), F2
 	FMOVQ 32(R4), F3
 	FMOVQ 32(R6), F4
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVQ 32(R7), F5
+	// columns.go: columns
 	VFMLA V5.S4, V3.S4, V2.S4
+	// stream.go: get
 	FMOVQ 32(R5), F6
+	// columns.go: columns
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
 	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	// stream.go: put
 	FMOVQ F2, 32(R3)
+	// stream.go: get
 	FMOVQ 48(R8), F2
 	FMOVQ 48(R4), F3
 	FMOVQ 48(R6), F4
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVQ 48(R7), F5
+	// columns.go: columns
 	VFMLA V5.S4, V3.S4, V2.S4
+	// stream.go: get
 	FMOVQ 48(R5), F6
+	// columns.go: columns
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
 	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	// stream.go: put
 	FMOVQ F2, 48(R3)
+	// stream.go: sweep
 	ADD $64, R3
 	ADD $64, R4
 	ADD $64, R5
@@ -4620,17 +5713,25 @@ l2:
 	CMP $16, R9
 	BLT l4
 l5:
+	// stream.go: get
 	FMOVQ (R8), F2
 	FMOVQ (R4), F3
 	FMOVQ (R6), F4
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVQ (R7), F5
+	// columns.go: columns
 	VFMLA V5.S4, V3.S4, V2.S4
+	// stream.go: get
 	FMOVQ (R5), F6
+	// columns.go: columns
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
 	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	// stream.go: put
 	FMOVQ F2, (R3)
+	// stream.go: sweep
 	ADD $16, R3
 	ADD $16, R4
 	ADD $16, R5
@@ -4643,6 +5744,7 @@ l5:
 l4:
 	CMP $0, R9
 	BEQ l6
+	// stream.go: get
 	FMOVS (R8), F2
 	TBZ $3, R21, 5(PC)
 	FMOVD (R8), F2
@@ -4661,23 +5763,29 @@ l4:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R6, R19
 	VLD1 (R19), V4.S[2]
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVS (R7), F5
 	TBZ $3, R21, 5(PC)
 	FMOVD (R7), F5
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
 	VLD1 (R19), V5.S[2]
+	// columns.go: columns
 	VFMLA V5.S4, V3.S4, V2.S4
+	// stream.go: get
 	FMOVS (R5), F6
 	TBZ $3, R21, 5(PC)
 	FMOVD (R5), F6
 	TBZ $2, R21, 3(PC)
 	ADD $8, R5, R19
 	VLD1 (R19), V6.S[2]
+	// columns.go: columns
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	WORD $0x4e22f402 // fmax v2.4s, v0.4s, v2.4s
 	WORD $0x4ea2f422 // fmin v2.4s, v1.4s, v2.4s
+	// stream.go: put
 	FMOVS F2, (R3)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R3)
@@ -4685,6 +5793,7 @@ l4:
 	ADD $8, R3, R19
 	VST1 V2.S[2], (R19)
 l6:
+	// columns.go: grid
 	MOVD streamArgs_stride(R0), R19
 	ADD R19, R1
 	SUB $1, R2
@@ -4694,67 +5803,94 @@ l6:
 
 DATA ·neonCode+296(SB)/8, $gradSums_neon<>(SB)
 TEXT gradSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
 	FMOVS streamArgs_k+4(R0), F1
 	VDUP V1.S[0], V1.S4
+	// columns.go: grid
 	MOVD $0, R1
 	MOVD streamArgs_rows(R0), R2
 l1:
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R3
 	MOVD streamArgs_p+8(R0), R4
 	MOVD streamArgs_p+16(R0), R5
 	MOVD streamArgs_p+24(R0), R6
 	MOVD streamArgs_p+32(R0), R7
+	// columns.go: grid
 	ADD R1, R3
 	ADD R1, R4
 	MOVD streamArgs_cols(R0), R8
+	// stream.go: sweep
 	CMP $64, R8
 	BLT l2
 l3:
+	// stream.go: get
 	FMOVQ (R3), F2
 	FMOVQ (R4), F3
 	FMOVQ (R5), F4
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVQ (R6), F5
 	FMOVQ (R7), F6
+	// columns.go: tally
 	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
 	VFMLA V3.S4, V2.S4, V6.S4
+	// stream.go: put
 	FMOVQ F5, (R6)
 	FMOVQ F6, (R7)
+	// stream.go: get
 	FMOVQ 16(R3), F2
 	FMOVQ 16(R4), F3
 	FMOVQ 16(R5), F4
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVQ 16(R6), F5
 	FMOVQ 16(R7), F6
+	// columns.go: tally
 	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
 	VFMLA V3.S4, V2.S4, V6.S4
+	// stream.go: put
 	FMOVQ F5, 16(R6)
 	FMOVQ F6, 16(R7)
+	// stream.go: get
 	FMOVQ 32(R3), F2
 	FMOVQ 32(R4), F3
 	FMOVQ 32(R5), F4
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVQ 32(R6), F5
 	FMOVQ 32(R7), F6
+	// columns.go: tally
 	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
 	VFMLA V3.S4, V2.S4, V6.S4
+	// stream.go: put
 	FMOVQ F5, 32(R6)
 	FMOVQ F6, 32(R7)
+	// stream.go: get
 	FMOVQ 48(R3), F2
 	FMOVQ 48(R4), F3
 	FMOVQ 48(R5), F4
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVQ 48(R6), F5
 	FMOVQ 48(R7), F6
+	// columns.go: tally
 	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
 	VFMLA V3.S4, V2.S4, V6.S4
+	// stream.go: put
 	FMOVQ F5, 48(R6)
 	FMOVQ F6, 48(R7)
+	// stream.go: sweep
 	ADD $64, R3
 	ADD $64, R4
 	ADD $64, R5
@@ -4767,16 +5903,22 @@ l2:
 	CMP $16, R8
 	BLT l4
 l5:
+	// stream.go: get
 	FMOVQ (R3), F2
 	FMOVQ (R4), F3
 	FMOVQ (R5), F4
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVQ (R6), F5
 	FMOVQ (R7), F6
+	// columns.go: tally
 	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
 	VFMLA V3.S4, V2.S4, V6.S4
+	// stream.go: put
 	FMOVQ F5, (R6)
 	FMOVQ F6, (R7)
+	// stream.go: sweep
 	ADD $16, R3
 	ADD $16, R4
 	ADD $16, R5
@@ -4788,6 +5930,7 @@ l5:
 l4:
 	CMP $0, R8
 	BEQ l6
+	// stream.go: get
 	FMOVS (R3), F2
 	TBZ $3, R21, 5(PC)
 	FMOVD (R3), F2
@@ -4806,7 +5949,9 @@ l4:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R5, R19
 	VLD1 (R19), V4.S[2]
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVS (R6), F5
 	TBZ $3, R21, 5(PC)
 	FMOVD (R6), F5
@@ -4819,8 +5964,10 @@ l4:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
 	VLD1 (R19), V6.S[2]
+	// columns.go: tally
 	WORD $0x4e22d4a5 // fadd v5.4s, v5.4s, v2.4s
 	VFMLA V3.S4, V2.S4, V6.S4
+	// stream.go: put
 	FMOVS F5, (R6)
 	TBZ $3, R21, 5(PC)
 	FMOVD F5, (R6)
@@ -4834,6 +5981,7 @@ l4:
 	ADD $8, R7, R19
 	VST1 V6.S[2], (R19)
 l6:
+	// columns.go: grid
 	MOVD streamArgs_stride(R0), R19
 	ADD R19, R1
 	SUB $1, R2
@@ -4843,97 +5991,140 @@ l6:
 
 DATA ·neonCode+304(SB)/8, $gatedGradSums_neon<>(SB)
 TEXT gatedGradSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
 	FMOVS streamArgs_k+4(R0), F1
 	VDUP V1.S[0], V1.S4
+	// columns.go: grid
 	MOVD $0, R1
 	MOVD streamArgs_rows(R0), R2
 l1:
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R3
 	MOVD streamArgs_p+8(R0), R4
 	MOVD streamArgs_p+16(R0), R5
 	MOVD streamArgs_p+24(R0), R6
 	MOVD streamArgs_p+32(R0), R7
 	MOVD streamArgs_p+40(R0), R8
+	// columns.go: grid
 	ADD R1, R3
 	ADD R1, R4
 	ADD R1, R5
 	MOVD streamArgs_cols(R0), R9
+	// stream.go: sweep
 	CMP $64, R9
 	BLT l2
 l3:
+	// stream.go: get
 	FMOVQ (R3), F2
 	FMOVQ (R5), F3
+	// columns.go: columns
 	VMOVI $0, V4.B16
+	// stream.go: gate
 	WORD $0x6e23e405 // fcmge v5.4s, v0.4s, v3.4s
 	VBSL V2.B16, V4.B16, V5.B16
 	WORD $0x6e21e462 // fcmge v2.4s, v3.4s, v1.4s
 	VBSL V5.B16, V4.B16, V2.B16
+	// stream.go: put
 	FMOVQ F2, (R3)
+	// stream.go: get
 	FMOVQ (R4), F5
 	FMOVQ (R6), F6
+	// columns.go: centred
 	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	// stream.go: get
 	FMOVQ (R7), F7
 	FMOVQ (R8), F8
+	// columns.go: tally
 	WORD $0x4e22d4e7 // fadd v7.4s, v7.4s, v2.4s
 	VFMLA V5.S4, V2.S4, V8.S4
+	// stream.go: put
 	FMOVQ F7, (R7)
 	FMOVQ F8, (R8)
+	// stream.go: get
 	FMOVQ 16(R3), F2
 	FMOVQ 16(R5), F3
+	// columns.go: columns
 	VMOVI $0, V4.B16
+	// stream.go: gate
 	WORD $0x6e23e405 // fcmge v5.4s, v0.4s, v3.4s
 	VBSL V2.B16, V4.B16, V5.B16
 	WORD $0x6e21e462 // fcmge v2.4s, v3.4s, v1.4s
 	VBSL V5.B16, V4.B16, V2.B16
+	// stream.go: put
 	FMOVQ F2, 16(R3)
+	// stream.go: get
 	FMOVQ 16(R4), F5
 	FMOVQ 16(R6), F6
+	// columns.go: centred
 	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	// stream.go: get
 	FMOVQ 16(R7), F7
 	FMOVQ 16(R8), F8
+	// columns.go: tally
 	WORD $0x4e22d4e7 // fadd v7.4s, v7.4s, v2.4s
 	VFMLA V5.S4, V2.S4, V8.S4
+	// stream.go: put
 	FMOVQ F7, 16(R7)
 	FMOVQ F8, 16(R8)
+	// stream.go: get
 	FMOVQ 32(R3), F2
 	FMOVQ 32(R5), F3
+	// columns.go: columns
 	VMOVI $0, V4.B16
+	// stream.go: gate
 	WORD $0x6e23e405 // fcmge v5.4s, v0.4s, v3.4s
 	VBSL V2.B16, V4.B16, V5.B16
 	WORD $0x6e21e462 // fcmge v2.4s, v3.4s, v1.4s
 	VBSL V5.B16, V4.B16, V2.B16
+	// stream.go: put
 	FMOVQ F2, 32(R3)
+	// stream.go: get
 	FMOVQ 32(R4), F5
 	FMOVQ 32(R6), F6
+	// columns.go: centred
 	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	// stream.go: get
 	FMOVQ 32(R7), F7
 	FMOVQ 32(R8), F8
+	// columns.go: tally
 	WORD $0x4e22d4e7 // fadd v7.4s, v7.4s, v2.4s
 	VFMLA V5.S4, V2.S4, V8.S4
+	// stream.go: put
 	FMOVQ F7, 32(R7)
 	FMOVQ F8, 32(R8)
+	// stream.go: get
 	FMOVQ 48(R3), F2
 	FMOVQ 48(R5), F3
+	// columns.go: columns
 	VMOVI $0, V4.B16
+	// stream.go: gate
 	WORD $0x6e23e405 // fcmge v5.4s, v0.4s, v3.4s
 	VBSL V2.B16, V4.B16, V5.B16
 	WORD $0x6e21e462 // fcmge v2.4s, v3.4s, v1.4s
 	VBSL V5.B16, V4.B16, V2.B16
+	// stream.go: put
 	FMOVQ F2, 48(R3)
+	// stream.go: get
 	FMOVQ 48(R4), F5
 	FMOVQ 48(R6), F6
+	// columns.go: centred
 	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	// stream.go: get
 	FMOVQ 48(R7), F7
 	FMOVQ 48(R8), F8
+	// columns.go: tally
 	WORD $0x4e22d4e7 // fadd v7.4s, v7.4s, v2.4s
 	VFMLA V5.S4, V2.S4, V8.S4
+	// stream.go: put
 	FMOVQ F7, 48(R7)
 	FMOVQ F8, 48(R8)
+	// stream.go: sweep
 	ADD $64, R3
 	ADD $64, R4
 	ADD $64, R5
@@ -4947,23 +6138,33 @@ l2:
 	CMP $16, R9
 	BLT l4
 l5:
+	// stream.go: get
 	FMOVQ (R3), F2
 	FMOVQ (R5), F3
+	// columns.go: columns
 	VMOVI $0, V4.B16
+	// stream.go: gate
 	WORD $0x6e23e405 // fcmge v5.4s, v0.4s, v3.4s
 	VBSL V2.B16, V4.B16, V5.B16
 	WORD $0x6e21e462 // fcmge v2.4s, v3.4s, v1.4s
 	VBSL V5.B16, V4.B16, V2.B16
+	// stream.go: put
 	FMOVQ F2, (R3)
+	// stream.go: get
 	FMOVQ (R4), F5
 	FMOVQ (R6), F6
+	// columns.go: centred
 	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	// stream.go: get
 	FMOVQ (R7), F7
 	FMOVQ (R8), F8
+	// columns.go: tally
 	WORD $0x4e22d4e7 // fadd v7.4s, v7.4s, v2.4s
 	VFMLA V5.S4, V2.S4, V8.S4
+	// stream.go: put
 	FMOVQ F7, (R7)
 	FMOVQ F8, (R8)
+	// stream.go: sweep
 	ADD $16, R3
 	ADD $16, R4
 	ADD $16, R5
@@ -4976,6 +6177,7 @@ l5:
 l4:
 	CMP $0, R9
 	BEQ l6
+	// stream.go: get
 	FMOVS (R3), F2
 	TBZ $3, R21, 5(PC)
 	FMOVD (R3), F2
@@ -4988,17 +6190,21 @@ l4:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R5, R19
 	VLD1 (R19), V3.S[2]
+	// columns.go: columns
 	VMOVI $0, V4.B16
+	// stream.go: gate
 	WORD $0x6e23e405 // fcmge v5.4s, v0.4s, v3.4s
 	VBSL V2.B16, V4.B16, V5.B16
 	WORD $0x6e21e462 // fcmge v2.4s, v3.4s, v1.4s
 	VBSL V5.B16, V4.B16, V2.B16
+	// stream.go: put
 	FMOVS F2, (R3)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R3)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R3, R19
 	VST1 V2.S[2], (R19)
+	// stream.go: get
 	FMOVS (R4), F5
 	TBZ $3, R21, 5(PC)
 	FMOVD (R4), F5
@@ -5011,7 +6217,9 @@ l4:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R6, R19
 	VLD1 (R19), V6.S[2]
+	// columns.go: centred
 	WORD $0x4ea6d4a5 // fsub v5.4s, v5.4s, v6.4s
+	// stream.go: get
 	FMOVS (R7), F7
 	TBZ $3, R21, 5(PC)
 	FMOVD (R7), F7
@@ -5024,8 +6232,10 @@ l4:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R8, R19
 	VLD1 (R19), V8.S[2]
+	// columns.go: tally
 	WORD $0x4e22d4e7 // fadd v7.4s, v7.4s, v2.4s
 	VFMLA V5.S4, V2.S4, V8.S4
+	// stream.go: put
 	FMOVS F7, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F7, (R7)
@@ -5039,6 +6249,7 @@ l4:
 	ADD $8, R8, R19
 	VST1 V8.S[2], (R19)
 l6:
+	// columns.go: grid
 	MOVD streamArgs_stride(R0), R19
 	ADD R19, R1
 	SUB $1, R2
@@ -5048,16 +6259,20 @@ l6:
 
 DATA ·neonCode+312(SB)/8, $normalizeGrad_neon<>(SB)
 TEXT normalizeGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// columns.go: grid
 	MOVD streamArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
+	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
 	VDUP V0.S[0], V0.S4
 	FMOVS streamArgs_k+4(R0), F1
 	VDUP V1.S[0], V1.S4
+	// columns.go: grid
 	MOVD $0, R1
 	MOVD streamArgs_rows(R0), R2
 l1:
+	// stream.go: operands
 	MOVD streamArgs_p(R0), R3
 	MOVD streamArgs_p+8(R0), R4
 	MOVD streamArgs_p+16(R0), R5
@@ -5065,53 +6280,84 @@ l1:
 	MOVD streamArgs_p+32(R0), R7
 	MOVD streamArgs_p+40(R0), R8
 	MOVD streamArgs_p+48(R0), R9
+	// columns.go: grid
 	ADD R1, R3
 	ADD R1, R4
 	ADD R1, R5
 	MOVD streamArgs_cols(R0), R10
+	// stream.go: sweep
 	CMP $64, R10
 	BLT l2
 l3:
+	// stream.go: get
 	FMOVQ (R9), F2
 	FMOVQ (R5), F3
 	FMOVQ (R6), F4
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVQ (R8), F5
+	// columns.go: columns
 	VFMLA V5.S4, V3.S4, V2.S4
+	// stream.go: get
 	FMOVQ (R4), F6
 	FMOVQ (R7), F7
+	// columns.go: columns
 	VFMLA V7.S4, V6.S4, V2.S4
+	// stream.go: put
 	FMOVQ F2, (R3)
+	// stream.go: get
 	FMOVQ 16(R9), F2
 	FMOVQ 16(R5), F3
 	FMOVQ 16(R6), F4
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVQ 16(R8), F5
+	// columns.go: columns
 	VFMLA V5.S4, V3.S4, V2.S4
+	// stream.go: get
 	FMOVQ 16(R4), F6
 	FMOVQ 16(R7), F7
+	// columns.go: columns
 	VFMLA V7.S4, V6.S4, V2.S4
+	// stream.go: put
 	FMOVQ F2, 16(R3)
+	// stream.go: get
 	FMOVQ 32(R9), F2
 	FMOVQ 32(R5), F3
 	FMOVQ 32(R6), F4
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVQ 32(R8), F5
+	// columns.go: columns
 	VFMLA V5.S4, V3.S4, V2.S4
+	// stream.go: get
 	FMOVQ 32(R4), F6
 	FMOVQ 32(R7), F7
+	// columns.go: columns
 	VFMLA V7.S4, V6.S4, V2.S4
+	// stream.go: put
 	FMOVQ F2, 32(R3)
+	// stream.go: get
 	FMOVQ 48(R9), F2
 	FMOVQ 48(R5), F3
 	FMOVQ 48(R6), F4
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVQ 48(R8), F5
+	// columns.go: columns
 	VFMLA V5.S4, V3.S4, V2.S4
+	// stream.go: get
 	FMOVQ 48(R4), F6
 	FMOVQ 48(R7), F7
+	// columns.go: columns
 	VFMLA V7.S4, V6.S4, V2.S4
+	// stream.go: put
 	FMOVQ F2, 48(R3)
+	// stream.go: sweep
 	ADD $64, R3
 	ADD $64, R4
 	ADD $64, R5
@@ -5126,16 +6372,24 @@ l2:
 	CMP $16, R10
 	BLT l4
 l5:
+	// stream.go: get
 	FMOVQ (R9), F2
 	FMOVQ (R5), F3
 	FMOVQ (R6), F4
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVQ (R8), F5
+	// columns.go: columns
 	VFMLA V5.S4, V3.S4, V2.S4
+	// stream.go: get
 	FMOVQ (R4), F6
 	FMOVQ (R7), F7
+	// columns.go: columns
 	VFMLA V7.S4, V6.S4, V2.S4
+	// stream.go: put
 	FMOVQ F2, (R3)
+	// stream.go: sweep
 	ADD $16, R3
 	ADD $16, R4
 	ADD $16, R5
@@ -5149,6 +6403,7 @@ l5:
 l4:
 	CMP $0, R10
 	BEQ l6
+	// stream.go: get
 	FMOVS (R9), F2
 	TBZ $3, R21, 5(PC)
 	FMOVD (R9), F2
@@ -5167,14 +6422,18 @@ l4:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R6, R19
 	VLD1 (R19), V4.S[2]
+	// columns.go: centred
 	WORD $0x4ea4d463 // fsub v3.4s, v3.4s, v4.4s
+	// stream.go: get
 	FMOVS (R8), F5
 	TBZ $3, R21, 5(PC)
 	FMOVD (R8), F5
 	TBZ $2, R21, 3(PC)
 	ADD $8, R8, R19
 	VLD1 (R19), V5.S[2]
+	// columns.go: columns
 	VFMLA V5.S4, V3.S4, V2.S4
+	// stream.go: get
 	FMOVS (R4), F6
 	TBZ $3, R21, 5(PC)
 	FMOVD (R4), F6
@@ -5187,7 +6446,9 @@ l4:
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
 	VLD1 (R19), V7.S[2]
+	// columns.go: columns
 	VFMLA V7.S4, V6.S4, V2.S4
+	// stream.go: put
 	FMOVS F2, (R3)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R3)
@@ -5195,6 +6456,7 @@ l4:
 	ADD $8, R3, R19
 	VST1 V2.S[2], (R19)
 l6:
+	// columns.go: grid
 	MOVD streamArgs_stride(R0), R19
 	ADD R19, R1
 	SUB $1, R2
@@ -5204,6 +6466,7 @@ l6:
 
 DATA ·neonCode+320(SB)/8, $copyRows_neon<>(SB)
 TEXT copyRows_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pack.go: packers
 	MOVD copyArgs_cols(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -5214,13 +6477,19 @@ l1:
 	MOVD R1, R4
 	MOVD R2, R5
 	MOVD copyArgs_cols(R0), R6
+	// stream.go: sweep
 	CMP $32, R6
 	BLT l2
 l3:
+	// stream.go: get
 	FMOVQ (R5), F0
+	// stream.go: put
 	FMOVQ F0, (R4)
+	// stream.go: get
 	FMOVQ 16(R5), F0
+	// stream.go: put
 	FMOVQ F0, 16(R4)
+	// stream.go: sweep
 	ADD $32, R4
 	ADD $32, R5
 	SUB $32, R6
@@ -5230,8 +6499,11 @@ l2:
 	CMP $16, R6
 	BLT l4
 l5:
+	// stream.go: get
 	FMOVQ (R5), F0
+	// stream.go: put
 	FMOVQ F0, (R4)
+	// stream.go: sweep
 	ADD $16, R4
 	ADD $16, R5
 	SUB $16, R6
@@ -5240,12 +6512,14 @@ l5:
 l4:
 	CMP $0, R6
 	BEQ l6
+	// stream.go: get
 	FMOVS (R5), F0
 	TBZ $3, R21, 5(PC)
 	FMOVD (R5), F0
 	TBZ $2, R21, 3(PC)
 	ADD $8, R5, R19
 	VLD1 (R19), V0.S[2]
+	// stream.go: put
 	FMOVS F0, (R4)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R4)
@@ -5253,6 +6527,7 @@ l4:
 	ADD $8, R4, R19
 	VST1 V0.S[2], (R19)
 l6:
+	// pack.go: packers
 	MOVD copyArgs_ldd(R0), R19
 	ADD R19, R1
 	MOVD copyArgs_lds(R0), R19
@@ -5264,6 +6539,7 @@ l6:
 
 DATA ·neonCode+328(SB)/8, $packRows_neon<>(SB)
 TEXT packRows_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pack.go: packers
 	MOVD copyArgs_dst(R0), R1
 	MOVD copyArgs_src(R0), R2
 	MOVD copyArgs_ldd(R0), R3
@@ -5297,6 +6573,7 @@ l2:
 
 DATA ·neonCode+336(SB)/8, $transpose_neon<>(SB)
 TEXT transpose_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pack.go: packers
 	MOVD copyArgs_dst(R0), R1
 	MOVD copyArgs_ldd(R0), R2
 	MOVD copyArgs_lds(R0), R3
@@ -5347,6 +6624,7 @@ l2:
 
 DATA ·neonCode+344(SB)/8, $product1x1v_neon<>(SB)
 TEXT product1x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -5356,14 +6634,17 @@ TEXT product1x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R2, productArgs_vars+24(R0)
 	MOVD R2, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R2
 	MOVD productArgs_a(R0), R4
 	MOVD productArgs_vars+32(R0), R3
 	CMP $0, R2
 	BEQ l3
 	ADD R3, R2
+	// product.go: gather
 	MOVD (R2), R1
 	ADD R1<<2, R4, R1
+	// product.go: locate
 	ADD $8, R3
 	B l2
 l3:
@@ -5373,6 +6654,7 @@ l3:
 	ADD R5, R3
 l2:
 	MOVD R3, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
 	BEQ l4
@@ -5383,10 +6665,12 @@ l2:
 	PRFM 8(R4), PLDL2KEEP
 	ADD R5, R4
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R4
 	MOVD productArgs_ldb(R0), R5
 	MOVD productArgs_taps(R0), R2
@@ -5394,7 +6678,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R2
 	MOVD R2, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R3
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R3
 	CMP $0, R3
 	BEQ l6
 	MOVD productArgs_vars(R0), R2
@@ -5406,7 +6691,7 @@ l7:
 	CMP R3, R2
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R3
+	MOVD productArgs_prefetchStep+8(R0), R3
 	CMP $0, R3
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R2
@@ -5418,6 +6703,7 @@ l9:
 	CMP R3, R2
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R3
 	MOVD productArgs_unrolled(R0), R2
 	ADD R4, R2
@@ -5435,6 +6721,7 @@ l8:
 	CMP R19, R4
 	BEQ l10
 l11:
+	// product.go: term
 	FMOVQ (R4), F4
 	PRFM 512(R4), PLDL1KEEP
 	FMOVS (R1)(R2), F5
@@ -5459,6 +6746,7 @@ l11:
 	WORD $0x4f851083 // fmla v3.4s, v4.4s, v5.s[0]
 	ADD R3, R2
 	ADD R5, R4
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R4
 	BNE l11
@@ -5467,12 +6755,14 @@ l10:
 	CMP R19, R4
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R4), F4
 	PRFM 512(R4), PLDL1KEEP
 	FMOVS (R1)(R2), F5
 	WORD $0x4f851080 // fmla v0.4s, v4.4s, v5.s[0]
 	ADD R3, R2
 	ADD R5, R4
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R4
 	BNE l13
@@ -5482,6 +6772,7 @@ l12:
 	MOVD R2, productArgs_vars+48(R0)
 	CMP $0, R2
 	BNE l5
+	// product.go: write
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
@@ -5497,6 +6788,7 @@ l14:
 	MOVD productArgs_part(R0), R4
 	CMP $0, R4
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
 	BEQ l17
@@ -5511,7 +6803,9 @@ l17:
 	MOVD productArgs_add(R0), R2
 	CMP $0, R2
 	BEQ l18
+	// product.go: visit
 	ADD R3, R2
+	// product.go: finish
 	FMOVS (R2), F4
 	TBZ $3, R21, 5(PC)
 	FMOVD (R2), F4
@@ -5519,8 +6813,10 @@ l17:
 	ADD $8, R2, R19
 	VLD1 (R19), V4.S[2]
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	// product.go: visit
 	ADD R5, R2
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R2
 	CMP $0, R2
 	BEQ l19
@@ -5531,17 +6827,23 @@ l18:
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R2
+	// product.go: visit
 	ADD R3, R2
+	// product.go: storeTile
 	FMOVS F0, (R2)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R2)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R2, R19
 	VST1 V0.S[2], (R19)
+	// product.go: visit
 	ADD R5, R2
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
 	BEQ l20
@@ -5551,11 +6853,15 @@ l20:
 	MOVD productArgs_add(R0), R2
 	CMP $0, R2
 	BEQ l21
+	// product.go: visit
 	ADD R3, R2
+	// product.go: finish
 	FMOVQ (R2), F4
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	// product.go: visit
 	ADD R5, R2
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R2
 	CMP $0, R2
 	BEQ l22
@@ -5566,11 +6872,16 @@ l21:
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4ea0f4a0 // fmin v0.4s, v5.4s, v0.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R2
+	// product.go: visit
 	ADD R3, R2
+	// product.go: storeTile
 	FMOVQ F0, (R2)
+	// product.go: visit
 	ADD R5, R2
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R2
 	MOVD R2, productArgs_vars+24(R0)
@@ -5583,6 +6894,7 @@ l15:
 
 DATA ·neonCode+352(SB)/8, $product2x1v_neon<>(SB)
 TEXT product2x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -5593,16 +6905,19 @@ TEXT product2x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R3, productArgs_vars+24(R0)
 	MOVD R3, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R3
 	MOVD productArgs_a(R0), R5
 	MOVD productArgs_vars+32(R0), R4
 	CMP $0, R3
 	BEQ l3
 	ADD R4, R3
+	// product.go: gather
 	MOVD (R3), R1
 	ADD R1<<2, R5, R1
 	MOVD 8(R3), R2
 	ADD R2<<2, R5, R2
+	// product.go: locate
 	ADD $16, R4
 	B l2
 l3:
@@ -5615,6 +6930,7 @@ l3:
 	ADD R6, R4
 l2:
 	MOVD R4, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
 	BEQ l4
@@ -5628,6 +6944,7 @@ l2:
 	PRFM 8(R5), PLDL2KEEP
 	ADD R6, R5
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -5636,6 +6953,7 @@ l4:
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R5
 	MOVD productArgs_ldb(R0), R6
 	MOVD productArgs_taps(R0), R3
@@ -5643,7 +6961,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R3
 	MOVD R3, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R4
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R4
 	CMP $0, R4
 	BEQ l6
 	MOVD productArgs_vars(R0), R3
@@ -5655,7 +6974,7 @@ l7:
 	CMP R4, R3
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R4
+	MOVD productArgs_prefetchStep+8(R0), R4
 	CMP $0, R4
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R3
@@ -5667,6 +6986,7 @@ l9:
 	CMP R4, R3
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R4
 	MOVD productArgs_unrolled(R0), R3
 	ADD R5, R3
@@ -5687,6 +7007,7 @@ l11:
 	PRFM (R7), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R7
+	// product.go: term
 	FMOVQ (R5), F8
 	FMOVS (R1)(R3), F9
 	WORD $0x4f891100 // fmla v0.4s, v8.4s, v9.s[0]
@@ -5715,6 +7036,7 @@ l11:
 	WORD $0x4f8a1107 // fmla v7.4s, v8.4s, v10.s[0]
 	ADD R4, R3
 	ADD R6, R5
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R5
 	BNE l11
@@ -5723,6 +7045,7 @@ l10:
 	CMP R19, R5
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R5), F8
 	FMOVS (R1)(R3), F9
 	WORD $0x4f891100 // fmla v0.4s, v8.4s, v9.s[0]
@@ -5730,6 +7053,7 @@ l13:
 	WORD $0x4f8a1101 // fmla v1.4s, v8.4s, v10.s[0]
 	ADD R4, R3
 	ADD R6, R5
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R5
 	BNE l13
@@ -5739,6 +7063,7 @@ l12:
 	MOVD R3, productArgs_vars+48(R0)
 	CMP $0, R3
 	BNE l5
+	// product.go: write
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
@@ -5758,6 +7083,7 @@ l14:
 	MOVD productArgs_part(R0), R5
 	CMP $0, R5
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R3
 	CMP $0, R3
 	BEQ l17
@@ -5773,7 +7099,9 @@ l17:
 	MOVD productArgs_add(R0), R3
 	CMP $0, R3
 	BEQ l18
+	// product.go: visit
 	ADD R4, R3
+	// product.go: finish
 	FMOVS (R3), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R3), F8
@@ -5781,7 +7109,9 @@ l17:
 	ADD $8, R3, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	// product.go: visit
 	ADD R6, R3
+	// product.go: finish
 	FMOVS (R3), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R3), F8
@@ -5789,8 +7119,10 @@ l17:
 	ADD $8, R3, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	// product.go: visit
 	ADD R6, R3
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R3
 	CMP $0, R3
 	BEQ l19
@@ -5803,24 +7135,32 @@ l18:
 	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R3
+	// product.go: visit
 	ADD R4, R3
+	// product.go: storeTile
 	FMOVS F0, (R3)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R3)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R3, R19
 	VST1 V0.S[2], (R19)
+	// product.go: visit
 	ADD R6, R3
+	// product.go: storeTile
 	FMOVS F1, (R3)
 	TBZ $3, R21, 5(PC)
 	FMOVD F1, (R3)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R3, R19
 	VST1 V1.S[2], (R19)
+	// product.go: visit
 	ADD R6, R3
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R3
 	CMP $0, R3
 	BEQ l20
@@ -5831,14 +7171,20 @@ l20:
 	MOVD productArgs_add(R0), R3
 	CMP $0, R3
 	BEQ l21
+	// product.go: visit
 	ADD R4, R3
+	// product.go: finish
 	FMOVQ (R3), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	// product.go: visit
 	ADD R6, R3
+	// product.go: finish
 	FMOVQ (R3), F8
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	// product.go: visit
 	ADD R6, R3
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R3
 	CMP $0, R3
 	BEQ l22
@@ -5851,13 +7197,20 @@ l21:
 	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R3
+	// product.go: visit
 	ADD R4, R3
+	// product.go: storeTile
 	FMOVQ F0, (R3)
+	// product.go: visit
 	ADD R6, R3
+	// product.go: storeTile
 	FMOVQ F1, (R3)
+	// product.go: visit
 	ADD R6, R3
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R3
 	MOVD R3, productArgs_vars+24(R0)
@@ -5870,6 +7223,7 @@ l15:
 
 DATA ·neonCode+360(SB)/8, $product3x1v_neon<>(SB)
 TEXT product3x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -5880,18 +7234,21 @@ TEXT product3x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R4, productArgs_vars+24(R0)
 	MOVD R4, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R4
 	MOVD productArgs_a(R0), R6
 	MOVD productArgs_vars+32(R0), R5
 	CMP $0, R4
 	BEQ l3
 	ADD R5, R4
+	// product.go: gather
 	MOVD (R4), R1
 	ADD R1<<2, R6, R1
 	MOVD 8(R4), R2
 	ADD R2<<2, R6, R2
 	MOVD 16(R4), R3
 	ADD R3<<2, R6, R3
+	// product.go: locate
 	ADD $24, R5
 	B l2
 l3:
@@ -5907,6 +7264,7 @@ l3:
 	ADD R7, R5
 l2:
 	MOVD R5, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
 	BEQ l4
@@ -5923,12 +7281,14 @@ l2:
 	PRFM 8(R6), PLDL2KEEP
 	ADD R7, R6
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R6
 	MOVD productArgs_ldb(R0), R7
 	MOVD productArgs_taps(R0), R4
@@ -5936,7 +7296,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R4
 	MOVD R4, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R5
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R5
 	CMP $0, R5
 	BEQ l6
 	MOVD productArgs_vars(R0), R4
@@ -5948,7 +7309,7 @@ l7:
 	CMP R5, R4
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R5
+	MOVD productArgs_prefetchStep+8(R0), R5
 	CMP $0, R5
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R4
@@ -5960,6 +7321,7 @@ l9:
 	CMP R5, R4
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R5
 	MOVD productArgs_unrolled(R0), R4
 	ADD R6, R4
@@ -5980,6 +7342,7 @@ l11:
 	PRFM (R8), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R8
+	// product.go: term
 	FMOVQ (R6), F6
 	FMOVS (R1)(R4), F7
 	WORD $0x4f8710c0 // fmla v0.4s, v6.4s, v7.s[0]
@@ -6016,6 +7379,7 @@ l11:
 	WORD $0x4f8710c5 // fmla v5.4s, v6.4s, v7.s[0]
 	ADD R5, R4
 	ADD R7, R6
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R6
 	BNE l11
@@ -6024,6 +7388,7 @@ l10:
 	CMP R19, R6
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R6), F6
 	FMOVS (R1)(R4), F7
 	WORD $0x4f8710c0 // fmla v0.4s, v6.4s, v7.s[0]
@@ -6033,6 +7398,7 @@ l13:
 	WORD $0x4f8710c2 // fmla v2.4s, v6.4s, v7.s[0]
 	ADD R5, R4
 	ADD R7, R6
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R6
 	BNE l13
@@ -6042,6 +7408,7 @@ l12:
 	MOVD R4, productArgs_vars+48(R0)
 	CMP $0, R4
 	BNE l5
+	// product.go: write
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
@@ -6059,6 +7426,7 @@ l14:
 	MOVD productArgs_part(R0), R6
 	CMP $0, R6
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R4
 	CMP $0, R4
 	BEQ l17
@@ -6075,7 +7443,9 @@ l17:
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
 	BEQ l18
+	// product.go: visit
 	ADD R5, R4
+	// product.go: finish
 	FMOVS (R4), F6
 	TBZ $3, R21, 5(PC)
 	FMOVD (R4), F6
@@ -6083,7 +7453,9 @@ l17:
 	ADD $8, R4, R19
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	// product.go: visit
 	ADD R7, R4
+	// product.go: finish
 	FMOVS (R4), F6
 	TBZ $3, R21, 5(PC)
 	FMOVD (R4), F6
@@ -6091,7 +7463,9 @@ l17:
 	ADD $8, R4, R19
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	// product.go: visit
 	ADD R7, R4
+	// product.go: finish
 	FMOVS (R4), F6
 	TBZ $3, R21, 5(PC)
 	FMOVD (R4), F6
@@ -6099,8 +7473,10 @@ l17:
 	ADD $8, R4, R19
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	// product.go: visit
 	ADD R7, R4
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R4
 	CMP $0, R4
 	BEQ l19
@@ -6115,31 +7491,41 @@ l18:
 	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
 	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R4
+	// product.go: visit
 	ADD R5, R4
+	// product.go: storeTile
 	FMOVS F0, (R4)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R4)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R4, R19
 	VST1 V0.S[2], (R19)
+	// product.go: visit
 	ADD R7, R4
+	// product.go: storeTile
 	FMOVS F1, (R4)
 	TBZ $3, R21, 5(PC)
 	FMOVD F1, (R4)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R4, R19
 	VST1 V1.S[2], (R19)
+	// product.go: visit
 	ADD R7, R4
+	// product.go: storeTile
 	FMOVS F2, (R4)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R4)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R4, R19
 	VST1 V2.S[2], (R19)
+	// product.go: visit
 	ADD R7, R4
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R4
 	CMP $0, R4
 	BEQ l20
@@ -6151,17 +7537,25 @@ l20:
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
 	BEQ l21
+	// product.go: visit
 	ADD R5, R4
+	// product.go: finish
 	FMOVQ (R4), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	// product.go: visit
 	ADD R7, R4
+	// product.go: finish
 	FMOVQ (R4), F6
 	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	// product.go: visit
 	ADD R7, R4
+	// product.go: finish
 	FMOVQ (R4), F6
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	// product.go: visit
 	ADD R7, R4
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R4
 	CMP $0, R4
 	BEQ l22
@@ -6176,15 +7570,24 @@ l21:
 	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
 	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R4
+	// product.go: visit
 	ADD R5, R4
+	// product.go: storeTile
 	FMOVQ F0, (R4)
+	// product.go: visit
 	ADD R7, R4
+	// product.go: storeTile
 	FMOVQ F1, (R4)
+	// product.go: visit
 	ADD R7, R4
+	// product.go: storeTile
 	FMOVQ F2, (R4)
+	// product.go: visit
 	ADD R7, R4
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R4
 	MOVD R4, productArgs_vars+24(R0)
@@ -6197,6 +7600,7 @@ l15:
 
 DATA ·neonCode+368(SB)/8, $product4x1v_neon<>(SB)
 TEXT product4x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -6207,12 +7611,14 @@ TEXT product4x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R5, productArgs_vars+24(R0)
 	MOVD R5, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R5
 	MOVD productArgs_a(R0), R7
 	MOVD productArgs_vars+32(R0), R6
 	CMP $0, R5
 	BEQ l3
 	ADD R6, R5
+	// product.go: gather
 	MOVD (R5), R1
 	ADD R1<<2, R7, R1
 	MOVD 8(R5), R2
@@ -6221,6 +7627,7 @@ l1:
 	ADD R3<<2, R7, R3
 	MOVD 24(R5), R4
 	ADD R4<<2, R7, R4
+	// product.go: locate
 	ADD $32, R6
 	B l2
 l3:
@@ -6239,6 +7646,7 @@ l3:
 	ADD R8, R6
 l2:
 	MOVD R6, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
 	BEQ l4
@@ -6258,6 +7666,7 @@ l2:
 	PRFM 8(R7), PLDL2KEEP
 	ADD R8, R7
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -6266,6 +7675,7 @@ l4:
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R7
 	MOVD productArgs_ldb(R0), R8
 	MOVD productArgs_taps(R0), R5
@@ -6273,7 +7683,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R5
 	MOVD R5, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R6
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R6
 	CMP $0, R6
 	BEQ l6
 	MOVD productArgs_vars(R0), R5
@@ -6285,7 +7696,7 @@ l7:
 	CMP R6, R5
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R6
+	MOVD productArgs_prefetchStep+8(R0), R6
 	CMP $0, R6
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R5
@@ -6297,6 +7708,7 @@ l9:
 	CMP R6, R5
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R6
 	MOVD productArgs_unrolled(R0), R5
 	ADD R7, R5
@@ -6317,6 +7729,7 @@ l11:
 	PRFM (R9), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R9
+	// product.go: term
 	FMOVQ (R7), F8
 	FMOVS (R1)(R5), F9
 	WORD $0x4f891100 // fmla v0.4s, v8.4s, v9.s[0]
@@ -6361,6 +7774,7 @@ l11:
 	WORD $0x4f8a1107 // fmla v7.4s, v8.4s, v10.s[0]
 	ADD R6, R5
 	ADD R8, R7
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R7
 	BNE l11
@@ -6369,6 +7783,7 @@ l10:
 	CMP R19, R7
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R7), F8
 	FMOVS (R1)(R5), F9
 	WORD $0x4f891100 // fmla v0.4s, v8.4s, v9.s[0]
@@ -6380,6 +7795,7 @@ l13:
 	WORD $0x4f8a1103 // fmla v3.4s, v8.4s, v10.s[0]
 	ADD R6, R5
 	ADD R8, R7
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R7
 	BNE l13
@@ -6389,6 +7805,7 @@ l12:
 	MOVD R5, productArgs_vars+48(R0)
 	CMP $0, R5
 	BNE l5
+	// product.go: write
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
@@ -6408,6 +7825,7 @@ l14:
 	MOVD productArgs_part(R0), R7
 	CMP $0, R7
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R5
 	CMP $0, R5
 	BEQ l17
@@ -6425,7 +7843,9 @@ l17:
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
 	BEQ l18
+	// product.go: visit
 	ADD R6, R5
+	// product.go: finish
 	FMOVS (R5), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R5), F8
@@ -6433,7 +7853,9 @@ l17:
 	ADD $8, R5, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVS (R5), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R5), F8
@@ -6441,7 +7863,9 @@ l17:
 	ADD $8, R5, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVS (R5), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R5), F8
@@ -6449,7 +7873,9 @@ l17:
 	ADD $8, R5, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVS (R5), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R5), F8
@@ -6457,8 +7883,10 @@ l17:
 	ADD $8, R5, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	// product.go: visit
 	ADD R8, R5
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R5
 	CMP $0, R5
 	BEQ l19
@@ -6475,38 +7903,50 @@ l18:
 	WORD $0x4e23f503 // fmax v3.4s, v8.4s, v3.4s
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R5
+	// product.go: visit
 	ADD R6, R5
+	// product.go: storeTile
 	FMOVS F0, (R5)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R5)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R5, R19
 	VST1 V0.S[2], (R19)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVS F1, (R5)
 	TBZ $3, R21, 5(PC)
 	FMOVD F1, (R5)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R5, R19
 	VST1 V1.S[2], (R19)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVS F2, (R5)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R5)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R5, R19
 	VST1 V2.S[2], (R19)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVS F3, (R5)
 	TBZ $3, R21, 5(PC)
 	FMOVD F3, (R5)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R5, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R5
 	CMP $0, R5
 	BEQ l20
@@ -6519,20 +7959,30 @@ l20:
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
 	BEQ l21
+	// product.go: visit
 	ADD R6, R5
+	// product.go: finish
 	FMOVQ (R5), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F8
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F8
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F8
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	// product.go: visit
 	ADD R8, R5
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R5
 	CMP $0, R5
 	BEQ l22
@@ -6549,17 +7999,28 @@ l21:
 	WORD $0x4e23f503 // fmax v3.4s, v8.4s, v3.4s
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R5
+	// product.go: visit
 	ADD R6, R5
+	// product.go: storeTile
 	FMOVQ F0, (R5)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F1, (R5)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F2, (R5)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F3, (R5)
+	// product.go: visit
 	ADD R8, R5
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R5
 	MOVD R5, productArgs_vars+24(R0)
@@ -6572,6 +8033,7 @@ l15:
 
 DATA ·neonCode+376(SB)/8, $product5x1v_neon<>(SB)
 TEXT product5x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -6582,12 +8044,14 @@ TEXT product5x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R6, productArgs_vars+24(R0)
 	MOVD R6, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R6
 	MOVD productArgs_a(R0), R8
 	MOVD productArgs_vars+32(R0), R7
 	CMP $0, R6
 	BEQ l3
 	ADD R7, R6
+	// product.go: gather
 	MOVD (R6), R1
 	ADD R1<<2, R8, R1
 	MOVD 8(R6), R2
@@ -6598,6 +8062,7 @@ l1:
 	ADD R4<<2, R8, R4
 	MOVD 32(R6), R5
 	ADD R5<<2, R8, R5
+	// product.go: locate
 	ADD $40, R7
 	B l2
 l3:
@@ -6619,6 +8084,7 @@ l3:
 	ADD R9, R7
 l2:
 	MOVD R7, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R8
 	CMP $0, R8
 	BEQ l4
@@ -6641,11 +8107,13 @@ l2:
 	PRFM 8(R8), PLDL2KEEP
 	ADD R9, R8
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R8
 	MOVD productArgs_ldb(R0), R9
 	MOVD productArgs_taps(R0), R6
@@ -6653,7 +8121,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R6
 	MOVD R6, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R7
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R7
 	CMP $0, R7
 	BEQ l6
 	MOVD productArgs_vars(R0), R6
@@ -6665,7 +8134,7 @@ l7:
 	CMP R7, R6
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R7
+	MOVD productArgs_prefetchStep+8(R0), R7
 	CMP $0, R7
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R6
@@ -6677,6 +8146,7 @@ l9:
 	CMP R7, R6
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R7
 	MOVD productArgs_unrolled(R0), R6
 	ADD R8, R6
@@ -6697,6 +8167,7 @@ l11:
 	PRFM (R10), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R10
+	// product.go: term
 	FMOVQ (R8), F5
 	FMOVS (R1)(R6), F6
 	WORD $0x4f8610a0 // fmla v0.4s, v5.4s, v6.s[0]
@@ -6749,6 +8220,7 @@ l11:
 	WORD $0x4f8610a4 // fmla v4.4s, v5.4s, v6.s[0]
 	ADD R7, R6
 	ADD R9, R8
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R8
 	BNE l11
@@ -6757,6 +8229,7 @@ l10:
 	CMP R19, R8
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R8), F5
 	FMOVS (R1)(R6), F6
 	WORD $0x4f8610a0 // fmla v0.4s, v5.4s, v6.s[0]
@@ -6770,6 +8243,7 @@ l13:
 	WORD $0x4f8610a4 // fmla v4.4s, v5.4s, v6.s[0]
 	ADD R7, R6
 	ADD R9, R8
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R8
 	BNE l13
@@ -6779,6 +8253,7 @@ l12:
 	MOVD R6, productArgs_vars+48(R0)
 	CMP $0, R6
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R6
 	CMP $0, R6
 	BEQ l14
@@ -6795,6 +8270,7 @@ l14:
 	MOVD productArgs_part(R0), R8
 	CMP $0, R8
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R6
 	CMP $0, R6
 	BEQ l17
@@ -6813,7 +8289,9 @@ l17:
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
 	BEQ l18
+	// product.go: visit
 	ADD R7, R6
+	// product.go: finish
 	FMOVS (R6), F5
 	TBZ $3, R21, 5(PC)
 	FMOVD (R6), F5
@@ -6821,7 +8299,9 @@ l17:
 	ADD $8, R6, R19
 	VLD1 (R19), V5.S[2]
 	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVS (R6), F5
 	TBZ $3, R21, 5(PC)
 	FMOVD (R6), F5
@@ -6829,7 +8309,9 @@ l17:
 	ADD $8, R6, R19
 	VLD1 (R19), V5.S[2]
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVS (R6), F5
 	TBZ $3, R21, 5(PC)
 	FMOVD (R6), F5
@@ -6837,7 +8319,9 @@ l17:
 	ADD $8, R6, R19
 	VLD1 (R19), V5.S[2]
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVS (R6), F5
 	TBZ $3, R21, 5(PC)
 	FMOVD (R6), F5
@@ -6845,7 +8329,9 @@ l17:
 	ADD $8, R6, R19
 	VLD1 (R19), V5.S[2]
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVS (R6), F5
 	TBZ $3, R21, 5(PC)
 	FMOVD (R6), F5
@@ -6853,8 +8339,10 @@ l17:
 	ADD $8, R6, R19
 	VLD1 (R19), V5.S[2]
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	// product.go: visit
 	ADD R9, R6
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R6
 	CMP $0, R6
 	BEQ l19
@@ -6873,45 +8361,59 @@ l18:
 	WORD $0x4e24f4a4 // fmax v4.4s, v5.4s, v4.4s
 	WORD $0x4ea4f4c4 // fmin v4.4s, v6.4s, v4.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R6
+	// product.go: visit
 	ADD R7, R6
+	// product.go: storeTile
 	FMOVS F0, (R6)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R6)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R6, R19
 	VST1 V0.S[2], (R19)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVS F1, (R6)
 	TBZ $3, R21, 5(PC)
 	FMOVD F1, (R6)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R6, R19
 	VST1 V1.S[2], (R19)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVS F2, (R6)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R6)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R6, R19
 	VST1 V2.S[2], (R19)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVS F3, (R6)
 	TBZ $3, R21, 5(PC)
 	FMOVD F3, (R6)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R6, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVS F4, (R6)
 	TBZ $3, R21, 5(PC)
 	FMOVD F4, (R6)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R6, R19
 	VST1 V4.S[2], (R19)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R6
 	CMP $0, R6
 	BEQ l20
@@ -6925,23 +8427,35 @@ l20:
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
 	BEQ l21
+	// product.go: visit
 	ADD R7, R6
+	// product.go: finish
 	FMOVQ (R6), F5
 	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F5
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F5
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F5
 	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F5
 	WORD $0x4e25d484 // fadd v4.4s, v4.4s, v5.4s
+	// product.go: visit
 	ADD R9, R6
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R6
 	CMP $0, R6
 	BEQ l22
@@ -6960,19 +8474,32 @@ l21:
 	WORD $0x4e24f4a4 // fmax v4.4s, v5.4s, v4.4s
 	WORD $0x4ea4f4c4 // fmin v4.4s, v6.4s, v4.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R6
+	// product.go: visit
 	ADD R7, R6
+	// product.go: storeTile
 	FMOVQ F0, (R6)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F1, (R6)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F2, (R6)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F3, (R6)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F4, (R6)
+	// product.go: visit
 	ADD R9, R6
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R6
 	MOVD R6, productArgs_vars+24(R0)
@@ -6985,6 +8512,7 @@ l15:
 
 DATA ·neonCode+384(SB)/8, $product6x1v_neon<>(SB)
 TEXT product6x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -6995,12 +8523,14 @@ TEXT product6x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R7, productArgs_vars+24(R0)
 	MOVD R7, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R7
 	MOVD productArgs_a(R0), R9
 	MOVD productArgs_vars+32(R0), R8
 	CMP $0, R7
 	BEQ l3
 	ADD R8, R7
+	// product.go: gather
 	MOVD (R7), R1
 	ADD R1<<2, R9, R1
 	MOVD 8(R7), R2
@@ -7013,6 +8543,7 @@ l1:
 	ADD R5<<2, R9, R5
 	MOVD 40(R7), R6
 	ADD R6<<2, R9, R6
+	// product.go: locate
 	ADD $48, R8
 	B l2
 l3:
@@ -7037,6 +8568,7 @@ l3:
 	ADD R10, R8
 l2:
 	MOVD R8, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R9
 	CMP $0, R9
 	BEQ l4
@@ -7062,12 +8594,14 @@ l2:
 	PRFM 8(R9), PLDL2KEEP
 	ADD R10, R9
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R9
 	MOVD productArgs_ldb(R0), R10
 	MOVD productArgs_taps(R0), R7
@@ -7075,7 +8609,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R7
 	MOVD R7, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R8
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R8
 	CMP $0, R8
 	BEQ l6
 	MOVD productArgs_vars(R0), R7
@@ -7087,7 +8622,7 @@ l7:
 	CMP R8, R7
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R8
+	MOVD productArgs_prefetchStep+8(R0), R8
 	CMP $0, R8
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R7
@@ -7099,6 +8634,7 @@ l9:
 	CMP R8, R7
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R8
 	MOVD productArgs_unrolled(R0), R7
 	ADD R9, R7
@@ -7119,6 +8655,7 @@ l11:
 	PRFM (R11), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R11
+	// product.go: term
 	FMOVQ (R9), F6
 	FMOVS (R1)(R7), F7
 	WORD $0x4f8710c0 // fmla v0.4s, v6.4s, v7.s[0]
@@ -7179,6 +8716,7 @@ l11:
 	WORD $0x4f8810c5 // fmla v5.4s, v6.4s, v8.s[0]
 	ADD R8, R7
 	ADD R10, R9
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R9
 	BNE l11
@@ -7187,6 +8725,7 @@ l10:
 	CMP R19, R9
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R9), F6
 	FMOVS (R1)(R7), F7
 	WORD $0x4f8710c0 // fmla v0.4s, v6.4s, v7.s[0]
@@ -7202,6 +8741,7 @@ l13:
 	WORD $0x4f8810c5 // fmla v5.4s, v6.4s, v8.s[0]
 	ADD R8, R7
 	ADD R10, R9
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R9
 	BNE l13
@@ -7211,6 +8751,7 @@ l12:
 	MOVD R7, productArgs_vars+48(R0)
 	CMP $0, R7
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R7
 	CMP $0, R7
 	BEQ l14
@@ -7228,6 +8769,7 @@ l14:
 	MOVD productArgs_part(R0), R9
 	CMP $0, R9
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R7
 	CMP $0, R7
 	BEQ l17
@@ -7247,7 +8789,9 @@ l17:
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
 	BEQ l18
+	// product.go: visit
 	ADD R8, R7
+	// product.go: finish
 	FMOVS (R7), F6
 	TBZ $3, R21, 5(PC)
 	FMOVD (R7), F6
@@ -7255,7 +8799,9 @@ l17:
 	ADD $8, R7, R19
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVS (R7), F6
 	TBZ $3, R21, 5(PC)
 	FMOVD (R7), F6
@@ -7263,7 +8809,9 @@ l17:
 	ADD $8, R7, R19
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVS (R7), F6
 	TBZ $3, R21, 5(PC)
 	FMOVD (R7), F6
@@ -7271,7 +8819,9 @@ l17:
 	ADD $8, R7, R19
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVS (R7), F6
 	TBZ $3, R21, 5(PC)
 	FMOVD (R7), F6
@@ -7279,7 +8829,9 @@ l17:
 	ADD $8, R7, R19
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVS (R7), F6
 	TBZ $3, R21, 5(PC)
 	FMOVD (R7), F6
@@ -7287,7 +8839,9 @@ l17:
 	ADD $8, R7, R19
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVS (R7), F6
 	TBZ $3, R21, 5(PC)
 	FMOVD (R7), F6
@@ -7295,8 +8849,10 @@ l17:
 	ADD $8, R7, R19
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	// product.go: visit
 	ADD R10, R7
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R7
 	CMP $0, R7
 	BEQ l19
@@ -7317,52 +8873,68 @@ l18:
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
 	WORD $0x4ea5f4e5 // fmin v5.4s, v7.4s, v5.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R7
+	// product.go: visit
 	ADD R8, R7
+	// product.go: storeTile
 	FMOVS F0, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
 	VST1 V0.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVS F1, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F1, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
 	VST1 V1.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVS F2, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
 	VST1 V2.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVS F3, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F3, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVS F4, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F4, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
 	VST1 V4.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVS F5, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F5, (R7)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R7, R19
 	VST1 V5.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R7
 	CMP $0, R7
 	BEQ l20
@@ -7377,26 +8949,40 @@ l20:
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
 	BEQ l21
+	// product.go: visit
 	ADD R8, R7
+	// product.go: finish
 	FMOVQ (R7), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F6
 	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F6
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F6
 	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F6
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F6
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	// product.go: visit
 	ADD R10, R7
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R7
 	CMP $0, R7
 	BEQ l22
@@ -7417,21 +9003,36 @@ l21:
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
 	WORD $0x4ea5f4e5 // fmin v5.4s, v7.4s, v5.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R7
+	// product.go: visit
 	ADD R8, R7
+	// product.go: storeTile
 	FMOVQ F0, (R7)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F1, (R7)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F2, (R7)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F3, (R7)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F4, (R7)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F5, (R7)
+	// product.go: visit
 	ADD R10, R7
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R7
 	MOVD R7, productArgs_vars+24(R0)
@@ -7444,6 +9045,7 @@ l15:
 
 DATA ·neonCode+392(SB)/8, $product7x1v_neon<>(SB)
 TEXT product7x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -7454,12 +9056,14 @@ TEXT product7x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R8, productArgs_vars+24(R0)
 	MOVD R8, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R8
 	MOVD productArgs_a(R0), R10
 	MOVD productArgs_vars+32(R0), R9
 	CMP $0, R8
 	BEQ l3
 	ADD R9, R8
+	// product.go: gather
 	MOVD (R8), R1
 	ADD R1<<2, R10, R1
 	MOVD 8(R8), R2
@@ -7474,6 +9078,7 @@ l1:
 	ADD R6<<2, R10, R6
 	MOVD 48(R8), R7
 	ADD R7<<2, R10, R7
+	// product.go: locate
 	ADD $56, R9
 	B l2
 l3:
@@ -7501,6 +9106,7 @@ l3:
 	ADD R11, R9
 l2:
 	MOVD R9, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R10
 	CMP $0, R10
 	BEQ l4
@@ -7529,6 +9135,7 @@ l2:
 	PRFM 8(R10), PLDL2KEEP
 	ADD R11, R10
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -7536,6 +9143,7 @@ l4:
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R10
 	MOVD productArgs_ldb(R0), R11
 	MOVD productArgs_taps(R0), R8
@@ -7543,7 +9151,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R8
 	MOVD R8, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R9
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R9
 	CMP $0, R9
 	BEQ l6
 	MOVD productArgs_vars(R0), R8
@@ -7555,7 +9164,7 @@ l7:
 	CMP R9, R8
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R9
+	MOVD productArgs_prefetchStep+8(R0), R9
 	CMP $0, R9
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R8
@@ -7567,6 +9176,7 @@ l9:
 	CMP R9, R8
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R9
 	MOVD productArgs_unrolled(R0), R8
 	ADD R10, R8
@@ -7587,6 +9197,7 @@ l11:
 	PRFM (R12), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R12
+	// product.go: term
 	FMOVQ (R10), F7
 	FMOVS (R1)(R8), F8
 	WORD $0x4f8810e0 // fmla v0.4s, v7.4s, v8.s[0]
@@ -7655,6 +9266,7 @@ l11:
 	WORD $0x4f8810e6 // fmla v6.4s, v7.4s, v8.s[0]
 	ADD R9, R8
 	ADD R11, R10
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R10
 	BNE l11
@@ -7663,6 +9275,7 @@ l10:
 	CMP R19, R10
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R10), F7
 	FMOVS (R1)(R8), F8
 	WORD $0x4f8810e0 // fmla v0.4s, v7.4s, v8.s[0]
@@ -7680,6 +9293,7 @@ l13:
 	WORD $0x4f8810e6 // fmla v6.4s, v7.4s, v8.s[0]
 	ADD R9, R8
 	ADD R11, R10
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R10
 	BNE l13
@@ -7689,6 +9303,7 @@ l12:
 	MOVD R8, productArgs_vars+48(R0)
 	CMP $0, R8
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R8
 	CMP $0, R8
 	BEQ l14
@@ -7707,6 +9322,7 @@ l14:
 	MOVD productArgs_part(R0), R10
 	CMP $0, R10
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R8
 	CMP $0, R8
 	BEQ l17
@@ -7727,7 +9343,9 @@ l17:
 	MOVD productArgs_add(R0), R8
 	CMP $0, R8
 	BEQ l18
+	// product.go: visit
 	ADD R9, R8
+	// product.go: finish
 	FMOVS (R8), F7
 	TBZ $3, R21, 5(PC)
 	FMOVD (R8), F7
@@ -7735,7 +9353,9 @@ l17:
 	ADD $8, R8, R19
 	VLD1 (R19), V7.S[2]
 	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVS (R8), F7
 	TBZ $3, R21, 5(PC)
 	FMOVD (R8), F7
@@ -7743,7 +9363,9 @@ l17:
 	ADD $8, R8, R19
 	VLD1 (R19), V7.S[2]
 	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVS (R8), F7
 	TBZ $3, R21, 5(PC)
 	FMOVD (R8), F7
@@ -7751,7 +9373,9 @@ l17:
 	ADD $8, R8, R19
 	VLD1 (R19), V7.S[2]
 	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVS (R8), F7
 	TBZ $3, R21, 5(PC)
 	FMOVD (R8), F7
@@ -7759,7 +9383,9 @@ l17:
 	ADD $8, R8, R19
 	VLD1 (R19), V7.S[2]
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVS (R8), F7
 	TBZ $3, R21, 5(PC)
 	FMOVD (R8), F7
@@ -7767,7 +9393,9 @@ l17:
 	ADD $8, R8, R19
 	VLD1 (R19), V7.S[2]
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVS (R8), F7
 	TBZ $3, R21, 5(PC)
 	FMOVD (R8), F7
@@ -7775,7 +9403,9 @@ l17:
 	ADD $8, R8, R19
 	VLD1 (R19), V7.S[2]
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVS (R8), F7
 	TBZ $3, R21, 5(PC)
 	FMOVD (R8), F7
@@ -7783,8 +9413,10 @@ l17:
 	ADD $8, R8, R19
 	VLD1 (R19), V7.S[2]
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	// product.go: visit
 	ADD R11, R8
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R8
 	CMP $0, R8
 	BEQ l19
@@ -7807,59 +9439,77 @@ l18:
 	WORD $0x4e26f4e6 // fmax v6.4s, v7.4s, v6.4s
 	WORD $0x4ea6f506 // fmin v6.4s, v8.4s, v6.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R8
+	// product.go: visit
 	ADD R9, R8
+	// product.go: storeTile
 	FMOVS F0, (R8)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R8)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R8, R19
 	VST1 V0.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVS F1, (R8)
 	TBZ $3, R21, 5(PC)
 	FMOVD F1, (R8)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R8, R19
 	VST1 V1.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVS F2, (R8)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R8)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R8, R19
 	VST1 V2.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVS F3, (R8)
 	TBZ $3, R21, 5(PC)
 	FMOVD F3, (R8)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R8, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVS F4, (R8)
 	TBZ $3, R21, 5(PC)
 	FMOVD F4, (R8)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R8, R19
 	VST1 V4.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVS F5, (R8)
 	TBZ $3, R21, 5(PC)
 	FMOVD F5, (R8)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R8, R19
 	VST1 V5.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVS F6, (R8)
 	TBZ $3, R21, 5(PC)
 	FMOVD F6, (R8)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R8, R19
 	VST1 V6.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R8
 	CMP $0, R8
 	BEQ l20
@@ -7875,29 +9525,45 @@ l20:
 	MOVD productArgs_add(R0), R8
 	CMP $0, R8
 	BEQ l21
+	// product.go: visit
 	ADD R9, R8
+	// product.go: finish
 	FMOVQ (R8), F7
 	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F7
 	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F7
 	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F7
 	WORD $0x4e27d463 // fadd v3.4s, v3.4s, v7.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F7
 	WORD $0x4e27d484 // fadd v4.4s, v4.4s, v7.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F7
 	WORD $0x4e27d4a5 // fadd v5.4s, v5.4s, v7.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F7
 	WORD $0x4e27d4c6 // fadd v6.4s, v6.4s, v7.4s
+	// product.go: visit
 	ADD R11, R8
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R8
 	CMP $0, R8
 	BEQ l22
@@ -7920,23 +9586,40 @@ l21:
 	WORD $0x4e26f4e6 // fmax v6.4s, v7.4s, v6.4s
 	WORD $0x4ea6f506 // fmin v6.4s, v8.4s, v6.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R8
+	// product.go: visit
 	ADD R9, R8
+	// product.go: storeTile
 	FMOVQ F0, (R8)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F1, (R8)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F2, (R8)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F3, (R8)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F4, (R8)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F5, (R8)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F6, (R8)
+	// product.go: visit
 	ADD R11, R8
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R8
 	MOVD R8, productArgs_vars+24(R0)
@@ -7949,6 +9632,7 @@ l15:
 
 DATA ·neonCode+400(SB)/8, $product8x1v_neon<>(SB)
 TEXT product8x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -7958,12 +9642,14 @@ TEXT product8x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R9, productArgs_vars+24(R0)
 	MOVD R9, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R9
 	MOVD productArgs_a(R0), R11
 	MOVD productArgs_vars+32(R0), R10
 	CMP $0, R9
 	BEQ l3
 	ADD R10, R9
+	// product.go: gather
 	MOVD (R9), R1
 	ADD R1<<2, R11, R1
 	MOVD 8(R9), R2
@@ -7980,6 +9666,7 @@ l1:
 	ADD R7<<2, R11, R7
 	MOVD 56(R9), R8
 	ADD R8<<2, R11, R8
+	// product.go: locate
 	ADD $64, R10
 	B l2
 l3:
@@ -8010,6 +9697,7 @@ l3:
 	ADD R12, R10
 l2:
 	MOVD R10, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R11
 	CMP $0, R11
 	BEQ l4
@@ -8041,6 +9729,7 @@ l2:
 	PRFM 8(R11), PLDL2KEEP
 	ADD R12, R11
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -8049,6 +9738,7 @@ l4:
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R11
 	MOVD productArgs_ldb(R0), R12
 	MOVD productArgs_taps(R0), R9
@@ -8056,7 +9746,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R9
 	MOVD R9, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R10
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R10
 	CMP $0, R10
 	BEQ l6
 	MOVD productArgs_vars(R0), R9
@@ -8068,7 +9759,7 @@ l7:
 	CMP R10, R9
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R10
+	MOVD productArgs_prefetchStep+8(R0), R10
 	CMP $0, R10
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R9
@@ -8080,6 +9771,7 @@ l9:
 	CMP R10, R9
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R10
 	MOVD productArgs_unrolled(R0), R9
 	ADD R11, R9
@@ -8097,6 +9789,7 @@ l8:
 	CMP R19, R11
 	BEQ l10
 l11:
+	// product.go: term
 	FMOVQ (R11), F8
 	FMOVS (R1)(R9), F9
 	WORD $0x4f891100 // fmla v0.4s, v8.4s, v9.s[0]
@@ -8173,6 +9866,7 @@ l11:
 	WORD $0x4f8a1107 // fmla v7.4s, v8.4s, v10.s[0]
 	ADD R10, R9
 	ADD R12, R11
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R11
 	BNE l11
@@ -8181,6 +9875,7 @@ l10:
 	CMP R19, R11
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R11), F8
 	FMOVS (R1)(R9), F9
 	WORD $0x4f891100 // fmla v0.4s, v8.4s, v9.s[0]
@@ -8200,6 +9895,7 @@ l13:
 	WORD $0x4f8a1107 // fmla v7.4s, v8.4s, v10.s[0]
 	ADD R10, R9
 	ADD R12, R11
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R11
 	BNE l13
@@ -8209,6 +9905,7 @@ l12:
 	MOVD R9, productArgs_vars+48(R0)
 	CMP $0, R9
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R9
 	CMP $0, R9
 	BEQ l14
@@ -8228,6 +9925,7 @@ l14:
 	MOVD productArgs_part(R0), R11
 	CMP $0, R11
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R9
 	CMP $0, R9
 	BEQ l17
@@ -8249,7 +9947,9 @@ l17:
 	MOVD productArgs_add(R0), R9
 	CMP $0, R9
 	BEQ l18
+	// product.go: visit
 	ADD R10, R9
+	// product.go: finish
 	FMOVS (R9), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R9), F8
@@ -8257,7 +9957,9 @@ l17:
 	ADD $8, R9, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVS (R9), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R9), F8
@@ -8265,7 +9967,9 @@ l17:
 	ADD $8, R9, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVS (R9), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R9), F8
@@ -8273,7 +9977,9 @@ l17:
 	ADD $8, R9, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVS (R9), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R9), F8
@@ -8281,7 +9987,9 @@ l17:
 	ADD $8, R9, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVS (R9), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R9), F8
@@ -8289,7 +9997,9 @@ l17:
 	ADD $8, R9, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVS (R9), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R9), F8
@@ -8297,7 +10007,9 @@ l17:
 	ADD $8, R9, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVS (R9), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R9), F8
@@ -8305,7 +10017,9 @@ l17:
 	ADD $8, R9, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVS (R9), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R9), F8
@@ -8313,8 +10027,10 @@ l17:
 	ADD $8, R9, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	// product.go: visit
 	ADD R12, R9
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R9
 	CMP $0, R9
 	BEQ l19
@@ -8339,66 +10055,86 @@ l18:
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
 	WORD $0x4ea7f527 // fmin v7.4s, v9.4s, v7.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R9
+	// product.go: visit
 	ADD R10, R9
+	// product.go: storeTile
 	FMOVS F0, (R9)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R9)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R9, R19
 	VST1 V0.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVS F1, (R9)
 	TBZ $3, R21, 5(PC)
 	FMOVD F1, (R9)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R9, R19
 	VST1 V1.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVS F2, (R9)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R9)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R9, R19
 	VST1 V2.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVS F3, (R9)
 	TBZ $3, R21, 5(PC)
 	FMOVD F3, (R9)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R9, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVS F4, (R9)
 	TBZ $3, R21, 5(PC)
 	FMOVD F4, (R9)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R9, R19
 	VST1 V4.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVS F5, (R9)
 	TBZ $3, R21, 5(PC)
 	FMOVD F5, (R9)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R9, R19
 	VST1 V5.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVS F6, (R9)
 	TBZ $3, R21, 5(PC)
 	FMOVD F6, (R9)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R9, R19
 	VST1 V6.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVS F7, (R9)
 	TBZ $3, R21, 5(PC)
 	FMOVD F7, (R9)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R9, R19
 	VST1 V7.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R9
 	CMP $0, R9
 	BEQ l20
@@ -8415,32 +10151,50 @@ l20:
 	MOVD productArgs_add(R0), R9
 	CMP $0, R9
 	BEQ l21
+	// product.go: visit
 	ADD R10, R9
+	// product.go: finish
 	FMOVQ (R9), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F8
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F8
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F8
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F8
 	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F8
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F8
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F8
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	// product.go: visit
 	ADD R12, R9
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R9
 	CMP $0, R9
 	BEQ l22
@@ -8465,25 +10219,44 @@ l21:
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
 	WORD $0x4ea7f527 // fmin v7.4s, v9.4s, v7.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R9
+	// product.go: visit
 	ADD R10, R9
+	// product.go: storeTile
 	FMOVQ F0, (R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F1, (R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F2, (R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F3, (R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F4, (R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F5, (R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F6, (R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F7, (R9)
+	// product.go: visit
 	ADD R12, R9
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R9
 	MOVD R9, productArgs_vars+24(R0)
@@ -8496,6 +10269,7 @@ l15:
 
 DATA ·neonCode+408(SB)/8, $product1x2v_neon<>(SB)
 TEXT product1x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -8505,14 +10279,17 @@ TEXT product1x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R2, productArgs_vars+24(R0)
 	MOVD R2, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R2
 	MOVD productArgs_a(R0), R4
 	MOVD productArgs_vars+32(R0), R3
 	CMP $0, R2
 	BEQ l3
 	ADD R3, R2
+	// product.go: gather
 	MOVD (R2), R1
 	ADD R1<<2, R4, R1
+	// product.go: locate
 	ADD $8, R3
 	B l2
 l3:
@@ -8522,6 +10299,7 @@ l3:
 	ADD R5, R3
 l2:
 	MOVD R3, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
 	BEQ l4
@@ -8532,6 +10310,7 @@ l2:
 	PRFM 24(R4), PLDL2KEEP
 	ADD R5, R4
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -8540,6 +10319,7 @@ l4:
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R4
 	MOVD productArgs_ldb(R0), R5
 	MOVD productArgs_taps(R0), R2
@@ -8547,7 +10327,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R2
 	MOVD R2, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R3
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R3
 	CMP $0, R3
 	BEQ l6
 	MOVD productArgs_vars(R0), R2
@@ -8559,7 +10340,7 @@ l7:
 	CMP R3, R2
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R3
+	MOVD productArgs_prefetchStep+8(R0), R3
 	CMP $0, R3
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R2
@@ -8571,6 +10352,7 @@ l9:
 	CMP R3, R2
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R3
 	MOVD productArgs_unrolled(R0), R2
 	ADD R4, R2
@@ -8588,6 +10370,7 @@ l8:
 	CMP R19, R4
 	BEQ l10
 l11:
+	// product.go: term
 	FMOVQ (R4), F8
 	PRFM 512(R4), PLDL1KEEP
 	FMOVQ 16(R4), F9
@@ -8620,6 +10403,7 @@ l11:
 	WORD $0x4f8a1127 // fmla v7.4s, v9.4s, v10.s[0]
 	ADD R3, R2
 	ADD R5, R4
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R4
 	BNE l11
@@ -8628,6 +10412,7 @@ l10:
 	CMP R19, R4
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R4), F8
 	PRFM 512(R4), PLDL1KEEP
 	FMOVQ 16(R4), F9
@@ -8636,6 +10421,7 @@ l13:
 	WORD $0x4f8a1121 // fmla v1.4s, v9.4s, v10.s[0]
 	ADD R3, R2
 	ADD R5, R4
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R4
 	BNE l13
@@ -8645,6 +10431,7 @@ l12:
 	MOVD R2, productArgs_vars+48(R0)
 	CMP $0, R2
 	BNE l5
+	// product.go: write
 	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
@@ -8664,6 +10451,7 @@ l14:
 	MOVD productArgs_part(R0), R4
 	CMP $0, R4
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
 	BEQ l17
@@ -8680,7 +10468,9 @@ l17:
 	MOVD productArgs_add(R0), R2
 	CMP $0, R2
 	BEQ l18
+	// product.go: visit
 	ADD R3, R2
+	// product.go: finish
 	FMOVQ (R2), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	FMOVS 16(R2), F8
@@ -8690,8 +10480,10 @@ l17:
 	ADD $24, R2, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	// product.go: visit
 	ADD R5, R2
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R2
 	CMP $0, R2
 	BEQ l19
@@ -8704,8 +10496,11 @@ l18:
 	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R2
+	// product.go: visit
 	ADD R3, R2
+	// product.go: storeTile
 	FMOVQ F0, (R2)
 	FMOVS F1, 16(R2)
 	TBZ $3, R21, 5(PC)
@@ -8713,9 +10508,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R2, R19
 	VST1 V1.S[2], (R19)
+	// product.go: visit
 	ADD R5, R2
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
 	BEQ l20
@@ -8727,13 +10525,17 @@ l20:
 	MOVD productArgs_add(R0), R2
 	CMP $0, R2
 	BEQ l21
+	// product.go: visit
 	ADD R3, R2
+	// product.go: finish
 	FMOVQ (R2), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	FMOVQ 16(R2), F8
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	// product.go: visit
 	ADD R5, R2
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R2
 	CMP $0, R2
 	BEQ l22
@@ -8746,12 +10548,17 @@ l21:
 	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
 	WORD $0x4ea1f521 // fmin v1.4s, v9.4s, v1.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R2
+	// product.go: visit
 	ADD R3, R2
+	// product.go: storeTile
 	FMOVQ F0, (R2)
 	FMOVQ F1, 16(R2)
+	// product.go: visit
 	ADD R5, R2
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R2
 	MOVD R2, productArgs_vars+24(R0)
@@ -8764,6 +10571,7 @@ l15:
 
 DATA ·neonCode+416(SB)/8, $product2x2v_neon<>(SB)
 TEXT product2x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -8774,16 +10582,19 @@ TEXT product2x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R3, productArgs_vars+24(R0)
 	MOVD R3, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R3
 	MOVD productArgs_a(R0), R5
 	MOVD productArgs_vars+32(R0), R4
 	CMP $0, R3
 	BEQ l3
 	ADD R4, R3
+	// product.go: gather
 	MOVD (R3), R1
 	ADD R1<<2, R5, R1
 	MOVD 8(R3), R2
 	ADD R2<<2, R5, R2
+	// product.go: locate
 	ADD $16, R4
 	B l2
 l3:
@@ -8796,6 +10607,7 @@ l3:
 	ADD R6, R4
 l2:
 	MOVD R4, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
 	BEQ l4
@@ -8809,6 +10621,7 @@ l2:
 	PRFM 24(R5), PLDL2KEEP
 	ADD R6, R5
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -8817,6 +10630,7 @@ l4:
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R5
 	MOVD productArgs_ldb(R0), R6
 	MOVD productArgs_taps(R0), R3
@@ -8824,7 +10638,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R3
 	MOVD R3, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R4
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R4
 	CMP $0, R4
 	BEQ l6
 	MOVD productArgs_vars(R0), R3
@@ -8836,7 +10651,7 @@ l7:
 	CMP R4, R3
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R4
+	MOVD productArgs_prefetchStep+8(R0), R4
 	CMP $0, R4
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R3
@@ -8848,6 +10663,7 @@ l9:
 	CMP R4, R3
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R4
 	MOVD productArgs_unrolled(R0), R3
 	ADD R5, R3
@@ -8868,6 +10684,7 @@ l11:
 	PRFM (R7), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R7
+	// product.go: term
 	FMOVQ (R5), F8
 	FMOVQ 16(R5), F9
 	FMOVS (R1)(R3), F10
@@ -8908,6 +10725,7 @@ l11:
 	WORD $0x4f8b1127 // fmla v7.4s, v9.4s, v11.s[0]
 	ADD R4, R3
 	ADD R6, R5
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R5
 	BNE l11
@@ -8916,6 +10734,7 @@ l10:
 	CMP R19, R5
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R5), F8
 	FMOVQ 16(R5), F9
 	FMOVS (R1)(R3), F10
@@ -8926,6 +10745,7 @@ l13:
 	WORD $0x4f8b1123 // fmla v3.4s, v9.4s, v11.s[0]
 	ADD R4, R3
 	ADD R6, R5
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R5
 	BNE l13
@@ -8935,6 +10755,7 @@ l12:
 	MOVD R3, productArgs_vars+48(R0)
 	CMP $0, R3
 	BNE l5
+	// product.go: write
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
@@ -8954,6 +10775,7 @@ l14:
 	MOVD productArgs_part(R0), R5
 	CMP $0, R5
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R3
 	CMP $0, R3
 	BEQ l17
@@ -8972,7 +10794,9 @@ l17:
 	MOVD productArgs_add(R0), R3
 	CMP $0, R3
 	BEQ l18
+	// product.go: visit
 	ADD R4, R3
+	// product.go: finish
 	FMOVQ (R3), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	FMOVS 16(R3), F8
@@ -8982,7 +10806,9 @@ l17:
 	ADD $24, R3, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	// product.go: visit
 	ADD R6, R3
+	// product.go: finish
 	FMOVQ (R3), F8
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
 	FMOVS 16(R3), F8
@@ -8992,8 +10818,10 @@ l17:
 	ADD $24, R3, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	// product.go: visit
 	ADD R6, R3
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R3
 	CMP $0, R3
 	BEQ l19
@@ -9010,8 +10838,11 @@ l18:
 	WORD $0x4e23f503 // fmax v3.4s, v8.4s, v3.4s
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R3
+	// product.go: visit
 	ADD R4, R3
+	// product.go: storeTile
 	FMOVQ F0, (R3)
 	FMOVS F1, 16(R3)
 	TBZ $3, R21, 5(PC)
@@ -9019,7 +10850,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R3, R19
 	VST1 V1.S[2], (R19)
+	// product.go: visit
 	ADD R6, R3
+	// product.go: storeTile
 	FMOVQ F2, (R3)
 	FMOVS F3, 16(R3)
 	TBZ $3, R21, 5(PC)
@@ -9027,9 +10860,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R3, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R6, R3
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R3
 	CMP $0, R3
 	BEQ l20
@@ -9043,18 +10879,24 @@ l20:
 	MOVD productArgs_add(R0), R3
 	CMP $0, R3
 	BEQ l21
+	// product.go: visit
 	ADD R4, R3
+	// product.go: finish
 	FMOVQ (R3), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	FMOVQ 16(R3), F8
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	// product.go: visit
 	ADD R6, R3
+	// product.go: finish
 	FMOVQ (R3), F8
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
 	FMOVQ 16(R3), F8
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	// product.go: visit
 	ADD R6, R3
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R3
 	CMP $0, R3
 	BEQ l22
@@ -9071,15 +10913,22 @@ l21:
 	WORD $0x4e23f503 // fmax v3.4s, v8.4s, v3.4s
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R3
+	// product.go: visit
 	ADD R4, R3
+	// product.go: storeTile
 	FMOVQ F0, (R3)
 	FMOVQ F1, 16(R3)
+	// product.go: visit
 	ADD R6, R3
+	// product.go: storeTile
 	FMOVQ F2, (R3)
 	FMOVQ F3, 16(R3)
+	// product.go: visit
 	ADD R6, R3
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R3
 	MOVD R3, productArgs_vars+24(R0)
@@ -9092,6 +10941,7 @@ l15:
 
 DATA ·neonCode+424(SB)/8, $product3x2v_neon<>(SB)
 TEXT product3x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -9102,18 +10952,21 @@ TEXT product3x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R4, productArgs_vars+24(R0)
 	MOVD R4, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R4
 	MOVD productArgs_a(R0), R6
 	MOVD productArgs_vars+32(R0), R5
 	CMP $0, R4
 	BEQ l3
 	ADD R5, R4
+	// product.go: gather
 	MOVD (R4), R1
 	ADD R1<<2, R6, R1
 	MOVD 8(R4), R2
 	ADD R2<<2, R6, R2
 	MOVD 16(R4), R3
 	ADD R3<<2, R6, R3
+	// product.go: locate
 	ADD $24, R5
 	B l2
 l3:
@@ -9129,6 +10982,7 @@ l3:
 	ADD R7, R5
 l2:
 	MOVD R5, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
 	BEQ l4
@@ -9145,12 +10999,14 @@ l2:
 	PRFM 24(R6), PLDL2KEEP
 	ADD R7, R6
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R6
 	MOVD productArgs_ldb(R0), R7
 	MOVD productArgs_taps(R0), R4
@@ -9158,7 +11014,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R4
 	MOVD R4, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R5
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R5
 	CMP $0, R5
 	BEQ l6
 	MOVD productArgs_vars(R0), R4
@@ -9170,7 +11027,7 @@ l7:
 	CMP R5, R4
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R5
+	MOVD productArgs_prefetchStep+8(R0), R5
 	CMP $0, R5
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R4
@@ -9182,6 +11039,7 @@ l9:
 	CMP R5, R4
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R5
 	MOVD productArgs_unrolled(R0), R4
 	ADD R6, R4
@@ -9202,6 +11060,7 @@ l11:
 	PRFM (R8), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R8
+	// product.go: term
 	FMOVQ (R6), F6
 	FMOVQ 16(R6), F7
 	FMOVS (R1)(R4), F8
@@ -9254,6 +11113,7 @@ l11:
 	WORD $0x4f8810e5 // fmla v5.4s, v7.4s, v8.s[0]
 	ADD R5, R4
 	ADD R7, R6
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R6
 	BNE l11
@@ -9262,6 +11122,7 @@ l10:
 	CMP R19, R6
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R6), F6
 	FMOVQ 16(R6), F7
 	FMOVS (R1)(R4), F8
@@ -9275,6 +11136,7 @@ l13:
 	WORD $0x4f8810e5 // fmla v5.4s, v7.4s, v8.s[0]
 	ADD R5, R4
 	ADD R7, R6
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R6
 	BNE l13
@@ -9284,6 +11146,7 @@ l12:
 	MOVD R4, productArgs_vars+48(R0)
 	CMP $0, R4
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R4
 	CMP $0, R4
 	BEQ l14
@@ -9301,6 +11164,7 @@ l14:
 	MOVD productArgs_part(R0), R6
 	CMP $0, R6
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R4
 	CMP $0, R4
 	BEQ l17
@@ -9321,7 +11185,9 @@ l17:
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
 	BEQ l18
+	// product.go: visit
 	ADD R5, R4
+	// product.go: finish
 	FMOVQ (R4), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	FMOVS 16(R4), F6
@@ -9331,7 +11197,9 @@ l17:
 	ADD $24, R4, R19
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	// product.go: visit
 	ADD R7, R4
+	// product.go: finish
 	FMOVQ (R4), F6
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	FMOVS 16(R4), F6
@@ -9341,7 +11209,9 @@ l17:
 	ADD $24, R4, R19
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	// product.go: visit
 	ADD R7, R4
+	// product.go: finish
 	FMOVQ (R4), F6
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	FMOVS 16(R4), F6
@@ -9351,8 +11221,10 @@ l17:
 	ADD $24, R4, R19
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	// product.go: visit
 	ADD R7, R4
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R4
 	CMP $0, R4
 	BEQ l19
@@ -9373,8 +11245,11 @@ l18:
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
 	WORD $0x4ea5f4e5 // fmin v5.4s, v7.4s, v5.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R4
+	// product.go: visit
 	ADD R5, R4
+	// product.go: storeTile
 	FMOVQ F0, (R4)
 	FMOVS F1, 16(R4)
 	TBZ $3, R21, 5(PC)
@@ -9382,7 +11257,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R4, R19
 	VST1 V1.S[2], (R19)
+	// product.go: visit
 	ADD R7, R4
+	// product.go: storeTile
 	FMOVQ F2, (R4)
 	FMOVS F3, 16(R4)
 	TBZ $3, R21, 5(PC)
@@ -9390,7 +11267,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R4, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R7, R4
+	// product.go: storeTile
 	FMOVQ F4, (R4)
 	FMOVS F5, 16(R4)
 	TBZ $3, R21, 5(PC)
@@ -9398,9 +11277,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R4, R19
 	VST1 V5.S[2], (R19)
+	// product.go: visit
 	ADD R7, R4
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R4
 	CMP $0, R4
 	BEQ l20
@@ -9416,23 +11298,31 @@ l20:
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
 	BEQ l21
+	// product.go: visit
 	ADD R5, R4
+	// product.go: finish
 	FMOVQ (R4), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	FMOVQ 16(R4), F6
 	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
+	// product.go: visit
 	ADD R7, R4
+	// product.go: finish
 	FMOVQ (R4), F6
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
 	FMOVQ 16(R4), F6
 	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
+	// product.go: visit
 	ADD R7, R4
+	// product.go: finish
 	FMOVQ (R4), F6
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	FMOVQ 16(R4), F6
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	// product.go: visit
 	ADD R7, R4
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R4
 	CMP $0, R4
 	BEQ l22
@@ -9453,18 +11343,27 @@ l21:
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
 	WORD $0x4ea5f4e5 // fmin v5.4s, v7.4s, v5.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R4
+	// product.go: visit
 	ADD R5, R4
+	// product.go: storeTile
 	FMOVQ F0, (R4)
 	FMOVQ F1, 16(R4)
+	// product.go: visit
 	ADD R7, R4
+	// product.go: storeTile
 	FMOVQ F2, (R4)
 	FMOVQ F3, 16(R4)
+	// product.go: visit
 	ADD R7, R4
+	// product.go: storeTile
 	FMOVQ F4, (R4)
 	FMOVQ F5, 16(R4)
+	// product.go: visit
 	ADD R7, R4
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R4
 	MOVD R4, productArgs_vars+24(R0)
@@ -9477,6 +11376,7 @@ l15:
 
 DATA ·neonCode+432(SB)/8, $product4x2v_neon<>(SB)
 TEXT product4x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -9487,12 +11387,14 @@ TEXT product4x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R5, productArgs_vars+24(R0)
 	MOVD R5, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R5
 	MOVD productArgs_a(R0), R7
 	MOVD productArgs_vars+32(R0), R6
 	CMP $0, R5
 	BEQ l3
 	ADD R6, R5
+	// product.go: gather
 	MOVD (R5), R1
 	ADD R1<<2, R7, R1
 	MOVD 8(R5), R2
@@ -9501,6 +11403,7 @@ l1:
 	ADD R3<<2, R7, R3
 	MOVD 24(R5), R4
 	ADD R4<<2, R7, R4
+	// product.go: locate
 	ADD $32, R6
 	B l2
 l3:
@@ -9519,6 +11422,7 @@ l3:
 	ADD R8, R6
 l2:
 	MOVD R6, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
 	BEQ l4
@@ -9538,6 +11442,7 @@ l2:
 	PRFM 24(R7), PLDL2KEEP
 	ADD R8, R7
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -9546,6 +11451,7 @@ l4:
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R7
 	MOVD productArgs_ldb(R0), R8
 	MOVD productArgs_taps(R0), R5
@@ -9553,7 +11459,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R5
 	MOVD R5, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R6
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R6
 	CMP $0, R6
 	BEQ l6
 	MOVD productArgs_vars(R0), R5
@@ -9565,7 +11472,7 @@ l7:
 	CMP R6, R5
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R6
+	MOVD productArgs_prefetchStep+8(R0), R6
 	CMP $0, R6
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R5
@@ -9577,6 +11484,7 @@ l9:
 	CMP R6, R5
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R6
 	MOVD productArgs_unrolled(R0), R5
 	ADD R7, R5
@@ -9597,6 +11505,7 @@ l11:
 	PRFM (R9), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R9
+	// product.go: term
 	FMOVQ (R7), F8
 	FMOVQ 16(R7), F9
 	FMOVS (R1)(R5), F10
@@ -9661,6 +11570,7 @@ l11:
 	WORD $0x4f8b1127 // fmla v7.4s, v9.4s, v11.s[0]
 	ADD R6, R5
 	ADD R8, R7
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R7
 	BNE l11
@@ -9669,6 +11579,7 @@ l10:
 	CMP R19, R7
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R7), F8
 	FMOVQ 16(R7), F9
 	FMOVS (R1)(R5), F10
@@ -9685,6 +11596,7 @@ l13:
 	WORD $0x4f8b1127 // fmla v7.4s, v9.4s, v11.s[0]
 	ADD R6, R5
 	ADD R8, R7
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R7
 	BNE l13
@@ -9694,6 +11606,7 @@ l12:
 	MOVD R5, productArgs_vars+48(R0)
 	CMP $0, R5
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R5
 	CMP $0, R5
 	BEQ l14
@@ -9713,6 +11626,7 @@ l14:
 	MOVD productArgs_part(R0), R7
 	CMP $0, R7
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R5
 	CMP $0, R5
 	BEQ l17
@@ -9735,7 +11649,9 @@ l17:
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
 	BEQ l18
+	// product.go: visit
 	ADD R6, R5
+	// product.go: finish
 	FMOVQ (R5), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	FMOVS 16(R5), F8
@@ -9745,7 +11661,9 @@ l17:
 	ADD $24, R5, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F8
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
 	FMOVS 16(R5), F8
@@ -9755,7 +11673,9 @@ l17:
 	ADD $24, R5, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F8
 	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
 	FMOVS 16(R5), F8
@@ -9765,7 +11685,9 @@ l17:
 	ADD $24, R5, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F8
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	FMOVS 16(R5), F8
@@ -9775,8 +11697,10 @@ l17:
 	ADD $24, R5, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	// product.go: visit
 	ADD R8, R5
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R5
 	CMP $0, R5
 	BEQ l19
@@ -9801,8 +11725,11 @@ l18:
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
 	WORD $0x4ea7f527 // fmin v7.4s, v9.4s, v7.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R5
+	// product.go: visit
 	ADD R6, R5
+	// product.go: storeTile
 	FMOVQ F0, (R5)
 	FMOVS F1, 16(R5)
 	TBZ $3, R21, 5(PC)
@@ -9810,7 +11737,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R5, R19
 	VST1 V1.S[2], (R19)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F2, (R5)
 	FMOVS F3, 16(R5)
 	TBZ $3, R21, 5(PC)
@@ -9818,7 +11747,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R5, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F4, (R5)
 	FMOVS F5, 16(R5)
 	TBZ $3, R21, 5(PC)
@@ -9826,7 +11757,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R5, R19
 	VST1 V5.S[2], (R19)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F6, (R5)
 	FMOVS F7, 16(R5)
 	TBZ $3, R21, 5(PC)
@@ -9834,9 +11767,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R5, R19
 	VST1 V7.S[2], (R19)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R5
 	CMP $0, R5
 	BEQ l20
@@ -9854,28 +11790,38 @@ l20:
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
 	BEQ l21
+	// product.go: visit
 	ADD R6, R5
+	// product.go: finish
 	FMOVQ (R5), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	FMOVQ 16(R5), F8
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F8
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
 	FMOVQ 16(R5), F8
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F8
 	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
 	FMOVQ 16(R5), F8
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F8
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	FMOVQ 16(R5), F8
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	// product.go: visit
 	ADD R8, R5
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R5
 	CMP $0, R5
 	BEQ l22
@@ -9900,21 +11846,32 @@ l21:
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
 	WORD $0x4ea7f527 // fmin v7.4s, v9.4s, v7.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R5
+	// product.go: visit
 	ADD R6, R5
+	// product.go: storeTile
 	FMOVQ F0, (R5)
 	FMOVQ F1, 16(R5)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F2, (R5)
 	FMOVQ F3, 16(R5)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F4, (R5)
 	FMOVQ F5, 16(R5)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F6, (R5)
 	FMOVQ F7, 16(R5)
+	// product.go: visit
 	ADD R8, R5
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R5
 	MOVD R5, productArgs_vars+24(R0)
@@ -9927,6 +11884,7 @@ l15:
 
 DATA ·neonCode+440(SB)/8, $product5x2v_neon<>(SB)
 TEXT product5x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -9937,12 +11895,14 @@ TEXT product5x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R6, productArgs_vars+24(R0)
 	MOVD R6, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R6
 	MOVD productArgs_a(R0), R8
 	MOVD productArgs_vars+32(R0), R7
 	CMP $0, R6
 	BEQ l3
 	ADD R7, R6
+	// product.go: gather
 	MOVD (R6), R1
 	ADD R1<<2, R8, R1
 	MOVD 8(R6), R2
@@ -9953,6 +11913,7 @@ l1:
 	ADD R4<<2, R8, R4
 	MOVD 32(R6), R5
 	ADD R5<<2, R8, R5
+	// product.go: locate
 	ADD $40, R7
 	B l2
 l3:
@@ -9974,6 +11935,7 @@ l3:
 	ADD R9, R7
 l2:
 	MOVD R7, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R8
 	CMP $0, R8
 	BEQ l4
@@ -9996,6 +11958,7 @@ l2:
 	PRFM 24(R8), PLDL2KEEP
 	ADD R9, R8
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -10006,6 +11969,7 @@ l4:
 	VMOVI $0, V7.B16
 	VMOVI $0, V8.B16
 	VMOVI $0, V9.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R8
 	MOVD productArgs_ldb(R0), R9
 	MOVD productArgs_taps(R0), R6
@@ -10013,7 +11977,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R6
 	MOVD R6, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R7
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R7
 	CMP $0, R7
 	BEQ l6
 	MOVD productArgs_vars(R0), R6
@@ -10025,7 +11990,7 @@ l7:
 	CMP R7, R6
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R7
+	MOVD productArgs_prefetchStep+8(R0), R7
 	CMP $0, R7
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R6
@@ -10037,6 +12002,7 @@ l9:
 	CMP R7, R6
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R7
 	MOVD productArgs_unrolled(R0), R6
 	ADD R8, R6
@@ -10057,6 +12023,7 @@ l11:
 	PRFM (R10), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R10
+	// product.go: term
 	FMOVQ (R8), F10
 	FMOVQ 16(R8), F11
 	FMOVS (R1)(R6), F12
@@ -10133,6 +12100,7 @@ l11:
 	WORD $0x4f8c1169 // fmla v9.4s, v11.4s, v12.s[0]
 	ADD R7, R6
 	ADD R9, R8
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R8
 	BNE l11
@@ -10141,6 +12109,7 @@ l10:
 	CMP R19, R8
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R8), F10
 	FMOVQ 16(R8), F11
 	FMOVS (R1)(R6), F12
@@ -10160,6 +12129,7 @@ l13:
 	WORD $0x4f8c1169 // fmla v9.4s, v11.4s, v12.s[0]
 	ADD R7, R6
 	ADD R9, R8
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R8
 	BNE l13
@@ -10169,6 +12139,7 @@ l12:
 	MOVD R6, productArgs_vars+48(R0)
 	CMP $0, R6
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R6
 	CMP $0, R6
 	BEQ l14
@@ -10190,6 +12161,7 @@ l14:
 	MOVD productArgs_part(R0), R8
 	CMP $0, R8
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R6
 	CMP $0, R6
 	BEQ l17
@@ -10214,7 +12186,9 @@ l17:
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
 	BEQ l18
+	// product.go: visit
 	ADD R7, R6
+	// product.go: finish
 	FMOVQ (R6), F10
 	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
 	FMOVS 16(R6), F10
@@ -10224,7 +12198,9 @@ l17:
 	ADD $24, R6, R19
 	VLD1 (R19), V10.S[2]
 	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F10
 	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
 	FMOVS 16(R6), F10
@@ -10234,7 +12210,9 @@ l17:
 	ADD $24, R6, R19
 	VLD1 (R19), V10.S[2]
 	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F10
 	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
 	FMOVS 16(R6), F10
@@ -10244,7 +12222,9 @@ l17:
 	ADD $24, R6, R19
 	VLD1 (R19), V10.S[2]
 	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F10
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	FMOVS 16(R6), F10
@@ -10254,7 +12234,9 @@ l17:
 	ADD $24, R6, R19
 	VLD1 (R19), V10.S[2]
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F10
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
 	FMOVS 16(R6), F10
@@ -10264,8 +12246,10 @@ l17:
 	ADD $24, R6, R19
 	VLD1 (R19), V10.S[2]
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	// product.go: visit
 	ADD R9, R6
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R6
 	CMP $0, R6
 	BEQ l19
@@ -10294,8 +12278,11 @@ l18:
 	WORD $0x4e29f549 // fmax v9.4s, v10.4s, v9.4s
 	WORD $0x4ea9f569 // fmin v9.4s, v11.4s, v9.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R6
+	// product.go: visit
 	ADD R7, R6
+	// product.go: storeTile
 	FMOVQ F0, (R6)
 	FMOVS F1, 16(R6)
 	TBZ $3, R21, 5(PC)
@@ -10303,7 +12290,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R6, R19
 	VST1 V1.S[2], (R19)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F2, (R6)
 	FMOVS F3, 16(R6)
 	TBZ $3, R21, 5(PC)
@@ -10311,7 +12300,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R6, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F4, (R6)
 	FMOVS F5, 16(R6)
 	TBZ $3, R21, 5(PC)
@@ -10319,7 +12310,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R6, R19
 	VST1 V5.S[2], (R19)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F6, (R6)
 	FMOVS F7, 16(R6)
 	TBZ $3, R21, 5(PC)
@@ -10327,7 +12320,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R6, R19
 	VST1 V7.S[2], (R19)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F8, (R6)
 	FMOVS F9, 16(R6)
 	TBZ $3, R21, 5(PC)
@@ -10335,9 +12330,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R6, R19
 	VST1 V9.S[2], (R19)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R6
 	CMP $0, R6
 	BEQ l20
@@ -10357,33 +12355,45 @@ l20:
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
 	BEQ l21
+	// product.go: visit
 	ADD R7, R6
+	// product.go: finish
 	FMOVQ (R6), F10
 	WORD $0x4e2ad400 // fadd v0.4s, v0.4s, v10.4s
 	FMOVQ 16(R6), F10
 	WORD $0x4e2ad421 // fadd v1.4s, v1.4s, v10.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F10
 	WORD $0x4e2ad442 // fadd v2.4s, v2.4s, v10.4s
 	FMOVQ 16(R6), F10
 	WORD $0x4e2ad463 // fadd v3.4s, v3.4s, v10.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F10
 	WORD $0x4e2ad484 // fadd v4.4s, v4.4s, v10.4s
 	FMOVQ 16(R6), F10
 	WORD $0x4e2ad4a5 // fadd v5.4s, v5.4s, v10.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F10
 	WORD $0x4e2ad4c6 // fadd v6.4s, v6.4s, v10.4s
 	FMOVQ 16(R6), F10
 	WORD $0x4e2ad4e7 // fadd v7.4s, v7.4s, v10.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F10
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
 	FMOVQ 16(R6), F10
 	WORD $0x4e2ad529 // fadd v9.4s, v9.4s, v10.4s
+	// product.go: visit
 	ADD R9, R6
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R6
 	CMP $0, R6
 	BEQ l22
@@ -10412,24 +12422,37 @@ l21:
 	WORD $0x4e29f549 // fmax v9.4s, v10.4s, v9.4s
 	WORD $0x4ea9f569 // fmin v9.4s, v11.4s, v9.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R6
+	// product.go: visit
 	ADD R7, R6
+	// product.go: storeTile
 	FMOVQ F0, (R6)
 	FMOVQ F1, 16(R6)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F2, (R6)
 	FMOVQ F3, 16(R6)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F4, (R6)
 	FMOVQ F5, 16(R6)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F6, (R6)
 	FMOVQ F7, 16(R6)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F8, (R6)
 	FMOVQ F9, 16(R6)
+	// product.go: visit
 	ADD R9, R6
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R6
 	MOVD R6, productArgs_vars+24(R0)
@@ -10442,6 +12465,7 @@ l15:
 
 DATA ·neonCode+448(SB)/8, $product6x2v_neon<>(SB)
 TEXT product6x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -10452,12 +12476,14 @@ TEXT product6x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R7, productArgs_vars+24(R0)
 	MOVD R7, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R7
 	MOVD productArgs_a(R0), R9
 	MOVD productArgs_vars+32(R0), R8
 	CMP $0, R7
 	BEQ l3
 	ADD R8, R7
+	// product.go: gather
 	MOVD (R7), R1
 	ADD R1<<2, R9, R1
 	MOVD 8(R7), R2
@@ -10470,6 +12496,7 @@ l1:
 	ADD R5<<2, R9, R5
 	MOVD 40(R7), R6
 	ADD R6<<2, R9, R6
+	// product.go: locate
 	ADD $48, R8
 	B l2
 l3:
@@ -10494,6 +12521,7 @@ l3:
 	ADD R10, R8
 l2:
 	MOVD R8, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R9
 	CMP $0, R9
 	BEQ l4
@@ -10519,6 +12547,7 @@ l2:
 	PRFM 24(R9), PLDL2KEEP
 	ADD R10, R9
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -10531,6 +12560,7 @@ l4:
 	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R9
 	MOVD productArgs_ldb(R0), R10
 	MOVD productArgs_taps(R0), R7
@@ -10538,7 +12568,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R7
 	MOVD R7, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R8
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R8
 	CMP $0, R8
 	BEQ l6
 	MOVD productArgs_vars(R0), R7
@@ -10550,7 +12581,7 @@ l7:
 	CMP R8, R7
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R8
+	MOVD productArgs_prefetchStep+8(R0), R8
 	CMP $0, R8
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R7
@@ -10562,6 +12593,7 @@ l9:
 	CMP R8, R7
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R8
 	MOVD productArgs_unrolled(R0), R7
 	ADD R9, R7
@@ -10582,6 +12614,7 @@ l11:
 	PRFM (R11), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R11
+	// product.go: term
 	FMOVQ (R9), F12
 	FMOVQ 16(R9), F13
 	FMOVS (R1)(R7), F14
@@ -10670,6 +12703,7 @@ l11:
 	WORD $0x4f8f11ab // fmla v11.4s, v13.4s, v15.s[0]
 	ADD R8, R7
 	ADD R10, R9
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R9
 	BNE l11
@@ -10678,6 +12712,7 @@ l10:
 	CMP R19, R9
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R9), F12
 	FMOVQ 16(R9), F13
 	FMOVS (R1)(R7), F14
@@ -10700,6 +12735,7 @@ l13:
 	WORD $0x4f8f11ab // fmla v11.4s, v13.4s, v15.s[0]
 	ADD R8, R7
 	ADD R10, R9
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R9
 	BNE l13
@@ -10709,6 +12745,7 @@ l12:
 	MOVD R7, productArgs_vars+48(R0)
 	CMP $0, R7
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R7
 	CMP $0, R7
 	BEQ l14
@@ -10732,6 +12769,7 @@ l14:
 	MOVD productArgs_part(R0), R9
 	CMP $0, R9
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R7
 	CMP $0, R7
 	BEQ l17
@@ -10758,7 +12796,9 @@ l17:
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
 	BEQ l18
+	// product.go: visit
 	ADD R8, R7
+	// product.go: finish
 	FMOVQ (R7), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
 	FMOVS 16(R7), F12
@@ -10768,7 +12808,9 @@ l17:
 	ADD $24, R7, R19
 	VLD1 (R19), V12.S[2]
 	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F12
 	WORD $0x4e2cd442 // fadd v2.4s, v2.4s, v12.4s
 	FMOVS 16(R7), F12
@@ -10778,7 +12820,9 @@ l17:
 	ADD $24, R7, R19
 	VLD1 (R19), V12.S[2]
 	WORD $0x4e2cd463 // fadd v3.4s, v3.4s, v12.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F12
 	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
 	FMOVS 16(R7), F12
@@ -10788,7 +12832,9 @@ l17:
 	ADD $24, R7, R19
 	VLD1 (R19), V12.S[2]
 	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F12
 	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
 	FMOVS 16(R7), F12
@@ -10798,7 +12844,9 @@ l17:
 	ADD $24, R7, R19
 	VLD1 (R19), V12.S[2]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F12
 	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
 	FMOVS 16(R7), F12
@@ -10808,7 +12856,9 @@ l17:
 	ADD $24, R7, R19
 	VLD1 (R19), V12.S[2]
 	WORD $0x4e2cd529 // fadd v9.4s, v9.4s, v12.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F12
 	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
 	FMOVS 16(R7), F12
@@ -10818,8 +12868,10 @@ l17:
 	ADD $24, R7, R19
 	VLD1 (R19), V12.S[2]
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	// product.go: visit
 	ADD R10, R7
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R7
 	CMP $0, R7
 	BEQ l19
@@ -10852,8 +12904,11 @@ l18:
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
 	WORD $0x4eabf5ab // fmin v11.4s, v13.4s, v11.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R7
+	// product.go: visit
 	ADD R8, R7
+	// product.go: storeTile
 	FMOVQ F0, (R7)
 	FMOVS F1, 16(R7)
 	TBZ $3, R21, 5(PC)
@@ -10861,7 +12916,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R7, R19
 	VST1 V1.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F2, (R7)
 	FMOVS F3, 16(R7)
 	TBZ $3, R21, 5(PC)
@@ -10869,7 +12926,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R7, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F4, (R7)
 	FMOVS F5, 16(R7)
 	TBZ $3, R21, 5(PC)
@@ -10877,7 +12936,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R7, R19
 	VST1 V5.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F6, (R7)
 	FMOVS F7, 16(R7)
 	TBZ $3, R21, 5(PC)
@@ -10885,7 +12946,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R7, R19
 	VST1 V7.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F8, (R7)
 	FMOVS F9, 16(R7)
 	TBZ $3, R21, 5(PC)
@@ -10893,7 +12956,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R7, R19
 	VST1 V9.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F10, (R7)
 	FMOVS F11, 16(R7)
 	TBZ $3, R21, 5(PC)
@@ -10901,9 +12966,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R7, R19
 	VST1 V11.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R7
 	CMP $0, R7
 	BEQ l20
@@ -10925,38 +12993,52 @@ l20:
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
 	BEQ l21
+	// product.go: visit
 	ADD R8, R7
+	// product.go: finish
 	FMOVQ (R7), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
 	FMOVQ 16(R7), F12
 	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F12
 	WORD $0x4e2cd442 // fadd v2.4s, v2.4s, v12.4s
 	FMOVQ 16(R7), F12
 	WORD $0x4e2cd463 // fadd v3.4s, v3.4s, v12.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F12
 	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
 	FMOVQ 16(R7), F12
 	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F12
 	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
 	FMOVQ 16(R7), F12
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F12
 	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
 	FMOVQ 16(R7), F12
 	WORD $0x4e2cd529 // fadd v9.4s, v9.4s, v12.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F12
 	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
 	FMOVQ 16(R7), F12
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	// product.go: visit
 	ADD R10, R7
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R7
 	CMP $0, R7
 	BEQ l22
@@ -10989,27 +13071,42 @@ l21:
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
 	WORD $0x4eabf5ab // fmin v11.4s, v13.4s, v11.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R7
+	// product.go: visit
 	ADD R8, R7
+	// product.go: storeTile
 	FMOVQ F0, (R7)
 	FMOVQ F1, 16(R7)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F2, (R7)
 	FMOVQ F3, 16(R7)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F4, (R7)
 	FMOVQ F5, 16(R7)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F6, (R7)
 	FMOVQ F7, 16(R7)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F8, (R7)
 	FMOVQ F9, 16(R7)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F10, (R7)
 	FMOVQ F11, 16(R7)
+	// product.go: visit
 	ADD R10, R7
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R7
 	MOVD R7, productArgs_vars+24(R0)
@@ -11022,6 +13119,7 @@ l15:
 
 DATA ·neonCode+456(SB)/8, $product7x2v_neon<>(SB)
 TEXT product7x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -11032,12 +13130,14 @@ TEXT product7x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R8, productArgs_vars+24(R0)
 	MOVD R8, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R8
 	MOVD productArgs_a(R0), R10
 	MOVD productArgs_vars+32(R0), R9
 	CMP $0, R8
 	BEQ l3
 	ADD R9, R8
+	// product.go: gather
 	MOVD (R8), R1
 	ADD R1<<2, R10, R1
 	MOVD 8(R8), R2
@@ -11052,6 +13152,7 @@ l1:
 	ADD R6<<2, R10, R6
 	MOVD 48(R8), R7
 	ADD R7<<2, R10, R7
+	// product.go: locate
 	ADD $56, R9
 	B l2
 l3:
@@ -11079,6 +13180,7 @@ l3:
 	ADD R11, R9
 l2:
 	MOVD R9, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R10
 	CMP $0, R10
 	BEQ l4
@@ -11107,6 +13209,7 @@ l2:
 	PRFM 24(R10), PLDL2KEEP
 	ADD R11, R10
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -11121,6 +13224,7 @@ l4:
 	VMOVI $0, V11.B16
 	VMOVI $0, V12.B16
 	VMOVI $0, V13.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R10
 	MOVD productArgs_ldb(R0), R11
 	MOVD productArgs_taps(R0), R8
@@ -11128,7 +13232,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R8
 	MOVD R8, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R9
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R9
 	CMP $0, R9
 	BEQ l6
 	MOVD productArgs_vars(R0), R8
@@ -11140,7 +13245,7 @@ l7:
 	CMP R9, R8
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R9
+	MOVD productArgs_prefetchStep+8(R0), R9
 	CMP $0, R9
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R8
@@ -11152,6 +13257,7 @@ l9:
 	CMP R9, R8
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R9
 	MOVD productArgs_unrolled(R0), R8
 	ADD R10, R8
@@ -11172,6 +13278,7 @@ l11:
 	PRFM (R12), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R12
+	// product.go: term
 	FMOVQ (R10), F14
 	FMOVQ 16(R10), F15
 	FMOVS (R1)(R8), F16
@@ -11272,6 +13379,7 @@ l11:
 	WORD $0x4f9011ed // fmla v13.4s, v15.4s, v16.s[0]
 	ADD R9, R8
 	ADD R11, R10
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R10
 	BNE l11
@@ -11280,6 +13388,7 @@ l10:
 	CMP R19, R10
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R10), F14
 	FMOVQ 16(R10), F15
 	FMOVS (R1)(R8), F16
@@ -11305,6 +13414,7 @@ l13:
 	WORD $0x4f9011ed // fmla v13.4s, v15.4s, v16.s[0]
 	ADD R9, R8
 	ADD R11, R10
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R10
 	BNE l13
@@ -11314,6 +13424,7 @@ l12:
 	MOVD R8, productArgs_vars+48(R0)
 	CMP $0, R8
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R8
 	CMP $0, R8
 	BEQ l14
@@ -11339,6 +13450,7 @@ l14:
 	MOVD productArgs_part(R0), R10
 	CMP $0, R10
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R8
 	CMP $0, R8
 	BEQ l17
@@ -11367,7 +13479,9 @@ l17:
 	MOVD productArgs_add(R0), R8
 	CMP $0, R8
 	BEQ l18
+	// product.go: visit
 	ADD R9, R8
+	// product.go: finish
 	FMOVQ (R8), F14
 	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
 	FMOVS 16(R8), F14
@@ -11377,7 +13491,9 @@ l17:
 	ADD $24, R8, R19
 	VLD1 (R19), V14.S[2]
 	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F14
 	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
 	FMOVS 16(R8), F14
@@ -11387,7 +13503,9 @@ l17:
 	ADD $24, R8, R19
 	VLD1 (R19), V14.S[2]
 	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F14
 	WORD $0x4e2ed484 // fadd v4.4s, v4.4s, v14.4s
 	FMOVS 16(R8), F14
@@ -11397,7 +13515,9 @@ l17:
 	ADD $24, R8, R19
 	VLD1 (R19), V14.S[2]
 	WORD $0x4e2ed4a5 // fadd v5.4s, v5.4s, v14.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F14
 	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
 	FMOVS 16(R8), F14
@@ -11407,7 +13527,9 @@ l17:
 	ADD $24, R8, R19
 	VLD1 (R19), V14.S[2]
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F14
 	WORD $0x4e2ed508 // fadd v8.4s, v8.4s, v14.4s
 	FMOVS 16(R8), F14
@@ -11417,7 +13539,9 @@ l17:
 	ADD $24, R8, R19
 	VLD1 (R19), V14.S[2]
 	WORD $0x4e2ed529 // fadd v9.4s, v9.4s, v14.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F14
 	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
 	FMOVS 16(R8), F14
@@ -11427,7 +13551,9 @@ l17:
 	ADD $24, R8, R19
 	VLD1 (R19), V14.S[2]
 	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F14
 	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
 	FMOVS 16(R8), F14
@@ -11437,8 +13563,10 @@ l17:
 	ADD $24, R8, R19
 	VLD1 (R19), V14.S[2]
 	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
+	// product.go: visit
 	ADD R11, R8
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R8
 	CMP $0, R8
 	BEQ l19
@@ -11475,8 +13603,11 @@ l18:
 	WORD $0x4e2df5cd // fmax v13.4s, v14.4s, v13.4s
 	WORD $0x4eadf5ed // fmin v13.4s, v15.4s, v13.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R8
+	// product.go: visit
 	ADD R9, R8
+	// product.go: storeTile
 	FMOVQ F0, (R8)
 	FMOVS F1, 16(R8)
 	TBZ $3, R21, 5(PC)
@@ -11484,7 +13615,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R8, R19
 	VST1 V1.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F2, (R8)
 	FMOVS F3, 16(R8)
 	TBZ $3, R21, 5(PC)
@@ -11492,7 +13625,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R8, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F4, (R8)
 	FMOVS F5, 16(R8)
 	TBZ $3, R21, 5(PC)
@@ -11500,7 +13635,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R8, R19
 	VST1 V5.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F6, (R8)
 	FMOVS F7, 16(R8)
 	TBZ $3, R21, 5(PC)
@@ -11508,7 +13645,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R8, R19
 	VST1 V7.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F8, (R8)
 	FMOVS F9, 16(R8)
 	TBZ $3, R21, 5(PC)
@@ -11516,7 +13655,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R8, R19
 	VST1 V9.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F10, (R8)
 	FMOVS F11, 16(R8)
 	TBZ $3, R21, 5(PC)
@@ -11524,7 +13665,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R8, R19
 	VST1 V11.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F12, (R8)
 	FMOVS F13, 16(R8)
 	TBZ $3, R21, 5(PC)
@@ -11532,9 +13675,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R8, R19
 	VST1 V13.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R8
 	CMP $0, R8
 	BEQ l20
@@ -11558,43 +13704,59 @@ l20:
 	MOVD productArgs_add(R0), R8
 	CMP $0, R8
 	BEQ l21
+	// product.go: visit
 	ADD R9, R8
+	// product.go: finish
 	FMOVQ (R8), F14
 	WORD $0x4e2ed400 // fadd v0.4s, v0.4s, v14.4s
 	FMOVQ 16(R8), F14
 	WORD $0x4e2ed421 // fadd v1.4s, v1.4s, v14.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F14
 	WORD $0x4e2ed442 // fadd v2.4s, v2.4s, v14.4s
 	FMOVQ 16(R8), F14
 	WORD $0x4e2ed463 // fadd v3.4s, v3.4s, v14.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F14
 	WORD $0x4e2ed484 // fadd v4.4s, v4.4s, v14.4s
 	FMOVQ 16(R8), F14
 	WORD $0x4e2ed4a5 // fadd v5.4s, v5.4s, v14.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F14
 	WORD $0x4e2ed4c6 // fadd v6.4s, v6.4s, v14.4s
 	FMOVQ 16(R8), F14
 	WORD $0x4e2ed4e7 // fadd v7.4s, v7.4s, v14.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F14
 	WORD $0x4e2ed508 // fadd v8.4s, v8.4s, v14.4s
 	FMOVQ 16(R8), F14
 	WORD $0x4e2ed529 // fadd v9.4s, v9.4s, v14.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F14
 	WORD $0x4e2ed54a // fadd v10.4s, v10.4s, v14.4s
 	FMOVQ 16(R8), F14
 	WORD $0x4e2ed56b // fadd v11.4s, v11.4s, v14.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F14
 	WORD $0x4e2ed58c // fadd v12.4s, v12.4s, v14.4s
 	FMOVQ 16(R8), F14
 	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
+	// product.go: visit
 	ADD R11, R8
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R8
 	CMP $0, R8
 	BEQ l22
@@ -11631,30 +13793,47 @@ l21:
 	WORD $0x4e2df5cd // fmax v13.4s, v14.4s, v13.4s
 	WORD $0x4eadf5ed // fmin v13.4s, v15.4s, v13.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R8
+	// product.go: visit
 	ADD R9, R8
+	// product.go: storeTile
 	FMOVQ F0, (R8)
 	FMOVQ F1, 16(R8)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F2, (R8)
 	FMOVQ F3, 16(R8)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F4, (R8)
 	FMOVQ F5, 16(R8)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F6, (R8)
 	FMOVQ F7, 16(R8)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F8, (R8)
 	FMOVQ F9, 16(R8)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F10, (R8)
 	FMOVQ F11, 16(R8)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F12, (R8)
 	FMOVQ F13, 16(R8)
+	// product.go: visit
 	ADD R11, R8
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R8
 	MOVD R8, productArgs_vars+24(R0)
@@ -11667,6 +13846,7 @@ l15:
 
 DATA ·neonCode+464(SB)/8, $product8x2v_neon<>(SB)
 TEXT product8x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -11676,12 +13856,14 @@ TEXT product8x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R9, productArgs_vars+24(R0)
 	MOVD R9, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R9
 	MOVD productArgs_a(R0), R11
 	MOVD productArgs_vars+32(R0), R10
 	CMP $0, R9
 	BEQ l3
 	ADD R10, R9
+	// product.go: gather
 	MOVD (R9), R1
 	ADD R1<<2, R11, R1
 	MOVD 8(R9), R2
@@ -11698,6 +13880,7 @@ l1:
 	ADD R7<<2, R11, R7
 	MOVD 56(R9), R8
 	ADD R8<<2, R11, R8
+	// product.go: locate
 	ADD $64, R10
 	B l2
 l3:
@@ -11728,6 +13911,7 @@ l3:
 	ADD R12, R10
 l2:
 	MOVD R10, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R11
 	CMP $0, R11
 	BEQ l4
@@ -11759,6 +13943,7 @@ l2:
 	PRFM 24(R11), PLDL2KEEP
 	ADD R12, R11
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -11775,6 +13960,7 @@ l4:
 	VMOVI $0, V13.B16
 	VMOVI $0, V14.B16
 	VMOVI $0, V15.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R11
 	MOVD productArgs_ldb(R0), R12
 	MOVD productArgs_taps(R0), R9
@@ -11782,7 +13968,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R9
 	MOVD R9, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R10
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R10
 	CMP $0, R10
 	BEQ l6
 	MOVD productArgs_vars(R0), R9
@@ -11794,7 +13981,7 @@ l7:
 	CMP R10, R9
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R10
+	MOVD productArgs_prefetchStep+8(R0), R10
 	CMP $0, R10
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R9
@@ -11806,6 +13993,7 @@ l9:
 	CMP R10, R9
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R10
 	MOVD productArgs_unrolled(R0), R9
 	ADD R11, R9
@@ -11823,6 +14011,7 @@ l8:
 	CMP R19, R11
 	BEQ l10
 l11:
+	// product.go: term
 	FMOVQ (R11), F16
 	FMOVQ 16(R11), F17
 	FMOVS (R1)(R9), F18
@@ -11935,6 +14124,7 @@ l11:
 	WORD $0x4f93122f // fmla v15.4s, v17.4s, v19.s[0]
 	ADD R10, R9
 	ADD R12, R11
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R11
 	BNE l11
@@ -11943,6 +14133,7 @@ l10:
 	CMP R19, R11
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R11), F16
 	FMOVQ 16(R11), F17
 	FMOVS (R1)(R9), F18
@@ -11971,6 +14162,7 @@ l13:
 	WORD $0x4f93122f // fmla v15.4s, v17.4s, v19.s[0]
 	ADD R10, R9
 	ADD R12, R11
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R11
 	BNE l13
@@ -11980,6 +14172,7 @@ l12:
 	MOVD R9, productArgs_vars+48(R0)
 	CMP $0, R9
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R9
 	CMP $0, R9
 	BEQ l14
@@ -12007,6 +14200,7 @@ l14:
 	MOVD productArgs_part(R0), R11
 	CMP $0, R11
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R9
 	CMP $0, R9
 	BEQ l17
@@ -12037,7 +14231,9 @@ l17:
 	MOVD productArgs_add(R0), R9
 	CMP $0, R9
 	BEQ l18
+	// product.go: visit
 	ADD R10, R9
+	// product.go: finish
 	FMOVQ (R9), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
 	FMOVS 16(R9), F16
@@ -12047,7 +14243,9 @@ l17:
 	ADD $24, R9, R19
 	VLD1 (R19), V16.S[2]
 	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F16
 	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
 	FMOVS 16(R9), F16
@@ -12057,7 +14255,9 @@ l17:
 	ADD $24, R9, R19
 	VLD1 (R19), V16.S[2]
 	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F16
 	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
 	FMOVS 16(R9), F16
@@ -12067,7 +14267,9 @@ l17:
 	ADD $24, R9, R19
 	VLD1 (R19), V16.S[2]
 	WORD $0x4e30d4a5 // fadd v5.4s, v5.4s, v16.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F16
 	WORD $0x4e30d4c6 // fadd v6.4s, v6.4s, v16.4s
 	FMOVS 16(R9), F16
@@ -12077,7 +14279,9 @@ l17:
 	ADD $24, R9, R19
 	VLD1 (R19), V16.S[2]
 	WORD $0x4e30d4e7 // fadd v7.4s, v7.4s, v16.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F16
 	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
 	FMOVS 16(R9), F16
@@ -12087,7 +14291,9 @@ l17:
 	ADD $24, R9, R19
 	VLD1 (R19), V16.S[2]
 	WORD $0x4e30d529 // fadd v9.4s, v9.4s, v16.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F16
 	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
 	FMOVS 16(R9), F16
@@ -12097,7 +14303,9 @@ l17:
 	ADD $24, R9, R19
 	VLD1 (R19), V16.S[2]
 	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F16
 	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
 	FMOVS 16(R9), F16
@@ -12107,7 +14315,9 @@ l17:
 	ADD $24, R9, R19
 	VLD1 (R19), V16.S[2]
 	WORD $0x4e30d5ad // fadd v13.4s, v13.4s, v16.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F16
 	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
 	FMOVS 16(R9), F16
@@ -12117,8 +14327,10 @@ l17:
 	ADD $24, R9, R19
 	VLD1 (R19), V16.S[2]
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
+	// product.go: visit
 	ADD R12, R9
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R9
 	CMP $0, R9
 	BEQ l19
@@ -12159,8 +14371,11 @@ l18:
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
 	WORD $0x4eaff62f // fmin v15.4s, v17.4s, v15.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R9
+	// product.go: visit
 	ADD R10, R9
+	// product.go: storeTile
 	FMOVQ F0, (R9)
 	FMOVS F1, 16(R9)
 	TBZ $3, R21, 5(PC)
@@ -12168,7 +14383,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R9, R19
 	VST1 V1.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F2, (R9)
 	FMOVS F3, 16(R9)
 	TBZ $3, R21, 5(PC)
@@ -12176,7 +14393,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R9, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F4, (R9)
 	FMOVS F5, 16(R9)
 	TBZ $3, R21, 5(PC)
@@ -12184,7 +14403,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R9, R19
 	VST1 V5.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F6, (R9)
 	FMOVS F7, 16(R9)
 	TBZ $3, R21, 5(PC)
@@ -12192,7 +14413,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R9, R19
 	VST1 V7.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F8, (R9)
 	FMOVS F9, 16(R9)
 	TBZ $3, R21, 5(PC)
@@ -12200,7 +14423,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R9, R19
 	VST1 V9.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F10, (R9)
 	FMOVS F11, 16(R9)
 	TBZ $3, R21, 5(PC)
@@ -12208,7 +14433,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R9, R19
 	VST1 V11.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F12, (R9)
 	FMOVS F13, 16(R9)
 	TBZ $3, R21, 5(PC)
@@ -12216,7 +14443,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R9, R19
 	VST1 V13.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F14, (R9)
 	FMOVS F15, 16(R9)
 	TBZ $3, R21, 5(PC)
@@ -12224,9 +14453,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $24, R9, R19
 	VST1 V15.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R9
 	CMP $0, R9
 	BEQ l20
@@ -12252,48 +14484,66 @@ l20:
 	MOVD productArgs_add(R0), R9
 	CMP $0, R9
 	BEQ l21
+	// product.go: visit
 	ADD R10, R9
+	// product.go: finish
 	FMOVQ (R9), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
 	FMOVQ 16(R9), F16
 	WORD $0x4e30d421 // fadd v1.4s, v1.4s, v16.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F16
 	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
 	FMOVQ 16(R9), F16
 	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F16
 	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
 	FMOVQ 16(R9), F16
 	WORD $0x4e30d4a5 // fadd v5.4s, v5.4s, v16.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F16
 	WORD $0x4e30d4c6 // fadd v6.4s, v6.4s, v16.4s
 	FMOVQ 16(R9), F16
 	WORD $0x4e30d4e7 // fadd v7.4s, v7.4s, v16.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F16
 	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
 	FMOVQ 16(R9), F16
 	WORD $0x4e30d529 // fadd v9.4s, v9.4s, v16.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F16
 	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
 	FMOVQ 16(R9), F16
 	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F16
 	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
 	FMOVQ 16(R9), F16
 	WORD $0x4e30d5ad // fadd v13.4s, v13.4s, v16.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F16
 	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
 	FMOVQ 16(R9), F16
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
+	// product.go: visit
 	ADD R12, R9
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R9
 	CMP $0, R9
 	BEQ l22
@@ -12334,33 +14584,52 @@ l21:
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
 	WORD $0x4eaff62f // fmin v15.4s, v17.4s, v15.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R9
+	// product.go: visit
 	ADD R10, R9
+	// product.go: storeTile
 	FMOVQ F0, (R9)
 	FMOVQ F1, 16(R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F2, (R9)
 	FMOVQ F3, 16(R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F4, (R9)
 	FMOVQ F5, 16(R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F6, (R9)
 	FMOVQ F7, 16(R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F8, (R9)
 	FMOVQ F9, 16(R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F10, (R9)
 	FMOVQ F11, 16(R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F12, (R9)
 	FMOVQ F13, 16(R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F14, (R9)
 	FMOVQ F15, 16(R9)
+	// product.go: visit
 	ADD R12, R9
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R9
 	MOVD R9, productArgs_vars+24(R0)
@@ -12373,6 +14642,7 @@ l15:
 
 DATA ·neonCode+472(SB)/8, $product1x3v_neon<>(SB)
 TEXT product1x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -12382,14 +14652,17 @@ TEXT product1x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R2, productArgs_vars+24(R0)
 	MOVD R2, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R2
 	MOVD productArgs_a(R0), R4
 	MOVD productArgs_vars+32(R0), R3
 	CMP $0, R2
 	BEQ l3
 	ADD R3, R2
+	// product.go: gather
 	MOVD (R2), R1
 	ADD R1<<2, R4, R1
+	// product.go: locate
 	ADD $8, R3
 	B l2
 l3:
@@ -12399,6 +14672,7 @@ l3:
 	ADD R5, R3
 l2:
 	MOVD R3, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
 	BEQ l4
@@ -12409,12 +14683,14 @@ l2:
 	PRFM 40(R4), PLDL2KEEP
 	ADD R5, R4
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R4
 	MOVD productArgs_ldb(R0), R5
 	MOVD productArgs_taps(R0), R2
@@ -12422,7 +14698,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R2
 	MOVD R2, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R3
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R3
 	CMP $0, R3
 	BEQ l6
 	MOVD productArgs_vars(R0), R2
@@ -12434,7 +14711,7 @@ l7:
 	CMP R3, R2
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R3
+	MOVD productArgs_prefetchStep+8(R0), R3
 	CMP $0, R3
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R2
@@ -12446,6 +14723,7 @@ l9:
 	CMP R3, R2
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R3
 	MOVD productArgs_unrolled(R0), R2
 	ADD R4, R2
@@ -12463,6 +14741,7 @@ l8:
 	CMP R19, R4
 	BEQ l10
 l11:
+	// product.go: term
 	FMOVQ (R4), F6
 	PRFM 512(R4), PLDL1KEEP
 	FMOVQ 16(R4), F7
@@ -12503,6 +14782,7 @@ l11:
 	WORD $0x4f891105 // fmla v5.4s, v8.4s, v9.s[0]
 	ADD R3, R2
 	ADD R5, R4
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R4
 	BNE l11
@@ -12511,6 +14791,7 @@ l10:
 	CMP R19, R4
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R4), F6
 	PRFM 512(R4), PLDL1KEEP
 	FMOVQ 16(R4), F7
@@ -12521,6 +14802,7 @@ l13:
 	WORD $0x4f891102 // fmla v2.4s, v8.4s, v9.s[0]
 	ADD R3, R2
 	ADD R5, R4
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R4
 	BNE l13
@@ -12530,6 +14812,7 @@ l12:
 	MOVD R2, productArgs_vars+48(R0)
 	CMP $0, R2
 	BNE l5
+	// product.go: write
 	WORD $0x4e23d400 // fadd v0.4s, v0.4s, v3.4s
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
@@ -12547,6 +14830,7 @@ l14:
 	MOVD productArgs_part(R0), R4
 	CMP $0, R4
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
 	BEQ l17
@@ -12565,7 +14849,9 @@ l17:
 	MOVD productArgs_add(R0), R2
 	CMP $0, R2
 	BEQ l18
+	// product.go: visit
 	ADD R3, R2
+	// product.go: finish
 	FMOVQ (R2), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	FMOVQ 16(R2), F6
@@ -12577,8 +14863,10 @@ l17:
 	ADD $40, R2, R19
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	// product.go: visit
 	ADD R5, R2
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R2
 	CMP $0, R2
 	BEQ l19
@@ -12593,8 +14881,11 @@ l18:
 	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
 	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R2
+	// product.go: visit
 	ADD R3, R2
+	// product.go: storeTile
 	FMOVQ F0, (R2)
 	FMOVQ F1, 16(R2)
 	FMOVS F2, 32(R2)
@@ -12603,9 +14894,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R2, R19
 	VST1 V2.S[2], (R19)
+	// product.go: visit
 	ADD R5, R2
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
 	BEQ l20
@@ -12619,15 +14913,19 @@ l20:
 	MOVD productArgs_add(R0), R2
 	CMP $0, R2
 	BEQ l21
+	// product.go: visit
 	ADD R3, R2
+	// product.go: finish
 	FMOVQ (R2), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	FMOVQ 16(R2), F6
 	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
 	FMOVQ 32(R2), F6
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	// product.go: visit
 	ADD R5, R2
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R2
 	CMP $0, R2
 	BEQ l22
@@ -12642,13 +14940,18 @@ l21:
 	WORD $0x4e22f4c2 // fmax v2.4s, v6.4s, v2.4s
 	WORD $0x4ea2f4e2 // fmin v2.4s, v7.4s, v2.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R2
+	// product.go: visit
 	ADD R3, R2
+	// product.go: storeTile
 	FMOVQ F0, (R2)
 	FMOVQ F1, 16(R2)
 	FMOVQ F2, 32(R2)
+	// product.go: visit
 	ADD R5, R2
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R2
 	MOVD R2, productArgs_vars+24(R0)
@@ -12661,6 +14964,7 @@ l15:
 
 DATA ·neonCode+480(SB)/8, $product2x3v_neon<>(SB)
 TEXT product2x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -12671,16 +14975,19 @@ TEXT product2x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R3, productArgs_vars+24(R0)
 	MOVD R3, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R3
 	MOVD productArgs_a(R0), R5
 	MOVD productArgs_vars+32(R0), R4
 	CMP $0, R3
 	BEQ l3
 	ADD R4, R3
+	// product.go: gather
 	MOVD (R3), R1
 	ADD R1<<2, R5, R1
 	MOVD 8(R3), R2
 	ADD R2<<2, R5, R2
+	// product.go: locate
 	ADD $16, R4
 	B l2
 l3:
@@ -12693,6 +15000,7 @@ l3:
 	ADD R6, R4
 l2:
 	MOVD R4, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
 	BEQ l4
@@ -12706,12 +15014,14 @@ l2:
 	PRFM 40(R5), PLDL2KEEP
 	ADD R6, R5
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	VMOVI $0, V4.B16
 	VMOVI $0, V5.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R5
 	MOVD productArgs_ldb(R0), R6
 	MOVD productArgs_taps(R0), R3
@@ -12719,7 +15029,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R3
 	MOVD R3, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R4
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R4
 	CMP $0, R4
 	BEQ l6
 	MOVD productArgs_vars(R0), R3
@@ -12731,7 +15042,7 @@ l7:
 	CMP R4, R3
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R4
+	MOVD productArgs_prefetchStep+8(R0), R4
 	CMP $0, R4
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R3
@@ -12743,6 +15054,7 @@ l9:
 	CMP R4, R3
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R4
 	MOVD productArgs_unrolled(R0), R3
 	ADD R5, R3
@@ -12763,6 +15075,7 @@ l11:
 	PRFM (R7), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R7
+	// product.go: term
 	FMOVQ (R5), F6
 	FMOVQ 16(R5), F7
 	FMOVQ 32(R5), F8
@@ -12815,6 +15128,7 @@ l11:
 	WORD $0x4f8a1105 // fmla v5.4s, v8.4s, v10.s[0]
 	ADD R4, R3
 	ADD R6, R5
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R5
 	BNE l11
@@ -12823,6 +15137,7 @@ l10:
 	CMP R19, R5
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R5), F6
 	FMOVQ 16(R5), F7
 	FMOVQ 32(R5), F8
@@ -12836,6 +15151,7 @@ l13:
 	WORD $0x4f8a1105 // fmla v5.4s, v8.4s, v10.s[0]
 	ADD R4, R3
 	ADD R6, R5
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R5
 	BNE l13
@@ -12845,6 +15161,7 @@ l12:
 	MOVD R3, productArgs_vars+48(R0)
 	CMP $0, R3
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R3
 	CMP $0, R3
 	BEQ l14
@@ -12862,6 +15179,7 @@ l14:
 	MOVD productArgs_part(R0), R5
 	CMP $0, R5
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R3
 	CMP $0, R3
 	BEQ l17
@@ -12883,7 +15201,9 @@ l17:
 	MOVD productArgs_add(R0), R3
 	CMP $0, R3
 	BEQ l18
+	// product.go: visit
 	ADD R4, R3
+	// product.go: finish
 	FMOVQ (R3), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	FMOVQ 16(R3), F6
@@ -12895,7 +15215,9 @@ l17:
 	ADD $40, R3, R19
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	// product.go: visit
 	ADD R6, R3
+	// product.go: finish
 	FMOVQ (R3), F6
 	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
 	FMOVQ 16(R3), F6
@@ -12907,8 +15229,10 @@ l17:
 	ADD $40, R3, R19
 	VLD1 (R19), V6.S[2]
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	// product.go: visit
 	ADD R6, R3
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R3
 	CMP $0, R3
 	BEQ l19
@@ -12929,8 +15253,11 @@ l18:
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
 	WORD $0x4ea5f4e5 // fmin v5.4s, v7.4s, v5.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R3
+	// product.go: visit
 	ADD R4, R3
+	// product.go: storeTile
 	FMOVQ F0, (R3)
 	FMOVQ F1, 16(R3)
 	FMOVS F2, 32(R3)
@@ -12939,7 +15266,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R3, R19
 	VST1 V2.S[2], (R19)
+	// product.go: visit
 	ADD R6, R3
+	// product.go: storeTile
 	FMOVQ F3, (R3)
 	FMOVQ F4, 16(R3)
 	FMOVS F5, 32(R3)
@@ -12948,9 +15277,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R3, R19
 	VST1 V5.S[2], (R19)
+	// product.go: visit
 	ADD R6, R3
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R3
 	CMP $0, R3
 	BEQ l20
@@ -12967,22 +15299,28 @@ l20:
 	MOVD productArgs_add(R0), R3
 	CMP $0, R3
 	BEQ l21
+	// product.go: visit
 	ADD R4, R3
+	// product.go: finish
 	FMOVQ (R3), F6
 	WORD $0x4e26d400 // fadd v0.4s, v0.4s, v6.4s
 	FMOVQ 16(R3), F6
 	WORD $0x4e26d421 // fadd v1.4s, v1.4s, v6.4s
 	FMOVQ 32(R3), F6
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
+	// product.go: visit
 	ADD R6, R3
+	// product.go: finish
 	FMOVQ (R3), F6
 	WORD $0x4e26d463 // fadd v3.4s, v3.4s, v6.4s
 	FMOVQ 16(R3), F6
 	WORD $0x4e26d484 // fadd v4.4s, v4.4s, v6.4s
 	FMOVQ 32(R3), F6
 	WORD $0x4e26d4a5 // fadd v5.4s, v5.4s, v6.4s
+	// product.go: visit
 	ADD R6, R3
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R3
 	CMP $0, R3
 	BEQ l22
@@ -13003,17 +15341,24 @@ l21:
 	WORD $0x4e25f4c5 // fmax v5.4s, v6.4s, v5.4s
 	WORD $0x4ea5f4e5 // fmin v5.4s, v7.4s, v5.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R3
+	// product.go: visit
 	ADD R4, R3
+	// product.go: storeTile
 	FMOVQ F0, (R3)
 	FMOVQ F1, 16(R3)
 	FMOVQ F2, 32(R3)
+	// product.go: visit
 	ADD R6, R3
+	// product.go: storeTile
 	FMOVQ F3, (R3)
 	FMOVQ F4, 16(R3)
 	FMOVQ F5, 32(R3)
+	// product.go: visit
 	ADD R6, R3
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R3
 	MOVD R3, productArgs_vars+24(R0)
@@ -13026,6 +15371,7 @@ l15:
 
 DATA ·neonCode+488(SB)/8, $product3x3v_neon<>(SB)
 TEXT product3x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -13036,18 +15382,21 @@ TEXT product3x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R4, productArgs_vars+24(R0)
 	MOVD R4, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R4
 	MOVD productArgs_a(R0), R6
 	MOVD productArgs_vars+32(R0), R5
 	CMP $0, R4
 	BEQ l3
 	ADD R5, R4
+	// product.go: gather
 	MOVD (R4), R1
 	ADD R1<<2, R6, R1
 	MOVD 8(R4), R2
 	ADD R2<<2, R6, R2
 	MOVD 16(R4), R3
 	ADD R3<<2, R6, R3
+	// product.go: locate
 	ADD $24, R5
 	B l2
 l3:
@@ -13063,6 +15412,7 @@ l3:
 	ADD R7, R5
 l2:
 	MOVD R5, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
 	BEQ l4
@@ -13079,6 +15429,7 @@ l2:
 	PRFM 40(R6), PLDL2KEEP
 	ADD R7, R6
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -13088,6 +15439,7 @@ l4:
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
 	VMOVI $0, V8.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R6
 	MOVD productArgs_ldb(R0), R7
 	MOVD productArgs_taps(R0), R4
@@ -13095,7 +15447,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R4
 	MOVD R4, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R5
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R5
 	CMP $0, R5
 	BEQ l6
 	MOVD productArgs_vars(R0), R4
@@ -13107,7 +15460,7 @@ l7:
 	CMP R5, R4
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R5
+	MOVD productArgs_prefetchStep+8(R0), R5
 	CMP $0, R5
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R4
@@ -13119,6 +15472,7 @@ l9:
 	CMP R5, R4
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R5
 	MOVD productArgs_unrolled(R0), R4
 	ADD R6, R4
@@ -13139,6 +15493,7 @@ l11:
 	PRFM (R8), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R8
+	// product.go: term
 	FMOVQ (R6), F9
 	FMOVQ 16(R6), F10
 	FMOVQ 32(R6), F11
@@ -13207,6 +15562,7 @@ l11:
 	WORD $0x4f8c1168 // fmla v8.4s, v11.4s, v12.s[0]
 	ADD R5, R4
 	ADD R7, R6
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R6
 	BNE l11
@@ -13215,6 +15571,7 @@ l10:
 	CMP R19, R6
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R6), F9
 	FMOVQ 16(R6), F10
 	FMOVQ 32(R6), F11
@@ -13232,6 +15589,7 @@ l13:
 	WORD $0x4f8c1168 // fmla v8.4s, v11.4s, v12.s[0]
 	ADD R5, R4
 	ADD R7, R6
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R6
 	BNE l13
@@ -13241,6 +15599,7 @@ l12:
 	MOVD R4, productArgs_vars+48(R0)
 	CMP $0, R4
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R4
 	CMP $0, R4
 	BEQ l14
@@ -13261,6 +15620,7 @@ l14:
 	MOVD productArgs_part(R0), R6
 	CMP $0, R6
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R4
 	CMP $0, R4
 	BEQ l17
@@ -13285,7 +15645,9 @@ l17:
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
 	BEQ l18
+	// product.go: visit
 	ADD R5, R4
+	// product.go: finish
 	FMOVQ (R4), F9
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
 	FMOVQ 16(R4), F9
@@ -13297,7 +15659,9 @@ l17:
 	ADD $40, R4, R19
 	VLD1 (R19), V9.S[2]
 	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	// product.go: visit
 	ADD R7, R4
+	// product.go: finish
 	FMOVQ (R4), F9
 	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
 	FMOVQ 16(R4), F9
@@ -13309,7 +15673,9 @@ l17:
 	ADD $40, R4, R19
 	VLD1 (R19), V9.S[2]
 	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	// product.go: visit
 	ADD R7, R4
+	// product.go: finish
 	FMOVQ (R4), F9
 	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
 	FMOVQ 16(R4), F9
@@ -13321,8 +15687,10 @@ l17:
 	ADD $40, R4, R19
 	VLD1 (R19), V9.S[2]
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	// product.go: visit
 	ADD R7, R4
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R4
 	CMP $0, R4
 	BEQ l19
@@ -13349,8 +15717,11 @@ l18:
 	WORD $0x4e28f528 // fmax v8.4s, v9.4s, v8.4s
 	WORD $0x4ea8f548 // fmin v8.4s, v10.4s, v8.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R4
+	// product.go: visit
 	ADD R5, R4
+	// product.go: storeTile
 	FMOVQ F0, (R4)
 	FMOVQ F1, 16(R4)
 	FMOVS F2, 32(R4)
@@ -13359,7 +15730,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R4, R19
 	VST1 V2.S[2], (R19)
+	// product.go: visit
 	ADD R7, R4
+	// product.go: storeTile
 	FMOVQ F3, (R4)
 	FMOVQ F4, 16(R4)
 	FMOVS F5, 32(R4)
@@ -13368,7 +15741,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R4, R19
 	VST1 V5.S[2], (R19)
+	// product.go: visit
 	ADD R7, R4
+	// product.go: storeTile
 	FMOVQ F6, (R4)
 	FMOVQ F7, 16(R4)
 	FMOVS F8, 32(R4)
@@ -13377,9 +15752,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R4, R19
 	VST1 V8.S[2], (R19)
+	// product.go: visit
 	ADD R7, R4
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R4
 	CMP $0, R4
 	BEQ l20
@@ -13399,29 +15777,37 @@ l20:
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
 	BEQ l21
+	// product.go: visit
 	ADD R5, R4
+	// product.go: finish
 	FMOVQ (R4), F9
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
 	FMOVQ 16(R4), F9
 	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
 	FMOVQ 32(R4), F9
 	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
+	// product.go: visit
 	ADD R7, R4
+	// product.go: finish
 	FMOVQ (R4), F9
 	WORD $0x4e29d463 // fadd v3.4s, v3.4s, v9.4s
 	FMOVQ 16(R4), F9
 	WORD $0x4e29d484 // fadd v4.4s, v4.4s, v9.4s
 	FMOVQ 32(R4), F9
 	WORD $0x4e29d4a5 // fadd v5.4s, v5.4s, v9.4s
+	// product.go: visit
 	ADD R7, R4
+	// product.go: finish
 	FMOVQ (R4), F9
 	WORD $0x4e29d4c6 // fadd v6.4s, v6.4s, v9.4s
 	FMOVQ 16(R4), F9
 	WORD $0x4e29d4e7 // fadd v7.4s, v7.4s, v9.4s
 	FMOVQ 32(R4), F9
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
+	// product.go: visit
 	ADD R7, R4
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R4
 	CMP $0, R4
 	BEQ l22
@@ -13448,21 +15834,30 @@ l21:
 	WORD $0x4e28f528 // fmax v8.4s, v9.4s, v8.4s
 	WORD $0x4ea8f548 // fmin v8.4s, v10.4s, v8.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R4
+	// product.go: visit
 	ADD R5, R4
+	// product.go: storeTile
 	FMOVQ F0, (R4)
 	FMOVQ F1, 16(R4)
 	FMOVQ F2, 32(R4)
+	// product.go: visit
 	ADD R7, R4
+	// product.go: storeTile
 	FMOVQ F3, (R4)
 	FMOVQ F4, 16(R4)
 	FMOVQ F5, 32(R4)
+	// product.go: visit
 	ADD R7, R4
+	// product.go: storeTile
 	FMOVQ F6, (R4)
 	FMOVQ F7, 16(R4)
 	FMOVQ F8, 32(R4)
+	// product.go: visit
 	ADD R7, R4
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R4
 	MOVD R4, productArgs_vars+24(R0)
@@ -13475,6 +15870,7 @@ l15:
 
 DATA ·neonCode+496(SB)/8, $product4x3v_neon<>(SB)
 TEXT product4x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -13485,12 +15881,14 @@ TEXT product4x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R5, productArgs_vars+24(R0)
 	MOVD R5, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R5
 	MOVD productArgs_a(R0), R7
 	MOVD productArgs_vars+32(R0), R6
 	CMP $0, R5
 	BEQ l3
 	ADD R6, R5
+	// product.go: gather
 	MOVD (R5), R1
 	ADD R1<<2, R7, R1
 	MOVD 8(R5), R2
@@ -13499,6 +15897,7 @@ l1:
 	ADD R3<<2, R7, R3
 	MOVD 24(R5), R4
 	ADD R4<<2, R7, R4
+	// product.go: locate
 	ADD $32, R6
 	B l2
 l3:
@@ -13517,6 +15916,7 @@ l3:
 	ADD R8, R6
 l2:
 	MOVD R6, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
 	BEQ l4
@@ -13536,6 +15936,7 @@ l2:
 	PRFM 40(R7), PLDL2KEEP
 	ADD R8, R7
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -13548,6 +15949,7 @@ l4:
 	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R7
 	MOVD productArgs_ldb(R0), R8
 	MOVD productArgs_taps(R0), R5
@@ -13555,7 +15957,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R5
 	MOVD R5, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R6
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R6
 	CMP $0, R6
 	BEQ l6
 	MOVD productArgs_vars(R0), R5
@@ -13567,7 +15970,7 @@ l7:
 	CMP R6, R5
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R6
+	MOVD productArgs_prefetchStep+8(R0), R6
 	CMP $0, R6
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R5
@@ -13579,6 +15982,7 @@ l9:
 	CMP R6, R5
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R6
 	MOVD productArgs_unrolled(R0), R5
 	ADD R7, R5
@@ -13599,6 +16003,7 @@ l11:
 	PRFM (R9), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R9
+	// product.go: term
 	FMOVQ (R7), F12
 	FMOVQ 16(R7), F13
 	FMOVQ 32(R7), F14
@@ -13683,6 +16088,7 @@ l11:
 	WORD $0x4f9011cb // fmla v11.4s, v14.4s, v16.s[0]
 	ADD R6, R5
 	ADD R8, R7
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R7
 	BNE l11
@@ -13691,6 +16097,7 @@ l10:
 	CMP R19, R7
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R7), F12
 	FMOVQ 16(R7), F13
 	FMOVQ 32(R7), F14
@@ -13712,6 +16119,7 @@ l13:
 	WORD $0x4f9011cb // fmla v11.4s, v14.4s, v16.s[0]
 	ADD R6, R5
 	ADD R8, R7
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R7
 	BNE l13
@@ -13721,6 +16129,7 @@ l12:
 	MOVD R5, productArgs_vars+48(R0)
 	CMP $0, R5
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R5
 	CMP $0, R5
 	BEQ l14
@@ -13744,6 +16153,7 @@ l14:
 	MOVD productArgs_part(R0), R7
 	CMP $0, R7
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R5
 	CMP $0, R5
 	BEQ l17
@@ -13771,7 +16181,9 @@ l17:
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
 	BEQ l18
+	// product.go: visit
 	ADD R6, R5
+	// product.go: finish
 	FMOVQ (R5), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
 	FMOVQ 16(R5), F12
@@ -13783,7 +16195,9 @@ l17:
 	ADD $40, R5, R19
 	VLD1 (R19), V12.S[2]
 	WORD $0x4e2cd442 // fadd v2.4s, v2.4s, v12.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F12
 	WORD $0x4e2cd463 // fadd v3.4s, v3.4s, v12.4s
 	FMOVQ 16(R5), F12
@@ -13795,7 +16209,9 @@ l17:
 	ADD $40, R5, R19
 	VLD1 (R19), V12.S[2]
 	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F12
 	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
 	FMOVQ 16(R5), F12
@@ -13807,7 +16223,9 @@ l17:
 	ADD $40, R5, R19
 	VLD1 (R19), V12.S[2]
 	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F12
 	WORD $0x4e2cd529 // fadd v9.4s, v9.4s, v12.4s
 	FMOVQ 16(R5), F12
@@ -13819,8 +16237,10 @@ l17:
 	ADD $40, R5, R19
 	VLD1 (R19), V12.S[2]
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	// product.go: visit
 	ADD R8, R5
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R5
 	CMP $0, R5
 	BEQ l19
@@ -13853,8 +16273,11 @@ l18:
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
 	WORD $0x4eabf5ab // fmin v11.4s, v13.4s, v11.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R5
+	// product.go: visit
 	ADD R6, R5
+	// product.go: storeTile
 	FMOVQ F0, (R5)
 	FMOVQ F1, 16(R5)
 	FMOVS F2, 32(R5)
@@ -13863,7 +16286,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R5, R19
 	VST1 V2.S[2], (R19)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F3, (R5)
 	FMOVQ F4, 16(R5)
 	FMOVS F5, 32(R5)
@@ -13872,7 +16297,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R5, R19
 	VST1 V5.S[2], (R19)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F6, (R5)
 	FMOVQ F7, 16(R5)
 	FMOVS F8, 32(R5)
@@ -13881,7 +16308,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R5, R19
 	VST1 V8.S[2], (R19)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F9, (R5)
 	FMOVQ F10, 16(R5)
 	FMOVS F11, 32(R5)
@@ -13890,9 +16319,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R5, R19
 	VST1 V11.S[2], (R19)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R5
 	CMP $0, R5
 	BEQ l20
@@ -13915,36 +16347,46 @@ l20:
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
 	BEQ l21
+	// product.go: visit
 	ADD R6, R5
+	// product.go: finish
 	FMOVQ (R5), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
 	FMOVQ 16(R5), F12
 	WORD $0x4e2cd421 // fadd v1.4s, v1.4s, v12.4s
 	FMOVQ 32(R5), F12
 	WORD $0x4e2cd442 // fadd v2.4s, v2.4s, v12.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F12
 	WORD $0x4e2cd463 // fadd v3.4s, v3.4s, v12.4s
 	FMOVQ 16(R5), F12
 	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
 	FMOVQ 32(R5), F12
 	WORD $0x4e2cd4a5 // fadd v5.4s, v5.4s, v12.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F12
 	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
 	FMOVQ 16(R5), F12
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
 	FMOVQ 32(R5), F12
 	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F12
 	WORD $0x4e2cd529 // fadd v9.4s, v9.4s, v12.4s
 	FMOVQ 16(R5), F12
 	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
 	FMOVQ 32(R5), F12
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	// product.go: visit
 	ADD R8, R5
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R5
 	CMP $0, R5
 	BEQ l22
@@ -13977,25 +16419,36 @@ l21:
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
 	WORD $0x4eabf5ab // fmin v11.4s, v13.4s, v11.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R5
+	// product.go: visit
 	ADD R6, R5
+	// product.go: storeTile
 	FMOVQ F0, (R5)
 	FMOVQ F1, 16(R5)
 	FMOVQ F2, 32(R5)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F3, (R5)
 	FMOVQ F4, 16(R5)
 	FMOVQ F5, 32(R5)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F6, (R5)
 	FMOVQ F7, 16(R5)
 	FMOVQ F8, 32(R5)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F9, (R5)
 	FMOVQ F10, 16(R5)
 	FMOVQ F11, 32(R5)
+	// product.go: visit
 	ADD R8, R5
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R5
 	MOVD R5, productArgs_vars+24(R0)
@@ -14008,6 +16461,7 @@ l15:
 
 DATA ·neonCode+504(SB)/8, $product5x3v_neon<>(SB)
 TEXT product5x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -14018,12 +16472,14 @@ TEXT product5x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R6, productArgs_vars+24(R0)
 	MOVD R6, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R6
 	MOVD productArgs_a(R0), R8
 	MOVD productArgs_vars+32(R0), R7
 	CMP $0, R6
 	BEQ l3
 	ADD R7, R6
+	// product.go: gather
 	MOVD (R6), R1
 	ADD R1<<2, R8, R1
 	MOVD 8(R6), R2
@@ -14034,6 +16490,7 @@ l1:
 	ADD R4<<2, R8, R4
 	MOVD 32(R6), R5
 	ADD R5<<2, R8, R5
+	// product.go: locate
 	ADD $40, R7
 	B l2
 l3:
@@ -14055,6 +16512,7 @@ l3:
 	ADD R9, R7
 l2:
 	MOVD R7, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R8
 	CMP $0, R8
 	BEQ l4
@@ -14077,6 +16535,7 @@ l2:
 	PRFM 40(R8), PLDL2KEEP
 	ADD R9, R8
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -14092,6 +16551,7 @@ l4:
 	VMOVI $0, V12.B16
 	VMOVI $0, V13.B16
 	VMOVI $0, V14.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R8
 	MOVD productArgs_ldb(R0), R9
 	MOVD productArgs_taps(R0), R6
@@ -14099,7 +16559,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R6
 	MOVD R6, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R7
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R7
 	CMP $0, R7
 	BEQ l6
 	MOVD productArgs_vars(R0), R6
@@ -14111,7 +16572,7 @@ l7:
 	CMP R7, R6
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R7
+	MOVD productArgs_prefetchStep+8(R0), R7
 	CMP $0, R7
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R6
@@ -14123,6 +16584,7 @@ l9:
 	CMP R7, R6
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R7
 	MOVD productArgs_unrolled(R0), R6
 	ADD R8, R6
@@ -14143,6 +16605,7 @@ l11:
 	PRFM (R10), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R10
+	// product.go: term
 	FMOVQ (R8), F15
 	FMOVQ 16(R8), F16
 	FMOVQ 32(R8), F17
@@ -14243,6 +16706,7 @@ l11:
 	WORD $0x4f92122e // fmla v14.4s, v17.4s, v18.s[0]
 	ADD R7, R6
 	ADD R9, R8
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R8
 	BNE l11
@@ -14251,6 +16715,7 @@ l10:
 	CMP R19, R8
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R8), F15
 	FMOVQ 16(R8), F16
 	FMOVQ 32(R8), F17
@@ -14276,6 +16741,7 @@ l13:
 	WORD $0x4f92122e // fmla v14.4s, v17.4s, v18.s[0]
 	ADD R7, R6
 	ADD R9, R8
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R8
 	BNE l13
@@ -14285,6 +16751,7 @@ l12:
 	MOVD R6, productArgs_vars+48(R0)
 	CMP $0, R6
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R6
 	CMP $0, R6
 	BEQ l14
@@ -14311,6 +16778,7 @@ l14:
 	MOVD productArgs_part(R0), R8
 	CMP $0, R8
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R6
 	CMP $0, R6
 	BEQ l17
@@ -14341,7 +16809,9 @@ l17:
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
 	BEQ l18
+	// product.go: visit
 	ADD R7, R6
+	// product.go: finish
 	FMOVQ (R6), F15
 	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
 	FMOVQ 16(R6), F15
@@ -14353,7 +16823,9 @@ l17:
 	ADD $40, R6, R19
 	VLD1 (R19), V15.S[2]
 	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F15
 	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
 	FMOVQ 16(R6), F15
@@ -14365,7 +16837,9 @@ l17:
 	ADD $40, R6, R19
 	VLD1 (R19), V15.S[2]
 	WORD $0x4e2fd4a5 // fadd v5.4s, v5.4s, v15.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F15
 	WORD $0x4e2fd4c6 // fadd v6.4s, v6.4s, v15.4s
 	FMOVQ 16(R6), F15
@@ -14377,7 +16851,9 @@ l17:
 	ADD $40, R6, R19
 	VLD1 (R19), V15.S[2]
 	WORD $0x4e2fd508 // fadd v8.4s, v8.4s, v15.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F15
 	WORD $0x4e2fd529 // fadd v9.4s, v9.4s, v15.4s
 	FMOVQ 16(R6), F15
@@ -14389,7 +16865,9 @@ l17:
 	ADD $40, R6, R19
 	VLD1 (R19), V15.S[2]
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F15
 	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
 	FMOVQ 16(R6), F15
@@ -14401,8 +16879,10 @@ l17:
 	ADD $40, R6, R19
 	VLD1 (R19), V15.S[2]
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
+	// product.go: visit
 	ADD R9, R6
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R6
 	CMP $0, R6
 	BEQ l19
@@ -14441,8 +16921,11 @@ l18:
 	WORD $0x4e2ef5ee // fmax v14.4s, v15.4s, v14.4s
 	WORD $0x4eaef60e // fmin v14.4s, v16.4s, v14.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R6
+	// product.go: visit
 	ADD R7, R6
+	// product.go: storeTile
 	FMOVQ F0, (R6)
 	FMOVQ F1, 16(R6)
 	FMOVS F2, 32(R6)
@@ -14451,7 +16934,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R6, R19
 	VST1 V2.S[2], (R19)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F3, (R6)
 	FMOVQ F4, 16(R6)
 	FMOVS F5, 32(R6)
@@ -14460,7 +16945,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R6, R19
 	VST1 V5.S[2], (R19)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F6, (R6)
 	FMOVQ F7, 16(R6)
 	FMOVS F8, 32(R6)
@@ -14469,7 +16956,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R6, R19
 	VST1 V8.S[2], (R19)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F9, (R6)
 	FMOVQ F10, 16(R6)
 	FMOVS F11, 32(R6)
@@ -14478,7 +16967,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R6, R19
 	VST1 V11.S[2], (R19)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F12, (R6)
 	FMOVQ F13, 16(R6)
 	FMOVS F14, 32(R6)
@@ -14487,9 +16978,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R6, R19
 	VST1 V14.S[2], (R19)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R6
 	CMP $0, R6
 	BEQ l20
@@ -14515,43 +17009,55 @@ l20:
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
 	BEQ l21
+	// product.go: visit
 	ADD R7, R6
+	// product.go: finish
 	FMOVQ (R6), F15
 	WORD $0x4e2fd400 // fadd v0.4s, v0.4s, v15.4s
 	FMOVQ 16(R6), F15
 	WORD $0x4e2fd421 // fadd v1.4s, v1.4s, v15.4s
 	FMOVQ 32(R6), F15
 	WORD $0x4e2fd442 // fadd v2.4s, v2.4s, v15.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F15
 	WORD $0x4e2fd463 // fadd v3.4s, v3.4s, v15.4s
 	FMOVQ 16(R6), F15
 	WORD $0x4e2fd484 // fadd v4.4s, v4.4s, v15.4s
 	FMOVQ 32(R6), F15
 	WORD $0x4e2fd4a5 // fadd v5.4s, v5.4s, v15.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F15
 	WORD $0x4e2fd4c6 // fadd v6.4s, v6.4s, v15.4s
 	FMOVQ 16(R6), F15
 	WORD $0x4e2fd4e7 // fadd v7.4s, v7.4s, v15.4s
 	FMOVQ 32(R6), F15
 	WORD $0x4e2fd508 // fadd v8.4s, v8.4s, v15.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F15
 	WORD $0x4e2fd529 // fadd v9.4s, v9.4s, v15.4s
 	FMOVQ 16(R6), F15
 	WORD $0x4e2fd54a // fadd v10.4s, v10.4s, v15.4s
 	FMOVQ 32(R6), F15
 	WORD $0x4e2fd56b // fadd v11.4s, v11.4s, v15.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F15
 	WORD $0x4e2fd58c // fadd v12.4s, v12.4s, v15.4s
 	FMOVQ 16(R6), F15
 	WORD $0x4e2fd5ad // fadd v13.4s, v13.4s, v15.4s
 	FMOVQ 32(R6), F15
 	WORD $0x4e2fd5ce // fadd v14.4s, v14.4s, v15.4s
+	// product.go: visit
 	ADD R9, R6
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R6
 	CMP $0, R6
 	BEQ l22
@@ -14590,29 +17096,42 @@ l21:
 	WORD $0x4e2ef5ee // fmax v14.4s, v15.4s, v14.4s
 	WORD $0x4eaef60e // fmin v14.4s, v16.4s, v14.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R6
+	// product.go: visit
 	ADD R7, R6
+	// product.go: storeTile
 	FMOVQ F0, (R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F3, (R6)
 	FMOVQ F4, 16(R6)
 	FMOVQ F5, 32(R6)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F6, (R6)
 	FMOVQ F7, 16(R6)
 	FMOVQ F8, 32(R6)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F9, (R6)
 	FMOVQ F10, 16(R6)
 	FMOVQ F11, 32(R6)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F12, (R6)
 	FMOVQ F13, 16(R6)
 	FMOVQ F14, 32(R6)
+	// product.go: visit
 	ADD R9, R6
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R6
 	MOVD R6, productArgs_vars+24(R0)
@@ -14625,6 +17144,7 @@ l15:
 
 DATA ·neonCode+512(SB)/8, $product6x3v_neon<>(SB)
 TEXT product6x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -14635,12 +17155,14 @@ TEXT product6x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R7, productArgs_vars+24(R0)
 	MOVD R7, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R7
 	MOVD productArgs_a(R0), R9
 	MOVD productArgs_vars+32(R0), R8
 	CMP $0, R7
 	BEQ l3
 	ADD R8, R7
+	// product.go: gather
 	MOVD (R7), R1
 	ADD R1<<2, R9, R1
 	MOVD 8(R7), R2
@@ -14653,6 +17175,7 @@ l1:
 	ADD R5<<2, R9, R5
 	MOVD 40(R7), R6
 	ADD R6<<2, R9, R6
+	// product.go: locate
 	ADD $48, R8
 	B l2
 l3:
@@ -14677,6 +17200,7 @@ l3:
 	ADD R10, R8
 l2:
 	MOVD R8, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R9
 	CMP $0, R9
 	BEQ l4
@@ -14702,6 +17226,7 @@ l2:
 	PRFM 40(R9), PLDL2KEEP
 	ADD R10, R9
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -14720,6 +17245,7 @@ l4:
 	VMOVI $0, V15.B16
 	VMOVI $0, V16.B16
 	VMOVI $0, V17.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R9
 	MOVD productArgs_ldb(R0), R10
 	MOVD productArgs_taps(R0), R7
@@ -14727,7 +17253,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R7
 	MOVD R7, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R8
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R8
 	CMP $0, R8
 	BEQ l6
 	MOVD productArgs_vars(R0), R7
@@ -14739,7 +17266,7 @@ l7:
 	CMP R8, R7
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R8
+	MOVD productArgs_prefetchStep+8(R0), R8
 	CMP $0, R8
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R7
@@ -14751,6 +17278,7 @@ l9:
 	CMP R8, R7
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R8
 	MOVD productArgs_unrolled(R0), R7
 	ADD R9, R7
@@ -14771,6 +17299,7 @@ l11:
 	PRFM (R11), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R11
+	// product.go: term
 	FMOVQ (R9), F18
 	FMOVQ 16(R9), F19
 	FMOVQ 32(R9), F20
@@ -14887,6 +17416,7 @@ l11:
 	WORD $0x4f961291 // fmla v17.4s, v20.4s, v22.s[0]
 	ADD R8, R7
 	ADD R10, R9
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R9
 	BNE l11
@@ -14895,6 +17425,7 @@ l10:
 	CMP R19, R9
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R9), F18
 	FMOVQ 16(R9), F19
 	FMOVQ 32(R9), F20
@@ -14924,6 +17455,7 @@ l13:
 	WORD $0x4f961291 // fmla v17.4s, v20.4s, v22.s[0]
 	ADD R8, R7
 	ADD R10, R9
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R9
 	BNE l13
@@ -14933,6 +17465,7 @@ l12:
 	MOVD R7, productArgs_vars+48(R0)
 	CMP $0, R7
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R7
 	CMP $0, R7
 	BEQ l14
@@ -14962,6 +17495,7 @@ l14:
 	MOVD productArgs_part(R0), R9
 	CMP $0, R9
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R7
 	CMP $0, R7
 	BEQ l17
@@ -14995,7 +17529,9 @@ l17:
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
 	BEQ l18
+	// product.go: visit
 	ADD R8, R7
+	// product.go: finish
 	FMOVQ (R7), F18
 	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
 	FMOVQ 16(R7), F18
@@ -15007,7 +17543,9 @@ l17:
 	ADD $40, R7, R19
 	VLD1 (R19), V18.S[2]
 	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F18
 	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
 	FMOVQ 16(R7), F18
@@ -15019,7 +17557,9 @@ l17:
 	ADD $40, R7, R19
 	VLD1 (R19), V18.S[2]
 	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F18
 	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
 	FMOVQ 16(R7), F18
@@ -15031,7 +17571,9 @@ l17:
 	ADD $40, R7, R19
 	VLD1 (R19), V18.S[2]
 	WORD $0x4e32d508 // fadd v8.4s, v8.4s, v18.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F18
 	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
 	FMOVQ 16(R7), F18
@@ -15043,7 +17585,9 @@ l17:
 	ADD $40, R7, R19
 	VLD1 (R19), V18.S[2]
 	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F18
 	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
 	FMOVQ 16(R7), F18
@@ -15055,7 +17599,9 @@ l17:
 	ADD $40, R7, R19
 	VLD1 (R19), V18.S[2]
 	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F18
 	WORD $0x4e32d5ef // fadd v15.4s, v15.4s, v18.4s
 	FMOVQ 16(R7), F18
@@ -15067,8 +17613,10 @@ l17:
 	ADD $40, R7, R19
 	VLD1 (R19), V18.S[2]
 	WORD $0x4e32d631 // fadd v17.4s, v17.4s, v18.4s
+	// product.go: visit
 	ADD R10, R7
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R7
 	CMP $0, R7
 	BEQ l19
@@ -15113,8 +17661,11 @@ l18:
 	WORD $0x4e31f651 // fmax v17.4s, v18.4s, v17.4s
 	WORD $0x4eb1f671 // fmin v17.4s, v19.4s, v17.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R7
+	// product.go: visit
 	ADD R8, R7
+	// product.go: storeTile
 	FMOVQ F0, (R7)
 	FMOVQ F1, 16(R7)
 	FMOVS F2, 32(R7)
@@ -15123,7 +17674,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R7, R19
 	VST1 V2.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F3, (R7)
 	FMOVQ F4, 16(R7)
 	FMOVS F5, 32(R7)
@@ -15132,7 +17685,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R7, R19
 	VST1 V5.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F6, (R7)
 	FMOVQ F7, 16(R7)
 	FMOVS F8, 32(R7)
@@ -15141,7 +17696,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R7, R19
 	VST1 V8.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F9, (R7)
 	FMOVQ F10, 16(R7)
 	FMOVS F11, 32(R7)
@@ -15150,7 +17707,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R7, R19
 	VST1 V11.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F12, (R7)
 	FMOVQ F13, 16(R7)
 	FMOVS F14, 32(R7)
@@ -15159,7 +17718,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R7, R19
 	VST1 V14.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F15, (R7)
 	FMOVQ F16, 16(R7)
 	FMOVS F17, 32(R7)
@@ -15168,9 +17729,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R7, R19
 	VST1 V17.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R7
 	CMP $0, R7
 	BEQ l20
@@ -15199,50 +17763,64 @@ l20:
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
 	BEQ l21
+	// product.go: visit
 	ADD R8, R7
+	// product.go: finish
 	FMOVQ (R7), F18
 	WORD $0x4e32d400 // fadd v0.4s, v0.4s, v18.4s
 	FMOVQ 16(R7), F18
 	WORD $0x4e32d421 // fadd v1.4s, v1.4s, v18.4s
 	FMOVQ 32(R7), F18
 	WORD $0x4e32d442 // fadd v2.4s, v2.4s, v18.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F18
 	WORD $0x4e32d463 // fadd v3.4s, v3.4s, v18.4s
 	FMOVQ 16(R7), F18
 	WORD $0x4e32d484 // fadd v4.4s, v4.4s, v18.4s
 	FMOVQ 32(R7), F18
 	WORD $0x4e32d4a5 // fadd v5.4s, v5.4s, v18.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F18
 	WORD $0x4e32d4c6 // fadd v6.4s, v6.4s, v18.4s
 	FMOVQ 16(R7), F18
 	WORD $0x4e32d4e7 // fadd v7.4s, v7.4s, v18.4s
 	FMOVQ 32(R7), F18
 	WORD $0x4e32d508 // fadd v8.4s, v8.4s, v18.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F18
 	WORD $0x4e32d529 // fadd v9.4s, v9.4s, v18.4s
 	FMOVQ 16(R7), F18
 	WORD $0x4e32d54a // fadd v10.4s, v10.4s, v18.4s
 	FMOVQ 32(R7), F18
 	WORD $0x4e32d56b // fadd v11.4s, v11.4s, v18.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F18
 	WORD $0x4e32d58c // fadd v12.4s, v12.4s, v18.4s
 	FMOVQ 16(R7), F18
 	WORD $0x4e32d5ad // fadd v13.4s, v13.4s, v18.4s
 	FMOVQ 32(R7), F18
 	WORD $0x4e32d5ce // fadd v14.4s, v14.4s, v18.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F18
 	WORD $0x4e32d5ef // fadd v15.4s, v15.4s, v18.4s
 	FMOVQ 16(R7), F18
 	WORD $0x4e32d610 // fadd v16.4s, v16.4s, v18.4s
 	FMOVQ 32(R7), F18
 	WORD $0x4e32d631 // fadd v17.4s, v17.4s, v18.4s
+	// product.go: visit
 	ADD R10, R7
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R7
 	CMP $0, R7
 	BEQ l22
@@ -15287,33 +17865,48 @@ l21:
 	WORD $0x4e31f651 // fmax v17.4s, v18.4s, v17.4s
 	WORD $0x4eb1f671 // fmin v17.4s, v19.4s, v17.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R7
+	// product.go: visit
 	ADD R8, R7
+	// product.go: storeTile
 	FMOVQ F0, (R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F3, (R7)
 	FMOVQ F4, 16(R7)
 	FMOVQ F5, 32(R7)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F6, (R7)
 	FMOVQ F7, 16(R7)
 	FMOVQ F8, 32(R7)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F9, (R7)
 	FMOVQ F10, 16(R7)
 	FMOVQ F11, 32(R7)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F12, (R7)
 	FMOVQ F13, 16(R7)
 	FMOVQ F14, 32(R7)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F15, (R7)
 	FMOVQ F16, 16(R7)
 	FMOVQ F17, 32(R7)
+	// product.go: visit
 	ADD R10, R7
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R7
 	MOVD R7, productArgs_vars+24(R0)
@@ -15326,6 +17919,7 @@ l15:
 
 DATA ·neonCode+520(SB)/8, $product7x3v_neon<>(SB)
 TEXT product7x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -15336,12 +17930,14 @@ TEXT product7x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R8, productArgs_vars+24(R0)
 	MOVD R8, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R8
 	MOVD productArgs_a(R0), R10
 	MOVD productArgs_vars+32(R0), R9
 	CMP $0, R8
 	BEQ l3
 	ADD R9, R8
+	// product.go: gather
 	MOVD (R8), R1
 	ADD R1<<2, R10, R1
 	MOVD 8(R8), R2
@@ -15356,6 +17952,7 @@ l1:
 	ADD R6<<2, R10, R6
 	MOVD 48(R8), R7
 	ADD R7<<2, R10, R7
+	// product.go: locate
 	ADD $56, R9
 	B l2
 l3:
@@ -15383,6 +17980,7 @@ l3:
 	ADD R11, R9
 l2:
 	MOVD R9, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R10
 	CMP $0, R10
 	BEQ l4
@@ -15411,6 +18009,7 @@ l2:
 	PRFM 40(R10), PLDL2KEEP
 	ADD R11, R10
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -15432,6 +18031,7 @@ l4:
 	VMOVI $0, V18.B16
 	VMOVI $0, V19.B16
 	VMOVI $0, V20.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R10
 	MOVD productArgs_ldb(R0), R11
 	MOVD productArgs_taps(R0), R8
@@ -15439,7 +18039,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R8
 	MOVD R8, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R9
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R9
 	CMP $0, R9
 	BEQ l6
 	MOVD productArgs_vars(R0), R8
@@ -15451,7 +18052,7 @@ l7:
 	CMP R9, R8
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R9
+	MOVD productArgs_prefetchStep+8(R0), R9
 	CMP $0, R9
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R8
@@ -15463,6 +18064,7 @@ l9:
 	CMP R9, R8
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R9
 	MOVD productArgs_unrolled(R0), R8
 	ADD R10, R8
@@ -15483,6 +18085,7 @@ l11:
 	PRFM (R12), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R12
+	// product.go: term
 	FMOVQ (R10), F21
 	FMOVQ 16(R10), F22
 	FMOVQ 32(R10), F23
@@ -15615,6 +18218,7 @@ l11:
 	WORD $0x4f9812f4 // fmla v20.4s, v23.4s, v24.s[0]
 	ADD R9, R8
 	ADD R11, R10
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R10
 	BNE l11
@@ -15623,6 +18227,7 @@ l10:
 	CMP R19, R10
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R10), F21
 	FMOVQ 16(R10), F22
 	FMOVQ 32(R10), F23
@@ -15656,6 +18261,7 @@ l13:
 	WORD $0x4f9812f4 // fmla v20.4s, v23.4s, v24.s[0]
 	ADD R9, R8
 	ADD R11, R10
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R10
 	BNE l13
@@ -15665,6 +18271,7 @@ l12:
 	MOVD R8, productArgs_vars+48(R0)
 	CMP $0, R8
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R8
 	CMP $0, R8
 	BEQ l14
@@ -15697,6 +18304,7 @@ l14:
 	MOVD productArgs_part(R0), R10
 	CMP $0, R10
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R8
 	CMP $0, R8
 	BEQ l17
@@ -15733,7 +18341,9 @@ l17:
 	MOVD productArgs_add(R0), R8
 	CMP $0, R8
 	BEQ l18
+	// product.go: visit
 	ADD R9, R8
+	// product.go: finish
 	FMOVQ (R8), F21
 	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
 	FMOVQ 16(R8), F21
@@ -15745,7 +18355,9 @@ l17:
 	ADD $40, R8, R19
 	VLD1 (R19), V21.S[2]
 	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F21
 	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
 	FMOVQ 16(R8), F21
@@ -15757,7 +18369,9 @@ l17:
 	ADD $40, R8, R19
 	VLD1 (R19), V21.S[2]
 	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F21
 	WORD $0x4e35d4c6 // fadd v6.4s, v6.4s, v21.4s
 	FMOVQ 16(R8), F21
@@ -15769,7 +18383,9 @@ l17:
 	ADD $40, R8, R19
 	VLD1 (R19), V21.S[2]
 	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F21
 	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
 	FMOVQ 16(R8), F21
@@ -15781,7 +18397,9 @@ l17:
 	ADD $40, R8, R19
 	VLD1 (R19), V21.S[2]
 	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F21
 	WORD $0x4e35d58c // fadd v12.4s, v12.4s, v21.4s
 	FMOVQ 16(R8), F21
@@ -15793,7 +18411,9 @@ l17:
 	ADD $40, R8, R19
 	VLD1 (R19), V21.S[2]
 	WORD $0x4e35d5ce // fadd v14.4s, v14.4s, v21.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F21
 	WORD $0x4e35d5ef // fadd v15.4s, v15.4s, v21.4s
 	FMOVQ 16(R8), F21
@@ -15805,7 +18425,9 @@ l17:
 	ADD $40, R8, R19
 	VLD1 (R19), V21.S[2]
 	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F21
 	WORD $0x4e35d652 // fadd v18.4s, v18.4s, v21.4s
 	FMOVQ 16(R8), F21
@@ -15817,8 +18439,10 @@ l17:
 	ADD $40, R8, R19
 	VLD1 (R19), V21.S[2]
 	WORD $0x4e35d694 // fadd v20.4s, v20.4s, v21.4s
+	// product.go: visit
 	ADD R11, R8
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R8
 	CMP $0, R8
 	BEQ l19
@@ -15869,8 +18493,11 @@ l18:
 	WORD $0x4e34f6b4 // fmax v20.4s, v21.4s, v20.4s
 	WORD $0x4eb4f6d4 // fmin v20.4s, v22.4s, v20.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R8
+	// product.go: visit
 	ADD R9, R8
+	// product.go: storeTile
 	FMOVQ F0, (R8)
 	FMOVQ F1, 16(R8)
 	FMOVS F2, 32(R8)
@@ -15879,7 +18506,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R8, R19
 	VST1 V2.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F3, (R8)
 	FMOVQ F4, 16(R8)
 	FMOVS F5, 32(R8)
@@ -15888,7 +18517,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R8, R19
 	VST1 V5.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F6, (R8)
 	FMOVQ F7, 16(R8)
 	FMOVS F8, 32(R8)
@@ -15897,7 +18528,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R8, R19
 	VST1 V8.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F9, (R8)
 	FMOVQ F10, 16(R8)
 	FMOVS F11, 32(R8)
@@ -15906,7 +18539,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R8, R19
 	VST1 V11.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F12, (R8)
 	FMOVQ F13, 16(R8)
 	FMOVS F14, 32(R8)
@@ -15915,7 +18550,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R8, R19
 	VST1 V14.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F15, (R8)
 	FMOVQ F16, 16(R8)
 	FMOVS F17, 32(R8)
@@ -15924,7 +18561,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R8, R19
 	VST1 V17.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F18, (R8)
 	FMOVQ F19, 16(R8)
 	FMOVS F20, 32(R8)
@@ -15933,9 +18572,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R8, R19
 	VST1 V20.S[2], (R19)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R8
 	CMP $0, R8
 	BEQ l20
@@ -15967,57 +18609,73 @@ l20:
 	MOVD productArgs_add(R0), R8
 	CMP $0, R8
 	BEQ l21
+	// product.go: visit
 	ADD R9, R8
+	// product.go: finish
 	FMOVQ (R8), F21
 	WORD $0x4e35d400 // fadd v0.4s, v0.4s, v21.4s
 	FMOVQ 16(R8), F21
 	WORD $0x4e35d421 // fadd v1.4s, v1.4s, v21.4s
 	FMOVQ 32(R8), F21
 	WORD $0x4e35d442 // fadd v2.4s, v2.4s, v21.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F21
 	WORD $0x4e35d463 // fadd v3.4s, v3.4s, v21.4s
 	FMOVQ 16(R8), F21
 	WORD $0x4e35d484 // fadd v4.4s, v4.4s, v21.4s
 	FMOVQ 32(R8), F21
 	WORD $0x4e35d4a5 // fadd v5.4s, v5.4s, v21.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F21
 	WORD $0x4e35d4c6 // fadd v6.4s, v6.4s, v21.4s
 	FMOVQ 16(R8), F21
 	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
 	FMOVQ 32(R8), F21
 	WORD $0x4e35d508 // fadd v8.4s, v8.4s, v21.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F21
 	WORD $0x4e35d529 // fadd v9.4s, v9.4s, v21.4s
 	FMOVQ 16(R8), F21
 	WORD $0x4e35d54a // fadd v10.4s, v10.4s, v21.4s
 	FMOVQ 32(R8), F21
 	WORD $0x4e35d56b // fadd v11.4s, v11.4s, v21.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F21
 	WORD $0x4e35d58c // fadd v12.4s, v12.4s, v21.4s
 	FMOVQ 16(R8), F21
 	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
 	FMOVQ 32(R8), F21
 	WORD $0x4e35d5ce // fadd v14.4s, v14.4s, v21.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F21
 	WORD $0x4e35d5ef // fadd v15.4s, v15.4s, v21.4s
 	FMOVQ 16(R8), F21
 	WORD $0x4e35d610 // fadd v16.4s, v16.4s, v21.4s
 	FMOVQ 32(R8), F21
 	WORD $0x4e35d631 // fadd v17.4s, v17.4s, v21.4s
+	// product.go: visit
 	ADD R11, R8
+	// product.go: finish
 	FMOVQ (R8), F21
 	WORD $0x4e35d652 // fadd v18.4s, v18.4s, v21.4s
 	FMOVQ 16(R8), F21
 	WORD $0x4e35d673 // fadd v19.4s, v19.4s, v21.4s
 	FMOVQ 32(R8), F21
 	WORD $0x4e35d694 // fadd v20.4s, v20.4s, v21.4s
+	// product.go: visit
 	ADD R11, R8
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R8
 	CMP $0, R8
 	BEQ l22
@@ -16068,37 +18726,54 @@ l21:
 	WORD $0x4e34f6b4 // fmax v20.4s, v21.4s, v20.4s
 	WORD $0x4eb4f6d4 // fmin v20.4s, v22.4s, v20.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R8
+	// product.go: visit
 	ADD R9, R8
+	// product.go: storeTile
 	FMOVQ F0, (R8)
 	FMOVQ F1, 16(R8)
 	FMOVQ F2, 32(R8)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F3, (R8)
 	FMOVQ F4, 16(R8)
 	FMOVQ F5, 32(R8)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F6, (R8)
 	FMOVQ F7, 16(R8)
 	FMOVQ F8, 32(R8)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F9, (R8)
 	FMOVQ F10, 16(R8)
 	FMOVQ F11, 32(R8)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F12, (R8)
 	FMOVQ F13, 16(R8)
 	FMOVQ F14, 32(R8)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F15, (R8)
 	FMOVQ F16, 16(R8)
 	FMOVQ F17, 32(R8)
+	// product.go: visit
 	ADD R11, R8
+	// product.go: storeTile
 	FMOVQ F18, (R8)
 	FMOVQ F19, 16(R8)
 	FMOVQ F20, 32(R8)
+	// product.go: visit
 	ADD R11, R8
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R8
 	MOVD R8, productArgs_vars+24(R0)
@@ -16111,6 +18786,7 @@ l15:
 
 DATA ·neonCode+528(SB)/8, $product8x3v_neon<>(SB)
 TEXT product8x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -16120,12 +18796,14 @@ TEXT product8x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R9, productArgs_vars+24(R0)
 	MOVD R9, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R9
 	MOVD productArgs_a(R0), R11
 	MOVD productArgs_vars+32(R0), R10
 	CMP $0, R9
 	BEQ l3
 	ADD R10, R9
+	// product.go: gather
 	MOVD (R9), R1
 	ADD R1<<2, R11, R1
 	MOVD 8(R9), R2
@@ -16142,6 +18820,7 @@ l1:
 	ADD R7<<2, R11, R7
 	MOVD 56(R9), R8
 	ADD R8<<2, R11, R8
+	// product.go: locate
 	ADD $64, R10
 	B l2
 l3:
@@ -16172,6 +18851,7 @@ l3:
 	ADD R12, R10
 l2:
 	MOVD R10, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R11
 	CMP $0, R11
 	BEQ l4
@@ -16203,6 +18883,7 @@ l2:
 	PRFM 40(R11), PLDL2KEEP
 	ADD R12, R11
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -16227,6 +18908,7 @@ l4:
 	VMOVI $0, V21.B16
 	VMOVI $0, V22.B16
 	VMOVI $0, V23.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R11
 	MOVD productArgs_ldb(R0), R12
 	MOVD productArgs_taps(R0), R9
@@ -16234,7 +18916,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R9
 	MOVD R9, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R10
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R10
 	CMP $0, R10
 	BEQ l6
 	MOVD productArgs_vars(R0), R9
@@ -16246,7 +18929,7 @@ l7:
 	CMP R10, R9
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R10
+	MOVD productArgs_prefetchStep+8(R0), R10
 	CMP $0, R10
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R9
@@ -16258,6 +18941,7 @@ l9:
 	CMP R10, R9
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R10
 	MOVD productArgs_unrolled(R0), R9
 	ADD R11, R9
@@ -16275,6 +18959,7 @@ l8:
 	CMP R19, R11
 	BEQ l10
 l11:
+	// product.go: term
 	FMOVQ (R11), F24
 	FMOVQ 16(R11), F25
 	FMOVQ 32(R11), F26
@@ -16423,6 +19108,7 @@ l11:
 	WORD $0x4f9c1357 // fmla v23.4s, v26.4s, v28.s[0]
 	ADD R10, R9
 	ADD R12, R11
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R11
 	BNE l11
@@ -16431,6 +19117,7 @@ l10:
 	CMP R19, R11
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R11), F24
 	FMOVQ 16(R11), F25
 	FMOVQ 32(R11), F26
@@ -16468,6 +19155,7 @@ l13:
 	WORD $0x4f9c1357 // fmla v23.4s, v26.4s, v28.s[0]
 	ADD R10, R9
 	ADD R12, R11
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R11
 	BNE l13
@@ -16477,6 +19165,7 @@ l12:
 	MOVD R9, productArgs_vars+48(R0)
 	CMP $0, R9
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R9
 	CMP $0, R9
 	BEQ l14
@@ -16512,6 +19201,7 @@ l14:
 	MOVD productArgs_part(R0), R11
 	CMP $0, R11
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R9
 	CMP $0, R9
 	BEQ l17
@@ -16551,7 +19241,9 @@ l17:
 	MOVD productArgs_add(R0), R9
 	CMP $0, R9
 	BEQ l18
+	// product.go: visit
 	ADD R10, R9
+	// product.go: finish
 	FMOVQ (R9), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
 	FMOVQ 16(R9), F24
@@ -16563,7 +19255,9 @@ l17:
 	ADD $40, R9, R19
 	VLD1 (R19), V24.S[2]
 	WORD $0x4e38d442 // fadd v2.4s, v2.4s, v24.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F24
 	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
 	FMOVQ 16(R9), F24
@@ -16575,7 +19269,9 @@ l17:
 	ADD $40, R9, R19
 	VLD1 (R19), V24.S[2]
 	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F24
 	WORD $0x4e38d4c6 // fadd v6.4s, v6.4s, v24.4s
 	FMOVQ 16(R9), F24
@@ -16587,7 +19283,9 @@ l17:
 	ADD $40, R9, R19
 	VLD1 (R19), V24.S[2]
 	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F24
 	WORD $0x4e38d529 // fadd v9.4s, v9.4s, v24.4s
 	FMOVQ 16(R9), F24
@@ -16599,7 +19297,9 @@ l17:
 	ADD $40, R9, R19
 	VLD1 (R19), V24.S[2]
 	WORD $0x4e38d56b // fadd v11.4s, v11.4s, v24.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F24
 	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
 	FMOVQ 16(R9), F24
@@ -16611,7 +19311,9 @@ l17:
 	ADD $40, R9, R19
 	VLD1 (R19), V24.S[2]
 	WORD $0x4e38d5ce // fadd v14.4s, v14.4s, v24.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F24
 	WORD $0x4e38d5ef // fadd v15.4s, v15.4s, v24.4s
 	FMOVQ 16(R9), F24
@@ -16623,7 +19325,9 @@ l17:
 	ADD $40, R9, R19
 	VLD1 (R19), V24.S[2]
 	WORD $0x4e38d631 // fadd v17.4s, v17.4s, v24.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F24
 	WORD $0x4e38d652 // fadd v18.4s, v18.4s, v24.4s
 	FMOVQ 16(R9), F24
@@ -16635,7 +19339,9 @@ l17:
 	ADD $40, R9, R19
 	VLD1 (R19), V24.S[2]
 	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F24
 	WORD $0x4e38d6b5 // fadd v21.4s, v21.4s, v24.4s
 	FMOVQ 16(R9), F24
@@ -16647,8 +19353,10 @@ l17:
 	ADD $40, R9, R19
 	VLD1 (R19), V24.S[2]
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	// product.go: visit
 	ADD R12, R9
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R9
 	CMP $0, R9
 	BEQ l19
@@ -16705,8 +19413,11 @@ l18:
 	WORD $0x4e37f717 // fmax v23.4s, v24.4s, v23.4s
 	WORD $0x4eb7f737 // fmin v23.4s, v25.4s, v23.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R9
+	// product.go: visit
 	ADD R10, R9
+	// product.go: storeTile
 	FMOVQ F0, (R9)
 	FMOVQ F1, 16(R9)
 	FMOVS F2, 32(R9)
@@ -16715,7 +19426,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R9, R19
 	VST1 V2.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F3, (R9)
 	FMOVQ F4, 16(R9)
 	FMOVS F5, 32(R9)
@@ -16724,7 +19437,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R9, R19
 	VST1 V5.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F6, (R9)
 	FMOVQ F7, 16(R9)
 	FMOVS F8, 32(R9)
@@ -16733,7 +19448,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R9, R19
 	VST1 V8.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F9, (R9)
 	FMOVQ F10, 16(R9)
 	FMOVS F11, 32(R9)
@@ -16742,7 +19459,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R9, R19
 	VST1 V11.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F12, (R9)
 	FMOVQ F13, 16(R9)
 	FMOVS F14, 32(R9)
@@ -16751,7 +19470,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R9, R19
 	VST1 V14.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F15, (R9)
 	FMOVQ F16, 16(R9)
 	FMOVS F17, 32(R9)
@@ -16760,7 +19481,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R9, R19
 	VST1 V17.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F18, (R9)
 	FMOVQ F19, 16(R9)
 	FMOVS F20, 32(R9)
@@ -16769,7 +19492,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R9, R19
 	VST1 V20.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F21, (R9)
 	FMOVQ F22, 16(R9)
 	FMOVS F23, 32(R9)
@@ -16778,9 +19503,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $40, R9, R19
 	VST1 V23.S[2], (R19)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R9
 	CMP $0, R9
 	BEQ l20
@@ -16815,64 +19543,82 @@ l20:
 	MOVD productArgs_add(R0), R9
 	CMP $0, R9
 	BEQ l21
+	// product.go: visit
 	ADD R10, R9
+	// product.go: finish
 	FMOVQ (R9), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
 	FMOVQ 16(R9), F24
 	WORD $0x4e38d421 // fadd v1.4s, v1.4s, v24.4s
 	FMOVQ 32(R9), F24
 	WORD $0x4e38d442 // fadd v2.4s, v2.4s, v24.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F24
 	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
 	FMOVQ 16(R9), F24
 	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
 	FMOVQ 32(R9), F24
 	WORD $0x4e38d4a5 // fadd v5.4s, v5.4s, v24.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F24
 	WORD $0x4e38d4c6 // fadd v6.4s, v6.4s, v24.4s
 	FMOVQ 16(R9), F24
 	WORD $0x4e38d4e7 // fadd v7.4s, v7.4s, v24.4s
 	FMOVQ 32(R9), F24
 	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F24
 	WORD $0x4e38d529 // fadd v9.4s, v9.4s, v24.4s
 	FMOVQ 16(R9), F24
 	WORD $0x4e38d54a // fadd v10.4s, v10.4s, v24.4s
 	FMOVQ 32(R9), F24
 	WORD $0x4e38d56b // fadd v11.4s, v11.4s, v24.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F24
 	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
 	FMOVQ 16(R9), F24
 	WORD $0x4e38d5ad // fadd v13.4s, v13.4s, v24.4s
 	FMOVQ 32(R9), F24
 	WORD $0x4e38d5ce // fadd v14.4s, v14.4s, v24.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F24
 	WORD $0x4e38d5ef // fadd v15.4s, v15.4s, v24.4s
 	FMOVQ 16(R9), F24
 	WORD $0x4e38d610 // fadd v16.4s, v16.4s, v24.4s
 	FMOVQ 32(R9), F24
 	WORD $0x4e38d631 // fadd v17.4s, v17.4s, v24.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F24
 	WORD $0x4e38d652 // fadd v18.4s, v18.4s, v24.4s
 	FMOVQ 16(R9), F24
 	WORD $0x4e38d673 // fadd v19.4s, v19.4s, v24.4s
 	FMOVQ 32(R9), F24
 	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
+	// product.go: visit
 	ADD R12, R9
+	// product.go: finish
 	FMOVQ (R9), F24
 	WORD $0x4e38d6b5 // fadd v21.4s, v21.4s, v24.4s
 	FMOVQ 16(R9), F24
 	WORD $0x4e38d6d6 // fadd v22.4s, v22.4s, v24.4s
 	FMOVQ 32(R9), F24
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	// product.go: visit
 	ADD R12, R9
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R9
 	CMP $0, R9
 	BEQ l22
@@ -16929,41 +19675,60 @@ l21:
 	WORD $0x4e37f717 // fmax v23.4s, v24.4s, v23.4s
 	WORD $0x4eb7f737 // fmin v23.4s, v25.4s, v23.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R9
+	// product.go: visit
 	ADD R10, R9
+	// product.go: storeTile
 	FMOVQ F0, (R9)
 	FMOVQ F1, 16(R9)
 	FMOVQ F2, 32(R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F3, (R9)
 	FMOVQ F4, 16(R9)
 	FMOVQ F5, 32(R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F6, (R9)
 	FMOVQ F7, 16(R9)
 	FMOVQ F8, 32(R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F9, (R9)
 	FMOVQ F10, 16(R9)
 	FMOVQ F11, 32(R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F12, (R9)
 	FMOVQ F13, 16(R9)
 	FMOVQ F14, 32(R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F15, (R9)
 	FMOVQ F16, 16(R9)
 	FMOVQ F17, 32(R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F18, (R9)
 	FMOVQ F19, 16(R9)
 	FMOVQ F20, 32(R9)
+	// product.go: visit
 	ADD R12, R9
+	// product.go: storeTile
 	FMOVQ F21, (R9)
 	FMOVQ F22, 16(R9)
 	FMOVQ F23, 32(R9)
+	// product.go: visit
 	ADD R12, R9
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R9
 	MOVD R9, productArgs_vars+24(R0)
@@ -16976,6 +19741,7 @@ l15:
 
 DATA ·neonCode+536(SB)/8, $product1x4v_neon<>(SB)
 TEXT product1x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -16985,14 +19751,17 @@ TEXT product1x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R2, productArgs_vars+24(R0)
 	MOVD R2, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R2
 	MOVD productArgs_a(R0), R4
 	MOVD productArgs_vars+32(R0), R3
 	CMP $0, R2
 	BEQ l3
 	ADD R3, R2
+	// product.go: gather
 	MOVD (R2), R1
 	ADD R1<<2, R4, R1
+	// product.go: locate
 	ADD $8, R3
 	B l2
 l3:
@@ -17002,6 +19771,7 @@ l3:
 	ADD R5, R3
 l2:
 	MOVD R3, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
 	BEQ l4
@@ -17012,6 +19782,7 @@ l2:
 	PRFM 56(R4), PLDL2KEEP
 	ADD R5, R4
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -17020,6 +19791,7 @@ l4:
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R4
 	MOVD productArgs_ldb(R0), R5
 	MOVD productArgs_taps(R0), R2
@@ -17027,7 +19799,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R2
 	MOVD R2, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R3
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R3
 	CMP $0, R3
 	BEQ l6
 	MOVD productArgs_vars(R0), R2
@@ -17039,7 +19812,7 @@ l7:
 	CMP R3, R2
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R3
+	MOVD productArgs_prefetchStep+8(R0), R3
 	CMP $0, R3
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R2
@@ -17051,6 +19824,7 @@ l9:
 	CMP R3, R2
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R3
 	MOVD productArgs_unrolled(R0), R2
 	ADD R4, R2
@@ -17068,6 +19842,7 @@ l8:
 	CMP R19, R4
 	BEQ l10
 l11:
+	// product.go: term
 	FMOVQ (R4), F8
 	PRFM 512(R4), PLDL1KEEP
 	FMOVQ 16(R4), F9
@@ -17116,6 +19891,7 @@ l11:
 	WORD $0x4f8c1167 // fmla v7.4s, v11.4s, v12.s[0]
 	ADD R3, R2
 	ADD R5, R4
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R4
 	BNE l11
@@ -17124,6 +19900,7 @@ l10:
 	CMP R19, R4
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R4), F8
 	PRFM 512(R4), PLDL1KEEP
 	FMOVQ 16(R4), F9
@@ -17136,6 +19913,7 @@ l13:
 	WORD $0x4f8c1163 // fmla v3.4s, v11.4s, v12.s[0]
 	ADD R3, R2
 	ADD R5, R4
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R4
 	BNE l13
@@ -17145,6 +19923,7 @@ l12:
 	MOVD R2, productArgs_vars+48(R0)
 	CMP $0, R2
 	BNE l5
+	// product.go: write
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e26d442 // fadd v2.4s, v2.4s, v6.4s
@@ -17164,6 +19943,7 @@ l14:
 	MOVD productArgs_part(R0), R4
 	CMP $0, R4
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
 	BEQ l17
@@ -17184,7 +19964,9 @@ l17:
 	MOVD productArgs_add(R0), R2
 	CMP $0, R2
 	BEQ l18
+	// product.go: visit
 	ADD R3, R2
+	// product.go: finish
 	FMOVQ (R2), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	FMOVQ 16(R2), F8
@@ -17198,8 +19980,10 @@ l17:
 	ADD $56, R2, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	// product.go: visit
 	ADD R5, R2
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R2
 	CMP $0, R2
 	BEQ l19
@@ -17216,8 +20000,11 @@ l18:
 	WORD $0x4e23f503 // fmax v3.4s, v8.4s, v3.4s
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R2
+	// product.go: visit
 	ADD R3, R2
+	// product.go: storeTile
 	FMOVQ F0, (R2)
 	FMOVQ F1, 16(R2)
 	FMOVQ F2, 32(R2)
@@ -17227,9 +20014,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R2, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R5, R2
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R2
 	CMP $0, R2
 	BEQ l20
@@ -17245,7 +20035,9 @@ l20:
 	MOVD productArgs_add(R0), R2
 	CMP $0, R2
 	BEQ l21
+	// product.go: visit
 	ADD R3, R2
+	// product.go: finish
 	FMOVQ (R2), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	FMOVQ 16(R2), F8
@@ -17254,8 +20046,10 @@ l20:
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
 	FMOVQ 48(R2), F8
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	// product.go: visit
 	ADD R5, R2
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R2
 	CMP $0, R2
 	BEQ l22
@@ -17272,14 +20066,19 @@ l21:
 	WORD $0x4e23f503 // fmax v3.4s, v8.4s, v3.4s
 	WORD $0x4ea3f523 // fmin v3.4s, v9.4s, v3.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R2
+	// product.go: visit
 	ADD R3, R2
+	// product.go: storeTile
 	FMOVQ F0, (R2)
 	FMOVQ F1, 16(R2)
 	FMOVQ F2, 32(R2)
 	FMOVQ F3, 48(R2)
+	// product.go: visit
 	ADD R5, R2
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R2
 	MOVD R2, productArgs_vars+24(R0)
@@ -17292,6 +20091,7 @@ l15:
 
 DATA ·neonCode+544(SB)/8, $product2x4v_neon<>(SB)
 TEXT product2x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -17302,16 +20102,19 @@ TEXT product2x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R3, productArgs_vars+24(R0)
 	MOVD R3, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R3
 	MOVD productArgs_a(R0), R5
 	MOVD productArgs_vars+32(R0), R4
 	CMP $0, R3
 	BEQ l3
 	ADD R4, R3
+	// product.go: gather
 	MOVD (R3), R1
 	ADD R1<<2, R5, R1
 	MOVD 8(R3), R2
 	ADD R2<<2, R5, R2
+	// product.go: locate
 	ADD $16, R4
 	B l2
 l3:
@@ -17324,6 +20127,7 @@ l3:
 	ADD R6, R4
 l2:
 	MOVD R4, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
 	BEQ l4
@@ -17337,6 +20141,7 @@ l2:
 	PRFM 56(R5), PLDL2KEEP
 	ADD R6, R5
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -17345,6 +20150,7 @@ l4:
 	VMOVI $0, V5.B16
 	VMOVI $0, V6.B16
 	VMOVI $0, V7.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R5
 	MOVD productArgs_ldb(R0), R6
 	MOVD productArgs_taps(R0), R3
@@ -17352,7 +20158,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R3
 	MOVD R3, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R4
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R4
 	CMP $0, R4
 	BEQ l6
 	MOVD productArgs_vars(R0), R3
@@ -17364,7 +20171,7 @@ l7:
 	CMP R4, R3
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R4
+	MOVD productArgs_prefetchStep+8(R0), R4
 	CMP $0, R4
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R3
@@ -17376,6 +20183,7 @@ l9:
 	CMP R4, R3
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R4
 	MOVD productArgs_unrolled(R0), R3
 	ADD R5, R3
@@ -17396,6 +20204,7 @@ l11:
 	PRFM (R7), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R7
+	// product.go: term
 	FMOVQ (R5), F8
 	FMOVQ 16(R5), F9
 	FMOVQ 32(R5), F10
@@ -17460,6 +20269,7 @@ l11:
 	WORD $0x4f8d1167 // fmla v7.4s, v11.4s, v13.s[0]
 	ADD R4, R3
 	ADD R6, R5
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R5
 	BNE l11
@@ -17468,6 +20278,7 @@ l10:
 	CMP R19, R5
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R5), F8
 	FMOVQ 16(R5), F9
 	FMOVQ 32(R5), F10
@@ -17484,6 +20295,7 @@ l13:
 	WORD $0x4f8d1167 // fmla v7.4s, v11.4s, v13.s[0]
 	ADD R4, R3
 	ADD R6, R5
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R5
 	BNE l13
@@ -17493,6 +20305,7 @@ l12:
 	MOVD R3, productArgs_vars+48(R0)
 	CMP $0, R3
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R3
 	CMP $0, R3
 	BEQ l14
@@ -17512,6 +20325,7 @@ l14:
 	MOVD productArgs_part(R0), R5
 	CMP $0, R5
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R3
 	CMP $0, R3
 	BEQ l17
@@ -17536,7 +20350,9 @@ l17:
 	MOVD productArgs_add(R0), R3
 	CMP $0, R3
 	BEQ l18
+	// product.go: visit
 	ADD R4, R3
+	// product.go: finish
 	FMOVQ (R3), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	FMOVQ 16(R3), F8
@@ -17550,7 +20366,9 @@ l17:
 	ADD $56, R3, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	// product.go: visit
 	ADD R6, R3
+	// product.go: finish
 	FMOVQ (R3), F8
 	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
 	FMOVQ 16(R3), F8
@@ -17564,8 +20382,10 @@ l17:
 	ADD $56, R3, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	// product.go: visit
 	ADD R6, R3
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R3
 	CMP $0, R3
 	BEQ l19
@@ -17590,8 +20410,11 @@ l18:
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
 	WORD $0x4ea7f527 // fmin v7.4s, v9.4s, v7.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R3
+	// product.go: visit
 	ADD R4, R3
+	// product.go: storeTile
 	FMOVQ F0, (R3)
 	FMOVQ F1, 16(R3)
 	FMOVQ F2, 32(R3)
@@ -17601,7 +20424,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R3, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R6, R3
+	// product.go: storeTile
 	FMOVQ F4, (R3)
 	FMOVQ F5, 16(R3)
 	FMOVQ F6, 32(R3)
@@ -17611,9 +20436,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R3, R19
 	VST1 V7.S[2], (R19)
+	// product.go: visit
 	ADD R6, R3
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R3
 	CMP $0, R3
 	BEQ l20
@@ -17633,7 +20461,9 @@ l20:
 	MOVD productArgs_add(R0), R3
 	CMP $0, R3
 	BEQ l21
+	// product.go: visit
 	ADD R4, R3
+	// product.go: finish
 	FMOVQ (R3), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	FMOVQ 16(R3), F8
@@ -17642,7 +20472,9 @@ l20:
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
 	FMOVQ 48(R3), F8
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	// product.go: visit
 	ADD R6, R3
+	// product.go: finish
 	FMOVQ (R3), F8
 	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
 	FMOVQ 16(R3), F8
@@ -17651,8 +20483,10 @@ l20:
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
 	FMOVQ 48(R3), F8
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	// product.go: visit
 	ADD R6, R3
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R3
 	CMP $0, R3
 	BEQ l22
@@ -17677,19 +20511,26 @@ l21:
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
 	WORD $0x4ea7f527 // fmin v7.4s, v9.4s, v7.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R3
+	// product.go: visit
 	ADD R4, R3
+	// product.go: storeTile
 	FMOVQ F0, (R3)
 	FMOVQ F1, 16(R3)
 	FMOVQ F2, 32(R3)
 	FMOVQ F3, 48(R3)
+	// product.go: visit
 	ADD R6, R3
+	// product.go: storeTile
 	FMOVQ F4, (R3)
 	FMOVQ F5, 16(R3)
 	FMOVQ F6, 32(R3)
 	FMOVQ F7, 48(R3)
+	// product.go: visit
 	ADD R6, R3
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R3
 	MOVD R3, productArgs_vars+24(R0)
@@ -17702,6 +20543,7 @@ l15:
 
 DATA ·neonCode+552(SB)/8, $product3x4v_neon<>(SB)
 TEXT product3x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -17712,18 +20554,21 @@ TEXT product3x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R4, productArgs_vars+24(R0)
 	MOVD R4, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R4
 	MOVD productArgs_a(R0), R6
 	MOVD productArgs_vars+32(R0), R5
 	CMP $0, R4
 	BEQ l3
 	ADD R5, R4
+	// product.go: gather
 	MOVD (R4), R1
 	ADD R1<<2, R6, R1
 	MOVD 8(R4), R2
 	ADD R2<<2, R6, R2
 	MOVD 16(R4), R3
 	ADD R3<<2, R6, R3
+	// product.go: locate
 	ADD $24, R5
 	B l2
 l3:
@@ -17739,6 +20584,7 @@ l3:
 	ADD R7, R5
 l2:
 	MOVD R5, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
 	BEQ l4
@@ -17755,6 +20601,7 @@ l2:
 	PRFM 56(R6), PLDL2KEEP
 	ADD R7, R6
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -17767,6 +20614,7 @@ l4:
 	VMOVI $0, V9.B16
 	VMOVI $0, V10.B16
 	VMOVI $0, V11.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R6
 	MOVD productArgs_ldb(R0), R7
 	MOVD productArgs_taps(R0), R4
@@ -17774,7 +20622,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R4
 	MOVD R4, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R5
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R5
 	CMP $0, R5
 	BEQ l6
 	MOVD productArgs_vars(R0), R4
@@ -17786,7 +20635,7 @@ l7:
 	CMP R5, R4
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R5
+	MOVD productArgs_prefetchStep+8(R0), R5
 	CMP $0, R5
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R4
@@ -17798,6 +20647,7 @@ l9:
 	CMP R5, R4
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R5
 	MOVD productArgs_unrolled(R0), R4
 	ADD R6, R4
@@ -17818,6 +20668,7 @@ l11:
 	PRFM (R8), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R8
+	// product.go: term
 	FMOVQ (R6), F12
 	FMOVQ 16(R6), F13
 	FMOVQ 32(R6), F14
@@ -17902,6 +20753,7 @@ l11:
 	WORD $0x4f9011eb // fmla v11.4s, v15.4s, v16.s[0]
 	ADD R5, R4
 	ADD R7, R6
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R6
 	BNE l11
@@ -17910,6 +20762,7 @@ l10:
 	CMP R19, R6
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R6), F12
 	FMOVQ 16(R6), F13
 	FMOVQ 32(R6), F14
@@ -17931,6 +20784,7 @@ l13:
 	WORD $0x4f9011eb // fmla v11.4s, v15.4s, v16.s[0]
 	ADD R5, R4
 	ADD R7, R6
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R6
 	BNE l13
@@ -17940,6 +20794,7 @@ l12:
 	MOVD R4, productArgs_vars+48(R0)
 	CMP $0, R4
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R4
 	CMP $0, R4
 	BEQ l14
@@ -17963,6 +20818,7 @@ l14:
 	MOVD productArgs_part(R0), R6
 	CMP $0, R6
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R4
 	CMP $0, R4
 	BEQ l17
@@ -17991,7 +20847,9 @@ l17:
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
 	BEQ l18
+	// product.go: visit
 	ADD R5, R4
+	// product.go: finish
 	FMOVQ (R4), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
 	FMOVQ 16(R4), F12
@@ -18005,7 +20863,9 @@ l17:
 	ADD $56, R4, R19
 	VLD1 (R19), V12.S[2]
 	WORD $0x4e2cd463 // fadd v3.4s, v3.4s, v12.4s
+	// product.go: visit
 	ADD R7, R4
+	// product.go: finish
 	FMOVQ (R4), F12
 	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
 	FMOVQ 16(R4), F12
@@ -18019,7 +20879,9 @@ l17:
 	ADD $56, R4, R19
 	VLD1 (R19), V12.S[2]
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	// product.go: visit
 	ADD R7, R4
+	// product.go: finish
 	FMOVQ (R4), F12
 	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
 	FMOVQ 16(R4), F12
@@ -18033,8 +20895,10 @@ l17:
 	ADD $56, R4, R19
 	VLD1 (R19), V12.S[2]
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	// product.go: visit
 	ADD R7, R4
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R4
 	CMP $0, R4
 	BEQ l19
@@ -18067,8 +20931,11 @@ l18:
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
 	WORD $0x4eabf5ab // fmin v11.4s, v13.4s, v11.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R4
+	// product.go: visit
 	ADD R5, R4
+	// product.go: storeTile
 	FMOVQ F0, (R4)
 	FMOVQ F1, 16(R4)
 	FMOVQ F2, 32(R4)
@@ -18078,7 +20945,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R4, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R7, R4
+	// product.go: storeTile
 	FMOVQ F4, (R4)
 	FMOVQ F5, 16(R4)
 	FMOVQ F6, 32(R4)
@@ -18088,7 +20957,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R4, R19
 	VST1 V7.S[2], (R19)
+	// product.go: visit
 	ADD R7, R4
+	// product.go: storeTile
 	FMOVQ F8, (R4)
 	FMOVQ F9, 16(R4)
 	FMOVQ F10, 32(R4)
@@ -18098,9 +20969,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R4, R19
 	VST1 V11.S[2], (R19)
+	// product.go: visit
 	ADD R7, R4
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R4
 	CMP $0, R4
 	BEQ l20
@@ -18124,7 +20998,9 @@ l20:
 	MOVD productArgs_add(R0), R4
 	CMP $0, R4
 	BEQ l21
+	// product.go: visit
 	ADD R5, R4
+	// product.go: finish
 	FMOVQ (R4), F12
 	WORD $0x4e2cd400 // fadd v0.4s, v0.4s, v12.4s
 	FMOVQ 16(R4), F12
@@ -18133,7 +21009,9 @@ l20:
 	WORD $0x4e2cd442 // fadd v2.4s, v2.4s, v12.4s
 	FMOVQ 48(R4), F12
 	WORD $0x4e2cd463 // fadd v3.4s, v3.4s, v12.4s
+	// product.go: visit
 	ADD R7, R4
+	// product.go: finish
 	FMOVQ (R4), F12
 	WORD $0x4e2cd484 // fadd v4.4s, v4.4s, v12.4s
 	FMOVQ 16(R4), F12
@@ -18142,7 +21020,9 @@ l20:
 	WORD $0x4e2cd4c6 // fadd v6.4s, v6.4s, v12.4s
 	FMOVQ 48(R4), F12
 	WORD $0x4e2cd4e7 // fadd v7.4s, v7.4s, v12.4s
+	// product.go: visit
 	ADD R7, R4
+	// product.go: finish
 	FMOVQ (R4), F12
 	WORD $0x4e2cd508 // fadd v8.4s, v8.4s, v12.4s
 	FMOVQ 16(R4), F12
@@ -18151,8 +21031,10 @@ l20:
 	WORD $0x4e2cd54a // fadd v10.4s, v10.4s, v12.4s
 	FMOVQ 48(R4), F12
 	WORD $0x4e2cd56b // fadd v11.4s, v11.4s, v12.4s
+	// product.go: visit
 	ADD R7, R4
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R4
 	CMP $0, R4
 	BEQ l22
@@ -18185,24 +21067,33 @@ l21:
 	WORD $0x4e2bf58b // fmax v11.4s, v12.4s, v11.4s
 	WORD $0x4eabf5ab // fmin v11.4s, v13.4s, v11.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R4
+	// product.go: visit
 	ADD R5, R4
+	// product.go: storeTile
 	FMOVQ F0, (R4)
 	FMOVQ F1, 16(R4)
 	FMOVQ F2, 32(R4)
 	FMOVQ F3, 48(R4)
+	// product.go: visit
 	ADD R7, R4
+	// product.go: storeTile
 	FMOVQ F4, (R4)
 	FMOVQ F5, 16(R4)
 	FMOVQ F6, 32(R4)
 	FMOVQ F7, 48(R4)
+	// product.go: visit
 	ADD R7, R4
+	// product.go: storeTile
 	FMOVQ F8, (R4)
 	FMOVQ F9, 16(R4)
 	FMOVQ F10, 32(R4)
 	FMOVQ F11, 48(R4)
+	// product.go: visit
 	ADD R7, R4
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R4
 	MOVD R4, productArgs_vars+24(R0)
@@ -18215,6 +21106,7 @@ l15:
 
 DATA ·neonCode+560(SB)/8, $product4x4v_neon<>(SB)
 TEXT product4x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -18225,12 +21117,14 @@ TEXT product4x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R5, productArgs_vars+24(R0)
 	MOVD R5, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R5
 	MOVD productArgs_a(R0), R7
 	MOVD productArgs_vars+32(R0), R6
 	CMP $0, R5
 	BEQ l3
 	ADD R6, R5
+	// product.go: gather
 	MOVD (R5), R1
 	ADD R1<<2, R7, R1
 	MOVD 8(R5), R2
@@ -18239,6 +21133,7 @@ l1:
 	ADD R3<<2, R7, R3
 	MOVD 24(R5), R4
 	ADD R4<<2, R7, R4
+	// product.go: locate
 	ADD $32, R6
 	B l2
 l3:
@@ -18257,6 +21152,7 @@ l3:
 	ADD R8, R6
 l2:
 	MOVD R6, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
 	BEQ l4
@@ -18276,6 +21172,7 @@ l2:
 	PRFM 56(R7), PLDL2KEEP
 	ADD R8, R7
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -18292,6 +21189,7 @@ l4:
 	VMOVI $0, V13.B16
 	VMOVI $0, V14.B16
 	VMOVI $0, V15.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R7
 	MOVD productArgs_ldb(R0), R8
 	MOVD productArgs_taps(R0), R5
@@ -18299,7 +21197,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R5
 	MOVD R5, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R6
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R6
 	CMP $0, R6
 	BEQ l6
 	MOVD productArgs_vars(R0), R5
@@ -18311,7 +21210,7 @@ l7:
 	CMP R6, R5
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R6
+	MOVD productArgs_prefetchStep+8(R0), R6
 	CMP $0, R6
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R5
@@ -18323,6 +21222,7 @@ l9:
 	CMP R6, R5
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R6
 	MOVD productArgs_unrolled(R0), R5
 	ADD R7, R5
@@ -18343,6 +21243,7 @@ l11:
 	PRFM (R9), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R9
+	// product.go: term
 	FMOVQ (R7), F16
 	FMOVQ 16(R7), F17
 	FMOVQ 32(R7), F18
@@ -18447,6 +21348,7 @@ l11:
 	WORD $0x4f95126f // fmla v15.4s, v19.4s, v21.s[0]
 	ADD R6, R5
 	ADD R8, R7
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R7
 	BNE l11
@@ -18455,6 +21357,7 @@ l10:
 	CMP R19, R7
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R7), F16
 	FMOVQ 16(R7), F17
 	FMOVQ 32(R7), F18
@@ -18481,6 +21384,7 @@ l13:
 	WORD $0x4f95126f // fmla v15.4s, v19.4s, v21.s[0]
 	ADD R6, R5
 	ADD R8, R7
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R7
 	BNE l13
@@ -18490,6 +21394,7 @@ l12:
 	MOVD R5, productArgs_vars+48(R0)
 	CMP $0, R5
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R5
 	CMP $0, R5
 	BEQ l14
@@ -18517,6 +21422,7 @@ l14:
 	MOVD productArgs_part(R0), R7
 	CMP $0, R7
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R5
 	CMP $0, R5
 	BEQ l17
@@ -18549,7 +21455,9 @@ l17:
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
 	BEQ l18
+	// product.go: visit
 	ADD R6, R5
+	// product.go: finish
 	FMOVQ (R5), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
 	FMOVQ 16(R5), F16
@@ -18563,7 +21471,9 @@ l17:
 	ADD $56, R5, R19
 	VLD1 (R19), V16.S[2]
 	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F16
 	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
 	FMOVQ 16(R5), F16
@@ -18577,7 +21487,9 @@ l17:
 	ADD $56, R5, R19
 	VLD1 (R19), V16.S[2]
 	WORD $0x4e30d4e7 // fadd v7.4s, v7.4s, v16.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F16
 	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
 	FMOVQ 16(R5), F16
@@ -18591,7 +21503,9 @@ l17:
 	ADD $56, R5, R19
 	VLD1 (R19), V16.S[2]
 	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F16
 	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
 	FMOVQ 16(R5), F16
@@ -18605,8 +21519,10 @@ l17:
 	ADD $56, R5, R19
 	VLD1 (R19), V16.S[2]
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
+	// product.go: visit
 	ADD R8, R5
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R5
 	CMP $0, R5
 	BEQ l19
@@ -18647,8 +21563,11 @@ l18:
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
 	WORD $0x4eaff62f // fmin v15.4s, v17.4s, v15.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R5
+	// product.go: visit
 	ADD R6, R5
+	// product.go: storeTile
 	FMOVQ F0, (R5)
 	FMOVQ F1, 16(R5)
 	FMOVQ F2, 32(R5)
@@ -18658,7 +21577,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R5, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F4, (R5)
 	FMOVQ F5, 16(R5)
 	FMOVQ F6, 32(R5)
@@ -18668,7 +21589,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R5, R19
 	VST1 V7.S[2], (R19)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F8, (R5)
 	FMOVQ F9, 16(R5)
 	FMOVQ F10, 32(R5)
@@ -18678,7 +21601,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R5, R19
 	VST1 V11.S[2], (R19)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F12, (R5)
 	FMOVQ F13, 16(R5)
 	FMOVQ F14, 32(R5)
@@ -18688,9 +21613,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R5, R19
 	VST1 V15.S[2], (R19)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R5
 	CMP $0, R5
 	BEQ l20
@@ -18718,7 +21646,9 @@ l20:
 	MOVD productArgs_add(R0), R5
 	CMP $0, R5
 	BEQ l21
+	// product.go: visit
 	ADD R6, R5
+	// product.go: finish
 	FMOVQ (R5), F16
 	WORD $0x4e30d400 // fadd v0.4s, v0.4s, v16.4s
 	FMOVQ 16(R5), F16
@@ -18727,7 +21657,9 @@ l20:
 	WORD $0x4e30d442 // fadd v2.4s, v2.4s, v16.4s
 	FMOVQ 48(R5), F16
 	WORD $0x4e30d463 // fadd v3.4s, v3.4s, v16.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F16
 	WORD $0x4e30d484 // fadd v4.4s, v4.4s, v16.4s
 	FMOVQ 16(R5), F16
@@ -18736,7 +21668,9 @@ l20:
 	WORD $0x4e30d4c6 // fadd v6.4s, v6.4s, v16.4s
 	FMOVQ 48(R5), F16
 	WORD $0x4e30d4e7 // fadd v7.4s, v7.4s, v16.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F16
 	WORD $0x4e30d508 // fadd v8.4s, v8.4s, v16.4s
 	FMOVQ 16(R5), F16
@@ -18745,7 +21679,9 @@ l20:
 	WORD $0x4e30d54a // fadd v10.4s, v10.4s, v16.4s
 	FMOVQ 48(R5), F16
 	WORD $0x4e30d56b // fadd v11.4s, v11.4s, v16.4s
+	// product.go: visit
 	ADD R8, R5
+	// product.go: finish
 	FMOVQ (R5), F16
 	WORD $0x4e30d58c // fadd v12.4s, v12.4s, v16.4s
 	FMOVQ 16(R5), F16
@@ -18754,8 +21690,10 @@ l20:
 	WORD $0x4e30d5ce // fadd v14.4s, v14.4s, v16.4s
 	FMOVQ 48(R5), F16
 	WORD $0x4e30d5ef // fadd v15.4s, v15.4s, v16.4s
+	// product.go: visit
 	ADD R8, R5
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R5
 	CMP $0, R5
 	BEQ l22
@@ -18796,29 +21734,40 @@ l21:
 	WORD $0x4e2ff60f // fmax v15.4s, v16.4s, v15.4s
 	WORD $0x4eaff62f // fmin v15.4s, v17.4s, v15.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R5
+	// product.go: visit
 	ADD R6, R5
+	// product.go: storeTile
 	FMOVQ F0, (R5)
 	FMOVQ F1, 16(R5)
 	FMOVQ F2, 32(R5)
 	FMOVQ F3, 48(R5)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F4, (R5)
 	FMOVQ F5, 16(R5)
 	FMOVQ F6, 32(R5)
 	FMOVQ F7, 48(R5)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F8, (R5)
 	FMOVQ F9, 16(R5)
 	FMOVQ F10, 32(R5)
 	FMOVQ F11, 48(R5)
+	// product.go: visit
 	ADD R8, R5
+	// product.go: storeTile
 	FMOVQ F12, (R5)
 	FMOVQ F13, 16(R5)
 	FMOVQ F14, 32(R5)
 	FMOVQ F15, 48(R5)
+	// product.go: visit
 	ADD R8, R5
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R5
 	MOVD R5, productArgs_vars+24(R0)
@@ -18831,6 +21780,7 @@ l15:
 
 DATA ·neonCode+568(SB)/8, $product5x4v_neon<>(SB)
 TEXT product5x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -18841,12 +21791,14 @@ TEXT product5x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R6, productArgs_vars+24(R0)
 	MOVD R6, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R6
 	MOVD productArgs_a(R0), R8
 	MOVD productArgs_vars+32(R0), R7
 	CMP $0, R6
 	BEQ l3
 	ADD R7, R6
+	// product.go: gather
 	MOVD (R6), R1
 	ADD R1<<2, R8, R1
 	MOVD 8(R6), R2
@@ -18857,6 +21809,7 @@ l1:
 	ADD R4<<2, R8, R4
 	MOVD 32(R6), R5
 	ADD R5<<2, R8, R5
+	// product.go: locate
 	ADD $40, R7
 	B l2
 l3:
@@ -18878,6 +21831,7 @@ l3:
 	ADD R9, R7
 l2:
 	MOVD R7, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R8
 	CMP $0, R8
 	BEQ l4
@@ -18900,6 +21854,7 @@ l2:
 	PRFM 56(R8), PLDL2KEEP
 	ADD R9, R8
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -18920,6 +21875,7 @@ l4:
 	VMOVI $0, V17.B16
 	VMOVI $0, V18.B16
 	VMOVI $0, V19.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R8
 	MOVD productArgs_ldb(R0), R9
 	MOVD productArgs_taps(R0), R6
@@ -18927,7 +21883,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R6
 	MOVD R6, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R7
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R7
 	CMP $0, R7
 	BEQ l6
 	MOVD productArgs_vars(R0), R6
@@ -18939,7 +21896,7 @@ l7:
 	CMP R7, R6
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R7
+	MOVD productArgs_prefetchStep+8(R0), R7
 	CMP $0, R7
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R6
@@ -18951,6 +21908,7 @@ l9:
 	CMP R7, R6
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R7
 	MOVD productArgs_unrolled(R0), R6
 	ADD R8, R6
@@ -18971,6 +21929,7 @@ l11:
 	PRFM (R10), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R10
+	// product.go: term
 	FMOVQ (R8), F20
 	FMOVQ 16(R8), F21
 	FMOVQ 32(R8), F22
@@ -19095,6 +22054,7 @@ l11:
 	WORD $0x4f9812f3 // fmla v19.4s, v23.4s, v24.s[0]
 	ADD R7, R6
 	ADD R9, R8
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R8
 	BNE l11
@@ -19103,6 +22063,7 @@ l10:
 	CMP R19, R8
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R8), F20
 	FMOVQ 16(R8), F21
 	FMOVQ 32(R8), F22
@@ -19134,6 +22095,7 @@ l13:
 	WORD $0x4f9812f3 // fmla v19.4s, v23.4s, v24.s[0]
 	ADD R7, R6
 	ADD R9, R8
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R8
 	BNE l13
@@ -19143,6 +22105,7 @@ l12:
 	MOVD R6, productArgs_vars+48(R0)
 	CMP $0, R6
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R6
 	CMP $0, R6
 	BEQ l14
@@ -19174,6 +22137,7 @@ l14:
 	MOVD productArgs_part(R0), R8
 	CMP $0, R8
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R6
 	CMP $0, R6
 	BEQ l17
@@ -19210,7 +22174,9 @@ l17:
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
 	BEQ l18
+	// product.go: visit
 	ADD R7, R6
+	// product.go: finish
 	FMOVQ (R6), F20
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
 	FMOVQ 16(R6), F20
@@ -19224,7 +22190,9 @@ l17:
 	ADD $56, R6, R19
 	VLD1 (R19), V20.S[2]
 	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F20
 	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
 	FMOVQ 16(R6), F20
@@ -19238,7 +22206,9 @@ l17:
 	ADD $56, R6, R19
 	VLD1 (R19), V20.S[2]
 	WORD $0x4e34d4e7 // fadd v7.4s, v7.4s, v20.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F20
 	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
 	FMOVQ 16(R6), F20
@@ -19252,7 +22222,9 @@ l17:
 	ADD $56, R6, R19
 	VLD1 (R19), V20.S[2]
 	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F20
 	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
 	FMOVQ 16(R6), F20
@@ -19266,7 +22238,9 @@ l17:
 	ADD $56, R6, R19
 	VLD1 (R19), V20.S[2]
 	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F20
 	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
 	FMOVQ 16(R6), F20
@@ -19280,8 +22254,10 @@ l17:
 	ADD $56, R6, R19
 	VLD1 (R19), V20.S[2]
 	WORD $0x4e34d673 // fadd v19.4s, v19.4s, v20.4s
+	// product.go: visit
 	ADD R9, R6
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R6
 	CMP $0, R6
 	BEQ l19
@@ -19330,8 +22306,11 @@ l18:
 	WORD $0x4e33f693 // fmax v19.4s, v20.4s, v19.4s
 	WORD $0x4eb3f6b3 // fmin v19.4s, v21.4s, v19.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R6
+	// product.go: visit
 	ADD R7, R6
+	// product.go: storeTile
 	FMOVQ F0, (R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
@@ -19341,7 +22320,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R6, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F4, (R6)
 	FMOVQ F5, 16(R6)
 	FMOVQ F6, 32(R6)
@@ -19351,7 +22332,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R6, R19
 	VST1 V7.S[2], (R19)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F8, (R6)
 	FMOVQ F9, 16(R6)
 	FMOVQ F10, 32(R6)
@@ -19361,7 +22344,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R6, R19
 	VST1 V11.S[2], (R19)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F12, (R6)
 	FMOVQ F13, 16(R6)
 	FMOVQ F14, 32(R6)
@@ -19371,7 +22356,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R6, R19
 	VST1 V15.S[2], (R19)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F16, (R6)
 	FMOVQ F17, 16(R6)
 	FMOVQ F18, 32(R6)
@@ -19381,9 +22368,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R6, R19
 	VST1 V19.S[2], (R19)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R6
 	CMP $0, R6
 	BEQ l20
@@ -19415,7 +22405,9 @@ l20:
 	MOVD productArgs_add(R0), R6
 	CMP $0, R6
 	BEQ l21
+	// product.go: visit
 	ADD R7, R6
+	// product.go: finish
 	FMOVQ (R6), F20
 	WORD $0x4e34d400 // fadd v0.4s, v0.4s, v20.4s
 	FMOVQ 16(R6), F20
@@ -19424,7 +22416,9 @@ l20:
 	WORD $0x4e34d442 // fadd v2.4s, v2.4s, v20.4s
 	FMOVQ 48(R6), F20
 	WORD $0x4e34d463 // fadd v3.4s, v3.4s, v20.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F20
 	WORD $0x4e34d484 // fadd v4.4s, v4.4s, v20.4s
 	FMOVQ 16(R6), F20
@@ -19433,7 +22427,9 @@ l20:
 	WORD $0x4e34d4c6 // fadd v6.4s, v6.4s, v20.4s
 	FMOVQ 48(R6), F20
 	WORD $0x4e34d4e7 // fadd v7.4s, v7.4s, v20.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F20
 	WORD $0x4e34d508 // fadd v8.4s, v8.4s, v20.4s
 	FMOVQ 16(R6), F20
@@ -19442,7 +22438,9 @@ l20:
 	WORD $0x4e34d54a // fadd v10.4s, v10.4s, v20.4s
 	FMOVQ 48(R6), F20
 	WORD $0x4e34d56b // fadd v11.4s, v11.4s, v20.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F20
 	WORD $0x4e34d58c // fadd v12.4s, v12.4s, v20.4s
 	FMOVQ 16(R6), F20
@@ -19451,7 +22449,9 @@ l20:
 	WORD $0x4e34d5ce // fadd v14.4s, v14.4s, v20.4s
 	FMOVQ 48(R6), F20
 	WORD $0x4e34d5ef // fadd v15.4s, v15.4s, v20.4s
+	// product.go: visit
 	ADD R9, R6
+	// product.go: finish
 	FMOVQ (R6), F20
 	WORD $0x4e34d610 // fadd v16.4s, v16.4s, v20.4s
 	FMOVQ 16(R6), F20
@@ -19460,8 +22460,10 @@ l20:
 	WORD $0x4e34d652 // fadd v18.4s, v18.4s, v20.4s
 	FMOVQ 48(R6), F20
 	WORD $0x4e34d673 // fadd v19.4s, v19.4s, v20.4s
+	// product.go: visit
 	ADD R9, R6
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R6
 	CMP $0, R6
 	BEQ l22
@@ -19510,34 +22512,47 @@ l21:
 	WORD $0x4e33f693 // fmax v19.4s, v20.4s, v19.4s
 	WORD $0x4eb3f6b3 // fmin v19.4s, v21.4s, v19.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R6
+	// product.go: visit
 	ADD R7, R6
+	// product.go: storeTile
 	FMOVQ F0, (R6)
 	FMOVQ F1, 16(R6)
 	FMOVQ F2, 32(R6)
 	FMOVQ F3, 48(R6)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F4, (R6)
 	FMOVQ F5, 16(R6)
 	FMOVQ F6, 32(R6)
 	FMOVQ F7, 48(R6)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F8, (R6)
 	FMOVQ F9, 16(R6)
 	FMOVQ F10, 32(R6)
 	FMOVQ F11, 48(R6)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F12, (R6)
 	FMOVQ F13, 16(R6)
 	FMOVQ F14, 32(R6)
 	FMOVQ F15, 48(R6)
+	// product.go: visit
 	ADD R9, R6
+	// product.go: storeTile
 	FMOVQ F16, (R6)
 	FMOVQ F17, 16(R6)
 	FMOVQ F18, 32(R6)
 	FMOVQ F19, 48(R6)
+	// product.go: visit
 	ADD R9, R6
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R6
 	MOVD R6, productArgs_vars+24(R0)
@@ -19550,6 +22565,7 @@ l15:
 
 DATA ·neonCode+576(SB)/8, $product6x4v_neon<>(SB)
 TEXT product6x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
 	MOVD productArgs_part(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -19560,12 +22576,14 @@ TEXT product6x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	MOVD R7, productArgs_vars+24(R0)
 	MOVD R7, productArgs_vars+32(R0)
 l1:
+	// product.go: locate
 	MOVD productArgs_rows(R0), R7
 	MOVD productArgs_a(R0), R9
 	MOVD productArgs_vars+32(R0), R8
 	CMP $0, R7
 	BEQ l3
 	ADD R8, R7
+	// product.go: gather
 	MOVD (R7), R1
 	ADD R1<<2, R9, R1
 	MOVD 8(R7), R2
@@ -19578,6 +22596,7 @@ l1:
 	ADD R5<<2, R9, R5
 	MOVD 40(R7), R6
 	ADD R6<<2, R9, R6
+	// product.go: locate
 	ADD $48, R8
 	B l2
 l3:
@@ -19602,6 +22621,7 @@ l3:
 	ADD R10, R8
 l2:
 	MOVD R8, productArgs_vars+32(R0)
+	// product.go: fetchAddend
 	MOVD productArgs_add(R0), R9
 	CMP $0, R9
 	BEQ l4
@@ -19627,6 +22647,7 @@ l2:
 	PRFM 56(R9), PLDL2KEEP
 	ADD R10, R9
 l4:
+	// product.go: write
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -19651,6 +22672,7 @@ l4:
 	VMOVI $0, V21.B16
 	VMOVI $0, V22.B16
 	VMOVI $0, V23.B16
+	// product.go: accumulate
 	MOVD productArgs_b(R0), R9
 	MOVD productArgs_ldb(R0), R10
 	MOVD productArgs_taps(R0), R7
@@ -19658,7 +22680,8 @@ l4:
 	MOVD productArgs_tapCount(R0), R7
 	MOVD R7, productArgs_vars+48(R0)
 l5:
-	MOVD productArgs_soonStep(R0), R8
+	// product.go: prefetchRuns
+	MOVD productArgs_prefetchStep(R0), R8
 	CMP $0, R8
 	BEQ l6
 	MOVD productArgs_vars(R0), R7
@@ -19670,7 +22693,7 @@ l7:
 	CMP R8, R7
 	BNE l7
 l6:
-	MOVD productArgs_soonStep+8(R0), R8
+	MOVD productArgs_prefetchStep+8(R0), R8
 	CMP $0, R8
 	BEQ l8
 	MOVD productArgs_vars+8(R0), R7
@@ -19682,6 +22705,7 @@ l9:
 	CMP R8, R7
 	BNE l9
 l8:
+	// product.go: accumulate
 	MOVD productArgs_stepA(R0), R8
 	MOVD productArgs_unrolled(R0), R7
 	ADD R9, R7
@@ -19702,6 +22726,7 @@ l11:
 	PRFM (R11), PLDL2KEEP
 	MOVD productArgs_aheadStep(R0), R19
 	ADD R19, R11
+	// product.go: term
 	FMOVQ (R9), F24
 	FMOVQ 16(R9), F25
 	FMOVQ 32(R9), F26
@@ -19846,6 +22871,7 @@ l11:
 	WORD $0x4f9d1377 // fmla v23.4s, v27.4s, v29.s[0]
 	ADD R8, R7
 	ADD R10, R9
+	// product.go: accumulate
 	MOVD productArgs_vars+56(R0), R19
 	CMP R19, R9
 	BNE l11
@@ -19854,6 +22880,7 @@ l10:
 	CMP R19, R9
 	BEQ l12
 l13:
+	// product.go: term
 	FMOVQ (R9), F24
 	FMOVQ 16(R9), F25
 	FMOVQ 32(R9), F26
@@ -19890,6 +22917,7 @@ l13:
 	WORD $0x4f9d1377 // fmla v23.4s, v27.4s, v29.s[0]
 	ADD R8, R7
 	ADD R10, R9
+	// product.go: accumulate
 	MOVD productArgs_vars+64(R0), R19
 	CMP R19, R9
 	BNE l13
@@ -19899,6 +22927,7 @@ l12:
 	MOVD R7, productArgs_vars+48(R0)
 	CMP $0, R7
 	BNE l5
+	// product.go: write
 	MOVD productArgs_scale(R0), R7
 	CMP $0, R7
 	BEQ l14
@@ -19934,6 +22963,7 @@ l14:
 	MOVD productArgs_part(R0), R9
 	CMP $0, R9
 	BEQ l16
+	// product.go: finish
 	MOVD productArgs_bias(R0), R7
 	CMP $0, R7
 	BEQ l17
@@ -19974,7 +23004,9 @@ l17:
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
 	BEQ l18
+	// product.go: visit
 	ADD R8, R7
+	// product.go: finish
 	FMOVQ (R7), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
 	FMOVQ 16(R7), F24
@@ -19988,7 +23020,9 @@ l17:
 	ADD $56, R7, R19
 	VLD1 (R19), V24.S[2]
 	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F24
 	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
 	FMOVQ 16(R7), F24
@@ -20002,7 +23036,9 @@ l17:
 	ADD $56, R7, R19
 	VLD1 (R19), V24.S[2]
 	WORD $0x4e38d4e7 // fadd v7.4s, v7.4s, v24.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F24
 	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
 	FMOVQ 16(R7), F24
@@ -20016,7 +23052,9 @@ l17:
 	ADD $56, R7, R19
 	VLD1 (R19), V24.S[2]
 	WORD $0x4e38d56b // fadd v11.4s, v11.4s, v24.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F24
 	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
 	FMOVQ 16(R7), F24
@@ -20030,7 +23068,9 @@ l17:
 	ADD $56, R7, R19
 	VLD1 (R19), V24.S[2]
 	WORD $0x4e38d5ef // fadd v15.4s, v15.4s, v24.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F24
 	WORD $0x4e38d610 // fadd v16.4s, v16.4s, v24.4s
 	FMOVQ 16(R7), F24
@@ -20044,7 +23084,9 @@ l17:
 	ADD $56, R7, R19
 	VLD1 (R19), V24.S[2]
 	WORD $0x4e38d673 // fadd v19.4s, v19.4s, v24.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F24
 	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
 	FMOVQ 16(R7), F24
@@ -20058,8 +23100,10 @@ l17:
 	ADD $56, R7, R19
 	VLD1 (R19), V24.S[2]
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	// product.go: visit
 	ADD R10, R7
 l18:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R7
 	CMP $0, R7
 	BEQ l19
@@ -20116,8 +23160,11 @@ l18:
 	WORD $0x4e37f717 // fmax v23.4s, v24.4s, v23.4s
 	WORD $0x4eb7f737 // fmin v23.4s, v25.4s, v23.4s
 l19:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R7
+	// product.go: visit
 	ADD R8, R7
+	// product.go: storeTile
 	FMOVQ F0, (R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
@@ -20127,7 +23174,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R7, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F4, (R7)
 	FMOVQ F5, 16(R7)
 	FMOVQ F6, 32(R7)
@@ -20137,7 +23186,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R7, R19
 	VST1 V7.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F8, (R7)
 	FMOVQ F9, 16(R7)
 	FMOVQ F10, 32(R7)
@@ -20147,7 +23198,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R7, R19
 	VST1 V11.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F12, (R7)
 	FMOVQ F13, 16(R7)
 	FMOVQ F14, 32(R7)
@@ -20157,7 +23210,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R7, R19
 	VST1 V15.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F16, (R7)
 	FMOVQ F17, 16(R7)
 	FMOVQ F18, 32(R7)
@@ -20167,7 +23222,9 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R7, R19
 	VST1 V19.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F20, (R7)
 	FMOVQ F21, 16(R7)
 	FMOVQ F22, 32(R7)
@@ -20177,9 +23234,12 @@ l19:
 	TBZ $2, R21, 3(PC)
 	ADD $56, R7, R19
 	VST1 V23.S[2], (R19)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: write
 	B l15
 l16:
+	// product.go: finish
 	MOVD productArgs_bias(R0), R7
 	CMP $0, R7
 	BEQ l20
@@ -20215,7 +23275,9 @@ l20:
 	MOVD productArgs_add(R0), R7
 	CMP $0, R7
 	BEQ l21
+	// product.go: visit
 	ADD R8, R7
+	// product.go: finish
 	FMOVQ (R7), F24
 	WORD $0x4e38d400 // fadd v0.4s, v0.4s, v24.4s
 	FMOVQ 16(R7), F24
@@ -20224,7 +23286,9 @@ l20:
 	WORD $0x4e38d442 // fadd v2.4s, v2.4s, v24.4s
 	FMOVQ 48(R7), F24
 	WORD $0x4e38d463 // fadd v3.4s, v3.4s, v24.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F24
 	WORD $0x4e38d484 // fadd v4.4s, v4.4s, v24.4s
 	FMOVQ 16(R7), F24
@@ -20233,7 +23297,9 @@ l20:
 	WORD $0x4e38d4c6 // fadd v6.4s, v6.4s, v24.4s
 	FMOVQ 48(R7), F24
 	WORD $0x4e38d4e7 // fadd v7.4s, v7.4s, v24.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F24
 	WORD $0x4e38d508 // fadd v8.4s, v8.4s, v24.4s
 	FMOVQ 16(R7), F24
@@ -20242,7 +23308,9 @@ l20:
 	WORD $0x4e38d54a // fadd v10.4s, v10.4s, v24.4s
 	FMOVQ 48(R7), F24
 	WORD $0x4e38d56b // fadd v11.4s, v11.4s, v24.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F24
 	WORD $0x4e38d58c // fadd v12.4s, v12.4s, v24.4s
 	FMOVQ 16(R7), F24
@@ -20251,7 +23319,9 @@ l20:
 	WORD $0x4e38d5ce // fadd v14.4s, v14.4s, v24.4s
 	FMOVQ 48(R7), F24
 	WORD $0x4e38d5ef // fadd v15.4s, v15.4s, v24.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F24
 	WORD $0x4e38d610 // fadd v16.4s, v16.4s, v24.4s
 	FMOVQ 16(R7), F24
@@ -20260,7 +23330,9 @@ l20:
 	WORD $0x4e38d652 // fadd v18.4s, v18.4s, v24.4s
 	FMOVQ 48(R7), F24
 	WORD $0x4e38d673 // fadd v19.4s, v19.4s, v24.4s
+	// product.go: visit
 	ADD R10, R7
+	// product.go: finish
 	FMOVQ (R7), F24
 	WORD $0x4e38d694 // fadd v20.4s, v20.4s, v24.4s
 	FMOVQ 16(R7), F24
@@ -20269,8 +23341,10 @@ l20:
 	WORD $0x4e38d6d6 // fadd v22.4s, v22.4s, v24.4s
 	FMOVQ 48(R7), F24
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
+	// product.go: visit
 	ADD R10, R7
 l21:
+	// product.go: finish
 	MOVD productArgs_clamp(R0), R7
 	CMP $0, R7
 	BEQ l22
@@ -20327,39 +23401,54 @@ l21:
 	WORD $0x4e37f717 // fmax v23.4s, v24.4s, v23.4s
 	WORD $0x4eb7f737 // fmin v23.4s, v25.4s, v23.4s
 l22:
+	// product.go: storeTile
 	MOVD productArgs_c(R0), R7
+	// product.go: visit
 	ADD R8, R7
+	// product.go: storeTile
 	FMOVQ F0, (R7)
 	FMOVQ F1, 16(R7)
 	FMOVQ F2, 32(R7)
 	FMOVQ F3, 48(R7)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F4, (R7)
 	FMOVQ F5, 16(R7)
 	FMOVQ F6, 32(R7)
 	FMOVQ F7, 48(R7)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F8, (R7)
 	FMOVQ F9, 16(R7)
 	FMOVQ F10, 32(R7)
 	FMOVQ F11, 48(R7)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F12, (R7)
 	FMOVQ F13, 16(R7)
 	FMOVQ F14, 32(R7)
 	FMOVQ F15, 48(R7)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F16, (R7)
 	FMOVQ F17, 16(R7)
 	FMOVQ F18, 32(R7)
 	FMOVQ F19, 48(R7)
+	// product.go: visit
 	ADD R10, R7
+	// product.go: storeTile
 	FMOVQ F20, (R7)
 	FMOVQ F21, 16(R7)
 	FMOVQ F22, 32(R7)
 	FMOVQ F23, 48(R7)
+	// product.go: visit
 	ADD R10, R7
 l15:
+	// product.go: write
 	MOVD productArgs_c(R0), R19
 	SUB R19, R7
 	MOVD R7, productArgs_vars+24(R0)
@@ -20372,6 +23461,7 @@ l15:
 
 DATA ·neonCode+600(SB)/8, $weigh8_neon<>(SB)
 TEXT weigh8_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -20389,6 +23479,7 @@ TEXT weigh8_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVD stencilArgs_x(R0), R12
 	MOVD stencilArgs_vars+24(R0), R11
+	// product.go: gather
 	MOVD (R11), R1
 	ADD R1<<2, R12, R1
 	MOVD 8(R11), R2
@@ -20405,6 +23496,7 @@ l1:
 	ADD R7<<2, R12, R7
 	MOVD 56(R11), R8
 	ADD R8<<2, R12, R8
+	// stencil.go: write
 	MOVD stencilArgs_vars+24(R0), R12
 	ADD $64, R12
 	MOVD R12, stencilArgs_vars+24(R0)
@@ -20416,6 +23508,7 @@ l1:
 	CMP R19, R9
 	BEQ l2
 l3:
+	// stencil.go: weigh
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -20426,10 +23519,12 @@ l3:
 	VMOVI $0, V7.B16
 	MOVD stencilArgs_w(R0), R12
 	ADD R9, R12
+	// stencil.go: eachTap
 	MOVD stencilArgs_taps(R0), R11
 l4:
 	MOVD (R11), R10
 	ADD R10<<2, R9, R10
+	// stencil.go: weigh
 	FMOVQ (R12), F8
 	ADD R10, R1, R20
 	FMOVQ (R20), F9
@@ -20457,13 +23552,16 @@ l4:
 	VFMLA V8.S4, V9.S4, V7.S4
 	MOVD stencilArgs_ldw(R0), R19
 	ADD R19, R12
+	// stencil.go: eachTap
 	ADD $8, R11
 	MOVD stencilArgs_vars+8(R0), R19
 	CMP R19, R11
 	BNE l4
+	// stencil.go: output
 	MOVD stencilArgs_ldy(R0), R11
 	MOVD stencilArgs_vars(R0), R10
 	ADD R9, R10
+	// product.go: finish
 	MOVD stencilArgs_bias(R0), R12
 	CMP $0, R12
 	BEQ l5
@@ -20481,32 +23579,50 @@ l5:
 	MOVD stencilArgs_add(R0), R12
 	CMP $0, R12
 	BEQ l6
+	// product.go: visit
 	ADD R10, R12
+	// product.go: finish
 	FMOVQ (R12), F8
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	// product.go: visit
 	ADD R11, R12
+	// product.go: finish
 	FMOVQ (R12), F8
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	// product.go: visit
 	ADD R11, R12
+	// product.go: finish
 	FMOVQ (R12), F8
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	// product.go: visit
 	ADD R11, R12
+	// product.go: finish
 	FMOVQ (R12), F8
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	// product.go: visit
 	ADD R11, R12
+	// product.go: finish
 	FMOVQ (R12), F8
 	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	// product.go: visit
 	ADD R11, R12
+	// product.go: finish
 	FMOVQ (R12), F8
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	// product.go: visit
 	ADD R11, R12
+	// product.go: finish
 	FMOVQ (R12), F8
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	// product.go: visit
 	ADD R11, R12
+	// product.go: finish
 	FMOVQ (R12), F8
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	// product.go: visit
 	ADD R11, R12
 l6:
+	// product.go: finish
 	MOVD stencilArgs_clamp(R0), R12
 	CMP $0, R12
 	BEQ l7
@@ -20531,24 +23647,43 @@ l6:
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
 	WORD $0x4ea7f527 // fmin v7.4s, v9.4s, v7.4s
 l7:
+	// product.go: storeTile
 	MOVD stencilArgs_y(R0), R12
+	// product.go: visit
 	ADD R10, R12
+	// product.go: storeTile
 	FMOVQ F0, (R12)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVQ F1, (R12)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVQ F2, (R12)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVQ F3, (R12)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVQ F4, (R12)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVQ F5, (R12)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVQ F6, (R12)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVQ F7, (R12)
+	// product.go: visit
 	ADD R11, R12
+	// stencil.go: write
 	ADD $16, R9
 	MOVD stencilArgs_vars+32(R0), R19
 	CMP R19, R9
@@ -20557,6 +23692,7 @@ l2:
 	MOVD stencilArgs_channels(R0), R19
 	CMP R19, R9
 	BEQ l8
+	// stencil.go: weigh
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
@@ -20567,10 +23703,12 @@ l2:
 	VMOVI $0, V7.B16
 	MOVD stencilArgs_w(R0), R12
 	ADD R9, R12
+	// stencil.go: eachTap
 	MOVD stencilArgs_taps(R0), R11
 l9:
 	MOVD (R11), R10
 	ADD R10<<2, R9, R10
+	// stencil.go: weigh
 	FMOVS (R12), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R12), F8
@@ -20643,13 +23781,16 @@ l9:
 	VFMLA V8.S4, V9.S4, V7.S4
 	MOVD stencilArgs_ldw(R0), R19
 	ADD R19, R12
+	// stencil.go: eachTap
 	ADD $8, R11
 	MOVD stencilArgs_vars+8(R0), R19
 	CMP R19, R11
 	BNE l9
+	// stencil.go: output
 	MOVD stencilArgs_ldy(R0), R11
 	MOVD stencilArgs_vars(R0), R10
 	ADD R9, R10
+	// product.go: finish
 	MOVD stencilArgs_bias(R0), R12
 	CMP $0, R12
 	BEQ l10
@@ -20672,7 +23813,9 @@ l10:
 	MOVD stencilArgs_add(R0), R12
 	CMP $0, R12
 	BEQ l11
+	// product.go: visit
 	ADD R10, R12
+	// product.go: finish
 	FMOVS (R12), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R12), F8
@@ -20680,7 +23823,9 @@ l10:
 	ADD $8, R12, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+	// product.go: visit
 	ADD R11, R12
+	// product.go: finish
 	FMOVS (R12), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R12), F8
@@ -20688,7 +23833,9 @@ l10:
 	ADD $8, R12, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
+	// product.go: visit
 	ADD R11, R12
+	// product.go: finish
 	FMOVS (R12), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R12), F8
@@ -20696,7 +23843,9 @@ l10:
 	ADD $8, R12, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
+	// product.go: visit
 	ADD R11, R12
+	// product.go: finish
 	FMOVS (R12), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R12), F8
@@ -20704,7 +23853,9 @@ l10:
 	ADD $8, R12, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d463 // fadd v3.4s, v3.4s, v8.4s
+	// product.go: visit
 	ADD R11, R12
+	// product.go: finish
 	FMOVS (R12), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R12), F8
@@ -20712,7 +23863,9 @@ l10:
 	ADD $8, R12, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d484 // fadd v4.4s, v4.4s, v8.4s
+	// product.go: visit
 	ADD R11, R12
+	// product.go: finish
 	FMOVS (R12), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R12), F8
@@ -20720,7 +23873,9 @@ l10:
 	ADD $8, R12, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d4a5 // fadd v5.4s, v5.4s, v8.4s
+	// product.go: visit
 	ADD R11, R12
+	// product.go: finish
 	FMOVS (R12), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R12), F8
@@ -20728,7 +23883,9 @@ l10:
 	ADD $8, R12, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d4c6 // fadd v6.4s, v6.4s, v8.4s
+	// product.go: visit
 	ADD R11, R12
+	// product.go: finish
 	FMOVS (R12), F8
 	TBZ $3, R21, 5(PC)
 	FMOVD (R12), F8
@@ -20736,8 +23893,10 @@ l10:
 	ADD $8, R12, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
+	// product.go: visit
 	ADD R11, R12
 l11:
+	// product.go: finish
 	MOVD stencilArgs_clamp(R0), R12
 	CMP $0, R12
 	BEQ l12
@@ -20762,65 +23921,84 @@ l11:
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
 	WORD $0x4ea7f527 // fmin v7.4s, v9.4s, v7.4s
 l12:
+	// product.go: storeTile
 	MOVD stencilArgs_y(R0), R12
+	// product.go: visit
 	ADD R10, R12
+	// product.go: storeTile
 	FMOVS F0, (R12)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R12)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R12, R19
 	VST1 V0.S[2], (R19)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVS F1, (R12)
 	TBZ $3, R21, 5(PC)
 	FMOVD F1, (R12)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R12, R19
 	VST1 V1.S[2], (R19)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVS F2, (R12)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R12)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R12, R19
 	VST1 V2.S[2], (R19)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVS F3, (R12)
 	TBZ $3, R21, 5(PC)
 	FMOVD F3, (R12)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R12, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVS F4, (R12)
 	TBZ $3, R21, 5(PC)
 	FMOVD F4, (R12)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R12, R19
 	VST1 V4.S[2], (R19)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVS F5, (R12)
 	TBZ $3, R21, 5(PC)
 	FMOVD F5, (R12)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R12, R19
 	VST1 V5.S[2], (R19)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVS F6, (R12)
 	TBZ $3, R21, 5(PC)
 	FMOVD F6, (R12)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R12, R19
 	VST1 V6.S[2], (R19)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVS F7, (R12)
 	TBZ $3, R21, 5(PC)
 	FMOVD F7, (R12)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R12, R19
 	VST1 V7.S[2], (R19)
+	// product.go: visit
 	ADD R11, R12
 l8:
+	// stencil.go: write
 	MOVD stencilArgs_vars(R0), R12
 	MOVD stencilArgs_ldy(R0), R19
 	ADD R19, R12
@@ -20848,6 +24026,7 @@ l8:
 
 DATA ·neonCode+608(SB)/8, $weigh4_neon<>(SB)
 TEXT weigh4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -20865,6 +24044,7 @@ TEXT weigh4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVD stencilArgs_x(R0), R8
 	MOVD stencilArgs_vars+24(R0), R7
+	// product.go: gather
 	MOVD (R7), R1
 	ADD R1<<2, R8, R1
 	MOVD 8(R7), R2
@@ -20873,6 +24053,7 @@ l1:
 	ADD R3<<2, R8, R3
 	MOVD 24(R7), R4
 	ADD R4<<2, R8, R4
+	// stencil.go: write
 	MOVD stencilArgs_vars+24(R0), R8
 	ADD $32, R8
 	MOVD R8, stencilArgs_vars+24(R0)
@@ -20884,16 +24065,19 @@ l1:
 	CMP R19, R5
 	BEQ l2
 l3:
+	// stencil.go: weigh
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD stencilArgs_w(R0), R8
 	ADD R5, R8
+	// stencil.go: eachTap
 	MOVD stencilArgs_taps(R0), R7
 l4:
 	MOVD (R7), R6
 	ADD R6<<2, R5, R6
+	// stencil.go: weigh
 	FMOVQ (R8), F4
 	ADD R6, R1, R20
 	FMOVQ (R20), F5
@@ -20909,13 +24093,16 @@ l4:
 	VFMLA V4.S4, V5.S4, V3.S4
 	MOVD stencilArgs_ldw(R0), R19
 	ADD R19, R8
+	// stencil.go: eachTap
 	ADD $8, R7
 	MOVD stencilArgs_vars+8(R0), R19
 	CMP R19, R7
 	BNE l4
+	// stencil.go: output
 	MOVD stencilArgs_ldy(R0), R7
 	MOVD stencilArgs_vars(R0), R6
 	ADD R5, R6
+	// product.go: finish
 	MOVD stencilArgs_bias(R0), R8
 	CMP $0, R8
 	BEQ l5
@@ -20929,20 +24116,30 @@ l5:
 	MOVD stencilArgs_add(R0), R8
 	CMP $0, R8
 	BEQ l6
+	// product.go: visit
 	ADD R6, R8
+	// product.go: finish
 	FMOVQ (R8), F4
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	// product.go: visit
 	ADD R7, R8
+	// product.go: finish
 	FMOVQ (R8), F4
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
+	// product.go: visit
 	ADD R7, R8
+	// product.go: finish
 	FMOVQ (R8), F4
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	// product.go: visit
 	ADD R7, R8
+	// product.go: finish
 	FMOVQ (R8), F4
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	// product.go: visit
 	ADD R7, R8
 l6:
+	// product.go: finish
 	MOVD stencilArgs_clamp(R0), R8
 	CMP $0, R8
 	BEQ l7
@@ -20959,16 +24156,27 @@ l6:
 	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
 	WORD $0x4ea3f4a3 // fmin v3.4s, v5.4s, v3.4s
 l7:
+	// product.go: storeTile
 	MOVD stencilArgs_y(R0), R8
+	// product.go: visit
 	ADD R6, R8
+	// product.go: storeTile
 	FMOVQ F0, (R8)
+	// product.go: visit
 	ADD R7, R8
+	// product.go: storeTile
 	FMOVQ F1, (R8)
+	// product.go: visit
 	ADD R7, R8
+	// product.go: storeTile
 	FMOVQ F2, (R8)
+	// product.go: visit
 	ADD R7, R8
+	// product.go: storeTile
 	FMOVQ F3, (R8)
+	// product.go: visit
 	ADD R7, R8
+	// stencil.go: write
 	ADD $16, R5
 	MOVD stencilArgs_vars+32(R0), R19
 	CMP R19, R5
@@ -20977,16 +24185,19 @@ l2:
 	MOVD stencilArgs_channels(R0), R19
 	CMP R19, R5
 	BEQ l8
+	// stencil.go: weigh
 	VMOVI $0, V0.B16
 	VMOVI $0, V1.B16
 	VMOVI $0, V2.B16
 	VMOVI $0, V3.B16
 	MOVD stencilArgs_w(R0), R8
 	ADD R5, R8
+	// stencil.go: eachTap
 	MOVD stencilArgs_taps(R0), R7
 l9:
 	MOVD (R7), R6
 	ADD R6<<2, R5, R6
+	// stencil.go: weigh
 	FMOVS (R8), F4
 	TBZ $3, R21, 5(PC)
 	FMOVD (R8), F4
@@ -21027,13 +24238,16 @@ l9:
 	VFMLA V4.S4, V5.S4, V3.S4
 	MOVD stencilArgs_ldw(R0), R19
 	ADD R19, R8
+	// stencil.go: eachTap
 	ADD $8, R7
 	MOVD stencilArgs_vars+8(R0), R19
 	CMP R19, R7
 	BNE l9
+	// stencil.go: output
 	MOVD stencilArgs_ldy(R0), R7
 	MOVD stencilArgs_vars(R0), R6
 	ADD R5, R6
+	// product.go: finish
 	MOVD stencilArgs_bias(R0), R8
 	CMP $0, R8
 	BEQ l10
@@ -21052,7 +24266,9 @@ l10:
 	MOVD stencilArgs_add(R0), R8
 	CMP $0, R8
 	BEQ l11
+	// product.go: visit
 	ADD R6, R8
+	// product.go: finish
 	FMOVS (R8), F4
 	TBZ $3, R21, 5(PC)
 	FMOVD (R8), F4
@@ -21060,7 +24276,9 @@ l10:
 	ADD $8, R8, R19
 	VLD1 (R19), V4.S[2]
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
+	// product.go: visit
 	ADD R7, R8
+	// product.go: finish
 	FMOVS (R8), F4
 	TBZ $3, R21, 5(PC)
 	FMOVD (R8), F4
@@ -21068,7 +24286,9 @@ l10:
 	ADD $8, R8, R19
 	VLD1 (R19), V4.S[2]
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
+	// product.go: visit
 	ADD R7, R8
+	// product.go: finish
 	FMOVS (R8), F4
 	TBZ $3, R21, 5(PC)
 	FMOVD (R8), F4
@@ -21076,7 +24296,9 @@ l10:
 	ADD $8, R8, R19
 	VLD1 (R19), V4.S[2]
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	// product.go: visit
 	ADD R7, R8
+	// product.go: finish
 	FMOVS (R8), F4
 	TBZ $3, R21, 5(PC)
 	FMOVD (R8), F4
@@ -21084,8 +24306,10 @@ l10:
 	ADD $8, R8, R19
 	VLD1 (R19), V4.S[2]
 	WORD $0x4e24d463 // fadd v3.4s, v3.4s, v4.4s
+	// product.go: visit
 	ADD R7, R8
 l11:
+	// product.go: finish
 	MOVD stencilArgs_clamp(R0), R8
 	CMP $0, R8
 	BEQ l12
@@ -21102,37 +24326,48 @@ l11:
 	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
 	WORD $0x4ea3f4a3 // fmin v3.4s, v5.4s, v3.4s
 l12:
+	// product.go: storeTile
 	MOVD stencilArgs_y(R0), R8
+	// product.go: visit
 	ADD R6, R8
+	// product.go: storeTile
 	FMOVS F0, (R8)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R8)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R8, R19
 	VST1 V0.S[2], (R19)
+	// product.go: visit
 	ADD R7, R8
+	// product.go: storeTile
 	FMOVS F1, (R8)
 	TBZ $3, R21, 5(PC)
 	FMOVD F1, (R8)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R8, R19
 	VST1 V1.S[2], (R19)
+	// product.go: visit
 	ADD R7, R8
+	// product.go: storeTile
 	FMOVS F2, (R8)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R8)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R8, R19
 	VST1 V2.S[2], (R19)
+	// product.go: visit
 	ADD R7, R8
+	// product.go: storeTile
 	FMOVS F3, (R8)
 	TBZ $3, R21, 5(PC)
 	FMOVD F3, (R8)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R8, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R7, R8
 l8:
+	// stencil.go: write
 	MOVD stencilArgs_vars(R0), R8
 	MOVD stencilArgs_ldy(R0), R19
 	ADD R19, R8
@@ -21152,6 +24387,7 @@ l8:
 
 DATA ·neonCode+616(SB)/8, $weigh1_neon<>(SB)
 TEXT weigh1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -21169,8 +24405,10 @@ TEXT weigh1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVD stencilArgs_x(R0), R5
 	MOVD stencilArgs_vars+24(R0), R4
+	// product.go: gather
 	MOVD (R4), R1
 	ADD R1<<2, R5, R1
+	// stencil.go: write
 	MOVD stencilArgs_vars+24(R0), R5
 	ADD $8, R5
 	MOVD R5, stencilArgs_vars+24(R0)
@@ -21182,26 +24420,32 @@ l1:
 	CMP R19, R2
 	BEQ l2
 l3:
+	// stencil.go: weigh
 	VMOVI $0, V0.B16
 	MOVD stencilArgs_w(R0), R5
 	ADD R2, R5
+	// stencil.go: eachTap
 	MOVD stencilArgs_taps(R0), R4
 l4:
 	MOVD (R4), R3
 	ADD R3<<2, R2, R3
+	// stencil.go: weigh
 	FMOVQ (R5), F1
 	ADD R3, R1, R20
 	FMOVQ (R20), F2
 	VFMLA V1.S4, V2.S4, V0.S4
 	MOVD stencilArgs_ldw(R0), R19
 	ADD R19, R5
+	// stencil.go: eachTap
 	ADD $8, R4
 	MOVD stencilArgs_vars+8(R0), R19
 	CMP R19, R4
 	BNE l4
+	// stencil.go: output
 	MOVD stencilArgs_ldy(R0), R4
 	MOVD stencilArgs_vars(R0), R3
 	ADD R2, R3
+	// product.go: finish
 	MOVD stencilArgs_bias(R0), R5
 	CMP $0, R5
 	BEQ l5
@@ -21212,11 +24456,15 @@ l5:
 	MOVD stencilArgs_add(R0), R5
 	CMP $0, R5
 	BEQ l6
+	// product.go: visit
 	ADD R3, R5
+	// product.go: finish
 	FMOVQ (R5), F1
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	// product.go: visit
 	ADD R4, R5
 l6:
+	// product.go: finish
 	MOVD stencilArgs_clamp(R0), R5
 	CMP $0, R5
 	BEQ l7
@@ -21227,10 +24475,15 @@ l6:
 	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
 	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
 l7:
+	// product.go: storeTile
 	MOVD stencilArgs_y(R0), R5
+	// product.go: visit
 	ADD R3, R5
+	// product.go: storeTile
 	FMOVQ F0, (R5)
+	// product.go: visit
 	ADD R4, R5
+	// stencil.go: write
 	ADD $16, R2
 	MOVD stencilArgs_vars+32(R0), R19
 	CMP R19, R2
@@ -21239,13 +24492,16 @@ l2:
 	MOVD stencilArgs_channels(R0), R19
 	CMP R19, R2
 	BEQ l8
+	// stencil.go: weigh
 	VMOVI $0, V0.B16
 	MOVD stencilArgs_w(R0), R5
 	ADD R2, R5
+	// stencil.go: eachTap
 	MOVD stencilArgs_taps(R0), R4
 l9:
 	MOVD (R4), R3
 	ADD R3<<2, R2, R3
+	// stencil.go: weigh
 	FMOVS (R5), F1
 	TBZ $3, R21, 5(PC)
 	FMOVD (R5), F1
@@ -21262,13 +24518,16 @@ l9:
 	VFMLA V1.S4, V2.S4, V0.S4
 	MOVD stencilArgs_ldw(R0), R19
 	ADD R19, R5
+	// stencil.go: eachTap
 	ADD $8, R4
 	MOVD stencilArgs_vars+8(R0), R19
 	CMP R19, R4
 	BNE l9
+	// stencil.go: output
 	MOVD stencilArgs_ldy(R0), R4
 	MOVD stencilArgs_vars(R0), R3
 	ADD R2, R3
+	// product.go: finish
 	MOVD stencilArgs_bias(R0), R5
 	CMP $0, R5
 	BEQ l10
@@ -21284,7 +24543,9 @@ l10:
 	MOVD stencilArgs_add(R0), R5
 	CMP $0, R5
 	BEQ l11
+	// product.go: visit
 	ADD R3, R5
+	// product.go: finish
 	FMOVS (R5), F1
 	TBZ $3, R21, 5(PC)
 	FMOVD (R5), F1
@@ -21292,8 +24553,10 @@ l10:
 	ADD $8, R5, R19
 	VLD1 (R19), V1.S[2]
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	// product.go: visit
 	ADD R4, R5
 l11:
+	// product.go: finish
 	MOVD stencilArgs_clamp(R0), R5
 	CMP $0, R5
 	BEQ l12
@@ -21304,16 +24567,21 @@ l11:
 	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
 	WORD $0x4ea0f440 // fmin v0.4s, v2.4s, v0.4s
 l12:
+	// product.go: storeTile
 	MOVD stencilArgs_y(R0), R5
+	// product.go: visit
 	ADD R3, R5
+	// product.go: storeTile
 	FMOVS F0, (R5)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R5)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R5, R19
 	VST1 V0.S[2], (R19)
+	// product.go: visit
 	ADD R4, R5
 l8:
+	// stencil.go: write
 	MOVD stencilArgs_vars(R0), R5
 	MOVD stencilArgs_ldy(R0), R19
 	ADD R19, R5
@@ -21327,6 +24595,7 @@ l8:
 
 DATA ·neonCode+624(SB)/8, $largest8_neon<>(SB)
 TEXT largest8_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -21344,6 +24613,7 @@ TEXT largest8_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVD stencilArgs_x(R0), R12
 	MOVD stencilArgs_vars+24(R0), R11
+	// product.go: gather
 	MOVD (R11), R1
 	ADD R1<<2, R12, R1
 	MOVD 8(R11), R2
@@ -21360,6 +24630,7 @@ l1:
 	ADD R7<<2, R12, R7
 	MOVD 56(R11), R8
 	ADD R8<<2, R12, R8
+	// stencil.go: write
 	MOVD stencilArgs_vars+24(R0), R12
 	ADD $64, R12
 	MOVD R12, stencilArgs_vars+24(R0)
@@ -21371,6 +24642,7 @@ l1:
 	CMP R19, R9
 	BEQ l2
 l3:
+	// stencil.go: largest
 	MOVD $constants<>(SB), R19
 	FMOVQ 400(R19), F0
 	MOVD $constants<>(SB), R19
@@ -21387,10 +24659,12 @@ l3:
 	FMOVQ 400(R19), F6
 	MOVD $constants<>(SB), R19
 	FMOVQ 400(R19), F7
+	// stencil.go: eachTap
 	MOVD stencilArgs_taps(R0), R11
 l4:
 	MOVD (R11), R10
 	ADD R10<<2, R9, R10
+	// stencil.go: largest
 	ADD R10, R1, R20
 	FMOVQ (R20), F8
 	WORD $0x4e20f500 // fmax v0.4s, v8.4s, v0.4s
@@ -21415,31 +24689,52 @@ l4:
 	ADD R10, R8, R20
 	FMOVQ (R20), F8
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
+	// stencil.go: eachTap
 	ADD $8, R11
 	MOVD stencilArgs_vars+8(R0), R19
 	CMP R19, R11
 	BNE l4
+	// stencil.go: output
 	MOVD stencilArgs_ldy(R0), R11
 	MOVD stencilArgs_vars(R0), R10
 	ADD R9, R10
+	// product.go: storeTile
 	MOVD stencilArgs_y(R0), R12
+	// product.go: visit
 	ADD R10, R12
+	// product.go: storeTile
 	FMOVQ F0, (R12)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVQ F1, (R12)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVQ F2, (R12)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVQ F3, (R12)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVQ F4, (R12)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVQ F5, (R12)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVQ F6, (R12)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVQ F7, (R12)
+	// product.go: visit
 	ADD R11, R12
+	// stencil.go: write
 	ADD $16, R9
 	MOVD stencilArgs_vars+32(R0), R19
 	CMP R19, R9
@@ -21448,6 +24743,7 @@ l2:
 	MOVD stencilArgs_channels(R0), R19
 	CMP R19, R9
 	BEQ l5
+	// stencil.go: largest
 	MOVD $constants<>(SB), R19
 	FMOVQ 400(R19), F0
 	MOVD $constants<>(SB), R19
@@ -21464,10 +24760,12 @@ l2:
 	FMOVQ 400(R19), F6
 	MOVD $constants<>(SB), R19
 	FMOVQ 400(R19), F7
+	// stencil.go: eachTap
 	MOVD stencilArgs_taps(R0), R11
 l6:
 	MOVD (R11), R10
 	ADD R10<<2, R9, R10
+	// stencil.go: largest
 	ADD R10, R1, R20
 	FMOVS (R20), F8
 	TBZ $3, R21, 5(PC)
@@ -21532,72 +24830,93 @@ l6:
 	ADD $8, R20, R19
 	VLD1 (R19), V8.S[2]
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
+	// stencil.go: eachTap
 	ADD $8, R11
 	MOVD stencilArgs_vars+8(R0), R19
 	CMP R19, R11
 	BNE l6
+	// stencil.go: output
 	MOVD stencilArgs_ldy(R0), R11
 	MOVD stencilArgs_vars(R0), R10
 	ADD R9, R10
+	// product.go: storeTile
 	MOVD stencilArgs_y(R0), R12
+	// product.go: visit
 	ADD R10, R12
+	// product.go: storeTile
 	FMOVS F0, (R12)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R12)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R12, R19
 	VST1 V0.S[2], (R19)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVS F1, (R12)
 	TBZ $3, R21, 5(PC)
 	FMOVD F1, (R12)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R12, R19
 	VST1 V1.S[2], (R19)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVS F2, (R12)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R12)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R12, R19
 	VST1 V2.S[2], (R19)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVS F3, (R12)
 	TBZ $3, R21, 5(PC)
 	FMOVD F3, (R12)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R12, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVS F4, (R12)
 	TBZ $3, R21, 5(PC)
 	FMOVD F4, (R12)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R12, R19
 	VST1 V4.S[2], (R19)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVS F5, (R12)
 	TBZ $3, R21, 5(PC)
 	FMOVD F5, (R12)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R12, R19
 	VST1 V5.S[2], (R19)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVS F6, (R12)
 	TBZ $3, R21, 5(PC)
 	FMOVD F6, (R12)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R12, R19
 	VST1 V6.S[2], (R19)
+	// product.go: visit
 	ADD R11, R12
+	// product.go: storeTile
 	FMOVS F7, (R12)
 	TBZ $3, R21, 5(PC)
 	FMOVD F7, (R12)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R12, R19
 	VST1 V7.S[2], (R19)
+	// product.go: visit
 	ADD R11, R12
 l5:
+	// stencil.go: write
 	MOVD stencilArgs_vars(R0), R12
 	MOVD stencilArgs_ldy(R0), R19
 	ADD R19, R12
@@ -21625,6 +24944,7 @@ l5:
 
 DATA ·neonCode+632(SB)/8, $largest4_neon<>(SB)
 TEXT largest4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -21642,6 +24962,7 @@ TEXT largest4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVD stencilArgs_x(R0), R8
 	MOVD stencilArgs_vars+24(R0), R7
+	// product.go: gather
 	MOVD (R7), R1
 	ADD R1<<2, R8, R1
 	MOVD 8(R7), R2
@@ -21650,6 +24971,7 @@ l1:
 	ADD R3<<2, R8, R3
 	MOVD 24(R7), R4
 	ADD R4<<2, R8, R4
+	// stencil.go: write
 	MOVD stencilArgs_vars+24(R0), R8
 	ADD $32, R8
 	MOVD R8, stencilArgs_vars+24(R0)
@@ -21661,6 +24983,7 @@ l1:
 	CMP R19, R5
 	BEQ l2
 l3:
+	// stencil.go: largest
 	MOVD $constants<>(SB), R19
 	FMOVQ 400(R19), F0
 	MOVD $constants<>(SB), R19
@@ -21669,10 +24992,12 @@ l3:
 	FMOVQ 400(R19), F2
 	MOVD $constants<>(SB), R19
 	FMOVQ 400(R19), F3
+	// stencil.go: eachTap
 	MOVD stencilArgs_taps(R0), R7
 l4:
 	MOVD (R7), R6
 	ADD R6<<2, R5, R6
+	// stencil.go: largest
 	ADD R6, R1, R20
 	FMOVQ (R20), F4
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
@@ -21685,23 +25010,36 @@ l4:
 	ADD R6, R4, R20
 	FMOVQ (R20), F4
 	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
+	// stencil.go: eachTap
 	ADD $8, R7
 	MOVD stencilArgs_vars+8(R0), R19
 	CMP R19, R7
 	BNE l4
+	// stencil.go: output
 	MOVD stencilArgs_ldy(R0), R7
 	MOVD stencilArgs_vars(R0), R6
 	ADD R5, R6
+	// product.go: storeTile
 	MOVD stencilArgs_y(R0), R8
+	// product.go: visit
 	ADD R6, R8
+	// product.go: storeTile
 	FMOVQ F0, (R8)
+	// product.go: visit
 	ADD R7, R8
+	// product.go: storeTile
 	FMOVQ F1, (R8)
+	// product.go: visit
 	ADD R7, R8
+	// product.go: storeTile
 	FMOVQ F2, (R8)
+	// product.go: visit
 	ADD R7, R8
+	// product.go: storeTile
 	FMOVQ F3, (R8)
+	// product.go: visit
 	ADD R7, R8
+	// stencil.go: write
 	ADD $16, R5
 	MOVD stencilArgs_vars+32(R0), R19
 	CMP R19, R5
@@ -21710,6 +25048,7 @@ l2:
 	MOVD stencilArgs_channels(R0), R19
 	CMP R19, R5
 	BEQ l5
+	// stencil.go: largest
 	MOVD $constants<>(SB), R19
 	FMOVQ 400(R19), F0
 	MOVD $constants<>(SB), R19
@@ -21718,10 +25057,12 @@ l2:
 	FMOVQ 400(R19), F2
 	MOVD $constants<>(SB), R19
 	FMOVQ 400(R19), F3
+	// stencil.go: eachTap
 	MOVD stencilArgs_taps(R0), R7
 l6:
 	MOVD (R7), R6
 	ADD R6<<2, R5, R6
+	// stencil.go: largest
 	ADD R6, R1, R20
 	FMOVS (R20), F4
 	TBZ $3, R21, 5(PC)
@@ -21754,44 +25095,57 @@ l6:
 	ADD $8, R20, R19
 	VLD1 (R19), V4.S[2]
 	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
+	// stencil.go: eachTap
 	ADD $8, R7
 	MOVD stencilArgs_vars+8(R0), R19
 	CMP R19, R7
 	BNE l6
+	// stencil.go: output
 	MOVD stencilArgs_ldy(R0), R7
 	MOVD stencilArgs_vars(R0), R6
 	ADD R5, R6
+	// product.go: storeTile
 	MOVD stencilArgs_y(R0), R8
+	// product.go: visit
 	ADD R6, R8
+	// product.go: storeTile
 	FMOVS F0, (R8)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R8)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R8, R19
 	VST1 V0.S[2], (R19)
+	// product.go: visit
 	ADD R7, R8
+	// product.go: storeTile
 	FMOVS F1, (R8)
 	TBZ $3, R21, 5(PC)
 	FMOVD F1, (R8)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R8, R19
 	VST1 V1.S[2], (R19)
+	// product.go: visit
 	ADD R7, R8
+	// product.go: storeTile
 	FMOVS F2, (R8)
 	TBZ $3, R21, 5(PC)
 	FMOVD F2, (R8)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R8, R19
 	VST1 V2.S[2], (R19)
+	// product.go: visit
 	ADD R7, R8
+	// product.go: storeTile
 	FMOVS F3, (R8)
 	TBZ $3, R21, 5(PC)
 	FMOVD F3, (R8)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R8, R19
 	VST1 V3.S[2], (R19)
+	// product.go: visit
 	ADD R7, R8
 l5:
+	// stencil.go: write
 	MOVD stencilArgs_vars(R0), R8
 	MOVD stencilArgs_ldy(R0), R19
 	ADD R19, R8
@@ -21811,6 +25165,7 @@ l5:
 
 DATA ·neonCode+640(SB)/8, $largest1_neon<>(SB)
 TEXT largest1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -21828,8 +25183,10 @@ TEXT largest1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVD stencilArgs_x(R0), R5
 	MOVD stencilArgs_vars+24(R0), R4
+	// product.go: gather
 	MOVD (R4), R1
 	ADD R1<<2, R5, R1
+	// stencil.go: write
 	MOVD stencilArgs_vars+24(R0), R5
 	ADD $8, R5
 	MOVD R5, stencilArgs_vars+24(R0)
@@ -21841,26 +25198,36 @@ l1:
 	CMP R19, R2
 	BEQ l2
 l3:
+	// stencil.go: largest
 	MOVD $constants<>(SB), R19
 	FMOVQ 400(R19), F0
+	// stencil.go: eachTap
 	MOVD stencilArgs_taps(R0), R4
 l4:
 	MOVD (R4), R3
 	ADD R3<<2, R2, R3
+	// stencil.go: largest
 	ADD R3, R1, R20
 	FMOVQ (R20), F1
 	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
+	// stencil.go: eachTap
 	ADD $8, R4
 	MOVD stencilArgs_vars+8(R0), R19
 	CMP R19, R4
 	BNE l4
+	// stencil.go: output
 	MOVD stencilArgs_ldy(R0), R4
 	MOVD stencilArgs_vars(R0), R3
 	ADD R2, R3
+	// product.go: storeTile
 	MOVD stencilArgs_y(R0), R5
+	// product.go: visit
 	ADD R3, R5
+	// product.go: storeTile
 	FMOVQ F0, (R5)
+	// product.go: visit
 	ADD R4, R5
+	// stencil.go: write
 	ADD $16, R2
 	MOVD stencilArgs_vars+32(R0), R19
 	CMP R19, R2
@@ -21869,12 +25236,15 @@ l2:
 	MOVD stencilArgs_channels(R0), R19
 	CMP R19, R2
 	BEQ l5
+	// stencil.go: largest
 	MOVD $constants<>(SB), R19
 	FMOVQ 400(R19), F0
+	// stencil.go: eachTap
 	MOVD stencilArgs_taps(R0), R4
 l6:
 	MOVD (R4), R3
 	ADD R3<<2, R2, R3
+	// stencil.go: largest
 	ADD R3, R1, R20
 	FMOVS (R20), F1
 	TBZ $3, R21, 5(PC)
@@ -21883,23 +25253,30 @@ l6:
 	ADD $8, R20, R19
 	VLD1 (R19), V1.S[2]
 	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
+	// stencil.go: eachTap
 	ADD $8, R4
 	MOVD stencilArgs_vars+8(R0), R19
 	CMP R19, R4
 	BNE l6
+	// stencil.go: output
 	MOVD stencilArgs_ldy(R0), R4
 	MOVD stencilArgs_vars(R0), R3
 	ADD R2, R3
+	// product.go: storeTile
 	MOVD stencilArgs_y(R0), R5
+	// product.go: visit
 	ADD R3, R5
+	// product.go: storeTile
 	FMOVS F0, (R5)
 	TBZ $3, R21, 5(PC)
 	FMOVD F0, (R5)
 	TBZ $2, R21, 3(PC)
 	ADD $8, R5, R19
 	VST1 V0.S[2], (R19)
+	// product.go: visit
 	ADD R4, R5
 l5:
+	// stencil.go: write
 	MOVD stencilArgs_vars(R0), R5
 	MOVD stencilArgs_ldy(R0), R19
 	ADD R19, R5
@@ -21913,6 +25290,7 @@ l5:
 
 DATA ·neonCode+648(SB)/8, $largestGrad1_neon<>(SB)
 TEXT largestGrad1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -21930,8 +25308,10 @@ TEXT largestGrad1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVD stencilArgs_x(R0), R5
 	MOVD stencilArgs_vars+24(R0), R4
+	// product.go: gather
 	MOVD (R4), R1
 	ADD R1<<2, R5, R1
+	// stencil.go: write
 	MOVD stencilArgs_vars+24(R0), R5
 	ADD $8, R5
 	MOVD R5, stencilArgs_vars+24(R0)
@@ -21943,9 +25323,11 @@ l1:
 	CMP R19, R2
 	BEQ l2
 l3:
+	// stencil.go: output
 	MOVD stencilArgs_ldy(R0), R4
 	MOVD stencilArgs_vars(R0), R3
 	ADD R2, R3
+	// stencil.go: largestGrad
 	VMOVI $0, V2.B16
 	MOVD stencilArgs_y(R0), R5
 	ADD R3, R5, R20
@@ -21957,10 +25339,12 @@ l3:
 	ADD R1, R5
 	MOVD stencilArgs_x(R0), R19
 	SUB R19, R5
+	// stencil.go: eachTap
 	MOVD stencilArgs_taps(R0), R4
 l4:
 	MOVD (R4), R3
 	ADD R3<<2, R2, R3
+	// stencil.go: largestGrad
 	ADD R3, R1, R20
 	FMOVQ (R20), F3
 	WORD $0x6ea3e405 // fcmgt v5.4s, v0.4s, v3.4s
@@ -21970,10 +25354,12 @@ l4:
 	WORD $0x6ea3e403 // fcmgt v3.4s, v0.4s, v3.4s
 	VBSL V2.B16, V1.B16, V3.B16
 	VMOV V3.B16, V1.B16
+	// stencil.go: eachTap
 	ADD $8, R4
 	MOVD stencilArgs_vars+8(R0), R19
 	CMP R19, R4
 	BNE l4
+	// stencil.go: write
 	ADD $16, R2
 	MOVD stencilArgs_vars+32(R0), R19
 	CMP R19, R2
@@ -21982,9 +25368,11 @@ l2:
 	MOVD stencilArgs_channels(R0), R19
 	CMP R19, R2
 	BEQ l5
+	// stencil.go: output
 	MOVD stencilArgs_ldy(R0), R4
 	MOVD stencilArgs_vars(R0), R3
 	ADD R2, R3
+	// stencil.go: largestGrad
 	VMOVI $0, V2.B16
 	MOVD stencilArgs_y(R0), R5
 	ADD R3, R5, R20
@@ -22006,10 +25394,12 @@ l2:
 	ADD R1, R5
 	MOVD stencilArgs_x(R0), R19
 	SUB R19, R5
+	// stencil.go: eachTap
 	MOVD stencilArgs_taps(R0), R4
 l6:
 	MOVD (R4), R3
 	ADD R3<<2, R2, R3
+	// stencil.go: largestGrad
 	ADD R3, R1, R20
 	FMOVS (R20), F3
 	TBZ $3, R21, 5(PC)
@@ -22029,11 +25419,13 @@ l6:
 	WORD $0x6ea3e403 // fcmgt v3.4s, v0.4s, v3.4s
 	VBSL V2.B16, V1.B16, V3.B16
 	VMOV V3.B16, V1.B16
+	// stencil.go: eachTap
 	ADD $8, R4
 	MOVD stencilArgs_vars+8(R0), R19
 	CMP R19, R4
 	BNE l6
 l5:
+	// stencil.go: write
 	MOVD stencilArgs_vars(R0), R5
 	MOVD stencilArgs_ldy(R0), R19
 	ADD R19, R5
@@ -22047,6 +25439,7 @@ l5:
 
 DATA ·neonCode+656(SB)/8, $addLargestGrad1_neon<>(SB)
 TEXT addLargestGrad1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
 	AND $15, R1
 	MOVD R1, R21
@@ -22064,8 +25457,10 @@ TEXT addLargestGrad1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 l1:
 	MOVD stencilArgs_x(R0), R5
 	MOVD stencilArgs_vars+24(R0), R4
+	// product.go: gather
 	MOVD (R4), R1
 	ADD R1<<2, R5, R1
+	// stencil.go: write
 	MOVD stencilArgs_vars+24(R0), R5
 	ADD $8, R5
 	MOVD R5, stencilArgs_vars+24(R0)
@@ -22077,9 +25472,11 @@ l1:
 	CMP R19, R2
 	BEQ l2
 l3:
+	// stencil.go: output
 	MOVD stencilArgs_ldy(R0), R4
 	MOVD stencilArgs_vars(R0), R3
 	ADD R2, R3
+	// stencil.go: largestGrad
 	VMOVI $0, V2.B16
 	MOVD stencilArgs_y(R0), R5
 	ADD R3, R5, R20
@@ -22091,10 +25488,12 @@ l3:
 	ADD R1, R5
 	MOVD stencilArgs_x(R0), R19
 	SUB R19, R5
+	// stencil.go: eachTap
 	MOVD stencilArgs_taps(R0), R4
 l4:
 	MOVD (R4), R3
 	ADD R3<<2, R2, R3
+	// stencil.go: largestGrad
 	ADD R3, R1, R20
 	FMOVQ (R20), F3
 	WORD $0x6ea3e405 // fcmgt v5.4s, v0.4s, v3.4s
@@ -22107,10 +25506,12 @@ l4:
 	WORD $0x6ea3e403 // fcmgt v3.4s, v0.4s, v3.4s
 	VBSL V2.B16, V1.B16, V3.B16
 	VMOV V3.B16, V1.B16
+	// stencil.go: eachTap
 	ADD $8, R4
 	MOVD stencilArgs_vars+8(R0), R19
 	CMP R19, R4
 	BNE l4
+	// stencil.go: write
 	ADD $16, R2
 	MOVD stencilArgs_vars+32(R0), R19
 	CMP R19, R2
@@ -22119,9 +25520,11 @@ l2:
 	MOVD stencilArgs_channels(R0), R19
 	CMP R19, R2
 	BEQ l5
+	// stencil.go: output
 	MOVD stencilArgs_ldy(R0), R4
 	MOVD stencilArgs_vars(R0), R3
 	ADD R2, R3
+	// stencil.go: largestGrad
 	VMOVI $0, V2.B16
 	MOVD stencilArgs_y(R0), R5
 	ADD R3, R5, R20
@@ -22143,10 +25546,12 @@ l2:
 	ADD R1, R5
 	MOVD stencilArgs_x(R0), R19
 	SUB R19, R5
+	// stencil.go: eachTap
 	MOVD stencilArgs_taps(R0), R4
 l6:
 	MOVD (R4), R3
 	ADD R3<<2, R2, R3
+	// stencil.go: largestGrad
 	ADD R3, R1, R20
 	FMOVS (R20), F3
 	TBZ $3, R21, 5(PC)
@@ -22174,11 +25579,13 @@ l6:
 	WORD $0x6ea3e403 // fcmgt v3.4s, v0.4s, v3.4s
 	VBSL V2.B16, V1.B16, V3.B16
 	VMOV V3.B16, V1.B16
+	// stencil.go: eachTap
 	ADD $8, R4
 	MOVD stencilArgs_vars+8(R0), R19
 	CMP R19, R4
 	BNE l6
 l5:
+	// stencil.go: write
 	MOVD stencilArgs_vars(R0), R5
 	MOVD stencilArgs_ldy(R0), R19
 	ADD R19, R5
@@ -22192,6 +25599,7 @@ l5:
 
 DATA ·neonCode+664(SB)/8, $winogradInput_neon<>(SB)
 TEXT winogradInput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// winograd.go: write
 	MOVD $constants<>(SB), R19
 	FMOVQ 1152(R19), F0
 	MOVD $constants<>(SB), R19
@@ -22219,6 +25627,7 @@ l1:
 	BEQ l2
 l3:
 	MOVD R1, R6
+	// winograd.go: down
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -22234,29 +25643,43 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F28
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: down
 	VMOV V29.B16, V5.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V11.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V17.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 288(R3)
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 384(R3)
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: down
 	FMOVQ F29, 480(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -22273,29 +25696,43 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F28
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: down
 	VMOV V29.B16, V6.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V12.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V18.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 304(R3)
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 400(R3)
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: down
 	FMOVQ F29, 496(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -22312,29 +25749,43 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F28
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: down
 	VMOV V29.B16, V7.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V13.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V19.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 320(R3)
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 416(R3)
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: down
 	FMOVQ F29, 512(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -22351,29 +25802,43 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F28
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: down
 	VMOV V29.B16, V8.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V14.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V20.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 336(R3)
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 432(R3)
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: down
 	FMOVQ F29, 528(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -22390,29 +25855,43 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F28
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: down
 	VMOV V29.B16, V9.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V15.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V21.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 352(R3)
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 448(R3)
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: down
 	FMOVQ F29, 544(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -22429,33 +25908,49 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F28
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: down
 	VMOV V29.B16, V10.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V16.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V22.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 368(R3)
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 464(R3)
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: down
 	FMOVQ F29, 560(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
+	// winograd.go: write
 	MOVD R2, R6
+	// winograd.go: along
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -22465,34 +25960,48 @@ l3:
 	VMOV V8.B16, V26.B16
 	VMOV V9.B16, V27.B16
 	VMOV V10.B16, V28.B16
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
@@ -22504,34 +26013,48 @@ l3:
 	VMOV V14.B16, V26.B16
 	VMOV V15.B16, V27.B16
 	VMOV V16.B16, V28.B16
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
@@ -22543,34 +26066,48 @@ l3:
 	VMOV V20.B16, V26.B16
 	VMOV V21.B16, V27.B16
 	VMOV V22.B16, V28.B16
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
@@ -22582,34 +26119,48 @@ l3:
 	FMOVQ 336(R3), F26
 	FMOVQ 352(R3), F27
 	FMOVQ 368(R3), F28
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
@@ -22621,34 +26172,48 @@ l3:
 	FMOVQ 432(R3), F26
 	FMOVQ 448(R3), F27
 	FMOVQ 464(R3), F28
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
@@ -22660,39 +26225,54 @@ l3:
 	FMOVQ 528(R3), F26
 	FMOVQ 544(R3), F27
 	FMOVQ 560(R3), F28
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 l4:
+	// winograd.go: write
 	ADD $16, R4
 	MOVD transformArgs_vars(R0), R19
 	CMP R19, R4
@@ -22702,6 +26282,7 @@ l2:
 	CMP R19, R4
 	BEQ l5
 	MOVD R1, R6
+	// winograd.go: down
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -22747,29 +26328,43 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V28.S[2]
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: down
 	VMOV V29.B16, V5.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V11.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V17.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 288(R3)
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 384(R3)
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: down
 	FMOVQ F29, 480(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -22816,29 +26411,43 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V28.S[2]
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: down
 	VMOV V29.B16, V6.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V12.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V18.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 304(R3)
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 400(R3)
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: down
 	FMOVQ F29, 496(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -22885,29 +26494,43 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V28.S[2]
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: down
 	VMOV V29.B16, V7.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V13.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V19.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 320(R3)
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 416(R3)
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: down
 	FMOVQ F29, 512(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -22954,29 +26577,43 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V28.S[2]
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: down
 	VMOV V29.B16, V8.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V14.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V20.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 336(R3)
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 432(R3)
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: down
 	FMOVQ F29, 528(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -23023,29 +26660,43 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V28.S[2]
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: down
 	VMOV V29.B16, V9.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V15.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V21.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 352(R3)
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 448(R3)
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: down
 	FMOVQ F29, 544(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -23092,33 +26743,49 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V28.S[2]
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: down
 	VMOV V29.B16, V10.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V16.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V22.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 368(R3)
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	FMOVQ F29, 464(R3)
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: down
 	FMOVQ F29, 560(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
+	// winograd.go: write
 	MOVD R2, R6
+	// winograd.go: along
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -23128,9 +26795,11 @@ l2:
 	VMOV V8.B16, V26.B16
 	VMOV V9.B16, V27.B16
 	VMOV V10.B16, V28.B16
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23138,11 +26807,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23150,7 +26822,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23158,11 +26832,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23170,7 +26847,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23178,9 +26857,11 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23197,9 +26878,11 @@ l2:
 	VMOV V14.B16, V26.B16
 	VMOV V15.B16, V27.B16
 	VMOV V16.B16, V28.B16
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23207,11 +26890,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23219,7 +26905,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23227,11 +26915,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23239,7 +26930,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23247,9 +26940,11 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23266,9 +26961,11 @@ l2:
 	VMOV V20.B16, V26.B16
 	VMOV V21.B16, V27.B16
 	VMOV V22.B16, V28.B16
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23276,11 +26973,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23288,7 +26988,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23296,11 +26998,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23308,7 +27013,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23316,9 +27023,11 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23335,9 +27044,11 @@ l2:
 	FMOVQ 336(R3), F26
 	FMOVQ 352(R3), F27
 	FMOVQ 368(R3), F28
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23345,11 +27056,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23357,7 +27071,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23365,11 +27081,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23377,7 +27096,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23385,9 +27106,11 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23404,9 +27127,11 @@ l2:
 	FMOVQ 432(R3), F26
 	FMOVQ 448(R3), F27
 	FMOVQ 464(R3), F28
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23414,11 +27139,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23426,7 +27154,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23434,11 +27164,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23446,7 +27179,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23454,9 +27189,11 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23473,9 +27210,11 @@ l2:
 	FMOVQ 528(R3), F26
 	FMOVQ 544(R3), F27
 	FMOVQ 560(R3), F28
+	// winograd.go: combine
 	VMOV V23.B16, V29.B16
 	VFMLS V0.S4, V25.S4, V29.S4
 	WORD $0x4e3bd7bd // fadd v29.4s, v29.4s, v27.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23483,11 +27222,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V2.S4, V25.S4, V30.S4
 	WORD $0x6e23df5f // fmul v31.4s, v26.4s, v3.4s
 	VFMLS V1.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23495,7 +27237,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23503,11 +27247,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLS V4.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLS V3.S4, V24.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23515,7 +27262,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23523,9 +27272,11 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V24.B16, V29.B16
 	VFMLS V0.S4, V26.S4, V29.S4
 	WORD $0x4e3cd7bd // fadd v29.4s, v29.4s, v28.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -23537,6 +27288,7 @@ l2:
 	ADD R19, R6
 l6:
 l5:
+	// winograd.go: write
 	MOVD transformArgs_srcNext(R0), R19
 	ADD R19, R1
 	MOVD transformArgs_dstNext(R0), R19
@@ -23548,6 +27300,7 @@ l5:
 
 DATA ·neonCode+672(SB)/8, $winogradFilter_neon<>(SB)
 TEXT winogradFilter_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// winograd.go: write
 	MOVD $constants<>(SB), R19
 	FMOVQ 1184(R19), F0
 	MOVD $constants<>(SB), R19
@@ -23573,6 +27326,7 @@ l1:
 	BEQ l2
 l3:
 	MOVD R1, R6
+	// winograd.go: down
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -23583,21 +27337,31 @@ l3:
 	FMOVQ (R7), F24
 	ADD R8, R7
 	VMOV V22.B16, V4.B16
+	// winograd.go: combine
 	VMOVI $0, V26.B16
 	VFMLS V0.S4, V22.S4, V26.S4
 	VFMLS V2.S4, V24.S4, V26.S4
 	VMOVI $0, V27.B16
 	VFMLS V1.S4, V23.S4, V27.S4
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V7.B16
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V10.B16
+	// winograd.go: combine
 	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
 	VFMLA V3.S4, V24.S4, V26.S4
 	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V13.B16
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V16.B16
 	VMOV V24.B16, V19.B16
 	MOVD transformArgs_srcCol(R0), R19
@@ -23610,21 +27374,31 @@ l3:
 	FMOVQ (R7), F24
 	ADD R8, R7
 	VMOV V22.B16, V5.B16
+	// winograd.go: combine
 	VMOVI $0, V26.B16
 	VFMLS V0.S4, V22.S4, V26.S4
 	VFMLS V2.S4, V24.S4, V26.S4
 	VMOVI $0, V27.B16
 	VFMLS V1.S4, V23.S4, V27.S4
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V8.B16
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V11.B16
+	// winograd.go: combine
 	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
 	VFMLA V3.S4, V24.S4, V26.S4
 	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V14.B16
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V17.B16
 	VMOV V24.B16, V20.B16
 	MOVD transformArgs_srcCol(R0), R19
@@ -23637,26 +27411,38 @@ l3:
 	FMOVQ (R7), F24
 	ADD R8, R7
 	VMOV V22.B16, V6.B16
+	// winograd.go: combine
 	VMOVI $0, V26.B16
 	VFMLS V0.S4, V22.S4, V26.S4
 	VFMLS V2.S4, V24.S4, V26.S4
 	VMOVI $0, V27.B16
 	VFMLS V1.S4, V23.S4, V27.S4
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V9.B16
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V12.B16
+	// winograd.go: combine
 	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
 	VFMLA V3.S4, V24.S4, V26.S4
 	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V15.B16
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V18.B16
 	VMOV V24.B16, V21.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
+	// winograd.go: write
 	MOVD R2, R6
+	// winograd.go: along
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -23665,24 +27451,34 @@ l3:
 	VMOV V6.B16, V24.B16
 	FMOVQ F22, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOVI $0, V26.B16
 	VFMLS V0.S4, V22.S4, V26.S4
 	VFMLS V2.S4, V24.S4, V26.S4
 	VMOVI $0, V27.B16
 	VFMLS V1.S4, V23.S4, V27.S4
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
 	VFMLA V3.S4, V24.S4, V26.S4
 	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
 	FMOVQ F24, (R7)
@@ -23695,24 +27491,34 @@ l3:
 	VMOV V9.B16, V24.B16
 	FMOVQ F22, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOVI $0, V26.B16
 	VFMLS V0.S4, V22.S4, V26.S4
 	VFMLS V2.S4, V24.S4, V26.S4
 	VMOVI $0, V27.B16
 	VFMLS V1.S4, V23.S4, V27.S4
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
 	VFMLA V3.S4, V24.S4, V26.S4
 	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
 	FMOVQ F24, (R7)
@@ -23725,24 +27531,34 @@ l3:
 	VMOV V12.B16, V24.B16
 	FMOVQ F22, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOVI $0, V26.B16
 	VFMLS V0.S4, V22.S4, V26.S4
 	VFMLS V2.S4, V24.S4, V26.S4
 	VMOVI $0, V27.B16
 	VFMLS V1.S4, V23.S4, V27.S4
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
 	VFMLA V3.S4, V24.S4, V26.S4
 	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
 	FMOVQ F24, (R7)
@@ -23755,24 +27571,34 @@ l3:
 	VMOV V15.B16, V24.B16
 	FMOVQ F22, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOVI $0, V26.B16
 	VFMLS V0.S4, V22.S4, V26.S4
 	VFMLS V2.S4, V24.S4, V26.S4
 	VMOVI $0, V27.B16
 	VFMLS V1.S4, V23.S4, V27.S4
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
 	VFMLA V3.S4, V24.S4, V26.S4
 	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
 	FMOVQ F24, (R7)
@@ -23785,24 +27611,34 @@ l3:
 	VMOV V18.B16, V24.B16
 	FMOVQ F22, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOVI $0, V26.B16
 	VFMLS V0.S4, V22.S4, V26.S4
 	VFMLS V2.S4, V24.S4, V26.S4
 	VMOVI $0, V27.B16
 	VFMLS V1.S4, V23.S4, V27.S4
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
 	VFMLA V3.S4, V24.S4, V26.S4
 	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
 	FMOVQ F24, (R7)
@@ -23815,24 +27651,34 @@ l3:
 	VMOV V21.B16, V24.B16
 	FMOVQ F22, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOVI $0, V26.B16
 	VFMLS V0.S4, V22.S4, V26.S4
 	VFMLS V2.S4, V24.S4, V26.S4
 	VMOVI $0, V27.B16
 	VFMLS V1.S4, V23.S4, V27.S4
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
 	VFMLA V3.S4, V24.S4, V26.S4
 	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVQ F25, (R7)
 	ADD R8, R7
 	FMOVQ F24, (R7)
@@ -23840,6 +27686,7 @@ l3:
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 l4:
+	// winograd.go: write
 	ADD $16, R4
 	MOVD transformArgs_vars(R0), R19
 	CMP R19, R4
@@ -23849,6 +27696,7 @@ l2:
 	CMP R19, R4
 	BEQ l5
 	MOVD R1, R6
+	// winograd.go: down
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -23874,21 +27722,31 @@ l2:
 	VLD1 (R19), V24.S[2]
 	ADD R8, R7
 	VMOV V22.B16, V4.B16
+	// winograd.go: combine
 	VMOVI $0, V26.B16
 	VFMLS V0.S4, V22.S4, V26.S4
 	VFMLS V2.S4, V24.S4, V26.S4
 	VMOVI $0, V27.B16
 	VFMLS V1.S4, V23.S4, V27.S4
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V7.B16
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V10.B16
+	// winograd.go: combine
 	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
 	VFMLA V3.S4, V24.S4, V26.S4
 	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V13.B16
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V16.B16
 	VMOV V24.B16, V19.B16
 	MOVD transformArgs_srcCol(R0), R19
@@ -23916,21 +27774,31 @@ l2:
 	VLD1 (R19), V24.S[2]
 	ADD R8, R7
 	VMOV V22.B16, V5.B16
+	// winograd.go: combine
 	VMOVI $0, V26.B16
 	VFMLS V0.S4, V22.S4, V26.S4
 	VFMLS V2.S4, V24.S4, V26.S4
 	VMOVI $0, V27.B16
 	VFMLS V1.S4, V23.S4, V27.S4
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V8.B16
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V11.B16
+	// winograd.go: combine
 	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
 	VFMLA V3.S4, V24.S4, V26.S4
 	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V14.B16
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V17.B16
 	VMOV V24.B16, V20.B16
 	MOVD transformArgs_srcCol(R0), R19
@@ -23958,26 +27826,38 @@ l2:
 	VLD1 (R19), V24.S[2]
 	ADD R8, R7
 	VMOV V22.B16, V6.B16
+	// winograd.go: combine
 	VMOVI $0, V26.B16
 	VFMLS V0.S4, V22.S4, V26.S4
 	VFMLS V2.S4, V24.S4, V26.S4
 	VMOVI $0, V27.B16
 	VFMLS V1.S4, V23.S4, V27.S4
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V9.B16
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V12.B16
+	// winograd.go: combine
 	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
 	VFMLA V3.S4, V24.S4, V26.S4
 	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V15.B16
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: down
 	VMOV V25.B16, V18.B16
 	VMOV V24.B16, V21.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
+	// winograd.go: write
 	MOVD R2, R6
+	// winograd.go: along
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -23991,12 +27871,15 @@ l2:
 	ADD $8, R7, R19
 	VST1 V22.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOVI $0, V26.B16
 	VFMLS V0.S4, V22.S4, V26.S4
 	VFMLS V2.S4, V24.S4, V26.S4
 	VMOVI $0, V27.B16
 	VFMLS V1.S4, V23.S4, V27.S4
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24004,7 +27887,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24012,10 +27897,13 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
 	VFMLA V3.S4, V24.S4, V26.S4
 	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24023,7 +27911,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24051,12 +27941,15 @@ l2:
 	ADD $8, R7, R19
 	VST1 V22.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOVI $0, V26.B16
 	VFMLS V0.S4, V22.S4, V26.S4
 	VFMLS V2.S4, V24.S4, V26.S4
 	VMOVI $0, V27.B16
 	VFMLS V1.S4, V23.S4, V27.S4
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24064,7 +27957,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24072,10 +27967,13 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
 	VFMLA V3.S4, V24.S4, V26.S4
 	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24083,7 +27981,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24111,12 +28011,15 @@ l2:
 	ADD $8, R7, R19
 	VST1 V22.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOVI $0, V26.B16
 	VFMLS V0.S4, V22.S4, V26.S4
 	VFMLS V2.S4, V24.S4, V26.S4
 	VMOVI $0, V27.B16
 	VFMLS V1.S4, V23.S4, V27.S4
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24124,7 +28027,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24132,10 +28037,13 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
 	VFMLA V3.S4, V24.S4, V26.S4
 	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24143,7 +28051,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24171,12 +28081,15 @@ l2:
 	ADD $8, R7, R19
 	VST1 V22.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOVI $0, V26.B16
 	VFMLS V0.S4, V22.S4, V26.S4
 	VFMLS V2.S4, V24.S4, V26.S4
 	VMOVI $0, V27.B16
 	VFMLS V1.S4, V23.S4, V27.S4
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24184,7 +28097,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24192,10 +28107,13 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
 	VFMLA V3.S4, V24.S4, V26.S4
 	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24203,7 +28121,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24231,12 +28151,15 @@ l2:
 	ADD $8, R7, R19
 	VST1 V22.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOVI $0, V26.B16
 	VFMLS V0.S4, V22.S4, V26.S4
 	VFMLS V2.S4, V24.S4, V26.S4
 	VMOVI $0, V27.B16
 	VFMLS V1.S4, V23.S4, V27.S4
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24244,7 +28167,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24252,10 +28177,13 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
 	VFMLA V3.S4, V24.S4, V26.S4
 	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24263,7 +28191,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24291,12 +28221,15 @@ l2:
 	ADD $8, R7, R19
 	VST1 V22.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOVI $0, V26.B16
 	VFMLS V0.S4, V22.S4, V26.S4
 	VFMLS V2.S4, V24.S4, V26.S4
 	VMOVI $0, V27.B16
 	VFMLS V1.S4, V23.S4, V27.S4
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24304,7 +28237,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24312,10 +28247,13 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e21deda // fmul v26.4s, v22.4s, v1.4s
 	VFMLA V3.S4, V24.S4, V26.S4
 	WORD $0x6e20defb // fmul v27.4s, v23.4s, v0.4s
+	// winograd.go: multiply
 	WORD $0x4e3bd759 // fadd v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24323,7 +28261,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
+	// winograd.go: along
 	FMOVS F25, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F25, (R7)
@@ -24342,6 +28282,7 @@ l2:
 	ADD R19, R6
 l6:
 l5:
+	// winograd.go: write
 	MOVD transformArgs_srcNext(R0), R19
 	ADD R19, R1
 	MOVD transformArgs_dstNext(R0), R19
@@ -24353,6 +28294,7 @@ l5:
 
 DATA ·neonCode+680(SB)/8, $winogradOutput_neon<>(SB)
 TEXT winogradOutput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// winograd.go: write
 	MOVD $constants<>(SB), R19
 	FMOVQ 1168(R19), F0
 	MOVD $constants<>(SB), R19
@@ -24376,6 +28318,7 @@ l1:
 	BEQ l2
 l3:
 	MOVD R1, R6
+	// winograd.go: down
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -24391,23 +28334,32 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F28
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	// winograd.go: combine
 	VMOV V23.B16, V27.B16
 	VFMLA V0.S4, V24.S4, V27.S4
 	VFMLA V2.S4, V26.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V3.B16
+	// winograd.go: combine
 	VMOV V29.B16, V27.B16
 	VFMLA V1.S4, V25.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V9.B16
+	// winograd.go: combine
 	VMOV V26.B16, V27.B16
 	VFMLA V1.S4, V24.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V15.B16
+	// winograd.go: combine
 	VMOV V28.B16, V27.B16
 	VFMLA V2.S4, V29.S4, V27.S4
 	VFMLA V0.S4, V25.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V21.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -24424,23 +28376,32 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F28
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	// winograd.go: combine
 	VMOV V23.B16, V27.B16
 	VFMLA V0.S4, V24.S4, V27.S4
 	VFMLA V2.S4, V26.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V4.B16
+	// winograd.go: combine
 	VMOV V29.B16, V27.B16
 	VFMLA V1.S4, V25.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V10.B16
+	// winograd.go: combine
 	VMOV V26.B16, V27.B16
 	VFMLA V1.S4, V24.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V16.B16
+	// winograd.go: combine
 	VMOV V28.B16, V27.B16
 	VFMLA V2.S4, V29.S4, V27.S4
 	VFMLA V0.S4, V25.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V22.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -24457,23 +28418,32 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F28
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	// winograd.go: combine
 	VMOV V23.B16, V27.B16
 	VFMLA V0.S4, V24.S4, V27.S4
 	VFMLA V2.S4, V26.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V5.B16
+	// winograd.go: combine
 	VMOV V29.B16, V27.B16
 	VFMLA V1.S4, V25.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V11.B16
+	// winograd.go: combine
 	VMOV V26.B16, V27.B16
 	VFMLA V1.S4, V24.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V17.B16
+	// winograd.go: combine
 	VMOV V28.B16, V27.B16
 	VFMLA V2.S4, V29.S4, V27.S4
 	VFMLA V0.S4, V25.S4, V27.S4
+	// winograd.go: down
 	FMOVQ F27, 320(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -24490,23 +28460,32 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F28
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	// winograd.go: combine
 	VMOV V23.B16, V27.B16
 	VFMLA V0.S4, V24.S4, V27.S4
 	VFMLA V2.S4, V26.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V6.B16
+	// winograd.go: combine
 	VMOV V29.B16, V27.B16
 	VFMLA V1.S4, V25.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V12.B16
+	// winograd.go: combine
 	VMOV V26.B16, V27.B16
 	VFMLA V1.S4, V24.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V18.B16
+	// winograd.go: combine
 	VMOV V28.B16, V27.B16
 	VFMLA V2.S4, V29.S4, V27.S4
 	VFMLA V0.S4, V25.S4, V27.S4
+	// winograd.go: down
 	FMOVQ F27, 336(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -24523,23 +28502,32 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F28
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	// winograd.go: combine
 	VMOV V23.B16, V27.B16
 	VFMLA V0.S4, V24.S4, V27.S4
 	VFMLA V2.S4, V26.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V7.B16
+	// winograd.go: combine
 	VMOV V29.B16, V27.B16
 	VFMLA V1.S4, V25.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V13.B16
+	// winograd.go: combine
 	VMOV V26.B16, V27.B16
 	VFMLA V1.S4, V24.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V19.B16
+	// winograd.go: combine
 	VMOV V28.B16, V27.B16
 	VFMLA V2.S4, V29.S4, V27.S4
 	VFMLA V0.S4, V25.S4, V27.S4
+	// winograd.go: down
 	FMOVQ F27, 352(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -24556,27 +28544,38 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F28
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	// winograd.go: combine
 	VMOV V23.B16, V27.B16
 	VFMLA V0.S4, V24.S4, V27.S4
 	VFMLA V2.S4, V26.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V8.B16
+	// winograd.go: combine
 	VMOV V29.B16, V27.B16
 	VFMLA V1.S4, V25.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V14.B16
+	// winograd.go: combine
 	VMOV V26.B16, V27.B16
 	VFMLA V1.S4, V24.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V20.B16
+	// winograd.go: combine
 	VMOV V28.B16, V27.B16
 	VFMLA V2.S4, V29.S4, V27.S4
 	VFMLA V0.S4, V25.S4, V27.S4
+	// winograd.go: down
 	FMOVQ F27, 368(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
+	// winograd.go: write
 	MOVD R2, R6
+	// winograd.go: along
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -24586,26 +28585,35 @@ l3:
 	VMOV V6.B16, V26.B16
 	VMOV V7.B16, V27.B16
 	VMOV V8.B16, V28.B16
+	// winograd.go: multiply
 	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	// winograd.go: combine
 	VMOV V23.B16, V27.B16
 	VFMLA V0.S4, V24.S4, V27.S4
 	VFMLA V2.S4, V26.S4, V27.S4
+	// winograd.go: along
 	FMOVQ F27, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V29.B16, V27.B16
 	VFMLA V1.S4, V25.S4, V27.S4
+	// winograd.go: along
 	FMOVQ F27, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V26.B16, V27.B16
 	VFMLA V1.S4, V24.S4, V27.S4
+	// winograd.go: along
 	FMOVQ F27, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V28.B16, V27.B16
 	VFMLA V2.S4, V29.S4, V27.S4
 	VFMLA V0.S4, V25.S4, V27.S4
+	// winograd.go: along
 	FMOVQ F27, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
@@ -24617,26 +28625,35 @@ l3:
 	VMOV V12.B16, V26.B16
 	VMOV V13.B16, V27.B16
 	VMOV V14.B16, V28.B16
+	// winograd.go: multiply
 	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	// winograd.go: combine
 	VMOV V23.B16, V27.B16
 	VFMLA V0.S4, V24.S4, V27.S4
 	VFMLA V2.S4, V26.S4, V27.S4
+	// winograd.go: along
 	FMOVQ F27, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V29.B16, V27.B16
 	VFMLA V1.S4, V25.S4, V27.S4
+	// winograd.go: along
 	FMOVQ F27, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V26.B16, V27.B16
 	VFMLA V1.S4, V24.S4, V27.S4
+	// winograd.go: along
 	FMOVQ F27, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V28.B16, V27.B16
 	VFMLA V2.S4, V29.S4, V27.S4
 	VFMLA V0.S4, V25.S4, V27.S4
+	// winograd.go: along
 	FMOVQ F27, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
@@ -24648,26 +28665,35 @@ l3:
 	VMOV V18.B16, V26.B16
 	VMOV V19.B16, V27.B16
 	VMOV V20.B16, V28.B16
+	// winograd.go: multiply
 	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	// winograd.go: combine
 	VMOV V23.B16, V27.B16
 	VFMLA V0.S4, V24.S4, V27.S4
 	VFMLA V2.S4, V26.S4, V27.S4
+	// winograd.go: along
 	FMOVQ F27, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V29.B16, V27.B16
 	VFMLA V1.S4, V25.S4, V27.S4
+	// winograd.go: along
 	FMOVQ F27, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V26.B16, V27.B16
 	VFMLA V1.S4, V24.S4, V27.S4
+	// winograd.go: along
 	FMOVQ F27, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V28.B16, V27.B16
 	VFMLA V2.S4, V29.S4, V27.S4
 	VFMLA V0.S4, V25.S4, V27.S4
+	// winograd.go: along
 	FMOVQ F27, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
@@ -24679,31 +28705,41 @@ l3:
 	FMOVQ 336(R3), F26
 	FMOVQ 352(R3), F27
 	FMOVQ 368(R3), F28
+	// winograd.go: multiply
 	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	// winograd.go: combine
 	VMOV V23.B16, V27.B16
 	VFMLA V0.S4, V24.S4, V27.S4
 	VFMLA V2.S4, V26.S4, V27.S4
+	// winograd.go: along
 	FMOVQ F27, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V29.B16, V27.B16
 	VFMLA V1.S4, V25.S4, V27.S4
+	// winograd.go: along
 	FMOVQ F27, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V26.B16, V27.B16
 	VFMLA V1.S4, V24.S4, V27.S4
+	// winograd.go: along
 	FMOVQ F27, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V28.B16, V27.B16
 	VFMLA V2.S4, V29.S4, V27.S4
 	VFMLA V0.S4, V25.S4, V27.S4
+	// winograd.go: along
 	FMOVQ F27, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 l4:
+	// winograd.go: write
 	ADD $16, R4
 	MOVD transformArgs_vars(R0), R19
 	CMP R19, R4
@@ -24713,6 +28749,7 @@ l2:
 	CMP R19, R4
 	BEQ l5
 	MOVD R1, R6
+	// winograd.go: down
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -24758,23 +28795,32 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V28.S[2]
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	// winograd.go: combine
 	VMOV V23.B16, V27.B16
 	VFMLA V0.S4, V24.S4, V27.S4
 	VFMLA V2.S4, V26.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V3.B16
+	// winograd.go: combine
 	VMOV V29.B16, V27.B16
 	VFMLA V1.S4, V25.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V9.B16
+	// winograd.go: combine
 	VMOV V26.B16, V27.B16
 	VFMLA V1.S4, V24.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V15.B16
+	// winograd.go: combine
 	VMOV V28.B16, V27.B16
 	VFMLA V2.S4, V29.S4, V27.S4
 	VFMLA V0.S4, V25.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V21.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -24821,23 +28867,32 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V28.S[2]
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	// winograd.go: combine
 	VMOV V23.B16, V27.B16
 	VFMLA V0.S4, V24.S4, V27.S4
 	VFMLA V2.S4, V26.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V4.B16
+	// winograd.go: combine
 	VMOV V29.B16, V27.B16
 	VFMLA V1.S4, V25.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V10.B16
+	// winograd.go: combine
 	VMOV V26.B16, V27.B16
 	VFMLA V1.S4, V24.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V16.B16
+	// winograd.go: combine
 	VMOV V28.B16, V27.B16
 	VFMLA V2.S4, V29.S4, V27.S4
 	VFMLA V0.S4, V25.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V22.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -24884,23 +28939,32 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V28.S[2]
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	// winograd.go: combine
 	VMOV V23.B16, V27.B16
 	VFMLA V0.S4, V24.S4, V27.S4
 	VFMLA V2.S4, V26.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V5.B16
+	// winograd.go: combine
 	VMOV V29.B16, V27.B16
 	VFMLA V1.S4, V25.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V11.B16
+	// winograd.go: combine
 	VMOV V26.B16, V27.B16
 	VFMLA V1.S4, V24.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V17.B16
+	// winograd.go: combine
 	VMOV V28.B16, V27.B16
 	VFMLA V2.S4, V29.S4, V27.S4
 	VFMLA V0.S4, V25.S4, V27.S4
+	// winograd.go: down
 	FMOVQ F27, 320(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -24947,23 +29011,32 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V28.S[2]
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	// winograd.go: combine
 	VMOV V23.B16, V27.B16
 	VFMLA V0.S4, V24.S4, V27.S4
 	VFMLA V2.S4, V26.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V6.B16
+	// winograd.go: combine
 	VMOV V29.B16, V27.B16
 	VFMLA V1.S4, V25.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V12.B16
+	// winograd.go: combine
 	VMOV V26.B16, V27.B16
 	VFMLA V1.S4, V24.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V18.B16
+	// winograd.go: combine
 	VMOV V28.B16, V27.B16
 	VFMLA V2.S4, V29.S4, V27.S4
 	VFMLA V0.S4, V25.S4, V27.S4
+	// winograd.go: down
 	FMOVQ F27, 336(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -25010,23 +29083,32 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V28.S[2]
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	// winograd.go: combine
 	VMOV V23.B16, V27.B16
 	VFMLA V0.S4, V24.S4, V27.S4
 	VFMLA V2.S4, V26.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V7.B16
+	// winograd.go: combine
 	VMOV V29.B16, V27.B16
 	VFMLA V1.S4, V25.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V13.B16
+	// winograd.go: combine
 	VMOV V26.B16, V27.B16
 	VFMLA V1.S4, V24.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V19.B16
+	// winograd.go: combine
 	VMOV V28.B16, V27.B16
 	VFMLA V2.S4, V29.S4, V27.S4
 	VFMLA V0.S4, V25.S4, V27.S4
+	// winograd.go: down
 	FMOVQ F27, 352(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -25073,27 +29155,38 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V28.S[2]
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	// winograd.go: combine
 	VMOV V23.B16, V27.B16
 	VFMLA V0.S4, V24.S4, V27.S4
 	VFMLA V2.S4, V26.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V8.B16
+	// winograd.go: combine
 	VMOV V29.B16, V27.B16
 	VFMLA V1.S4, V25.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V14.B16
+	// winograd.go: combine
 	VMOV V26.B16, V27.B16
 	VFMLA V1.S4, V24.S4, V27.S4
+	// winograd.go: down
 	VMOV V27.B16, V20.B16
+	// winograd.go: combine
 	VMOV V28.B16, V27.B16
 	VFMLA V2.S4, V29.S4, V27.S4
 	VFMLA V0.S4, V25.S4, V27.S4
+	// winograd.go: down
 	FMOVQ F27, 368(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
+	// winograd.go: write
 	MOVD R2, R6
+	// winograd.go: along
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -25103,13 +29196,16 @@ l2:
 	VMOV V6.B16, V26.B16
 	VMOV V7.B16, V27.B16
 	VMOV V8.B16, V28.B16
+	// winograd.go: multiply
 	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	// winograd.go: combine
 	VMOV V23.B16, V27.B16
 	VFMLA V0.S4, V24.S4, V27.S4
 	VFMLA V2.S4, V26.S4, V27.S4
+	// winograd.go: along
 	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F27, (R7)
@@ -25117,8 +29213,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V27.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V29.B16, V27.B16
 	VFMLA V1.S4, V25.S4, V27.S4
+	// winograd.go: along
 	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F27, (R7)
@@ -25126,8 +29224,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V27.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V26.B16, V27.B16
 	VFMLA V1.S4, V24.S4, V27.S4
+	// winograd.go: along
 	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F27, (R7)
@@ -25135,9 +29235,11 @@ l2:
 	ADD $8, R7, R19
 	VST1 V27.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V28.B16, V27.B16
 	VFMLA V2.S4, V29.S4, V27.S4
 	VFMLA V0.S4, V25.S4, V27.S4
+	// winograd.go: along
 	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F27, (R7)
@@ -25154,13 +29256,16 @@ l2:
 	VMOV V12.B16, V26.B16
 	VMOV V13.B16, V27.B16
 	VMOV V14.B16, V28.B16
+	// winograd.go: multiply
 	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	// winograd.go: combine
 	VMOV V23.B16, V27.B16
 	VFMLA V0.S4, V24.S4, V27.S4
 	VFMLA V2.S4, V26.S4, V27.S4
+	// winograd.go: along
 	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F27, (R7)
@@ -25168,8 +29273,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V27.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V29.B16, V27.B16
 	VFMLA V1.S4, V25.S4, V27.S4
+	// winograd.go: along
 	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F27, (R7)
@@ -25177,8 +29284,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V27.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V26.B16, V27.B16
 	VFMLA V1.S4, V24.S4, V27.S4
+	// winograd.go: along
 	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F27, (R7)
@@ -25186,9 +29295,11 @@ l2:
 	ADD $8, R7, R19
 	VST1 V27.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V28.B16, V27.B16
 	VFMLA V2.S4, V29.S4, V27.S4
 	VFMLA V0.S4, V25.S4, V27.S4
+	// winograd.go: along
 	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F27, (R7)
@@ -25205,13 +29316,16 @@ l2:
 	VMOV V18.B16, V26.B16
 	VMOV V19.B16, V27.B16
 	VMOV V20.B16, V28.B16
+	// winograd.go: multiply
 	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	// winograd.go: combine
 	VMOV V23.B16, V27.B16
 	VFMLA V0.S4, V24.S4, V27.S4
 	VFMLA V2.S4, V26.S4, V27.S4
+	// winograd.go: along
 	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F27, (R7)
@@ -25219,8 +29333,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V27.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V29.B16, V27.B16
 	VFMLA V1.S4, V25.S4, V27.S4
+	// winograd.go: along
 	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F27, (R7)
@@ -25228,8 +29344,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V27.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V26.B16, V27.B16
 	VFMLA V1.S4, V24.S4, V27.S4
+	// winograd.go: along
 	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F27, (R7)
@@ -25237,9 +29355,11 @@ l2:
 	ADD $8, R7, R19
 	VST1 V27.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V28.B16, V27.B16
 	VFMLA V2.S4, V29.S4, V27.S4
 	VFMLA V0.S4, V25.S4, V27.S4
+	// winograd.go: along
 	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F27, (R7)
@@ -25256,13 +29376,16 @@ l2:
 	FMOVQ 336(R3), F26
 	FMOVQ 352(R3), F27
 	FMOVQ 368(R3), F28
+	// winograd.go: multiply
 	WORD $0x4eb9d71d // fsub v29.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
 	WORD $0x4ebbd759 // fsub v25.4s, v26.4s, v27.4s
 	WORD $0x4e3bd75a // fadd v26.4s, v26.4s, v27.4s
+	// winograd.go: combine
 	VMOV V23.B16, V27.B16
 	VFMLA V0.S4, V24.S4, V27.S4
 	VFMLA V2.S4, V26.S4, V27.S4
+	// winograd.go: along
 	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F27, (R7)
@@ -25270,8 +29393,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V27.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V29.B16, V27.B16
 	VFMLA V1.S4, V25.S4, V27.S4
+	// winograd.go: along
 	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F27, (R7)
@@ -25279,8 +29404,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V27.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V26.B16, V27.B16
 	VFMLA V1.S4, V24.S4, V27.S4
+	// winograd.go: along
 	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F27, (R7)
@@ -25288,9 +29415,11 @@ l2:
 	ADD $8, R7, R19
 	VST1 V27.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V28.B16, V27.B16
 	VFMLA V2.S4, V29.S4, V27.S4
 	VFMLA V0.S4, V25.S4, V27.S4
+	// winograd.go: along
 	FMOVS F27, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F27, (R7)
@@ -25302,6 +29431,7 @@ l2:
 	ADD R19, R6
 l6:
 l5:
+	// winograd.go: write
 	MOVD transformArgs_srcNext(R0), R19
 	ADD R19, R1
 	MOVD transformArgs_dstNext(R0), R19
@@ -25313,6 +29443,7 @@ l5:
 
 DATA ·neonCode+688(SB)/8, $winogradOutputGrad_neon<>(SB)
 TEXT winogradOutputGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// winograd.go: write
 	MOVD $constants<>(SB), R19
 	FMOVQ 1168(R19), F0
 	MOVD $constants<>(SB), R19
@@ -25336,6 +29467,7 @@ l1:
 	BEQ l2
 l3:
 	MOVD R1, R6
+	// winograd.go: down
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -25348,21 +29480,31 @@ l3:
 	FMOVQ (R7), F28
 	ADD R8, R7
 	VMOV V25.B16, V3.B16
+	// winograd.go: combine
 	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
 	VFMLA V1.S4, V27.S4, V30.S4
 	VMOV V26.B16, V31.B16
 	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V7.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V11.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLA V2.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V15.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V19.B16
 	VMOV V28.B16, V23.B16
 	MOVD transformArgs_srcCol(R0), R19
@@ -25377,21 +29519,31 @@ l3:
 	FMOVQ (R7), F28
 	ADD R8, R7
 	VMOV V25.B16, V4.B16
+	// winograd.go: combine
 	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
 	VFMLA V1.S4, V27.S4, V30.S4
 	VMOV V26.B16, V31.B16
 	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V8.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V12.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLA V2.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V16.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V20.B16
 	VMOV V28.B16, V24.B16
 	MOVD transformArgs_srcCol(R0), R19
@@ -25406,21 +29558,31 @@ l3:
 	FMOVQ (R7), F28
 	ADD R8, R7
 	VMOV V25.B16, V5.B16
+	// winograd.go: combine
 	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
 	VFMLA V1.S4, V27.S4, V30.S4
 	VMOV V26.B16, V31.B16
 	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V9.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V13.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLA V2.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V17.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V21.B16
 	FMOVQ F28, 352(R3)
 	MOVD transformArgs_srcCol(R0), R19
@@ -25435,26 +29597,38 @@ l3:
 	FMOVQ (R7), F28
 	ADD R8, R7
 	VMOV V25.B16, V6.B16
+	// winograd.go: combine
 	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
 	VFMLA V1.S4, V27.S4, V30.S4
 	VMOV V26.B16, V31.B16
 	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V10.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V14.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLA V2.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V18.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V22.B16
 	FMOVQ F28, 368(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
+	// winograd.go: write
 	MOVD R2, R6
+	// winograd.go: along
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -25464,24 +29638,34 @@ l3:
 	VMOV V6.B16, V28.B16
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
 	VFMLA V1.S4, V27.S4, V30.S4
 	VMOV V26.B16, V31.B16
 	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLA V2.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
 	FMOVQ F28, (R7)
@@ -25495,24 +29679,34 @@ l3:
 	VMOV V10.B16, V28.B16
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
 	VFMLA V1.S4, V27.S4, V30.S4
 	VMOV V26.B16, V31.B16
 	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLA V2.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
 	FMOVQ F28, (R7)
@@ -25526,24 +29720,34 @@ l3:
 	VMOV V14.B16, V28.B16
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
 	VFMLA V1.S4, V27.S4, V30.S4
 	VMOV V26.B16, V31.B16
 	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLA V2.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
 	FMOVQ F28, (R7)
@@ -25557,24 +29761,34 @@ l3:
 	VMOV V18.B16, V28.B16
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
 	VFMLA V1.S4, V27.S4, V30.S4
 	VMOV V26.B16, V31.B16
 	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLA V2.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
 	FMOVQ F28, (R7)
@@ -25588,24 +29802,34 @@ l3:
 	VMOV V22.B16, V28.B16
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
 	VFMLA V1.S4, V27.S4, V30.S4
 	VMOV V26.B16, V31.B16
 	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLA V2.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
 	FMOVQ F28, (R7)
@@ -25619,24 +29843,34 @@ l3:
 	FMOVQ 368(R3), F28
 	FMOVQ F25, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
 	VFMLA V1.S4, V27.S4, V30.S4
 	VMOV V26.B16, V31.B16
 	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLA V2.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVQ F29, (R7)
 	ADD R8, R7
 	FMOVQ F28, (R7)
@@ -25644,6 +29878,7 @@ l3:
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 l4:
+	// winograd.go: write
 	ADD $16, R4
 	MOVD transformArgs_vars(R0), R19
 	CMP R19, R4
@@ -25653,6 +29888,7 @@ l2:
 	CMP R19, R4
 	BEQ l5
 	MOVD R1, R6
+	// winograd.go: down
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -25685,21 +29921,31 @@ l2:
 	VLD1 (R19), V28.S[2]
 	ADD R8, R7
 	VMOV V25.B16, V3.B16
+	// winograd.go: combine
 	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
 	VFMLA V1.S4, V27.S4, V30.S4
 	VMOV V26.B16, V31.B16
 	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V7.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V11.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLA V2.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V15.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V19.B16
 	VMOV V28.B16, V23.B16
 	MOVD transformArgs_srcCol(R0), R19
@@ -25734,21 +29980,31 @@ l2:
 	VLD1 (R19), V28.S[2]
 	ADD R8, R7
 	VMOV V25.B16, V4.B16
+	// winograd.go: combine
 	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
 	VFMLA V1.S4, V27.S4, V30.S4
 	VMOV V26.B16, V31.B16
 	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V8.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V12.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLA V2.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V16.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V20.B16
 	VMOV V28.B16, V24.B16
 	MOVD transformArgs_srcCol(R0), R19
@@ -25783,21 +30039,31 @@ l2:
 	VLD1 (R19), V28.S[2]
 	ADD R8, R7
 	VMOV V25.B16, V5.B16
+	// winograd.go: combine
 	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
 	VFMLA V1.S4, V27.S4, V30.S4
 	VMOV V26.B16, V31.B16
 	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V9.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V13.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLA V2.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V17.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V21.B16
 	FMOVQ F28, 352(R3)
 	MOVD transformArgs_srcCol(R0), R19
@@ -25832,26 +30098,38 @@ l2:
 	VLD1 (R19), V28.S[2]
 	ADD R8, R7
 	VMOV V25.B16, V6.B16
+	// winograd.go: combine
 	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
 	VFMLA V1.S4, V27.S4, V30.S4
 	VMOV V26.B16, V31.B16
 	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V10.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V14.B16
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLA V2.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V18.B16
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
 	VMOV V29.B16, V22.B16
 	FMOVQ F28, 368(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
+	// winograd.go: write
 	MOVD R2, R6
+	// winograd.go: along
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -25866,11 +30144,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
 	VFMLA V1.S4, V27.S4, V30.S4
 	VMOV V26.B16, V31.B16
 	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -25878,7 +30159,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -25886,11 +30169,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLA V2.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -25898,7 +30184,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -25927,11 +30215,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
 	VFMLA V1.S4, V27.S4, V30.S4
 	VMOV V26.B16, V31.B16
 	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -25939,7 +30230,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -25947,11 +30240,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLA V2.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -25959,7 +30255,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -25988,11 +30286,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
 	VFMLA V1.S4, V27.S4, V30.S4
 	VMOV V26.B16, V31.B16
 	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -26000,7 +30301,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -26008,11 +30311,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLA V2.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -26020,7 +30326,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -26049,11 +30357,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
 	VFMLA V1.S4, V27.S4, V30.S4
 	VMOV V26.B16, V31.B16
 	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -26061,7 +30372,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -26069,11 +30382,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLA V2.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -26081,7 +30397,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -26110,11 +30428,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
 	VFMLA V1.S4, V27.S4, V30.S4
 	VMOV V26.B16, V31.B16
 	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -26122,7 +30443,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -26130,11 +30453,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLA V2.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -26142,7 +30468,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -26171,11 +30499,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V25.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
 	VFMLA V1.S4, V27.S4, V30.S4
 	VMOV V26.B16, V31.B16
 	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -26183,7 +30514,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -26191,11 +30524,14 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V30.B16
 	VFMLA V2.S4, V25.S4, V30.S4
 	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
 	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
 	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -26203,7 +30539,9 @@ l2:
 	ADD $8, R7, R19
 	VST1 V29.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
 	FMOVS F29, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F29, (R7)
@@ -26222,6 +30560,7 @@ l2:
 	ADD R19, R6
 l6:
 l5:
+	// winograd.go: write
 	MOVD transformArgs_srcNext(R0), R19
 	ADD R19, R1
 	MOVD transformArgs_dstNext(R0), R19
@@ -26233,6 +30572,7 @@ l5:
 
 DATA ·neonCode+696(SB)/8, $winogradFilterGrad_neon<>(SB)
 TEXT winogradFilterGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// winograd.go: write
 	MOVD $constants<>(SB), R19
 	FMOVQ 1184(R19), F0
 	MOVD $constants<>(SB), R19
@@ -26258,6 +30598,7 @@ l1:
 	BEQ l2
 l3:
 	MOVD R1, R6
+	// winograd.go: down
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -26273,20 +30614,27 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F27
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	// winograd.go: combine
 	VMOV V22.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
 	VFMLA V1.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V4.B16
+	// winograd.go: combine
 	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
 	VFMLS V1.S4, V28.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V10.B16
+	// winograd.go: combine
 	VMOV V27.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
 	VFMLA V3.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V16.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -26303,20 +30651,27 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F27
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	// winograd.go: combine
 	VMOV V22.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
 	VFMLA V1.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V5.B16
+	// winograd.go: combine
 	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
 	VFMLS V1.S4, V28.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V11.B16
+	// winograd.go: combine
 	VMOV V27.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
 	VFMLA V3.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V17.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -26333,20 +30688,27 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F27
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	// winograd.go: combine
 	VMOV V22.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
 	VFMLA V1.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V6.B16
+	// winograd.go: combine
 	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
 	VFMLS V1.S4, V28.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V12.B16
+	// winograd.go: combine
 	VMOV V27.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
 	VFMLA V3.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V18.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -26363,20 +30725,27 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F27
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	// winograd.go: combine
 	VMOV V22.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
 	VFMLA V1.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V7.B16
+	// winograd.go: combine
 	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
 	VFMLS V1.S4, V28.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V13.B16
+	// winograd.go: combine
 	VMOV V27.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
 	VFMLA V3.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V19.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -26393,20 +30762,27 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F27
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	// winograd.go: combine
 	VMOV V22.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
 	VFMLA V1.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V8.B16
+	// winograd.go: combine
 	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
 	VFMLS V1.S4, V28.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V14.B16
+	// winograd.go: combine
 	VMOV V27.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
 	VFMLA V3.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V20.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -26423,24 +30799,33 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F27
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	// winograd.go: combine
 	VMOV V22.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
 	VFMLA V1.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V9.B16
+	// winograd.go: combine
 	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
 	VFMLS V1.S4, V28.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V15.B16
+	// winograd.go: combine
 	VMOV V27.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
 	VFMLA V3.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V21.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
+	// winograd.go: write
 	MOVD R2, R6
+	// winograd.go: along
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -26450,22 +30835,29 @@ l3:
 	VMOV V7.B16, V25.B16
 	VMOV V8.B16, V26.B16
 	VMOV V9.B16, V27.B16
+	// winograd.go: multiply
 	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	// winograd.go: combine
 	VMOV V22.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
 	VFMLA V1.S4, V25.S4, V26.S4
+	// winograd.go: along
 	FMOVQ F26, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
 	VFMLS V1.S4, V28.S4, V26.S4
+	// winograd.go: along
 	FMOVQ F26, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
 	VFMLA V3.S4, V25.S4, V26.S4
+	// winograd.go: along
 	FMOVQ F26, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
@@ -26477,22 +30869,29 @@ l3:
 	VMOV V13.B16, V25.B16
 	VMOV V14.B16, V26.B16
 	VMOV V15.B16, V27.B16
+	// winograd.go: multiply
 	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	// winograd.go: combine
 	VMOV V22.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
 	VFMLA V1.S4, V25.S4, V26.S4
+	// winograd.go: along
 	FMOVQ F26, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
 	VFMLS V1.S4, V28.S4, V26.S4
+	// winograd.go: along
 	FMOVQ F26, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
 	VFMLA V3.S4, V25.S4, V26.S4
+	// winograd.go: along
 	FMOVQ F26, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
@@ -26504,27 +30903,35 @@ l3:
 	VMOV V19.B16, V25.B16
 	VMOV V20.B16, V26.B16
 	VMOV V21.B16, V27.B16
+	// winograd.go: multiply
 	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	// winograd.go: combine
 	VMOV V22.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
 	VFMLA V1.S4, V25.S4, V26.S4
+	// winograd.go: along
 	FMOVQ F26, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
 	VFMLS V1.S4, V28.S4, V26.S4
+	// winograd.go: along
 	FMOVQ F26, (R7)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
 	VFMLA V3.S4, V25.S4, V26.S4
+	// winograd.go: along
 	FMOVQ F26, (R7)
 	ADD R8, R7
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 l4:
+	// winograd.go: write
 	ADD $16, R4
 	MOVD transformArgs_vars(R0), R19
 	CMP R19, R4
@@ -26534,6 +30941,7 @@ l2:
 	CMP R19, R4
 	BEQ l5
 	MOVD R1, R6
+	// winograd.go: down
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -26579,20 +30987,27 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V27.S[2]
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	// winograd.go: combine
 	VMOV V22.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
 	VFMLA V1.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V4.B16
+	// winograd.go: combine
 	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
 	VFMLS V1.S4, V28.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V10.B16
+	// winograd.go: combine
 	VMOV V27.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
 	VFMLA V3.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V16.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -26639,20 +31054,27 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V27.S[2]
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	// winograd.go: combine
 	VMOV V22.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
 	VFMLA V1.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V5.B16
+	// winograd.go: combine
 	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
 	VFMLS V1.S4, V28.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V11.B16
+	// winograd.go: combine
 	VMOV V27.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
 	VFMLA V3.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V17.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -26699,20 +31121,27 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V27.S[2]
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	// winograd.go: combine
 	VMOV V22.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
 	VFMLA V1.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V6.B16
+	// winograd.go: combine
 	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
 	VFMLS V1.S4, V28.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V12.B16
+	// winograd.go: combine
 	VMOV V27.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
 	VFMLA V3.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V18.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -26759,20 +31188,27 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V27.S[2]
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	// winograd.go: combine
 	VMOV V22.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
 	VFMLA V1.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V7.B16
+	// winograd.go: combine
 	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
 	VFMLS V1.S4, V28.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V13.B16
+	// winograd.go: combine
 	VMOV V27.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
 	VFMLA V3.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V19.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -26819,20 +31255,27 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V27.S[2]
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	// winograd.go: combine
 	VMOV V22.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
 	VFMLA V1.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V8.B16
+	// winograd.go: combine
 	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
 	VFMLS V1.S4, V28.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V14.B16
+	// winograd.go: combine
 	VMOV V27.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
 	VFMLA V3.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V20.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -26879,24 +31322,33 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V27.S[2]
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	// winograd.go: combine
 	VMOV V22.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
 	VFMLA V1.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V9.B16
+	// winograd.go: combine
 	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
 	VFMLS V1.S4, V28.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V15.B16
+	// winograd.go: combine
 	VMOV V27.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
 	VFMLA V3.S4, V25.S4, V26.S4
+	// winograd.go: down
 	VMOV V26.B16, V21.B16
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
+	// winograd.go: write
 	MOVD R2, R6
+	// winograd.go: along
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -26906,13 +31358,16 @@ l2:
 	VMOV V7.B16, V25.B16
 	VMOV V8.B16, V26.B16
 	VMOV V9.B16, V27.B16
+	// winograd.go: multiply
 	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	// winograd.go: combine
 	VMOV V22.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
 	VFMLA V1.S4, V25.S4, V26.S4
+	// winograd.go: along
 	FMOVS F26, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F26, (R7)
@@ -26920,8 +31375,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V26.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
 	VFMLS V1.S4, V28.S4, V26.S4
+	// winograd.go: along
 	FMOVS F26, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F26, (R7)
@@ -26929,9 +31386,11 @@ l2:
 	ADD $8, R7, R19
 	VST1 V26.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
 	VFMLA V3.S4, V25.S4, V26.S4
+	// winograd.go: along
 	FMOVS F26, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F26, (R7)
@@ -26948,13 +31407,16 @@ l2:
 	VMOV V13.B16, V25.B16
 	VMOV V14.B16, V26.B16
 	VMOV V15.B16, V27.B16
+	// winograd.go: multiply
 	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	// winograd.go: combine
 	VMOV V22.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
 	VFMLA V1.S4, V25.S4, V26.S4
+	// winograd.go: along
 	FMOVS F26, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F26, (R7)
@@ -26962,8 +31424,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V26.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
 	VFMLS V1.S4, V28.S4, V26.S4
+	// winograd.go: along
 	FMOVS F26, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F26, (R7)
@@ -26971,9 +31435,11 @@ l2:
 	ADD $8, R7, R19
 	VST1 V26.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
 	VFMLA V3.S4, V25.S4, V26.S4
+	// winograd.go: along
 	FMOVS F26, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F26, (R7)
@@ -26990,13 +31456,16 @@ l2:
 	VMOV V19.B16, V25.B16
 	VMOV V20.B16, V26.B16
 	VMOV V21.B16, V27.B16
+	// winograd.go: multiply
 	WORD $0x4eb8d6fc // fsub v28.4s, v23.4s, v24.4s
 	WORD $0x4e38d6f7 // fadd v23.4s, v23.4s, v24.4s
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
+	// winograd.go: combine
 	VMOV V22.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
 	VFMLA V1.S4, V25.S4, V26.S4
+	// winograd.go: along
 	FMOVS F26, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F26, (R7)
@@ -27004,8 +31473,10 @@ l2:
 	ADD $8, R7, R19
 	VST1 V26.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
 	VFMLS V1.S4, V28.S4, V26.S4
+	// winograd.go: along
 	FMOVS F26, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F26, (R7)
@@ -27013,9 +31484,11 @@ l2:
 	ADD $8, R7, R19
 	VST1 V26.S[2], (R19)
 	ADD R8, R7
+	// winograd.go: combine
 	VMOV V27.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
 	VFMLA V3.S4, V25.S4, V26.S4
+	// winograd.go: along
 	FMOVS F26, (R7)
 	TBZ $3, R21, 5(PC)
 	FMOVD F26, (R7)
@@ -27027,6 +31500,7 @@ l2:
 	ADD R19, R6
 l6:
 l5:
+	// winograd.go: write
 	MOVD transformArgs_srcNext(R0), R19
 	ADD R19, R1
 	MOVD transformArgs_dstNext(R0), R19
@@ -27038,6 +31512,7 @@ l5:
 
 DATA ·neonCode+704(SB)/8, $winogradFinishOutput_neon<>(SB)
 TEXT winogradFinishOutput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// winograd.go: write
 	MOVD $constants<>(SB), R19
 	FMOVQ 1168(R19), F0
 	MOVD $constants<>(SB), R19
@@ -27061,6 +31536,7 @@ l1:
 	BEQ l2
 l3:
 	MOVD R1, R6
+	// winograd.go: down
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -27076,23 +31552,32 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F26
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
 	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
 	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	// winograd.go: combine
 	VMOV V21.B16, V25.B16
 	VFMLA V0.S4, V22.S4, V25.S4
 	VFMLA V2.S4, V24.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V3.B16
+	// winograd.go: combine
 	VMOV V27.B16, V25.B16
 	VFMLA V1.S4, V23.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V9.B16
+	// winograd.go: combine
 	VMOV V24.B16, V25.B16
 	VFMLA V1.S4, V22.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V15.B16
+	// winograd.go: combine
 	VMOV V26.B16, V25.B16
 	VFMLA V2.S4, V27.S4, V25.S4
 	VFMLA V0.S4, V23.S4, V25.S4
+	// winograd.go: down
 	FMOVQ F25, 288(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -27109,23 +31594,32 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F26
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
 	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
 	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	// winograd.go: combine
 	VMOV V21.B16, V25.B16
 	VFMLA V0.S4, V22.S4, V25.S4
 	VFMLA V2.S4, V24.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V4.B16
+	// winograd.go: combine
 	VMOV V27.B16, V25.B16
 	VFMLA V1.S4, V23.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V10.B16
+	// winograd.go: combine
 	VMOV V24.B16, V25.B16
 	VFMLA V1.S4, V22.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V16.B16
+	// winograd.go: combine
 	VMOV V26.B16, V25.B16
 	VFMLA V2.S4, V27.S4, V25.S4
 	VFMLA V0.S4, V23.S4, V25.S4
+	// winograd.go: down
 	FMOVQ F25, 304(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -27142,23 +31636,32 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F26
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
 	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
 	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	// winograd.go: combine
 	VMOV V21.B16, V25.B16
 	VFMLA V0.S4, V22.S4, V25.S4
 	VFMLA V2.S4, V24.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V5.B16
+	// winograd.go: combine
 	VMOV V27.B16, V25.B16
 	VFMLA V1.S4, V23.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V11.B16
+	// winograd.go: combine
 	VMOV V24.B16, V25.B16
 	VFMLA V1.S4, V22.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V17.B16
+	// winograd.go: combine
 	VMOV V26.B16, V25.B16
 	VFMLA V2.S4, V27.S4, V25.S4
 	VFMLA V0.S4, V23.S4, V25.S4
+	// winograd.go: down
 	FMOVQ F25, 320(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -27175,23 +31678,32 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F26
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
 	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
 	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	// winograd.go: combine
 	VMOV V21.B16, V25.B16
 	VFMLA V0.S4, V22.S4, V25.S4
 	VFMLA V2.S4, V24.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V6.B16
+	// winograd.go: combine
 	VMOV V27.B16, V25.B16
 	VFMLA V1.S4, V23.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V12.B16
+	// winograd.go: combine
 	VMOV V24.B16, V25.B16
 	VFMLA V1.S4, V22.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V18.B16
+	// winograd.go: combine
 	VMOV V26.B16, V25.B16
 	VFMLA V2.S4, V27.S4, V25.S4
 	VFMLA V0.S4, V23.S4, V25.S4
+	// winograd.go: down
 	FMOVQ F25, 336(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -27208,23 +31720,32 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F26
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
 	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
 	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	// winograd.go: combine
 	VMOV V21.B16, V25.B16
 	VFMLA V0.S4, V22.S4, V25.S4
 	VFMLA V2.S4, V24.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V7.B16
+	// winograd.go: combine
 	VMOV V27.B16, V25.B16
 	VFMLA V1.S4, V23.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V13.B16
+	// winograd.go: combine
 	VMOV V24.B16, V25.B16
 	VFMLA V1.S4, V22.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V19.B16
+	// winograd.go: combine
 	VMOV V26.B16, V25.B16
 	VFMLA V2.S4, V27.S4, V25.S4
 	VFMLA V0.S4, V23.S4, V25.S4
+	// winograd.go: down
 	FMOVQ F25, 352(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -27241,29 +31762,41 @@ l3:
 	ADD R8, R7
 	FMOVQ (R7), F26
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
 	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
 	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	// winograd.go: combine
 	VMOV V21.B16, V25.B16
 	VFMLA V0.S4, V22.S4, V25.S4
 	VFMLA V2.S4, V24.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V8.B16
+	// winograd.go: combine
 	VMOV V27.B16, V25.B16
 	VFMLA V1.S4, V23.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V14.B16
+	// winograd.go: combine
 	VMOV V24.B16, V25.B16
 	VFMLA V1.S4, V22.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V20.B16
+	// winograd.go: combine
 	VMOV V26.B16, V25.B16
 	VFMLA V2.S4, V27.S4, V25.S4
 	VFMLA V0.S4, V23.S4, V25.S4
+	// winograd.go: down
 	FMOVQ F25, 368(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
+	// winograd.go: write
 	MOVD R2, R6
+	// winograd.go: along
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
+	// winograd.go: finisher
 	VMOVI $0, V21.B16
 	MOVD $constants<>(SB), R19
 	FMOVQ 400(R19), F22
@@ -27288,6 +31821,7 @@ l6:
 	MOVD R9, R11
 	MOVD transformArgs_dst(R0), R19
 	SUB R19, R11
+	// winograd.go: along
 	MOVD R6, R7
 	VMOV V3.B16, V24.B16
 	VMOV V4.B16, V25.B16
@@ -27295,13 +31829,16 @@ l6:
 	VMOV V6.B16, V27.B16
 	VMOV V7.B16, V28.B16
 	VMOV V8.B16, V29.B16
+	// winograd.go: multiply
 	WORD $0x4ebad73e // fsub v30.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	WORD $0x4ebcd77a // fsub v26.4s, v27.4s, v28.4s
 	WORD $0x4e3cd77b // fadd v27.4s, v27.4s, v28.4s
+	// winograd.go: combine
 	VMOV V24.B16, V28.B16
 	VFMLA V0.S4, V25.S4, V28.S4
 	VFMLA V2.S4, V27.S4, V28.S4
+	// winograd.go: finisher
 	CMP $0, R10
 	BLE l7
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -27316,8 +31853,10 @@ l8:
 	FMOVQ F28, (R7)
 	ADD R8, R7
 l7:
+	// winograd.go: combine
 	VMOV V30.B16, V28.B16
 	VFMLA V1.S4, V26.S4, V28.S4
+	// winograd.go: finisher
 	CMP $1, R10
 	BLE l9
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -27332,8 +31871,10 @@ l10:
 	FMOVQ F28, (R7)
 	ADD R8, R7
 l9:
+	// winograd.go: combine
 	VMOV V27.B16, V28.B16
 	VFMLA V1.S4, V25.S4, V28.S4
+	// winograd.go: finisher
 	CMP $2, R10
 	BLE l11
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -27348,9 +31889,11 @@ l12:
 	FMOVQ F28, (R7)
 	ADD R8, R7
 l11:
+	// winograd.go: combine
 	VMOV V29.B16, V28.B16
 	VFMLA V2.S4, V30.S4, V28.S4
 	VFMLA V0.S4, V26.S4, V28.S4
+	// winograd.go: finisher
 	CMP $3, R10
 	BLE l13
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -27365,6 +31908,7 @@ l14:
 	FMOVQ F28, (R7)
 	ADD R8, R7
 l13:
+	// winograd.go: along
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD transformArgs_rows(R0), R7
@@ -27377,13 +31921,16 @@ l13:
 	VMOV V12.B16, V27.B16
 	VMOV V13.B16, V28.B16
 	VMOV V14.B16, V29.B16
+	// winograd.go: multiply
 	WORD $0x4ebad73e // fsub v30.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	WORD $0x4ebcd77a // fsub v26.4s, v27.4s, v28.4s
 	WORD $0x4e3cd77b // fadd v27.4s, v27.4s, v28.4s
+	// winograd.go: combine
 	VMOV V24.B16, V28.B16
 	VFMLA V0.S4, V25.S4, V28.S4
 	VFMLA V2.S4, V27.S4, V28.S4
+	// winograd.go: finisher
 	CMP $0, R10
 	BLE l15
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -27398,8 +31945,10 @@ l16:
 	FMOVQ F28, (R7)
 	ADD R8, R7
 l15:
+	// winograd.go: combine
 	VMOV V30.B16, V28.B16
 	VFMLA V1.S4, V26.S4, V28.S4
+	// winograd.go: finisher
 	CMP $1, R10
 	BLE l17
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -27414,8 +31963,10 @@ l18:
 	FMOVQ F28, (R7)
 	ADD R8, R7
 l17:
+	// winograd.go: combine
 	VMOV V27.B16, V28.B16
 	VFMLA V1.S4, V25.S4, V28.S4
+	// winograd.go: finisher
 	CMP $2, R10
 	BLE l19
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -27430,9 +31981,11 @@ l20:
 	FMOVQ F28, (R7)
 	ADD R8, R7
 l19:
+	// winograd.go: combine
 	VMOV V29.B16, V28.B16
 	VFMLA V2.S4, V30.S4, V28.S4
 	VFMLA V0.S4, V26.S4, V28.S4
+	// winograd.go: finisher
 	CMP $3, R10
 	BLE l21
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -27447,6 +32000,7 @@ l22:
 	FMOVQ F28, (R7)
 	ADD R8, R7
 l21:
+	// winograd.go: along
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD transformArgs_rows(R0), R7
@@ -27459,13 +32013,16 @@ l21:
 	VMOV V18.B16, V27.B16
 	VMOV V19.B16, V28.B16
 	VMOV V20.B16, V29.B16
+	// winograd.go: multiply
 	WORD $0x4ebad73e // fsub v30.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	WORD $0x4ebcd77a // fsub v26.4s, v27.4s, v28.4s
 	WORD $0x4e3cd77b // fadd v27.4s, v27.4s, v28.4s
+	// winograd.go: combine
 	VMOV V24.B16, V28.B16
 	VFMLA V0.S4, V25.S4, V28.S4
 	VFMLA V2.S4, V27.S4, V28.S4
+	// winograd.go: finisher
 	CMP $0, R10
 	BLE l23
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -27480,8 +32037,10 @@ l24:
 	FMOVQ F28, (R7)
 	ADD R8, R7
 l23:
+	// winograd.go: combine
 	VMOV V30.B16, V28.B16
 	VFMLA V1.S4, V26.S4, V28.S4
+	// winograd.go: finisher
 	CMP $1, R10
 	BLE l25
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -27496,8 +32055,10 @@ l26:
 	FMOVQ F28, (R7)
 	ADD R8, R7
 l25:
+	// winograd.go: combine
 	VMOV V27.B16, V28.B16
 	VFMLA V1.S4, V25.S4, V28.S4
+	// winograd.go: finisher
 	CMP $2, R10
 	BLE l27
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -27512,9 +32073,11 @@ l28:
 	FMOVQ F28, (R7)
 	ADD R8, R7
 l27:
+	// winograd.go: combine
 	VMOV V29.B16, V28.B16
 	VFMLA V2.S4, V30.S4, V28.S4
 	VFMLA V0.S4, V26.S4, V28.S4
+	// winograd.go: finisher
 	CMP $3, R10
 	BLE l29
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -27529,6 +32092,7 @@ l30:
 	FMOVQ F28, (R7)
 	ADD R8, R7
 l29:
+	// winograd.go: along
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD transformArgs_rows(R0), R7
@@ -27541,13 +32105,16 @@ l29:
 	FMOVQ 336(R3), F27
 	FMOVQ 352(R3), F28
 	FMOVQ 368(R3), F29
+	// winograd.go: multiply
 	WORD $0x4ebad73e // fsub v30.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	WORD $0x4ebcd77a // fsub v26.4s, v27.4s, v28.4s
 	WORD $0x4e3cd77b // fadd v27.4s, v27.4s, v28.4s
+	// winograd.go: combine
 	VMOV V24.B16, V28.B16
 	VFMLA V0.S4, V25.S4, V28.S4
 	VFMLA V2.S4, V27.S4, V28.S4
+	// winograd.go: finisher
 	CMP $0, R10
 	BLE l31
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -27562,8 +32129,10 @@ l32:
 	FMOVQ F28, (R7)
 	ADD R8, R7
 l31:
+	// winograd.go: combine
 	VMOV V30.B16, V28.B16
 	VFMLA V1.S4, V26.S4, V28.S4
+	// winograd.go: finisher
 	CMP $1, R10
 	BLE l33
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -27578,8 +32147,10 @@ l34:
 	FMOVQ F28, (R7)
 	ADD R8, R7
 l33:
+	// winograd.go: combine
 	VMOV V27.B16, V28.B16
 	VFMLA V1.S4, V25.S4, V28.S4
+	// winograd.go: finisher
 	CMP $2, R10
 	BLE l35
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -27594,9 +32165,11 @@ l36:
 	FMOVQ F28, (R7)
 	ADD R8, R7
 l35:
+	// winograd.go: combine
 	VMOV V29.B16, V28.B16
 	VFMLA V2.S4, V30.S4, V28.S4
 	VFMLA V0.S4, V26.S4, V28.S4
+	// winograd.go: finisher
 	CMP $3, R10
 	BLE l37
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -27611,9 +32184,11 @@ l38:
 	FMOVQ F28, (R7)
 	ADD R8, R7
 l37:
+	// winograd.go: along
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 l4:
+	// winograd.go: write
 	ADD $16, R4
 	MOVD transformArgs_vars(R0), R19
 	CMP R19, R4
@@ -27623,6 +32198,7 @@ l2:
 	CMP R19, R4
 	BEQ l39
 	MOVD R1, R6
+	// winograd.go: down
 	MOVD transformArgs_srcRow(R0), R8
 	ADD R4, R6
 	MOVD R6, R7
@@ -27668,23 +32244,32 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V26.S[2]
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
 	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
 	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	// winograd.go: combine
 	VMOV V21.B16, V25.B16
 	VFMLA V0.S4, V22.S4, V25.S4
 	VFMLA V2.S4, V24.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V3.B16
+	// winograd.go: combine
 	VMOV V27.B16, V25.B16
 	VFMLA V1.S4, V23.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V9.B16
+	// winograd.go: combine
 	VMOV V24.B16, V25.B16
 	VFMLA V1.S4, V22.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V15.B16
+	// winograd.go: combine
 	VMOV V26.B16, V25.B16
 	VFMLA V2.S4, V27.S4, V25.S4
 	VFMLA V0.S4, V23.S4, V25.S4
+	// winograd.go: down
 	FMOVQ F25, 288(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -27731,23 +32316,32 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V26.S[2]
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
 	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
 	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	// winograd.go: combine
 	VMOV V21.B16, V25.B16
 	VFMLA V0.S4, V22.S4, V25.S4
 	VFMLA V2.S4, V24.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V4.B16
+	// winograd.go: combine
 	VMOV V27.B16, V25.B16
 	VFMLA V1.S4, V23.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V10.B16
+	// winograd.go: combine
 	VMOV V24.B16, V25.B16
 	VFMLA V1.S4, V22.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V16.B16
+	// winograd.go: combine
 	VMOV V26.B16, V25.B16
 	VFMLA V2.S4, V27.S4, V25.S4
 	VFMLA V0.S4, V23.S4, V25.S4
+	// winograd.go: down
 	FMOVQ F25, 304(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -27794,23 +32388,32 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V26.S[2]
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
 	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
 	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	// winograd.go: combine
 	VMOV V21.B16, V25.B16
 	VFMLA V0.S4, V22.S4, V25.S4
 	VFMLA V2.S4, V24.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V5.B16
+	// winograd.go: combine
 	VMOV V27.B16, V25.B16
 	VFMLA V1.S4, V23.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V11.B16
+	// winograd.go: combine
 	VMOV V24.B16, V25.B16
 	VFMLA V1.S4, V22.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V17.B16
+	// winograd.go: combine
 	VMOV V26.B16, V25.B16
 	VFMLA V2.S4, V27.S4, V25.S4
 	VFMLA V0.S4, V23.S4, V25.S4
+	// winograd.go: down
 	FMOVQ F25, 320(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -27857,23 +32460,32 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V26.S[2]
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
 	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
 	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	// winograd.go: combine
 	VMOV V21.B16, V25.B16
 	VFMLA V0.S4, V22.S4, V25.S4
 	VFMLA V2.S4, V24.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V6.B16
+	// winograd.go: combine
 	VMOV V27.B16, V25.B16
 	VFMLA V1.S4, V23.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V12.B16
+	// winograd.go: combine
 	VMOV V24.B16, V25.B16
 	VFMLA V1.S4, V22.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V18.B16
+	// winograd.go: combine
 	VMOV V26.B16, V25.B16
 	VFMLA V2.S4, V27.S4, V25.S4
 	VFMLA V0.S4, V23.S4, V25.S4
+	// winograd.go: down
 	FMOVQ F25, 336(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -27920,23 +32532,32 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V26.S[2]
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
 	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
 	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	// winograd.go: combine
 	VMOV V21.B16, V25.B16
 	VFMLA V0.S4, V22.S4, V25.S4
 	VFMLA V2.S4, V24.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V7.B16
+	// winograd.go: combine
 	VMOV V27.B16, V25.B16
 	VFMLA V1.S4, V23.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V13.B16
+	// winograd.go: combine
 	VMOV V24.B16, V25.B16
 	VFMLA V1.S4, V22.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V19.B16
+	// winograd.go: combine
 	VMOV V26.B16, V25.B16
 	VFMLA V2.S4, V27.S4, V25.S4
 	VFMLA V0.S4, V23.S4, V25.S4
+	// winograd.go: down
 	FMOVQ F25, 352(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
@@ -27983,29 +32604,41 @@ l2:
 	ADD $8, R7, R19
 	VLD1 (R19), V26.S[2]
 	ADD R8, R7
+	// winograd.go: multiply
 	WORD $0x4eb7d6db // fsub v27.4s, v22.4s, v23.4s
 	WORD $0x4e37d6d6 // fadd v22.4s, v22.4s, v23.4s
 	WORD $0x4eb9d717 // fsub v23.4s, v24.4s, v25.4s
 	WORD $0x4e39d718 // fadd v24.4s, v24.4s, v25.4s
+	// winograd.go: combine
 	VMOV V21.B16, V25.B16
 	VFMLA V0.S4, V22.S4, V25.S4
 	VFMLA V2.S4, V24.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V8.B16
+	// winograd.go: combine
 	VMOV V27.B16, V25.B16
 	VFMLA V1.S4, V23.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V14.B16
+	// winograd.go: combine
 	VMOV V24.B16, V25.B16
 	VFMLA V1.S4, V22.S4, V25.S4
+	// winograd.go: down
 	VMOV V25.B16, V20.B16
+	// winograd.go: combine
 	VMOV V26.B16, V25.B16
 	VFMLA V2.S4, V27.S4, V25.S4
 	VFMLA V0.S4, V23.S4, V25.S4
+	// winograd.go: down
 	FMOVQ F25, 368(R3)
 	MOVD transformArgs_srcCol(R0), R19
 	ADD R19, R6
+	// winograd.go: write
 	MOVD R2, R6
+	// winograd.go: along
 	MOVD transformArgs_dstCol(R0), R8
 	ADD R4, R6
+	// winograd.go: finisher
 	VMOVI $0, V21.B16
 	MOVD $constants<>(SB), R19
 	FMOVQ 400(R19), F22
@@ -28035,6 +32668,7 @@ l42:
 	MOVD R9, R11
 	MOVD transformArgs_dst(R0), R19
 	SUB R19, R11
+	// winograd.go: along
 	MOVD R6, R7
 	VMOV V3.B16, V24.B16
 	VMOV V4.B16, V25.B16
@@ -28042,13 +32676,16 @@ l42:
 	VMOV V6.B16, V27.B16
 	VMOV V7.B16, V28.B16
 	VMOV V8.B16, V29.B16
+	// winograd.go: multiply
 	WORD $0x4ebad73e // fsub v30.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	WORD $0x4ebcd77a // fsub v26.4s, v27.4s, v28.4s
 	WORD $0x4e3cd77b // fadd v27.4s, v27.4s, v28.4s
+	// winograd.go: combine
 	VMOV V24.B16, V28.B16
 	VFMLA V0.S4, V25.S4, V28.S4
 	VFMLA V2.S4, V27.S4, V28.S4
+	// winograd.go: finisher
 	CMP $0, R10
 	BLE l43
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -28073,8 +32710,10 @@ l44:
 	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l43:
+	// winograd.go: combine
 	VMOV V30.B16, V28.B16
 	VFMLA V1.S4, V26.S4, V28.S4
+	// winograd.go: finisher
 	CMP $1, R10
 	BLE l45
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -28099,8 +32738,10 @@ l46:
 	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l45:
+	// winograd.go: combine
 	VMOV V27.B16, V28.B16
 	VFMLA V1.S4, V25.S4, V28.S4
+	// winograd.go: finisher
 	CMP $2, R10
 	BLE l47
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -28125,9 +32766,11 @@ l48:
 	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l47:
+	// winograd.go: combine
 	VMOV V29.B16, V28.B16
 	VFMLA V2.S4, V30.S4, V28.S4
 	VFMLA V0.S4, V26.S4, V28.S4
+	// winograd.go: finisher
 	CMP $3, R10
 	BLE l49
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -28152,6 +32795,7 @@ l50:
 	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l49:
+	// winograd.go: along
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD transformArgs_rows(R0), R7
@@ -28164,13 +32808,16 @@ l49:
 	VMOV V12.B16, V27.B16
 	VMOV V13.B16, V28.B16
 	VMOV V14.B16, V29.B16
+	// winograd.go: multiply
 	WORD $0x4ebad73e // fsub v30.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	WORD $0x4ebcd77a // fsub v26.4s, v27.4s, v28.4s
 	WORD $0x4e3cd77b // fadd v27.4s, v27.4s, v28.4s
+	// winograd.go: combine
 	VMOV V24.B16, V28.B16
 	VFMLA V0.S4, V25.S4, V28.S4
 	VFMLA V2.S4, V27.S4, V28.S4
+	// winograd.go: finisher
 	CMP $0, R10
 	BLE l51
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -28195,8 +32842,10 @@ l52:
 	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l51:
+	// winograd.go: combine
 	VMOV V30.B16, V28.B16
 	VFMLA V1.S4, V26.S4, V28.S4
+	// winograd.go: finisher
 	CMP $1, R10
 	BLE l53
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -28221,8 +32870,10 @@ l54:
 	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l53:
+	// winograd.go: combine
 	VMOV V27.B16, V28.B16
 	VFMLA V1.S4, V25.S4, V28.S4
+	// winograd.go: finisher
 	CMP $2, R10
 	BLE l55
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -28247,9 +32898,11 @@ l56:
 	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l55:
+	// winograd.go: combine
 	VMOV V29.B16, V28.B16
 	VFMLA V2.S4, V30.S4, V28.S4
 	VFMLA V0.S4, V26.S4, V28.S4
+	// winograd.go: finisher
 	CMP $3, R10
 	BLE l57
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -28274,6 +32927,7 @@ l58:
 	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l57:
+	// winograd.go: along
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD transformArgs_rows(R0), R7
@@ -28286,13 +32940,16 @@ l57:
 	VMOV V18.B16, V27.B16
 	VMOV V19.B16, V28.B16
 	VMOV V20.B16, V29.B16
+	// winograd.go: multiply
 	WORD $0x4ebad73e // fsub v30.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	WORD $0x4ebcd77a // fsub v26.4s, v27.4s, v28.4s
 	WORD $0x4e3cd77b // fadd v27.4s, v27.4s, v28.4s
+	// winograd.go: combine
 	VMOV V24.B16, V28.B16
 	VFMLA V0.S4, V25.S4, V28.S4
 	VFMLA V2.S4, V27.S4, V28.S4
+	// winograd.go: finisher
 	CMP $0, R10
 	BLE l59
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -28317,8 +32974,10 @@ l60:
 	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l59:
+	// winograd.go: combine
 	VMOV V30.B16, V28.B16
 	VFMLA V1.S4, V26.S4, V28.S4
+	// winograd.go: finisher
 	CMP $1, R10
 	BLE l61
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -28343,8 +33002,10 @@ l62:
 	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l61:
+	// winograd.go: combine
 	VMOV V27.B16, V28.B16
 	VFMLA V1.S4, V25.S4, V28.S4
+	// winograd.go: finisher
 	CMP $2, R10
 	BLE l63
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -28369,9 +33030,11 @@ l64:
 	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l63:
+	// winograd.go: combine
 	VMOV V29.B16, V28.B16
 	VFMLA V2.S4, V30.S4, V28.S4
 	VFMLA V0.S4, V26.S4, V28.S4
+	// winograd.go: finisher
 	CMP $3, R10
 	BLE l65
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -28396,6 +33059,7 @@ l66:
 	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l65:
+	// winograd.go: along
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 	MOVD transformArgs_rows(R0), R7
@@ -28408,13 +33072,16 @@ l65:
 	FMOVQ 336(R3), F27
 	FMOVQ 352(R3), F28
 	FMOVQ 368(R3), F29
+	// winograd.go: multiply
 	WORD $0x4ebad73e // fsub v30.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	WORD $0x4ebcd77a // fsub v26.4s, v27.4s, v28.4s
 	WORD $0x4e3cd77b // fadd v27.4s, v27.4s, v28.4s
+	// winograd.go: combine
 	VMOV V24.B16, V28.B16
 	VFMLA V0.S4, V25.S4, V28.S4
 	VFMLA V2.S4, V27.S4, V28.S4
+	// winograd.go: finisher
 	CMP $0, R10
 	BLE l67
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -28439,8 +33106,10 @@ l68:
 	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l67:
+	// winograd.go: combine
 	VMOV V30.B16, V28.B16
 	VFMLA V1.S4, V26.S4, V28.S4
+	// winograd.go: finisher
 	CMP $1, R10
 	BLE l69
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -28465,8 +33134,10 @@ l70:
 	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l69:
+	// winograd.go: combine
 	VMOV V27.B16, V28.B16
 	VFMLA V1.S4, V25.S4, V28.S4
+	// winograd.go: finisher
 	CMP $2, R10
 	BLE l71
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -28491,9 +33162,11 @@ l72:
 	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l71:
+	// winograd.go: combine
 	VMOV V29.B16, V28.B16
 	VFMLA V2.S4, V30.S4, V28.S4
 	VFMLA V0.S4, V26.S4, V28.S4
+	// winograd.go: finisher
 	CMP $3, R10
 	BLE l73
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
@@ -28518,10 +33191,12 @@ l74:
 	VST1 V28.S[2], (R19)
 	ADD R8, R7
 l73:
+	// winograd.go: along
 	MOVD transformArgs_dstRow(R0), R19
 	ADD R19, R6
 l40:
 l39:
+	// winograd.go: write
 	MOVD transformArgs_srcNext(R0), R19
 	ADD R19, R1
 	MOVD transformArgs_dstNext(R0), R19
@@ -28533,31 +33208,38 @@ l39:
 
 DATA ·neonCode+712(SB)/8, $upsample_neon<>(SB)
 TEXT upsample_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pixels.go: integer
 	MOVD $constants<>(SB), R19
 	FMOVQ 1216(R19), F0
 	MOVD $constants<>(SB), R19
 	FMOVQ 1232(R19), F1
+	// pixels.go: eachVector
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
 	MOVD pixelArgs_src+8(R0), R3
 	MOVD pixelArgs_vectors(R0), R4
 l1:
+	// pixels.go: widened
 	FMOVS (R3), F2
 	VUXTL V2.B8, V2.H8
 	VUXTL V2.H4, V2.S4
 	FMOVS (R2), F3
 	VUXTL V3.B8, V3.H8
 	VUXTL V3.H4, V3.S4
+	// pixels.go: mulAdd
 	WORD $0x4ea09c64 // mul v4.4s, v3.4s, v0.4s
 	VADD V4.S4, V2.S4, V2.S4
+	// pixels.go: widened
 	FMOVS 1(R3), F4
 	VUXTL V4.B8, V4.H8
 	VUXTL V4.H4, V4.S4
 	FMOVS 1(R2), F5
 	VUXTL V5.B8, V5.H8
 	VUXTL V5.H4, V5.S4
+	// pixels.go: mulAdd
 	WORD $0x4ea09ca6 // mul v6.4s, v5.4s, v0.4s
 	VADD V6.S4, V4.S4, V4.S4
+	// pixels.go: upsample
 	VADD V4.S4, V2.S4, V6.S4
 	VADD V1.S4, V6.S4, V6.S4
 	VADD V2.S4, V2.S4, V2.S4
@@ -28570,6 +33252,7 @@ l1:
 	VADD V4.S4, V2.S4, V2.S4
 	VUZP1 V2.H8, V2.H8, V2.H8
 	FMOVD F2, (R1)
+	// pixels.go: eachVector
 	ADD $8, R1
 	ADD $4, R2
 	ADD $4, R3
@@ -28580,6 +33263,7 @@ l1:
 
 DATA ·neonCode+720(SB)/8, $yCbCr_neon<>(SB)
 TEXT yCbCr_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pixels.go: integer
 	MOVD $constants<>(SB), R19
 	FMOVQ 1248(R19), F0
 	MOVD $constants<>(SB), R19
@@ -28592,15 +33276,19 @@ TEXT yCbCr_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVQ 1312(R19), F4
 	MOVD $constants<>(SB), R19
 	FMOVQ 1328(R19), F5
+	// pixels.go: yCbCr
 	VMOVI $0, V6.B16
+	// pixels.go: integer
 	MOVD $constants<>(SB), R19
 	FMOVQ 1344(R19), F7
+	// pixels.go: eachVector
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
 	MOVD pixelArgs_src+8(R0), R3
 	MOVD pixelArgs_src+16(R0), R4
 	MOVD pixelArgs_vectors(R0), R5
 l1:
+	// pixels.go: widened
 	FMOVS (R2), F8
 	VUXTL V8.B8, V8.H8
 	VUXTL V8.H4, V8.S4
@@ -28610,13 +33298,16 @@ l1:
 	FMOVS (R4), F10
 	VUXTL V10.B8, V10.H8
 	VUXTL V10.H4, V10.S4
+	// pixels.go: yCbCr
 	VSHL $16, V8.S4, V8.S4
 	VADD V5.S4, V8.S4, V8.S4
 	VADD V4.S4, V9.S4, V9.S4
 	VADD V4.S4, V10.S4, V10.S4
 	WORD $0x4ea19d2b // mul v11.4s, v9.4s, v1.4s
+	// pixels.go: mulAdd
 	WORD $0x4ea29d4c // mul v12.4s, v10.4s, v2.4s
 	VADD V12.S4, V11.S4, V11.S4
+	// pixels.go: yCbCr
 	WORD $0x4ea39d29 // mul v9.4s, v9.4s, v3.4s
 	WORD $0x4ea09d4a // mul v10.4s, v10.4s, v0.4s
 	VADD V8.S4, V10.S4, V10.S4
@@ -28636,6 +33327,7 @@ l1:
 	VSHL $16, V9.S4, V9.S4
 	VADD V9.S4, V10.S4, V10.S4
 	FMOVQ F10, (R1)
+	// pixels.go: eachVector
 	ADD $16, R1
 	ADD $4, R2
 	ADD $4, R3
@@ -28647,6 +33339,7 @@ l1:
 
 DATA ·neonCode+728(SB)/8, $blendBytes_neon<>(SB)
 TEXT blendBytes_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pixels.go: blend
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
 	MOVD pixelArgs_vectors(R0), R3
@@ -28669,33 +33362,45 @@ l3:
 	FMOVS (R5), F7
 	VUXTL V7.B8, V7.H8
 	VUXTL V7.H4, V7.S4
+	// pixels.go: mulAdd
 	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
 	VADD V8.S4, V0.S4, V0.S4
+	// pixels.go: blend
 	FMOVS 4(R5), F7
 	VUXTL V7.B8, V7.H8
 	VUXTL V7.H4, V7.S4
+	// pixels.go: mulAdd
 	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
 	VADD V8.S4, V1.S4, V1.S4
+	// pixels.go: blend
 	FMOVS 8(R5), F7
 	VUXTL V7.B8, V7.H8
 	VUXTL V7.H4, V7.S4
+	// pixels.go: mulAdd
 	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
 	VADD V8.S4, V2.S4, V2.S4
+	// pixels.go: blend
 	FMOVS 12(R5), F7
 	VUXTL V7.B8, V7.H8
 	VUXTL V7.H4, V7.S4
+	// pixels.go: mulAdd
 	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
 	VADD V8.S4, V3.S4, V3.S4
+	// pixels.go: blend
 	FMOVS 16(R5), F7
 	VUXTL V7.B8, V7.H8
 	VUXTL V7.H4, V7.S4
+	// pixels.go: mulAdd
 	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
 	VADD V8.S4, V4.S4, V4.S4
+	// pixels.go: blend
 	FMOVS 20(R5), F7
 	VUXTL V7.B8, V7.H8
 	VUXTL V7.H4, V7.S4
+	// pixels.go: mulAdd
 	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
 	VADD V8.S4, V5.S4, V5.S4
+	// pixels.go: blend
 	ADD R4, R5
 	ADD $4, R6
 	SUB $1, R7
@@ -28728,18 +33433,24 @@ l6:
 	FMOVS (R5), F4
 	VUXTL V4.B8, V4.H8
 	VUXTL V4.H4, V4.S4
+	// pixels.go: mulAdd
 	WORD $0x4ea39c85 // mul v5.4s, v4.4s, v3.4s
 	VADD V5.S4, V0.S4, V0.S4
+	// pixels.go: blend
 	FMOVS 4(R5), F4
 	VUXTL V4.B8, V4.H8
 	VUXTL V4.H4, V4.S4
+	// pixels.go: mulAdd
 	WORD $0x4ea39c85 // mul v5.4s, v4.4s, v3.4s
 	VADD V5.S4, V1.S4, V1.S4
+	// pixels.go: blend
 	FMOVS 8(R5), F4
 	VUXTL V4.B8, V4.H8
 	VUXTL V4.H4, V4.S4
+	// pixels.go: mulAdd
 	WORD $0x4ea39c85 // mul v5.4s, v4.4s, v3.4s
 	VADD V5.S4, V2.S4, V2.S4
+	// pixels.go: blend
 	ADD R4, R5
 	ADD $4, R6
 	SUB $1, R7
@@ -28767,8 +33478,10 @@ l9:
 	FMOVS (R5), F2
 	VUXTL V2.B8, V2.H8
 	VUXTL V2.H4, V2.S4
+	// pixels.go: mulAdd
 	WORD $0x4ea19c43 // mul v3.4s, v2.4s, v1.4s
 	VADD V3.S4, V0.S4, V0.S4
+	// pixels.go: blend
 	ADD R4, R5
 	ADD $4, R6
 	SUB $1, R7
@@ -28785,6 +33498,7 @@ l7:
 
 DATA ·neonCode+736(SB)/8, $blendWords_neon<>(SB)
 TEXT blendWords_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pixels.go: blend
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
 	MOVD pixelArgs_vectors(R0), R3
@@ -28805,23 +33519,35 @@ l3:
 	FMOVS (R6), F6
 	VDUP V6.S[0], V6.S4
 	FMOVQ (R5), F7
+	// pixels.go: mulAdd
 	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
 	VADD V8.S4, V0.S4, V0.S4
+	// pixels.go: blend
 	FMOVQ 16(R5), F7
+	// pixels.go: mulAdd
 	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
 	VADD V8.S4, V1.S4, V1.S4
+	// pixels.go: blend
 	FMOVQ 32(R5), F7
+	// pixels.go: mulAdd
 	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
 	VADD V8.S4, V2.S4, V2.S4
+	// pixels.go: blend
 	FMOVQ 48(R5), F7
+	// pixels.go: mulAdd
 	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
 	VADD V8.S4, V3.S4, V3.S4
+	// pixels.go: blend
 	FMOVQ 64(R5), F7
+	// pixels.go: mulAdd
 	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
 	VADD V8.S4, V4.S4, V4.S4
+	// pixels.go: blend
 	FMOVQ 80(R5), F7
+	// pixels.go: mulAdd
 	WORD $0x4ea69ce8 // mul v8.4s, v7.4s, v6.4s
 	VADD V8.S4, V5.S4, V5.S4
+	// pixels.go: blend
 	ADD R4, R5
 	ADD $4, R6
 	SUB $1, R7
@@ -28852,14 +33578,20 @@ l6:
 	FMOVS (R6), F3
 	VDUP V3.S[0], V3.S4
 	FMOVQ (R5), F4
+	// pixels.go: mulAdd
 	WORD $0x4ea39c85 // mul v5.4s, v4.4s, v3.4s
 	VADD V5.S4, V0.S4, V0.S4
+	// pixels.go: blend
 	FMOVQ 16(R5), F4
+	// pixels.go: mulAdd
 	WORD $0x4ea39c85 // mul v5.4s, v4.4s, v3.4s
 	VADD V5.S4, V1.S4, V1.S4
+	// pixels.go: blend
 	FMOVQ 32(R5), F4
+	// pixels.go: mulAdd
 	WORD $0x4ea39c85 // mul v5.4s, v4.4s, v3.4s
 	VADD V5.S4, V2.S4, V2.S4
+	// pixels.go: blend
 	ADD R4, R5
 	ADD $4, R6
 	SUB $1, R7
@@ -28885,8 +33617,10 @@ l9:
 	FMOVS (R6), F1
 	VDUP V1.S[0], V1.S4
 	FMOVQ (R5), F2
+	// pixels.go: mulAdd
 	WORD $0x4ea19c43 // mul v3.4s, v2.4s, v1.4s
 	VADD V3.S4, V0.S4, V0.S4
+	// pixels.go: blend
 	ADD R4, R5
 	ADD $4, R6
 	SUB $1, R7
@@ -28903,18 +33637,22 @@ l7:
 
 DATA ·neonCode+744(SB)/8, $round_neon<>(SB)
 TEXT round_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pixels.go: integer
 	MOVD $constants<>(SB), R19
 	FMOVQ 240(R19), F0
+	// pixels.go: eachVector
 	MOVD pixelArgs_dst(R0), R1
 	MOVD pixelArgs_src(R0), R2
 	MOVD pixelArgs_vectors(R0), R3
 l1:
+	// pixels.go: pixels
 	FMOVQ (R2), F1
 	VADD V0.S4, V1.S4, V1.S4
 	VUSHR $24, V1.S4, V1.S4
 	VUZP1 V1.H8, V1.H8, V1.H8
 	VUZP1 V1.B16, V1.B16, V1.B16
 	FMOVS F1, (R1)
+	// pixels.go: eachVector
 	ADD $4, R1
 	ADD $16, R2
 	SUB $1, R3
@@ -28924,6 +33662,7 @@ l1:
 
 DATA ·neonCode+752(SB)/8, $levels_neon<>(SB)
 TEXT levels_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// pixels.go: levels
 	MOVD pixelArgs_src+8(R0), R1
 	FMOVQ (R1), F0
 	FMOVQ 4(R1), F1
@@ -28932,31 +33671,39 @@ TEXT levels_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	FMOVQ (R2), F3
 	FMOVQ 4(R2), F4
 	FMOVQ 8(R2), F5
+	// pixels.go: eachVector
 	MOVD pixelArgs_dst(R0), R3
 	MOVD pixelArgs_src(R0), R4
 	MOVD pixelArgs_vectors(R0), R5
 l1:
+	// pixels.go: widened
 	FMOVS (R4), F6
 	VUXTL V6.B8, V6.H8
 	VUXTL V6.H4, V6.S4
+	// pixels.go: levels
 	WORD $0x4e21d8c6 // scvtf v6.4s, v6.4s
 	WORD $0x4ea0d4c6 // fsub v6.4s, v6.4s, v0.4s
 	WORD $0x6e23dcc6 // fmul v6.4s, v6.4s, v3.4s
 	FMOVQ F6, (R3)
+	// pixels.go: widened
 	FMOVS 4(R4), F7
 	VUXTL V7.B8, V7.H8
 	VUXTL V7.H4, V7.S4
+	// pixels.go: levels
 	WORD $0x4e21d8e7 // scvtf v7.4s, v7.4s
 	WORD $0x4ea1d4e7 // fsub v7.4s, v7.4s, v1.4s
 	WORD $0x6e24dce7 // fmul v7.4s, v7.4s, v4.4s
 	FMOVQ F7, 16(R3)
+	// pixels.go: widened
 	FMOVS 8(R4), F8
 	VUXTL V8.B8, V8.H8
 	VUXTL V8.H4, V8.S4
+	// pixels.go: levels
 	WORD $0x4e21d908 // scvtf v8.4s, v8.4s
 	WORD $0x4ea2d508 // fsub v8.4s, v8.4s, v2.4s
 	WORD $0x6e25dd08 // fmul v8.4s, v8.4s, v5.4s
 	FMOVQ F8, 32(R3)
+	// pixels.go: eachVector
 	ADD $48, R3
 	ADD $12, R4
 	SUB $1, R5

@@ -35,9 +35,9 @@ type Product struct {
 	// elements and by BatchB rows.
 	Batch, BatchA, BatchB, BatchC int
 
-	// Soon is memory that the caller uses next. It is fetched meanwhile, a little
+	// Prefetch is memory that the caller uses next. It is fetched meanwhile, a little
 	// for each tile, since a product leaves the memory bus idle.
-	Soon [2][]float32
+	Prefetch [2][]float32
 }
 
 type productArgs struct {
@@ -50,16 +50,14 @@ type productArgs struct {
 	part               int // bytes in a ragged last vector
 	ahead              *float32
 	aheadStep          int
-	soonStep           [2]int
+	prefetchStep       [2]int
 	scale, clamp       int
 	alpha, lo, hi      float32
-	vars               [9]uintptr // the assembly's loop variables, of which the first two run through Soon
+	vars               [9]uintptr // the assembly's loop variables, of which the first two run through Prefetch
 }
 
 const (
-	tileRows    = 8       // the tallest register tile
-	burst       = 16 * 64 // bytes that can be on their way without holding the sums up
-	unroll      = 4       // terms in a round of the main loop
+	maxPrefetch = 16 * 64 // bytes that can be on their way without holding the sums up
 	productWork = 1 << 17 // vector multiply-adds in one call, unless one tile has more
 )
 
@@ -72,9 +70,9 @@ func Padded(n int) int { return (n + active.lanes - 1) &^ (active.lanes - 1) }
 // without changing the order of any sum.
 func RowUnit(n int) int {
 	if n%Panel() == 0 {
-		return 6 // the widest tile's height
+		return WideRows
 	}
-	return 24
+	return tileRows * WideRows / 2 // a multiple of both, as they are even
 }
 
 // Run computes the product.
@@ -93,10 +91,10 @@ func (p *Product) Run() {
 		taps: &taps[0], tapCount: len(taps), lda: 4 * p.LDA, stepA: 4 * p.StepA, ldc: 4 * p.LDC,
 		scale: flag(p.Alpha != 1), alpha: p.Alpha, clamp: flag(p.Clamp.On), lo: p.Clamp.Lo, hi: p.Clamp.Hi,
 	}
-	for i, s := range p.Soon {
+	for i, s := range p.Prefetch {
 		if len(s) > 0 {
 			steps := (p.N + Panel() - 1) / Panel() * ((p.M + tileRows - 1) / tileRows) * batch * len(taps)
-			args.vars[i], args.soonStep[i] = uintptr(unsafe.Pointer(&s[0])), min((4*len(s)/steps+63)&^63, burst)
+			args.vars[i], args.prefetchStep[i] = uintptr(unsafe.Pointer(&s[0])), min((4*len(s)/steps+63)&^63, maxPrefetch)
 		}
 	}
 	for j, panel := 0, Panel(); j < p.N; j += panel {

@@ -24,9 +24,6 @@ type stencilArgs struct {
 	vars               [8]uintptr //nolint:unused // the assembly's loop variables
 }
 
-// stencilHeights are the register tiles, in the order of their kernels.
-var stencilHeights = [...]int{8, 4, 1}
-
 func (s *Stencil) check() (y extent) {
 	extent(0).among(s.Rows).among(s.Taps).along(s.Channels, 1).check(s.X)
 	y = extent(0).along(len(s.Rows), s.LDY).along(s.Channels, 1)

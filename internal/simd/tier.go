@@ -11,18 +11,23 @@ import (
 
 // A tier is an instruction set and the block sizes that suit it.
 type tier struct {
-	name    string
-	code    *[kernelCount]uintptr // entry points; nil for the Go twins
-	lanes   int                   // floats in a vector
-	rows    [4]int                // height of the register tile that is 1, 2, ... vectors wide
-	vectors int                   // width of the widest tile
-	depth   int                   // terms of a product summed at a time
-	deep    int                   // the same in a GEMM
-	square  int                   // side of a transposed block
+	name string
+	code *[kernelCount]uintptr // entry points; nil for the Go twins
+	tiles
+	depth int // terms of a product summed at a time
+	deep  int // the same in a GEMM
+}
+
+// tiles are the sizes that a tier's assembly was generated for.
+type tiles struct {
+	lanes   int   // floats in a vector
+	vectors int   // width of the widest register tile
+	rows    []int // height of the tile that is 1, 2, ... vectors wide
+	square  int   // side of a transposed block
 }
 
 var (
-	generic  = tier{name: "generic", lanes: 4, vectors: 4, depth: 256, deep: 256}
+	generic  = tier{name: "generic", tiles: tiles{lanes: 4, vectors: 4}, depth: 256, deep: 256}
 	tiers    = append(nativeTiers(), &generic) // best first
 	active   = tiers[0]
 	startErr error

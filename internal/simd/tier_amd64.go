@@ -8,8 +8,8 @@ import "golang.org/x/sys/cpu"
 var avx512Code, avx2Code [kernelCount]uintptr
 
 func nativeTiers() []*tier {
-	avx512 := &tier{name: "avx512", code: &avx512Code, lanes: 16, rows: [4]int{8, 8, 8, 6}, vectors: 4, depth: 384, deep: 1024, square: 8}
-	avx2 := &tier{name: "avx2", code: &avx2Code, lanes: 8, rows: [4]int{8, 6}, vectors: 2, depth: 384, deep: 384, square: 8}
+	avx512 := &tier{name: "avx512", code: &avx512Code, tiles: avx512Tiles, depth: 384, deep: 1024}
+	avx2 := &tier{name: "avx2", code: &avx2Code, tiles: avx2Tiles, depth: 384, deep: 384}
 	switch x := &cpu.X86; {
 	case !x.HasAVX2 || !x.HasFMA:
 		return nil

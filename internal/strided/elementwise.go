@@ -18,7 +18,7 @@ func Apply(r *parallel.Runner, f func(dst, a, b []float32), dst, a, b Array) {
 	j := tiling{f: f, data: [3][]float32{dst.Data, a.Data, b.Data}}
 	rank := len(dst.Shape)
 	for i, n := range dst.Shape {
-		j.outer.add(n, [3]int{dst.Strides[i], stretch(a.Shape, a.Strides, i, rank), stretch(b.Shape, b.Strides, i, rank)})
+		j.outer.add(n, [3]int{dst.Strides[i], broadcastStride(a.Shape, a.Strides, i, rank), broadcastStride(b.Shape, b.Strides, i, rank)})
 	}
 	j.run(r)
 }
@@ -27,7 +27,7 @@ func Apply(r *parallel.Runner, f func(dst, a, b []float32), dst, a, b Array) {
 func Copy(r *parallel.Runner, dst, src Array) {
 	j := tiling{data: [3][]float32{dst.Data, src.Data}}
 	for i, n := range dst.Shape {
-		j.outer.add(n, [3]int{dst.Strides[i], stretch(src.Shape, src.Strides, i, len(dst.Shape))})
+		j.outer.add(n, [3]int{dst.Strides[i], broadcastStride(src.Shape, src.Strides, i, len(dst.Shape))})
 	}
 	j.run(r)
 }

@@ -19,9 +19,9 @@ type loop struct {
 	rank int
 }
 
-// stretch returns the stride that an array has along axis i of a shape of the
+// broadcastStride returns the stride that an array has along axis i of a shape of the
 // given rank to which it is broadcast.
-func stretch(shape, strides []int, i, rank int) int {
+func broadcastStride(shape, strides []int, i, rank int) int {
 	if i -= rank - len(shape); i >= 0 && shape[i] != 1 {
 		return strides[i]
 	}

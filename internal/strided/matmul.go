@@ -29,7 +29,7 @@ func MatMul(r *parallel.Runner, dst Array, a, b Stack, accumulate bool) {
 	for i := range rank - 2 {
 		n, stride := 1, [3]int{}
 		for k, x := range arrays {
-			if stride[k] = stretch(x.Shape, x.Strides, i, rank); stride[k] != 0 {
+			if stride[k] = broadcastStride(x.Shape, x.Strides, i, rank); stride[k] != 0 {
 				n = x.Shape[i-rank+len(x.Shape)]
 			}
 		}

@@ -23,7 +23,7 @@ const (
 func Reduce(r *parallel.Runner, op Reduction, dst, src Array) {
 	var l loop
 	for i, n := range src.Shape {
-		l.add(n, [3]int{src.Strides[i], stretch(dst.Shape, dst.Strides, i, len(src.Shape))})
+		l.add(n, [3]int{src.Strides[i], broadcastStride(dst.Shape, dst.Strides, i, len(src.Shape))})
 	}
 	reduce(r, op, &l, dst.Data, src.Data)
 }

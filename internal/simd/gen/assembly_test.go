@@ -64,6 +64,9 @@ func TestConventions(t *testing.T) {
 				t.Errorf("%s writes a register to the argument %s", name, store[1])
 			}
 		}
+		if named := regexp.MustCompile(`\nTEXT .*\n\t// \w+\.go: \w+\n`); len(named.FindAllString(text, -1)) != strings.Count(text, "\nTEXT ") {
+			t.Errorf("%s has a kernel that does not say which function made it", name)
+		}
 		if reserved == x86 && strings.Count(text, "\tRET\n") != strings.Count(text, "\tVZEROUPPER\n\tRET\n") {
 			t.Errorf("%s returns without VZEROUPPER", name)
 		}

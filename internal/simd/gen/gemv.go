@@ -35,7 +35,7 @@ func gemvs() []kernel {
 				x := s.get(0)
 				for row := range sums {
 					s.fma(sums[row][s.slot], x, s.get(1+row))
-					s.readAhead(at(pointers[1+row], s.slot*s.bytes()), lead)
+					s.readAhead(at(pointers[1+row], s.slot*s.bytes()), prefetchDistance)
 				}
 			})
 			y := w.vec()

@@ -116,9 +116,14 @@ const (
 type listing struct {
 	strings.Builder
 	constants []uint32
+	origin    string // of the latest instruction
 }
 
 func (l *listing) ins(name string, operands ...string) {
+	if from := origin(); from != "" && from != l.origin {
+		l.origin = from
+		fmt.Fprintf(l, "\t// %s\n", from)
+	}
 	fmt.Fprintln(l, strings.TrimRight("\t"+name+" "+strings.Join(operands, ", "), " "))
 }
 
@@ -289,8 +294,8 @@ func (w *writer) clamp(v, lo, hi vec) {
 	w.op(opMin, v, hi, v)
 }
 
-// lead is how far ahead to read a run of memory. Much further defeats the hardware's own prefetching.
-const lead = 512
+// prefetchDistance is how far ahead to read a run of memory. Much further defeats the hardware's own prefetching.
+const prefetchDistance = 512
 
 // readAhead prefetches some bytes beyond m, once for each cache line of offsets.
 func (w *writer) readAhead(m mem, bytes int) {

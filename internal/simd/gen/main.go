@@ -1,7 +1,8 @@
 // Command gen writes package simd's assembly into the folder that it is given.
 //
 // Each kernel is described once, against the machine interface, and written out
-// for every tier.
+// for every tier. Comments in the assembly name the function that made each block,
+// for which gen must run in its own folder.
 package main
 
 import (
@@ -14,7 +15,7 @@ import (
 	"strings"
 )
 
-// A target is a tier. Its sizes must agree with package simd's table.
+// A target is a tier.
 type target struct {
 	name, arch string
 	lanes      int
@@ -23,6 +24,21 @@ type target struct {
 	square     int   // side of the machine's transpose
 	out        *listing
 }
+
+var targets = []*target{
+	{name: "avx512", arch: "amd64", lanes: 16, registers: 31, tiles: []int{tileRows, tileRows, tileRows, wideRows}, square: 8},
+	{name: "avx2", arch: "amd64", lanes: 8, registers: 15, tiles: []int{tileRows, wideRows}, square: 8},
+	{name: "neon", arch: "arm64", lanes: 4, registers: 32, tiles: []int{tileRows, tileRows, tileRows, wideRows}, square: 4},
+}
+
+// Package simd gets these sizes, and the targets', through kernels.go.
+const (
+	tileRows = 8 // the tallest register tile
+	wideRows = 6 // the widest one's height
+	unroll   = 4 // terms in a round of the product's main loop
+)
+
+var stencilHeights = []int{8, 4, 1} // pixels at a time, in the order of their kernels
 
 func (t *target) bytes() int { return 4 * t.lanes }
 
@@ -54,11 +70,7 @@ func main() {
 	}
 	kernels := slices.Concat(streams(), functions(), activations(), reductions(), gemvs(), updates(), columns(), packers(), products(), stencils(), transforms(), pixels())
 	write("kernels.go", constants(kernels))
-	for _, t := range []*target{
-		{name: "avx512", arch: "amd64", lanes: 16, registers: 31, tiles: []int{8, 8, 8, 6}, square: 8},
-		{name: "avx2", arch: "amd64", lanes: 8, registers: 15, tiles: []int{8, 6}, square: 8},
-		{name: "neon", arch: "arm64", lanes: 4, registers: 32, tiles: []int{8, 8, 8, 6}, square: 4},
-	} {
+	for _, t := range targets {
 		write(t.name+"_"+t.arch+".s", t.assemble(kernels))
 	}
 }
@@ -76,7 +88,13 @@ func constants(kernels []kernel) []byte {
 			text = fmt.Appendf(text, "k%s kernel = %d\n", k.constant, i)
 		}
 	}
-	text, err := format.Source(fmt.Appendf(text, "\nkernelCount = %d\n)\n", len(kernels)))
+	text = fmt.Appendf(text, "\nkernelCount = %d\ntileRows = %d\nunroll = %d\n", len(kernels), tileRows, unroll)
+	text = fmt.Appendf(text, "\n// WideRows is the height of every tier's widest register tile.\nWideRows = %d\n)\n", wideRows)
+	text = fmt.Appendf(text, "\nvar (\nstencilHeights = %#v\n", stencilHeights)
+	for _, t := range targets {
+		text = fmt.Appendf(text, "%sTiles = tiles{lanes: %d, vectors: %d, rows: %#v, square: %d}\n", t.name, t.lanes, len(t.tiles), t.tiles, t.square)
+	}
+	text, err := format.Source(append(text, ")\n"...))
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -94,6 +112,7 @@ func (t *target) assemble(kernels []kernel) []byte {
 		symbol := fmt.Sprintf("%s_%s<>(SB)", k.symbol, t.name)
 		printf("\nDATA ·%sCode+%d(SB)/8, $%s\nTEXT %[3]s, NOSPLIT|NOFRAME, $0-0\n", t.name, 8*i, symbol)
 		w := &writer{machine: t.machine(), target: t, argType: k.argType}
+		t.out.origin = ""
 		k.body(w)
 		w.ret()
 	}

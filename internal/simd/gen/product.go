@@ -2,12 +2,6 @@ package main
 
 import "fmt"
 
-// These agree with package simd's.
-const (
-	tileRows = 8
-	unroll   = 4
-)
-
 func products() []kernel {
 	var all []kernel
 	for vectors := 1; vectors <= 4; vectors++ {
@@ -143,10 +137,10 @@ func (p product) fetchAddend(vectors int) {
 	})
 }
 
-// fetchSoon takes a step through each run of memory that the caller uses next.
-func (p product) fetchSoon(line, end reg) {
+// prefetchRuns takes a step through each run of memory that the caller uses next.
+func (p product) prefetchRuns(line, end reg) {
 	for i := range 2 {
-		p.ifSet(end, p.arg("soonStep").plus(8*i), func() {
+		p.ifSet(end, p.arg("prefetchStep").plus(8*i), func() {
 			p.move(line, p.variable(i))
 			p.plus(end, line)
 			p.spill(p.variable(i), end)
@@ -165,7 +159,7 @@ func (p product) accumulate(sums []tile) {
 	p.assign(p.tap, p.arg("taps"), t)
 	p.assign(p.tapsLeft, p.arg("tapCount"), t)
 	p.repeat(func() {
-		p.fetchSoon(t, p.step)
+		p.prefetchRuns(t, p.step)
 		p.move(p.step, p.arg("stepA"))
 		for _, end := range [][2]mem{{p.stop, p.arg("unrolled")}, {p.to, p.arg("span")}} {
 			p.move(t, end[1])
@@ -203,7 +197,7 @@ func (p product) term(sums tile) {
 		for j, v := range b {
 			p.load(v, at(p.b, j*p.bytes()), false)
 			if len(sums) == 1 { // one row does nothing but wait for B
-				p.readAhead(at(p.b, j*p.bytes()), lead)
+				p.readAhead(at(p.b, j*p.bytes()), prefetchDistance)
 			}
 		}
 		a := several(min(2, p.registers-int(p.vecs)), p.vec)

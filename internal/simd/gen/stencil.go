@@ -16,8 +16,8 @@ func stencils() []kernel {
 			all = append(all, k)
 		}
 	}
-	family("Weigh", stencil.weigh, 8, 4, 1)
-	family("Largest", stencil.largest, 8, 4, 1)
+	family("Weigh", stencil.weigh, stencilHeights...)
+	family("Largest", stencil.largest, stencilHeights...)
 	family("LargestGrad", func(s stencil, part bool) { s.largestGrad(part, false) }, 1)
 	family("AddLargestGrad", func(s stencil, part bool) { s.largestGrad(part, true) }, 1)
 	return all
