@@ -1,62 +1,123 @@
-// Attention compares two-stage training (CTCNN and BGCNN) with plain training at equal
-// epochs, and attention activations with ReLU, over several seeds. docs/pretrain.md
-// describes it.
+// Attention trains one network plainly, in two stages (CTCNN and BGCNN), and in two stages with
+// attention activations, and prints the test accuracies. docs/pretrain.md describes it.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"io"
-	"os"
+	"flag"
+	"fmt"
+	"math/rand/v2"
 
-	"github.com/quern/quern/examples/internal/program"
+	"gonum.org/v1/gonum/stat"
+
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/examples/internal/plots"
+	"github.com/quern/quern/internal/program"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/models"
+	"github.com/quern/quern/pretrain"
+	"github.com/quern/quern/report"
+	"github.com/quern/quern/train"
+	"github.com/quern/quern/vision"
 )
 
-type options struct {
-	program.Flags
-	tables              string
-	seeds, epochs, size int
+var (
+	epochs = flag.Int("epochs", 0, "epochs of a run, both stages together (default 50, or 6 for the sample)")
+	seeds  = flag.Uint64("seeds", 3, "runs of each variant, with consecutive seeds")
+)
+
+type variant struct {
+	name       string
+	method     pretrain.Method // none means one stage
+	activation layers.Module   // after both convolutions; nil means ReLU
 }
 
-func main() {
-	program.Check(run(program.Context(), parse(os.Args[1:]), os.Stdout, os.Stderr))
+var variants = []variant{
+	{name: "cnn"},
+	{name: "ctcnn", method: pretrain.CTCNN},
+	{name: "bgcnn", method: pretrain.BGCNN},
+	{name: "channel-both", method: pretrain.BGCNN, activation: layers.ChannelAttention{ReLU: true}},
 }
 
-func parse(args []string) (o options) {
-	f := o.NewSet("attention", "the models, the plots and the results; runs that are there are not repeated")
-	f.Lookup("seed").Usage = "the first seed"
-	f.IntVar(&o.seeds, "seeds", 3, "runs of each variant, with consecutive seeds")
-	f.StringVar(&o.tables, "tables", "", "the paper's other tables: all, or any of "+tableNames+", with commas")
-	f.IntVar(&o.epochs, "epochs", 0, "epochs of a run, both stages together (default 50, or 6 for the sample)")
-	f.IntVar(&o.size, "size", 0, "side of the square that images are fitted into (default 48, or 28 for the sample)")
-	program.Parse(f, args)
-	return o
-}
+func main() { program.Main(run) }
 
-func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
-	tables, err := chooseTables(o.tables)
-	if err != nil {
-		return err
+func run(ctx context.Context, r *program.Run) (*result, error) {
+	size, config := 48, train.Config{Epochs: cmp.Or(*epochs, 50), BatchSize: 100, OnStep: r.OnStep}
+	if r.Data == "" {
+		size, config.Epochs = 28, cmp.Or(*epochs, 6)
 	}
-	x, err := newExperiment(ctx, o, stderr)
-	if err != nil {
-		return err
+	if config.Epochs < 2 || *seeds < 1 {
+		return nil, errors.New("-epochs must be at least 2, one for each stage, and -seeds at least 1")
 	}
-	for _, v := range variantsOf(tables) {
-		if err := x.measure(ctx, v); errors.Is(err, context.Canceled) && o.Out != "" {
-			return errors.New("interrupted: the same command continues after the finished runs")
-		} else if err != nil {
-			return err
+	sets, err := r.Open(ctx, data.Options{Size: size, Fit: vision.Pad})
+	if err != nil {
+		return nil, err
+	}
+
+	// A seed fixes the split, the initial weights and the batches, which all variants share.
+	res := &result{map[string]float64{}, map[string][]float64{}}
+	for i := range *seeds {
+		config.Seed = r.Seed + i
+		set, test := sets.Train, sets.Test
+		if sets.All != nil { // the data has no test part of its own
+			if set, test, err = data.Split(sets.All, 0.2, config.Seed); err != nil {
+				return nil, err
+			}
+		}
+		for _, v := range variants {
+			r.Logf("%s, seed %d", v.name, config.Seed)
+			model, err := v.fit(ctx, set, config)
+			if err == nil && r.Out != "" && i == 0 && v.name == "bgcnn" {
+				err = program.Save(r.Path("model.quern"), model)
+			}
+			if err != nil {
+				return nil, err
+			}
+			metrics, err := train.Evaluate(ctx, model, test)
+			if err != nil {
+				return nil, err
+			}
+			res.BySeed[v.name] = append(res.BySeed[v.name], program.Percent(metrics.Accuracy()))
 		}
 	}
-	if o.Out != "" {
-		if err := x.plot(tables); err != nil {
-			return err
-		}
+
+	var spreads []report.Series
+	for _, v := range variants {
+		res.Mean[v.name] = program.Percent(stat.Mean(res.BySeed[v.name], nil) / 100)
+		spreads = append(spreads, report.Series{Name: v.name, Values: res.BySeed[v.name]})
 	}
-	if o.JSON {
-		return x.writeJSON(stdout, tables)
+	if r.Out != "" {
+		err = errors.Join(
+			report.Boxes(r.Path("accuracy.png"), "Two stages and attention", "test accuracy (%), a dot for each seed", spreads...),
+			plots.Weighting(r.Path("weighting.png"), sets.Train),
+		)
 	}
-	_, err = io.WriteString(stdout, x.format(tables))
-	return err
+	return res, err
+}
+
+// fit builds the paper's network and trains it, for the same epochs in one stage or in two.
+func (v variant) fit(ctx context.Context, set data.Dataset, config train.Config) (*train.Model, error) {
+	rng, info := rand.New(rand.NewPCG(config.Seed, 0)), set.Info()
+	options := models.AttentionOptions{First: v.activation, Second: v.activation}
+	net := models.AttentionCNN(rng, info.Shape[0], info.Shape[1], info.Shape[2], len(info.Classes), options)
+	if v.method == "" {
+		return train.Fit(ctx, net, set, config)
+	}
+	return pretrain.Fit(ctx, net, set, pretrain.Config{Method: v.method, Train: config})
+}
+
+// A result has each variant's test accuracy in percent.
+type result struct {
+	Mean   map[string]float64   `json:"accuracy"`
+	BySeed map[string][]float64 `json:"accuracy_by_seed"`
+}
+
+func (r *result) String() string {
+	text := "Test accuracy (%): the mean, and each seed's\n"
+	for _, v := range variants {
+		text += fmt.Sprintf("%-14s%6.2f  %5.2f\n", v.name, r.Mean[v.name], r.BySeed[v.name])
+	}
+	return text
 }

@@ -8,6 +8,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -16,7 +17,7 @@ import (
 	"time"
 
 	"github.com/quern/quern/data"
-	"github.com/quern/quern/examples/internal/program"
+	"github.com/quern/quern/internal/program"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/mpi"
 	"github.com/quern/quern/optim"
@@ -25,7 +26,7 @@ import (
 )
 
 type options struct {
-	program.Flags
+	program.Run
 	epochs, batch int
 }
 
@@ -51,10 +52,10 @@ func main() {
 }
 
 func parse(args []string) (o options) {
-	f := o.NewSet("distributed", "the model, its loss curve and the checkpoint, on rank 0; a run that is there is resumed")
+	f := flag.NewFlagSet("distributed", flag.ExitOnError)
 	f.IntVar(&o.epochs, "epochs", 5, "passes over the training set")
 	f.IntVar(&o.batch, "batch", 256, "images in a step, over all the ranks")
-	program.Parse(f, args)
+	o.Parse(f, args)
 	return o
 }
 
@@ -65,6 +66,7 @@ func run(ctx context.Context, o options, group train.Group, stdout, stderr io.Wr
 	if group.Rank() != 0 {
 		o.Out, stdout, stderr = "", io.Discard, io.Discard
 	}
+	o.Log = stderr
 	progress := report.NewProgress(stderr)
 	defer progress.Clear()
 	config := train.Config{
@@ -78,7 +80,7 @@ func run(ctx context.Context, o options, group train.Group, stdout, stderr io.Wr
 		config.Checkpoint, config.Resume = filepath.Join(o.Out, "run.ckpt"), true
 	}
 
-	sets, err := o.Open(ctx, data.Options{}, stderr)
+	sets, err := o.Open(ctx, data.Options{})
 	if err != nil {
 		return err
 	}

@@ -1,125 +1,105 @@
-// Ensemble compares class-weighted boosting with a plain average and with sample-weighted
-// boosting, and prints their test errors beside the paper's. docs/ensemble.md describes it.
+// Ensemble trains four networks by class-weighted boosting, and four more for a plain
+// average, and prints the test error as each ensemble grows. docs/ensemble.md describes it.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
-	"io"
-	"os"
-	"slices"
-	"strings"
+	"math/rand/v2"
 
+	"github.com/quern/quern/data"
 	"github.com/quern/quern/ensemble"
-	"github.com/quern/quern/examples/internal/program"
+	"github.com/quern/quern/examples/internal/plots"
+	"github.com/quern/quern/internal/program"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/models"
+	"github.com/quern/quern/optim"
+	"github.com/quern/quern/train"
 )
 
-type options struct {
-	program.Flags
-	sweep, hard   bool
-	methods, rule string
-	members       int
-	mu, target    float64
+var epochs = flag.Int("epochs", 0, "epochs a member (default 10 for idx data and the sample, else 20)")
 
-	setting, model string
-	epochs, batch  int
-	rate           float64
-}
+func main() { program.Main(run) }
 
-func main() {
-	program.Check(run(program.Context(), parse(os.Args[1:]), os.Stdout, os.Stderr))
-}
-
-func parse(args []string) (o options) {
-	f := o.NewSet("ensemble", "the models, the plots and the checkpoints; a run that is there is resumed")
-	f.StringVar(&o.methods, "methods", "class,average,sample", "the methods to train")
-	f.IntVar(&o.members, "members", 4, "members of each ensemble")
-	f.Float64Var(&o.target, "target", 0, "stop adding members at this validation accuracy, from 0 to 1")
-	f.Float64Var(&o.mu, "mu", 0.7, "mu of class boosting")
-	f.BoolVar(&o.sweep, "sweep", false, "also run class boosting with mu 0.3, 0.5 and 0.7")
-	f.StringVar(&o.rule, "rule", "paper", "update of the class weights: paper or code")
-	f.BoolVar(&o.hard, "hard", false, "use hard class errors instead of soft ones")
-	f.StringVar(&o.setting, "setting", "", "mnist, cifar, short or imagenet (default: mnist for idx data, else short)")
-	f.StringVar(&o.model, "model", "", "mlp50, resnet20, resnet56, densenet100, resnet50, alexnet, ... (default: the setting's)")
-	f.IntVar(&o.epochs, "epochs", 0, "epochs a member; the schedule scales with it (default: the setting's)")
-	f.IntVar(&o.batch, "batch", 0, "images in a step (default: the setting's)")
-	f.Float64Var(&o.rate, "lr", 0, "first learning rate (default: the setting's)")
-	program.Parse(f, args)
-	return o
-}
-
-func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
-	trials, err := o.trials()
+func run(ctx context.Context, r *program.Run) (*result, error) {
+	sets, err := r.Open(ctx, data.Options{})
 	if err != nil {
-		return err
+		return nil, err
 	}
-	x, err := newExperiment(ctx, o, stderr)
-	if err != nil {
-		return err
+	set, info := sets.Train, sets.Train.Info()
+
+	// For digits and the like, members are the paper's small MLP. It cannot memorise its
+	// training set, so that can also tell which classes are hard.
+	build := func(_ int, rng *rand.Rand) (layers.Module, error) {
+		hidden := layers.NewLinear(rng, info.Preprocess.Len(), 50)
+		return layers.Sequential{layers.Flatten{}, hidden, layers.ReLU{}, layers.NewLinear(rng, 50, len(info.Classes))}, nil
 	}
-	folder := o.Out
-	if folder == "" { // the trials share their first member through its checkpoint
-		if folder, err = os.MkdirTemp("", "quern-ensemble-"); err != nil {
-			return err
+	member := train.Config{
+		Epochs: cmp.Or(*epochs, 10), BatchSize: 128, Seed: r.Seed, Validation: cmp.Or(sets.Validation, set),
+		Optimizer: optim.SGD{LR: 0.01, Momentum: 0.9, WeightDecay: 1e-4}, OnStep: r.OnStep, OnEpoch: r.OnEpoch,
+	}
+
+	// Photographs need a ResNet, and so images held out from it.
+	if info.Shape[0] > 1 || data.FileName(set, 0) != "" {
+		build = func(_ int, rng *rand.Rand) (layers.Module, error) {
+			return models.New("resnet20", rng, info.Shape, len(info.Classes))
 		}
-		defer os.RemoveAll(folder)
+		member.Epochs, member.Augment = cmp.Or(*epochs, 20), data.Augment{Pad: 4, Flip: true}
+		member.Optimizer, member.Schedule = optim.SGD{LR: 0.1, Momentum: 0.9, WeightDecay: 1e-4}, optim.StepDecay(0.1, 0.5, 0.75)
+		if sets.Validation == nil {
+			if set, member.Validation, err = data.Split(set, 0.1, r.Seed); err != nil {
+				return nil, err
+			}
+		}
 	}
-	for _, t := range trials {
-		if err := x.run(ctx, t, folder); errors.Is(err, context.Canceled) && o.Out != "" {
-			return errors.New("interrupted: the same command resumes the run")
+
+	// fit returns an ensemble, and the test metrics of its first member, its first two, and so on.
+	fit := func(method ensemble.Method) (*ensemble.Model, []*train.Metrics, error) {
+		r.Logf("training four members by the method %q", method)
+		member.Checkpoint, member.Resume = r.Path(string(method)), r.Out != ""
+		model, err := ensemble.Fit(ctx, build, set, ensemble.Config{Members: 4, Method: method, Train: member})
+		if errors.Is(err, ensemble.ErrWeak) { // the members so far are usable
+			r.Logf("boosting ends early: %v", err)
 		} else if err != nil {
-			return err
+			return nil, nil, err
 		}
+		metrics, err := model.EvaluateEach(ctx, sets.Test)
+		return model, metrics, err
+	}
+	model, boosting, err := fit(ensemble.ClassBoost)
+	if err != nil {
+		return nil, err
+	}
+	_, average, err := fit(ensemble.Average)
+	if err != nil {
+		return nil, err
 	}
 
-	r := newResults(x, trials)
-	if o.Out != "" {
-		if err := r.save(o.Out); err != nil {
-			return err
-		}
+	if r.Out != "" {
+		err = errors.Join(
+			program.Save(r.Path("model.quern"), model),
+			plots.Classes(r.Path("weights.png"), r.Path("accuracy.png"), model, boosting[0], boosting[len(boosting)-1], average[len(average)-1]),
+		)
 	}
-	if o.JSON {
-		return r.writeJSON(stdout)
-	}
-	_, err = io.WriteString(stdout, r.tables())
-	return err
+	return &result{percentWrong(boosting), percentWrong(average)}, err
 }
 
-// trials lists the ensembles that the flags ask for.
-func (o options) trials() ([]*trial, error) {
-	methods := strings.Split(o.methods, ",")
-	switch _, known := settings[o.setting]; {
-	case o.setting != "" && !known:
-		return nil, fmt.Errorf("unknown -setting %q: choose mnist, cifar, short or imagenet", o.setting)
-	case o.members < 1:
-		return nil, fmt.Errorf("-members must be at least 1, not %d", o.members)
-	case !(o.mu > 0):
-		return nil, fmt.Errorf("-mu must be above 0, not %v", o.mu)
-	case o.sweep && !slices.Contains(methods, string(ensemble.ClassBoost)):
-		return nil, errors.New("-sweep needs class among the -methods")
+func percentWrong(metrics []*train.Metrics) (wrong []float64) {
+	for _, m := range metrics {
+		wrong = append(wrong, program.Percent(1-m.Accuracy()))
 	}
-	var trials []*trial
-	add := func(t trial) {
-		if !slices.ContainsFunc(trials, func(other *trial) bool { return other.name == t.name }) {
-			trials = append(trials, &t)
-		}
-	}
-	for _, name := range methods {
-		switch method := ensemble.Method(name); method {
-		case ensemble.ClassBoost:
-			mus := []float64{o.mu}
-			if o.sweep {
-				mus = append(mus, 0.3, 0.5, 0.7)
-			}
-			for _, mu := range mus {
-				add(trial{name: fmt.Sprint("class-", mu), method: method, mu: mu})
-			}
-		case ensemble.Average, ensemble.SampleBoost:
-			add(trial{name: name, method: method})
-		default:
-			return nil, fmt.Errorf("unknown method %q: -methods takes any of class, average and sample, with commas", name)
-		}
-	}
-	return trials, nil
+	return wrong
+}
+
+// A result has test errors in percent, by the number of members.
+type result struct {
+	Boosting []float64 `json:"errors"`
+	Average  []float64 `json:"average_errors"`
+}
+
+func (r *result) String() string {
+	return fmt.Sprintf("Test error (%%) with 1 to 4 members\nclass boosting  %5.2f\nplain average   %5.2f\n", r.Boosting, r.Average)
 }

@@ -1,101 +1,123 @@
-// Sdtm adapts a classifier from each domain to each other one, by SDTM, JDA and their
-// baselines, and prints the accuracies beside the published ones. docs/domain.md describes it.
+// Sdtm adapts a classifier from each labelled domain to each other one, and prints the accuracy
+// of SDTM and JDA beside that of no adaptation. docs/domain.md describes it.
 package main
 
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
-	"io"
-	"log"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/quern/quern/domain"
-	"github.com/quern/quern/examples/internal/program"
+	"github.com/quern/quern/examples/internal/plots"
+	"github.com/quern/quern/internal/program"
+	"github.com/quern/quern/internal/program/domains"
 )
 
-type options struct {
-	program.Flags
+var (
+	backbone   = flag.String("backbone", "", "a .quern or .onnx network that gives images their features (default: their pixels)")
+	layer      = flag.String("layer", "", "the backbone's layer (default: the input of its last linear layer)")
+	source     = flag.String("source", "", "only the tasks from this domain")
+	target     = flag.String("target", "", "only the tasks to this domain")
+	unlabelled = flag.String("unlabelled", "", "a domain whose folders, or whose file's other variables, are not classes")
+)
 
-	methods         []domain.Method
-	keep            domain.Method
-	source, target  string
-	unlabelled      string
-	variables       domain.Variables
-	backbone, layer string
-	layers          []string
+// The paper's four methods, and the nearest source row before and after JDA's projection.
+var methods = []domain.Config{
+	{Method: domain.SourceOnly}, {Method: domain.SDTM},
+	{Method: domain.JDASourceOnly}, {Method: domain.JDASDTM},
+	{Method: domain.NN}, {Method: domain.JDA},
 }
 
-func main() {
-	program.Check(run(program.Context(), parse(os.Args[1:]), os.Stdout, os.Stderr))
-}
+func main() { program.Main(run) }
 
-func parse(args []string) options {
-	o := options{methods: domain.Methods()}
-	f := o.NewSet("sdtm", "the first task's model and plots")
-	f.Lookup("data").Usage = "a folder with a .mat or .npy file for each domain, or a folder or zip with a folder of images for each\n(default: the built-in sample of Fashion-MNIST, clean and degraded)"
-	f.Lookup("seed").Usage = "seed of the built-in sample's noise and network; the methods are not random"
-	f.Func("methods", fmt.Sprint("some of ", o.methods, ", with commas (default: all)"), func(list string) error {
-		o.methods = nil
-		for name := range strings.SplitSeq(list, ",") {
-			if !slices.Contains(domain.Methods(), domain.Method(name)) {
-				return fmt.Errorf("unknown method %q", name)
+func run(ctx context.Context, r *program.Run) (*result, error) {
+	// Each domain's features are read from its file, or taken from its images by the backbone.
+	tasks, err := domains.Tasks(ctx, domains.Options{
+		Run: r, Backbone: *backbone, Layer: *layer, Source: *source, Target: *target, Unlabelled: *unlabelled,
+	})
+	if err != nil {
+		return nil, err
+	}
+	if r.Out != "" {
+		if err := save(ctx, r, tasks[0]); err != nil {
+			return nil, err
+		}
+	}
+	tasks = slices.DeleteFunc(tasks, func(t domains.Task) bool { return t.Target.Labels == nil })
+	if len(tasks) == 0 && r.Out == "" {
+		return nil, errors.New("no target has labels to score by: give -out to save a model for it")
+	}
+
+	res, sums := &result{Mean: accuracies{}, Tasks: []score{}}, accuracies{}
+	for _, t := range tasks {
+		r.Logf("adapting %v", t)
+		models, err := domain.FitEach(ctx, t.Source.Embeddings, t.Target.Embeddings, methods...) // blind to the target's labels
+		if err != nil {
+			return nil, fmt.Errorf("%v: %w", t, err)
+		}
+		s := score{t.Source.Name, t.Target.Name, accuracies{}}
+		for i, model := range models {
+			accuracy, err := t.Accuracy(ctx, model)
+			if err != nil {
+				return nil, err
 			}
-			o.methods = append(o.methods, domain.Method(name))
+			s.Accuracy[methods[i].Method] = program.Percent(accuracy)
+			sums[methods[i].Method] += accuracy
 		}
-		return nil
-	})
-	f.StringVar((*string)(&o.keep), "save", string(domain.SDTM), "the method whose model -out receives")
-	f.StringVar(&o.source, "source", "", "only the tasks from this domain")
-	f.StringVar(&o.target, "target", "", "only the tasks to this domain")
-	f.StringVar(&o.unlabelled, "unlabelled", "", "a domain whose folders, or whose file's other variables, are not classes")
-	f.StringVar(&o.variables.Features, "features", "", "the variable with the features in .mat files, if they are ambiguous")
-	f.StringVar(&o.variables.Labels, "labels", "", "the variable with the labels, likewise")
-	f.StringVar(&o.backbone, "backbone", "", "a .quern or .onnx network that gives images their features (default: their pixels)")
-	f.StringVar(&o.layer, "layer", "", "the backbone's layer (default: the input of its last linear layer)")
-	f.Func("layers", "other layers to compare it with, with commas", func(list string) error {
-		o.layers = strings.Split(list, ",")
-		return nil
-	})
-	program.Parse(f, args)
-	return o
+		res.Tasks = append(res.Tasks, s)
+	}
+	for method, sum := range sums {
+		res.Mean[method] = program.Percent(sum / float64(len(tasks)))
+	}
+	return res, nil
 }
 
-func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
-	if !slices.Contains(domain.Methods(), o.keep) {
-		return fmt.Errorf("-save is %q: choose from %v", o.keep, domain.Methods())
-	}
-	if o.Out != "" {
-		if err := os.MkdirAll(o.Out, 0o777); err != nil {
-			return err
-		}
-	}
-	x := &experiment{options: o, log: log.New(stderr, "", 0)}
-	if err := x.open(ctx); err != nil {
-		return err
-	}
-	tasks, err := x.tasks()
+// save writes SDTM's model for a task, and plots of the task and of what SDTM does to it.
+func save(ctx context.Context, r *program.Run, t domains.Task) error {
+	r.Logf("saving the model from %v", t)
+	models, err := domain.FitEach(ctx, t.Source.Embeddings, t.Target.Embeddings, methods[:2]...)
 	if err != nil {
-		return err
+		return fmt.Errorf("%v: %w", t, err)
 	}
-	scored := slices.DeleteFunc(slices.Clone(tasks), func(t task) bool { return t.target.Labels == nil })
-	if len(scored) == 0 && o.Out == "" {
-		return errors.New("no target has labels to score by: give -out to save a model for it")
+	before, after := models[0], models[1]
+	if t.Source.Images != nil {
+		err = plots.Domains(r.Path("domains.png"), t)
 	}
-	if o.Out != "" {
-		if err := x.save(ctx, tasks[0]); err != nil {
-			return err
+	return errors.Join(err, program.Save(r.Path("model.quern"), after), plots.Boundary(ctx, r.Path("boundary.png"), t, before, after))
+}
+
+type (
+	result struct {
+		Mean  accuracies `json:"mean"`
+		Tasks []score    `json:"tasks"`
+	}
+	score struct {
+		Source   string     `json:"source"`
+		Target   string     `json:"target"`
+		Accuracy accuracies `json:"accuracy"`
+	}
+	accuracies map[domain.Method]float64 // on the target, in percent
+)
+
+func (r *result) String() (text string) {
+	if len(r.Tasks) == 0 {
+		return "No target has labels, so there is no accuracy to show.\n"
+	}
+	row := func(name string, a accuracies) {
+		for _, m := range methods {
+			text += fmt.Sprintf("%11.2f", a[m.Method])
 		}
+		text += "  " + name + "\n"
 	}
-	r, err := x.measure(ctx, scored)
-	if err != nil {
-		return err
+	for _, m := range methods {
+		text += fmt.Sprintf("%11s", m.Method)
 	}
-	if o.JSON {
-		return r.writeJSON(stdout)
+	text += "  accuracy (%)\n"
+	for _, s := range r.Tasks {
+		row(fmt.Sprintf("%q to %q", s.Source, s.Target), s.Accuracy)
 	}
-	_, err = io.WriteString(stdout, r.tables())
-	return err
+	row("mean", r.Mean)
+	return text
 }

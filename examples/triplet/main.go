@@ -1,106 +1,141 @@
-// Triplet trains the residual triplet network, classifies by the nearest class centre,
-// and draws the embedding and the results of image search. docs/triplet.md describes it.
+// Triplet trains the residual triplet network, and prints the test error of its embedding beside
+// that of raw pixels. It also makes an index for image search. docs/triplet.md describes it.
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
-	"io"
-	"os"
+	"math/rand/v2"
+	"strconv"
+	"unicode/utf8"
 
-	"github.com/quern/quern/examples/internal/program"
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/examples/internal/plots"
+	"github.com/quern/quern/internal/program"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/models"
+	"github.com/quern/quern/optim"
+	"github.com/quern/quern/search"
+	"github.com/quern/quern/train"
 	"github.com/quern/quern/triplet"
 )
 
-type options struct {
-	program.Flags
-	test string
+var (
+	backbonePath = flag.String("backbone", "", "a .quern model: train only a dense layer on its features")
+	testPath     = flag.String("test", "", "a separate test set")
+	epochs       = flag.Int("epochs", 0, "epochs (default: up to 10 for grey images, 30 for colour, 8 on a backbone)")
+)
 
-	ablations, unseen bool
-	limit, seeds      int
-	holdOut           float64
-	backbone, layer   string
+func main() { program.Main(run) }
 
-	name    string
-	changes setting // its zero fields leave the named setting as it is
-}
-
-func main() {
-	program.Check(run(program.Context(), parse(os.Args[1:]), os.Stdout, os.Stderr))
-}
-
-func parse(args []string) (o options) {
-	f := o.NewSet("triplet", "the model, the index, the plots and the checkpoint; a run that is there is resumed")
-	f.StringVar(&o.test, "test", "", "a separate test set")
-	f.BoolVar(&o.ablations, "ablations", false, "compare the paper's variants of the loss, and a softmax head")
-	f.IntVar(&o.seeds, "seeds", 3, "runs of each ablation")
-	f.BoolVar(&o.unseen, "unseen", false, "train on half of the classes, and test on the others")
-	f.IntVar(&o.limit, "limit", 0, "use only the first so many training images")
-	f.Float64Var(&o.holdOut, "validation", 0, "share of the training images to hold out, and score after each epoch")
-	f.StringVar(&o.backbone, "backbone", "", "a .quern model: train only a dense layer on its features")
-	f.StringVar(&o.layer, "layer", "", "the backbone's layer (default: what its classifier sees)")
-
-	f.StringVar(&o.name, "setting", "", "small, mnist, cifar, paper or head (default: head with -backbone, small for grey images, else cifar)")
-	s := &o.changes
-	f.IntVar(&s.epochs, "epochs", 0, "epochs; this and the flags below default to the setting's")
-	f.IntVar(&s.batches.Steps, "steps", 0, "steps in an epoch")
-	f.IntVar(&s.network.Width, "width", 0, "channels of the network's stem; the paper has 64")
-	f.IntVar(&s.network.Outputs, "outputs", 0, "length of the embedding")
-	f.IntVar(&s.loss.Positives, "positives", 0, "farthest positives of each anchor")
-	f.IntVar(&s.loss.Negatives, "negatives", 0, "nearest negatives of each anchor")
-	f.Float64Var(&s.rate, "lr", 0, "highest learning rate")
-	program.Parse(f, args)
-	return o
-}
-
-func run(ctx context.Context, o options, stdout, stderr io.Writer) error {
-	if err := o.check(); err != nil {
-		return err
+func run(ctx context.Context, r *program.Run) (*result, error) {
+	// The inputs are the images themselves, or with a backbone their features.
+	images, inputs, err := r.OpenThrough(ctx, *backbonePath, data.Options{Test: *testPath})
+	if err != nil {
+		return nil, err
 	}
-	x, err := newExperiment(ctx, o, stderr)
+	net, config := design(inputs.Train, rand.New(rand.NewPCG(r.Seed, 0)))
+	c := &config.Train
+	c.Epochs, c.Seed, c.Validation = cmp.Or(*epochs, c.Epochs), r.Seed, inputs.Validation
+	c.Checkpoint, c.Resume, c.OnStep, c.OnEpoch = r.Path("run.ckpt"), r.Out != "", r.OnStep, r.OnEpoch
+	model, err := triplet.Fit(ctx, net, inputs.Train, config)
+	if err != nil {
+		return nil, err
+	}
+
+	name, untrained := program.Untrained(inputs.Train)
+	test, err1 := train.Embed(ctx, model.Head().Embedder, inputs.Test)
+	baseGallery, err2 := train.Embed(ctx, untrained, inputs.Train)
+	baseTest, err3 := train.Embed(ctx, untrained, inputs.Test)
+	if err := cmp.Or(err1, err2, err3); err != nil {
+		return nil, err
+	}
+	if r.Out != "" {
+		err = errors.Join(
+			save(r, model, images.Train),
+			plots.Embedding(r.Path("embedding.png"), test),
+			plots.Neighbours(r.Path("neighbours.png"), images, model.Gallery, test),
+		)
+	}
+	return &result{classify("triplet", model.Gallery, test), []score{classify(name, baseGallery, baseTest)}}, err
+}
+
+// design returns an embedder for set, and how to train it. What it leaves out is the paper's.
+func design(set data.Dataset, rng *rand.Rand) (_ layers.Module, c triplet.Config) {
+	if set.Len() < 2400 { // a few passes over a small set would be too few steps
+		c.Batches.Steps = 40
+	}
+	var net layers.Sequential
+	switch shape := set.Info().Shape; {
+	case len(shape) == 1: // features
+		c.Loss, c.Batches.Steps = triplet.Loss{Positives: 5, Negatives: 10, Margin: 0.2}, 50
+		c.Train = train.Config{Epochs: 8, Optimizer: optim.Adam{LR: 1e-4}}
+		return layers.NewLinear(rng, shape[0], 512), c
+	case shape[0] == 1: // grey images
+		net = models.Triplet(rng, 1, models.TripletOptions{Width: 4, Groups: 2})
+		c.Train.Epochs = min(max(300_000/set.Len(), 1), 10)
+	default: // on photographs, an untrained network collapses under the paper's 2×2 mining
+		net = models.Triplet(rng, shape[0], models.TripletOptions{Width: 8, Groups: 4})
+		c.Loss = triplet.Loss{Positives: 5, Negatives: 10}
+		c.Train = train.Config{Epochs: 30, Optimizer: optim.AdamW{LR: 0.003, WeightDecay: 0.05}, Augment: data.Augment{Pad: 4, Flip: true}}
+	}
+	return net[:len(net)-1], c // without the scaling to length 1, which Fit adds
+}
+
+// classify labels each test image by the nearest class centre, and by its five nearest neighbours.
+func classify(name string, gallery, test data.Embeddings) score {
+	wrong := func(among data.Embeddings, k int) float64 {
+		return program.Percent(1 - program.Accuracy(triplet.Classify(among, test.Vectors, k), test.Labels))
+	}
+	return score{name, wrong(triplet.Centres(gallery), 1), wrong(gallery, 5)}
+}
+
+// save writes the model, and an index of the images that it was trained on.
+func save(r *program.Run, model *triplet.Model, images data.Dataset) error {
+	frozen, err := model.Freeze()
 	if err != nil {
 		return err
 	}
-	if o.ablations {
-		return x.ablate(ctx, stdout)
-	}
-	c, err := x.fit(ctx)
-	if errors.Is(err, context.Canceled) && o.Out != "" {
-		return errors.New("interrupted: the same command resumes the run")
-	} else if err != nil {
-		return err
-	}
-	if o.unseen { // their training images place the centres, and have had no other use
-		if c, err = triplet.New(ctx, c.Head().Embedder, x.gallery.input); err != nil {
-			return err
-		}
-	}
-	r, err := x.measure(ctx, c)
+	embedder, err := frozen.Features(triplet.Layer)
 	if err != nil {
 		return err
 	}
-	if o.Out != "" {
-		if err := x.save(c, r); err != nil {
-			return err
+	index, err := search.New(search.Config{Embedder: embedder})
+	if err != nil {
+		return err
+	}
+	ids := make([]string, images.Len())
+	for i := range ids {
+		ids[i] = cmp.Or(data.FileName(images, i), fmt.Sprintf("%s/%d", model.Classes[images.Label(i)], i))
+		if !utf8.ValidString(ids[i]) { // an id is text, and a file's name need not be
+			ids[i] = strconv.Quote(ids[i])
 		}
 	}
-	return r.write(stdout, o.JSON)
+	if err := index.Add(ids, model.Gallery.Vectors.Data()); err != nil {
+		return err
+	}
+	return errors.Join(frozen.Save(r.Path("model.quern")), index.Save(r.Path("images.index")))
 }
 
-func (o options) check() error {
-	s := o.changes
-	switch _, known := settings[o.name]; {
-	case o.name != "" && !known:
-		return fmt.Errorf("unknown -setting %q: choose small, mnist, cifar, paper or head", o.name)
-	case min(o.limit, s.network.Width, s.network.Outputs) < 0 || o.seeds < 1:
-		return errors.New("-limit, -width, -outputs and -seeds must be positive")
-	case s.network.Width > 1024 || s.network.Outputs > 65536:
-		return errors.New("-width goes up to 1024, and -outputs to 65536")
-	case o.ablations && (o.unseen || o.Out != ""):
-		return errors.New("-ablations prints a table, and takes neither -unseen nor -out")
-	case o.layer != "" && o.backbone == "":
-		return errors.New("-layer needs a -backbone")
+// A score has an embedding's test errors, in percent.
+type score struct {
+	Name   string  `json:"name"`
+	Centre float64 `json:"error"`
+	KNN    float64 `json:"knn_error"`
+}
+
+type result struct {
+	score
+	Baselines []score `json:"baselines"`
+}
+
+func (r *result) String() string {
+	text := "Test error (%)    centre    5-NN\n"
+	for _, s := range append([]score{r.score}, r.Baselines...) {
+		text += fmt.Sprintf("%-16s%8.2f%8.2f\n", s.Name, s.Centre, s.KNN)
 	}
-	return nil
+	return text
 }

@@ -22,7 +22,7 @@ var order = []string{
 	"tensor/tensorio", "vision",
 	"data", "infer", "search", "onnx", "train",
 	"ensemble", "triplet", "domain", "pretrain",
-	"report", "mpi", "cmd/quern", "examples", "bench",
+	"report", "mpi", "cmd/quern", "examples", "experiments", "bench",
 }
 
 // The packages up to lastOfCore need nothing but the standard library and these.

@@ -1,73 +1,49 @@
-package main
+package plots
 
 import (
 	"context"
 	"math"
-	"path/filepath"
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/domain"
+	"github.com/quern/quern/internal/program/domains"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/report"
 	"github.com/quern/quern/tensor"
 )
 
-// save writes a task's model, and plots of its images and of what SDTM does to it.
-func (x *experiment) save(ctx context.Context, t task) error {
-	models, err := t.fit(ctx, x.keep, domain.SourceOnly, domain.SDTM)
-	if err != nil {
-		return err
-	}
-	frozen, err := models[0].Freeze()
-	if err != nil {
-		return err
-	}
-	path := filepath.Join(x.Out, "model.quern")
-	if err := frozen.Save(path); err != nil {
-		return err
-	}
-	x.log.Printf("saved %s: %s from %v", path, x.keep, t)
-	if t.source.images != nil {
-		if err := showImages(filepath.Join(x.Out, "domains.png"), t); err != nil {
-			return err
-		}
-	}
-	return plotBoundary(ctx, filepath.Join(x.Out, "boundary.png"), t, models[1], models[2])
-}
-
-// showImages draws a few images of each domain, as the backbone sees them.
-func showImages(path string, t task) error {
+// Domains draws a few images of each domain, as the backbone sees them.
+func Domains(path string, t domains.Task) error {
 	var rows [][]report.Picture
-	for _, d := range []*samples{t.source, t.target} {
-		prepare, n := d.images.Info().Preprocess, min(d.images.Len(), 8)
-		row := make([]report.Picture, n)
+	for _, d := range []*domains.Domain{t.Source, t.Target} {
+		row := make([]report.Picture, min(d.Images.Len(), 8))
 		for i := range row {
-			values := make([]float32, prepare.Len())
-			if err := d.images.Read(i*d.images.Len()/n, values); err != nil {
+			img, err := picture(d.Images, i*d.Images.Len()/len(row))
+			if err != nil {
 				return err
 			}
-			row[i] = report.Picture{Image: prepare.Image(values), Caption: d.name}
+			row[i] = report.Picture{Image: img, Caption: d.Name}
 		}
 		rows = append(rows, row)
 	}
 	return report.Sheet(path, t.String(), rows...)
 }
 
-// plotBoundary shows two classes in the plane of their boundary's normals before and after
+// Boundary shows two classes in the plane of their boundary's normals before and after
 // adapting. In that plane both boundaries are exact: no point lies on the wrong side of one
 // by projection.
-func plotBoundary(ctx context.Context, path string, t task, before, after *domain.Model) error {
-	old, err := before.Predict(ctx, t.target.Vectors)
+func Boundary(ctx context.Context, path string, t domains.Task, before, after *domain.Model) error {
+	old, err := before.Predict(ctx, t.Target.Vectors)
 	if err != nil {
 		return err
 	}
-	labels, err := after.Predict(ctx, t.target.Vectors)
+	labels, err := after.Predict(ctx, t.Target.Vectors)
 	if err != nil {
 		return err
 	}
 	pair, kind := mostMoved(old, labels), "predicted"
-	if t.target.Labels != nil {
-		labels, _ = domain.LabelsIn(t.target.Embeddings, after.Classes)
+	if t.Target.Labels != nil {
+		labels, _ = domain.LabelsIn(t.Target.Embeddings, after.Classes)
 		kind = "target"
 	}
 
@@ -94,8 +70,8 @@ func plotBoundary(ctx context.Context, path string, t task, before, after *domai
 			clouds = append(clouds, cloud)
 		}
 	}
-	add("source", after.Source, t.source.Vectors, t.source.Labels, true)
-	add(kind, after.Target, t.target.Vectors, labels, false)
+	add("source", after.Source, t.Source.Vectors, t.Source.Labels, true)
+	add(kind, after.Target, t.Target.Vectors, labels, false)
 	return report.Boundaries(path, t.String(), clouds,
 		report.Boundary{Name: "before: source only", A: cos, B: math.Sqrt(max(1-cos*cos, 0))},
 		report.Boundary{Name: "after: SDTM", A: 1})

@@ -1,4 +1,4 @@
-package main
+package plots
 
 import (
 	"math/rand/v2"
@@ -8,9 +8,9 @@ import (
 	"github.com/quern/quern/tensor"
 )
 
-// flatten places vectors in the plane by Sammon's mapping, which keeps short distances
+// sammon places vectors in the plane by Sammon's mapping, which keeps short distances
 // best. Two principal axes would pile up classes that lie equally far from each other.
-func flatten(vectors *tensor.Tensor) *tensor.Tensor {
+func sammon(vectors *tensor.Tensor) *tensor.Tensor {
 	const steps, landmarks = 300, 200
 	rng, n := rand.New(rand.NewPCG(0, 0)), vectors.Dim(0)
 	points := autograd.NewParam(vectors.MatMul(tensor.Randn(rng, vectors.Dim(1), 2)).Scale(0.3))

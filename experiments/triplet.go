@@ -1,0 +1,222 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/internal/program"
+	"github.com/quern/quern/layers"
+	"github.com/quern/quern/models"
+	"github.com/quern/quern/optim"
+	"github.com/quern/quern/train"
+	"github.com/quern/quern/triplet"
+)
+
+// An embedder is a network, how it is trained, and on what.
+type embedder struct {
+	network models.TripletOptions
+	triplet.Config
+	limit   int     // if not 0, only the first so many training images are used
+	holdOut float64 // the share of them that is held out, and scored after each epoch
+	head    bool    // it is one dense layer on a backbone
+	unseen  bool    // it trains on the first half of the classes, and is tested on the others
+}
+
+var (
+	small   = models.TripletOptions{Width: 4, Groups: 2}
+	reduced = models.TripletOptions{Width: 8, Groups: 4}
+
+	adamW     = optim.AdamW{LR: 0.003, WeightDecay: 0.05}
+	shiftFlip = data.Augment{Pad: 4, Flip: true}
+
+	// No Epochs means up to 10, as 300,000 images allow.
+	smallEmbedder   = embedder{network: small}
+	paperEmbedder   = embedder{Config: triplet.Config{Train: train.Config{Epochs: 310, Augment: shiftFlip}}}
+	ablatedEmbedder = embedder{network: small, limit: 10_000, Config: triplet.Config{
+		Batches: triplet.Balanced{Steps: 100}, Train: train.Config{Epochs: 4, Optimizer: optim.Adam{LR: 0.003}, Schedule: optim.Cosine},
+	}}
+
+	// These three were chosen on validation images.
+	mnistEmbedder = embedder{network: reduced, holdOut: 0.02, Config: triplet.Config{
+		Loss: triplet.Loss{Positives: 3, Negatives: 4, Margin: 1}, Train: train.Config{Epochs: 11, Optimizer: adamW, Augment: data.Augment{Pad: 2}},
+	}}
+	cifarEmbedder = embedder{network: reduced, holdOut: 0.04, Config: triplet.Config{
+		Loss: triplet.Loss{Positives: 5, Negatives: 10}, Train: train.Config{Epochs: 30, Optimizer: adamW, Augment: shiftFlip},
+	}}
+	headEmbedder = embedder{network: models.TripletOptions{Outputs: 512}, head: true, unseen: true, Config: triplet.Config{
+		Loss: triplet.Loss{Positives: 5, Negatives: 10, Margin: 0.2}, Batches: triplet.Balanced{Steps: 50},
+		Train: train.Config{Epochs: 8, Optimizer: optim.Adam{LR: 1e-4}},
+	}}
+)
+
+var ablations = []struct {
+	name     string
+	loss     triplet.Loss
+	wholeSet bool
+}{
+	{name: "1x1", loss: triplet.Loss{Positives: 1, Negatives: 1}},
+	{name: "1x2", loss: triplet.Loss{Positives: 1, Negatives: 2}},
+	{name: "2x2"},
+	{name: "2x3", loss: triplet.Loss{Positives: 2, Negatives: 3}},
+	{name: "2x2-whole-set", wholeSet: true},
+	{name: "2x2-no-centres", loss: triplet.Loss{NoCentres: true}},
+	{name: "1x1-no-centres", loss: triplet.Loss{Positives: 1, Negatives: 1, NoCentres: true}},
+}
+
+// parts are the sets of an experiment. Test images are compared with the gallery.
+type parts struct{ train, validation, gallery, test data.Dataset }
+
+// open returns the parts as the network takes them, and as images.
+func (e embedder) open(ctx context.Context, l *lab) (inputs, images parts, err error) {
+	imageSets, inputSets, err := l.open(ctx, data.Options{}, e.head)
+	if err == nil {
+		inputs, err = e.divide(inputSets, l.Seed)
+	}
+	if err == nil {
+		images, err = e.divide(imageSets, l.Seed)
+	}
+	return inputs, images, err
+}
+
+func (e embedder) divide(sets *data.Sets, seed uint64) (p parts, err error) {
+	p = parts{train: sets.Train, validation: sets.Validation, test: sets.Test}
+	if e.limit > 0 {
+		p.train = data.Slice(p.train, 0, min(e.limit, p.train.Len()))
+	}
+	if e.holdOut > 0 {
+		p.train, p.validation, err = data.Split(p.train, e.holdOut, seed)
+	}
+	if p.gallery = p.train; e.unseen {
+		n := len(p.train.Info().Classes)
+		p = parts{train: someClasses(p.train, 0, n/2), gallery: someClasses(p.train, n/2, n), test: someClasses(p.test, n/2, n)}
+		if min(p.train.Len(), p.gallery.Len(), p.test.Len()) == 0 {
+			err = errors.New("it takes training images of both halves of the classes, and test images of the second")
+		}
+	}
+	return p, err
+}
+
+// build returns an untrained network, without the scaling to length 1 that Fit adds, and how to train it.
+func (e embedder) build(l *lab, set data.Dataset, seed uint64) (layers.Module, triplet.Config) {
+	c := e.Config
+	c.Train.Epochs, c.Train.Seed, c.Train.OnStep = cmp.Or(l.epochs, c.Train.Epochs, min(max(300_000/set.Len(), 1), 10)), seed, l.OnStep
+	rng, inputs := rand.New(rand.NewPCG(seed, 0)), set.Info().Shape[0]
+	if e.head {
+		return layers.NewLinear(rng, inputs, e.network.Outputs), c
+	}
+	net := models.Triplet(rng, inputs, e.network)
+	return net[:len(net)-1], c
+}
+
+// plan compares the trained embedder with what needs no training.
+func (e embedder) plan(ctx context.Context, l *lab) ([]row, error) {
+	p, images, err := e.open(ctx, l)
+	if err != nil {
+		return nil, err
+	}
+	trained := func(ctx context.Context, t trial) ([]figure, error) {
+		net, c := e.build(l, p.train, t.seed)
+		c.Train.Validation, c.Train.Checkpoint, c.Train.Resume, c.Train.OnEpoch = p.validation, filepath.Join(t.folder, "run.ckpt"), true, l.OnEpoch
+		model, err := triplet.Fit(ctx, net, p.train, c)
+		if err == nil && !e.unseen { // then its centres are not the test set's
+			err = program.Save(filepath.Join(t.folder, "model.quern"), model)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return p.score(ctx, model.Head().Embedder)
+	}
+	untrained := func(name string, p parts) row {
+		_, net := program.Untrained(p.test)
+		return row{name, func(ctx context.Context, _ trial) ([]figure, error) { return p.score(ctx, net) }}
+	}
+	rows := []row{{"triplet", trained}, untrained("pixels", images)}
+	if e.head {
+		rows = append(rows, untrained("backbone", p))
+	}
+	return rows, nil
+}
+
+// score returns the test errors of an embedding, and how well the test images find one another.
+func (p parts) score(ctx context.Context, net layers.Module) ([]figure, error) {
+	gallery, galleryErr := train.Embed(ctx, net, p.gallery)
+	test, testErr := train.Embed(ctx, net, p.test)
+	if err := cmp.Or(galleryErr, testErr); err != nil {
+		return nil, err
+	}
+	figures := []figure{
+		percent("centre error", 1-program.Accuracy(triplet.Classify(triplet.Centres(gallery), test.Vectors, 1), test.Labels)),
+		percent("5-NN error", 1-program.Accuracy(triplet.Classify(gallery, test.Vectors, 5), test.Labels)),
+	}
+	ks := []int{1, 2, 4, 8}
+	if found := triplet.Retrieve(test, ks...); found.Queries > 0 {
+		for _, k := range ks {
+			figures = append(figures, percent(fmt.Sprint("Recall@", k), found.Recall[k]))
+		}
+		figures = append(figures, percent("MAP@R", found.MAPAtR))
+	}
+	return figures, nil
+}
+
+// ablate compares variants of the loss, and a softmax head on the same batches.
+func (e embedder) ablate(ctx context.Context, l *lab) (rows []row, err error) {
+	p, _, err := e.open(ctx, l)
+	for _, a := range ablations {
+		rows = append(rows, row{a.name, func(ctx context.Context, t trial) ([]figure, error) {
+			net, c := e.build(l, p.train, t.seed)
+			c.Loss, c.WholeSet = a.loss, a.wholeSet
+			model, err := triplet.Fit(ctx, net, p.train, c)
+			collapsed := 0.0
+			if errors.Is(err, triplet.ErrCollapsed) {
+				collapsed = 1
+			} else if err != nil {
+				return nil, err
+			}
+			right, err := accuracy(ctx, model.Head(), p.test)
+			return []figure{percent("error", 1-right), percent("collapsed", collapsed)}, err
+		}})
+	}
+	return append(rows, row{"softmax", func(ctx context.Context, t trial) (_ []figure, err error) {
+		classifier := e
+		classifier.network.Outputs = len(p.train.Info().Classes)
+		net, c := classifier.build(l, p.train, t.seed)
+		if c.Train.Sampler, err = c.Batches.Sampler(p.train); err != nil {
+			return nil, err
+		}
+		if _, err := train.Fit(ctx, net, p.train, c.Train); err != nil {
+			return nil, err
+		}
+		right, err := accuracy(ctx, net, p.test)
+		return []figure{percent("error", 1-right)}, err
+	}}), err
+}
+
+// someClasses returns the samples of set with labels from lo to hi-1.
+func someClasses(set data.Dataset, lo, hi int) data.Dataset {
+	var indices []int
+	for i, label := range data.Labels(set) {
+		if label >= lo && label < hi {
+			indices = append(indices, i)
+		}
+	}
+	return classRange{data.Subset(set, indices), lo, hi}
+}
+
+// A classRange numbers its classes from 0.
+type classRange struct {
+	data.Dataset
+	lo, hi int
+}
+
+func (c classRange) Label(i int) int { return c.Dataset.Label(i) - c.lo }
+
+func (c classRange) Info() data.Info {
+	info := c.Dataset.Info()
+	info.Classes = info.Classes[c.lo:c.hi]
+	return info
+}
