@@ -44,7 +44,8 @@ var (
 		{name: "bgcnn-regularised", method: pretrain.BGCNN, network: dropout, augment: shiftFlip},
 	}
 
-	padded = data.Options{Size: 48, Fit: vision.Pad}
+	// Version1 makes the held-out fifth data.Split's, so the normalisation is the first seed's training split's.
+	padded = data.Options{Size: 48, Fit: vision.Pad, Version1: true}
 )
 
 func compareStages(ctx context.Context, l *lab) (rows []row, err error) {

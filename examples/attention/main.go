@@ -9,6 +9,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"strings"
 
 	"gonum.org/v1/gonum/stat"
 
@@ -115,9 +116,9 @@ type result struct {
 }
 
 func (r *result) String() string {
-	text := "Test accuracy (%): the mean, and each seed's\n"
+	var rows strings.Builder
 	for _, v := range variants {
-		text += fmt.Sprintf("%-14s%6.2f  %5.2f\n", v.name, r.Mean[v.name], r.BySeed[v.name])
+		fmt.Fprintf(&rows, "%-14s%6.2f  %5.2f\n", v.name, r.Mean[v.name], r.BySeed[v.name])
 	}
-	return text
+	return "Test accuracy (%): the mean, and each seed's\n" + rows.String()
 }

@@ -11,13 +11,12 @@ import (
 )
 
 func TestSavedModelHasThePrintedError(t *testing.T) {
-	*epochs = 2
-	for _, path := range []string{"", pt.Images(t, 10, "across/", "down/")} {
+	for _, path := range []string{"", pt.Images(t, 5, "train/a/", "train/b/", "test/a/", "test/b/")} {
 		r := pt.Run(t, path, "weights.png", "accuracy.png")
 		got := pt.Must(run(t.Context(), r))
 		saved := pt.Must(train.Evaluate(t.Context(), pt.Must(infer.Load(r.Path("model.quern"))), pt.Must(r.Open(t.Context(), data.Options{})).Test))
 		last := got.Boosting[len(got.Boosting)-1]
-		if got.Boosting[0] != got.Average[0] || last > 50 || math.Abs(100*(1-saved.Accuracy())-last) > 0.11 { // one image in a near tie
+		if got.Boosting[0] != got.Average[0] || last > 25 || math.Abs(100*(1-saved.Accuracy())-last) > 0.11 { // one image in a near tie
 			t.Errorf("the saved model's accuracy is %v after\n%v", saved.Accuracy(), got)
 		}
 	}

@@ -127,15 +127,13 @@ type score struct {
 	KNN    float64 `json:"knn_error"`
 }
 
+func (s score) String() string { return fmt.Sprintf("%-16s%8.2f%8.2f\n", s.Name, s.Centre, s.KNN) }
+
 type result struct {
 	score
 	Baselines []score `json:"baselines"`
 }
 
 func (r *result) String() string {
-	text := "Test error (%)    centre    5-NN\n"
-	for _, s := range append([]score{r.score}, r.Baselines...) {
-		text += fmt.Sprintf("%-16s%8.2f%8.2f\n", s.Name, s.Centre, s.KNN)
-	}
-	return text
+	return "Test error (%)    centre    5-NN\n" + r.score.String() + r.Baselines[0].String()
 }

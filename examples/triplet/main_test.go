@@ -27,7 +27,7 @@ func TestIndexIsServedWithTheModel(t *testing.T) {
 	}
 	*backbonePath = pt.Backbone(t)
 	defer func() { *backbonePath = "" }()
-	r := pt.Run(t, pt.Images(t, 5, "across/"+name, "down/"+name), "embedding.png", "neighbours.png")
+	r := pt.Run(t, pt.Images(t, 4, "train/a/"+name, "train/b/"+name, "test/a/", "test/b/"), "embedding.png", "neighbours.png")
 	got := pt.Must(run(t.Context(), r))
 	embedder := pt.Must(pt.Must(infer.Load(r.Path("model.quern"))).Features(triplet.Layer))
 	if n := pt.Must(search.Load(r.Path("images.index"), embedder)).Len(); n != 8 || got.Centre != 0 {

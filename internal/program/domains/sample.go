@@ -21,7 +21,7 @@ func (o Options) openSample(ctx context.Context, network *infer.Model) ([]*Domai
 	if network != nil {
 		opts.Preprocess = network.Preprocess()
 	}
-	sets, err := o.Run.Open(ctx, opts)
+	sets, err := o.Open(ctx, opts)
 	if err != nil {
 		return nil, nil, err
 	}
