@@ -1,6 +1,7 @@
 package data
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,6 +10,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	"golang.org/x/text/unicode/norm"
 )
 
@@ -20,7 +23,7 @@ type listing struct {
 	numbered bool // the files give labels but no names
 }
 
-// listClasses reads d's subfolders as classes, sorted by name.
+// listClasses reads d's subfolders as classes, sorted by name, or by value if all are numbers.
 func (o *opener) listClasses(d *folder) (*listing, error) {
 	byName := make(map[string][]*folder)
 	roles, nested := make(map[role]bool), true
@@ -46,6 +49,9 @@ func (o *opener) listClasses(d *folder) (*listing, error) {
 	o.noteLoose(d)
 
 	l := &listing{path: d.path, classes: slices.Sorted(maps.Keys(byName))}
+	if values := classNumbers(l.classes); values != nil && !o.Version1 {
+		slices.SortStableFunc(l.classes, func(a, b string) int { return cmp.Compare(values[a], values[b]) })
+	}
 	if nested {
 		o.note("the classes in %q are %s, not the folders inside them", d.path, quoteSome(l.classes))
 	}
@@ -55,6 +61,54 @@ func (o *opener) listClasses(d *folder) (*listing, error) {
 		}
 	}
 	return l, nil
+}
+
+// classNumbers returns the value of each name, or nil unless all are whole numbers.
+func classNumbers(names []string) map[string]int64 {
+	values := map[string]int64{}
+	for _, name := range names {
+		value, err := strconv.ParseInt(name, 10, 64)
+		if err != nil {
+			return nil
+		}
+		values[name] = value
+	}
+	return values
+}
+
+// indexClasses returns the classes of a model that names none: where l's are all numbers, each
+// in the place of its value.
+func (l *listing) indexClasses() ([]string, error) {
+	const most = 1 << 20
+	values := classNumbers(l.classes)
+	if len(values) == 0 {
+		return l.classes, nil
+	}
+	classes, taken := numbered(int(min(max(slices.Max(slices.Collect(maps.Values(values))), 0), most))+1), map[int64]bool{}
+	for _, name := range l.classes {
+		i := values[name]
+		if i < 0 || i > most || taken[i] {
+			return nil, fmt.Errorf("the classes in %q are numbers, but %q cannot be the index of an output of its own: give the model class names", l.path, name)
+		}
+		classes[i], taken[i] = name, true
+	}
+	return classes, nil
+}
+
+// ParseClasses returns the class names in a text file's contents, one a line. The text is UTF-8,
+// or UTF-16 with a byte-order mark, and may have any system's line ends.
+func ParseClasses(contents []byte) ([]string, error) {
+	text, _, err := transform.String(unicode.BOMOverride(unicode.UTF8.NewDecoder()), string(contents))
+	if err != nil || strings.ContainsAny(text, "\x00\ufffd") {
+		return nil, errors.New("its encoding is neither UTF-8 nor UTF-16 with a byte-order mark: save it as UTF-8 text")
+	}
+	names := strings.Split(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimSpace(text)), "\n")
+	for i := range names {
+		if names[i] = strings.TrimSpace(names[i]); names[i] == "" {
+			return nil, fmt.Errorf("line %d has no class name", i+1)
+		}
+	}
+	return names, nil
 }
 
 // className makes a name the same text on every system: macOS decomposes accented
@@ -94,15 +148,15 @@ func (l *listing) nameClasses(d *folder) error {
 	if err != nil {
 		return errAt(f.path, err)
 	}
-	for line := range strings.Lines(strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))) {
-		name := className(strings.TrimSpace(line))
-		if name == "" || slices.Contains(l.classes, name) {
-			return fmt.Errorf("%q: line %d is empty or repeats a class", f.path, len(l.classes)+1)
+	names, err := ParseClasses(text)
+	if err != nil {
+		return errAt(f.path, err)
+	}
+	for _, name := range names[:min(len(names), 256)] { // labels are bytes
+		if name = className(name); slices.Contains(l.classes, name) {
+			return fmt.Errorf("%q: line %d repeats a class", f.path, len(l.classes)+1)
 		}
 		l.classes = append(l.classes, name)
-		if len(l.classes) == 256 { // labels are bytes
-			break
-		}
 	}
 	if count > len(l.classes) {
 		return fmt.Errorf("%q has label %d, but %q names only %d classes", l.path, count-1, f.path, len(l.classes))

@@ -21,9 +21,9 @@ type Options struct {
 	// measured. [Open] then tests on no image that it was trained on, and holds out the same again.
 	Seen *Seen
 
-	// Version1 opens images as the runs did that wrote version 1 of the checkpoint format, so that
-	// those resume. The held-out fifth is then [Split]'s, which changes when one image is added,
-	// and 16-bit images are cut to their upper byte.
+	// Version1 opens images as Quern's first release did, so that a run which began in it resumes.
+	// The held-out fifth is then [Split]'s, classes that are numbers are sorted as text, and
+	// 16-bit images are taken to use all their bits.
 	Version1 bool
 
 	// Size is the side of the square that images are resized to. By default, images
@@ -118,7 +118,8 @@ func OpenFS(ctx context.Context, fsys fs.FS, opts Options) (*Sets, error) {
 
 // OpenTest reads labelled images to evaluate a model, whose Preprocess and Classes
 // opts must give. It takes the same paths as [Open], and sets only Test: to the
-// test part, or else the validation part, or else all of the images.
+// test part, or else the validation part, or else all of the images. If the model has no
+// Classes and the data's are all numbers, those are the labels.
 func OpenTest(ctx context.Context, path string, opts Options) (*Sets, error) {
 	return run(ctx, opts, func(o *opener) (*Sets, error) {
 		part, err := o.locateTest(path)
@@ -128,6 +129,11 @@ func OpenTest(ctx context.Context, path string, opts Options) (*Sets, error) {
 		l, err := part.list()
 		if err != nil {
 			return nil, err
+		}
+		if len(o.Classes) == 0 {
+			if o.Classes, err = l.indexClasses(); err != nil {
+				return nil, err
+			}
 		}
 		test, err := o.openWhole(l)
 		return &Sets{Test: test}, err

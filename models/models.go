@@ -18,7 +18,7 @@ const (
 // Names lists one network of each kind that [New] builds.
 func Names() []string {
 	return []string{
-		"mlp", "cnn", "resnet20", "resnet20a", "densenet100", "triplet21", "attentioncnn",
+		"convnet", "mlp", "cnn", "resnet20", "resnet20a", "densenet100", "triplet21", "attentioncnn",
 		"resnet18", "resnet34", "resnet50", "mobilenetv2", "alexnet",
 	}
 }
@@ -26,6 +26,7 @@ func Names() []string {
 // New builds the named classifier for images of the given shape, which is their channels,
 // height and width, as in a data set's Info:
 //
+//	convnet                       [ConvNet]
 //	mlp                           [MLP]
 //	cnn                           [CNN]
 //	resnet20, resnet56, ...       [CIFARResNet] of depth 6n+2 with [Projection] shortcuts
@@ -70,6 +71,9 @@ type recipe struct {
 func lookup(name string, rng *rand.Rand, c, h, w, classes int) (r recipe, ok bool) {
 	kind, depth := splitDepth(name)
 	switch {
+	case name == "convnet":
+		r = recipe{features: 256}
+		r.build = func() layers.Module { return ConvNet(rng, c, h, w, classes) }
 	case name == "mlp":
 		r = recipe{features: 256, dense: float64(c) * float64(h) * float64(w) * 512}
 		r.build = func() layers.Module { return MLP(rng, c*h*w, classes) }

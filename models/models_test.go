@@ -57,6 +57,7 @@ func TestNetworks(t *testing.T) {
 		parameters                       int
 		head                             string
 	}{
+		"convnet":      {3, 1, 70, 10, 391_466, "fc"},
 		"mlp":          {2, 8, 49, 10, 535_818, "4"},
 		"cnn":          {1, 29, 31, 10, 421_642, "9"},
 		"resnet20":     {3, 5, 7, 10, 272_474, "13"},
@@ -133,7 +134,7 @@ func TestNewRefuses(t *testing.T) {
 		"", "vgg16", "resnet", "resnet#", "resnet2", "resnet21", "resnet-4", "resnet+20", "resnet020", "resnet20b",
 		"resnet18a", "resnet6000002", "densenet4", "densenet121",
 	} {
-		check("choose from mlp, cnn, resnet20", name, 3, 32, 10)
+		check("choose from convnet, mlp, cnn, resnet20", name, 3, 32, 10)
 	}
 	check("at least 4×4 pixels, not 3×3", "cnn", 1, 3, 10)
 	check("at least 4×4", "densenet40", 1, 3, 10)

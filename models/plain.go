@@ -1,6 +1,7 @@
 package models
 
 import (
+	"fmt"
 	"math/rand/v2"
 
 	"github.com/quern/quern/layers"
@@ -28,6 +29,28 @@ func CNN(rng *rand.Rand, channels, height, width, classes int) layers.Sequential
 		layers.NewLinear(rng, 64*(height/4)*(width/4), 128), relu,
 		layers.NewLinear(rng, 128, classes),
 	}
+}
+
+// ConvNet builds four convolutions with batch norm, of 32 to 256 channels, and a linear layer on
+// their average. It learns a few hundred images well, and quickly. Its strides follow the images'
+// size, so that the last layer sees most of one. Its weights have the same shapes at any size.
+func ConvNet(rng *rand.Rand, channels, height, width, classes int) layers.Sequential {
+	var net layers.Sequential
+	side := min(height, width)
+	for i, out := range []int{32, 64, 128, 256} {
+		if i > 0 && side >= 4 {
+			net, side = append(net, layers.MaxPool2d{Size: 2}), side/2
+		}
+		stride := 1
+		if side > 48>>i { // the last layer then has 3 to 6 pixels a side
+			stride, side = 2, (side+1)/2
+		}
+		net = append(net, inline(
+			named(fmt.Sprint("conv", i+1), conv(rng, channels, out, 3, stride, 1)),
+			named(fmt.Sprint("bn", i+1), layers.NewBatchNorm(out)), relu))
+		channels = out
+	}
+	return append(net, globalPool, flatten, named("fc", layers.NewLinear(rng, channels, classes)))
 }
 
 // AlexNet builds torchvision's form of Krizhevsky's network. It is meant for

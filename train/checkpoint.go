@@ -2,7 +2,9 @@ package train
 
 import (
 	"fmt"
+	"math"
 	"os"
+	"strconv"
 	"time"
 
 	"github.com/quern/quern/internal/atomicfile"
@@ -20,6 +22,22 @@ type record struct {
 	Position position            `json:"position"`
 }
 
+// ReadTags returns the [Config.Tags] of the run whose checkpoint is at path. A program can keep
+// there what it chose for the run, and read it back before it resumes.
+func ReadTags(path string) (map[string]string, error) {
+	var rec record
+	if _, err := checkpointFormat.Load(path, &rec, math.MaxInt32); err != nil {
+		return nil, err
+	}
+	tags := map[string]string{}
+	for name, value := range rec.Settings {
+		if name, err := strconv.Unquote(name); err == nil {
+			tags[name] = value
+		}
+	}
+	return tags, nil
+}
+
 // checkCheckpoint makes sure that the run can be saved without the loss of another, and
 // reports whether there is one to resume.
 func (c Config) checkCheckpoint() (found bool, err error) {
@@ -27,7 +45,7 @@ func (c Config) checkCheckpoint() (found bool, err error) {
 		return false, nil
 	}
 	info, err := os.Stat(c.Checkpoint)
-	if found = err == nil && info.Mode().IsRegular(); found && !c.Resume {
+	if found = err == nil && info.Mode().IsRegular() && info.Size() > 0; found && !c.Resume {
 		return false, fmt.Errorf("train: %s exists: set Resume to continue its run, or choose another Checkpoint", c.Checkpoint)
 	}
 	if err := atomicfile.Check(c.Checkpoint); err != nil {
@@ -60,6 +78,9 @@ func (r *run) openCheckpoint() error {
 
 func (r *run) restore(rec record, tensors map[string]*tensor.Tensor) error {
 	if changes := r.settings.Changes(rec.Settings); changes != "" {
+		if name := "the training set"; rec.Position.FirstLoss == 0 && rec.Settings[name] != r.settings[name] {
+			changes += " (a run that began in the first release needs its images opened with data.Options.Version1)"
+		}
 		return fmt.Errorf("the run has changed: %s", changes)
 	}
 	p := rec.Position

@@ -23,6 +23,7 @@ type Config struct {
 	Sampler   data.Sampler // if set, it chooses the batches in place of a shuffle
 	// Transform, if set, changes each training batch in place, after Augment. Its X is
 	// contiguous, and the epoch counts from 1.
+	// It also gets the batches that batch-norm statistics are measured on.
 	Transform func(epoch int, batch data.Batch)
 
 	Optimizer optim.Rule     // nil means optim.Adam{}

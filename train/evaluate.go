@@ -1,6 +1,7 @@
 package train
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 // Evaluate measures a classifier on set. The set must share the model's preprocessing and
 // classes if it knows them, as an [*infer.Model] and any model that embeds a [data.Info] do.
 // The preprocessing of such a model also counts when it comes first in a layers.Sequential.
+// An output that is NaN is an error, which wraps [ErrDiverged].
 func Evaluate(ctx context.Context, model layers.Module, set data.Dataset) (*Metrics, error) {
 	if !data.Empty(set) {
 		if err := checkData(model, set.Info()); err != nil {
@@ -25,7 +27,23 @@ func Evaluate(ctx context.Context, model layers.Module, set data.Dataset) (*Metr
 		}
 	}
 	m := new(Metrics)
-	err := eachOutput(ctx, model, set, func(scores *tensor.Tensor, b data.Batch) error { return m.Add(scores, b.Labels) })
+	err := eachOutput(ctx, model, set, func(scores *tensor.Tensor, b data.Batch) error {
+		if frozen, ok := model.(*infer.Model); ok {
+			var err error
+			if scores, err = frozen.Logits(scores); err != nil {
+				return fmt.Errorf("train: %w", err)
+			}
+		}
+		if err := m.Add(scores, b.Labels); err != nil {
+			return err
+		}
+		if k := slices.IndexFunc(m.results[m.Count()-len(b.Labels):], result.isNaN); k >= 0 {
+			i := m.Count() - len(b.Labels) + k
+			name := cmp.Or(data.FileName(set, i), fmt.Sprint("sample ", i))
+			return fmt.Errorf("train: the model's output for %q is NaN or infinite: %w, or the data has a NaN", name, ErrDiverged)
+		}
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}

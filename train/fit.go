@@ -26,7 +26,8 @@ const checkpointInterval = 5 * time.Minute
 //
 // If ctx is cancelled, Fit ends the current step, writes the checkpoint and returns the
 // context's error. A loss that is not finite is an error that names the step,
-// wraps [ErrDiverged] and leaves the checkpoint as it was.
+// wraps [ErrDiverged] and leaves the checkpoint as it was. One that has grown tenfold and not
+// come back wraps it too. A batch that the process has no memory for is an error before any step.
 //
 // Batch normalisation cannot train on a single sample, so an epoch's last batch is
 // left out if that is all it holds. It is another sample each time.
@@ -45,14 +46,24 @@ func Fit(ctx context.Context, net layers.Module, set data.Dataset, config Config
 		// A failure to save matters more: the caller would otherwise count on resuming.
 		err = cmp.Or(Agree(r.Group, r.save()), err)
 	}
-	model := &Model{net, set.Info(), r.History}
-	if err != nil && !errors.Is(err, Stop) {
-		return model, err
+	if err == nil || errors.Is(err, Stop) {
+		err = Agree(r.Group, r.finish(ctx))
 	}
-	if r.bestEpoch() > 0 {
+	return newModel(net, set, r.Config, r.History), err
+}
+
+// finish leaves the model as it is to be used.
+func (r *run) finish(ctx context.Context) error {
+	epoch := len(r.History) + min(r.Batches, 1)
+	if best := r.bestEpoch(); best > 0 {
 		copyState(r.weights, r.best)
+		epoch, r.normsFresh = best, false
 	}
-	return model, nil
+	ctx = context.WithoutCancel(ctx) // this is brief, and the run is complete
+	if err := r.updateNorms(ctx, epoch); err != nil {
+		return err
+	}
+	return r.checkResult(ctx)
 }
 
 // A run is the state of one call of Fit.
@@ -68,6 +79,8 @@ type run struct {
 	plain   []float32 // the batch that the Transform sees
 	hits    int       // in the current batch
 
+	normsFresh bool // whether the batch-norm statistics are those of the present weights
+
 	settings checkpoint.Settings
 	savedAt  time.Time
 	unsaved  bool // whether the run is ahead of its checkpoint, and in a state to resume from
@@ -80,6 +93,9 @@ type position struct {
 	Samples int     `json:"samples"`
 	Hits    int     `json:"hits"`
 	LossSum float64 `json:"loss_sum"`
+
+	FirstLoss float64 `json:"first_loss,omitempty"` // of the run's first batch
+	Recent    [][]int `json:"recent,omitempty"`     // a Sampler's latest batches
 }
 
 func newRun(model layers.Module, set data.Dataset, c Config) (_ *run, err error) {
@@ -118,7 +134,7 @@ func newRun(model layers.Module, set data.Dataset, c Config) (_ *run, err error)
 			r.best[name] = t.Clone()
 		}
 	}
-	return r, nil
+	return r, r.checkMemory()
 }
 
 // start puts the run where it is to continue from.
@@ -175,13 +191,17 @@ func (r *run) step(batch data.Batch) error {
 	if r.Schedule != nil {
 		r.stepper.Optimizer.SetRateFactor(r.Schedule(r.stepper.Steps, r.steps()))
 	}
-	r.transform(batch)
+	r.transform(len(r.History)+1, batch)
 	whole, err := r.learn(batch)
 	if err != nil {
 		return err
 	}
 	n := int(whole.count)
-	r.unsaved = true
+	r.unsaved, r.normsFresh = true, false
+	if r.stepper.Steps == 1 {
+		r.FirstLoss = whole.loss
+	}
+	r.remember(batch)
 	r.Batches++
 	r.Samples += n
 	r.Hits += int(whole.hits)
@@ -224,6 +244,9 @@ func (r *run) endEpoch(ctx context.Context) error {
 	}
 	e := Epoch{Number: len(r.History) + 1, Loss: r.LossSum / float64(r.Samples), Accuracy: float64(r.Hits) / float64(r.Samples)}
 	if r.Validation != nil {
+		if err := Agree(r.Group, r.updateNorms(ctx, e.Number)); err != nil {
+			return err
+		}
 		score, err := r.validationScore(ctx)
 		if err != nil {
 			return err
@@ -233,7 +256,7 @@ func (r *run) endEpoch(ctx context.Context) error {
 		}
 		e.Validation = &score
 	}
-	r.position, r.unsaved = position{History: append(r.History, e)}, true
+	r.position, r.unsaved = position{History: append(r.History, e), FirstLoss: r.FirstLoss, Recent: r.Recent}, true
 	if r.bestEpoch() == e.Number {
 		copyState(r.best, r.weights)
 	}
@@ -241,17 +264,6 @@ func (r *run) endEpoch(ctx context.Context) error {
 		return err
 	}
 	return r.OnEpoch(e)
-}
-
-// checkFinite catches what the loss has not shown yet, or never would: an overflow in
-// the latest update or in a running statistic.
-func (r *run) checkFinite() error {
-	for _, name := range slices.Sorted(maps.Keys(r.weights)) {
-		if sum := simd.Sum(r.weights[name].Contiguous().Data()); !finite(float64(sum)) {
-			return diverged(fmt.Sprintf("%q is not finite", name), r.stepper.Steps)
-		}
-	}
-	return nil
 }
 
 func copyState(dst, src map[string]*tensor.Tensor) {

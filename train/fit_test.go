@@ -115,7 +115,7 @@ func TestFitIsALoopOfSteps(t *testing.T) {
 			must(s.Step(must(batch, err)))
 		}
 	}
-	if !bytes.Equal(stateBytes(net), stateBytes(fitted)) {
+	if err := UpdateNorms(t.Context(), net, loader); err != nil || !bytes.Equal(stateBytes(net), stateBytes(fitted)) {
 		t.Error("the hand-written loop and Fit give different weights")
 	}
 }

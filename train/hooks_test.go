@@ -14,12 +14,6 @@ import (
 	"github.com/quern/quern/tensor"
 )
 
-type fixedBatches [][]int
-
-func (f fixedBatches) Len() int { return len(f) }
-
-func (f fixedBatches) Batches(context.Context, int, *rand.Rand) ([][]int, error) { return f, nil }
-
 func TestTransformEditsTheLiveBatch(t *testing.T) {
 	x := tensor.Randn(rand.New(rand.NewPCG(1, 1)), 10, 3, 4, 5)
 	fit := func(x *tensor.Tensor, transform func(int, data.Batch)) []byte {

@@ -62,6 +62,9 @@ func (c Config) smoothingSum(logits autograd.Value, b data.Batch) autograd.Value
 // outputs that the classes could not name when the model is frozen.
 func (r *run) countHits(loss Loss, classes int) Loss {
 	return func(logits autograd.Value, b data.Batch) autograd.Value {
+		if logits.Rank() == 4 && isPixel(logits.Shape()) {
+			logits = logits.Flatten()
+		}
 		if logits.Rank() == 2 && logits.Dim(1) != classes {
 			panic(fmt.Errorf("the model has %d outputs, but the data has %d classes", logits.Dim(1), classes))
 		}

@@ -20,9 +20,14 @@ type result struct {
 	rank             int32 // of the label among the scores, from 0
 }
 
+func (r result) isNaN() bool { return r.rank == math.MaxInt32 }
+
 // Add records a batch of class scores, one row of logits for each label. Ties go to
 // the lowest class, and a row that holds a NaN is wrong at any k.
 func (m *Metrics) Add(scores *tensor.Tensor, labels []int) error {
+	if isPixel(scores.Shape()) {
+		scores = scores.Reshape(scores.Dim(0), -1)
+	}
 	if scores.Rank() != 2 || scores.Dim(0) != len(labels) {
 		return fmt.Errorf("train: scores of shape %v are not one row for each of %d labels", scores.Shape(), len(labels))
 	}
@@ -97,6 +102,9 @@ func (m *Metrics) Confusion() [][]int {
 	}
 	return counts
 }
+
+// isPixel reports whether an output is N×C×1×1, as a network that ends in a convolution gives N×C.
+func isPixel(shape []int) bool { return len(shape) == 4 && shape[2] == 1 && shape[3] == 1 }
 
 func checkLabels(labels []int, classes int) error {
 	for _, label := range labels {

@@ -4,25 +4,76 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/meta"
 	"github.com/quern/quern/layers"
+	"github.com/quern/quern/tensor"
 )
 
 // A Model is a module with a description of the data that it is for. [Fit] and [Transfer]
 // return one. For a module that was trained in another way, fill in Module and Info.
 type Model struct {
 	layers.Module
-	// Info is the training set's. Set Classes to nil if the outputs are not their scores.
+	// Info is the training set's.
 	data.Info
 	History History `quern:"-"`
+	// Meaning is that of the outputs. Fit sets it from any targets that a custom loss had. If it
+	// is empty, they are class scores if there is one for each of the Classes, and else numbers.
+	Meaning infer.Meaning
 }
 
-// Freeze returns a copy of m to save and serve, with its preprocessing and classes.
+func newModel(net layers.Module, set data.Dataset, c Config, h History) *Model {
+	m := &Model{Module: net, Info: set.Info(), History: h}
+	m.Seen = data.SeenIn(set, c.Validation) // validation has steered the run
+	if targets, _ := data.Targets(set); targets != nil && c.Loss != nil {
+		m.Meaning = meaningOf(targets)
+	}
+	return m
+}
+
+// meaningOf tells from its targets what a model has learnt to give.
+func meaningOf(targets *tensor.Tensor) infer.Meaning {
+	values, width := targets.Data(), targets.Len()/targets.Dim(0)
+	binary := !slices.ContainsFunc(values, func(v float32) bool { return v != 0 && v != 1 })
+	shares := slices.Min(values) >= 0 && !slices.ContainsFunc(targets.Reshape(-1, width).Sum(1).Data(),
+		func(sum float32) bool { return math.Abs(float64(sum)-1) > 1e-4 })
+	switch {
+	case targets.Rank() > 2: // such as masks
+	case shares, binary && width == 1:
+		return infer.OneClass
+	case binary:
+		return infer.SeveralLabels
+	}
+	return infer.Numbers
+}
+
+// Freeze returns a copy of m to save and serve, with its preprocessing, its Meaning, and its
+// classes if the outputs are their scores.
 func (m *Model) Freeze() (*infer.Model, error) {
-	return infer.Freeze(m.Module, m.Info)
+	info := m.Info
+	info.Classes = nil
+	frozen, err := infer.Freeze(m.Module, info)
+	if err != nil {
+		return nil, err
+	}
+	if m.Meaning != "" {
+		if frozen, err = frozen.WithMeaning(m.Meaning); err != nil {
+			return nil, err
+		}
+	}
+	if frozen.Meaning() == infer.Embedding {
+		return frozen, nil
+	}
+	if named, err := frozen.WithClasses(m.Classes); err == nil && len(m.Classes) > 0 {
+		return named, nil
+	} else if len(m.Classes) == frozen.NumClasses() && err != nil { // the names themselves are at fault
+		return nil, err
+	}
+	return frozen.WithMeaning(cmp.Or(m.Meaning, infer.Numbers))
 }
 
 var errNoModel = errors.New("train: the model is nil")

@@ -3,6 +3,7 @@ package train
 import (
 	"bytes"
 	"context"
+	"errors"
 	"math"
 	"math/rand/v2"
 	"reflect"
@@ -157,10 +158,11 @@ func TestRunningStatisticsAreCombined(t *testing.T) {
 	c := wantEqual(t, together(t, 3, func(_ int, c *call) {
 		c.net, c.set = layers.NewBatchNorm(1), must(data.FromTensor(x, nil, nil))
 		c.Sampler, c.Loss = fixedBatches{{0, 1, 2, 3, 4}}, func(y autograd.Value, _ data.Batch) autograd.Value { return y.Mean() }
+		c.OnEpoch = func(Epoch) error { return errOther } // before they are measured afresh
 	}))
 	norm := c.net.(*layers.BatchNorm)
 	mean, variance := 0.1*64/5, 0.9+0.1*(2*2+3*100)/5
-	if c.err != nil || math.Abs(float64(norm.RunningMean.At(0))-mean) > 1e-5 || math.Abs(float64(norm.RunningVar.At(0))-variance) > 1e-5 {
+	if !errors.Is(c.err, errOther) || math.Abs(float64(norm.RunningMean.At(0))-mean) > 1e-5 || math.Abs(float64(norm.RunningVar.At(0))-variance) > 1e-5 {
 		t.Errorf("mean %v and variance %v (%v), want %v and %v", norm.RunningMean, norm.RunningVar, c.err, mean, variance)
 	}
 }
@@ -175,8 +177,8 @@ func TestEachRankHasItsOwnSamplesAndDropout(t *testing.T) {
 			return y.Mean()
 		}
 	}))
-	// The fingerprint reads all 40.
-	if a, b := sets[0].reads.Load(), sets[1].reads.Load(); a != 60 || b != 60 || draws[0] == draws[1] {
+	// The fingerprint and the statistics each read all 40, and the last check 16.
+	if a, b := sets[0].reads.Load(), sets[1].reads.Load(); a != 20+96 || b != 20+96 || draws[0] == draws[1] {
 		t.Errorf("the ranks read %d and %d samples, and drew %v", a, b, draws)
 	}
 }

@@ -54,13 +54,18 @@ func (s *Stepper) Step(batch data.Batch) (loss float64, err error) {
 	return loss, err
 }
 
-// backward gives the parameters their gradients.
-func (s *Stepper) backward(batch data.Batch) (loss float64, err error) {
-	defer catch(&err)
+// open returns the tape, which it makes on first use.
+func (s *Stepper) open() *autograd.Tape {
 	if s.tape == nil {
 		s.tape, s.known = autograd.NewTape(), map[*autograd.Param]bool{}
 	}
-	defer s.tape.Reset()
+	return s.tape
+}
+
+// backward gives the parameters their gradients.
+func (s *Stepper) backward(batch data.Batch) (loss float64, err error) {
+	defer catch(&err)
+	defer s.open().Reset()
 	s.tape.Seed(s.Seed, uint64(s.Steps))
 
 	var value autograd.Value

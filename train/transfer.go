@@ -43,7 +43,7 @@ func transfer(ctx context.Context, backbone *infer.Model, set data.Dataset, conf
 	if err != nil {
 		return nil, err
 	}
-	s := newScaler(x)
+	s, given := newScaler(x), config
 	if config.Validation != nil {
 		x, err := config.pooled(ctx, backbone, config.Validation)
 		if err != nil {
@@ -68,7 +68,7 @@ func transfer(ctx context.Context, backbone *infer.Model, set data.Dataset, conf
 	}
 	s.foldInto(head)
 	whole := layers.Sequential{layers.Named{Name: "backbone", Module: backbone}, layers.Func(pool), layers.Named{Name: "head", Module: head}}
-	return &Model{whole, set.Info(), fitted.History}, err
+	return newModel(whole, set, given, fitted.History), err
 }
 
 // checkTransfer finds what it can before the long pass through the backbone.

@@ -219,10 +219,9 @@ func TestOutputsMustFitTheClasses(t *testing.T) {
 	wantError(t, err, "5 outputs, but the data has 3 classes")
 
 	model := must(Fit(t.Context(), wide, set, Config{Loss: func(y autograd.Value, _ data.Batch) autograd.Value { return y.Mean() }}))
-	_, err = model.Freeze()
-	wantError(t, err, "set Classes to nil")
-	model.Classes = nil
-	must(model.Freeze())
+	if frozen := must(model.Freeze()); frozen.Meaning() != infer.Numbers || frozen.Classes() != nil {
+		t.Errorf("a custom loss's 5 outputs are %q, with the classes %q", frozen.Meaning(), frozen.Classes())
+	}
 }
 
 func TestCancelledTransferKeepsItsModel(t *testing.T) {

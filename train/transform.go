@@ -9,7 +9,7 @@ import (
 
 // transform gives the Transform a contiguous X, whose Data is the live one. Images then go back
 // to the loader's channels-last memory, as the layout decides the order of a network's sums.
-func (r *run) transform(batch data.Batch) {
+func (r *run) transform(epoch int, batch data.Batch) {
 	if r.Transform == nil || batch.X == nil {
 		return
 	}
@@ -19,5 +19,5 @@ func (r *run) transform(batch data.Batch) {
 		batch.X.CopyFrom(x)
 		defer x.CopyFrom(batch.X)
 	}
-	r.Transform(len(r.History)+1, batch)
+	r.Transform(epoch, batch)
 }

@@ -58,7 +58,7 @@ func (cmd *convertCmd) load(l limits) (*infer.Model, error) {
 		return nil, err
 	}
 	shape := []int{channels, cmd.Images.Size, cmd.Images.Size}
-	net, err := newNetwork(cmd.Model, shape, max(classes, 1), 0)
+	net, err := newNetwork(cmd.Model, shape, max(classes, 1))
 	if err != nil {
 		return nil, err
 	}

@@ -6,8 +6,12 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/quern/quern/data"
+	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/atomicfile"
 	"github.com/quern/quern/report"
 	"github.com/quern/quern/train"
@@ -34,31 +38,39 @@ func (cmd *evalCmd) Run(ctx context.Context, c *console, l limits) error {
 	if err := cmd.prepare(cmd.Data); err != nil {
 		return err
 	}
+	if m.NumClasses() == 0 {
+		return fmt.Errorf("%s is not a classifier: its output %s has the meaning %q", cmd.Model, describePort(m.Outputs()[0]), m.Meaning())
+	}
 	sets, err := data.OpenTest(ctx, cmd.Data, l.data(data.Options{
-		Preprocess: m.Preprocess(), Classes: m.Classes(),
+		Preprocess: m.Preprocess(), Classes: m.Classes(), Seen: m.Info().Seen,
 		SkipUnreadable: cmd.SkipUnreadable, OnImages: c.counter("reading images"),
 	}))
 	if err != nil {
 		return err
 	}
-	classes := sets.Test.Info().Classes
-	if len(m.Classes()) == 0 {
-		// A missing folder would shift every later label.
-		if out := m.Outputs()[0]; len(out.Shape) != 2 || out.Shape[1] != len(classes) {
-			return fmt.Errorf("%s names no classes, and its output %s does not fit the data's %d: name them with --classes FILE",
-				cmd.Model, describePort(out), len(classes))
-		}
-		c.note("%s names no classes: took its outputs to mean %s", cmd.Model, some(classes))
+	classes, err := cmd.match(c, m, sets.Test.Info().Classes)
+	if err != nil {
+		return err
 	}
 	for _, note := range sets.Notes {
 		c.note("%s", note)
 	}
 	metrics, err := train.Evaluate(ctx, m, sets.Test)
 	if err != nil {
-		return err
+		return fmt.Errorf("%s: %w", cmd.Model, err)
 	}
-
 	s := newScore(metrics, classes)
+	switch unseen := data.Unseen(sets.Test); unseen.Len() {
+	case sets.Test.Len():
+	case 0:
+		c.note("the model was trained on all of these images")
+	default:
+		held, err := train.Evaluate(ctx, m, unseen)
+		if err != nil {
+			return err
+		}
+		s.HeldOut, s.HeldOutCount = new(held.Accuracy()), held.Count()
+	}
 	if cmd.JSON {
 		c.json(s)
 	} else {
@@ -67,12 +79,41 @@ func (cmd *evalCmd) Run(ctx context.Context, c *console, l limits) error {
 	return cmd.draw(nil, metrics, classes)
 }
 
+// match returns a name for each of m's classes, given the data's.
+func (cmd *evalCmd) match(c *console, m *infer.Model, classes []string) ([]string, error) {
+	if len(m.Classes()) > 0 {
+		return classes, nil
+	}
+	n := m.NumClasses()
+	numbers := !slices.ContainsFunc(classes, func(name string) bool { return strings.Trim(name, "0123456789") != "" })
+	switch {
+	case numbers && len(classes) > n:
+		return nil, fmt.Errorf("%s names no classes, and the data's class %s cannot be the index of one of its %d, from 0 to %d: name them with --classes FILE",
+			cmd.Model, classes[len(classes)-1], n, n-1)
+	case numbers:
+		c.note("%s names no classes: took the data's numbers as the indices of its outputs", cmd.Model)
+		for len(classes) < n {
+			classes = append(slices.Clip(classes), strconv.Itoa(len(classes)))
+		}
+	case len(classes) != n: // a missing folder would shift every later label
+		return nil, fmt.Errorf("%s names no classes, and its output %s does not fit the data's %d: name them with --classes FILE",
+			cmd.Model, describePort(m.Outputs()[0]), len(classes))
+	default:
+		c.note("%s names no classes: took its outputs to mean %s", cmd.Model, some(classes))
+	}
+	return classes, nil
+}
+
 // A score is the result of train and of eval.
 type score struct {
 	Accuracy    float64            `json:"accuracy"`
 	Count       int                `json:"count"`
 	Top5        *float64           `json:"top5,omitempty"`
 	ClassErrors map[string]float64 `json:"class_errors"` // of the classes that have images
+
+	// Of the images that the model was not trained on, if it was on others.
+	HeldOut      *float64 `json:"held_out,omitempty"`
+	HeldOutCount int      `json:"held_out_count,omitempty"`
 }
 
 func newScore(m *train.Metrics, classes []string) score {
@@ -92,6 +133,9 @@ func (s score) String() string {
 	text := fmt.Sprintf("accuracy %.2f%% (%.0f of %d)", 100*s.Accuracy, s.Accuracy*float64(s.Count), s.Count)
 	if s.Top5 != nil {
 		text += fmt.Sprintf(", top-5 %.2f%%", 100**s.Top5)
+	}
+	if s.HeldOut != nil {
+		text += fmt.Sprintf("; on the %d held-out images, which it was not trained on, %.2f%%", s.HeldOutCount, 100**s.HeldOut)
 	}
 	return text
 }

@@ -1,13 +1,12 @@
 package main
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
-	"unicode/utf8"
 
+	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/onnx"
 	"github.com/quern/quern/tensor/tensorio"
@@ -71,14 +70,9 @@ func (l limits) readClasses(path string) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
-		return nil, fmt.Errorf("%s is not UTF-8 text with one class name a line", path)
-	}
-	names := strings.Split(strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff")), "\n")
-	for i := range names {
-		if names[i] = strings.TrimSpace(names[i]); names[i] == "" {
-			return nil, fmt.Errorf("%s: line %d has no class name", path, i+1)
-		}
+	names, err := data.ParseClasses(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return names, nil
 }

@@ -22,6 +22,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"reflect"
 	"slices"
 	"strings"
 	"syscall"
@@ -68,6 +69,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		kong.Exit(func(int) { helped = true }),
 		kong.WithHyphenPrefixedParameters(true), // for --mean -1
 		kong.Vars{"models": strings.Join(models.Names(), ", "), "downloads": strings.Join(download.Names(), ", ")},
+		kong.KindMapper(reflect.String, kong.MapperFunc(verbatim)),
 		kong.BindTo(ctx, (*context.Context)(nil)),
 		kong.Bind(c))
 
@@ -94,6 +96,15 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	c.note("quern: %s", explain(err))
 	return failed
+}
+
+// verbatim takes a string as it is. The parser's own way would alter a path that is not UTF-8.
+func verbatim(ctx *kong.DecodeContext, target reflect.Value) error {
+	token, err := ctx.Scan.PopValue("string")
+	if err == nil {
+		target.SetString(fmt.Sprint(token.Value))
+	}
+	return err
 }
 
 // checkValues finds a value that is missing, as an unset shell variable leaves it. The parser

@@ -36,6 +36,8 @@ func check(err error) {
 	}
 }
 
+func newRand() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
+
 func read(path string) []byte { return must(os.ReadFile(path)) }
 
 func write(path, contents string) {
@@ -57,7 +59,7 @@ func workspace(t *testing.T) {
 
 // paint writes n noisy images of each colour, as dir/COLOUR/0.png and so on.
 func paint(dir string, side, n int, colours ...string) {
-	rng := rand.New(rand.NewPCG(1, 2))
+	rng := newRand()
 	encoder := png.Encoder{CompressionLevel: png.NoCompression, BufferPool: new(onePNGBuffer)}
 	for _, name := range colours {
 		for i := range n {

@@ -19,7 +19,7 @@ import (
 func trained(t *testing.T) {
 	t.Helper()
 	workspace(t)
-	quern(t, "train rgb --epochs 4 --out m.quern")
+	quern(t, "train rgb --model cnn --epochs 4 --out m.quern")
 }
 
 func TestCommandsTakeBothFormats(t *testing.T) {

@@ -76,12 +76,40 @@ func TestEmptyArgument(t *testing.T) {
 	wantText(t, stderr.String(), "argument 3 is empty")
 }
 
-func TestEveryEarlierCheckpointIsKept(t *testing.T) {
+func TestRunsLeaveOtherFilesAlone(t *testing.T) {
 	workspace(t)
-	write("quern.ckpt.old", "first")
-	write("quern.ckpt", "second")
-	wantText(t, quern(t, "train rgb --model mlp --epochs 1").stderr, "quern.ckpt.old2")
-	if string(read("quern.ckpt.old")) != "first" || string(read("quern.ckpt.old2")) != "second" {
-		t.Error("a checkpoint was lost")
+	write("quern.ckpt", "a user's own")
+	write("notes.txt", "notes")
+	const line = "train rgb --model mlp --epochs 3 --seed "
+	wantText(t, try(t, line+"1", "epoch 1/3").stderr, "saved in quern.2.ckpt")
+	wantText(t, try(t, line+"2", "epoch 1/3").stderr, "saved in quern.3.ckpt")
+	second := read("quern.3.ckpt")
+
+	quern(t, line+"3")
+	refuses(t, line+"3 --checkpoint notes.txt", "notes.txt exists and is not a checkpoint")
+	refuses(t, line+"3 --checkpoint quern.3.ckpt", "another run")
+	refuses(t, "train nowhere --checkpoint new.ckpt", "nowhere")
+	wantText(t, quern(t, line+"1 --resume").stderr, "resuming from quern.2.ckpt")
+	if string(read("quern.ckpt")) != "a user's own" || string(read("notes.txt")) != "notes" || string(read("quern.3.ckpt")) != string(second) {
+		t.Error("a run changed another's file")
+	}
+	wantText(t, quern(t, line+"2 --resume").stderr, "resuming from quern.3.ckpt")
+	if files := must(os.ReadDir(".")); len(files) != 3 {
+		t.Errorf("the folder holds %v, want the data and the user's two files", files)
+	}
+}
+
+func TestRunsAtOnce(t *testing.T) {
+	workspace(t)
+	const line = "train rgb --model mlp --epochs 3 --seed "
+	var stderr watcher
+	stderr.text, stderr.then = "epoch 1/3", func() {
+		own := read("quern.ckpt")
+		if quern(t, line+"2"); string(read("quern.ckpt")) != string(own) {
+			t.Error("the second run changed the first one's checkpoint")
+		}
+	}
+	if status := run(t.Context(), strings.Fields(line+"1"), new(strings.Builder), &stderr); status != 0 {
+		t.Error(stderr.String())
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/layers"
+	"github.com/quern/quern/recipe"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/tensor/tensorio"
 	"github.com/quern/quern/train"
@@ -18,7 +19,7 @@ import (
 
 // startFlags say what training starts from, if not from random weights.
 type startFlags struct {
-	From     string   `placeholder:"FILE" help:"Fine-tune the weights in a .quern, .onnx or .safetensors file, which must fit --model by name."`
+	From     string   `placeholder:"FILE" help:"Fine-tune the weights in a .quern, .onnx or .safetensors file. They must be those of a network that --model can name."`
 	NewHead  bool     `help:"Start the last layer afresh. It is automatic when the classes differ."`
 	Freeze   bool     `help:"Train only the last layer."`
 	Unfreeze []string `placeholder:"LAYERS" help:"With --freeze, train these layers too."`
@@ -78,7 +79,7 @@ func (s *start) loadBackbone(images imageFlags) error {
 	if err != nil {
 		return err
 	}
-	s.options.Preprocess = m.Preprocess()
+	s.options.Preprocess, s.options.Seen = m.Preprocess(), m.Info().Seen
 	if s.backbone, err = m.Features(s.Layer); err != nil {
 		return fmt.Errorf("%w (quern info --layers %s lists them)", err, s.Backbone)
 	}
@@ -112,8 +113,10 @@ func (s *start) readWeights(size int) (p vision.Preprocess, declared bool, err e
 		if err != nil {
 			return p, false, err
 		}
-		s.weights, s.classes = m.Weights(), m.Classes()
-		p, err = imageInput(m, s.From)
+		s.weights, s.classes, s.options.Seen = m.Weights(), m.Classes(), m.Info().Seen
+		if p, err = imageInput(m, s.From); err == nil && s.model == "" {
+			s.model, err = identify(s.From, s.weights, p.Height, p.Width)
+		}
 		return p, m.Preprocess() != nil, err
 	}
 	if s.weights, _, err = tensorio.LoadSafetensors(s.From, s.limits.arrays()); err != nil {
@@ -122,22 +125,31 @@ func (s *start) readWeights(size int) (p vision.Preprocess, declared bool, err e
 	if size == 0 {
 		return p, false, fmt.Errorf("%w, and give the images' --size", errUndeclared(s.From))
 	}
+	if s.model == "" {
+		if s.model, err = identify(s.From, s.weights, size, size); err != nil {
+			return p, false, err
+		}
+	}
 	p.Height, p.Width = size, size
 	p.Channels, _, err = dimensions(s.model, size, s.weights)
 	return p, false, err
 }
 
 // tags returns the flags that decide a run's result in ways that train.Fit cannot see.
-func (s *start) tags() map[string]string {
-	tags := map[string]string{"--model": s.model, "--from": s.digest, "--layer": s.Layer}
+func (s *start) tags(model string) map[string]string {
+	tags := map[string]string{"--model": model, "--from": s.digest, "--layer": s.Layer}
 	if s.NewHead {
 		tags["--new-head"] = "set"
 	}
 	return tags
 }
 
-// prepare builds the network for the data that info describes.
-func (s *start) prepare(c *console, info data.Info, seed uint64) (fitFunc, error) {
+// prepare builds the network for the data.
+func (s *start) prepare(c *console, r recipe.Recipe, sets *data.Sets, seed uint64) (fitFunc, error) {
+	info := sets.Train.Info()
+	if sets.All != nil && slices.Equal(s.classes, info.Classes) && s.options.Seen == nil && data.Unseen(sets.All).Len() == sets.All.Len() {
+		c.note("%s does not record its training images: if they are among these, give --test with others", s.From)
+	}
 	if s.backbone != nil {
 		return func(ctx context.Context, set data.Dataset, config train.Config) (*train.Model, error) {
 			c.note("extracting features: %s", describePort(s.backbone.Outputs()[0]))
@@ -145,7 +157,7 @@ func (s *start) prepare(c *console, info data.Info, seed uint64) (fitFunc, error
 			return train.Transfer(ctx, s.backbone, set, config)
 		}, nil
 	}
-	net, err := newNetwork(s.model, info.Shape, len(info.Classes), seed)
+	net, err := r.Network(info, seed)
 	if err != nil {
 		return nil, err
 	}

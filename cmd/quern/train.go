@@ -3,35 +3,39 @@ package main
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/data/download"
 	"github.com/quern/quern/data/sample"
 	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/recipe"
 	"github.com/quern/quern/report"
 	"github.com/quern/quern/train"
 )
 
 type trainCmd struct {
 	Data  string `arg:"" optional:"" help:"A folder or zip of class folders, or a folder of idx, CIFAR or SVHN files. By default, a built-in sample of Fashion-MNIST."`
-	Model string `placeholder:"NAME" help:"The network, by default cnn: ${models}."`
+	Model string `placeholder:"NAME" help:"The network, by default convnet, or the one that --from holds: ${models}."`
 	Out   string `placeholder:"FILE" help:"Save the trained model, as .quern, .onnx or .safetensors."`
 	Seed  uint64 `placeholder:"N" help:"Seed of everything random."`
 	JSON  bool   `help:"Write the result as one line of JSON."`
 	plotFlags
 
-	Test           string  `group:"Data" placeholder:"DATA" help:"The test set. By default DATA's own, or else a stratified fifth of it."`
+	Test           string  `group:"Data" placeholder:"DATA" help:"The test set. By default DATA's own, or else about a fifth of it."`
 	Validation     float64 `group:"Data" placeholder:"FRACTION" help:"Hold out this much of the training set, and score it after every epoch."`
 	Patience       int     `group:"Data" placeholder:"N" help:"Stop after N epochs without better validation, and keep the best epoch."`
 	Download       bool    `group:"Data" help:"Take DATA as the name of a public data set to fetch: ${downloads}."`
 	SkipUnreadable bool    `group:"Data" help:"Leave out images that cannot be read."`
 
 	Images      imageFlags      `embed:"" group:"Preprocessing"`
-	Recipe      recipe          `embed:"" group:"Recipe (the defaults depend on the model)"`
+	Recipe      recipeFlags     `embed:"" group:"Recipe (by default chosen for the data and the model)"`
 	Start       startFlags      `embed:"" group:"Starting from a trained model"`
 	Checkpoints checkpointFlags `embed:"" group:"Checkpoints"`
 }
@@ -40,35 +44,53 @@ type trainResult struct {
 	score
 	ISA     string        `json:"isa"`
 	Model   string        `json:"model"`
+	Recipe  recipe.Recipe `json:"recipe"`
 	Threads int           `json:"threads"`
 	Seconds float64       `json:"seconds"`
 	History train.History `json:"history"`
 }
 
 func (cmd *trainCmd) Run(ctx context.Context, c *console, l limits) error {
-	began := time.Now()
 	if err := cmd.check(c); err != nil {
 		return err
+	}
+	return cmd.Checkpoints.release(c, cmd.run(ctx, c, l))
+}
+
+func (cmd *trainCmd) run(ctx context.Context, c *console, l limits) error {
+	began := time.Now()
+	if cmd.Checkpoints.version1() {
+		cmd.Model = cmp.Or(cmd.Model, cmd.Checkpoints.tags["--model"])
 	}
 	from, err := cmd.Start.load(l, cmd.Model, cmd.Images)
 	if err != nil {
 		return err
 	}
 	sets, err := cmd.open(ctx, c, l.data(from.options))
+	if err == nil && !cmd.Checkpoints.version1() && reordered(from.classes, sets.Train.Info().Classes) {
+		from.options.Classes = from.classes // so that the head is kept
+		sets, err = cmd.open(ctx, c, l.data(from.options))
+	}
 	if err != nil {
 		return err
 	}
-	fit, err := from.prepare(c, sets.Train.Info(), cmd.Seed)
+	chosen, err := cmd.choose(sets.Train, from.model)
+	if err != nil {
+		return err
+	}
+	r := cmd.Recipe.over(chosen)
+	config, err := r.Config(sets.Train, cmd.Seed)
+	if err != nil {
+		return err
+	}
+	fit, err := from.prepare(c, r, sets, cmd.Seed)
 	if err != nil {
 		return err
 	}
 	cmd.describe(c, sets)
 
-	recipe := cmd.Recipe.complete(cmd.Model, cmd.Start.tunesAll(), sets.Train.Info().Shape[0] == 3)
-	config := recipe.config(sets.Train)
-	config.Seed, config.Validation, config.Patience = cmd.Seed, sets.Validation, cmd.Patience
-	config.Tags = from.tags()
-	if err := cmd.Checkpoints.attach(c, &config); err != nil {
+	config.Validation, config.Patience, config.Tags = sets.Validation, cmd.Patience, from.tags(r.Model)
+	if err := cmd.Checkpoints.attach(c, &config, chosen); err != nil {
 		return err
 	}
 	if hasContents(cmd.Out) {
@@ -76,45 +98,76 @@ func (cmd *trainCmd) Run(ctx context.Context, c *console, l limits) error {
 	}
 	progress := report.NewProgress(c.stderr)
 	config.OnStep, config.OnEpoch = progress.Step, progress.Epoch
-	c.note("training %s with %s on %d threads: %v", cmd.Model, simd.Tier(), runtime.GOMAXPROCS(0), recipe)
+	c.note("training with %s on %d threads: %v", simd.Tier(), runtime.GOMAXPROCS(0), r)
 	trained, err := fit(ctx, sets.Train, config)
 	progress.Clear()
-	cmd.Checkpoints.advise(c)
 	if err != nil {
 		return err
 	}
 	if cmd.Patience > 0 {
 		c.note("kept epoch %d, the best in validation", trained.History.Best().Number)
 	}
-	m, err := trained.Freeze()
+	metrics, err := cmd.testAndSave(ctx, c, l, trained, sets.Test)
 	if err != nil {
 		return err
 	}
-
-	// The model is saved first, and the test set is seen only now, by the model as saved.
-	if cmd.Out != "" {
-		if err := saveModel(cmd.Out, m); err != nil {
-			return err
-		}
-		c.note("saved %s", cmd.Out)
-	}
-	if m, err = m.WithLimits(l.model()); err != nil {
-		return err
-	}
-	metrics, err := train.Evaluate(ctx, m, sets.Test)
-	if err != nil {
-		return err
-	}
-	result := trainResult{newScore(metrics, m.Classes()), simd.Tier(), cmd.Model, runtime.GOMAXPROCS(0), time.Since(began).Seconds(), trained.History}
+	cmd.advise(c, sets.Train, metrics.Accuracy())
+	result := trainResult{newScore(metrics, trained.Classes), simd.Tier(), r.Model, r, runtime.GOMAXPROCS(0), time.Since(began).Seconds(), trained.History}
 	if cmd.JSON {
 		c.json(result)
 	} else {
 		c.result("test %v, in %.1f s with %s", result.score, result.Seconds, result.ISA)
 	}
-	if err := cmd.draw(trained.History, metrics, m.Classes()); err != nil {
-		return err
+	return cmd.draw(trained.History, metrics, trained.Classes)
+}
+
+func reordered(a, b []string) bool {
+	return !slices.Equal(a, b) && slices.Equal(slices.Sorted(slices.Values(a)), slices.Sorted(slices.Values(b)))
+}
+
+// choose returns the recipe that the flags are applied to.
+func (cmd *trainCmd) choose(set data.Dataset, model string) (recipe.Recipe, error) {
+	opts := cmd.Recipe.options(model, cmd.Start.tunesAll())
+	if cmd.Checkpoints.Resume {
+		return cmd.Checkpoints.recipe(opts, set.Info().Shape[0] == 3)
 	}
-	return cmd.Checkpoints.finish()
+	return recipe.Choose(set, opts)
+}
+
+// testAndSave shows the test set, only now, to the model as it is saved. One that gives NaN is not.
+func (cmd *trainCmd) testAndSave(ctx context.Context, c *console, l limits, trained *train.Model, test data.Dataset) (*train.Metrics, error) {
+	m, err := trained.Freeze()
+	if err != nil {
+		return nil, err
+	}
+	if m, err = m.WithLimits(l.model()); err != nil {
+		return nil, err
+	}
+	metrics, testErr := train.Evaluate(ctx, m, test)
+	if cmd.Out != "" && !errors.Is(testErr, train.ErrDiverged) {
+		if err := saveModel(cmd.Out, m); err != nil {
+			return nil, err
+		}
+		c.note("saved %s", cmd.Out)
+	}
+	return metrics, testErr
+}
+
+// advise says how to do far better, where few and large images were learnt from nothing.
+func (cmd *trainCmd) advise(c *console, set data.Dataset, accuracy float64) {
+	info := set.Info()
+	if cmd.Start.From == "" && cmd.Start.Backbone == "" && accuracy < 0.97 && info.Shape[1] > 32 && set.Len() < 1000*len(info.Classes) {
+		c.note("with so few images, a pretrained network usually does far better. Export any ImageNet classifier to ONNX, and run:")
+		c.note("  quern train %s --backbone FILE.onnx --mean R,G,B --std R,G,B", cmd.Data)
+	}
+}
+
+// digest identifies the flags that decide what is trained.
+func (cmd *trainCmd) digest() string {
+	flags := *cmd
+	flags.JSON, flags.plotFlags, flags.Checkpoints = false, plotFlags{}, checkpointFlags{}
+	text, _ := json.Marshal(flags) // fails only on a NaN, which check refuses
+	return fmt.Sprintf("%.8x", sha256.Sum256(text))
 }
 
 // check settles the defaults and finds every mistake that it can before any slow work.
@@ -123,19 +176,23 @@ func (cmd *trainCmd) check(c *console) error {
 	case cmd.Start.Backbone != "" && cmd.Model != "":
 		return errors.New("--backbone is the network, so it takes no --model")
 	case cmd.Start.Backbone != "":
-		cmd.Model = head
-	case cmd.Model == head:
+		cmd.Model = recipe.Head
+	case cmd.Model == recipe.Head:
 		return errors.New("a head needs a --backbone")
 	}
-	cmd.Model = cmp.Or(cmd.Model, "cnn")
 	switch {
 	case !(cmd.Validation >= 0 && cmd.Validation < 1):
 		return fmt.Errorf("--validation must be a fraction below 1, not %v", cmd.Validation)
 	case cmd.Patience < 0:
 		return fmt.Errorf("--patience must be at least 0, not %d", cmd.Patience)
 	}
-	if err := cmp.Or(cmd.Recipe.complete(cmd.Model, false, false).check(), cmd.Start.check()); err != nil {
+	if err := cmd.Start.check(); err != nil {
 		return err
+	}
+	if cmd.Model != "" || cmd.Start.From == "" { // otherwise the file will tell the model
+		if err := cmd.Recipe.over(recipe.Usual(cmd.Recipe.options(cmd.Model, false), false)).Validate(); err != nil {
+			return err
+		}
 	}
 	if err := cmd.prepare(cmd.Data, cmd.Test); err != nil { // first, as the model may be meant to go into that folder
 		return err
@@ -145,13 +202,13 @@ func (cmd *trainCmd) check(c *console) error {
 			return err
 		}
 	}
-	return cmd.Checkpoints.choose(c, cmd.Out, cmd.Start.From, cmd.Start.Backbone, cmd.Data, cmd.Test)
+	return cmd.Checkpoints.choose(c, cmd.digest(), cmd.Out, cmd.Start.From, cmd.Start.Backbone, cmd.Data, cmd.Test)
 }
 
 // open reads the data, with a validation part if one is wanted.
 func (cmd *trainCmd) open(ctx context.Context, c *console, opts data.Options) (*data.Sets, error) {
 	opts.Test, opts.Seed, opts.SkipUnreadable = cmd.Test, cmd.Seed, cmd.SkipUnreadable
-	opts.OnImages = c.counter("reading images")
+	opts.OnImages, opts.Version1 = c.counter("reading images"), cmd.Checkpoints.version1()
 	sets, err := cmd.read(ctx, c, opts)
 	if err != nil {
 		return nil, err
@@ -160,7 +217,11 @@ func (cmd *trainCmd) open(ctx context.Context, c *console, opts data.Options) (*
 	case sets.Validation != nil && cmd.Validation > 0:
 		return nil, fmt.Errorf("%s has a validation part of its own, so it takes no --validation", cmd.Data)
 	case sets.Validation == nil && (cmd.Validation > 0 || cmd.Patience > 0):
-		if sets.Train, sets.Validation, err = data.Split(sets.Train, cmp.Or(cmd.Validation, 0.1), cmd.Seed); err != nil {
+		split := data.HoldOut
+		if opts.Version1 {
+			split = data.Split
+		}
+		if sets.Train, sets.Validation, err = split(sets.Train, cmp.Or(cmd.Validation, 0.1), cmd.Seed); err != nil {
 			return nil, fmt.Errorf("validation: %w", err)
 		}
 	}

@@ -12,11 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/simd"
-	"github.com/quern/quern/optim"
-	"github.com/quern/quern/tensor"
 )
 
 func slow(t *testing.T) {
@@ -41,7 +38,7 @@ func TestTrainWithNoArguments(t *testing.T) {
 func TestTrainHoldsOutAndPlots(t *testing.T) {
 	workspace(t)
 	o := quern(t, "train rgb --epochs 4 --patience 2 --balance --plots out --plot-format svg --out out/m.quern")
-	wantText(t, o.stderr, "held out about a fifth", "22 training, 3 validation and 5 test images", "kept epoch")
+	wantText(t, o.stderr, "held out about a fifth", "23 training, 2 validation and 5 test images", "kept epoch")
 	wantText(t, o.stdout, "test accuracy 100.00% (5 of 5)", simd.Tier())
 	var names []string
 	for _, file := range must(os.ReadDir("out")) {
@@ -111,12 +108,12 @@ func TestResume(t *testing.T) {
 	refuses(t, line+"--resume --model resnet8a", `"--model" was resnet8 and is now resnet8a`)
 	refuses(t, line+"--resume --size 9", "the training set was 25 samples of shape [3 8 8]")
 
-	wantText(t, quern(t, line).stderr, "quern.ckpt.old")
-	if !bytes.Equal(read("quern.ckpt.old"), saved) || exists("quern.ckpt") {
+	quern(t, line)
+	if !bytes.Equal(read("quern.ckpt"), saved) || exists("quern.2.ckpt") {
 		t.Error("forgetting --resume must keep the old checkpoint, and success remove the new")
 	}
-	quern(t, line+"--resume --checkpoint quern.ckpt.old")
-	if !exists("quern.ckpt.old") {
+	quern(t, line+"--resume --checkpoint quern.ckpt")
+	if !exists("quern.ckpt") {
 		t.Error("a checkpoint that the user named was removed")
 	}
 }
@@ -216,22 +213,4 @@ func TestBackbone(t *testing.T) {
 
 	first := decode[modelInfo](quern(t, "info m.quern --layers --json").stdout).Layers[0]
 	wantText(t, quern(t, "train two --backbone m.quern --layer "+first.Name).stderr, "(N×16×8×8)")
-}
-
-func TestRecipes(t *testing.T) {
-	set := must(data.FromTensor(tensor.New(4, 3, 32, 32), []int{0, 0, 0, 1}, nil))
-	resnet := recipe{Schedule: "cosine"}.complete("resnet20", false, true).config(set)
-	if resnet.Optimizer != (optim.SGD{LR: 0.1, Momentum: 0.9, WeightDecay: 5e-4, Nesterov: true}) ||
-		resnet.BatchSize != 128 || resnet.Augment != (data.Augment{Pad: 4, Flip: true}) ||
-		resnet.Schedule(0, 1000) > 0.1 || resnet.Schedule(30, 1000) != 1 || resnet.Schedule(999, 1000) > 1e-4 {
-		t.Errorf("a ResNet gets %+v", resnet)
-	}
-	if grey := (recipe{}).complete("resnet20", false, false).config(set); grey.Augment != (data.Augment{}) {
-		t.Errorf("grey images get %+v", grey.Augment)
-	}
-	own := recipe{Optimizer: new("adamw"), WeightDecay: new(0.0), Augment: []string{"none"}, Balance: true}
-	c := own.complete("resnet20", false, true).config(set)
-	if c.Optimizer != (optim.Adam{LR: 0.002}) || c.Augment != (data.Augment{}) || !slices.Equal(c.ClassWeights, []float32{1.0 / 3, 1}) {
-		t.Errorf("the flags give %+v", c)
-	}
 }

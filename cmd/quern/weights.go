@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -10,15 +11,35 @@ import (
 	"github.com/quern/quern/tensor"
 )
 
-// newNetwork builds a network for images of the given channels, height and width.
-func newNetwork(name string, shape []int, classes int, seed uint64) (layers.Module, error) {
-	return models.New(name, rand.New(rand.NewPCG(seed, 0)), shape, classes)
+// newNetwork builds a network for images of the given channels, height and width, to load weights into.
+func newNetwork(name string, shape []int, classes int) (layers.Module, error) {
+	return models.New(name, rand.New(rand.NewPCG(0, 0)), shape, classes)
+}
+
+// identify returns the name of the network that the weights in a file are for, apart from its head.
+func identify(path string, weights map[string]*tensor.Tensor, height, width int) (string, error) {
+	convolutions := 0
+	for _, w := range weights {
+		if w.Rank() == 4 {
+			convolutions++
+		}
+	}
+	depths := []string{fmt.Sprint("resnet", convolutions-1), fmt.Sprint("resnet", convolutions+1, "a"), fmt.Sprint("densenet", convolutions+1)}
+	for _, name := range slices.Concat(depths, models.Names()) {
+		for _, channels := range []int{3, 1} {
+			net, err := newNetwork(name, []int{channels, height, width}, 1)
+			if err == nil && layers.LoadState(net, weights, layers.Head(net)) == nil {
+				return name, nil
+			}
+		}
+	}
+	return "", fmt.Errorf("%s holds none of the networks that --from can train further (%s): --backbone takes any network", path, strings.Join(models.Names(), ", "))
 }
 
 // dimensions tells from bare weights of the named network whether they are for grey or RGB
 // images, and for how many classes: 0 if they have no head.
 func dimensions(name string, size int, weights map[string]*tensor.Tensor) (channels, classes int, err error) {
-	grey, err := newNetwork(name, []int{1, size, size}, 1, 0)
+	grey, err := newNetwork(name, []int{1, size, size}, 1)
 	if err != nil {
 		return 0, 0, err
 	}

@@ -21,7 +21,7 @@ var order = []string{
 	"autograd", "layers", "optim", "models",
 	"tensor/tensorio", "vision",
 	"data", "infer", "search", "onnx", "train",
-	"ensemble", "triplet", "domain", "pretrain",
+	"recipe", "ensemble", "triplet", "domain", "pretrain",
 	"report", "mpi", "cmd/quern", "examples", "experiments", "bench",
 }
 

@@ -1,0 +1,126 @@
+package recipe
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/train"
+)
+
+// MemoryBudget is the most bytes that training takes at the batch size that [Choose] picks,
+// apart from the images that the data set keeps.
+const MemoryBudget = 2 << 30
+
+// Options fix the parts of a recipe that others follow from. The zero value fixes none.
+type Options struct {
+	Model      string // by default convnet
+	Optimizer  string // by default the model's usual one
+	BatchSize  int
+	Pretrained bool // the weights are trained already, and take a tenth of the rate
+}
+
+// Choose returns a recipe for set. It looks only at the number and shape of the images and the
+// sizes of the classes, never at the machine, so one seed gives one model anywhere.
+func Choose(set data.Dataset, opts Options) (Recipe, error) {
+	if err := checkImages(set); err != nil {
+		return Recipe{}, err
+	}
+	info, sizes := set.Info(), slices.DeleteFunc(classSizes(set), func(n int) bool { return n == 0 })
+	r := Usual(opts, info.Shape[0] == 3)
+	r.Balance = slices.Max(sizes) >= 2*slices.Min(sizes)
+	if r.Model == convnet {
+		r.scale(set.Len(), info.Shape)
+		r.BatchSize = cmp.Or(opts.BatchSize, r.BatchSize)
+	}
+	if r.Model == Head || opts.BatchSize != 0 {
+		return r, nil
+	}
+	return r, r.fitBudget(info, set.Len())
+}
+
+const convnet = "convnet"
+
+// Usual returns the recipe that a network is known to work with, before [Choose] fits it to a data set.
+func Usual(opts Options, colour bool) Recipe {
+	r := Recipe{Model: cmp.Or(opts.Model, convnet), Epochs: 30, BatchSize: 64, Optimizer: "adam", Schedule: "cosine"}
+	switch r.Model {
+	case convnet:
+		// No flips: they gain photographs half a point, and would ruin digits, text and arrows.
+		r.Optimizer, r.Warmup, r.Smoothing, r.Augment = "adamw", 0.1, 0.1, []string{"crop"}
+	case "mlp", "cnn":
+		r.Epochs = 5
+	case Head:
+	default:
+		r.BatchSize, r.Optimizer, r.Warmup = 128, "sgd", 0.03
+		if colour { // grey images are often digits or script, which do not mirror
+			r.Augment = []string{"crop", "flip"}
+		}
+	}
+	r.BatchSize, r.Optimizer, r.LR = cmp.Or(opts.BatchSize, r.BatchSize), cmp.Or(opts.Optimizer, r.Optimizer), 0.002
+	switch {
+	case r.Optimizer == "sgd":
+		r.LR, r.Momentum, r.WeightDecay = 0.1, 0.9, 5e-4
+		if slices.Contains([]string{"mlp", "cnn", "alexnet", Head}, r.Model) { // no batch norm
+			r.LR = 0.01
+		}
+	case r.Optimizer == "adamw" && r.Model == convnet:
+		r.LR, r.WeightDecay = 0.003, 0.05
+	case r.Optimizer == "adamw":
+		r.WeightDecay = 0.01
+	}
+	if opts.Pretrained {
+		r.LR /= 10
+	}
+	return r
+}
+
+// scale sets the length of convnet's run for n images of a shape.
+func (r *Recipe) scale(n int, shape []int) {
+	const fewestEpochs, mostEpochs = 3, 150
+	views := 60_000                                     // of an image, over the whole run
+	if shape[0] == 1 && max(shape[1], shape[2]) <= 32 { // such as digits: centred, and quickly learnt
+		views, r.Augment = 18_000, []string{"shift"}
+	}
+	r.Epochs, r.BatchSize = min(max(views/n, fewestEpochs), mostEpochs), 32
+	if n > 10_000 {
+		r.BatchSize = 64
+	}
+}
+
+// fitBudget halves the batch until it fits the MemoryBudget. SGD's rate goes with it.
+func (r *Recipe) fitBudget(info data.Info, n int) error {
+	net, err := r.Network(info, 0)
+	if err != nil {
+		return err
+	}
+	memory, err := train.MeasureMemory(net, info.Shape)
+	if err != nil {
+		return err
+	}
+	for min(r.BatchSize, n) > max(memory.Batch(MemoryBudget), 2) {
+		if r.BatchSize /= 2; r.Optimizer == "sgd" {
+			r.LR /= 2
+		}
+	}
+	return nil
+}
+
+func checkImages(set data.Dataset) error {
+	if err := data.CheckLabels(set); err != nil {
+		return fmt.Errorf("recipe: %w", err)
+	}
+	if shape := set.Info().Shape; len(shape) != 3 {
+		return fmt.Errorf("recipe: samples of shape %v are not images", shape)
+	}
+	return nil
+}
+
+func classSizes(set data.Dataset) []int {
+	sizes := make([]int, len(set.Info().Classes))
+	for _, label := range data.Labels(set) {
+		sizes[label]++
+	}
+	return sizes
+}
