@@ -76,12 +76,17 @@ func Usual(opts Options, colour bool) Recipe {
 	return r
 }
 
-// scale sets the length of convnet's run for n images of a shape.
+// scale sets the length of convnet's run for n images of a shape. Unless they are many or
+// large, it takes under a minute of two cores.
 func (r *Recipe) scale(n int, shape []int) {
-	const fewestEpochs, mostEpochs = 3, 150
-	views := 60_000                                     // of an image, over the whole run
+	const fewestEpochs, mostEpochs = 3, 100
+	pixels := shape[1] * shape[2] // after the first layer, which is what a step's time follows
+	if min(shape[1], shape[2]) > 48 {
+		pixels /= 4
+	}
+	views := max(90_000*1024/max(pixels, 1024), 40_000) // of an image, over the whole run
 	if shape[0] == 1 && max(shape[1], shape[2]) <= 32 { // such as digits: centred, and quickly learnt
-		views, r.Augment = 18_000, []string{"shift"}
+		views, r.Augment = min(max(5*n, 15_000), views), []string{"shift"}
 	}
 	r.Epochs, r.BatchSize = min(max(views/n, fewestEpochs), mostEpochs), 32
 	if n > 10_000 {
