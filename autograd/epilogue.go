@@ -61,6 +61,6 @@ func (e Epilogue) fits(op graph.Op, in []Value) bool {
 	for _, v := range in {
 		t.types = append(t.types, v.meta().value.Type())
 	}
-	shape, err := op.Shape(t.types)
-	return err == nil && slices.Equal(shape, e.Add.shape())
+	step, err := graph.Bind(op, t.types)
+	return err == nil && slices.Equal(step.Out.Shape, e.Add.shape())
 }

@@ -149,11 +149,11 @@ func TestGolden(t *testing.T) {
 // them as a planner would: in place where allowed, and without allocating.
 func TestGoldenFrozen(t *testing.T) {
 	eachCase(t, func(t *testing.T, name string, f function, g golden) {
-		var inputs []*tensor.Tensor
+		var shapes []graph.Shape
 		for _, x := range g.In {
-			inputs = append(inputs, x.tensor())
+			shapes = append(shapes, graph.ShapeOf(x.tensor().Shape()...))
 		}
-		trace, err := record(func(x values) values { return values{f(x)} }, inputs...)
+		trace, err := Trace(func(x values) values { return values{f(x)} }, shapes...)
 		trainingOnly := slices.ContainsFunc([]string{"batch norm", "conv norm", "residual", "cross entropy", "own"},
 			func(prefix string) bool { return strings.HasPrefix(name, prefix) }) && !strings.HasSuffix(name, "evaluation")
 		if trainingOnly != (err != nil) {
@@ -162,17 +162,20 @@ func TestGoldenFrozen(t *testing.T) {
 			return
 		}
 		var r parallel.Runner
-		results := make([]graph.Operand, len(trace.Nodes))
-		for i, n := range trace.Nodes {
+		results := map[*graph.Value]graph.Operand{}
+		for i, x := range trace.Inputs {
+			results[x] = graph.OperandOf(g.In[i].tensor())
+		}
+		for _, n := range trace.Nodes {
 			if n.Op == nil {
-				results[i] = graph.OperandOf(n.Tensor)
+				results[n] = graph.OperandOf(n.Weight)
 				continue
 			}
 			var in []graph.Operand
 			for _, at := range n.In {
 				in = append(in, results[at])
 			}
-			results[i] = runFrozen(t, &r, n.Op, in)
+			results[n] = runFrozen(t, &r, graph.Settle(n.Op, graph.Shapes(n.In)), in)
 		}
 		agree(t, "the value", results[trace.Outputs[0]].Tensor(), g.Out.tensor(), tolerance(name))
 	})

@@ -44,8 +44,10 @@ type custom struct {
 	result *tensor.Tensor
 }
 
-func (op custom) Name() string                                   { return op.f.Name }
-func (op custom) Shape([]graph.Type) ([]int, error)              { return op.result.Shape(), nil }
+func (op custom) Name() string { return op.f.Name }
+func (op custom) Shape([]graph.Shape) (graph.Shape, error) {
+	return graph.ShapeOf(op.result.Shape()...), nil
+}
 func (custom) Layouts([]graph.Type, []graph.Layout) graph.Layout { return graph.RowMajor }
 
 func (op custom) Forward(_ *parallel.Runner, _ []graph.Operand, out graph.Operand) {

@@ -37,11 +37,11 @@ func (b block) data() []float32 { return b.slab.data[b.lo:b.hi:b.hi] }
 // equals it takes the last returned, which is the likeliest to be in cache.
 func (p *pool) get(n int) block {
 	n = (n + parallel.Line - 1) &^ (parallel.Line - 1)
-	// A crumb would keep a slab from being whole again, so a growing pool gives it its own.
-	crumb := func(slab int) bool { return p.grew && n < slab/16 }
+	// A small block would keep a slab from being whole again, so a growing pool gives it its own.
+	tooSmall := func(slab int) bool { return p.grew && n < slab/16 }
 	best := -1
 	for i, b := range slices.Backward(p.free) {
-		if b.len() >= n && !crumb(len(b.slab.data)) && (best < 0 || b.len() < p.free[best].len()) {
+		if b.len() >= n && !tooSmall(len(b.slab.data)) && (best < 0 || b.len() < p.free[best].len()) {
 			if best = i; b.len() == n {
 				break
 			}
@@ -53,7 +53,7 @@ func (p *pool) get(n int) block {
 		}
 		best, p.grew = len(p.free), true
 		size := p.largest
-		if crumb(size) {
+		if tooSmall(size) {
 			size = n
 		}
 		s := &slab{data: parallel.Alloc(size)}

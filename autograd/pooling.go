@@ -22,29 +22,22 @@ func AvgPool2d(x Value, p Pool) Value {
 
 // AdaptiveMaxPool2d is MaxPool2d with windows chosen to give height×width.
 func AdaptiveMaxPool2d(x Value, height, width int) Value {
-	if p, ok := evenPool(x, height, width); ok {
-		return MaxPool2d(x, p)
-	}
-	return apply(graph.AdaptivePool{Max: true, Size: [2]int{height, width}}, x)
+	return adaptivePool(x, graph.AdaptivePool{Max: true, Size: [2]int{height, width}})
 }
 
 // AdaptiveAvgPool2d is AvgPool2d with windows chosen to give height×width.
 func AdaptiveAvgPool2d(x Value, height, width int) Value {
-	switch p, ok := evenPool(x, height, width); {
-	case !ok:
-		return apply(graph.AdaptivePool{Size: [2]int{height, width}}, x)
-	case height == 1 && width == 1:
+	if height == 1 && width == 1 && x.Rank() == 4 {
 		return apply(graph.Reduce{Kind: graph.Mean, Axes: []int{2, 3}, KeepDims: true}, x)
-	default:
-		return AvgPool2d(x, p)
 	}
+	return adaptivePool(x, graph.AdaptivePool{Size: [2]int{height, width}})
 }
 
-// evenPool returns the plain pooling that takes x to height×width, if there is one.
-func evenPool(x Value, height, width int) (Pool, bool) {
-	s := x.shape()
-	if len(s) != 4 || height < 1 || width < 1 || s[2]%height != 0 || s[3]%width != 0 {
-		return Pool{}, false
+// adaptivePool applies the plain pooling that does as op does, if there is one. A trace
+// gets op itself, which serves other heights and widths too.
+func adaptivePool(x Value, op graph.AdaptivePool) Value {
+	if shape := graph.ShapeOf(x.shape()...); x.tape.tracer == nil {
+		return apply(op.Settle([]graph.Shape{shape}), x)
 	}
-	return Pool{Kernel: [2]int{s[2] / height, s[3] / width}}, true
+	return apply(op, x)
 }

@@ -11,7 +11,7 @@ import (
 // Reshape returns v's elements, in row-major order, under another shape. One
 // size may be -1, to be inferred.
 func (v Value) Reshape(shape ...int) Value {
-	return apply(graph.Reshape{To: slices.Clone(shape)}, v)
+	return apply(graph.Reshape{To: graph.ShapeOf(shape...)}, v)
 }
 
 // Flatten keeps the first axis and merges the rest.
@@ -40,19 +40,19 @@ func (v Value) Permute(axes ...int) Value {
 // Slice takes positions lo to hi-1 along an axis, as [tensor.Tensor.Slice] does. So that it
 // can serve any batch, negative positions count from the end, and both are limited to the axis.
 func (v Value) Slice(axis, lo, hi int) Value {
-	return apply(graph.Slice{Axis: v.axis("slice", axis), Start: lo, End: hi, Step: 1}, v)
+	return apply(graph.Slice{Axis: v.axis("slice", axis), Start: graph.Fixed(lo), End: graph.Fixed(hi), Step: 1}, v)
 }
 
 // Every takes every step'th position along an axis, from the first.
 func (v Value) Every(axis, step int) Value {
-	return apply(graph.Slice{Axis: v.axis("slice", axis), End: math.MaxInt32, Step: step}, v)
+	return apply(graph.Slice{Axis: v.axis("slice", axis), End: graph.Fixed(math.MaxInt32), Step: step}, v)
 }
 
 // Pad puts zeros before and after v along an axis.
 func (v Value) Pad(axis, before, after int) Value {
 	axis = v.axis("pad", axis)
-	op := graph.Pad{Before: make([]int, v.Rank()), After: make([]int, v.Rank())}
-	op.Before[axis], op.After[axis] = before, after
+	op := graph.Pad{Before: make(graph.Shape, v.Rank()), After: make(graph.Shape, v.Rank())}
+	op.Before[axis], op.After[axis] = graph.Fixed(before), graph.Fixed(after)
 	return apply(op, v)
 }
 

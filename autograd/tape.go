@@ -26,7 +26,7 @@ type Tape struct {
 	ints       []int // backs the lists that nodes keep
 	runner     parallel.Runner
 	random     rand.PCG
-	tracer     *tracer // nil outside record
+	tracer     *tracer // nil outside Trace
 
 	// Reused by every operation.
 	types    []graph.Type
@@ -36,10 +36,11 @@ type Tape struct {
 
 // A node is one value: a leaf, or the result of op.
 type node struct {
-	op    graph.Op
-	in    []int
-	value graph.Operand
-	param *Param
+	op     graph.Op
+	in     []int
+	value  graph.Operand
+	param  *Param
+	traced *graph.Value // what stands for it in a trace
 
 	owner  int   // the node whose memory holds value: this one, unless it is a view
 	memory block // none if that is not the pool's, or is another node's
@@ -102,7 +103,7 @@ func (t *Tape) Param(p *Param) Value {
 func (t *Tape) leaf(x *tensor.Tensor, n node) Value {
 	n.value, n.owner = graph.OperandOf(x), len(t.nodes)
 	check(graph.CheckShape(n.value.Shape))
-	t.tracer.leaf(len(t.nodes), x)
+	n.traced = t.tracer.leaf(x)
 	return t.push(n)
 }
 
@@ -165,7 +166,11 @@ func apply(op graph.Op, in ...Value) Value {
 
 // run computes and records op, whose inputs have the layouts that it wants.
 func (t *Tape) run(op graph.Op, in []int, step graph.Step) Value {
-	n := node{op: op, in: in, owner: len(t.nodes)}
+	n := node{op: op, in: in, owner: len(t.nodes), traced: t.tracer.op(t, op, in)}
+	if n.traced != nil && n.traced.Variable {
+		n.value = t.tracer.placeholder(step.Out)
+		return t.push(n)
+	}
 	for _, id := range in {
 		n.needsGrad = n.needsGrad || t.nodes[id].needsGrad && !t.NoGrad
 	}
@@ -179,9 +184,10 @@ func (t *Tape) run(op graph.Op, in []int, step graph.Step) Value {
 		n.cheap = n.needsGrad && !norm.Add
 	}
 	if !step.View {
-		op.Forward(&t.runner, t.gather(in), n.value)
+		operands := t.gather(in)
+		check(graph.Check(op, operands))
+		op.Forward(&t.runner, operands, n.value)
 	}
-	t.tracer.op(len(t.nodes), op, in, step.Out.Shape)
 	v := t.push(n)
 	if len(step.Out.Shape) <= 2 || !n.needsGrad {
 		t.nodes[n.owner].keep = true

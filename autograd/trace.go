@@ -1,46 +1,68 @@
 package autograd
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 
 	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/trace"
 	"github.com/quern/quern/tensor"
 )
 
-func init() { trace.Autograd = trace.Hooks[Value]{Record: record, Apply: apply} }
-
-// record implements [trace.Hooks].
-func record(forward func(inputs []Value) []Value, inputs ...*tensor.Tensor) (*trace.Trace, error) {
-	tr := &tracer{position: map[int]int{}, leaves: map[*tensor.Tensor]int{}}
-	tr.Names = map[string]int{}
+// Trace is how package infer freezes a model: other programs call infer.Freeze. It calls
+// forward on inputs of those shapes, and returns the plain operations that it ran, with
+// the weights among them and only the names that [Value.Named] gave. It fails if they
+// would not stand for forward on other inputs.
+func Trace(forward func(inputs []Value) []Value, shapes ...graph.Shape) (*graph.Graph, error) {
+	tr := &tracer{leaves: map[*tensor.Tensor]*graph.Value{}, labels: map[string]*graph.Value{}}
 	t := &Tape{NoGrad: true, tracer: tr}
-	values := make([]Value, len(inputs))
-	for i, x := range inputs {
-		values[i] = t.Input(x)
-		at := tr.position[values[i].id]
-		tr.Nodes[at].Variable, tr.Inputs = true, append(tr.Inputs, at)
-		delete(tr.leaves, x) // another use of the tensor is not this input
-	}
-	for _, v := range forward(values) {
-		if v.tape != t || v.generation != 0 {
-			tr.refuse("it returns a value that is not on its input's tape")
+	inputs := make([]Value, len(shapes))
+	for i, shape := range shapes {
+		if err := shape.Check(); err != nil {
+			return nil, err
 		}
-		tr.Outputs = append(tr.Outputs, tr.position[v.id])
+		typ := graph.Type{Shape: shape.Ints()}
+		tr.Inputs = append(tr.Inputs, graph.NewInput("", shape))
+		inputs[i] = t.push(node{owner: i, value: tr.placeholder(typ), traced: tr.Inputs[i]})
+	}
+	for _, v := range forward(inputs) {
+		if v.tape != t || v.generation != 0 || t.generation != 0 {
+			tr.refuse("it returns a value that is not on its input's tape")
+			break
+		}
+		tr.Outputs = append(tr.Outputs, v.meta().traced)
 	}
 	if tr.err != nil {
 		return nil, tr.err
 	}
-	return &tr.Trace, nil
+	// A value that was labelled more than once keeps the shortest label.
+	for name, v := range tr.labels {
+		if v.Name == "" || name != "" && cmp.Or(len(name)-len(v.Name), cmp.Compare(name, v.Name)) < 0 {
+			v.Name = name
+		}
+	}
+	return &tr.Graph, nil
 }
 
-// A tracer builds a Trace. The methods of a nil tracer do nothing.
+// Apply is how package infer puts a frozen model's operations on a tape: other programs
+// call infer.Model.Forward.
+func Apply(op graph.Op, in ...Value) Value { return apply(op, in...) }
+
+// A tracer writes down what a tape does. The methods of a nil tracer do nothing.
 type tracer struct {
-	trace.Trace
-	position map[int]int // of each of the tape's nodes
-	leaves   map[*tensor.Tensor]int
-	err      error
+	graph.Graph
+	leaves map[*tensor.Tensor]*graph.Value
+	labels map[string]*graph.Value
+	memory []float32
+	err    error
+}
+
+// placeholder stands for a value that depends on an input. Nothing may read one, so none is
+// computed, and all share their memory.
+func (tr *tracer) placeholder(t graph.Type) graph.Operand {
+	if t.Len() > len(tr.memory) {
+		tr.memory = make([]float32, t.Len())
+	}
+	return graph.NewOperand(t, tr.memory)
 }
 
 func (tr *tracer) refuse(reason string) {
@@ -49,53 +71,48 @@ func (tr *tracer) refuse(reason string) {
 	}
 }
 
-func (tr *tracer) leaf(id int, x *tensor.Tensor) {
+func (tr *tracer) leaf(x *tensor.Tensor) *graph.Value {
 	if tr == nil {
-		return
+		return nil
 	}
-	if _, seen := tr.leaves[x]; !seen {
-		tr.leaves[x] = len(tr.Nodes)
-		tr.Nodes = append(tr.Nodes, trace.Node{Shape: x.Shape(), Tensor: x})
+	if tr.leaves[x] == nil {
+		tr.leaves[x] = graph.NewWeight("", x)
+		tr.Nodes = append(tr.Nodes, tr.leaves[x])
 	}
-	tr.position[id] = tr.leaves[x]
+	return tr.leaves[x]
 }
 
-func (tr *tracer) op(id int, op graph.Op, in, shape []int) {
+// op returns the result of an operation on nodes of t, or nil once the trace has failed.
+func (tr *tracer) op(t *Tape, op graph.Op, ids []int) *graph.Value {
 	if tr == nil || tr.err != nil {
-		return
+		return nil
+	}
+	var in []*graph.Value
+	for _, id := range ids {
+		in = append(in, t.nodes[id].traced)
 	}
 	switch op.(type) {
 	case graph.Relayout, graph.Identity:
-		tr.position[id] = tr.position[in[0]]
-		return
+		return in[0]
 	case custom:
 		tr.refuse(fmt.Sprintf("operation %q is the program's own code, which a model file cannot hold", op.Name()))
 	}
 	if _, err := graph.Encode(op); err != nil {
 		tr.refuse(err.Error())
+		return nil
 	}
-	n := trace.Node{Op: op, Shape: slices.Clone(shape)}
-	for _, x := range in {
-		n.In = append(n.In, tr.position[x])
-		n.Variable = n.Variable || tr.Nodes[tr.position[x]].Variable
-	}
-	tr.position[id] = len(tr.Nodes)
-	tr.Nodes = append(tr.Nodes, n)
+	v, err := graph.Apply(op, in...)
+	check(err)
+	tr.Nodes = append(tr.Nodes, v)
+	return v
 }
 
-func (tr *tracer) read(id int) {
-	if tr == nil || tr.err != nil {
-		return
-	}
-	if n := tr.Nodes[tr.position[id]]; n.Op == nil && n.Variable {
+func (tr *tracer) read(v *graph.Value) {
+	switch {
+	case v == nil || !v.Variable:
+	case v.Op == nil:
 		tr.refuse("it reads the numbers in its input")
-	} else if n.Variable {
-		tr.refuse(fmt.Sprintf("it reads the result of %s, which depends on its input", n.Op.Name()))
-	}
-}
-
-func (tr *tracer) name(id int, name string) {
-	if tr != nil {
-		tr.Names[name] = tr.position[id]
+	default:
+		tr.refuse(fmt.Sprintf("it reads the result of %s, which depends on its input", v.Op.Name()))
 	}
 }

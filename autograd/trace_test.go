@@ -5,17 +5,18 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/tensor"
 )
 
 func TestTrace(t *testing.T) {
 	w := NewParam(tensor.New(3, 3, 3, 3))
-	trace, err := record(func(x values) values {
+	trace, err := Trace(func(x values) values {
 		tape := x[0].Tape()
 		tape.Param(w).Sum().Item() // a constant may be read
 		y := ConvNorm(x[0], tape.Param(w), same, 1, norm(3, none, none, false), skip(x[0]))
 		return values{y.Named("block").Detach().Flatten()}
-	}, tensor.New(2, 3, 4, 4))
+	}, graph.ShapeOf(2, 3, 4, 4))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -25,15 +26,15 @@ func TestTrace(t *testing.T) {
 		if n.Op != nil && n.Variable {
 			ops = append(ops, n.Op.Name())
 		}
-		if n.Tensor == w.Value {
+		if n.Weight == w.Value {
 			weights++
 		}
 	}
 	if want := []string{"conv", "batch_norm", "add", "relu", "reshape"}; !slices.Equal(ops, want) || weights != 1 {
 		t.Errorf("traced %v with %d copies of the weight, want %v with one", ops, weights, want)
 	}
-	if out := trace.Nodes[trace.Outputs[0]]; !slices.Equal(out.Shape, []int{2, 48}) || out.In[0] != trace.Names["block"] {
-		t.Errorf("the output is %+v, and the names are %v", out, trace.Names)
+	if out := trace.Outputs[0]; !slices.Equal(out.Shape.Ints(), []int{2, 48}) || out.In[0].Name != "block" {
+		t.Errorf("the output is %+v, after %+v", out, out.In[0])
 	}
 }
 
@@ -47,7 +48,7 @@ func TestTraceRefuses(t *testing.T) {
 		"batch_norm":              func(x Value) Value { return BatchNorm(x, norm(3, none, none, true), plain) },
 		"not on its input's tape": func(Value) Value { return NewTape().Input(tensor.New(1)) },
 	} {
-		_, err := record(func(x values) values { return values{f(x[0])} }, tensor.New(2, 3))
+		_, err := Trace(func(x values) values { return values{f(x[0])} }, graph.ShapeOf(2, 3))
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got error %v, want %q", err, want)
 		}

@@ -46,7 +46,7 @@ func (v Value) axis(op string, axis int) int {
 // read returns v's memory on its way to the user.
 func (v Value) read() graph.Operand {
 	n := v.node()
-	v.tape.tracer.read(v.id)
+	v.tape.tracer.read(n.traced)
 	return n.value
 }
 
@@ -99,7 +99,8 @@ func (v Value) Detach() Value {
 // Named returns v, and labels it as a layer that a frozen model can give as
 // features. Of two values with one name, the later has it.
 func (v Value) Named(name string) Value {
-	v.meta()
-	v.tape.tracer.name(v.id, name)
+	if traced := v.meta().traced; traced != nil {
+		v.tape.tracer.labels[name] = traced
+	}
 	return v
 }

@@ -9,43 +9,44 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/vision"
 )
 
 // Digest identifies what the model computes, in 64 hexadecimal digits. It covers
-// the preprocessing, and the operations and weights that the outputs need, but no
-// names. So it survives saving and loading, and the [Model.Features] of models
+// the preprocessing, and the operations and weights that the outputs need at the
+// sizes that [Model.Inputs] gives, but no names. So it survives saving and loading, and the [Model.Features] of models
 // that share a backbone have the same digest, whatever their heads.
 //
 // Index files hold digests, so later releases will give a model the same one.
 func (m *Model) Digest() (string, error) {
-	g := m.graph.Cut(m.graph.Outputs...)
-	digests := map[string]string{}
-	of := func(names []string) (list []string) {
-		for _, name := range names {
-			list = append(list, digests[name])
+	g := m.usual.Cut(m.usual.Outputs...)
+	digests := map[*graph.Value]string{}
+	of := func(values []*graph.Value) (list []string) {
+		for _, v := range values {
+			list = append(list, digests[v])
 		}
 		return list
 	}
-	var shapes [][]int
+	var shapes []graph.Shape
 	for i, in := range g.Inputs {
-		digests[in.Name], shapes = digest("input %d", i), append(shapes, in.Shape)
+		digests[in], shapes = digest("input %d", i), append(shapes, frozen.Listed(in.Shape))
 	}
-	for name, w := range g.Weights {
-		digests[name] = weightDigest(w)
+	for _, w := range g.Weights() {
+		digests[w] = weightDigest(w.Weight)
 	}
-	for _, n := range g.Nodes {
-		if _, ok := n.Op.(graph.Identity); ok {
-			digests[n.Output] = digests[n.Inputs[0]]
+	for _, v := range g.Nodes {
+		if _, ok := v.Op.(graph.Identity); ok {
+			digests[v] = digests[v.In[0]]
 			continue
 		}
-		attributes, err := graph.Encode(n.Op)
+		attributes, err := graph.Encode(v.Op)
 		if err != nil {
 			return "", err
 		}
-		digests[n.Output] = digest("node %s %s %s", n.Op.Name(), attributes, of(n.Inputs))
+		digests[v] = digest("node %s %s %s", v.Op.Name(), attributes, of(v.In))
 	}
 	p := m.Preprocess()
 	if p != nil {
@@ -55,7 +56,7 @@ func (m *Model) Digest() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return digest("model %s %d %s", preprocess, shapes, of(g.Outputs)), nil
+	return digest("model %s %v %s", preprocess, shapes, of(g.Outputs)), nil
 }
 
 func digest(format string, a ...any) string {

@@ -12,63 +12,66 @@ import (
 // Layers lists the values that the model computes from its inputs, in order.
 // [Model.Features] takes any of their names.
 func (m *Model) Layers() []Port {
-	var ports []Port
-	variable := m.graph.Variables()
-	for _, n := range m.graph.Nodes {
-		if variable[n.Output] {
-			ports = append(ports, m.port(n.Output))
-		}
-	}
-	return ports
+	return ports(slices.DeleteFunc(slices.Clone(m.usual.Nodes), func(v *graph.Value) bool { return !v.Variable }))
 }
 
 // Features returns the model that stops at the named layer and gives its value.
 // The empty name means the input of the last linear layer: what a classifier's
 // head sees. The result keeps m's preprocessing, and has limits like m's.
 func (m *Model) Features(layer string) (*Model, error) {
+	g := m.graph.Graph
+	var last *graph.Value
 	if layer == "" {
-		g := m.graph.Cut(m.graph.Outputs[0])
-		head, ok := m.lastLinear(g)
-		if !ok {
+		g = g.Cut(g.Outputs[0])
+		head := lastLinear(g)
+		if head == nil {
 			return nil, errors.New("the model has no linear layer to take features from: name a layer")
 		}
 		if bypassed(g, head) {
-			return nil, fmt.Errorf("the model's last linear layer, %q, is one branch of several and not a head: name a layer to take features from", head.Output)
+			return nil, fmt.Errorf("the model's last linear layer, %q, is one branch of several and not a head: name a layer to take features from", head.Name)
 		}
-		layer = head.Inputs[0]
-	} else if !m.graph.Variables()[layer] {
+		layer = head.In[0].Name
+	}
+	for _, v := range slices.Concat(g.Inputs, g.Nodes) {
+		if v.Name == layer && v.Variable {
+			last = v
+		}
+	}
+	if last == nil {
 		return nil, fmt.Errorf("the model has no layer named %q", layer)
 	}
-	g := m.graph.Cut(layer)
-	g.Classes, g.Meaning = nil, string(Embedding)
-	return newModel(g, m.limits)
+	cut := &frozen.Model{Graph: g.Cut(last), Description: m.graph.Description}
+	cut.Classes, cut.Meaning = nil, string(Embedding)
+	return m.limits.Compile(cut)
 }
 
-// lastLinear finds the last linear layer of g, which is cut from m. A convolution whose
-// result is a single pixel is one too, if it comes last.
-func (m *Model) lastLinear(g *frozen.Graph) (_ frozen.Node, ok bool) {
-	variable, last := g.Variables(), true
-	for _, n := range slices.Backward(g.Nodes) {
-		if len(n.Inputs) < 2 || !variable[n.Inputs[0]] || variable[n.Inputs[1]] {
+// lastLinear finds the last linear layer of g. A convolution whose result is a single pixel
+// at the usual sizes is one too, if it comes last.
+func lastLinear(g *graph.Graph) *graph.Value {
+	last := true
+	for _, v := range slices.Backward(g.Nodes) {
+		if len(v.In) < 2 || !v.In[0].Variable || v.In[1].Variable {
 			continue
 		}
-		switch n.Op.(type) {
+		switch v.Op.(type) {
 		case graph.Linear, graph.MatMul:
-			return n, true
+			return v
 		case graph.Conv:
-			if last && slices.Equal(m.shapes[n.Output][2:], []int{1, 1}) {
-				return n, true
+			if last && g.UsualSizes().Size(v.Shape[2:].Len()).Is(1) {
+				return v
 			}
 			last = false
 		}
 	}
-	return frozen.Node{}, false
+	return nil
 }
 
 // bypassed reports whether g's output has a way to its inputs that avoids the node, as it
 // has around a residual block, a gate, or one member of an ensemble.
-func bypassed(g *frozen.Graph, node frozen.Node) bool {
-	rest := *g
-	rest.Nodes = slices.DeleteFunc(slices.Clone(g.Nodes), func(n frozen.Node) bool { return n.Output == node.Output })
-	return rest.Variables()[g.Outputs[0]]
+func bypassed(g *graph.Graph, node *graph.Value) bool {
+	reached := map[*graph.Value]bool{}
+	for _, v := range slices.Concat(g.Inputs, g.Nodes) {
+		reached[v] = v.Op == nil || v != node && slices.ContainsFunc(v.In, func(x *graph.Value) bool { return reached[x] })
+	}
+	return reached[g.Outputs[0]]
 }

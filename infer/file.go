@@ -44,11 +44,11 @@ func (l Limits) Read(r io.Reader) (_ *Model, err error) {
 	if err := l.check(); err != nil {
 		return nil, err
 	}
-	g, err := frozen.Read(r, frozen.Limits{Weights: l.Weights, Nodes: l.Nodes}.OrDefault())
+	m, err := frozen.Read(r, frozen.Limits{Weights: l.Weights, Nodes: l.Nodes}.OrDefault())
 	if err != nil {
 		return nil, err
 	}
-	return newModel(g, l)
+	return l.Compile(m)
 }
 
 func (l Limits) loadFile(f fs.File, name string) (*Model, error) {

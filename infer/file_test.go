@@ -154,6 +154,9 @@ func TestInconsistentGraphsAreRefused(t *testing.T) {
 		{`"stride":[1,1]`, `"stride":[0,1]`, "out of range"},
 		{`"0.weight"`, `"7.weight"`, "does not fit"},
 		{`[-1,3,6,8]`, `[-1,3,60000,80000]`, "more than"},
+		{`[-1,3,6,8]`, `[-1,3,["+","h",1],8]`, "names besides numbers"},
+		{`"nodes":`, `"sizes":{"depth":3},"nodes":`, `"depth" is not an open size`},
+		{`"to":[-1,48]`, `"to":["rows",48]`, "not all sizes of the inputs"},
 		{`"height":6`, `"height":7`, "preprocessing makes"},
 		{`"ant",`, ``, "2 class names"},
 	} {

@@ -3,19 +3,15 @@ package infer
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/meta"
-	"github.com/quern/quern/internal/trace"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
 )
-
-var tape = trace.Autograd.(trace.Hooks[autograd.Value])
 
 // Info says what a model takes and what its output means. It is the same type as data.Info,
 // so a training set's Info serves.
@@ -31,7 +27,8 @@ type Info = meta.Info
 //
 // Freeze refuses a computation that its record would get wrong: one that reads
 // a value that depends on the input, uses an operation of the program's own, or
-// differs between the batch sizes 2 and 5 in more than the batch axis.
+// differs between the batch sizes 2 and 5 in more than the sizes that follow the batch.
+// If it also does the same at other heights and widths, the model takes any.
 func Freeze(module layers.Module, info Info) (_ *Model, err error) {
 	defer catch(&err)
 	shape := info.Shape
@@ -53,6 +50,9 @@ func Freeze(module layers.Module, info Info) (_ *Model, err error) {
 		return nil, fmt.Errorf("%d class names do not fit the model's output, which has shape %v: "+
 			"give it an output for each class, or set Classes to nil if its outputs are not class scores", n, m.Outputs()[0].Shape)
 	}
+	if p := info.Preprocess; p != nil && !slices.Equal(shape, []int{p.Channels, p.Height, p.Width}) {
+		return nil, fmt.Errorf("preprocessing makes images of shape %v, and a sample has shape %v", []int{p.Channels, p.Height, p.Width}, shape)
+	}
 	return m.described(func(d *meta.Description) {
 		d.Preprocess, d.Classes, d.Seen = clonePreprocess(info.Preprocess), slices.Clone(info.Classes), info.Seen
 	})
@@ -66,28 +66,21 @@ func FreezeFunc(forward func(inputs []autograd.Value) []autograd.Value, state ma
 	if len(shapes) == 0 {
 		return nil, errors.New("freezing needs the shape of at least one input")
 	}
-	g, err := frozen.Generalize(func(batch int) (*frozen.Graph, error) {
-		inputs := make([]*tensor.Tensor, len(shapes))
-		for i, sample := range shapes {
-			shape := slices.Concat([]int{batch}, sample)
-			if err := graph.CheckShape(shape); err != nil {
-				return nil, err
-			}
-			inputs[i] = tensor.New(shape...)
+	g, err := graph.Generalize(func(shapes []graph.Shape) (g *graph.Graph, err error) {
+		defer catch(&err)
+		if g, err = autograd.Trace(forward, shapes...); err == nil {
+			nameValues(g, state)
+			g.Prune()
 		}
-		tr, err := tape.Record(forward, inputs...)
-		if err != nil {
-			return nil, err
-		}
-		return graphOf(tr, state), nil
-	})
+		return g, err
+	}, shapes...)
 	if err != nil {
 		return nil, err
 	}
-	for name, w := range g.Weights {
-		g.Weights[name] = w.Clone()
+	for _, w := range g.Weights() {
+		w.Weight = w.Weight.Clone()
 	}
-	return newModel(g, Limits{})
+	return Limits{}.Compile(&frozen.Model{Graph: g})
 }
 
 // catch turns the panic of a module that was given the wrong shape into an error.
@@ -95,30 +88,6 @@ func catch(err *error) {
 	if p := recover(); p != nil {
 		*err = fmt.Errorf("%v", p)
 	}
-}
-
-// graphOf names the values of a trace, and drops those that no output needs.
-func graphOf(tr *trace.Trace, state map[string]*tensor.Tensor) *frozen.Graph {
-	names, outputs := nameValues(tr, state)
-	g := &frozen.Graph{Weights: map[string]*tensor.Tensor{}}
-	for _, i := range tr.Inputs {
-		g.Inputs = append(g.Inputs, frozen.Input{Name: names[i], Shape: tr.Nodes[i].Shape})
-	}
-	for i, n := range tr.Nodes {
-		if n.Op != nil {
-			node := frozen.Node{Op: n.Op, Output: names[i]}
-			for _, k := range n.In {
-				node.Inputs = append(node.Inputs, names[k])
-			}
-			g.Nodes = append(g.Nodes, node)
-		} else if !n.Variable {
-			g.Weights[names[i]] = n.Tensor
-		}
-	}
-	for k, i := range tr.Outputs {
-		g.Nodes = append(g.Nodes, frozen.Node{Op: graph.Identity{}, Inputs: []string{names[i]}, Output: outputs[k]})
-	}
-	return g.Cut(outputs...)
 }
 
 // Forward puts the model's computation on x's tape, which makes a model with one
@@ -130,23 +99,24 @@ func (m *Model) Forward(x autograd.Value, _ bool) autograd.Value {
 	if len(g.Inputs) != 1 {
 		panic(fmt.Sprintf("infer: Forward: the model has %d inputs", len(g.Inputs)))
 	}
-	in, shape := g.Inputs[0], x.Shape()
-	if axis := slices.Index(in.Shape, Batch); len(shape) != len(in.Shape) || !slices.Equal(shape, in.At(shape[max(axis, 0)])) {
-		panic(fmt.Sprintf("infer: Forward: the input has shape %v, and the model takes %v", shape, in.Shape))
+	sizes := graph.Binding{}
+	if shape := x.Shape(); !sizes.Match(g.Inputs[0].Shape, shape) {
+		panic(fmt.Sprintf("infer: Forward: the input has shape %v, and the model takes %v", shape, m.Inputs()[0].Shape))
 	}
-	values := map[string]autograd.Value{in.Name: x}
-	for _, name := range slices.Sorted(maps.Keys(g.Weights)) {
-		values[name] = x.Tape().Input(g.Weights[name]).Named(name)
+	values := map[*graph.Value]autograd.Value{g.Inputs[0]: x}
+	for _, w := range g.Weights() {
+		values[w] = x.Tape().Input(w.Weight).Named(w.Name)
 	}
-	for _, n := range g.Nodes {
-		inputs := make([]autograd.Value, len(n.Inputs))
-		for i, name := range n.Inputs {
-			inputs[i] = values[name]
+	for _, v := range g.Nodes {
+		in := make([]autograd.Value, len(v.In))
+		for i, x := range v.In {
+			in[i] = values[x]
 		}
-		if _, ok := n.Op.(graph.Identity); ok {
-			values[n.Output] = inputs[0]
-		} else {
-			values[n.Output] = tape.Apply(n.Op, inputs...).Named(n.Output)
+		switch v.Op.(type) {
+		case graph.Identity, graph.Squeeze: // a layer keeps its batch axis
+			values[v] = in[0]
+		default:
+			values[v] = autograd.Apply(sizes.Op(v.Op), in...).Named(v.Name)
 		}
 	}
 	return values[g.Outputs[0]]

@@ -11,8 +11,10 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/quern/quern/internal/frozen/frozentest"
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/graph/graphtest"
 	"github.com/quern/quern/internal/simd/simdtest"
 )
 
@@ -31,16 +33,19 @@ func spliced(file []byte, at, count int, with []byte) []byte {
 	return file
 }
 
+// Anything within these limits is quick.
+var small = infer.Limits{Weights: 1 << 23, Workspace: 1 << 22, Work: 1 << 25}
+
 // loadAndRun reports whether a file, which may be anything, gave results that could be checked.
 func loadAndRun(t *testing.T, file []byte) bool {
 	t.Helper()
-	m, err := frozentest.Limits.Read(bytes.NewReader(file))
-	return !frozentest.Refused(t, err) && frozentest.Run(t, m)
+	m, err := small.Read(bytes.NewReader(file))
+	return !graphtest.Refused(t, err) && graphtest.Run(t, infer.Source(m).Graph, m.Run)
 }
 
 func randomFile(t *testing.T, recipe []byte) []byte {
 	var file bytes.Buffer
-	if err := frozentest.Graph(recipe).Write(&file); err != nil {
+	if err := (&frozen.Model{Graph: graphtest.Graph(recipe)}).Write(&file); err != nil {
 		t.Fatal(err)
 	}
 	return file.Bytes()
@@ -65,7 +70,7 @@ func TestRandomFiles(t *testing.T) {
 			if loadAndRun(t, randomFile(t, recipe)) {
 				compared++
 			}
-			for _, n := range frozentest.Graph(recipe).Nodes {
+			for _, n := range graphtest.Graph(recipe).Nodes {
 				seen[n.Op.Name()] = true
 			}
 		}

@@ -98,7 +98,7 @@ func (m *Model) runImages(ctx context.Context, n int, images source) (_ []*tenso
 		return nil, nil
 	}
 	// A model with a fixed batch runs a short one filled up with earlier images or zeros.
-	size := m.graph.Inputs[0].Shape[0]
+	size := m.Inputs()[0].Shape[0]
 	fixed := size != Batch
 	if !fixed {
 		size = n
@@ -125,7 +125,7 @@ func (m *Model) runImages(ctx context.Context, n int, images source) (_ []*tenso
 		if !fixed {
 			x = x.Slice(0, 0, count)
 		}
-		outputs, err := m.Run(ctx, x)
+		outputs, err := m.run(ctx, m.executor.UsualSizes(x.Dim(0)), x)
 		if err != nil {
 			return nil, err
 		}
@@ -145,23 +145,20 @@ func (m *Model) runImages(ctx context.Context, n int, images source) (_ []*tenso
 
 // checkImages reports whether n images can be run, so many at a time.
 func (m *Model) checkImages(n, size int) error {
-	batch := size
-	if m.graph.Inputs[0].Shape[0] != Batch {
-		batch = 1
-	}
-	shapes, _, err := m.executor.Needs(batch)
+	sizes := m.executor.UsualSizes(size)
+	shapes, _, err := m.executor.Needs(sizes)
 	if err != nil {
 		return err
 	}
 	held := float64(size) * float64(m.graph.Preprocess.Len())
 	for k, shape := range shapes {
 		if len(shape) == 0 || shape[0] != size {
-			return fmt.Errorf("output %q has shape %v, which is not a row for each of %d images", m.graph.Outputs[k], shape, size)
+			return fmt.Errorf("output %q has shape %v, which is not a row for each of %d images", m.graph.Outputs[k].Name, shape, size)
 		}
 		if size != n {
 			held += float64(n) * float64(strided.Len(shape[1:]))
 		}
 	}
-	_, err = m.resultShapes(batch, held)
+	_, err = m.resultShapes(sizes, held)
 	return err
 }

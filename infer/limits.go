@@ -85,8 +85,8 @@ func (m *Model) start(p *plan.Program, l Limits) {
 // resultShapes returns the shapes of a batch's results, if they fit in memory along with
 // its workspace and so many more floats. They are the caller's, so a small Workspace does
 // not refuse them.
-func (m *Model) resultShapes(batch int, more float64) ([][]int, error) {
-	shapes, workspace, err := m.executor.Needs(batch)
+func (m *Model) resultShapes(sizes plan.Sizes, more float64) ([][]int, error) {
+	shapes, workspace, err := m.executor.Needs(sizes)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +95,7 @@ func (m *Model) resultShapes(batch int, more float64) ([][]int, error) {
 		floats += float64(strided.Len(shape))
 	}
 	if most := max(m.limits.Workspace, defaultWorkspace); 4*floats > float64(most) {
-		return nil, limit.Of(limit.Workspace, most).Exceeded("a batch of %d needs %.0f bytes with its results", batch, 4*floats)
+		return nil, limit.Of(limit.Workspace, most).Exceeded("a batch of %d needs %.0f bytes with its results", sizes.Batch(), 4*floats)
 	}
 	return shapes, nil
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"image"
 	"io"
 	"os"
@@ -16,8 +15,9 @@ import (
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/captest"
 	"github.com/quern/quern/internal/frozen"
-	"github.com/quern/quern/internal/frozen/frozentest"
 	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/graph/graphtest"
+	"github.com/quern/quern/internal/meta"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/vision"
 )
@@ -40,29 +40,24 @@ func TestEachLimitIsNamed(t *testing.T) {
 }
 
 // A sketch is a graph whose input is "x", and whose output is its last node's.
-type sketch struct{ frozen.Graph }
+type sketch struct {
+	*graphtest.Builder
+	meta.Description
+}
 
 func newSketch(sample ...int) *sketch {
-	return &sketch{frozen.Graph{
-		Inputs: []frozen.Input{{Name: "x", Shape: slices.Concat([]int{infer.Batch}, sample)}}, Weights: map[string]*tensor.Tensor{},
-	}}
+	return &sketch{Builder: graphtest.New(1, append([]int{infer.Batch}, sample...)...)}
 }
 
-func (s *sketch) weight(shape ...int) string {
-	name := fmt.Sprint("w", len(s.Weights))
-	s.Weights[name] = tensor.Full(1, shape...)
-	return name
+func (s *sketch) model() *frozen.Model {
+	return &frozen.Model{Graph: s.Graph(), Description: s.Description}
 }
 
-func (s *sketch) op(op graph.Op, in ...string) string {
-	name := fmt.Sprint(len(s.Nodes))
-	s.Nodes, s.Outputs = append(s.Nodes, frozen.Node{Op: op, Inputs: in, Output: name}), []string{name}
-	return name
-}
+func (s *sketch) weight(shape ...int) string { return s.Weight(1, 1, shape...) }
 
 // grow pads x along each of its axes.
 func (s *sketch) grow(x string, by ...int) string {
-	return s.op(graph.Pad{Before: make([]int, len(by)), After: by}, x)
+	return s.Op(graph.Pad{Before: make(graph.Shape, len(by)), After: graph.ShapeOf(by...)}, x)
 }
 
 func (s *sketch) repeat(count int, x string, next func(x string) string) string {
@@ -82,8 +77,8 @@ func widePool(side int) graph.Pool {
 
 func TestCancellationStopsInsideALongLayer(t *testing.T) {
 	s := newSketch(1, 1, 1)
-	s.op(widePool(256), "x") // seconds of work
-	m, y := must(must(frozen.NewModel(&s.Graph)).(*infer.Model).WithLimits(infer.Limits{Threads: 1})), tensor.New(1, 1, 256, 256)
+	s.Op(widePool(256), "x") // seconds of work
+	m, y := must(infer.Limits{Threads: 1}.Compile(s.model())), tensor.New(1, 1, 256, 256)
 	// The fuse outlasts the checks between layers.
 	err := m.RunInto(&fuse{t.Context(), 3}, []*tensor.Tensor{y}, []*tensor.Tensor{tensor.Full(1, 1, 1, 1, 1)})
 	if !errors.Is(err, context.Canceled) || slices.Max(y.Data()) != 0 {
@@ -101,58 +96,75 @@ func TestCostlyFiles(t *testing.T) {
 		build      func(s *sketch)
 	}{
 		{"value", workspace, func(s *sketch) { s.grow("x", 0, 0, 20000, 20000) }},
-		{"largest value", "", func(s *sketch) { s.op(sum, s.grow("x", 0, 0, 14000, 14000)) }},
+		{"largest value", "", func(s *sketch) { s.Op(sum, s.grow("x", 0, 0, 14000, 14000)) }},
 		{"value and result", workspace, func(s *sketch) { s.grow("x", 0, 0, 14000, 14000) }},
 		{"many results", workspace, func(s *sketch) { s.Outputs = slices.Repeat([]string{s.grow("x", 0, 0, 1000, 1000)}, 1000) }},
-		{"softmax's scratch", workspace, func(s *sketch) { s.op(sum, s.op(graph.Softmax{Axis: 2}, s.grow("x", 0, 0, 6e7, 1))) }},
-		{"padding", workspace, func(s *sketch) { s.op(graph.Conv{Window: window(9000, 9000), Groups: 1}, "x", s.weight(1, 1, 1, 1)) }},
+		{"softmax's scratch", workspace, func(s *sketch) { s.Op(sum, s.Op(graph.Softmax{Axis: 2}, s.grow("x", 0, 0, 6e7, 1))) }},
+		{"padding", workspace, func(s *sketch) { s.Op(graph.Conv{Window: window(9000, 9000), Groups: 1}, "x", s.weight(1, 1, 1, 1)) }},
 		{"packing at run time", workspace, func(s *sketch) {
 			x := s.grow("x", 0, 2e7, 0, 0)
-			s.op(graph.Conv{Window: window(1, 0), Groups: 1}, x, s.grow(s.weight(1, 1, 1, 1), 0, 2e7, 0, 0))
+			s.Op(graph.Conv{Window: window(1, 0), Groups: 1}, x, s.grow(s.weight(1, 1, 1, 1), 0, 2e7, 0, 0))
 		}},
-		{"pooling window", work, func(s *sketch) { s.op(widePool(512), "x") }},
-		{"pooling of a constant", work, func(s *sketch) { s.op(widePool(512), s.weight(1, 1, 1, 1)) }},
+		{"pooling window", work, func(s *sketch) { s.Op(widePool(512), "x") }},
+		{"pooling of a constant", work, func(s *sketch) { s.Op(widePool(512), s.weight(1, 1, 1, 1)) }},
 		{"convolution", work, func(s *sketch) {
-			s.op(graph.Conv{Window: window(1, 500), Groups: 1}, s.grow("x", 0, 0, 300, 300), s.grow(s.weight(1, 1, 1, 1), 0, 0, 999, 999))
+			s.Op(graph.Conv{Window: window(1, 500), Groups: 1}, s.grow("x", 0, 0, 300, 300), s.grow(s.weight(1, 1, 1, 1), 0, 0, 999, 999))
 		}},
 		{"products of constants", work, func(s *sketch) {
 			w := s.grow(s.weight(1, 1), 2000, 2000)
-			s.repeat(1000, w, func(x string) string { return s.op(graph.MatMul{}, x, w) })
+			s.repeat(1000, w, func(x string) string { return s.Op(graph.MatMul{}, x, w) })
 		}},
 		{"many passes", work, func(s *sketch) {
-			s.repeat(5000, s.grow("x", 0, 0, 3000, 3000), func(x string) string { return s.op(graph.Tanh, x) })
+			s.repeat(5000, s.grow("x", 0, 0, 3000, 3000), func(x string) string { return s.Op(graph.Tanh, x) })
 		}},
 		{"many rescalings", "", func(s *sketch) {
-			wide := s.op(graph.Linear{}, "x", s.grow(s.weight(1, 1), 1<<14, 0))
-			s.repeat(8000, wide, func(x string) string { return s.op(graph.Affine{Scale: 1}, x) })
+			wide := s.Op(graph.Linear{}, "x", s.grow(s.weight(1, 1), 1<<14, 0))
+			s.repeat(8000, wide, func(x string) string { return s.Op(graph.Affine{Scale: 1}, x) })
 		}},
 		{"one weight packed many times", "", func(s *sketch) {
 			w := s.weight(8, 8, 3, 3)
-			s.repeat(8000, s.grow("x", 0, 7, 11, 11), func(x string) string { return s.op(graph.Conv{Window: window(1, 1), Groups: 1}, x, w) })
+			s.repeat(8000, s.grow("x", 0, 7, 11, 11), func(x string) string { return s.Op(graph.Conv{Window: window(1, 1), Groups: 1}, x, w) })
 		}},
 		{"wide graph", "", func(s *sketch) {
 			var parts []string
 			for range 1<<15 - 1 {
-				parts = append(parts, s.op(graph.Neg, "x"))
+				parts = append(parts, s.Op(graph.Neg, "x"))
 			}
-			s.op(graph.Concat{Axis: 1}, parts...)
+			s.Op(graph.Concat{Axis: 1}, parts...)
 		}},
-		{"long graph", nodes, func(s *sketch) { s.repeat(1<<15+1, "x", func(x string) string { return s.op(graph.Neg, x) }) }},
-		{"many connections", nodes, func(s *sketch) { s.op(graph.Concat{}, slices.Repeat([]string{"x"}, 1e6)...) }},
+		{"long chain of open sizes", "", func(s *sketch) {
+			s.repeat(1<<13, "x", func(x string) string {
+				half := s.Op(graph.Slice{End: graph.Batch.Mul(graph.Batch), Step: 2}, x)
+				return s.Op(graph.Slice{End: graph.Batch, Step: 1}, s.Op(graph.Concat{}, s.Op(graph.Add, half, x), half))
+			})
+		}},
+		{"many joins along the batch", "", func(s *sketch) { s.Op(graph.Concat{}, slices.Repeat([]string{"x"}, 1<<18-9)...) }},
+		{"long expressions", "", func(s *sketch) {
+			end := graph.Batch
+			for i := range 60 {
+				end = end.Mul(graph.Batch).Plus(i).Div(graph.Batch.Plus(1))
+			}
+			s.repeat(2000, "x", func(x string) string { return s.Op(graph.Slice{End: end, Step: 1}, x) })
+		}},
+		{"open size that makes a huge value", workspace, func(s *sketch) {
+			s.Op(graph.Expand{To: graph.Shape{graph.Batch.Mul(graph.Fixed(1 << 13)), graph.Batch.Plus(1 << 14), graph.Fixed(1)}}, "x")
+		}},
+		{"long graph", nodes, func(s *sketch) { s.repeat(1<<15+1, "x", func(x string) string { return s.Op(graph.Neg, x) }) }},
+		{"many connections", nodes, func(s *sketch) { s.Op(graph.Concat{}, slices.Repeat([]string{"x"}, 1e6)...) }},
 		{"long attribute", "permute: [9", func(s *sketch) {
-			s.op(graph.Permute{Axes: slices.Concat(slices.Repeat([]int{9}, 5e5), make([]int, 5e5))}, "x")
+			s.Op(graph.Permute{Axes: slices.Concat(slices.Repeat([]int{9}, 5e5), make([]int, 5e5))}, "x")
 		}},
 		{"long header", "Limits.Weights", func(s *sketch) { s.Classes = []string{strings.Repeat("a", 17<<20)} }},
 		{"image", workspace, func(s *sketch) {
-			s.Inputs[0].Shape, s.Preprocess = []int{infer.Batch, 3, 8192, 8192}, &vision.Preprocess{Channels: 3, Height: 8192, Width: 8192}
-			s.op(graph.Reduce{Kind: graph.Sum, Axes: []int{2, 3}}, "x")
+			s.Builder, s.Preprocess = graphtest.New(1, infer.Batch, 3, 8192, 8192), &vision.Preprocess{Channels: 3, Height: 8192, Width: 8192}
+			s.Op(graph.Reduce{Kind: graph.Sum, Axes: []int{2, 3}}, "x")
 		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			captest.Run(t, func(dir string) {
 				s, file := newSketch(1, 1, 1), new(bytes.Buffer)
 				c.build(s)
-				if err := errors.Join(s.Write(file), os.WriteFile(filepath.Join(dir, "m"), file.Bytes(), 0o600)); err != nil {
+				if err := errors.Join(s.model().Write(file), os.WriteFile(filepath.Join(dir, "m"), file.Bytes(), 0o600)); err != nil {
 					t.Fatal(err)
 				}
 			}, func(dir string) {
@@ -162,7 +174,7 @@ func TestCostlyFiles(t *testing.T) {
 				} else if err == nil {
 					_, err = m.Run(t.Context(), tensor.New(1, 1, 1, 1))
 				}
-				if frozentest.Refused(t, err) != (c.want != "") || err != nil && !strings.Contains(err.Error(), c.want) {
+				if graphtest.Refused(t, err) != (c.want != "") || err != nil && !strings.Contains(err.Error(), c.want) {
 					t.Errorf("got error %v, want %q", err, c.want)
 				}
 			})

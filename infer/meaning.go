@@ -94,19 +94,13 @@ func (m *Model) width() int {
 
 // lastOp returns the operation that computes the first output's values.
 func (m *Model) lastOp() graph.Op {
-	name := m.graph.Outputs[0]
-	for _, n := range slices.Backward(m.graph.Nodes) {
-		if n.Output != name {
-			continue
-		}
-		switch n.Op.(type) {
-		case graph.Identity, graph.Reshape:
-			name = n.Inputs[0]
+	for v := m.graph.Outputs[0]; ; v = v.In[0] {
+		switch v.Op.(type) {
+		case graph.Identity, graph.Reshape, graph.Squeeze:
 		default:
-			return n.Op
+			return v.Op
 		}
 	}
-	return nil
 }
 
 // givesProbabilities reports whether the first output comes from a softmax or sigmoid.

@@ -1,12 +1,14 @@
 package infer
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/quern/quern/internal/frozen"
+	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/meta"
 	"github.com/quern/quern/internal/plan"
 	"github.com/quern/quern/internal/simd"
@@ -14,22 +16,18 @@ import (
 	"github.com/quern/quern/vision"
 )
 
-func init() {
-	frozen.NewModel = func(g *frozen.Graph) (any, error) { return newModel(g, Limits{}) }
-	frozen.GraphOf = func(m any) *frozen.Graph { return m.(*Model).graph }
-}
-
 // A Model is a frozen network. It never changes and is safe for concurrent use.
 // It has no goroutines of its own, and needs no closing.
 type Model struct {
-	graph    *frozen.Graph
-	shapes   map[string][]int // of every value
+	graph    *frozen.Model
+	usual    *graph.Graph // at its usual sizes
 	limits   Limits
 	executor *plan.Executor
 }
 
-// Batch stands in a [Port]'s shape for a size that follows the batch.
-const Batch = frozen.Batch
+// Batch stands in a [Port]'s shape for a size that each call decides: the batch, or a height,
+// width or length that an imported file leaves open, or what follows from those.
+const Batch = -1
 
 // A Port is an input, output or inner layer of a model.
 type Port struct {
@@ -37,25 +35,28 @@ type Port struct {
 	Shape []int
 }
 
-func newModel(g *frozen.Graph, limits Limits) (_ *Model, err error) {
+// Compile is how package onnx makes a model: other programs load or freeze one.
+func (l Limits) Compile(f *frozen.Model) (_ *Model, err error) {
 	defer frozen.Recover(&err)
-	if err := simd.Err(); err != nil {
+	if err := cmp.Or(simd.Err(), l.check()); err != nil {
 		return nil, err
 	}
-	m := &Model{graph: g}
-	if m.shapes, err = g.Shapes(); err != nil {
+	m := &Model{graph: f, usual: f.Graph}
+	if err = f.Check(); err == nil && len(f.Usual) > 0 {
+		m.usual, err = f.At(f.UsualSizes())
+	}
+	if err != nil {
 		return nil, fmt.Errorf("the model's graph is invalid: %.800w", err)
 	}
 	if err := m.checkDescription(); err != nil {
 		return nil, err
 	}
-	program, err := plan.Compile(g)
-	if err != nil {
-		return nil, err
-	}
-	m.start(program, limits)
+	m.start(plan.Compile(f.Graph), l)
 	return m, nil
 }
+
+// Source undoes [Limits.Compile], for package onnx. Nothing in the result may be changed.
+func Source(m *Model) *frozen.Model { return m.graph }
 
 // checkDescription reports preprocessing or class names that do not fit the graph.
 func (m *Model) checkDescription() error {
@@ -68,7 +69,7 @@ func (m *Model) checkDescription() error {
 			return fmt.Errorf("preprocessing makes one input, and the model has %d", len(g.Inputs))
 		}
 		image := []int{p.Channels, p.Height, p.Width}
-		if shape := g.Inputs[0].Shape; len(shape) != 4 || !slices.Equal(shape[1:], image) {
+		if shape := m.Inputs()[0].Shape; len(shape) != 4 || !slices.Equal(shape[1:], image) {
 			return fmt.Errorf("preprocessing makes images of shape %v, and the model's input has shape %v", image, shape)
 		}
 	}
@@ -78,25 +79,23 @@ func (m *Model) checkDescription() error {
 	return m.checkMeaning()
 }
 
-func (m *Model) port(name string) Port { return Port{name, slices.Clone(m.shapes[name])} }
-
-// Inputs describes the tensors that [Model.Run] takes.
-func (m *Model) Inputs() []Port {
-	var ports []Port
-	for _, in := range m.graph.Inputs {
-		ports = append(ports, m.port(in.Name))
+func ports(values []*graph.Value) (list []Port) {
+	for _, v := range values {
+		list = append(list, Port{v.Name, v.Shape.Ints()})
 	}
-	return ports
+	return list
 }
 
-// Outputs describes the tensors that [Model.Run] returns.
-func (m *Model) Outputs() []Port {
-	var ports []Port
-	for _, name := range m.graph.Outputs {
-		ports = append(ports, m.port(name))
-	}
-	return ports
-}
+// Inputs describes the tensors that [Model.Run] takes. A height and width are those that the
+// model was made for, even if it [Model.TakesAnySize].
+func (m *Model) Inputs() []Port { return ports(m.usual.Inputs) }
+
+// Outputs describes the tensors that [Model.Run] returns for such inputs.
+func (m *Model) Outputs() []Port { return ports(m.usual.Outputs) }
+
+// TakesAnySize reports whether a call may choose more than the batch size: the height and width
+// of a fully convolutional network, or whatever an imported file leaves open.
+func (m *Model) TakesAnySize() bool { return len(m.graph.Open()) > 1 }
 
 // Preprocess returns how images become the model's input, or nil if it does not say.
 func (m *Model) Preprocess() *vision.Preprocess { return clonePreprocess(m.graph.Preprocess) }
@@ -126,8 +125,8 @@ func (m *Model) Info() Info {
 // Size returns how many numbers the model stores.
 func (m *Model) Size() int {
 	n := 0
-	for _, w := range m.graph.Weights {
-		n += w.Len()
+	for _, w := range m.graph.Weights() {
+		n += w.Weight.Len()
 	}
 	return n
 }
@@ -136,18 +135,31 @@ func (m *Model) Size() int {
 // with, under their own names, for layers.LoadState.
 func (m *Model) Weights() map[string]*tensor.Tensor {
 	weights := map[string]*tensor.Tensor{}
-	for name, w := range m.graph.Weights {
-		if !strings.HasPrefix(name, constantPrefix) {
-			weights[name] = w.Clone()
+	for _, w := range m.graph.Weights() {
+		if !strings.HasPrefix(w.Name, constantPrefix) {
+			weights[w.Name] = w.Weight.Clone()
 		}
 	}
 	return weights
 }
 
-// WithPreprocess returns m with other preprocessing, or with none if p is nil.
-// The two models share their weights and their limits.
+// WithPreprocess returns m with other preprocessing, or with none if p is nil. The two
+// models share their weights and their limits. But if m [Model.TakesAnySize] and p has
+// another than [Model.Inputs] gives, the result is a model of its own, made for p's.
 func (m *Model) WithPreprocess(p *vision.Preprocess) (*Model, error) {
-	return m.described(func(d *meta.Description) { d.Preprocess = clonePreprocess(p) })
+	sizes, f := graph.Binding{}, *m.graph
+	if p == nil || p.Validate() != nil || len(f.Inputs) != 1 || slices.Equal(m.Info().Shape, []int{p.Channels, p.Height, p.Width}) ||
+		!sizes.Match(f.Inputs[0].Shape[min(1, len(f.Inputs[0].Shape)):], []int{p.Channels, p.Height, p.Width}) {
+		return m.described(func(d *meta.Description) { d.Preprocess = clonePreprocess(p) })
+	}
+	f.Graph, f.Preprocess = &graph.Graph{Inputs: f.Inputs, Outputs: f.Outputs, Nodes: f.Nodes, Usual: map[string]int{}}, clonePreprocess(p)
+	for size, n := range sizes {
+		f.Usual[size.Name()] = n.Int()
+	}
+	if _, err := f.At(sizes); err != nil {
+		return nil, fmt.Errorf("the model cannot take images of %d×%d: %w", p.Width, p.Height, err)
+	}
+	return m.limits.Compile(&f)
 }
 
 // WithClasses returns m with other class names. The two models share their weights and

@@ -7,76 +7,61 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quern/quern/internal/trace"
+	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/tensor"
 )
 
 // constantPrefix starts the name of a weight that the module has no name for.
 const constantPrefix = "constant/"
 
-// nameValues gives every node and output of a trace a different name. Weights
-// keep theirs. A layer is named after its weight, as in "layer1.0.conv1", and a
+// nameValues gives every value of a trace a different name, and each output a node of its own.
+// Weights keep theirs. A layer is named after its weight, as in "layer1.0.conv1", and a
 // layer without one after the last that had one, as in "layer1.0.bn1/relu".
-func nameValues(tr *trace.Trace, state map[string]*tensor.Tensor) (names, outputs []string) {
-	uses := map[string]int{}
-	unique := func(base string) string {
-		name := base
-		for uses[name] > 0 {
-			uses[base]++
-			name = fmt.Sprintf("%s#%d", base, uses[base])
+func nameValues(g *graph.Graph, state map[string]*tensor.Tensor) {
+	taken, named := graph.Namespace{Separator: "#"}, map[*graph.Value]bool{}
+	name := func(v *graph.Value, base string) {
+		if base != "" && !named[v] {
+			v.Name, named[v] = taken.Unique(base), true
 		}
-		uses[name] = 1
-		return name
 	}
-	numbered := func(kind string, i, of int) string {
-		if of > 1 {
-			kind = fmt.Sprint(kind, i)
-		}
-		return unique(kind)
-	}
-
-	names = make([]string, len(tr.Nodes))
 	owned := map[*tensor.Tensor]string{}
 	for _, name := range slices.Sorted(maps.Keys(state)) {
 		owned[state[name]] = cmp.Or(owned[state[name]], name)
 	}
-	for i, n := range tr.Nodes {
-		if name := owned[n.Tensor]; n.Tensor != nil && name != "" {
-			names[i] = unique(name)
+	for _, v := range g.Nodes {
+		if v.Weight != nil {
+			name(v, owned[v.Weight])
 		}
 	}
-	for k, i := range tr.Inputs {
-		names[i] = numbered("input", k, len(tr.Inputs))
+	for i, v := range g.Outputs {
+		g.Outputs[i], _ = graph.Apply(graph.Identity{}, v) // which takes any value
 	}
-	for k := range tr.Outputs {
-		outputs = append(outputs, numbered("output", k, len(tr.Outputs)))
-	}
-	// A value that was labelled more than once keeps the shortest label.
-	byLength := func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
-	for _, name := range slices.SortedFunc(maps.Keys(tr.Names), byLength) {
-		if i := tr.Names[name]; names[i] == "" && name != "" {
-			names[i] = unique(name)
+	for kind, ports := range map[string][]*graph.Value{"input": g.Inputs, "output": g.Outputs} {
+		for i, v := range ports {
+			if len(ports) == 1 {
+				name(v, kind)
+			}
+			name(v, fmt.Sprint(kind, i))
 		}
+	}
+	for _, v := range g.Nodes {
+		name(v, v.Name)
 	}
 
 	layer, constants := "", 0
-	for i, n := range tr.Nodes {
-		weighted := false
-		if len(n.In) > 1 && !tr.Nodes[n.In[1]].Variable {
-			if name, ok := strings.CutSuffix(names[n.In[1]], ".weight"); ok && name != "" {
-				layer, weighted = name, true
+	for _, v := range g.Nodes {
+		if len(v.In) > 1 && !v.In[1].Variable {
+			if stem, ok := strings.CutSuffix(v.In[1].Name, ".weight"); ok && stem != "" {
+				layer = stem
+				name(v, layer)
 			}
 		}
-		switch {
-		case names[i] != "":
-		case n.Op == nil:
+		if v.Op != nil {
+			name(v, strings.TrimPrefix(layer+"/"+graph.Settle(v.Op, graph.Shapes(v.In)).Name(), "/"))
+		} else if !named[v] {
 			constants++
-			names[i] = unique(fmt.Sprint(constantPrefix, constants))
-		case weighted:
-			names[i] = unique(layer)
-		default:
-			names[i] = unique(strings.TrimPrefix(layer+"/"+n.Op.Name(), "/"))
+			name(v, fmt.Sprint(constantPrefix, constants))
 		}
 	}
-	return names, outputs
+	g.Nodes = append(g.Nodes, g.Outputs...)
 }

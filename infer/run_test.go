@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/frozen"
+	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/simd/simdtest"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
@@ -187,12 +187,12 @@ func TestPredict(t *testing.T) {
 	want := evaluate(withSoftmax, x)
 
 	m := smallModel()
-	fixed := *frozen.GraphOf(m)
-	fixed.Inputs = []frozen.Input{{Name: "input", Shape: []int{2, 3, 6, 8}}}
+	fixed := *infer.Source(m)
+	fixed.Graph = must(fixed.At(graph.Binding{graph.Batch: graph.Fixed(2)}))
 	for _, m := range []*infer.Model{
 		m,
 		must(infer.Freeze(withSoftmax, infer.Info{Preprocess: &p, Classes: m.Classes()})),
-		must(frozen.NewModel(&fixed)).(*infer.Model),
+		must(infer.Limits{}.Compile(&fixed)),
 	} {
 		for _, got := range [][]infer.Prediction{must(m.Predict(t.Context(), images...)), must(m.PredictBytes(t.Context(), files...))} {
 			for i, class := range want.ArgMax(1) {

@@ -85,8 +85,8 @@ func readSoftmax(n *node) *value {
 		return n.apply(op, x)
 	}
 	// Older opsets take the axis together with all those after it.
-	joined := append(slices.Clone(x.shape[:op.Axis]), -1)
-	return n.reshape(n.apply(op, n.reshape(x, joined...)), x.shape...)
+	joined := append(slices.Clone(x.Shape[:op.Axis]), free)
+	return n.reshape(n.apply(op, n.reshape(x, joined...)), x.Shape...)
 }
 
 func writeSoftmax(w *writer, op graph.Softmax) {

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/strided"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 
@@ -18,13 +17,19 @@ func (n *node) binary(op graph.Binary, a, b *value) *value {
 		return n.integerBinary(op, a, b)
 	}
 	n.tensors(a, b)
+	if a.ints != nil || b.ints != nil {
+		if v := n.openBinary(op, a, b); v != nil {
+			return v
+		}
+		a, b = n.carried(a), n.carried(b)
+	}
 	if a.constant && b.constant {
 		return n.apply(op, a, b)
 	}
-	shape, err := strided.Broadcast(a.shape, b.shape)
+	shape, err := a.Shape.Broadcast(b.Shape)
 	n.check(err)
 	gives := func(a, b *value) bool {
-		s, _ := strided.Broadcast(a.shape, b.shape)
+		s, _ := a.Shape.Broadcast(b.Shape)
 		return slices.Equal(s, shape)
 	}
 	if a.narrow != nil && gives(a.narrow, b) {
@@ -60,20 +65,20 @@ func (n *node) idiom(op graph.Binary, x, y *value) *value {
 			return n.apply(graph.Power{Exponent: c}, x)
 		}
 	}
-	if _, ok := x.op.(graph.Linear); ok && op == graph.Add && len(x.in) == 2 && y.constant && isBias(y, x.shape) {
-		return n.apply(x.op, x.in[0], x.in[1], n.reshape(y, -1))
+	if _, ok := x.Op.(graph.Linear); ok && op == graph.Add && len(x.in) == 2 && y.constant && isBias(y, x.Shape) {
+		return n.apply(x.Op, x.in[0], x.in[1], n.reshape(y, free))
 	}
 	if op != graph.Mul {
 		return nil
 	}
-	if gate, ok := y.op.(graph.HardSigmoid); ok && y.in[0] == x && near(gate.Slope, 1.0/6) && gate.Shift == 0.5 {
+	if gate, ok := y.Op.(graph.HardSigmoid); ok && y.in[0] == x && near(gate.Slope, 1.0/6) && gate.Shift == 0.5 {
 		return n.apply(graph.HardSwish, x)
 	}
-	if y.op == graph.Sigmoid && y.in[0] == x {
+	if y.Op == graph.Sigmoid && y.in[0] == x {
 		return n.apply(graph.SiLU, x)
 	}
 	// GELU is x/2 · (1 + erf(x/√2)), and the half may be anywhere.
-	if erf, scale, shift := peel(y); erf.op == graph.Erf && scale == shift {
+	if erf, scale, shift := peel(y); erf.Op == graph.Erf && scale == shift {
 		for _, c := range []*value{x, lastScaled(x)} {
 			if arg := erf.in[0]; lastScaled(arg) == c && arg != c && near(scaleOf(arg), 1/math.Sqrt2) {
 				if c != x {
@@ -90,16 +95,16 @@ func (n *node) idiom(op graph.Binary, x, y *value) *value {
 }
 
 // isBias reports whether b has one number for each position along the last axis of shape.
-func isBias(b *value, shape []int) bool {
+func isBias(b *value, shape graph.Shape) bool {
 	last := shape[len(shape)-1]
-	return b.rank() > 0 && b.rank() <= len(shape) && b.len() == last && b.shape[b.rank()-1] == last
+	return b.rank() > 0 && b.rank() <= len(shape) && b.Shape.Len() == last && b.Shape[b.rank()-1] == last
 }
 
 // peel returns a value that v is scale·x + shift of, looking a few steps back.
 func peel(v *value) (x *value, scale, shift float32) {
 	scale = 1
 	for range 4 {
-		if op, ok := v.op.(graph.Affine); ok {
+		if op, ok := v.Op.(graph.Affine); ok {
 			v, scale, shift = v.in[0], scale*op.Scale, shift+scale*op.Shift
 		}
 	}
@@ -108,20 +113,20 @@ func peel(v *value) (x *value, scale, shift float32) {
 
 // lastScaled returns the value that v is a multiple of, or else v.
 func lastScaled(v *value) *value {
-	if op, ok := v.op.(graph.Affine); ok && op.Shift == 0 {
+	if op, ok := v.Op.(graph.Affine); ok && op.Shift == 0 {
 		return v.in[0]
 	}
 	return v
 }
 
-func scaleOf(v *value) float32 { return v.op.(graph.Affine).Scale }
+func scaleOf(v *value) float32 { return v.Op.(graph.Affine).Scale }
 
 // near reports whether x is want but for rounding.
 func near(x, want float32) bool { return math.Abs(float64(x/want-1)) < 3e-7 }
 
 // affine returns scale·x + shift.
 func (n *node) affine(x *value, scale, shift float32) *value {
-	if inner, ok := x.op.(graph.Affine); ok && inner.Shift == 0 {
+	if inner, ok := x.Op.(graph.Affine); ok && inner.Shift == 0 {
 		if s := scale * inner.Scale; finite(s) && finite(1/s) {
 			x, scale = x.in[0], s
 		}
@@ -162,7 +167,7 @@ func readReciprocal(n *node) *value { return n.apply(graph.Power{Exponent: -1}, 
 func readGemm(n *node) *value {
 	x, w, c := n.in[0], n.in[1], n.input(2)
 	if x.rank() != 2 || w.rank() != 2 {
-		n.fail("shapes %v and %v are not both matrices", x.shape, w.shape)
+		n.fail("shapes %v and %v are not both matrices", x.Shape, w.Shape)
 	}
 	if n.flag("transA") {
 		x = n.permute(x, 1, 0)
@@ -185,13 +190,13 @@ func readMatMul(n *node) *value {
 	// A vector is a matrix of one row on the left, or of one column on the right.
 	row, column := a.rank() == 1, b.rank() == 1
 	if row {
-		a = n.reshape(a, 1, -1)
+		a = n.reshape(a, one, free)
 	}
 	if column {
-		b = n.reshape(b, -1, 1)
+		b = n.reshape(b, free, one)
 	}
 	y := n.apply(graph.MatMul{}, a, b)
-	shape, last := slices.Clone(y.shape), y.rank()-1
+	shape, last := slices.Clone(y.Shape), y.rank()-1
 	if column {
 		shape = shape[:last]
 	}

@@ -1,10 +1,11 @@
 package onnx
 
 import (
-	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/quern/quern/internal/frozen"
+	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 
@@ -12,7 +13,7 @@ import (
 type builder struct {
 	*store
 	opset   int
-	steps   []*value // every result that is not a constant, in order
+	steps   []*graph.Value // every result that is not a constant, in order
 	refused unsupported
 	work    int64 // see charge
 }
@@ -20,6 +21,8 @@ type builder struct {
 const (
 	// stepCost is what one step counts as, however small its values are.
 	stepCost = 16
+	// openCost is what arithmetic on one open size counts as.
+	openCost = 128
 	// stepsPerNode allows for the steps that turn out not to be needed.
 	stepsPerNode = 8
 )
@@ -110,13 +113,10 @@ func (n *node) lower() error {
 	var results []*value
 	if usable {
 		var err error
-		results, err = n.read()
-		if refusal, ok := errors.AsType[unsupported](err); ok {
-			n.refused.add(refusal[0])
-			usable = false
-		} else if err != nil {
+		if results, err = n.readOperator(); n.refused.note(err) != nil {
 			return err
 		}
+		usable = err == nil
 	}
 	for i, name := range n.Outputs {
 		v := failed
@@ -124,10 +124,10 @@ func (n *node) lower() error {
 		case name == "":
 			continue
 		case usable && i >= len(results):
-			v = &value{refusal: fmt.Sprintf("output %d of %s", i+1, n.Op)}
+			v = refusal(fmt.Sprintf("output %d of %s", i+1, n.Op))
 		case usable:
-			if v = results[i]; v.name == "" && v != failed {
-				v.name = name
+			if v = results[i]; v.Name == "" && v != failed {
+				v.Name = name
 			}
 		}
 		if err := n.define(n.scope, name, v); err != nil {
@@ -141,7 +141,8 @@ func (n *node) lower() error {
 // which are chains of small steps that can each fail, a check after every one.
 type abort struct{ error }
 
-func (n *node) read() (results []*value, err error) {
+// read runs a reader, and returns its results or why it gave up.
+func (n *node) read(f reader) (results []*value, err error) {
 	defer func() {
 		switch p := recover().(type) {
 		case nil:
@@ -151,16 +152,21 @@ func (n *node) read() (results []*value, err error) {
 			panic(p)
 		}
 	}()
+	n.spend(stepCost * (1 + len(n.in) + len(n.Outputs)))
+	first := f(n)
+	return append([]*value{first}, n.more...), nil
+}
+
+func (n *node) readOperator() ([]*value, error) {
 	row := operators[n.Op]
 	if len(n.in) < row.inputs.least || len(n.in) > row.inputs.most {
-		n.fail("%d inputs are the wrong number", len(n.in))
+		return nil, fmt.Errorf("%d inputs are the wrong number", len(n.in))
 	}
-	for i, v := range n.in {
-		if v == nil && (i < row.inputs.least || row.inputs.most == many) {
-			n.fail("input %d is missing", i+1)
-		}
+	if i := slices.Index(n.in, nil); i >= 0 && (i < row.inputs.least || row.inputs.most == many) {
+		return nil, fmt.Errorf("input %d is missing", i+1)
 	}
-	n.spend(stepCost * (1 + len(n.in) + len(n.Outputs)))
-	first := row.read(n)
-	return append([]*value{first}, n.more...), nil
+	if slices.ContainsFunc(n.in, func(v *value) bool { return v != nil && v.loose }) {
+		return n.readLoose()
+	}
+	return n.read(row.read)
 }

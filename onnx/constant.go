@@ -28,9 +28,9 @@ func readConstant(n *node) *value {
 		case []float32:
 			return floats(v, len(v))
 		case int64:
-			return integers(wire.Int64, []int64{v})
+			return integers(wire.Int64, graph.Shape{graph.Fixed(v)})
 		case []int64:
-			return integers(wire.Int64, v, len(v))
+			return integers(wire.Int64, mapped(v, graph.Fixed), len(v))
 		}
 	}
 	n.fail("it needs exactly one value")
@@ -38,74 +38,76 @@ func readConstant(n *node) *value {
 }
 
 func readConstantOfShape(n *node) *value {
-	shape, fill := n.ints(0, "a shape"), floats([]float32{0})
+	shape, fill := n.sizes(0, "a shape"), floats([]float32{0})
 	if t := setting[*wire.Tensor](n, "value"); t != nil {
 		if fill = n.stored(t); fill.refusal != "" {
 			return fill
 		}
 	}
 	fill = n.reshape(fill)
-	if slices.Contains(shape, 0) && len(shape) <= graph.MaxRank {
-		n.check(strided.Check(shape, graph.MaxLen))
-		return &value{typ: fill.typ, shape: shape, constant: true}
+	if slices.Contains(shape, zero) {
+		return n.reshape(constant(fill.typ, graph.Shape{zero}, nil, nil), shape...)
 	}
 	return n.expand(fill, shape)
 }
 
 func readShape(n *node) *value {
-	shape := n.in[0].shape
+	shape := n.in[0].Shape
 	limit := func(i int) int { return min(max(strided.Wrap(i, len(shape)), 0), len(shape)) }
 	start, end := limit(n.int("start")), len(shape)
 	if n.given("end") != nil {
 		end = limit(n.int("end"))
 	}
 	shape = shape[start:max(start, end)]
-	return integers(wire.Int64, toInt64s(shape), len(shape))
+	return integers(wire.Int64, shape, len(shape))
 }
 
-func readSize(n *node) *value { return integers(wire.Int64, []int64{int64(n.in[0].len())}) }
+func readSize(n *node) *value { return integers(wire.Int64, graph.Shape{n.in[0].Shape.Len()}) }
 
 func readCast(n *node) *value { return n.cast(n.in[0], wire.Type(n.int("to"))) }
 
 func readCastLike(n *node) *value { return n.cast(n.in[0], n.in[1].typ) }
 
 func (n *node) cast(x *value, to wire.Type) *value {
-	if x.typ == to {
-		return x
-	}
-	if !x.constant || to.Size() == 0 || to == wire.Float64 {
-		n.refuse("to %v", to)
-	}
-	n.spend(x.len())
+	wide := to == wire.Float32 || to == wire.Int64 || to == wire.Int32
 	switch {
-	case to == wire.Float32:
-		return toFloats(x)
-	case x.integer():
-		return integers(to, mapped(x.ints, func(i int64) int64 { return wrap(i, to) }), x.shape...)
-	case to == wire.Bool:
-		return integers(to, mapped(x.floats, func(f float32) int64 { return truth(f != 0) }), x.shape...)
+	case x.typ == to:
+		return x
+	case x.typ == 0 || to.Size() == 0 || to == wire.Float64 || !wide && (!x.constant || to != wire.Bool && !x.ints.Known()):
+		n.refuse("to %v", to)
+	case !x.constant && x.typ == wire.Float32:
+		return n.checked(x, to, true)
+	case !x.constant:
+		return x.as(to)
 	}
-	return integers(to, mapped(x.floats, func(f float32) int64 { return wrap(int64(f), to) }), x.shape...)
-}
-
-func toFloats(x *value) *value {
-	return floats(mapped(x.ints, func(i int64) float32 { return float32(i) }), x.shape...)
+	if n.spend(x.len()); to == wire.Float32 {
+		return constant(to, x.Shape, mapped(x.ints, func(s graph.Size) float32 { return float32(s.Int64()) }), x.ints)
+	}
+	return constant(to, x.Shape, nil, mapped(span(0, x.len()), func(i int) graph.Size {
+		s, _ := x.whole(i)
+		if to == wire.Bool && s.Known() && !x.integer() {
+			s = graph.Fixed(truth(x.floats[i] != 0))
+		}
+		return wrap(s, to)
+	}))
 }
 
 // constants returns in, which must be constants, broadcast to one shape.
 func (n *node) constants(in ...*value) []*value {
-	var shape []int
+	var shape graph.Shape
 	for _, v := range in {
 		if !v.constant {
 			n.refuse("on values computed at run time")
 		}
 		var err error
-		shape, err = strided.Broadcast(shape, v.shape)
+		shape, err = shape.Broadcast(v.Shape)
 		n.check(err)
 	}
 	return mapped(in, func(v *value) *value {
 		v = n.expand(v, shape)
-		n.spend(v.len())
+		if n.spend(v.len()); !v.ints.Known() {
+			n.spend(toInt(openCost * int64(v.len())))
+		}
 		return v
 	})
 }
@@ -117,73 +119,92 @@ func (n *node) sameType(a, b *value) {
 }
 
 // zip combines two integer constants element by element.
-func (n *node) zip(a, b *value, f func(a, b int64) int64) *value {
+func (n *node) zip(a, b *value, f func(a, b graph.Size) graph.Size) *value {
 	in := n.constants(a, b)
 	if n.sameType(a, b); !a.integer() {
 		n.refuse("on float32 values")
 	}
-	out := make([]int64, in[0].len())
-	for i := range out {
-		out[i] = wrap(f(in[0].ints[i], in[1].ints[i]), a.typ)
-	}
-	return integers(a.typ, out, in[0].shape...)
+	return constant(a.typ, in[0].Shape, nil, mapped(span(0, in[0].len()), func(i int) graph.Size {
+		return wrap(f(in[0].ints[i], in[1].ints[i]), a.typ)
+	}))
+}
+
+// onSizes has the arithmetic that is the same on integers and on whole floats.
+var onSizes = map[graph.Binary]func(a, b graph.Size) graph.Size{
+	graph.Add: graph.Size.Add, graph.Sub: graph.Size.Sub, graph.Mul: graph.Size.Mul, graph.Maximum: graph.Size.Max, graph.Minimum: graph.Size.Min,
 }
 
 func (n *node) integerBinary(op graph.Binary, a, b *value) *value {
-	return n.zip(a, b, func(a, b int64) int64 {
-		switch op {
-		case graph.Add:
-			return a + b
-		case graph.Sub:
-			return a - b
-		case graph.Mul:
-			return a * b
-		case graph.Div:
-			return a / n.divisor(b)
-		case graph.Maximum:
-			return max(a, b)
-		}
-		return min(a, b)
-	})
+	if op == graph.Div {
+		return n.zip(a, b, n.quotient)
+	}
+	return n.zip(a, b, onSizes[op])
 }
 
-func (n *node) divisor(i int64) int64 {
-	if i == 0 {
+// quotient rounds towards zero.
+func (n *node) quotient(a, b graph.Size) graph.Size {
+	switch {
+	case b == zero:
 		n.fail("it divides by zero")
+	case a.Known() && b.Known():
+		return graph.Fixed(a.Int64() / b.Int64())
+	case b.Below(zero):
+		a, b = zero.Sub(a), zero.Sub(b)
+	case !free.Below(b):
+		n.refuse("by an open size that may be negative")
 	}
-	return i
+	return a.Max(zero).Div(b).Sub(zero.Sub(a).Max(zero).Div(b))
+}
+
+// openBinary is op on float constants with open sizes among them, or nil unless the open
+// elements of the result are whole.
+func (n *node) openBinary(op graph.Binary, a, b *value) *value {
+	if !a.constant || !b.constant {
+		return nil
+	}
+	in := n.constants(a, b)
+	numbers := func(v *value) *value { return floats(v.floats, len(v.floats)) }
+	y, sizes := n.apply(op, numbers(in[0]), numbers(in[1])), make(graph.Shape, in[0].len())
+	for i := range sizes {
+		s, sWhole := in[0].whole(i)
+		t, tWhole := in[1].whole(i)
+		switch {
+		case s.Known() && t.Known():
+			continue
+		case sWhole && tWhole && onSizes[op] != nil:
+			sizes[i] = onSizes[op](s, t)
+		case sWhole && tWhole && op == graph.Div && s.Div(t).Mul(t) == s:
+			sizes[i] = s.Div(t)
+		default:
+			return nil
+		}
+		y.floats[i] = float32(sizes[i].Int64())
+	}
+	return constant(wire.Float32, in[0].Shape, y.floats, sizes)
 }
 
 func readMod(n *node) *value {
-	truncate := n.flag("fmod")
-	return n.zip(n.in[0], n.in[1], func(a, b int64) int64 {
-		r := a % n.divisor(b)
-		if !truncate && r != 0 && (r < 0) != (b < 0) {
-			r += b
+	return n.zip(n.in[0], n.in[1], func(a, b graph.Size) graph.Size {
+		if q := n.quotient(a, b); n.flag("fmod") {
+			return a.Sub(b.Mul(q))
 		}
-		return r
+		return a.Sub(b.Mul(a.Div(b)))
 	})
 }
 
-func readNeg(n *node) *value {
-	if x := n.in[0]; x.integer() {
-		return n.zip(x, x, func(a, _ int64) int64 { return -a })
-	}
-	return n.apply(graph.Neg, n.in[0])
-}
-
-func readAbs(n *node) *value {
-	if x := n.in[0]; x.integer() {
-		return n.zip(x, x, func(a, _ int64) int64 { return max(a, -a) })
-	}
-	return n.apply(graph.Abs, n.in[0])
-}
-
-// logic reads an operator on one or two truth values.
-func logic(f func(a, b bool) bool) reader {
+// unary reads an operator that is op on floats, and f on integers.
+func unary(op graph.Op, f func(a graph.Size) graph.Size) reader {
 	return func(n *node) *value {
-		return n.zip(n.in[0], n.in[len(n.in)-1], func(a, b int64) int64 { return truth(f(a != 0, b != 0)) })
+		if x := n.in[0]; x.integer() || op == nil {
+			return n.zip(x, x, func(a, _ graph.Size) graph.Size { return f(a) })
+		}
+		return n.apply(op, n.in[0])
 	}
+}
+
+// logic reads an operator on two truth values.
+func logic(f func(a, b graph.Size) graph.Size) reader {
+	return func(n *node) *value { return n.zip(n.in[0], n.in[1], f) }
 }
 
 // compare reads an operator that is true where cmp.Compare gives one of orders.
@@ -192,38 +213,47 @@ func compare(orders ...int) reader {
 		in := n.constants(n.in...)
 		a, b := in[0], in[1]
 		n.sameType(a, b)
-		out := make([]int64, a.len())
-		for i := range out {
-			if a.integer() {
-				out[i] = truth(slices.Contains(orders, cmp.Compare(a.ints[i], b.ints[i])))
-			} else if x, y := float64(a.floats[i]), float64(b.floats[i]); !math.IsNaN(x) && !math.IsNaN(y) {
-				out[i] = truth(slices.Contains(orders, cmp.Compare(x, y)))
+		return constant(wire.Bool, a.Shape, nil, mapped(span(0, a.len()), func(i int) (holds graph.Size) {
+			s, sWhole := a.whole(i)
+			t, tWhole := b.whole(i)
+			switch {
+			case sWhole && tWhole:
+				for _, order := range orders {
+					holds = holds.Add([]graph.Size{s.Less(t), s.Equal(t), t.Less(s)}[order+1])
+				}
+			case !s.Known() || !t.Known():
+				n.refuse("on an open size and a fraction")
+			case !math.IsNaN(float64(a.floats[i])) && !math.IsNaN(float64(b.floats[i])):
+				holds = graph.Fixed(truth(slices.Contains(orders, cmp.Compare(a.floats[i], b.floats[i]))))
 			}
-		}
-		return integers(wire.Bool, out, a.shape...)
+			return holds
+		}))
 	}
 }
 
 func readWhere(n *node) *value {
 	in := n.constants(n.in...)
-	condition, yes, no := in[0], in[1], in[2]
-	n.sameType(yes, no)
-	out := &value{typ: no.typ, shape: no.shape, constant: true, floats: slices.Clone(no.floats), ints: slices.Clone(no.ints)}
-	for i, c := range n.cast(condition, wire.Bool).ints {
-		if c != 0 && yes.integer() {
-			out.ints[i] = yes.ints[i]
-		} else if c != 0 {
-			out.floats[i] = yes.floats[i]
-		}
+	n.sameType(in[1], in[2])
+	condition := n.cast(in[0], wire.Bool).ints
+	if !condition.Known() {
+		i := -1
+		return n.zip(in[1], in[2], func(yes, no graph.Size) graph.Size { i++; return no.Add(yes.Sub(no).Mul(condition[i])) })
 	}
-	return out
+	return n.lookUp(in[1:], func(positions []*value) *value {
+		for i, c := range condition {
+			if c == one {
+				positions[1].floats[i] = positions[0].floats[i]
+			}
+		}
+		return positions[1]
+	})
 }
 
 func rounding(round func(float64) float64) reader {
 	return func(n *node) *value {
 		x := n.constants(n.in[0])[0]
 		n.tensors(x)
-		return floats(mapped(x.floats, func(f float32) float32 { return float32(round(float64(f))) }), x.shape...)
+		return constant(x.typ, x.Shape, mapped(x.floats, func(f float32) float32 { return float32(round(float64(f))) }), x.ints)
 	}
 }
 
@@ -232,34 +262,41 @@ func product(n *node, x *value, op graph.Reduce) *value {
 	if !x.integer() || x.rank() != 1 || len(op.Axes) == 0 {
 		n.refuse("on anything but a list of integers")
 	}
-	n.spend(x.len())
-	p := int64(1)
-	for _, i := range x.ints {
-		p *= i
-	}
-	return integers(x.typ, []int64{wrap(p, x.typ)}, ones(int(truth(op.KeepDims)))...)
+	return constant(x.typ, ones(int(truth(op.KeepDims))), nil, graph.Shape{wrap(n.constants(x)[0].ints.Len(), x.typ)})
 }
 
 func readRange(n *node) *value {
 	var ends [3]float64 // start, limit, delta
+	sizes, whole := make(graph.Shape, 3), [3]bool{}
 	for i, v := range n.constants(n.in...) {
 		if n.sameType(v, n.in[0]); v.len() != 1 {
 			n.fail("its inputs must be scalars")
 		}
-		if v.integer() {
-			ends[i] = float64(v.ints[0])
+		if sizes[i], whole[i] = v.whole(0); whole[i] {
+			ends[i] = float64(sizes[i].Int64())
 		} else {
 			ends[i] = float64(v.floats[0])
 		}
+	}
+	start, delta, typ := sizes[0], sizes[2], n.in[0].typ
+	if !sizes.Known() {
+		if slices.Contains(whole[:], false) {
+			n.refuse("on an open size and a fraction")
+		}
+		y := n.apply(graph.Range{Start: start, Count: zero.Sub(start.Sub(sizes[1]).Div(delta))}, n.reshape(n.carried(n.in[2])))
+		if typ != wire.Float32 {
+			return n.checked(y, typ, false)
+		}
+		return y
 	}
 	count := max(0, math.Ceil((ends[1]-ends[0])/ends[2]))
 	if count > graph.MaxLen || math.IsNaN(count) {
 		n.fail("it has %g elements", count)
 	}
 	n.spend(int(count))
-	start, delta, steps := n.in[0], n.in[2], span(0, int(count))
-	if start.integer() {
-		return integers(start.typ, mapped(steps, func(i int) int64 { return start.ints[0] + int64(i)*delta.ints[0] }), len(steps))
+	steps := span(0, int(count))
+	if typ != wire.Float32 {
+		return integers(typ, mapped(steps, func(i int) graph.Size { return start.Add(graph.Fixed(i).Mul(delta)) }), len(steps))
 	}
 	return floats(mapped(steps, func(i int) float32 { return float32(ends[0] + float64(i)*ends[2]) }), len(steps))
 }

@@ -3,6 +3,7 @@ package onnx
 import (
 	"slices"
 
+	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 
@@ -35,13 +36,16 @@ func (n *node) results(values []*value) *value {
 
 // count returns the one integer in v.
 func (n *node) count(v *value, what string) int {
-	if len(v.ints) != 1 {
+	if len(v.ints) != 1 || !v.ints.Known() {
 		n.refuse("with %s that is not one known integer", what)
 	}
-	return toInt(v.ints[0])
+	return v.ints[0].Int()
 }
 
 func readIf(n *node) *value {
+	if c := n.in[0].ints; len(c) == 1 && !c.Known() {
+		return readSqueezeIf(n, c[0])
+	}
 	if n.count(n.in[0], "a condition") != 0 {
 		return n.results(n.call("then_branch"))
 	}
@@ -54,10 +58,10 @@ func readLoop(n *node) *value {
 	}
 	limit, again, carried := n.in[0], n.in[1], n.in[2:]
 	if again == nil {
-		again = integers(wire.Bool, []int64{1})
+		again = integers(wire.Bool, ones(1))
 	}
 	for i := 0; (limit == nil || i < n.count(limit, "a trip count")) && n.count(again, "a condition") != 0; i++ {
-		results := n.call("body", slices.Concat([]*value{integers(wire.Int64, []int64{int64(i)}), again}, carried)...)
+		results := n.call("body", slices.Concat([]*value{integers(wire.Int64, graph.ShapeOf(i)), again}, carried)...)
 		if len(results) != 1+len(carried) {
 			n.refuse("with scan outputs")
 		}
@@ -72,7 +76,7 @@ func readLoop(n *node) *value {
 	return n.results(carried)
 }
 
-func readSequenceEmpty(*node) *value { return &value{items: []*value{}} }
+func readSequenceEmpty(*node) *value { return &value{Value: new(graph.Value), items: []*value{}} }
 
 func (n *node) sequence() []*value {
 	if n.in[0].items == nil {
@@ -86,12 +90,12 @@ func readSequenceInsert(n *node) *value {
 	if n.input(2) != nil {
 		n.refuse("at a position")
 	}
-	return &value{items: slices.Concat(n.sequence(), n.in[1:2])}
+	return &value{Value: new(graph.Value), items: slices.Concat(n.sequence(), n.in[1:2])}
 }
 
 func readConcatFromSequence(n *node) *value {
 	if len(n.sequence()) == 0 {
 		n.fail("its input is empty")
 	}
-	return n.concat(n.in[0].items, n.int("axis"))
+	return n.concat(mapped(n.in[0].items, n.firm), n.int("axis"))
 }

@@ -9,20 +9,22 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/quern/quern/internal/frozen/frozentest"
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/graph/graphtest"
+	"github.com/quern/quern/internal/strided"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 
 // tryFile loads a file that may be anything. What loads must also run and export.
 func tryFile(t *testing.T, file []byte) (loaded bool) {
 	t.Helper()
-	m, err := Options{Limits: frozentest.Limits}.LoadBytes(file)
-	if frozentest.Refused(t, err) {
+	m, err := Options{Limits: infer.Limits{Weights: 1 << 23, Workspace: 1 << 22, Work: 1 << 25}}.LoadBytes(file)
+	if graphtest.Refused(t, err) {
 		return false
 	}
-	frozentest.Run(t, m)
-	frozentest.Refused(t, Write(io.Discard, m))
-	frozentest.Refused(t, m.Write(io.Discard))
+	graphtest.Run(t, infer.Source(m).Graph, m.Run)
+	graphtest.Refused(t, Write(io.Discard, m))
+	graphtest.Refused(t, m.Write(io.Discard))
 	return true
 }
 
@@ -60,7 +62,7 @@ func (v vandal) operand(before int) string {
 		v.scalar(name, v.integer())
 	case 4, 5:
 		shape := mapped(span(0, v.IntN(5)), func(int) int { return oneOf(v, 0, 1, 1, 1, 1, 2, 2, 3, 4) })
-		v.floats(name, mapped(span(0, (&value{shape: shape}).len()), func(int) float32 { return v.real() }), shape...)
+		v.floats(name, mapped(span(0, strided.Len(shape)), func(int) float32 { return v.real() }), shape...)
 	case 6:
 		return ""
 	default:
@@ -106,7 +108,7 @@ func (v vandal) strike() {
 			n.Inputs[v.IntN(len(n.Inputs))] = v.operand(at)
 		}
 	case 1:
-		v.Inputs[0].Shape = mapped(span(0, v.IntN(6)), func(int) wire.Dim { return wire.Dim{Size: max(v.integer(), 1)} })
+		v.Inputs[0].Shape = mapped(span(0, v.IntN(6)), func(int) wire.Dim { return wire.Dim{Size: max(v.integer(), -1)} })
 	case 2:
 		v.Opset = oldestOpset + v.Int64N(newestOpset-oldestOpset+1)
 	case 3:
@@ -149,6 +151,10 @@ func vandalised(file, recipe []byte) []byte {
 func soundFiles(t testing.TB) (files [][]byte) {
 	for _, c := range importCases() {
 		files = append(files, c.file.Encode())
+	}
+	open := openCases()
+	for _, name := range slices.Sorted(maps.Keys(open)) {
+		files = append(files, open[name].Encode())
 	}
 	for _, c := range operationCases(t) {
 		if file := exported(t, c.model); len(file) < 4096 {

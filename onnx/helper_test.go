@@ -2,6 +2,7 @@ package onnx
 
 import (
 	"bytes"
+	"cmp"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/frozen"
+	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/onnx/internal/wire"
 	"github.com/quern/quern/tensor"
 )
@@ -96,16 +98,20 @@ func exported(t testing.TB, m *infer.Model) []byte {
 
 // operations returns the names of m's operations, in order.
 func operations(m *infer.Model) string {
-	return strings.Join(mapped(frozen.GraphOf(m).Nodes, func(n frozen.Node) string { return n.Op.Name() }), " ")
+	return strings.Join(mapped(infer.Source(m).Nodes, func(n *graph.Value) string { return n.Op.Name() }), " ")
 }
 
 func newRand() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
 
 func randomInputs(m *infer.Model, batch int) []*tensor.Tensor {
 	rng := newRand()
-	return mapped(frozen.GraphOf(m).Inputs, func(in frozen.Input) *tensor.Tensor {
-		return tensor.Uniform(rng, -4, 4, in.At(batch)...)
+	return mapped(m.Inputs(), func(in infer.Port) *tensor.Tensor {
+		return tensor.Uniform(rng, -4, 4, mapped(in.Shape, func(n int) int { return cmp.Or(max(n, 0), batch) })...)
 	})
+}
+
+func modelOf(t testing.TB, g *graph.Graph) *infer.Model {
+	return must(infer.Limits{}.Compile(&frozen.Model{Graph: g}))(t)
 }
 
 // agree checks that max|got-want| / max|want| is at most 1e-4, and returns it.

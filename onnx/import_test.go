@@ -215,8 +215,8 @@ func TestOpenImageSize(t *testing.T) {
 	file := newDraft(13, -1, 2, -1, -1).do("y = GlobalAveragePool x").Encode()
 	m := must(sized(2, 1, 3).LoadBytes(file))(t)
 	agree(t, run(t, m, counting(1, 2, 1, 3)), values(1, 2, 1, 1)(2, 5))
-	if _, err := LoadBytes(file); !wraps(err, ErrOpenShape, "[? 2 ? ?]") {
-		t.Errorf("without a shape: %v", err)
+	if open := must(LoadBytes(file))(t); m.TakesAnySize() || !slices.Equal(open.Info().Shape, []int{2, infer.Batch, infer.Batch}) {
+		t.Errorf("without a shape it takes %v, and with one any size: %v", open.Info().Shape, m.TakesAnySize())
 	}
 	for _, shape := range [][]int{{3, 4, 4}, {2, 4}, {2, 4, 4, 4}, {2, 0, 4}, {2, -1, 4}} {
 		if _, err := sized(shape...).LoadBytes(file); !wraps(err, nil, "do not fit") {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/onnx/internal/wire"
 )
 
 func readConcat(n *node) *value { return n.concat(n.in, n.int("axis")) }
@@ -12,7 +13,7 @@ func readConcat(n *node) *value { return n.concat(n.in, n.int("axis")) }
 func (n *node) concat(parts []*value, axis int) *value {
 	first := parts[0]
 	axis = n.axis(axis, first.rank())
-	switch parts = slices.DeleteFunc(slices.Clone(parts), func(v *value) bool { return v.len() == 0 }); len(parts) {
+	switch parts = slices.DeleteFunc(slices.Clone(parts), (*value).empty); len(parts) {
 	case 0:
 		return first
 	case 1:
@@ -27,13 +28,13 @@ func writeConcat(w *writer, op graph.Concat) {
 }
 
 func readSlice(n *node) *value {
-	x, starts, ends := n.in[0], n.ints(1, "starts"), n.ints(2, "ends")
+	x, starts, ends := n.in[0], n.sizes(1, "starts"), n.sizes(2, "ends")
 	axes, steps := n.ints(3, "axes"), n.ints(4, "steps")
 	if axes == nil {
 		axes = span(0, len(starts))
 	}
 	if steps == nil {
-		steps = ones(len(starts))
+		steps = ones(len(starts)).Ints()
 	}
 	if len(ends) != len(starts) || len(axes) != len(starts) || len(steps) != len(starts) || slices.Contains(steps, 0) {
 		n.fail("starts, ends, axes and steps differ in length, or a step is 0")
@@ -44,57 +45,67 @@ func readSlice(n *node) *value {
 	return x
 }
 
-func (n *node) slice(x *value, axis, start, end, step int) *value {
-	size := x.shape[axis]
-	limit := func(i, lo, hi int) int { return min(max(strided.Wrap(i, size), lo), hi) }
-	switch {
+func (n *node) slice(x *value, axis int, start, end graph.Size, step int) *value {
+	switch size := x.Shape[axis]; {
 	case step < 0:
-		first, stop := limit(start, 0, size-1), limit(end, -1, size-1)
+		if !start.Known() || !end.Known() {
+			n.refuse("backwards between open sizes")
+		}
+		size := n.side(x, axis)
+		limit := func(i graph.Size, least int) int { return min(max(strided.Wrap(i.Int(), size), least), size-1) }
+		first, stop := limit(start, 0), limit(end, -1)
 		return n.pick(x, axis, max(0, (first-stop-step-1)/-step), func(i int) int { return first + i*step })
-	case limit(start, 0, size) >= limit(end, 0, size):
-		return n.empty(x, axis)
-	case start == 0 && step == 1 && (end == size || end == graph.MaxLen):
-		// Any other end stays as written: it may cut a larger batch than this one.
+	case graph.Limit(end, size).Below(graph.Limit(start, size).Plus(1)):
+		return none(x, axis)
+	case start == zero && step == 1 && (end == size || end.Is(graph.MaxLen)):
+		// Any other end stays as written: it may cut a larger batch than a fixed one.
 		return x
 	}
 	return n.move(graph.Slice{Axis: axis, Start: start, End: end, Step: step}, x)
 }
 
 func writeSlice(w *writer, op graph.Slice) {
-	w.emit("Slice", w.in[0], w.ints(op.Start), w.ints(op.End), w.ints(op.Axis), w.ints(op.Step))
+	w.emit("Slice", w.in[0], w.sizes(op.Start), w.sizes(op.End), w.ints(op.Axis), w.ints(op.Step))
 }
 
 func readSplit(n *node) *value {
-	x, sizes, count := n.in[0], n.listOrInput("split"), len(n.Outputs)
+	x, sizes, count := n.in[0], n.sizes(1, "split"), len(n.Outputs)
+	if n.opset < 13 {
+		sizes = graph.ShapeOf(n.listOrInput("split")...)
+	}
 	axis := n.axis(n.int("axis"), x.rank())
-	whole := x.shape[axis]
+	whole := x.Shape[axis]
 	if count == 0 || n.given("num_outputs") != nil && n.int("num_outputs") != count {
 		n.fail("%d outputs are the wrong number", count)
 	}
 	if len(sizes) == 0 {
-		each := (whole + count - 1) / count
-		sizes = append(slices.Repeat([]int{each}, count-1), whole-each*(count-1))
+		each := whole.Plus(count - 1).Div(graph.Fixed(count))
+		sizes = append(slices.Repeat(graph.Shape{each}, count-1), whole.Sub(each.Mul(graph.Fixed(count-1))))
 	}
 	var parts []*value
-	at := 0
+	at := zero
 	for _, size := range sizes {
-		if len(sizes) != count || size < 0 || size > whole-at {
+		if len(sizes) != count || size.Below(zero) || whole.Sub(at).Below(size) {
 			break
 		}
-		parts, at = append(parts, n.slice(x, axis, at, at+size, 1)), at+size
+		parts, at = append(parts, n.slice(x, axis, at, at.Add(size), 1)), at.Add(size)
 	}
-	if len(parts) != count || at != whole {
-		n.fail("its %d parts do not add up to axis %d of shape %v", count, axis, x.shape)
+	if len(parts) != count || at.Differs(whole) {
+		n.fail("its %d parts do not add up to axis %d of shape %v", count, axis, x.Shape)
 	}
 	n.more = parts[1:]
 	return parts[0]
 }
 
 func readGather(n *node) *value {
-	x, indices := n.in[0], n.ints(1, "indices")
+	x := n.in[0]
 	axis := n.axis(n.int("axis"), x.rank())
+	if at := n.in[1]; at.typ != wire.Float32 && (!at.constant || !at.ints.Known()) {
+		return n.record(graph.Take{Axis: axis}, n.carried(x), n.carried(at)).as(x.typ)
+	}
+	indices := n.ints(1, "indices")
 	y := n.pick(x, axis, len(indices), func(i int) int { return indices[i] })
-	return n.reshape(y, slices.Concat(x.shape[:axis], n.in[1].shape, x.shape[axis+1:])...)
+	return n.reshape(y, slices.Concat(x.Shape[:axis], n.in[1].Shape, x.Shape[axis+1:])...)
 }
 
 func writeGather(w *writer, op graph.Gather) {
@@ -103,13 +114,18 @@ func writeGather(w *writer, op graph.Gather) {
 }
 
 func readTile(n *node) *value {
-	x, repeats := n.in[0], n.ints(1, "repeats")
-	if len(repeats) != x.rank() || len(repeats) > 0 && slices.Min(repeats) < 0 {
-		n.fail("repeats do not suit shape %v", x.shape)
+	x, repeats := n.in[0], n.sizes(1, "repeats")
+	if len(repeats) != x.rank() || slices.ContainsFunc(repeats, func(r graph.Size) bool { return r.Below(zero) }) {
+		n.fail("repeats do not suit shape %v", x.Shape)
 	}
-	for axis, size := range x.shape {
-		if repeats[axis] != 1 {
-			x = n.pick(x, axis, toInt(int64(size)*int64(repeats[axis])), func(i int) int { return i % size })
+	for axis, r := range repeats {
+		switch size := x.Shape[axis]; {
+		case r == one:
+		case r.Known() && size.Known():
+			x = n.pick(x, axis, toInt(size.Mul(r).Int64()), func(i int) int { return i % size.Int() })
+		default:
+			once := slices.Insert(slices.Clone(x.Shape), axis, one)
+			x = n.reshape(n.expand(n.reshape(x, once...), once.With(axis, r)), x.Shape.With(axis, size.Mul(r))...)
 		}
 	}
 	return x
@@ -127,28 +143,30 @@ var borders = map[string]func(i, size int) int{
 }
 
 func readPad(n *node) *value {
-	x, pads, axes := n.in[0], n.ints(1, "pads"), n.ints(3, "axes")
+	x, pads, axes := n.in[0], n.sizes(1, "pads"), n.ints(3, "axes")
 	if axes == nil {
 		axes = span(0, x.rank())
 	}
 	if len(pads) != 2*len(axes) {
 		n.fail("%d pads do not suit %d axes", len(pads), len(axes))
 	}
-	op := graph.Pad{Before: make([]int, x.rank()), After: make([]int, x.rank())}
+	op := graph.Pad{Before: make(graph.Shape, x.rank()), After: make(graph.Shape, x.rank())}
 	border, padded := borders[n.text("mode")], ones(x.rank())
 	var grows bool
 	for i, axis := range n.axes(axes, x.rank()) {
 		before, after := pads[i], pads[i+len(axes)]
-		x = n.slice(x, axis, max(-before, 0), max(x.shape[axis]+min(after, 0), 0), 1) // negative pads crop
-		if before, after = max(before, 0), max(after, 0); before+after == 0 {
+		x = n.slice(x, axis, zero.Sub(before).Max(zero), x.Shape[axis].Add(after.Min(zero)).Max(zero), 1) // negative pads crop
+		if before, after = before.Max(zero), after.Max(zero); before == zero && after == zero {
 			continue
 		}
-		size := x.shape[axis]
-		if size == 0 {
+		size := x.Shape[axis]
+		if size == zero {
 			n.refuse("on an empty tensor")
 		}
 		if border != nil {
-			x = n.pick(x, axis, before+size+after, func(i int) int { return border(i-before, size) })
+			n.known(1, "pads")
+			size := n.side(x, axis)
+			x = n.pick(x, axis, before.Int()+size+after.Int(), func(i int) int { return border(i-before.Int(), size) })
 		} else {
 			op.Before[axis], op.After[axis], padded[axis], grows = before, after, size, true
 		}
@@ -158,7 +176,7 @@ func readPad(n *node) *value {
 	}
 	n.tensors(x)
 	fill := n.input(2)
-	if fill == nil || fill.len() == 0 {
+	if fill == nil || fill.empty() {
 		return n.apply(op, x)
 	}
 	c, ok := fill.number()
@@ -170,9 +188,9 @@ func readPad(n *node) *value {
 		return n.apply(frame, x)
 	}
 	// A model file cannot hold an infinite attribute, but it can hold an infinite weight.
-	return n.add(n.apply(op, x), n.apply(frame, n.filled(0, padded...)))
+	return n.add(n.apply(op, x), n.apply(frame, n.expand(floats([]float32{0}), padded)))
 }
 
 func writePad(w *writer, op graph.Pad) {
-	w.emit("Pad", w.in[0], w.ints(slices.Concat(op.Before, op.After)...), w.number(op.Value))
+	w.emit("Pad", w.in[0], w.sizes(slices.Concat(op.Before, op.After)...), w.number(op.Value))
 }

@@ -9,9 +9,8 @@ import (
 
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/captest"
-	"github.com/quern/quern/internal/frozen"
-	"github.com/quern/quern/internal/frozen/frozentest"
 	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/graph/graphtest"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 
@@ -42,7 +41,7 @@ func TestCostlyFiles(t *testing.T) {
 		{"ConstantOfShape", constants, func(d *draft) { d.ints("s", 1<<14, 1<<13).do("y = ConstantOfShape s") }},
 		{"Expand", constants, func(d *draft) { d.ints("s", 1, 1, 1<<13, 1<<13).do("y = Expand x s") }},
 		{"Tile", constants, func(d *draft) { d.ints("r", 1, 1, 1, 1<<40).do("y = Tile x r") }},
-		{"Tile of nothing", "more than", func(d *draft) {
+		{"Tile of nothing", "cannot become", func(d *draft) {
 			d.floats("e", nil, 0).ints("s", 0, 1<<28, 1<<28).ints("r", 1, 1, 1<<28).do("z = Reshape e s", "allowzero", 1).do("y = Tile z r")
 		}},
 		{"Range", constants, func(d *draft) { d.scalar("a", 1).scalar("b", 1<<27).do("y = Range a b a") }},
@@ -74,6 +73,14 @@ func TestCostlyFiles(t *testing.T) {
 			}
 			forever(d.scalar("n", 9), body)
 		}},
+		{"endless arithmetic on sizes", constants, func(d *draft) {
+			d.do("s = Shape x").ints("two", 2)
+			d.do("y = Loop _ _ s", "body", new(draft).do("a = Mul v s").do("b = Add a v").do("h = Div b two").do("w = Max h a").body("i c v", "c w"))
+		}},
+		{"many open sizes", constants, func(d *draft) { d.ints("r", 1<<20).do("s = Shape x").do("t = Tile s r").do("y = Mul t t") }},
+		{"huge at any size", "Limits.Workspace", func(d *draft) {
+			d.ints("by", 1<<14, 1, 1, 1<<14).do("s = Shape x").do("to = Mul s by").do("y = Expand x to")
+		}},
 		{"empty nodes", "unsupported", func(d *draft) { d.Nodes = make([]wire.Node, wire.MaxFields/5) }},
 		{"many fields", "Limits.Nodes", func(d *draft) { d.do("y = Relu x", "list", make([]int, wire.MaxFields)) }},
 		{"external data", "Limits.Weights", func(d *draft) {
@@ -92,7 +99,7 @@ func TestCostlyFiles(t *testing.T) {
 				if err == nil {
 					_, err = m.Run(t.Context(), counting(1, 1, 1, 1))
 				}
-				if !frozentest.Refused(t, err) || !wraps(err, nil, c.want) {
+				if !graphtest.Refused(t, err) || !wraps(err, nil, c.want) {
 					t.Errorf("got error %v, want %q", err, c.want)
 				}
 			})
@@ -108,10 +115,9 @@ func TestLongAxesAreNotSpeltOut(t *testing.T) {
 		graph.InstanceNorm{}:                                 {1, side, 1, 1},
 		graph.Pool{Kernel: [2]int{1, 1 << 14}, Window: wide}: {1, 1, 1, side},
 	} {
-		m := must(frozen.NewModel(&frozen.Graph{
-			Inputs: []frozen.Input{{Name: "x", Shape: shape}}, Nodes: []frozen.Node{{Op: op, Inputs: []string{"x"}, Output: "y"}}, Outputs: []string{"y"},
-		}))(t)
-		if err := Write(io.Discard, m.(*infer.Model)); !wraps(err, nil, "too large") {
+		b := graphtest.New(1, shape...)
+		b.Op(op, "x")
+		if err := Write(io.Discard, modelOf(t, b.Graph())); !wraps(err, nil, "too large") {
 			t.Errorf("%s: %v", op.Name(), err)
 		}
 	}

@@ -2,19 +2,20 @@ package onnx
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"math"
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
+	"slices"
 
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/frozen"
+	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 
@@ -25,13 +26,13 @@ const (
 	fieldsPerNode = 64
 )
 
-// ErrOpenShape is the cause when a file leaves an input's height, width or other size open,
-// besides the batch, and the caller did not supply it.
-var ErrOpenShape = errors.New("only the batch size may stay open")
+// ErrOpenShape is a cause when a file cannot be imported with the sizes open that it leaves
+// open, besides the batch. [Options.Shapes] fixes them.
+var ErrOpenShape = errors.New("the file may load if its open sizes are fixed")
 
 // Options adjusts an import. Most files need none.
 type Options struct {
-	// Shapes is for a file that leaves more than the batch size open. It has the shape of one
+	// Shapes fixes the sizes that a file leaves open, besides the batch. It has the shape of one
 	// sample of each input, such as {3, 224, 224}. Other inputs keep the shape that the file declares.
 	Shapes [][]int
 	// Limits applies to the import, and the model keeps it. Weights caps the file and
@@ -168,21 +169,17 @@ func (o Options) load(data []byte, folder fs.FS) (_ *infer.Model, err error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, field := range metadata(&g.Description) {
+	f := &frozen.Model{Graph: g}
+	for _, field := range metadata(f) {
 		if text, ok := file.Metadata[field.key]; ok {
 			if len(text) > limits.Weights/64 && len(text) > 1<<24 {
 				return nil, frozen.Exceeds("Weights", limits.Weights, "metadata %s takes as much as %d bytes of weights", field.key, 64*int64(len(text)))
 			}
-			d := json.NewDecoder(strings.NewReader(text))
-			d.DisallowUnknownFields()
-			if err := d.Decode(field.value); err != nil {
+			if err := frozen.DecodeJSON([]byte(text), field.value); err != nil {
 				return nil, fmt.Errorf("metadata %s: %.200w", field.key, err)
 			}
 		}
 	}
-	m, err := frozen.NewModel(g)
-	if err != nil {
-		return nil, err
-	}
-	return m.(*infer.Model).WithLimits(o.Limits)
+	maps.DeleteFunc(g.Usual, func(name string, _ int) bool { return !slices.Contains(g.Open(), graph.Open(name)) })
+	return o.Limits.Compile(f)
 }

@@ -27,18 +27,18 @@ func wraps(err, target error, phrases ...string) bool {
 
 func TestEverythingUnsupportedIsNamedAtOnce(t *testing.T) {
 	d := newDraft(20, -1, 1, 2, 2, 2).floats("w", []float32{1}, 1, 1, 1, 1, 1).
-		do("a = Conv x w").do("b = Where x x x").do("c = Cast x", "to", int(wire.Int32)).
+		do("a = Conv x w").do("b = Where x x x").do("c = Cast x", "to", int(wire.Int8)).
 		do("p indices = MaxPool x", "kernel_shape", []int{1, 1, 1}).do("e = Identity indices").do("f = Add x half").
 		do("g = LSTM a").do("h = LSTM g").do("i = Resize h", "mode", "cubic", "antialias", 1).do("j = Relu i", "leak", 1).
 		do("k = Reshape j j", "allowzero", "yes").do("l = If k", "then_branch", new(draft).do("m = Evil\x1b[2J x").body("", "m")).
 		do("y = FusedConv l")
 	d.Nodes[len(d.Nodes)-1].Domain = "com.example"
-	d.Inputs = append(d.Inputs, wire.Port{Name: "tokens", Type: wire.Int64})
+	d.Inputs = append(d.Inputs, wire.Port{Name: "words", Type: 8})
 	d.Initializers = append(d.Initializers, wire.Tensor{Name: "half", Type: 10})
 	_, err := LoadBytes(d.Encode())
-	if !wraps(err, errors.ErrUnsupported, "Conv in 3 dimensions", "Where on values computed at run time", "Cast to int32",
+	if !wraps(err, errors.ErrUnsupported, "Conv in 3 dimensions", "Where on values computed at run time", "Cast to int8",
 		"output 2 of MaxPool", "float16 tensors", "operator LSTM", "Resize with mode=cubic", "Resize with antialias=1",
-		"Relu with attribute leak", "allowzero of the wrong type", "Evil", "operator com.example.FusedConv", `int64 input "tokens"`) ||
+		"Relu with attribute leak", "allowzero of the wrong type", "Evil", "operator com.example.FusedConv", `string input "words"`) ||
 		strings.Count(err.Error(), "LSTM") != 1 {
 		t.Error(err)
 	}
@@ -66,7 +66,7 @@ func TestBadModels(t *testing.T) {
 		"divides by zero":           start().ints("z", 0).do("y = Div z z"),
 		`int64 output "y"`:          start().do("y = Shape x"),
 		"training mode":             newDraft(11, 1, 1).floats("k", []float32{1}, 1).do("y m v = BatchNormalization x k k k k"),
-		"differs between batches":   start().do("n = Size x").do("f = Cast n", "to", 1).do("y = Div x f"),
+		"an open size decides":      start().do("s = Shape x").do("y = ReduceSum x s"),
 		"needs 400000000 bytes":     start().floats("w", nil, 10000, 10000),
 		"negative size":             start().floats("w", nil, -1),
 		"more than":                 start().floats("w", nil, 1<<20, 1<<20),

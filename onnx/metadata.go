@@ -1,6 +1,6 @@
 package onnx
 
-import "github.com/quern/quern/internal/meta"
+import "github.com/quern/quern/internal/frozen"
 
 // A property is an entry of a file's metadata, and a pointer to what it holds as JSON.
 type property struct {
@@ -8,8 +8,9 @@ type property struct {
 	value any
 }
 
-func metadata(d *meta.Description) []property {
+func metadata(d *frozen.Model) []property {
 	return []property{
 		{"quern.preprocess", &d.Preprocess}, {"quern.classes", &d.Classes}, {"quern.meaning", &d.Meaning}, {"quern.seen", &d.Seen},
+		{"quern.sizes", &d.Usual},
 	}
 }

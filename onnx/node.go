@@ -9,6 +9,7 @@ import (
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/strided"
 	"github.com/quern/quern/onnx/internal/wire"
+	"github.com/quern/quern/tensor"
 )
 
 // A node is an ONNX node that is being lowered. Its methods are what readers are written in.
@@ -45,26 +46,51 @@ func (n *node) input(i int) *value {
 	return nil
 }
 
-// known returns input i, which must be a constant or absent.
+// known returns input i, which must be absent, or a constant with no open size in it.
 func (n *node) known(i int, what string) *value {
 	v := n.input(i)
 	if v != nil && !v.constant {
 		n.refuse("with %s computed at run time", what)
+	} else if v != nil && !v.ints.Known() {
+		n.refuse("with %s that an open size decides", what)
 	}
 	return v
 }
 
-// ints returns the elements of input i, which are none if it is absent.
-func (n *node) ints(i int, what string) []int {
-	v := n.known(i, what)
+// sizes returns the elements of input i, which are none if it is absent.
+func (n *node) sizes(i int, what string) graph.Shape {
+	v := n.input(i)
 	if v == nil {
 		return nil
 	}
 	if !v.integer() {
+		n.known(i, what)
 		n.fail("%s must be integers", what)
 	}
 	n.spend(v.len())
-	return toInts(v.ints)
+	return mapped(v.ints, func(s graph.Size) graph.Size {
+		if s.Known() {
+			return graph.Fixed(toInt(s.Int64()))
+		}
+		n.spend(openCost)
+		return s
+	})
+}
+
+// ints is sizes for those that must be known.
+func (n *node) ints(i int, what string) []int {
+	if n.known(i, what) == nil {
+		return nil
+	}
+	return n.sizes(i, what).Ints()
+}
+
+// side returns the size of one of x's axes, which must be known.
+func (n *node) side(x *value, axis int) int {
+	if !x.Shape[axis].Known() {
+		n.refuse("along an axis of open size")
+	}
+	return x.Shape[axis].Int()
 }
 
 // listOrInput returns a list that newer opsets moved from an attribute to the second input.
@@ -105,100 +131,127 @@ func (n *node) tensors(values ...*value) {
 		if v.typ != wire.Float32 {
 			n.refuse("on %v values", v.typ)
 		}
-		if v.len() == 0 {
+		if v.empty() {
 			n.refuse("on an empty tensor")
 		}
 	}
 }
 
-// apply returns the result of op, leaving out absent inputs. If they are all constants, and
-// op takes them row-major and in time proportional to their size, it is a constant too.
-func (n *node) apply(op graph.Op, in ...*value) *value {
+// record adds an operation to the graph, leaving out absent inputs.
+func (n *node) record(op graph.Op, in ...*value) *value {
 	in = slices.DeleteFunc(slices.Clone(in), func(v *value) bool { return v == nil })
 	n.spend(stepCost * len(in))
 	n.tensors(in...)
-	step, err := graph.Bind(op, mapped(in, func(v *value) graph.Type { return graph.Type{Shape: v.shape} }))
-	n.check(err)
-	out := &value{typ: wire.Float32, shape: step.Out.Shape, op: op, in: in}
-	switch op.(type) {
-	case graph.Conv, graph.Pool, graph.LRN, graph.BatchNorm, graph.Linear, graph.MatMul:
-	default:
-		if !slices.ContainsFunc(in, func(v *value) bool { return !v.constant }) && !slices.Contains(step.In, graph.ChannelsLast) {
-			return n.fold(out)
+	in = mapped(in, n.carried)
+	v, err := graph.Apply(op, mapped(in, func(v *value) *graph.Value {
+		if v.constant && v.Weight == nil {
+			v.Weight = tensor.From(v.floats, v.Shape.Ints()...)
 		}
-	}
+		return v.Value
+	})...)
+	n.check(err)
 	if len(n.steps)/stepsPerNode > n.limits.Nodes {
 		n.check(frozen.Exceeds("Nodes", n.limits.Nodes, "the graph has over %d operations", len(n.steps)))
 	}
-	n.steps = append(n.steps, out)
-	return out
+	n.steps = append(n.steps, v)
+	return &value{Value: v, typ: wire.Float32, in: in}
 }
 
-func (n *node) fold(v *value) *value {
-	n.spend(v.len())
-	operand := func(v *value) graph.Operand { return graph.NewOperand(graph.Type{Shape: v.shape}, v.floats) }
-	for _, in := range v.in {
-		n.spend(in.len())
+// apply is record, but folds op if its inputs are all constants, and it takes them
+// row-major and in time proportional to their size.
+func (n *node) apply(op graph.Op, in ...*value) *value {
+	v := n.record(op, in...)
+	switch op.(type) {
+	case graph.Conv, graph.Pool, graph.LRN, graph.BatchNorm, graph.Linear, graph.MatMul:
+		return v
 	}
-	out := floats(make([]float32, v.len()), v.shape...)
+	if v.Variable || slices.ContainsFunc(v.in, func(x *value) bool { return !x.constant }) {
+		return v
+	}
+	types := mapped(v.in, func(x *value) graph.Type { return graph.Type{Shape: x.Shape.Ints()} })
+	if slices.Contains(graph.Arrange(op, types, v.Shape.Ints()).In, graph.ChannelsLast) {
+		return v
+	}
+	for _, x := range append(v.in, v) {
+		n.spend(x.len())
+	}
 	r := parallel.Get()
 	defer parallel.Put(r)
-	v.op.Forward(r, mapped(v.in, operand), operand(out))
-	return out
+	n.check(v.Fold(r))
+	n.steps = n.steps[:len(n.steps)-1]
+	return constant(wire.Float32, v.Shape, v.Weight.Data(), nil)
 }
 
-// move is apply for an operation that only moves elements, so that it serves integers too:
-// it moves their positions, which float32 holds exactly, and then looks them up.
+// move is apply for an operation that only moves elements, so that it serves integers too.
 func (n *node) move(op graph.Op, in ...*value) *value {
-	if !in[0].integer() {
-		return n.apply(op, in...)
-	}
-	var all []int64
-	positions := mapped(in, func(v *value) *value {
+	constants, sizes := graph.SizesOf(op).Known(), false
+	for _, v := range in {
 		n.sameType(in[0], v)
-		p := n.positions(v, len(all))
-		all = append(all, v.ints...)
-		return p
-	})
-	return lookUp(in[0].typ, all, n.apply(op, positions...))
-}
-
-func (n *node) positions(v *value, first int) *value {
-	if n.spend(v.len()); first+v.len() > 1<<24 {
-		n.refuse("on so many integers")
+		constants, sizes = constants && v.constant, sizes || v.ints != nil
 	}
-	return floats(mapped(span(first, first+v.len()), func(i int) float32 { return float32(i) }), v.shape...)
+	if constants && sizes {
+		return n.lookUp(in, func(positions []*value) *value { return n.apply(op, positions...) })
+	}
+	y := n.apply(op, mapped(in, n.carried)...)
+	y.typ = in[0].typ
+	return y
 }
 
-func lookUp(typ wire.Type, all []int64, positions *value) *value {
-	return integers(typ, mapped(positions.floats, func(p float32) int64 { return all[int(p)] }), positions.shape...)
+// lookUp has f move the positions of some constants' elements, which float32 holds exactly,
+// and then looks them up.
+func (n *node) lookUp(in []*value, f func(positions []*value) *value) *value {
+	var numbers []float32
+	var sizes graph.Shape
+	moved := f(mapped(in, func(v *value) *value {
+		first := len(sizes)
+		if n.spend(v.len()); first+v.len() > graph.MaxInteger {
+			n.refuse("on so many integers")
+		}
+		numbers, sizes = append(numbers, v.floats...), append(sizes, make(graph.Shape, v.len())...)
+		copy(sizes[first:], v.ints)
+		return constant(wire.Float32, v.Shape, mapped(span(first, len(sizes)), func(i int) float32 { return float32(i) }), nil)
+	}))
+	if !moved.constant {
+		n.refuse("on sizes of shape %v", in[0].Shape)
+	}
+	if numbers != nil {
+		numbers = mapped(moved.floats, func(p float32) float32 { return numbers[int(p)] })
+	}
+	return constant(in[0].typ, moved.Shape, numbers, mapped(moved.floats, func(p float32) graph.Size { return sizes[int(p)] }))
 }
 
-// filled returns a constant whose elements are all x.
-func (n *node) filled(x float32, shape ...int) *value {
-	n.check(graph.CheckShape(shape))
-	n.spend(strided.Len(shape))
-	return floats(slices.Repeat([]float32{x}, strided.Len(shape)), shape...)
+// filled returns a constant of a known shape whose elements are all x.
+func (n *node) filled(x float32, shape graph.Shape) *value {
+	n.check(shape.Check())
+	n.spend(shape.Len().Int())
+	return constant(wire.Float32, shape, slices.Repeat([]float32{x}, shape.Len().Int()), nil)
 }
 
-// reshape gives x a shape, in which one size may be -1.
-func (n *node) reshape(x *value, to ...int) *value {
+// reshape gives x a shape, in which one size may be free.
+func (n *node) reshape(x *value, to ...graph.Size) *value {
 	if len(to) > graph.MaxRank {
 		n.refuse("with over %d axes", graph.MaxRank)
 	}
-	to, err := strided.Reshaped(x.shape, to)
+	shape, err := x.Shape.Reshaped(to)
 	n.check(err)
-	n.check(strided.Check(to, graph.MaxLen)) // an empty tensor could take any other sizes
-	if _, ok := x.op.(graph.Reshape); ok {
+	typ := x.typ
+	if _, ok := x.Op.(graph.Reshape); ok {
 		x = x.in[0]
 	}
 	switch {
-	case slices.Equal(x.shape, to):
+	case slices.Equal(x.Shape, shape) && x.typ == typ:
 		return x
-	case x.constant:
-		return &value{typ: x.typ, shape: to, constant: true, floats: x.floats, ints: x.ints}
+	case x.constant && shape.Known():
+		return constant(x.typ, shape, x.floats, x.ints)
 	}
-	return n.apply(graph.Reshape{To: to}, x)
+	// Leaving an open size free, where that gives the same, keeps the file's attributes short.
+	op := graph.Reshape{To: shape}
+	for i, size := range shape {
+		if same, _ := x.Shape.Reshaped(shape.With(i, free)); !size.Known() && slices.Equal(same, shape) && (to[i] == free || !slices.Contains(op.To, free)) {
+			op.To = shape.With(i, free)
+		}
+	}
+	return n.apply(op, n.carried(x)).as(typ)
 }
 
 func (n *node) permute(x *value, axes ...int) *value {
@@ -212,18 +265,14 @@ func (n *node) permute(x *value, axes ...int) *value {
 func (n *node) pick(x *value, axis, count int, position func(i int) int) *value {
 	n.spend(count)
 	indices := mapped(span(0, count), position)
-	if count == x.shape[axis] && slices.Equal(indices, span(0, count)) {
+	if x.Shape[axis].Is(count) && slices.Equal(indices, span(0, count)) {
 		return x
 	}
 	if count == 0 {
-		return n.empty(x, axis)
+		return none(x, axis)
 	}
 	return n.move(graph.Gather{Axis: axis, Indices: indices}, x)
 }
 
-// empty returns none of x along an axis.
-func (n *node) empty(x *value, axis int) *value {
-	out := &value{typ: x.typ, shape: slices.Clone(x.shape), constant: true}
-	out.shape[axis] = 0
-	return out
-}
+// none returns nothing of x along an axis.
+func none(x *value, axis int) *value { return constant(x.typ, x.Shape.With(axis, zero), nil, nil) }

@@ -14,8 +14,8 @@ func (n *node) asImage(op graph.Op, weights ...*value) *value {
 	if x.rank() == 4 {
 		return n.apply(op, in...)
 	}
-	in[0] = n.reshape(x, x.shape[0], x.shape[1], 1, -1)
-	return n.reshape(n.apply(op, in...), x.shape...)
+	in[0] = n.reshape(x, x.Shape[0], x.Shape[1], one, free)
+	return n.reshape(n.apply(op, in...), x.Shape...)
 }
 
 func readBatchNorm(n *node) *value {
@@ -25,7 +25,7 @@ func readBatchNorm(n *node) *value {
 	op := graph.BatchNorm{Eps: n.float("epsilon")}
 	switch x := n.in[0]; x.rank() {
 	case 1: // of one channel
-		return n.reshape(n.apply(op, slices.Concat([]*value{n.reshape(x, -1, 1)}, n.in[1:])...), -1)
+		return n.reshape(n.apply(op, slices.Concat([]*value{n.reshape(x, free, one)}, n.in[1:])...), free)
 	case 2:
 		return n.apply(op, n.in...)
 	}
@@ -73,7 +73,7 @@ func readLayerNorm(n *node) *value {
 	axis := n.axis(n.int("axis"), x.rank())
 	y, mean, invStd := n.standardize(x, axis) // dropped again if nothing uses them
 	n.more = []*value{mean, invStd}
-	if tail := x.shape[axis:]; slices.Equal(scale.shape, tail) && (bias == nil || slices.Equal(bias.shape, tail)) {
+	if tail := x.Shape[axis:]; slices.Equal(scale.Shape, tail) && (bias == nil || slices.Equal(bias.Shape, tail)) {
 		return n.apply(graph.LayerNorm{Eps: n.float("epsilon")}, x, scale, bias)
 	}
 	if y = n.mul(y, scale); bias != nil {
@@ -95,7 +95,7 @@ func readRMSNorm(n *node) *value {
 
 // scaleChannels applies the second and third inputs as a scale and a bias along axis 1 of x.
 func (n *node) scaleChannels(x *value) *value {
-	perChannel := append([]int{x.shape[1]}, ones(x.rank()-2)...)
+	perChannel := ones(x.rank()-1).With(0, x.Shape[1])
 	return n.add(n.mul(x, n.reshape(n.in[1], perChannel...)), n.reshape(n.in[2], perChannel...))
 }
 
@@ -104,7 +104,7 @@ func readInstanceNorm(n *node) *value {
 }
 
 func writeInstanceNorm(w *writer, op graph.InstanceNorm) {
-	c := w.result[1]
+	c := w.known(w.node.Shape[1])
 	if !w.afford(2, c) {
 		return
 	}
@@ -114,14 +114,14 @@ func writeInstanceNorm(w *writer, op graph.InstanceNorm) {
 
 func readGroupNorm(n *node) *value {
 	x, groups := n.in[0], n.int("num_groups")
-	if x.rank() < 2 || groups < 1 || x.shape[1]%groups != 0 {
-		n.fail("input %v does not have %d groups of channels", x.shape, groups)
+	if x.rank() < 2 || groups < 1 || n.side(x, 1)%groups != 0 {
+		n.fail("input %v does not have %d groups of channels", x.Shape, groups)
 	}
-	y, _, _ := n.standardize(n.reshape(x, x.shape[0], groups, -1), 2)
-	if n.opset < 21 && n.in[1].len() == groups { // the scale and bias were once for each group
-		return n.reshape(n.scaleChannels(y), x.shape...)
+	y, _, _ := n.standardize(n.reshape(x, x.Shape[0], graph.Fixed(groups), free), 2)
+	if n.opset < 21 && n.in[1].Shape.Len().Is(groups) { // the scale and bias were once for each group
+		return n.reshape(n.scaleChannels(y), x.Shape...)
 	}
-	return n.scaleChannels(n.reshape(y, x.shape...))
+	return n.scaleChannels(n.reshape(y, x.Shape...))
 }
 
 func readLpNorm(n *node) *value {
@@ -190,7 +190,7 @@ func logSumExp(n *node, x *value, op graph.Reduce) *value {
 	// Taking out the maximum prevents overflow. It is kept finite, so that ∞-∞ cannot arise.
 	top := n.apply(graph.NewClamp(-3e38, 3e38), largest(n, x, graph.Reduce{Axes: op.Axes, KeepDims: true}))
 	y := logSum(n, n.apply(graph.Exp, n.sub(x, top)), op)
-	return n.add(y, n.reshape(top, y.shape...))
+	return n.add(y, n.reshape(top, y.Shape...))
 }
 
 func writeReduce(w *writer, op graph.Reduce) {

@@ -11,7 +11,7 @@ import (
 	"github.com/quern/quern/vision"
 )
 
-var exportsFolder = flag.String("exports", "", "a `folder` written by testdata/torchvision_export.py, to check instead of three small networks")
+var exportsFolder = flag.String("exports", "", "a `folder` written by testdata/torchvision_export.py, to check instead of four small networks")
 
 // Every file must take a batch of 3 and a batch of 1, whatever it was exported with.
 func TestPyTorchExports(t *testing.T) {

@@ -6,9 +6,9 @@ import (
 	"github.com/quern/quern/internal/graph"
 )
 
-// readResize resizes one axis at a time, by picking the nearest positions or blending two.
+// readResize resizes one axis at a time.
 func readResize(n *node) *value {
-	x, axes, sizes := n.in[0], n.list("axes"), n.ints(3, "sizes")
+	x, axes, sizes := n.in[0], n.list("axes"), n.sizes(3, "sizes")
 	if n.tensors(x); len(axes) == 0 {
 		axes = span(0, x.rank())
 	}
@@ -20,63 +20,63 @@ func readResize(n *node) *value {
 		n.fail("it needs either a scale or a size for each of %d axes", len(axes))
 	}
 	for i, axis := range n.axes(axes, x.rank()) {
-		from := float64(x.shape[axis])
-		var scale, exact float64
+		op, from := graph.Resize{Axis: axis, Align: n.text("coordinate_transformation_mode")}, x.Shape[axis]
+		if n.text("mode") == "nearest" {
+			op.Round = n.text("nearest_mode")
+		}
+		var exact float64
 		if len(sizes) > 0 {
-			exact, scale = float64(sizes[i]), float64(sizes[i])/from
+			op.To, exact = sizes[i], float64(sizes[i].Int())
 		} else {
 			// The product is rounded to float32, or 0.7 of 10 would fall short of 7.
-			exact, scale = float64(float32(from)*scales[i]), float64(scales[i])
+			op.Scale, exact = scales[i], float64(float32(from.Int())*scales[i])
 		}
-		if exact < 1 || exact > graph.MaxLen || math.IsNaN(exact) {
-			n.fail("axis %d of shape %v cannot be resized to %g", axis, x.shape, exact)
+		known := from.Known() && op.To.Known()
+		if !known {
+			exact = float64(op.Scale)
 		}
-		if scale != 1 {
-			x = n.resize(x, axis, int(exact), n.sourceOf(from, exact, scale))
+		switch {
+		case op.Scale == 1 || op.To == from:
+		case op.Align == "align_corners" && exact != math.Floor(exact):
+			n.refuse("with align_corners to a fractional size") // runtimes disagree on its meaning
+		case !known:
+			x = n.apply(op, x)
+		case exact >= 1 && exact <= graph.MaxLen:
+			x = n.resize(x, op, int(exact))
+		default:
+			n.fail("axis %d of shape %v cannot be resized to %g", axis, x.Shape, exact)
 		}
 	}
 	return x
 }
 
-// sourceOf returns the function from a position in the result to one in the input. The
-// result's exact size is from·scale, before rounding down.
-func (n *node) sourceOf(from, exact, scale float64) func(i float64) float64 {
-	to := math.Floor(exact)
-	switch mode := n.text("coordinate_transformation_mode"); {
-	case mode == "asymmetric":
-		return func(i float64) float64 { return i / scale }
-	case mode == "align_corners" && to != exact:
-		n.refuse("with align_corners to a fractional size") // runtimes disagree on its meaning
-	case to == 1 && (mode == "align_corners" || mode == "pytorch_half_pixel"):
-		return func(float64) float64 { return 0 }
-	case mode == "align_corners":
-		return func(i float64) float64 { return i * (from - 1) / (to - 1) }
-	case mode == "half_pixel_symmetric":
-		return func(i float64) float64 { return from/2*(1-to/exact) + (i+0.5)/scale - 0.5 }
-	}
-	return func(i float64) float64 { return (i+0.5)/scale - 0.5 }
-}
-
-var roundings = map[string]func(float64) float64{
-	"floor":              math.Floor,
-	"ceil":               math.Ceil,
-	"round_prefer_floor": func(x float64) float64 { return math.Ceil(x - 0.5) },
-	"round_prefer_ceil":  func(x float64) float64 { return math.Floor(x + 0.5) },
-}
-
-func (n *node) resize(x *value, axis, count int, source func(float64) float64) *value {
-	// Rounding to float32 keeps a position that should be whole from falling just short.
-	at := func(i int) float64 {
-		return min(max(float64(float32(source(float64(i)))), 0), float64(x.shape[axis]-1))
-	}
+// resize spells op out for known sizes, which allows it any scale: it picks the nearest
+// positions, or blends two.
+func (n *node) resize(x *value, op graph.Resize, count int) *value {
+	n.spend(count)
+	at := make([]float32, count)
+	op.Sources(at, x.Shape[op.Axis].Int())
 	pick := func(round func(float64) float64) *value {
-		return n.pick(x, axis, count, func(i int) int { return int(round(at(i))) })
+		return n.pick(x, op.Axis, count, func(i int) int { return int(round(float64(at[i]))) })
 	}
-	if n.text("mode") == "nearest" {
-		return pick(roundings[n.text("nearest_mode")])
+	below := pick(math.Floor)
+	if op.Round != "" {
+		return below
 	}
-	below, above := pick(math.Floor), pick(math.Ceil)
-	share := mapped(span(0, count), func(i int) float32 { return float32(at(i) - math.Floor(at(i))) })
-	weight := floats(share, append([]int{count}, ones(x.rank()-1-axis)...)...)
-	return n.add(below, n.mul(n.sub(above, below), weight))
+	above, share := pick(math.Ceil), mapped(at, func(at float32) float32 { return at - float32(math.Floor(float64(at))) })
+	return n.add(below, n.mul(n.sub(above, below), floats(share, ones(x.rank()-op.Axis).With(0, graph.Fixed(count)).Ints()...)))
+}
+
+func writeResize(w *writer, op graph.Resize) {
+	if op.Scale != 0 {
+		w.emit(w.row, w.in[0], "", w.floats([]float32{op.Scale}, 1))
+	} else {
+		w.emit(w.row, w.in[0], "", "", w.sizes(op.To))
+	}
+	w.set("axes", []int{(op.Axis + len(w.shapes[0])) % len(w.shapes[0])})
+	if w.set("coordinate_transformation_mode", op.Align); op.Round != "" {
+		w.set("nearest_mode", op.Round)
+	} else {
+		w.set("mode", "linear")
+	}
 }

@@ -1,14 +1,16 @@
 package onnx
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"math"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/atomicfile"
@@ -26,10 +28,17 @@ func Save(path string, m *infer.Model) error {
 	return atomicfile.Write(path, func(w io.Writer) error { return Write(w, m) })
 }
 
-// Write writes m as an ONNX file of opset 20, with the weights inside it and an open batch
-// size. The same model always gives the same bytes.
+// Write writes m as an ONNX file of opset 20, with the weights inside it and the sizes open
+// that are open in m. The same model always gives the same bytes.
 func Write(w io.Writer, m *infer.Model) error {
-	file, err := translate(frozen.GraphOf(m))
+	f := *infer.Source(m)
+	file, err := translate(f)
+	if errors.Is(err, errOpen) && len(f.Usual) > 0 {
+		if f.Graph, err = f.At(f.UsualSizes()); err == nil {
+			f.Usual = nil
+			file, err = translate(f)
+		}
+	}
 	if err != nil {
 		return fmt.Errorf("onnx: %w", err)
 	}
@@ -41,42 +50,37 @@ func Write(w io.Writer, m *infer.Model) error {
 	return err
 }
 
-func translate(g *frozen.Graph) (*wire.Model, error) {
-	types, err := g.Probe()
-	if err != nil {
-		return nil, err
-	}
-	shape := func(name string) []int { return types[0][name].Shape }
+// errOpen is why a file gets the usual height and width, if the model has them, and not any.
+var errOpen = errors.New("ONNX's operators can spell it out only at known sizes")
+
+func translate(f frozen.Model) (*wire.Model, error) {
+	g := f.Cut(f.Outputs...)
 	w := &writer{
 		file:  &wire.Model{IRVersion: exportIRVersion, Opset: exportOpset, Producer: "quern", Metadata: map[string]string{}},
-		names: namespace{},
+		names: graph.Namespace{Separator: "_"}, inputs: g.Inputs, outputs: g.Outputs, types: portTypes(g), computed: map[graph.Size]string{},
 	}
-	for name := range types[0] {
-		w.names.unique(name)
+	weights := g.Weights()
+	for _, v := range slices.Concat(g.Inputs, weights, g.Nodes) {
+		w.names.Unique(v.Name)
 	}
-	for _, in := range g.Inputs {
-		w.file.Inputs = append(w.file.Inputs, port(in.Name, types))
-	}
-	for _, name := range g.Outputs {
-		w.file.Outputs = append(w.file.Outputs, port(name, types))
-	}
-	for _, name := range slices.Sorted(maps.Keys(g.Weights)) {
-		w.file.Initializers = append(w.file.Initializers, floatTensor(name, g.Weights[name].Contiguous().Data(), shape(name)))
+	w.file.Inputs, w.file.Outputs = mapped(g.Inputs, w.port), mapped(g.Outputs, w.port)
+	slices.SortFunc(weights, func(a, b *graph.Value) int { return strings.Compare(a.Name, b.Name) })
+	for _, v := range weights {
+		w.file.Initializers = append(w.file.Initializers, floatTensor(v.Name, v.Weight.Contiguous().Data(), v.Weight.Shape()))
 	}
 	exports := exportsByName()
-	for _, n := range g.Nodes {
-		e, ok := exports[n.Op.Name()]
+	for _, v := range g.Nodes {
+		e, ok := exports[v.Op.Name()]
 		if !ok {
-			return nil, unsupported{"operation " + n.Op.Name()}
+			return nil, unsupported{"operation " + v.Op.Name()}
 		}
-		w.row, w.in, w.out, w.result = e.row, n.Inputs, n.Output, shape(n.Output)
-		w.shapes = mapped(n.Inputs, shape)
-		if e.write(w, n.Op); w.err != nil {
+		w.row, w.node, w.shapes, w.in = e.row, v, graph.Shapes(v.In), mapped(v.In, func(x *graph.Value) string { return x.Name })
+		if e.write(w, v.Op); w.err != nil {
 			return nil, w.err
 		}
-		w.last().Name, w.last().Outputs[0] = n.Output, n.Output
+		w.last().Name, w.last().Outputs[0] = v.Name, v.Name
 	}
-	for _, field := range metadata(&g.Description) {
+	for _, field := range metadata(&f) {
 		if !reflect.ValueOf(field.value).Elem().IsZero() {
 			w.describe(field.key, field.value)
 		}
@@ -85,19 +89,12 @@ func translate(g *frozen.Graph) (*wire.Model, error) {
 }
 
 // port describes a value, given the types at both of the probing batch sizes.
-func port(name string, types [2]map[string]graph.Type) wire.Port {
-	p := wire.Port{Name: name, Type: wire.Float32, Shaped: true}
-	for i, size := range types[0][name].Shape {
-		switch [2]int{size, types[1][name].Shape[i]} {
-		case [2]int{size, size}:
-			p.Shape = append(p.Shape, wire.Dim{Size: int64(size)})
-		case frozen.Probes:
-			p.Shape = append(p.Shape, wire.Dim{Size: -1, Name: "batch"})
-		default:
-			p.Shape = append(p.Shape, wire.Dim{Size: -1})
-		}
-	}
-	return p
+func (w *writer) typeOf(v *graph.Value) wire.Type { return cmp.Or(w.types[v], wire.Float32) }
+
+func (w *writer) port(v *graph.Value) wire.Port {
+	return wire.Port{Name: v.Name, Type: w.typeOf(v), Shaped: true, Shape: mapped(v.Shape, func(s graph.Size) wire.Dim {
+		return wire.Dim{Size: int64(graph.Shape{s}.Ints()[0]), Name: s.Name()}
+	})}
 }
 
 type rowExport struct {
@@ -119,16 +116,18 @@ func exportsByName() map[string]rowExport {
 // A writer builds a file one Quern operation at a time. The last node that an export
 // emits gives the operation's result.
 type writer struct {
-	file  *wire.Model
-	names namespace
-	err   error
-	spent int64 // see afford
+	file            *wire.Model
+	names           graph.Namespace
+	inputs, outputs []*graph.Value
+	types           map[*graph.Value]wire.Type // where the file has integers
+	computed        map[graph.Size]string      // see sizes
+	err             error
+	spent           int64 // see afford
 
 	row    string // the ONNX operator in whose row the export is
+	node   *graph.Value
 	in     []string
-	shapes [][]int // of in, at some batch size
-	out    string
-	result []int
+	shapes []graph.Shape // of in
 }
 
 func (w *writer) describe(key string, v any) {
@@ -142,21 +141,61 @@ func (w *writer) describe(key string, v any) {
 // networks are short, but a small model can describe an axis of any length.
 func (w *writer) afford(rows, cols int) bool {
 	if w.spent += int64(rows) * int64(cols); w.spent > 1<<24 {
-		w.err = fmt.Errorf("node %.200q is too large to spell out in ONNX's operators", w.out)
+		w.err = fmt.Errorf("node %.200q is too large to spell out in ONNX's operators", w.node.Name)
 	}
 	return w.err == nil
+}
+
+// known returns a size that the export cannot leave open.
+func (w *writer) known(s graph.Size) int {
+	if !s.Known() {
+		w.err = fmt.Errorf("node %.200q: %w", w.node.Name, errOpen)
+	}
+	return max(s.Int(), 1)
+}
+
+func (w *writer) cast(x string, to wire.Type) string {
+	y := w.emit("Cast", x)
+	w.set("to", int64(to))
+	return y
+}
+
+// sizes returns a list of integers, and emits the arithmetic on the inputs' shapes for those that are open.
+func (w *writer) sizes(list ...graph.Size) string {
+	switch {
+	case graph.Shape(list).Known():
+		return w.store(intTensor("", mapped(list, graph.Size.Int64), []int{len(list)}))
+	case len(list) > 1:
+		joined := w.emit("Concat", mapped(list, func(s graph.Size) string { return w.sizes(s) })...)
+		w.set("axis", 0)
+		return joined
+	}
+	s := list[0]
+	switch operator, a, b := s.Expression(); {
+	case w.computed[s] != "":
+	case operator == "":
+		in := w.inputs[slices.IndexFunc(w.inputs, func(v *graph.Value) bool { return slices.Contains(v.Shape, s) })]
+		w.computed[s] = w.emit("Shape", in.Name)
+		w.set("start", slices.Index(in.Shape, s))
+		w.set("end", slices.Index(in.Shape, s)+1)
+	case operator == "/" && !free.Below(a): // ONNX's Div rounds towards zero
+		w.computed[s] = w.emit("Div", w.emit("Sub", w.sizes(a), w.emit("Mod", w.sizes(a), w.sizes(b))), w.sizes(b))
+	default:
+		w.computed[s] = w.emit(map[string]string{"+": "Add", "*": "Mul", "/": "Div", "min": "Min", "max": "Max"}[operator], w.sizes(a), w.sizes(b))
+	}
+	return w.computed[s]
 }
 
 func (w *writer) last() *wire.Node { return &w.file.Nodes[len(w.file.Nodes)-1] }
 
 // emit adds a node and returns the name of its result.
 func (w *writer) emit(op string, in ...string) string {
-	name := w.names.unique(w.out + "/" + op)
+	name := w.names.Unique(w.node.Name + "/" + op)
 	w.file.Nodes = append(w.file.Nodes, wire.Node{Name: name, Op: op, Inputs: in, Outputs: []string{name}})
 	return name
 }
 
-// set gives the last node an attribute: a bool, int, []int or float32.
+// set gives the last node an attribute: a bool, an int, an []int, or any that a wire.Attribute holds.
 func (w *writer) set(name string, value any) {
 	switch v := value.(type) {
 	case bool:
@@ -170,7 +209,7 @@ func (w *writer) set(name string, value any) {
 }
 
 func (w *writer) store(t wire.Tensor) string {
-	t.Name = w.names.unique(w.out + "/constant")
+	t.Name = w.names.Unique(w.node.Name + "/constant")
 	w.file.Initializers = append(w.file.Initializers, t)
 	return t.Name
 }

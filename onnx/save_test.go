@@ -14,8 +14,7 @@ import (
 	"testing"
 
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/frozen"
-	"github.com/quern/quern/internal/frozen/frozentest"
+	"github.com/quern/quern/internal/graph/graphtest"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/tensor"
@@ -32,8 +31,8 @@ type exportCase struct {
 
 // operationCases has a model for every operation.
 func operationCases(t testing.TB) (cases []exportCase) {
-	for _, c := range frozentest.Cases() {
-		cases = append(cases, exportCase{c.Name, must(frozen.NewModel(c.Graph))(t).(*infer.Model), c.Inputs(5)})
+	for _, c := range graphtest.Cases() {
+		cases = append(cases, exportCase{c.Name, modelOf(t, c.Graph), c.Inputs(5)})
 	}
 	return cases
 }
@@ -133,7 +132,7 @@ func compareWithONNXRuntime(t *testing.T, cases iter.Seq[exportCase]) {
 	worst := 0.0
 	for name, y := range ours {
 		t.Run(name, func(t *testing.T) {
-			worst = max(worst, agree(t, y, must(tensorio.LoadNPY(filepath.Join(dir, name+".out.npy")))(t)))
+			worst = max(worst, agree(t, y, must(tensorio.LoadNPY(filepath.Join(dir, name+".out0.npy")))(t)))
 		})
 	}
 	t.Logf("the largest relative error of %d models is %.1e", len(ours), worst)

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/onnx/internal/wire"
 	"github.com/quern/quern/tensor"
 )
@@ -193,7 +194,7 @@ func (c nodeCase) run(t *testing.T, variable int) error {
 func asTensor(t *testing.T, stored *wire.Tensor) *tensor.Tensor {
 	v := must(newStore(nil, 0, Options{}.limits()).constant(stored))(t)
 	if v.integer() {
-		v = toFloats(v)
+		v.floats = mapped(v.ints, func(s graph.Size) float32 { return float32(s.Int64()) })
 	}
-	return tensor.From(v.floats, v.shape...)
+	return tensor.From(v.floats, v.Shape.Ints()...)
 }

@@ -48,21 +48,23 @@ func (s *store) constant(t *wire.Tensor) (*value, error) {
 func (s *store) decode(t *wire.Tensor) (*value, error) {
 	size := t.Type.Size()
 	if size == 0 {
-		return &value{refusal: fmt.Sprintf("%v tensors", t.Type)}, nil
+		return refusal(fmt.Sprintf("%v tensors", t.Type)), nil
 	}
-	v := &value{name: t.Name, typ: t.Type, shape: toInts(t.Shape), constant: true}
-	if len(v.shape) > graph.MaxRank {
-		return nil, fmt.Errorf("it has %d axes, and the most is %d", len(v.shape), graph.MaxRank)
+	shape := toInts(t.Shape)
+	if len(shape) > graph.MaxRank {
+		return nil, fmt.Errorf("it has %d axes, and the most is %d", len(shape), graph.MaxRank)
 	}
-	if err := strided.Check(v.shape, graph.MaxLen-1); err != nil {
+	if err := strided.Check(shape, graph.MaxLen-1); err != nil {
 		return nil, err
 	}
+	v := integers(t.Type, nil, shape...)
+	v.Name = t.Name
 	raw, want := t.Raw, int64(v.len())*int64(size)
 	if t.External == nil && int64(len(raw)) != want {
-		return nil, fmt.Errorf("shape %v of %v needs %d bytes, and there are %d", v.shape, t.Type, want, len(raw))
+		return nil, fmt.Errorf("shape %v of %v needs %d bytes, and there are %d", v.Shape, t.Type, want, len(raw))
 	}
-	if s.held += 4 * int64(v.len()); t.Type != wire.Float32 {
-		s.held += 4 * int64(v.len()) // every integer becomes an int64
+	if s.held += 4 * int64(v.len()); t.Type != wire.Float32 && t.Type != wire.Float64 {
+		s.held += 12 * int64(v.len()) // every integer becomes a graph.Size
 	}
 	if s.held > int64(s.limits.Weights) {
 		return nil, frozen.Exceeds("Weights", s.limits.Weights, "the weights take at least %d bytes", s.held)
@@ -81,11 +83,11 @@ func (s *store) decode(t *wire.Tensor) (*value, error) {
 		v.typ = wire.Float32
 		v.floats = elements(raw, size, func(b []byte) float32 { return float32(math.Float64frombits(le.Uint64(b))) })
 	case wire.Int64:
-		v.ints = elements(raw, size, func(b []byte) int64 { return int64(le.Uint64(b)) })
+		v.ints = elements(raw, size, func(b []byte) graph.Size { return graph.Fixed(int64(le.Uint64(b))) })
 	case wire.Int32:
-		v.ints = elements(raw, size, func(b []byte) int64 { return int64(int32(le.Uint32(b))) })
+		v.ints = elements(raw, size, func(b []byte) graph.Size { return graph.Fixed(int(int32(le.Uint32(b)))) })
 	default:
-		v.ints = elements(raw, size, func(b []byte) int64 { return wrap(int64(b[0]), t.Type) })
+		v.ints = elements(raw, size, func(b []byte) graph.Size { return wrap(graph.Fixed(int(b[0])), t.Type) })
 	}
 	return v, nil
 }

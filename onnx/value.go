@@ -5,72 +5,98 @@ import (
 	"slices"
 
 	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/strided"
 	"github.com/quern/quern/onnx/internal/wire"
-	"github.com/quern/quern/tensor"
 )
 
-// A value is what a name in an ONNX graph stands for: an input, a constant, or the result
-// of a Quern operation. Import works at a definite batch size, so every shape is known, and
-// so is every integer, since integers come only from shapes and constants.
+// A value is what a name in an ONNX graph stands for: a value of Quern's graph, with what
+// else import knows of it. Integers that are not constants are carried as floats.
 type value struct {
-	name  string
-	typ   wire.Type // Float32, unless constant
-	shape []int
+	*graph.Value
+	typ wire.Type
+	in  []*value
 
+	// Shapes are constants too, whose elements may be open sizes. Floats that were cast from
+	// such have ints as well, for the elements that are open.
 	constant bool
 	floats   []float32
-	ints     []int64
-	weight   *tensor.Tensor // of floats, kept so that graphs at two batch sizes share it
+	ints     graph.Shape
 
-	op graph.Op
-	in []*value
-
+	loose   bool     // its first axis goes in the calls where that has size 1
 	narrow  *value   // what this was expanded from, which serves wherever broadcasting would expand it
 	items   []*value // the tensors of a sequence, which has no typ
 	refusal string   // why this cannot be used
 }
 
 // failed stands for the results of a node that was refused, and of all that depend on it.
-var failed = new(value)
+var failed = refusal("")
+
+func refusal(why string) *value { return &value{Value: new(graph.Value), refusal: why} }
+
+func constant(typ wire.Type, shape graph.Shape, floats []float32, ints graph.Shape) *value {
+	if typ == wire.Float32 && ints.Known() {
+		ints = nil
+	}
+	return &value{Value: &graph.Value{Shape: shape}, typ: typ, constant: true, floats: floats, ints: ints}
+}
 
 func floats(data []float32, shape ...int) *value {
-	return &value{typ: wire.Float32, shape: shape, constant: true, floats: data}
+	return constant(wire.Float32, graph.ShapeOf(shape...), data, nil)
 }
 
-func integers(typ wire.Type, data []int64, shape ...int) *value {
-	return &value{typ: typ, shape: shape, constant: true, ints: data}
+func integers(typ wire.Type, data graph.Shape, shape ...int) *value {
+	return constant(typ, graph.ShapeOf(shape...), nil, data)
 }
 
-func (v *value) len() int { return strided.Len(v.shape) }
+// as returns v, which is not a constant, as another type.
+func (v value) as(typ wire.Type) *value {
+	v.typ, v.narrow = typ, nil
+	return &v
+}
 
-func (v *value) rank() int { return len(v.shape) }
+// len returns the number of a constant's elements.
+func (v *value) len() int { return v.Shape.Len().Int() }
+
+func (v *value) rank() int { return len(v.Shape) }
+
+func (v *value) empty() bool { return slices.Contains(v.Shape, zero) }
 
 func (v *value) integer() bool { return v.constant && v.typ != wire.Float32 }
 
 // number returns v's element, if v is a float constant that has just one.
 func (v *value) number() (float32, bool) {
-	if len(v.floats) != 1 {
+	if len(v.floats) != 1 || v.ints != nil {
 		return 0, false
 	}
 	return v.floats[0], true
 }
 
+// whole returns a constant's element i as a size, if it is a whole number.
+func (v *value) whole(i int) (graph.Size, bool) {
+	if v.integer() || v.ints != nil && !v.ints[i].Known() {
+		return v.ints[i], true
+	}
+	x := float64(v.floats[i])
+	return graph.Fixed(int64(x)), x == math.Trunc(x) && math.Abs(x) <= graph.MaxInteger
+}
+
+var zero, one, free = graph.Fixed(0), graph.Fixed(1), graph.Fixed(-1)
+
 func finite(x float32) bool { return math.Abs(float64(x)) <= math.MaxFloat32 }
 
-// wrap returns what is left of i in an integer type.
-func wrap(i int64, typ wire.Type) int64 {
-	switch typ {
-	case wire.Int32:
-		return int64(int32(i))
-	case wire.Int8:
-		return int64(int8(i))
-	case wire.Uint8:
-		return int64(uint8(i))
-	case wire.Bool:
-		return truth(i != 0)
+// wrap returns what is left of s in an integer type. An open size is taken to fit.
+func wrap(s graph.Size, typ wire.Type) graph.Size {
+	switch i := s.Int64(); {
+	case typ == wire.Bool:
+		return one.Sub(s.Equal(zero))
+	case !s.Known():
+	case typ == wire.Int32:
+		return graph.Fixed(int(int32(i)))
+	case typ == wire.Int8:
+		return graph.Fixed(int(int8(i)))
+	case typ == wire.Uint8:
+		return graph.Fixed(int(uint8(i)))
 	}
-	return i
+	return s
 }
 
 func truth(b bool) int64 {
@@ -104,4 +130,4 @@ func span(lo, hi int) (list []int) {
 	return list
 }
 
-func ones(n int) []int { return slices.Repeat([]int{1}, n) }
+func ones(n int) graph.Shape { return slices.Repeat(graph.Shape{one}, n) }

@@ -24,19 +24,19 @@ func window(down, across slide) graph.Window {
 
 // slides reads how a kernel moves along each axis of x after the first two.
 func (n *node) slides(x *value, kernel []int) []slide {
-	sizes, mode := x.shape[2:], n.text("auto_pad")
+	sizes, mode := x.Shape[2:], n.text("auto_pad")
 	perAxis := func(name string, count, fallback int) []int {
 		list := n.list(name)
 		if len(list) == 0 {
 			return slices.Repeat([]int{fallback}, count)
 		}
 		if len(list) != count || slices.Min(list) < fallback {
-			n.fail("%s does not suit input %v", name, x.shape)
+			n.fail("%s does not suit input %v", name, x.Shape)
 		}
 		return list
 	}
 	if len(kernel) != len(sizes) {
-		n.fail("a kernel of %d axes does not suit input %v", len(kernel), x.shape)
+		n.fail("a kernel of %d axes does not suit input %v", len(kernel), x.Shape)
 	}
 	strides, dilations := perAxis("strides", len(sizes), 1), perAxis("dilations", len(sizes), 1)
 	pads := perAxis("pads", 2*len(sizes), 0)
@@ -44,10 +44,13 @@ func (n *node) slides(x *value, kernel []int) []slide {
 		n.fail("it has both pads and auto_pad")
 	}
 	out := make([]slide, len(sizes))
-	for i, size := range sizes {
+	for i := range sizes {
 		s := slide{kernel[i], strides[i], dilations[i], pads[i], pads[i+len(sizes)]}
 		if mode == "SAME_UPPER" || mode == "SAME_LOWER" {
-			total := max(0, toInt(int64(s.kernel-1)*int64(s.dilation))-(size-1)%s.stride)
+			total := toInt(int64(s.kernel-1) * int64(s.dilation))
+			if s.stride > 1 {
+				total = max(0, total-(n.side(x, 2+i)-1)%s.stride)
+			}
 			if s.before, s.after = total/2, total-total/2; mode == "SAME_LOWER" {
 				s.before, s.after = s.after, s.before
 			}
@@ -61,7 +64,7 @@ func (n *node) slides(x *value, kernel []int) []slide {
 func (n *node) image(most int) *value {
 	x := n.in[0]
 	if n.tensors(x); x.rank() < 3 {
-		n.fail("input %v has no axis after its channels", x.shape)
+		n.fail("input %v has no axis after its channels", x.Shape)
 	}
 	if x.rank()-2 > most {
 		n.refuse("in %d dimensions", x.rank()-2)
@@ -71,16 +74,16 @@ func (n *node) image(most int) *value {
 
 func readConv(n *node) *value {
 	x, w := n.image(2), n.in[1]
-	if kernel := n.list("kernel_shape"); w.rank() != x.rank() || len(kernel) > 0 && !slices.Equal(kernel, w.shape[2:]) {
-		n.fail("weight %v does not fit input %v and kernel_shape", w.shape, x.shape)
+	if kernel := n.list("kernel_shape"); w.rank() != x.rank() || len(kernel) > 0 && w.Shape[2:].Differs(graph.ShapeOf(kernel...)) {
+		n.fail("weight %v does not fit input %v and kernel_shape", w.Shape, x.Shape)
 	}
-	s := n.slides(x, w.shape[2:])
+	s := n.slides(x, mapped(span(2, w.rank()), func(axis int) int { return n.side(w, axis) }))
 	if len(s) == 2 {
 		return n.apply(graph.Conv{Window: window(s[0], s[1]), Groups: n.int("group")}, n.in...)
 	}
-	oneRow := func(v *value) *value { return n.reshape(v, v.shape[0], v.shape[1], 1, v.shape[2]) }
+	oneRow := func(v *value) *value { return n.reshape(v, v.Shape[0], v.Shape[1], one, v.Shape[2]) }
 	y := n.apply(graph.Conv{Window: window(still, s[0]), Groups: n.int("group")}, oneRow(x), oneRow(w), n.input(2))
-	return n.reshape(y, y.shape[0], y.shape[1], y.shape[3])
+	return n.reshape(y, y.Shape[0], y.Shape[1], y.Shape[3])
 }
 
 func readPool(n *node) *value {
@@ -94,20 +97,20 @@ func readPool(n *node) *value {
 		switch {
 		case down == still && across == still:
 			return x
-		case op.Kernel == [2]int(x.shape[2:]) && op.Pad == [4]int{} && op.Dilation == [2]int{1, 1} && !op.Max:
+		case slices.Equal(x.Shape[2:], graph.ShapeOf(op.Kernel[:]...)) && op.Pad == [4]int{} && op.Dilation == [2]int{1, 1} && !op.Max:
 			return n.apply(graph.Reduce{Kind: graph.Mean, Axes: []int{2, 3}, KeepDims: true}, x)
 		}
 		return n.apply(op, x)
 	}
-	switch batch, c := x.shape[0], x.shape[1]; len(s) {
+	switch batch, c := x.Shape[0], x.Shape[1]; len(s) {
 	case 1:
-		return n.reshape(pool(n.reshape(x, batch, c, 1, -1), still, s[0]), batch, c, -1)
+		return n.reshape(pool(n.reshape(x, batch, c, one, free), still, s[0]), batch, c, free)
 	case 2:
 		return pool(x, s[0], s[1])
 	default: // a box is pooled one plane at a time, and then across the planes
-		y := pool(n.reshape(x, batch, -1, x.shape[3], x.shape[4]), s[1], s[2])
-		z := pool(n.reshape(y, batch, c, x.shape[2], -1), s[0], still)
-		return n.reshape(z, batch, c, -1, y.shape[2], y.shape[3])
+		y := pool(n.reshape(x, batch, free, x.Shape[3], x.Shape[4]), s[1], s[2])
+		z := pool(n.reshape(y, batch, c, x.Shape[2], free), s[0], still)
+		return n.reshape(z, batch, c, free, y.Shape[2], y.Shape[3])
 	}
 }
 
@@ -127,7 +130,7 @@ func (w *writer) window(kernel []int, win graph.Window) {
 
 func writeConv(w *writer, op graph.Conv) {
 	w.emit("Conv", w.in...)
-	w.window(w.shapes[1][2:], op.Window)
+	w.window(mapped(w.shapes[1][2:], w.known), op.Window)
 	w.set("group", op.Groups)
 }
 
@@ -135,9 +138,13 @@ func writeConv(w *writer, op graph.Conv) {
 // window that starts in the padding.
 func writePool(w *writer, op graph.Pool) {
 	win, direct := op.Window, true
+	op.CountPad = op.CountPad && (op.Pad != [4]int{} || !op.Ceil)
 	for i, k := range op.Kernel {
-		// How far the last window reaches past the image.
-		over := (w.result[2+i]-1)*op.Stride[i] + (k-1)*op.Dilation[i] + 1 - op.Pad[i] - w.shapes[0][2+i]
+		// How far the last window reaches past the image, or may at an open size.
+		over := op.After(i, k, op.Ceil)
+		if size := w.shapes[0][2+i]; size.Known() {
+			over = (w.node.Shape[2+i].Int()-1)*op.Stride[i] + (k-1)*op.Dilation[i] + 1 - op.Pad[i] - size.Int()
+		}
 		win.Pad[i+2] = max(win.Pad[i+2], over)
 		// ONNX Runtime wants less padding than the kernel has taps, and Ceil's must not be counted.
 		direct = direct && max(win.Pad[i], win.Pad[i+2]) < k && (op.Max || !op.CountPad || over <= op.Pad[i+2])
@@ -155,8 +162,12 @@ func writePool(w *writer, op graph.Pool) {
 	if w.window(op.Kernel[:], win); op.Max {
 		return
 	}
-	if w.set("count_include_pad", op.CountPad); !direct && w.afford(w.result[2], op.Kernel[0]) && w.afford(w.result[3], op.Kernel[1]) {
-		down, across := recount(op, 0, w.shapes[0][2], w.result[2]), recount(op, 1, w.shapes[0][3], w.result[3])
+	if w.set("count_include_pad", op.CountPad); direct {
+		return
+	}
+	from, to := mapped(w.shapes[0][2:], w.known), mapped(w.node.Shape[2:], w.known)
+	if w.afford(to[0], op.Kernel[0]) && w.afford(to[1], op.Kernel[1]) {
+		down, across := recount(op, 0, from[0], to[0]), recount(op, 1, from[1], to[1])
 		w.emit("Mul", w.emit("Mul", y, w.floats(down, len(down), 1)), w.floats(across, len(across)))
 	}
 }
@@ -183,8 +194,12 @@ func recount(op graph.Pool, axis, size, count int) []float32 {
 // It gathers each window's positions, repeating the last of a short one, and reduces them.
 func writeAdaptivePool(w *writer, op graph.AdaptivePool) {
 	x := w.in[0]
+	if op.Size == [2]int{1, 1} {
+		w.emit("Global"+w.row, x)
+		return
+	}
 	for i, count := range op.Size {
-		size, axis := w.shapes[0][2+i], 2+i
+		size, axis := w.known(w.shapes[0][2+i]), 2+i
 		if !w.afford(count, size/count+2) {
 			return
 		}
@@ -207,7 +222,7 @@ func writeAdaptivePool(w *writer, op graph.AdaptivePool) {
 		w.set("axis", axis)
 		reduce := "ReduceMax"
 		if !op.Max {
-			x, reduce = w.emit("Mul", x, w.floats(weights, append([]int{count, widest}, ones(1-i)...)...)), "ReduceSum"
+			x, reduce = w.emit("Mul", x, w.floats(weights, append([]int{count, widest}, ones(1-i).Ints()...)...)), "ReduceSum"
 		}
 		x = w.emit(reduce, x, w.ints(axis+1))
 		w.set("keepdims", false)

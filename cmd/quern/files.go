@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/quern/quern/data"
@@ -37,14 +38,15 @@ func (l limits) loadModel(path string, shapes ...[]int) (*infer.Model, error) {
 	return l.model().Load(path)
 }
 
-// loadSized is loadModel for images whose side is size, or unknown if that is 0.
+// loadSized is loadModel for images whose side is size, or unknown if that is 0. A size fixes
+// the height and width that an ONNX file leaves open.
 func (l limits) loadSized(path string, size int) (*infer.Model, error) {
 	m, err := l.loadModel(path)
-	switch {
-	case !errors.Is(err, onnx.ErrOpenShape):
-		return m, err
-	case size == 0:
+	switch open := errors.Is(err, onnx.ErrOpenShape); {
+	case open && size == 0:
 		return nil, fmt.Errorf("%w (use --size)", err)
+	case !open && (err != nil || size == 0 || !isONNX(path) || !slices.Contains(m.Info().Shape, infer.Batch)):
+		return m, err
 	}
 	if m, err = l.loadModel(path, []int{3, size, size}); err != nil {
 		if grey, err := l.loadModel(path, []int{1, size, size}); err == nil {

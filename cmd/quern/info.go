@@ -15,7 +15,7 @@ import (
 type infoCmd struct {
 	Model  string `arg:"" optional:"" help:"A .quern or .onnx file."`
 	Layers bool   `help:"List the model's layers too, as train --layer takes them."`
-	Size   int    `placeholder:"PX" help:"The side of the images, for an ONNX file that leaves it open."`
+	Size   int    `placeholder:"PX" help:"The side of the images, to see the shapes at, for an ONNX file that leaves it open."`
 	JSON   bool   `help:"Write the result as one line of JSON."`
 }
 
@@ -105,8 +105,10 @@ func describePorts(ports []infer.Port) string {
 func describePort(p infer.Port) string {
 	dims := make([]string, len(p.Shape))
 	for i, d := range p.Shape {
-		if dims[i] = strconv.Itoa(d); d == infer.Batch {
+		if dims[i] = strconv.Itoa(d); d == infer.Batch && i == 0 {
 			dims[i] = "N"
+		} else if d == infer.Batch {
+			dims[i] = "?"
 		}
 	}
 	return fmt.Sprintf("%s (%s)", p.Name, strings.Join(dims, "×"))

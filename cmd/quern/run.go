@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/quern/quern/onnx"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/tensor/tensorio"
 )
@@ -30,7 +32,10 @@ func (cmd *runCmd) Run(ctx context.Context, l limits) error {
 		}
 		inputs, samples = append(inputs, x), append(samples, x.Shape()[min(x.Rank(), 1):])
 	}
-	m, err := l.loadModel(cmd.Model, samples...)
+	m, err := l.loadModel(cmd.Model)
+	if errors.Is(err, onnx.ErrOpenShape) {
+		m, err = l.loadModel(cmd.Model, samples...)
+	}
 	if err != nil {
 		return err
 	}

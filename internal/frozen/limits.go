@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/limit"
 )
 
@@ -25,21 +26,27 @@ func (l Limits) tensors(to *limit.Limit) { *to = limit.Of(limit.Weights, l.Weigh
 const namesPerNode = 8
 
 // Check reports a graph that is over the limits.
-func (l Limits) Check(g *Graph) error {
-	names, bytes := len(g.Inputs)+len(g.Outputs)+len(g.Weights), int64(0)
+func (l Limits) Check(g *graph.Graph) error {
+	weights := g.Weights()
+	names, bytes := len(g.Inputs)+len(g.Outputs)+len(weights), int64(0)
 	for _, n := range g.Nodes {
-		names += len(n.Inputs)
+		names += len(n.In)
 	}
-	for _, w := range g.Weights {
-		bytes += 4 * int64(w.Len())
+	for _, w := range weights {
+		bytes += 4 * int64(w.Weight.Len())
 	}
+	if bytes > int64(l.Weights) {
+		return Exceeds("Weights", l.Weights, "the weights take %d bytes", bytes)
+	}
+	return l.checkCounts(len(g.Nodes), names)
+}
+
+func (l Limits) checkCounts(nodes, names int) error {
 	switch {
-	case len(g.Nodes) > l.Nodes:
-		return Exceeds("Nodes", l.Nodes, "the graph has %d operations", len(g.Nodes))
+	case nodes > l.Nodes:
+		return Exceeds("Nodes", l.Nodes, "the graph has %d operations", nodes)
 	case names/namesPerNode > l.Nodes:
 		return Exceeds("Nodes", l.Nodes, "the graph has as many connections as %d operations", names/namesPerNode)
-	case bytes > int64(l.Weights):
-		return Exceeds("Weights", l.Weights, "the weights take %d bytes", bytes)
 	}
 	return nil
 }

@@ -7,7 +7,7 @@ import (
 )
 
 func init() {
-	register("x", "as PyTorch; the size is [height, width]", AdaptivePool{}, AdaptivePool{Max: true})
+	register(1, 1, "x", "as PyTorch; the size is [height, width]", AdaptivePool{}, AdaptivePool{Max: true})
 }
 
 // AdaptivePool pools an image down to Size, with windows that may differ in size
@@ -28,18 +28,29 @@ func (op AdaptivePool) Name() string {
 }
 
 // Shape implements Op.
-func (op AdaptivePool) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 1, 1); err != nil {
-		return nil, err
-	}
-	x := in[0].Shape
+func (op AdaptivePool) Shape(in []Shape) (Shape, error) {
+	x := in[0]
 	if err := checkImages(x); err != nil {
 		return nil, err
 	}
-	return []int{x[0], x[1], op.Size[0], op.Size[1]}, nil
+	return Shape{x[0], x[1], Fixed(op.Size[0]), Fixed(op.Size[1])}, nil
 }
 
-func (op AdaptivePool) cost(in []Type, _ Type) kernel.Cost {
+// Settle implements Settler. Even windows are a Pool's.
+func (op AdaptivePool) Settle(in []Shape) Op {
+	x, size := in[0], op.Size
+	if len(x) != 4 || !x[2:].Known() || min(size[0], size[1]) < 1 || x[2].Int()%size[0] != 0 || x[3].Int()%size[1] != 0 {
+		return op
+	}
+	k := [2]int{x[2].Int() / size[0], x[3].Int() / size[1]}
+	if max(k[0], k[1]) > maxReach {
+		return op
+	}
+	return Pool{Max: op.Max, Kernel: k, Window: Window{Stride: k, Dilation: [2]int{1, 1}}, CountPad: !op.Max}
+}
+
+// Cost implements coster.
+func (op AdaptivePool) Cost(in []Type, _ Type) kernel.Cost {
 	x := in[0].Shape
 	reads := float64(x[0]) * float64(x[2]+op.Size[0]) * float64(x[3]+op.Size[1])
 	return kernel.Cost{Work: reads * float64(x[1]+kernel.CallWork), Private: float64(x[1])}

@@ -5,7 +5,7 @@ import (
 	"github.com/quern/quern/internal/simd"
 )
 
-func init() { register("x", "scale·x + shift", Affine{}) }
+func init() { register(1, 1, "x", "scale·x + shift", Affine{}) }
 
 // Affine is Scale·x + Shift.
 type Affine struct {

@@ -2,7 +2,6 @@ package graph
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/parallel"
@@ -10,7 +9,7 @@ import (
 )
 
 func init() {
-	register("x (N, C) or (N, C, H, W), weight, bias, mean, variance", "(x − mean) / √(variance + eps) · weight + bias", BatchNorm{})
+	register(5, 5, "x (N, C) or (N, C, H, W), weight, bias, mean, variance", "(x − mean) / √(variance + eps) · weight + bias", BatchNorm{})
 }
 
 // BatchNorm is batch normalisation by stored statistics. It takes x, which is
@@ -25,24 +24,17 @@ type BatchNorm struct {
 func (BatchNorm) Name() string { return "batch_norm" }
 
 // Shape implements Op.
-func (op BatchNorm) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 5, 5); err != nil {
-		return nil, err
-	}
-	x := in[0].Shape
+func (op BatchNorm) Shape(in []Shape) (Shape, error) {
+	x := in[0]
 	if err := checkChannels(x); err != nil {
 		return nil, err
 	}
 	for _, t := range in[1:] {
-		if !slices.Equal(t.Shape, x[1:2]) {
-			return nil, fmt.Errorf("input %v does not fit per-channel values of shape %v", x, t.Shape)
+		if t.Differs(x[1:2]) {
+			return nil, fmt.Errorf("input %v does not fit per-channel values of shape %v", x, t)
 		}
 	}
 	return x, checkEps(op.Eps)
-}
-
-func (BatchNorm) cost(in []Type, _ Type) kernel.Cost {
-	return kernel.Cost{Shared: 3 * float64(in[0].Shape[1])}
 }
 
 // Forward implements Op.
@@ -64,7 +56,7 @@ type Normalize struct {
 }
 
 // Shape implements Op.
-func (op Normalize) Shape(in []Type) ([]int, error) { return op.shape(op.BatchNorm.Shape, in) }
+func (op Normalize) Shape(in []Shape) (Shape, error) { return op.shape(op.BatchNorm.Shape, in) }
 
 // Layouts implements Op.
 func (op Normalize) Layouts(_ []Type, want []Layout) Layout { return op.layouts(want) }
@@ -105,7 +97,7 @@ func invertRoots(dst, x, tmp []float32) {
 	simd.Div(dst, dst, tmp)
 }
 
-func checkChannels(x []int) error {
+func checkChannels(x Shape) error {
 	if len(x) == 2 || len(x) == 4 {
 		return nil
 	}

@@ -30,18 +30,15 @@ var binaries = map[Binary]func(dst, a, b []float32){
 }
 
 func init() {
-	register("a, b", "element-wise, with NumPy's broadcasting", slices.Collect(maps.Keys(binaries))...)
+	register(2, 2, "a, b", "element-wise, with NumPy's broadcasting", slices.Collect(maps.Keys(binaries))...)
 }
 
 // Name implements Op.
 func (op Binary) Name() string { return string(op) }
 
 // Shape implements Op.
-func (Binary) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 2, 2); err != nil {
-		return nil, err
-	}
-	return strided.Broadcast(in[0].Shape, in[1].Shape)
+func (Binary) Shape(in []Shape) (Shape, error) {
+	return in[0].Broadcast(in[1])
 }
 
 // Layouts implements Op.
@@ -52,10 +49,11 @@ func (op Binary) Forward(r *parallel.Runner, in []Operand, out Operand) {
 	strided.Apply(r, binaries[op], out.Array, in[0].Array, in[1].Array)
 }
 
-func (Binary) inPlace()                      {}
-func (Binary) separable([]Type, []bool) bool { return true }
+func (Binary) inPlace()                       {}
+func (Binary) separable([]Shape, []bool) bool { return true }
 
-func (op Binary) cost(_ []Type, out Type) kernel.Cost {
+// Cost implements coster.
+func (op Binary) Cost(_ []Type, out Type) kernel.Cost {
 	if op == Pow {
 		return kernel.Cost{Work: kernel.CallWork / 8 * float64(out.Len())}
 	}

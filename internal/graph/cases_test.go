@@ -11,12 +11,11 @@ import (
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/frozen"
-	"github.com/quern/quern/internal/frozen/frozentest"
 	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/graph/graphtest"
 	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/simd/simdtest"
-	"github.com/quern/quern/internal/trace"
 	"github.com/quern/quern/tensor"
 )
 
@@ -27,32 +26,34 @@ func must[T any](v T, err error) T {
 	return v
 }
 
-func eachCase(t *testing.T, f func(*testing.T, frozentest.Case)) {
-	for _, c := range frozentest.Cases() {
+func eachCase(t *testing.T, f func(*testing.T, graphtest.Case)) {
+	for _, c := range graphtest.Cases() {
 		t.Run(c.Name, func(t *testing.T) { f(t, c) })
 	}
 }
 
-func modelOf(c frozentest.Case) *infer.Model { return must(frozen.NewModel(c.Graph)).(*infer.Model) }
+func modelOf(c graphtest.Case) *infer.Model {
+	return must(infer.Limits{}.Compile(&frozen.Model{Graph: c.Graph}))
+}
 
 func TestEveryOperationHasACase(t *testing.T) {
-	cases := frozentest.Cases()
+	cases := graphtest.Cases()
 	for _, name := range graph.Names() {
-		if !slices.ContainsFunc(cases, func(c frozentest.Case) bool { return c.Graph.Nodes[0].Op.Name() == name }) {
-			t.Errorf("frozentest.Cases has no line for %s", name)
+		if !slices.ContainsFunc(cases, func(c graphtest.Case) bool { return c.Graph.Nodes[0].Op.Name() == name }) {
+			t.Errorf("graphtest.Cases has no line for %s", name)
 		}
 	}
 }
 
 func TestSavedOperationsAreTheSame(t *testing.T) {
-	eachCase(t, func(t *testing.T, c frozentest.Case) {
+	eachCase(t, func(t *testing.T, c graphtest.Case) {
 		var file bytes.Buffer
-		if err := c.Graph.Write(&file); err != nil {
+		if err := modelOf(c).Write(&file); err != nil {
 			t.Fatal(err)
 		}
 		loaded, in := must(infer.Read(&file)), c.Inputs(3)
-		if got := frozen.GraphOf(loaded).Nodes; !reflect.DeepEqual(got, c.Graph.Nodes) {
-			t.Errorf("%+v came back as %+v", c.Graph.Nodes, got)
+		if got, want := infer.Source(loaded).Nodes[0].Op, c.Graph.Nodes[0].Op; !reflect.DeepEqual(got, want) {
+			t.Errorf("%+v came back as %+v", want, got)
 		}
 		if !simdtest.Identical(must(loaded.Run(t.Context(), in...))[0].Data(), must(modelOf(c).Run(t.Context(), in...))[0].Data()) {
 			t.Error("the loaded model gives other results")
@@ -62,7 +63,7 @@ func TestSavedOperationsAreTheSame(t *testing.T) {
 
 // A batch that is said to be separable may be run in slices, so they must give the same.
 func TestSeparableOperationsKeepSamplesApart(t *testing.T) {
-	eachCase(t, func(t *testing.T, c frozentest.Case) {
+	eachCase(t, func(t *testing.T, c graphtest.Case) {
 		if !c.Graph.Separable() {
 			return
 		}
@@ -82,7 +83,7 @@ func TestSeparableOperationsKeepSamplesApart(t *testing.T) {
 }
 
 func TestActivateIsForward(t *testing.T) {
-	eachCase(t, func(t *testing.T, c frozentest.Case) {
+	eachCase(t, func(t *testing.T, c graphtest.Case) {
 		if a, ok := c.Graph.Nodes[0].Op.(kernel.Activation); ok {
 			x := c.Inputs(9)[0]
 			want := must(modelOf(c).Run(t.Context(), x))[0]
@@ -93,21 +94,24 @@ func TestActivateIsForward(t *testing.T) {
 	})
 }
 
-// These are asked for no gradient: LRN comes only from ONNX, and batch norm's statistics are constants.
+// These are asked for no gradient: LRN comes only from ONNX, and integers and batch norm's statistics are constants.
 func isConstant(op graph.Op, input int) bool {
-	return op.Name() == "lrn" || op.Name() == "batch_norm" && input > 2
+	return slices.Contains([]string{"lrn", "range", "integer", "arg_max"}, op.Name()) || op.Name() == "batch_norm" && input > 2 || op.Name() == "take" && input > 0
 }
 
 // TestGradients holds Backward to the slope of Forward, at some elements of each input.
 func TestGradients(t *testing.T) {
-	apply := trace.Autograd.(trace.Hooks[autograd.Value]).Apply
-	eachCase(t, func(t *testing.T, c frozentest.Case) {
+	eachCase(t, func(t *testing.T, c graphtest.Case) {
 		node, inputs, rng := c.Graph.Nodes[0], c.Inputs(2), rand.New(rand.NewPCG(1, 1))
 		var params []*autograd.Param
-		for i, name := range node.Inputs {
-			x := c.Graph.Weights[name]
+		sizes := graph.Binding{}
+		for i, in := range c.Graph.Inputs {
+			sizes.Match(in.Shape, inputs[i].Shape())
+		}
+		for i, in := range node.In {
+			x := in.Weight
 			if x == nil {
-				x, inputs = inputs[0], inputs[1:]
+				x = inputs[slices.Index(c.Graph.Inputs, in)]
 			}
 			params = append(params, &autograd.Param{Value: x, Frozen: isConstant(node.Op, i)})
 		}
@@ -121,7 +125,7 @@ func TestGradients(t *testing.T) {
 			for _, p := range params {
 				in = append(in, tape.Param(p))
 			}
-			return apply(node.Op, in...)
+			return autograd.Apply(sizes.Op(node.Op), in...)
 		}
 		y := forward()
 		weights := tensor.Uniform(rng, 0.5, 1.5, y.Shape()...)

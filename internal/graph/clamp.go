@@ -10,7 +10,7 @@ import (
 )
 
 func init() {
-	register("x", "x limited to [min, max]; the largest finite float32, with its sign, means no bound", Clamp{})
+	register(1, 1, "x", "x limited to [min, max]; the largest finite float32, with its sign, means no bound", Clamp{})
 }
 
 // Clamp limits each element to [Min, Max]. JSON has no infinity, so a bound of
@@ -62,7 +62,7 @@ func (op Clamp) bounds() (lo, hi float32) {
 func (Clamp) Name() string { return "clamp" }
 
 // Shape implements Op.
-func (op Clamp) Shape(in []Type) ([]int, error) {
+func (op Clamp) Shape(in []Shape) (Shape, error) {
 	if op.Min <= op.Max {
 		return op.pointwise.Shape(in)
 	}

@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"fmt"
 	"math"
 
 	"github.com/quern/quern/internal/parallel"
@@ -8,12 +9,11 @@ import (
 	"github.com/quern/quern/internal/strided"
 )
 
-func init() { register("one or more", "the inputs, joined along the axis", Concat{}) }
+func init() { register(1, math.MaxInt, "one or more", "the inputs, joined along the axis", Concat{}) }
 
 // Concat joins its inputs along Axis.
 type Concat struct {
 	anyLayout
-	onePass
 	Axis int `json:"axis"`
 }
 
@@ -21,21 +21,20 @@ type Concat struct {
 func (Concat) Name() string { return "concat" }
 
 // Shape implements Op.
-func (op Concat) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 1, math.MaxInt); err != nil {
-		return nil, err
-	}
-	shape := in[0].Shape
-	_, err := strided.Axis(op.Axis, shape)
+func (op Concat) Shape(in []Shape) (Shape, error) {
+	shape := in[0]
+	axis, err := shape.axis(op.Axis)
 	for i := 1; err == nil && i < len(in); i++ {
-		if shape, err = strided.Joined(shape, in[i].Shape, op.Axis); err == nil {
-			err = CheckShape(shape)
+		x := in[i]
+		if len(x) != len(shape) || x.With(axis, shape[axis]).Differs(shape) {
+			return nil, fmt.Errorf("shapes %v and %v differ outside axis %d", shape, x, axis)
 		}
+		shape = unify(shape, x).With(axis, shape[axis].Add(x[axis]))
 	}
 	return shape, err
 }
 
-func (op Concat) separable(in []Type, _ []bool) bool { return notFirst(op.Axis, in[0]) }
+func (op Concat) separable(in []Shape, _ []bool) bool { return notFirst(op.Axis, in[0]) }
 
 // cut returns the part at the start of whole that is shaped like x, and
 // advances whole past it.

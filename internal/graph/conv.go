@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/quern/quern/internal/kernel"
@@ -8,7 +9,7 @@ import (
 )
 
 func init() {
-	register("x, weight (out, in/groups, kh, kw), [bias]", "cross-correlation, padded with zeros", Conv{})
+	register(2, 3, "x, weight (out, in/groups, kh, kw), [bias]", "cross-correlation, padded with zeros", Conv{})
 }
 
 // Conv is 2-d convolution. It takes x (N, in, H, W), a weight
@@ -29,23 +30,18 @@ func (op Conv) Geometry(x, weight []int) kernel.ConvShape {
 }
 
 // Shape implements Op.
-func (op Conv) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 2, 3); err != nil {
-		return nil, err
-	}
-	x, w := in[0].Shape, in[1].Shape
-	if len(x) != 4 || len(w) != 4 || x[1]%w[1] != 0 || x[1]/w[1] != op.Groups || w[0]%op.Groups != 0 {
+func (op Conv) Shape(in []Shape) (Shape, error) {
+	x, w, groups := in[0], in[1], op.Groups
+	if len(x) != 4 || len(w) != 4 || groups < 1 || groups > MaxLen || x[1].Differs(w[1].Mul(Fixed(groups))) || w[0].Known() && w[0].Int()%groups != 0 {
 		return nil, fmt.Errorf("input %v does not fit weight %v with groups = %d: want (batch, in, height, width) and (out, in/groups, kh, kw)",
-			x, w, op.Groups)
+			x, w, groups)
 	}
-	if err := op.check(x, [2]int(w[2:]), false); err != nil {
-		return nil, err
-	}
-	oh, ow := op.over(x, w[2], w[3]).Out()
-	return []int{x[0], w[0], oh, ow}, checkBias(in)
+	oh, ow, err := op.positions(x, [2]Size(w[2:]), false)
+	return Shape{x[0], w[0], oh, ow}, cmp.Or(err, checkBias(in))
 }
 
-func (op Conv) cost(in []Type, _ Type) kernel.Cost {
+// Cost implements coster.
+func (op Conv) Cost(in []Type, _ Type) kernel.Cost {
 	return op.Geometry(in[0].Shape, in[1].Shape).Cost(in[0].Shape[0])
 }
 
@@ -64,7 +60,7 @@ type FusedConv struct {
 }
 
 // Shape implements Op.
-func (op FusedConv) Shape(in []Type) ([]int, error) { return op.shape(op.Conv.Shape, in) }
+func (op FusedConv) Shape(in []Shape) (Shape, error) { return op.shape(op.Conv.Shape, in) }
 
 // Layouts implements Op.
 func (op FusedConv) Layouts(_ []Type, want []Layout) Layout { return op.layouts(want) }

@@ -2,20 +2,17 @@ package graph
 
 import "github.com/quern/quern/internal/kernel"
 
-// A coster tells what its Forward takes beyond one pass over its operands. The limits
-// on a model rest on that, so no operation can be registered without it.
+// A coster is an Op that takes more than one pass over its operands, or scratch memory
+// that grows with them. A test holds every operation's scratch to its Cost.
 type coster interface {
-	cost(in []Type, out Type) kernel.Cost
+	Cost(in []Type, out Type) kernel.Cost
 }
 
-// Cost returns what op's Forward takes on types that Bind has accepted. An operation
-// of another package may have a Cost method, which gets its first input's shape.
+// Cost returns what op's Forward takes on types that Bind has accepted. The limits on a
+// model rest on it.
 func Cost(op Op, in []Type, out Type) (c kernel.Cost) {
-	switch op := op.(type) {
-	case interface{ Cost(x []int) kernel.Cost }:
-		c = op.Cost(in[0].Shape)
-	case coster:
-		c = op.cost(in, out)
+	if op, ok := op.(coster); ok {
+		c = op.Cost(in, out)
 	}
 	c.Work += kernel.MoveWork * float64(out.Len())
 	for _, t := range in {
@@ -24,13 +21,12 @@ func Cost(op Op, in []Type, out Type) (c kernel.Cost) {
 	return c
 }
 
-// onePass is embedded by operations that take one pass over their operands, and no
-// scratch memory that grows with them.
-type onePass struct{}
+// byRows is the cost of going through t n elements at a time, with a few temporaries.
+func byRows(t Type, n, temporaries int) kernel.Cost {
+	return kernel.Cost{Work: 2 * kernel.CallWork * float64(t.Len()) / float64(n), Private: float64(temporaries) * float64(n)}
+}
 
-func (onePass) cost([]Type, Type) kernel.Cost { return kernel.Cost{} }
-
-// byRows is the cost of making out n elements at a time, with a few temporaries.
-func byRows(out Type, n, temporaries int) kernel.Cost {
-	return kernel.Cost{Work: 2 * kernel.CallWork * float64(out.Len()) / float64(n), Private: float64(temporaries) * float64(n)}
+// byRuns is the cost of copying out in the runs that lie between two positions along an axis.
+func byRuns(out Type, axis int) kernel.Cost {
+	return kernel.Cost{Work: kernel.CallWork / 8 * float64(out.Len()) / float64(out.Strides()[axis])}
 }

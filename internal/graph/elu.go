@@ -5,7 +5,7 @@ import (
 	"github.com/quern/quern/internal/simd"
 )
 
-func init() { register("x", "alpha·(eˣ − 1) where x is negative, and x elsewhere", ELU{}) }
+func init() { register(1, 1, "x", "alpha·(eˣ − 1) where x is negative, and x elsewhere", ELU{}) }
 
 // ELU is the exponential linear unit, which falls towards -Alpha below zero.
 type ELU struct {

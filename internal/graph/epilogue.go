@@ -2,7 +2,6 @@ package graph
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/quern/quern/internal/kernel"
 )
@@ -24,9 +23,9 @@ func (e Epilogue) own(n int) int {
 }
 
 // shape extends the operation's own shape rule to the addend.
-func (e Epilogue) shape(rule func([]Type) ([]int, error), in []Type) ([]int, error) {
+func (e Epilogue) shape(rule func([]Shape) (Shape, error), in []Shape) (Shape, error) {
 	shape, err := rule(in[:e.own(len(in))])
-	if add := in[len(in)-1].Shape; err == nil && e.Add && !slices.Equal(add, shape) {
+	if add := in[len(in)-1]; err == nil && e.Add && add.Differs(shape) {
 		err = fmt.Errorf("cannot add shape %v to the result %v", add, shape)
 	}
 	return shape, err
@@ -71,9 +70,9 @@ func (e Epilogue) backward(g *Grad) {
 }
 
 // checkBias reports a third input that is not one number for each row of the weight.
-func checkBias(in []Type) error {
-	if w := in[1].Shape; len(in) == 3 && !slices.Equal(in[2].Shape, w[:1]) {
-		return fmt.Errorf("bias %v does not fit weight %v", in[2].Shape, w)
+func checkBias(in []Shape) error {
+	if w := in[1]; len(in) == 3 && in[2].Differs(w[:1]) {
+		return fmt.Errorf("bias %v does not fit weight %v", in[2], w)
 	}
 	return nil
 }

@@ -1,12 +1,14 @@
 package graph
 
 import (
+	"fmt"
+
 	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/strided"
 )
 
-func init() { register("x", "those positions; negative ones count from the end", Gather{}) }
+func init() { register(1, 1, "x", "those positions; negative ones count from the end", Gather{}) }
 
 // Gather takes the positions Indices along Axis. They may repeat, and negative
 // ones count from the end.
@@ -21,16 +23,23 @@ type Gather struct {
 func (Gather) Name() string { return "gather" }
 
 // Shape implements Op.
-func (op Gather) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 1, 1); err != nil {
+func (op Gather) Shape(in []Shape) (Shape, error) {
+	x := in[0]
+	axis, err := x.axis(op.Axis)
+	if err != nil {
 		return nil, err
 	}
-	return strided.Gathered(in[0].Shape, op.Axis, op.Indices)
+	for _, i := range op.Indices {
+		if x[axis].Below(Fixed(max(i, -(i+1))).Plus(1)) || i > MaxLen || i < -MaxLen {
+			return nil, fmt.Errorf("index %d is outside axis %d of shape %v", i, axis, x)
+		}
+	}
+	return x.With(axis, Fixed(len(op.Indices))), nil
 }
 
-func (op Gather) cost(_ []Type, out Type) kernel.Cost {
-	run := out.Strides()[strided.Wrap(op.Axis, len(out.Shape))]
-	return kernel.Cost{Work: kernel.CallWork / 8 * float64(out.Len()) / float64(run)}
+// Cost implements coster.
+func (op Gather) Cost(_ []Type, out Type) kernel.Cost {
+	return byRuns(out, strided.Wrap(op.Axis, len(out.Shape)))
 }
 
 // Forward implements Op.
@@ -40,9 +49,6 @@ func (op Gather) Forward(r *parallel.Runner, in []Operand, out Operand) {
 
 // Backward implements Differentiable.
 func (op Gather) Backward(g *Grad) {
-	dx, add := g.Accumulate(0)
-	if !add {
-		clear(dx.Data)
-	}
+	dx := g.zeroed(0)
 	strided.Scatter(g.R, dx.Array, g.DOut.Array, strided.Wrap(op.Axis, len(dx.Shape)), op.Indices)
 }

@@ -43,6 +43,15 @@ func (g *Grad) writeOrTemp(i, n int) []float32 {
 	return g.Temp(n)
 }
 
+// zeroed returns input i's gradient, for a kernel that can only add to it.
+func (g *Grad) zeroed(i int) Operand {
+	dx, add := g.Accumulate(i)
+	if !add {
+		clear(dx.Data)
+	}
+	return dx
+}
+
 // tempLike returns uninitialised memory for a value like o.
 func (g *Grad) tempLike(o Operand) Operand { return o.with(g.Temp(len(o.Data))) }
 

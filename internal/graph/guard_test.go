@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/quern/quern/internal/frozen/frozentest"
 	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/graph/graphtest"
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/simd/simdtest"
 	"github.com/quern/quern/internal/strided"
@@ -21,13 +21,13 @@ type use struct {
 }
 
 // uses calls f on up to count random uses of each operation that take at most so much work.
-func uses(t *testing.T, d frozentest.Dice, count int, work float64, f func(*testing.T, use)) {
+func uses(t *testing.T, d graphtest.Dice, count int, work float64, f func(*testing.T, use)) {
 	if testing.Short() {
 		count = count/20 + 1
 	}
 	for _, name := range graph.Names() {
 		t.Run(name, func(t *testing.T) {
-			if _, err := graph.Bind(d.Op(name, nil), nil); err == nil {
+			if _, err := graph.Apply(d.Op(name, nil)); err == nil {
 				t.Error("accepted no inputs")
 			}
 			for found, tries := 0, 0; found < count; tries++ {
@@ -39,10 +39,15 @@ func uses(t *testing.T, d frozentest.Dice, count int, work float64, f func(*test
 					continue
 				}
 				u := use{op: d.Op(name, x)}
+				var in []*graph.Value
 				for _, shape := range d.Operands(x) {
+					in = append(in, graph.NewInput("", graph.ShapeOf(shape...)))
 					u.types = append(u.types, graph.NewType(shape, graph.Layout(d.IntN(2))))
 				}
-				var err error
+				_, err := graph.Apply(u.op, in...)
+				if err != nil {
+					continue
+				}
 				if u.Step, err = graph.Bind(u.op, u.types); err == nil && graph.Cost(u.op, u.types, u.Out).Work <= work {
 					found++
 					f(t, u)
@@ -71,7 +76,7 @@ func (u use) operands(floats func(int) []float32) (in []graph.Operand, out graph
 // Whatever Bind accepts can be run, and has all of its result written. Each operand lies
 // against a guard page, so even assembly cannot stray unnoticed.
 func TestBindGuardsForward(t *testing.T) {
-	d := frozentest.Dice{Rand: rand.New(rand.NewPCG(1, 1)), Sizes: []int{1, 1, 2, 3, 4, 9, 17}, Wild: 12}
+	d := graphtest.Dice{Rand: rand.New(rand.NewPCG(1, 1)), Sizes: []int{1, 1, 2, 3, 4, 9, 17}, Wild: 12}
 	r := parallel.Runner{Limit: 1} // a fault is caught only on this goroutine
 	simdtest.EachTier(t, func(t *testing.T) {
 		memory := simdtest.NewMemory(t)
@@ -95,7 +100,7 @@ func TestCostBoundsScratch(t *testing.T) {
 	if testing.Short() {
 		t.Skip("needs large operands")
 	}
-	d := frozentest.Dice{Rand: rand.New(rand.NewPCG(1, 1)), Sizes: []int{1, 1, 1, 1, 2, 3, 8, 300, 1 << 16}, Wild: 20}
+	d := graphtest.Dice{Rand: rand.New(rand.NewPCG(1, 1)), Sizes: []int{1, 1, 1, 1, 2, 3, 8, 300, 1 << 16}, Wild: 20}
 	uses(t, d, 12, 1<<27, func(t *testing.T, u use) {
 		in, out := u.operands(func(n int) []float32 { return make([]float32, n) })
 		r := parallel.Runner{Limit: 1}

@@ -5,7 +5,7 @@ import (
 	"github.com/quern/quern/internal/simd"
 )
 
-func init() { register("x", "slope·x + shift, limited to [0, 1]", HardSigmoid{}) }
+func init() { register(1, 1, "x", "slope·x + shift, limited to [0, 1]", HardSigmoid{}) }
 
 // HardSigmoid is Slope·x + Shift, limited to [0, 1].
 type HardSigmoid struct {

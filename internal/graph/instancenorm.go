@@ -9,7 +9,7 @@ import (
 )
 
 func init() {
-	register("x (N, C, H, W)", "(x − mean) / √(variance + eps), within each channel of each image", InstanceNorm{})
+	register(1, 1, "x (N, C, H, W)", "(x − mean) / √(variance + eps), within each channel of each image", InstanceNorm{})
 }
 
 // InstanceNorm standardises each channel of each image over its pixels. That is
@@ -24,16 +24,8 @@ type InstanceNorm struct {
 func (InstanceNorm) Name() string { return "instance_norm" }
 
 // Shape implements Op.
-func (op InstanceNorm) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 1, 1); err != nil {
-		return nil, err
-	}
-	return in[0].Shape, cmp.Or(checkImages(in[0].Shape), checkEps(op.Eps))
-}
-
-func (InstanceNorm) cost(_ []Type, out Type) kernel.Cost {
-	image, c := out.Len()/out.Shape[0], float64(out.Shape[1])
-	return byRows(out, image, 0).Plus(kernel.Cost{Shared: 9*c + float64(image)/32, Private: 2 * c})
+func (op InstanceNorm) Shape(in []Shape) (Shape, error) {
+	return in[0], cmp.Or(checkImages(in[0]), checkEps(op.Eps))
 }
 
 // Forward implements Op.

@@ -11,7 +11,7 @@ import (
 )
 
 func init() {
-	register("x, weight, [bias]", "x standardised over the weight's axes, which are its last, then scaled and shifted", LayerNorm{})
+	register(2, 3, "x, weight, [bias]", "x standardised over the weight's axes, which are its last, then scaled and shifted", LayerNorm{})
 }
 
 // LayerNorm takes x, a weight and perhaps a bias. The weight's shape is that of
@@ -26,21 +26,19 @@ type LayerNorm struct {
 func (LayerNorm) Name() string { return "layer_norm" }
 
 // Shape implements Op.
-func (op LayerNorm) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 2, 3); err != nil {
-		return nil, err
-	}
-	x, w := in[0].Shape, in[1].Shape
-	if len(w) == 0 || len(w) > len(x) || !slices.Equal(x[len(x)-len(w):], w) {
+func (op LayerNorm) Shape(in []Shape) (Shape, error) {
+	x, w := in[0], in[1]
+	if len(w) == 0 || len(w) > len(x) || x[len(x)-len(w):].Differs(w) {
 		return nil, fmt.Errorf("input %v does not end in the weight's shape %v", x, w)
 	}
-	if len(in) == 3 && !slices.Equal(in[2].Shape, w) {
-		return nil, fmt.Errorf("bias %v does not fit weight %v", in[2].Shape, w)
+	if len(in) == 3 && in[2].Differs(w) {
+		return nil, fmt.Errorf("bias %v does not fit weight %v", in[2], w)
 	}
-	return x, checkEps(op.Eps)
+	return unify(x, slices.Concat(x[:len(x)-len(w)], w)), checkEps(op.Eps)
 }
 
-func (LayerNorm) cost(in []Type, out Type) kernel.Cost { return byRows(out, in[1].Len(), 1) }
+// Cost implements coster.
+func (LayerNorm) Cost(in []Type, out Type) kernel.Cost { return byRows(out, in[1].Len(), 1) }
 
 // Forward implements Op.
 func (op LayerNorm) Forward(r *parallel.Runner, in []Operand, out Operand) {

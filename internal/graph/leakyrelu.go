@@ -5,7 +5,7 @@ import (
 	"github.com/quern/quern/internal/simd"
 )
 
-func init() { register("x", "slope·x where x is negative, and x elsewhere", LeakyReLU{}) }
+func init() { register(1, 1, "x", "slope·x where x is negative, and x elsewhere", LeakyReLU{}) }
 
 // LeakyReLU multiplies negative elements by Slope.
 type LeakyReLU struct {

@@ -8,7 +8,7 @@ import (
 	"github.com/quern/quern/internal/parallel"
 )
 
-func init() { register("x (…, in), weight (out, in), [bias]", "x·weightᵀ + bias", Linear{}) }
+func init() { register(2, 3, "x (…, in), weight (out, in), [bias]", "x·weightᵀ + bias", Linear{}) }
 
 // Linear takes x (..., in), a weight (out, in) and perhaps a bias (out), and
 // gives x·weightᵀ + bias.
@@ -21,18 +21,16 @@ type Linear struct {
 func (Linear) Name() string { return "linear" }
 
 // Shape implements Op.
-func (Linear) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 2, 3); err != nil {
-		return nil, err
-	}
-	x, w := in[0].Shape, in[1].Shape
-	if len(x) == 0 || len(w) != 2 || x[len(x)-1] != w[1] {
+func (Linear) Shape(in []Shape) (Shape, error) {
+	x, w := in[0], in[1]
+	if len(x) == 0 || len(w) != 2 || x[len(x)-1].Differs(w[1]) {
 		return nil, fmt.Errorf("input %v does not fit weight %v: want (..., in) and (out, in)", x, w)
 	}
 	return slices.Concat(x[:len(x)-1], w[:1]), checkBias(in)
 }
 
-func (Linear) cost(in []Type, _ Type) kernel.Cost {
+// Cost implements coster.
+func (Linear) Cost(in []Type, _ Type) kernel.Cost {
 	w := in[1].Shape
 	return kernel.GemmCost(in[0].Len()/w[1], w[0], w[1], true)
 }
@@ -52,7 +50,7 @@ type FusedLinear struct {
 }
 
 // Shape implements Op.
-func (op FusedLinear) Shape(in []Type) ([]int, error) { return op.shape(op.Linear.Shape, in) }
+func (op FusedLinear) Shape(in []Shape) (Shape, error) { return op.shape(op.Linear.Shape, in) }
 
 // Forward implements Op.
 func (op FusedLinear) Forward(r *parallel.Runner, in []Operand, out Operand) {

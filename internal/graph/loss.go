@@ -21,11 +21,8 @@ type NLL struct {
 func (NLL) Name() string { return "cross_entropy" }
 
 // Shape implements Op.
-func (op NLL) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 1, 1); err != nil {
-		return nil, err
-	}
-	x := in[0].Shape
+func (op NLL) Shape(in []Shape) (Shape, error) {
+	x := in[0].Ints()
 	switch {
 	case len(x) != 2 || x[0] != len(op.Labels):
 		return nil, fmt.Errorf("logits %v do not fit labels [%d]", x, len(op.Labels))

@@ -8,7 +8,7 @@ import (
 	"github.com/quern/quern/internal/simd"
 )
 
-func init() { register("x", "as ONNX's LRN", LRN{}) }
+func init() { register(1, 1, "x", "as ONNX's LRN", LRN{}) }
 
 // LRN is local response normalisation, as ONNX defines it. It divides each element of an image
 // by (Bias + Alpha·m)^Beta, where m is the mean square of the Size channels around it. Channels
@@ -26,17 +26,15 @@ type LRN struct {
 func (LRN) Name() string { return "lrn" }
 
 // Shape implements Op.
-func (op LRN) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 1, 1); err != nil {
-		return nil, err
-	}
+func (op LRN) Shape(in []Shape) (Shape, error) {
 	if op.Size < 1 || op.Size > maxReach {
 		return nil, fmt.Errorf("size %d is out of range", op.Size)
 	}
-	return in[0].Shape, checkImages(in[0].Shape)
+	return in[0], checkImages(in[0])
 }
 
-func (op LRN) cost(_ []Type, out Type) kernel.Cost {
+// Cost implements coster.
+func (op LRN) Cost(_ []Type, out Type) kernel.Cost {
 	c := out.Shape[1]
 	return kernel.Cost{Work: 8 * float64(out.Len()) * float64(min(op.Size, c)), Private: 6 * float64(c)}
 }

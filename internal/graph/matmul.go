@@ -1,12 +1,17 @@
 package graph
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/strided"
 )
 
-func init() { register("a, b", "products over the last two axes; the others broadcast", MatMul{}) }
+func init() {
+	register(2, 2, "a, b", "products over the last two axes; the others broadcast", MatMul{})
+}
 
 // MatMul multiplies the matrices in the last two axes of its two inputs. Any
 // axes before those broadcast.
@@ -16,14 +21,18 @@ type MatMul struct{ rowMajor }
 func (MatMul) Name() string { return "matmul" }
 
 // Shape implements Op.
-func (MatMul) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 2, 2); err != nil {
-		return nil, err
+func (MatMul) Shape(in []Shape) (Shape, error) {
+	a, b := in[0], in[1]
+	if i, j := len(a)-2, len(b)-2; i >= 0 && j >= 0 && !a[i+1].Differs(b[j]) {
+		if stack, err := a[:i].Broadcast(b[:j]); err == nil {
+			return append(slices.Clip(stack), a[i], b[j+1]), nil
+		}
 	}
-	return strided.Multiplied(in[0].Shape, in[1].Shape)
+	return nil, fmt.Errorf("shapes %v and %v are not matrices that can be multiplied", a, b)
 }
 
-func (MatMul) cost(in []Type, out Type) kernel.Cost {
+// Cost implements coster.
+func (MatMul) Cost(in []Type, out Type) kernel.Cost {
 	x := in[0].Shape
 	m, n, k := x[len(x)-2], out.Shape[len(out.Shape)-1], x[len(x)-1]
 	each, tall := kernel.GemmCost(m, n, k, false), kernel.GemmCost(out.Len()/n, n, k, false)
@@ -34,7 +43,7 @@ func (MatMul) cost(in []Type, out Type) kernel.Cost {
 }
 
 // A single matrix on the right that grows with the batch would be summed over its samples.
-func (MatMul) separable(in []Type, variable []bool) bool { return !variable[1] || len(in[1].Shape) > 2 }
+func (MatMul) separable(in []Shape, varies []bool) bool { return !varies[1] || len(in[1]) > 2 }
 
 // Forward implements Op.
 func (MatMul) Forward(r *parallel.Runner, in []Operand, out Operand) {

@@ -17,7 +17,7 @@ func TestBindRefusesOversizedValues(t *testing.T) {
 		in []Type
 	}{
 		"input":     {Neg, []Type{{Shape: []int{MaxLen, MaxLen, 4}}}},
-		"rank":      {Reshape{To: []int{1, 1, 1, 1, 1, 1, 1, 1, -1}}, []Type{image}},
+		"rank":      {Reshape{To: ShapeOf(1, 1, 1, 1, 1, 1, 1, 1, -1)}, []Type{image}},
 		"broadcast": {Add, []Type{{Shape: []int{MaxLen, 1}}, {Shape: []int{MaxLen}}}},
 		"concat":    {Concat{}, slices.Repeat([]Type{{Shape: []int{MaxLen}}}, 17)},
 		"padding":   {Conv{Window: far, Groups: 1}, []Type{image, {Shape: []int{1, 64, 1, 1}}}},

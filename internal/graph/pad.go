@@ -9,14 +9,13 @@ import (
 	"github.com/quern/quern/internal/strided"
 )
 
-func init() { register("x", "x with a count of the value before and after each axis", Pad{}) }
+func init() { register(1, 1, "x", "x with a count of the value before and after each axis", Pad{}) }
 
 // Pad surrounds a value with Value. Before and After have a count for each axis.
 type Pad struct {
 	anyLayout
-	onePass
-	Before []int   `json:"before"`
-	After  []int   `json:"after"`
+	Before Shape   `json:"before"`
+	After  Shape   `json:"after"`
 	Value  float32 `json:"value,omitempty"`
 }
 
@@ -24,29 +23,27 @@ type Pad struct {
 func (Pad) Name() string { return "pad" }
 
 // Shape implements Op.
-func (op Pad) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 1, 1); err != nil {
-		return nil, err
-	}
-	shape := slices.Clone(in[0].Shape)
+func (op Pad) Shape(in []Shape) (Shape, error) {
+	shape := slices.Clone(in[0])
 	ok := len(op.Before) == len(shape) && len(op.After) == len(shape)
 	for i := 0; ok && i < len(shape); i++ {
-		ok = min(op.Before[i], op.After[i]) >= 0 && max(op.Before[i], op.After[i]) <= MaxLen
-		shape[i] += op.Before[i] + op.After[i]
+		before, after := op.Before[i], op.After[i]
+		ok = !before.Min(after).Below(Size{}) && !Fixed(MaxLen).Below(before.Max(after))
+		shape[i] = shape[i].Add(before).Add(after)
 	}
 	if !ok {
-		return nil, fmt.Errorf("cannot pad shape %v by %v and %v", in[0].Shape, op.Before, op.After)
+		return nil, fmt.Errorf("cannot pad shape %v by %v and %v", in[0], op.Before, op.After)
 	}
 	return shape, nil
 }
 
-func (op Pad) separable([]Type, []bool) bool { return op.Before[0] == 0 && op.After[0] == 0 }
+func (op Pad) separable([]Shape, []bool) bool { return op.Before[0].Is(0) && op.After[0].Is(0) }
 
 // inside returns the part of padded that holds the input, which has the given shape.
 func (op Pad) inside(padded Operand, shape []int) strided.Array {
 	at := 0
 	for i, n := range op.Before {
-		at += n * padded.Strides[i]
+		at += n.Int() * padded.Strides[i]
 	}
 	return strided.Array{Data: padded.Data[at:], Shape: shape, Strides: padded.Strides}
 }

@@ -69,15 +69,9 @@ func (j *mapping) Do(task int, s *parallel.Scratch) {
 type pointwise struct {
 	anyLayout
 	perSample
-	onePass
 }
 
-func (pointwise) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 1, 1); err != nil {
-		return nil, err
-	}
-	return in[0].Shape, nil
-}
+func (pointwise) Shape(in []Shape) (Shape, error) { return in[0], nil }
 
 func (pointwise) inPlace() {}
 

@@ -8,7 +8,7 @@ import (
 )
 
 func init() {
-	register("x", "as PyTorch, with `ceil_mode` and `count_include_pad`", Pool{}, Pool{Max: true})
+	register(1, 1, "x", "as PyTorch, with `ceil_mode` and `count_include_pad`", Pool{}, Pool{Max: true})
 }
 
 // Pool takes the mean, or the maximum, of each window of an image.
@@ -35,25 +35,23 @@ func (op Pool) geometry(x []int) kernel.PoolShape {
 }
 
 // Shape implements Op.
-func (op Pool) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 1, 1); err != nil {
-		return nil, err
-	}
-	x := in[0].Shape
-	if err := op.check(x, op.Kernel, op.Ceil); err != nil {
+func (op Pool) Shape(in []Shape) (Shape, error) {
+	x := in[0]
+	oh, ow, err := op.positions(x, [2]Size{Fixed(op.Kernel[0]), Fixed(op.Kernel[1])}, op.Ceil)
+	if err != nil {
 		return nil, err
 	}
 	for i, k := range op.Kernel {
 		// Either would let a window miss the image altogether.
-		if max(op.Pad[i], op.Pad[i+2]) > (k-1)*op.Dilation[i] || k > 1 && op.Dilation[i] > x[i+2] {
+		if int64(max(op.Pad[i], op.Pad[i+2])) > int64(k-1)*int64(op.Dilation[i]) || k > 1 && x[i+2].Below(Fixed(op.Dilation[i])) {
 			return nil, fmt.Errorf("kernel %v with dilation %v and padding %v can miss input %v", op.Kernel, op.Dilation, op.Pad, x)
 		}
 	}
-	oh, ow := op.geometry(x).Out()
-	return []int{x[0], x[1], oh, ow}, nil
+	return Shape{x[0], x[1], oh, ow}, nil
 }
 
-func (op Pool) cost(in []Type, _ Type) kernel.Cost {
+// Cost implements coster.
+func (op Pool) Cost(in []Type, _ Type) kernel.Cost {
 	return op.geometry(in[0].Shape).Cost(in[0].Shape[0], op.Max)
 }
 

@@ -7,7 +7,7 @@ import (
 	"github.com/quern/quern/internal/simd"
 )
 
-func init() { register("x", "x to that power", Power{}) }
+func init() { register(1, 1, "x", "x to that power", Power{}) }
 
 // Power raises each element to a constant. It is faster than Pow.
 type Power struct {

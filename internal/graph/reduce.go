@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"fmt"
 	"slices"
 
 	"github.com/quern/quern/internal/kernel"
@@ -10,7 +11,7 @@ import (
 )
 
 func init() {
-	register("x", "over those axes, or over all if there are none", Reduce{Kind: Sum}, Reduce{Kind: Mean}, Reduce{Kind: Max})
+	register(1, 1, "x", "over those axes, or over all if there are none", Reduce{Kind: Sum}, Reduce{Kind: Mean}, Reduce{Kind: Max})
 }
 
 // The kinds of Reduce.
@@ -32,18 +33,29 @@ type Reduce struct {
 func (op Reduce) Name() string { return [...]string{Sum: "sum", Mean: "mean", Max: "max"}[op.Kind] }
 
 // Shape implements Op.
-func (op Reduce) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 1, 1); err != nil {
-		return nil, err
+func (op Reduce) Shape(in []Shape) (shape Shape, _ error) {
+	var named [MaxRank]bool
+	for _, a := range op.Axes {
+		a, err := in[0].axis(a)
+		if err != nil {
+			return nil, err
+		} else if named[a] {
+			return nil, fmt.Errorf("axes %v name axis %d of shape %v twice", op.Axes, a, in[0])
+		}
+		named[a] = true
 	}
-	kept, dropped, err := strided.Reduced(in[0].Shape, op.Axes)
-	if op.KeepDims {
-		return kept, err
+	for i, size := range in[0] {
+		if !named[i] && len(op.Axes) > 0 {
+			shape = append(shape, size)
+		} else if op.KeepDims {
+			shape = append(shape, one)
+		}
 	}
-	return dropped, err
+	return shape, nil
 }
 
-func (Reduce) cost(in []Type, out Type) kernel.Cost {
+// Cost implements coster.
+func (Reduce) Cost(in []Type, out Type) kernel.Cost {
 	size := float64(out.Len())
 	return kernel.Cost{Work: kernel.CallWork * size, Shared: float64(in[0].Len()) / 16, Private: size}
 }

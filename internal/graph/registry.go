@@ -12,28 +12,32 @@ import (
 //go:generate go test -run Manual . -update
 
 // registry holds the operations that a model file may name.
-var registry = map[string]Op{}
+var registry = map[string]entry{}
+
+type entry struct {
+	op   Op
+	spec Spec
+}
 
 // A Spec is what the file format says of some operations that differ only by name.
 type Spec struct {
 	Ops            []Op
 	Inputs, Result string // in Markdown
+	least, most    int    // inputs
 }
 
 // Specs covers the registry. The table in docs/format.md is made from it.
 var Specs []Spec
 
-// register lets a model file hold the operations. It is for init functions.
-func register[T interface {
-	Op
-	coster
-}](inputs, result string, ops ...T) {
-	spec := Spec{Inputs: inputs, Result: result}
+// register lets a model file hold the operations, which take from least to most inputs.
+// It is for init functions.
+func register[T Op](least, most int, inputs, result string, ops ...T) {
+	spec := Spec{Inputs: inputs, Result: result, least: least, most: most}
 	for _, op := range ops {
 		if _, taken := registry[op.Name()]; taken {
 			panic("graph: two operations are named " + op.Name())
 		}
-		registry[op.Name()], spec.Ops = op, append(spec.Ops, op)
+		registry[op.Name()], spec.Ops = entry{op, spec}, append(spec.Ops, op)
 	}
 	Specs = append(Specs, spec)
 }
@@ -43,7 +47,7 @@ func Names() []string { return slices.Sorted(maps.Keys(registry)) }
 
 // Encode returns op's attributes as a JSON object, or nil if it has none.
 func Encode(op Op) (json.RawMessage, error) {
-	if reflect.TypeOf(registry[op.Name()]) != reflect.TypeOf(op) {
+	if reflect.TypeOf(registry[op.Name()].op) != reflect.TypeOf(op) {
 		return nil, fmt.Errorf("operation %q cannot be saved", op.Name())
 	}
 	if reflect.TypeOf(op).Kind() != reflect.Struct {
@@ -59,10 +63,10 @@ func Encode(op Op) (json.RawMessage, error) {
 	return attributes, nil
 }
 
-// Decode undoes Encode. An unknown attribute is an error; Bind checks the values.
+// Decode undoes Encode. An unknown attribute is an error; Apply checks the values.
 func Decode(name string, attributes json.RawMessage) (Op, error) {
-	op, ok := registry[name]
-	if !ok {
+	op := registry[name].op
+	if op == nil {
 		return nil, fmt.Errorf("unknown operation %q", name)
 	}
 	if len(attributes) == 0 {

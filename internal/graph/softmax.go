@@ -11,7 +11,7 @@ import (
 )
 
 func init() {
-	register("x", "the softmax along the axis, or its logarithm", Softmax{}, Softmax{Log: true})
+	register(1, 1, "x", "the softmax along the axis, or its logarithm", Softmax{}, Softmax{Log: true})
 }
 
 // Softmax turns scores along Axis into probabilities, or into their logarithms.
@@ -30,19 +30,17 @@ func (op Softmax) Name() string {
 }
 
 // Shape implements Op.
-func (op Softmax) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 1, 1); err != nil {
-		return nil, err
-	}
-	_, err := strided.Axis(op.Axis, in[0].Shape)
-	return in[0].Shape, err
+func (op Softmax) Shape(in []Shape) (Shape, error) {
+	_, err := in[0].axis(op.Axis)
+	return in[0], err
 }
 
-func (op Softmax) cost(_ []Type, out Type) kernel.Cost {
+// Cost implements coster.
+func (op Softmax) Cost(_ []Type, out Type) kernel.Cost {
 	return byRows(out, out.Shape[strided.Wrap(op.Axis, len(out.Shape))], 3)
 }
 
-func (op Softmax) separable(in []Type, _ []bool) bool { return notFirst(op.Axis, in[0]) }
+func (op Softmax) separable(in []Shape, _ []bool) bool { return notFirst(op.Axis, in[0]) }
 
 // Forward implements Op.
 func (op Softmax) Forward(r *parallel.Runner, in []Operand, out Operand) {

@@ -5,7 +5,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -31,14 +30,14 @@ const (
 )
 
 func init() {
-	register("x", "element-wise; `gelu` is x·Φ(x), not the tanh approximation", slices.Collect(maps.Keys(unaries))...)
+	register(1, 1, "x", "element-wise; `gelu` is x·Φ(x), not the tanh approximation", slices.Collect(maps.Keys(unaries))...)
 }
 
 // Name implements Op.
 func (op Unary) Name() string { return string(op) }
 
 // Shape implements Op.
-func (Unary) Shape(in []Type) ([]int, error) { return pointwise{}.Shape(in) }
+func (Unary) Shape(in []Shape) (Shape, error) { return in[0], nil }
 
 // Layouts implements Op.
 func (Unary) Layouts(in []Type, want []Layout) Layout { return keepLayout(in, want) }
@@ -54,9 +53,8 @@ func (op Unary) Activate(y []float32, s *parallel.Scratch) { unaries[op].activat
 // Backward implements Differentiable.
 func (op Unary) Backward(g *Grad) { unaries[op].backward(g, 0, 0) }
 
-func (Unary) inPlace()                      {}
-func (Unary) cost([]Type, Type) kernel.Cost { return kernel.Cost{} }
-func (Unary) separable([]Type, []bool) bool { return true }
+func (Unary) inPlace()                       {}
+func (Unary) separable([]Shape, []bool) bool { return true }
 
 var inf = float32(math.Inf(1))
 

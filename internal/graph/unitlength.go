@@ -3,13 +3,12 @@ package graph
 import (
 	"cmp"
 
-	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
 
 func init() {
-	register("x (N, C) or (N, C, H, W)", "x / √max(Σx² + eps, floor), summed over the channels", UnitLength{})
+	register(1, 1, "x (N, C) or (N, C, H, W)", "x / √max(Σx² + eps, floor), summed over the channels", UnitLength{})
 }
 
 // UnitLength divides x, which is (N, C) or (N, C, H, W), by √max(Σx² + Eps, Floor),
@@ -25,16 +24,8 @@ type UnitLength struct {
 func (UnitLength) Name() string { return "unit_length" }
 
 // Shape implements Op.
-func (op UnitLength) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 1, 1); err != nil {
-		return nil, err
-	}
-	return in[0].Shape, cmp.Or(checkChannels(in[0].Shape), checkEps(op.Eps), checkEps(op.Floor))
-}
-
-func (UnitLength) cost(_ []Type, out Type) kernel.Cost {
-	c := float64(out.Shape[1])
-	return kernel.Cost{Work: kernel.CallWork / 8 * float64(out.Len()) / c, Private: 2 * c}
+func (op UnitLength) Shape(in []Shape) (Shape, error) {
+	return in[0], cmp.Or(checkChannels(in[0]), checkEps(op.Eps), checkEps(op.Floor))
 }
 
 // Forward implements Op.

@@ -3,6 +3,7 @@ package graph
 import (
 	"slices"
 
+	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/strided"
 	"github.com/quern/quern/tensor"
 )
@@ -90,6 +91,16 @@ func (o Operand) Tensor() *tensor.Tensor {
 		return tensor.From(o.Data, s[0], s[2], s[3], s[1]).Permute(0, 3, 1, 2)
 	}
 	return tensor.From(o.Data, o.Shape...)
+}
+
+// in returns o in a layout, which takes a copy unless it has that already.
+func (o Operand) in(r *parallel.Runner, to Layout) Operand {
+	if o.Layout == to {
+		return o
+	}
+	out := NewOperand(Type{o.Shape, to}, parallel.Alloc(len(o.Data)))
+	strided.Copy(r, out.Array, o.Array)
+	return out
 }
 
 // with returns a value like o in other memory.

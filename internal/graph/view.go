@@ -1,14 +1,18 @@
 package graph
 
 import (
+	"fmt"
+	"slices"
+
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/strided"
 )
 
 func init() {
-	register("x", "x", Identity{})
-	register("x", "the same elements in row-major order; one size may be `-1`, to be inferred", Reshape{})
-	register("x", "axis i of the result is axis `axes[i]` of x", Permute{})
+	register(1, 1, "x", "x", Identity{})
+	register(1, 1, "x", "the same elements in row-major order; one size may be `-1`, to be inferred", Reshape{})
+	register(1, 1, "x", "axis i of the result is axis `axes[i]` of x", Permute{})
+	register(1, 1, "x", "x without the axis if its size is 1; a call in which an open axis goes is an error unless only outputs lose it", Squeeze{})
 }
 
 // Relayout copies a value into the layout To. It is not registered: the tape
@@ -19,7 +23,7 @@ type Relayout struct{ To Layout }
 func (Relayout) Name() string { return "relayout" }
 
 // Shape implements Op.
-func (Relayout) Shape(in []Type) ([]int, error) { return pointwise{}.Shape(in) }
+func (Relayout) Shape(in []Shape) (Shape, error) { return in[0], nil }
 
 // Layouts implements Op.
 func (op Relayout) Layouts(in []Type, want []Layout) Layout {
@@ -55,28 +59,42 @@ func (Identity) Name() string { return "identity" }
 // size may be -1, to be inferred.
 type Reshape struct {
 	rowMajor
-	onePass
 	perSample
 	alwaysView
-	To []int `json:"to"`
+	To Shape `json:"to"`
 }
 
 // Name implements Op.
 func (Reshape) Name() string { return "reshape" }
 
 // Shape implements Op.
-func (op Reshape) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 1, 1); err != nil {
-		return nil, err
+func (op Reshape) Shape(in []Shape) (Shape, error) { return in[0].Reshaped(op.To) }
+
+// Squeeze drops Axis in the calls where its size is 1. The rest of a graph is made for the
+// other calls, so only an output can lose an axis so.
+type Squeeze struct {
+	rowMajor
+	perSample
+	alwaysView
+	Axis int `json:"axis"`
+}
+
+// Name implements Op.
+func (Squeeze) Name() string { return "squeeze" }
+
+// Shape implements Op.
+func (op Squeeze) Shape(in []Shape) (Shape, error) {
+	axis, err := in[0].axis(op.Axis)
+	if err != nil || in[0][axis] != one {
+		return in[0], err
 	}
-	return strided.Reshaped(in[0].Shape, op.To)
+	return slices.Concat(in[0][:axis], in[0][axis+1:]), nil
 }
 
 // Permute makes its input's axis Axes[i] the result's axis i. Between NCHW and
 // NHWC that is only a change of layout, and copies nothing.
 type Permute struct {
 	perSample
-	onePass
 	Axes []int `json:"axes"`
 }
 
@@ -84,11 +102,17 @@ type Permute struct {
 func (Permute) Name() string { return "permute" }
 
 // Shape implements Op.
-func (op Permute) Shape(in []Type) ([]int, error) {
-	if err := arity(in, 1, 1); err != nil {
-		return nil, err
+func (op Permute) Shape(in []Shape) (Shape, error) {
+	x, shape := in[0], make(Shape, 0, len(in[0]))
+	for i, a := range op.Axes[:min(len(op.Axes), len(x))] {
+		if a >= 0 && a < len(x) && !slices.Contains(op.Axes[:i], a) {
+			shape = append(shape, x[a])
+		}
 	}
-	return strided.Permuted(in[0].Shape, op.Axes)
+	if len(shape) != len(x) || len(op.Axes) != len(x) {
+		return nil, fmt.Errorf("%v is not an order of the axes of shape %v", op.Axes, x)
+	}
+	return shape, nil
 }
 
 // Layouts implements Op.

@@ -4,7 +4,6 @@ import (
 	"fmt"
 
 	"github.com/quern/quern/internal/kernel"
-	"github.com/quern/quern/internal/strided"
 )
 
 // maxReach bounds a window's stride, dilation and padding.
@@ -26,36 +25,42 @@ func (w Window) over(x []int, kh, kw int) kernel.Window {
 	}
 }
 
-// check reports whether a kernel of the given size can slide over shape x. With
-// ceil, it may overhang the padding by less than a stride.
-func (w Window) check(x []int, size [2]int, ceil bool) error {
-	if err := checkImages(x); err != nil {
-		return err
+// After returns the padding after the image along an axis, 0 or 1, for a kernel of k taps. With
+// ceil, a last window may overhang it by less than a stride, if it starts within the image.
+func (w Window) After(axis, k int, ceil bool) int {
+	if ceil {
+		return int(min(int64(w.Pad[axis+2]+w.Stride[axis]-1), int64(k-1)*int64(w.Dilation[axis])))
 	}
-	padded := [4]int{x[0], x[1]}
-	for i, k := range size {
-		before, after := w.Pad[i], w.Pad[i+2]
-		if min(k, w.Stride[i], w.Dilation[i]) < 1 || min(before, after) < 0 ||
-			max(w.Stride[i], w.Dilation[i], before, after) > maxReach {
-			return fmt.Errorf("kernel %v, stride %v, dilation %v or padding %v is out of range", size, w.Stride, w.Dilation, w.Pad)
-		}
-		padded[i+2] = x[i+2] + before + after
-		room := padded[i+2]
-		if ceil {
-			room += w.Stride[i] - 1
-		}
-		if k-1 > (room-1)/w.Dilation[i] {
-			return fmt.Errorf("input %v with padding %v is smaller than kernel %v at dilation %v", x, w.Pad, size, w.Dilation)
-		}
-		padded[i+2] = max(padded[i+2], (k-1)*w.Dilation[i]+1)
-	}
-	if strided.Check(padded[:], MaxLen) != nil {
-		return fmt.Errorf("input %v with padding %v is too large", x, w.Pad)
-	}
-	return nil
+	return w.Pad[axis+2]
 }
 
-func checkImages(x []int) error {
+// positions returns how many places a kernel of the given size takes down and across shape x.
+func (w Window) positions(x Shape, size [2]Size, ceil bool) (oh, ow Size, err error) {
+	if err := checkImages(x); err != nil {
+		return oh, ow, err
+	}
+	var count [2]Size
+	padded := x[0].least() * x[1].least()
+	for i, k := range size {
+		before, after := w.Pad[i], w.Pad[i+2]
+		if k.Below(one) || Fixed(MaxLen).Below(k) || min(w.Stride[i], w.Dilation[i]) < 1 || min(before, after) < 0 ||
+			max(w.Stride[i], w.Dilation[i], before, after) > maxReach {
+			return oh, ow, fmt.Errorf("kernel %v, stride %v, dilation %v or padding %v is out of range", size, w.Stride, w.Dilation, w.Pad)
+		}
+		room, reach := x[i+2].Plus(before+w.After(i, k.Int(), ceil)), k.Plus(-1).Mul(Fixed(w.Dilation[i])).Plus(1)
+		if room.Below(reach) {
+			return oh, ow, fmt.Errorf("input %v with padding %v is smaller than kernel %v at dilation %v", x, w.Pad, size, w.Dilation)
+		}
+		count[i] = room.Sub(reach).Div(Fixed(w.Stride[i])).Plus(1)
+		padded *= max(x[i+2].Plus(before+after).least(), reach.least())
+	}
+	if padded > MaxLen {
+		err = fmt.Errorf("input %v with padding %v is too large", x, w.Pad)
+	}
+	return count[0], count[1], err
+}
+
+func checkImages(x Shape) error {
 	if len(x) != 4 {
 		return fmt.Errorf("input %v is not (batch, channels, height, width)", x)
 	}

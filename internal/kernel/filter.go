@@ -154,6 +154,12 @@ func PackFilter(r *parallel.Runner, s ConvShape, w []float32, then Activation, m
 	return f
 }
 
+// Resized returns f for images of another height and width. They share their weights.
+func (f Filter) Resized(h, w int) *Filter {
+	f.shape.H, f.shape.W = h, w
+	return &f
+}
+
 // Conv is the function Conv with f's shape and weights.
 func (f *Filter) Conv(r *parallel.Runner, n int, x, y []float32, ep Epilogue) {
 	c := f.shape.conv(n, f.packed, x, y, ep)

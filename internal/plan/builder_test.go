@@ -1,44 +1,24 @@
 package plan
 
 import (
-	"fmt"
-	"math/rand/v2"
 	"runtime"
 	"slices"
 	"testing"
 
-	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/graph/graphtest"
 	"github.com/quern/quern/internal/simd/simdtest"
 	"github.com/quern/quern/tensor"
 )
 
 // A builder writes a graph with one input, "x", and random weights.
-type builder struct {
-	frozen.Graph
-	rng *rand.Rand
-}
+type builder struct{ *graphtest.Builder }
 
 func newBuilder(seed uint64, sample ...int) *builder {
-	b := &builder{rng: rand.New(rand.NewPCG(seed, 1))}
-	b.Inputs = []frozen.Input{{Name: "x", Shape: slices.Concat([]int{frozen.Batch}, sample)}}
-	b.Weights = map[string]*tensor.Tensor{}
-	return b
+	return &builder{graphtest.New(seed, append([]int{graphtest.Batch}, sample...)...)}
 }
 
-func (b *builder) weight(lo, hi float32, shape ...int) string {
-	name := fmt.Sprint("w", len(b.Weights))
-	b.Weights[name] = tensor.Uniform(b.rng, lo, hi, shape...)
-	return name
-}
-
-// op adds a node and makes it the output.
-func (b *builder) op(op graph.Op, in ...string) string {
-	name := fmt.Sprint(op.Name(), len(b.Nodes))
-	b.Nodes, b.Outputs = append(b.Nodes, frozen.Node{Op: op, Inputs: in, Output: name}), []string{name}
-	return name
-}
+func batchOf(n int) Sizes { return Sizes{open: [graph.MaxOpen]int{n}} }
 
 func window(pad int) graph.Window {
 	return graph.Window{Stride: [2]int{1, 1}, Dilation: [2]int{1, 1}, Pad: [4]int{pad, pad, pad, pad}}
@@ -46,74 +26,36 @@ func window(pad int) graph.Window {
 
 func (b *builder) conv(x string, in, out, size, pad int) string {
 	reach := 1.5 / float32(size) / float32(1+in/4)
-	return b.op(graph.Conv{Window: window(pad), Groups: 1}, x, b.weight(-reach, reach, out, in, size, size), b.weight(-1, 1, out))
+	return b.Op(graph.Conv{Window: window(pad), Groups: 1}, x, b.Weight(-reach, reach, out, in, size, size), b.Weight(-1, 1, out))
 }
 
 func (b *builder) norm(x string, c int) string {
-	return b.op(graph.BatchNorm{Eps: 1e-5}, x, b.weight(-1, 1, c), b.weight(-1, 1, c), b.weight(-1, 1, c), b.weight(0.5, 2, c))
+	return b.Op(graph.BatchNorm{Eps: 1e-5}, x, b.Weight(-1, 1, c), b.Weight(-1, 1, c), b.Weight(-1, 1, c), b.Weight(0.5, 2, c))
 }
 
 func (b *builder) executor(t *testing.T, threads, bytes int) *Executor {
 	t.Helper()
-	p, err := Compile(&b.Graph)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return NewExecutor(p, threads, bytes, 1e12)
+	return NewExecutor(Compile(b.Graph()), threads, bytes, 1e12)
 }
 
-func (b *builder) input(batch int) *tensor.Tensor {
-	return tensor.Uniform(b.rng, -1, 1, b.Inputs[0].At(batch)...)
-}
-
-// interpret runs the graph as it is written, with fresh memory for every value.
-func (b *builder) interpret(t *testing.T, x *tensor.Tensor) (outputs []*tensor.Tensor) {
-	t.Helper()
-	var r parallel.Runner
-	apply := func(op graph.Op, to graph.Type, in ...graph.Operand) graph.Operand {
-		out := graph.NewOperand(to, make([]float32, to.Len()))
-		op.Forward(&r, in, out)
-		return out
-	}
-	values := map[string]graph.Operand{"x": graph.OperandOf(x)}
-	for name, w := range b.Weights {
-		values[name] = graph.OperandOf(w)
-	}
-	for _, n := range b.Nodes {
-		var in []graph.Operand
-		var types []graph.Type
-		for _, name := range n.Inputs {
-			in, types = append(in, values[name]), append(types, values[name].Type())
-		}
-		step, err := graph.Bind(n.Op, types)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for i, to := range step.In {
-			in[i] = apply(graph.Relayout{To: to}, graph.NewType(in[i].Shape, to), in[i])
-		}
-		values[n.Output] = apply(n.Op, step.Out, in...)
-	}
-	for _, name := range b.Outputs {
-		outputs = append(outputs, values[name].Tensor().Contiguous())
-	}
-	return outputs
+func (b *builder) input(sizes ...int) *tensor.Tensor {
+	return graphtest.Inputs(b.Graph(), b.Rand, -1, 1, sizes...)[0]
 }
 
 func run(t *testing.T, e *Executor, inputs ...*tensor.Tensor) (outputs []*tensor.Tensor) {
 	t.Helper()
-	batch, err := e.BatchOf(inputs)
+	sizes, err := e.SizesOf(inputs)
 	if err != nil {
 		t.Fatal(err)
 	}
-	shapes, _, err := e.Needs(batch)
+	shapes, _, err := e.Needs(sizes)
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, shape := range shapes {
 		outputs = append(outputs, tensor.New(shape...))
 	}
-	if err := e.Run(t.Context(), outputs, inputs); err != nil {
+	if err := e.Run(t.Context(), sizes, outputs, inputs); err != nil {
 		t.Fatal(err)
 	}
 	return outputs
@@ -130,12 +72,16 @@ func (b *builder) check(t *testing.T, e *Executor, batches ...int) {
 func (b *builder) compare(t *testing.T, e *Executor, x *tensor.Tensor) {
 	t.Helper()
 	got := run(t, e, x)
-	for i, want := range b.interpret(t, x) {
+	wanted, _, err := graphtest.Interpret(b.Graph(), x)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, want := range wanted {
 		if !slices.Equal(got[i].Shape(), want.Shape()) {
 			t.Fatalf("input %v: %s has shape %v, want %v", x.Shape(), b.Outputs[i], got[i].Shape(), want.Shape())
 		}
 		if err := simdtest.Compare(got[i].Data(), want.Data(), 1e-4); err != nil {
-			t.Fatalf("input %v: %s: %v\nin %v", x.Shape(), b.Outputs[i], err, b.Nodes)
+			t.Fatalf("input %v: %s: %v\nin %v", x.Shape(), b.Outputs[i], err, graphtest.Describe(b.Graph()))
 		}
 	}
 }

@@ -1,10 +1,10 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
-	"sync/atomic"
 
 	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/graph"
@@ -23,55 +23,57 @@ const (
 // An Executor runs a Program for any number of goroutines.
 type Executor struct {
 	*Program
-	gate  gate
-	work  int64 // the most for each sample
-	slice int   // the most samples to run at once, or 0 for all
-	// schedules has room for every size of slice. Larger batches share places.
-	schedules [maxSlice]atomic.Pointer[schedule]
+	gate     gate
+	work     int64 // the most for each sample
+	maxSlice int
+	cache    cache
 }
 
 // NewExecutor returns an Executor whose calls together use at most so many threads
 // (0 means GOMAXPROCS) and bytes of workspace, and do at most so much work a sample.
 func NewExecutor(p *Program, threads, bytes int, work int64) *Executor {
-	e := &Executor{Program: p, gate: newGate(threads, bytes/4), work: work}
-	if p.separable {
-		e.slice = 1
-		if one, err := e.scheduleFor(1); err == nil {
-			// Half the limit, since memory is not exactly proportional to the batch.
-			room := min(max(sliceFloats, p.weights/4), e.gate.maxFloats/2)
-			for e.slice < maxSlice && one.size <= room/(2*e.slice) {
-				e.slice *= 2
-			}
-			// A limit that one sample is within must not refuse a batch.
-			for ; e.slice > 1; e.slice /= 2 {
-				if _, err := e.scheduleFor(e.slice); err == nil {
-					break
-				}
-			}
-		}
-	}
-	return e
+	return &Executor{Program: p, gate: newGate(threads, bytes/4), work: work, maxSlice: maxSlice, cache: cache{schedules: map[Sizes]*schedule{}}}
 }
 
-// Separable reports whether the samples of a batch are known not to affect each other.
-func (p *Program) Separable() bool { return p.separable }
+// slice returns the most samples of those sizes to run at once.
+func (e *Executor) slice(sizes Sizes) int {
+	one, err := e.scheduleFor(e.part(sizes, 1))
+	if err != nil {
+		return 1
+	}
+	if one.slice.Load() == 0 {
+		// Half the limit, since memory is not exactly proportional to the batch.
+		n, room := 1, min(max(sliceFloats, e.weights/4), e.gate.maxFloats/2)
+		for n < e.maxSlice && one.size <= room/(2*n) {
+			n *= 2
+		}
+		// A limit that one sample is within must not refuse a batch.
+		for ; n > 1; n /= 2 {
+			if _, err := e.scheduleFor(e.part(sizes, n)); err == nil {
+				break
+			}
+		}
+		one.slice.Store(int32(n))
+	}
+	return int(one.slice.Load())
+}
 
-func (e *Executor) scheduleFor(batch int) (*schedule, error) {
-	place := &e.schedules[batch%maxSlice]
-	if s := place.Load(); s != nil && s.batch == batch {
+func (e *Executor) scheduleFor(sizes Sizes) (*schedule, error) {
+	if s := e.cache.get(sizes); s != nil {
 		return s, nil
 	}
-	s, err := e.schedule(batch)
+	s, err := e.schedule(sizes)
 	if err != nil {
-		return nil, fmt.Errorf("a batch of %d: %w", batch, err)
+		return nil, err
 	}
+	batch := sizes.Batch()
 	if s.floats() > float64(e.gate.maxFloats) {
 		return nil, frozen.Exceeds("Workspace", 4*e.gate.maxFloats, "a batch of %d needs a workspace of %.0f bytes", batch, 4*s.floats())
 	}
 	if work := s.work / float64(batch); work > float64(e.work) {
 		return nil, frozen.Exceeds("Work", e.work, "a sample takes the time of %.0f multiply-adds", work)
 	}
-	place.Store(s)
+	e.cache.put(sizes, s)
 	return s, nil
 }
 
@@ -103,95 +105,55 @@ func (c *call) outputShape(i int) []int {
 	return shape
 }
 
-// divide finds the schedules of a batch.
-func (e *Executor) divide(batch int) (c call, err error) {
+// divide finds the schedules of a call.
+func (e *Executor) divide(sizes Sizes) (c call, err error) {
+	batch := sizes.Batch()
 	c.batch = batch
 	size := batch
-	if e.slice > 0 {
-		size = min(size, e.slice)
+	if e.separable && batch > 1 {
+		size = min(batch, e.slice(sizes))
 	}
-	if c.full, err = e.scheduleFor(size); err != nil {
+	if size == batch {
+		c.full, err = e.scheduleFor(sizes)
+		c.last = c.full
 		return c, err
 	}
-	for i := 0; size < batch && i < len(e.outputs); i++ {
-		if c.full.outputs[i].Type().Len()/size > graph.MaxLen/batch {
+	if c.full, err = e.scheduleFor(e.part(sizes, size)); err != nil {
+		if e.check(e.part(sizes, size)) != nil {
+			err = cmp.Or(e.check(sizes), err) // which has the caller's own shapes
+		}
+		return c, err
+	}
+	for _, y := range c.full.outputs {
+		if y.Type().Len()/size > graph.MaxLen/batch {
 			return c, fmt.Errorf("a batch of %d gives an output of more than %d elements", batch, graph.MaxLen)
 		}
 	}
-	c.last, err = e.scheduleFor((batch-1)%size + 1)
+	c.last, err = e.scheduleFor(e.part(sizes, (batch-1)%size+1))
 	return c, err
 }
 
-// BatchOf checks the inputs, and returns the size of their batch.
-func (e *Executor) BatchOf(inputs []*tensor.Tensor) (int, error) {
-	if len(inputs) != len(e.ports) {
-		return 0, fmt.Errorf("the model has %d inputs, and was given %d", len(e.ports), len(inputs))
-	}
-	batch := 0
-	for i, port := range e.ports {
-		if inputs[i] == nil {
-			return 0, fmt.Errorf("input %q is nil", port.Name)
-		}
-		_, shape, _ := inputs[i].Raw()
-		ok := len(shape) == len(port.Shape)
-		for k := 0; ok && k < len(shape); k++ {
-			want := port.Shape[k]
-			if want == frozen.Batch {
-				if batch == 0 {
-					batch = shape[k]
-				}
-				want = max(batch, 1)
-			}
-			ok = shape[k] == want
-		}
-		if !ok {
-			return 0, fmt.Errorf("input %q has shape %v, and the model takes %s", port.Name, shape, describe(port.Shape, i > 0, batch))
-		}
-	}
-	return max(batch, 1), nil
-}
-
-// describe formats an input's shape. After the first input, the batch is settled.
-func describe(shape []int, settled bool, batch int) string {
-	sizes := make([]any, len(shape))
-	for i, d := range shape {
-		switch {
-		case d != frozen.Batch:
-			sizes[i] = d
-		case settled && batch > 0:
-			sizes[i] = batch
-		default:
-			sizes[i] = "batch"
-		}
-	}
-	return fmt.Sprint(sizes)
-}
-
-// Needs returns the shapes of a batch's results, and the floats of workspace that it takes.
-func (e *Executor) Needs(batch int) (shapes [][]int, floats int, err error) {
-	c, err := e.divide(batch)
+// Needs returns the shapes of a call's results, and the floats of workspace that it takes.
+func (e *Executor) Needs(sizes Sizes) (shapes [][]int, floats int, err error) {
+	c, err := e.divide(sizes)
 	if err != nil {
 		return nil, 0, err
 	}
-	shapes = make([][]int, len(e.outputs))
+	shapes = make([][]int, len(e.Outputs))
 	for i := range shapes {
 		shapes[i] = c.outputShape(i)
 	}
 	return shapes, c.floats(), nil
 }
 
-// Run computes outputs from inputs. Once warm, it allocates nothing.
-func (e *Executor) Run(ctx context.Context, outputs, inputs []*tensor.Tensor) error {
-	batch, err := e.BatchOf(inputs)
+// Run computes outputs from inputs of those sizes. Once warm, it allocates nothing.
+func (e *Executor) Run(ctx context.Context, sizes Sizes, outputs, inputs []*tensor.Tensor) error {
+	c, err := e.divide(sizes)
 	if err != nil {
 		return err
 	}
-	c, err := e.divide(batch)
-	if err != nil {
-		return err
-	}
-	if len(outputs) != len(e.outputs) {
-		return fmt.Errorf("the model has %d outputs, and was given %d", len(e.outputs), len(outputs))
+	if len(outputs) != len(e.Outputs) {
+		return fmt.Errorf("the model has %d outputs, and was given %d", len(e.Outputs), len(outputs))
 	}
 	for i, t := range outputs {
 		if t == nil {

@@ -3,19 +3,18 @@ package plan
 import (
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/parallel"
-	"github.com/quern/quern/internal/strided"
 )
 
 // A filter is the operation that most of a model's time goes to: a convolution
 // with packed weights, then a bias, an optional second input as addend, a clamp
 // and an activation. A matrix product is a 1×1 filter on images of one pixel.
 type filter struct {
-	shape    kernel.ConvShape
+	conv     graph.Conv       // unless it is a product
+	shape    kernel.ConvShape // at the typical sizes, until it is settled
 	product  bool
 	channels int // if not zero, a product's rows are channels-last images with so many
 	axis     int // of the result's channels
@@ -31,17 +30,9 @@ type filter struct {
 	order      []int     // if not nil, input channel i is the weight's channel order[i]
 }
 
-func newConvolution(shape kernel.ConvShape, weight []float32) *filter {
-	return &filter{shape: shape, axis: 1, weight: weight}
-}
-
-func newProduct(in int, result []int, weight []float32, transposed bool) *filter {
+func newProduct(in, out, axis int, transposed bool) *filter {
 	pixel := kernel.Window{H: 1, W: 1, KH: 1, KW: 1, StrideH: 1, StrideW: 1, DilationH: 1, DilationW: 1}
-	axis := len(result) - 1
-	return &filter{
-		shape:   kernel.ConvShape{Window: pixel, In: in, Out: result[axis], Groups: 1},
-		product: true, axis: axis, weight: weight, transposed: transposed,
-	}
+	return &filter{shape: kernel.ConvShape{Window: pixel, In: in, Out: out, Groups: 1}, product: true, axis: axis, transposed: transposed}
 }
 
 // rescale makes each channel scale·y + shift. It declines unless all are finite,
@@ -68,25 +59,35 @@ func (f *filter) rescale(affine func(channel int) (scale, shift float64)) bool {
 // Name implements graph.Op.
 func (*filter) Name() string { return "filter" }
 
-// Shape implements graph.Op. The rewriter saw only two batch sizes, so it checks
-// that this one too gives the shapes that f was packed for.
-func (f *filter) Shape(in []graph.Type) ([]int, error) {
-	x, s := in[0].Shape, f.shape
-	var shape []int
-	var ok bool
-	switch {
-	case !f.product:
-		oh, ow := s.Window.Out()
-		shape, ok = []int{x[0], s.Out, oh, ow}, slices.Equal(x[1:], []int{s.In, s.H, s.W})
-	case f.channels > 0:
-		shape, ok = []int{x[0], s.Out}, x[1] == f.channels && x[1]*x[2]*x[3] == s.In
-	default:
-		shape, ok = append(slices.Clone(x[:f.axis]), s.Out), x[f.axis] == s.In
+// Shape implements graph.Op.
+func (f *filter) Shape(in []graph.Shape) (shape graph.Shape, err error) {
+	x, s := in[0], f.shape
+	if f.channels > 0 {
+		x = graph.Shape{x[0], x[1:].Len()}
 	}
-	if !ok || len(in) == 2 && !slices.Equal(in[1].Shape, shape) {
-		return nil, fmt.Errorf("input %v does not fit the weights", x)
+	if f.product {
+		shape, err = graph.Linear{}.Shape([]graph.Shape{x, graph.ShapeOf(s.Out, s.In)})
+	} else {
+		shape, err = f.conv.Shape([]graph.Shape{x, graph.ShapeOf(s.Out, s.In/s.Groups, s.KH, s.KW)})
 	}
-	return shape, nil
+	if err == nil && len(in) == 2 && in[1].Differs(shape) {
+		err = fmt.Errorf("cannot add shape %v to the result %v", in[1], shape)
+	}
+	return shape, err
+}
+
+// Settle implements graph.Settler.
+func (f *filter) Settle(in []graph.Shape) graph.Op { return f.on(in[0]) }
+
+// on returns f for an input of shape x, with the same packed weights.
+func (f *filter) on(x graph.Shape) *filter {
+	if f.product || x[2].Is(f.shape.H) && x[3].Is(f.shape.W) {
+		return f
+	}
+	sized := *f
+	sized.shape.H, sized.shape.W = x[2].Int(), x[3].Int()
+	sized.packed = f.packed.Resized(sized.shape.H, sized.shape.W)
+	return &sized
 }
 
 // Layouts implements graph.Op.
@@ -107,7 +108,9 @@ func (f *filter) Layouts(_ []graph.Type, want []graph.Layout) graph.Layout {
 func (f *filter) images(elements int) int { return elements / (f.shape.H * f.shape.W * f.shape.In) }
 
 // Cost serves graph.Cost.
-func (f *filter) Cost(x []int) kernel.Cost { return f.packed.Cost(f.images(strided.Len(x))) }
+func (f *filter) Cost(in []graph.Type, _ graph.Type) kernel.Cost {
+	return f.packed.Cost(f.images(in[0].Len()))
+}
 
 // Forward implements graph.Op.
 func (f *filter) Forward(r *parallel.Runner, in []graph.Operand, out graph.Operand) {

@@ -8,157 +8,97 @@ import (
 	"github.com/quern/quern/internal/kernel"
 )
 
-// fuse turns v into a filter, or merges it with the operation before it.
-func (rw *rewriter) fuse(v *value) {
-	for _, x := range v.in {
-		// Merging may rescale each channel, at the pace of scalar code.
-		if f := unfinished(x); f != nil && !rw.afford(kernel.Cost{Work: kernel.CallWork / 8 * float64(f.shape.Out)}) {
-			return
+// These rules turn a node into a filter, or merge it with the one before it.
+
+// lowerConv also takes over any zeros that were put around the image.
+func lowerConv(rw *rewriter, v *graph.Value, conv graph.Conv) bool {
+	x, w := v.In[0], v.In[1]
+	if !allConstant(v.In[1:]) {
+		return false
+	}
+	if pad, ok := x.Op.(graph.Pad); ok && pad.Value == 0 && graph.SizesOf(pad).Known() {
+		wider, before, after := conv, pad.Before.Ints(), pad.After.Ints()
+		for i, n := range slices.Concat(before[2:], after[2:]) {
+			wider.Pad[i] += n
+		}
+		if _, err := graph.Apply(wider, x.In[0], w); err == nil && max(before[0], before[1], after[0], after[1]) == 0 {
+			conv, x = wider, x.In[0]
 		}
 	}
-	switch op := v.op.(type) {
-	case graph.Conv, graph.Linear, graph.MatMul:
-		rw.lower(v)
-	case graph.BatchNorm:
-		if f := unfinished(v.in[0]); f != nil && f.axis == 1 && allConstant(v.in[1:]) {
-			gamma, beta, mean, variance := v.in[1].data, v.in[2].data, v.in[3].data, v.in[4].data
-			v.rescale(v.in[0], func(c int) (scale, shift float64) {
-				scale = float64(gamma[c]) / math.Sqrt(float64(variance[c])+float64(op.Eps))
-				return scale, float64(beta[c]) - scale*float64(mean[c])
-			})
-		}
-	case graph.Affine:
-		if unfinished(v.in[0]) != nil {
-			v.rescale(v.in[0], func(int) (scale, shift float64) { return float64(op.Scale), float64(op.Shift) })
-		}
-	case graph.Pool:
-		v.poolFirst(op)
-	case graph.Binary:
-		a, b := v.in[0], v.in[1]
-		if !v.fuseBinary(op, a, b) && (op == graph.Add || op == graph.Mul) {
-			v.fuseBinary(op, b, a)
-		}
-	default:
-		v.fuseClamp()
-	}
+	image := rw.typeOf(x).Shape
+	image[1] = w.Shape[1].Int() * conv.Groups
+	return rw.lower(v, &filter{conv: conv, shape: conv.Geometry(image, w.Shape.Ints()), axis: 1}, x)
 }
 
-// lower turns a convolution or product with constant weights into a filter.
-func (rw *rewriter) lower(v *value) {
-	x, w := v.in[0], v.in[1]
-	conv, isConv := v.op.(graph.Conv)
-	_, isProduct := v.op.(graph.MatMul)
-	if !allConstant(v.in[1:]) || isConv && !x.regular() || isProduct && len(w.Shape) != 2 {
-		return
+func lowerLinear(rw *rewriter, v *graph.Value, _ graph.Linear) bool { return rw.lowerProduct(v, false) }
+
+func lowerMatMul(rw *rewriter, v *graph.Value, _ graph.MatMul) bool { return rw.lowerProduct(v, true) }
+
+// lowerProduct reads a channels-last image directly, if v's input is one flattened to a row.
+func (rw *rewriter) lowerProduct(v *graph.Value, transposed bool) bool {
+	x, w := v.In[0], v.In[1].Shape.Ints()
+	if !allConstant(v.In[1:]) || len(w) != 2 {
+		return false
 	}
-	var f *filter
-	if isConv {
-		x = absorbPad(&conv, x)
-		f = newConvolution(conv.Geometry(x.Shape, w.Shape), w.data)
-	} else {
-		f = newProduct(x.Shape[len(x.Shape)-1], v.Shape, w.data, isProduct)
-		if image := flattened(x); image != nil {
-			x, f.channels = image, image.Shape[1]
+	if transposed {
+		slices.Reverse(w)
+	}
+	f := newProduct(w[1], w[0], len(v.Shape)-1, transposed)
+	if _, ok := x.Op.(graph.Reshape); ok && len(x.Shape) == 2 && x.Shape[1].Is(w[1]) {
+		if image := x.In[0]; image.Layout == graph.ChannelsLast && image.Shape[1:].Known() && image.Shape[1:].Len() == x.Shape[1] {
+			x, f.channels = image, image.Shape[1].Int()
 		}
 	}
-	if !rw.afford(f.shape.PackCost()) {
-		return
-	}
-	if len(v.in) == 3 {
-		f.bias = v.in[2].data
-	}
-	v.op, v.in = f, []*value{x}
+	return rw.lower(v, f, x)
 }
 
-// absorbPad moves zeros that x puts around an image into conv, and returns that image.
-func absorbPad(conv *graph.Conv, x *value) *value {
-	pad, ok := x.op.(graph.Pad)
-	if !ok || pad.Value != 0 || max(pad.Before[0], pad.Before[1], pad.After[0], pad.After[1]) > 0 {
-		return x
+// lower gives f the weight and bias of v, and makes v that filter on x.
+func (rw *rewriter) lower(v *graph.Value, f *filter, x *graph.Value) bool {
+	if f.weight = data(v.In[1]); len(v.In) == 3 {
+		f.bias = data(v.In[2])
 	}
-	for i, n := range slices.Concat(pad.Before[2:], pad.After[2:]) {
-		conv.Pad[i] += n
-	}
-	return x.in[0]
-}
-
-// flattened returns the channels-last value of which x is a row for each image, if any.
-func flattened(x *value) *value {
-	if _, ok := x.op.(graph.Reshape); !ok || len(x.Shape) != 2 {
-		return nil
-	}
-	if image := x.in[0]; image.Layout == graph.ChannelsLast && image.regular() && x.regular() && image.Shape[0] == x.Shape[0] {
-		return image
-	}
-	return nil
+	return rw.afford(f.shape.PackCost()) && become(v, f, x)
 }
 
 // unfinished returns x's filter if its only reader may still change its weights
 // or give it an addend.
-func unfinished(x *value) *filter {
-	if f, ok := x.op.(*filter); ok && x.uses == 1 && len(x.in) == 1 && !f.clamp.On {
+func unfinished(x *graph.Value) *filter {
+	if f, ok := x.Op.(*filter); ok && x.Uses == 1 && len(x.In) == 1 && !f.clamp.On {
 		return f
 	}
 	return nil
 }
 
-// rescale makes v the unfinished filter x, with each channel scaled and shifted.
-func (v *value) rescale(x *value, affine func(channel int) (scale, shift float64)) bool {
-	ok := x.op.(*filter).rescale(affine)
-	if ok {
-		v.op, v.in = x.op, x.in
-	}
-	return ok
+// rescale makes v the filter x, if that is unfinished, with each channel scaled and shifted.
+func (rw *rewriter) rescale(v, x *graph.Value, affine func(channel int) (scale, shift float64)) bool {
+	f := unfinished(x)
+	return f != nil && rw.afford(kernel.Cost{Work: kernel.CallWork / 8 * float64(f.shape.Out)}) && f.rescale(affine) && become(v, f, x.In...)
 }
 
-// poolFirst moves v, if it averages whole windows, ahead of a pointwise filter, which
-// then has fewer pixels to work on.
-func (v *value) poolFirst(pool graph.Pool) {
-	x := v.in[0]
-	f := unfinished(x)
-	if f == nil || f.product || !f.shape.Pointwise() || pool.Max || pool.Ceil || pool.Pad != [4]int{} {
-		return
-	}
-	h, w := v.Shape[2], v.Shape[3]
-	if 2*h*w > f.shape.H*f.shape.W {
-		return
-	}
-	f.shape.H, f.shape.W = h, w
-	x.Type, x.other = graph.NewType([]int{x.Shape[0], f.shape.In, h, w}, graph.ChannelsLast), []int{x.other[0], f.shape.In, h, w}
-	x.op, v.op = pool, f
-}
-
-// fuseBinary tries to merge v, which is op(x, y), with x.
-func (v *value) fuseBinary(op graph.Binary, x, y *value) bool {
-	if op == graph.Mul && len(y.in) == 1 && y.in[0] == x {
-		// Exporters spell these activations out.
-		if gate, ok := y.op.(graph.HardSigmoid); ok && gate.Slope == 1.0/6 && gate.Shift == 0.5 {
-			v.op, v.in = graph.HardSwish, y.in
-			return true
-		}
-		if gate, ok := y.op.(graph.Unary); ok && gate == graph.Sigmoid {
-			v.op, v.in = graph.SiLU, y.in
-			return true
-		}
-	}
-	f := unfinished(x)
-	if f == nil || !v.like(x) {
+func foldBatchNorm(rw *rewriter, v *graph.Value, op graph.BatchNorm) bool {
+	if f := unfinished(v.In[0]); f == nil || f.axis != 1 || !allConstant(v.In[1:]) {
 		return false
 	}
-	if y.data == nil {
-		if op != graph.Add || !y.like(x) {
-			return false
-		}
-		v.op, v.in = f, []*value{x.in[0], y}
-		return true
+	gamma, beta, mean, variance := data(v.In[1]), data(v.In[2]), data(v.In[3]), data(v.In[4])
+	return rw.rescale(v, v.In[0], func(c int) (scale, shift float64) {
+		scale = float64(gamma[c]) / math.Sqrt(float64(variance[c])+float64(op.Eps))
+		return scale, float64(beta[c]) - scale*float64(mean[c])
+	})
+}
+
+func foldAffine(rw *rewriter, v *graph.Value, op graph.Affine) bool {
+	return rw.rescale(v, v.In[0], func(int) (scale, shift float64) { return float64(op.Scale), float64(op.Shift) })
+}
+
+// foldByChannel merges x op y, for a constant y with one number or one a channel.
+func foldByChannel(rw *rewriter, v *graph.Value, op graph.Binary, x, y *graph.Value) bool {
+	f := unfinished(x)
+	if f == nil || y.Weight == nil || !slices.Equal(v.Shape, x.Shape) {
+		return false
 	}
-	axis := f.axis - (len(x.Shape) - len(y.Shape))
-	if len(y.data) > 1 && (axis < 0 || y.Shape[axis] != len(y.data)) {
-		return false // not one number a channel
-	}
-	return v.rescale(x, func(channel int) (scale, shift float64) {
-		c := float64(y.data[channel%len(y.data)])
-		switch op {
+	numbers, axis := data(y), f.axis-(len(x.Shape)-len(y.Shape))
+	return (len(numbers) == 1 || axis >= 0 && y.Shape[axis].Is(len(numbers))) && rw.rescale(v, x, func(channel int) (scale, shift float64) {
+		switch c := float64(numbers[channel%len(numbers)]); op {
 		case graph.Add:
 			return 1, c
 		case graph.Sub:
@@ -172,31 +112,64 @@ func (v *value) fuseBinary(op graph.Binary, x, y *value) bool {
 	})
 }
 
-// fuseClamp merges v, if it is a clamp, with a filter or batch norm.
-func (v *value) fuseClamp() {
-	clamp := graph.ClampOf(v.op)
-	if !clamp.On || v.in[0].uses > 1 {
-		return
+// addResidual gives a filter an addend of its own shape. Two ways to halve an image may agree
+// only at sizes like the usual one. At others the sum is an error, fused or not, but for
+// a side of 1, which only the plain sum would stretch.
+func addResidual(rw *rewriter, v *graph.Value, op graph.Binary, x, y *graph.Value) bool {
+	f := unfinished(x)
+	return op == graph.Add && f != nil && y.Weight == nil && slices.Equal(rw.usual.Shape(x.Shape), rw.usual.Shape(y.Shape)) && become(v, f, x.In[0], y)
+}
+
+// poolFirst moves v, if it averages whole windows, ahead of a pointwise filter, which
+// then has fewer pixels to work on.
+func poolFirst(rw *rewriter, v *graph.Value, pool graph.Pool) bool {
+	x, to := v.In[0], rw.typeOf(v).Shape
+	f := unfinished(x)
+	if f == nil || f.product || !f.shape.Pointwise() || pool.Max || pool.Ceil || pool.Pad != [4]int{} || 2*to[2]*to[3] > f.shape.H*f.shape.W {
+		return false
 	}
-	x := v.in[0]
-	switch op := x.op.(type) {
+	f.shape.H, f.shape.W = to[2], to[3]
+	x.Op, x.Shape = pool, v.Shape.With(1, graph.Fixed(f.shape.In))
+	return become(v, f, x)
+}
+
+// selfGated finds the activations that are spelt out as x·gate(x).
+func selfGated(_ *rewriter, v *graph.Value, op graph.Binary, x, y *graph.Value) bool {
+	if op != graph.Mul || len(y.In) != 1 || y.In[0] != x {
+		return false
+	}
+	switch gate := y.Op.(type) {
+	case graph.HardSigmoid:
+		return gate.Slope == 1.0/6 && gate.Shift == 0.5 && become(v, graph.HardSwish, x)
+	case graph.Unary:
+		return gate == graph.Sigmoid && become(v, graph.SiLU, x)
+	}
+	return false
+}
+
+func fuseClamp(_ *rewriter, v *graph.Value, op graph.Op) bool {
+	x, clamp := v.In[0], graph.ClampOf(op)
+	if !clamp.On || x.Uses > 1 {
+		return false
+	}
+	switch op := x.Op.(type) {
 	case *filter:
 		if !op.clamp.On {
 			op.clamp = clamp
-			v.op, v.in = op, x.in
+			return become(v, op, x.In...)
 		}
 	case graph.BatchNorm:
-		v.op, v.in = graph.Normalize{BatchNorm: op, Epilogue: graph.Epilogue{Clamp: clamp}}, x.in
+		return become(v, graph.Normalize{BatchNorm: op, Epilogue: graph.Epilogue{Clamp: clamp}}, x.In...)
 	}
+	return false
 }
 
-// activate merges v, if it is an activation, with a filter. It is a pass of its own,
-// because x·σ(x) reads the filter twice until fuse has made it one operation.
-func (v *value) activate() {
-	a, isActivation := v.op.(kernel.Activation)
-	x := v.in[0]
-	if f, ok := x.op.(*filter); ok && isActivation && x.uses == 1 && f.then == nil {
-		f.then = a
-		v.op, v.in = f, x.in
+func activate(_ *rewriter, v *graph.Value, a kernel.Activation) bool {
+	x := v.In[0]
+	f, ok := x.Op.(*filter)
+	if !ok || x.Uses > 1 || f.then != nil {
+		return false
 	}
+	f.then = a
+	return become(v, f, x.In...)
 }

@@ -8,21 +8,21 @@ import (
 	"github.com/quern/quern/internal/simd"
 )
 
-// pack finishes p's filters. Most of its time goes to touching new memory, so they
+// pack finishes the filters. Most of its time goes to touching new memory, so they
 // share one allocation, which comes in huge pages, and one temporary.
-func (p *Program) pack(r *parallel.Runner) {
+func (rw *rewriter) pack() {
 	var filters []*filter
 	size, largest := 0, 0
-	p.each(func(v *value) {
-		if f, _ := filterOf(v.op); f != nil {
+	for _, v := range rw.Nodes {
+		if f, _ := filterOf(v.Op); f != nil {
 			filters, size, largest = append(filters, f), size+f.shape.PackedSize(), max(largest, len(f.weight))
 		}
-	})
+	}
 	parallel.Reclaim(size)
 	defer parallel.Reclaim(size)
 	memory, temp := parallel.Alloc(size), parallel.Alloc(largest)
 	for _, f := range filters {
-		f.packed = kernel.PackFilter(r, f.shape, f.finalWeight(r, temp), f.then, memory)
+		f.packed = kernel.PackFilter(rw.r, f.shape, f.finalWeight(rw.r, temp), f.then, memory)
 		f.weight, f.scale, f.order, memory = nil, nil, nil, memory[f.shape.PackedSize():]
 	}
 }

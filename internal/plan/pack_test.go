@@ -13,13 +13,13 @@ func TestDenormalWeightsAreFlushed(t *testing.T) {
 	const huge, normal = 0x1p100, 0x1p-126
 	conv := func(groups int) graph.Op { return graph.Conv{Window: window(0), Groups: groups} }
 	for name, build := range map[string]func(b *builder, w float32){
-		"convolution": func(b *builder, w float32) { b.op(conv(1), "x", b.weight(w, w, 2, 2, 1, 1)) },
-		"depthwise":   func(b *builder, w float32) { b.op(conv(2), "x", b.weight(w, w, 2, 1, 1, 1)) },
+		"convolution": func(b *builder, w float32) { b.Op(conv(1), "x", b.Weight(w, w, 2, 2, 1, 1)) },
+		"depthwise":   func(b *builder, w float32) { b.Op(conv(2), "x", b.Weight(w, w, 2, 1, 1, 1)) },
 		"linear": func(b *builder, w float32) {
-			b.op(graph.Linear{}, b.op(graph.Reshape{To: []int{-1, 2}}, "x"), b.weight(w, w, 2, 2))
+			b.Op(graph.Linear{}, b.Op(graph.Reshape{To: graph.ShapeOf(-1, 2)}, "x"), b.Weight(w, w, 2, 2))
 		},
 		"folded scale": func(b *builder, w float32) {
-			b.op(graph.Mul, b.op(conv(1), "x", b.weight(w*1024, w*1024, 2, 2, 1, 1)), b.weight(1.0/1024, 1.0/1024, 2, 1, 1))
+			b.Op(graph.Mul, b.Op(conv(1), "x", b.Weight(w*1024, w*1024, 2, 2, 1, 1)), b.Weight(1.0/1024, 1.0/1024, 2, 1, 1))
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -13,35 +13,32 @@ type pair struct {
 	*filter
 }
 
-// join makes v a pair if it and its input are packed filters that suit one.
-func (v *value) join() {
-	back, ok := v.op.(*filter)
-	if !ok || back.product || len(v.in) > 1 {
-		return
-	}
-	x := v.in[0]
-	if front, ok := x.op.(*filter); ok && x.uses == 1 && len(x.in) == 1 && front.packed.Feeds(back.packed) {
-		v.op, v.in = pair{front, back}, x.in
-	}
+// pairUp makes v a pair if it and its input are packed filters that suit one.
+func pairUp(_ *rewriter, v *graph.Value, back *filter) bool {
+	x := v.In[0]
+	front, ok := x.Op.(*filter)
+	return ok && !back.product && len(v.In) == 1 && x.Uses == 1 && len(x.In) == 1 && front.packed.Feeds(back.packed) && become(v, pair{front, back}, x.In...)
 }
 
 // Name implements graph.Op.
 func (pair) Name() string { return "pair" }
 
 // Shape implements graph.Op.
-func (p pair) Shape(in []graph.Type) ([]int, error) {
+func (p pair) Shape(in []graph.Shape) (graph.Shape, error) {
 	between, err := p.front.Shape(in)
-	if err == nil {
-		err = graph.CheckShape(between)
-	}
 	if err != nil {
 		return nil, err
 	}
-	return p.filter.Shape([]graph.Type{{Shape: between}})
+	return p.filter.Shape([]graph.Shape{between})
 }
 
+// Settle implements graph.Settler.
+func (p pair) Settle(in []graph.Shape) graph.Op { return pair{p.front.on(in[0]), p.on(in[0])} }
+
 // Cost serves graph.Cost.
-func (p pair) Cost(x []int) kernel.Cost { return p.front.packed.PairCost(p.packed, x[0]) }
+func (p pair) Cost(_ []graph.Type, out graph.Type) kernel.Cost {
+	return p.front.packed.PairCost(p.packed, out.Shape[0])
+}
 
 // Forward implements graph.Op.
 func (p pair) Forward(r *parallel.Runner, in []graph.Operand, out graph.Operand) {

@@ -1,146 +1,84 @@
-// Package plan runs frozen graphs fast.
+// Package plan runs graphs fast.
 //
-// [Compile] rewrites a graph once: it folds constants and batch norm, fuses
-// what a convolution can do while it loads or stores, and packs the weights. The
-// resulting Program is scheduled for each batch size that it meets, which fixes
-// every layout and gives each value a place in one block of memory. An
-// [Executor] admits callers within limits on threads and memory, and runs the
-// schedules, a large batch in slices.
+// [Compile] rewrites a copy of a graph once, whatever its open sizes: it folds constants and
+// batch norm, fuses what a convolution can do while it loads or stores, and packs the
+// weights. The resulting Program is scheduled for each set of sizes that it meets, which
+// fixes every layout and gives each value a place in one block of memory. An [Executor]
+// admits callers within limits on threads and memory, and runs the schedules, a large
+// batch in slices.
 package plan
 
 import (
 	"slices"
 
-	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/parallel"
 )
 
 // A Program is a graph in the form that is run. It never changes.
 type Program struct {
-	inputs, outputs []*value
-	nodes           []*value // in order
-	ports           []frozen.Input
-	weights         int  // floats
-	separable       bool // so a batch can be run in slices
+	*graph.Graph
+	// source says which sizes the program takes, and why not others. unsqueezed is source,
+	// but keeps a batch axis of size 1.
+	source, unsqueezed *graph.Graph
+	open               graph.Shape
+	weights            int  // floats
+	separable          bool // so a batch can be run in slices
 }
 
-// A value is an input, a constant or the result of an operation.
-type value struct {
-	name string
-	op   graph.Op // nil for an input or a constant
-	in   []*value
-	data []float32 // of a constant
-	uses int       // by operations and as an output
-
-	// Type is the type at the first of frozen.Probes, and other the shape at the second.
-	graph.Type
-	other []int
+// passes are all that Compile does, in order. The graph is pruned after each.
+var passes = []func(*rewriter){
+	rules(on(skipIdentities), on(fold)),
+	rules(
+		on(lowerConv),     // conv(pad(x), constants)
+		on(lowerLinear),   // linear(flatten(x), constants)
+		on(lowerMatMul),   // matmul(flatten(x), constant)
+		on(foldBatchNorm), // batch_norm(filter)
+		on(foldAffine),    // affine(filter)
+		on(poolFirst),     // avg_pool(1×1 filter)
+		either(selfGated), // x·sigmoid(x), x·hard_sigmoid(x)
+		either(foldByChannel),
+		either(addResidual),
+		on(fuseClamp), // clamp(filter), clamp(batch_norm)
+	),
+	// x·σ(x) reads its filter twice until the pass before has made it one operation.
+	rules(on(activate)),
+	rules(on(selectChannels)), // concat, slice, gather and shuffle
+	rules(on(prepare)),        // 1×1 filter(batch_norm or gate(selection))
+	(*rewriter).pack,
+	rules(on(pairUp)), // depthwise filter(1×1 filter)
+	(*rewriter).chooseInputLayouts,
 }
 
-// Compile checks g and prepares it to run.
-func Compile(g *frozen.Graph) (*Program, error) {
-	types, err := g.Probe()
-	if err != nil {
-		return nil, err
-	}
-	p := &Program{ports: g.Inputs, separable: g.Separable()}
-	values := map[string]*value{}
-	define := func(name string) *value {
-		values[name] = &value{name: name, Type: types[0][name], other: types[1][name].Shape}
-		return values[name]
-	}
-	for name, w := range g.Weights {
-		define(name).data = w.Contiguous().Data()
-		p.weights += w.Len()
-	}
-	for _, in := range g.Inputs {
-		p.inputs = append(p.inputs, define(in.Name))
-	}
-	for _, n := range g.Nodes {
-		if _, ok := n.Op.(graph.Identity); ok {
-			values[n.Output] = values[n.Inputs[0]]
-			continue
+// Compile prepares g, which has passed its Check, to run.
+func Compile(g *graph.Graph) *Program {
+	source := g.Cut(g.Outputs...)
+	p := &Program{Graph: g.Cut(g.Outputs...), source: source, unsqueezed: source, open: g.Open(), separable: source.Separable()}
+	if slices.ContainsFunc(source.Nodes, squeezesBatch) {
+		p.unsqueezed = g.Cut(g.Outputs...)
+		for _, v := range p.unsqueezed.Nodes {
+			if squeezesBatch(v) {
+				v.Op = graph.Identity{}
+			}
 		}
-		v := define(n.Output)
-		v.op = n.Op
-		for _, name := range n.Inputs {
-			v.in = append(v.in, values[name])
-		}
-		p.nodes = append(p.nodes, v)
 	}
-	for _, name := range g.Outputs {
-		p.outputs = append(p.outputs, values[name])
+	for _, w := range g.Weights() {
+		p.weights += w.Weight.Len()
 	}
-
 	r := parallel.Get()
 	defer parallel.Put(r)
-	rw := newRewriter(r, p.weights)
-	p.each(rw.fold)
-	p.each(rw.fuse)
-	p.each((*value).activate)
-	if p.separable {
-		p.each(rw.selectChannels)
+	rw := newRewriter(r, p)
+	for _, pass := range passes {
+		pass(rw)
+		p.Prune()
 	}
-	p.each((*value).prepare)
-	p.pack(r)
-	p.each((*value).join)
-	p.prune()
-	p.chooseInputLayouts()
-	return p, nil
+	return p
 }
 
-// each calls f on every node that the outputs depend on, in order.
-func (p *Program) each(f func(*value)) {
-	p.prune()
-	for _, v := range p.nodes {
-		f(v)
-	}
+func squeezesBatch(v *graph.Value) bool {
+	op, ok := v.Op.(graph.Squeeze)
+	return ok && (op.Axis == 0 || op.Axis == -len(v.In[0].Shape))
 }
 
-// prune drops the nodes that nothing reads, and counts the uses of the rest.
-func (p *Program) prune() {
-	for _, v := range p.nodes {
-		v.uses = 0
-	}
-	for _, v := range p.outputs {
-		v.uses++
-	}
-	for _, v := range slices.Backward(p.nodes) {
-		if v.uses > 0 {
-			for _, x := range v.in {
-				x.uses++
-			}
-		}
-	}
-	p.nodes = slices.DeleteFunc(p.nodes, func(v *value) bool { return v.uses == 0 || v.op == nil })
-}
-
-// chooseInputLayouts has each input copied in as its first reader wants it.
-func (p *Program) chooseInputLayouts() {
-	for _, v := range slices.Backward(p.nodes) {
-		want := make([]graph.Layout, len(v.in))
-		v.op.Layouts(v.inputTypes(), want)
-		for i, x := range v.in {
-			if x.op == nil && x.data == nil {
-				x.Type = graph.NewType(x.Shape, want[i])
-			}
-		}
-	}
-}
-
-func (v *value) inputTypes() []graph.Type {
-	types := make([]graph.Type, len(v.in))
-	for i, x := range v.in {
-		types[i] = x.Type
-	}
-	return types
-}
-
-// regular reports whether v's axes after the first are the same at any batch size.
-func (v *value) regular() bool { return len(v.Shape) > 0 && slices.Equal(v.Shape[1:], v.other[1:]) }
-
-// like reports whether v and w have the same shape.
-func (v *value) like(w *value) bool {
-	return slices.Equal(v.Shape, w.Shape) && slices.Equal(v.other, w.other)
-}
+// Separable reports whether the samples of a batch are known not to affect each other.
+func (p *Program) Separable() bool { return p.separable }

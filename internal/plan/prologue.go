@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"math"
 	"slices"
 
@@ -21,56 +20,54 @@ type prepared struct {
 }
 
 // prepare has v, if it is a pointwise filter, take over what only it reads.
-func (v *value) prepare() {
-	f, ok := v.op.(*filter)
-	if !ok || f.product || !f.shape.Pointwise() || v.in[0].uses > 1 {
-		return
+func prepare(_ *rewriter, v *graph.Value, f *filter) bool {
+	if f.product || !f.shape.Pointwise() || v.In[0].Uses > 1 || !v.In[0].Shape[1].Known() {
+		return false
 	}
-	p, x := &prepared{filter: f}, v.in[0]
-	var gate []*value
-	if norm, clamp, ok := x.normalization(); ok {
-		p.prologue = kernel.Prologue{Mean: x.in[3].data, Scale: norm, Shift: x.in[2].data, Clamp: clamp}
-		x = x.in[0]
-	} else if i := x.gate(); i >= 0 {
+	p, x := &prepared{filter: f}, v.In[0]
+	var gate []*graph.Value
+	if norm, clamp, ok := normalization(x); ok {
+		p.prologue = kernel.Prologue{Mean: data(x.In[3]), Scale: norm, Shift: data(x.In[2]), Clamp: clamp}
+		x = x.In[0]
+	} else if i := gateOf(x); i >= 0 {
 		zeros := make([]float32, f.shape.In)
 		p.prologue, p.gated = kernel.Prologue{Mean: zeros, Shift: zeros}, true
-		x, gate = x.in[1-i], x.in[i:i+1]
+		x, gate = x.In[1-i], x.In[i:i+1]
 	}
-	var in []*value
-	if s, ok := x.op.(*selection); ok && x.uses == 1 && !p.gated {
-		in = x.in
+	var in []*graph.Value
+	if s, ok := x.Op.(*selection); ok && x.Uses == 1 && !p.gated {
+		in = x.In
 		p.sort(s, in)
-	} else if x != v.in[0] {
-		p.from, in = x.whole()
+	} else if x != v.In[0] {
+		p.from, in = whole(x)
 	} else {
-		return
+		return false
 	}
 	p.prologue.Gather = &p.from.Gather
-	v.op, v.in = p, slices.Concat(in, gate, v.in[1:])
+	return become(v, p, slices.Concat(in, gate, v.In[1:])...)
 }
 
 // normalization returns each channel's scale and the clamp, if v is a batch norm by constants.
-func (v *value) normalization() (scale []float32, clamp kernel.Clamp, ok bool) {
-	norm, ok := v.op.(graph.Normalize)
+func normalization(v *graph.Value) (scale []float32, clamp kernel.Clamp, ok bool) {
+	norm, ok := v.Op.(graph.Normalize)
 	if !ok {
-		norm.BatchNorm, ok = v.op.(graph.BatchNorm)
+		norm.BatchNorm, ok = v.Op.(graph.BatchNorm)
 	}
-	if !ok || !allConstant(v.in[1:]) {
+	if !ok || !allConstant(v.In[1:]) {
 		return nil, clamp, false
 	}
-	for c, variance := range v.in[4].data {
-		scale = append(scale, v.in[1].data[c]/float32(math.Sqrt(float64(variance+norm.Eps))))
+	for c, variance := range data(v.In[4]) {
+		scale = append(scale, data(v.In[1])[c]/float32(math.Sqrt(float64(variance+norm.Eps))))
 	}
 	return scale, norm.Clamp, true
 }
 
-// gate returns which of v's inputs scales each channel of each image in the other, as in
+// gateOf returns which of v's inputs scales each channel of each image in the other, as in
 // squeeze-and-excitation, or -1.
-func (v *value) gate() int {
-	if op, ok := v.op.(graph.Binary); ok && op == graph.Mul {
-		for i, g := range v.in {
-			gate := value{Type: graph.Type{Shape: []int{v.Shape[0], v.Shape[1], 1, 1}}, other: []int{v.other[0], v.Shape[1], 1, 1}}
-			if g.like(&gate) && v.in[1-i].like(v) {
+func gateOf(v *graph.Value) int {
+	if op, ok := v.Op.(graph.Binary); ok && op == graph.Mul {
+		for i, g := range v.In {
+			if slices.Equal(g.Shape, slices.Concat(v.Shape[:2], graph.ShapeOf(1, 1))) && slices.Equal(v.In[1-i].Shape, v.Shape) {
 				return i
 			}
 		}
@@ -80,7 +77,7 @@ func (v *value) gate() int {
 
 // sort has p read s's channels as they lie in memory. The filter's weights change places
 // instead, so a shuffle costs nothing.
-func (p *prepared) sort(s *selection, in []*value) {
+func (p *prepared) sort(s *selection, in []*graph.Value) {
 	p.order = s.order()
 	p.from = newSelection(reordered(s.picks, p.order), in)
 	for _, each := range []*[]float32{&p.prologue.Mean, &p.prologue.Scale, &p.prologue.Shift} {
@@ -110,22 +107,24 @@ func (p *prepared) own() int {
 func (*prepared) Name() string { return "prepared" }
 
 // Shape implements graph.Op.
-func (p *prepared) Shape(in []graph.Type) ([]int, error) {
+func (p *prepared) Shape(in []graph.Shape) (graph.Shape, error) {
 	x, err := p.from.Shape(in)
-	if err == nil {
-		err = graph.CheckShape(x)
-	}
 	if err != nil {
 		return nil, err
 	}
-	if gate := in[p.own()-1].Shape; p.gated && !slices.Equal(gate, []int{x[0], x[1], 1, 1}) {
-		return nil, fmt.Errorf("gate %v does not fit input %v", gate, x)
-	}
-	return p.filter.Shape(append([]graph.Type{{Shape: x}}, in[p.own():]...))
+	return p.filter.Shape(append([]graph.Shape{x}, in[p.own():]...))
+}
+
+// Settle implements graph.Settler.
+func (p prepared) Settle(in []graph.Shape) graph.Op {
+	p.filter = p.on(in[0])
+	return &p
 }
 
 // Cost serves graph.Cost.
-func (p *prepared) Cost(x []int) kernel.Cost { return p.packed.AfterCost(p.prologue.Gather, x[0]) }
+func (p *prepared) Cost(_ []graph.Type, out graph.Type) kernel.Cost {
+	return p.packed.AfterCost(p.prologue.Gather, out.Shape[0])
+}
 
 // Forward implements graph.Op.
 func (p *prepared) Forward(r *parallel.Runner, in []graph.Operand, out graph.Operand) {

@@ -11,16 +11,53 @@ import (
 // A rewriter replaces nodes by cheaper ones. A node that absorbs an earlier one
 // keeps its own place in the order, and leaves that one unread.
 type rewriter struct {
+	*Program
 	r *parallel.Runner
+	// Whether a rewrite is right follows from open shapes. Whether it pays, as whether
+	// Winograd's method does, is judged at typical sizes: the usual ones, or a guess.
+	usual, typical graph.Binding
 	// What may still be spent on folding and packing. A small file can describe huge
 	// constants, or use one weight many times. What exceeds this is left for run
 	// time, where the Executor's limits apply.
 	floats, work float64
 }
 
-func newRewriter(r *parallel.Runner, weights int) *rewriter {
+const typicalBatch, typicalSide = 2, 256
+
+func newRewriter(r *parallel.Runner, p *Program) *rewriter {
 	// Winograd's filters are four times the size of their weights, and a little more.
-	return &rewriter{r: r, floats: 1<<24 + 6*float64(weights), work: 1<<33 + 1024*float64(weights)}
+	rw := &rewriter{p, r, p.UsualSizes(), p.UsualSizes(), 1<<24 + 6*float64(p.weights), 1<<33 + 1024*float64(p.weights)}
+	for _, size := range p.open {
+		if _, ok := rw.typical[size]; !ok {
+			rw.typical[size] = graph.Fixed(typicalSide)
+		}
+	}
+	rw.typical[graph.Batch] = graph.Fixed(typicalBatch)
+	for _, v := range p.Nodes {
+		v.Layout = rw.arrange(v).Out.Layout
+	}
+	return rw
+}
+
+// typeOf returns v's type at the typical sizes.
+func (rw *rewriter) typeOf(v *graph.Value) graph.Type {
+	shape := rw.typical.Shape(v.Shape).Ints()
+	for i, n := range shape {
+		shape[i] = min(max(n, 1), graph.MaxLen)
+	}
+	return graph.NewType(shape, v.Layout)
+}
+
+func (rw *rewriter) typesOf(values []*graph.Value) []graph.Type {
+	types := make([]graph.Type, len(values))
+	for i, x := range values {
+		types[i] = rw.typeOf(x)
+	}
+	return types
+}
+
+func (rw *rewriter) arrange(v *graph.Value) graph.Step {
+	return graph.Arrange(v.Op, rw.typesOf(v.In), rw.typeOf(v).Shape)
 }
 
 // afford spends the cost of making c.Shared floats, if that much is left.
@@ -32,36 +69,76 @@ func (rw *rewriter) afford(c kernel.Cost) bool {
 	return true
 }
 
-func allConstant(values []*value) bool {
-	return !slices.ContainsFunc(values, func(v *value) bool { return v.data == nil })
+// A rule rewrites a node, and reports whether it is done with it.
+type rule func(rw *rewriter, v *graph.Value) bool
+
+// rules returns the pass that tries some rules, in order, on each node.
+func rules(list ...rule) func(*rewriter) {
+	return func(rw *rewriter) {
+		for _, v := range rw.Nodes {
+			for i := 0; i < len(list) && !list[i](rw, v); i++ {
+			}
+		}
+	}
 }
 
-// fold computes v now if its inputs are constants, which are all row-major.
-func (rw *rewriter) fold(v *value) {
-	if !allConstant(v.in) {
-		return
+// on makes a rule for the operations of type T.
+func on[T any](f func(rw *rewriter, v *graph.Value, op T) bool) rule {
+	return func(rw *rewriter, v *graph.Value) bool {
+		op, ok := v.Op.(T)
+		return ok && f(rw, v, op)
 	}
-	step, err := graph.Bind(v.op, v.inputTypes())
-	if err != nil || !rw.afford(graph.Cost(v.op, v.inputTypes(), step.Out).Plus(kernel.Cost{Shared: float64(v.Len())})) {
-		return
-	}
-	in := make([]graph.Operand, len(v.in))
-	for i, x := range v.in {
-		in[i] = rw.relayout(graph.NewOperand(x.Type, x.data), step.In[i])
-	}
-	out := rw.relayout(rw.apply(v.op, step.Out, in...), graph.RowMajor)
-	v.op, v.in, v.data, v.Layout = nil, nil, out.Data, graph.RowMajor
 }
 
-func (rw *rewriter) apply(op graph.Op, t graph.Type, in ...graph.Operand) graph.Operand {
-	out := graph.NewOperand(t, parallel.Alloc(t.Len()))
-	op.Forward(rw.r, in, out)
-	return out
+// either makes a rule for x op y, which also tries y op x if that is the same.
+func either(f func(rw *rewriter, v *graph.Value, op graph.Binary, x, y *graph.Value) bool) rule {
+	return on(func(rw *rewriter, v *graph.Value, op graph.Binary) bool {
+		a, b := v.In[0], v.In[1]
+		return f(rw, v, op, a, b) || (op == graph.Add || op == graph.Mul) && f(rw, v, op, b, a)
+	})
 }
 
-func (rw *rewriter) relayout(x graph.Operand, to graph.Layout) graph.Operand {
-	if x.Layout == to {
-		return x
+// become makes v another operation on other inputs, for a rule to return.
+func become(v *graph.Value, op graph.Op, in ...*graph.Value) bool {
+	v.Op, v.In = op, in
+	return true
+}
+
+func allConstant(values []*graph.Value) bool {
+	return !slices.ContainsFunc(values, func(v *graph.Value) bool { return v.Weight == nil })
+}
+
+// data returns a weight's elements.
+func data(v *graph.Value) []float32 { return v.Weight.Contiguous().Data() }
+
+// skipIdentities has v read past them. One that is an output stays, and costs nothing.
+func skipIdentities(_ *rewriter, v *graph.Value, _ graph.Op) bool {
+	for i, x := range v.In {
+		if _, ok := x.Op.(graph.Identity); ok {
+			v.In[i] = x.In[0]
+		}
 	}
-	return rw.apply(graph.Relayout{To: to}, graph.NewType(x.Shape, to), x)
+	return false
+}
+
+// fold computes v now if its inputs are constants.
+func fold(rw *rewriter, v *graph.Value, op graph.Op) bool {
+	if _, isIdentity := op.(graph.Identity); isIdentity || v.Variable || !allConstant(v.In) {
+		return false
+	}
+	out := rw.arrange(v).Out
+	return rw.afford(graph.Cost(op, rw.typesOf(v.In), out).Plus(kernel.Cost{Shared: float64(out.Len())})) && v.Fold(rw.r) == nil
+}
+
+// chooseInputLayouts has each input copied in as its first reader wants it.
+func (rw *rewriter) chooseInputLayouts() {
+	for _, v := range slices.Backward(rw.Nodes) {
+		want := make([]graph.Layout, len(v.In))
+		v.Op.Layouts(rw.typesOf(v.In), want)
+		for i, x := range v.In {
+			if x.Op == nil && x.Weight == nil {
+				x.Layout = want[i]
+			}
+		}
+	}
 }

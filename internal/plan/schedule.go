@@ -2,13 +2,14 @@ package plan
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/kernel"
 	"github.com/quern/quern/internal/strided"
 )
 
-// A schedule is a Program at one batch size, with a place in a workspace's
+// A schedule is a Program at one set of sizes, with a place in a workspace's
 // memory for every value.
 type schedule struct {
 	batch           int
@@ -17,9 +18,14 @@ type schedule struct {
 	work            float64 // as in kernel.Cost
 	inputs, outputs []slot
 	steps           []step
+
+	slice atomic.Int32 // of one sample: how many to run at once, or 0 until that is asked
+	slots int          // for the cache
+	used  uint64       // likewise, under its lock
 }
 
 type step struct {
+	name    string
 	op      graph.Op
 	in      []slot
 	out     slot
@@ -67,38 +73,38 @@ func (s *slot) in(memory []float32) graph.Operand {
 	return o
 }
 
-// schedule orders p's steps at a batch size, with copies where layouts differ.
-func (p *Program) schedule(batch int) (*schedule, error) {
-	s := &schedule{batch: batch}
-	slots, relaid := map[*value]slot{}, map[*value]slot{}
-	slotOf := func(v *value) slot {
-		if v.data != nil {
-			return newSlot(v.Type, v.data, nil)
-		}
-		return slots[v]
+// schedule orders p's steps at some sizes, with copies where layouts differ.
+func (p *Program) schedule(sizes Sizes) (*schedule, error) {
+	if err := p.check(sizes); err != nil {
+		return nil, err
 	}
-	for i, v := range p.inputs {
-		shape := p.ports[i].At(batch)
-		if err := graph.CheckShape(shape); err != nil {
-			return nil, err
-		}
-		slots[v] = freshSlot(graph.NewType(shape, v.Layout))
+	s, b := &schedule{batch: sizes.Batch()}, p.binding(sizes)
+	slots, relaid := map[*graph.Value]slot{}, map[*graph.Value]slot{}
+	for _, w := range p.Weights() {
+		slots[w] = newSlot(graph.Type{Shape: w.Shape.Ints()}, data(w), nil)
+	}
+	for _, v := range p.Inputs {
+		slots[v] = freshSlot(graph.NewType(b.Shape(v.Shape).Ints(), v.Layout))
 		s.inputs = append(s.inputs, slots[v])
 	}
-	for _, v := range p.nodes {
-		in, types := make([]slot, len(v.in)), make([]graph.Type, len(v.in))
-		for i, x := range v.in {
-			in[i] = slotOf(x)
-			types[i] = in[i].Type()
+	for _, v := range p.Nodes {
+		in, types, shapes := make([]slot, len(v.In)), make([]graph.Type, len(v.In)), make([]graph.Shape, len(v.In))
+		for i, x := range v.In {
+			in[i] = slots[x]
+			types[i], shapes[i] = in[i].Type(), graph.ShapeOf(in[i].Shape...)
 		}
-		bound, err := graph.Bind(v.op, types)
+		op := graph.Settle(b.Op(v.Op), shapes)
+		if sizes.unsqueezed && squeezesBatch(v) {
+			op = graph.Identity{}
+		}
+		bound, err := graph.Bind(op, types)
 		if err != nil {
-			return nil, fmt.Errorf("node %.200q: %w", v.name, err)
+			return nil, fmt.Errorf("node %.200q: %w", v.Name, err)
 		}
-		for i, x := range v.in {
+		for i, x := range v.In {
 			if to := bound.In[i]; to != in[i].Layout {
 				if _, ok := relaid[x]; !ok {
-					relaid[x] = s.add(graph.Relayout{To: to}, graph.Step{Out: graph.NewType(in[i].Shape, to)}, in[i])
+					relaid[x] = s.add(x.Name, graph.Relayout{To: to}, graph.Step{Out: graph.NewType(in[i].Shape, to)}, in[i])
 				}
 				in[i] = relaid[x]
 			}
@@ -106,24 +112,24 @@ func (p *Program) schedule(batch int) (*schedule, error) {
 		if bound.View {
 			slots[v] = newSlot(bound.Out, in[0].Data, in[0].block)
 		} else {
-			slots[v] = s.add(v.op, bound, in...)
+			slots[v] = s.add(v.Name, op, bound, in...)
 		}
 	}
-	for _, v := range p.outputs {
-		y := slotOf(v)
-		s.outputs, s.work = append(s.outputs, y), s.work+kernel.MoveWork*float64(y.Type().Len())
+	for _, v := range p.Outputs {
+		s.outputs, s.work = append(s.outputs, slots[v]), s.work+kernel.MoveWork*float64(slots[v].Type().Len())
 	}
+	s.slots += len(s.inputs) + len(s.outputs)
 	return s, s.place()
 }
 
-func (s *schedule) add(op graph.Op, bound graph.Step, in ...slot) slot {
+func (s *schedule) add(name string, op graph.Op, bound graph.Step, in ...slot) slot {
 	types := make([]graph.Type, len(in))
 	for i, x := range in {
 		types[i] = x.Type()
 	}
 	cost, out := graph.Cost(op, types, bound.Out), freshSlot(bound.Out)
-	s.steps = append(s.steps, step{op, in, out, bound.InPlace, cost.Work > longWork, cost.Private > freeScratch})
-	s.work += cost.Work
+	s.steps = append(s.steps, step{name, op, in, out, bound.InPlace, cost.Work > longWork, cost.Private > freeScratch})
+	s.work, s.slots = s.work+cost.Work, s.slots+len(in)+1
 	if scratch := cost.Shared + cost.Private; scratch > freeScratch {
 		s.scratch = max(s.scratch, scratchGrowth*scratch)
 	}

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/quern/quern/internal/graph"
@@ -22,72 +21,72 @@ type selection struct {
 // A pick is a channel of one of a selection's inputs.
 type pick struct{ source, channel int }
 
-// image reports whether v is computed channels-last. If no input is, a selection would only add copies.
-func (v *value) image() bool { return v.Layout == graph.ChannelsLast && v.data == nil }
+// isImage reports whether v is computed channels-last. If no input is, a selection would only add copies.
+func isImage(v *graph.Value) bool { return v.Layout == graph.ChannelsLast && v.Weight == nil }
 
-// selectChannels makes v a selection, if it only moves the channels of images. The
-// program must be separable, so that no other axis depends on the batch.
-func (rw *rewriter) selectChannels(v *value) {
-	from, channel := v.movesChannels()
-	if from == nil {
-		return
+// selectChannels makes v a selection, if it only moves the channels of images.
+func selectChannels(rw *rewriter, v *graph.Value, _ graph.Op) bool {
+	from, channel := movesChannels(v)
+	if from == nil || !v.Shape[1].Known() || slices.ContainsFunc(from, func(x *graph.Value) bool { return !x.Shape[1].Known() }) {
+		return false
 	}
 	// A few numbers for each channel that is listed, and a slot for each input.
-	size := float64(v.Shape[1])
+	size := float64(v.Shape[1].Int())
 	for _, x := range from {
-		size += float64(x.Shape[1] + 8*len(x.in))
+		size += float64(x.Shape[1].Int() + 8*len(x.In))
 	}
-	if !slices.ContainsFunc(from, (*value).image) || !rw.afford(kernel.Cost{Shared: 8 * size}) {
-		return
+	if !slices.ContainsFunc(from, isImage) || !rw.afford(kernel.Cost{Shared: 8 * size}) {
+		return false
 	}
 	var all []pick
-	var sources []*value
+	var sources []*graph.Value
 	for _, x := range from {
-		s, in := x.selected()
+		s, in := selected(x)
 		for _, p := range s.picks {
 			all = append(all, pick{len(sources) + p.source, p.channel})
 		}
 		sources = append(sources, in...)
 	}
-	picks, numbers := make([]pick, v.Shape[1]), map[*value]int{}
-	v.in = nil
+	picks, numbers := make([]pick, v.Shape[1].Int()), map[*graph.Value]int{}
+	v.In = nil
 	for i := range picks {
 		p := all[channel(i)]
 		x := sources[p.source]
 		if _, ok := numbers[x]; !ok {
-			numbers[x], v.in = len(v.in), append(v.in, x)
+			numbers[x], v.In = len(v.In), append(v.In, x)
 		}
 		picks[i] = pick{numbers[x], p.channel}
 	}
-	v.op, v.Type = newSelection(picks, v.in), graph.NewType(v.Shape, graph.ChannelsLast)
+	v.Layout = graph.ChannelsLast
+	return become(v, newSelection(picks, v.In), v.In...)
 }
 
 // movesChannels returns the values whose channels v moves, if that is all it does, and
 // which of their channels, numbered through, each of its own is.
-func (v *value) movesChannels() (from []*value, channel func(int) int) {
+func movesChannels(v *graph.Value) (from []*graph.Value, channel func(int) int) {
 	if len(v.Shape) != 4 {
 		return nil, nil
 	}
-	x := v.in[0]
-	switch op := v.op.(type) {
+	x := v.In[0]
+	switch op := v.Op.(type) {
 	case graph.Concat:
 		if strided.Wrap(op.Axis, 4) == 1 {
-			return v.in, func(i int) int { return i }
+			return v.In, func(i int) int { return i }
 		}
 	case graph.Slice:
-		if strided.Wrap(op.Axis, 4) == 1 {
-			return v.in, func(i int) int { return max(strided.Wrap(op.Start, x.Shape[1]), 0) + i*op.Step }
+		if strided.Wrap(op.Axis, 4) == 1 && op.Start.Known() && op.End.Known() {
+			return v.In, func(i int) int { return graph.Limit(op.Start, x.Shape[1]).Int() + i*op.Step }
 		}
 	case graph.Gather:
 		if strided.Wrap(op.Axis, 4) == 1 {
-			return v.in, func(i int) int { return strided.Wrap(op.Indices[i], x.Shape[1]) }
+			return v.In, func(i int) int { return strided.Wrap(op.Indices[i], x.Shape[1].Int()) }
 		}
 	case graph.Reshape: // a shuffle makes a matrix of the channels, and transposes it
-		if swap, ok := x.op.(graph.Permute); ok && slices.Equal(swap.Axes, []int{0, 2, 1, 3, 4}) {
-			matrix := x.in[0]
-			_, ok := matrix.op.(graph.Reshape)
-			if s := matrix.Shape; ok && matrix.in[0].like(v) && s[0] == v.Shape[0] && s[1]*s[2] == v.Shape[1] {
-				return matrix.in, func(i int) int { return i%s[1]*s[2] + i/s[1] }
+		if swap, ok := x.Op.(graph.Permute); ok && slices.Equal(swap.Axes, []int{0, 2, 1, 3, 4}) {
+			matrix := x.In[0]
+			_, ok := matrix.Op.(graph.Reshape)
+			if s := matrix.Shape.Ints(); ok && slices.Equal(matrix.In[0].Shape, v.Shape) && matrix.Shape[0] == v.Shape[0] && min(s[1], s[2]) > 0 && v.Shape[1].Is(s[1]*s[2]) {
+				return matrix.In, func(i int) int { return i%s[1]*s[2] + i/s[1] }
 			}
 		}
 	}
@@ -95,26 +94,26 @@ func (v *value) movesChannels() (from []*value, channel func(int) int) {
 }
 
 // selected returns v as a selection, and that selection's inputs.
-func (v *value) selected() (*selection, []*value) {
-	if s, ok := v.op.(*selection); ok {
-		return s, v.in
+func selected(v *graph.Value) (*selection, []*graph.Value) {
+	if s, ok := v.Op.(*selection); ok {
+		return s, v.In
 	}
-	return v.whole()
+	return whole(v)
 }
 
 // whole returns the selection of all v's channels, and its input.
-func (v *value) whole() (*selection, []*value) {
-	picks, in := make([]pick, v.Shape[1]), []*value{v}
+func whole(v *graph.Value) (*selection, []*graph.Value) {
+	picks, in := make([]pick, v.Shape[1].Int()), []*graph.Value{v}
 	for i := range picks {
 		picks[i].channel = i
 	}
 	return newSelection(picks, in), in
 }
 
-func newSelection(picks []pick, in []*value) *selection {
+func newSelection(picks []pick, in []*graph.Value) *selection {
 	s := &selection{picks, kernel.Gather{Channels: len(picks)}}
 	for _, x := range in {
-		s.Sources = append(s.Sources, x.Shape[1])
+		s.Sources = append(s.Sources, x.Shape[1].Int())
 	}
 	for _, to := range s.order() {
 		p := picks[to]
@@ -151,14 +150,8 @@ func (s *selection) order() []int {
 func (*selection) Name() string { return "selection" }
 
 // Shape implements graph.Op.
-func (s *selection) Shape(in []graph.Type) ([]int, error) {
-	x := in[0].Shape
-	for i, channels := range s.Sources {
-		if !slices.Equal(in[i].Shape, []int{x[0], channels, x[2], x[3]}) {
-			return nil, fmt.Errorf("input %v does not fit input %v", in[i].Shape, x)
-		}
-	}
-	return []int{x[0], s.Channels, x[2], x[3]}, nil
+func (s *selection) Shape(in []graph.Shape) (graph.Shape, error) {
+	return in[0].With(1, graph.Fixed(s.Channels)), nil
 }
 
 // Layouts implements graph.Op.
@@ -170,7 +163,9 @@ func (*selection) Layouts(_ []graph.Type, want []graph.Layout) graph.Layout {
 }
 
 // Cost serves graph.Cost.
-func (s *selection) Cost(x []int) kernel.Cost { return s.Gather.Cost(x[0] * x[2] * x[3]) }
+func (s *selection) Cost(_ []graph.Type, out graph.Type) kernel.Cost {
+	return s.Gather.Cost(out.Len() / s.Channels)
+}
 
 // Forward implements graph.Op.
 func (s *selection) Forward(r *parallel.Runner, in []graph.Operand, out graph.Operand) {

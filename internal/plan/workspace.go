@@ -2,6 +2,7 @@ package plan
 
 import (
 	"context"
+	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -33,7 +34,8 @@ type job struct {
 	gate            *gate
 	home            *workspace
 	inputs, outputs []*tensor.Tensor
-	next            atomic.Int64 // the first slice that no lane has claimed
+	next            atomic.Int64          // the first slice that no lane has claimed
+	failure         atomic.Pointer[error] // of a step
 }
 
 // serve runs a call. Threads share the work of each step, unless there are
@@ -46,6 +48,7 @@ func (ws *workspace) serve(ctx context.Context, g *gate, c call, outputs, inputs
 	j.inputs, j.outputs = append(j.inputs[:0], inputs...), append(j.outputs[:0], outputs...)
 	j.deadline, _ = ctx.Deadline()
 	j.next.Store(0)
+	j.failure.Store(nil)
 	defer j.forget()
 
 	if n := c.slices(); n > 1 {
@@ -67,6 +70,9 @@ func (ws *workspace) serve(ctx context.Context, g *gate, c call, outputs, inputs
 // while every core is computing, the context's timer fires only once the
 // scheduler preempts one of them, some 10 ms later.
 func (j *job) err() error {
+	if err := j.failure.Load(); err != nil {
+		return *err
+	}
 	err := j.ctx.Err()
 	if err == nil && !j.deadline.IsZero() && time.Until(j.deadline) <= 0 {
 		return context.DeadlineExceeded
@@ -139,6 +145,10 @@ func (ws *workspace) run(j *job, i, threads int) {
 		ws.operands = ws.operands[:0]
 		for n := range st.in {
 			ws.operands = append(ws.operands, st.in[n].in(ws.memory))
+		}
+		if err := graph.Check(st.op, ws.operands); err != nil {
+			j.failure.CompareAndSwap(nil, new(fmt.Errorf("node %.200q: %w", st.name, err)))
+			return
 		}
 		if r.Limit = j.gate.share(threads); st.alone {
 			r.Limit = 1

@@ -1,6 +1,6 @@
 """Check each DIR/NAME.onnx, and run it in ONNX Runtime.
 
-Input i is read from DIR/NAME.in{i}.npy, and the first output is written to DIR/NAME.out.npy.
+Input i is read from DIR/NAME.in{i}.npy, and output i is written to DIR/NAME.out{i}.npy.
 """
 
 import sys
@@ -11,11 +11,17 @@ import onnxruntime
 
 import onnx
 
+TYPES = {"tensor(int32)": np.int32, "tensor(int64)": np.int64}
+
 options = onnxruntime.SessionOptions()
 options.intra_op_num_threads = 1
 for path in sorted(Path(sys.argv[1]).glob("*.onnx")):
     print(path.stem, flush=True)
     onnx.checker.check_model(path, full_check=True)
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    feeds = {port.name: np.load(path.with_suffix(f".in{i}.npy")) for i, port in enumerate(session.get_inputs())}
-    np.save(path.with_suffix(".out.npy"), session.run(None, feeds)[0])
+    feeds = {
+        port.name: np.load(path.with_suffix(f".in{i}.npy")).astype(TYPES.get(port.type, np.float32))
+        for i, port in enumerate(session.get_inputs())
+    }
+    for i, output in enumerate(session.run(None, feeds)):
+        np.save(path.with_suffix(f".out{i}.npy"), output.astype(np.float32))

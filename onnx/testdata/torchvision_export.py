@@ -49,12 +49,17 @@ def tiny_convnext() -> nn.Module:
     return models.ConvNeXt([block(8, 16, 1), block(16, None, 1)], num_classes=10)
 
 
+def tiny_vit() -> nn.Module:
+    return models.VisionTransformer(64, 16, num_layers=2, num_heads=2, hidden_dim=16, mlp_dim=32, num_classes=10)
+
+
 OWN: dict[str, Callable[[], nn.Module]] = {
     "embedder": Embedder,
     "tiny_shufflenet": tiny_shufflenet,
     "tiny_convnext": tiny_convnext,
+    "tiny_vit": tiny_vit,
 }
-SIZES = {"alexnet": 224, "vgg11_bn": 224, "inception_v3": 107}
+SIZES = {"alexnet": 224, "vgg11_bn": 224, "inception_v3": 107, "vit_b_16": 224, "vit_b_32": 224}
 
 
 def build(name: str, size: int) -> nn.Module:
@@ -67,7 +72,7 @@ def build(name: str, size: int) -> nn.Module:
             m.momentum = 1.0
     with torch.no_grad():
         for key, p in net.named_parameters():
-            if key.endswith("bias"):
+            if key.endswith(("bias", "class_token")):
                 p.normal_(0, 0.1)
             elif p.dim() == 1 or key.endswith("layer_scale"):
                 p.uniform_(0.5, 1.0)
@@ -92,19 +97,22 @@ def export(name: str, folder: Path, dynamo: bool) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     np.save(folder / "input.npy", x.numpy())
     np.save(folder / "output.npy", net(x).detach().numpy())
-    torch.onnx.export(net, (x[:1],), folder / "script-fixed.onnx", dynamo=False)
+    fixed = "vit" not in name  # its attention moves the batch axis, so a fixed batch stays fixed
+    if fixed:
+        torch.onnx.export(net, (x[:1],), folder / "script-fixed.onnx", dynamo=False)
     torch.onnx.export(
         net,
         (x,),
         folder / "script-dynamic.onnx",
         dynamo=False,
-        opset_version=17 if "convnext" in name else 11,
+        opset_version=17 if "convnext" in name or "vit" in name else 11,
         input_names=["x"],
         dynamic_axes={"x": {0: "batch"}},
     )
     if dynamo:
         batch = ({0: torch.export.Dim.DYNAMIC},)
-        torch.onnx.export(net, (x[:1],), folder / "dynamo-fixed.onnx", dynamo=True, verbose=False)
+        if fixed:
+            torch.onnx.export(net, (x[:1],), folder / "dynamo-fixed.onnx", dynamo=True, verbose=False)
         torch.onnx.export(net, (x,), folder / "dynamo-dynamic.onnx", dynamo=True, verbose=False, dynamic_shapes=batch)
 
 

@@ -1,7 +1,4 @@
-// Package frozentest makes random graphs, sound and unsound, and checks what loading
-// and running make of them. It draws on every registered operation, so a new one is
-// covered as soon as it exists. It also lists a known good use of each.
-package frozentest
+package graphtest
 
 import (
 	"fmt"
@@ -10,17 +7,16 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/internal/strided"
-	"github.com/quern/quern/tensor"
 )
 
 // Dice draws operations and shapes that often fit together.
 type Dice struct {
 	*rand.Rand
-	Sizes []int // of axes
-	Wild  int   // one attribute in so many is extreme, or none if it is 0
+	Sizes []int       // of axes
+	Wild  int         // one attribute in so many is extreme, or none if it is 0
+	Open  graph.Shape // what a size may be an expression of
 }
 
 func pick[T any](d Dice, from ...T) T { return from[d.IntN(len(from))] }
@@ -62,21 +58,50 @@ func (d Dice) Op(name string, x []int) graph.Op {
 	return v.Interface().(graph.Op)
 }
 
+// words are the values of attributes that are strings, by field.
+var words = map[string][]string{
+	"Type": {"int64", "uint8", "word"}, "Round": {"", "", "floor", "round_prefer_ceil"},
+	"Align": {"asymmetric", "align_corners", "half_pixel", "pytorch_half_pixel", "half_pixel_symmetric"},
+}
+
+// expression returns a size, which is open now and then.
+func (d Dice) expression(x []int, plain bool) graph.Size {
+	if len(d.Open) == 0 || d.IntN(3) > 0 {
+		var n int
+		d.scramble(reflect.ValueOf(&n).Elem(), x, plain && d.IntN(2) == 0)
+		return graph.Fixed(n)
+	}
+	s := pick(d, d.Open...)
+	return pick(d, s.Add, s.Sub, s.Mul, s.Div, s.Min, s.Max)(d.expression(x, plain))
+}
+
 // scramble sets every attribute in v. Plain ones are small and alike, as the fast paths need.
 func (d Dice) scramble(v reflect.Value, x []int, plain bool) {
 	wild := d.Wild > 0 && d.IntN(d.Wild) == 0
 	switch v.Kind() {
 	case reflect.Struct:
+		if size, ok := v.Addr().Interface().(*graph.Size); ok {
+			*size = d.expression(x, plain)
+			return
+		}
 		for field, value := range v.Fields() {
 			if field.IsExported() && field.Tag.Get("json") != "-" {
 				d.scramble(value, x, plain)
+			}
+			if words := words[field.Name]; words != nil {
+				value.SetString(pick(d, words...))
 			}
 		}
 	case reflect.Slice:
 		sample := slices.Clone(x[min(len(x), 1):])
 		d.Shuffle(len(sample), func(i, j int) { sample[i], sample[j] = sample[j], sample[i] })
 		list := pick(d, d.Perm(len(x)), append([]int{-1}, sample...), []int{-1, strided.Len(sample)}, make([]int, len(x)), make([]int, d.IntN(4)))
-		if v.Set(reflect.ValueOf(list)); wild || !slices.ContainsFunc(list, func(n int) bool { return n != 0 }) {
+		if v.Type() == reflect.TypeFor[graph.Shape]() {
+			v.Set(reflect.ValueOf(graph.ShapeOf(list...)))
+		} else {
+			v.Set(reflect.ValueOf(list))
+		}
+		if wild || len(d.Open) > 0 && d.IntN(4) == 0 || !slices.ContainsFunc(list, func(n int) bool { return n != 0 }) {
 			for i := d.IntN(3); i < v.Len(); i++ {
 				d.scramble(v.Index(i), x, false)
 			}
@@ -106,13 +131,14 @@ func (d Dice) scramble(v reflect.Value, x []int, plain bool) {
 
 // Graph returns the graph that a recipe stands for. Four bytes make the input, and each
 // further four a node, so a fuzzer's small changes make small ones. Most are sound.
-func Graph(recipe []byte) *frozen.Graph {
+func Graph(recipe []byte) *graph.Graph {
 	const mostNodes = 12
-	b := builder{Graph: &frozen.Graph{Weights: map[string]*tensor.Tensor{}}, shapes: map[string][2][]int{}}
+	b := recipeBuilder{Builder: &Builder{values: map[string]*graph.Value{}}}
 	for step := range slices.Chunk(recipe[:min(len(recipe)&^3, 4+4*mostNodes)], 4) {
 		seed := uint64(step[1])<<16 | uint64(step[2])<<8 | uint64(step[3])
-		b.Dice = Dice{Rand: rand.New(rand.NewPCG(seed, 0)), Sizes: []int{1, 1, 2, 3, 4, 5, 8, 9, 16, 17, 33}}
-		if b.Inputs == nil || step[0] == 255 {
+		b.Builder.Rand = rand.New(rand.NewPCG(seed, 0))
+		b.Dice = Dice{Rand: b.Builder.Rand, Sizes: []int{1, 1, 2, 3, 4, 5, 8, 9, 16, 17, 33}, Open: b.graph.Open()}
+		if b.made == nil || step[0] == 255 {
 			b.input()
 			continue
 		}
@@ -122,103 +148,87 @@ func Graph(recipe []byte) *frozen.Graph {
 		names := append(graph.Names(), "conv", "conv", "conv", "conv", "avg_pool", "max_pool", "add", "add", "mul", "relu", "batch_norm", "reshape")
 		b.node(names[int(step[0])%len(names)], step[1]%32 == 0)
 	}
-	return b.Graph
+	return b.Graph()
 }
 
-type builder struct {
-	*frozen.Graph
+type recipeBuilder struct {
+	*Builder
 	Dice
-	values []string
-	shapes map[string][2][]int // at the Probes
+	made []string
 }
 
-func (b *builder) define(kind string, shapes [2][]int) string {
-	name := fmt.Sprint(kind, len(b.shapes))
-	b.shapes[name] = shapes
-	return name
+// typical returns a value's shape at some sizes, or a scalar's if it is unsound there.
+func (b *recipeBuilder) typical(name string) []int {
+	sizes := graph.Binding{open[0]: graph.Fixed(3), open[1]: graph.Fixed(8), open[2]: graph.Fixed(9)}
+	if shape := sizes.Shape(b.values[name].Shape); shape.Check() == nil {
+		return shape.Ints()
+	}
+	return nil
 }
 
-func (b *builder) input() {
-	in := frozen.Input{Shape: b.Shape()}
-	for strided.Len(in.Shape) > 1<<16 {
-		in.Shape = b.Shape()
+func (b *recipeBuilder) input() {
+	shape := b.Shape()
+	for strided.Len(shape) > 1<<16 {
+		shape = b.Shape()
 	}
-	if axis := pick(b.Dice, 0, 0, 0, 0, 0, 1, 3, 9); axis < len(in.Shape) {
-		in.Shape[axis] = frozen.Batch
+	if len(shape) > 2 && b.IntN(2) == 0 {
+		shape[len(shape)-2], shape[len(shape)-1] = Height, pick(b.Dice, Width, Width, Height, 4)
 	}
-	in.Name = b.define("x", [2][]int{in.At(frozen.Probes[0]), in.At(frozen.Probes[1])})
-	b.Inputs, b.values, b.Outputs = append(b.Inputs, in), append(b.values, in.Name), append(b.Outputs, in.Name)
+	if axis := pick(b.Dice, 0, 0, 0, 0, 0, 1, 3, 9); axis < len(shape) {
+		shape[axis] = Batch
+	}
+	name := b.Input(shape...)
+	b.made, b.Outputs = append(b.made, name), append(b.Outputs, name)
 }
 
 // recent returns a value, most often the last.
-func (b *builder) recent() string {
-	return b.values[len(b.values)-1-min(b.IntN(len(b.values)), pick(b.Dice, 0, 0, 0, 1, 2, 9))]
+func (b *recipeBuilder) recent() string {
+	return b.made[len(b.made)-1-min(b.IntN(len(b.made)), pick(b.Dice, 0, 0, 0, 1, 2, 9))]
 }
 
 // node adds an operation, if it finds a sound way to. A spoilt one is then changed at random.
-func (b *builder) node(name string, spoilt bool) {
+func (b *recipeBuilder) node(name string, spoilt bool) {
 	for range 100 {
 		x := b.recent()
-		n := frozen.Node{Op: b.Op(name, b.shapes[x][0]), Inputs: []string{x}}
-		in := [][2][]int{b.shapes[x]}
-		for _, shape := range b.Operands(in[0][0])[1:] {
-			if y := b.recent(); slices.Equal(b.shapes[y][0], shape) || b.IntN(8) == 0 {
-				n.Inputs, in = append(n.Inputs, y), append(in, b.shapes[y])
-			} else {
-				n.Inputs, in = append(n.Inputs, ""), append(in, [2][]int{shape, shape})
+		op, shapes := b.Dice.Op(name, b.typical(x)), b.Operands(b.typical(x))
+		in, values := make([]string, len(shapes)), make([]*graph.Value, len(shapes))
+		for i, shape := range shapes {
+			if i > 0 {
+				x = b.recent()
+			}
+			if values[i] = graph.NewInput("", graph.ShapeOf(shape...)); slices.Equal(b.typical(x), shape) || b.IntN(8) == 0 {
+				in[i], values[i] = x, b.values[x]
 			}
 		}
-		out, ok := bind(n.Op, in)
-		if !ok {
+		if _, err := graph.Apply(op, values...); err != nil || slices.ContainsFunc(shapes, func(s []int) bool { return strided.Check(s, 1<<18) != nil }) {
 			continue
 		}
-		for i, shapes := range in {
-			if n.Inputs[i] == "" {
-				n.Inputs[i] = b.weight(shapes, name == "batch_norm")
+		for i, shape := range shapes {
+			if in[i] == "" {
+				in[i] = b.weight(shape, name == "batch_norm")
 			}
 		}
-		n.Output = b.define(name, out)
 		if spoilt && b.IntN(4) == 0 {
-			n.Inputs[b.IntN(len(in))] = pick(b.Dice, n.Output, b.recent(), "")
+			in[b.IntN(len(in))] = pick(b.Dice, fmt.Sprint(name, len(b.values)), b.recent(), "")
 		} else if spoilt {
-			n.Op = b.Op(name, in[0][0])
+			op = b.Dice.Op(name, shapes[0])
 		}
-		if b.IntN(6) > 0 {
-			b.Outputs = b.Outputs[:len(b.Outputs)-1]
-		}
-		b.Nodes, b.values, b.Outputs = append(b.Nodes, n), append(b.values, n.Output), append(b.Outputs, n.Output)
+		outputs := b.Outputs[:len(b.Outputs)-min(b.IntN(6), 1)]
+		y := b.Builder.Op(op, in...)
+		b.made, b.Outputs = append(b.made, y), append(outputs, y)
 		return
 	}
 }
 
-func (b *builder) weight(shapes [2][]int, positive bool) string {
-	name, shape := b.define("w", shapes), shapes[0]
+func (b *recipeBuilder) weight(shape []int, positive bool) string {
 	hi := float32(2 / math.Sqrt(float64(strided.Len(shape[min(len(shape), 1):]))))
 	lo := -hi
 	if positive {
 		lo = hi / 4
 	}
-	b.Weights[name] = tensor.Uniform(b.Rand, lo, hi, shape...)
+	name := b.Weight(lo, hi, shape...)
 	if b.IntN(8) == 0 {
-		b.values = append(b.values, name) // so that there are constants to fold
+		b.made = append(b.made, name) // so that there are constants to fold
 	}
 	return name
-}
-
-// bind returns op's result, if op is sound at both batch sizes and its inputs are small.
-func bind(op graph.Op, in [][2][]int) (out [2][]int, ok bool) {
-	for probe := range out {
-		types := make([]graph.Type, len(in))
-		for i, shapes := range in {
-			if types[i].Shape = shapes[probe]; strided.Check(shapes[probe], 1<<18) != nil {
-				return out, false
-			}
-		}
-		step, err := graph.Bind(op, types)
-		if err != nil {
-			return out, false
-		}
-		out[probe] = step.Out.Shape
-	}
-	return out, true
 }

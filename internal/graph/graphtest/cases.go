@@ -1,4 +1,4 @@
-package frozentest
+package graphtest
 
 import (
 	"fmt"
@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"slices"
 
-	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/graph"
 	"github.com/quern/quern/tensor"
 )
@@ -14,17 +13,31 @@ import (
 // A Case is a graph of one operation.
 type Case struct {
 	Name  string
-	Graph *frozen.Graph
+	Graph *graph.Graph
 }
 
 // Cases returns at least one case of each operation, which a test of package graph holds it to.
 // The tests of gradients, separability, the file format and ONNX all range over this one list.
 func Cases() (cases []Case) {
-	// A shape that starts with frozen.Batch is an input's, and any other a weight's.
+	// A shape that starts with Batch is an input's, and any other a weight's.
 	add := func(op graph.Op, shapes ...[]int) {
-		cases = append(cases, Case{fmt.Sprintf("%s-%d", op.Name(), len(cases)), single(op, shapes)})
+		b, in := New(3, shapes[0]...), []string{"x"}
+		if len(shapes[0]) == 0 || shapes[0][0] != Batch {
+			b = New(3, Batch)
+			in[0] = b.Weight(0.5, 2, shapes[0]...)
+		}
+		for _, shape := range shapes[1:] {
+			if shape[0] == Batch {
+				in = append(in, b.Input(shape...))
+			} else {
+				in = append(in, b.Weight(0.5, 2, shape...))
+			}
+		}
+		b.Op(op, in...)
+		cases = append(cases, Case{fmt.Sprintf("%s-%d", op.Name(), len(cases)), b.Graph()})
 	}
-	image, rows, channels := []int{frozen.Batch, 4, 7, 6}, []int{frozen.Batch, 6}, []int{4}
+	image, rows, channels := []int{Batch, 4, 7, 6}, []int{Batch, 6}, []int{4}
+	anySize, height, width := []int{Batch, 4, Height, Width}, open[1], open[2]
 	for _, name := range graph.Names() {
 		op, _ := graph.Decode(name, nil)
 		switch op := op.(type) {
@@ -44,6 +57,8 @@ func Cases() (cases []Case) {
 		case graph.AdaptivePool:
 			op.Size = [2]int{4, 8}
 			add(op, image)
+			op.Size = [2]int{1, 1}
+			add(op, anySize)
 		case graph.Pool:
 			for mode := range 8 {
 				op.Ceil, op.CountPad = mode&1 != 0, mode&2 != 0
@@ -51,7 +66,9 @@ func Cases() (cases []Case) {
 				if mode&4 != 0 {
 					op.Window = graph.Window{Stride: [2]int{3, 2}, Dilation: [2]int{2, 1}, Pad: [4]int{0, 1, 1, 0}}
 				}
-				add(op, image)
+				if add(op, image); op.Max || !op.Ceil && !op.CountPad || mode == 1 {
+					add(op, anySize)
+				}
 			}
 			op.Kernel, op.Window = [2]int{9, 7}, graph.Window{Stride: [2]int{3, 2}, Dilation: [2]int{1, 1}}
 			add(op, image) // in ceil mode, with a kernel larger than the image
@@ -62,7 +79,7 @@ func Cases() (cases []Case) {
 	add(graph.Linear{}, rows, []int{4, 6}, channels)
 	add(graph.Linear{}, image, []int{4, 6}, channels)
 	add(graph.Linear{}, image, []int{4, 6})
-	add(graph.MatMul{}, image, []int{frozen.Batch, 1, 6, 2})
+	add(graph.MatMul{}, image, []int{Batch, 1, 6, 2})
 	add(graph.BatchNorm{Eps: 0.1}, image, channels, channels, channels, channels)
 	add(graph.LayerNorm{Eps: 0.1}, image, []int{7, 6}, []int{7, 6})
 	add(graph.LRN{Size: 3, Alpha: 0.5, Beta: 0.6, Bias: 2}, image)
@@ -78,36 +95,42 @@ func Cases() (cases []Case) {
 	add(graph.Affine{Scale: 1, Shift: 3}, image)
 	add(graph.Affine{Scale: 2}, image)
 	add(graph.Power{Exponent: -1.5}, image)
-	add(graph.Reshape{To: []int{-1, 14, 3}}, image)
+	add(graph.Reshape{To: graph.ShapeOf(-1, 14, 3)}, image)
 	add(graph.Permute{Axes: []int{2, 0, 3, 1}}, image)
-	add(graph.Slice{Axis: -2, Start: -6, End: math.MaxInt, Step: 2}, image)
-	add(graph.Pad{Before: []int{0, 1, 0, 2}, After: []int{0, 0, 3, 1}, Value: 7}, image)
+	add(graph.Slice{Axis: -2, Start: graph.Fixed(-6), End: graph.Fixed(math.MaxInt), Step: 2}, image)
+	add(graph.Pad{Before: graph.ShapeOf(0, 1, 0, 2), After: graph.ShapeOf(0, 0, 3, 1), Value: 7}, image)
 	add(graph.Concat{Axis: -1}, image, image)
 	add(graph.Gather{Axis: 1, Indices: []int{3, -4, 3}}, image)
+	add(graph.Reshape{To: graph.Shape{graph.Batch, width.Mul(graph.Fixed(2)), graph.Fixed(-1)}}, anySize)
+	add(graph.Slice{Axis: 2, Start: height.Plus(-12).Div(graph.Fixed(2)), End: width.Min(height), Step: 1}, anySize)
+	add(graph.Pad{Before: graph.ShapeOf(0, 0, 0, 0), After: graph.ShapeOf(0, 0, 0, 0).With(2, width.Div(graph.Fixed(4)))}, anySize)
+	add(graph.Expand{To: graph.Shape{graph.Batch, graph.Fixed(2), graph.Fixed(1)}}, []int{1, 3})
+	add(graph.Range{Start: graph.Batch.Plus(-9), Count: graph.Batch.Plus(2)}, nil)
+	add(graph.Resize{Axis: 2, Scale: 2, Align: "asymmetric", Round: "floor"}, anySize)
+	add(graph.Resize{Axis: -1, Scale: 0.75, Align: "half_pixel"}, anySize)
+	add(graph.Resize{Axis: 3, To: height.Plus(4), Align: "align_corners"}, anySize)
+	add(graph.Squeeze{}, rows)
+	add(graph.Integer{Type: "int32"}, rows)
+	add(graph.Integer{Type: "int64", Truncate: true}, rows)
+	add(graph.Take{Axis: 1}, []int{2, 5, 3}, rows)
+	add(graph.ArgMax{Axis: 1}, image)
+	add(graph.ArgMax{Axis: -1, Last: true}, image)
 	return cases
 }
 
-func single(op graph.Op, shapes [][]int) *frozen.Graph {
-	g := &frozen.Graph{Nodes: []frozen.Node{{Op: op, Output: "y"}}, Outputs: []string{"y"}, Weights: map[string]*tensor.Tensor{}}
-	for i, shape := range shapes {
-		name := fmt.Sprint("x", i)
-		if g.Nodes[0].Inputs = append(g.Nodes[0].Inputs, name); shape[0] == frozen.Batch {
-			g.Inputs = append(g.Inputs, frozen.Input{Name: name, Shape: shape})
-		} else {
-			g.Weights[name] = tensor.Uniform(rand.New(rand.NewPCG(3, uint64(i))), 0.5, 2, shape...)
-		}
-	}
-	return g
-}
-
 // Inputs returns a batch of numbers that the operation is defined for.
-func (c Case) Inputs(batch int) (inputs []*tensor.Tensor) {
-	rng, least := rand.New(rand.NewPCG(1, 2)), float32(-4)
-	if slices.Contains([]string{"sqrt", "log", "pow", "power"}, c.Graph.Nodes[0].Op.Name()) {
+func (c Case) Inputs(batch int) []*tensor.Tensor {
+	op, least := c.Graph.Nodes[0].Op, float32(-4)
+	if slices.Contains([]string{"sqrt", "log", "pow", "power"}, op.Name()) {
 		least = 0.1
 	}
-	for _, in := range c.Graph.Inputs {
-		inputs = append(inputs, tensor.Uniform(rng, least, 4, in.At(batch)...))
+	inputs := Inputs(c.Graph, rand.New(rand.NewPCG(1, 2)), least, 4, batch, 7, 6)
+	if integer, _ := op.(graph.Integer); !integer.Truncate && slices.Contains([]string{"integer", "take", "arg_max"}, op.Name()) {
+		for _, x := range inputs {
+			for i, v := range x.Data() {
+				x.Data()[i] = float32(int(v))
+			}
+		}
 	}
 	return inputs
 }
