@@ -82,6 +82,13 @@ func TestRangeOfUnusualImages(t *testing.T) {
 	}
 }
 
+func TestModelThatLearntFromTheUpperByteKeepsIt(t *testing.T) {
+	p := vision.Preprocess{Channels: 1, Height: 8, Width: 8, Mean: []float32{0.02}, Std: []float32{0.01}}
+	if got := open(t, scans(t, func(_, v int) int { return 16 * v }), Options{Preprocess: &p}).Train.Info().Preprocess.Range; got != allBits {
+		t.Errorf("the range is %v", got)
+	}
+}
+
 // The fingerprints are those that version 1 of the checkpoint format holds for these images.
 func TestOldCheckpointsKnowSixteenBitImages(t *testing.T) {
 	for _, c := range []struct {

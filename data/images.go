@@ -191,7 +191,7 @@ func (o *opener) decodeAll(s *images) ([]error, error) {
 	err := each(o.ctx, len(scratch), len(s.items), func(worker, i int) error {
 		return decode(worker, i, func(img image.Image) (deep bool) {
 			if o.training > 0 || o.Version1 {
-				used[i], deep = vision.RangeOf(img)
+				used[i], deep = s.prepare.RangeOf(img)
 			}
 			return deep
 		})

@@ -2,6 +2,7 @@ package data
 
 import (
 	"context"
+	"errors"
 	"image"
 	"io"
 
@@ -71,7 +72,7 @@ func (d *decoder) read(ctx context.Context, f *file, use func(contents []byte) e
 	if _, err := io.ReadFull(r, head); err != nil {
 		return cause(err)
 	}
-	if !vision.IsImage(head) {
+	if !startsImage(head) {
 		return use(head)
 	}
 	leave, err := d.files.Enter(ctx, size)
@@ -84,4 +85,10 @@ func (d *decoder) read(ctx context.Context, f *file, use func(contents []byte) e
 		return err
 	}
 	return use(contents)
+}
+
+// startsImage reports whether a file is an image, even one in a format that is refused by name.
+func startsImage(head []byte) bool {
+	_, err := vision.Inspect(head)
+	return len(head) > 0 && !errors.Is(err, image.ErrFormat)
 }

@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/quern/quern/vision"
 )
 
 // A folder is a directory on disk or in a zip, without its hidden and system files.
@@ -146,7 +144,7 @@ func (f *file) startsLikeImage() bool {
 	defer r.Close()
 	var head [headSize]byte
 	n, _ := io.ReadFull(r, head[:])
-	return vision.IsImage(head[:n])
+	return startsImage(head[:n])
 }
 
 // read returns the whole file, if admit accepts its size.

@@ -57,7 +57,7 @@ func (o *opener) listZip(path string, archive *zip.Reader, size int64) (*folder,
 			return nil, fmt.Errorf("%q has folders more than %d deep", path, maxZipDepth)
 		case folders > o.zipRoom || f.UncompressedSize64 > o.zipRoom-folders:
 			return nil, errAt(path, fmt.Errorf("%w; if you trust it, unpack it first",
-				limit.Of(limit.DataBytes, o.MaxBytes/4).Exceeded("it unpacks to %d times its size and more bytes besides", zipExpansion)))
+				limit.Of(limit.DataBytes, o.MaxBytes/4).Exceeded("the bytes that it unpacks to beyond %d times its size", zipExpansion)))
 		}
 		o.zipRoom -= folders + f.UncompressedSize64
 

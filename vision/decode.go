@@ -27,7 +27,7 @@ var ErrTooLarge = limit.ErrTooLarge
 // Decode decodes an image file's contents and applies its EXIF orientation.
 // Of a GIF or TIFF with several images it returns the first. It takes up to 120
 // million pixels. The error for a format that it does not read, or a variety of
-// one, wraps [errors.ErrUnsupported].
+// one, wraps [errors.ErrUnsupported], and [image.ErrFormat] too if it knows no such image.
 func Decode(contents []byte) (image.Image, error) {
 	f, err := Inspect(contents)
 	if err != nil {
@@ -104,12 +104,6 @@ func (f *File) finish(img image.Image) image.Image {
 	return img
 }
 
-// IsImage reports whether a file that starts with head is an image, even one in
-// a format that [Decode] refuses by name. The first 32 bytes are enough.
-func IsImage(head []byte) bool {
-	return sniff(head) != nil
-}
-
 // A format is a kind of image file. The table of them stands in for the registry
 // of package image, to which any other package of a program can add decoders.
 type format struct {
@@ -170,7 +164,7 @@ func readHeader(file []byte) (*format, image.Config, error) {
 	case len(file) == 0:
 		return nil, c, errors.New("the image file is empty")
 	case f == nil:
-		return nil, c, unsupported{errors.New("not a JPEG, PNG, GIF, WebP, BMP or TIFF image")}
+		return nil, c, unsupported{fmt.Errorf("not a JPEG, PNG, GIF, WebP, BMP or TIFF image (%w)", image.ErrFormat)}
 	case f.decoder == nil:
 		return nil, c, errUnsupported(f.name)
 	case f.refusal != nil:

@@ -132,8 +132,11 @@ func TestRefusals(t *testing.T) {
 		if _, err := decodeLimit(file, 899); !errors.Is(err, ErrTooLarge) {
 			t.Errorf("%s over the limit: %v", format, err)
 		}
-		if _, err := decodeLimit(file, 900); err != nil || !IsImage(file[:32]) {
+		if _, err := decodeLimit(file, 900); err != nil {
 			t.Errorf("%s at the limit: %v", format, err)
+		}
+		if _, err := Inspect(file[:32]); errors.Is(err, image.ErrFormat) {
+			t.Errorf("%s is not known by its start", format)
 		}
 	}
 	for file, want := range cases {

@@ -18,12 +18,18 @@ const maxSample = 0xffff
 
 // RangeOf returns about the darkest and the brightest sample of a 16-bit image, and false
 // for any other. It passes over dead and hot pixels: the outer thousandths, and 65,535.
-func RangeOf(img image.Image) (Range, bool) {
+//
+// It returns all 16 bits for an image that was widened from 8, and if p has no Range
+// but the Mean and Std of nearly black images, which its model must have learnt from.
+func (p Preprocess) RangeOf(img image.Image) (Range, bool) {
 	if m, ok := img.(*oriented); ok {
 		img = m.stored
 	}
 	if !isDeep(img) {
 		return Range{}, false
+	}
+	if p.Range == (Range{}) && p.expectsDark() {
+		return Range{White: maxSample}, true
 	}
 	const grid, step = 512, 16 // the most pixels to look at along a side; the width of a bin
 	var bins [maxSample/step + 1]int32
@@ -88,11 +94,10 @@ func (p Preprocess) rangeFor(img image.Image) Range {
 	if p.Range != (Range{}) {
 		return p.Range
 	}
-	if used, _ := RangeOf(img); !p.expectsDark() {
-		for _, white := range [...]uint16{1<<8 - 1, 1<<10 - 1, 1<<12 - 1} {
-			if used.White <= white {
-				return Range{White: white}
-			}
+	used, _ := p.RangeOf(img)
+	for _, white := range [...]uint16{1<<8 - 1, 1<<10 - 1, 1<<12 - 1} {
+		if used.White <= white {
+			return Range{White: white}
 		}
 	}
 	return Range{White: maxSample}

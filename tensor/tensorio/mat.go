@@ -27,7 +27,7 @@ func ReadMAT(r io.Reader, opts ...Option) (arrays map[string]*tensor.Tensor, ski
 			return nil, nil, err
 		}
 		if int64(len(file)) >= b.Max {
-			return nil, nil, b.Exceeded("the stream has ever more bytes")
+			return nil, nil, b.Exceeded("the stream's length")
 		}
 		r, size = bytes.NewReader(file), int64(len(file))
 	}

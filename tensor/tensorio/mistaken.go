@@ -7,9 +7,9 @@ import (
 	"regexp"
 )
 
-// ErrPickle is the error for a file written by torch.save. Such a file is a
+// errPickle is the error for a file written by torch.save. Such a file is a
 // Python program, so only Python can read it; the message says how.
-var ErrPickle = errors.New("this is a PyTorch pickle (.pt, .pth), not safetensors; convert it in Python: " +
+var errPickle = errors.New("this is a PyTorch pickle (.pt, .pth), not safetensors; convert it in Python: " +
 	`import torch, safetensors.torch; ` +
 	`s = torch.load("model.pt", map_location="cpu", weights_only=True); ` +
 	`safetensors.torch.save_file({k: v.contiguous().clone() for k, v in s.get("state_dict", s).items()}, "model.safetensors")`)
@@ -35,9 +35,9 @@ var mistakes = []struct{ start, what string }{
 func notSafetensors(head []byte) error {
 	switch {
 	case bytes.HasPrefix(head, []byte(zipMagic)): // as torch.save writes since PyTorch 1.6
-		return fmt.Errorf("this is a zip archive: unpack it, or, if torch.save wrote it, %w", ErrPickle)
+		return fmt.Errorf("this is a zip archive: unpack it, or, if torch.save wrote it, %w", errPickle)
 	case len(head) > 1 && head[0] == 0x80 && 2 <= head[1] && head[1] <= 5: // a bare pickle's protocol number
-		return ErrPickle
+		return errPickle
 	}
 	runes := make([]rune, len(head)) // since a pattern matches characters, not bytes
 	for i, b := range head {

@@ -199,7 +199,7 @@ func TestAgainstPython(t *testing.T) {
 
 	script, err := filepath.Abs("testdata/peer.py")
 	must(t, err)
-	_, advice, _ := strings.Cut(ErrPickle.Error(), "Python: ")
+	_, advice, _ := strings.Cut(errPickle.Error(), "Python: ")
 	cmd := exec.CommandContext(t.Context(), python, script, dir, advice)
 	cmd.Dir = dir
 	if out, err := cmd.CombinedOutput(); err != nil {
@@ -225,7 +225,7 @@ func TestAgainstPython(t *testing.T) {
 		}
 	}
 	for _, name := range []string{"zip.pt", "model.pt"} {
-		if _, _, err := LoadSafetensors(filepath.Join(dir, name)); !errors.Is(err, ErrPickle) {
+		if _, _, err := LoadSafetensors(filepath.Join(dir, name)); !errors.Is(err, errPickle) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
