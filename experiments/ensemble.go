@@ -76,21 +76,19 @@ var (
 )
 
 func (m members) plan(weightings []weighting) plan {
-	return func(ctx context.Context, l *lab) (rows []row, err error) {
-		sets, _, err := l.open(ctx, m.open, false)
+	return func(ctx context.Context, l *lab) (rows []row) {
+		sets, _ := l.open(ctx, m.open, false)
 		for _, w := range weightings {
-			rows = append(rows, row{w.name, func(ctx context.Context, t trial) ([]figure, error) { return m.measure(ctx, l, sets, w.config, t) }})
+			rows = append(rows, row{w.name, func(ctx context.Context, t trial) []figure { return m.measure(ctx, l, sets, w.config, t) }})
 		}
-		return rows, err
+		return rows
 	}
 }
 
-func (m members) measure(ctx context.Context, l *lab, sets *data.Sets, config ensemble.Config, t trial) (figures []figure, err error) {
+func (m members) measure(ctx context.Context, l *lab, sets *data.Sets, config ensemble.Config, t trial) (figures []figure) {
 	set, validation := sets.Train, cmp.Or(sets.Validation, sets.Train)
 	if sets.Validation == nil && m.holdOut > 0 {
-		if set, validation, err = data.Split(set, m.holdOut, t.seed); err != nil {
-			return nil, err
-		}
+		set, validation = program.Split(set, m.holdOut, t.seed)
 	}
 	config.Train = m.config(l.epochs, t.seed, validation)
 	config.Train.Checkpoint, config.Train.Resume, config.Train.OnStep, config.Train.OnEpoch = t.folder, true, l.OnStep, l.OnEpoch
@@ -98,20 +96,18 @@ func (m members) measure(ctx context.Context, l *lab, sets *data.Sets, config en
 	model, err := ensemble.Fit(ctx, m.builder(set.Info()), set, config)
 	if errors.Is(err, ensemble.ErrWeak) {
 		l.Logf("boosting ends early: %v", err)
-	} else if err != nil {
-		return nil, err
+	} else {
+		program.Check(err)
 	}
-	metrics, err := model.EvaluateEach(ctx, sets.Test)
-	if err != nil {
-		return nil, err
-	}
+	program.Check(program.Must(model.Freeze()).Save(filepath.Join(t.folder, "model.quern")))
+	metrics := program.Must(model.EvaluateEach(ctx, sets.Test))
 	for i, m := range metrics {
 		figures = append(figures, percent(fmt.Sprint("T=", i+1), 1-m.Accuracy()))
 	}
 	if t.seed == l.Seed { // each seed has its own hardest classes
 		figures = append(figures, hardest(model, metrics[len(metrics)-1].ClassErrors())...)
 	}
-	return figures, program.Save(filepath.Join(t.folder, "model.quern"), model)
+	return figures
 }
 
 func (m members) config(epochs int, seed uint64, validation data.Dataset) train.Config {

@@ -21,7 +21,7 @@ import (
 func try(t *testing.T, l lab, r *program.Run, word string) (values map[string]map[string][]float64, count int) {
 	var log strings.Builder
 	r.Log, l.seeds = &log, cmp.Or(l.seeds, 1)
-	return pt.Must(l.run(t.Context(), r))[0].Values, strings.Count(log.String(), word)
+	return l.run(t.Context(), r)[0].Values, strings.Count(log.String(), word)
 }
 
 func TestDifferencesArePaired(t *testing.T) {
@@ -54,13 +54,13 @@ func TestRunsAreKept(t *testing.T) {
 		"needs a -backbone":       func(l *lab, _ *program.Run) { l.plan = headEmbedder.plan },
 		"damaged": func(_ *lab, r *program.Run) {
 			r.Seed = 2
-			pt.Must(0, os.MkdirAll(r.Path("seed-2/cnn"), 0o777))
-			pt.Must(0, os.WriteFile(r.Path("seed-2/cnn/figures.json"), []byte("{}"), 0o666))
+			program.Check(os.MkdirAll(r.Path("seed-2/cnn"), 0o777))
+			program.Check(os.WriteFile(r.Path("seed-2/cnn/figures.json"), []byte("{}"), 0o666))
 		},
 	} {
 		l, r := l, *r
 		change(&l, &r)
-		if _, err := l.run(t.Context(), &r); err == nil || !strings.Contains(err.Error(), want) {
+		if err := program.Try(func() { l.run(t.Context(), &r) }); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}
@@ -83,10 +83,10 @@ func TestSeparateEnsemblesJoin(t *testing.T) {
 func TestPaperEnsemblesTakeAStep(t *testing.T) {
 	r := pt.Run(t, pt.Images(t, 2, "train/a/", "train/b/", "test/a/", "test/b/"))
 	for _, m := range []members{cifarMembers("resnet56", 300), cifarMembers("densenet100", 300), imageNetMembers("resnet50"), imageNetMembers("alexnet")} {
-		sets := pt.Must(r.Open(t.Context(), m.open))
+		sets := program.Must(r.Open(t.Context(), m.open))
 		var moved func() float32
 		build := func(i int, rng *rand.Rand) (layers.Module, error) {
-			net := pt.Must(m.builder(sets.Train.Info())(i, rng))
+			net := program.Must(m.builder(sets.Train.Info())(i, rng))
 			params := layers.Parameters(net)
 			before := params[len(params)-2].Value.Clone()
 			moved = func() float32 { return slices.Max(params[len(params)-2].Value.Sub(before).Data()) }
@@ -94,7 +94,7 @@ func TestPaperEnsemblesTakeAStep(t *testing.T) {
 		}
 		config := m.config(0, 0, sets.Test)
 		config.OnStep = func(train.Progress) error { return train.Stop }
-		pt.Must(ensemble.Fit(t.Context(), build, data.Subset(sets.Train, []int{0, 2}), ensemble.Config{Train: config}))
+		program.Must(ensemble.Fit(t.Context(), build, data.Subset(sets.Train, []int{0, 2}), ensemble.Config{Train: config}))
 		if side := sets.Train.Info().Shape[1]; side != map[int]int{300: 32, 90: 224}[config.Epochs] || !(moved() > 0) {
 			t.Errorf("%s: %d pixels, %d epochs, and its head moved by %v", m.model, side, config.Epochs, moved())
 		}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -21,7 +20,7 @@ import (
 // A row is one way to train and measure.
 type row struct {
 	name    string
-	measure func(context.Context, trial) ([]figure, error)
+	measure func(context.Context, trial) []figure
 }
 
 // A trial is a row's run with one seed.
@@ -46,70 +45,51 @@ func (l *lab) wants(name string) bool {
 }
 
 // uses records the experiment's data, so that results for other data are not taken for its own.
-func (l *lab) uses(sets ...data.Dataset) error {
-	for _, set := range sets {
-		fingerprint, err := data.Fingerprint(set)
-		if err != nil {
-			return err
-		}
-		l.fingerprints = append(l.fingerprints, fingerprint)
-	}
-	return nil
+func (l *lab) uses(set data.Dataset) {
+	l.fingerprints = append(l.fingerprints, program.Must(data.Fingerprint(set)))
 }
 
 // open returns the images, and the networks' inputs: the same, or their features from -backbone.
-func (l *lab) open(ctx context.Context, opts data.Options, takesBackbone bool) (images, inputs *data.Sets, err error) {
+func (l *lab) open(ctx context.Context, opts data.Options, takesBackbone bool) (images, inputs *data.Sets) {
 	if takesBackbone != (l.backbone != "") {
-		return nil, nil, errors.New("triplet-unseen needs a -backbone, and only it and the domain experiments take one")
+		program.Failf("triplet-unseen needs a -backbone, and only it and the domain experiments take one")
 	}
 	opts.Test = l.test
-	if images, inputs, err = l.OpenThrough(ctx, l.backbone, opts); err != nil {
-		return nil, nil, err
-	}
-	return images, inputs, l.uses(inputs.Train, inputs.Test)
+	images, inputs = l.OpenThrough(ctx, l.backbone, opts)
+	l.uses(inputs.Train)
+	l.uses(inputs.Test)
+	return images, inputs
 }
 
 // run measures each row with each seed.
-func (l *lab) run(ctx context.Context, r *program.Run) (results tables, err error) {
+func (l *lab) run(ctx context.Context, r *program.Run) (results tables) {
 	if l.Run = r; l.seeds < 1 || l.epochs < 0 {
-		return nil, errors.New("-seeds and -epochs must be at least 1")
+		program.Failf("-seeds and -epochs must be at least 1")
 	}
-	rows, err := l.plan(ctx, l)
-	if err != nil {
-		return nil, err
-	}
-	var names []string
+	rows, names := l.plan(ctx, l), []string{}
 	for _, row := range rows {
 		names = append(names, row.name)
 	}
 	for name := range strings.SplitSeq(l.only, ",") {
 		if l.only != "" && !slices.Contains(names, name) {
-			return nil, fmt.Errorf("there is no row %q: -rows takes any of %s", name, strings.Join(names, ","))
+			program.Failf("there is no row %q: -rows takes any of %s", name, strings.Join(names, ","))
 		}
 	}
 	rows = slices.DeleteFunc(rows, func(r row) bool { return !l.wants(r.name) })
 
 	root := l.Out
 	if root == "" {
-		if root, err = os.MkdirTemp("", "quern-experiment-"); err != nil {
-			return nil, err
-		}
+		root = program.Must(os.MkdirTemp("", "quern-experiment-"))
 		defer os.RemoveAll(root)
 	}
 	for i := range uint64(l.seeds) {
 		for _, row := range rows {
-			seed := l.Seed + i
-			figures, err := l.measure(ctx, row, trial{seed, filepath.Join(root, fmt.Sprint("seed-", seed), row.name)})
-			if errors.Is(err, context.Canceled) && l.Out != "" {
-				return nil, errors.New("interrupted: the same command continues")
-			} else if err != nil {
-				return nil, fmt.Errorf("%s, seed %d: %w", row.name, seed, err)
-			}
-			results.add(l.name, row.name, figures)
+			t := trial{l.Seed + i, filepath.Join(root, fmt.Sprint("seed-", l.Seed+i), row.name)}
+			results.add(l.name, row.name, l.measure(ctx, row, t))
 		}
 	}
 	results[0].against = l.against
-	return results, nil
+	return results
 }
 
 // A record is what a finished trial leaves in its folder.
@@ -119,28 +99,24 @@ type record struct {
 }
 
 // measure returns a trial's figures: from its record, or else by running it.
-func (l *lab) measure(ctx context.Context, row row, t trial) ([]figure, error) {
+func (l *lab) measure(ctx context.Context, row row, t trial) []figure {
 	path := filepath.Join(t.folder, "figures.json")
 	settings := fmt.Sprintf("%s, -epochs %d, -seed %d, data %s", l.name, l.epochs, l.Seed, l.fingerprints)
 	if text, err := os.ReadFile(path); !errors.Is(err, fs.ErrNotExist) {
 		var kept record
-		if err := cmp.Or(err, json.Unmarshal(text, &kept)); err != nil || len(kept.Figures) == 0 {
-			return nil, fmt.Errorf("%s is unreadable or damaged: remove it, or choose another -out", path)
+		if json.Unmarshal(program.Must(text, err), &kept) != nil || len(kept.Figures) == 0 {
+			program.Failf("%s is damaged: remove it, or choose another -out", path)
 		}
 		if kept.Settings != settings {
-			return nil, fmt.Errorf("%s is from another experiment, -data, -epochs or -seed: choose another -out", path)
+			program.Failf("%s is from another experiment, -data, -epochs or -seed: choose another -out", path)
 		}
-		return kept.Figures, nil
+		return kept.Figures
 	}
 
 	l.Logf("%s, seed %d", row.name, t.seed)
-	if err := os.MkdirAll(t.folder, 0o777); err != nil {
-		return nil, err
-	}
-	figures, err := row.measure(ctx, t)
-	if err != nil {
-		return nil, err
-	}
+	program.Check(os.MkdirAll(t.folder, 0o777))
+	figures := row.measure(ctx, t)
 	l.Logf("  %s: %.2f", figures[0].Column, figures[0].Value)
-	return figures, atomicfile.Write(path, func(w io.Writer) error { return json.NewEncoder(w).Encode(record{settings, figures}) })
+	program.Check(atomicfile.Write(path, func(w io.Writer) error { return json.NewEncoder(w).Encode(record{settings, figures}) }))
+	return figures
 }

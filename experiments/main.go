@@ -26,7 +26,7 @@ type experiment struct {
 }
 
 // A plan opens an experiment's data, and returns its rows.
-type plan func(context.Context, *lab) ([]row, error)
+type plan func(context.Context, *lab) []row
 
 var experiments = []experiment{
 	{name: "ensemble-mnist", about: "test error of 1 to 4 of the paper's MLPs", plan: mnistMembers.plan(rivals), seeds: 3},

@@ -3,10 +3,10 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"math/rand/v2"
 
 	"github.com/quern/quern/data"
+	"github.com/quern/quern/internal/program"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/pretrain"
@@ -48,63 +48,43 @@ var (
 	padded = data.Options{Size: 48, Fit: vision.Pad, Version1: true}
 )
 
-func compareStages(ctx context.Context, l *lab) (rows []row, err error) {
-	sets, _, err := l.open(ctx, padded, false)
+func compareStages(ctx context.Context, l *lab) (rows []row) {
 	if l.epochs == 1 {
-		return nil, errors.New("-epochs must be at least 2, one for each stage")
+		program.Failf("-epochs must be at least 2, one for each stage")
 	}
+	sets, _ := l.open(ctx, padded, false)
 	for _, v := range variants {
-		rows = append(rows, row{v.name, func(ctx context.Context, t trial) ([]figure, error) {
-			set, test, err := split(sets, t.seed)
-			if err != nil {
-				return nil, err
-			}
+		rows = append(rows, row{v.name, func(ctx context.Context, t trial) []figure {
+			set, test := program.Resplit(sets, t.seed)
 			return v.measure(ctx, l, set, test, cmp.Or(l.epochs, 50), t.seed)
 		}})
 	}
-	return rows, err
+	return rows
 }
 
 // comparePixels scores on a quarter held out of each training split, since it makes a choice.
-func comparePixels(ctx context.Context, l *lab) ([]row, error) {
-	standardised, _, err := l.open(ctx, padded, false)
-	if err != nil {
-		return nil, err
-	}
+func comparePixels(ctx context.Context, l *lab) []row {
+	standardised, _ := l.open(ctx, padded, false)
 	prepare := *standardised.Train.Info().Preprocess
 	prepare.Mean, prepare.Std = nil, nil
-	unit, _, err := l.open(ctx, data.Options{Preprocess: &prepare}, false)
-	validated := func(sets *data.Sets, v variant) row {
-		return row{v.name, func(ctx context.Context, t trial) ([]figure, error) {
-			set, _, err := split(sets, t.seed)
-			if err != nil {
-				return nil, err
-			}
-			set, validation, err := data.Split(set, 0.25, t.seed)
-			if err != nil {
-				return nil, err
-			}
+	unit, _ := l.open(ctx, data.Options{Preprocess: &prepare}, false)
+	validated := func(name string, sets *data.Sets, v variant) row {
+		return row{name, func(ctx context.Context, t trial) []figure {
+			set, _ := program.Resplit(sets, t.seed)
+			set, validation := program.Split(set, 0.25, t.seed)
 			return v.measure(ctx, l, set, validation, cmp.Or(l.epochs, 25), t.seed)
 		}}
 	}
 	return []row{
-		validated(unit, variant{name: "unit"}),
-		validated(standardised, variant{name: "standardised"}),
-		validated(standardised, variant{name: "torch-init", torchInit: true}),
-	}, err
-}
-
-// split returns the data's own training and test parts, or else a seed's.
-func split(sets *data.Sets, seed uint64) (set, test data.Dataset, err error) {
-	if sets.All == nil {
-		return sets.Train, sets.Test, nil
+		validated("unit", unit, variant{}),
+		validated("standardised", standardised, variant{}),
+		validated("torch-init", standardised, variant{torchInit: true}),
 	}
-	return data.Split(sets.All, 0.2, seed)
 }
 
 // measure returns the accuracy after the last epoch. The seed alone fixes the initial weights
 // and the batches, so runs of one seed can be compared as pairs.
-func (v variant) measure(ctx context.Context, l *lab, set, test data.Dataset, epochs int, seed uint64) (_ []figure, err error) {
+func (v variant) measure(ctx context.Context, l *lab, set, test data.Dataset, epochs int, seed uint64) []figure {
 	rng, info := rand.New(rand.NewPCG(seed, 0)), set.Info()
 	net := models.AttentionCNN(rng, info.Shape[0], info.Shape[1], info.Shape[2], len(info.Classes), v.network)
 	for i := 0; v.torchInit && i < len(net); i++ {
@@ -118,21 +98,13 @@ func (v variant) measure(ctx context.Context, l *lab, set, test data.Dataset, ep
 	}
 	config := train.Config{Epochs: epochs, BatchSize: 100, Seed: seed, Augment: v.augment, OnStep: l.OnStep}
 	if v.method == "" {
-		_, err = train.Fit(ctx, net, set, config)
+		program.Must(train.Fit(ctx, net, set, config))
 	} else {
-		_, err = pretrain.Fit(ctx, net, set, pretrain.Config{Method: v.method, Background: v.background, Train: config})
+		program.Must(pretrain.Fit(ctx, net, set, pretrain.Config{Method: v.method, Background: v.background, Train: config}))
 	}
-	if err != nil {
-		return nil, err
-	}
-	right, err := accuracy(ctx, net, test)
-	return []figure{percent("accuracy", right)}, err
+	return []figure{percent("accuracy", accuracy(ctx, net, test))}
 }
 
-func accuracy(ctx context.Context, model layers.Module, set data.Dataset) (float64, error) {
-	metrics, err := train.Evaluate(ctx, model, set)
-	if err != nil {
-		return 0, err
-	}
-	return metrics.Accuracy(), nil
+func accuracy(ctx context.Context, model layers.Module, set data.Dataset) float64 {
+	return program.Must(train.Evaluate(ctx, model, set)).Accuracy()
 }

@@ -71,34 +71,22 @@ var ablations = []struct {
 // parts are the sets of an experiment. Test images are compared with the gallery.
 type parts struct{ train, validation, gallery, test data.Dataset }
 
-// open returns the parts as the network takes them, and as images.
-func (e embedder) open(ctx context.Context, l *lab) (inputs, images parts, err error) {
-	imageSets, inputSets, err := l.open(ctx, data.Options{}, e.head)
-	if err == nil {
-		inputs, err = e.divide(inputSets, l.Seed)
-	}
-	if err == nil {
-		images, err = e.divide(imageSets, l.Seed)
-	}
-	return inputs, images, err
-}
-
-func (e embedder) divide(sets *data.Sets, seed uint64) (p parts, err error) {
-	p = parts{train: sets.Train, validation: sets.Validation, test: sets.Test}
+func (e embedder) divide(sets *data.Sets, seed uint64) parts {
+	p := parts{train: sets.Train, validation: sets.Validation, test: sets.Test}
 	if e.limit > 0 {
 		p.train = data.Slice(p.train, 0, min(e.limit, p.train.Len()))
 	}
 	if e.holdOut > 0 {
-		p.train, p.validation, err = data.Split(p.train, e.holdOut, seed)
+		p.train, p.validation = program.Split(p.train, e.holdOut, seed)
 	}
 	if p.gallery = p.train; e.unseen {
 		n := len(p.train.Info().Classes)
 		p = parts{train: someClasses(p.train, 0, n/2), gallery: someClasses(p.train, n/2, n), test: someClasses(p.test, n/2, n)}
 		if min(p.train.Len(), p.gallery.Len(), p.test.Len()) == 0 {
-			err = errors.New("it takes training images of both halves of the classes, and test images of the second")
+			program.Failf("unseen classes take training images of both halves of the classes, and test images of the second")
 		}
 	}
-	return p, err
+	return p
 }
 
 // build returns an untrained network, without the scaling to length 1 that Fit adds, and how to train it.
@@ -114,41 +102,30 @@ func (e embedder) build(l *lab, set data.Dataset, seed uint64) (layers.Module, t
 }
 
 // plan compares the trained embedder with what needs no training.
-func (e embedder) plan(ctx context.Context, l *lab) ([]row, error) {
-	p, images, err := e.open(ctx, l)
-	if err != nil {
-		return nil, err
-	}
-	trained := func(ctx context.Context, t trial) ([]figure, error) {
+func (e embedder) plan(ctx context.Context, l *lab) []row {
+	images, inputs := l.open(ctx, data.Options{}, e.head)
+	p := e.divide(inputs, l.Seed)
+	trained := func(ctx context.Context, t trial) []figure {
 		net, c := e.build(l, p.train, t.seed)
 		c.Train.Validation, c.Train.Checkpoint, c.Train.Resume, c.Train.OnEpoch = p.validation, filepath.Join(t.folder, "run.ckpt"), true, l.OnEpoch
-		model, err := triplet.Fit(ctx, net, p.train, c)
-		if err == nil && !e.unseen { // then its centres are not the test set's
-			err = program.Save(filepath.Join(t.folder, "model.quern"), model)
-		}
-		if err != nil {
-			return nil, err
-		}
+		model := program.Must(triplet.Fit(ctx, net, p.train, c))
+		program.Check(program.Must(model.Freeze()).Save(filepath.Join(t.folder, "model.quern")))
 		return p.score(ctx, model.Head().Embedder)
 	}
 	untrained := func(name string, p parts) row {
 		_, net := program.Untrained(p.test)
-		return row{name, func(ctx context.Context, _ trial) ([]figure, error) { return p.score(ctx, net) }}
+		return row{name, func(ctx context.Context, _ trial) []figure { return p.score(ctx, net) }}
 	}
-	rows := []row{{"triplet", trained}, untrained("pixels", images)}
+	rows := []row{{"triplet", trained}, untrained("pixels", e.divide(images, l.Seed))}
 	if e.head {
 		rows = append(rows, untrained("backbone", p))
 	}
-	return rows, nil
+	return rows
 }
 
 // score returns the test errors of an embedding, and how well the test images find one another.
-func (p parts) score(ctx context.Context, net layers.Module) ([]figure, error) {
-	gallery, galleryErr := train.Embed(ctx, net, p.gallery)
-	test, testErr := train.Embed(ctx, net, p.test)
-	if err := cmp.Or(galleryErr, testErr); err != nil {
-		return nil, err
-	}
+func (p parts) score(ctx context.Context, net layers.Module) []figure {
+	gallery, test := program.Must(train.Embed(ctx, net, p.gallery)), program.Must(train.Embed(ctx, net, p.test))
 	figures := []figure{
 		percent("centre error", 1-program.Accuracy(triplet.Classify(triplet.Centres(gallery), test.Vectors, 1), test.Labels)),
 		percent("5-NN error", 1-program.Accuracy(triplet.Classify(gallery, test.Vectors, 5), test.Labels)),
@@ -160,40 +137,34 @@ func (p parts) score(ctx context.Context, net layers.Module) ([]figure, error) {
 		}
 		figures = append(figures, percent("MAP@R", found.MAPAtR))
 	}
-	return figures, nil
+	return figures
 }
 
 // ablate compares variants of the loss, and a softmax head on the same batches.
-func (e embedder) ablate(ctx context.Context, l *lab) (rows []row, err error) {
-	p, _, err := e.open(ctx, l)
+func (e embedder) ablate(ctx context.Context, l *lab) (rows []row) {
+	_, inputs := l.open(ctx, data.Options{}, e.head)
+	p := e.divide(inputs, l.Seed)
 	for _, a := range ablations {
-		rows = append(rows, row{a.name, func(ctx context.Context, t trial) ([]figure, error) {
+		rows = append(rows, row{a.name, func(ctx context.Context, t trial) []figure {
 			net, c := e.build(l, p.train, t.seed)
 			c.Loss, c.WholeSet = a.loss, a.wholeSet
 			model, err := triplet.Fit(ctx, net, p.train, c)
-			collapsed := 0.0
-			if errors.Is(err, triplet.ErrCollapsed) {
-				collapsed = 1
-			} else if err != nil {
-				return nil, err
+			collapsed := 1.0
+			if !errors.Is(err, triplet.ErrCollapsed) {
+				program.Check(err)
+				collapsed = 0
 			}
-			right, err := accuracy(ctx, model.Head(), p.test)
-			return []figure{percent("error", 1-right), percent("collapsed", collapsed)}, err
+			return []figure{percent("error", 1-accuracy(ctx, model.Head(), p.test)), percent("collapsed", collapsed)}
 		}})
 	}
-	return append(rows, row{"softmax", func(ctx context.Context, t trial) (_ []figure, err error) {
-		classifier := e
-		classifier.network.Outputs = len(p.train.Info().Classes)
+	classifier := e
+	classifier.network.Outputs = len(p.train.Info().Classes)
+	return append(rows, row{"softmax", func(ctx context.Context, t trial) []figure {
 		net, c := classifier.build(l, p.train, t.seed)
-		if c.Train.Sampler, err = c.Batches.Sampler(p.train); err != nil {
-			return nil, err
-		}
-		if _, err := train.Fit(ctx, net, p.train, c.Train); err != nil {
-			return nil, err
-		}
-		right, err := accuracy(ctx, net, p.test)
-		return []figure{percent("error", 1-right)}, err
-	}}), err
+		c.Train.Sampler = program.Must(c.Batches.Sampler(p.train))
+		program.Must(train.Fit(ctx, net, p.train, c.Train))
+		return []figure{percent("error", 1-accuracy(ctx, net, p.test))}
+	}})
 }
 
 // someClasses returns the samples of set with labels from lo to hi-1.

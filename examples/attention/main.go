@@ -5,7 +5,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -44,43 +43,29 @@ var variants = []variant{
 
 func main() { program.Main(run) }
 
-func run(ctx context.Context, r *program.Run) (*result, error) {
+func run(ctx context.Context, r *program.Run) *result {
 	size, config := 48, train.Config{Epochs: cmp.Or(*epochs, 50), BatchSize: 100, OnStep: r.OnStep}
 	if r.Data == "" {
 		size, config.Epochs = 28, cmp.Or(*epochs, 6)
 	}
 	if config.Epochs < 2 || *seeds < 1 {
-		return nil, errors.New("-epochs must be at least 2, one for each stage, and -seeds at least 1")
+		program.Failf("-epochs must be at least 2, one for each stage, and -seeds at least 1")
 	}
-	sets, err := r.Open(ctx, data.Options{Size: size, Fit: vision.Pad})
-	if err != nil {
-		return nil, err
-	}
+	sets := program.Must(r.Open(ctx, data.Options{Size: size, Fit: vision.Pad}))
 
 	// A seed fixes the split, the initial weights and the batches, which all variants share.
 	res := &result{map[string]float64{}, map[string][]float64{}}
 	for i := range *seeds {
 		config.Seed = r.Seed + i
-		set, test := sets.Train, sets.Test
-		if sets.All != nil { // the data has no test part of its own
-			if set, test, err = data.Split(sets.All, 0.2, config.Seed); err != nil {
-				return nil, err
-			}
-		}
+		set, test := program.Resplit(sets, config.Seed)
 		for _, v := range variants {
 			r.Logf("%s, seed %d", v.name, config.Seed)
-			model, err := v.fit(ctx, set, config)
-			if err == nil && r.Out != "" && i == 0 && v.name == "bgcnn" {
-				err = program.Save(r.Path("model.quern"), model)
+			model := program.Must(v.fit(ctx, set, config))
+			accuracy := program.Must(train.Evaluate(ctx, model, test)).Accuracy()
+			res.BySeed[v.name] = append(res.BySeed[v.name], program.Percent(accuracy))
+			if r.Out != "" && i == 0 && v.name == "bgcnn" {
+				program.Check(program.Must(model.Freeze()).Save(r.Path("model.quern")))
 			}
-			if err != nil {
-				return nil, err
-			}
-			metrics, err := train.Evaluate(ctx, model, test)
-			if err != nil {
-				return nil, err
-			}
-			res.BySeed[v.name] = append(res.BySeed[v.name], program.Percent(metrics.Accuracy()))
 		}
 	}
 
@@ -90,12 +75,10 @@ func run(ctx context.Context, r *program.Run) (*result, error) {
 		spreads = append(spreads, report.Series{Name: v.name, Values: res.BySeed[v.name]})
 	}
 	if r.Out != "" {
-		err = errors.Join(
-			report.Boxes(r.Path("accuracy.png"), "Two stages and attention", "test accuracy (%), a dot for each seed", spreads...),
-			plots.Weighting(r.Path("weighting.png"), sets.Train),
-		)
+		program.Check(report.Boxes(r.Path("accuracy.png"), "Two stages and attention", "test accuracy (%), a dot for each seed", spreads...))
+		plots.Weighting(r.Path("weighting.png"), sets.Train)
 	}
-	return res, err
+	return res
 }
 
 // fit builds the paper's network and trains it, for the same epochs in one stage or in two.

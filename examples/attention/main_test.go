@@ -6,6 +6,7 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/program"
 	pt "github.com/quern/quern/internal/program/programtest"
 	"github.com/quern/quern/train"
 )
@@ -13,9 +14,9 @@ import (
 func TestSavedModelHasThePrintedAccuracy(t *testing.T) {
 	*epochs, *seeds = 2, 2
 	r := pt.Run(t, "", "weighting.png", "accuracy.png")
-	got, model := pt.Must(run(t.Context(), r)), pt.Must(infer.Load(r.Path("model.quern")))
-	test := pt.Must(r.Open(t.Context(), data.Options{Preprocess: model.Preprocess()})).Test
-	if saved := pt.Must(train.Evaluate(t.Context(), model, test)).Accuracy(); math.Abs(100*saved-got.BySeed["bgcnn"][0]) > 1e-6 {
+	got, model := run(t.Context(), r), program.Must(infer.Load(r.Path("model.quern")))
+	test := program.Must(r.Open(t.Context(), data.Options{Preprocess: model.Preprocess()})).Test
+	if saved := program.Must(train.Evaluate(t.Context(), model, test)).Accuracy(); math.Abs(100*saved-got.BySeed["bgcnn"][0]) > 1e-6 {
 		t.Errorf("the saved model's accuracy is %v after\n%v", saved, got)
 	}
 	for _, v := range variants {

@@ -39,13 +39,13 @@ type result struct {
 func main() {
 	o, ctx := parse(os.Args[1:]), program.Context()
 	world, err := mpi.Open(ctx)
-	program.Check(err)
+	program.Exit(err)
 	// Every rank learns of any rank's error, so one reports it for all.
 	err = train.Agree(world, run(ctx, o, world, os.Stdout, os.Stderr))
 	if err != nil && world.Rank() == 0 {
 		fmt.Fprintln(os.Stderr, err)
 	}
-	program.Check(world.Close())
+	program.Exit(world.Close())
 	if err != nil {
 		os.Exit(1)
 	}

@@ -24,11 +24,8 @@ var epochs = flag.Int("epochs", 0, "epochs a member (default 10 for idx data and
 
 func main() { program.Main(run) }
 
-func run(ctx context.Context, r *program.Run) (*result, error) {
-	sets, err := r.Open(ctx, data.Options{})
-	if err != nil {
-		return nil, err
-	}
+func run(ctx context.Context, r *program.Run) *result {
+	sets := program.Must(r.Open(ctx, data.Options{}))
 	set, info := sets.Train, sets.Train.Info()
 
 	// For digits and the like, members are the paper's small MLP. It cannot memorise its
@@ -50,41 +47,30 @@ func run(ctx context.Context, r *program.Run) (*result, error) {
 		member.Epochs, member.Augment = cmp.Or(*epochs, 20), data.Augment{Pad: 4, Flip: true}
 		member.Optimizer, member.Schedule = optim.SGD{LR: 0.1, Momentum: 0.9, WeightDecay: 1e-4}, optim.StepDecay(0.1, 0.5, 0.75)
 		if sets.Validation == nil {
-			if set, member.Validation, err = data.Split(set, 0.1, r.Seed); err != nil {
-				return nil, err
-			}
+			set, member.Validation = program.Split(set, 0.1, r.Seed)
 		}
 	}
 
 	// fit returns an ensemble, and the test metrics of its first member, its first two, and so on.
-	fit := func(method ensemble.Method) (*ensemble.Model, []*train.Metrics, error) {
+	fit := func(method ensemble.Method) (*ensemble.Model, []*train.Metrics) {
 		r.Logf("training four members by the method %q", method)
 		member.Checkpoint, member.Resume = r.Path(string(method)), r.Out != ""
 		model, err := ensemble.Fit(ctx, build, set, ensemble.Config{Members: 4, Method: method, Train: member})
 		if errors.Is(err, ensemble.ErrWeak) { // the members so far are usable
 			r.Logf("boosting ends early: %v", err)
-		} else if err != nil {
-			return nil, nil, err
+		} else {
+			program.Check(err)
 		}
-		metrics, err := model.EvaluateEach(ctx, sets.Test)
-		return model, metrics, err
+		return model, program.Must(model.EvaluateEach(ctx, sets.Test))
 	}
-	model, boosting, err := fit(ensemble.ClassBoost)
-	if err != nil {
-		return nil, err
-	}
-	_, average, err := fit(ensemble.Average)
-	if err != nil {
-		return nil, err
-	}
+	model, boosting := fit(ensemble.ClassBoost)
+	_, average := fit(ensemble.Average)
 
 	if r.Out != "" {
-		err = errors.Join(
-			program.Save(r.Path("model.quern"), model),
-			plots.Classes(r.Path("weights.png"), r.Path("accuracy.png"), model, boosting[0], boosting[len(boosting)-1], average[len(average)-1]),
-		)
+		program.Check(program.Must(model.Freeze()).Save(r.Path("model.quern")))
+		plots.Classes(r.Path("weights.png"), r.Path("accuracy.png"), model, boosting[0], boosting[len(boosting)-1], average[len(average)-1])
 	}
-	return &result{percentWrong(boosting), percentWrong(average)}, err
+	return &result{percentWrong(boosting), percentWrong(average)}
 }
 
 func percentWrong(metrics []*train.Metrics) (wrong []float64) {

@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"slices"
@@ -32,60 +31,44 @@ var methods = []domain.Config{
 
 func main() { program.Main(run) }
 
-func run(ctx context.Context, r *program.Run) (*result, error) {
+func run(ctx context.Context, r *program.Run) *result {
 	// Each domain's features are read from its file, or taken from its images by the backbone.
-	tasks, err := domains.Tasks(ctx, domains.Options{
+	tasks := domains.Tasks(ctx, domains.Options{
 		Run: r, Backbone: *backbone, Layer: *layer, Source: *source, Target: *target, Unlabelled: *unlabelled,
 	})
-	if err != nil {
-		return nil, err
-	}
 	if r.Out != "" {
-		if err := save(ctx, r, tasks[0]); err != nil {
-			return nil, err
-		}
+		save(ctx, r, tasks[0])
 	}
 	tasks = slices.DeleteFunc(tasks, func(t domains.Task) bool { return t.Target.Labels == nil })
 	if len(tasks) == 0 && r.Out == "" {
-		return nil, errors.New("no target has labels to score by: give -out to save a model for it")
+		program.Failf("no target has labels to score by: give -out to save a model for it")
 	}
 
 	res, sums := &result{Mean: accuracies{}, Tasks: []score{}}, accuracies{}
 	for _, t := range tasks {
 		r.Logf("adapting %v", t)
-		models, err := domain.FitEach(ctx, t.Source.Embeddings, t.Target.Embeddings, methods...) // blind to the target's labels
-		if err != nil {
-			return nil, fmt.Errorf("%v: %w", t, err)
-		}
 		s := score{t.Source.Name, t.Target.Name, accuracies{}}
+		models := program.Must(domain.FitEach(ctx, t.Source.Embeddings, t.Target.Embeddings, methods...)) // blind to the target's labels
 		for i, model := range models {
-			accuracy, err := t.Accuracy(ctx, model)
-			if err != nil {
-				return nil, err
-			}
-			s.Accuracy[methods[i].Method] = program.Percent(accuracy)
-			sums[methods[i].Method] += accuracy
+			method, accuracy := methods[i].Method, t.Target.Accuracy(ctx, model)
+			sums[method] += accuracy
+			s.Accuracy[method], res.Mean[method] = program.Percent(accuracy), program.Percent(sums[method]/float64(len(tasks)))
 		}
 		res.Tasks = append(res.Tasks, s)
 	}
-	for method, sum := range sums {
-		res.Mean[method] = program.Percent(sum / float64(len(tasks)))
-	}
-	return res, nil
+	return res
 }
 
 // save writes SDTM's model for a task, and plots of the task and of what SDTM does to it.
-func save(ctx context.Context, r *program.Run, t domains.Task) error {
+func save(ctx context.Context, r *program.Run, t domains.Task) {
 	r.Logf("saving the model from %v", t)
-	models, err := domain.FitEach(ctx, t.Source.Embeddings, t.Target.Embeddings, methods[:2]...)
-	if err != nil {
-		return fmt.Errorf("%v: %w", t, err)
-	}
+	models := program.Must(domain.FitEach(ctx, t.Source.Embeddings, t.Target.Embeddings, methods[:2]...))
 	before, after := models[0], models[1]
+	program.Check(program.Must(after.Freeze()).Save(r.Path("model.quern")))
+	plots.Boundary(ctx, r.Path("boundary.png"), t, before, after)
 	if t.Source.Images != nil {
-		err = plots.Domains(r.Path("domains.png"), t)
+		plots.Domains(r.Path("domains.png"), t)
 	}
-	return errors.Join(err, program.Save(r.Path("model.quern"), after), plots.Boundary(ctx, r.Path("boundary.png"), t, before, after))
 }
 
 type (

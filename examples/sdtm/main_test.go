@@ -9,11 +9,12 @@ import (
 
 	"github.com/quern/quern/domain"
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/program"
 	pt "github.com/quern/quern/internal/program/programtest"
 )
 
 func TestBuiltInSample(t *testing.T) {
-	got := pt.Must(run(t.Context(), pt.Run(t, "")))
+	got := run(t.Context(), pt.Run(t, ""))
 	if len(got.Tasks) != 2 || min(got.Tasks[0].Accuracy[domain.SDTM], got.Tasks[1].Accuracy[domain.SDTM]) < 60 {
 		t.Error(got)
 	}
@@ -22,15 +23,15 @@ func TestBuiltInSample(t *testing.T) {
 func TestImagesInAZip(t *testing.T) {
 	images := pt.Images(t, 6, "shop/catalogue/images/across/", "shop/catalogue/images/down/",
 		"shop/customers/images/a", "shop/customers/images/d", "shop/studio/across/", "shop/studio/down/")
-	file := pt.Must(os.Create(filepath.Join(t.TempDir(), "shop.zip")))
+	file := program.Must(os.Create(filepath.Join(t.TempDir(), "shop.zip")))
 	archive := zip.NewWriter(file)
-	pt.Must(0, archive.AddFS(os.DirFS(images)))
-	pt.Must(0, archive.Close())
-	pt.Must(0, file.Close())
+	program.Check(archive.AddFS(os.DirFS(images)))
+	program.Check(archive.Close())
+	program.Check(file.Close())
 	for _, *backbone = range []string{pt.Backbone(t), ""} {
 		r := pt.Run(t, file.Name(), "domains.png", "boundary.png")
-		got := pt.Must(run(t.Context(), r))
-		p := pt.Must(pt.Must(infer.Load(r.Path("model.quern"))).Predict(t.Context(), pt.Stripes(1, rand.New(rand.NewPCG(2, 0)))))[0]
+		got := run(t.Context(), r)
+		p := program.Must(program.Must(infer.Load(r.Path("model.quern"))).Predict(t.Context(), pt.Stripes(1, rand.New(rand.NewPCG(2, 0)))))[0]
 		if len(got.Tasks) != 2 || got.Mean[domain.SDTM] != 100 || got.Mean[domain.NN] != 100 || p.Label != "down" {
 			t.Errorf("the saved model says %+v after\n%v", p, got)
 		}

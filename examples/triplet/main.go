@@ -5,7 +5,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -31,36 +30,24 @@ var (
 
 func main() { program.Main(run) }
 
-func run(ctx context.Context, r *program.Run) (*result, error) {
+func run(ctx context.Context, r *program.Run) *result {
 	// The inputs are the images themselves, or with a backbone their features.
-	images, inputs, err := r.OpenThrough(ctx, *backbonePath, data.Options{Test: *testPath})
-	if err != nil {
-		return nil, err
-	}
+	images, inputs := r.OpenThrough(ctx, *backbonePath, data.Options{Test: *testPath})
 	net, config := design(inputs.Train, rand.New(rand.NewPCG(r.Seed, 0)))
 	c := &config.Train
 	c.Epochs, c.Seed, c.Validation = cmp.Or(*epochs, c.Epochs), r.Seed, inputs.Validation
 	c.Checkpoint, c.Resume, c.OnStep, c.OnEpoch = r.Path("run.ckpt"), r.Out != "", r.OnStep, r.OnEpoch
-	model, err := triplet.Fit(ctx, net, inputs.Train, config)
-	if err != nil {
-		return nil, err
+	model := program.Must(triplet.Fit(ctx, net, inputs.Train, config))
+	test := program.Must(train.Embed(ctx, model.Head().Embedder, inputs.Test))
+	if r.Out != "" {
+		save(r, model, images.Train)
+		plots.Embedding(r.Path("embedding.png"), test)
+		plots.Neighbours(r.Path("neighbours.png"), images, model.Gallery, test)
 	}
 
 	name, untrained := program.Untrained(inputs.Train)
-	test, err1 := train.Embed(ctx, model.Head().Embedder, inputs.Test)
-	baseGallery, err2 := train.Embed(ctx, untrained, inputs.Train)
-	baseTest, err3 := train.Embed(ctx, untrained, inputs.Test)
-	if err := cmp.Or(err1, err2, err3); err != nil {
-		return nil, err
-	}
-	if r.Out != "" {
-		err = errors.Join(
-			save(r, model, images.Train),
-			plots.Embedding(r.Path("embedding.png"), test),
-			plots.Neighbours(r.Path("neighbours.png"), images, model.Gallery, test),
-		)
-	}
-	return &result{classify("triplet", model.Gallery, test), []score{classify(name, baseGallery, baseTest)}}, err
+	baseline := classify(name, program.Must(train.Embed(ctx, untrained, inputs.Train)), program.Must(train.Embed(ctx, untrained, inputs.Test)))
+	return &result{classify("triplet", model.Gallery, test), []score{baseline}}
 }
 
 // design returns an embedder for set, and how to train it. What it leaves out is the paper's.
@@ -94,19 +81,10 @@ func classify(name string, gallery, test data.Embeddings) score {
 }
 
 // save writes the model, and an index of the images that it was trained on.
-func save(r *program.Run, model *triplet.Model, images data.Dataset) error {
-	frozen, err := model.Freeze()
-	if err != nil {
-		return err
-	}
-	embedder, err := frozen.Features(triplet.Layer)
-	if err != nil {
-		return err
-	}
-	index, err := search.New(search.Config{Embedder: embedder})
-	if err != nil {
-		return err
-	}
+func save(r *program.Run, model *triplet.Model, images data.Dataset) {
+	frozen := program.Must(model.Freeze())
+	program.Check(frozen.Save(r.Path("model.quern")))
+	index := program.Must(search.New(search.Config{Embedder: program.Must(frozen.Features(triplet.Layer))}))
 	ids := make([]string, images.Len())
 	for i := range ids {
 		ids[i] = cmp.Or(data.FileName(images, i), fmt.Sprintf("%s/%d", model.Classes[images.Label(i)], i))
@@ -114,10 +92,8 @@ func save(r *program.Run, model *triplet.Model, images data.Dataset) error {
 			ids[i] = strconv.Quote(ids[i])
 		}
 	}
-	if err := index.Add(ids, model.Gallery.Vectors.Data()); err != nil {
-		return err
-	}
-	return errors.Join(frozen.Save(r.Path("model.quern")), index.Save(r.Path("images.index")))
+	program.Check(index.Add(ids, model.Gallery.Vectors.Data()))
+	program.Check(index.Save(r.Path("images.index")))
 }
 
 // A score has an embedding's test errors, in percent.

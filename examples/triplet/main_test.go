@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/program"
 	pt "github.com/quern/quern/internal/program/programtest"
 	"github.com/quern/quern/search"
 	"github.com/quern/quern/triplet"
@@ -15,7 +16,7 @@ func TestDefaultsBeatRawPixels(t *testing.T) {
 	if os.Getenv("QUERN_DATA") == "" {
 		t.Skip("it runs with the other long tests, which QUERN_DATA turns on")
 	}
-	if got := pt.Must(run(t.Context(), pt.Run(t, ""))); got.Centre >= got.Baselines[0].Centre {
+	if got := run(t.Context(), pt.Run(t, "")); got.Centre >= got.Baselines[0].Centre {
 		t.Error(got)
 	}
 }
@@ -28,9 +29,9 @@ func TestIndexIsServedWithTheModel(t *testing.T) {
 	*backbonePath = pt.Backbone(t)
 	defer func() { *backbonePath = "" }()
 	r := pt.Run(t, pt.Images(t, 4, "train/a/"+name, "train/b/"+name, "test/a/", "test/b/"), "embedding.png", "neighbours.png")
-	got := pt.Must(run(t.Context(), r))
-	embedder := pt.Must(pt.Must(infer.Load(r.Path("model.quern"))).Features(triplet.Layer))
-	if n := pt.Must(search.Load(r.Path("images.index"), embedder)).Len(); n != 8 || got.Centre != 0 {
+	got := run(t.Context(), r)
+	embedder := program.Must(program.Must(infer.Load(r.Path("model.quern"))).Features(triplet.Layer))
+	if n := program.Must(search.Load(r.Path("images.index"), embedder)).Len(); n != 8 || got.Centre != 0 {
 		t.Errorf("the index has %d of the 8 training images, after\n%v", n, got)
 	}
 }

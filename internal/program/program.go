@@ -5,6 +5,7 @@ package program
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -16,7 +17,6 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/data/sample"
-	"github.com/quern/quern/infer"
 	"github.com/quern/quern/report"
 	"github.com/quern/quern/train"
 )
@@ -32,21 +32,23 @@ type Run struct {
 }
 
 // Main parses the command line, calls run, and prints its result as text or as JSON.
-func Main[Result fmt.Stringer](run func(context.Context, *Run) (Result, error)) {
+func Main[Result fmt.Stringer](run func(context.Context, *Run) Result) {
 	r := &Run{Log: os.Stderr}
 	r.Parse(flag.CommandLine, os.Args[1:])
-	if r.Out != "" { // before the work, so that a bad folder costs nothing
-		Check(os.MkdirAll(r.Out, 0o777))
-	}
-	result, err := run(Context(), r)
+	err := Try(func() {
+		Check(os.MkdirAll(filepath.Clean(r.Out), 0o777)) // before the work, so that a bad folder costs nothing
+		result := run(Context(), r)
+		if r.clear(); r.JSON {
+			Check(json.NewEncoder(os.Stdout).Encode(result))
+		} else {
+			Must(fmt.Print(result))
+		}
+	})
 	r.clear()
-	Check(err)
-	if r.JSON {
-		err = json.NewEncoder(os.Stdout).Encode(result)
-	} else {
-		_, err = fmt.Print(result)
+	if errors.Is(err, context.Canceled) {
+		err = errors.New("interrupted")
 	}
-	Check(err)
+	Exit(err)
 }
 
 // Parse adds the common flags to set. It exits on a bad flag, or an argument that is no flag.
@@ -117,15 +119,6 @@ func (r *Run) clear() {
 	}
 }
 
-// Save freezes a trained model into a file.
-func Save(path string, model interface{ Freeze() (*infer.Model, error) }) error {
-	frozen, err := model.Freeze()
-	if err != nil {
-		return err
-	}
-	return frozen.Save(path)
-}
-
 // Accuracy returns the share of answers that equal their labels.
 func Accuracy(answers, labels []int) float64 {
 	right := 0
@@ -148,10 +141,44 @@ func Context() context.Context {
 	return ctx
 }
 
-// Check exits with the error's one line, if there is one.
-func Check(err error) {
+// Exit ends the program with the error's one line, if there is one.
+func Exit(err error) {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+}
+
+type failure struct{ error }
+
+// Check gives up the run on an error. These programs can do nothing about one but report it,
+// and read better without the plumbing. Main or Try gets the error, after deferred calls have run.
+func Check(err error) {
+	if err != nil {
+		panic(failure{err})
+	}
+}
+
+// Failf is Check for a new error.
+func Failf(format string, args ...any) { Check(fmt.Errorf(format, args...)) }
+
+// Must is Check for a call that also returns a value.
+func Must[T any](v T, err error) T {
+	Check(err)
+	return v
+}
+
+// Try returns the error with which Check ended f, if it did.
+func Try(f func()) (err error) {
+	defer func() {
+		switch p := recover().(type) {
+		case nil:
+		case failure:
+			err = p.error
+		default:
+			panic(p)
+		}
+	}()
+	f()
+	return nil
 }

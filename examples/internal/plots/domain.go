@@ -6,6 +6,7 @@ import (
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/domain"
+	"github.com/quern/quern/internal/program"
 	"github.com/quern/quern/internal/program/domains"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/report"
@@ -13,34 +14,23 @@ import (
 )
 
 // Domains draws a few images of each domain, as the backbone sees them.
-func Domains(path string, t domains.Task) error {
+func Domains(path string, t domains.Task) {
 	var rows [][]report.Picture
 	for _, d := range []*domains.Domain{t.Source, t.Target} {
 		row := make([]report.Picture, min(d.Images.Len(), 8))
 		for i := range row {
-			img, err := picture(d.Images, i*d.Images.Len()/len(row))
-			if err != nil {
-				return err
-			}
-			row[i] = report.Picture{Image: img, Caption: d.Name}
+			row[i] = report.Picture{Image: picture(d.Images, i*d.Images.Len()/len(row)), Caption: d.Name}
 		}
 		rows = append(rows, row)
 	}
-	return report.Sheet(path, t.String(), rows...)
+	program.Check(report.Sheet(path, t.String(), rows...))
 }
 
 // Boundary shows two classes in the plane of their boundary's normals before and after
 // adapting. In that plane both boundaries are exact: no point lies on the wrong side of one
 // by projection.
-func Boundary(ctx context.Context, path string, t domains.Task, before, after *domain.Model) error {
-	old, err := before.Predict(ctx, t.Target.Vectors)
-	if err != nil {
-		return err
-	}
-	labels, err := after.Predict(ctx, t.Target.Vectors)
-	if err != nil {
-		return err
-	}
+func Boundary(ctx context.Context, path string, t domains.Task, before, after *domain.Model) {
+	old, labels := program.Must(before.Predict(ctx, t.Target.Vectors)), program.Must(after.Predict(ctx, t.Target.Vectors))
 	pair, kind := mostMoved(old, labels), "predicted"
 	if t.Target.Labels != nil {
 		labels, _ = domain.LabelsIn(t.Target.Embeddings, after.Classes)
@@ -72,9 +62,9 @@ func Boundary(ctx context.Context, path string, t domains.Task, before, after *d
 	}
 	add("source", after.Source, t.Source.Vectors, t.Source.Labels, true)
 	add(kind, after.Target, t.Target.Vectors, labels, false)
-	return report.Boundaries(path, t.String(), clouds,
+	program.Check(report.Boundaries(path, t.String(), clouds,
 		report.Boundary{Name: "before: source only", A: cos, B: math.Sqrt(max(1-cos*cos, 0))},
-		report.Boundary{Name: "after: SDTM", A: 1})
+		report.Boundary{Name: "after: SDTM", A: 1}))
 }
 
 // mostMoved returns the two classes between which most predictions changed. It sees no

@@ -5,7 +5,6 @@ package domains
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -35,11 +34,8 @@ type Options struct {
 }
 
 // Tasks pairs each labelled domain with each other one, as far as o allows.
-func Tasks(ctx context.Context, o Options) (tasks []Task, err error) {
-	all, err := o.open(ctx)
-	if err != nil {
-		return nil, err
-	}
+func Tasks(ctx context.Context, o Options) (tasks []Task) {
+	all := o.open(ctx)
 	for _, s := range all {
 		o.Logf("%q: %d rows, %d features, %d classes", s.Name, s.Len(), s.Vectors.Dim(1), len(s.Classes))
 		for _, t := range all {
@@ -49,28 +45,24 @@ func Tasks(ctx context.Context, o Options) (tasks []Task, err error) {
 		}
 	}
 	if len(tasks) == 0 {
-		return nil, errors.New("there is no task: a source needs labels or class folders, and another domain as its target")
+		program.Failf("there is no task: a source needs labels or class folders, and another domain as its target")
 	}
 	for _, t := range tasks {
 		truth, note := domain.LabelsIn(t.Target.Embeddings, t.Source.Classes)
 		switch have, want := t.Target.Vectors.Dim(1), t.Source.Vectors.Dim(1); {
 		case have != want:
-			return nil, fmt.Errorf("%v: a row has %d features in the source, but %d in the target", t, want, have)
+			program.Failf("%v: a row has %d features in the source, but %d in the target", t, want, have)
 		case len(truth) > 0 && slices.Max(truth) == data.Unlabelled:
-			return nil, fmt.Errorf("%v: no class is in both domains: %s; if a domain's folders or labels are not classes, name it with -unlabelled", t, note)
+			program.Failf("%v: no class is in both domains: %s; if a domain's folders or labels are not classes, name it with -unlabelled", t, note)
 		case len(truth) > 0 && note != "":
 			o.Logf("%v: %s", t, note)
 		}
 	}
-	return tasks, nil
+	return tasks
 }
 
-// Accuracy returns the share of the target's rows that m gets right. The target needs labels.
-func (t Task) Accuracy(ctx context.Context, m *domain.Model) (float64, error) {
-	answers, err := m.Predict(ctx, t.Target.Vectors)
-	if err != nil {
-		return 0, err
-	}
-	truth, _ := domain.LabelsIn(t.Target.Embeddings, m.Classes)
-	return program.Accuracy(answers, truth), nil
+// Accuracy returns the share of d's rows that m gets right. They need labels.
+func (d Domain) Accuracy(ctx context.Context, m *domain.Model) float64 {
+	truth, _ := domain.LabelsIn(d.Embeddings, m.Classes)
+	return program.Accuracy(program.Must(m.Predict(ctx, d.Vectors)), truth)
 }

@@ -19,22 +19,22 @@ func featureFiles(t *testing.T) *program.Run {
 	folder, rng := t.TempDir(), rand.New(rand.NewPCG(1, 0))
 	for i, name := range []string{"a", "b", "c"} {
 		labels := tensor.From([]float32{0, 1, 0, 1, 0, 1, 0, 1}, 8, 1)
-		pt.Must(0, tensorio.SaveNPY(filepath.Join(folder, name+".npy"), tensor.Randn(rng, 8, 5).Add(labels.Scale(20))))
-		pt.Must(0, tensorio.SaveNPY(filepath.Join(folder, name+"_labels.npy"), labels.Add(tensor.Full(float32(i%2)))))
+		program.Check(tensorio.SaveNPY(filepath.Join(folder, name+".npy"), tensor.Randn(rng, 8, 5).Add(labels.Scale(20))))
+		program.Check(tensorio.SaveNPY(filepath.Join(folder, name+"_labels.npy"), labels.Add(tensor.Full(float32(i%2)))))
 	}
 	return &program.Run{Data: folder, Log: new(strings.Builder)}
 }
 
 func TestClearClassesScoreFully(t *testing.T) {
 	r := featureFiles(t)
-	tasks := pt.Must(Tasks(t.Context(), Options{Run: r}))
+	tasks := Tasks(t.Context(), Options{Run: r})
 	if len(tasks) != 6 || !strings.Contains(fmt.Sprint(r.Log), "another base") {
 		t.Errorf("got the tasks %v, and the log\n%s", tasks, r.Log)
 	}
 	for _, task := range tasks {
 		for _, method := range []domain.Method{domain.NN, domain.SourceOnly, domain.JDA, domain.SDTM, domain.JDASDTM} {
-			model := pt.Must(domain.Fit(t.Context(), task.Source.Embeddings, task.Target.Embeddings, domain.Config{Method: method}))
-			if got := pt.Must(task.Accuracy(t.Context(), model)); got != 1 {
+			model := program.Must(domain.Fit(t.Context(), task.Source.Embeddings, task.Target.Embeddings, domain.Config{Method: method}))
+			if got := task.Target.Accuracy(t.Context(), model); got != 1 {
 				t.Errorf("%s from %v has the accuracy %v", method, task, got)
 			}
 		}
@@ -43,7 +43,7 @@ func TestClearClassesScoreFully(t *testing.T) {
 
 func TestTasksAndRefusals(t *testing.T) {
 	files, wide := featureFiles(t), featureFiles(t)
-	pt.Must(0, tensorio.SaveNPY(filepath.Join(wide.Data, "d.npy"), tensor.New(3, 9)))
+	program.Check(tensorio.SaveNPY(filepath.Join(wide.Data, "d.npy"), tensor.New(3, 9)))
 	dir := pt.Images(t, 1, "catalogue/hats/", "catalogue/shoes/", "customers/May/", "customers/June/", "customers/", "@eaDir/", "run/")
 	shop := &program.Run{Data: dir, Out: filepath.Join(dir, "run"), Log: files.Log}
 	for want, o := range map[string]Options{
@@ -57,7 +57,9 @@ func TestTasksAndRefusals(t *testing.T) {
 		"two or more domains":          {Run: &program.Run{Data: t.TempDir(), Log: files.Log}},
 		"but 9 in":                     {Run: wide},
 	} {
-		if got := fmt.Sprint(Tasks(t.Context(), o)); !strings.Contains(got, want) {
+		var tasks []Task
+		err := program.Try(func() { tasks = Tasks(t.Context(), o) })
+		if got := fmt.Sprint(tasks, err); !strings.Contains(got, want) {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}

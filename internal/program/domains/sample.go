@@ -2,44 +2,32 @@ package domains
 
 import (
 	"context"
-	"errors"
 	"math/rand/v2"
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/program"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/train"
 )
 
 // openSample makes two domains of the built-in sample: 500 of its training images, and
 // 500 test images degraded. Unless there is a network, the rest train a small one.
-func (o Options) openSample(ctx context.Context, network *infer.Model) ([]*Domain, *infer.Model, error) {
-	if _, err := o.choose([]string{"clean", "degraded"}); err != nil {
-		return nil, nil, err
-	}
+func (o Options) openSample(ctx context.Context, network *infer.Model) ([]*Domain, *infer.Model) {
+	o.choose([]string{"clean", "degraded"})
 	var opts data.Options
 	if network != nil {
 		opts.Preprocess = network.Preprocess()
 	}
-	sets, err := o.Open(ctx, opts)
-	if err != nil {
-		return nil, nil, err
+	sets := program.Must(o.Open(ctx, opts))
+	rest, clean := program.Split(sets.Train, 1.0/6, o.Seed)
+	_, others := program.Split(sets.Test, 0.5, o.Seed)
+	if network == nil {
+		o.Logf("training a small backbone on %d other clean images", rest.Len())
+		net := program.Must(models.New("cnn", rand.New(rand.NewPCG(o.Seed, 0)), rest.Info().Shape, len(rest.Info().Classes)))
+		network = program.Must(program.Must(train.Fit(ctx, net, rest, train.Config{Epochs: 3, Seed: o.Seed})).Freeze())
 	}
-	rest, clean, cleanErr := data.Split(sets.Train, 1.0/6, o.Seed)
-	_, others, othersErr := data.Split(sets.Test, 0.5, o.Seed)
-	all := []*Domain{{Name: "clean", Images: clean}, {Name: "degraded", Images: degraded{others, o.Seed}}}
-	if err := errors.Join(cleanErr, othersErr); err != nil || network != nil {
-		return all, network, err
-	}
-
-	o.Logf("training a small backbone on %d other clean images", rest.Len())
-	info := rest.Info()
-	net := models.CNN(rand.New(rand.NewPCG(o.Seed, 0)), info.Shape[0], info.Shape[1], info.Shape[2], len(info.Classes))
-	trained, err := train.Fit(ctx, net, rest, train.Config{Epochs: 3, Seed: o.Seed})
-	if err == nil {
-		network, err = trained.Freeze()
-	}
-	return all, network, err
+	return []*Domain{{Name: "clean", Images: clean}, {Name: "degraded", Images: degraded{others, o.Seed}}}, network
 }
 
 // degraded shows images as a poor camera would: smeared sideways, faded and grainy.

@@ -16,14 +16,6 @@ import (
 	"github.com/quern/quern/vision"
 )
 
-// Must panics on an error.
-func Must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 // Run returns a run on data with a new -out, which must hold the given files when the test ends.
 func Run(t *testing.T, data string, files ...string) *program.Run {
 	if testing.Short() {
@@ -56,9 +48,9 @@ func Images(t *testing.T, count int, prefixes ...string) string {
 	for i := range count * len(prefixes) {
 		var file bytes.Buffer
 		path := filepath.Join(root, prefixes[i/count]+string(rune('a'+i%count))+".png")
-		Must(0, png.Encode(&file, Stripes(i/count, rng)))
-		Must(0, os.MkdirAll(filepath.Dir(path), 0o777))
-		Must(0, os.WriteFile(path, file.Bytes(), 0o666))
+		program.Check(png.Encode(&file, Stripes(i/count, rng)))
+		program.Check(os.MkdirAll(filepath.Dir(path), 0o777))
+		program.Check(os.WriteFile(path, file.Bytes(), 0o666))
 	}
 	return root
 }
@@ -67,6 +59,6 @@ func Images(t *testing.T, count int, prefixes ...string) string {
 func Backbone(t *testing.T) string {
 	net := layers.Sequential{layers.Flatten{}, layers.NewLinear(rand.New(rand.NewPCG(1, 1)), 196, 2)}
 	path := filepath.Join(t.TempDir(), "backbone.quern")
-	Must(0, Must(infer.Freeze(net, infer.Info{Preprocess: &vision.Preprocess{Channels: 1, Height: 14, Width: 14}})).Save(path))
+	program.Check(program.Must(infer.Freeze(net, infer.Info{Preprocess: &vision.Preprocess{Channels: 1, Height: 14, Width: 14}})).Save(path))
 	return path
 }
