@@ -52,22 +52,16 @@ func (s *images) pixelsOf(i int) []byte {
 	return s.pixels[i*size:][:size]
 }
 
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
-
 func (s *images) Read(i int, dst []float32) error {
 	if i < s.kept {
 		s.prepare.Normalize(dst, s.pixelsOf(i))
 		return nil
 	}
-	ctx, it := context.Background(), &s.items[i]
-	pixels := buffers.Get().(*[]byte)
-	defer buffers.Put(pixels)
-	*pixels = slices.Grow((*pixels)[:0], len(dst))[:len(dst)]
-	err := s.decoder.decode(ctx, it, func(img image.Image) error { return s.prepare.Pixels(ctx, *pixels, img) })
+	it := &s.items[i]
+	err := s.decoder.decode(context.Background(), it, func(img image.Image) error { return s.prepare.Apply(dst, img) })
 	if err != nil && it.file != nil {
 		return errAt(it.file.path, err)
 	}
-	s.prepare.Normalize(dst, *pixels)
 	return err
 }
 
@@ -167,7 +161,7 @@ func (o *opener) decodeAll(s *images) ([]error, error) {
 			if waits = wait(img); waits {
 				return nil
 			}
-			return s.prepare.Pixels(o.ctx, pixels, img)
+			return s.prepare.PixelsContext(o.ctx, pixels, img)
 		})
 		if waits {
 			return nil

@@ -76,7 +76,7 @@ func (m *Model) prepare(ctx context.Context, values []float32, images source, fi
 			return
 		}
 		dst := pixels[i*p.Len():][:p.Len()]
-		if err := images(ctx, &m.limits.images.decoder, first+i, func(img image.Image) error { return p.Pixels(ctx, dst, img) }); err != nil {
+		if err := images(ctx, &m.limits.images.decoder, first+i, func(img image.Image) error { return p.PixelsContext(ctx, dst, img) }); err != nil {
 			failures[i] = &ImageError{first + i, err}
 			failed.Store(min(failed.Load(), int64(first+i))) // a lost race only wastes work
 		}

@@ -124,7 +124,7 @@ func syntheticJPEG(size image.Point) []byte {
 func BenchmarkUpload(b *testing.B) {
 	p := vision.Preprocess{Channels: 3, Width: 224, Height: 224}
 	m := must(infer.Freeze(models.MobileNetV2(newRand(), 3, 1000), infer.Info{Preprocess: &p}))
-	pixels, input := make([]byte, p.Len()), make([]float32, p.Len())
+	input := make([]float32, p.Len())
 	for _, size := range []image.Point{{384, 256}, {640, 480}, {4000, 3000}} {
 		b.Run(fmt.Sprintf("%dx%d", size.X, size.Y), func(b *testing.B) {
 			file := syntheticJPEG(size)
@@ -139,7 +139,7 @@ func BenchmarkUpload(b *testing.B) {
 				})
 			}
 			step("Decode", func() error { _, err := vision.Decode(file); return err })
-			step("Prepare", func() error { defer p.Normalize(input, pixels); return p.Pixels(b.Context(), pixels, img) })
+			step("Apply", func() error { return p.Apply(input, img) })
 			step("PredictBytes", func() error { _, err := m.PredictBytes(b.Context(), file); return err })
 		})
 	}

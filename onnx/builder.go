@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/limit"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 
@@ -33,7 +33,7 @@ const (
 func (b *builder) charge(count int) error {
 	b.work += int64(count)
 	if count < 0 || b.work > int64(b.limits.Weights/64)+2*b.stored {
-		return frozen.Exceeds("Weights", b.limits.Weights, "the model computes far more constants than it stores: they count as %d bytes of weights", 64*b.work)
+		return limit.Of(limit.Weights, b.limits.Weights).Exceeded("the model computes far more constants than it stores: they count as %d bytes of weights", 64*b.work)
 	}
 	return nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/limit"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 
@@ -131,15 +132,15 @@ func (o Options) read(f fs.File) ([]byte, error) {
 
 // checkFile judges a file by its start and its size.
 func (o Options) checkFile(head []byte, size int64) error {
-	switch limit := o.limits().Weights; {
+	switch most := o.limits().Weights; {
 	case bytes.HasPrefix(head, []byte("version https://git-lfs")):
 		return errors.New("this is a Git LFS pointer, not the model itself: run git lfs pull")
 	case !wire.Starts(head):
 		return errors.New("not an ONNX model")
 	case size > maxFileSize:
 		return errors.New("not an ONNX model, which is a file of under 2 GiB")
-	case size > int64(limit):
-		return frozen.Exceeds("Weights", limit, "the file has %d bytes", size)
+	case size > int64(most):
+		return limit.Of(limit.Weights, most).Exceeded("the file has %d bytes", size)
 	}
 	return nil
 }
@@ -151,7 +152,7 @@ func (o Options) load(data []byte, folder fs.FS) (_ *infer.Model, err error) {
 	// Shape arithmetic, attributes and lists of integers all count, so a low limit is not passed on.
 	file, err := wire.Decode(data, max(wire.MaxFields, min(limits.Nodes, math.MaxInt/fieldsPerNode)*fieldsPerNode))
 	if errors.Is(err, wire.ErrTooManyFields) {
-		return nil, frozen.Exceeds("Nodes", limits.Nodes, "the file has more fields than so many operations need")
+		return nil, limit.Of(limit.Nodes, limits.Nodes).Exceeded("the file has more fields than so many operations need")
 	} else if err != nil {
 		return nil, fmt.Errorf("not an ONNX model, or a damaged one: %w", err)
 	}
@@ -173,7 +174,7 @@ func (o Options) load(data []byte, folder fs.FS) (_ *infer.Model, err error) {
 	for _, field := range metadata(f) {
 		if text, ok := file.Metadata[field.key]; ok {
 			if len(text) > limits.Weights/64 && len(text) > 1<<24 {
-				return nil, frozen.Exceeds("Weights", limits.Weights, "metadata %s takes as much as %d bytes of weights", field.key, 64*int64(len(text)))
+				return nil, limit.Of(limit.Weights, limits.Weights).Exceeded("metadata %s takes as much as %d bytes of weights", field.key, 64*int64(len(text)))
 			}
 			if err := frozen.DecodeJSON([]byte(text), field.value); err != nil {
 				return nil, fmt.Errorf("metadata %s: %.200w", field.key, err)

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/limit"
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/strided"
 	"github.com/quern/quern/onnx/internal/wire"
@@ -151,7 +151,7 @@ func (n *node) record(op graph.Op, in ...*value) *value {
 	})...)
 	n.check(err)
 	if len(n.steps)/stepsPerNode > n.limits.Nodes {
-		n.check(frozen.Exceeds("Nodes", n.limits.Nodes, "the graph has over %d operations", len(n.steps)))
+		n.check(limit.Of(limit.Nodes, n.limits.Nodes).Exceeded("the graph has over %d operations", len(n.steps)))
 	}
 	n.steps = append(n.steps, v)
 	return &value{Value: v, typ: wire.Float32, in: in}

@@ -14,6 +14,7 @@ import (
 	"github.com/quern/quern/internal/element"
 	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/limit"
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/strided"
 	"github.com/quern/quern/onnx/internal/wire"
@@ -67,7 +68,7 @@ func (s *store) decode(t *wire.Tensor) (*value, error) {
 		s.held += 12 * int64(v.len()) // every integer becomes a graph.Size
 	}
 	if s.held > int64(s.limits.Weights) {
-		return nil, frozen.Exceeds("Weights", s.limits.Weights, "the weights take at least %d bytes", s.held)
+		return nil, limit.Of(limit.Weights, s.limits.Weights).Exceeded("the weights take at least %d bytes", s.held)
 	}
 	if t.External != nil {
 		var err error

@@ -60,7 +60,7 @@ func TestResizingStopsWithItsContext(t *testing.T) {
 	for _, size := range []int{1, 224, side} {
 		ctx, cancel := context.WithCancel(t.Context())
 		p, rows := Preprocess{Channels: 3, Height: size, Width: size}, 0
-		err := p.Pixels(ctx, make([]byte, p.Len()), watched{image.NewGray(image.Rect(0, 0, side, side)), func() { rows++; cancel() }})
+		err := p.PixelsContext(ctx, make([]byte, p.Len()), watched{image.NewGray(image.Rect(0, 0, side, side)), func() { rows++; cancel() }})
 		if !errors.Is(err, context.Canceled) || rows > side/4 {
 			t.Errorf("to %d pixels: %v after %d rows", size, err, rows)
 		}

@@ -15,7 +15,7 @@ func TestImageUndoesNormalize(t *testing.T) {
 			pixels[i] = byte(i)
 		}
 		p.Normalize(values, pixels)
-		if err := p.Pixels(t.Context(), back, p.Image(values)); err != nil || !slices.Equal(back, pixels) {
+		if err := p.Pixels(back, p.Image(values)); err != nil || !slices.Equal(back, pixels) {
 			t.Errorf("%+v: got %v, %v", p, back, err)
 		}
 	}

@@ -86,7 +86,7 @@ func (p Preprocess) Tensor(ctx context.Context, images ...image.Image) (*tensor.
 	}
 	x, pixels := tensor.New(len(images), p.Height, p.Width, p.Channels), make([]byte, p.Len())
 	for i, img := range images {
-		if err := p.Pixels(ctx, pixels, img); err != nil {
+		if err := p.PixelsContext(ctx, pixels, img); err != nil {
 			return nil, fmt.Errorf("image %d: %w", i, err)
 		}
 		p.Normalize(x.Data()[i*p.Len():], pixels)
@@ -94,9 +94,29 @@ func (p Preprocess) Tensor(ctx context.Context, images ...image.Image) (*tensor.
 	return x.Permute(0, 3, 1, 2).Contiguous(), nil
 }
 
+// Apply is for the Read method of a data.Dataset: it is [Preprocess.Pixels] followed by
+// [Preprocess.Normalize]. That keeps a pixel's channels together, which a tensor does
+// not, so never give it a tensor's Data: use [Preprocess.Tensor].
+func (p Preprocess) Apply(dst []float32, img image.Image) error {
+	if err := p.check(len(dst), img); err != nil {
+		return err
+	}
+	r := resizers.Get().(*resizer)
+	defer resizers.Put(r)
+	r.pixels = grow(r.pixels, len(dst))
+	r.resize(context.Background(), r.pixels, img, p)
+	p.Normalize(dst, r.pixels)
+	return nil
+}
+
 // Pixels writes the converted and resized image to dst, which holds p.Len() bytes: row
 // by row, with each pixel's channels together. Once warm, it allocates nothing.
-func (p Preprocess) Pixels(ctx context.Context, dst []byte, img image.Image) error {
+func (p Preprocess) Pixels(dst []byte, img image.Image) error {
+	return p.PixelsContext(context.Background(), dst, img)
+}
+
+// PixelsContext is [Preprocess.Pixels] that stops when ctx ends.
+func (p Preprocess) PixelsContext(ctx context.Context, dst []byte, img image.Image) error {
 	if err := p.check(len(dst), img); err != nil {
 		return err
 	}
@@ -106,9 +126,8 @@ func (p Preprocess) Pixels(ctx context.Context, dst []byte, img image.Image) err
 	return ctx.Err()
 }
 
-// Normalize converts whole pixels, as written by [Preprocess.Pixels], to what the Read of
-// a data.Dataset gives. That is not a tensor's order: use [Preprocess.Tensor] for one.
-// It panics if dst is shorter than pixels.
+// Normalize converts whole pixels, as written by [Preprocess.Pixels], to the
+// network's input values, in the same order. It panics if dst is shorter than pixels.
 func (p Preprocess) Normalize(dst []float32, pixels []byte) {
 	var offset, scale [3]float32
 	for c := range p.Channels {

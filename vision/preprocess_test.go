@@ -24,7 +24,7 @@ func must(t testing.TB, err error) {
 func pixels(t testing.TB, p Preprocess, img image.Image) []byte {
 	t.Helper()
 	dst := bytes.Repeat([]byte{0xaa}, p.Len())
-	must(t, p.Pixels(t.Context(), dst, img))
+	must(t, p.Pixels(dst, img))
 	return dst
 }
 
@@ -233,7 +233,8 @@ func TestTransparencyIsWhite(t *testing.T) {
 
 func TestTensor(t *testing.T) {
 	p := Preprocess{Channels: 3, Width: 7, Height: 5, Mean: []float32{0.485, 0.456, 0.406}, Std: []float32{0.229, 0.224, 0.225}}
-	m, dst := noise(1, 20, 20), make([]byte, p.Len())
+	m, dst := noise(1, 20, 20), make([]float32, p.Len())
+	must(t, p.Apply(dst, m))
 	x, err := p.Tensor(t.Context(), noise(2, 9, 9), m)
 	must(t, err)
 	if !slices.Equal(x.Shape(), []int{2, 3, 5, 7}) {
@@ -241,7 +242,7 @@ func TestTensor(t *testing.T) {
 	}
 	for i, v := range pixels(t, p, m) {
 		got := x.Data()[p.Len()+i%3*5*7+i/3]
-		if want := (float32(v)/255 - p.Mean[i%3]) / p.Std[i%3]; math.Abs(float64(got-want)) > 1e-6 {
+		if want := (float32(v)/255 - p.Mean[i%3]) / p.Std[i%3]; math.Abs(float64(got-want)) > 1e-6 || dst[i] != got {
 			t.Fatalf("value %d is %v, want %v", i, got, want)
 		}
 	}
@@ -249,7 +250,7 @@ func TestTensor(t *testing.T) {
 		return
 	}
 	for _, m := range []image.Image{m, image.NewYCbCr(m.Rect, image.YCbCrSubsampleRatio420), image.NewCMYK(m.Rect)} {
-		if n := simdtest.Allocs(func() { must(t, p.Pixels(t.Context(), dst, m)) }); n != 0 {
+		if n := simdtest.Allocs(func() { must(t, p.Apply(dst, m)) }); n != 0 {
 			t.Errorf("%T: %v allocations", m, n)
 		}
 	}
@@ -272,17 +273,17 @@ func TestBadSettings(t *testing.T) {
 	} {
 		p := Preprocess{Channels: 1, Width: 4, Height: 4}
 		spoil(&p)
-		if p.Validate() == nil || p.Pixels(t.Context(), make([]byte, 16), noise(1, 2, 2)) == nil {
+		if p.Validate() == nil || p.Apply(make([]float32, 16), noise(1, 2, 2)) == nil {
 			t.Errorf("case %d: %+v was accepted", i, p)
 		}
 	}
 	p := Preprocess{Channels: 1, Width: 4, Height: 4}
 	for _, img := range []image.Image{nil, &image.Gray{}, image.White} {
-		if p.Pixels(t.Context(), make([]byte, 16), img) == nil {
+		if p.Apply(make([]float32, 16), img) == nil {
 			t.Errorf("%T was accepted", img)
 		}
 	}
-	if p.Pixels(t.Context(), make([]byte, 15), noise(1, 2, 2)) == nil {
+	if p.Apply(make([]float32, 15), noise(1, 2, 2)) == nil {
 		t.Error("a short buffer was accepted")
 	}
 }

@@ -28,6 +28,7 @@ type resizer struct {
 	held   []int  // the row in each slot
 	a, b   []uint32
 	line   []byte
+	pixels []byte // the result before normalisation
 }
 
 var resizers = sync.Pool{New: func() any { return new(resizer) }}

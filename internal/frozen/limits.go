@@ -36,7 +36,7 @@ func (l Limits) Check(g *graph.Graph) error {
 		bytes += 4 * int64(w.Weight.Len())
 	}
 	if bytes > int64(l.Weights) {
-		return Exceeds("Weights", l.Weights, "the weights take %d bytes", bytes)
+		return limit.Of(limit.Weights, l.Weights).Exceeded("the weights take %d bytes", bytes)
 	}
 	return l.checkCounts(len(g.Nodes), names)
 }
@@ -44,16 +44,11 @@ func (l Limits) Check(g *graph.Graph) error {
 func (l Limits) checkCounts(nodes, names int) error {
 	switch {
 	case nodes > l.Nodes:
-		return Exceeds("Nodes", l.Nodes, "the graph has %d operations", nodes)
+		return limit.Of(limit.Nodes, l.Nodes).Exceeded("the graph has %d operations", nodes)
 	case names/namesPerNode > l.Nodes:
-		return Exceeds("Nodes", l.Nodes, "the graph has as many connections as %d operations", names/namesPerNode)
+		return limit.Of(limit.Nodes, l.Nodes).Exceeded("the graph has as many connections as %d operations", names/namesPerNode)
 	}
 	return nil
-}
-
-// Exceeds returns the error for something that is over a field of infer.Limits.
-func Exceeds[T int | int64](field string, most T, format string, args ...any) error {
-	return limit.Of(limit.Setting("infer.Limits."+field), most).Exceeded(format, args...)
 }
 
 // Recover turns a panic into an error, when deferred. No file or input should cause

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/quern/quern/internal/frozen"
 	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/limit"
 	"github.com/quern/quern/tensor"
 )
 
@@ -68,10 +68,10 @@ func (e *Executor) scheduleFor(sizes Sizes) (*schedule, error) {
 	}
 	batch := sizes.Batch()
 	if s.floats() > float64(e.gate.maxFloats) {
-		return nil, frozen.Exceeds("Workspace", 4*e.gate.maxFloats, "a batch of %d needs a workspace of %.0f bytes", batch, 4*s.floats())
+		return nil, limit.Of(limit.Workspace, 4*e.gate.maxFloats).Exceeded("a batch of %d needs a workspace of %.0f bytes", batch, 4*s.floats())
 	}
 	if work := s.work / float64(batch); work > float64(e.work) {
-		return nil, frozen.Exceeds("Work", e.work, "a sample takes the time of %.0f multiply-adds", work)
+		return nil, limit.Of(limit.Work, e.work).Exceeded("a sample takes the time of %.0f multiply-adds", work)
 	}
 	e.cache.put(sizes, s)
 	return s, nil
