@@ -76,8 +76,29 @@ func TestDeepSDTMServesOneImage(t *testing.T) {
 
 func TestPoolBoundsTheFeatures(t *testing.T) {
 	for want, shape := range map[int][]int{5: {2, 5}, 6: {2, 2, 3}, 3000: {2, 3000, 2, 2}, 96 * 16: {2, 96, 14, 14}, 8 * 3 * 16: {2, 8, 3, 40}, 2 * 700: {2, 197, 700}, 2500: {2, 3, 2500}} {
-		if got := pool(autograd.NewTape().Input(tensor.New(shape...))).Shape(); !slices.Equal(got, []int{2, want}) {
+		if got := (layers.FeaturePool{Max: maxFeatures}).Forward(autograd.NewTape().Input(tensor.New(shape...)), false).Shape(); !slices.Equal(got, []int{2, want}) {
 			t.Errorf("%v becomes %v, want %d features", shape, got, want)
+		}
+	}
+}
+
+// Stored indexes hold the digests of such embedders.
+func TestPoolingKeepsItsDigests(t *testing.T) {
+	for _, c := range []struct {
+		shape              []int
+		transfer, backbone string
+	}{
+		{[]int{3, 40, 40}, "66c7642ce420", "d34c2af5b81d"},
+		{[]int{600, 4, 4}, "b6e00e906cdf", "2aa3f3a3851a"},
+		{[]int{100, 64}, "d0cb2e377333", "ba1dde7afdb3"},
+		{[]int{7}, "b94f2051a515", "b94f2051a515"},
+	} {
+		network := must(infer.Freeze(layers.ReLU{}, infer.Info{Shape: c.shape}))
+		set := must(data.FromTensor(tensor.New(append([]int{2}, c.shape...)...), []int{0, 1}, nil))
+		classifier := must(must(train.Transfer(t.Context(), network, set, train.Config{Epochs: 1})).Freeze())
+		transfer, backbone := must(must(classifier.Features("")).Digest()), must(must(Backbone(network, "output")).Digest())
+		if transfer[:12] != c.transfer || backbone[:12] != c.backbone {
+			t.Errorf("got %.12s and %.12s, want %v", transfer, backbone, c)
 		}
 	}
 }

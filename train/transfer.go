@@ -67,7 +67,7 @@ func transfer(ctx context.Context, backbone *infer.Model, set data.Dataset, conf
 		return nil, err
 	}
 	s.foldInto(head)
-	whole := layers.Sequential{layers.Named{Name: "backbone", Module: backbone}, layers.Func(pool), layers.Named{Name: "head", Module: head}}
+	whole := layers.Sequential{layers.Named{Name: "backbone", Module: backbone}, layers.FeaturePool{}, layers.Named{Name: "head", Module: head}}
 	return newModel(whole, set, given, fitted.History), err
 }
 
@@ -105,27 +105,20 @@ func describeSource(backbone *infer.Model, set data.Dataset, c Config) (checkpoi
 	return source, checkAlike(c.Group, maps.Clone(source))
 }
 
-// pooled returns a row for each sample: what [pool] makes of the backbone's output.
+// pooled returns a row for each sample: what [layers.FeaturePool] makes of the backbone's output.
 func (c Config) pooled(ctx context.Context, backbone *infer.Model, set data.Dataset) (*tensor.Tensor, error) {
 	tape := autograd.NewTape()
 	return Gather(c.Group, set, func(part data.Dataset) (*tensor.Tensor, error) {
 		done := 0
 		return collect(ctx, backbone, part, func(y *tensor.Tensor) *tensor.Tensor {
 			defer tape.Reset()
-			rows := pool(tape.Input(y)).Tensor()
+			rows := layers.FeaturePool{}.Forward(tape.Input(y), false).Tensor()
 			if done += rows.Dim(0); c.OnImages != nil {
 				c.OnImages(done, part.Len())
 			}
 			return rows
 		})
 	})
-}
-
-func pool(y autograd.Value) autograd.Value {
-	if len(y.Shape()) == 4 {
-		return y.Mean(2, 3)
-	}
-	return y.Flatten()
 }
 
 // A scaler centres features and gives them a mean square of 1, so that one learning rate
