@@ -95,7 +95,7 @@ func (c Config) validate(set data.Dataset) error {
 		return errors.New("ensemble: Resume needs a Checkpoint")
 	case data.Empty(set):
 		return errors.New("ensemble: the training set is empty")
-	case t.Validation == nil || t.Validation.Len() == 0:
+	case data.Empty(t.Validation):
 		return errors.New("ensemble: class errors need a Validation set, which data.Split can hold out")
 	case len(set.Info().Classes) < 2:
 		return fmt.Errorf("ensemble: the data needs at least 2 classes, and has %d", len(set.Info().Classes))

@@ -18,22 +18,20 @@ func TestQuantile(t *testing.T) {
 	}
 }
 
-func TestBoxesAndByEpoch(t *testing.T) {
-	for name, plot := range map[string]func(path, title, quantity string, series ...Series) error{"Boxes": Boxes, "ByEpoch": ByEpoch} {
-		texts := svgTexts(t, func(path string) error {
-			return plot(path, "Runs", "share", Series{"a & <b>", []float64{30, 10, 20}}, Series{"c\x00", []float64{20}})
-		})
-		wantTexts(t, texts, "Runs", "share", "a & <b>", "c\ufffd", "10", "30")
+func TestBoxes(t *testing.T) {
+	texts := svgTexts(t, func(path string) error {
+		return Boxes(path, "Runs", "share", Series{"a & <b>", []float64{30, 10, 20}}, Series{"c\x00", []float64{20}})
+	})
+	wantTexts(t, texts, "Runs", "share", "a & <b>", "c\ufffd", "10", "30")
 
-		for want, series := range map[string][]Series{
-			"needs a series": nil,
-			"no values":      {{"empty", nil}},
-			`"unknown"`:      {{"unknown", []float64{1, math.NaN()}}},
-			`"endless"`:      {{"endless", []float64{1, math.Inf(1)}}},
-		} {
-			if err := plot(filepath.Join(t.TempDir(), "plot.svg"), "", "", series...); err == nil || !strings.Contains(err.Error(), want) {
-				t.Errorf("%s: got %v, want an error with %q", name, err, want)
-			}
+	for want, series := range map[string][]Series{
+		"needs a series": nil,
+		"no values":      {{"empty", nil}},
+		`"unknown"`:      {{"unknown", []float64{1, math.NaN()}}},
+		`"endless"`:      {{"endless", []float64{1, math.Inf(1)}}},
+	} {
+		if err := Boxes(filepath.Join(t.TempDir(), "plot.svg"), "", "", series...); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want an error with %q", err, want)
 		}
 	}
 }

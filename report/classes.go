@@ -14,7 +14,7 @@ import (
 	"gonum.org/v1/plot/vg/draw"
 )
 
-// A Series is a named list of values: one for each class, epoch or run.
+// A Series is a named list of values: one for each class or run.
 type Series struct {
 	Name   string
 	Values []float64

@@ -25,7 +25,7 @@ var (
 
 // Loss plots the training and validation loss by epoch into a .png or .svg file.
 func Loss(path string, h train.History) error {
-	p := newEpochPlot("Loss", "mean loss")
+	p := newPlot("Loss", "epoch", "mean loss")
 	p.Legend.Top = true
 	p.Y.Min = 0
 	training, validation := points(h, func(s train.Score) float64 { return s.Loss })
@@ -43,37 +43,7 @@ func Accuracy(path string, h train.History) error {
 			return errors.New("report: the history has no accuracy, as after a custom loss: plot its Loss")
 		}
 	}
-	return curves(path, newEpochPlot("Accuracy", "accuracy (%)"), training, validation, 100)
-}
-
-// ByEpoch plots series that have a value for each epoch, such as the accuracies of several
-// runs, into a .png or .svg file. quantity names the vertical axis.
-func ByEpoch(path, title, quantity string, series ...Series) error {
-	if len(series) == 0 {
-		return errors.New("report: a plot by epoch needs a series")
-	}
-	p := newEpochPlot(title, quantity)
-	for i, s := range series {
-		if len(s.Values) == 0 {
-			return fmt.Errorf("report: the series %q has no values", s.Name)
-		}
-		xys := make(plotter.XYs, len(s.Values))
-		for epoch, v := range s.Values {
-			xys[epoch] = plotter.XY{X: float64(epoch + 1), Y: v}
-		}
-		if err := addCurve(p, label(s.Name), xys, palette[i%len(palette)]); err != nil {
-			return fmt.Errorf("report: the series %q: %w", s.Name, err)
-		}
-	}
-	return saveCurves(path, p, math.Inf(1))
-}
-
-func newEpochPlot(title, quantity string) *plot.Plot {
-	p := newPlot(title, "epoch", quantity)
-	grid := plotter.NewGrid()
-	grid.Vertical.Color, grid.Horizontal.Color = nil, color.Gray{0xdd}
-	p.Add(grid)
-	return p
+	return curves(path, newPlot("Accuracy", "epoch", "accuracy (%)"), training, validation, 100)
 }
 
 func points(h train.History, value func(train.Score) float64) (training, validation plotter.XYs) {
@@ -92,13 +62,12 @@ func curves(path string, p *plot.Plot, training, validation plotter.XYs, ceiling
 	if len(training)+len(validation) == 0 {
 		return errors.New("report: the history has no epochs to plot")
 	}
+	grid := plotter.NewGrid()
+	grid.Vertical.Color, grid.Horizontal.Color = nil, color.Gray{0xdd}
+	p.Add(grid)
 	if err := errors.Join(addCurve(p, "training", training, blue), addCurve(p, "validation", validation, orange)); err != nil {
 		return fmt.Errorf("report: %w", err)
 	}
-	return saveCurves(path, p, ceiling)
-}
-
-func saveCurves(path string, p *plot.Plot, ceiling float64) error {
 	room := cmp.Or((p.Y.Max-p.Y.Min)/20, 1)
 	p.X.Min, p.X.Max = p.X.Min-0.25, p.X.Max+0.25
 	p.Y.Max = min(p.Y.Max+room, ceiling)

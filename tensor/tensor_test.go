@@ -259,7 +259,7 @@ func TestMistakesPanic(t *testing.T) {
 		"has more than":                              func() { New(1<<30, 1<<30, 1<<30) },
 		"From: 1 elements do not fill shape [2]":     func() { From([]float32{1}, 2) },
 		"At: index [0 3] is outside shape [2 3]":     func() { x.At(0, 3) },
-		"gives a copy":                            func() { x.Permute(1, 0).Data() },
+		"gives a copy":                               func() { x.Permute(1, 0).Data() },
 		"Add: shapes [2 3] and [2]":                  func() { x.Add(New(2)) },
 		"CopyFrom: shape [2 3] does not broadcast":   func() { New(3).CopyFrom(x) },
 		"MatMul: shapes [2 3] and [2 3]":             func() { x.MatMul(x) },

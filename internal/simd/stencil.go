@@ -52,7 +52,7 @@ func (s *Stencil) Weigh(w []float32, ldw int, f Finish) {
 	checkMatrix(w, len(s.Taps), s.Channels, ldw)
 	if native() {
 		args := stencilArgs{w: &w[0], ldw: 4 * ldw, bias: first(f.Bias, 0), clamp: flag(f.Clamp.On), lo: f.Clamp.Lo, hi: f.Clamp.Hi}
-		s.run(kWeigh, stencilHeights[:], args, f.Add)
+		s.run(kWeigh, stencilHeights, args, f.Add)
 		return
 	}
 	for i, row := range s.Rows {
@@ -70,7 +70,7 @@ func (s *Stencil) Weigh(w []float32, ldw int, f Finish) {
 func (s *Stencil) Max() {
 	s.check()
 	if native() {
-		s.run(kLargest, stencilHeights[:], stencilArgs{}, nil)
+		s.run(kLargest, stencilHeights, stencilArgs{}, nil)
 		return
 	}
 	for i, row := range s.Rows {
