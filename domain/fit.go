@@ -47,7 +47,7 @@ func FitEach(ctx context.Context, source, target data.Embeddings, configs ...Con
 		m.Classes = slices.Clone(source.Classes)
 		switch c.Method {
 		case NN, PCA, TCA, JDA:
-			m.Classifier = newNearest(s.source, s.labels, s.classes)
+			m.Classifier = newNeighbours(s.source, s.labels, s.classes)
 		default:
 			if m.Classifier, err = s.sdtm(ctx, c); err != nil {
 				return nil, err

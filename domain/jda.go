@@ -55,7 +55,7 @@ func (s *space) jda(ctx context.Context, c Config) (*space, error) {
 		if err != nil || round == c.Rounds {
 			return projected, err
 		}
-		scores, err := apply(ctx, newNearest(projected.source, s.labels, s.classes), projected.target)
+		scores, err := apply(ctx, newNeighbours(projected.source, s.labels, s.classes), projected.target)
 		if err != nil {
 			return nil, err
 		}

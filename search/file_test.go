@@ -180,7 +180,7 @@ func FuzzRead(f *testing.F) {
 		}
 		for _, id := range x.IDs()[:min(x.Len(), 4)] {
 			got := must(x.Search(t.Context(), plain[id], 1))
-			if got[0].Distance > 1e-9 || x.metric == Euclidean && !slices.Equal(got, nearest(plain, plain[id], 1)) {
+			if got[0].Distance > 1e-9 || x.metric == Euclidean && !slices.Equal(got, plainSearch(plain, plain[id], 1)) {
 				t.Fatalf("the vector of %q finds %v", id, got)
 			}
 		}

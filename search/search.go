@@ -65,7 +65,7 @@ func (s *scan) Do(block int, scratch *parallel.Scratch) {
 	}
 	x, first := s.x, block*s.x.vectors.columns
 	scores := scratch.Floats(min(x.vectors.columns, len(x.ids)-first))
-	x.vectors.score(scores, block, s.query)
+	x.vectors.blocks[block].Score(nil, scores, s.query, len(scores))
 	floor := s.floor()
 	if float64(simd.MaxOf(scores)) < floor {
 		return // as nearly every block does

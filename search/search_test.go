@@ -60,8 +60,8 @@ func drawn(n int, draw func() float64) []float32 {
 	return values
 }
 
-// nearest is the plain search that an index must equal.
-func nearest(vectors map[string][]float32, query []float32, k int) []Match {
+// plainSearch is the plain search that an index must equal.
+func plainSearch(vectors map[string][]float32, query []float32, k int) []Match {
 	all := make([]Match, 0, len(vectors))
 	for id, v := range vectors {
 		sum := 0.0
@@ -101,7 +101,7 @@ func TestSearchIsExact(t *testing.T) {
 				plain[id] = values[i*width:][:width]
 			}
 			queries := [][]float32{values[(n-1)*width:], drawn(width, kind.draw)}
-			wants := [][]Match{nearest(plain, queries[0], n), nearest(plain, queries[1], n)}
+			wants := [][]Match{plainSearch(plain, queries[0], n), plainSearch(plain, queries[1], n)}
 			simdtest.EachTier(t, func(t *testing.T) {
 				for i, query := range queries {
 					for _, k := range []int{1, 10, math.MaxInt} {
@@ -156,7 +156,7 @@ func TestChangesFollowAMap(t *testing.T) {
 			}
 		}
 		query := drawn(width, rng.NormFloat64)
-		if got, want := must(x.Search(t.Context(), query, 4)), nearest(plain, query, 4); !slices.Equal(got, want) {
+		if got, want := must(x.Search(t.Context(), query, 4)), plainSearch(plain, query, 4); !slices.Equal(got, want) {
 			t.Fatalf("step %d: got %v, want %v", step, got, want)
 		}
 		id := strconv.Itoa(rng.IntN(60))

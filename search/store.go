@@ -3,22 +3,22 @@ package search
 import (
 	"slices"
 
-	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/nearest"
 	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/tensor"
 )
 
 // A store holds numbered vectors as the columns of blocks. A kernel then scores
 // many vectors at once however narrow they are, and growing copies nothing.
 //
-// The score of x for the query q is q·x - |x|²/2, which is (|q|² - |q-x|²)/2: the
-// higher, the nearer. A block has one more row for the second term. Cancellation
-// makes scores useless as distances, so they only rule vectors out. For that, a
-// score's rounding error is below slack·(|x|² + |q|²/2). The part in x is added to
-// the extra row, and the part in q is taken off the floor.
+// Cancellation makes the scores of package nearest useless as distances, so they
+// only rule vectors out. For that, the rounding error in the score of x for the
+// query q is below slack·(|x|² + |q|²/2). The part in x is added to its bias, and
+// the part in q is taken off the floor.
 type store struct {
 	width, columns int
 	slack          float64
-	blocks         [][]float32
+	blocks         []nearest.Set
 }
 
 func newStore(width int) store {
@@ -33,16 +33,19 @@ func newStore(width int) store {
 }
 
 // column returns the memory of vector i, whose values lie s.columns apart.
-func (s *store) column(i int) []float32 { return s.blocks[i/s.columns][i%s.columns:] }
+func (s *store) column(i int) []float32 {
+	data, _, _ := s.blocks[i/s.columns].Rows.Raw()
+	return data[i%s.columns:]
+}
 
 // set stores vector i, which is at most one beyond the last.
 func (s *store) set(i int, v []float32) {
 	if i == len(s.blocks)*s.columns {
-		s.blocks = append(s.blocks, parallel.Alloc((s.width+1)*s.columns))
+		block := tensor.New(s.width+1, s.columns)
+		s.blocks = append(s.blocks, nearest.Set{Rows: block.Slice(0, 0, s.width).Permute(1, 0), Bias: block.Select(0, s.width)})
 	}
-	column := s.column(i)
-	simd.Transpose(column, s.columns, v, s.width, 1, s.width)
-	column[s.width*s.columns] = float32((s.slack - 0.5) * squaredLength(v))
+	simd.Transpose(s.column(i), s.columns, v, s.width, 1, s.width)
+	s.blocks[i/s.columns].Bias.Data()[i%s.columns] = float32((s.slack - 0.5) * squaredLength(v))
 }
 
 func (s *store) get(i int, v []float32) {
@@ -52,12 +55,6 @@ func (s *store) get(i int, v []float32) {
 // trim frees the blocks that the first n vectors do not need.
 func (s *store) trim(n int) {
 	s.blocks = slices.Delete(s.blocks, (n+s.columns-1)/s.columns, len(s.blocks))
-}
-
-// score scores the first len(scores) vectors of a block.
-func (s *store) score(scores []float32, block int, q []float32) {
-	copy(scores, s.blocks[block][s.width*s.columns:])
-	simd.Axpys(scores, s.blocks[block], s.columns, q)
 }
 
 // floor returns a score that is reached by every vector within a distance of the

@@ -1,10 +1,7 @@
 package tensor
 
 import (
-	"cmp"
 	"fmt"
-	"math"
-	"slices"
 
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/strided"
@@ -68,31 +65,10 @@ func (t *Tensor) topK(op string, axis, k int) (*Tensor, []int) {
 	for lane := range len(src) / n {
 		outer, i := lane/inner, lane%inner
 		x := src[outer*n*inner+i:]
-		for rank, at := range largest(best, x, n, inner, k) {
+		for rank, at := range strided.Largest(best, x, n, inner, k) {
 			to := (outer*k+rank)*inner + i
 			values.a.Data[to], indices[to] = x[at*inner], at
 		}
 	}
 	return values, indices
-}
-
-// largest returns the positions of the k largest of n elements that lie stride
-// apart in x. It collects candidates in best, and culls them whenever it has 2k.
-func largest(best []int, x []float32, n, stride, k int) []int {
-	order := func(i, j int) int {
-		// Negation puts large before small, and Compare puts NaN before both.
-		return cmp.Or(cmp.Compare(-x[i*stride], -x[j*stride]), i-j)
-	}
-	floor := float32(math.NaN()) // no element is <= NaN
-	for i := range n {
-		if x[i*stride] <= floor {
-			continue
-		}
-		if best = append(best, i); len(best) == 2*k {
-			slices.SortFunc(best, order)
-			best, floor = best[:k], x[best[k-1]*stride]
-		}
-	}
-	slices.SortFunc(best, order)
-	return best[:k]
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/internal/nearest"
 	"github.com/quern/quern/tensor"
 )
 
@@ -36,7 +37,8 @@ func (l Loss) Loss(embeddings autograd.Value, labels []int) autograd.Value {
 	for i := range anchors {
 		anchors[i] = i
 	}
-	return l.over(embeddings, labels, l.mine(newSpace(embeddings.Tensor()), labels, anchors))
+	vectors := embeddings.Tensor()
+	return l.over(embeddings, labels, l.mine(nearest.Centre(vectors), vectors, labels, anchors))
 }
 
 func (l Loss) withDefaults() Loss {
@@ -62,20 +64,28 @@ type group struct {
 
 func (g group) partners() []int { return slices.Concat(g.positives, g.negatives) }
 
-// mine finds the hardest partners of each anchor among the rows of s.
-func (l Loss) mine(s space, labels, anchors []int) []group {
+// mine finds the hardest partners of each anchor among vectors, of which s was made.
+func (l Loss) mine(s nearest.Centred, vectors *tensor.Tensor, labels, anchors []int) []group {
 	groups := make([]group, len(anchors))
-	s.scan(s.vectors.Gather(0, anchors), func(i int, distances []float32) {
+	var own []int // the other rows of an anchor's class
+	var distances []float32
+	s.Scan(vectors.Gather(0, anchors), func(i int, scores []float32) {
 		anchor := anchors[i]
-		positives, negatives := least{k: l.Positives}, least{k: l.Negatives}
-		for row, d := range distances {
-			if labels[row] != labels[anchor] {
-				negatives.offer(row, d)
-			} else if row != anchor {
-				positives.offer(row, -d)
+		own, distances = own[:0], distances[:0]
+		for row, label := range labels {
+			if label != labels[anchor] {
+				continue
 			}
+			if row != anchor {
+				own, distances = append(own, row), append(distances, -scores[row])
+			}
+			scores[row] = float32(math.Inf(-1))
 		}
-		groups[i] = group{anchor, positives.rows(), negatives.rows()}
+		positives := nearest.Top(distances, l.Positives)
+		for k, at := range positives {
+			positives[k] = own[at]
+		}
+		groups[i] = group{anchor, positives, nearest.Top(scores, min(l.Negatives, len(labels)-len(own)-1))}
 	})
 	return groups
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/internal/nearest"
 	"github.com/quern/quern/tensor"
 )
 
@@ -16,7 +17,7 @@ func TestWorkedExample(t *testing.T) {
 	vectors, labels := tensor.From([]float32{1, 0, 0.8, 0.6, 0.6, 0.8, 0, 1, 0.8, -0.6}, 5, 2), []int{0, 0, 0, 1, 2}
 	for noCentres, want := range map[bool]float64{true: 0.315493, false: 0} {
 		l := Loss{NoCentres: noCentres}.withDefaults()
-		got := l.over(autograd.NewTape().Input(vectors), labels, l.mine(newSpace(vectors), labels, []int{0})).Item()
+		got := l.over(autograd.NewTape().Input(vectors), labels, l.mine(nearest.Centre(vectors), vectors, labels, []int{0})).Item()
 		if !near(float64(got), want, 1e-5) {
 			t.Errorf("NoCentres %v: the loss is %v, want %v", noCentres, got, want)
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/quern/quern/data"
+	"github.com/quern/quern/internal/nearest"
 	"github.com/quern/quern/tensor"
 )
 
@@ -25,19 +26,13 @@ func Centres(e data.Embeddings) data.Embeddings {
 // or all if there are fewer. Of rows that are equally near, the first counts as nearer.
 // It needs no labels.
 func Nearest(e data.Embeddings, queries *tensor.Tensor, k int) [][]int {
-	nearest := make([][]int, queries.Dim(0))
+	rows := make([][]int, queries.Dim(0))
 	if e.Len() == 0 {
-		return nearest
+		return rows
 	}
 	checkQueries(e, queries, k)
-	newSpace(e.Vectors).scan(queries, func(query int, distances []float32) {
-		best := least{k: k}
-		for row, d := range distances {
-			best.offer(row, d)
-		}
-		nearest[query] = best.rows()
-	})
-	return nearest
+	nearest.Centre(e.Vectors).Scan(queries, func(query int, scores []float32) { rows[query] = nearest.Top(scores, k) })
+	return rows
 }
 
 // Classify returns, for each row of queries, the commonest label of its k nearest rows in e.

@@ -55,33 +55,6 @@ func TestRetrieval(t *testing.T) {
 	}
 }
 
-func TestSorterAgreesWithLeast(t *testing.T) {
-	rng := rand.New(rand.NewPCG(1, 0))
-	for name, draw := range map[string]func() float32{
-		"spread": func() float32 { return float32(rng.NormFloat64()) },
-		"ties":   func() float32 { return float32(rng.IntN(4) - 2) },
-		"equal":  func() float32 { return 3 },
-		"tiny":   func() float32 { return float32(rng.IntN(9)) * 1e-44 },
-		"outliers": func() float32 {
-			return []float32{-3e38, 3e38, float32(math.Inf(1)), rng.Float32(), rng.Float32()}[rng.IntN(5)]
-		},
-	} {
-		for _, n := range []int{1, 2, 200} {
-			s, values := newSorter(n), make([]float32, n)
-			for _, k := range []int{1, 30, n, n + 1} {
-				want := least{k: k}
-				for i := range values {
-					values[i] = draw()
-					want.offer(i, values[i])
-				}
-				if want.trim(); !slices.Equal(s.least(values, k), want.kept) {
-					t.Errorf("%s: the %d least of %d differ", name, k, n)
-				}
-			}
-		}
-	}
-}
-
 func TestNearestNeedsNoLabelsOrRows(t *testing.T) {
 	query := tensor.New(1, 1)
 	if got := Nearest(line(nil, 3, 1, 2), query, 2)[0]; !slices.Equal(got, []int{1, 2}) {

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quern/quern/data"
+	"github.com/quern/quern/internal/nearest"
 )
 
 // Retrieval says how well each sample finds those of its class among all the others.
@@ -31,17 +32,17 @@ func Retrieve(e data.Embeddings, ks ...int) Retrieval {
 	}
 	r := Retrieval{Recall: map[int]float64{}}
 	firstHits := make([]int, min(slices.Max(ks), len(e.Labels))) // queries by the rank of their first hit
-	sorter := newSorter(len(e.Labels))
-	newSpace(e.Vectors).scan(e.Vectors, func(query int, distances []float32) {
+	sorter := nearest.NewSorter(len(e.Labels))
+	nearest.Centre(e.Vectors).Scan(e.Vectors, func(query int, scores []float32) {
 		label := e.Labels[query]
 		relevant := sizes[label] - 1
 		if relevant == 0 {
 			return
 		}
-		nearest := sorter.least(distances, max(relevant, len(firstHits))+1)
+		best := sorter.Top(scores, max(relevant, len(firstHits))+1)
 		hits := 0
-		for rank, c := range slices.DeleteFunc(nearest, func(c candidate) bool { return c.row == query }) {
-			if e.Labels[c.row] != label {
+		for rank, row := range slices.DeleteFunc(best, func(row int) bool { return row == query }) {
+			if e.Labels[row] != label {
 				continue
 			}
 			if hits++; hits == 1 && rank < len(firstHits) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/quern/quern/data"
+	"github.com/quern/quern/internal/nearest"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/train"
@@ -53,7 +54,7 @@ func (w *wholeSet) Batches(ctx context.Context, epoch int, rng *rand.Rand) ([][]
 	if err != nil {
 		return nil, err
 	}
-	space := newSpace(w.Embeddings)
+	centred := nearest.Centre(w.Embeddings)
 	for i, plain := range batches {
 		if err := ctx.Err(); err != nil {
 			return nil, err
@@ -64,7 +65,7 @@ func (w *wholeSet) Batches(ctx context.Context, epoch int, rng *rand.Rand) ([][]
 		}
 		rng.Shuffle(len(batch), func(i, j int) { batch[i], batch[j] = batch[j], batch[i] })
 		anchors := batch[:max(len(plain)/2/(w.loss.Positives+w.loss.Negatives), 1)]
-		for _, g := range w.loss.mine(space, w.batches.labels, anchors) {
+		for _, g := range w.loss.mine(centred, w.Embeddings, w.batches.labels, anchors) {
 			batch = append(batch, g.partners()...)
 		}
 		slices.Sort(batch)

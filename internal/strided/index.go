@@ -1,6 +1,10 @@
 package strided
 
 import (
+	"cmp"
+	"math"
+	"slices"
+
 	"github.com/quern/quern/internal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -41,6 +45,36 @@ func (j *gathering) Do(task int, _ *parallel.Scratch) {
 			} else {
 				copy(picked, all)
 			}
+		}
+	}
+}
+
+// Largest returns the positions of the k largest of n elements that lie stride apart in x, largest
+// first. Of equals the first wins, and NaN is larger than any number. It collects candidates in
+// best, and culls them whenever it has 2k.
+func Largest(best []int, x []float32, n, stride, k int) []int {
+	order := func(i, j int) int {
+		switch a, b := x[i*stride], x[j*stride]; {
+		case a > b:
+			return -1
+		case a < b:
+			return 1
+		default: // negation puts NaN first for Compare
+			return cmp.Or(cmp.Compare(-a, -b), i-j)
+		}
+	}
+	floor := float32(math.NaN()) // no element is <= NaN
+	for i := 0; ; i++ {
+		for i < n && x[i*stride] <= floor {
+			i++
+		}
+		if i == n {
+			slices.SortFunc(best, order)
+			return best[:k]
+		}
+		if best = append(best, i); len(best) == 2*k {
+			slices.SortFunc(best, order)
+			best, floor = best[:k], x[best[k-1]*stride]
 		}
 	}
 }
