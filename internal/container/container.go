@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"math"
 	"strconv"
 
+	"github.com/quern/quern/internal/limit"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/tensor/tensorio"
 )
@@ -58,7 +58,8 @@ func (f Format) sum(tensors map[string]*tensor.Tensor, metadata map[string]strin
 func (f Format) Read(r io.Reader, newest int, opts ...tensorio.Option) (File, error) {
 	stream, source := newChecksum(f.SumKey), r
 	if !f.OmitSum {
-		source = sized{io.TeeReader(r, stream), sizeOf(r)}
+		size, _ := limit.Remaining(r)
+		source = sized{io.TeeReader(r, stream), int(min(size, math.MaxInt))}
 	}
 	tensors, metadata, err := tensorio.ReadSafetensors(source, opts...)
 	sum, stored := stream.finish(), metadata[f.SumKey]
@@ -88,16 +89,3 @@ type sized struct {
 }
 
 func (s sized) Len() int { return s.size }
-
-// sizeOf returns the most bytes that r holds, or 0 if it cannot tell.
-func sizeOf(r io.Reader) int {
-	switch r := r.(type) {
-	case interface{ Len() int }:
-		return r.Len()
-	case fs.File:
-		if info, err := r.Stat(); err == nil && info.Mode().IsRegular() {
-			return int(min(info.Size(), math.MaxInt))
-		}
-	}
-	return 0
-}

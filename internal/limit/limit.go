@@ -5,6 +5,8 @@ package limit
 import (
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 )
 
 // ErrTooLarge is exported by the packages that read files.
@@ -64,4 +66,21 @@ func (b *Budget) Spend(n uint64) error {
 	}
 	b.Spent += int64(n)
 	return nil
+}
+
+// Remaining returns the most bytes that r can still give, if it can tell.
+func Remaining(r io.Reader) (size int64, ok bool) {
+	switch r := r.(type) {
+	case interface{ Len() int }:
+		return int64(r.Len()), r.Len() > 0
+	case interface {
+		fs.File
+		io.Seeker
+	}:
+		if info, err := r.Stat(); err == nil && info.Mode().IsRegular() {
+			at, err := r.Seek(0, io.SeekCurrent)
+			return max(info.Size()-at, 0), err == nil
+		}
+	}
+	return 0, false
 }

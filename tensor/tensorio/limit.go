@@ -3,7 +3,6 @@ package tensorio
 import (
 	"bytes"
 	"io"
-	"io/fs"
 
 	"github.com/quern/quern/internal/limit"
 )
@@ -30,26 +29,9 @@ func newBudget(opts []Option) *limit.Budget {
 // so that a header's claims can be checked before anything is allocated for them. A
 // stream that cannot tell its size is read into memory.
 func measure(r io.Reader, most int64) (io.Reader, int64, error) {
-	if size, ok := remaining(r); ok {
+	if size, ok := limit.Remaining(r); ok {
 		return io.LimitReader(r, most), min(size, most), nil
 	}
 	all, err := io.ReadAll(io.LimitReader(r, most))
 	return bytes.NewReader(all), int64(len(all)), err
-}
-
-// remaining returns the most bytes that r can still give, if it can tell.
-func remaining(r io.Reader) (size int64, ok bool) {
-	switch r := r.(type) {
-	case interface{ Len() int }:
-		return int64(r.Len()), r.Len() > 0
-	case interface {
-		fs.File
-		io.Seeker
-	}:
-		if info, err := r.Stat(); err == nil && info.Mode().IsRegular() {
-			at, err := r.Seek(0, io.SeekCurrent)
-			return max(info.Size()-at, 0), err == nil
-		}
-	}
-	return 0, false
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 
+	"github.com/quern/quern/internal/limit"
 	"github.com/quern/quern/internal/matfile"
 	"github.com/quern/quern/tensor"
 )
@@ -20,7 +21,7 @@ const variableCost = 1 << 10
 // "struct", "sparse", "complex", "object", "function" or "unknown".
 func ReadMAT(r io.Reader, opts ...Option) (arrays map[string]*tensor.Tensor, skipped map[string]string, err error) {
 	b := newBudget(opts)
-	size, ok := remaining(r)
+	size, ok := limit.Remaining(r)
 	if !ok {
 		file, err := io.ReadAll(io.LimitReader(r, b.Max))
 		if err != nil {
