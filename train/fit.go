@@ -59,11 +59,10 @@ func (r *run) finish(ctx context.Context) error {
 		copyState(r.weights, r.best)
 		epoch, r.normsFresh = best, false
 	}
-	ctx = context.WithoutCancel(ctx) // this is brief, and the run is complete
 	if err := r.updateNorms(ctx, epoch); err != nil {
 		return err
 	}
-	return r.checkResult(ctx)
+	return r.checkResult(context.WithoutCancel(ctx)) // the run is complete
 }
 
 // A run is the state of one call of Fit.

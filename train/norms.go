@@ -64,7 +64,8 @@ func (r *run) updateNorms(ctx context.Context, epoch int) (err error) {
 	if len(r.Recent) > 0 {
 		loader.Sampler = fixedBatches(r.Recent)
 	}
-	err = updateNorms(ctx, r.stepper.Model, loader, r.stepper.open(), func(b data.Batch) { r.transform(epoch, b) })
+	// It is brief, and half of it would leave the ranks, or a checkpoint, with other statistics.
+	err = updateNorms(context.WithoutCancel(ctx), r.stepper.Model, loader, r.stepper.open(), func(b data.Batch) { r.transform(epoch, b) })
 	r.normsFresh = err == nil
 	return err
 }
