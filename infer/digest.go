@@ -38,7 +38,8 @@ func (m *Model) Digest() (string, error) {
 		digests[w] = weightDigest(w.Weight)
 	}
 	for _, v := range g.Nodes {
-		if _, ok := v.Op.(graph.Identity); ok {
+		switch v.Op.(type) {
+		case graph.Identity, graph.Squeeze:
 			digests[v] = digests[v.In[0]]
 			continue
 		}

@@ -247,7 +247,10 @@ func (n *node) reshape(x *value, to ...graph.Size) *value {
 	// Leaving an open size free, where that gives the same, keeps the file's attributes short.
 	op := graph.Reshape{To: shape}
 	for i, size := range shape {
-		if same, _ := x.Shape.Reshaped(shape.With(i, free)); !size.Known() && slices.Equal(same, shape) && (to[i] == free || !slices.Contains(op.To, free)) {
+		if size.Known() || to[i] != free && slices.Contains(op.To, free) {
+			continue
+		}
+		if same, _ := x.Shape.Reshaped(shape.With(i, free)); slices.Equal(same, shape) {
 			op.To = shape.With(i, free)
 		}
 	}

@@ -37,11 +37,15 @@ func (s Shape) Ints() []int {
 
 // Len returns the number of elements.
 func (s Shape) Len() Size {
-	n := one
+	known, open := one, one
 	for _, size := range s {
-		n = n.Mul(size)
+		if size.Known() {
+			known = known.Mul(size)
+		} else {
+			open = open.Mul(size)
+		}
 	}
-	return n
+	return open.Mul(known)
 }
 
 func (s Shape) batched() bool {
@@ -134,10 +138,12 @@ func (s Shape) Reshaped(to Shape) (Shape, error) {
 			return nil, fmt.Errorf("shape %v cannot become %v", s, to)
 		}
 	}
-	if free >= 0 && !out.Len().Is(0) {
-		out[free] = s.Len().Div(out.Len())
+	have, want := s.Len(), out.Len()
+	if free >= 0 && !want.Is(0) {
+		out[free] = have.Div(want)
+		want = want.Mul(out[free])
 	}
-	if out.Len().Differs(s.Len()) {
+	if want.Differs(have) {
 		return nil, fmt.Errorf("shape %v cannot become %v", s, to)
 	}
 	return out, nil

@@ -103,123 +103,6 @@ func (s Size) Below(t Size) bool {
 // Differs reports whether s and t are equal in no call.
 func (s Size) Differs(t Size) bool { return s != t && (s.Below(t) || t.Below(s)) }
 
-// operators are those of a term, on real numbers.
-var operators = map[string]func(a, b float64) float64{
-	"+":   func(a, b float64) float64 { return a + b },
-	"*":   func(a, b float64) float64 { return a * b },
-	"/":   func(a, b float64) float64 { return math.Floor(a / b) },
-	"min": math.Min,
-	"max": math.Max,
-}
-
-// combine makes a term, with no simplifying.
-func combine(operator string, a, b Size) Size {
-	x, y := a.parts(), b.parts()
-	t := term{operator: operator, a: a, b: b, batched: x.batched || y.batched, length: min(x.length+y.length, maxLength) + 1}
-	for _, p := range []term{x, y} {
-		if t.operands++; p.operator == operator {
-			t.operands = min(t.operands+p.operands-1, maxOperands+1)
-		}
-	}
-	const prime = 1099511628211
-	t.order = (((x.order+uint64(a.n))*prime^y.order+uint64(b.n))*prime ^ uint64(operator[len(operator)-1])) * prime
-
-	// Every operator is at its extremes where its operands are.
-	const far = 1 << 63
-	f := operators[operator]
-	alo, ahi := a.bounds()
-	blo, bhi := b.bounds()
-	if t.lo, t.hi = -far, far; operator != "/" || blo > 0 {
-		corners := []float64{f(alo, blo), f(alo, bhi), f(ahi, blo), f(ahi, bhi)}
-		t.lo, t.hi = max(slices.Min(corners), -far), min(slices.Max(corners), far)
-	}
-	return Size{term: unique.Make(t)}
-}
-
-// chain returns the operands of a chain of one operator.
-func (s Size) chain(operator string) []Size {
-	if t := s.parts(); s.n == 0 && t.operator == operator && t.operands <= maxOperands {
-		return append(t.a.chain(operator), t.b.chain(operator)...)
-	}
-	return []Size{s}
-}
-
-// link undoes chain, in an order that does not depend on the operands'.
-func link(operator string, operands []Size, none Size) Size {
-	slices.SortFunc(operands, func(a, b Size) int {
-		return cmp.Or(cmp.Compare(a.parts().order, b.parts().order), cmp.Compare(a.n, b.n))
-	})
-	if len(operands) == 0 {
-		return none
-	}
-	s := operands[0]
-	for _, x := range operands[1:] {
-		s = combine(operator, s, x)
-	}
-	return s
-}
-
-// multiples returns s, less its constant, as a sum of multiples of other sizes.
-func (s Size) multiples() map[Size]int64 {
-	if s.Known() {
-		return nil
-	}
-	all := map[Size]int64{}
-	for _, x := range (Size{term: s.term}).chain("+") {
-		if t := x.parts(); t.operator == "*" && t.a.Known() {
-			all[t.b] += t.a.n
-		} else {
-			all[x]++
-		}
-	}
-	return all
-}
-
-// sum undoes multiples, with f applied to the constant and each factor.
-func sum(n int64, multiples map[Size]int64, f func(int64) int64) Size {
-	var addends []Size
-	for x, k := range multiples {
-		if k = f(k); k == 1 {
-			addends = append(addends, x)
-		} else if k != 0 {
-			addends = append(addends, combine("*", Fixed(k), x))
-		}
-	}
-	return Size{f(n), link("+", addends, Size{}).term}
-}
-
-// factors returns s as a constant times other sizes.
-func (s Size) factors() (k int64, rest []Size) {
-	if k = s.n; s.Known() {
-		return k, nil
-	}
-	multiples := s.multiples()
-	for _, m := range multiples {
-		k = gcd(k, m)
-	}
-	if k == 0 {
-		return 0, nil
-	}
-	x := sum(s.n, multiples, func(m int64) int64 { return m / k })
-	if x.parts().a.Known() { // a negative multiple stays whole
-		return k, []Size{x}
-	}
-	return k, x.chain("*")
-}
-
-// product undoes factors.
-func product(k int64, rest []Size) Size {
-	x := link("*", rest, one)
-	return sum(x.n, x.multiples(), func(m int64) int64 { return m * k })
-}
-
-func gcd(a, b int64) int64 {
-	for b != 0 {
-		a, b = b, a%b
-	}
-	return max(a, -a)
-}
-
 // Add returns s + t.
 func (s Size) Add(t Size) Size {
 	switch {
@@ -228,11 +111,7 @@ func (s Size) Add(t Size) Size {
 	case s.Known():
 		return Size{s.n + t.n, t.term}
 	}
-	all := s.multiples()
-	for x, k := range t.multiples() {
-		all[x] += k
-	}
-	return sum(s.n+t.n, all, func(k int64) int64 { return k })
+	return sum(s.n+t.n, t.multiples(s.multiples(nil)), 1, 1)
 }
 
 // Plus returns s + n.
@@ -243,8 +122,13 @@ func (s Size) Sub(t Size) Size { return s.Add(t.Mul(Fixed(-1))) }
 
 // Mul returns s·t.
 func (s Size) Mul(t Size) Size {
-	if s.Known() && t.Known() {
+	switch {
+	case s.Known() && t.Known():
 		return Size{n: s.n * t.n}
+	case s.Known():
+		return t.times(s.n)
+	case t.Known():
+		return s.times(t.n)
 	}
 	j, a := s.factors()
 	k, b := t.factors()
@@ -256,6 +140,8 @@ func (s Size) Div(t Size) Size {
 	switch {
 	case t.Is(0) || s.Is(0):
 		return Size{}
+	case t == one:
+		return s
 	case s.Known() && t.Known():
 		if q := s.n / t.n; s.n%t.n == 0 || s.n < 0 == (t.n < 0) {
 			return Size{n: q}
