@@ -165,8 +165,8 @@ func (n *node) readOperator() ([]*value, error) {
 	if i := slices.Index(n.in, nil); i >= 0 && (i < row.inputs.least || row.inputs.most == many) {
 		return nil, fmt.Errorf("input %d is missing", i+1)
 	}
-	if slices.ContainsFunc(n.in, func(v *value) bool { return v != nil && v.loose }) {
-		return n.readLoose()
+	if slices.ContainsFunc(n.in, func(v *value) bool { return v != nil && v.loose != nil }) {
+		return n.readLoose(row.read)
 	}
 	return n.read(row.read)
 }

@@ -97,5 +97,5 @@ func readConcatFromSequence(n *node) *value {
 	if len(n.sequence()) == 0 {
 		n.fail("its input is empty")
 	}
-	return n.concat(mapped(n.in[0].items, n.firm), n.int("axis"))
+	return n.concat(n.in[0].items, n.int("axis"))
 }

@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"maps"
@@ -11,8 +12,10 @@ import (
 
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/graph/graphtest"
+	"github.com/quern/quern/internal/simd/simdtest"
 	"github.com/quern/quern/internal/strided"
 	"github.com/quern/quern/onnx/internal/wire"
+	"github.com/quern/quern/tensor"
 )
 
 // tryFile loads a file that may be anything. What loads must also run and export.
@@ -177,6 +180,41 @@ func TestDamagedModels(t *testing.T) {
 	}
 	if loaded < rounds/10 {
 		t.Errorf("only %d of %d files loaded", loaded, rounds)
+	}
+}
+
+// Whatever a changed file gives with its sizes open, it must give with them written into it.
+func TestOpenSizesOfDamagedModels(t *testing.T) {
+	rng, cases, rounds, compared := newRand(), openCases(), 3000, 0
+	if testing.Short() {
+		rounds = 100
+	}
+	options, names := Options{Limits: infer.Limits{Weights: 1 << 23, Workspace: 1 << 22, Work: 1 << 25}}, slices.Sorted(maps.Keys(cases))
+	for range rounds {
+		name, recipe := names[rng.IntN(len(names))], mapped(span(0, 2+2*rng.IntN(3)), func(int) byte { return byte(rng.Uint32()) })
+		file := vandalised(cases[name].Encode(), recipe)
+		open, err := options.LoadBytes(file)
+		if err != nil {
+			continue
+		}
+		d := &draft{*must(wire.Decode(file, wire.MaxFields))(t)}
+		shape := mapped(d.Inputs[0].Shape, func(d wire.Dim) int { return cmp.Or(max(toInt(d.Size), 0), 1+rng.IntN(5)) })
+		d.Inputs = newDraft(0, shape...).Inputs
+		fixed, err := options.LoadBytes(d.Encode())
+		if err != nil || strided.Len(shape) > 1<<12 {
+			continue
+		}
+		x := tensor.Uniform(rng, -1, 1, shape...)
+		got, err := open.Run(t.Context(), x)
+		want, err2 := fixed.Run(t.Context(), x)
+		for i := 0; err == nil && err2 == nil && i < len(got); i++ {
+			if compared++; !slices.Equal(got[i].Shape(), want[i].Shape()) || simdtest.Compare(got[i].Data(), want[i].Data(), 1e-3) != nil {
+				t.Fatalf("%s changed by %v, at %v: output %d has shape %v, and %v if fixed, or other values, in\n%s", name, recipe, shape, i, got[i].Shape(), want[i].Shape(), graphtest.Describe(infer.Source(open).Graph))
+			}
+		}
+	}
+	if compared < rounds/10 {
+		t.Errorf("only %d results of %d files were compared", compared, rounds)
 	}
 }
 

@@ -126,6 +126,11 @@ func TestSqueezeAtBatchOne(t *testing.T) {
 	if _, err := m.Run(t.Context(), counting(1, 2, 1, 1)); !wraps(err, nil, "sum: shape [2] is not the [1 2]") {
 		t.Errorf("a sum over the axis that went: %v", err)
 	}
+	m = start().ints("rest", -1).do("q = Squeeze x").do("s = Shape q").do("n = Gather s zero").do("to = Concat n rest one", "axis", 0).do("y = Reshape q to").load(t)
+	agree(t, run(t, m, counting(3, 2, 1, 1)), counting(3, 2, 1))
+	if _, err := m.Run(t.Context(), counting(1, 2, 1, 1)); !wraps(err, nil, "reshape: shape [2] is not the [1 2]") {
+		t.Errorf("the size of the axis that went: %v", err)
+	}
 }
 
 func TestSqueezedClassifierPredictsOneImage(t *testing.T) {

@@ -61,12 +61,12 @@ func (b *builder) output(v *value, p wire.Port) (*graph.Value, error) {
 		b.refused.add(fmt.Sprintf("empty output %q", p.Name))
 	default:
 		y, err := b.step("an output", func(n *node) *value {
-			y := v
+			y := cmp.Or(v.loose, v)
 			if v.typ != wire.Float32 {
-				y = n.checked(v, v.typ, false)
+				y = n.checked(y, v.typ, false)
 			}
-			if y.loose = v.loose; y.loose {
-				y = n.firm(y)
+			if v.loose != nil {
+				y = n.move(graph.Squeeze{}, y)
 			} else if y == v && (v.Name != p.Name || v.constant) {
 				y = n.record(graph.Identity{}, v)
 			}

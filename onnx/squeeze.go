@@ -1,6 +1,7 @@
 package onnx
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/quern/quern/internal/graph"
@@ -37,52 +38,67 @@ func readSqueeze(n *node) *value {
 // squeezed returns x without an open axis, in the calls where its size is 1.
 func (n *node) squeezed(x *value, axis int) *value {
 	if axis > 0 {
-		return n.move(graph.Squeeze{Axis: axis}, x)
+		return n.move(graph.Squeeze{Axis: axis}, n.firm(x))
 	}
 	y := *x
-	y.loose = true
+	y.loose = cmp.Or(x.loose, x)
 	return &y
 }
 
 // firm returns v as the calls see it, even if its first axis goes.
 func (n *node) firm(v *value) *value {
-	if v == nil || !v.loose {
+	if v == nil || v.loose == nil {
 		return v
 	}
-	return n.move(graph.Squeeze{}, v)
+	return n.move(graph.Squeeze{}, v.loose)
 }
 
-// readLoose is read for a node that has a loose input. It also reads the node as it is
-// with that axis gone, to see what difference that makes.
-func (n *node) readLoose() ([]*value, error) {
-	single, gone := *n, graph.Binding{}
-	single.in = slices.Clone(n.in)
+// pin makes v firm for all its readers. It serves one, such as Shape, that leaves no node to fail.
+func (n *node) pin(v *value) {
+	at := slices.Index(n.steps, v.Value)
+	if n.spend(len(n.steps)); v.loose == nil || at < 0 {
+		n.refuse("after a squeeze that depends on an open size")
+	}
+	if _, done := v.Op.(graph.Squeeze); !done {
+		kept := *v.Value
+		v.Op, v.In, n.steps = graph.Squeeze{}, []*graph.Value{&kept}, slices.Insert(n.steps, at, &kept)
+	}
+}
+
+// readLoose is read for a node that has a loose input. It reads the node with that axis kept
+// and with it gone, to see what difference that makes.
+func (n *node) readLoose(f reader) ([]*value, error) {
+	whole, single, gone := *n, *n, graph.Binding{}
+	whole.in, single.in = slices.Clone(n.in), slices.Clone(n.in)
 	for i, v := range n.in {
-		if v != nil && v.loose {
-			gone[v.Shape[0]], single.in[i] = one, &value{Value: graph.NewInput("", v.Shape[1:]), typ: v.typ}
+		if v != nil && v.loose != nil {
+			gone[v.Shape[0]], whole.in[i], single.in[i] = one, v.loose, &value{Value: graph.NewInput("", v.Shape[1:]), typ: v.typ}
 		}
 	}
-	row := operators[n.Op]
-	kept, err := n.read(row.read)
-	if err != nil {
-		return nil, err
-	}
-	y := *kept[0]
-	if y.loose = false; n.Op != "Loop" {
-		dropped, err := single.read(row.read)
+	if n.Op != "Loop" && n.Op != "SequenceInsert" {
+		kept, err := whole.read(f)
 		if err != nil {
-			kept[0] = &y
+			return nil, err
+		}
+		dropped, err := single.read(f)
+		if err != nil {
 			return kept, nil //nolint:nilerr // the file means nothing at size 1, so it is read as for the others
 		}
-		with, shape := gone.Shape(y.Shape), gone.Shape(dropped[0].Shape)
-		y.loose = y.rank() > 0 && gone[y.Shape[0]] == one && !y.Shape[0].Known() && slices.Equal(with[1:], shape)
-		if len(kept) == 1 && !y.constant && !n.countsAxes() && (y.loose || slices.Equal(with, shape)) {
-			return []*value{&y}, nil
+		y, shape := kept[0], gone.Shape(dropped[0].Shape)
+		switch {
+		case y.constant && (n.Op == "Shape" || !slices.Equal(y.Shape, dropped[0].Shape)):
+			n.pin(n.in[0])
+			return kept, nil
+		case len(n.Outputs) > 1 || n.countsAxes():
+		case slices.Equal(gone.Shape(y.Shape), shape):
+			return kept, nil
+		case y.rank() > 0 && gone[y.Shape[0]] == one && slices.Equal(gone.Shape(y.Shape[1:]), shape):
+			return []*value{n.squeezed(y, 0)}, nil
 		}
 	}
 	return n.read(func(n *node) *value {
 		n.in = mapped(n.in, n.firm)
-		return row.read(n)
+		return f(n)
 	})
 }
 

@@ -121,7 +121,7 @@ func (s *standard) testNodes(t *testing.T) {
 			var refusal error
 			outcome := "refused"
 			for _, variable := range []int{math.MaxInt, 1, 0} {
-				switch err := c.run(t, variable); {
+				switch err := c.run(t, variable, false); {
 				case err == nil && variable > 0:
 					outcome = "passed"
 				case err == nil && outcome == "refused":
@@ -131,6 +131,10 @@ func (s *standard) testNodes(t *testing.T) {
 				case err != nil:
 					refusal = err
 				}
+			}
+			// With all the first input's sizes open, it may be refused, but must not be wrong.
+			if outcome == "passed" && c.run(t, math.MaxInt, true) == nil {
+				counts["with open sizes too: passed"]++
 			}
 			if counts[kind+": "+outcome]++; outcome == "refused" {
 				t.Log(refusal)
@@ -146,12 +150,15 @@ func (s *standard) testNodes(t *testing.T) {
 }
 
 // run checks the case with at most the given number of float inputs left as inputs.
-func (c nodeCase) run(t *testing.T, variable int) error {
+func (c nodeCase) run(t *testing.T, variable int, open bool) error {
 	d := &draft{*must(wire.Decode(slices.Clone(c.file), wire.MaxFields))(t)}
 	var inputs []*tensor.Tensor
 	for i, p := range d.Inputs {
 		if in := *c.in[i]; p.Type == wire.Float32 && len(inputs) < variable && len(in.Raw) > 0 {
 			d.Inputs[i].Shaped, d.Inputs[i].Shape = true, mapped(in.Shape, func(size int64) wire.Dim { return wire.Dim{Size: size} })
+			if open && i == 0 {
+				d.Inputs[i].Shape = slices.Repeat([]wire.Dim{{Size: -1}}, len(in.Shape))
+			}
 			inputs = append(inputs, asTensor(t, &in))
 		} else {
 			in.Name = p.Name

@@ -21,7 +21,7 @@ type value struct {
 	floats   []float32
 	ints     graph.Shape
 
-	loose   bool     // its first axis goes in the calls where that has size 1
+	loose   *value   // if not nil, this is that value, less its first axis in the calls where its size is 1
 	narrow  *value   // what this was expanded from, which serves wherever broadcasting would expand it
 	items   []*value // the tensors of a sequence, which has no typ
 	refusal string   // why this cannot be used

@@ -37,6 +37,7 @@ func (cmd *infoCmd) Run(c *console, l limits) error {
 type modelInfo struct {
 	Inputs     []port             `json:"inputs"`
 	Outputs    []port             `json:"outputs"`
+	AnySize    bool               `json:"any_size"`
 	Preprocess *vision.Preprocess `json:"preprocess"`
 	Classes    []string           `json:"classes"`
 	Weights    int                `json:"weights"`
@@ -72,7 +73,7 @@ func (cmd *infoCmd) model(c *console, l limits) error {
 		inner = m.Layers()
 	}
 	if cmd.JSON {
-		c.json(modelInfo{ports(m.Inputs()), ports(m.Outputs()), m.Preprocess(), m.Classes(), m.Size(), file.Size(), ports(inner)})
+		c.json(modelInfo{ports(m.Inputs()), ports(m.Outputs()), m.TakesAnySize(), m.Preprocess(), m.Classes(), m.Size(), file.Size(), ports(inner)})
 		return nil
 	}
 
@@ -85,6 +86,9 @@ func (cmd *infoCmd) model(c *console, l limits) error {
 	}
 	c.result("inputs      %s", describePorts(m.Inputs()))
 	c.result("outputs     %s", describePorts(m.Outputs()))
+	if m.TakesAnySize() {
+		c.result("sizes       open: quern run takes others")
+	}
 	c.result("preprocess  %s", preprocess)
 	c.result("classes     %s", classes)
 	c.result("size        %d weights, %d bytes", m.Size(), file.Size())

@@ -67,9 +67,12 @@ func (f imageFlags) declare(m *infer.Model, path string) (*infer.Model, error) {
 		return m, nil
 	}
 	base, err := imageInput(m, path)
+	base.Height, base.Width = cmp.Or(max(base.Height, 0), f.Size), cmp.Or(max(base.Width, 0), f.Size)
 	switch {
 	case err != nil:
 		return nil, err
+	case base.Height == 0 || base.Width == 0:
+		return nil, fmt.Errorf("%s takes images of any size: choose one with --size", path)
 	case f.Size != 0 && (base.Height != f.Size || base.Width != f.Size):
 		return nil, fmt.Errorf("--size is %d, but %s takes %d×%d images", f.Size, path, base.Width, base.Height)
 	case !f.given():

@@ -83,7 +83,7 @@ func TestEqualSizesAreSeenToBe(t *testing.T) {
 		"bound":       {Batch.Max(one).Min(Fixed(MaxLen)), Batch},
 		"not -1":      {Batch.Equal(Fixed(-1)), {}},
 		"maximum":     {height.Max(width).Max(height), width.Max(height)},
-		"whole slice": {Limit(Fixed(math.MaxInt64), height).Sub(Limit(Size{}, height)), height},
+		"whole slice": {Limit(Fixed(math.MaxInt), height).Sub(Limit(Size{}, height)), height},
 	} {
 		if c[0] != c[1] {
 			t.Errorf("%s: %v is not %v", name, c[0], c[1])

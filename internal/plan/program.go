@@ -77,7 +77,7 @@ func Compile(g *graph.Graph) *Program {
 
 func squeezesBatch(v *graph.Value) bool {
 	op, ok := v.Op.(graph.Squeeze)
-	return ok && (op.Axis == 0 || op.Axis == -len(v.In[0].Shape))
+	return ok && (op.Axis == 0 || op.Axis == -len(v.In[0].Shape)) && !v.In[0].Shape[0].Known()
 }
 
 // Separable reports whether the samples of a batch are known not to affect each other.

@@ -76,7 +76,10 @@ type rule func(rw *rewriter, v *graph.Value) bool
 func rules(list ...rule) func(*rewriter) {
 	return func(rw *rewriter) {
 		for _, v := range rw.Nodes {
-			for i := 0; i < len(list) && !list[i](rw, v); i++ {
+			for _, rule := range list {
+				if rule(rw, v) {
+					break
+				}
 			}
 		}
 	}

@@ -12,7 +12,11 @@ import (
 )
 
 // These stand for open sizes in the shape of a Builder's input.
-const Batch, Height, Width = -1, -2, -3
+const (
+	Batch = -1 - iota
+	Height
+	Width
+)
 
 var open = graph.Shape{graph.Batch, graph.Open("height"), graph.Open("width")}
 

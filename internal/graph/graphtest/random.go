@@ -215,7 +215,7 @@ func (b *recipeBuilder) node(name string, spoilt bool) {
 		}
 		outputs := b.Outputs[:len(b.Outputs)-min(b.IntN(6), 1)]
 		y := b.Builder.Op(op, in...)
-		b.made, b.Outputs = append(b.made, y), append(outputs, y)
+		b.made, b.Outputs = append(b.made, y), slices.Concat(outputs, []string{y})
 		return
 	}
 }
