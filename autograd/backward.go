@@ -3,9 +3,9 @@ package autograd
 import (
 	"fmt"
 
-	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/metal/strided"
 	"github.com/quern/quern/internal/simd"
-	"github.com/quern/quern/internal/strided"
 )
 
 // Backward adds the gradient of loss, which has one element, to the Grad of every

@@ -3,7 +3,7 @@ package autograd
 import (
 	"fmt"
 
-	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/arrays/graph"
 )
 
 // Dropout zeroes each element with probability p, and scales the rest so as to

@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/kernel"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/metal/kernel"
 )
 
 // A Clamp is the activation HardTanh(Min, Max). The zero Clamp does nothing.

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 	"github.com/quern/quern/internal/simd/simdtest"
 	"github.com/quern/quern/tensor"

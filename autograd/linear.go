@@ -3,7 +3,7 @@ package autograd
 import (
 	"cmp"
 
-	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/arrays/graph"
 )
 
 // Linear returns x·weightᵀ + bias, for x (..., in), weight (out, in) and bias

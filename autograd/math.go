@@ -1,8 +1,8 @@
 package autograd
 
 import (
-	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/metal/strided"
 )
 
 // Add returns v + w.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/kernel"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/metal/kernel"
 	"github.com/quern/quern/internal/simd"
 	"github.com/quern/quern/tensor"
 )

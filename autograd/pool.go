@@ -3,7 +3,7 @@ package autograd
 import (
 	"slices"
 
-	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/metal/parallel"
 )
 
 // A pool recycles a tape's memory, within a step and from one step to the next. It

@@ -1,6 +1,6 @@
 package autograd
 
-import "github.com/quern/quern/internal/graph"
+import "github.com/quern/quern/internal/arrays/graph"
 
 // A Pool describes the windows of MaxPool2d and AvgPool2d.
 type Pool struct {

@@ -4,8 +4,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/metal/strided"
 )
 
 // Reshape returns v's elements, in row-major order, under another shape. One

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 
-	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 	"github.com/quern/quern/tensor"
 )

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
-	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/arrays/graph"
 	"github.com/quern/quern/tensor"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/arrays/graph"
 	"github.com/quern/quern/tensor"
 )
 

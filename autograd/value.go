@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/metal/strided"
 	"github.com/quern/quern/tensor"
 )
 

@@ -7,8 +7,8 @@ import (
 	gonumimpl "gonum.org/v1/gonum/blas/gonum"
 
 	"github.com/quern/quern/blas"
-	"github.com/quern/quern/internal/kernel"
-	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/metal/kernel"
+	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 	"github.com/quern/quern/internal/simd/simdtest"
 )

@@ -6,8 +6,8 @@ import (
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/gonum"
 
-	"github.com/quern/quern/internal/kernel"
-	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/metal/kernel"
+	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
 

@@ -6,8 +6,8 @@ import (
 	"math/rand/v2"
 	"slices"
 
+	"github.com/quern/quern/internal/metal/strided"
 	"github.com/quern/quern/internal/simd"
-	"github.com/quern/quern/internal/strided"
 )
 
 // Augment lists random changes to images, made in the order of the fields. They

@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/quern/quern/internal/meta"
-	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/internal/metal/strided"
+	"github.com/quern/quern/internal/work/meta"
 	"github.com/quern/quern/vision"
 )
 

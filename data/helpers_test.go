@@ -19,7 +19,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/internal/metal/strided"
 )
 
 func must(t testing.TB, err error) {

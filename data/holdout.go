@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/quern/quern/internal/meta"
+	"github.com/quern/quern/internal/work/meta"
 )
 
 // Seen says which images a model was trained on, and which were held out to test it, by

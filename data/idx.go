@@ -11,7 +11,7 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/quern/quern/internal/limit"
+	"github.com/quern/quern/internal/files/limit"
 )
 
 // idxName splits a name such as train-images-idx3-ubyte.gz into set and kind.

@@ -6,7 +6,7 @@ import (
 	"image"
 	"io"
 
-	"github.com/quern/quern/internal/limit"
+	"github.com/quern/quern/internal/files/limit"
 	"github.com/quern/quern/vision"
 )
 

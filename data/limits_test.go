@@ -15,8 +15,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/quern/quern/internal/captest"
-	"github.com/quern/quern/internal/matfile/mattest"
+	"github.com/quern/quern/internal/files/matfile/mattest"
+	"github.com/quern/quern/internal/testing/captest"
 )
 
 // padding lets a compressed file claim a thousand times its size.

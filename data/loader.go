@@ -7,8 +7,8 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/quern/quern/internal/meta"
-	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/internal/metal/strided"
+	"github.com/quern/quern/internal/work/meta"
 	"github.com/quern/quern/tensor"
 )
 

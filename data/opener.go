@@ -8,7 +8,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/quern/quern/internal/limit"
+	"github.com/quern/quern/internal/files/limit"
 )
 
 // An opener holds the state of one call that opens data.

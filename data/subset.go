@@ -7,7 +7,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/quern/quern/internal/meta"
+	"github.com/quern/quern/internal/work/meta"
 	"github.com/quern/quern/tensor"
 )
 

@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quern/quern/internal/element"
-	"github.com/quern/quern/internal/matfile"
+	"github.com/quern/quern/internal/files/element"
+	"github.com/quern/quern/internal/files/matfile"
 )
 
 // isSVHN goes by the official names, since other MAT files often lie beside images.

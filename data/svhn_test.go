@@ -10,7 +10,7 @@ import (
 	"testing"
 	"testing/fstest"
 
-	"github.com/quern/quern/internal/matfile/mattest"
+	"github.com/quern/quern/internal/files/matfile/mattest"
 	"github.com/quern/quern/tensor/tensorio"
 	"github.com/quern/quern/vision"
 )

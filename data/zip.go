@@ -13,7 +13,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/quern/quern/internal/limit"
+	"github.com/quern/quern/internal/files/limit"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/quern/quern/internal/matfile/mattest"
+	"github.com/quern/quern/internal/files/matfile/mattest"
 )
 
 // rawZip stores each entry's contents as they are, whatever its header claims.

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/quern/quern/data"
-	"github.com/quern/quern/internal/matfile/mattest"
+	"github.com/quern/quern/internal/files/matfile/mattest"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/tensor/tensorio"
 )

@@ -2,7 +2,7 @@ package domain
 
 import (
 	"github.com/quern/quern/autograd"
-	"github.com/quern/quern/internal/nearest"
+	"github.com/quern/quern/internal/gradients/nearest"
 	"github.com/quern/quern/tensor"
 )
 

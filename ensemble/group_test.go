@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/quern/quern/internal/grouptest"
+	"github.com/quern/quern/internal/testing/grouptest"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/train"
 )

@@ -10,8 +10,8 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/ensemble"
-	"github.com/quern/quern/internal/program"
-	pt "github.com/quern/quern/internal/program/programtest"
+	"github.com/quern/quern/internal/edges/program"
+	pt "github.com/quern/quern/internal/edges/program/programtest"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/optim"
 	"github.com/quern/quern/train"

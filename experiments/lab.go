@@ -13,8 +13,8 @@ import (
 	"strings"
 
 	"github.com/quern/quern/data"
-	"github.com/quern/quern/internal/atomicfile"
-	"github.com/quern/quern/internal/program"
+	"github.com/quern/quern/internal/edges/program"
+	"github.com/quern/quern/internal/files/atomicfile"
 )
 
 // A row is one way to train and measure.

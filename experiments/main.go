@@ -14,7 +14,7 @@ import (
 	"os"
 	"slices"
 
-	"github.com/quern/quern/internal/program"
+	"github.com/quern/quern/internal/edges/program"
 )
 
 // An experiment makes a table.

@@ -6,7 +6,7 @@ import (
 	"math/rand/v2"
 
 	"github.com/quern/quern/data"
-	"github.com/quern/quern/internal/program"
+	"github.com/quern/quern/internal/edges/program"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/pretrain"

@@ -10,7 +10,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/quern/quern/internal/program"
+	"github.com/quern/quern/internal/edges/program"
 )
 
 // A figure is one number that a trial measured.

@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/quern/quern/data"
-	"github.com/quern/quern/internal/program"
+	"github.com/quern/quern/internal/edges/program"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/optim"

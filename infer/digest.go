@@ -9,8 +9,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/quern/quern/internal/frozen"
-	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/work/frozen"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/vision"
 )

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/quern/quern/internal/frozen"
-	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/work/frozen"
 )
 
 // Layers lists the values that the model computes from its inputs, in order.

@@ -7,8 +7,8 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/quern/quern/internal/atomicfile"
-	"github.com/quern/quern/internal/frozen"
+	"github.com/quern/quern/internal/files/atomicfile"
+	"github.com/quern/quern/internal/work/frozen"
 )
 
 // Load reads the .quern file at path, within the default [Limits].

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/quern/quern/autograd"
-	"github.com/quern/quern/internal/frozen"
-	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/meta"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/work/frozen"
+	"github.com/quern/quern/internal/work/meta"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
 )

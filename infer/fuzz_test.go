@@ -12,10 +12,10 @@ import (
 	"testing"
 
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/frozen"
-	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/graph/graphtest"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/arrays/graph/graphtest"
 	"github.com/quern/quern/internal/simd/simdtest"
+	"github.com/quern/quern/internal/work/frozen"
 )
 
 // spliced replaces some bytes of a file, and then mends its header's length and its checksum.

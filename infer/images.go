@@ -9,9 +9,9 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/quern/quern/internal/frozen"
-	"github.com/quern/quern/internal/parallel"
-	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/metal/strided"
+	"github.com/quern/quern/internal/work/frozen"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/vision"
 )

@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"errors"
 
-	"github.com/quern/quern/internal/limit"
-	"github.com/quern/quern/internal/plan"
-	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/internal/files/limit"
+	"github.com/quern/quern/internal/metal/strided"
+	"github.com/quern/quern/internal/work/plan"
 	"github.com/quern/quern/vision"
 )
 

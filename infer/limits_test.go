@@ -13,11 +13,11 @@ import (
 	"testing"
 
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/captest"
-	"github.com/quern/quern/internal/frozen"
-	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/graph/graphtest"
-	"github.com/quern/quern/internal/meta"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/arrays/graph/graphtest"
+	"github.com/quern/quern/internal/testing/captest"
+	"github.com/quern/quern/internal/work/frozen"
+	"github.com/quern/quern/internal/work/meta"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/vision"
 )

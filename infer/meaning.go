@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/meta"
-	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/metal/strided"
+	"github.com/quern/quern/internal/work/meta"
 )
 
 // A Meaning says what a model's first output is.

@@ -7,11 +7,11 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/quern/quern/internal/frozen"
-	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/meta"
-	"github.com/quern/quern/internal/plan"
+	"github.com/quern/quern/internal/arrays/graph"
 	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/internal/work/frozen"
+	"github.com/quern/quern/internal/work/meta"
+	"github.com/quern/quern/internal/work/plan"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/vision"
 )

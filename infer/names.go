@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/arrays/graph"
 	"github.com/quern/quern/tensor"
 )
 

@@ -3,8 +3,8 @@ package infer
 import (
 	"context"
 
-	"github.com/quern/quern/internal/frozen"
-	"github.com/quern/quern/internal/plan"
+	"github.com/quern/quern/internal/work/frozen"
+	"github.com/quern/quern/internal/work/plan"
 	"github.com/quern/quern/tensor"
 )
 

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/arrays/graph"
 	"github.com/quern/quern/internal/simd/simdtest"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/quern/quern/autograd"
-	"github.com/quern/quern/internal/state"
+	"github.com/quern/quern/internal/arrays/state"
 	"github.com/quern/quern/tensor"
 )
 

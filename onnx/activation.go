@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/arrays/graph"
 )
 
 func readClip(n *node) *value {

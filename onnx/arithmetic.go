@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/arrays/graph"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 

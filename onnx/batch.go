@@ -3,7 +3,7 @@ package onnx
 import (
 	"slices"
 
-	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/arrays/graph"
 )
 
 // freeBatch returns g, whose batch is fixed, as a graph that takes any number of samples,

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/limit"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/files/limit"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 

@@ -5,8 +5,8 @@ import (
 	"math"
 	"slices"
 
-	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/metal/strided"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 

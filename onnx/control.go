@@ -3,7 +3,7 @@ package onnx
 import (
 	"slices"
 
-	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/arrays/graph"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/arrays/graph"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 

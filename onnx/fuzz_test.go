@@ -11,9 +11,9 @@ import (
 	"testing"
 
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/graph/graphtest"
+	"github.com/quern/quern/internal/arrays/graph/graphtest"
+	"github.com/quern/quern/internal/metal/strided"
 	"github.com/quern/quern/internal/simd/simdtest"
-	"github.com/quern/quern/internal/strided"
 	"github.com/quern/quern/onnx/internal/wire"
 	"github.com/quern/quern/tensor"
 )

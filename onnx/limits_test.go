@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/captest"
-	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/graph/graphtest"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/arrays/graph/graphtest"
+	"github.com/quern/quern/internal/testing/captest"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 

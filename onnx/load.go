@@ -14,9 +14,9 @@ import (
 	"slices"
 
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/frozen"
-	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/limit"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/files/limit"
+	"github.com/quern/quern/internal/work/frozen"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 

@@ -14,7 +14,7 @@ import (
 	"testing/fstest"
 
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/manualtest"
+	"github.com/quern/quern/internal/testing/manualtest"
 	"github.com/quern/quern/onnx/internal/wire"
 	"github.com/quern/quern/tensor"
 )

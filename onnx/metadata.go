@@ -1,6 +1,6 @@
 package onnx
 
-import "github.com/quern/quern/internal/frozen"
+import "github.com/quern/quern/internal/work/frozen"
 
 // A property is an entry of a file's metadata, and a pointer to what it holds as JSON.
 type property struct {

@@ -3,8 +3,8 @@ package onnx
 import (
 	"slices"
 
-	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/metal/strided"
 )
 
 // asImage applies an operation on images to a first input that has any number of axes after its channels.

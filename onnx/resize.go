@@ -3,7 +3,7 @@ package onnx
 import (
 	"math"
 
-	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/arrays/graph"
 )
 
 // readResize resizes one axis at a time.

@@ -4,7 +4,7 @@ import (
 	"math"
 	"reflect"
 
-	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/arrays/graph"
 )
 
 // An operator is a row of the table: all that Quern knows of one ONNX operator.

@@ -13,9 +13,9 @@ import (
 	"strings"
 
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/atomicfile"
-	"github.com/quern/quern/internal/frozen"
-	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/files/atomicfile"
+	"github.com/quern/quern/internal/work/frozen"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 

@@ -14,7 +14,7 @@ import (
 	"testing"
 
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/graph/graphtest"
+	"github.com/quern/quern/internal/arrays/graph/graphtest"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/tensor"

@@ -11,7 +11,7 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/quern/quern/internal/graph"
+	"github.com/quern/quern/internal/arrays/graph"
 	"github.com/quern/quern/onnx/internal/wire"
 	"github.com/quern/quern/tensor"
 )

@@ -11,12 +11,12 @@ import (
 	"path"
 	"strconv"
 
-	"github.com/quern/quern/internal/element"
-	"github.com/quern/quern/internal/frozen"
-	"github.com/quern/quern/internal/graph"
-	"github.com/quern/quern/internal/limit"
-	"github.com/quern/quern/internal/parallel"
-	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/files/element"
+	"github.com/quern/quern/internal/files/limit"
+	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/metal/strided"
+	"github.com/quern/quern/internal/work/frozen"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 

@@ -5,7 +5,7 @@ import (
 	"math"
 
 	"github.com/quern/quern/autograd"
-	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/quern/quern/autograd"
-	"github.com/quern/quern/internal/parallel"
-	"github.com/quern/quern/internal/state"
+	"github.com/quern/quern/internal/arrays/state"
+	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/tensor"
 )
 

@@ -2,7 +2,7 @@ package optim
 
 import (
 	"github.com/quern/quern/autograd"
-	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/metal/parallel"
 )
 
 const (

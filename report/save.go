@@ -15,7 +15,7 @@ import (
 	"gonum.org/v1/plot/vg/vgimg"
 	"gonum.org/v1/plot/vg/vgsvg"
 
-	"github.com/quern/quern/internal/atomicfile"
+	"github.com/quern/quern/internal/files/atomicfile"
 )
 
 const dpi = 144

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
 

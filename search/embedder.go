@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/internal/metal/strided"
 )
 
 // describe returns the width of an embedder's vectors, and its digest.

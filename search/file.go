@@ -13,7 +13,7 @@ import (
 	"slices"
 
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/atomicfile"
+	"github.com/quern/quern/internal/files/atomicfile"
 )
 
 // docs/format.md specifies the file: the magic, the version, a header, the

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
 

@@ -3,7 +3,7 @@ package search
 import (
 	"slices"
 
-	"github.com/quern/quern/internal/nearest"
+	"github.com/quern/quern/internal/gradients/nearest"
 	"github.com/quern/quern/internal/simd"
 	"github.com/quern/quern/tensor"
 )

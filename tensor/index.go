@@ -3,8 +3,8 @@ package tensor
 import (
 	"fmt"
 
-	"github.com/quern/quern/internal/parallel"
-	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/metal/strided"
 )
 
 // Concat joins tensors along an axis. Their other axes must agree.

@@ -3,9 +3,9 @@ package tensor
 import (
 	"fmt"
 
-	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/metal/strided"
 	"github.com/quern/quern/internal/simd"
-	"github.com/quern/quern/internal/strided"
 )
 
 // Add returns t + u.

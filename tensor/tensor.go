@@ -7,9 +7,9 @@ import (
 	"reflect"
 	"slices"
 
-	"github.com/quern/quern/internal/parallel"
+	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/metal/strided"
 	"github.com/quern/quern/internal/simd"
-	"github.com/quern/quern/internal/strided"
 )
 
 // maxLen is the most elements whose size in bytes fits an int.

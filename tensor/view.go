@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/internal/metal/strided"
 )
 
 // Reshape returns t's elements, in row-major order, under another shape. One

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/quern/quern/internal/atomicfile"
-	"github.com/quern/quern/internal/state"
+	"github.com/quern/quern/internal/arrays/state"
+	"github.com/quern/quern/internal/files/atomicfile"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/train/checkpoint"
 )

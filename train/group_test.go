@@ -14,7 +14,7 @@ import (
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
-	"github.com/quern/quern/internal/grouptest"
+	"github.com/quern/quern/internal/testing/grouptest"
 )
 
 func atStep(step int, do func() error) func(Progress) error {

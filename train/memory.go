@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/quern/quern/autograd"
-	"github.com/quern/quern/internal/strided"
-	"github.com/quern/quern/internal/sysmem"
+	"github.com/quern/quern/internal/metal/strided"
+	"github.com/quern/quern/internal/work/sysmem"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/meta"
+	"github.com/quern/quern/internal/work/meta"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
 )

@@ -13,7 +13,7 @@ import (
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/grouptest"
+	"github.com/quern/quern/internal/testing/grouptest"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/optim"
 	"github.com/quern/quern/tensor"

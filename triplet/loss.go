@@ -7,7 +7,7 @@ import (
 	"slices"
 
 	"github.com/quern/quern/autograd"
-	"github.com/quern/quern/internal/nearest"
+	"github.com/quern/quern/internal/gradients/nearest"
 	"github.com/quern/quern/tensor"
 )
 

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/quern/quern/data"
-	"github.com/quern/quern/internal/nearest"
+	"github.com/quern/quern/internal/gradients/nearest"
 )
 
 // Retrieval says how well each sample finds those of its class among all the others.

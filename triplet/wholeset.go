@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/quern/quern/data"
-	"github.com/quern/quern/internal/nearest"
+	"github.com/quern/quern/internal/gradients/nearest"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/train"

@@ -5,7 +5,7 @@ import (
 	"image"
 	"image/color"
 
-	"github.com/quern/quern/internal/limit"
+	"github.com/quern/quern/internal/files/limit"
 )
 
 // A cost bounds what decoding a file takes. Pixels alone do not tell: a progressive

@@ -12,7 +12,7 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/quern/quern/internal/captest"
+	"github.com/quern/quern/internal/testing/captest"
 )
 
 // capped takes a file to a network's input under 2 GiB and 5 s.

@@ -15,7 +15,7 @@ import (
 	"golang.org/x/image/tiff"
 	"golang.org/x/image/webp"
 
-	"github.com/quern/quern/internal/limit"
+	"github.com/quern/quern/internal/files/limit"
 )
 
 // maxSide is JPEG's limit on width and height, applied to every format.

@@ -7,7 +7,7 @@ import (
 	"image"
 	"sync"
 
-	"github.com/quern/quern/internal/limit"
+	"github.com/quern/quern/internal/files/limit"
 )
 
 // A Decoder decodes files for any number of goroutines within one budget of memory.

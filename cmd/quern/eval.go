@@ -12,7 +12,7 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/atomicfile"
+	"github.com/quern/quern/internal/files/atomicfile"
 	"github.com/quern/quern/report"
 	"github.com/quern/quern/train"
 )

@@ -11,7 +11,7 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/limit"
+	"github.com/quern/quern/internal/files/limit"
 	"github.com/quern/quern/tensor/tensorio"
 )
 

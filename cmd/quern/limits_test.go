@@ -12,7 +12,7 @@ import (
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/captest"
+	"github.com/quern/quern/internal/testing/captest"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/tensor/tensorio"

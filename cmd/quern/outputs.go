@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/atomicfile"
+	"github.com/quern/quern/internal/files/atomicfile"
 	"github.com/quern/quern/tensor/tensorio"
 )
 

@@ -17,7 +17,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quern/quern/internal/atomicfile"
+	"github.com/quern/quern/internal/files/atomicfile"
 )
 
 // Names lists the data sets that [Fetch] knows.

@@ -10,7 +10,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/quern/quern/internal/atomicfile"
+	"github.com/quern/quern/internal/files/atomicfile"
 )
 
 const attempts = 4

@@ -15,7 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/quern/quern/internal/atomicfile"
+	"github.com/quern/quern/internal/files/atomicfile"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/examples/internal/plots"
-	"github.com/quern/quern/internal/program"
+	"github.com/quern/quern/internal/edges/program"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/pretrain"

@@ -6,8 +6,8 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/program"
-	pt "github.com/quern/quern/internal/program/programtest"
+	"github.com/quern/quern/internal/edges/program"
+	pt "github.com/quern/quern/internal/edges/program/programtest"
 	"github.com/quern/quern/train"
 )
 

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/quern/quern/data"
-	"github.com/quern/quern/internal/program"
+	"github.com/quern/quern/internal/edges/program"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/mpi"
 	"github.com/quern/quern/optim"

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/quern/quern/internal/grouptest"
+	"github.com/quern/quern/internal/testing/grouptest"
 )
 
 func TestTwoRanksTrainAndOneResumes(t *testing.T) {

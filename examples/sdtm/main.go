@@ -10,8 +10,8 @@ import (
 
 	"github.com/quern/quern/domain"
 	"github.com/quern/quern/examples/internal/plots"
-	"github.com/quern/quern/internal/program"
-	"github.com/quern/quern/internal/program/domains"
+	"github.com/quern/quern/internal/edges/program"
+	"github.com/quern/quern/internal/edges/program/domains"
 )
 
 var (

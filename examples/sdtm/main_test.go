@@ -9,8 +9,8 @@ import (
 
 	"github.com/quern/quern/domain"
 	"github.com/quern/quern/infer"
-	"github.com/quern/quern/internal/program"
-	pt "github.com/quern/quern/internal/program/programtest"
+	"github.com/quern/quern/internal/edges/program"
+	pt "github.com/quern/quern/internal/edges/program/programtest"
 )
 
 func TestBuiltInSample(t *testing.T) {

@@ -5,7 +5,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/quern/quern/internal/atomicfile"
+	"github.com/quern/quern/internal/files/atomicfile"
 	"github.com/quern/quern/tensor"
 )
 

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"io"
 
-	"github.com/quern/quern/internal/limit"
+	"github.com/quern/quern/internal/files/limit"
 )
 
 // ErrTooLarge is wrapped by the error for a file that is over a limit.

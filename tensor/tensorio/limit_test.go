@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/quern/quern/internal/captest"
-	"github.com/quern/quern/internal/matfile/mattest"
+	"github.com/quern/quern/internal/files/matfile/mattest"
+	"github.com/quern/quern/internal/testing/captest"
 	"github.com/quern/quern/tensor"
 )
 

@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"io"
 
-	"github.com/quern/quern/internal/limit"
-	"github.com/quern/quern/internal/matfile"
+	"github.com/quern/quern/internal/files/limit"
+	"github.com/quern/quern/internal/files/matfile"
 	"github.com/quern/quern/tensor"
 )
 

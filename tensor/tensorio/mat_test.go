@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/quern/quern/internal/element"
-	"github.com/quern/quern/internal/matfile/mattest"
+	"github.com/quern/quern/internal/files/element"
+	"github.com/quern/quern/internal/files/matfile/mattest"
 	"github.com/quern/quern/tensor"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/quern/quern/internal/element"
+	"github.com/quern/quern/internal/files/element"
 	"github.com/quern/quern/tensor"
 )
 

@@ -11,9 +11,9 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/quern/quern/internal/element"
-	"github.com/quern/quern/internal/parallel"
-	"github.com/quern/quern/internal/strided"
+	"github.com/quern/quern/internal/files/element"
+	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/metal/strided"
 	"github.com/quern/quern/tensor"
 )
 

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/quern/quern/internal/element"
-	"github.com/quern/quern/internal/limit"
+	"github.com/quern/quern/internal/files/element"
+	"github.com/quern/quern/internal/files/limit"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/quern/quern/internal/element"
+	"github.com/quern/quern/internal/files/element"
 	"github.com/quern/quern/tensor"
 )
 

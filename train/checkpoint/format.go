@@ -8,8 +8,8 @@ import (
 	"math"
 	"os"
 
-	"github.com/quern/quern/internal/atomicfile"
-	"github.com/quern/quern/internal/container"
+	"github.com/quern/quern/internal/files/atomicfile"
+	"github.com/quern/quern/internal/files/container"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/tensor/tensorio"
 )

@@ -6,8 +6,8 @@ import (
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/domain"
-	"github.com/quern/quern/internal/program"
-	"github.com/quern/quern/internal/program/domains"
+	"github.com/quern/quern/internal/edges/program"
+	"github.com/quern/quern/internal/edges/program/domains"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/report"
 	"github.com/quern/quern/tensor"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/ensemble"
-	"github.com/quern/quern/internal/program"
+	"github.com/quern/quern/internal/edges/program"
 	"github.com/quern/quern/pretrain"
 	"github.com/quern/quern/report"
 	"github.com/quern/quern/tensor"

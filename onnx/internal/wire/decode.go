@@ -9,7 +9,7 @@ import (
 
 	"google.golang.org/protobuf/encoding/protowire"
 
-	"github.com/quern/quern/internal/element"
+	"github.com/quern/quern/internal/files/element"
 )
 
 // MaxFields is the usual bound on the fields, and the elements of integer lists, in one file. Two

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/quern/quern/internal/element"
+	"github.com/quern/quern/internal/files/element"
 )
 
 func TestRoundTrip(t *testing.T) {

@@ -1,0 +1,112 @@
+package graph
+
+import (
+	"fmt"
+
+	"github.com/quern/quern/internal/metal/kernel"
+	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/simd"
+)
+
+func init() {
+	register(5, 5, "x (N, C) or (N, C, H, W), weight, bias, mean, variance", "(x − mean) / √(variance + eps) · weight + bias", BatchNorm{})
+}
+
+// BatchNorm is batch normalisation by stored statistics. It takes x, which is
+// (N, C) or (N, C, H, W), and then a weight, bias, mean and variance, each (C).
+type BatchNorm struct {
+	channelsLast
+	perSample
+	Eps float32 `json:"eps"`
+}
+
+// Name implements Op.
+func (BatchNorm) Name() string { return "batch_norm" }
+
+// Shape implements Op.
+func (op BatchNorm) Shape(in []Shape) (Shape, error) {
+	x := in[0]
+	if err := checkChannels(x); err != nil {
+		return nil, err
+	}
+	for _, t := range in[1:] {
+		if t.Differs(x[1:2]) {
+			return nil, fmt.Errorf("input %v does not fit per-channel values of shape %v", x, t)
+		}
+	}
+	return x, checkEps(op.Eps)
+}
+
+// Forward implements Op.
+func (op BatchNorm) Forward(r *parallel.Runner, in []Operand, out Operand) {
+	Normalize{BatchNorm: op}.Forward(r, in, out)
+}
+
+// Backward implements Differentiable. The mean and variance are constants.
+func (op BatchNorm) Backward(g *Grad) { Normalize{BatchNorm: op}.Backward(g) }
+
+// Normalize is BatchNorm and an Epilogue in one pass. Its result may overwrite
+// x, and so may x's gradient.
+type Normalize struct {
+	BatchNorm
+	Epilogue
+	// Batch says that the mean and variance are x's own, so that x's gradient
+	// flows through them too.
+	Batch bool
+}
+
+// Shape implements Op.
+func (op Normalize) Shape(in []Shape) (Shape, error) { return op.shape(op.BatchNorm.Shape, in) }
+
+// Layouts implements Op.
+func (op Normalize) Layouts(_ []Type, want []Layout) Layout { return op.layouts(want) }
+
+// norm describes op to the kernels, using invStd for memory.
+func (op Normalize) norm(in []Operand, invStd, tmp []float32) kernel.Norm {
+	simd.Affine(tmp, in[4].Data, 1, op.Eps)
+	invertRoots(invStd, tmp, tmp)
+	return kernel.Norm{Mean: in[3].Data, InvStd: invStd, Gamma: in[1].Data, Beta: in[2].Data, Clamp: op.Clamp}
+}
+
+// Forward implements Op.
+func (op Normalize) Forward(r *parallel.Runner, in []Operand, out Operand) {
+	defer r.Release(r.Mark())
+	c := in[0].Shape[1]
+	kernel.Normalize(r, op.norm(in, r.Floats(c), r.Floats(c)), in[0].Data, op.addend(in), out.Data)
+}
+
+// Backward implements Differentiable.
+func (op Normalize) Backward(g *Grad) {
+	defer g.R.Release(g.R.Mark())
+	c := g.In[0].Shape[1]
+	var dx []float32
+	if g.Needs(0) {
+		dx = g.Write(0).Data
+	}
+	kernel.NormalizeGrad(g.R, op.norm(g.In, g.R.Floats(c), g.R.Floats(c)), op.Batch,
+		g.In[0].Data, g.Out.Data, g.DOut.Data, dx, g.writeOrTemp(1, c), g.writeOrTemp(2, c))
+	if op.Add {
+		g.Hand(len(g.In) - 1)
+	}
+}
+
+// invertRoots sets dst = 1/√x. tmp may be x.
+func invertRoots(dst, x, tmp []float32) {
+	simd.Sqrt(tmp, x)
+	simd.Fill(dst, 1)
+	simd.Div(dst, dst, tmp)
+}
+
+func checkChannels(x Shape) error {
+	if len(x) == 2 || len(x) == 4 {
+		return nil
+	}
+	return fmt.Errorf("input %v is neither (batch, channels) nor (batch, channels, height, width)", x)
+}
+
+func checkEps(eps float32) error {
+	if eps >= 0 && eps < inf {
+		return nil
+	}
+	return fmt.Errorf("eps %g is out of range", eps)
+}

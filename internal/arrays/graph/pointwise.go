@@ -1,0 +1,78 @@
+package graph
+
+import (
+	"slices"
+
+	"github.com/quern/quern/internal/metal/parallel"
+)
+
+const (
+	chunkLen = 1024  // elements that a chain of vector kernels keeps in the L1 cache
+	taskLen  = 32768 // elements worth handing to another thread
+)
+
+// A chunk is part of an element-wise computation, with its constants a and b and
+// two temporaries. All its slices have one length.
+type chunk struct {
+	x, y, g []float32
+	t, u    []float32
+	a, b    float32
+}
+
+// A function is an element-wise function of one value.
+type function struct {
+	apply  func(c chunk) // sets y from x, which may be the same memory
+	derive func(c chunk) // multiplies g by dy/dx
+}
+
+func (f function) forward(r *parallel.Runner, x, y Operand, a, b float32) {
+	mapping{f.apply, chunk{x: x.Data, y: y.Data, a: a, b: b}}.run(r)
+}
+
+func (f function) backward(g *Grad, a, b float32) {
+	mapping{f.derive, chunk{x: g.In[0].Data, y: g.Out.Data, g: g.DOut.Data, a: a, b: b}}.run(g.R)
+	g.Hand(0)
+}
+
+// activate is forward in place, on one thread. An operation that has an Activate method
+// is a kernel.Activation, which the planner hands to the convolution before it.
+func (f function) activate(y []float32, s *parallel.Scratch, a, b float32) {
+	defer s.Release(s.Mark())
+	t, u := s.Floats(chunkLen), s.Floats(chunkLen)
+	for part := range slices.Chunk(y, chunkLen) {
+		f.apply(chunk{x: part, y: part, t: t[:len(part)], u: u[:len(part)], a: a, b: b})
+	}
+}
+
+// A mapping calls f on each chunk of all.
+type mapping struct {
+	f   func(chunk)
+	all chunk
+}
+
+func (j mapping) run(r *parallel.Runner) { parallel.For(r, ceilDiv(len(j.all.x), taskLen), j) }
+
+func (j *mapping) Do(task int, s *parallel.Scratch) {
+	c, t, u := j.all, s.Floats(chunkLen), s.Floats(chunkLen)
+	end := min((task+1)*taskLen, len(c.x))
+	for lo := task * taskLen; lo < end; lo += chunkLen {
+		hi := min(lo+chunkLen, end)
+		c.x, c.y, c.t, c.u = j.all.x[lo:hi], j.all.y[lo:hi], t[:hi-lo], u[:hi-lo]
+		if j.all.g != nil {
+			c.g = j.all.g[lo:hi]
+		}
+		j.f(c)
+	}
+}
+
+// pointwise is embedded by element-wise operations on one value.
+type pointwise struct {
+	anyLayout
+	perSample
+}
+
+func (pointwise) Shape(in []Shape) (Shape, error) { return in[0], nil }
+
+func (pointwise) inPlace() {}
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }

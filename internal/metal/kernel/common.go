@@ -1,0 +1,89 @@
+package kernel
+
+import (
+	"math"
+
+	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/simd"
+)
+
+// Clamp limits results to [Lo, Hi] when On, letting NaN through.
+type Clamp = simd.Bounds
+
+// An Epilogue finishes a result as it is stored: clamp(result + Bias + Add).
+type Epilogue = simd.Finish
+
+// ReLU is the Clamp that zeroes negative results.
+var ReLU = Clamp{On: true, Hi: float32(math.Inf(1))}
+
+const (
+	// taskWork is the fewest multiply-adds worth handing to another thread.
+	taskWork = 1 << 17
+	// taskFloats is the same for a pass that does little with each element.
+	taskFloats = 1 << 14
+	// line is the floats in a cache line. Adding it to a stride that is a large
+	// power of two stops the rows from competing for one cache set.
+	line = parallel.Line
+)
+
+func ceilDiv(a, b int) int { return (a + b - 1) / b }
+
+// span returns the ith of parts nearly equal runs that cover [0, n).
+func span(i, parts, n int) (lo, hi int) {
+	return int(int64(n) * int64(i) / int64(parts)), int(int64(n) * int64(i+1) / int64(parts))
+}
+
+// spanOf is span with the cuts at multiples of unit.
+func spanOf(i, parts, n, unit int) (lo, hi int) {
+	lo, hi = span(i, parts, ceilDiv(n, unit))
+	return lo * unit, min(hi*unit, n)
+}
+
+// tasks returns how many tasks a product of these sizes is worth, up to limit.
+func tasks(m, n, k, limit int) int {
+	return int(max(min(float64(m)*float64(n)*float64(k)/taskWork, float64(limit)), 1))
+}
+
+// passDepth returns the terms in each of the nearly equal passes that make a long
+// sum, at most so deep. It is a multiple of four, as the kernel's main loop takes them.
+func passDepth(terms, most int) int {
+	return (ceilDiv(terms, ceilDiv(terms, most)) + 3) &^ 3
+}
+
+// from slices an operand that may be absent.
+func from(s []float32, at int) []float32 {
+	if s == nil {
+		return nil
+	}
+	return s[at:]
+}
+
+// shifted moves ep to the part of the output that starts at an offset and column.
+func shifted(ep Epilogue, at, col int) Epilogue {
+	return Epilogue{Bias: from(ep.Bias, col), Add: from(ep.Add, at), Clamp: ep.Clamp}
+}
+
+// staged returns ep for one of several passes that add up in out.
+func staged(ep Epilogue, out []float32, first, last bool) Epilogue {
+	if !first {
+		ep.Bias, ep.Add = nil, out
+	}
+	ep.Clamp.On = ep.Clamp.On && last
+	return ep
+}
+
+// finish stores sums, which it may overwrite, in dst.
+func finish(dst, sums []float32, ep Epilogue) {
+	n := len(sums)
+	if ep.Bias != nil {
+		simd.Add(sums, sums, ep.Bias[:n])
+	}
+	if ep.Add != nil {
+		simd.Add(sums, sums, ep.Add[:n])
+	}
+	if ep.Clamp.On {
+		simd.Clamp(dst[:n], sums, ep.Clamp.Lo, ep.Clamp.Hi)
+	} else {
+		copy(dst[:n], sums)
+	}
+}

@@ -1,0 +1,207 @@
+package kernel
+
+import (
+	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/simd"
+)
+
+// A ConvShape describes a convolution of In channels to Out, in Groups groups.
+type ConvShape struct {
+	Window
+	In, Out, Groups int
+}
+
+// packing chooses the method for n images. A kept filter is packed only once.
+func (s ConvShape) packing(n int, kept bool) packed {
+	s.Groups /= s.merging()
+	p := packed{groups: s.Groups, in: s.In / s.Groups, out: s.Out / s.Groups, taps: s.KH * s.KW}
+	if p.in == 1 && p.out == 1 && p.groups > 1 {
+		p.method = depthwise
+	} else if s.suitsWinograd(n, kept) {
+		p.method = winograd
+	}
+	return p
+}
+
+func (s *ConvShape) conv(n int, w packed, x, y []float32, ep Epilogue) conv {
+	c := conv{sweep: s.sweep(n, s.In), w: w, x: x, y: y, ep: ep, pixel: s.Out}
+	c.row = c.ow * c.pixel
+	c.image = c.oh * c.row
+	return c
+}
+
+// forward packs w into r's scratch.
+func (s *ConvShape) forward(r *parallel.Runner, n int, x, w, y []float32, ep Epilogue) conv {
+	p := s.packing(n, false)
+	p.data = r.Floats(p.size())
+	p.fill(r, s.merged(r, w), nil)
+	return s.conv(n, p, x, y, ep)
+}
+
+// Conv convolves n images x with the filter w into y, finished with ep.
+func Conv(r *parallel.Runner, s ConvShape, n int, x, w, y []float32, ep Epilogue) {
+	defer r.Release(r.Mark())
+	c := s.forward(r, n, x, w, y, ep)
+	c.run(r)
+}
+
+// ConvMoments is Conv followed by Moments, which sees each part of y while it
+// is still in cache.
+func ConvMoments(r *parallel.Runner, s ConvShape, n int, x, w, y, mean, variance []float32) {
+	defer r.Release(r.Mark())
+	c := s.forward(r, n, x, w, y, Epilogue{})
+	if c.rows()*c.ow == 0 {
+		Moments(r, nil, mean, variance)
+		return
+	}
+	c.divide(4) // the division shapes these sums, so it cannot follow the threads
+	c.moments = newMoments(r, c.parts, s.Out)
+	parallel.For(r, c.tasks(), c)
+	c.moments.combine(mean, variance)
+}
+
+// conv is a convolution under way. A task is a strip of rows and a run of
+// output channels in one group.
+type conv struct {
+	sweep
+	w                 packed
+	firstTap          int // of those packed
+	x, y              []float32
+	image, row, pixel int // strides of y
+	ep                Epilogue
+	moments           moments // gathered if it has memory
+
+	tiles         sweep // for winograd
+	parts, splits int   // of the rows; of a group's channels
+}
+
+func (c *conv) run(r *parallel.Runner) {
+	if c.rows()*c.ow > 0 {
+		c.divide(r.Threads())
+		parallel.For(r, c.tasks(), *c)
+	}
+}
+
+// divide cuts the rows by shape, and the channels if that leaves threads idle.
+func (c *conv) divide(threads int) {
+	depth := c.KH * c.KW * c.w.in
+	switch c.w.method {
+	case depthwise:
+		c.parts = c.strips(max(taskFloats/c.w.groups/c.StrideH/c.StrideW, 4*c.ow/c.StrideH))
+		c.splits = 1
+		return
+	case winograd:
+		c.tiles = c.tiled(6)
+		c.parts = c.tiles.strips(tilesAtOnce(c.w.in, c.w.out))
+	default:
+		c.parts = c.strips(min(max(4*taskWork/(depth*c.w.out), 200), 2048))
+	}
+	if c.parts == 1 && c.halves() {
+		c.parts = 2
+	}
+	pixels := max(c.rows()*c.ow, 2*fewRows) // below that, reading the weights is the work
+	want := tasks(pixels, c.w.out*c.w.groups, depth, threads)
+	if want > 1 && c.w.method == direct {
+		want *= tasks(pixels, c.w.out*c.w.groups, depth/(64*threads), 2)
+	}
+	c.splits = min(ceilDiv(want, c.parts*c.w.groups), ceilDiv(c.w.out, simd.Panel()))
+}
+
+// halves reports whether even one strip's worth of rows is to be cut in two. Two threads
+// then keep their pixels from layer to layer, which pays while both can hold the weights.
+func (c *conv) halves() bool {
+	pixels := c.rows() * c.ow
+	enough := c.rows() > 1 && pixels >= 48
+	if c.w.method == winograd {
+		enough = c.tiles.rows() > 1 && pixels >= 128 && c.w.out <= simd.Panel()
+	}
+	return enough && c.w.groups == 1 && c.w.size() <= 1<<18 && tasks(pixels, c.w.out, c.KH*c.KW*c.w.in, 2) > 1
+}
+
+func (c *conv) tasks() int {
+	if c.w.method == depthwise {
+		return c.parts
+	}
+	return c.parts * c.w.groups * c.splits
+}
+
+func (c *conv) Do(task int, s *parallel.Scratch) {
+	each := c.tasks() / c.parts
+	part, group := task/each, task%each/c.splits
+	left, right := spanOf(task%c.splits, c.splits, c.w.out, simd.Panel())
+	lo, hi := span(part, c.parts, c.rows())
+	switch c.w.method {
+	case depthwise:
+		right = c.w.groups
+		st := c.stage(s, c.x, lo, hi, 0, right, 0)
+		c.depthwise(s, &st, lo, hi, 0, right)
+	case winograd:
+		lo, hi = c.winograd(s, part, group, left, right)
+	default:
+		c.direct(s, lo, hi, group, left, right)
+	}
+	first, done := group*c.w.out+left, simd.Grid{Rows: (hi - lo) * c.ow, Cols: right - left, Stride: c.pixel}
+	if c.moments.sums != nil {
+		c.moments.gather(s, part, first, c.y[lo*c.row+first:], done)
+	} else if c.w.then != nil {
+		c.w.activate(s, c.y[lo*c.row+first:], done)
+	}
+}
+
+// rowsFrom returns where row r starts in y, and how many rows before hi follow
+// at the stride of the pixels.
+func (c *conv) rowsFrom(r, hi int) (at, rows int) {
+	if c.row == c.ow*c.pixel && c.image == c.oh*c.row {
+		return r * c.row, hi - r
+	}
+	return r/c.oh*c.image + r%c.oh*c.row, 1
+}
+
+func (c *conv) direct(s *parallel.Scratch, lo, hi, group, left, right int) {
+	st := c.stage(s, c.x, lo, hi, group*c.w.in, c.w.in, 0)
+	positions := c.positions(s, &st)
+	// Taps that are side by side in memory count as one, which is what makes a
+	// first layer with three channels worth a vector loop.
+	cols, terms := c.KW, c.w.in
+	if c.DilationW*st.pixel == c.w.in {
+		cols, terms = 1, c.KW*c.w.in
+	}
+	taps := c.taps(s, &st, cols)
+	// A long sum is cut into passes whose panels fit the first cache.
+	tapStep := max(simd.Depth()*3/2/terms, 1)
+	termStep := passDepth(terms, simd.Depth())
+	if len(positions) <= fewRows {
+		tapStep, termStep = len(taps), terms // each weight is used about once
+	} else if tapStep > 1 {
+		termStep = terms
+	}
+
+	col := group*c.w.out + left
+	p := simd.Product{N: right - left, Alpha: 1, StepA: 1, B: c.w.panels(group, left), PanelRows: c.w.panelRows(), LDC: c.pixel}
+	for r := lo; r < hi; {
+		at, rows := c.rowsFrom(r, hi)
+		p.M, p.Rows, p.C = rows*c.ow, positions[(r-lo)*c.ow:], c.y[at+col:]
+		ep := shifted(c.ep, at+col, col)
+		for t := 0; t < len(taps); t += tapStep {
+			p.Taps = taps[t:min(t+tapStep, len(taps))]
+			for k := 0; k < terms; k += termStep {
+				p.K, p.A, p.FirstRow = min(termStep, terms-k), st.data[k:], c.firstTap*c.w.in+t*terms+k
+				p.Finish = staged(ep, p.C, t+k == 0, t+tapStep >= len(taps) && k+p.K == terms)
+				p.Run()
+			}
+		}
+		r += rows
+	}
+}
+
+// depthwise computes count channels from left, which are those that st holds.
+func (c *conv) depthwise(s *parallel.Scratch, st *strip, lo, hi, left, count int) {
+	positions := c.positions(s, st)
+	stencil := simd.Stencil{Channels: count, X: st.data, Taps: c.taps(s, st, c.KW), LDY: c.pixel}
+	for r := lo; r < hi; {
+		at, rows := c.rowsFrom(r, hi)
+		stencil.Rows, stencil.Y = positions[(r-lo)*c.ow:][:rows*c.ow], c.y[at+left:]
+		stencil.Weigh(c.w.data[c.firstTap*c.channels+left:], c.channels, shifted(c.ep, at+left, left))
+		r += rows
+	}
+}

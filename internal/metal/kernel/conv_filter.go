@@ -1,0 +1,178 @@
+package kernel
+
+import (
+	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/simd"
+)
+
+// ConvFilterGrad computes the gradient of Conv's w, or adds it to dw.
+func ConvFilterGrad(r *parallel.Runner, s ConvShape, n int, x, dy, dw []float32, accumulate bool) {
+	defer r.Release(r.Mark())
+	if m := s.merging(); m > 1 {
+		wide, sums := s, s.merged(r, dw)
+		wide.Groups /= m
+		ConvFilterGrad(r, wide, n, x, dy, sums, accumulate)
+		s.unmerge(dw, sums)
+		return
+	}
+	g := filterGrad{sweep: s.sweep(n, s.In), packed: s.packing(n, false), x: x, dy: dy}
+	size, pixels := s.Out*g.in*g.packed.taps, g.rows()*g.ow
+	if pixels == 0 {
+		if !accumulate {
+			clear(dw[:size])
+		}
+		return
+	}
+	if g.packed.taps == 1 && s.Groups == 1 && s.StrideH == 1 && s.StrideW == 1 && g.inside() {
+		plain := gemm{m: s.Out, n: s.In, k: pixels, alpha: 1, a: Matrix{dy, 1, s.Out}, b: Matrix{x, s.In, 1}, c: dw, ldc: s.In}
+		if accumulate {
+			plain.ep.Add = dw
+		}
+		plain.run(r)
+		return
+	}
+
+	g.divide()
+	g.partial = r.Floats(g.parts * size)
+	parallel.For(r, g.parts*g.blocks(), g)
+	total := filterTotal{partial: g.partial, dw: dw, size: size, parts: g.parts, groups: g.groups, rows: g.in * g.packed.taps, cols: g.out, accumulate: accumulate}
+	if g.method == depthwise {
+		total.groups, total.cols = 1, g.groups
+	}
+	total.bands = min(ceilDiv(g.parts*total.rows*total.cols, taskFloats), ceilDiv(total.rows, line))
+	parallel.For(r, total.groups*total.bands, total)
+}
+
+// filterGrad sums over pixels. A task is a block of the filter and a part of the
+// pixels, which it takes a piece at a time. Each part has its own sums: for each
+// group a matrix whose rows are the taps of one input after another, and whose
+// columns are the outputs.
+type filterGrad struct {
+	sweep
+	packed          // the sizes, without data
+	x, dy, partial  []float32
+	inStep, outStep int // channels in a block
+	parts, pieces   int
+}
+
+func (g *filterGrad) divide() {
+	switch g.method {
+	case depthwise:
+		g.inStep, g.outStep = 1, 1
+		g.pieces = g.strips(max(taskFloats/(g.groups*g.StrideH*g.StrideW), 4*g.ow))
+	case winograd:
+		g.inStep, g.outStep = tileColumns, tileColumns
+		tiles := g.tiled(6)
+		g.pieces = tiles.strips(min(max(g.in, 32), 64))
+	default:
+		g.inStep, g.outStep = 48, 256
+		g.pieces = g.strips(128)
+	}
+	// Enough tasks for a large machine, but few sums next to the work of making them.
+	g.parts = min(ceilDiv(32, g.blocks()), ceilDiv(g.rows()*g.ow, 2048), g.pieces)
+}
+
+func (g *filterGrad) blocks() int {
+	if g.method == depthwise {
+		return 1
+	}
+	return g.groups * ceilDiv(g.in, g.inStep) * ceilDiv(g.out, g.outStep)
+}
+
+// A gradBlock is a task: ins channels of x from in, and outs of dy from out.
+type gradBlock struct {
+	part, in, ins, out, outs int
+	sums                     []float32
+}
+
+func (g *filterGrad) Do(task int, s *parallel.Scratch) {
+	inBlocks, outBlocks := ceilDiv(g.in, g.inStep), ceilDiv(g.out, g.outStep)
+	part, block := task/g.blocks(), task%g.blocks()
+	group := block / (inBlocks * outBlocks)
+	in, out := block%inBlocks*g.inStep, block/inBlocks%outBlocks*g.outStep
+	b := gradBlock{
+		part: part,
+		in:   group*g.in + in, ins: min(g.inStep, g.in-in),
+		out: group*g.out + out, outs: min(g.outStep, g.out-out),
+		sums: g.partial[((part*g.groups+group)*g.in+in)*g.packed.taps*g.out+out:],
+	}
+	if g.method == winograd {
+		g.winograd(s, b)
+		return
+	}
+	first, last := span(part, g.parts, g.pieces)
+	for piece := first; piece < last; piece++ {
+		mark := s.Mark()
+		lo, hi := span(piece, g.pieces, g.rows())
+		if ep := staged(Epilogue{}, b.sums, piece == first, true); g.method == depthwise {
+			g.depthwise(s, b, lo, hi, ep)
+		} else {
+			g.direct(s, b, lo, hi, ep)
+		}
+		s.Release(mark)
+	}
+}
+
+// Both gradients use the forward kernels, with positions and taps changing places.
+
+func (g *filterGrad) direct(s *parallel.Scratch, b gradBlock, lo, hi int, ep Epilogue) {
+	st := g.stage(s, g.x, lo, hi, b.in, b.ins, 0)
+	taps := g.sweep.taps(s, &st, g.KW)
+	pixels, stride := (hi-lo)*g.ow, g.groups*g.out
+	p := simd.Product{
+		N: b.outs, K: g.ow, Alpha: 1, Taps: st.starts, StepA: g.StrideW * st.pixel,
+		B: g.dy[lo*g.ow*stride+b.out:], LDB: stride,
+	}
+	if b.outs != simd.Padded(b.outs) || stride > 2*simd.Panel() {
+		panels := s.Floats(pixels * simd.Padded(b.outs))
+		pack(panels, Matrix{p.B, stride, 1}, pixels, b.outs)
+		p.B, p.LDB, p.PanelRows = panels, 0, pixels
+	}
+	if b.ins < line {
+		// Too few channels to fill a tile, so its rows run over the taps as well.
+		p.Rows = s.Ints(b.ins * len(taps))
+		for i := range p.Rows {
+			p.Rows[i] = i/len(taps) + taps[i%len(taps)]
+		}
+		p.M, p.A, p.C, p.LDC, p.Finish = len(p.Rows), st.data, b.sums, g.out, ep
+		p.Run()
+		return
+	}
+	p.M, p.LDA, p.LDC = b.ins, 1, len(taps)*g.out
+	p.Batch, p.BatchA, p.BatchC = g.KW, g.DilationW*st.pixel, g.out
+	for t := 0; t < len(taps); t += g.KW {
+		p.A, p.C, p.Finish = st.data[taps[t]:], b.sums[t*g.out:], shifted(ep, t*g.out, 0)
+		p.Run()
+	}
+}
+
+func (g *filterGrad) depthwise(s *parallel.Scratch, b gradBlock, lo, hi int, ep Epilogue) {
+	st := g.stage(s, g.x, lo, hi, 0, g.channels, 0)
+	stencil := simd.Stencil{Channels: g.channels, X: st.data, Rows: g.sweep.taps(s, &st, g.KW), Taps: g.positions(s, &st), Y: b.sums, LDY: g.channels}
+	stencil.Weigh(g.dy[lo*g.ow*g.channels:], g.channels, ep)
+}
+
+// filterTotal adds up the parts in order, and transposes each group to OIHW.
+type filterTotal struct {
+	partial, dw        []float32
+	size, parts        int
+	groups, rows, cols int
+	bands              int
+	accumulate         bool
+}
+
+func (t *filterTotal) Do(task int, s *parallel.Scratch) {
+	lo, hi := spanOf(task%t.bands, t.bands, t.rows, line)
+	group := task / t.bands * t.rows * t.cols
+	sums, dw := t.partial[group+lo*t.cols:], t.dw[group+lo:]
+	n := (hi - lo) * t.cols
+	if t.parts > 1 {
+		simd.Grid{Rows: t.parts - 1, Cols: n, Stride: t.size}.Sums(sums[t.size:], sums)
+	}
+	if t.accumulate {
+		old := s.Floats(n)
+		simd.Transpose(old, t.cols, dw, t.rows, t.cols, hi-lo)
+		simd.Add(sums[:n], sums[:n], old)
+	}
+	simd.Transpose(dw, t.rows, sums, t.cols, hi-lo, t.cols)
+}

@@ -1,0 +1,88 @@
+package kernel
+
+import "github.com/quern/quern/internal/metal/parallel"
+
+// ConvInputGrad computes the gradient of Conv's x, or adds it to dx.
+//
+// It is itself a convolution, of dy with the filter reversed. With a stride, the
+// pixels of dx fall into phases that each meet only some of the taps, and each
+// phase is a convolution of its own, so no zero is ever multiplied.
+func ConvInputGrad(r *parallel.Runner, s ConvShape, n int, dy, w, dx []float32, accumulate bool) {
+	defer r.Release(r.Mark())
+	oh, ow := s.Window.Out()
+	down := axis{s.H, s.KH, s.StrideH, s.DilationH, s.PadTop}
+	across := axis{s.W, s.KW, s.StrideW, s.DilationW, s.PadLeft}
+	phases := func(yield func(v, h phase) bool) {
+		for i := range min(s.StrideH, s.H) {
+			for j := range min(s.StrideW, s.W) {
+				if !yield(down.phase(i), across.phase(j)) {
+					return
+				}
+			}
+		}
+	}
+
+	order, gaps := r.Ints(s.KH * s.KW)[:0], false
+	for v, h := range phases {
+		gaps = gaps || v.taps*h.taps == 0
+		for i := range v.taps {
+			for j := range h.taps {
+				order = append(order, (v.last-i*v.step)*s.KW+h.last-j*h.step)
+			}
+		}
+	}
+	if gaps && !accumulate {
+		clear(dx[:n*s.H*s.W*s.In])
+	}
+	p := s.packing(n, false)
+	p.in, p.out = p.out, p.in
+	p.data = r.Floats(p.size())
+	p.fill(r, s.merged(r, w), order)
+
+	firstTap := 0
+	for v, h := range phases {
+		if v.taps*h.taps == 0 || n == 0 {
+			continue
+		}
+		window := Window{
+			H: oh, W: ow, KH: v.taps, KW: h.taps, StrideH: 1, StrideW: 1,
+			DilationH: v.dilation, DilationW: h.dilation, PadTop: v.pad, PadLeft: h.pad,
+		}
+		c := conv{
+			sweep: sweep{window, n, v.size, h.size, s.Out}, w: p, firstTap: firstTap,
+			x: dy, y: dx[(v.first*s.W+h.first)*s.In:],
+			image: s.H * s.W * s.In, row: s.StrideH * s.W * s.In, pixel: s.StrideW * s.In,
+		}
+		if accumulate {
+			c.ep.Add = c.y
+		}
+		c.run(r)
+		firstTap += v.taps * h.taps
+	}
+}
+
+// An axis is one dimension of a Window.
+type axis struct{ size, taps, stride, dilation, pad int }
+
+// A phase is every stride'th input along an axis, seen as a convolution of dy.
+type phase struct {
+	first, size      int // the inputs
+	last, step, taps int // the filter's taps that meet them, from the last backwards
+	dilation, pad    int
+}
+
+func (a axis) phase(first int) phase {
+	p := phase{first: first, size: ceilDiv(a.size-first, a.stride), dilation: 1}
+	for tap := a.taps - 1; tap >= 0; tap-- {
+		offset := first + a.pad - tap*a.dilation
+		if offset%a.stride != 0 {
+			continue
+		}
+		if p.taps++; p.taps == 1 {
+			p.last, p.pad = tap, -offset/a.stride
+		} else if p.taps == 2 {
+			p.step, p.dilation = p.last-tap, offset/a.stride+p.pad
+		}
+	}
+	return p
+}

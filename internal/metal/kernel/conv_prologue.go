@@ -1,0 +1,99 @@
+package kernel
+
+import (
+	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/simd"
+)
+
+// A Prologue makes a convolution's input: it gathers x, and then, if it has a Scale,
+// takes clamp((x-Mean)*Scale + Shift). Scale has a number for each channel, or for
+// each channel of each image.
+type Prologue struct {
+	*Gather
+	Mean, Scale, Shift []float32
+	Clamp              Clamp
+}
+
+// Pointwise reports whether each pixel of the result is one product with the same
+// pixel of the input.
+func (s ConvShape) Pointwise() bool {
+	return s.Groups == 1 && s.Window == Window{H: s.H, W: s.W, KH: 1, KW: 1, StrideH: 1, StrideW: 1, DilationH: s.DilationH, DilationW: s.DilationW}
+}
+
+// ConvAfter is f.Conv on what p makes of the sources x. f must be pointwise. Its
+// input is made a tile at a time, and never leaves the cache.
+func ConvAfter[S Source](r *parallel.Runner, f *Filter, p Prologue, n int, x []S, y []float32, ep Epilogue) {
+	t := f.tiling(n, r.Threads())
+	parallel.For(r, t.parts*t.splits, tiledConv[S]{t, p, f, x, y, ep})
+}
+
+// tileRows is a multiple of every register tile's height.
+const tileRows = 24
+
+// tiling cuts the pixels by shape, and the channels only if that leaves threads idle,
+// since each cut of those repeats the prologue.
+func (f *Filter) tiling(n, threads int) tiling {
+	t := tiling{pixels: n * f.shape.H * f.shape.W}
+	t.parts = ceilDiv(t.pixels, 2*min(max(2*taskFloats/f.in, 100), 1000)) * 2
+	t.parts = max(min(t.parts, t.pixels/tileRows), 1)
+	t.splits = min(ceilDiv(tasks(t.pixels, f.out, f.in, threads), t.parts), ceilDiv(f.out, simd.Panel()))
+	return t
+}
+
+type tiling struct{ pixels, parts, splits int }
+
+type tiledConv[S Source] struct {
+	tiling
+	Prologue
+	f  *Filter
+	x  []S
+	y  []float32
+	ep Epilogue
+}
+
+func (t *tiledConv[S]) Do(task int, s *parallel.Scratch) {
+	f, part := t.f, task/t.splits
+	lo, hi := span(part, t.parts, t.pixels/tileRows)
+	if lo, hi = lo*tileRows, hi*tileRows; part == t.parts-1 {
+		hi = t.pixels
+	}
+	left, right := spanOf(task%t.splits, t.splits, f.out, simd.Panel())
+	shape := f.shape
+	shape.H, shape.W = 1, hi-lo
+	c := shape.conv(1, f.packed, t.input(s, lo, hi), t.y[lo*f.out:], shifted(t.ep, lo*f.out, 0))
+	c.direct(s, 0, 1, 0, left, right)
+	f.activate(s, c.y[left:], simd.Grid{Rows: hi - lo, Cols: right - left, Stride: f.out})
+}
+
+// input returns the pixels [lo, hi) of the prologue's result.
+func (t *tiledConv[S]) input(s *parallel.Scratch, lo, hi int) []float32 {
+	in, image := t.Channels, t.f.shape.H*t.f.shape.W
+	tile := s.Floats((hi - lo) * in)
+	x := tile
+	if run := t.Runs[0]; run.Count == in && t.Sources[run.Source] == in {
+		x = t.x[run.Source].Floats()[lo*in:] // there is nothing to gather
+	} else {
+		gather(t.Gather, tile, t.x, lo, hi)
+	}
+	if t.Scale == nil {
+		return x
+	}
+	for at := lo; at < hi; {
+		scale, end := t.Scale, hi
+		if len(scale) > in {
+			scale, end = scale[at/image*in:], min((at/image+1)*image, hi)
+		}
+		g := simd.Grid{Rows: end - at, Cols: in, Stride: in}
+		g.Normalize(tile[(at-lo)*in:], x[(at-lo)*in:], t.Mean, scale, Epilogue{Bias: t.Shift, Clamp: t.Clamp})
+		at = end
+	}
+	return tile
+}
+
+// AfterCost is the cost of ConvAfter on n images, with a Prologue that gathers as g does.
+func (f *Filter) AfterCost(g *Gather, n int) Cost {
+	t := f.tiling(n, 1)
+	const positions = 3 // the floats that an entry in a strip's table takes
+	tile := Cost{Work: times(n, CallWork), Private: times(t.pixels/t.parts+2*tileRows, f.in+positions)}
+	return f.Cost(n).Plus(g.cost(t.pixels, t.parts)).Plus(tile)
+}

@@ -1,0 +1,155 @@
+package kernel
+
+import (
+	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/simd"
+)
+
+// Winograd's F(4×4, 3×3) makes a tile of 4×4 outputs from 6×6 inputs with 36
+// multiplications for each pair of channels, where a direct sum takes 144. Each
+// of the 36 points of the transformed tiles is a matrix product over channels.
+const (
+	tileSide   = 4
+	tilePoints = 36
+	// tileColumns is how many channels' transformed tiles are held at once.
+	tileColumns = 64
+)
+
+// suitsWinograd weighs the multiplications saved against the transforms, the
+// waste at ragged edges, and weights that become four times as large.
+func (s *ConvShape) suitsWinograd(n int, kept bool) bool {
+	if s.KH != 3 || s.KW != 3 || s.StrideH != 1 || s.StrideW != 1 || s.DilationH != 1 || s.DilationW != 1 {
+		return false
+	}
+	oh, ow := s.Window.Out()
+	in, out := float64(s.In/s.Groups), float64(s.Out/s.Groups)
+	tiles := float64(n) * float64(ceilDiv(oh, tileSide)*ceilDiv(ow, tileSide))
+	// In multiply-adds: transforming a channel of a tile, and fetching or making a weight.
+	const transform = 250
+	weight := 14.0
+	if kept && in*out*float64(s.Groups) <= 128*128 {
+		weight = 2 // they stay in cache
+	} else if kept {
+		weight = 5
+	}
+	tiled := tilePoints*in*out*(tiles+weight) + transform*tiles*(in+out)
+	return in >= 8 && out >= 8 && tiled < 9*in*out*(float64(n)*float64(oh*ow)+weight)*0.7
+}
+
+// tilesAtOnce balances keeping the transformed tiles in cache against how often
+// the weights are read.
+func tilesAtOnce(in, out int) int {
+	if in*out >= 128*128 {
+		return 64
+	}
+	return 32
+}
+
+// tiled returns the sweep whose positions are w's tiles, each side pixels square.
+func (w sweep) tiled(side int) sweep {
+	w.KH, w.KW, w.StrideH, w.StrideW = side, side, tileSide, tileSide
+	w.oh, w.ow = ceilDiv(w.oh, tileSide), ceilDiv(w.ow, tileSide)
+	return w
+}
+
+// points holds a tiles×channels matrix for each of the 36 points.
+type points struct {
+	data        []float32
+	tile, point int // strides
+}
+
+func newPoints(s *parallel.Scratch, tiles, channels int) points {
+	p := points{tile: simd.Padded(channels)}
+	if p.tile%256 == 0 {
+		p.tile += line
+	}
+	p.point = (tiles | 1) * p.tile // see line
+	p.data = s.Floats(tilePoints * p.point)
+	return p
+}
+
+func (p *points) from(tile int) simd.Tiles {
+	return simd.Tiles{Data: p.data[tile*p.tile:], Next: p.tile, Row: 6 * p.point, Col: p.point}
+}
+
+// transform applies t to count channels of the tiles in rows [lo, hi) of w.
+func (w *sweep) transform(s *parallel.Scratch, t simd.Transform, x []float32, lo, hi, first, count int) points {
+	p := newPoints(s, (hi-lo)*w.ow, count)
+	defer s.Release(s.Mark())
+	if count != simd.Padded(count) {
+		clear(p.data) // the spare lanes may be multiplied
+	}
+	st, temp := w.stage(s, x, lo, hi, first, count, 0), s.Floats(simd.TransformTemp)
+	for r, at := range st.starts {
+		src := simd.Tiles{Data: st.data[at:], Next: tileSide * st.pixel, Row: st.row, Col: st.pixel}
+		t.Apply(p.from(r*w.ow), src, w.ow, count, temp)
+	}
+	return p
+}
+
+// winograd computes one part's tiles, and returns the rows of y that they cover.
+func (c *conv) winograd(s *parallel.Scratch, part, group, left, right int) (top, bottom int) {
+	lo, hi := span(part, c.parts, c.tiles.rows())
+	across, down := c.tiles.ow, c.tiles.oh
+	rowOf := func(r int) int { return r/down*c.oh + r%down*tileSide }
+	in := c.tiles.transform(s, simd.Input, c.x, lo, hi, group*c.w.in, c.w.in)
+	out := newPoints(s, (hi-lo)*across, min(right-left, tileColumns))
+	temp := s.Floats(simd.TransformTemp)
+	p := simd.Product{
+		M: (hi - lo) * across, K: c.w.in, Alpha: 1,
+		A: in.data, LDA: in.tile, StepA: 1, PanelRows: c.w.panelRows(), C: out.data, LDC: out.tile,
+		Batch: tilePoints, BatchA: in.point, BatchB: c.w.tapRows(), BatchC: out.point,
+	}
+	if left == 0 {
+		p.Prefetch = prefetchShare(group, c.w.groups, c.tiles.following(c.x, part, c.parts), c.y[rowOf(lo)*c.row:rowOf(hi)*c.row])
+	}
+	for j := left; j < right; j += tileColumns {
+		cols := min(tileColumns, right-j)
+		p.N, p.B = simd.Padded(cols), c.w.panels(group, j)
+		p.Run()
+		p.Prefetch = [2][]float32{}
+		col := group*c.w.out + j
+		for r := lo; r < hi; r++ {
+			store := func(tile, count, width int) {
+				at := rowOf(r)*c.row + tile*tileSide*c.pixel + col
+				dst := simd.Tiles{Data: c.y[at:], Next: tileSide * c.pixel, Row: c.row, Col: c.pixel}
+				simd.FinishOutput(dst, out.from((r-lo)*across+tile), count, cols, c.oh-r%down*tileSide, width, shifted(c.ep, at, col), temp)
+			}
+			whole := c.ow / tileSide
+			if whole > 0 {
+				store(0, whole, tileSide)
+			}
+			if whole < across {
+				store(whole, 1, c.ow%tileSide)
+			}
+		}
+	}
+	return rowOf(lo), rowOf(hi)
+}
+
+// winograd sums the transformed gradient over a part's tiles, and transforms it back once.
+func (g *filterGrad) winograd(s *parallel.Scratch, b gradBlock) {
+	inputs := g.tiled(6)
+	outputs := sweep{Window{H: g.oh, W: g.ow, DilationH: 1, DilationW: 1}, g.n, g.oh, g.ow, g.groups * g.out}.tiled(tileSide)
+	sums := newPoints(s, b.ins, b.outs)
+	first, last := span(b.part, g.parts, g.pieces)
+	for piece := first; piece < last; piece++ {
+		mark := s.Mark()
+		lo, hi := span(piece, g.pieces, inputs.rows())
+		x := inputs.transform(s, simd.Input, g.x, lo, hi, b.in, b.ins)
+		dy := outputs.transform(s, simd.OutputGrad, g.dy, lo, hi, b.out, b.outs)
+		p := simd.Product{
+			M: b.ins, N: simd.Padded(b.outs), K: (hi - lo) * inputs.ow, Alpha: 1,
+			A: x.data, LDA: 1, StepA: x.tile, B: dy.data, LDB: dy.tile, C: sums.data, LDC: sums.tile,
+			Batch: tilePoints, BatchA: x.point, BatchB: dy.point / dy.tile, BatchC: sums.point,
+			Finish: staged(Epilogue{}, sums.data, piece == first, true),
+		}
+		if g.blocks() == 1 {
+			p.Prefetch = prefetchShare(0, 1, inputs.following(g.x, piece, g.pieces), outputs.following(g.dy, piece, g.pieces))
+		}
+		p.Run()
+		s.Release(mark)
+	}
+	dst := simd.Tiles{Data: b.sums, Next: 9 * g.out, Row: 3 * g.out, Col: g.out}
+	simd.FilterGrad.Apply(dst, sums.from(0), b.ins, b.outs, s.Floats(simd.TransformTemp))
+}

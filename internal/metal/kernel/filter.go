@@ -1,0 +1,167 @@
+package kernel
+
+import (
+	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/simd"
+)
+
+// A method is a way to convolve.
+type method int
+
+const (
+	direct    method = iota // a product that gathers its left operand from a strip
+	depthwise               // a stencil
+	winograd                // F(4×4, 3×3)
+)
+
+// packed is a filter in the order that its method reads it. For depthwise that
+// is taps×channels. Otherwise each group is panels for simd.Product, whose rows
+// are the input channels of one tap after another.
+type packed struct {
+	method  method
+	groups  int
+	in, out int // in each group
+	taps    int
+	data    []float32
+	then    Activation // or nil
+}
+
+// tapRows returns the rows from one tap of a panel to the next.
+func (p *packed) tapRows() int {
+	if p.method == winograd {
+		return p.in + 1 // see line
+	}
+	return p.in
+}
+
+func (p *packed) panelRows() int {
+	if p.method == winograd {
+		return tilePoints * p.tapRows()
+	}
+	return p.taps * p.in
+}
+
+func (p *packed) size() int {
+	if p.method == depthwise {
+		return p.taps * p.groups
+	}
+	return p.groups * p.panelRows() * simd.Padded(p.out)
+}
+
+// panels returns a group's panels from the one that starts at col.
+func (p *packed) panels(group, col int) []float32 {
+	return p.data[(group*simd.Padded(p.out)+col)*p.panelRows():]
+}
+
+// fill packs the OIHW filter w. For the gradient of the input, backward lists
+// the taps in the order wanted, and inputs and outputs change places.
+func (p *packed) fill(r *parallel.Runner, w []float32, backward []int) {
+	if p.method == depthwise {
+		byTap := p.data
+		if backward != nil {
+			byTap = r.Floats(len(p.data))
+		}
+		Transpose(r, 1, p.groups, p.taps, w, byTap)
+		for i, t := range backward {
+			copy(p.data[i*p.groups:], byTap[t*p.groups:][:p.groups])
+		}
+		return
+	}
+	job := filterPacking{packed: *p, w: w, backward: backward}
+	job.parts = min(ceilDiv(len(p.data), taskFloats), p.groups*ceilDiv(p.out, simd.Panel()))
+	parallel.For(r, job.parts, job)
+}
+
+type filterPacking struct {
+	packed
+	w        []float32
+	backward []int
+	parts    int
+}
+
+func (p *filterPacking) Do(part int, s *parallel.Scratch) {
+	panels := ceilDiv(p.out, simd.Panel())
+	lo, hi := span(part, p.parts, p.groups*panels)
+	for i := lo; i < hi; i++ {
+		p.panel(s, i/panels, i%panels*simd.Panel())
+	}
+}
+
+func (p *filterPacking) panel(s *parallel.Scratch, group, col int) {
+	defer s.Release(s.Mark())
+	cols := min(simd.Panel(), p.out-col)
+	width := simd.Padded(cols)
+	tap := p.in * width
+	w, dst := p.w[group*p.in*p.out*p.taps:], p.panels(group, col)
+	if p.taps == 1 {
+		m := Matrix{w, 1, p.in}
+		if p.backward != nil {
+			m = Matrix{w, p.out, 1}
+		}
+		pack(dst, m.from(0, col), p.in, cols)
+		return
+	}
+
+	byTap, temp := dst, s.Floats(p.taps*tap)
+	if p.method == winograd {
+		byTap = s.Floats(p.taps * tap)
+	}
+	if cols < width {
+		clear(temp)
+	}
+	if p.backward == nil {
+		simd.Transpose(temp, width, w[col*p.in*p.taps:], p.in*p.taps, cols, p.in*p.taps)
+		for t := range p.taps {
+			simd.CopyRows(byTap[t*tap:], width, temp[t*width:], p.taps*width, p.in, width)
+		}
+	} else {
+		for i := range p.in {
+			simd.Transpose(temp[i*p.taps*width:], width, w[(i*p.out+col)*p.taps:], p.taps, cols, p.taps)
+		}
+		for i, t := range p.backward {
+			simd.CopyRows(byTap[i*tap:], width, temp[t*width:], p.taps*width, p.in, width)
+		}
+	}
+	if p.method == winograd {
+		point := p.tapRows() * width
+		simd.Filter.Apply(
+			simd.Tiles{Data: dst, Next: width, Row: 6 * point, Col: point},
+			simd.Tiles{Data: byTap, Next: width, Row: 3 * tap, Col: tap},
+			p.in, width, s.Floats(simd.TransformTemp))
+	}
+}
+
+// A Filter is a convolution whose weights are packed once, for the tier then in
+// use. It never changes, so any number of goroutines may use it.
+type Filter struct {
+	shape ConvShape
+	packed
+}
+
+// PackedSize returns the floats that a Filter takes, in whole cache lines.
+func (s ConvShape) PackedSize() int {
+	p := s.packing(1, true)
+	return ceilDiv(p.size(), line) * line
+}
+
+// PackFilter packs the OIHW filter w, which it does not keep, into the PackedSize zeros
+// at the start of memory. Unless then is nil, the Filter applies it after its Epilogue.
+func PackFilter(r *parallel.Runner, s ConvShape, w []float32, then Activation, memory []float32) *Filter {
+	defer r.Release(r.Mark())
+	f := &Filter{s, s.packing(1, true)}
+	f.data, f.then = memory[:f.size():f.size()], then
+	f.fill(r, s.merged(r, w), nil)
+	return f
+}
+
+// Resized returns f for images of another height and width. They share their weights.
+func (f Filter) Resized(h, w int) *Filter {
+	f.shape.H, f.shape.W = h, w
+	return &f
+}
+
+// Conv is the function Conv with f's shape and weights.
+func (f *Filter) Conv(r *parallel.Runner, n int, x, y []float32, ep Epilogue) {
+	c := f.shape.conv(n, f.packed, x, y, ep)
+	c.run(r)
+}

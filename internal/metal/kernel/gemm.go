@@ -1,0 +1,177 @@
+package kernel
+
+import (
+	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/simd"
+)
+
+// A Matrix has element (i, j) at Data[i*RowStride+j*ColStride]. Neither stride
+// is negative.
+type Matrix struct {
+	Data                 []float32
+	RowStride, ColStride int
+}
+
+func (a Matrix) transposed() Matrix { return Matrix{a.Data, a.ColStride, a.RowStride} }
+
+func (a Matrix) from(i, j int) Matrix {
+	a.Data = a.Data[i*a.RowStride+j*a.ColStride:]
+	return a
+}
+
+// copyTo stores a's first rows×cols in row-major order.
+func (a Matrix) copyTo(dst []float32, stride, rows, cols int) {
+	switch {
+	case a.ColStride == 1:
+		simd.CopyRows(dst, stride, a.Data, a.RowStride, rows, cols)
+	case a.RowStride == 1:
+		simd.Transpose(dst, stride, a.Data, a.ColStride, cols, rows)
+	default:
+		for i := range rows {
+			for j := range cols {
+				dst[i*stride+j] = a.Data[i*a.RowStride+j*a.ColStride]
+			}
+		}
+	}
+}
+
+// Gemm sets the m×n matrix c to alpha*a*b + beta*c. With beta 0, c is not read.
+func Gemm(r *parallel.Runner, m, n, k int, alpha float32, a, b Matrix, beta float32, c []float32, ldc int) {
+	if m == 0 || n == 0 {
+		return
+	}
+	g := gemm{m: m, n: n, k: k, alpha: alpha, a: a, b: b, c: c, ldc: ldc}
+	if alpha == 0 {
+		g.k = 0
+	}
+	if beta != 0 {
+		g.ep.Add = c
+	}
+	if beta != 0 && beta != 1 {
+		for i := range m {
+			row := c[i*ldc:][:n]
+			simd.Affine(row, row, beta, 0)
+		}
+	}
+	g.run(r)
+}
+
+// Linear sets the m×n matrix y to x*wᵀ, finished with ep.
+func Linear(r *parallel.Runner, m, n, k int, x, w, y []float32, ep Epilogue) {
+	if m > 0 && n > 0 {
+		g := gemm{m: m, n: n, k: k, alpha: 1, a: Matrix{x, k, 1}, b: Matrix{w, 1, k}, c: y, ldc: n, ep: ep}
+		g.run(r)
+	}
+}
+
+// gemm is c = ep(alpha*a*b).
+type gemm struct {
+	m, n, k int
+	alpha   float32
+	a, b    Matrix
+	c       []float32
+	ldc     int
+	ep      Epilogue
+}
+
+func (g *gemm) run(r *parallel.Runner) {
+	defer r.Release(r.Mark())
+	flipped, flips := g.flipped()
+	switch {
+	case g.k == 0:
+		zeros := r.Floats(g.n)
+		for i := range g.m {
+			clear(zeros)
+			g.finishRow(i, 0, zeros)
+		}
+	case !flips:
+		g.multiply(r)
+	case g.n == 1 && g.ldc == 1 && g.ep.Bias == nil: // c is its own transpose
+		flipped.c, flipped.ep = g.c, g.ep
+		flipped.multiply(r)
+	default:
+		flipped.c = r.Floats(g.m * g.n)
+		flipped.multiply(r)
+		sums := flipped.c
+		if g.m > 1 && g.n > 1 {
+			sums = r.Floats(g.m * g.n)
+			Transpose(r, 1, g.n, g.m, flipped.c, sums)
+		}
+		g.finishRows(sums)
+	}
+}
+
+// flipped returns the product that gives c's transpose, and whether that is the faster way to c.
+func (g *gemm) flipped() (gemm, bool) {
+	const flipCost = 0.7 // cycles to transpose an element of c
+	f := gemm{m: g.n, n: g.m, k: g.k, alpha: g.alpha, a: g.b.transposed(), b: g.a.transposed(), ldc: g.m}
+	return f, f.cycles()+flipCost*float64(g.m)*float64(g.n) < g.cycles()
+}
+
+func (g *gemm) finishRow(i, j int, sums []float32) {
+	at := i*g.ldc + j
+	finish(g.c[at:], sums, shifted(g.ep, at, j))
+}
+
+func (g *gemm) finishRows(sums []float32) {
+	if g.ldc == g.n && g.ep.Bias == nil {
+		g.finishRow(0, 0, sums)
+		return
+	}
+	for i := range g.m {
+		g.finishRow(i, 0, sums[i*g.n:][:g.n])
+	}
+}
+
+// cycles estimates the time, to choose between c and its transpose: the columns
+// are what fills a vector, and only b must be rearranged to suit.
+func (g *gemm) cycles() float64 {
+	m, n, k, lanes := float64(g.m), float64(g.n), float64(g.k), float64(simd.Lanes())
+	switch {
+	case g.byDots():
+		return m * n * (0.7*k/lanes + 10)
+	case g.byAxpys():
+		return k * (0.7*n/lanes + 3)
+	}
+	perTerm := max(m, 3) * float64(simd.Padded(g.n)) / (2 * lanes)
+	if g.n <= simd.Lanes() {
+		perTerm *= 1.2
+	}
+	if g.b.ColStride != 1 {
+		perTerm += 0.35 * max(n, min(3*n, 8))
+	} else if g.m > fewRows {
+		perTerm += 0.15 * n
+	}
+	if g.a.ColStride != 1 {
+		perTerm += 0.35 * m
+	}
+	return perTerm * k
+}
+
+func (g *gemm) byDots() bool { return g.m <= 4 && g.b.RowStride == 1 && g.k >= 8*g.m }
+
+func (g *gemm) byAxpys() bool { return g.m == 1 && g.b.ColStride == 1 && g.n >= 32 }
+
+func (g *gemm) multiply(r *parallel.Runner) {
+	if (g.byDots() || g.byAxpys()) && g.a.ColStride != 1 {
+		rows := r.Floats(g.m * g.k)
+		g.a.copyTo(rows, g.k, g.m, g.k)
+		g.a = Matrix{rows, g.k, 1}
+	}
+	switch parts := tasks(g.m, g.n, g.k, min(g.k/1024, 16)); {
+	case g.byDots(), g.byAxpys() && (g.n > 256 || parts == 1):
+		parts = tasks(4*g.m, g.n, g.k, min(ceilDiv(g.n, 4*line), r.Threads()))
+		if g.byDots() && parts > 1 {
+			parts *= tasks(g.m, g.n, g.k/parts, min(16, ceilDiv(g.n, parts*line))) // rows of b stay whole, so more tasks are free
+		}
+		parallel.For(r, parts, gemv{*g, parts})
+	case parts > 1 && g.m <= 128*128/g.n:
+		job := deep{*g, parts, r.Floats(parts * g.m * g.n)}
+		parallel.For(r, parts, job)
+		size := g.m * g.n
+		simd.Grid{Rows: parts - 1, Cols: size, Stride: size}.Sums(job.partial[size:], job.partial)
+		g.finishRows(job.partial[:size])
+	default:
+		g.blocked(r)
+	}
+}

@@ -1,0 +1,204 @@
+package kernel
+
+import (
+	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/simd"
+)
+
+const (
+	// fewRows fit one register tile, which reads b only once: packing it cannot pay.
+	fewRows = simd.WideRows
+	// sharedFloats bounds the packed part of b that threads share in the last cache.
+	sharedFloats = 1 << 20
+)
+
+// blocks is the general product, after BLIS: a block of a stays in the second
+// cache while panels of b pass through the first.
+type blocks struct {
+	gemm
+	depth, width       int // terms in a pass; columns of b that a task packs at a time
+	rowUnit            int
+	beyond             int // rows of b after those of this product
+	rowParts, colParts int
+	packB, shallow     bool
+	shared             []float32 // if not nil, all of b, packed
+}
+
+func (g *gemm) blocks() blocks {
+	b := blocks{gemm: *g, width: packWidth, rowUnit: simd.RowUnit(g.n), rowParts: 1, colParts: 1}
+	if g.m <= 72 {
+		b.width *= 3 // a leaves room in the cache, and longer runs of b come faster
+	}
+	b.depth = passDepth(g.k, simd.GemmDepth())
+	small := g.k*g.b.RowStride <= 8<<10 || g.b.RowStride <= simd.Panel() // it suits the first cache as it is
+	b.packB = g.b.ColStride != 1 || g.b.RowStride == 0 || g.m > fewRows && !small
+	if !b.packB && !small && g.n > 4*simd.Panel() {
+		b.depth, b.shallow = 16, true // as many rows as the hardware will prefetch at once
+	}
+	return b
+}
+
+func (g *gemm) blocked(r *parallel.Runner) {
+	job := g.blocks()
+	threads := tasks(g.m, g.n, g.k, r.Threads())
+	height := max(simd.L2()/3/job.depth, job.rowUnit)
+	units, panels := ceilDiv(g.m, job.rowUnit), ceilDiv(g.n, simd.Panel())
+	job.rowParts = ceilDiv(g.m, height)
+	if job.packB && job.rowParts > 2 {
+		job.rowParts = min(ceilDiv(job.rowParts, threads)*threads, units)
+		job.colParts = min(ceilDiv(threads, job.rowParts), panels)
+		job.share(r)
+		return
+	}
+	if threads > 1 {
+		// Spare tasks even out a slow thread, once they are large enough to be free.
+		want := threads * tasks(g.m, g.n, g.k/(64*threads), 2)
+		if g.m > g.n { // each task repeats the work on the smaller operand
+			job.rowParts = min(ceilDiv(max(job.rowParts, want), threads)*threads, units)
+		}
+		job.colParts = min(ceilDiv(want, job.rowParts), panels)
+		job.rowParts = max(job.rowParts, min(ceilDiv(want, job.colParts), units))
+	}
+	parallel.For(r, job.rowParts*job.colParts, job)
+}
+
+// share packs each slab of b once for all the blocks of a.
+func (b *blocks) share(r *parallel.Runner) {
+	slabs := ceilDiv(b.n, sharedFloats/b.depth)
+	buf := r.Floats((ceilDiv(b.n, slabs) + 2*simd.Panel()) * b.depth)
+	for slab := range slabs {
+		lo, hi := spanOf(slab, slabs, b.n, simd.Panel())
+		for k := 0; k < b.k; k += b.depth {
+			pass := *b
+			pass.n, pass.k, pass.shared = hi-lo, min(b.depth, b.k-k), buf
+			pass.a, pass.b, pass.c = b.a.from(0, k), b.b.from(k, lo), b.c[lo:]
+			pass.ep = staged(shifted(b.ep, lo, lo), pass.c, k == 0, k+pass.k == b.k)
+			job := packing{pass.b, buf, pass.k, pass.n}
+			parallel.For(r, job.bands(), job)
+			parallel.For(r, b.rowParts*b.colParts, pass)
+		}
+	}
+}
+
+func (b *blocks) Do(task int, s *parallel.Scratch) {
+	top, bottom := spanOf(task%b.rowParts, b.rowParts, b.m, b.rowUnit)
+	left, right := spanOf(task/b.rowParts, b.colParts, b.n, simd.Panel())
+	if left == right {
+		return
+	}
+	if !b.shallow {
+		b.block(s, top, bottom, left, right)
+		return
+	}
+	// So many passes over c would fight other threads for the lines at its edges.
+	own := *b
+	own.ldc = simd.Padded(b.n) + line
+	own.c, own.ep = s.Floats(b.m*own.ldc), Epilogue{}
+	own.block(s, top, bottom, left, right)
+	for i := top; i < bottom; i++ {
+		b.finishRow(i, left, own.c[i*own.ldc+left:][:right-left])
+	}
+}
+
+func (b *blocks) block(s *parallel.Scratch, top, bottom, left, right int) {
+	// The kernel takes any strides, so a is copied only if they are bad for the
+	// cache and it is read often enough for that to matter. A wide tile takes long
+	// enough over each term that rows which collide cost it nothing.
+	var packedA, packedB []float32
+	collide := b.a.RowStride%512 == 0 && simd.Panel() < packWidth
+	if (b.a.ColStride > 2*line || collide) && right-left > 2*simd.Panel() && b.m > 1 {
+		packedA = s.Floats((bottom - top) * (b.depth + line))
+	}
+	if b.shared == nil {
+		packedB = s.Floats(b.depth * b.width)
+	}
+	p := simd.Product{M: bottom - top, Alpha: b.alpha, LDC: b.ldc}
+	for k := 0; k < b.k; k += b.depth {
+		p.K = min(b.depth, b.k-k)
+		a := b.a.from(top, k)
+		if packedA != nil {
+			stride := p.K&^(line-1) | line
+			if stride < p.K {
+				stride += line
+			}
+			a.copyTo(packedA, stride, p.M, p.K)
+			a = Matrix{packedA, stride, 1}
+		}
+		p.A, p.LDA, p.StepA = a.Data, a.RowStride, a.ColStride
+		for j := left; j < right; j += p.N {
+			p.N, p.LDB, p.PanelRows = right-j, 0, p.K
+			// A ragged last vector reads on into what follows its row. Unless
+			// that is more of b, its panel is packed.
+			ragged := p.N%simd.Lanes() != 0 && (b.b.RowStride != b.n || (b.k+b.beyond-k-p.K)*b.n < simd.Lanes())
+			switch {
+			case b.shared != nil:
+				p.B = b.shared[j*p.K:]
+			case !b.packB && (!ragged || p.N > simd.Panel()):
+				if ragged {
+					p.N -= p.N % simd.Panel()
+				}
+				p.B, p.LDB = b.b.from(k, j).Data, b.b.RowStride
+			default:
+				p.N = min(p.N, b.width)
+				p.B = packedB
+				pack(packedB, b.b.from(k, j), p.K, p.N)
+			}
+			at := top*b.ldc + j
+			p.C = b.c[at:]
+			p.Finish = staged(shifted(b.ep, at, j), p.C, k == 0, k+p.K == b.k)
+			p.Run()
+		}
+	}
+}
+
+// packWidth is how many columns are packed at a time: whole panels on every tier.
+const packWidth = 64
+
+// packing packs b in bands that follow its order in memory.
+type packing struct {
+	b          Matrix
+	dst        []float32
+	rows, cols int
+}
+
+const packHeight = 16
+
+func (p *packing) bands() int {
+	if p.b.ColStride == 1 {
+		return ceilDiv(p.rows, packHeight)
+	}
+	return ceilDiv(p.cols, packWidth)
+}
+
+func (p *packing) Do(band int, _ *parallel.Scratch) {
+	if p.b.ColStride == 1 {
+		p.part(band*packHeight, min((band+1)*packHeight, p.rows), 0, p.cols)
+	} else {
+		p.part(0, p.rows, band*packWidth, min((band+1)*packWidth, p.cols))
+	}
+}
+
+func (p *packing) part(top, bottom, left, right int) {
+	if p.b.ColStride == 1 {
+		panels := (right - left) / simd.Panel()
+		if panels > 0 {
+			simd.PackRows(p.dst[left*p.rows+top*simd.Panel():], p.rows*simd.Panel(), p.b.from(top, left).Data, p.b.RowStride, bottom-top, panels)
+		}
+		left += panels * simd.Panel()
+	}
+	for j := left; j < right; j += simd.Panel() {
+		n := min(simd.Panel(), right-j)
+		width := simd.Padded(n)
+		dst := p.dst[j*p.rows:][top*width : bottom*width]
+		if n < width {
+			clear(dst) // stale denormals in the spare lanes would be slow
+		}
+		p.b.from(top, j).copyTo(dst, width, bottom-top, n)
+	}
+}
+
+// pack lays b out in panels, as simd.Product reads them.
+func pack(dst []float32, b Matrix, rows, cols int) {
+	p := packing{b, dst, rows, cols}
+	p.part(0, rows, 0, cols)
+}

@@ -1,0 +1,68 @@
+package kernel
+
+import (
+	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/simd"
+)
+
+// gemv multiplies a row or a few by b, which it reads once, in place and in order.
+type gemv struct {
+	gemm
+	parts int
+}
+
+func (g *gemv) Do(part int, s *parallel.Scratch) {
+	lo, hi := spanOf(part, g.parts, g.n, line)
+	n := hi - lo
+	if n == 0 {
+		return
+	}
+	sums := s.Floats(g.m * n)
+	if g.m == 1 && g.ep.Add == nil {
+		sums = g.c[lo:hi]
+	}
+	clear(sums)
+	if g.byDots() {
+		g.dots(sums, g.b.from(0, lo), n)
+	} else {
+		simd.Axpys(sums, g.b.from(0, lo).Data, g.b.RowStride, g.a.Data[:g.k])
+	}
+	if g.alpha != 1 {
+		simd.Affine(sums, sums, g.alpha, 0)
+	}
+	for i := range g.m {
+		g.finishRow(i, lo, sums[i*n:][:n])
+	}
+}
+
+func (g *gemv) dots(sums []float32, b Matrix, n int) {
+	step := n
+	if g.m > 1 {
+		step = max(4096/g.k&^3, 4) // columns of b that stay in cache for each row of a
+	}
+	for j := 0; j < n; j += step {
+		for i := range g.m {
+			simd.Dots(sums[i*n+j:][:min(step, n-j)], b.from(0, j).Data, b.ColStride, g.a.from(i, 0).Data[:g.k])
+		}
+	}
+}
+
+// deep divides the terms of a product whose result is too small to divide.
+type deep struct {
+	gemm
+	parts   int
+	partial []float32
+}
+
+func (d *deep) Do(part int, s *parallel.Scratch) {
+	lo, hi := span(part, d.parts, d.k)
+	g := gemm{m: d.m, n: d.n, k: hi - lo, alpha: d.alpha, a: d.a.from(0, lo), b: d.b.from(lo, 0), c: d.partial[part*d.m*d.n:], ldc: d.n}
+	if d.byAxpys() {
+		job := gemv{g, 1}
+		job.Do(0, s)
+	} else {
+		job := g.blocks()
+		job.beyond = d.k - hi
+		job.Do(0, s)
+	}
+}

@@ -1,0 +1,118 @@
+package kernel
+
+import (
+	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/simd"
+)
+
+// A Norm is batch normalisation's value for each channel, and the clamp after it.
+type Norm struct {
+	Mean, InvStd, Gamma, Beta []float32
+	Clamp                     Clamp
+}
+
+func (p *Norm) scale(s *parallel.Scratch) []float32 {
+	scale := s.Floats(len(p.Mean))
+	simd.Mul(scale, p.InvStd, p.Gamma)
+	return scale
+}
+
+// Normalize sets y = clamp((x-Mean)*InvStd*Gamma + Beta + add). add may be nil,
+// and y may be x or add.
+func Normalize(r *parallel.Runner, p Norm, x, add, y []float32) {
+	if len(x) == 0 {
+		return
+	}
+	defer r.Release(r.Mark())
+	c, s := newColumns(len(x), len(p.Mean)), &r.Scratch
+	parallel.For(r, c.parts, normalizing{c, x, y, c.repeat(s, p.Mean), c.repeat(s, p.scale(s)), Epilogue{Bias: c.repeat(s, p.Beta), Add: add, Clamp: p.Clamp}})
+}
+
+type normalizing struct {
+	columns
+	x, y, mean, scale []float32
+	ep                Epilogue
+}
+
+func (n *normalizing) Do(part int, _ *parallel.Scratch) {
+	for at, g := range n.grids(part) {
+		g.Normalize(n.y[at:], n.x[at:], n.mean, n.scale, shifted(n.ep, at, 0))
+	}
+}
+
+// NormalizeGrad computes Normalize's gradients, through the mean and variance
+// too if they are the batch's. It first zeroes dy where y was clamped, which
+// makes it the gradient of add. dx may be x, dy, or nil if it is not wanted.
+func NormalizeGrad(r *parallel.Runner, p Norm, batchStats bool, x, y, dy, dx, dgamma, dbeta []float32) {
+	defer r.Release(r.Mark())
+	c, s := newColumns(len(dy), len(p.Mean)), &r.Scratch
+	mean := c.repeat(s, p.Mean)
+	gradSums{columns: c, clamp: p.Clamp, x: x, y: y, dy: dy, mean: mean}.run(r, dbeta, dgamma)
+	simd.Mul(dgamma, dgamma, p.InvStd)
+	if len(dx) == 0 {
+		return
+	}
+	scale, slope, shift := p.scale(s), r.Floats(c.cols), r.Floats(c.cols)
+	if batchStats {
+		simd.Affine(shift, scale, -1/float32(len(dy)/c.cols), 0)
+		simd.Mul(slope, shift, p.InvStd)
+		simd.Mul(slope, slope, dgamma)
+		simd.Mul(shift, shift, dbeta)
+	} else {
+		clear(slope)
+		clear(shift)
+	}
+	parallel.For(r, c.parts, normalizingGrad{c, x, dy, dx, mean, c.repeat(s, scale), c.repeat(s, slope), c.repeat(s, shift)})
+}
+
+type normalizingGrad struct {
+	columns
+	x, dy, dx, mean, scale, slope, shift []float32
+}
+
+func (n *normalizingGrad) Do(part int, _ *parallel.Scratch) {
+	for at, g := range n.grids(part) {
+		g.Grad(n.dx[at:], n.dy[at:], n.x[at:], n.mean, n.scale, n.slope, n.shift)
+	}
+}
+
+// BiasGrad zeroes dy where act clamped y, and sets dbias to its column sums.
+func BiasGrad(r *parallel.Runner, act Clamp, y, dy, dbias []float32) {
+	if !act.On || len(dy) == 0 {
+		ColumnSums(r, dy, dbias, 1, 1)
+		return
+	}
+	defer r.Release(r.Mark())
+	c := newColumns(len(dy), len(dbias))
+	zeros := r.Floats(c.period)
+	clear(zeros)
+	gradSums{columns: c, clamp: act, x: y, y: y, dy: dy, mean: zeros}.run(r, dbias, r.Floats(c.cols))
+}
+
+// gradSums gates dy and sums its columns, alone and times x-mean.
+type gradSums struct {
+	columns
+	clamp          Clamp
+	x, y, dy, mean []float32
+	sums, dots     []float32 // a joined row for each part
+}
+
+func (j gradSums) run(r *parallel.Runner, sums, dots []float32) {
+	j.sums, j.dots = r.Floats(j.parts*j.period), r.Floats(j.parts*j.period)
+	parallel.For(r, j.parts, j)
+	j.totalParts(sums, j.sums)
+	j.totalParts(dots, j.dots)
+}
+
+func (j *gradSums) Do(part int, _ *parallel.Scratch) {
+	sums, dots := j.sums[part*j.period:][:j.period], j.dots[part*j.period:][:j.period]
+	clear(sums)
+	clear(dots)
+	for at, g := range j.grids(part) {
+		var y []float32
+		if j.clamp.On {
+			y = j.y[at:]
+		}
+		g.GradSums(j.dy[at:], j.x[at:], y, j.mean, sums, dots, j.clamp)
+	}
+}

@@ -1,0 +1,67 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/quern/quern/internal/metal/kernel"
+	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/simd"
+)
+
+// pack finishes the filters. Most of its time goes to touching new memory, so they
+// share one allocation, which comes in huge pages, and one temporary.
+func (rw *rewriter) pack() {
+	var filters []*filter
+	size, largest := 0, 0
+	for _, v := range rw.Nodes {
+		if f, _ := filterOf(v.Op); f != nil {
+			filters, size, largest = append(filters, f), size+f.shape.PackedSize(), max(largest, len(f.weight))
+		}
+	}
+	parallel.Reclaim(size)
+	defer parallel.Reclaim(size)
+	memory, temp := parallel.Alloc(size), parallel.Alloc(largest)
+	for _, f := range filters {
+		f.packed = kernel.PackFilter(rw.r, f.shape, f.finalWeight(rw.r, temp), f.then, memory)
+		f.weight, f.scale, f.order, memory = nil, nil, nil, memory[f.shape.PackedSize():]
+	}
+}
+
+// tiny is the smallest normal float32. Weights below it, which the dead channels
+// of trained networks have, would slow every call.
+const tiny = 0x1p-126
+
+// finalWeight returns, in temp, the OIHW weight of f as it has been rewritten.
+func (f *filter) finalWeight(r *parallel.Runner, temp []float32) []float32 {
+	out, from, w := f.shape.Out, f.weight, temp[:len(f.weight)]
+	size := len(w) / out
+	if f.transposed {
+		kernel.Transpose(r, 1, size, out, from, w)
+		from = w
+	}
+	if f.channels > 0 {
+		if f.transposed {
+			from = slices.Clone(w)
+		}
+		kernel.Transpose(r, out, f.channels, size/f.channels, from, w)
+		from = w
+	}
+	each := max(1<<14/size, 1)
+	parallel.Each(r, (out-1)/each+1, func(task int) {
+		for c := task * each; c < min((task+1)*each, out); c++ {
+			dst, src := w[c*size:][:size], from[c*size:][:size]
+			if f.order != nil {
+				for i, k := range f.order {
+					dst[i] = src[k]
+				}
+				src = dst
+			}
+			if f.scale != nil {
+				simd.Affine(dst, src, f.scale[c], 0)
+				src = dst
+			}
+			simd.Flush(dst, src, tiny)
+		}
+	})
+	return w
+}

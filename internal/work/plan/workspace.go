@@ -1,0 +1,182 @@
+package plan
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/metal/strided"
+	"github.com/quern/quern/tensor"
+)
+
+// A workspace is what running a schedule takes.
+type workspace struct {
+	size     int       // floats that the gate has reserved
+	memory   []float32 // allocated on first use
+	runner   parallel.Runner
+	operands []graph.Operand
+
+	// For the workspace that a caller entered with.
+	turns   chan struct{}   // where it holds a place
+	threads int             // the gate's limit at that time
+	crew    parallel.Runner // runs lanes
+	job     job
+}
+
+// A job is a call in progress.
+type job struct {
+	call
+	ctx             context.Context
+	deadline        time.Time // ctx's, or zero
+	gate            *gate
+	home            *workspace
+	inputs, outputs []*tensor.Tensor
+	next            atomic.Int64          // the first slice that no lane has claimed
+	failure         atomic.Pointer[error] // of a step
+}
+
+// serve runs a call. Threads share the work of each step, unless there are
+// enough slices to give each thread a lane of its own: lanes need no
+// synchronising, and keep their values in their own core's cache.
+func (ws *workspace) serve(ctx context.Context, g *gate, c call, outputs, inputs []*tensor.Tensor) error {
+	j := &ws.job
+	j.call, j.ctx, j.gate, j.home = c, ctx, g, ws
+	// Copying the lists lets the caller keep them on its stack.
+	j.inputs, j.outputs = append(j.inputs[:0], inputs...), append(j.outputs[:0], outputs...)
+	j.deadline, _ = ctx.Deadline()
+	j.next.Store(0)
+	j.failure.Store(nil)
+	defer j.forget()
+
+	if n := c.slices(); n > 1 {
+		ws.crew.Limit = g.share(ws.threads)
+		if lanes := ws.crew.Threads(); lanes > 1 && (n >= 4*lanes || c.batch%(lanes*c.full.batch) == 0) {
+			parallel.For(&ws.crew, lanes, lane{j})
+			return j.err()
+		}
+	}
+	ws.runner.Enter()
+	defer ws.runner.Leave()
+	for i := 0; i < c.slices() && j.err() == nil; i++ {
+		ws.run(j, i, ws.threads)
+	}
+	return j.err()
+}
+
+// err reports whether the call should stop. It reads the clock itself because,
+// while every core is computing, the context's timer fires only once the
+// scheduler preempts one of them, some 10 ms later.
+func (j *job) err() error {
+	if err := j.failure.Load(); err != nil {
+		return *err
+	}
+	err := j.ctx.Err()
+	if err == nil && !j.deadline.IsZero() && time.Until(j.deadline) <= 0 {
+		return context.DeadlineExceeded
+	}
+	return err
+}
+
+// Stopped serves [parallel.Runner.Stop].
+func (j *job) Stopped() bool { return j.err() != nil }
+
+// forget lets go of the caller's memory.
+func (j *job) forget() {
+	j.ctx = nil
+	clear(j.inputs)
+	clear(j.outputs)
+}
+
+// A lane runs whole slices on one thread. All but the first give way to other callers.
+type lane struct{ *job }
+
+func (l *lane) Do(number int, _ *parallel.Scratch) {
+	ws := l.home
+	if number > 0 {
+		if ws = l.gate.borrow(l.floats()); ws == nil {
+			return
+		}
+		defer l.gate.giveBack(ws)
+	}
+	ws.runner.Enter()
+	defer ws.runner.Leave()
+	for number < l.gate.share(l.home.threads) && l.err() == nil {
+		i := int(l.next.Add(1) - 1)
+		if i >= l.slices() {
+			return
+		}
+		ws.run(l.job, i, 1)
+	}
+}
+
+// run computes slice i on its share of the threads, unless the call is cancelled.
+func (ws *workspace) run(j *job, i, threads int) {
+	s, r := j.full, &ws.runner
+	if i == j.slices()-1 {
+		s = j.last
+	}
+	if len(ws.memory) < s.size {
+		ws.memory = nil // so that the old can be collected to make room
+		ws.memory = parallel.Alloc(max(j.full.size, j.last.size))
+	}
+	// part returns the memory of t from where this slice starts.
+	part := func(t *tensor.Tensor, full *slot) (data []float32, strides []int) {
+		data, _, strides = t.Raw()
+		if i > 0 {
+			data = data[i*full.Shape[0]*strides[0]:]
+		}
+		return data, strides
+	}
+
+	r.Limit, r.Stop = j.gate.share(threads), nil
+	for k, t := range j.inputs {
+		x := s.inputs[k].in(ws.memory)
+		data, strides := part(t, &j.full.inputs[k])
+		move(r, x.Shape, x.Data, x.Strides, data, strides)
+	}
+	for k := range s.steps {
+		if j.err() != nil {
+			return
+		}
+		st := &s.steps[k]
+		ws.operands = ws.operands[:0]
+		for n := range st.in {
+			ws.operands = append(ws.operands, st.in[n].in(ws.memory))
+		}
+		if err := graph.Check(st.op, ws.operands); err != nil {
+			j.failure.CompareAndSwap(nil, new(fmt.Errorf("node %.200q: %w", st.name, err)))
+			return
+		}
+		if r.Limit = j.gate.share(threads); st.alone {
+			r.Limit = 1
+		}
+		if st.long {
+			r.Stop = j
+		}
+		st.op.Forward(r, ws.operands, st.out.in(ws.memory))
+		// What a stopped step leaves may be another call's values.
+		if r.Stop = nil; st.long && j.Stopped() {
+			return
+		}
+	}
+	for k, t := range j.outputs {
+		y := s.outputs[k].in(ws.memory)
+		data, strides := part(t, &j.full.outputs[k])
+		move(r, y.Shape, data, strides, y.Data, y.Strides)
+	}
+}
+
+// move is strided.Move between arrays of which one is dense. If they are laid
+// out alike, it skips the set-up, which would outlast a small copy.
+func move(r *parallel.Runner, shape []int, dst []float32, dstStrides []int, src []float32, srcStrides []int) {
+	for i, d := range shape {
+		if d > 1 && dstStrides[i] != srcStrides[i] {
+			strided.Move(r, shape, dst, dstStrides, src, srcStrides)
+			return
+		}
+	}
+	copy(dst, src[:strided.Len(shape)])
+}
