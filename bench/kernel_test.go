@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"slices"
 	"testing"
 
 	gonum "gonum.org/v1/gonum/blas"
@@ -117,6 +118,23 @@ var kernels = []struct {
 	{"ConvFilterGrad", convolution(channels, 3, 2, 1, func(r *parallel.Runner, s kernel.ConvShape, n int, x, w, y []float32) {
 		kernel.ConvFilterGrad(r, s, n, x, y, w, false)
 	})},
+
+	{"Int8Product", byteConvolution(16*channels, 1, 1)},
+	{"Int8Conv", byteConvolution(channels, 3, 1)},
+	{"Int8Depthwise", byteConvolution(channels, 3, channels)},
+}
+
+// byteConvolution includes requantising. Its peak is that of the CPU's products of bytes.
+func byteConvolution(in, size, groups int) func(*parallel.Runner) work {
+	return func(r *parallel.Runner) work {
+		terms, levels := in/groups*size*size, kernel.Levels{Scale: 1}
+		b := kernel.ByteFilter{
+			ConvShape: kernel.ConvShape{Window: window(size, 1), In: in, Out: channels, Groups: groups},
+			Weights:   slices.Repeat([]int8{3}, channels*terms), Scales: noise(channels), X: levels, Y: levels,
+		}
+		f, x, y := b.Pack(r, nil, parallel.Alloc(b.PackedSize())), noise(side*side*in/4), noise(image/4)
+		return work{do: func() { f.Conv(r, 1, x, y, kernel.Epilogue{}) }, flops: 2 * image * float64(terms), format: simd.Int8}
+	}
 }
 
 // moving is work that reads and writes that many floats in all.

@@ -41,6 +41,7 @@ type work struct {
 	do            func()
 	flops, memory float64
 	bytes, images int
+	format        simd.Format // of the flops
 }
 
 // measure runs a sub-benchmark. It is set up and warmed only if it is selected.
@@ -65,7 +66,7 @@ func measure(b *testing.B, name string, setUp func(*testing.B) work) {
 		switch {
 		case w.flops > 0:
 			b.ReportMetric(w.flops*perSecond/1e9, "GFLOP/s")
-			b.ReportMetric(100*w.flops*perSecond/(cores*peakFlops()), "%peak")
+			b.ReportMetric(100*w.flops*perSecond/(cores*peakFlops(w.format)), "%peak")
 		case w.bytes > 0:
 			b.ReportMetric(float64(w.bytes)*perSecond/1e9, "GB/s")
 			b.ReportMetric(100*float64(w.bytes)*perSecond/peakBytes(w.bytes), "%copy")
@@ -78,7 +79,7 @@ func measure(b *testing.B, name string, setUp func(*testing.B) work) {
 }
 
 // peakFlops measures one core's multiply-adds on registers, on the tier in use.
-func peakFlops() float64 { return fastest(func() float64 { return simd.Peak(1 << 16) }) }
+func peakFlops(f simd.Format) float64 { return fastest(func() float64 { return simd.Peak(f, 1<<16) }) }
 
 // peakBytes measures one core's copy that reads and writes that many bytes in all.
 func peakBytes(bytes int) float64 {

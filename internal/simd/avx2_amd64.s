@@ -3479,7 +3479,7 @@ l5:
 
 DATA ·avx2Code+224(SB)/8, $peak_avx2<>(SB)
 TEXT peak_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
-	// reduce.go: reductions
+	// reduce.go: peak
 	VXORPS Y0, Y0, Y0
 	VXORPS Y1, Y1, Y1
 	VXORPS Y2, Y2, Y2
@@ -3513,7 +3513,104 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+232(SB)/8, $dots_avx2<>(SB)
+DATA ·avx2Code+232(SB)/8, $peakDots_avx2<>(SB)
+TEXT peakDots_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// reduce.go: peak
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	VXORPS Y12, Y12, Y12
+	MOVQ streamArgs_rows(AX), BX
+l1:
+	LONG $0x501dc2c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm12, %ymm0
+	LONG $0x501dc2c4; BYTE $0xcc // {vex} vpdpbusd %ymm12, %ymm12, %ymm1
+	LONG $0x501dc2c4; BYTE $0xd4 // {vex} vpdpbusd %ymm12, %ymm12, %ymm2
+	LONG $0x501dc2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm12, %ymm3
+	LONG $0x501dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm12, %ymm4
+	LONG $0x501dc2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm12, %ymm5
+	LONG $0x501dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm12, %ymm6
+	LONG $0x501dc2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm12, %ymm7
+	LONG $0x501d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm12, %ymm8
+	LONG $0x501d42c4; BYTE $0xcc // {vex} vpdpbusd %ymm12, %ymm12, %ymm9
+	LONG $0x501d42c4; BYTE $0xd4 // {vex} vpdpbusd %ymm12, %ymm12, %ymm10
+	LONG $0x501d42c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm12, %ymm11
+	SUBQ $1, BX
+	CMPQ BX, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+240(SB)/8, $peakPairs_avx2<>(SB)
+TEXT peakPairs_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// reduce.go: peak
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	VXORPS Y12, Y12, Y12
+	VBROADCASTSS constants<>+1152(SB), Y13
+	MOVQ streamArgs_rows(AX), BX
+l1:
+	VPMADDUBSW Y12, Y12, Y14
+	VPMADDWD Y13, Y14, Y14
+	VPADDD Y14, Y0, Y0
+	VPMADDUBSW Y12, Y12, Y14
+	VPMADDWD Y13, Y14, Y14
+	VPADDD Y14, Y1, Y1
+	VPMADDUBSW Y12, Y12, Y14
+	VPMADDWD Y13, Y14, Y14
+	VPADDD Y14, Y2, Y2
+	VPMADDUBSW Y12, Y12, Y14
+	VPMADDWD Y13, Y14, Y14
+	VPADDD Y14, Y3, Y3
+	VPMADDUBSW Y12, Y12, Y14
+	VPMADDWD Y13, Y14, Y14
+	VPADDD Y14, Y4, Y4
+	VPMADDUBSW Y12, Y12, Y14
+	VPMADDWD Y13, Y14, Y14
+	VPADDD Y14, Y5, Y5
+	VPMADDUBSW Y12, Y12, Y14
+	VPMADDWD Y13, Y14, Y14
+	VPADDD Y14, Y6, Y6
+	VPMADDUBSW Y12, Y12, Y14
+	VPMADDWD Y13, Y14, Y14
+	VPADDD Y14, Y7, Y7
+	VPMADDUBSW Y12, Y12, Y14
+	VPMADDWD Y13, Y14, Y14
+	VPADDD Y14, Y8, Y8
+	VPMADDUBSW Y12, Y12, Y14
+	VPMADDWD Y13, Y14, Y14
+	VPADDD Y14, Y9, Y9
+	VPMADDUBSW Y12, Y12, Y14
+	VPMADDWD Y13, Y14, Y14
+	VPADDD Y14, Y10, Y10
+	VPMADDUBSW Y12, Y12, Y14
+	VPMADDWD Y13, Y14, Y14
+	VPADDD Y14, Y11, Y11
+	SUBQ $1, BX
+	CMPQ BX, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+248(SB)/8, $dots_avx2<>(SB)
 TEXT dots_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: gemv
 	MOVQ gemvArgs_cols(AX), BX
@@ -3723,7 +3820,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+240(SB)/8, $axpys_avx2<>(SB)
+DATA ·avx2Code+256(SB)/8, $axpys_avx2<>(SB)
 TEXT axpys_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: gemv
 	MOVQ gemvArgs_cols(AX), BX
@@ -3915,7 +4012,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+248(SB)/8, $momentum_avx2<>(SB)
+DATA ·avx2Code+264(SB)/8, $momentum_avx2<>(SB)
 TEXT momentum_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
@@ -4003,7 +4100,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+256(SB)/8, $adam_avx2<>(SB)
+DATA ·avx2Code+272(SB)/8, $adam_avx2<>(SB)
 TEXT adam_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
@@ -4141,7 +4238,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+264(SB)/8, $columnSums_avx2<>(SB)
+DATA ·avx2Code+280(SB)/8, $columnSums_avx2<>(SB)
 TEXT columnSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -4236,7 +4333,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+272(SB)/8, $moments_avx2<>(SB)
+DATA ·avx2Code+288(SB)/8, $moments_avx2<>(SB)
 TEXT moments_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -4379,7 +4476,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+280(SB)/8, $normalize_avx2<>(SB)
+DATA ·avx2Code+296(SB)/8, $normalize_avx2<>(SB)
 TEXT normalize_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -4526,7 +4623,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+288(SB)/8, $normalizeAdd_avx2<>(SB)
+DATA ·avx2Code+304(SB)/8, $normalizeAdd_avx2<>(SB)
 TEXT normalizeAdd_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -4701,7 +4798,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+296(SB)/8, $gradSums_avx2<>(SB)
+DATA ·avx2Code+312(SB)/8, $gradSums_avx2<>(SB)
 TEXT gradSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -4854,7 +4951,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+304(SB)/8, $gatedGradSums_avx2<>(SB)
+DATA ·avx2Code+320(SB)/8, $gatedGradSums_avx2<>(SB)
 TEXT gatedGradSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -5077,7 +5174,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+312(SB)/8, $normalizeGrad_avx2<>(SB)
+DATA ·avx2Code+328(SB)/8, $normalizeGrad_avx2<>(SB)
 TEXT normalizeGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -5249,7 +5346,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+320(SB)/8, $copyRows_avx2<>(SB)
+DATA ·avx2Code+336(SB)/8, $copyRows_avx2<>(SB)
 TEXT copyRows_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: packers
 	MOVQ copyArgs_cols(AX), BX
@@ -5313,7 +5410,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+328(SB)/8, $packRows_avx2<>(SB)
+DATA ·avx2Code+344(SB)/8, $packRows_avx2<>(SB)
 TEXT packRows_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: packers
 	MOVQ copyArgs_dst(AX), BX
@@ -5342,7 +5439,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+336(SB)/8, $transpose_avx2<>(SB)
+DATA ·avx2Code+352(SB)/8, $transpose_avx2<>(SB)
 TEXT transpose_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: packers
 	MOVQ copyArgs_dst(AX), BX
@@ -5425,7 +5522,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+344(SB)/8, $product1x1v_avx2<>(SB)
+DATA ·avx2Code+360(SB)/8, $product1x1v_avx2<>(SB)
 TEXT product1x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -5576,6 +5673,7 @@ l12:
 	VADDPS Y1, Y0, Y0
 	VADDPS Y2, Y0, Y0
 	VADDPS Y3, Y0, Y0
+	// product.go: output
 	MOVQ productArgs_scale(AX), CX
 	CMPQ CX, $0
 	JEQ l14
@@ -5605,7 +5703,7 @@ l17:
 	// product.go: visit
 	ADDQ DI, CX
 l18:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
 	JEQ l19
@@ -5622,7 +5720,7 @@ l19:
 	VMASKMOVPS Y0, Y15, (CX)
 	// product.go: visit
 	ADDQ DI, CX
-	// product.go: write
+	// product.go: output
 	JMP l15
 l16:
 	// product.go: finish
@@ -5643,7 +5741,7 @@ l20:
 	// product.go: visit
 	ADDQ DI, CX
 l21:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
 	JEQ l22
@@ -5672,7 +5770,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+352(SB)/8, $product2x1v_avx2<>(SB)
+DATA ·avx2Code+368(SB)/8, $product2x1v_avx2<>(SB)
 TEXT product2x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -5846,6 +5944,7 @@ l12:
 	VADDPS Y5, Y1, Y1
 	VADDPS Y6, Y0, Y0
 	VADDPS Y7, Y1, Y1
+	// product.go: output
 	MOVQ productArgs_scale(AX), DX
 	CMPQ DX, $0
 	JEQ l14
@@ -5882,7 +5981,7 @@ l17:
 	// product.go: visit
 	ADDQ R8, DX
 l18:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
 	JEQ l19
@@ -5905,7 +6004,7 @@ l19:
 	VMASKMOVPS Y1, Y15, (DX)
 	// product.go: visit
 	ADDQ R8, DX
-	// product.go: write
+	// product.go: output
 	JMP l15
 l16:
 	// product.go: finish
@@ -5932,7 +6031,7 @@ l20:
 	// product.go: visit
 	ADDQ R8, DX
 l21:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
 	JEQ l22
@@ -5967,7 +6066,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+360(SB)/8, $product3x1v_avx2<>(SB)
+DATA ·avx2Code+376(SB)/8, $product3x1v_avx2<>(SB)
 TEXT product3x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -6154,6 +6253,7 @@ l12:
 	VADDPS Y3, Y0, Y0
 	VADDPS Y4, Y1, Y1
 	VADDPS Y5, Y2, Y2
+	// product.go: output
 	MOVQ productArgs_scale(AX), SI
 	CMPQ SI, $0
 	JEQ l14
@@ -6197,7 +6297,7 @@ l17:
 	// product.go: visit
 	ADDQ R9, SI
 l18:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
 	JEQ l19
@@ -6226,7 +6326,7 @@ l19:
 	VMASKMOVPS Y2, Y15, (SI)
 	// product.go: visit
 	ADDQ R9, SI
-	// product.go: write
+	// product.go: output
 	JMP l15
 l16:
 	// product.go: finish
@@ -6259,7 +6359,7 @@ l20:
 	// product.go: visit
 	ADDQ R9, SI
 l21:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
 	JEQ l22
@@ -6300,7 +6400,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+368(SB)/8, $product4x1v_avx2<>(SB)
+DATA ·avx2Code+384(SB)/8, $product4x1v_avx2<>(SB)
 TEXT product4x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -6508,6 +6608,7 @@ l12:
 	VADDPS Y5, Y1, Y1
 	VADDPS Y6, Y2, Y2
 	VADDPS Y7, Y3, Y3
+	// product.go: output
 	MOVQ productArgs_scale(AX), DI
 	CMPQ DI, $0
 	JEQ l14
@@ -6558,7 +6659,7 @@ l17:
 	// product.go: visit
 	ADDQ R10, DI
 l18:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l19
@@ -6593,7 +6694,7 @@ l19:
 	VMASKMOVPS Y3, Y15, (DI)
 	// product.go: visit
 	ADDQ R10, DI
-	// product.go: write
+	// product.go: output
 	JMP l15
 l16:
 	// product.go: finish
@@ -6632,7 +6733,7 @@ l20:
 	// product.go: visit
 	ADDQ R10, DI
 l21:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l22
@@ -6679,7 +6780,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+376(SB)/8, $product5x1v_avx2<>(SB)
+DATA ·avx2Code+392(SB)/8, $product5x1v_avx2<>(SB)
 TEXT product5x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -6897,7 +6998,7 @@ l12:
 	MOVQ R8, productArgs_vars+48(AX)
 	CMPQ R8, $0
 	JNE l5
-	// product.go: write
+	// product.go: output
 	MOVQ productArgs_scale(AX), R8
 	CMPQ R8, $0
 	JEQ l14
@@ -6955,7 +7056,7 @@ l17:
 	// product.go: visit
 	ADDQ R11, R8
 l18:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
 	JEQ l19
@@ -6996,7 +7097,7 @@ l19:
 	VMASKMOVPS Y4, Y15, (R8)
 	// product.go: visit
 	ADDQ R11, R8
-	// product.go: write
+	// product.go: output
 	JMP l15
 l16:
 	// product.go: finish
@@ -7041,7 +7142,7 @@ l20:
 	// product.go: visit
 	ADDQ R11, R8
 l21:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
 	JEQ l22
@@ -7094,7 +7195,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+384(SB)/8, $product6x1v_avx2<>(SB)
+DATA ·avx2Code+400(SB)/8, $product6x1v_avx2<>(SB)
 TEXT product6x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -7331,7 +7432,7 @@ l12:
 	MOVQ R9, productArgs_vars+48(AX)
 	CMPQ R9, $0
 	JNE l5
-	// product.go: write
+	// product.go: output
 	MOVQ productArgs_scale(AX), R9
 	CMPQ R9, $0
 	JEQ l14
@@ -7396,7 +7497,7 @@ l17:
 	// product.go: visit
 	ADDQ R12, R9
 l18:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
 	JEQ l19
@@ -7443,7 +7544,7 @@ l19:
 	VMASKMOVPS Y5, Y15, (R9)
 	// product.go: visit
 	ADDQ R12, R9
-	// product.go: write
+	// product.go: output
 	JMP l15
 l16:
 	// product.go: finish
@@ -7494,7 +7595,7 @@ l20:
 	// product.go: visit
 	ADDQ R12, R9
 l21:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
 	JEQ l22
@@ -7553,7 +7654,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+392(SB)/8, $product7x1v_avx2<>(SB)
+DATA ·avx2Code+408(SB)/8, $product7x1v_avx2<>(SB)
 TEXT product7x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -7809,7 +7910,7 @@ l12:
 	MOVQ R10, productArgs_vars+48(AX)
 	CMPQ R10, $0
 	JNE l5
-	// product.go: write
+	// product.go: output
 	MOVQ productArgs_scale(AX), R10
 	CMPQ R10, $0
 	JEQ l14
@@ -7881,7 +7982,7 @@ l17:
 	// product.go: visit
 	ADDQ R13, R10
 l18:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), R10
 	CMPQ R10, $0
 	JEQ l19
@@ -7934,7 +8035,7 @@ l19:
 	VMASKMOVPS Y6, Y15, (R10)
 	// product.go: visit
 	ADDQ R13, R10
-	// product.go: write
+	// product.go: output
 	JMP l15
 l16:
 	// product.go: finish
@@ -7991,7 +8092,7 @@ l20:
 	// product.go: visit
 	ADDQ R13, R10
 l21:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), R10
 	CMPQ R10, $0
 	JEQ l22
@@ -8056,7 +8157,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+400(SB)/8, $product8x1v_avx2<>(SB)
+DATA ·avx2Code+416(SB)/8, $product8x1v_avx2<>(SB)
 TEXT product8x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -8328,7 +8429,7 @@ l12:
 	MOVQ R11, productArgs_vars+48(AX)
 	CMPQ R11, $0
 	JNE l5
-	// product.go: write
+	// product.go: output
 	MOVQ productArgs_scale(AX), R11
 	CMPQ R11, $0
 	JEQ l14
@@ -8407,7 +8508,7 @@ l17:
 	// product.go: visit
 	ADDQ R14, R11
 l18:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), R11
 	CMPQ R11, $0
 	JEQ l19
@@ -8466,7 +8567,7 @@ l19:
 	VMASKMOVPS Y7, Y15, (R11)
 	// product.go: visit
 	ADDQ R14, R11
-	// product.go: write
+	// product.go: output
 	JMP l15
 l16:
 	// product.go: finish
@@ -8529,7 +8630,7 @@ l20:
 	// product.go: visit
 	ADDQ R14, R11
 l21:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), R11
 	CMPQ R11, $0
 	JEQ l22
@@ -8600,7 +8701,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+408(SB)/8, $product1x2v_avx2<>(SB)
+DATA ·avx2Code+424(SB)/8, $product1x2v_avx2<>(SB)
 TEXT product1x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -8768,6 +8869,7 @@ l12:
 	VADDPS Y5, Y1, Y1
 	VADDPS Y6, Y0, Y0
 	VADDPS Y7, Y1, Y1
+	// product.go: output
 	MOVQ productArgs_scale(AX), CX
 	CMPQ CX, $0
 	JEQ l14
@@ -8802,7 +8904,7 @@ l17:
 	// product.go: visit
 	ADDQ DI, CX
 l18:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
 	JEQ l19
@@ -8822,7 +8924,7 @@ l19:
 	VMASKMOVPS Y1, Y15, 32(CX)
 	// product.go: visit
 	ADDQ DI, CX
-	// product.go: write
+	// product.go: output
 	JMP l15
 l16:
 	// product.go: finish
@@ -8847,7 +8949,7 @@ l20:
 	// product.go: visit
 	ADDQ DI, CX
 l21:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), CX
 	CMPQ CX, $0
 	JEQ l22
@@ -8879,7 +8981,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+416(SB)/8, $product2x2v_avx2<>(SB)
+DATA ·avx2Code+432(SB)/8, $product2x2v_avx2<>(SB)
 TEXT product2x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -9066,6 +9168,7 @@ l12:
 	VADDPS Y5, Y1, Y1
 	VADDPS Y6, Y2, Y2
 	VADDPS Y7, Y3, Y3
+	// product.go: output
 	MOVQ productArgs_scale(AX), DX
 	CMPQ DX, $0
 	JEQ l14
@@ -9111,7 +9214,7 @@ l17:
 	// product.go: visit
 	ADDQ R8, DX
 l18:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
 	JEQ l19
@@ -9140,7 +9243,7 @@ l19:
 	VMASKMOVPS Y3, Y15, 32(DX)
 	// product.go: visit
 	ADDQ R8, DX
-	// product.go: write
+	// product.go: output
 	JMP l15
 l16:
 	// product.go: finish
@@ -9174,7 +9277,7 @@ l20:
 	// product.go: visit
 	ADDQ R8, DX
 l21:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), DX
 	CMPQ DX, $0
 	JEQ l22
@@ -9215,7 +9318,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+424(SB)/8, $product3x2v_avx2<>(SB)
+DATA ·avx2Code+440(SB)/8, $product3x2v_avx2<>(SB)
 TEXT product3x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -9418,7 +9521,7 @@ l12:
 	MOVQ SI, productArgs_vars+48(AX)
 	CMPQ SI, $0
 	JNE l5
-	// product.go: write
+	// product.go: output
 	MOVQ productArgs_scale(AX), SI
 	CMPQ SI, $0
 	JEQ l14
@@ -9475,7 +9578,7 @@ l17:
 	// product.go: visit
 	ADDQ R9, SI
 l18:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
 	JEQ l19
@@ -9513,7 +9616,7 @@ l19:
 	VMASKMOVPS Y5, Y15, 32(SI)
 	// product.go: visit
 	ADDQ R9, SI
-	// product.go: write
+	// product.go: output
 	JMP l15
 l16:
 	// product.go: finish
@@ -9556,7 +9659,7 @@ l20:
 	// product.go: visit
 	ADDQ R9, SI
 l21:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), SI
 	CMPQ SI, $0
 	JEQ l22
@@ -9606,7 +9709,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+432(SB)/8, $product4x2v_avx2<>(SB)
+DATA ·avx2Code+448(SB)/8, $product4x2v_avx2<>(SB)
 TEXT product4x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -9834,7 +9937,7 @@ l12:
 	MOVQ DI, productArgs_vars+48(AX)
 	CMPQ DI, $0
 	JNE l5
-	// product.go: write
+	// product.go: output
 	MOVQ productArgs_scale(AX), DI
 	CMPQ DI, $0
 	JEQ l14
@@ -9902,7 +10005,7 @@ l17:
 	// product.go: visit
 	ADDQ R10, DI
 l18:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l19
@@ -9949,7 +10052,7 @@ l19:
 	VMASKMOVPS Y7, Y15, 32(DI)
 	// product.go: visit
 	ADDQ R10, DI
-	// product.go: write
+	// product.go: output
 	JMP l15
 l16:
 	// product.go: finish
@@ -10001,7 +10104,7 @@ l20:
 	// product.go: visit
 	ADDQ R10, DI
 l21:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l22
@@ -10060,7 +10163,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+440(SB)/8, $product5x2v_avx2<>(SB)
+DATA ·avx2Code+456(SB)/8, $product5x2v_avx2<>(SB)
 TEXT product5x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -10313,7 +10416,7 @@ l12:
 	MOVQ R8, productArgs_vars+48(AX)
 	CMPQ R8, $0
 	JNE l5
-	// product.go: write
+	// product.go: output
 	MOVQ productArgs_scale(AX), R8
 	CMPQ R8, $0
 	JEQ l14
@@ -10392,7 +10495,7 @@ l17:
 	// product.go: visit
 	ADDQ R11, R8
 l18:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
 	JEQ l19
@@ -10448,7 +10551,7 @@ l19:
 	VMASKMOVPS Y9, Y15, 32(R8)
 	// product.go: visit
 	ADDQ R11, R8
-	// product.go: write
+	// product.go: output
 	JMP l15
 l16:
 	// product.go: finish
@@ -10509,7 +10612,7 @@ l20:
 	// product.go: visit
 	ADDQ R11, R8
 l21:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), R8
 	CMPQ R8, $0
 	JEQ l22
@@ -10577,7 +10680,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+448(SB)/8, $product6x2v_avx2<>(SB)
+DATA ·avx2Code+464(SB)/8, $product6x2v_avx2<>(SB)
 TEXT product6x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -10855,7 +10958,7 @@ l12:
 	MOVQ R9, productArgs_vars+48(AX)
 	CMPQ R9, $0
 	JNE l5
-	// product.go: write
+	// product.go: output
 	MOVQ productArgs_scale(AX), R9
 	CMPQ R9, $0
 	JEQ l14
@@ -10945,7 +11048,7 @@ l17:
 	// product.go: visit
 	ADDQ R12, R9
 l18:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
 	JEQ l19
@@ -11010,7 +11113,7 @@ l19:
 	VMASKMOVPS Y11, Y15, 32(R9)
 	// product.go: visit
 	ADDQ R12, R9
-	// product.go: write
+	// product.go: output
 	JMP l15
 l16:
 	// product.go: finish
@@ -11080,7 +11183,7 @@ l20:
 	// product.go: visit
 	ADDQ R12, R9
 l21:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ productArgs_clamp(AX), R9
 	CMPQ R9, $0
 	JEQ l22
@@ -11157,7 +11260,15639 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+600(SB)/8, $weigh8_avx2<>(SB)
+DATA ·avx2Code+616(SB)/8, $productDots1x1v_avx2<>(SB)
+TEXT productDots1x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_tiles(AX), CX
+	MOVQ CX, productArgs_vars+16(AX)
+	MOVQ $0, CX
+	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), CX
+	MOVQ productArgs_a(AX), SI
+	MOVQ productArgs_vars+32(AX), DX
+	CMPQ CX, $0
+	JEQ l3
+	ADDQ DX, CX
+	// product.go: gather
+	MOVQ (CX), BX
+	LEAQ (SI)(BX*4), BX
+	// product.go: locate
+	ADDQ $8, DX
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), DI
+	MOVQ SI, BX
+	ADDQ DX, BX
+	ADDQ DI, DX
+l2:
+	MOVQ DX, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), SI
+	CMPQ SI, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), SI
+	MOVQ productArgs_ldc(AX), DI
+	PREFETCHT1 (SI)
+	ADDQ DI, SI
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	// product.go: accumulate
+	MOVQ productArgs_b(AX), SI
+	MOVQ productArgs_ldb(AX), DI
+	MOVQ productArgs_taps(AX), CX
+	MOVQ CX, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), CX
+	MOVQ CX, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), DX
+	MOVQ productArgs_unrolled(AX), CX
+	ADDQ SI, CX
+	MOVQ CX, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), CX
+	ADDQ SI, CX
+	MOVQ CX, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), CX
+	ADDQ $8, CX
+	MOVQ CX, productArgs_vars+40(AX)
+	MOVQ -8(CX), CX
+	ADDQ CX, CX
+	ADDQ CX, CX
+	CMPQ SI, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	// product.go: term
+	VMOVUPS (SI), Y4
+	PREFETCHT0 512(SI)
+	VBROADCASTSS (BX)(CX*1), Y5
+	LONG $0x5055e2c4; BYTE $0xc4 // {vex} vpdpbusd %ymm4, %ymm5, %ymm0
+	ADDQ DX, CX
+	ADDQ DI, SI
+	VMOVUPS (SI), Y4
+	PREFETCHT0 512(SI)
+	VBROADCASTSS (BX)(CX*1), Y5
+	LONG $0x5055e2c4; BYTE $0xcc // {vex} vpdpbusd %ymm4, %ymm5, %ymm1
+	ADDQ DX, CX
+	ADDQ DI, SI
+	VMOVUPS (SI), Y4
+	PREFETCHT0 512(SI)
+	VBROADCASTSS (BX)(CX*1), Y5
+	LONG $0x5055e2c4; BYTE $0xd4 // {vex} vpdpbusd %ymm4, %ymm5, %ymm2
+	ADDQ DX, CX
+	ADDQ DI, SI
+	VMOVUPS (SI), Y4
+	PREFETCHT0 512(SI)
+	VBROADCASTSS (BX)(CX*1), Y5
+	LONG $0x5055e2c4; BYTE $0xdc // {vex} vpdpbusd %ymm4, %ymm5, %ymm3
+	ADDQ DX, CX
+	ADDQ DI, SI
+	// product.go: accumulate
+	CMPQ SI, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ SI, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (SI), Y4
+	PREFETCHT0 512(SI)
+	VBROADCASTSS (BX)(CX*1), Y5
+	LONG $0x5055e2c4; BYTE $0xc4 // {vex} vpdpbusd %ymm4, %ymm5, %ymm0
+	ADDQ DX, CX
+	ADDQ DI, SI
+	// product.go: accumulate
+	CMPQ SI, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), CX
+	ADDQ $-1, CX
+	MOVQ CX, productArgs_vars+48(AX)
+	CMPQ CX, $0
+	JNE l5
+	// product.go: write
+	VPADDD Y1, Y0, Y0
+	VPADDD Y2, Y0, Y0
+	VPADDD Y3, Y0, Y0
+	// product.go: output
+	MOVQ productArgs_scales(AX), CX
+	MOVQ productArgs_shifts(AX), DX
+	// bytes.go: dequantize
+	VMOVUPS (CX), Y4
+	VMOVUPS (DX), Y5
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y5, Y4, Y0
+	// product.go: output
+	MOVQ productArgs_ldc(AX), DI
+	MOVQ productArgs_vars+24(AX), DX
+	MOVQ productArgs_narrow(AX), SI
+	CMPQ SI, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), SI
+	CMPQ SI, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), CX
+	CMPQ CX, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y5
+	ADDQ DX, CX
+	VMASKMOVPS (CX), Y15, Y4
+	VPMOVZXBD X4, Y4
+	VCVTDQ2PS Y4, Y4
+	VFMADD231PS Y5, Y4, Y0
+	ADDQ DI, CX
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), CX
+	CMPQ CX, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y4
+	VBROADCASTSS productArgs_hi(AX), Y5
+	VMAXPS Y0, Y4, Y0
+	VMINPS Y0, Y5, Y0
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y4
+	MOVQ productArgs_c(AX), CX
+	ADDQ DX, CX
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y4, Y0
+	VMASKMOVPS Y0, Y15, (CX)
+	ADDQ DI, CX
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), CX
+	CMPQ CX, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y5
+	ADDQ DX, CX
+	VPMOVZXBD (CX), Y4
+	VCVTDQ2PS Y4, Y4
+	VFMADD231PS Y5, Y4, Y0
+	ADDQ DI, CX
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), CX
+	CMPQ CX, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y4
+	VBROADCASTSS productArgs_hi(AX), Y5
+	VMAXPS Y0, Y4, Y0
+	VMINPS Y0, Y5, Y0
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y4
+	MOVQ productArgs_c(AX), CX
+	ADDQ DX, CX
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y4, Y0
+	VMOVQ X0, (CX)
+	ADDQ DI, CX
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), SI
+	CMPQ SI, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), CX
+	CMPQ CX, $0
+	JEQ l20
+	VMASKMOVPS (CX), Y15, Y4
+	VADDPS Y4, Y0, Y0
+l20:
+	MOVQ productArgs_add(AX), CX
+	CMPQ CX, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ DX, CX
+	// product.go: finish
+	VMASKMOVPS (CX), Y15, Y4
+	VADDPS Y4, Y0, Y0
+	// product.go: visit
+	ADDQ DI, CX
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), CX
+	CMPQ CX, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y4
+	VBROADCASTSS productArgs_hi(AX), Y5
+	VMAXPS Y0, Y4, Y0
+	VMINPS Y0, Y5, Y0
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), CX
+	// product.go: visit
+	ADDQ DX, CX
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (CX)
+	// product.go: visit
+	ADDQ DI, CX
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), CX
+	CMPQ CX, $0
+	JEQ l23
+	VMOVUPS (CX), Y4
+	VADDPS Y4, Y0, Y0
+l23:
+	MOVQ productArgs_add(AX), CX
+	CMPQ CX, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ DX, CX
+	// product.go: finish
+	VMOVUPS (CX), Y4
+	VADDPS Y4, Y0, Y0
+	// product.go: visit
+	ADDQ DI, CX
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), CX
+	CMPQ CX, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y4
+	VBROADCASTSS productArgs_hi(AX), Y5
+	VMAXPS Y0, Y4, Y0
+	VMINPS Y0, Y5, Y0
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), CX
+	// product.go: visit
+	ADDQ DX, CX
+	// product.go: storeTile
+	VMOVUPS Y0, (CX)
+	// product.go: visit
+	ADDQ DI, CX
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), CX
+	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), CX
+	ADDQ $-1, CX
+	MOVQ CX, productArgs_vars+16(AX)
+	CMPQ CX, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+624(SB)/8, $productDots2x1v_avx2<>(SB)
+TEXT productDots2x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R9
+	MOVQ productArgs_tiles(AX), DX
+	MOVQ DX, productArgs_vars+16(AX)
+	MOVQ $0, DX
+	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), DX
+	MOVQ productArgs_a(AX), DI
+	MOVQ productArgs_vars+32(AX), SI
+	CMPQ DX, $0
+	JEQ l3
+	ADDQ SI, DX
+	// product.go: gather
+	MOVQ (DX), BX
+	LEAQ (DI)(BX*4), BX
+	MOVQ 8(DX), CX
+	LEAQ (DI)(CX*4), CX
+	// product.go: locate
+	ADDQ $16, SI
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R8
+	MOVQ DI, BX
+	ADDQ SI, BX
+	ADDQ R8, SI
+	MOVQ DI, CX
+	ADDQ SI, CX
+	ADDQ R8, SI
+l2:
+	MOVQ SI, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), DI
+	CMPQ DI, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), DI
+	MOVQ productArgs_ldc(AX), R8
+	PREFETCHT1 (DI)
+	ADDQ R8, DI
+	PREFETCHT1 (DI)
+	ADDQ R8, DI
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	// product.go: accumulate
+	MOVQ productArgs_b(AX), DI
+	MOVQ productArgs_ldb(AX), R8
+	MOVQ productArgs_taps(AX), DX
+	MOVQ DX, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), DX
+	MOVQ DX, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), SI
+	MOVQ productArgs_unrolled(AX), DX
+	ADDQ DI, DX
+	MOVQ DX, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), DX
+	ADDQ DI, DX
+	MOVQ DX, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), DX
+	ADDQ $8, DX
+	MOVQ DX, productArgs_vars+40(AX)
+	MOVQ -8(DX), DX
+	ADDQ DX, DX
+	ADDQ DX, DX
+	CMPQ DI, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R9)
+	ADDQ productArgs_aheadStep(AX), R9
+	// product.go: term
+	VMOVUPS (DI), Y8
+	VBROADCASTSS (BX)(DX*1), Y9
+	LONG $0x5035c2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm0
+	VBROADCASTSS (CX)(DX*1), Y10
+	LONG $0x502dc2c4; BYTE $0xc8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm1
+	ADDQ SI, DX
+	ADDQ R8, DI
+	VMOVUPS (DI), Y8
+	VBROADCASTSS (BX)(DX*1), Y9
+	LONG $0x5035c2c4; BYTE $0xd0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm2
+	VBROADCASTSS (CX)(DX*1), Y10
+	LONG $0x502dc2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm3
+	ADDQ SI, DX
+	ADDQ R8, DI
+	VMOVUPS (DI), Y8
+	VBROADCASTSS (BX)(DX*1), Y9
+	LONG $0x5035c2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm4
+	VBROADCASTSS (CX)(DX*1), Y10
+	LONG $0x502dc2c4; BYTE $0xe8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm5
+	ADDQ SI, DX
+	ADDQ R8, DI
+	VMOVUPS (DI), Y8
+	VBROADCASTSS (BX)(DX*1), Y9
+	LONG $0x5035c2c4; BYTE $0xf0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm6
+	VBROADCASTSS (CX)(DX*1), Y10
+	LONG $0x502dc2c4; BYTE $0xf8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm7
+	ADDQ SI, DX
+	ADDQ R8, DI
+	// product.go: accumulate
+	CMPQ DI, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ DI, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (DI), Y8
+	VBROADCASTSS (BX)(DX*1), Y9
+	LONG $0x5035c2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm0
+	VBROADCASTSS (CX)(DX*1), Y10
+	LONG $0x502dc2c4; BYTE $0xc8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm1
+	ADDQ SI, DX
+	ADDQ R8, DI
+	// product.go: accumulate
+	CMPQ DI, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), DX
+	ADDQ $-1, DX
+	MOVQ DX, productArgs_vars+48(AX)
+	CMPQ DX, $0
+	JNE l5
+	// product.go: write
+	VPADDD Y2, Y0, Y0
+	VPADDD Y3, Y1, Y1
+	VPADDD Y4, Y0, Y0
+	VPADDD Y5, Y1, Y1
+	VPADDD Y6, Y0, Y0
+	VPADDD Y7, Y1, Y1
+	// product.go: output
+	MOVQ productArgs_scales(AX), DX
+	MOVQ productArgs_shifts(AX), SI
+	// bytes.go: dequantize
+	VMOVUPS (DX), Y8
+	VMOVUPS (SI), Y9
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y9, Y8, Y0
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y9, Y8, Y1
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R8
+	MOVQ productArgs_vars+24(AX), SI
+	MOVQ productArgs_narrow(AX), DI
+	CMPQ DI, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), DI
+	CMPQ DI, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), DX
+	CMPQ DX, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ SI, DX
+	VMASKMOVPS (DX), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ R8, DX
+	VMASKMOVPS (DX), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ R8, DX
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DX
+	CMPQ DX, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), DX
+	ADDQ SI, DX
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMASKMOVPS Y0, Y15, (DX)
+	ADDQ R8, DX
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y8, Y1
+	VMASKMOVPS Y1, Y15, (DX)
+	ADDQ R8, DX
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), DX
+	CMPQ DX, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ SI, DX
+	VPMOVZXBD (DX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ R8, DX
+	VPMOVZXBD (DX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ R8, DX
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DX
+	CMPQ DX, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), DX
+	ADDQ SI, DX
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMOVQ X0, (DX)
+	ADDQ R8, DX
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y8, Y1
+	VMOVQ X1, (DX)
+	ADDQ R8, DX
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), DI
+	CMPQ DI, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), DX
+	CMPQ DX, $0
+	JEQ l20
+	VMASKMOVPS (DX), Y15, Y8
+	VADDPS Y8, Y0, Y0
+	VADDPS Y8, Y1, Y1
+l20:
+	MOVQ productArgs_add(AX), DX
+	CMPQ DX, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ SI, DX
+	// product.go: finish
+	VMASKMOVPS (DX), Y15, Y8
+	VADDPS Y8, Y0, Y0
+	// product.go: visit
+	ADDQ R8, DX
+	// product.go: finish
+	VMASKMOVPS (DX), Y15, Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ R8, DX
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DX
+	CMPQ DX, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), DX
+	// product.go: visit
+	ADDQ SI, DX
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (DX)
+	// product.go: visit
+	ADDQ R8, DX
+	// product.go: storeTile
+	VMASKMOVPS Y1, Y15, (DX)
+	// product.go: visit
+	ADDQ R8, DX
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), DX
+	CMPQ DX, $0
+	JEQ l23
+	VMOVUPS (DX), Y8
+	VADDPS Y8, Y0, Y0
+	VADDPS Y8, Y1, Y1
+l23:
+	MOVQ productArgs_add(AX), DX
+	CMPQ DX, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ SI, DX
+	// product.go: finish
+	VMOVUPS (DX), Y8
+	VADDPS Y8, Y0, Y0
+	// product.go: visit
+	ADDQ R8, DX
+	// product.go: finish
+	VMOVUPS (DX), Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ R8, DX
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DX
+	CMPQ DX, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), DX
+	// product.go: visit
+	ADDQ SI, DX
+	// product.go: storeTile
+	VMOVUPS Y0, (DX)
+	// product.go: visit
+	ADDQ R8, DX
+	// product.go: storeTile
+	VMOVUPS Y1, (DX)
+	// product.go: visit
+	ADDQ R8, DX
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), DX
+	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), DX
+	ADDQ $-1, DX
+	MOVQ DX, productArgs_vars+16(AX)
+	CMPQ DX, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+632(SB)/8, $productDots3x1v_avx2<>(SB)
+TEXT productDots3x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R10
+	MOVQ productArgs_tiles(AX), SI
+	MOVQ SI, productArgs_vars+16(AX)
+	MOVQ $0, SI
+	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), SI
+	MOVQ productArgs_a(AX), R8
+	MOVQ productArgs_vars+32(AX), DI
+	CMPQ SI, $0
+	JEQ l3
+	ADDQ DI, SI
+	// product.go: gather
+	MOVQ (SI), BX
+	LEAQ (R8)(BX*4), BX
+	MOVQ 8(SI), CX
+	LEAQ (R8)(CX*4), CX
+	MOVQ 16(SI), DX
+	LEAQ (R8)(DX*4), DX
+	// product.go: locate
+	ADDQ $24, DI
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R9
+	MOVQ R8, BX
+	ADDQ DI, BX
+	ADDQ R9, DI
+	MOVQ R8, CX
+	ADDQ DI, CX
+	ADDQ R9, DI
+	MOVQ R8, DX
+	ADDQ DI, DX
+	ADDQ R9, DI
+l2:
+	MOVQ DI, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), R8
+	CMPQ R8, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), R8
+	MOVQ productArgs_ldc(AX), R9
+	PREFETCHT1 (R8)
+	ADDQ R9, R8
+	PREFETCHT1 (R8)
+	ADDQ R9, R8
+	PREFETCHT1 (R8)
+	ADDQ R9, R8
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	// product.go: accumulate
+	MOVQ productArgs_b(AX), R8
+	MOVQ productArgs_ldb(AX), R9
+	MOVQ productArgs_taps(AX), SI
+	MOVQ SI, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), SI
+	MOVQ SI, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), DI
+	MOVQ productArgs_unrolled(AX), SI
+	ADDQ R8, SI
+	MOVQ SI, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), SI
+	ADDQ R8, SI
+	MOVQ SI, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), SI
+	ADDQ $8, SI
+	MOVQ SI, productArgs_vars+40(AX)
+	MOVQ -8(SI), SI
+	ADDQ SI, SI
+	ADDQ SI, SI
+	CMPQ R8, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R10)
+	ADDQ productArgs_aheadStep(AX), R10
+	// product.go: term
+	VMOVUPS (R8), Y6
+	VBROADCASTSS (BX)(SI*1), Y7
+	LONG $0x5045e2c4; BYTE $0xc6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm0
+	VBROADCASTSS (CX)(SI*1), Y8
+	LONG $0x503de2c4; BYTE $0xce // {vex} vpdpbusd %ymm6, %ymm8, %ymm1
+	VBROADCASTSS (DX)(SI*1), Y7
+	LONG $0x5045e2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm2
+	ADDQ DI, SI
+	ADDQ R9, R8
+	VMOVUPS (R8), Y6
+	VBROADCASTSS (BX)(SI*1), Y7
+	LONG $0x5045e2c4; BYTE $0xde // {vex} vpdpbusd %ymm6, %ymm7, %ymm3
+	VBROADCASTSS (CX)(SI*1), Y8
+	LONG $0x503de2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm6, %ymm8, %ymm4
+	VBROADCASTSS (DX)(SI*1), Y7
+	LONG $0x5045e2c4; BYTE $0xee // {vex} vpdpbusd %ymm6, %ymm7, %ymm5
+	ADDQ DI, SI
+	ADDQ R9, R8
+	VMOVUPS (R8), Y6
+	VBROADCASTSS (BX)(SI*1), Y7
+	LONG $0x5045e2c4; BYTE $0xc6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm0
+	VBROADCASTSS (CX)(SI*1), Y8
+	LONG $0x503de2c4; BYTE $0xce // {vex} vpdpbusd %ymm6, %ymm8, %ymm1
+	VBROADCASTSS (DX)(SI*1), Y7
+	LONG $0x5045e2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm2
+	ADDQ DI, SI
+	ADDQ R9, R8
+	VMOVUPS (R8), Y6
+	VBROADCASTSS (BX)(SI*1), Y7
+	LONG $0x5045e2c4; BYTE $0xde // {vex} vpdpbusd %ymm6, %ymm7, %ymm3
+	VBROADCASTSS (CX)(SI*1), Y8
+	LONG $0x503de2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm6, %ymm8, %ymm4
+	VBROADCASTSS (DX)(SI*1), Y7
+	LONG $0x5045e2c4; BYTE $0xee // {vex} vpdpbusd %ymm6, %ymm7, %ymm5
+	ADDQ DI, SI
+	ADDQ R9, R8
+	// product.go: accumulate
+	CMPQ R8, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ R8, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (R8), Y6
+	VBROADCASTSS (BX)(SI*1), Y7
+	LONG $0x5045e2c4; BYTE $0xc6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm0
+	VBROADCASTSS (CX)(SI*1), Y8
+	LONG $0x503de2c4; BYTE $0xce // {vex} vpdpbusd %ymm6, %ymm8, %ymm1
+	VBROADCASTSS (DX)(SI*1), Y7
+	LONG $0x5045e2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm2
+	ADDQ DI, SI
+	ADDQ R9, R8
+	// product.go: accumulate
+	CMPQ R8, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), SI
+	ADDQ $-1, SI
+	MOVQ SI, productArgs_vars+48(AX)
+	CMPQ SI, $0
+	JNE l5
+	// product.go: write
+	VPADDD Y3, Y0, Y0
+	VPADDD Y4, Y1, Y1
+	VPADDD Y5, Y2, Y2
+	// product.go: output
+	MOVQ productArgs_scales(AX), SI
+	MOVQ productArgs_shifts(AX), DI
+	// bytes.go: dequantize
+	VMOVUPS (SI), Y6
+	VMOVUPS (DI), Y7
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y7, Y6, Y0
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y7, Y6, Y1
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y7, Y6, Y2
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R9
+	MOVQ productArgs_vars+24(AX), DI
+	MOVQ productArgs_narrow(AX), R8
+	CMPQ R8, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), R8
+	CMPQ R8, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), SI
+	CMPQ SI, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y7
+	ADDQ DI, SI
+	VMASKMOVPS (SI), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y0
+	ADDQ R9, SI
+	VMASKMOVPS (SI), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y1
+	ADDQ R9, SI
+	VMASKMOVPS (SI), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y2
+	ADDQ R9, SI
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), SI
+	CMPQ SI, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y6
+	MOVQ productArgs_c(AX), SI
+	ADDQ DI, SI
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y6, Y0
+	VMASKMOVPS Y0, Y15, (SI)
+	ADDQ R9, SI
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y6, Y1
+	VMASKMOVPS Y1, Y15, (SI)
+	ADDQ R9, SI
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y6, Y2
+	VMASKMOVPS Y2, Y15, (SI)
+	ADDQ R9, SI
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), SI
+	CMPQ SI, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y7
+	ADDQ DI, SI
+	VPMOVZXBD (SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y0
+	ADDQ R9, SI
+	VPMOVZXBD (SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y1
+	ADDQ R9, SI
+	VPMOVZXBD (SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y2
+	ADDQ R9, SI
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), SI
+	CMPQ SI, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y6
+	MOVQ productArgs_c(AX), SI
+	ADDQ DI, SI
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y6, Y0
+	VMOVQ X0, (SI)
+	ADDQ R9, SI
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y6, Y1
+	VMOVQ X1, (SI)
+	ADDQ R9, SI
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y6, Y2
+	VMOVQ X2, (SI)
+	ADDQ R9, SI
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), R8
+	CMPQ R8, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), SI
+	CMPQ SI, $0
+	JEQ l20
+	VMASKMOVPS (SI), Y15, Y6
+	VADDPS Y6, Y0, Y0
+	VADDPS Y6, Y1, Y1
+	VADDPS Y6, Y2, Y2
+l20:
+	MOVQ productArgs_add(AX), SI
+	CMPQ SI, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ DI, SI
+	// product.go: finish
+	VMASKMOVPS (SI), Y15, Y6
+	VADDPS Y6, Y0, Y0
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: finish
+	VMASKMOVPS (SI), Y15, Y6
+	VADDPS Y6, Y1, Y1
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: finish
+	VMASKMOVPS (SI), Y15, Y6
+	VADDPS Y6, Y2, Y2
+	// product.go: visit
+	ADDQ R9, SI
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), SI
+	CMPQ SI, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), SI
+	// product.go: visit
+	ADDQ DI, SI
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (SI)
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: storeTile
+	VMASKMOVPS Y1, Y15, (SI)
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: storeTile
+	VMASKMOVPS Y2, Y15, (SI)
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), SI
+	CMPQ SI, $0
+	JEQ l23
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y0, Y0
+	VADDPS Y6, Y1, Y1
+	VADDPS Y6, Y2, Y2
+l23:
+	MOVQ productArgs_add(AX), SI
+	CMPQ SI, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ DI, SI
+	// product.go: finish
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y0, Y0
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: finish
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y1, Y1
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: finish
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y2, Y2
+	// product.go: visit
+	ADDQ R9, SI
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), SI
+	CMPQ SI, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), SI
+	// product.go: visit
+	ADDQ DI, SI
+	// product.go: storeTile
+	VMOVUPS Y0, (SI)
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: storeTile
+	VMOVUPS Y1, (SI)
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: storeTile
+	VMOVUPS Y2, (SI)
+	// product.go: visit
+	ADDQ R9, SI
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), SI
+	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), SI
+	ADDQ $-1, SI
+	MOVQ SI, productArgs_vars+16(AX)
+	CMPQ SI, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+640(SB)/8, $productDots4x1v_avx2<>(SB)
+TEXT productDots4x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R11
+	MOVQ productArgs_tiles(AX), DI
+	MOVQ DI, productArgs_vars+16(AX)
+	MOVQ $0, DI
+	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), DI
+	MOVQ productArgs_a(AX), R9
+	MOVQ productArgs_vars+32(AX), R8
+	CMPQ DI, $0
+	JEQ l3
+	ADDQ R8, DI
+	// product.go: gather
+	MOVQ (DI), BX
+	LEAQ (R9)(BX*4), BX
+	MOVQ 8(DI), CX
+	LEAQ (R9)(CX*4), CX
+	MOVQ 16(DI), DX
+	LEAQ (R9)(DX*4), DX
+	MOVQ 24(DI), SI
+	LEAQ (R9)(SI*4), SI
+	// product.go: locate
+	ADDQ $32, R8
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R10
+	MOVQ R9, BX
+	ADDQ R8, BX
+	ADDQ R10, R8
+	MOVQ R9, CX
+	ADDQ R8, CX
+	ADDQ R10, R8
+	MOVQ R9, DX
+	ADDQ R8, DX
+	ADDQ R10, R8
+	MOVQ R9, SI
+	ADDQ R8, SI
+	ADDQ R10, R8
+l2:
+	MOVQ R8, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), R9
+	CMPQ R9, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), R9
+	MOVQ productArgs_ldc(AX), R10
+	PREFETCHT1 (R9)
+	ADDQ R10, R9
+	PREFETCHT1 (R9)
+	ADDQ R10, R9
+	PREFETCHT1 (R9)
+	ADDQ R10, R9
+	PREFETCHT1 (R9)
+	ADDQ R10, R9
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	// product.go: accumulate
+	MOVQ productArgs_b(AX), R9
+	MOVQ productArgs_ldb(AX), R10
+	MOVQ productArgs_taps(AX), DI
+	MOVQ DI, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), DI
+	MOVQ DI, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), R8
+	MOVQ productArgs_unrolled(AX), DI
+	ADDQ R9, DI
+	MOVQ DI, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), DI
+	ADDQ R9, DI
+	MOVQ DI, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), DI
+	ADDQ $8, DI
+	MOVQ DI, productArgs_vars+40(AX)
+	MOVQ -8(DI), DI
+	ADDQ DI, DI
+	ADDQ DI, DI
+	CMPQ R9, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R11)
+	ADDQ productArgs_aheadStep(AX), R11
+	// product.go: term
+	VMOVUPS (R9), Y8
+	VBROADCASTSS (BX)(DI*1), Y9
+	LONG $0x5035c2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm0
+	VBROADCASTSS (CX)(DI*1), Y10
+	LONG $0x502dc2c4; BYTE $0xc8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm1
+	VBROADCASTSS (DX)(DI*1), Y9
+	LONG $0x5035c2c4; BYTE $0xd0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm2
+	VBROADCASTSS (SI)(DI*1), Y10
+	LONG $0x502dc2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm3
+	ADDQ R8, DI
+	ADDQ R10, R9
+	VMOVUPS (R9), Y8
+	VBROADCASTSS (BX)(DI*1), Y9
+	LONG $0x5035c2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm4
+	VBROADCASTSS (CX)(DI*1), Y10
+	LONG $0x502dc2c4; BYTE $0xe8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm5
+	VBROADCASTSS (DX)(DI*1), Y9
+	LONG $0x5035c2c4; BYTE $0xf0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm6
+	VBROADCASTSS (SI)(DI*1), Y10
+	LONG $0x502dc2c4; BYTE $0xf8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm7
+	ADDQ R8, DI
+	ADDQ R10, R9
+	VMOVUPS (R9), Y8
+	VBROADCASTSS (BX)(DI*1), Y9
+	LONG $0x5035c2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm0
+	VBROADCASTSS (CX)(DI*1), Y10
+	LONG $0x502dc2c4; BYTE $0xc8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm1
+	VBROADCASTSS (DX)(DI*1), Y9
+	LONG $0x5035c2c4; BYTE $0xd0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm2
+	VBROADCASTSS (SI)(DI*1), Y10
+	LONG $0x502dc2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm3
+	ADDQ R8, DI
+	ADDQ R10, R9
+	VMOVUPS (R9), Y8
+	VBROADCASTSS (BX)(DI*1), Y9
+	LONG $0x5035c2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm4
+	VBROADCASTSS (CX)(DI*1), Y10
+	LONG $0x502dc2c4; BYTE $0xe8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm5
+	VBROADCASTSS (DX)(DI*1), Y9
+	LONG $0x5035c2c4; BYTE $0xf0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm6
+	VBROADCASTSS (SI)(DI*1), Y10
+	LONG $0x502dc2c4; BYTE $0xf8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm7
+	ADDQ R8, DI
+	ADDQ R10, R9
+	// product.go: accumulate
+	CMPQ R9, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ R9, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (R9), Y8
+	VBROADCASTSS (BX)(DI*1), Y9
+	LONG $0x5035c2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm0
+	VBROADCASTSS (CX)(DI*1), Y10
+	LONG $0x502dc2c4; BYTE $0xc8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm1
+	VBROADCASTSS (DX)(DI*1), Y9
+	LONG $0x5035c2c4; BYTE $0xd0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm2
+	VBROADCASTSS (SI)(DI*1), Y10
+	LONG $0x502dc2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm3
+	ADDQ R8, DI
+	ADDQ R10, R9
+	// product.go: accumulate
+	CMPQ R9, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), DI
+	ADDQ $-1, DI
+	MOVQ DI, productArgs_vars+48(AX)
+	CMPQ DI, $0
+	JNE l5
+	// product.go: write
+	VPADDD Y4, Y0, Y0
+	VPADDD Y5, Y1, Y1
+	VPADDD Y6, Y2, Y2
+	VPADDD Y7, Y3, Y3
+	// product.go: output
+	MOVQ productArgs_scales(AX), DI
+	MOVQ productArgs_shifts(AX), R8
+	// bytes.go: dequantize
+	VMOVUPS (DI), Y8
+	VMOVUPS (R8), Y9
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y9, Y8, Y0
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y9, Y8, Y1
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y9, Y8, Y2
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y9, Y8, Y3
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R10
+	MOVQ productArgs_vars+24(AX), R8
+	MOVQ productArgs_narrow(AX), R9
+	CMPQ R9, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), R9
+	CMPQ R9, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), DI
+	CMPQ DI, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ R8, DI
+	VMASKMOVPS (DI), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ R10, DI
+	VMASKMOVPS (DI), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ R10, DI
+	VMASKMOVPS (DI), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y2
+	ADDQ R10, DI
+	VMASKMOVPS (DI), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y3
+	ADDQ R10, DI
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DI
+	CMPQ DI, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), DI
+	ADDQ R8, DI
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMASKMOVPS Y0, Y15, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y8, Y1
+	VMASKMOVPS Y1, Y15, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y8, Y2
+	VMASKMOVPS Y2, Y15, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y8, Y3
+	VMASKMOVPS Y3, Y15, (DI)
+	ADDQ R10, DI
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), DI
+	CMPQ DI, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ R8, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ R10, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ R10, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y2
+	ADDQ R10, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y3
+	ADDQ R10, DI
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DI
+	CMPQ DI, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), DI
+	ADDQ R8, DI
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMOVQ X0, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y8, Y1
+	VMOVQ X1, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y8, Y2
+	VMOVQ X2, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y8, Y3
+	VMOVQ X3, (DI)
+	ADDQ R10, DI
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), R9
+	CMPQ R9, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), DI
+	CMPQ DI, $0
+	JEQ l20
+	VMASKMOVPS (DI), Y15, Y8
+	VADDPS Y8, Y0, Y0
+	VADDPS Y8, Y1, Y1
+	VADDPS Y8, Y2, Y2
+	VADDPS Y8, Y3, Y3
+l20:
+	MOVQ productArgs_add(AX), DI
+	CMPQ DI, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ R8, DI
+	// product.go: finish
+	VMASKMOVPS (DI), Y15, Y8
+	VADDPS Y8, Y0, Y0
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMASKMOVPS (DI), Y15, Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMASKMOVPS (DI), Y15, Y8
+	VADDPS Y8, Y2, Y2
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMASKMOVPS (DI), Y15, Y8
+	VADDPS Y8, Y3, Y3
+	// product.go: visit
+	ADDQ R10, DI
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DI
+	CMPQ DI, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), DI
+	// product.go: visit
+	ADDQ R8, DI
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMASKMOVPS Y1, Y15, (DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMASKMOVPS Y2, Y15, (DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMASKMOVPS Y3, Y15, (DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), DI
+	CMPQ DI, $0
+	JEQ l23
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y0, Y0
+	VADDPS Y8, Y1, Y1
+	VADDPS Y8, Y2, Y2
+	VADDPS Y8, Y3, Y3
+l23:
+	MOVQ productArgs_add(AX), DI
+	CMPQ DI, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ R8, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y0, Y0
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y2, Y2
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y3, Y3
+	// product.go: visit
+	ADDQ R10, DI
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DI
+	CMPQ DI, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), DI
+	// product.go: visit
+	ADDQ R8, DI
+	// product.go: storeTile
+	VMOVUPS Y0, (DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMOVUPS Y1, (DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMOVUPS Y2, (DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMOVUPS Y3, (DI)
+	// product.go: visit
+	ADDQ R10, DI
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), DI
+	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), DI
+	ADDQ $-1, DI
+	MOVQ DI, productArgs_vars+16(AX)
+	CMPQ DI, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+648(SB)/8, $productDots5x1v_avx2<>(SB)
+TEXT productDots5x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R12
+	MOVQ productArgs_tiles(AX), R8
+	MOVQ R8, productArgs_vars+16(AX)
+	MOVQ $0, R8
+	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), R8
+	MOVQ productArgs_a(AX), R10
+	MOVQ productArgs_vars+32(AX), R9
+	CMPQ R8, $0
+	JEQ l3
+	ADDQ R9, R8
+	// product.go: gather
+	MOVQ (R8), BX
+	LEAQ (R10)(BX*4), BX
+	MOVQ 8(R8), CX
+	LEAQ (R10)(CX*4), CX
+	MOVQ 16(R8), DX
+	LEAQ (R10)(DX*4), DX
+	MOVQ 24(R8), SI
+	LEAQ (R10)(SI*4), SI
+	MOVQ 32(R8), DI
+	LEAQ (R10)(DI*4), DI
+	// product.go: locate
+	ADDQ $40, R9
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R11
+	MOVQ R10, BX
+	ADDQ R9, BX
+	ADDQ R11, R9
+	MOVQ R10, CX
+	ADDQ R9, CX
+	ADDQ R11, R9
+	MOVQ R10, DX
+	ADDQ R9, DX
+	ADDQ R11, R9
+	MOVQ R10, SI
+	ADDQ R9, SI
+	ADDQ R11, R9
+	MOVQ R10, DI
+	ADDQ R9, DI
+	ADDQ R11, R9
+l2:
+	MOVQ R9, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), R10
+	CMPQ R10, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), R10
+	MOVQ productArgs_ldc(AX), R11
+	PREFETCHT1 (R10)
+	ADDQ R11, R10
+	PREFETCHT1 (R10)
+	ADDQ R11, R10
+	PREFETCHT1 (R10)
+	ADDQ R11, R10
+	PREFETCHT1 (R10)
+	ADDQ R11, R10
+	PREFETCHT1 (R10)
+	ADDQ R11, R10
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	// product.go: accumulate
+	MOVQ productArgs_b(AX), R10
+	MOVQ productArgs_ldb(AX), R11
+	MOVQ productArgs_taps(AX), R8
+	MOVQ R8, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), R8
+	MOVQ R8, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), R9
+	MOVQ productArgs_unrolled(AX), R8
+	ADDQ R10, R8
+	MOVQ R8, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), R8
+	ADDQ R10, R8
+	MOVQ R8, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R8
+	ADDQ $8, R8
+	MOVQ R8, productArgs_vars+40(AX)
+	MOVQ -8(R8), R8
+	ADDQ R8, R8
+	ADDQ R8, R8
+	CMPQ R10, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R12)
+	ADDQ productArgs_aheadStep(AX), R12
+	// product.go: term
+	VMOVUPS (R10), Y5
+	VBROADCASTSS (BX)(R8*1), Y6
+	LONG $0x504de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm6, %ymm0
+	VBROADCASTSS (CX)(R8*1), Y7
+	LONG $0x5045e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm7, %ymm1
+	VBROADCASTSS (DX)(R8*1), Y6
+	LONG $0x504de2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm5, %ymm6, %ymm2
+	VBROADCASTSS (SI)(R8*1), Y7
+	LONG $0x5045e2c4; BYTE $0xdd // {vex} vpdpbusd %ymm5, %ymm7, %ymm3
+	VBROADCASTSS (DI)(R8*1), Y6
+	LONG $0x504de2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm5, %ymm6, %ymm4
+	ADDQ R9, R8
+	ADDQ R11, R10
+	VMOVUPS (R10), Y5
+	VBROADCASTSS (BX)(R8*1), Y6
+	LONG $0x504de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm6, %ymm0
+	VBROADCASTSS (CX)(R8*1), Y7
+	LONG $0x5045e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm7, %ymm1
+	VBROADCASTSS (DX)(R8*1), Y6
+	LONG $0x504de2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm5, %ymm6, %ymm2
+	VBROADCASTSS (SI)(R8*1), Y7
+	LONG $0x5045e2c4; BYTE $0xdd // {vex} vpdpbusd %ymm5, %ymm7, %ymm3
+	VBROADCASTSS (DI)(R8*1), Y6
+	LONG $0x504de2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm5, %ymm6, %ymm4
+	ADDQ R9, R8
+	ADDQ R11, R10
+	VMOVUPS (R10), Y5
+	VBROADCASTSS (BX)(R8*1), Y6
+	LONG $0x504de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm6, %ymm0
+	VBROADCASTSS (CX)(R8*1), Y7
+	LONG $0x5045e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm7, %ymm1
+	VBROADCASTSS (DX)(R8*1), Y6
+	LONG $0x504de2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm5, %ymm6, %ymm2
+	VBROADCASTSS (SI)(R8*1), Y7
+	LONG $0x5045e2c4; BYTE $0xdd // {vex} vpdpbusd %ymm5, %ymm7, %ymm3
+	VBROADCASTSS (DI)(R8*1), Y6
+	LONG $0x504de2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm5, %ymm6, %ymm4
+	ADDQ R9, R8
+	ADDQ R11, R10
+	VMOVUPS (R10), Y5
+	VBROADCASTSS (BX)(R8*1), Y6
+	LONG $0x504de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm6, %ymm0
+	VBROADCASTSS (CX)(R8*1), Y7
+	LONG $0x5045e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm7, %ymm1
+	VBROADCASTSS (DX)(R8*1), Y6
+	LONG $0x504de2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm5, %ymm6, %ymm2
+	VBROADCASTSS (SI)(R8*1), Y7
+	LONG $0x5045e2c4; BYTE $0xdd // {vex} vpdpbusd %ymm5, %ymm7, %ymm3
+	VBROADCASTSS (DI)(R8*1), Y6
+	LONG $0x504de2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm5, %ymm6, %ymm4
+	ADDQ R9, R8
+	ADDQ R11, R10
+	// product.go: accumulate
+	CMPQ R10, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ R10, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (R10), Y5
+	VBROADCASTSS (BX)(R8*1), Y6
+	LONG $0x504de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm6, %ymm0
+	VBROADCASTSS (CX)(R8*1), Y7
+	LONG $0x5045e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm7, %ymm1
+	VBROADCASTSS (DX)(R8*1), Y6
+	LONG $0x504de2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm5, %ymm6, %ymm2
+	VBROADCASTSS (SI)(R8*1), Y7
+	LONG $0x5045e2c4; BYTE $0xdd // {vex} vpdpbusd %ymm5, %ymm7, %ymm3
+	VBROADCASTSS (DI)(R8*1), Y6
+	LONG $0x504de2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm5, %ymm6, %ymm4
+	ADDQ R9, R8
+	ADDQ R11, R10
+	// product.go: accumulate
+	CMPQ R10, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), R8
+	ADDQ $-1, R8
+	MOVQ R8, productArgs_vars+48(AX)
+	CMPQ R8, $0
+	JNE l5
+	// product.go: output
+	MOVQ productArgs_scales(AX), R8
+	MOVQ productArgs_shifts(AX), R9
+	// bytes.go: dequantize
+	VMOVUPS (R8), Y5
+	VMOVUPS (R9), Y6
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y6, Y5, Y0
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y6, Y5, Y1
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y6, Y5, Y2
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y6, Y5, Y3
+	VCVTDQ2PS Y4, Y4
+	VFMADD213PS Y6, Y5, Y4
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R11
+	MOVQ productArgs_vars+24(AX), R9
+	MOVQ productArgs_narrow(AX), R10
+	CMPQ R10, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), R10
+	CMPQ R10, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R8
+	CMPQ R8, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y6
+	ADDQ R9, R8
+	VMASKMOVPS (R8), Y15, Y5
+	VPMOVZXBD X5, Y5
+	VCVTDQ2PS Y5, Y5
+	VFMADD231PS Y6, Y5, Y0
+	ADDQ R11, R8
+	VMASKMOVPS (R8), Y15, Y5
+	VPMOVZXBD X5, Y5
+	VCVTDQ2PS Y5, Y5
+	VFMADD231PS Y6, Y5, Y1
+	ADDQ R11, R8
+	VMASKMOVPS (R8), Y15, Y5
+	VPMOVZXBD X5, Y5
+	VCVTDQ2PS Y5, Y5
+	VFMADD231PS Y6, Y5, Y2
+	ADDQ R11, R8
+	VMASKMOVPS (R8), Y15, Y5
+	VPMOVZXBD X5, Y5
+	VCVTDQ2PS Y5, Y5
+	VFMADD231PS Y6, Y5, Y3
+	ADDQ R11, R8
+	VMASKMOVPS (R8), Y15, Y5
+	VPMOVZXBD X5, Y5
+	VCVTDQ2PS Y5, Y5
+	VFMADD231PS Y6, Y5, Y4
+	ADDQ R11, R8
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R8
+	CMPQ R8, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y5
+	VBROADCASTSS productArgs_hi(AX), Y6
+	VMAXPS Y0, Y5, Y0
+	VMINPS Y0, Y6, Y0
+	VMAXPS Y1, Y5, Y1
+	VMINPS Y1, Y6, Y1
+	VMAXPS Y2, Y5, Y2
+	VMINPS Y2, Y6, Y2
+	VMAXPS Y3, Y5, Y3
+	VMINPS Y3, Y6, Y3
+	VMAXPS Y4, Y5, Y4
+	VMINPS Y4, Y6, Y4
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y5
+	MOVQ productArgs_c(AX), R8
+	ADDQ R9, R8
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y5, Y0
+	VMASKMOVPS Y0, Y15, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y5, Y1
+	VMASKMOVPS Y1, Y15, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y5, Y2
+	VMASKMOVPS Y2, Y15, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y5, Y3
+	VMASKMOVPS Y3, Y15, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y5, Y4
+	VMASKMOVPS Y4, Y15, (R8)
+	ADDQ R11, R8
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R8
+	CMPQ R8, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y6
+	ADDQ R9, R8
+	VPMOVZXBD (R8), Y5
+	VCVTDQ2PS Y5, Y5
+	VFMADD231PS Y6, Y5, Y0
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y5
+	VCVTDQ2PS Y5, Y5
+	VFMADD231PS Y6, Y5, Y1
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y5
+	VCVTDQ2PS Y5, Y5
+	VFMADD231PS Y6, Y5, Y2
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y5
+	VCVTDQ2PS Y5, Y5
+	VFMADD231PS Y6, Y5, Y3
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y5
+	VCVTDQ2PS Y5, Y5
+	VFMADD231PS Y6, Y5, Y4
+	ADDQ R11, R8
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R8
+	CMPQ R8, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y5
+	VBROADCASTSS productArgs_hi(AX), Y6
+	VMAXPS Y0, Y5, Y0
+	VMINPS Y0, Y6, Y0
+	VMAXPS Y1, Y5, Y1
+	VMINPS Y1, Y6, Y1
+	VMAXPS Y2, Y5, Y2
+	VMINPS Y2, Y6, Y2
+	VMAXPS Y3, Y5, Y3
+	VMINPS Y3, Y6, Y3
+	VMAXPS Y4, Y5, Y4
+	VMINPS Y4, Y6, Y4
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y5
+	MOVQ productArgs_c(AX), R8
+	ADDQ R9, R8
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y5, Y0
+	VMOVQ X0, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y5, Y1
+	VMOVQ X1, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y5, Y2
+	VMOVQ X2, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y5, Y3
+	VMOVQ X3, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y5, Y4
+	VMOVQ X4, (R8)
+	ADDQ R11, R8
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), R10
+	CMPQ R10, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R8
+	CMPQ R8, $0
+	JEQ l20
+	VMASKMOVPS (R8), Y15, Y5
+	VADDPS Y5, Y0, Y0
+	VADDPS Y5, Y1, Y1
+	VADDPS Y5, Y2, Y2
+	VADDPS Y5, Y3, Y3
+	VADDPS Y5, Y4, Y4
+l20:
+	MOVQ productArgs_add(AX), R8
+	CMPQ R8, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ R9, R8
+	// product.go: finish
+	VMASKMOVPS (R8), Y15, Y5
+	VADDPS Y5, Y0, Y0
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMASKMOVPS (R8), Y15, Y5
+	VADDPS Y5, Y1, Y1
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMASKMOVPS (R8), Y15, Y5
+	VADDPS Y5, Y2, Y2
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMASKMOVPS (R8), Y15, Y5
+	VADDPS Y5, Y3, Y3
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMASKMOVPS (R8), Y15, Y5
+	VADDPS Y5, Y4, Y4
+	// product.go: visit
+	ADDQ R11, R8
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R8
+	CMPQ R8, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y5
+	VBROADCASTSS productArgs_hi(AX), Y6
+	VMAXPS Y0, Y5, Y0
+	VMINPS Y0, Y6, Y0
+	VMAXPS Y1, Y5, Y1
+	VMINPS Y1, Y6, Y1
+	VMAXPS Y2, Y5, Y2
+	VMINPS Y2, Y6, Y2
+	VMAXPS Y3, Y5, Y3
+	VMINPS Y3, Y6, Y3
+	VMAXPS Y4, Y5, Y4
+	VMINPS Y4, Y6, Y4
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R8
+	// product.go: visit
+	ADDQ R9, R8
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMASKMOVPS Y1, Y15, (R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMASKMOVPS Y2, Y15, (R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMASKMOVPS Y3, Y15, (R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMASKMOVPS Y4, Y15, (R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R8
+	CMPQ R8, $0
+	JEQ l23
+	VMOVUPS (R8), Y5
+	VADDPS Y5, Y0, Y0
+	VADDPS Y5, Y1, Y1
+	VADDPS Y5, Y2, Y2
+	VADDPS Y5, Y3, Y3
+	VADDPS Y5, Y4, Y4
+l23:
+	MOVQ productArgs_add(AX), R8
+	CMPQ R8, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ R9, R8
+	// product.go: finish
+	VMOVUPS (R8), Y5
+	VADDPS Y5, Y0, Y0
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y5
+	VADDPS Y5, Y1, Y1
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y5
+	VADDPS Y5, Y2, Y2
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y5
+	VADDPS Y5, Y3, Y3
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y5
+	VADDPS Y5, Y4, Y4
+	// product.go: visit
+	ADDQ R11, R8
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R8
+	CMPQ R8, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y5
+	VBROADCASTSS productArgs_hi(AX), Y6
+	VMAXPS Y0, Y5, Y0
+	VMINPS Y0, Y6, Y0
+	VMAXPS Y1, Y5, Y1
+	VMINPS Y1, Y6, Y1
+	VMAXPS Y2, Y5, Y2
+	VMINPS Y2, Y6, Y2
+	VMAXPS Y3, Y5, Y3
+	VMINPS Y3, Y6, Y3
+	VMAXPS Y4, Y5, Y4
+	VMINPS Y4, Y6, Y4
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R8
+	// product.go: visit
+	ADDQ R9, R8
+	// product.go: storeTile
+	VMOVUPS Y0, (R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y1, (R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y2, (R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y3, (R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y4, (R8)
+	// product.go: visit
+	ADDQ R11, R8
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), R8
+	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R8
+	ADDQ $-1, R8
+	MOVQ R8, productArgs_vars+16(AX)
+	CMPQ R8, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+656(SB)/8, $productDots6x1v_avx2<>(SB)
+TEXT productDots6x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R13
+	MOVQ productArgs_tiles(AX), R9
+	MOVQ R9, productArgs_vars+16(AX)
+	MOVQ $0, R9
+	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), R9
+	MOVQ productArgs_a(AX), R11
+	MOVQ productArgs_vars+32(AX), R10
+	CMPQ R9, $0
+	JEQ l3
+	ADDQ R10, R9
+	// product.go: gather
+	MOVQ (R9), BX
+	LEAQ (R11)(BX*4), BX
+	MOVQ 8(R9), CX
+	LEAQ (R11)(CX*4), CX
+	MOVQ 16(R9), DX
+	LEAQ (R11)(DX*4), DX
+	MOVQ 24(R9), SI
+	LEAQ (R11)(SI*4), SI
+	MOVQ 32(R9), DI
+	LEAQ (R11)(DI*4), DI
+	MOVQ 40(R9), R8
+	LEAQ (R11)(R8*4), R8
+	// product.go: locate
+	ADDQ $48, R10
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R12
+	MOVQ R11, BX
+	ADDQ R10, BX
+	ADDQ R12, R10
+	MOVQ R11, CX
+	ADDQ R10, CX
+	ADDQ R12, R10
+	MOVQ R11, DX
+	ADDQ R10, DX
+	ADDQ R12, R10
+	MOVQ R11, SI
+	ADDQ R10, SI
+	ADDQ R12, R10
+	MOVQ R11, DI
+	ADDQ R10, DI
+	ADDQ R12, R10
+	MOVQ R11, R8
+	ADDQ R10, R8
+	ADDQ R12, R10
+l2:
+	MOVQ R10, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), R11
+	CMPQ R11, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), R11
+	MOVQ productArgs_ldc(AX), R12
+	PREFETCHT1 (R11)
+	ADDQ R12, R11
+	PREFETCHT1 (R11)
+	ADDQ R12, R11
+	PREFETCHT1 (R11)
+	ADDQ R12, R11
+	PREFETCHT1 (R11)
+	ADDQ R12, R11
+	PREFETCHT1 (R11)
+	ADDQ R12, R11
+	PREFETCHT1 (R11)
+	ADDQ R12, R11
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	// product.go: accumulate
+	MOVQ productArgs_b(AX), R11
+	MOVQ productArgs_ldb(AX), R12
+	MOVQ productArgs_taps(AX), R9
+	MOVQ R9, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), R9
+	MOVQ R9, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), R10
+	MOVQ productArgs_unrolled(AX), R9
+	ADDQ R11, R9
+	MOVQ R9, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), R9
+	ADDQ R11, R9
+	MOVQ R9, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R9
+	ADDQ $8, R9
+	MOVQ R9, productArgs_vars+40(AX)
+	MOVQ -8(R9), R9
+	ADDQ R9, R9
+	ADDQ R9, R9
+	CMPQ R11, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R13)
+	ADDQ productArgs_aheadStep(AX), R13
+	// product.go: term
+	VMOVUPS (R11), Y6
+	VBROADCASTSS (BX)(R9*1), Y7
+	LONG $0x5045e2c4; BYTE $0xc6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm0
+	VBROADCASTSS (CX)(R9*1), Y8
+	LONG $0x503de2c4; BYTE $0xce // {vex} vpdpbusd %ymm6, %ymm8, %ymm1
+	VBROADCASTSS (DX)(R9*1), Y7
+	LONG $0x5045e2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm2
+	VBROADCASTSS (SI)(R9*1), Y8
+	LONG $0x503de2c4; BYTE $0xde // {vex} vpdpbusd %ymm6, %ymm8, %ymm3
+	VBROADCASTSS (DI)(R9*1), Y7
+	LONG $0x5045e2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm4
+	VBROADCASTSS (R8)(R9*1), Y8
+	LONG $0x503de2c4; BYTE $0xee // {vex} vpdpbusd %ymm6, %ymm8, %ymm5
+	ADDQ R10, R9
+	ADDQ R12, R11
+	VMOVUPS (R11), Y6
+	VBROADCASTSS (BX)(R9*1), Y7
+	LONG $0x5045e2c4; BYTE $0xc6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm0
+	VBROADCASTSS (CX)(R9*1), Y8
+	LONG $0x503de2c4; BYTE $0xce // {vex} vpdpbusd %ymm6, %ymm8, %ymm1
+	VBROADCASTSS (DX)(R9*1), Y7
+	LONG $0x5045e2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm2
+	VBROADCASTSS (SI)(R9*1), Y8
+	LONG $0x503de2c4; BYTE $0xde // {vex} vpdpbusd %ymm6, %ymm8, %ymm3
+	VBROADCASTSS (DI)(R9*1), Y7
+	LONG $0x5045e2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm4
+	VBROADCASTSS (R8)(R9*1), Y8
+	LONG $0x503de2c4; BYTE $0xee // {vex} vpdpbusd %ymm6, %ymm8, %ymm5
+	ADDQ R10, R9
+	ADDQ R12, R11
+	VMOVUPS (R11), Y6
+	VBROADCASTSS (BX)(R9*1), Y7
+	LONG $0x5045e2c4; BYTE $0xc6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm0
+	VBROADCASTSS (CX)(R9*1), Y8
+	LONG $0x503de2c4; BYTE $0xce // {vex} vpdpbusd %ymm6, %ymm8, %ymm1
+	VBROADCASTSS (DX)(R9*1), Y7
+	LONG $0x5045e2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm2
+	VBROADCASTSS (SI)(R9*1), Y8
+	LONG $0x503de2c4; BYTE $0xde // {vex} vpdpbusd %ymm6, %ymm8, %ymm3
+	VBROADCASTSS (DI)(R9*1), Y7
+	LONG $0x5045e2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm4
+	VBROADCASTSS (R8)(R9*1), Y8
+	LONG $0x503de2c4; BYTE $0xee // {vex} vpdpbusd %ymm6, %ymm8, %ymm5
+	ADDQ R10, R9
+	ADDQ R12, R11
+	VMOVUPS (R11), Y6
+	VBROADCASTSS (BX)(R9*1), Y7
+	LONG $0x5045e2c4; BYTE $0xc6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm0
+	VBROADCASTSS (CX)(R9*1), Y8
+	LONG $0x503de2c4; BYTE $0xce // {vex} vpdpbusd %ymm6, %ymm8, %ymm1
+	VBROADCASTSS (DX)(R9*1), Y7
+	LONG $0x5045e2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm2
+	VBROADCASTSS (SI)(R9*1), Y8
+	LONG $0x503de2c4; BYTE $0xde // {vex} vpdpbusd %ymm6, %ymm8, %ymm3
+	VBROADCASTSS (DI)(R9*1), Y7
+	LONG $0x5045e2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm4
+	VBROADCASTSS (R8)(R9*1), Y8
+	LONG $0x503de2c4; BYTE $0xee // {vex} vpdpbusd %ymm6, %ymm8, %ymm5
+	ADDQ R10, R9
+	ADDQ R12, R11
+	// product.go: accumulate
+	CMPQ R11, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ R11, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (R11), Y6
+	VBROADCASTSS (BX)(R9*1), Y7
+	LONG $0x5045e2c4; BYTE $0xc6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm0
+	VBROADCASTSS (CX)(R9*1), Y8
+	LONG $0x503de2c4; BYTE $0xce // {vex} vpdpbusd %ymm6, %ymm8, %ymm1
+	VBROADCASTSS (DX)(R9*1), Y7
+	LONG $0x5045e2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm2
+	VBROADCASTSS (SI)(R9*1), Y8
+	LONG $0x503de2c4; BYTE $0xde // {vex} vpdpbusd %ymm6, %ymm8, %ymm3
+	VBROADCASTSS (DI)(R9*1), Y7
+	LONG $0x5045e2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm6, %ymm7, %ymm4
+	VBROADCASTSS (R8)(R9*1), Y8
+	LONG $0x503de2c4; BYTE $0xee // {vex} vpdpbusd %ymm6, %ymm8, %ymm5
+	ADDQ R10, R9
+	ADDQ R12, R11
+	// product.go: accumulate
+	CMPQ R11, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), R9
+	ADDQ $-1, R9
+	MOVQ R9, productArgs_vars+48(AX)
+	CMPQ R9, $0
+	JNE l5
+	// product.go: output
+	MOVQ productArgs_scales(AX), R9
+	MOVQ productArgs_shifts(AX), R10
+	// bytes.go: dequantize
+	VMOVUPS (R9), Y6
+	VMOVUPS (R10), Y7
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y7, Y6, Y0
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y7, Y6, Y1
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y7, Y6, Y2
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y7, Y6, Y3
+	VCVTDQ2PS Y4, Y4
+	VFMADD213PS Y7, Y6, Y4
+	VCVTDQ2PS Y5, Y5
+	VFMADD213PS Y7, Y6, Y5
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R12
+	MOVQ productArgs_vars+24(AX), R10
+	MOVQ productArgs_narrow(AX), R11
+	CMPQ R11, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), R11
+	CMPQ R11, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R9
+	CMPQ R9, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y7
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y0
+	ADDQ R12, R9
+	VMASKMOVPS (R9), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y1
+	ADDQ R12, R9
+	VMASKMOVPS (R9), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y2
+	ADDQ R12, R9
+	VMASKMOVPS (R9), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y3
+	ADDQ R12, R9
+	VMASKMOVPS (R9), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y4
+	ADDQ R12, R9
+	VMASKMOVPS (R9), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y5
+	ADDQ R12, R9
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R9
+	CMPQ R9, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+	VMAXPS Y3, Y6, Y3
+	VMINPS Y3, Y7, Y3
+	VMAXPS Y4, Y6, Y4
+	VMINPS Y4, Y7, Y4
+	VMAXPS Y5, Y6, Y5
+	VMINPS Y5, Y7, Y5
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y6
+	MOVQ productArgs_c(AX), R9
+	ADDQ R10, R9
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y6, Y0
+	VMASKMOVPS Y0, Y15, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y6, Y1
+	VMASKMOVPS Y1, Y15, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y6, Y2
+	VMASKMOVPS Y2, Y15, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y6, Y3
+	VMASKMOVPS Y3, Y15, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y6, Y4
+	VMASKMOVPS Y4, Y15, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y5, Y5, Y5
+	VPACKUSWB Y5, Y5, Y5
+	VPERMD Y5, Y6, Y5
+	VMASKMOVPS Y5, Y15, (R9)
+	ADDQ R12, R9
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R9
+	CMPQ R9, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y7
+	ADDQ R10, R9
+	VPMOVZXBD (R9), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y0
+	ADDQ R12, R9
+	VPMOVZXBD (R9), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y1
+	ADDQ R12, R9
+	VPMOVZXBD (R9), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y2
+	ADDQ R12, R9
+	VPMOVZXBD (R9), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y3
+	ADDQ R12, R9
+	VPMOVZXBD (R9), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y4
+	ADDQ R12, R9
+	VPMOVZXBD (R9), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y5
+	ADDQ R12, R9
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R9
+	CMPQ R9, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+	VMAXPS Y3, Y6, Y3
+	VMINPS Y3, Y7, Y3
+	VMAXPS Y4, Y6, Y4
+	VMINPS Y4, Y7, Y4
+	VMAXPS Y5, Y6, Y5
+	VMINPS Y5, Y7, Y5
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y6
+	MOVQ productArgs_c(AX), R9
+	ADDQ R10, R9
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y6, Y0
+	VMOVQ X0, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y6, Y1
+	VMOVQ X1, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y6, Y2
+	VMOVQ X2, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y6, Y3
+	VMOVQ X3, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y6, Y4
+	VMOVQ X4, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y5, Y5, Y5
+	VPACKUSWB Y5, Y5, Y5
+	VPERMD Y5, Y6, Y5
+	VMOVQ X5, (R9)
+	ADDQ R12, R9
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), R11
+	CMPQ R11, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R9
+	CMPQ R9, $0
+	JEQ l20
+	VMASKMOVPS (R9), Y15, Y6
+	VADDPS Y6, Y0, Y0
+	VADDPS Y6, Y1, Y1
+	VADDPS Y6, Y2, Y2
+	VADDPS Y6, Y3, Y3
+	VADDPS Y6, Y4, Y4
+	VADDPS Y6, Y5, Y5
+l20:
+	MOVQ productArgs_add(AX), R9
+	CMPQ R9, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ R10, R9
+	// product.go: finish
+	VMASKMOVPS (R9), Y15, Y6
+	VADDPS Y6, Y0, Y0
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMASKMOVPS (R9), Y15, Y6
+	VADDPS Y6, Y1, Y1
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMASKMOVPS (R9), Y15, Y6
+	VADDPS Y6, Y2, Y2
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMASKMOVPS (R9), Y15, Y6
+	VADDPS Y6, Y3, Y3
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMASKMOVPS (R9), Y15, Y6
+	VADDPS Y6, Y4, Y4
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMASKMOVPS (R9), Y15, Y6
+	VADDPS Y6, Y5, Y5
+	// product.go: visit
+	ADDQ R12, R9
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R9
+	CMPQ R9, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+	VMAXPS Y3, Y6, Y3
+	VMINPS Y3, Y7, Y3
+	VMAXPS Y4, Y6, Y4
+	VMINPS Y4, Y7, Y4
+	VMAXPS Y5, Y6, Y5
+	VMINPS Y5, Y7, Y5
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R9
+	// product.go: visit
+	ADDQ R10, R9
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMASKMOVPS Y1, Y15, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMASKMOVPS Y2, Y15, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMASKMOVPS Y3, Y15, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMASKMOVPS Y4, Y15, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMASKMOVPS Y5, Y15, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R9
+	CMPQ R9, $0
+	JEQ l23
+	VMOVUPS (R9), Y6
+	VADDPS Y6, Y0, Y0
+	VADDPS Y6, Y1, Y1
+	VADDPS Y6, Y2, Y2
+	VADDPS Y6, Y3, Y3
+	VADDPS Y6, Y4, Y4
+	VADDPS Y6, Y5, Y5
+l23:
+	MOVQ productArgs_add(AX), R9
+	CMPQ R9, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ R10, R9
+	// product.go: finish
+	VMOVUPS (R9), Y6
+	VADDPS Y6, Y0, Y0
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMOVUPS (R9), Y6
+	VADDPS Y6, Y1, Y1
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMOVUPS (R9), Y6
+	VADDPS Y6, Y2, Y2
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMOVUPS (R9), Y6
+	VADDPS Y6, Y3, Y3
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMOVUPS (R9), Y6
+	VADDPS Y6, Y4, Y4
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMOVUPS (R9), Y6
+	VADDPS Y6, Y5, Y5
+	// product.go: visit
+	ADDQ R12, R9
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R9
+	CMPQ R9, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+	VMAXPS Y3, Y6, Y3
+	VMINPS Y3, Y7, Y3
+	VMAXPS Y4, Y6, Y4
+	VMINPS Y4, Y7, Y4
+	VMAXPS Y5, Y6, Y5
+	VMINPS Y5, Y7, Y5
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R9
+	// product.go: visit
+	ADDQ R10, R9
+	// product.go: storeTile
+	VMOVUPS Y0, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMOVUPS Y1, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMOVUPS Y2, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMOVUPS Y3, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMOVUPS Y4, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMOVUPS Y5, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), R9
+	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R9
+	ADDQ $-1, R9
+	MOVQ R9, productArgs_vars+16(AX)
+	CMPQ R9, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+664(SB)/8, $productDots7x1v_avx2<>(SB)
+TEXT productDots7x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_tiles(AX), R10
+	MOVQ R10, productArgs_vars+16(AX)
+	MOVQ $0, R10
+	MOVQ R10, productArgs_vars+24(AX)
+	MOVQ R10, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), R10
+	MOVQ productArgs_a(AX), R12
+	MOVQ productArgs_vars+32(AX), R11
+	CMPQ R10, $0
+	JEQ l3
+	ADDQ R11, R10
+	// product.go: gather
+	MOVQ (R10), BX
+	LEAQ (R12)(BX*4), BX
+	MOVQ 8(R10), CX
+	LEAQ (R12)(CX*4), CX
+	MOVQ 16(R10), DX
+	LEAQ (R12)(DX*4), DX
+	MOVQ 24(R10), SI
+	LEAQ (R12)(SI*4), SI
+	MOVQ 32(R10), DI
+	LEAQ (R12)(DI*4), DI
+	MOVQ 40(R10), R8
+	LEAQ (R12)(R8*4), R8
+	MOVQ 48(R10), R9
+	LEAQ (R12)(R9*4), R9
+	// product.go: locate
+	ADDQ $56, R11
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R13
+	MOVQ R12, BX
+	ADDQ R11, BX
+	ADDQ R13, R11
+	MOVQ R12, CX
+	ADDQ R11, CX
+	ADDQ R13, R11
+	MOVQ R12, DX
+	ADDQ R11, DX
+	ADDQ R13, R11
+	MOVQ R12, SI
+	ADDQ R11, SI
+	ADDQ R13, R11
+	MOVQ R12, DI
+	ADDQ R11, DI
+	ADDQ R13, R11
+	MOVQ R12, R8
+	ADDQ R11, R8
+	ADDQ R13, R11
+	MOVQ R12, R9
+	ADDQ R11, R9
+	ADDQ R13, R11
+l2:
+	MOVQ R11, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), R12
+	CMPQ R12, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), R12
+	MOVQ productArgs_ldc(AX), R13
+	PREFETCHT1 (R12)
+	ADDQ R13, R12
+	PREFETCHT1 (R12)
+	ADDQ R13, R12
+	PREFETCHT1 (R12)
+	ADDQ R13, R12
+	PREFETCHT1 (R12)
+	ADDQ R13, R12
+	PREFETCHT1 (R12)
+	ADDQ R13, R12
+	PREFETCHT1 (R12)
+	ADDQ R13, R12
+	PREFETCHT1 (R12)
+	ADDQ R13, R12
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	// product.go: accumulate
+	MOVQ productArgs_b(AX), R12
+	MOVQ productArgs_ldb(AX), R13
+	MOVQ productArgs_taps(AX), R10
+	MOVQ R10, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), R10
+	MOVQ R10, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), R11
+	MOVQ productArgs_unrolled(AX), R10
+	ADDQ R12, R10
+	MOVQ R10, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), R10
+	ADDQ R12, R10
+	MOVQ R10, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R10
+	ADDQ $8, R10
+	MOVQ R10, productArgs_vars+40(AX)
+	MOVQ -8(R10), R10
+	ADDQ R10, R10
+	ADDQ R10, R10
+	CMPQ R12, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R14)
+	ADDQ productArgs_aheadStep(AX), R14
+	// product.go: term
+	VMOVUPS (R12), Y7
+	VBROADCASTSS (BX)(R10*1), Y8
+	LONG $0x503de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm8, %ymm0
+	VBROADCASTSS (CX)(R10*1), Y9
+	LONG $0x5035e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm9, %ymm1
+	VBROADCASTSS (DX)(R10*1), Y8
+	LONG $0x503de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm8, %ymm2
+	VBROADCASTSS (SI)(R10*1), Y9
+	LONG $0x5035e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm9, %ymm3
+	VBROADCASTSS (DI)(R10*1), Y8
+	LONG $0x503de2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm7, %ymm8, %ymm4
+	VBROADCASTSS (R8)(R10*1), Y9
+	LONG $0x5035e2c4; BYTE $0xef // {vex} vpdpbusd %ymm7, %ymm9, %ymm5
+	VBROADCASTSS (R9)(R10*1), Y8
+	LONG $0x503de2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm7, %ymm8, %ymm6
+	ADDQ R11, R10
+	ADDQ R13, R12
+	VMOVUPS (R12), Y7
+	VBROADCASTSS (BX)(R10*1), Y8
+	LONG $0x503de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm8, %ymm0
+	VBROADCASTSS (CX)(R10*1), Y9
+	LONG $0x5035e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm9, %ymm1
+	VBROADCASTSS (DX)(R10*1), Y8
+	LONG $0x503de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm8, %ymm2
+	VBROADCASTSS (SI)(R10*1), Y9
+	LONG $0x5035e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm9, %ymm3
+	VBROADCASTSS (DI)(R10*1), Y8
+	LONG $0x503de2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm7, %ymm8, %ymm4
+	VBROADCASTSS (R8)(R10*1), Y9
+	LONG $0x5035e2c4; BYTE $0xef // {vex} vpdpbusd %ymm7, %ymm9, %ymm5
+	VBROADCASTSS (R9)(R10*1), Y8
+	LONG $0x503de2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm7, %ymm8, %ymm6
+	ADDQ R11, R10
+	ADDQ R13, R12
+	VMOVUPS (R12), Y7
+	VBROADCASTSS (BX)(R10*1), Y8
+	LONG $0x503de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm8, %ymm0
+	VBROADCASTSS (CX)(R10*1), Y9
+	LONG $0x5035e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm9, %ymm1
+	VBROADCASTSS (DX)(R10*1), Y8
+	LONG $0x503de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm8, %ymm2
+	VBROADCASTSS (SI)(R10*1), Y9
+	LONG $0x5035e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm9, %ymm3
+	VBROADCASTSS (DI)(R10*1), Y8
+	LONG $0x503de2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm7, %ymm8, %ymm4
+	VBROADCASTSS (R8)(R10*1), Y9
+	LONG $0x5035e2c4; BYTE $0xef // {vex} vpdpbusd %ymm7, %ymm9, %ymm5
+	VBROADCASTSS (R9)(R10*1), Y8
+	LONG $0x503de2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm7, %ymm8, %ymm6
+	ADDQ R11, R10
+	ADDQ R13, R12
+	VMOVUPS (R12), Y7
+	VBROADCASTSS (BX)(R10*1), Y8
+	LONG $0x503de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm8, %ymm0
+	VBROADCASTSS (CX)(R10*1), Y9
+	LONG $0x5035e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm9, %ymm1
+	VBROADCASTSS (DX)(R10*1), Y8
+	LONG $0x503de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm8, %ymm2
+	VBROADCASTSS (SI)(R10*1), Y9
+	LONG $0x5035e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm9, %ymm3
+	VBROADCASTSS (DI)(R10*1), Y8
+	LONG $0x503de2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm7, %ymm8, %ymm4
+	VBROADCASTSS (R8)(R10*1), Y9
+	LONG $0x5035e2c4; BYTE $0xef // {vex} vpdpbusd %ymm7, %ymm9, %ymm5
+	VBROADCASTSS (R9)(R10*1), Y8
+	LONG $0x503de2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm7, %ymm8, %ymm6
+	ADDQ R11, R10
+	ADDQ R13, R12
+	// product.go: accumulate
+	CMPQ R12, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ R12, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (R12), Y7
+	VBROADCASTSS (BX)(R10*1), Y8
+	LONG $0x503de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm8, %ymm0
+	VBROADCASTSS (CX)(R10*1), Y9
+	LONG $0x5035e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm9, %ymm1
+	VBROADCASTSS (DX)(R10*1), Y8
+	LONG $0x503de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm8, %ymm2
+	VBROADCASTSS (SI)(R10*1), Y9
+	LONG $0x5035e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm9, %ymm3
+	VBROADCASTSS (DI)(R10*1), Y8
+	LONG $0x503de2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm7, %ymm8, %ymm4
+	VBROADCASTSS (R8)(R10*1), Y9
+	LONG $0x5035e2c4; BYTE $0xef // {vex} vpdpbusd %ymm7, %ymm9, %ymm5
+	VBROADCASTSS (R9)(R10*1), Y8
+	LONG $0x503de2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm7, %ymm8, %ymm6
+	ADDQ R11, R10
+	ADDQ R13, R12
+	// product.go: accumulate
+	CMPQ R12, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), R10
+	ADDQ $-1, R10
+	MOVQ R10, productArgs_vars+48(AX)
+	CMPQ R10, $0
+	JNE l5
+	// product.go: output
+	MOVQ productArgs_scales(AX), R10
+	MOVQ productArgs_shifts(AX), R11
+	// bytes.go: dequantize
+	VMOVUPS (R10), Y7
+	VMOVUPS (R11), Y8
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y8, Y7, Y0
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y8, Y7, Y1
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y8, Y7, Y2
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y8, Y7, Y3
+	VCVTDQ2PS Y4, Y4
+	VFMADD213PS Y8, Y7, Y4
+	VCVTDQ2PS Y5, Y5
+	VFMADD213PS Y8, Y7, Y5
+	VCVTDQ2PS Y6, Y6
+	VFMADD213PS Y8, Y7, Y6
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R13
+	MOVQ productArgs_vars+24(AX), R11
+	MOVQ productArgs_narrow(AX), R12
+	CMPQ R12, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), R12
+	CMPQ R12, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R10
+	CMPQ R10, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y8
+	ADDQ R11, R10
+	VMASKMOVPS (R10), Y15, Y7
+	VPMOVZXBD X7, Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y0
+	ADDQ R13, R10
+	VMASKMOVPS (R10), Y15, Y7
+	VPMOVZXBD X7, Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y1
+	ADDQ R13, R10
+	VMASKMOVPS (R10), Y15, Y7
+	VPMOVZXBD X7, Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y2
+	ADDQ R13, R10
+	VMASKMOVPS (R10), Y15, Y7
+	VPMOVZXBD X7, Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y3
+	ADDQ R13, R10
+	VMASKMOVPS (R10), Y15, Y7
+	VPMOVZXBD X7, Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y4
+	ADDQ R13, R10
+	VMASKMOVPS (R10), Y15, Y7
+	VPMOVZXBD X7, Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y5
+	ADDQ R13, R10
+	VMASKMOVPS (R10), Y15, Y7
+	VPMOVZXBD X7, Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y6
+	ADDQ R13, R10
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R10
+	CMPQ R10, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y7
+	VBROADCASTSS productArgs_hi(AX), Y8
+	VMAXPS Y0, Y7, Y0
+	VMINPS Y0, Y8, Y0
+	VMAXPS Y1, Y7, Y1
+	VMINPS Y1, Y8, Y1
+	VMAXPS Y2, Y7, Y2
+	VMINPS Y2, Y8, Y2
+	VMAXPS Y3, Y7, Y3
+	VMINPS Y3, Y8, Y3
+	VMAXPS Y4, Y7, Y4
+	VMINPS Y4, Y8, Y4
+	VMAXPS Y5, Y7, Y5
+	VMINPS Y5, Y8, Y5
+	VMAXPS Y6, Y7, Y6
+	VMINPS Y6, Y8, Y6
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y7
+	MOVQ productArgs_c(AX), R10
+	ADDQ R11, R10
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y7, Y0
+	VMASKMOVPS Y0, Y15, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y7, Y1
+	VMASKMOVPS Y1, Y15, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y7, Y2
+	VMASKMOVPS Y2, Y15, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y7, Y3
+	VMASKMOVPS Y3, Y15, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y7, Y4
+	VMASKMOVPS Y4, Y15, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y5, Y5, Y5
+	VPACKUSWB Y5, Y5, Y5
+	VPERMD Y5, Y7, Y5
+	VMASKMOVPS Y5, Y15, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y6, Y6, Y6
+	VPACKUSWB Y6, Y6, Y6
+	VPERMD Y6, Y7, Y6
+	VMASKMOVPS Y6, Y15, (R10)
+	ADDQ R13, R10
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R10
+	CMPQ R10, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y8
+	ADDQ R11, R10
+	VPMOVZXBD (R10), Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y0
+	ADDQ R13, R10
+	VPMOVZXBD (R10), Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y1
+	ADDQ R13, R10
+	VPMOVZXBD (R10), Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y2
+	ADDQ R13, R10
+	VPMOVZXBD (R10), Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y3
+	ADDQ R13, R10
+	VPMOVZXBD (R10), Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y4
+	ADDQ R13, R10
+	VPMOVZXBD (R10), Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y5
+	ADDQ R13, R10
+	VPMOVZXBD (R10), Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y6
+	ADDQ R13, R10
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R10
+	CMPQ R10, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y7
+	VBROADCASTSS productArgs_hi(AX), Y8
+	VMAXPS Y0, Y7, Y0
+	VMINPS Y0, Y8, Y0
+	VMAXPS Y1, Y7, Y1
+	VMINPS Y1, Y8, Y1
+	VMAXPS Y2, Y7, Y2
+	VMINPS Y2, Y8, Y2
+	VMAXPS Y3, Y7, Y3
+	VMINPS Y3, Y8, Y3
+	VMAXPS Y4, Y7, Y4
+	VMINPS Y4, Y8, Y4
+	VMAXPS Y5, Y7, Y5
+	VMINPS Y5, Y8, Y5
+	VMAXPS Y6, Y7, Y6
+	VMINPS Y6, Y8, Y6
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y7
+	MOVQ productArgs_c(AX), R10
+	ADDQ R11, R10
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y7, Y0
+	VMOVQ X0, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y7, Y1
+	VMOVQ X1, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y7, Y2
+	VMOVQ X2, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y7, Y3
+	VMOVQ X3, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y7, Y4
+	VMOVQ X4, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y5, Y5, Y5
+	VPACKUSWB Y5, Y5, Y5
+	VPERMD Y5, Y7, Y5
+	VMOVQ X5, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y6, Y6, Y6
+	VPACKUSWB Y6, Y6, Y6
+	VPERMD Y6, Y7, Y6
+	VMOVQ X6, (R10)
+	ADDQ R13, R10
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), R12
+	CMPQ R12, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R10
+	CMPQ R10, $0
+	JEQ l20
+	VMASKMOVPS (R10), Y15, Y7
+	VADDPS Y7, Y0, Y0
+	VADDPS Y7, Y1, Y1
+	VADDPS Y7, Y2, Y2
+	VADDPS Y7, Y3, Y3
+	VADDPS Y7, Y4, Y4
+	VADDPS Y7, Y5, Y5
+	VADDPS Y7, Y6, Y6
+l20:
+	MOVQ productArgs_add(AX), R10
+	CMPQ R10, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ R11, R10
+	// product.go: finish
+	VMASKMOVPS (R10), Y15, Y7
+	VADDPS Y7, Y0, Y0
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMASKMOVPS (R10), Y15, Y7
+	VADDPS Y7, Y1, Y1
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMASKMOVPS (R10), Y15, Y7
+	VADDPS Y7, Y2, Y2
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMASKMOVPS (R10), Y15, Y7
+	VADDPS Y7, Y3, Y3
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMASKMOVPS (R10), Y15, Y7
+	VADDPS Y7, Y4, Y4
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMASKMOVPS (R10), Y15, Y7
+	VADDPS Y7, Y5, Y5
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMASKMOVPS (R10), Y15, Y7
+	VADDPS Y7, Y6, Y6
+	// product.go: visit
+	ADDQ R13, R10
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R10
+	CMPQ R10, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y7
+	VBROADCASTSS productArgs_hi(AX), Y8
+	VMAXPS Y0, Y7, Y0
+	VMINPS Y0, Y8, Y0
+	VMAXPS Y1, Y7, Y1
+	VMINPS Y1, Y8, Y1
+	VMAXPS Y2, Y7, Y2
+	VMINPS Y2, Y8, Y2
+	VMAXPS Y3, Y7, Y3
+	VMINPS Y3, Y8, Y3
+	VMAXPS Y4, Y7, Y4
+	VMINPS Y4, Y8, Y4
+	VMAXPS Y5, Y7, Y5
+	VMINPS Y5, Y8, Y5
+	VMAXPS Y6, Y7, Y6
+	VMINPS Y6, Y8, Y6
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R10
+	// product.go: visit
+	ADDQ R11, R10
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMASKMOVPS Y1, Y15, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMASKMOVPS Y2, Y15, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMASKMOVPS Y3, Y15, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMASKMOVPS Y4, Y15, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMASKMOVPS Y5, Y15, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMASKMOVPS Y6, Y15, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R10
+	CMPQ R10, $0
+	JEQ l23
+	VMOVUPS (R10), Y7
+	VADDPS Y7, Y0, Y0
+	VADDPS Y7, Y1, Y1
+	VADDPS Y7, Y2, Y2
+	VADDPS Y7, Y3, Y3
+	VADDPS Y7, Y4, Y4
+	VADDPS Y7, Y5, Y5
+	VADDPS Y7, Y6, Y6
+l23:
+	MOVQ productArgs_add(AX), R10
+	CMPQ R10, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ R11, R10
+	// product.go: finish
+	VMOVUPS (R10), Y7
+	VADDPS Y7, Y0, Y0
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMOVUPS (R10), Y7
+	VADDPS Y7, Y1, Y1
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMOVUPS (R10), Y7
+	VADDPS Y7, Y2, Y2
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMOVUPS (R10), Y7
+	VADDPS Y7, Y3, Y3
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMOVUPS (R10), Y7
+	VADDPS Y7, Y4, Y4
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMOVUPS (R10), Y7
+	VADDPS Y7, Y5, Y5
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMOVUPS (R10), Y7
+	VADDPS Y7, Y6, Y6
+	// product.go: visit
+	ADDQ R13, R10
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R10
+	CMPQ R10, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y7
+	VBROADCASTSS productArgs_hi(AX), Y8
+	VMAXPS Y0, Y7, Y0
+	VMINPS Y0, Y8, Y0
+	VMAXPS Y1, Y7, Y1
+	VMINPS Y1, Y8, Y1
+	VMAXPS Y2, Y7, Y2
+	VMINPS Y2, Y8, Y2
+	VMAXPS Y3, Y7, Y3
+	VMINPS Y3, Y8, Y3
+	VMAXPS Y4, Y7, Y4
+	VMINPS Y4, Y8, Y4
+	VMAXPS Y5, Y7, Y5
+	VMINPS Y5, Y8, Y5
+	VMAXPS Y6, Y7, Y6
+	VMINPS Y6, Y8, Y6
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R10
+	// product.go: visit
+	ADDQ R11, R10
+	// product.go: storeTile
+	VMOVUPS Y0, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMOVUPS Y1, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMOVUPS Y2, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMOVUPS Y3, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMOVUPS Y4, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMOVUPS Y5, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMOVUPS Y6, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), R10
+	MOVQ R10, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R10
+	ADDQ $-1, R10
+	MOVQ R10, productArgs_vars+16(AX)
+	CMPQ R10, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+672(SB)/8, $productDots8x1v_avx2<>(SB)
+TEXT productDots8x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_tiles(AX), R11
+	MOVQ R11, productArgs_vars+16(AX)
+	MOVQ $0, R11
+	MOVQ R11, productArgs_vars+24(AX)
+	MOVQ R11, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), R11
+	MOVQ productArgs_a(AX), R13
+	MOVQ productArgs_vars+32(AX), R12
+	CMPQ R11, $0
+	JEQ l3
+	ADDQ R12, R11
+	// product.go: gather
+	MOVQ (R11), BX
+	LEAQ (R13)(BX*4), BX
+	MOVQ 8(R11), CX
+	LEAQ (R13)(CX*4), CX
+	MOVQ 16(R11), DX
+	LEAQ (R13)(DX*4), DX
+	MOVQ 24(R11), SI
+	LEAQ (R13)(SI*4), SI
+	MOVQ 32(R11), DI
+	LEAQ (R13)(DI*4), DI
+	MOVQ 40(R11), R8
+	LEAQ (R13)(R8*4), R8
+	MOVQ 48(R11), R9
+	LEAQ (R13)(R9*4), R9
+	MOVQ 56(R11), R10
+	LEAQ (R13)(R10*4), R10
+	// product.go: locate
+	ADDQ $64, R12
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R14
+	MOVQ R13, BX
+	ADDQ R12, BX
+	ADDQ R14, R12
+	MOVQ R13, CX
+	ADDQ R12, CX
+	ADDQ R14, R12
+	MOVQ R13, DX
+	ADDQ R12, DX
+	ADDQ R14, R12
+	MOVQ R13, SI
+	ADDQ R12, SI
+	ADDQ R14, R12
+	MOVQ R13, DI
+	ADDQ R12, DI
+	ADDQ R14, R12
+	MOVQ R13, R8
+	ADDQ R12, R8
+	ADDQ R14, R12
+	MOVQ R13, R9
+	ADDQ R12, R9
+	ADDQ R14, R12
+	MOVQ R13, R10
+	ADDQ R12, R10
+	ADDQ R14, R12
+l2:
+	MOVQ R12, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), R13
+	CMPQ R13, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), R13
+	MOVQ productArgs_ldc(AX), R14
+	PREFETCHT1 (R13)
+	ADDQ R14, R13
+	PREFETCHT1 (R13)
+	ADDQ R14, R13
+	PREFETCHT1 (R13)
+	ADDQ R14, R13
+	PREFETCHT1 (R13)
+	ADDQ R14, R13
+	PREFETCHT1 (R13)
+	ADDQ R14, R13
+	PREFETCHT1 (R13)
+	ADDQ R14, R13
+	PREFETCHT1 (R13)
+	ADDQ R14, R13
+	PREFETCHT1 (R13)
+	ADDQ R14, R13
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	// product.go: accumulate
+	MOVQ productArgs_b(AX), R13
+	MOVQ productArgs_ldb(AX), R14
+	MOVQ productArgs_taps(AX), R11
+	MOVQ R11, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), R11
+	MOVQ R11, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), R12
+	MOVQ productArgs_unrolled(AX), R11
+	ADDQ R13, R11
+	MOVQ R11, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), R11
+	ADDQ R13, R11
+	MOVQ R11, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R11
+	ADDQ $8, R11
+	MOVQ R11, productArgs_vars+40(AX)
+	MOVQ -8(R11), R11
+	ADDQ R11, R11
+	ADDQ R11, R11
+	CMPQ R13, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	// product.go: term
+	VMOVUPS (R13), Y8
+	VBROADCASTSS (BX)(R11*1), Y9
+	LONG $0x5035c2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm0
+	VBROADCASTSS (CX)(R11*1), Y10
+	LONG $0x502dc2c4; BYTE $0xc8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm1
+	VBROADCASTSS (DX)(R11*1), Y9
+	LONG $0x5035c2c4; BYTE $0xd0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm2
+	VBROADCASTSS (SI)(R11*1), Y10
+	LONG $0x502dc2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm3
+	VBROADCASTSS (DI)(R11*1), Y9
+	LONG $0x5035c2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm4
+	VBROADCASTSS (R8)(R11*1), Y10
+	LONG $0x502dc2c4; BYTE $0xe8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm5
+	VBROADCASTSS (R9)(R11*1), Y9
+	LONG $0x5035c2c4; BYTE $0xf0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm6
+	VBROADCASTSS (R10)(R11*1), Y10
+	LONG $0x502dc2c4; BYTE $0xf8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm7
+	ADDQ R12, R11
+	ADDQ R14, R13
+	VMOVUPS (R13), Y8
+	VBROADCASTSS (BX)(R11*1), Y9
+	LONG $0x5035c2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm0
+	VBROADCASTSS (CX)(R11*1), Y10
+	LONG $0x502dc2c4; BYTE $0xc8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm1
+	VBROADCASTSS (DX)(R11*1), Y9
+	LONG $0x5035c2c4; BYTE $0xd0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm2
+	VBROADCASTSS (SI)(R11*1), Y10
+	LONG $0x502dc2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm3
+	VBROADCASTSS (DI)(R11*1), Y9
+	LONG $0x5035c2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm4
+	VBROADCASTSS (R8)(R11*1), Y10
+	LONG $0x502dc2c4; BYTE $0xe8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm5
+	VBROADCASTSS (R9)(R11*1), Y9
+	LONG $0x5035c2c4; BYTE $0xf0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm6
+	VBROADCASTSS (R10)(R11*1), Y10
+	LONG $0x502dc2c4; BYTE $0xf8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm7
+	ADDQ R12, R11
+	ADDQ R14, R13
+	VMOVUPS (R13), Y8
+	VBROADCASTSS (BX)(R11*1), Y9
+	LONG $0x5035c2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm0
+	VBROADCASTSS (CX)(R11*1), Y10
+	LONG $0x502dc2c4; BYTE $0xc8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm1
+	VBROADCASTSS (DX)(R11*1), Y9
+	LONG $0x5035c2c4; BYTE $0xd0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm2
+	VBROADCASTSS (SI)(R11*1), Y10
+	LONG $0x502dc2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm3
+	VBROADCASTSS (DI)(R11*1), Y9
+	LONG $0x5035c2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm4
+	VBROADCASTSS (R8)(R11*1), Y10
+	LONG $0x502dc2c4; BYTE $0xe8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm5
+	VBROADCASTSS (R9)(R11*1), Y9
+	LONG $0x5035c2c4; BYTE $0xf0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm6
+	VBROADCASTSS (R10)(R11*1), Y10
+	LONG $0x502dc2c4; BYTE $0xf8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm7
+	ADDQ R12, R11
+	ADDQ R14, R13
+	VMOVUPS (R13), Y8
+	VBROADCASTSS (BX)(R11*1), Y9
+	LONG $0x5035c2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm0
+	VBROADCASTSS (CX)(R11*1), Y10
+	LONG $0x502dc2c4; BYTE $0xc8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm1
+	VBROADCASTSS (DX)(R11*1), Y9
+	LONG $0x5035c2c4; BYTE $0xd0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm2
+	VBROADCASTSS (SI)(R11*1), Y10
+	LONG $0x502dc2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm3
+	VBROADCASTSS (DI)(R11*1), Y9
+	LONG $0x5035c2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm4
+	VBROADCASTSS (R8)(R11*1), Y10
+	LONG $0x502dc2c4; BYTE $0xe8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm5
+	VBROADCASTSS (R9)(R11*1), Y9
+	LONG $0x5035c2c4; BYTE $0xf0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm6
+	VBROADCASTSS (R10)(R11*1), Y10
+	LONG $0x502dc2c4; BYTE $0xf8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm7
+	ADDQ R12, R11
+	ADDQ R14, R13
+	// product.go: accumulate
+	CMPQ R13, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ R13, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (R13), Y8
+	VBROADCASTSS (BX)(R11*1), Y9
+	LONG $0x5035c2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm0
+	VBROADCASTSS (CX)(R11*1), Y10
+	LONG $0x502dc2c4; BYTE $0xc8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm1
+	VBROADCASTSS (DX)(R11*1), Y9
+	LONG $0x5035c2c4; BYTE $0xd0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm2
+	VBROADCASTSS (SI)(R11*1), Y10
+	LONG $0x502dc2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm3
+	VBROADCASTSS (DI)(R11*1), Y9
+	LONG $0x5035c2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm4
+	VBROADCASTSS (R8)(R11*1), Y10
+	LONG $0x502dc2c4; BYTE $0xe8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm5
+	VBROADCASTSS (R9)(R11*1), Y9
+	LONG $0x5035c2c4; BYTE $0xf0 // {vex} vpdpbusd %ymm8, %ymm9, %ymm6
+	VBROADCASTSS (R10)(R11*1), Y10
+	LONG $0x502dc2c4; BYTE $0xf8 // {vex} vpdpbusd %ymm8, %ymm10, %ymm7
+	ADDQ R12, R11
+	ADDQ R14, R13
+	// product.go: accumulate
+	CMPQ R13, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), R11
+	ADDQ $-1, R11
+	MOVQ R11, productArgs_vars+48(AX)
+	CMPQ R11, $0
+	JNE l5
+	// product.go: output
+	MOVQ productArgs_scales(AX), R11
+	MOVQ productArgs_shifts(AX), R12
+	// bytes.go: dequantize
+	VMOVUPS (R11), Y8
+	VMOVUPS (R12), Y9
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y9, Y8, Y0
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y9, Y8, Y1
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y9, Y8, Y2
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y9, Y8, Y3
+	VCVTDQ2PS Y4, Y4
+	VFMADD213PS Y9, Y8, Y4
+	VCVTDQ2PS Y5, Y5
+	VFMADD213PS Y9, Y8, Y5
+	VCVTDQ2PS Y6, Y6
+	VFMADD213PS Y9, Y8, Y6
+	VCVTDQ2PS Y7, Y7
+	VFMADD213PS Y9, Y8, Y7
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R14
+	MOVQ productArgs_vars+24(AX), R12
+	MOVQ productArgs_narrow(AX), R13
+	CMPQ R13, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), R13
+	CMPQ R13, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R11
+	CMPQ R11, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ R12, R11
+	VMASKMOVPS (R11), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ R14, R11
+	VMASKMOVPS (R11), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ R14, R11
+	VMASKMOVPS (R11), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y2
+	ADDQ R14, R11
+	VMASKMOVPS (R11), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y3
+	ADDQ R14, R11
+	VMASKMOVPS (R11), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y4
+	ADDQ R14, R11
+	VMASKMOVPS (R11), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y5
+	ADDQ R14, R11
+	VMASKMOVPS (R11), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y6
+	ADDQ R14, R11
+	VMASKMOVPS (R11), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y7
+	ADDQ R14, R11
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R11
+	CMPQ R11, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), R11
+	ADDQ R12, R11
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMASKMOVPS Y0, Y15, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y8, Y1
+	VMASKMOVPS Y1, Y15, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y8, Y2
+	VMASKMOVPS Y2, Y15, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y8, Y3
+	VMASKMOVPS Y3, Y15, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y8, Y4
+	VMASKMOVPS Y4, Y15, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y5, Y5, Y5
+	VPACKUSWB Y5, Y5, Y5
+	VPERMD Y5, Y8, Y5
+	VMASKMOVPS Y5, Y15, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y6, Y6, Y6
+	VPACKUSWB Y6, Y6, Y6
+	VPERMD Y6, Y8, Y6
+	VMASKMOVPS Y6, Y15, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y7, Y7, Y7
+	VPACKUSWB Y7, Y7, Y7
+	VPERMD Y7, Y8, Y7
+	VMASKMOVPS Y7, Y15, (R11)
+	ADDQ R14, R11
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R11
+	CMPQ R11, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ R12, R11
+	VPMOVZXBD (R11), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ R14, R11
+	VPMOVZXBD (R11), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ R14, R11
+	VPMOVZXBD (R11), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y2
+	ADDQ R14, R11
+	VPMOVZXBD (R11), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y3
+	ADDQ R14, R11
+	VPMOVZXBD (R11), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y4
+	ADDQ R14, R11
+	VPMOVZXBD (R11), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y5
+	ADDQ R14, R11
+	VPMOVZXBD (R11), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y6
+	ADDQ R14, R11
+	VPMOVZXBD (R11), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y7
+	ADDQ R14, R11
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R11
+	CMPQ R11, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), R11
+	ADDQ R12, R11
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMOVQ X0, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y8, Y1
+	VMOVQ X1, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y8, Y2
+	VMOVQ X2, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y8, Y3
+	VMOVQ X3, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y8, Y4
+	VMOVQ X4, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y5, Y5, Y5
+	VPACKUSWB Y5, Y5, Y5
+	VPERMD Y5, Y8, Y5
+	VMOVQ X5, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y6, Y6, Y6
+	VPACKUSWB Y6, Y6, Y6
+	VPERMD Y6, Y8, Y6
+	VMOVQ X6, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y7, Y7, Y7
+	VPACKUSWB Y7, Y7, Y7
+	VPERMD Y7, Y8, Y7
+	VMOVQ X7, (R11)
+	ADDQ R14, R11
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), R13
+	CMPQ R13, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R11
+	CMPQ R11, $0
+	JEQ l20
+	VMASKMOVPS (R11), Y15, Y8
+	VADDPS Y8, Y0, Y0
+	VADDPS Y8, Y1, Y1
+	VADDPS Y8, Y2, Y2
+	VADDPS Y8, Y3, Y3
+	VADDPS Y8, Y4, Y4
+	VADDPS Y8, Y5, Y5
+	VADDPS Y8, Y6, Y6
+	VADDPS Y8, Y7, Y7
+l20:
+	MOVQ productArgs_add(AX), R11
+	CMPQ R11, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ R12, R11
+	// product.go: finish
+	VMASKMOVPS (R11), Y15, Y8
+	VADDPS Y8, Y0, Y0
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMASKMOVPS (R11), Y15, Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMASKMOVPS (R11), Y15, Y8
+	VADDPS Y8, Y2, Y2
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMASKMOVPS (R11), Y15, Y8
+	VADDPS Y8, Y3, Y3
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMASKMOVPS (R11), Y15, Y8
+	VADDPS Y8, Y4, Y4
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMASKMOVPS (R11), Y15, Y8
+	VADDPS Y8, Y5, Y5
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMASKMOVPS (R11), Y15, Y8
+	VADDPS Y8, Y6, Y6
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMASKMOVPS (R11), Y15, Y8
+	VADDPS Y8, Y7, Y7
+	// product.go: visit
+	ADDQ R14, R11
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R11
+	CMPQ R11, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R11
+	// product.go: visit
+	ADDQ R12, R11
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMASKMOVPS Y1, Y15, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMASKMOVPS Y2, Y15, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMASKMOVPS Y3, Y15, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMASKMOVPS Y4, Y15, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMASKMOVPS Y5, Y15, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMASKMOVPS Y6, Y15, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMASKMOVPS Y7, Y15, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R11
+	CMPQ R11, $0
+	JEQ l23
+	VMOVUPS (R11), Y8
+	VADDPS Y8, Y0, Y0
+	VADDPS Y8, Y1, Y1
+	VADDPS Y8, Y2, Y2
+	VADDPS Y8, Y3, Y3
+	VADDPS Y8, Y4, Y4
+	VADDPS Y8, Y5, Y5
+	VADDPS Y8, Y6, Y6
+	VADDPS Y8, Y7, Y7
+l23:
+	MOVQ productArgs_add(AX), R11
+	CMPQ R11, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ R12, R11
+	// product.go: finish
+	VMOVUPS (R11), Y8
+	VADDPS Y8, Y0, Y0
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMOVUPS (R11), Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMOVUPS (R11), Y8
+	VADDPS Y8, Y2, Y2
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMOVUPS (R11), Y8
+	VADDPS Y8, Y3, Y3
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMOVUPS (R11), Y8
+	VADDPS Y8, Y4, Y4
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMOVUPS (R11), Y8
+	VADDPS Y8, Y5, Y5
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMOVUPS (R11), Y8
+	VADDPS Y8, Y6, Y6
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMOVUPS (R11), Y8
+	VADDPS Y8, Y7, Y7
+	// product.go: visit
+	ADDQ R14, R11
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R11
+	CMPQ R11, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R11
+	// product.go: visit
+	ADDQ R12, R11
+	// product.go: storeTile
+	VMOVUPS Y0, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMOVUPS Y1, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMOVUPS Y2, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMOVUPS Y3, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMOVUPS Y4, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMOVUPS Y5, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMOVUPS Y6, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMOVUPS Y7, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), R11
+	MOVQ R11, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R11
+	ADDQ $-1, R11
+	MOVQ R11, productArgs_vars+16(AX)
+	CMPQ R11, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+680(SB)/8, $productDots1x2v_avx2<>(SB)
+TEXT productDots1x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_tiles(AX), CX
+	MOVQ CX, productArgs_vars+16(AX)
+	MOVQ $0, CX
+	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), CX
+	MOVQ productArgs_a(AX), SI
+	MOVQ productArgs_vars+32(AX), DX
+	CMPQ CX, $0
+	JEQ l3
+	ADDQ DX, CX
+	// product.go: gather
+	MOVQ (CX), BX
+	LEAQ (SI)(BX*4), BX
+	// product.go: locate
+	ADDQ $8, DX
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), DI
+	MOVQ SI, BX
+	ADDQ DX, BX
+	ADDQ DI, DX
+l2:
+	MOVQ DX, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), SI
+	CMPQ SI, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), SI
+	MOVQ productArgs_ldc(AX), DI
+	PREFETCHT1 (SI)
+	ADDQ DI, SI
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	// product.go: accumulate
+	MOVQ productArgs_b(AX), SI
+	MOVQ productArgs_ldb(AX), DI
+	MOVQ productArgs_taps(AX), CX
+	MOVQ CX, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), CX
+	MOVQ CX, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), DX
+	MOVQ productArgs_unrolled(AX), CX
+	ADDQ SI, CX
+	MOVQ CX, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), CX
+	ADDQ SI, CX
+	MOVQ CX, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), CX
+	ADDQ $8, CX
+	MOVQ CX, productArgs_vars+40(AX)
+	MOVQ -8(CX), CX
+	ADDQ CX, CX
+	ADDQ CX, CX
+	CMPQ SI, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	// product.go: term
+	VMOVUPS (SI), Y8
+	PREFETCHT0 512(SI)
+	VMOVUPS 32(SI), Y9
+	VBROADCASTSS (BX)(CX*1), Y10
+	LONG $0x502dc2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm10, %ymm0
+	LONG $0x502dc2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm10, %ymm1
+	ADDQ DX, CX
+	ADDQ DI, SI
+	VMOVUPS (SI), Y8
+	PREFETCHT0 512(SI)
+	VMOVUPS 32(SI), Y9
+	VBROADCASTSS (BX)(CX*1), Y10
+	LONG $0x502dc2c4; BYTE $0xd0 // {vex} vpdpbusd %ymm8, %ymm10, %ymm2
+	LONG $0x502dc2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm10, %ymm3
+	ADDQ DX, CX
+	ADDQ DI, SI
+	VMOVUPS (SI), Y8
+	PREFETCHT0 512(SI)
+	VMOVUPS 32(SI), Y9
+	VBROADCASTSS (BX)(CX*1), Y10
+	LONG $0x502dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm10, %ymm4
+	LONG $0x502dc2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm10, %ymm5
+	ADDQ DX, CX
+	ADDQ DI, SI
+	VMOVUPS (SI), Y8
+	PREFETCHT0 512(SI)
+	VMOVUPS 32(SI), Y9
+	VBROADCASTSS (BX)(CX*1), Y10
+	LONG $0x502dc2c4; BYTE $0xf0 // {vex} vpdpbusd %ymm8, %ymm10, %ymm6
+	LONG $0x502dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm10, %ymm7
+	ADDQ DX, CX
+	ADDQ DI, SI
+	// product.go: accumulate
+	CMPQ SI, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ SI, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (SI), Y8
+	PREFETCHT0 512(SI)
+	VMOVUPS 32(SI), Y9
+	VBROADCASTSS (BX)(CX*1), Y10
+	LONG $0x502dc2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm10, %ymm0
+	LONG $0x502dc2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm10, %ymm1
+	ADDQ DX, CX
+	ADDQ DI, SI
+	// product.go: accumulate
+	CMPQ SI, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), CX
+	ADDQ $-1, CX
+	MOVQ CX, productArgs_vars+48(AX)
+	CMPQ CX, $0
+	JNE l5
+	// product.go: write
+	VPADDD Y2, Y0, Y0
+	VPADDD Y3, Y1, Y1
+	VPADDD Y4, Y0, Y0
+	VPADDD Y5, Y1, Y1
+	VPADDD Y6, Y0, Y0
+	VPADDD Y7, Y1, Y1
+	// product.go: output
+	MOVQ productArgs_scales(AX), CX
+	MOVQ productArgs_shifts(AX), DX
+	// bytes.go: dequantize
+	VMOVUPS (CX), Y8
+	VMOVUPS (DX), Y9
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y9, Y8, Y0
+	VMOVUPS 32(CX), Y8
+	VMOVUPS 32(DX), Y9
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y9, Y8, Y1
+	// product.go: output
+	MOVQ productArgs_ldc(AX), DI
+	MOVQ productArgs_vars+24(AX), DX
+	MOVQ productArgs_narrow(AX), SI
+	CMPQ SI, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), SI
+	CMPQ SI, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), CX
+	CMPQ CX, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ DX, CX
+	VPMOVZXBD (CX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	VMASKMOVPS 8(CX), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ DI, CX
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), CX
+	CMPQ CX, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), CX
+	ADDQ DX, CX
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y8, Y1
+	VMASKMOVPS Y1, Y15, 8(CX)
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMOVQ X0, (CX)
+	ADDQ DI, CX
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), CX
+	CMPQ CX, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ DX, CX
+	VPMOVZXBD (CX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	VPMOVZXBD 8(CX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ DI, CX
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), CX
+	CMPQ CX, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), CX
+	ADDQ DX, CX
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMOVDQU X0, (CX)
+	ADDQ DI, CX
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), SI
+	CMPQ SI, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), CX
+	CMPQ CX, $0
+	JEQ l20
+	VMOVUPS (CX), Y8
+	VADDPS Y8, Y0, Y0
+	VMASKMOVPS 32(CX), Y15, Y8
+	VADDPS Y8, Y1, Y1
+l20:
+	MOVQ productArgs_add(AX), CX
+	CMPQ CX, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ DX, CX
+	// product.go: finish
+	VMOVUPS (CX), Y8
+	VADDPS Y8, Y0, Y0
+	VMASKMOVPS 32(CX), Y15, Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ DI, CX
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), CX
+	CMPQ CX, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), CX
+	// product.go: visit
+	ADDQ DX, CX
+	// product.go: storeTile
+	VMOVUPS Y0, (CX)
+	VMASKMOVPS Y1, Y15, 32(CX)
+	// product.go: visit
+	ADDQ DI, CX
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), CX
+	CMPQ CX, $0
+	JEQ l23
+	VMOVUPS (CX), Y8
+	VADDPS Y8, Y0, Y0
+	VMOVUPS 32(CX), Y8
+	VADDPS Y8, Y1, Y1
+l23:
+	MOVQ productArgs_add(AX), CX
+	CMPQ CX, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ DX, CX
+	// product.go: finish
+	VMOVUPS (CX), Y8
+	VADDPS Y8, Y0, Y0
+	VMOVUPS 32(CX), Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ DI, CX
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), CX
+	CMPQ CX, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), CX
+	// product.go: visit
+	ADDQ DX, CX
+	// product.go: storeTile
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	// product.go: visit
+	ADDQ DI, CX
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), CX
+	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), CX
+	ADDQ $-1, CX
+	MOVQ CX, productArgs_vars+16(AX)
+	CMPQ CX, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+688(SB)/8, $productDots2x2v_avx2<>(SB)
+TEXT productDots2x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R9
+	MOVQ productArgs_tiles(AX), DX
+	MOVQ DX, productArgs_vars+16(AX)
+	MOVQ $0, DX
+	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), DX
+	MOVQ productArgs_a(AX), DI
+	MOVQ productArgs_vars+32(AX), SI
+	CMPQ DX, $0
+	JEQ l3
+	ADDQ SI, DX
+	// product.go: gather
+	MOVQ (DX), BX
+	LEAQ (DI)(BX*4), BX
+	MOVQ 8(DX), CX
+	LEAQ (DI)(CX*4), CX
+	// product.go: locate
+	ADDQ $16, SI
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R8
+	MOVQ DI, BX
+	ADDQ SI, BX
+	ADDQ R8, SI
+	MOVQ DI, CX
+	ADDQ SI, CX
+	ADDQ R8, SI
+l2:
+	MOVQ SI, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), DI
+	CMPQ DI, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), DI
+	MOVQ productArgs_ldc(AX), R8
+	PREFETCHT1 (DI)
+	ADDQ R8, DI
+	PREFETCHT1 (DI)
+	ADDQ R8, DI
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	// product.go: accumulate
+	MOVQ productArgs_b(AX), DI
+	MOVQ productArgs_ldb(AX), R8
+	MOVQ productArgs_taps(AX), DX
+	MOVQ DX, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), DX
+	MOVQ DX, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), SI
+	MOVQ productArgs_unrolled(AX), DX
+	ADDQ DI, DX
+	MOVQ DX, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), DX
+	ADDQ DI, DX
+	MOVQ DX, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), DX
+	ADDQ $8, DX
+	MOVQ DX, productArgs_vars+40(AX)
+	MOVQ -8(DX), DX
+	ADDQ DX, DX
+	ADDQ DX, DX
+	CMPQ DI, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R9)
+	ADDQ productArgs_aheadStep(AX), R9
+	// product.go: term
+	VMOVUPS (DI), Y8
+	VMOVUPS 32(DI), Y9
+	VBROADCASTSS (BX)(DX*1), Y10
+	LONG $0x502dc2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm10, %ymm0
+	LONG $0x502dc2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm10, %ymm1
+	VBROADCASTSS (CX)(DX*1), Y11
+	LONG $0x5025c2c4; BYTE $0xd0 // {vex} vpdpbusd %ymm8, %ymm11, %ymm2
+	LONG $0x5025c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm11, %ymm3
+	ADDQ SI, DX
+	ADDQ R8, DI
+	VMOVUPS (DI), Y8
+	VMOVUPS 32(DI), Y9
+	VBROADCASTSS (BX)(DX*1), Y10
+	LONG $0x502dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm10, %ymm4
+	LONG $0x502dc2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm10, %ymm5
+	VBROADCASTSS (CX)(DX*1), Y11
+	LONG $0x5025c2c4; BYTE $0xf0 // {vex} vpdpbusd %ymm8, %ymm11, %ymm6
+	LONG $0x5025c2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm11, %ymm7
+	ADDQ SI, DX
+	ADDQ R8, DI
+	VMOVUPS (DI), Y8
+	VMOVUPS 32(DI), Y9
+	VBROADCASTSS (BX)(DX*1), Y10
+	LONG $0x502dc2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm10, %ymm0
+	LONG $0x502dc2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm10, %ymm1
+	VBROADCASTSS (CX)(DX*1), Y11
+	LONG $0x5025c2c4; BYTE $0xd0 // {vex} vpdpbusd %ymm8, %ymm11, %ymm2
+	LONG $0x5025c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm11, %ymm3
+	ADDQ SI, DX
+	ADDQ R8, DI
+	VMOVUPS (DI), Y8
+	VMOVUPS 32(DI), Y9
+	VBROADCASTSS (BX)(DX*1), Y10
+	LONG $0x502dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm10, %ymm4
+	LONG $0x502dc2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm10, %ymm5
+	VBROADCASTSS (CX)(DX*1), Y11
+	LONG $0x5025c2c4; BYTE $0xf0 // {vex} vpdpbusd %ymm8, %ymm11, %ymm6
+	LONG $0x5025c2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm11, %ymm7
+	ADDQ SI, DX
+	ADDQ R8, DI
+	// product.go: accumulate
+	CMPQ DI, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ DI, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (DI), Y8
+	VMOVUPS 32(DI), Y9
+	VBROADCASTSS (BX)(DX*1), Y10
+	LONG $0x502dc2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm10, %ymm0
+	LONG $0x502dc2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm10, %ymm1
+	VBROADCASTSS (CX)(DX*1), Y11
+	LONG $0x5025c2c4; BYTE $0xd0 // {vex} vpdpbusd %ymm8, %ymm11, %ymm2
+	LONG $0x5025c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm11, %ymm3
+	ADDQ SI, DX
+	ADDQ R8, DI
+	// product.go: accumulate
+	CMPQ DI, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), DX
+	ADDQ $-1, DX
+	MOVQ DX, productArgs_vars+48(AX)
+	CMPQ DX, $0
+	JNE l5
+	// product.go: write
+	VPADDD Y4, Y0, Y0
+	VPADDD Y5, Y1, Y1
+	VPADDD Y6, Y2, Y2
+	VPADDD Y7, Y3, Y3
+	// product.go: output
+	MOVQ productArgs_scales(AX), DX
+	MOVQ productArgs_shifts(AX), SI
+	// bytes.go: dequantize
+	VMOVUPS (DX), Y8
+	VMOVUPS (SI), Y9
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y9, Y8, Y0
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y9, Y8, Y2
+	VMOVUPS 32(DX), Y8
+	VMOVUPS 32(SI), Y9
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y9, Y8, Y1
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y9, Y8, Y3
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R8
+	MOVQ productArgs_vars+24(AX), SI
+	MOVQ productArgs_narrow(AX), DI
+	CMPQ DI, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), DI
+	CMPQ DI, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), DX
+	CMPQ DX, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ SI, DX
+	VPMOVZXBD (DX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	VMASKMOVPS 8(DX), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ R8, DX
+	VPMOVZXBD (DX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y2
+	VMASKMOVPS 8(DX), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y3
+	ADDQ R8, DX
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DX
+	CMPQ DX, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), DX
+	ADDQ SI, DX
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y8, Y1
+	VMASKMOVPS Y1, Y15, 8(DX)
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMOVQ X0, (DX)
+	ADDQ R8, DX
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y8, Y3
+	VMASKMOVPS Y3, Y15, 8(DX)
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y8, Y2
+	VMOVQ X2, (DX)
+	ADDQ R8, DX
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), DX
+	CMPQ DX, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ SI, DX
+	VPMOVZXBD (DX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	VPMOVZXBD 8(DX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ R8, DX
+	VPMOVZXBD (DX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y2
+	VPMOVZXBD 8(DX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y3
+	ADDQ R8, DX
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DX
+	CMPQ DX, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), DX
+	ADDQ SI, DX
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMOVDQU X0, (DX)
+	ADDQ R8, DX
+	VPACKSSDW Y3, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y8, Y2
+	VMOVDQU X2, (DX)
+	ADDQ R8, DX
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), DI
+	CMPQ DI, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), DX
+	CMPQ DX, $0
+	JEQ l20
+	VMOVUPS (DX), Y8
+	VADDPS Y8, Y0, Y0
+	VADDPS Y8, Y2, Y2
+	VMASKMOVPS 32(DX), Y15, Y8
+	VADDPS Y8, Y1, Y1
+	VADDPS Y8, Y3, Y3
+l20:
+	MOVQ productArgs_add(AX), DX
+	CMPQ DX, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ SI, DX
+	// product.go: finish
+	VMOVUPS (DX), Y8
+	VADDPS Y8, Y0, Y0
+	VMASKMOVPS 32(DX), Y15, Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ R8, DX
+	// product.go: finish
+	VMOVUPS (DX), Y8
+	VADDPS Y8, Y2, Y2
+	VMASKMOVPS 32(DX), Y15, Y8
+	VADDPS Y8, Y3, Y3
+	// product.go: visit
+	ADDQ R8, DX
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DX
+	CMPQ DX, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), DX
+	// product.go: visit
+	ADDQ SI, DX
+	// product.go: storeTile
+	VMOVUPS Y0, (DX)
+	VMASKMOVPS Y1, Y15, 32(DX)
+	// product.go: visit
+	ADDQ R8, DX
+	// product.go: storeTile
+	VMOVUPS Y2, (DX)
+	VMASKMOVPS Y3, Y15, 32(DX)
+	// product.go: visit
+	ADDQ R8, DX
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), DX
+	CMPQ DX, $0
+	JEQ l23
+	VMOVUPS (DX), Y8
+	VADDPS Y8, Y0, Y0
+	VADDPS Y8, Y2, Y2
+	VMOVUPS 32(DX), Y8
+	VADDPS Y8, Y1, Y1
+	VADDPS Y8, Y3, Y3
+l23:
+	MOVQ productArgs_add(AX), DX
+	CMPQ DX, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ SI, DX
+	// product.go: finish
+	VMOVUPS (DX), Y8
+	VADDPS Y8, Y0, Y0
+	VMOVUPS 32(DX), Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ R8, DX
+	// product.go: finish
+	VMOVUPS (DX), Y8
+	VADDPS Y8, Y2, Y2
+	VMOVUPS 32(DX), Y8
+	VADDPS Y8, Y3, Y3
+	// product.go: visit
+	ADDQ R8, DX
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DX
+	CMPQ DX, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), DX
+	// product.go: visit
+	ADDQ SI, DX
+	// product.go: storeTile
+	VMOVUPS Y0, (DX)
+	VMOVUPS Y1, 32(DX)
+	// product.go: visit
+	ADDQ R8, DX
+	// product.go: storeTile
+	VMOVUPS Y2, (DX)
+	VMOVUPS Y3, 32(DX)
+	// product.go: visit
+	ADDQ R8, DX
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), DX
+	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), DX
+	ADDQ $-1, DX
+	MOVQ DX, productArgs_vars+16(AX)
+	CMPQ DX, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+696(SB)/8, $productDots3x2v_avx2<>(SB)
+TEXT productDots3x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R10
+	MOVQ productArgs_tiles(AX), SI
+	MOVQ SI, productArgs_vars+16(AX)
+	MOVQ $0, SI
+	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), SI
+	MOVQ productArgs_a(AX), R8
+	MOVQ productArgs_vars+32(AX), DI
+	CMPQ SI, $0
+	JEQ l3
+	ADDQ DI, SI
+	// product.go: gather
+	MOVQ (SI), BX
+	LEAQ (R8)(BX*4), BX
+	MOVQ 8(SI), CX
+	LEAQ (R8)(CX*4), CX
+	MOVQ 16(SI), DX
+	LEAQ (R8)(DX*4), DX
+	// product.go: locate
+	ADDQ $24, DI
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R9
+	MOVQ R8, BX
+	ADDQ DI, BX
+	ADDQ R9, DI
+	MOVQ R8, CX
+	ADDQ DI, CX
+	ADDQ R9, DI
+	MOVQ R8, DX
+	ADDQ DI, DX
+	ADDQ R9, DI
+l2:
+	MOVQ DI, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), R8
+	CMPQ R8, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), R8
+	MOVQ productArgs_ldc(AX), R9
+	PREFETCHT1 (R8)
+	ADDQ R9, R8
+	PREFETCHT1 (R8)
+	ADDQ R9, R8
+	PREFETCHT1 (R8)
+	ADDQ R9, R8
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	// product.go: accumulate
+	MOVQ productArgs_b(AX), R8
+	MOVQ productArgs_ldb(AX), R9
+	MOVQ productArgs_taps(AX), SI
+	MOVQ SI, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), SI
+	MOVQ SI, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), DI
+	MOVQ productArgs_unrolled(AX), SI
+	ADDQ R8, SI
+	MOVQ SI, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), SI
+	ADDQ R8, SI
+	MOVQ SI, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), SI
+	ADDQ $8, SI
+	MOVQ SI, productArgs_vars+40(AX)
+	MOVQ -8(SI), SI
+	ADDQ SI, SI
+	ADDQ SI, SI
+	CMPQ R8, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R10)
+	ADDQ productArgs_aheadStep(AX), R10
+	// product.go: term
+	VMOVUPS (R8), Y6
+	VMOVUPS 32(R8), Y7
+	VBROADCASTSS (BX)(SI*1), Y8
+	LONG $0x503de2c4; BYTE $0xc6 // {vex} vpdpbusd %ymm6, %ymm8, %ymm0
+	LONG $0x503de2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm8, %ymm1
+	VBROADCASTSS (CX)(SI*1), Y9
+	LONG $0x5035e2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm9, %ymm2
+	LONG $0x5035e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm9, %ymm3
+	VBROADCASTSS (DX)(SI*1), Y8
+	LONG $0x503de2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm6, %ymm8, %ymm4
+	LONG $0x503de2c4; BYTE $0xef // {vex} vpdpbusd %ymm7, %ymm8, %ymm5
+	ADDQ DI, SI
+	ADDQ R9, R8
+	VMOVUPS (R8), Y6
+	VMOVUPS 32(R8), Y7
+	VBROADCASTSS (BX)(SI*1), Y8
+	LONG $0x503de2c4; BYTE $0xc6 // {vex} vpdpbusd %ymm6, %ymm8, %ymm0
+	LONG $0x503de2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm8, %ymm1
+	VBROADCASTSS (CX)(SI*1), Y9
+	LONG $0x5035e2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm9, %ymm2
+	LONG $0x5035e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm9, %ymm3
+	VBROADCASTSS (DX)(SI*1), Y8
+	LONG $0x503de2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm6, %ymm8, %ymm4
+	LONG $0x503de2c4; BYTE $0xef // {vex} vpdpbusd %ymm7, %ymm8, %ymm5
+	ADDQ DI, SI
+	ADDQ R9, R8
+	VMOVUPS (R8), Y6
+	VMOVUPS 32(R8), Y7
+	VBROADCASTSS (BX)(SI*1), Y8
+	LONG $0x503de2c4; BYTE $0xc6 // {vex} vpdpbusd %ymm6, %ymm8, %ymm0
+	LONG $0x503de2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm8, %ymm1
+	VBROADCASTSS (CX)(SI*1), Y9
+	LONG $0x5035e2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm9, %ymm2
+	LONG $0x5035e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm9, %ymm3
+	VBROADCASTSS (DX)(SI*1), Y8
+	LONG $0x503de2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm6, %ymm8, %ymm4
+	LONG $0x503de2c4; BYTE $0xef // {vex} vpdpbusd %ymm7, %ymm8, %ymm5
+	ADDQ DI, SI
+	ADDQ R9, R8
+	VMOVUPS (R8), Y6
+	VMOVUPS 32(R8), Y7
+	VBROADCASTSS (BX)(SI*1), Y8
+	LONG $0x503de2c4; BYTE $0xc6 // {vex} vpdpbusd %ymm6, %ymm8, %ymm0
+	LONG $0x503de2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm8, %ymm1
+	VBROADCASTSS (CX)(SI*1), Y9
+	LONG $0x5035e2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm9, %ymm2
+	LONG $0x5035e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm9, %ymm3
+	VBROADCASTSS (DX)(SI*1), Y8
+	LONG $0x503de2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm6, %ymm8, %ymm4
+	LONG $0x503de2c4; BYTE $0xef // {vex} vpdpbusd %ymm7, %ymm8, %ymm5
+	ADDQ DI, SI
+	ADDQ R9, R8
+	// product.go: accumulate
+	CMPQ R8, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ R8, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (R8), Y6
+	VMOVUPS 32(R8), Y7
+	VBROADCASTSS (BX)(SI*1), Y8
+	LONG $0x503de2c4; BYTE $0xc6 // {vex} vpdpbusd %ymm6, %ymm8, %ymm0
+	LONG $0x503de2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm8, %ymm1
+	VBROADCASTSS (CX)(SI*1), Y9
+	LONG $0x5035e2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm9, %ymm2
+	LONG $0x5035e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm9, %ymm3
+	VBROADCASTSS (DX)(SI*1), Y8
+	LONG $0x503de2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm6, %ymm8, %ymm4
+	LONG $0x503de2c4; BYTE $0xef // {vex} vpdpbusd %ymm7, %ymm8, %ymm5
+	ADDQ DI, SI
+	ADDQ R9, R8
+	// product.go: accumulate
+	CMPQ R8, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), SI
+	ADDQ $-1, SI
+	MOVQ SI, productArgs_vars+48(AX)
+	CMPQ SI, $0
+	JNE l5
+	// product.go: output
+	MOVQ productArgs_scales(AX), SI
+	MOVQ productArgs_shifts(AX), DI
+	// bytes.go: dequantize
+	VMOVUPS (SI), Y6
+	VMOVUPS (DI), Y7
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y7, Y6, Y0
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y7, Y6, Y2
+	VCVTDQ2PS Y4, Y4
+	VFMADD213PS Y7, Y6, Y4
+	VMOVUPS 32(SI), Y6
+	VMOVUPS 32(DI), Y7
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y7, Y6, Y1
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y7, Y6, Y3
+	VCVTDQ2PS Y5, Y5
+	VFMADD213PS Y7, Y6, Y5
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R9
+	MOVQ productArgs_vars+24(AX), DI
+	MOVQ productArgs_narrow(AX), R8
+	CMPQ R8, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), R8
+	CMPQ R8, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), SI
+	CMPQ SI, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y7
+	ADDQ DI, SI
+	VPMOVZXBD (SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y0
+	VMASKMOVPS 8(SI), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y1
+	ADDQ R9, SI
+	VPMOVZXBD (SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y2
+	VMASKMOVPS 8(SI), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y3
+	ADDQ R9, SI
+	VPMOVZXBD (SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y4
+	VMASKMOVPS 8(SI), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y5
+	ADDQ R9, SI
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), SI
+	CMPQ SI, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+	VMAXPS Y3, Y6, Y3
+	VMINPS Y3, Y7, Y3
+	VMAXPS Y4, Y6, Y4
+	VMINPS Y4, Y7, Y4
+	VMAXPS Y5, Y6, Y5
+	VMINPS Y5, Y7, Y5
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y6
+	MOVQ productArgs_c(AX), SI
+	ADDQ DI, SI
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y6, Y1
+	VMASKMOVPS Y1, Y15, 8(SI)
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y6, Y0
+	VMOVQ X0, (SI)
+	ADDQ R9, SI
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y6, Y3
+	VMASKMOVPS Y3, Y15, 8(SI)
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y6, Y2
+	VMOVQ X2, (SI)
+	ADDQ R9, SI
+	VPACKSSDW Y5, Y5, Y5
+	VPACKUSWB Y5, Y5, Y5
+	VPERMD Y5, Y6, Y5
+	VMASKMOVPS Y5, Y15, 8(SI)
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y6, Y4
+	VMOVQ X4, (SI)
+	ADDQ R9, SI
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), SI
+	CMPQ SI, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y7
+	ADDQ DI, SI
+	VPMOVZXBD (SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y0
+	VPMOVZXBD 8(SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y1
+	ADDQ R9, SI
+	VPMOVZXBD (SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y2
+	VPMOVZXBD 8(SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y3
+	ADDQ R9, SI
+	VPMOVZXBD (SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y4
+	VPMOVZXBD 8(SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y5
+	ADDQ R9, SI
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), SI
+	CMPQ SI, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+	VMAXPS Y3, Y6, Y3
+	VMINPS Y3, Y7, Y3
+	VMAXPS Y4, Y6, Y4
+	VMINPS Y4, Y7, Y4
+	VMAXPS Y5, Y6, Y5
+	VMINPS Y5, Y7, Y5
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y6
+	MOVQ productArgs_c(AX), SI
+	ADDQ DI, SI
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y6, Y0
+	VMOVDQU X0, (SI)
+	ADDQ R9, SI
+	VPACKSSDW Y3, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y6, Y2
+	VMOVDQU X2, (SI)
+	ADDQ R9, SI
+	VPACKSSDW Y5, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y6, Y4
+	VMOVDQU X4, (SI)
+	ADDQ R9, SI
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), R8
+	CMPQ R8, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), SI
+	CMPQ SI, $0
+	JEQ l20
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y0, Y0
+	VADDPS Y6, Y2, Y2
+	VADDPS Y6, Y4, Y4
+	VMASKMOVPS 32(SI), Y15, Y6
+	VADDPS Y6, Y1, Y1
+	VADDPS Y6, Y3, Y3
+	VADDPS Y6, Y5, Y5
+l20:
+	MOVQ productArgs_add(AX), SI
+	CMPQ SI, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ DI, SI
+	// product.go: finish
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y0, Y0
+	VMASKMOVPS 32(SI), Y15, Y6
+	VADDPS Y6, Y1, Y1
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: finish
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y2, Y2
+	VMASKMOVPS 32(SI), Y15, Y6
+	VADDPS Y6, Y3, Y3
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: finish
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y4, Y4
+	VMASKMOVPS 32(SI), Y15, Y6
+	VADDPS Y6, Y5, Y5
+	// product.go: visit
+	ADDQ R9, SI
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), SI
+	CMPQ SI, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+	VMAXPS Y3, Y6, Y3
+	VMINPS Y3, Y7, Y3
+	VMAXPS Y4, Y6, Y4
+	VMINPS Y4, Y7, Y4
+	VMAXPS Y5, Y6, Y5
+	VMINPS Y5, Y7, Y5
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), SI
+	// product.go: visit
+	ADDQ DI, SI
+	// product.go: storeTile
+	VMOVUPS Y0, (SI)
+	VMASKMOVPS Y1, Y15, 32(SI)
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: storeTile
+	VMOVUPS Y2, (SI)
+	VMASKMOVPS Y3, Y15, 32(SI)
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: storeTile
+	VMOVUPS Y4, (SI)
+	VMASKMOVPS Y5, Y15, 32(SI)
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), SI
+	CMPQ SI, $0
+	JEQ l23
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y0, Y0
+	VADDPS Y6, Y2, Y2
+	VADDPS Y6, Y4, Y4
+	VMOVUPS 32(SI), Y6
+	VADDPS Y6, Y1, Y1
+	VADDPS Y6, Y3, Y3
+	VADDPS Y6, Y5, Y5
+l23:
+	MOVQ productArgs_add(AX), SI
+	CMPQ SI, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ DI, SI
+	// product.go: finish
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y0, Y0
+	VMOVUPS 32(SI), Y6
+	VADDPS Y6, Y1, Y1
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: finish
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y2, Y2
+	VMOVUPS 32(SI), Y6
+	VADDPS Y6, Y3, Y3
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: finish
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y4, Y4
+	VMOVUPS 32(SI), Y6
+	VADDPS Y6, Y5, Y5
+	// product.go: visit
+	ADDQ R9, SI
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), SI
+	CMPQ SI, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+	VMAXPS Y3, Y6, Y3
+	VMINPS Y3, Y7, Y3
+	VMAXPS Y4, Y6, Y4
+	VMINPS Y4, Y7, Y4
+	VMAXPS Y5, Y6, Y5
+	VMINPS Y5, Y7, Y5
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), SI
+	// product.go: visit
+	ADDQ DI, SI
+	// product.go: storeTile
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: storeTile
+	VMOVUPS Y2, (SI)
+	VMOVUPS Y3, 32(SI)
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: storeTile
+	VMOVUPS Y4, (SI)
+	VMOVUPS Y5, 32(SI)
+	// product.go: visit
+	ADDQ R9, SI
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), SI
+	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), SI
+	ADDQ $-1, SI
+	MOVQ SI, productArgs_vars+16(AX)
+	CMPQ SI, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+704(SB)/8, $productDots4x2v_avx2<>(SB)
+TEXT productDots4x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R11
+	MOVQ productArgs_tiles(AX), DI
+	MOVQ DI, productArgs_vars+16(AX)
+	MOVQ $0, DI
+	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), DI
+	MOVQ productArgs_a(AX), R9
+	MOVQ productArgs_vars+32(AX), R8
+	CMPQ DI, $0
+	JEQ l3
+	ADDQ R8, DI
+	// product.go: gather
+	MOVQ (DI), BX
+	LEAQ (R9)(BX*4), BX
+	MOVQ 8(DI), CX
+	LEAQ (R9)(CX*4), CX
+	MOVQ 16(DI), DX
+	LEAQ (R9)(DX*4), DX
+	MOVQ 24(DI), SI
+	LEAQ (R9)(SI*4), SI
+	// product.go: locate
+	ADDQ $32, R8
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R10
+	MOVQ R9, BX
+	ADDQ R8, BX
+	ADDQ R10, R8
+	MOVQ R9, CX
+	ADDQ R8, CX
+	ADDQ R10, R8
+	MOVQ R9, DX
+	ADDQ R8, DX
+	ADDQ R10, R8
+	MOVQ R9, SI
+	ADDQ R8, SI
+	ADDQ R10, R8
+l2:
+	MOVQ R8, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), R9
+	CMPQ R9, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), R9
+	MOVQ productArgs_ldc(AX), R10
+	PREFETCHT1 (R9)
+	ADDQ R10, R9
+	PREFETCHT1 (R9)
+	ADDQ R10, R9
+	PREFETCHT1 (R9)
+	ADDQ R10, R9
+	PREFETCHT1 (R9)
+	ADDQ R10, R9
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	// product.go: accumulate
+	MOVQ productArgs_b(AX), R9
+	MOVQ productArgs_ldb(AX), R10
+	MOVQ productArgs_taps(AX), DI
+	MOVQ DI, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), DI
+	MOVQ DI, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), R8
+	MOVQ productArgs_unrolled(AX), DI
+	ADDQ R9, DI
+	MOVQ DI, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), DI
+	ADDQ R9, DI
+	MOVQ DI, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), DI
+	ADDQ $8, DI
+	MOVQ DI, productArgs_vars+40(AX)
+	MOVQ -8(DI), DI
+	ADDQ DI, DI
+	ADDQ DI, DI
+	CMPQ R9, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R11)
+	ADDQ productArgs_aheadStep(AX), R11
+	// product.go: term
+	VMOVUPS (R9), Y8
+	VMOVUPS 32(R9), Y9
+	VBROADCASTSS (BX)(DI*1), Y10
+	LONG $0x502dc2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm10, %ymm0
+	LONG $0x502dc2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm10, %ymm1
+	VBROADCASTSS (CX)(DI*1), Y11
+	LONG $0x5025c2c4; BYTE $0xd0 // {vex} vpdpbusd %ymm8, %ymm11, %ymm2
+	LONG $0x5025c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm11, %ymm3
+	VBROADCASTSS (DX)(DI*1), Y10
+	LONG $0x502dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm10, %ymm4
+	LONG $0x502dc2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm10, %ymm5
+	VBROADCASTSS (SI)(DI*1), Y11
+	LONG $0x5025c2c4; BYTE $0xf0 // {vex} vpdpbusd %ymm8, %ymm11, %ymm6
+	LONG $0x5025c2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm11, %ymm7
+	ADDQ R8, DI
+	ADDQ R10, R9
+	VMOVUPS (R9), Y8
+	VMOVUPS 32(R9), Y9
+	VBROADCASTSS (BX)(DI*1), Y10
+	LONG $0x502dc2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm10, %ymm0
+	LONG $0x502dc2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm10, %ymm1
+	VBROADCASTSS (CX)(DI*1), Y11
+	LONG $0x5025c2c4; BYTE $0xd0 // {vex} vpdpbusd %ymm8, %ymm11, %ymm2
+	LONG $0x5025c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm11, %ymm3
+	VBROADCASTSS (DX)(DI*1), Y10
+	LONG $0x502dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm10, %ymm4
+	LONG $0x502dc2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm10, %ymm5
+	VBROADCASTSS (SI)(DI*1), Y11
+	LONG $0x5025c2c4; BYTE $0xf0 // {vex} vpdpbusd %ymm8, %ymm11, %ymm6
+	LONG $0x5025c2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm11, %ymm7
+	ADDQ R8, DI
+	ADDQ R10, R9
+	VMOVUPS (R9), Y8
+	VMOVUPS 32(R9), Y9
+	VBROADCASTSS (BX)(DI*1), Y10
+	LONG $0x502dc2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm10, %ymm0
+	LONG $0x502dc2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm10, %ymm1
+	VBROADCASTSS (CX)(DI*1), Y11
+	LONG $0x5025c2c4; BYTE $0xd0 // {vex} vpdpbusd %ymm8, %ymm11, %ymm2
+	LONG $0x5025c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm11, %ymm3
+	VBROADCASTSS (DX)(DI*1), Y10
+	LONG $0x502dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm10, %ymm4
+	LONG $0x502dc2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm10, %ymm5
+	VBROADCASTSS (SI)(DI*1), Y11
+	LONG $0x5025c2c4; BYTE $0xf0 // {vex} vpdpbusd %ymm8, %ymm11, %ymm6
+	LONG $0x5025c2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm11, %ymm7
+	ADDQ R8, DI
+	ADDQ R10, R9
+	VMOVUPS (R9), Y8
+	VMOVUPS 32(R9), Y9
+	VBROADCASTSS (BX)(DI*1), Y10
+	LONG $0x502dc2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm10, %ymm0
+	LONG $0x502dc2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm10, %ymm1
+	VBROADCASTSS (CX)(DI*1), Y11
+	LONG $0x5025c2c4; BYTE $0xd0 // {vex} vpdpbusd %ymm8, %ymm11, %ymm2
+	LONG $0x5025c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm11, %ymm3
+	VBROADCASTSS (DX)(DI*1), Y10
+	LONG $0x502dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm10, %ymm4
+	LONG $0x502dc2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm10, %ymm5
+	VBROADCASTSS (SI)(DI*1), Y11
+	LONG $0x5025c2c4; BYTE $0xf0 // {vex} vpdpbusd %ymm8, %ymm11, %ymm6
+	LONG $0x5025c2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm11, %ymm7
+	ADDQ R8, DI
+	ADDQ R10, R9
+	// product.go: accumulate
+	CMPQ R9, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ R9, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (R9), Y8
+	VMOVUPS 32(R9), Y9
+	VBROADCASTSS (BX)(DI*1), Y10
+	LONG $0x502dc2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm10, %ymm0
+	LONG $0x502dc2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm10, %ymm1
+	VBROADCASTSS (CX)(DI*1), Y11
+	LONG $0x5025c2c4; BYTE $0xd0 // {vex} vpdpbusd %ymm8, %ymm11, %ymm2
+	LONG $0x5025c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm11, %ymm3
+	VBROADCASTSS (DX)(DI*1), Y10
+	LONG $0x502dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm10, %ymm4
+	LONG $0x502dc2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm10, %ymm5
+	VBROADCASTSS (SI)(DI*1), Y11
+	LONG $0x5025c2c4; BYTE $0xf0 // {vex} vpdpbusd %ymm8, %ymm11, %ymm6
+	LONG $0x5025c2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm11, %ymm7
+	ADDQ R8, DI
+	ADDQ R10, R9
+	// product.go: accumulate
+	CMPQ R9, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), DI
+	ADDQ $-1, DI
+	MOVQ DI, productArgs_vars+48(AX)
+	CMPQ DI, $0
+	JNE l5
+	// product.go: output
+	MOVQ productArgs_scales(AX), DI
+	MOVQ productArgs_shifts(AX), R8
+	// bytes.go: dequantize
+	VMOVUPS (DI), Y8
+	VMOVUPS (R8), Y9
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y9, Y8, Y0
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y9, Y8, Y2
+	VCVTDQ2PS Y4, Y4
+	VFMADD213PS Y9, Y8, Y4
+	VCVTDQ2PS Y6, Y6
+	VFMADD213PS Y9, Y8, Y6
+	VMOVUPS 32(DI), Y8
+	VMOVUPS 32(R8), Y9
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y9, Y8, Y1
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y9, Y8, Y3
+	VCVTDQ2PS Y5, Y5
+	VFMADD213PS Y9, Y8, Y5
+	VCVTDQ2PS Y7, Y7
+	VFMADD213PS Y9, Y8, Y7
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R10
+	MOVQ productArgs_vars+24(AX), R8
+	MOVQ productArgs_narrow(AX), R9
+	CMPQ R9, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), R9
+	CMPQ R9, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), DI
+	CMPQ DI, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ R8, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	VMASKMOVPS 8(DI), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ R10, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y2
+	VMASKMOVPS 8(DI), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y3
+	ADDQ R10, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y4
+	VMASKMOVPS 8(DI), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y5
+	ADDQ R10, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y6
+	VMASKMOVPS 8(DI), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y7
+	ADDQ R10, DI
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DI
+	CMPQ DI, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), DI
+	ADDQ R8, DI
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y8, Y1
+	VMASKMOVPS Y1, Y15, 8(DI)
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMOVQ X0, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y8, Y3
+	VMASKMOVPS Y3, Y15, 8(DI)
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y8, Y2
+	VMOVQ X2, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y5, Y5, Y5
+	VPACKUSWB Y5, Y5, Y5
+	VPERMD Y5, Y8, Y5
+	VMASKMOVPS Y5, Y15, 8(DI)
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y8, Y4
+	VMOVQ X4, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y7, Y7, Y7
+	VPACKUSWB Y7, Y7, Y7
+	VPERMD Y7, Y8, Y7
+	VMASKMOVPS Y7, Y15, 8(DI)
+	VPACKSSDW Y6, Y6, Y6
+	VPACKUSWB Y6, Y6, Y6
+	VPERMD Y6, Y8, Y6
+	VMOVQ X6, (DI)
+	ADDQ R10, DI
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), DI
+	CMPQ DI, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ R8, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	VPMOVZXBD 8(DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ R10, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y2
+	VPMOVZXBD 8(DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y3
+	ADDQ R10, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y4
+	VPMOVZXBD 8(DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y5
+	ADDQ R10, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y6
+	VPMOVZXBD 8(DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y7
+	ADDQ R10, DI
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DI
+	CMPQ DI, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), DI
+	ADDQ R8, DI
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMOVDQU X0, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y3, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y8, Y2
+	VMOVDQU X2, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y5, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y8, Y4
+	VMOVDQU X4, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y7, Y6, Y6
+	VPACKUSWB Y6, Y6, Y6
+	VPERMD Y6, Y8, Y6
+	VMOVDQU X6, (DI)
+	ADDQ R10, DI
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), R9
+	CMPQ R9, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), DI
+	CMPQ DI, $0
+	JEQ l20
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y0, Y0
+	VADDPS Y8, Y2, Y2
+	VADDPS Y8, Y4, Y4
+	VADDPS Y8, Y6, Y6
+	VMASKMOVPS 32(DI), Y15, Y8
+	VADDPS Y8, Y1, Y1
+	VADDPS Y8, Y3, Y3
+	VADDPS Y8, Y5, Y5
+	VADDPS Y8, Y7, Y7
+l20:
+	MOVQ productArgs_add(AX), DI
+	CMPQ DI, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ R8, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y0, Y0
+	VMASKMOVPS 32(DI), Y15, Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y2, Y2
+	VMASKMOVPS 32(DI), Y15, Y8
+	VADDPS Y8, Y3, Y3
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y4, Y4
+	VMASKMOVPS 32(DI), Y15, Y8
+	VADDPS Y8, Y5, Y5
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y6, Y6
+	VMASKMOVPS 32(DI), Y15, Y8
+	VADDPS Y8, Y7, Y7
+	// product.go: visit
+	ADDQ R10, DI
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DI
+	CMPQ DI, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), DI
+	// product.go: visit
+	ADDQ R8, DI
+	// product.go: storeTile
+	VMOVUPS Y0, (DI)
+	VMASKMOVPS Y1, Y15, 32(DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMOVUPS Y2, (DI)
+	VMASKMOVPS Y3, Y15, 32(DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMOVUPS Y4, (DI)
+	VMASKMOVPS Y5, Y15, 32(DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMOVUPS Y6, (DI)
+	VMASKMOVPS Y7, Y15, 32(DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), DI
+	CMPQ DI, $0
+	JEQ l23
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y0, Y0
+	VADDPS Y8, Y2, Y2
+	VADDPS Y8, Y4, Y4
+	VADDPS Y8, Y6, Y6
+	VMOVUPS 32(DI), Y8
+	VADDPS Y8, Y1, Y1
+	VADDPS Y8, Y3, Y3
+	VADDPS Y8, Y5, Y5
+	VADDPS Y8, Y7, Y7
+l23:
+	MOVQ productArgs_add(AX), DI
+	CMPQ DI, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ R8, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y0, Y0
+	VMOVUPS 32(DI), Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y2, Y2
+	VMOVUPS 32(DI), Y8
+	VADDPS Y8, Y3, Y3
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y4, Y4
+	VMOVUPS 32(DI), Y8
+	VADDPS Y8, Y5, Y5
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y6, Y6
+	VMOVUPS 32(DI), Y8
+	VADDPS Y8, Y7, Y7
+	// product.go: visit
+	ADDQ R10, DI
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DI
+	CMPQ DI, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), DI
+	// product.go: visit
+	ADDQ R8, DI
+	// product.go: storeTile
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMOVUPS Y2, (DI)
+	VMOVUPS Y3, 32(DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMOVUPS Y4, (DI)
+	VMOVUPS Y5, 32(DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	// product.go: visit
+	ADDQ R10, DI
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), DI
+	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), DI
+	ADDQ $-1, DI
+	MOVQ DI, productArgs_vars+16(AX)
+	CMPQ DI, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+712(SB)/8, $productDots5x2v_avx2<>(SB)
+TEXT productDots5x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R12
+	MOVQ productArgs_tiles(AX), R8
+	MOVQ R8, productArgs_vars+16(AX)
+	MOVQ $0, R8
+	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), R8
+	MOVQ productArgs_a(AX), R10
+	MOVQ productArgs_vars+32(AX), R9
+	CMPQ R8, $0
+	JEQ l3
+	ADDQ R9, R8
+	// product.go: gather
+	MOVQ (R8), BX
+	LEAQ (R10)(BX*4), BX
+	MOVQ 8(R8), CX
+	LEAQ (R10)(CX*4), CX
+	MOVQ 16(R8), DX
+	LEAQ (R10)(DX*4), DX
+	MOVQ 24(R8), SI
+	LEAQ (R10)(SI*4), SI
+	MOVQ 32(R8), DI
+	LEAQ (R10)(DI*4), DI
+	// product.go: locate
+	ADDQ $40, R9
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R11
+	MOVQ R10, BX
+	ADDQ R9, BX
+	ADDQ R11, R9
+	MOVQ R10, CX
+	ADDQ R9, CX
+	ADDQ R11, R9
+	MOVQ R10, DX
+	ADDQ R9, DX
+	ADDQ R11, R9
+	MOVQ R10, SI
+	ADDQ R9, SI
+	ADDQ R11, R9
+	MOVQ R10, DI
+	ADDQ R9, DI
+	ADDQ R11, R9
+l2:
+	MOVQ R9, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), R10
+	CMPQ R10, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), R10
+	MOVQ productArgs_ldc(AX), R11
+	PREFETCHT1 (R10)
+	ADDQ R11, R10
+	PREFETCHT1 (R10)
+	ADDQ R11, R10
+	PREFETCHT1 (R10)
+	ADDQ R11, R10
+	PREFETCHT1 (R10)
+	ADDQ R11, R10
+	PREFETCHT1 (R10)
+	ADDQ R11, R10
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	// product.go: accumulate
+	MOVQ productArgs_b(AX), R10
+	MOVQ productArgs_ldb(AX), R11
+	MOVQ productArgs_taps(AX), R8
+	MOVQ R8, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), R8
+	MOVQ R8, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), R9
+	MOVQ productArgs_unrolled(AX), R8
+	ADDQ R10, R8
+	MOVQ R8, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), R8
+	ADDQ R10, R8
+	MOVQ R8, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R8
+	ADDQ $8, R8
+	MOVQ R8, productArgs_vars+40(AX)
+	MOVQ -8(R8), R8
+	ADDQ R8, R8
+	ADDQ R8, R8
+	CMPQ R10, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R12)
+	ADDQ productArgs_aheadStep(AX), R12
+	// product.go: term
+	VMOVUPS (R10), Y10
+	VMOVUPS 32(R10), Y11
+	VBROADCASTSS (BX)(R8*1), Y12
+	LONG $0x501dc2c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm12, %ymm0
+	LONG $0x501dc2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm12, %ymm1
+	VBROADCASTSS (CX)(R8*1), Y13
+	LONG $0x5015c2c4; BYTE $0xd2 // {vex} vpdpbusd %ymm10, %ymm13, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm13, %ymm3
+	VBROADCASTSS (DX)(R8*1), Y12
+	LONG $0x501dc2c4; BYTE $0xe2 // {vex} vpdpbusd %ymm10, %ymm12, %ymm4
+	LONG $0x501dc2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm12, %ymm5
+	VBROADCASTSS (SI)(R8*1), Y13
+	LONG $0x5015c2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm13, %ymm6
+	LONG $0x5015c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm13, %ymm7
+	VBROADCASTSS (DI)(R8*1), Y12
+	LONG $0x501d42c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm12, %ymm8
+	LONG $0x501d42c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm12, %ymm9
+	ADDQ R9, R8
+	ADDQ R11, R10
+	VMOVUPS (R10), Y10
+	VMOVUPS 32(R10), Y11
+	VBROADCASTSS (BX)(R8*1), Y12
+	LONG $0x501dc2c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm12, %ymm0
+	LONG $0x501dc2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm12, %ymm1
+	VBROADCASTSS (CX)(R8*1), Y13
+	LONG $0x5015c2c4; BYTE $0xd2 // {vex} vpdpbusd %ymm10, %ymm13, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm13, %ymm3
+	VBROADCASTSS (DX)(R8*1), Y12
+	LONG $0x501dc2c4; BYTE $0xe2 // {vex} vpdpbusd %ymm10, %ymm12, %ymm4
+	LONG $0x501dc2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm12, %ymm5
+	VBROADCASTSS (SI)(R8*1), Y13
+	LONG $0x5015c2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm13, %ymm6
+	LONG $0x5015c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm13, %ymm7
+	VBROADCASTSS (DI)(R8*1), Y12
+	LONG $0x501d42c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm12, %ymm8
+	LONG $0x501d42c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm12, %ymm9
+	ADDQ R9, R8
+	ADDQ R11, R10
+	VMOVUPS (R10), Y10
+	VMOVUPS 32(R10), Y11
+	VBROADCASTSS (BX)(R8*1), Y12
+	LONG $0x501dc2c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm12, %ymm0
+	LONG $0x501dc2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm12, %ymm1
+	VBROADCASTSS (CX)(R8*1), Y13
+	LONG $0x5015c2c4; BYTE $0xd2 // {vex} vpdpbusd %ymm10, %ymm13, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm13, %ymm3
+	VBROADCASTSS (DX)(R8*1), Y12
+	LONG $0x501dc2c4; BYTE $0xe2 // {vex} vpdpbusd %ymm10, %ymm12, %ymm4
+	LONG $0x501dc2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm12, %ymm5
+	VBROADCASTSS (SI)(R8*1), Y13
+	LONG $0x5015c2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm13, %ymm6
+	LONG $0x5015c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm13, %ymm7
+	VBROADCASTSS (DI)(R8*1), Y12
+	LONG $0x501d42c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm12, %ymm8
+	LONG $0x501d42c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm12, %ymm9
+	ADDQ R9, R8
+	ADDQ R11, R10
+	VMOVUPS (R10), Y10
+	VMOVUPS 32(R10), Y11
+	VBROADCASTSS (BX)(R8*1), Y12
+	LONG $0x501dc2c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm12, %ymm0
+	LONG $0x501dc2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm12, %ymm1
+	VBROADCASTSS (CX)(R8*1), Y13
+	LONG $0x5015c2c4; BYTE $0xd2 // {vex} vpdpbusd %ymm10, %ymm13, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm13, %ymm3
+	VBROADCASTSS (DX)(R8*1), Y12
+	LONG $0x501dc2c4; BYTE $0xe2 // {vex} vpdpbusd %ymm10, %ymm12, %ymm4
+	LONG $0x501dc2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm12, %ymm5
+	VBROADCASTSS (SI)(R8*1), Y13
+	LONG $0x5015c2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm13, %ymm6
+	LONG $0x5015c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm13, %ymm7
+	VBROADCASTSS (DI)(R8*1), Y12
+	LONG $0x501d42c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm12, %ymm8
+	LONG $0x501d42c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm12, %ymm9
+	ADDQ R9, R8
+	ADDQ R11, R10
+	// product.go: accumulate
+	CMPQ R10, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ R10, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (R10), Y10
+	VMOVUPS 32(R10), Y11
+	VBROADCASTSS (BX)(R8*1), Y12
+	LONG $0x501dc2c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm12, %ymm0
+	LONG $0x501dc2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm12, %ymm1
+	VBROADCASTSS (CX)(R8*1), Y13
+	LONG $0x5015c2c4; BYTE $0xd2 // {vex} vpdpbusd %ymm10, %ymm13, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm13, %ymm3
+	VBROADCASTSS (DX)(R8*1), Y12
+	LONG $0x501dc2c4; BYTE $0xe2 // {vex} vpdpbusd %ymm10, %ymm12, %ymm4
+	LONG $0x501dc2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm12, %ymm5
+	VBROADCASTSS (SI)(R8*1), Y13
+	LONG $0x5015c2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm13, %ymm6
+	LONG $0x5015c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm13, %ymm7
+	VBROADCASTSS (DI)(R8*1), Y12
+	LONG $0x501d42c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm12, %ymm8
+	LONG $0x501d42c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm12, %ymm9
+	ADDQ R9, R8
+	ADDQ R11, R10
+	// product.go: accumulate
+	CMPQ R10, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), R8
+	ADDQ $-1, R8
+	MOVQ R8, productArgs_vars+48(AX)
+	CMPQ R8, $0
+	JNE l5
+	// product.go: output
+	MOVQ productArgs_scales(AX), R8
+	MOVQ productArgs_shifts(AX), R9
+	// bytes.go: dequantize
+	VMOVUPS (R8), Y10
+	VMOVUPS (R9), Y11
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y11, Y10, Y0
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y11, Y10, Y2
+	VCVTDQ2PS Y4, Y4
+	VFMADD213PS Y11, Y10, Y4
+	VCVTDQ2PS Y6, Y6
+	VFMADD213PS Y11, Y10, Y6
+	VCVTDQ2PS Y8, Y8
+	VFMADD213PS Y11, Y10, Y8
+	VMOVUPS 32(R8), Y10
+	VMOVUPS 32(R9), Y11
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y11, Y10, Y1
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y11, Y10, Y3
+	VCVTDQ2PS Y5, Y5
+	VFMADD213PS Y11, Y10, Y5
+	VCVTDQ2PS Y7, Y7
+	VFMADD213PS Y11, Y10, Y7
+	VCVTDQ2PS Y9, Y9
+	VFMADD213PS Y11, Y10, Y9
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R11
+	MOVQ productArgs_vars+24(AX), R9
+	MOVQ productArgs_narrow(AX), R10
+	CMPQ R10, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), R10
+	CMPQ R10, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R8
+	CMPQ R8, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y11
+	ADDQ R9, R8
+	VPMOVZXBD (R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y0
+	VMASKMOVPS 8(R8), Y15, Y10
+	VPMOVZXBD X10, Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y1
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y2
+	VMASKMOVPS 8(R8), Y15, Y10
+	VPMOVZXBD X10, Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y3
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y4
+	VMASKMOVPS 8(R8), Y15, Y10
+	VPMOVZXBD X10, Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y5
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y6
+	VMASKMOVPS 8(R8), Y15, Y10
+	VPMOVZXBD X10, Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y7
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y8
+	VMASKMOVPS 8(R8), Y15, Y10
+	VPMOVZXBD X10, Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y9
+	ADDQ R11, R8
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R8
+	CMPQ R8, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y10
+	VBROADCASTSS productArgs_hi(AX), Y11
+	VMAXPS Y0, Y10, Y0
+	VMINPS Y0, Y11, Y0
+	VMAXPS Y1, Y10, Y1
+	VMINPS Y1, Y11, Y1
+	VMAXPS Y2, Y10, Y2
+	VMINPS Y2, Y11, Y2
+	VMAXPS Y3, Y10, Y3
+	VMINPS Y3, Y11, Y3
+	VMAXPS Y4, Y10, Y4
+	VMINPS Y4, Y11, Y4
+	VMAXPS Y5, Y10, Y5
+	VMINPS Y5, Y11, Y5
+	VMAXPS Y6, Y10, Y6
+	VMINPS Y6, Y11, Y6
+	VMAXPS Y7, Y10, Y7
+	VMINPS Y7, Y11, Y7
+	VMAXPS Y8, Y10, Y8
+	VMINPS Y8, Y11, Y8
+	VMAXPS Y9, Y10, Y9
+	VMINPS Y9, Y11, Y9
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VCVTPS2DQ Y8, Y8
+	VCVTPS2DQ Y9, Y9
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y10
+	MOVQ productArgs_c(AX), R8
+	ADDQ R9, R8
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y10, Y1
+	VMASKMOVPS Y1, Y15, 8(R8)
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y10, Y0
+	VMOVQ X0, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y10, Y3
+	VMASKMOVPS Y3, Y15, 8(R8)
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y10, Y2
+	VMOVQ X2, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y5, Y5, Y5
+	VPACKUSWB Y5, Y5, Y5
+	VPERMD Y5, Y10, Y5
+	VMASKMOVPS Y5, Y15, 8(R8)
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y10, Y4
+	VMOVQ X4, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y7, Y7, Y7
+	VPACKUSWB Y7, Y7, Y7
+	VPERMD Y7, Y10, Y7
+	VMASKMOVPS Y7, Y15, 8(R8)
+	VPACKSSDW Y6, Y6, Y6
+	VPACKUSWB Y6, Y6, Y6
+	VPERMD Y6, Y10, Y6
+	VMOVQ X6, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y9, Y9, Y9
+	VPACKUSWB Y9, Y9, Y9
+	VPERMD Y9, Y10, Y9
+	VMASKMOVPS Y9, Y15, 8(R8)
+	VPACKSSDW Y8, Y8, Y8
+	VPACKUSWB Y8, Y8, Y8
+	VPERMD Y8, Y10, Y8
+	VMOVQ X8, (R8)
+	ADDQ R11, R8
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R8
+	CMPQ R8, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y11
+	ADDQ R9, R8
+	VPMOVZXBD (R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y0
+	VPMOVZXBD 8(R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y1
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y2
+	VPMOVZXBD 8(R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y3
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y4
+	VPMOVZXBD 8(R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y5
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y6
+	VPMOVZXBD 8(R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y7
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y8
+	VPMOVZXBD 8(R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y9
+	ADDQ R11, R8
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R8
+	CMPQ R8, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y10
+	VBROADCASTSS productArgs_hi(AX), Y11
+	VMAXPS Y0, Y10, Y0
+	VMINPS Y0, Y11, Y0
+	VMAXPS Y1, Y10, Y1
+	VMINPS Y1, Y11, Y1
+	VMAXPS Y2, Y10, Y2
+	VMINPS Y2, Y11, Y2
+	VMAXPS Y3, Y10, Y3
+	VMINPS Y3, Y11, Y3
+	VMAXPS Y4, Y10, Y4
+	VMINPS Y4, Y11, Y4
+	VMAXPS Y5, Y10, Y5
+	VMINPS Y5, Y11, Y5
+	VMAXPS Y6, Y10, Y6
+	VMINPS Y6, Y11, Y6
+	VMAXPS Y7, Y10, Y7
+	VMINPS Y7, Y11, Y7
+	VMAXPS Y8, Y10, Y8
+	VMINPS Y8, Y11, Y8
+	VMAXPS Y9, Y10, Y9
+	VMINPS Y9, Y11, Y9
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VCVTPS2DQ Y8, Y8
+	VCVTPS2DQ Y9, Y9
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y10
+	MOVQ productArgs_c(AX), R8
+	ADDQ R9, R8
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y10, Y0
+	VMOVDQU X0, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y3, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y10, Y2
+	VMOVDQU X2, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y5, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y10, Y4
+	VMOVDQU X4, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y7, Y6, Y6
+	VPACKUSWB Y6, Y6, Y6
+	VPERMD Y6, Y10, Y6
+	VMOVDQU X6, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y9, Y8, Y8
+	VPACKUSWB Y8, Y8, Y8
+	VPERMD Y8, Y10, Y8
+	VMOVDQU X8, (R8)
+	ADDQ R11, R8
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), R10
+	CMPQ R10, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R8
+	CMPQ R8, $0
+	JEQ l20
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y0, Y0
+	VADDPS Y10, Y2, Y2
+	VADDPS Y10, Y4, Y4
+	VADDPS Y10, Y6, Y6
+	VADDPS Y10, Y8, Y8
+	VMASKMOVPS 32(R8), Y15, Y10
+	VADDPS Y10, Y1, Y1
+	VADDPS Y10, Y3, Y3
+	VADDPS Y10, Y5, Y5
+	VADDPS Y10, Y7, Y7
+	VADDPS Y10, Y9, Y9
+l20:
+	MOVQ productArgs_add(AX), R8
+	CMPQ R8, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ R9, R8
+	// product.go: finish
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y0, Y0
+	VMASKMOVPS 32(R8), Y15, Y10
+	VADDPS Y10, Y1, Y1
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y2, Y2
+	VMASKMOVPS 32(R8), Y15, Y10
+	VADDPS Y10, Y3, Y3
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y4, Y4
+	VMASKMOVPS 32(R8), Y15, Y10
+	VADDPS Y10, Y5, Y5
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y6, Y6
+	VMASKMOVPS 32(R8), Y15, Y10
+	VADDPS Y10, Y7, Y7
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y8, Y8
+	VMASKMOVPS 32(R8), Y15, Y10
+	VADDPS Y10, Y9, Y9
+	// product.go: visit
+	ADDQ R11, R8
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R8
+	CMPQ R8, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y10
+	VBROADCASTSS productArgs_hi(AX), Y11
+	VMAXPS Y0, Y10, Y0
+	VMINPS Y0, Y11, Y0
+	VMAXPS Y1, Y10, Y1
+	VMINPS Y1, Y11, Y1
+	VMAXPS Y2, Y10, Y2
+	VMINPS Y2, Y11, Y2
+	VMAXPS Y3, Y10, Y3
+	VMINPS Y3, Y11, Y3
+	VMAXPS Y4, Y10, Y4
+	VMINPS Y4, Y11, Y4
+	VMAXPS Y5, Y10, Y5
+	VMINPS Y5, Y11, Y5
+	VMAXPS Y6, Y10, Y6
+	VMINPS Y6, Y11, Y6
+	VMAXPS Y7, Y10, Y7
+	VMINPS Y7, Y11, Y7
+	VMAXPS Y8, Y10, Y8
+	VMINPS Y8, Y11, Y8
+	VMAXPS Y9, Y10, Y9
+	VMINPS Y9, Y11, Y9
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R8
+	// product.go: visit
+	ADDQ R9, R8
+	// product.go: storeTile
+	VMOVUPS Y0, (R8)
+	VMASKMOVPS Y1, Y15, 32(R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y2, (R8)
+	VMASKMOVPS Y3, Y15, 32(R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y4, (R8)
+	VMASKMOVPS Y5, Y15, 32(R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y6, (R8)
+	VMASKMOVPS Y7, Y15, 32(R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y8, (R8)
+	VMASKMOVPS Y9, Y15, 32(R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R8
+	CMPQ R8, $0
+	JEQ l23
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y0, Y0
+	VADDPS Y10, Y2, Y2
+	VADDPS Y10, Y4, Y4
+	VADDPS Y10, Y6, Y6
+	VADDPS Y10, Y8, Y8
+	VMOVUPS 32(R8), Y10
+	VADDPS Y10, Y1, Y1
+	VADDPS Y10, Y3, Y3
+	VADDPS Y10, Y5, Y5
+	VADDPS Y10, Y7, Y7
+	VADDPS Y10, Y9, Y9
+l23:
+	MOVQ productArgs_add(AX), R8
+	CMPQ R8, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ R9, R8
+	// product.go: finish
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y0, Y0
+	VMOVUPS 32(R8), Y10
+	VADDPS Y10, Y1, Y1
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y2, Y2
+	VMOVUPS 32(R8), Y10
+	VADDPS Y10, Y3, Y3
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y4, Y4
+	VMOVUPS 32(R8), Y10
+	VADDPS Y10, Y5, Y5
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y6, Y6
+	VMOVUPS 32(R8), Y10
+	VADDPS Y10, Y7, Y7
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y8, Y8
+	VMOVUPS 32(R8), Y10
+	VADDPS Y10, Y9, Y9
+	// product.go: visit
+	ADDQ R11, R8
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R8
+	CMPQ R8, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y10
+	VBROADCASTSS productArgs_hi(AX), Y11
+	VMAXPS Y0, Y10, Y0
+	VMINPS Y0, Y11, Y0
+	VMAXPS Y1, Y10, Y1
+	VMINPS Y1, Y11, Y1
+	VMAXPS Y2, Y10, Y2
+	VMINPS Y2, Y11, Y2
+	VMAXPS Y3, Y10, Y3
+	VMINPS Y3, Y11, Y3
+	VMAXPS Y4, Y10, Y4
+	VMINPS Y4, Y11, Y4
+	VMAXPS Y5, Y10, Y5
+	VMINPS Y5, Y11, Y5
+	VMAXPS Y6, Y10, Y6
+	VMINPS Y6, Y11, Y6
+	VMAXPS Y7, Y10, Y7
+	VMINPS Y7, Y11, Y7
+	VMAXPS Y8, Y10, Y8
+	VMINPS Y8, Y11, Y8
+	VMAXPS Y9, Y10, Y9
+	VMINPS Y9, Y11, Y9
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R8
+	// product.go: visit
+	ADDQ R9, R8
+	// product.go: storeTile
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y2, (R8)
+	VMOVUPS Y3, 32(R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y4, (R8)
+	VMOVUPS Y5, 32(R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y6, (R8)
+	VMOVUPS Y7, 32(R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y8, (R8)
+	VMOVUPS Y9, 32(R8)
+	// product.go: visit
+	ADDQ R11, R8
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), R8
+	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R8
+	ADDQ $-1, R8
+	MOVQ R8, productArgs_vars+16(AX)
+	CMPQ R8, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+720(SB)/8, $productDots6x2v_avx2<>(SB)
+TEXT productDots6x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R13
+	MOVQ productArgs_tiles(AX), R9
+	MOVQ R9, productArgs_vars+16(AX)
+	MOVQ $0, R9
+	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), R9
+	MOVQ productArgs_a(AX), R11
+	MOVQ productArgs_vars+32(AX), R10
+	CMPQ R9, $0
+	JEQ l3
+	ADDQ R10, R9
+	// product.go: gather
+	MOVQ (R9), BX
+	LEAQ (R11)(BX*4), BX
+	MOVQ 8(R9), CX
+	LEAQ (R11)(CX*4), CX
+	MOVQ 16(R9), DX
+	LEAQ (R11)(DX*4), DX
+	MOVQ 24(R9), SI
+	LEAQ (R11)(SI*4), SI
+	MOVQ 32(R9), DI
+	LEAQ (R11)(DI*4), DI
+	MOVQ 40(R9), R8
+	LEAQ (R11)(R8*4), R8
+	// product.go: locate
+	ADDQ $48, R10
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R12
+	MOVQ R11, BX
+	ADDQ R10, BX
+	ADDQ R12, R10
+	MOVQ R11, CX
+	ADDQ R10, CX
+	ADDQ R12, R10
+	MOVQ R11, DX
+	ADDQ R10, DX
+	ADDQ R12, R10
+	MOVQ R11, SI
+	ADDQ R10, SI
+	ADDQ R12, R10
+	MOVQ R11, DI
+	ADDQ R10, DI
+	ADDQ R12, R10
+	MOVQ R11, R8
+	ADDQ R10, R8
+	ADDQ R12, R10
+l2:
+	MOVQ R10, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), R11
+	CMPQ R11, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), R11
+	MOVQ productArgs_ldc(AX), R12
+	PREFETCHT1 (R11)
+	ADDQ R12, R11
+	PREFETCHT1 (R11)
+	ADDQ R12, R11
+	PREFETCHT1 (R11)
+	ADDQ R12, R11
+	PREFETCHT1 (R11)
+	ADDQ R12, R11
+	PREFETCHT1 (R11)
+	ADDQ R12, R11
+	PREFETCHT1 (R11)
+	ADDQ R12, R11
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	VXORPS Y10, Y10, Y10
+	VXORPS Y11, Y11, Y11
+	// product.go: accumulate
+	MOVQ productArgs_b(AX), R11
+	MOVQ productArgs_ldb(AX), R12
+	MOVQ productArgs_taps(AX), R9
+	MOVQ R9, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), R9
+	MOVQ R9, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), R10
+	MOVQ productArgs_unrolled(AX), R9
+	ADDQ R11, R9
+	MOVQ R9, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), R9
+	ADDQ R11, R9
+	MOVQ R9, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R9
+	ADDQ $8, R9
+	MOVQ R9, productArgs_vars+40(AX)
+	MOVQ -8(R9), R9
+	ADDQ R9, R9
+	ADDQ R9, R9
+	CMPQ R11, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R13)
+	ADDQ productArgs_aheadStep(AX), R13
+	// product.go: term
+	VMOVUPS (R11), Y12
+	VMOVUPS 32(R11), Y13
+	VBROADCASTSS (BX)(R9*1), Y14
+	LONG $0x500dc2c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm0
+	LONG $0x500dc2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm14, %ymm1
+	VBROADCASTSS (CX)(R9*1), Y14
+	LONG $0x500dc2c4; BYTE $0xd4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm2
+	LONG $0x500dc2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm14, %ymm3
+	VBROADCASTSS (DX)(R9*1), Y14
+	LONG $0x500dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm4
+	LONG $0x500dc2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm14, %ymm5
+	VBROADCASTSS (SI)(R9*1), Y14
+	LONG $0x500dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm6
+	LONG $0x500dc2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm14, %ymm7
+	VBROADCASTSS (DI)(R9*1), Y14
+	LONG $0x500d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm8
+	LONG $0x500d42c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm14, %ymm9
+	VBROADCASTSS (R8)(R9*1), Y14
+	LONG $0x500d42c4; BYTE $0xd4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm10
+	LONG $0x500d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm14, %ymm11
+	ADDQ R10, R9
+	ADDQ R12, R11
+	VMOVUPS (R11), Y12
+	VMOVUPS 32(R11), Y13
+	VBROADCASTSS (BX)(R9*1), Y14
+	LONG $0x500dc2c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm0
+	LONG $0x500dc2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm14, %ymm1
+	VBROADCASTSS (CX)(R9*1), Y14
+	LONG $0x500dc2c4; BYTE $0xd4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm2
+	LONG $0x500dc2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm14, %ymm3
+	VBROADCASTSS (DX)(R9*1), Y14
+	LONG $0x500dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm4
+	LONG $0x500dc2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm14, %ymm5
+	VBROADCASTSS (SI)(R9*1), Y14
+	LONG $0x500dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm6
+	LONG $0x500dc2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm14, %ymm7
+	VBROADCASTSS (DI)(R9*1), Y14
+	LONG $0x500d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm8
+	LONG $0x500d42c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm14, %ymm9
+	VBROADCASTSS (R8)(R9*1), Y14
+	LONG $0x500d42c4; BYTE $0xd4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm10
+	LONG $0x500d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm14, %ymm11
+	ADDQ R10, R9
+	ADDQ R12, R11
+	VMOVUPS (R11), Y12
+	VMOVUPS 32(R11), Y13
+	VBROADCASTSS (BX)(R9*1), Y14
+	LONG $0x500dc2c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm0
+	LONG $0x500dc2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm14, %ymm1
+	VBROADCASTSS (CX)(R9*1), Y14
+	LONG $0x500dc2c4; BYTE $0xd4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm2
+	LONG $0x500dc2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm14, %ymm3
+	VBROADCASTSS (DX)(R9*1), Y14
+	LONG $0x500dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm4
+	LONG $0x500dc2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm14, %ymm5
+	VBROADCASTSS (SI)(R9*1), Y14
+	LONG $0x500dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm6
+	LONG $0x500dc2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm14, %ymm7
+	VBROADCASTSS (DI)(R9*1), Y14
+	LONG $0x500d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm8
+	LONG $0x500d42c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm14, %ymm9
+	VBROADCASTSS (R8)(R9*1), Y14
+	LONG $0x500d42c4; BYTE $0xd4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm10
+	LONG $0x500d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm14, %ymm11
+	ADDQ R10, R9
+	ADDQ R12, R11
+	VMOVUPS (R11), Y12
+	VMOVUPS 32(R11), Y13
+	VBROADCASTSS (BX)(R9*1), Y14
+	LONG $0x500dc2c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm0
+	LONG $0x500dc2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm14, %ymm1
+	VBROADCASTSS (CX)(R9*1), Y14
+	LONG $0x500dc2c4; BYTE $0xd4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm2
+	LONG $0x500dc2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm14, %ymm3
+	VBROADCASTSS (DX)(R9*1), Y14
+	LONG $0x500dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm4
+	LONG $0x500dc2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm14, %ymm5
+	VBROADCASTSS (SI)(R9*1), Y14
+	LONG $0x500dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm6
+	LONG $0x500dc2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm14, %ymm7
+	VBROADCASTSS (DI)(R9*1), Y14
+	LONG $0x500d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm8
+	LONG $0x500d42c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm14, %ymm9
+	VBROADCASTSS (R8)(R9*1), Y14
+	LONG $0x500d42c4; BYTE $0xd4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm10
+	LONG $0x500d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm14, %ymm11
+	ADDQ R10, R9
+	ADDQ R12, R11
+	// product.go: accumulate
+	CMPQ R11, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ R11, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (R11), Y12
+	VMOVUPS 32(R11), Y13
+	VBROADCASTSS (BX)(R9*1), Y14
+	LONG $0x500dc2c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm0
+	LONG $0x500dc2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm14, %ymm1
+	VBROADCASTSS (CX)(R9*1), Y14
+	LONG $0x500dc2c4; BYTE $0xd4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm2
+	LONG $0x500dc2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm14, %ymm3
+	VBROADCASTSS (DX)(R9*1), Y14
+	LONG $0x500dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm4
+	LONG $0x500dc2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm14, %ymm5
+	VBROADCASTSS (SI)(R9*1), Y14
+	LONG $0x500dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm6
+	LONG $0x500dc2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm14, %ymm7
+	VBROADCASTSS (DI)(R9*1), Y14
+	LONG $0x500d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm8
+	LONG $0x500d42c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm14, %ymm9
+	VBROADCASTSS (R8)(R9*1), Y14
+	LONG $0x500d42c4; BYTE $0xd4 // {vex} vpdpbusd %ymm12, %ymm14, %ymm10
+	LONG $0x500d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm14, %ymm11
+	ADDQ R10, R9
+	ADDQ R12, R11
+	// product.go: accumulate
+	CMPQ R11, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), R9
+	ADDQ $-1, R9
+	MOVQ R9, productArgs_vars+48(AX)
+	CMPQ R9, $0
+	JNE l5
+	// product.go: output
+	MOVQ productArgs_scales(AX), R9
+	MOVQ productArgs_shifts(AX), R10
+	// bytes.go: dequantize
+	VMOVUPS (R9), Y12
+	VMOVUPS (R10), Y13
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y13, Y12, Y0
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y13, Y12, Y2
+	VCVTDQ2PS Y4, Y4
+	VFMADD213PS Y13, Y12, Y4
+	VCVTDQ2PS Y6, Y6
+	VFMADD213PS Y13, Y12, Y6
+	VCVTDQ2PS Y8, Y8
+	VFMADD213PS Y13, Y12, Y8
+	VCVTDQ2PS Y10, Y10
+	VFMADD213PS Y13, Y12, Y10
+	VMOVUPS 32(R9), Y12
+	VMOVUPS 32(R10), Y13
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y13, Y12, Y1
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y13, Y12, Y3
+	VCVTDQ2PS Y5, Y5
+	VFMADD213PS Y13, Y12, Y5
+	VCVTDQ2PS Y7, Y7
+	VFMADD213PS Y13, Y12, Y7
+	VCVTDQ2PS Y9, Y9
+	VFMADD213PS Y13, Y12, Y9
+	VCVTDQ2PS Y11, Y11
+	VFMADD213PS Y13, Y12, Y11
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R12
+	MOVQ productArgs_vars+24(AX), R10
+	MOVQ productArgs_narrow(AX), R11
+	CMPQ R11, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), R11
+	CMPQ R11, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R9
+	CMPQ R9, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y13
+	ADDQ R10, R9
+	VPMOVZXBD (R9), Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y0
+	VMASKMOVPS 8(R9), Y15, Y12
+	VPMOVZXBD X12, Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y1
+	ADDQ R12, R9
+	VPMOVZXBD (R9), Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y2
+	VMASKMOVPS 8(R9), Y15, Y12
+	VPMOVZXBD X12, Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y3
+	ADDQ R12, R9
+	VPMOVZXBD (R9), Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y4
+	VMASKMOVPS 8(R9), Y15, Y12
+	VPMOVZXBD X12, Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y5
+	ADDQ R12, R9
+	VPMOVZXBD (R9), Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y6
+	VMASKMOVPS 8(R9), Y15, Y12
+	VPMOVZXBD X12, Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y7
+	ADDQ R12, R9
+	VPMOVZXBD (R9), Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y8
+	VMASKMOVPS 8(R9), Y15, Y12
+	VPMOVZXBD X12, Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y9
+	ADDQ R12, R9
+	VPMOVZXBD (R9), Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y10
+	VMASKMOVPS 8(R9), Y15, Y12
+	VPMOVZXBD X12, Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y11
+	ADDQ R12, R9
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R9
+	CMPQ R9, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y12
+	VBROADCASTSS productArgs_hi(AX), Y13
+	VMAXPS Y0, Y12, Y0
+	VMINPS Y0, Y13, Y0
+	VMAXPS Y1, Y12, Y1
+	VMINPS Y1, Y13, Y1
+	VMAXPS Y2, Y12, Y2
+	VMINPS Y2, Y13, Y2
+	VMAXPS Y3, Y12, Y3
+	VMINPS Y3, Y13, Y3
+	VMAXPS Y4, Y12, Y4
+	VMINPS Y4, Y13, Y4
+	VMAXPS Y5, Y12, Y5
+	VMINPS Y5, Y13, Y5
+	VMAXPS Y6, Y12, Y6
+	VMINPS Y6, Y13, Y6
+	VMAXPS Y7, Y12, Y7
+	VMINPS Y7, Y13, Y7
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VMAXPS Y9, Y12, Y9
+	VMINPS Y9, Y13, Y9
+	VMAXPS Y10, Y12, Y10
+	VMINPS Y10, Y13, Y10
+	VMAXPS Y11, Y12, Y11
+	VMINPS Y11, Y13, Y11
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VCVTPS2DQ Y8, Y8
+	VCVTPS2DQ Y9, Y9
+	VCVTPS2DQ Y10, Y10
+	VCVTPS2DQ Y11, Y11
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y12
+	MOVQ productArgs_c(AX), R9
+	ADDQ R10, R9
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y12, Y1
+	VMASKMOVPS Y1, Y15, 8(R9)
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y12, Y0
+	VMOVQ X0, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y12, Y3
+	VMASKMOVPS Y3, Y15, 8(R9)
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y12, Y2
+	VMOVQ X2, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y5, Y5, Y5
+	VPACKUSWB Y5, Y5, Y5
+	VPERMD Y5, Y12, Y5
+	VMASKMOVPS Y5, Y15, 8(R9)
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y12, Y4
+	VMOVQ X4, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y7, Y7, Y7
+	VPACKUSWB Y7, Y7, Y7
+	VPERMD Y7, Y12, Y7
+	VMASKMOVPS Y7, Y15, 8(R9)
+	VPACKSSDW Y6, Y6, Y6
+	VPACKUSWB Y6, Y6, Y6
+	VPERMD Y6, Y12, Y6
+	VMOVQ X6, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y9, Y9, Y9
+	VPACKUSWB Y9, Y9, Y9
+	VPERMD Y9, Y12, Y9
+	VMASKMOVPS Y9, Y15, 8(R9)
+	VPACKSSDW Y8, Y8, Y8
+	VPACKUSWB Y8, Y8, Y8
+	VPERMD Y8, Y12, Y8
+	VMOVQ X8, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y11, Y11, Y11
+	VPACKUSWB Y11, Y11, Y11
+	VPERMD Y11, Y12, Y11
+	VMASKMOVPS Y11, Y15, 8(R9)
+	VPACKSSDW Y10, Y10, Y10
+	VPACKUSWB Y10, Y10, Y10
+	VPERMD Y10, Y12, Y10
+	VMOVQ X10, (R9)
+	ADDQ R12, R9
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R9
+	CMPQ R9, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y13
+	ADDQ R10, R9
+	VPMOVZXBD (R9), Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y0
+	VPMOVZXBD 8(R9), Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y1
+	ADDQ R12, R9
+	VPMOVZXBD (R9), Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y2
+	VPMOVZXBD 8(R9), Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y3
+	ADDQ R12, R9
+	VPMOVZXBD (R9), Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y4
+	VPMOVZXBD 8(R9), Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y5
+	ADDQ R12, R9
+	VPMOVZXBD (R9), Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y6
+	VPMOVZXBD 8(R9), Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y7
+	ADDQ R12, R9
+	VPMOVZXBD (R9), Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y8
+	VPMOVZXBD 8(R9), Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y9
+	ADDQ R12, R9
+	VPMOVZXBD (R9), Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y10
+	VPMOVZXBD 8(R9), Y12
+	VCVTDQ2PS Y12, Y12
+	VFMADD231PS Y13, Y12, Y11
+	ADDQ R12, R9
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R9
+	CMPQ R9, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y12
+	VBROADCASTSS productArgs_hi(AX), Y13
+	VMAXPS Y0, Y12, Y0
+	VMINPS Y0, Y13, Y0
+	VMAXPS Y1, Y12, Y1
+	VMINPS Y1, Y13, Y1
+	VMAXPS Y2, Y12, Y2
+	VMINPS Y2, Y13, Y2
+	VMAXPS Y3, Y12, Y3
+	VMINPS Y3, Y13, Y3
+	VMAXPS Y4, Y12, Y4
+	VMINPS Y4, Y13, Y4
+	VMAXPS Y5, Y12, Y5
+	VMINPS Y5, Y13, Y5
+	VMAXPS Y6, Y12, Y6
+	VMINPS Y6, Y13, Y6
+	VMAXPS Y7, Y12, Y7
+	VMINPS Y7, Y13, Y7
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VMAXPS Y9, Y12, Y9
+	VMINPS Y9, Y13, Y9
+	VMAXPS Y10, Y12, Y10
+	VMINPS Y10, Y13, Y10
+	VMAXPS Y11, Y12, Y11
+	VMINPS Y11, Y13, Y11
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VCVTPS2DQ Y8, Y8
+	VCVTPS2DQ Y9, Y9
+	VCVTPS2DQ Y10, Y10
+	VCVTPS2DQ Y11, Y11
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y12
+	MOVQ productArgs_c(AX), R9
+	ADDQ R10, R9
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y12, Y0
+	VMOVDQU X0, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y3, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y12, Y2
+	VMOVDQU X2, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y5, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y12, Y4
+	VMOVDQU X4, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y7, Y6, Y6
+	VPACKUSWB Y6, Y6, Y6
+	VPERMD Y6, Y12, Y6
+	VMOVDQU X6, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y9, Y8, Y8
+	VPACKUSWB Y8, Y8, Y8
+	VPERMD Y8, Y12, Y8
+	VMOVDQU X8, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y11, Y10, Y10
+	VPACKUSWB Y10, Y10, Y10
+	VPERMD Y10, Y12, Y10
+	VMOVDQU X10, (R9)
+	ADDQ R12, R9
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), R11
+	CMPQ R11, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R9
+	CMPQ R9, $0
+	JEQ l20
+	VMOVUPS (R9), Y12
+	VADDPS Y12, Y0, Y0
+	VADDPS Y12, Y2, Y2
+	VADDPS Y12, Y4, Y4
+	VADDPS Y12, Y6, Y6
+	VADDPS Y12, Y8, Y8
+	VADDPS Y12, Y10, Y10
+	VMASKMOVPS 32(R9), Y15, Y12
+	VADDPS Y12, Y1, Y1
+	VADDPS Y12, Y3, Y3
+	VADDPS Y12, Y5, Y5
+	VADDPS Y12, Y7, Y7
+	VADDPS Y12, Y9, Y9
+	VADDPS Y12, Y11, Y11
+l20:
+	MOVQ productArgs_add(AX), R9
+	CMPQ R9, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ R10, R9
+	// product.go: finish
+	VMOVUPS (R9), Y12
+	VADDPS Y12, Y0, Y0
+	VMASKMOVPS 32(R9), Y15, Y12
+	VADDPS Y12, Y1, Y1
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMOVUPS (R9), Y12
+	VADDPS Y12, Y2, Y2
+	VMASKMOVPS 32(R9), Y15, Y12
+	VADDPS Y12, Y3, Y3
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMOVUPS (R9), Y12
+	VADDPS Y12, Y4, Y4
+	VMASKMOVPS 32(R9), Y15, Y12
+	VADDPS Y12, Y5, Y5
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMOVUPS (R9), Y12
+	VADDPS Y12, Y6, Y6
+	VMASKMOVPS 32(R9), Y15, Y12
+	VADDPS Y12, Y7, Y7
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMOVUPS (R9), Y12
+	VADDPS Y12, Y8, Y8
+	VMASKMOVPS 32(R9), Y15, Y12
+	VADDPS Y12, Y9, Y9
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMOVUPS (R9), Y12
+	VADDPS Y12, Y10, Y10
+	VMASKMOVPS 32(R9), Y15, Y12
+	VADDPS Y12, Y11, Y11
+	// product.go: visit
+	ADDQ R12, R9
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R9
+	CMPQ R9, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y12
+	VBROADCASTSS productArgs_hi(AX), Y13
+	VMAXPS Y0, Y12, Y0
+	VMINPS Y0, Y13, Y0
+	VMAXPS Y1, Y12, Y1
+	VMINPS Y1, Y13, Y1
+	VMAXPS Y2, Y12, Y2
+	VMINPS Y2, Y13, Y2
+	VMAXPS Y3, Y12, Y3
+	VMINPS Y3, Y13, Y3
+	VMAXPS Y4, Y12, Y4
+	VMINPS Y4, Y13, Y4
+	VMAXPS Y5, Y12, Y5
+	VMINPS Y5, Y13, Y5
+	VMAXPS Y6, Y12, Y6
+	VMINPS Y6, Y13, Y6
+	VMAXPS Y7, Y12, Y7
+	VMINPS Y7, Y13, Y7
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VMAXPS Y9, Y12, Y9
+	VMINPS Y9, Y13, Y9
+	VMAXPS Y10, Y12, Y10
+	VMINPS Y10, Y13, Y10
+	VMAXPS Y11, Y12, Y11
+	VMINPS Y11, Y13, Y11
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R9
+	// product.go: visit
+	ADDQ R10, R9
+	// product.go: storeTile
+	VMOVUPS Y0, (R9)
+	VMASKMOVPS Y1, Y15, 32(R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMOVUPS Y2, (R9)
+	VMASKMOVPS Y3, Y15, 32(R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMOVUPS Y4, (R9)
+	VMASKMOVPS Y5, Y15, 32(R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMOVUPS Y6, (R9)
+	VMASKMOVPS Y7, Y15, 32(R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMOVUPS Y8, (R9)
+	VMASKMOVPS Y9, Y15, 32(R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMOVUPS Y10, (R9)
+	VMASKMOVPS Y11, Y15, 32(R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R9
+	CMPQ R9, $0
+	JEQ l23
+	VMOVUPS (R9), Y12
+	VADDPS Y12, Y0, Y0
+	VADDPS Y12, Y2, Y2
+	VADDPS Y12, Y4, Y4
+	VADDPS Y12, Y6, Y6
+	VADDPS Y12, Y8, Y8
+	VADDPS Y12, Y10, Y10
+	VMOVUPS 32(R9), Y12
+	VADDPS Y12, Y1, Y1
+	VADDPS Y12, Y3, Y3
+	VADDPS Y12, Y5, Y5
+	VADDPS Y12, Y7, Y7
+	VADDPS Y12, Y9, Y9
+	VADDPS Y12, Y11, Y11
+l23:
+	MOVQ productArgs_add(AX), R9
+	CMPQ R9, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ R10, R9
+	// product.go: finish
+	VMOVUPS (R9), Y12
+	VADDPS Y12, Y0, Y0
+	VMOVUPS 32(R9), Y12
+	VADDPS Y12, Y1, Y1
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMOVUPS (R9), Y12
+	VADDPS Y12, Y2, Y2
+	VMOVUPS 32(R9), Y12
+	VADDPS Y12, Y3, Y3
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMOVUPS (R9), Y12
+	VADDPS Y12, Y4, Y4
+	VMOVUPS 32(R9), Y12
+	VADDPS Y12, Y5, Y5
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMOVUPS (R9), Y12
+	VADDPS Y12, Y6, Y6
+	VMOVUPS 32(R9), Y12
+	VADDPS Y12, Y7, Y7
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMOVUPS (R9), Y12
+	VADDPS Y12, Y8, Y8
+	VMOVUPS 32(R9), Y12
+	VADDPS Y12, Y9, Y9
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMOVUPS (R9), Y12
+	VADDPS Y12, Y10, Y10
+	VMOVUPS 32(R9), Y12
+	VADDPS Y12, Y11, Y11
+	// product.go: visit
+	ADDQ R12, R9
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R9
+	CMPQ R9, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y12
+	VBROADCASTSS productArgs_hi(AX), Y13
+	VMAXPS Y0, Y12, Y0
+	VMINPS Y0, Y13, Y0
+	VMAXPS Y1, Y12, Y1
+	VMINPS Y1, Y13, Y1
+	VMAXPS Y2, Y12, Y2
+	VMINPS Y2, Y13, Y2
+	VMAXPS Y3, Y12, Y3
+	VMINPS Y3, Y13, Y3
+	VMAXPS Y4, Y12, Y4
+	VMINPS Y4, Y13, Y4
+	VMAXPS Y5, Y12, Y5
+	VMINPS Y5, Y13, Y5
+	VMAXPS Y6, Y12, Y6
+	VMINPS Y6, Y13, Y6
+	VMAXPS Y7, Y12, Y7
+	VMINPS Y7, Y13, Y7
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VMAXPS Y9, Y12, Y9
+	VMINPS Y9, Y13, Y9
+	VMAXPS Y10, Y12, Y10
+	VMINPS Y10, Y13, Y10
+	VMAXPS Y11, Y12, Y11
+	VMINPS Y11, Y13, Y11
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R9
+	// product.go: visit
+	ADDQ R10, R9
+	// product.go: storeTile
+	VMOVUPS Y0, (R9)
+	VMOVUPS Y1, 32(R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMOVUPS Y2, (R9)
+	VMOVUPS Y3, 32(R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMOVUPS Y4, (R9)
+	VMOVUPS Y5, 32(R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMOVUPS Y6, (R9)
+	VMOVUPS Y7, 32(R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMOVUPS Y8, (R9)
+	VMOVUPS Y9, 32(R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMOVUPS Y10, (R9)
+	VMOVUPS Y11, 32(R9)
+	// product.go: visit
+	ADDQ R12, R9
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), R9
+	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R9
+	ADDQ $-1, R9
+	MOVQ R9, productArgs_vars+16(AX)
+	CMPQ R9, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+872(SB)/8, $productPairs1x1v_avx2<>(SB)
+TEXT productPairs1x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_tiles(AX), CX
+	MOVQ CX, productArgs_vars+16(AX)
+	MOVQ $0, CX
+	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), CX
+	MOVQ productArgs_a(AX), SI
+	MOVQ productArgs_vars+32(AX), DX
+	CMPQ CX, $0
+	JEQ l3
+	ADDQ DX, CX
+	// product.go: gather
+	MOVQ (CX), BX
+	LEAQ (SI)(BX*4), BX
+	// product.go: locate
+	ADDQ $8, DX
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), DI
+	MOVQ SI, BX
+	ADDQ DX, BX
+	ADDQ DI, DX
+l2:
+	MOVQ DX, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), SI
+	CMPQ SI, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), SI
+	MOVQ productArgs_ldc(AX), DI
+	PREFETCHT1 (SI)
+	ADDQ DI, SI
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	// product.go: accumulate
+	VBROADCASTSS constants<>+1152(SB), Y4
+	MOVQ productArgs_b(AX), SI
+	MOVQ productArgs_ldb(AX), DI
+	MOVQ productArgs_taps(AX), CX
+	MOVQ CX, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), CX
+	MOVQ CX, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), DX
+	MOVQ productArgs_unrolled(AX), CX
+	ADDQ SI, CX
+	MOVQ CX, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), CX
+	ADDQ SI, CX
+	MOVQ CX, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), CX
+	ADDQ $8, CX
+	MOVQ CX, productArgs_vars+40(AX)
+	MOVQ -8(CX), CX
+	ADDQ CX, CX
+	ADDQ CX, CX
+	CMPQ SI, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	// product.go: term
+	VMOVUPS (SI), Y6
+	PREFETCHT0 512(SI)
+	VBROADCASTSS (BX)(CX*1), Y7
+	VPMADDUBSW Y6, Y7, Y5
+	VPMADDWD Y4, Y5, Y5
+	VPADDD Y5, Y0, Y0
+	ADDQ DX, CX
+	ADDQ DI, SI
+	VMOVUPS (SI), Y6
+	PREFETCHT0 512(SI)
+	VBROADCASTSS (BX)(CX*1), Y7
+	VPMADDUBSW Y6, Y7, Y5
+	VPMADDWD Y4, Y5, Y5
+	VPADDD Y5, Y1, Y1
+	ADDQ DX, CX
+	ADDQ DI, SI
+	VMOVUPS (SI), Y6
+	PREFETCHT0 512(SI)
+	VBROADCASTSS (BX)(CX*1), Y7
+	VPMADDUBSW Y6, Y7, Y5
+	VPMADDWD Y4, Y5, Y5
+	VPADDD Y5, Y2, Y2
+	ADDQ DX, CX
+	ADDQ DI, SI
+	VMOVUPS (SI), Y6
+	PREFETCHT0 512(SI)
+	VBROADCASTSS (BX)(CX*1), Y7
+	VPMADDUBSW Y6, Y7, Y5
+	VPMADDWD Y4, Y5, Y5
+	VPADDD Y5, Y3, Y3
+	ADDQ DX, CX
+	ADDQ DI, SI
+	// product.go: accumulate
+	CMPQ SI, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ SI, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (SI), Y6
+	PREFETCHT0 512(SI)
+	VBROADCASTSS (BX)(CX*1), Y7
+	VPMADDUBSW Y6, Y7, Y5
+	VPMADDWD Y4, Y5, Y5
+	VPADDD Y5, Y0, Y0
+	ADDQ DX, CX
+	ADDQ DI, SI
+	// product.go: accumulate
+	CMPQ SI, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), CX
+	ADDQ $-1, CX
+	MOVQ CX, productArgs_vars+48(AX)
+	CMPQ CX, $0
+	JNE l5
+	// product.go: write
+	VPADDD Y1, Y0, Y0
+	VPADDD Y2, Y0, Y0
+	VPADDD Y3, Y0, Y0
+	// product.go: output
+	MOVQ productArgs_scales(AX), CX
+	MOVQ productArgs_shifts(AX), DX
+	// bytes.go: dequantize
+	VMOVUPS (CX), Y4
+	VMOVUPS (DX), Y5
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y5, Y4, Y0
+	// product.go: output
+	MOVQ productArgs_ldc(AX), DI
+	MOVQ productArgs_vars+24(AX), DX
+	MOVQ productArgs_narrow(AX), SI
+	CMPQ SI, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), SI
+	CMPQ SI, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), CX
+	CMPQ CX, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y5
+	ADDQ DX, CX
+	VMASKMOVPS (CX), Y15, Y4
+	VPMOVZXBD X4, Y4
+	VCVTDQ2PS Y4, Y4
+	VFMADD231PS Y5, Y4, Y0
+	ADDQ DI, CX
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), CX
+	CMPQ CX, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y4
+	VBROADCASTSS productArgs_hi(AX), Y5
+	VMAXPS Y0, Y4, Y0
+	VMINPS Y0, Y5, Y0
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y4
+	MOVQ productArgs_c(AX), CX
+	ADDQ DX, CX
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y4, Y0
+	VMASKMOVPS Y0, Y15, (CX)
+	ADDQ DI, CX
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), CX
+	CMPQ CX, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y5
+	ADDQ DX, CX
+	VPMOVZXBD (CX), Y4
+	VCVTDQ2PS Y4, Y4
+	VFMADD231PS Y5, Y4, Y0
+	ADDQ DI, CX
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), CX
+	CMPQ CX, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y4
+	VBROADCASTSS productArgs_hi(AX), Y5
+	VMAXPS Y0, Y4, Y0
+	VMINPS Y0, Y5, Y0
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y4
+	MOVQ productArgs_c(AX), CX
+	ADDQ DX, CX
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y4, Y0
+	VMOVQ X0, (CX)
+	ADDQ DI, CX
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), SI
+	CMPQ SI, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), CX
+	CMPQ CX, $0
+	JEQ l20
+	VMASKMOVPS (CX), Y15, Y4
+	VADDPS Y4, Y0, Y0
+l20:
+	MOVQ productArgs_add(AX), CX
+	CMPQ CX, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ DX, CX
+	// product.go: finish
+	VMASKMOVPS (CX), Y15, Y4
+	VADDPS Y4, Y0, Y0
+	// product.go: visit
+	ADDQ DI, CX
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), CX
+	CMPQ CX, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y4
+	VBROADCASTSS productArgs_hi(AX), Y5
+	VMAXPS Y0, Y4, Y0
+	VMINPS Y0, Y5, Y0
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), CX
+	// product.go: visit
+	ADDQ DX, CX
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (CX)
+	// product.go: visit
+	ADDQ DI, CX
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), CX
+	CMPQ CX, $0
+	JEQ l23
+	VMOVUPS (CX), Y4
+	VADDPS Y4, Y0, Y0
+l23:
+	MOVQ productArgs_add(AX), CX
+	CMPQ CX, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ DX, CX
+	// product.go: finish
+	VMOVUPS (CX), Y4
+	VADDPS Y4, Y0, Y0
+	// product.go: visit
+	ADDQ DI, CX
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), CX
+	CMPQ CX, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y4
+	VBROADCASTSS productArgs_hi(AX), Y5
+	VMAXPS Y0, Y4, Y0
+	VMINPS Y0, Y5, Y0
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), CX
+	// product.go: visit
+	ADDQ DX, CX
+	// product.go: storeTile
+	VMOVUPS Y0, (CX)
+	// product.go: visit
+	ADDQ DI, CX
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), CX
+	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), CX
+	ADDQ $-1, CX
+	MOVQ CX, productArgs_vars+16(AX)
+	CMPQ CX, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+880(SB)/8, $productPairs2x1v_avx2<>(SB)
+TEXT productPairs2x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R9
+	MOVQ productArgs_tiles(AX), DX
+	MOVQ DX, productArgs_vars+16(AX)
+	MOVQ $0, DX
+	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), DX
+	MOVQ productArgs_a(AX), DI
+	MOVQ productArgs_vars+32(AX), SI
+	CMPQ DX, $0
+	JEQ l3
+	ADDQ SI, DX
+	// product.go: gather
+	MOVQ (DX), BX
+	LEAQ (DI)(BX*4), BX
+	MOVQ 8(DX), CX
+	LEAQ (DI)(CX*4), CX
+	// product.go: locate
+	ADDQ $16, SI
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R8
+	MOVQ DI, BX
+	ADDQ SI, BX
+	ADDQ R8, SI
+	MOVQ DI, CX
+	ADDQ SI, CX
+	ADDQ R8, SI
+l2:
+	MOVQ SI, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), DI
+	CMPQ DI, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), DI
+	MOVQ productArgs_ldc(AX), R8
+	PREFETCHT1 (DI)
+	ADDQ R8, DI
+	PREFETCHT1 (DI)
+	ADDQ R8, DI
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	// product.go: accumulate
+	VBROADCASTSS constants<>+1152(SB), Y8
+	MOVQ productArgs_b(AX), DI
+	MOVQ productArgs_ldb(AX), R8
+	MOVQ productArgs_taps(AX), DX
+	MOVQ DX, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), DX
+	MOVQ DX, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), SI
+	MOVQ productArgs_unrolled(AX), DX
+	ADDQ DI, DX
+	MOVQ DX, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), DX
+	ADDQ DI, DX
+	MOVQ DX, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), DX
+	ADDQ $8, DX
+	MOVQ DX, productArgs_vars+40(AX)
+	MOVQ -8(DX), DX
+	ADDQ DX, DX
+	ADDQ DX, DX
+	CMPQ DI, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R9)
+	ADDQ productArgs_aheadStep(AX), R9
+	// product.go: term
+	VMOVUPS (DI), Y10
+	VBROADCASTSS (BX)(DX*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VBROADCASTSS (CX)(DX*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	ADDQ SI, DX
+	ADDQ R8, DI
+	VMOVUPS (DI), Y10
+	VBROADCASTSS (BX)(DX*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VBROADCASTSS (CX)(DX*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	ADDQ SI, DX
+	ADDQ R8, DI
+	VMOVUPS (DI), Y10
+	VBROADCASTSS (BX)(DX*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y4, Y4
+	VBROADCASTSS (CX)(DX*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y5, Y5
+	ADDQ SI, DX
+	ADDQ R8, DI
+	VMOVUPS (DI), Y10
+	VBROADCASTSS (BX)(DX*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y6, Y6
+	VBROADCASTSS (CX)(DX*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y7, Y7
+	ADDQ SI, DX
+	ADDQ R8, DI
+	// product.go: accumulate
+	CMPQ DI, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ DI, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (DI), Y10
+	VBROADCASTSS (BX)(DX*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VBROADCASTSS (CX)(DX*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	ADDQ SI, DX
+	ADDQ R8, DI
+	// product.go: accumulate
+	CMPQ DI, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), DX
+	ADDQ $-1, DX
+	MOVQ DX, productArgs_vars+48(AX)
+	CMPQ DX, $0
+	JNE l5
+	// product.go: write
+	VPADDD Y2, Y0, Y0
+	VPADDD Y3, Y1, Y1
+	VPADDD Y4, Y0, Y0
+	VPADDD Y5, Y1, Y1
+	VPADDD Y6, Y0, Y0
+	VPADDD Y7, Y1, Y1
+	// product.go: output
+	MOVQ productArgs_scales(AX), DX
+	MOVQ productArgs_shifts(AX), SI
+	// bytes.go: dequantize
+	VMOVUPS (DX), Y8
+	VMOVUPS (SI), Y9
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y9, Y8, Y0
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y9, Y8, Y1
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R8
+	MOVQ productArgs_vars+24(AX), SI
+	MOVQ productArgs_narrow(AX), DI
+	CMPQ DI, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), DI
+	CMPQ DI, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), DX
+	CMPQ DX, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ SI, DX
+	VMASKMOVPS (DX), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ R8, DX
+	VMASKMOVPS (DX), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ R8, DX
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DX
+	CMPQ DX, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), DX
+	ADDQ SI, DX
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMASKMOVPS Y0, Y15, (DX)
+	ADDQ R8, DX
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y8, Y1
+	VMASKMOVPS Y1, Y15, (DX)
+	ADDQ R8, DX
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), DX
+	CMPQ DX, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ SI, DX
+	VPMOVZXBD (DX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ R8, DX
+	VPMOVZXBD (DX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ R8, DX
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DX
+	CMPQ DX, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), DX
+	ADDQ SI, DX
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMOVQ X0, (DX)
+	ADDQ R8, DX
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y8, Y1
+	VMOVQ X1, (DX)
+	ADDQ R8, DX
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), DI
+	CMPQ DI, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), DX
+	CMPQ DX, $0
+	JEQ l20
+	VMASKMOVPS (DX), Y15, Y8
+	VADDPS Y8, Y0, Y0
+	VADDPS Y8, Y1, Y1
+l20:
+	MOVQ productArgs_add(AX), DX
+	CMPQ DX, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ SI, DX
+	// product.go: finish
+	VMASKMOVPS (DX), Y15, Y8
+	VADDPS Y8, Y0, Y0
+	// product.go: visit
+	ADDQ R8, DX
+	// product.go: finish
+	VMASKMOVPS (DX), Y15, Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ R8, DX
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DX
+	CMPQ DX, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), DX
+	// product.go: visit
+	ADDQ SI, DX
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (DX)
+	// product.go: visit
+	ADDQ R8, DX
+	// product.go: storeTile
+	VMASKMOVPS Y1, Y15, (DX)
+	// product.go: visit
+	ADDQ R8, DX
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), DX
+	CMPQ DX, $0
+	JEQ l23
+	VMOVUPS (DX), Y8
+	VADDPS Y8, Y0, Y0
+	VADDPS Y8, Y1, Y1
+l23:
+	MOVQ productArgs_add(AX), DX
+	CMPQ DX, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ SI, DX
+	// product.go: finish
+	VMOVUPS (DX), Y8
+	VADDPS Y8, Y0, Y0
+	// product.go: visit
+	ADDQ R8, DX
+	// product.go: finish
+	VMOVUPS (DX), Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ R8, DX
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DX
+	CMPQ DX, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), DX
+	// product.go: visit
+	ADDQ SI, DX
+	// product.go: storeTile
+	VMOVUPS Y0, (DX)
+	// product.go: visit
+	ADDQ R8, DX
+	// product.go: storeTile
+	VMOVUPS Y1, (DX)
+	// product.go: visit
+	ADDQ R8, DX
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), DX
+	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), DX
+	ADDQ $-1, DX
+	MOVQ DX, productArgs_vars+16(AX)
+	CMPQ DX, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+888(SB)/8, $productPairs3x1v_avx2<>(SB)
+TEXT productPairs3x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R10
+	MOVQ productArgs_tiles(AX), SI
+	MOVQ SI, productArgs_vars+16(AX)
+	MOVQ $0, SI
+	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), SI
+	MOVQ productArgs_a(AX), R8
+	MOVQ productArgs_vars+32(AX), DI
+	CMPQ SI, $0
+	JEQ l3
+	ADDQ DI, SI
+	// product.go: gather
+	MOVQ (SI), BX
+	LEAQ (R8)(BX*4), BX
+	MOVQ 8(SI), CX
+	LEAQ (R8)(CX*4), CX
+	MOVQ 16(SI), DX
+	LEAQ (R8)(DX*4), DX
+	// product.go: locate
+	ADDQ $24, DI
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R9
+	MOVQ R8, BX
+	ADDQ DI, BX
+	ADDQ R9, DI
+	MOVQ R8, CX
+	ADDQ DI, CX
+	ADDQ R9, DI
+	MOVQ R8, DX
+	ADDQ DI, DX
+	ADDQ R9, DI
+l2:
+	MOVQ DI, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), R8
+	CMPQ R8, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), R8
+	MOVQ productArgs_ldc(AX), R9
+	PREFETCHT1 (R8)
+	ADDQ R9, R8
+	PREFETCHT1 (R8)
+	ADDQ R9, R8
+	PREFETCHT1 (R8)
+	ADDQ R9, R8
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	// product.go: accumulate
+	VBROADCASTSS constants<>+1152(SB), Y6
+	MOVQ productArgs_b(AX), R8
+	MOVQ productArgs_ldb(AX), R9
+	MOVQ productArgs_taps(AX), SI
+	MOVQ SI, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), SI
+	MOVQ SI, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), DI
+	MOVQ productArgs_unrolled(AX), SI
+	ADDQ R8, SI
+	MOVQ SI, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), SI
+	ADDQ R8, SI
+	MOVQ SI, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), SI
+	ADDQ $8, SI
+	MOVQ SI, productArgs_vars+40(AX)
+	MOVQ -8(SI), SI
+	ADDQ SI, SI
+	ADDQ SI, SI
+	CMPQ R8, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R10)
+	ADDQ productArgs_aheadStep(AX), R10
+	// product.go: term
+	VMOVUPS (R8), Y8
+	VBROADCASTSS (BX)(SI*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y0, Y0
+	VBROADCASTSS (CX)(SI*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y1, Y1
+	VBROADCASTSS (DX)(SI*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y2, Y2
+	ADDQ DI, SI
+	ADDQ R9, R8
+	VMOVUPS (R8), Y8
+	VBROADCASTSS (BX)(SI*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y3, Y3
+	VBROADCASTSS (CX)(SI*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y4, Y4
+	VBROADCASTSS (DX)(SI*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y5, Y5
+	ADDQ DI, SI
+	ADDQ R9, R8
+	VMOVUPS (R8), Y8
+	VBROADCASTSS (BX)(SI*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y0, Y0
+	VBROADCASTSS (CX)(SI*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y1, Y1
+	VBROADCASTSS (DX)(SI*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y2, Y2
+	ADDQ DI, SI
+	ADDQ R9, R8
+	VMOVUPS (R8), Y8
+	VBROADCASTSS (BX)(SI*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y3, Y3
+	VBROADCASTSS (CX)(SI*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y4, Y4
+	VBROADCASTSS (DX)(SI*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y5, Y5
+	ADDQ DI, SI
+	ADDQ R9, R8
+	// product.go: accumulate
+	CMPQ R8, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ R8, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (R8), Y8
+	VBROADCASTSS (BX)(SI*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y0, Y0
+	VBROADCASTSS (CX)(SI*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y1, Y1
+	VBROADCASTSS (DX)(SI*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y2, Y2
+	ADDQ DI, SI
+	ADDQ R9, R8
+	// product.go: accumulate
+	CMPQ R8, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), SI
+	ADDQ $-1, SI
+	MOVQ SI, productArgs_vars+48(AX)
+	CMPQ SI, $0
+	JNE l5
+	// product.go: write
+	VPADDD Y3, Y0, Y0
+	VPADDD Y4, Y1, Y1
+	VPADDD Y5, Y2, Y2
+	// product.go: output
+	MOVQ productArgs_scales(AX), SI
+	MOVQ productArgs_shifts(AX), DI
+	// bytes.go: dequantize
+	VMOVUPS (SI), Y6
+	VMOVUPS (DI), Y7
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y7, Y6, Y0
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y7, Y6, Y1
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y7, Y6, Y2
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R9
+	MOVQ productArgs_vars+24(AX), DI
+	MOVQ productArgs_narrow(AX), R8
+	CMPQ R8, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), R8
+	CMPQ R8, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), SI
+	CMPQ SI, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y7
+	ADDQ DI, SI
+	VMASKMOVPS (SI), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y0
+	ADDQ R9, SI
+	VMASKMOVPS (SI), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y1
+	ADDQ R9, SI
+	VMASKMOVPS (SI), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y2
+	ADDQ R9, SI
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), SI
+	CMPQ SI, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y6
+	MOVQ productArgs_c(AX), SI
+	ADDQ DI, SI
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y6, Y0
+	VMASKMOVPS Y0, Y15, (SI)
+	ADDQ R9, SI
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y6, Y1
+	VMASKMOVPS Y1, Y15, (SI)
+	ADDQ R9, SI
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y6, Y2
+	VMASKMOVPS Y2, Y15, (SI)
+	ADDQ R9, SI
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), SI
+	CMPQ SI, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y7
+	ADDQ DI, SI
+	VPMOVZXBD (SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y0
+	ADDQ R9, SI
+	VPMOVZXBD (SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y1
+	ADDQ R9, SI
+	VPMOVZXBD (SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y2
+	ADDQ R9, SI
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), SI
+	CMPQ SI, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y6
+	MOVQ productArgs_c(AX), SI
+	ADDQ DI, SI
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y6, Y0
+	VMOVQ X0, (SI)
+	ADDQ R9, SI
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y6, Y1
+	VMOVQ X1, (SI)
+	ADDQ R9, SI
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y6, Y2
+	VMOVQ X2, (SI)
+	ADDQ R9, SI
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), R8
+	CMPQ R8, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), SI
+	CMPQ SI, $0
+	JEQ l20
+	VMASKMOVPS (SI), Y15, Y6
+	VADDPS Y6, Y0, Y0
+	VADDPS Y6, Y1, Y1
+	VADDPS Y6, Y2, Y2
+l20:
+	MOVQ productArgs_add(AX), SI
+	CMPQ SI, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ DI, SI
+	// product.go: finish
+	VMASKMOVPS (SI), Y15, Y6
+	VADDPS Y6, Y0, Y0
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: finish
+	VMASKMOVPS (SI), Y15, Y6
+	VADDPS Y6, Y1, Y1
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: finish
+	VMASKMOVPS (SI), Y15, Y6
+	VADDPS Y6, Y2, Y2
+	// product.go: visit
+	ADDQ R9, SI
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), SI
+	CMPQ SI, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), SI
+	// product.go: visit
+	ADDQ DI, SI
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (SI)
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: storeTile
+	VMASKMOVPS Y1, Y15, (SI)
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: storeTile
+	VMASKMOVPS Y2, Y15, (SI)
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), SI
+	CMPQ SI, $0
+	JEQ l23
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y0, Y0
+	VADDPS Y6, Y1, Y1
+	VADDPS Y6, Y2, Y2
+l23:
+	MOVQ productArgs_add(AX), SI
+	CMPQ SI, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ DI, SI
+	// product.go: finish
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y0, Y0
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: finish
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y1, Y1
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: finish
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y2, Y2
+	// product.go: visit
+	ADDQ R9, SI
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), SI
+	CMPQ SI, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), SI
+	// product.go: visit
+	ADDQ DI, SI
+	// product.go: storeTile
+	VMOVUPS Y0, (SI)
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: storeTile
+	VMOVUPS Y1, (SI)
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: storeTile
+	VMOVUPS Y2, (SI)
+	// product.go: visit
+	ADDQ R9, SI
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), SI
+	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), SI
+	ADDQ $-1, SI
+	MOVQ SI, productArgs_vars+16(AX)
+	CMPQ SI, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+896(SB)/8, $productPairs4x1v_avx2<>(SB)
+TEXT productPairs4x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R11
+	MOVQ productArgs_tiles(AX), DI
+	MOVQ DI, productArgs_vars+16(AX)
+	MOVQ $0, DI
+	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), DI
+	MOVQ productArgs_a(AX), R9
+	MOVQ productArgs_vars+32(AX), R8
+	CMPQ DI, $0
+	JEQ l3
+	ADDQ R8, DI
+	// product.go: gather
+	MOVQ (DI), BX
+	LEAQ (R9)(BX*4), BX
+	MOVQ 8(DI), CX
+	LEAQ (R9)(CX*4), CX
+	MOVQ 16(DI), DX
+	LEAQ (R9)(DX*4), DX
+	MOVQ 24(DI), SI
+	LEAQ (R9)(SI*4), SI
+	// product.go: locate
+	ADDQ $32, R8
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R10
+	MOVQ R9, BX
+	ADDQ R8, BX
+	ADDQ R10, R8
+	MOVQ R9, CX
+	ADDQ R8, CX
+	ADDQ R10, R8
+	MOVQ R9, DX
+	ADDQ R8, DX
+	ADDQ R10, R8
+	MOVQ R9, SI
+	ADDQ R8, SI
+	ADDQ R10, R8
+l2:
+	MOVQ R8, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), R9
+	CMPQ R9, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), R9
+	MOVQ productArgs_ldc(AX), R10
+	PREFETCHT1 (R9)
+	ADDQ R10, R9
+	PREFETCHT1 (R9)
+	ADDQ R10, R9
+	PREFETCHT1 (R9)
+	ADDQ R10, R9
+	PREFETCHT1 (R9)
+	ADDQ R10, R9
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	// product.go: accumulate
+	VBROADCASTSS constants<>+1152(SB), Y8
+	MOVQ productArgs_b(AX), R9
+	MOVQ productArgs_ldb(AX), R10
+	MOVQ productArgs_taps(AX), DI
+	MOVQ DI, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), DI
+	MOVQ DI, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), R8
+	MOVQ productArgs_unrolled(AX), DI
+	ADDQ R9, DI
+	MOVQ DI, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), DI
+	ADDQ R9, DI
+	MOVQ DI, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), DI
+	ADDQ $8, DI
+	MOVQ DI, productArgs_vars+40(AX)
+	MOVQ -8(DI), DI
+	ADDQ DI, DI
+	ADDQ DI, DI
+	CMPQ R9, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R11)
+	ADDQ productArgs_aheadStep(AX), R11
+	// product.go: term
+	VMOVUPS (R9), Y10
+	VBROADCASTSS (BX)(DI*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VBROADCASTSS (CX)(DI*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	VBROADCASTSS (DX)(DI*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VBROADCASTSS (SI)(DI*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	ADDQ R8, DI
+	ADDQ R10, R9
+	VMOVUPS (R9), Y10
+	VBROADCASTSS (BX)(DI*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y4, Y4
+	VBROADCASTSS (CX)(DI*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y5, Y5
+	VBROADCASTSS (DX)(DI*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y6, Y6
+	VBROADCASTSS (SI)(DI*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y7, Y7
+	ADDQ R8, DI
+	ADDQ R10, R9
+	VMOVUPS (R9), Y10
+	VBROADCASTSS (BX)(DI*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VBROADCASTSS (CX)(DI*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	VBROADCASTSS (DX)(DI*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VBROADCASTSS (SI)(DI*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	ADDQ R8, DI
+	ADDQ R10, R9
+	VMOVUPS (R9), Y10
+	VBROADCASTSS (BX)(DI*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y4, Y4
+	VBROADCASTSS (CX)(DI*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y5, Y5
+	VBROADCASTSS (DX)(DI*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y6, Y6
+	VBROADCASTSS (SI)(DI*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y7, Y7
+	ADDQ R8, DI
+	ADDQ R10, R9
+	// product.go: accumulate
+	CMPQ R9, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ R9, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (R9), Y10
+	VBROADCASTSS (BX)(DI*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VBROADCASTSS (CX)(DI*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	VBROADCASTSS (DX)(DI*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VBROADCASTSS (SI)(DI*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	ADDQ R8, DI
+	ADDQ R10, R9
+	// product.go: accumulate
+	CMPQ R9, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), DI
+	ADDQ $-1, DI
+	MOVQ DI, productArgs_vars+48(AX)
+	CMPQ DI, $0
+	JNE l5
+	// product.go: write
+	VPADDD Y4, Y0, Y0
+	VPADDD Y5, Y1, Y1
+	VPADDD Y6, Y2, Y2
+	VPADDD Y7, Y3, Y3
+	// product.go: output
+	MOVQ productArgs_scales(AX), DI
+	MOVQ productArgs_shifts(AX), R8
+	// bytes.go: dequantize
+	VMOVUPS (DI), Y8
+	VMOVUPS (R8), Y9
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y9, Y8, Y0
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y9, Y8, Y1
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y9, Y8, Y2
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y9, Y8, Y3
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R10
+	MOVQ productArgs_vars+24(AX), R8
+	MOVQ productArgs_narrow(AX), R9
+	CMPQ R9, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), R9
+	CMPQ R9, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), DI
+	CMPQ DI, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ R8, DI
+	VMASKMOVPS (DI), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ R10, DI
+	VMASKMOVPS (DI), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ R10, DI
+	VMASKMOVPS (DI), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y2
+	ADDQ R10, DI
+	VMASKMOVPS (DI), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y3
+	ADDQ R10, DI
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DI
+	CMPQ DI, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), DI
+	ADDQ R8, DI
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMASKMOVPS Y0, Y15, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y8, Y1
+	VMASKMOVPS Y1, Y15, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y8, Y2
+	VMASKMOVPS Y2, Y15, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y8, Y3
+	VMASKMOVPS Y3, Y15, (DI)
+	ADDQ R10, DI
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), DI
+	CMPQ DI, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ R8, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ R10, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ R10, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y2
+	ADDQ R10, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y3
+	ADDQ R10, DI
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DI
+	CMPQ DI, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), DI
+	ADDQ R8, DI
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMOVQ X0, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y8, Y1
+	VMOVQ X1, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y8, Y2
+	VMOVQ X2, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y8, Y3
+	VMOVQ X3, (DI)
+	ADDQ R10, DI
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), R9
+	CMPQ R9, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), DI
+	CMPQ DI, $0
+	JEQ l20
+	VMASKMOVPS (DI), Y15, Y8
+	VADDPS Y8, Y0, Y0
+	VADDPS Y8, Y1, Y1
+	VADDPS Y8, Y2, Y2
+	VADDPS Y8, Y3, Y3
+l20:
+	MOVQ productArgs_add(AX), DI
+	CMPQ DI, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ R8, DI
+	// product.go: finish
+	VMASKMOVPS (DI), Y15, Y8
+	VADDPS Y8, Y0, Y0
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMASKMOVPS (DI), Y15, Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMASKMOVPS (DI), Y15, Y8
+	VADDPS Y8, Y2, Y2
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMASKMOVPS (DI), Y15, Y8
+	VADDPS Y8, Y3, Y3
+	// product.go: visit
+	ADDQ R10, DI
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DI
+	CMPQ DI, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), DI
+	// product.go: visit
+	ADDQ R8, DI
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMASKMOVPS Y1, Y15, (DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMASKMOVPS Y2, Y15, (DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMASKMOVPS Y3, Y15, (DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), DI
+	CMPQ DI, $0
+	JEQ l23
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y0, Y0
+	VADDPS Y8, Y1, Y1
+	VADDPS Y8, Y2, Y2
+	VADDPS Y8, Y3, Y3
+l23:
+	MOVQ productArgs_add(AX), DI
+	CMPQ DI, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ R8, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y0, Y0
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y2, Y2
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y3, Y3
+	// product.go: visit
+	ADDQ R10, DI
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DI
+	CMPQ DI, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), DI
+	// product.go: visit
+	ADDQ R8, DI
+	// product.go: storeTile
+	VMOVUPS Y0, (DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMOVUPS Y1, (DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMOVUPS Y2, (DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMOVUPS Y3, (DI)
+	// product.go: visit
+	ADDQ R10, DI
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), DI
+	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), DI
+	ADDQ $-1, DI
+	MOVQ DI, productArgs_vars+16(AX)
+	CMPQ DI, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+904(SB)/8, $productPairs5x1v_avx2<>(SB)
+TEXT productPairs5x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R12
+	MOVQ productArgs_tiles(AX), R8
+	MOVQ R8, productArgs_vars+16(AX)
+	MOVQ $0, R8
+	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), R8
+	MOVQ productArgs_a(AX), R10
+	MOVQ productArgs_vars+32(AX), R9
+	CMPQ R8, $0
+	JEQ l3
+	ADDQ R9, R8
+	// product.go: gather
+	MOVQ (R8), BX
+	LEAQ (R10)(BX*4), BX
+	MOVQ 8(R8), CX
+	LEAQ (R10)(CX*4), CX
+	MOVQ 16(R8), DX
+	LEAQ (R10)(DX*4), DX
+	MOVQ 24(R8), SI
+	LEAQ (R10)(SI*4), SI
+	MOVQ 32(R8), DI
+	LEAQ (R10)(DI*4), DI
+	// product.go: locate
+	ADDQ $40, R9
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R11
+	MOVQ R10, BX
+	ADDQ R9, BX
+	ADDQ R11, R9
+	MOVQ R10, CX
+	ADDQ R9, CX
+	ADDQ R11, R9
+	MOVQ R10, DX
+	ADDQ R9, DX
+	ADDQ R11, R9
+	MOVQ R10, SI
+	ADDQ R9, SI
+	ADDQ R11, R9
+	MOVQ R10, DI
+	ADDQ R9, DI
+	ADDQ R11, R9
+l2:
+	MOVQ R9, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), R10
+	CMPQ R10, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), R10
+	MOVQ productArgs_ldc(AX), R11
+	PREFETCHT1 (R10)
+	ADDQ R11, R10
+	PREFETCHT1 (R10)
+	ADDQ R11, R10
+	PREFETCHT1 (R10)
+	ADDQ R11, R10
+	PREFETCHT1 (R10)
+	ADDQ R11, R10
+	PREFETCHT1 (R10)
+	ADDQ R11, R10
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	// product.go: accumulate
+	VBROADCASTSS constants<>+1152(SB), Y5
+	MOVQ productArgs_b(AX), R10
+	MOVQ productArgs_ldb(AX), R11
+	MOVQ productArgs_taps(AX), R8
+	MOVQ R8, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), R8
+	MOVQ R8, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), R9
+	MOVQ productArgs_unrolled(AX), R8
+	ADDQ R10, R8
+	MOVQ R8, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), R8
+	ADDQ R10, R8
+	MOVQ R8, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R8
+	ADDQ $8, R8
+	MOVQ R8, productArgs_vars+40(AX)
+	MOVQ -8(R8), R8
+	ADDQ R8, R8
+	ADDQ R8, R8
+	CMPQ R10, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R12)
+	ADDQ productArgs_aheadStep(AX), R12
+	// product.go: term
+	VMOVUPS (R10), Y7
+	VBROADCASTSS (BX)(R8*1), Y8
+	VPMADDUBSW Y7, Y8, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y0, Y0
+	VBROADCASTSS (CX)(R8*1), Y9
+	VPMADDUBSW Y7, Y9, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y1, Y1
+	VBROADCASTSS (DX)(R8*1), Y8
+	VPMADDUBSW Y7, Y8, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y2, Y2
+	VBROADCASTSS (SI)(R8*1), Y9
+	VPMADDUBSW Y7, Y9, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y3, Y3
+	VBROADCASTSS (DI)(R8*1), Y8
+	VPMADDUBSW Y7, Y8, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y4, Y4
+	ADDQ R9, R8
+	ADDQ R11, R10
+	VMOVUPS (R10), Y7
+	VBROADCASTSS (BX)(R8*1), Y8
+	VPMADDUBSW Y7, Y8, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y0, Y0
+	VBROADCASTSS (CX)(R8*1), Y9
+	VPMADDUBSW Y7, Y9, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y1, Y1
+	VBROADCASTSS (DX)(R8*1), Y8
+	VPMADDUBSW Y7, Y8, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y2, Y2
+	VBROADCASTSS (SI)(R8*1), Y9
+	VPMADDUBSW Y7, Y9, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y3, Y3
+	VBROADCASTSS (DI)(R8*1), Y8
+	VPMADDUBSW Y7, Y8, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y4, Y4
+	ADDQ R9, R8
+	ADDQ R11, R10
+	VMOVUPS (R10), Y7
+	VBROADCASTSS (BX)(R8*1), Y8
+	VPMADDUBSW Y7, Y8, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y0, Y0
+	VBROADCASTSS (CX)(R8*1), Y9
+	VPMADDUBSW Y7, Y9, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y1, Y1
+	VBROADCASTSS (DX)(R8*1), Y8
+	VPMADDUBSW Y7, Y8, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y2, Y2
+	VBROADCASTSS (SI)(R8*1), Y9
+	VPMADDUBSW Y7, Y9, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y3, Y3
+	VBROADCASTSS (DI)(R8*1), Y8
+	VPMADDUBSW Y7, Y8, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y4, Y4
+	ADDQ R9, R8
+	ADDQ R11, R10
+	VMOVUPS (R10), Y7
+	VBROADCASTSS (BX)(R8*1), Y8
+	VPMADDUBSW Y7, Y8, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y0, Y0
+	VBROADCASTSS (CX)(R8*1), Y9
+	VPMADDUBSW Y7, Y9, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y1, Y1
+	VBROADCASTSS (DX)(R8*1), Y8
+	VPMADDUBSW Y7, Y8, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y2, Y2
+	VBROADCASTSS (SI)(R8*1), Y9
+	VPMADDUBSW Y7, Y9, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y3, Y3
+	VBROADCASTSS (DI)(R8*1), Y8
+	VPMADDUBSW Y7, Y8, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y4, Y4
+	ADDQ R9, R8
+	ADDQ R11, R10
+	// product.go: accumulate
+	CMPQ R10, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ R10, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (R10), Y7
+	VBROADCASTSS (BX)(R8*1), Y8
+	VPMADDUBSW Y7, Y8, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y0, Y0
+	VBROADCASTSS (CX)(R8*1), Y9
+	VPMADDUBSW Y7, Y9, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y1, Y1
+	VBROADCASTSS (DX)(R8*1), Y8
+	VPMADDUBSW Y7, Y8, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y2, Y2
+	VBROADCASTSS (SI)(R8*1), Y9
+	VPMADDUBSW Y7, Y9, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y3, Y3
+	VBROADCASTSS (DI)(R8*1), Y8
+	VPMADDUBSW Y7, Y8, Y6
+	VPMADDWD Y5, Y6, Y6
+	VPADDD Y6, Y4, Y4
+	ADDQ R9, R8
+	ADDQ R11, R10
+	// product.go: accumulate
+	CMPQ R10, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), R8
+	ADDQ $-1, R8
+	MOVQ R8, productArgs_vars+48(AX)
+	CMPQ R8, $0
+	JNE l5
+	// product.go: output
+	MOVQ productArgs_scales(AX), R8
+	MOVQ productArgs_shifts(AX), R9
+	// bytes.go: dequantize
+	VMOVUPS (R8), Y5
+	VMOVUPS (R9), Y6
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y6, Y5, Y0
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y6, Y5, Y1
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y6, Y5, Y2
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y6, Y5, Y3
+	VCVTDQ2PS Y4, Y4
+	VFMADD213PS Y6, Y5, Y4
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R11
+	MOVQ productArgs_vars+24(AX), R9
+	MOVQ productArgs_narrow(AX), R10
+	CMPQ R10, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), R10
+	CMPQ R10, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R8
+	CMPQ R8, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y6
+	ADDQ R9, R8
+	VMASKMOVPS (R8), Y15, Y5
+	VPMOVZXBD X5, Y5
+	VCVTDQ2PS Y5, Y5
+	VFMADD231PS Y6, Y5, Y0
+	ADDQ R11, R8
+	VMASKMOVPS (R8), Y15, Y5
+	VPMOVZXBD X5, Y5
+	VCVTDQ2PS Y5, Y5
+	VFMADD231PS Y6, Y5, Y1
+	ADDQ R11, R8
+	VMASKMOVPS (R8), Y15, Y5
+	VPMOVZXBD X5, Y5
+	VCVTDQ2PS Y5, Y5
+	VFMADD231PS Y6, Y5, Y2
+	ADDQ R11, R8
+	VMASKMOVPS (R8), Y15, Y5
+	VPMOVZXBD X5, Y5
+	VCVTDQ2PS Y5, Y5
+	VFMADD231PS Y6, Y5, Y3
+	ADDQ R11, R8
+	VMASKMOVPS (R8), Y15, Y5
+	VPMOVZXBD X5, Y5
+	VCVTDQ2PS Y5, Y5
+	VFMADD231PS Y6, Y5, Y4
+	ADDQ R11, R8
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R8
+	CMPQ R8, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y5
+	VBROADCASTSS productArgs_hi(AX), Y6
+	VMAXPS Y0, Y5, Y0
+	VMINPS Y0, Y6, Y0
+	VMAXPS Y1, Y5, Y1
+	VMINPS Y1, Y6, Y1
+	VMAXPS Y2, Y5, Y2
+	VMINPS Y2, Y6, Y2
+	VMAXPS Y3, Y5, Y3
+	VMINPS Y3, Y6, Y3
+	VMAXPS Y4, Y5, Y4
+	VMINPS Y4, Y6, Y4
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y5
+	MOVQ productArgs_c(AX), R8
+	ADDQ R9, R8
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y5, Y0
+	VMASKMOVPS Y0, Y15, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y5, Y1
+	VMASKMOVPS Y1, Y15, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y5, Y2
+	VMASKMOVPS Y2, Y15, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y5, Y3
+	VMASKMOVPS Y3, Y15, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y5, Y4
+	VMASKMOVPS Y4, Y15, (R8)
+	ADDQ R11, R8
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R8
+	CMPQ R8, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y6
+	ADDQ R9, R8
+	VPMOVZXBD (R8), Y5
+	VCVTDQ2PS Y5, Y5
+	VFMADD231PS Y6, Y5, Y0
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y5
+	VCVTDQ2PS Y5, Y5
+	VFMADD231PS Y6, Y5, Y1
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y5
+	VCVTDQ2PS Y5, Y5
+	VFMADD231PS Y6, Y5, Y2
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y5
+	VCVTDQ2PS Y5, Y5
+	VFMADD231PS Y6, Y5, Y3
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y5
+	VCVTDQ2PS Y5, Y5
+	VFMADD231PS Y6, Y5, Y4
+	ADDQ R11, R8
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R8
+	CMPQ R8, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y5
+	VBROADCASTSS productArgs_hi(AX), Y6
+	VMAXPS Y0, Y5, Y0
+	VMINPS Y0, Y6, Y0
+	VMAXPS Y1, Y5, Y1
+	VMINPS Y1, Y6, Y1
+	VMAXPS Y2, Y5, Y2
+	VMINPS Y2, Y6, Y2
+	VMAXPS Y3, Y5, Y3
+	VMINPS Y3, Y6, Y3
+	VMAXPS Y4, Y5, Y4
+	VMINPS Y4, Y6, Y4
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y5
+	MOVQ productArgs_c(AX), R8
+	ADDQ R9, R8
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y5, Y0
+	VMOVQ X0, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y5, Y1
+	VMOVQ X1, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y5, Y2
+	VMOVQ X2, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y5, Y3
+	VMOVQ X3, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y5, Y4
+	VMOVQ X4, (R8)
+	ADDQ R11, R8
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), R10
+	CMPQ R10, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R8
+	CMPQ R8, $0
+	JEQ l20
+	VMASKMOVPS (R8), Y15, Y5
+	VADDPS Y5, Y0, Y0
+	VADDPS Y5, Y1, Y1
+	VADDPS Y5, Y2, Y2
+	VADDPS Y5, Y3, Y3
+	VADDPS Y5, Y4, Y4
+l20:
+	MOVQ productArgs_add(AX), R8
+	CMPQ R8, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ R9, R8
+	// product.go: finish
+	VMASKMOVPS (R8), Y15, Y5
+	VADDPS Y5, Y0, Y0
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMASKMOVPS (R8), Y15, Y5
+	VADDPS Y5, Y1, Y1
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMASKMOVPS (R8), Y15, Y5
+	VADDPS Y5, Y2, Y2
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMASKMOVPS (R8), Y15, Y5
+	VADDPS Y5, Y3, Y3
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMASKMOVPS (R8), Y15, Y5
+	VADDPS Y5, Y4, Y4
+	// product.go: visit
+	ADDQ R11, R8
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R8
+	CMPQ R8, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y5
+	VBROADCASTSS productArgs_hi(AX), Y6
+	VMAXPS Y0, Y5, Y0
+	VMINPS Y0, Y6, Y0
+	VMAXPS Y1, Y5, Y1
+	VMINPS Y1, Y6, Y1
+	VMAXPS Y2, Y5, Y2
+	VMINPS Y2, Y6, Y2
+	VMAXPS Y3, Y5, Y3
+	VMINPS Y3, Y6, Y3
+	VMAXPS Y4, Y5, Y4
+	VMINPS Y4, Y6, Y4
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R8
+	// product.go: visit
+	ADDQ R9, R8
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMASKMOVPS Y1, Y15, (R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMASKMOVPS Y2, Y15, (R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMASKMOVPS Y3, Y15, (R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMASKMOVPS Y4, Y15, (R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R8
+	CMPQ R8, $0
+	JEQ l23
+	VMOVUPS (R8), Y5
+	VADDPS Y5, Y0, Y0
+	VADDPS Y5, Y1, Y1
+	VADDPS Y5, Y2, Y2
+	VADDPS Y5, Y3, Y3
+	VADDPS Y5, Y4, Y4
+l23:
+	MOVQ productArgs_add(AX), R8
+	CMPQ R8, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ R9, R8
+	// product.go: finish
+	VMOVUPS (R8), Y5
+	VADDPS Y5, Y0, Y0
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y5
+	VADDPS Y5, Y1, Y1
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y5
+	VADDPS Y5, Y2, Y2
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y5
+	VADDPS Y5, Y3, Y3
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y5
+	VADDPS Y5, Y4, Y4
+	// product.go: visit
+	ADDQ R11, R8
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R8
+	CMPQ R8, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y5
+	VBROADCASTSS productArgs_hi(AX), Y6
+	VMAXPS Y0, Y5, Y0
+	VMINPS Y0, Y6, Y0
+	VMAXPS Y1, Y5, Y1
+	VMINPS Y1, Y6, Y1
+	VMAXPS Y2, Y5, Y2
+	VMINPS Y2, Y6, Y2
+	VMAXPS Y3, Y5, Y3
+	VMINPS Y3, Y6, Y3
+	VMAXPS Y4, Y5, Y4
+	VMINPS Y4, Y6, Y4
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R8
+	// product.go: visit
+	ADDQ R9, R8
+	// product.go: storeTile
+	VMOVUPS Y0, (R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y1, (R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y2, (R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y3, (R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y4, (R8)
+	// product.go: visit
+	ADDQ R11, R8
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), R8
+	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R8
+	ADDQ $-1, R8
+	MOVQ R8, productArgs_vars+16(AX)
+	CMPQ R8, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+912(SB)/8, $productPairs6x1v_avx2<>(SB)
+TEXT productPairs6x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R13
+	MOVQ productArgs_tiles(AX), R9
+	MOVQ R9, productArgs_vars+16(AX)
+	MOVQ $0, R9
+	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ R9, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), R9
+	MOVQ productArgs_a(AX), R11
+	MOVQ productArgs_vars+32(AX), R10
+	CMPQ R9, $0
+	JEQ l3
+	ADDQ R10, R9
+	// product.go: gather
+	MOVQ (R9), BX
+	LEAQ (R11)(BX*4), BX
+	MOVQ 8(R9), CX
+	LEAQ (R11)(CX*4), CX
+	MOVQ 16(R9), DX
+	LEAQ (R11)(DX*4), DX
+	MOVQ 24(R9), SI
+	LEAQ (R11)(SI*4), SI
+	MOVQ 32(R9), DI
+	LEAQ (R11)(DI*4), DI
+	MOVQ 40(R9), R8
+	LEAQ (R11)(R8*4), R8
+	// product.go: locate
+	ADDQ $48, R10
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R12
+	MOVQ R11, BX
+	ADDQ R10, BX
+	ADDQ R12, R10
+	MOVQ R11, CX
+	ADDQ R10, CX
+	ADDQ R12, R10
+	MOVQ R11, DX
+	ADDQ R10, DX
+	ADDQ R12, R10
+	MOVQ R11, SI
+	ADDQ R10, SI
+	ADDQ R12, R10
+	MOVQ R11, DI
+	ADDQ R10, DI
+	ADDQ R12, R10
+	MOVQ R11, R8
+	ADDQ R10, R8
+	ADDQ R12, R10
+l2:
+	MOVQ R10, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), R11
+	CMPQ R11, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), R11
+	MOVQ productArgs_ldc(AX), R12
+	PREFETCHT1 (R11)
+	ADDQ R12, R11
+	PREFETCHT1 (R11)
+	ADDQ R12, R11
+	PREFETCHT1 (R11)
+	ADDQ R12, R11
+	PREFETCHT1 (R11)
+	ADDQ R12, R11
+	PREFETCHT1 (R11)
+	ADDQ R12, R11
+	PREFETCHT1 (R11)
+	ADDQ R12, R11
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	// product.go: accumulate
+	VBROADCASTSS constants<>+1152(SB), Y6
+	MOVQ productArgs_b(AX), R11
+	MOVQ productArgs_ldb(AX), R12
+	MOVQ productArgs_taps(AX), R9
+	MOVQ R9, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), R9
+	MOVQ R9, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), R10
+	MOVQ productArgs_unrolled(AX), R9
+	ADDQ R11, R9
+	MOVQ R9, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), R9
+	ADDQ R11, R9
+	MOVQ R9, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R9
+	ADDQ $8, R9
+	MOVQ R9, productArgs_vars+40(AX)
+	MOVQ -8(R9), R9
+	ADDQ R9, R9
+	ADDQ R9, R9
+	CMPQ R11, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R13)
+	ADDQ productArgs_aheadStep(AX), R13
+	// product.go: term
+	VMOVUPS (R11), Y8
+	VBROADCASTSS (BX)(R9*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y0, Y0
+	VBROADCASTSS (CX)(R9*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y1, Y1
+	VBROADCASTSS (DX)(R9*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y2, Y2
+	VBROADCASTSS (SI)(R9*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y3, Y3
+	VBROADCASTSS (DI)(R9*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y4, Y4
+	VBROADCASTSS (R8)(R9*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y5, Y5
+	ADDQ R10, R9
+	ADDQ R12, R11
+	VMOVUPS (R11), Y8
+	VBROADCASTSS (BX)(R9*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y0, Y0
+	VBROADCASTSS (CX)(R9*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y1, Y1
+	VBROADCASTSS (DX)(R9*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y2, Y2
+	VBROADCASTSS (SI)(R9*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y3, Y3
+	VBROADCASTSS (DI)(R9*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y4, Y4
+	VBROADCASTSS (R8)(R9*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y5, Y5
+	ADDQ R10, R9
+	ADDQ R12, R11
+	VMOVUPS (R11), Y8
+	VBROADCASTSS (BX)(R9*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y0, Y0
+	VBROADCASTSS (CX)(R9*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y1, Y1
+	VBROADCASTSS (DX)(R9*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y2, Y2
+	VBROADCASTSS (SI)(R9*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y3, Y3
+	VBROADCASTSS (DI)(R9*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y4, Y4
+	VBROADCASTSS (R8)(R9*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y5, Y5
+	ADDQ R10, R9
+	ADDQ R12, R11
+	VMOVUPS (R11), Y8
+	VBROADCASTSS (BX)(R9*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y0, Y0
+	VBROADCASTSS (CX)(R9*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y1, Y1
+	VBROADCASTSS (DX)(R9*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y2, Y2
+	VBROADCASTSS (SI)(R9*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y3, Y3
+	VBROADCASTSS (DI)(R9*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y4, Y4
+	VBROADCASTSS (R8)(R9*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y5, Y5
+	ADDQ R10, R9
+	ADDQ R12, R11
+	// product.go: accumulate
+	CMPQ R11, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ R11, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (R11), Y8
+	VBROADCASTSS (BX)(R9*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y0, Y0
+	VBROADCASTSS (CX)(R9*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y1, Y1
+	VBROADCASTSS (DX)(R9*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y2, Y2
+	VBROADCASTSS (SI)(R9*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y3, Y3
+	VBROADCASTSS (DI)(R9*1), Y9
+	VPMADDUBSW Y8, Y9, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y4, Y4
+	VBROADCASTSS (R8)(R9*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y5, Y5
+	ADDQ R10, R9
+	ADDQ R12, R11
+	// product.go: accumulate
+	CMPQ R11, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), R9
+	ADDQ $-1, R9
+	MOVQ R9, productArgs_vars+48(AX)
+	CMPQ R9, $0
+	JNE l5
+	// product.go: output
+	MOVQ productArgs_scales(AX), R9
+	MOVQ productArgs_shifts(AX), R10
+	// bytes.go: dequantize
+	VMOVUPS (R9), Y6
+	VMOVUPS (R10), Y7
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y7, Y6, Y0
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y7, Y6, Y1
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y7, Y6, Y2
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y7, Y6, Y3
+	VCVTDQ2PS Y4, Y4
+	VFMADD213PS Y7, Y6, Y4
+	VCVTDQ2PS Y5, Y5
+	VFMADD213PS Y7, Y6, Y5
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R12
+	MOVQ productArgs_vars+24(AX), R10
+	MOVQ productArgs_narrow(AX), R11
+	CMPQ R11, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), R11
+	CMPQ R11, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R9
+	CMPQ R9, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y7
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y0
+	ADDQ R12, R9
+	VMASKMOVPS (R9), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y1
+	ADDQ R12, R9
+	VMASKMOVPS (R9), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y2
+	ADDQ R12, R9
+	VMASKMOVPS (R9), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y3
+	ADDQ R12, R9
+	VMASKMOVPS (R9), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y4
+	ADDQ R12, R9
+	VMASKMOVPS (R9), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y5
+	ADDQ R12, R9
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R9
+	CMPQ R9, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+	VMAXPS Y3, Y6, Y3
+	VMINPS Y3, Y7, Y3
+	VMAXPS Y4, Y6, Y4
+	VMINPS Y4, Y7, Y4
+	VMAXPS Y5, Y6, Y5
+	VMINPS Y5, Y7, Y5
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y6
+	MOVQ productArgs_c(AX), R9
+	ADDQ R10, R9
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y6, Y0
+	VMASKMOVPS Y0, Y15, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y6, Y1
+	VMASKMOVPS Y1, Y15, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y6, Y2
+	VMASKMOVPS Y2, Y15, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y6, Y3
+	VMASKMOVPS Y3, Y15, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y6, Y4
+	VMASKMOVPS Y4, Y15, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y5, Y5, Y5
+	VPACKUSWB Y5, Y5, Y5
+	VPERMD Y5, Y6, Y5
+	VMASKMOVPS Y5, Y15, (R9)
+	ADDQ R12, R9
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R9
+	CMPQ R9, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y7
+	ADDQ R10, R9
+	VPMOVZXBD (R9), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y0
+	ADDQ R12, R9
+	VPMOVZXBD (R9), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y1
+	ADDQ R12, R9
+	VPMOVZXBD (R9), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y2
+	ADDQ R12, R9
+	VPMOVZXBD (R9), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y3
+	ADDQ R12, R9
+	VPMOVZXBD (R9), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y4
+	ADDQ R12, R9
+	VPMOVZXBD (R9), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y5
+	ADDQ R12, R9
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R9
+	CMPQ R9, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+	VMAXPS Y3, Y6, Y3
+	VMINPS Y3, Y7, Y3
+	VMAXPS Y4, Y6, Y4
+	VMINPS Y4, Y7, Y4
+	VMAXPS Y5, Y6, Y5
+	VMINPS Y5, Y7, Y5
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y6
+	MOVQ productArgs_c(AX), R9
+	ADDQ R10, R9
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y6, Y0
+	VMOVQ X0, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y6, Y1
+	VMOVQ X1, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y6, Y2
+	VMOVQ X2, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y6, Y3
+	VMOVQ X3, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y6, Y4
+	VMOVQ X4, (R9)
+	ADDQ R12, R9
+	VPACKSSDW Y5, Y5, Y5
+	VPACKUSWB Y5, Y5, Y5
+	VPERMD Y5, Y6, Y5
+	VMOVQ X5, (R9)
+	ADDQ R12, R9
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), R11
+	CMPQ R11, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R9
+	CMPQ R9, $0
+	JEQ l20
+	VMASKMOVPS (R9), Y15, Y6
+	VADDPS Y6, Y0, Y0
+	VADDPS Y6, Y1, Y1
+	VADDPS Y6, Y2, Y2
+	VADDPS Y6, Y3, Y3
+	VADDPS Y6, Y4, Y4
+	VADDPS Y6, Y5, Y5
+l20:
+	MOVQ productArgs_add(AX), R9
+	CMPQ R9, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ R10, R9
+	// product.go: finish
+	VMASKMOVPS (R9), Y15, Y6
+	VADDPS Y6, Y0, Y0
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMASKMOVPS (R9), Y15, Y6
+	VADDPS Y6, Y1, Y1
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMASKMOVPS (R9), Y15, Y6
+	VADDPS Y6, Y2, Y2
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMASKMOVPS (R9), Y15, Y6
+	VADDPS Y6, Y3, Y3
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMASKMOVPS (R9), Y15, Y6
+	VADDPS Y6, Y4, Y4
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMASKMOVPS (R9), Y15, Y6
+	VADDPS Y6, Y5, Y5
+	// product.go: visit
+	ADDQ R12, R9
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R9
+	CMPQ R9, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+	VMAXPS Y3, Y6, Y3
+	VMINPS Y3, Y7, Y3
+	VMAXPS Y4, Y6, Y4
+	VMINPS Y4, Y7, Y4
+	VMAXPS Y5, Y6, Y5
+	VMINPS Y5, Y7, Y5
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R9
+	// product.go: visit
+	ADDQ R10, R9
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMASKMOVPS Y1, Y15, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMASKMOVPS Y2, Y15, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMASKMOVPS Y3, Y15, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMASKMOVPS Y4, Y15, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMASKMOVPS Y5, Y15, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R9
+	CMPQ R9, $0
+	JEQ l23
+	VMOVUPS (R9), Y6
+	VADDPS Y6, Y0, Y0
+	VADDPS Y6, Y1, Y1
+	VADDPS Y6, Y2, Y2
+	VADDPS Y6, Y3, Y3
+	VADDPS Y6, Y4, Y4
+	VADDPS Y6, Y5, Y5
+l23:
+	MOVQ productArgs_add(AX), R9
+	CMPQ R9, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ R10, R9
+	// product.go: finish
+	VMOVUPS (R9), Y6
+	VADDPS Y6, Y0, Y0
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMOVUPS (R9), Y6
+	VADDPS Y6, Y1, Y1
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMOVUPS (R9), Y6
+	VADDPS Y6, Y2, Y2
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMOVUPS (R9), Y6
+	VADDPS Y6, Y3, Y3
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMOVUPS (R9), Y6
+	VADDPS Y6, Y4, Y4
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: finish
+	VMOVUPS (R9), Y6
+	VADDPS Y6, Y5, Y5
+	// product.go: visit
+	ADDQ R12, R9
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R9
+	CMPQ R9, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+	VMAXPS Y3, Y6, Y3
+	VMINPS Y3, Y7, Y3
+	VMAXPS Y4, Y6, Y4
+	VMINPS Y4, Y7, Y4
+	VMAXPS Y5, Y6, Y5
+	VMINPS Y5, Y7, Y5
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R9
+	// product.go: visit
+	ADDQ R10, R9
+	// product.go: storeTile
+	VMOVUPS Y0, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMOVUPS Y1, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMOVUPS Y2, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMOVUPS Y3, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMOVUPS Y4, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+	// product.go: storeTile
+	VMOVUPS Y5, (R9)
+	// product.go: visit
+	ADDQ R12, R9
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), R9
+	MOVQ R9, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R9
+	ADDQ $-1, R9
+	MOVQ R9, productArgs_vars+16(AX)
+	CMPQ R9, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+920(SB)/8, $productPairs7x1v_avx2<>(SB)
+TEXT productPairs7x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R14
+	MOVQ productArgs_tiles(AX), R10
+	MOVQ R10, productArgs_vars+16(AX)
+	MOVQ $0, R10
+	MOVQ R10, productArgs_vars+24(AX)
+	MOVQ R10, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), R10
+	MOVQ productArgs_a(AX), R12
+	MOVQ productArgs_vars+32(AX), R11
+	CMPQ R10, $0
+	JEQ l3
+	ADDQ R11, R10
+	// product.go: gather
+	MOVQ (R10), BX
+	LEAQ (R12)(BX*4), BX
+	MOVQ 8(R10), CX
+	LEAQ (R12)(CX*4), CX
+	MOVQ 16(R10), DX
+	LEAQ (R12)(DX*4), DX
+	MOVQ 24(R10), SI
+	LEAQ (R12)(SI*4), SI
+	MOVQ 32(R10), DI
+	LEAQ (R12)(DI*4), DI
+	MOVQ 40(R10), R8
+	LEAQ (R12)(R8*4), R8
+	MOVQ 48(R10), R9
+	LEAQ (R12)(R9*4), R9
+	// product.go: locate
+	ADDQ $56, R11
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R13
+	MOVQ R12, BX
+	ADDQ R11, BX
+	ADDQ R13, R11
+	MOVQ R12, CX
+	ADDQ R11, CX
+	ADDQ R13, R11
+	MOVQ R12, DX
+	ADDQ R11, DX
+	ADDQ R13, R11
+	MOVQ R12, SI
+	ADDQ R11, SI
+	ADDQ R13, R11
+	MOVQ R12, DI
+	ADDQ R11, DI
+	ADDQ R13, R11
+	MOVQ R12, R8
+	ADDQ R11, R8
+	ADDQ R13, R11
+	MOVQ R12, R9
+	ADDQ R11, R9
+	ADDQ R13, R11
+l2:
+	MOVQ R11, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), R12
+	CMPQ R12, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), R12
+	MOVQ productArgs_ldc(AX), R13
+	PREFETCHT1 (R12)
+	ADDQ R13, R12
+	PREFETCHT1 (R12)
+	ADDQ R13, R12
+	PREFETCHT1 (R12)
+	ADDQ R13, R12
+	PREFETCHT1 (R12)
+	ADDQ R13, R12
+	PREFETCHT1 (R12)
+	ADDQ R13, R12
+	PREFETCHT1 (R12)
+	ADDQ R13, R12
+	PREFETCHT1 (R12)
+	ADDQ R13, R12
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	// product.go: accumulate
+	VBROADCASTSS constants<>+1152(SB), Y7
+	MOVQ productArgs_b(AX), R12
+	MOVQ productArgs_ldb(AX), R13
+	MOVQ productArgs_taps(AX), R10
+	MOVQ R10, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), R10
+	MOVQ R10, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), R11
+	MOVQ productArgs_unrolled(AX), R10
+	ADDQ R12, R10
+	MOVQ R10, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), R10
+	ADDQ R12, R10
+	MOVQ R10, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R10
+	ADDQ $8, R10
+	MOVQ R10, productArgs_vars+40(AX)
+	MOVQ -8(R10), R10
+	ADDQ R10, R10
+	ADDQ R10, R10
+	CMPQ R12, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R14)
+	ADDQ productArgs_aheadStep(AX), R14
+	// product.go: term
+	VMOVUPS (R12), Y9
+	VBROADCASTSS (BX)(R10*1), Y10
+	VPMADDUBSW Y9, Y10, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y0, Y0
+	VBROADCASTSS (CX)(R10*1), Y11
+	VPMADDUBSW Y9, Y11, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y1, Y1
+	VBROADCASTSS (DX)(R10*1), Y10
+	VPMADDUBSW Y9, Y10, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y2, Y2
+	VBROADCASTSS (SI)(R10*1), Y11
+	VPMADDUBSW Y9, Y11, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y3, Y3
+	VBROADCASTSS (DI)(R10*1), Y10
+	VPMADDUBSW Y9, Y10, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y4, Y4
+	VBROADCASTSS (R8)(R10*1), Y11
+	VPMADDUBSW Y9, Y11, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y5, Y5
+	VBROADCASTSS (R9)(R10*1), Y10
+	VPMADDUBSW Y9, Y10, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y6, Y6
+	ADDQ R11, R10
+	ADDQ R13, R12
+	VMOVUPS (R12), Y9
+	VBROADCASTSS (BX)(R10*1), Y10
+	VPMADDUBSW Y9, Y10, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y0, Y0
+	VBROADCASTSS (CX)(R10*1), Y11
+	VPMADDUBSW Y9, Y11, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y1, Y1
+	VBROADCASTSS (DX)(R10*1), Y10
+	VPMADDUBSW Y9, Y10, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y2, Y2
+	VBROADCASTSS (SI)(R10*1), Y11
+	VPMADDUBSW Y9, Y11, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y3, Y3
+	VBROADCASTSS (DI)(R10*1), Y10
+	VPMADDUBSW Y9, Y10, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y4, Y4
+	VBROADCASTSS (R8)(R10*1), Y11
+	VPMADDUBSW Y9, Y11, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y5, Y5
+	VBROADCASTSS (R9)(R10*1), Y10
+	VPMADDUBSW Y9, Y10, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y6, Y6
+	ADDQ R11, R10
+	ADDQ R13, R12
+	VMOVUPS (R12), Y9
+	VBROADCASTSS (BX)(R10*1), Y10
+	VPMADDUBSW Y9, Y10, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y0, Y0
+	VBROADCASTSS (CX)(R10*1), Y11
+	VPMADDUBSW Y9, Y11, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y1, Y1
+	VBROADCASTSS (DX)(R10*1), Y10
+	VPMADDUBSW Y9, Y10, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y2, Y2
+	VBROADCASTSS (SI)(R10*1), Y11
+	VPMADDUBSW Y9, Y11, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y3, Y3
+	VBROADCASTSS (DI)(R10*1), Y10
+	VPMADDUBSW Y9, Y10, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y4, Y4
+	VBROADCASTSS (R8)(R10*1), Y11
+	VPMADDUBSW Y9, Y11, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y5, Y5
+	VBROADCASTSS (R9)(R10*1), Y10
+	VPMADDUBSW Y9, Y10, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y6, Y6
+	ADDQ R11, R10
+	ADDQ R13, R12
+	VMOVUPS (R12), Y9
+	VBROADCASTSS (BX)(R10*1), Y10
+	VPMADDUBSW Y9, Y10, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y0, Y0
+	VBROADCASTSS (CX)(R10*1), Y11
+	VPMADDUBSW Y9, Y11, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y1, Y1
+	VBROADCASTSS (DX)(R10*1), Y10
+	VPMADDUBSW Y9, Y10, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y2, Y2
+	VBROADCASTSS (SI)(R10*1), Y11
+	VPMADDUBSW Y9, Y11, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y3, Y3
+	VBROADCASTSS (DI)(R10*1), Y10
+	VPMADDUBSW Y9, Y10, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y4, Y4
+	VBROADCASTSS (R8)(R10*1), Y11
+	VPMADDUBSW Y9, Y11, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y5, Y5
+	VBROADCASTSS (R9)(R10*1), Y10
+	VPMADDUBSW Y9, Y10, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y6, Y6
+	ADDQ R11, R10
+	ADDQ R13, R12
+	// product.go: accumulate
+	CMPQ R12, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ R12, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (R12), Y9
+	VBROADCASTSS (BX)(R10*1), Y10
+	VPMADDUBSW Y9, Y10, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y0, Y0
+	VBROADCASTSS (CX)(R10*1), Y11
+	VPMADDUBSW Y9, Y11, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y1, Y1
+	VBROADCASTSS (DX)(R10*1), Y10
+	VPMADDUBSW Y9, Y10, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y2, Y2
+	VBROADCASTSS (SI)(R10*1), Y11
+	VPMADDUBSW Y9, Y11, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y3, Y3
+	VBROADCASTSS (DI)(R10*1), Y10
+	VPMADDUBSW Y9, Y10, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y4, Y4
+	VBROADCASTSS (R8)(R10*1), Y11
+	VPMADDUBSW Y9, Y11, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y5, Y5
+	VBROADCASTSS (R9)(R10*1), Y10
+	VPMADDUBSW Y9, Y10, Y8
+	VPMADDWD Y7, Y8, Y8
+	VPADDD Y8, Y6, Y6
+	ADDQ R11, R10
+	ADDQ R13, R12
+	// product.go: accumulate
+	CMPQ R12, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), R10
+	ADDQ $-1, R10
+	MOVQ R10, productArgs_vars+48(AX)
+	CMPQ R10, $0
+	JNE l5
+	// product.go: output
+	MOVQ productArgs_scales(AX), R10
+	MOVQ productArgs_shifts(AX), R11
+	// bytes.go: dequantize
+	VMOVUPS (R10), Y7
+	VMOVUPS (R11), Y8
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y8, Y7, Y0
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y8, Y7, Y1
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y8, Y7, Y2
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y8, Y7, Y3
+	VCVTDQ2PS Y4, Y4
+	VFMADD213PS Y8, Y7, Y4
+	VCVTDQ2PS Y5, Y5
+	VFMADD213PS Y8, Y7, Y5
+	VCVTDQ2PS Y6, Y6
+	VFMADD213PS Y8, Y7, Y6
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R13
+	MOVQ productArgs_vars+24(AX), R11
+	MOVQ productArgs_narrow(AX), R12
+	CMPQ R12, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), R12
+	CMPQ R12, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R10
+	CMPQ R10, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y8
+	ADDQ R11, R10
+	VMASKMOVPS (R10), Y15, Y7
+	VPMOVZXBD X7, Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y0
+	ADDQ R13, R10
+	VMASKMOVPS (R10), Y15, Y7
+	VPMOVZXBD X7, Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y1
+	ADDQ R13, R10
+	VMASKMOVPS (R10), Y15, Y7
+	VPMOVZXBD X7, Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y2
+	ADDQ R13, R10
+	VMASKMOVPS (R10), Y15, Y7
+	VPMOVZXBD X7, Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y3
+	ADDQ R13, R10
+	VMASKMOVPS (R10), Y15, Y7
+	VPMOVZXBD X7, Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y4
+	ADDQ R13, R10
+	VMASKMOVPS (R10), Y15, Y7
+	VPMOVZXBD X7, Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y5
+	ADDQ R13, R10
+	VMASKMOVPS (R10), Y15, Y7
+	VPMOVZXBD X7, Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y6
+	ADDQ R13, R10
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R10
+	CMPQ R10, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y7
+	VBROADCASTSS productArgs_hi(AX), Y8
+	VMAXPS Y0, Y7, Y0
+	VMINPS Y0, Y8, Y0
+	VMAXPS Y1, Y7, Y1
+	VMINPS Y1, Y8, Y1
+	VMAXPS Y2, Y7, Y2
+	VMINPS Y2, Y8, Y2
+	VMAXPS Y3, Y7, Y3
+	VMINPS Y3, Y8, Y3
+	VMAXPS Y4, Y7, Y4
+	VMINPS Y4, Y8, Y4
+	VMAXPS Y5, Y7, Y5
+	VMINPS Y5, Y8, Y5
+	VMAXPS Y6, Y7, Y6
+	VMINPS Y6, Y8, Y6
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y7
+	MOVQ productArgs_c(AX), R10
+	ADDQ R11, R10
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y7, Y0
+	VMASKMOVPS Y0, Y15, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y7, Y1
+	VMASKMOVPS Y1, Y15, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y7, Y2
+	VMASKMOVPS Y2, Y15, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y7, Y3
+	VMASKMOVPS Y3, Y15, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y7, Y4
+	VMASKMOVPS Y4, Y15, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y5, Y5, Y5
+	VPACKUSWB Y5, Y5, Y5
+	VPERMD Y5, Y7, Y5
+	VMASKMOVPS Y5, Y15, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y6, Y6, Y6
+	VPACKUSWB Y6, Y6, Y6
+	VPERMD Y6, Y7, Y6
+	VMASKMOVPS Y6, Y15, (R10)
+	ADDQ R13, R10
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R10
+	CMPQ R10, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y8
+	ADDQ R11, R10
+	VPMOVZXBD (R10), Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y0
+	ADDQ R13, R10
+	VPMOVZXBD (R10), Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y1
+	ADDQ R13, R10
+	VPMOVZXBD (R10), Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y2
+	ADDQ R13, R10
+	VPMOVZXBD (R10), Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y3
+	ADDQ R13, R10
+	VPMOVZXBD (R10), Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y4
+	ADDQ R13, R10
+	VPMOVZXBD (R10), Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y5
+	ADDQ R13, R10
+	VPMOVZXBD (R10), Y7
+	VCVTDQ2PS Y7, Y7
+	VFMADD231PS Y8, Y7, Y6
+	ADDQ R13, R10
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R10
+	CMPQ R10, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y7
+	VBROADCASTSS productArgs_hi(AX), Y8
+	VMAXPS Y0, Y7, Y0
+	VMINPS Y0, Y8, Y0
+	VMAXPS Y1, Y7, Y1
+	VMINPS Y1, Y8, Y1
+	VMAXPS Y2, Y7, Y2
+	VMINPS Y2, Y8, Y2
+	VMAXPS Y3, Y7, Y3
+	VMINPS Y3, Y8, Y3
+	VMAXPS Y4, Y7, Y4
+	VMINPS Y4, Y8, Y4
+	VMAXPS Y5, Y7, Y5
+	VMINPS Y5, Y8, Y5
+	VMAXPS Y6, Y7, Y6
+	VMINPS Y6, Y8, Y6
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y7
+	MOVQ productArgs_c(AX), R10
+	ADDQ R11, R10
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y7, Y0
+	VMOVQ X0, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y7, Y1
+	VMOVQ X1, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y7, Y2
+	VMOVQ X2, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y7, Y3
+	VMOVQ X3, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y7, Y4
+	VMOVQ X4, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y5, Y5, Y5
+	VPACKUSWB Y5, Y5, Y5
+	VPERMD Y5, Y7, Y5
+	VMOVQ X5, (R10)
+	ADDQ R13, R10
+	VPACKSSDW Y6, Y6, Y6
+	VPACKUSWB Y6, Y6, Y6
+	VPERMD Y6, Y7, Y6
+	VMOVQ X6, (R10)
+	ADDQ R13, R10
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), R12
+	CMPQ R12, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R10
+	CMPQ R10, $0
+	JEQ l20
+	VMASKMOVPS (R10), Y15, Y7
+	VADDPS Y7, Y0, Y0
+	VADDPS Y7, Y1, Y1
+	VADDPS Y7, Y2, Y2
+	VADDPS Y7, Y3, Y3
+	VADDPS Y7, Y4, Y4
+	VADDPS Y7, Y5, Y5
+	VADDPS Y7, Y6, Y6
+l20:
+	MOVQ productArgs_add(AX), R10
+	CMPQ R10, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ R11, R10
+	// product.go: finish
+	VMASKMOVPS (R10), Y15, Y7
+	VADDPS Y7, Y0, Y0
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMASKMOVPS (R10), Y15, Y7
+	VADDPS Y7, Y1, Y1
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMASKMOVPS (R10), Y15, Y7
+	VADDPS Y7, Y2, Y2
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMASKMOVPS (R10), Y15, Y7
+	VADDPS Y7, Y3, Y3
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMASKMOVPS (R10), Y15, Y7
+	VADDPS Y7, Y4, Y4
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMASKMOVPS (R10), Y15, Y7
+	VADDPS Y7, Y5, Y5
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMASKMOVPS (R10), Y15, Y7
+	VADDPS Y7, Y6, Y6
+	// product.go: visit
+	ADDQ R13, R10
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R10
+	CMPQ R10, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y7
+	VBROADCASTSS productArgs_hi(AX), Y8
+	VMAXPS Y0, Y7, Y0
+	VMINPS Y0, Y8, Y0
+	VMAXPS Y1, Y7, Y1
+	VMINPS Y1, Y8, Y1
+	VMAXPS Y2, Y7, Y2
+	VMINPS Y2, Y8, Y2
+	VMAXPS Y3, Y7, Y3
+	VMINPS Y3, Y8, Y3
+	VMAXPS Y4, Y7, Y4
+	VMINPS Y4, Y8, Y4
+	VMAXPS Y5, Y7, Y5
+	VMINPS Y5, Y8, Y5
+	VMAXPS Y6, Y7, Y6
+	VMINPS Y6, Y8, Y6
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R10
+	// product.go: visit
+	ADDQ R11, R10
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMASKMOVPS Y1, Y15, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMASKMOVPS Y2, Y15, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMASKMOVPS Y3, Y15, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMASKMOVPS Y4, Y15, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMASKMOVPS Y5, Y15, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMASKMOVPS Y6, Y15, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R10
+	CMPQ R10, $0
+	JEQ l23
+	VMOVUPS (R10), Y7
+	VADDPS Y7, Y0, Y0
+	VADDPS Y7, Y1, Y1
+	VADDPS Y7, Y2, Y2
+	VADDPS Y7, Y3, Y3
+	VADDPS Y7, Y4, Y4
+	VADDPS Y7, Y5, Y5
+	VADDPS Y7, Y6, Y6
+l23:
+	MOVQ productArgs_add(AX), R10
+	CMPQ R10, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ R11, R10
+	// product.go: finish
+	VMOVUPS (R10), Y7
+	VADDPS Y7, Y0, Y0
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMOVUPS (R10), Y7
+	VADDPS Y7, Y1, Y1
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMOVUPS (R10), Y7
+	VADDPS Y7, Y2, Y2
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMOVUPS (R10), Y7
+	VADDPS Y7, Y3, Y3
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMOVUPS (R10), Y7
+	VADDPS Y7, Y4, Y4
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMOVUPS (R10), Y7
+	VADDPS Y7, Y5, Y5
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: finish
+	VMOVUPS (R10), Y7
+	VADDPS Y7, Y6, Y6
+	// product.go: visit
+	ADDQ R13, R10
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R10
+	CMPQ R10, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y7
+	VBROADCASTSS productArgs_hi(AX), Y8
+	VMAXPS Y0, Y7, Y0
+	VMINPS Y0, Y8, Y0
+	VMAXPS Y1, Y7, Y1
+	VMINPS Y1, Y8, Y1
+	VMAXPS Y2, Y7, Y2
+	VMINPS Y2, Y8, Y2
+	VMAXPS Y3, Y7, Y3
+	VMINPS Y3, Y8, Y3
+	VMAXPS Y4, Y7, Y4
+	VMINPS Y4, Y8, Y4
+	VMAXPS Y5, Y7, Y5
+	VMINPS Y5, Y8, Y5
+	VMAXPS Y6, Y7, Y6
+	VMINPS Y6, Y8, Y6
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R10
+	// product.go: visit
+	ADDQ R11, R10
+	// product.go: storeTile
+	VMOVUPS Y0, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMOVUPS Y1, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMOVUPS Y2, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMOVUPS Y3, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMOVUPS Y4, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMOVUPS Y5, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+	// product.go: storeTile
+	VMOVUPS Y6, (R10)
+	// product.go: visit
+	ADDQ R13, R10
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), R10
+	MOVQ R10, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R10
+	ADDQ $-1, R10
+	MOVQ R10, productArgs_vars+16(AX)
+	CMPQ R10, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+928(SB)/8, $productPairs8x1v_avx2<>(SB)
+TEXT productPairs8x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_tiles(AX), R11
+	MOVQ R11, productArgs_vars+16(AX)
+	MOVQ $0, R11
+	MOVQ R11, productArgs_vars+24(AX)
+	MOVQ R11, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), R11
+	MOVQ productArgs_a(AX), R13
+	MOVQ productArgs_vars+32(AX), R12
+	CMPQ R11, $0
+	JEQ l3
+	ADDQ R12, R11
+	// product.go: gather
+	MOVQ (R11), BX
+	LEAQ (R13)(BX*4), BX
+	MOVQ 8(R11), CX
+	LEAQ (R13)(CX*4), CX
+	MOVQ 16(R11), DX
+	LEAQ (R13)(DX*4), DX
+	MOVQ 24(R11), SI
+	LEAQ (R13)(SI*4), SI
+	MOVQ 32(R11), DI
+	LEAQ (R13)(DI*4), DI
+	MOVQ 40(R11), R8
+	LEAQ (R13)(R8*4), R8
+	MOVQ 48(R11), R9
+	LEAQ (R13)(R9*4), R9
+	MOVQ 56(R11), R10
+	LEAQ (R13)(R10*4), R10
+	// product.go: locate
+	ADDQ $64, R12
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R14
+	MOVQ R13, BX
+	ADDQ R12, BX
+	ADDQ R14, R12
+	MOVQ R13, CX
+	ADDQ R12, CX
+	ADDQ R14, R12
+	MOVQ R13, DX
+	ADDQ R12, DX
+	ADDQ R14, R12
+	MOVQ R13, SI
+	ADDQ R12, SI
+	ADDQ R14, R12
+	MOVQ R13, DI
+	ADDQ R12, DI
+	ADDQ R14, R12
+	MOVQ R13, R8
+	ADDQ R12, R8
+	ADDQ R14, R12
+	MOVQ R13, R9
+	ADDQ R12, R9
+	ADDQ R14, R12
+	MOVQ R13, R10
+	ADDQ R12, R10
+	ADDQ R14, R12
+l2:
+	MOVQ R12, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), R13
+	CMPQ R13, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), R13
+	MOVQ productArgs_ldc(AX), R14
+	PREFETCHT1 (R13)
+	ADDQ R14, R13
+	PREFETCHT1 (R13)
+	ADDQ R14, R13
+	PREFETCHT1 (R13)
+	ADDQ R14, R13
+	PREFETCHT1 (R13)
+	ADDQ R14, R13
+	PREFETCHT1 (R13)
+	ADDQ R14, R13
+	PREFETCHT1 (R13)
+	ADDQ R14, R13
+	PREFETCHT1 (R13)
+	ADDQ R14, R13
+	PREFETCHT1 (R13)
+	ADDQ R14, R13
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	// product.go: accumulate
+	VBROADCASTSS constants<>+1152(SB), Y8
+	MOVQ productArgs_b(AX), R13
+	MOVQ productArgs_ldb(AX), R14
+	MOVQ productArgs_taps(AX), R11
+	MOVQ R11, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), R11
+	MOVQ R11, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), R12
+	MOVQ productArgs_unrolled(AX), R11
+	ADDQ R13, R11
+	MOVQ R11, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), R11
+	ADDQ R13, R11
+	MOVQ R11, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R11
+	ADDQ $8, R11
+	MOVQ R11, productArgs_vars+40(AX)
+	MOVQ -8(R11), R11
+	ADDQ R11, R11
+	ADDQ R11, R11
+	CMPQ R13, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	// product.go: term
+	VMOVUPS (R13), Y10
+	VBROADCASTSS (BX)(R11*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VBROADCASTSS (CX)(R11*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	VBROADCASTSS (DX)(R11*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VBROADCASTSS (SI)(R11*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	VBROADCASTSS (DI)(R11*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y4, Y4
+	VBROADCASTSS (R8)(R11*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y5, Y5
+	VBROADCASTSS (R9)(R11*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y6, Y6
+	VBROADCASTSS (R10)(R11*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y7, Y7
+	ADDQ R12, R11
+	ADDQ R14, R13
+	VMOVUPS (R13), Y10
+	VBROADCASTSS (BX)(R11*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VBROADCASTSS (CX)(R11*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	VBROADCASTSS (DX)(R11*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VBROADCASTSS (SI)(R11*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	VBROADCASTSS (DI)(R11*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y4, Y4
+	VBROADCASTSS (R8)(R11*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y5, Y5
+	VBROADCASTSS (R9)(R11*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y6, Y6
+	VBROADCASTSS (R10)(R11*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y7, Y7
+	ADDQ R12, R11
+	ADDQ R14, R13
+	VMOVUPS (R13), Y10
+	VBROADCASTSS (BX)(R11*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VBROADCASTSS (CX)(R11*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	VBROADCASTSS (DX)(R11*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VBROADCASTSS (SI)(R11*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	VBROADCASTSS (DI)(R11*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y4, Y4
+	VBROADCASTSS (R8)(R11*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y5, Y5
+	VBROADCASTSS (R9)(R11*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y6, Y6
+	VBROADCASTSS (R10)(R11*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y7, Y7
+	ADDQ R12, R11
+	ADDQ R14, R13
+	VMOVUPS (R13), Y10
+	VBROADCASTSS (BX)(R11*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VBROADCASTSS (CX)(R11*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	VBROADCASTSS (DX)(R11*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VBROADCASTSS (SI)(R11*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	VBROADCASTSS (DI)(R11*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y4, Y4
+	VBROADCASTSS (R8)(R11*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y5, Y5
+	VBROADCASTSS (R9)(R11*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y6, Y6
+	VBROADCASTSS (R10)(R11*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y7, Y7
+	ADDQ R12, R11
+	ADDQ R14, R13
+	// product.go: accumulate
+	CMPQ R13, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ R13, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (R13), Y10
+	VBROADCASTSS (BX)(R11*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VBROADCASTSS (CX)(R11*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	VBROADCASTSS (DX)(R11*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VBROADCASTSS (SI)(R11*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	VBROADCASTSS (DI)(R11*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y4, Y4
+	VBROADCASTSS (R8)(R11*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y5, Y5
+	VBROADCASTSS (R9)(R11*1), Y11
+	VPMADDUBSW Y10, Y11, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y6, Y6
+	VBROADCASTSS (R10)(R11*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y7, Y7
+	ADDQ R12, R11
+	ADDQ R14, R13
+	// product.go: accumulate
+	CMPQ R13, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), R11
+	ADDQ $-1, R11
+	MOVQ R11, productArgs_vars+48(AX)
+	CMPQ R11, $0
+	JNE l5
+	// product.go: output
+	MOVQ productArgs_scales(AX), R11
+	MOVQ productArgs_shifts(AX), R12
+	// bytes.go: dequantize
+	VMOVUPS (R11), Y8
+	VMOVUPS (R12), Y9
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y9, Y8, Y0
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y9, Y8, Y1
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y9, Y8, Y2
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y9, Y8, Y3
+	VCVTDQ2PS Y4, Y4
+	VFMADD213PS Y9, Y8, Y4
+	VCVTDQ2PS Y5, Y5
+	VFMADD213PS Y9, Y8, Y5
+	VCVTDQ2PS Y6, Y6
+	VFMADD213PS Y9, Y8, Y6
+	VCVTDQ2PS Y7, Y7
+	VFMADD213PS Y9, Y8, Y7
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R14
+	MOVQ productArgs_vars+24(AX), R12
+	MOVQ productArgs_narrow(AX), R13
+	CMPQ R13, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), R13
+	CMPQ R13, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R11
+	CMPQ R11, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ R12, R11
+	VMASKMOVPS (R11), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ R14, R11
+	VMASKMOVPS (R11), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ R14, R11
+	VMASKMOVPS (R11), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y2
+	ADDQ R14, R11
+	VMASKMOVPS (R11), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y3
+	ADDQ R14, R11
+	VMASKMOVPS (R11), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y4
+	ADDQ R14, R11
+	VMASKMOVPS (R11), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y5
+	ADDQ R14, R11
+	VMASKMOVPS (R11), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y6
+	ADDQ R14, R11
+	VMASKMOVPS (R11), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y7
+	ADDQ R14, R11
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R11
+	CMPQ R11, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), R11
+	ADDQ R12, R11
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMASKMOVPS Y0, Y15, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y8, Y1
+	VMASKMOVPS Y1, Y15, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y8, Y2
+	VMASKMOVPS Y2, Y15, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y8, Y3
+	VMASKMOVPS Y3, Y15, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y8, Y4
+	VMASKMOVPS Y4, Y15, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y5, Y5, Y5
+	VPACKUSWB Y5, Y5, Y5
+	VPERMD Y5, Y8, Y5
+	VMASKMOVPS Y5, Y15, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y6, Y6, Y6
+	VPACKUSWB Y6, Y6, Y6
+	VPERMD Y6, Y8, Y6
+	VMASKMOVPS Y6, Y15, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y7, Y7, Y7
+	VPACKUSWB Y7, Y7, Y7
+	VPERMD Y7, Y8, Y7
+	VMASKMOVPS Y7, Y15, (R11)
+	ADDQ R14, R11
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R11
+	CMPQ R11, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ R12, R11
+	VPMOVZXBD (R11), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	ADDQ R14, R11
+	VPMOVZXBD (R11), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ R14, R11
+	VPMOVZXBD (R11), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y2
+	ADDQ R14, R11
+	VPMOVZXBD (R11), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y3
+	ADDQ R14, R11
+	VPMOVZXBD (R11), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y4
+	ADDQ R14, R11
+	VPMOVZXBD (R11), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y5
+	ADDQ R14, R11
+	VPMOVZXBD (R11), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y6
+	ADDQ R14, R11
+	VPMOVZXBD (R11), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y7
+	ADDQ R14, R11
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R11
+	CMPQ R11, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), R11
+	ADDQ R12, R11
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMOVQ X0, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y8, Y1
+	VMOVQ X1, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y8, Y2
+	VMOVQ X2, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y8, Y3
+	VMOVQ X3, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y8, Y4
+	VMOVQ X4, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y5, Y5, Y5
+	VPACKUSWB Y5, Y5, Y5
+	VPERMD Y5, Y8, Y5
+	VMOVQ X5, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y6, Y6, Y6
+	VPACKUSWB Y6, Y6, Y6
+	VPERMD Y6, Y8, Y6
+	VMOVQ X6, (R11)
+	ADDQ R14, R11
+	VPACKSSDW Y7, Y7, Y7
+	VPACKUSWB Y7, Y7, Y7
+	VPERMD Y7, Y8, Y7
+	VMOVQ X7, (R11)
+	ADDQ R14, R11
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), R13
+	CMPQ R13, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R11
+	CMPQ R11, $0
+	JEQ l20
+	VMASKMOVPS (R11), Y15, Y8
+	VADDPS Y8, Y0, Y0
+	VADDPS Y8, Y1, Y1
+	VADDPS Y8, Y2, Y2
+	VADDPS Y8, Y3, Y3
+	VADDPS Y8, Y4, Y4
+	VADDPS Y8, Y5, Y5
+	VADDPS Y8, Y6, Y6
+	VADDPS Y8, Y7, Y7
+l20:
+	MOVQ productArgs_add(AX), R11
+	CMPQ R11, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ R12, R11
+	// product.go: finish
+	VMASKMOVPS (R11), Y15, Y8
+	VADDPS Y8, Y0, Y0
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMASKMOVPS (R11), Y15, Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMASKMOVPS (R11), Y15, Y8
+	VADDPS Y8, Y2, Y2
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMASKMOVPS (R11), Y15, Y8
+	VADDPS Y8, Y3, Y3
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMASKMOVPS (R11), Y15, Y8
+	VADDPS Y8, Y4, Y4
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMASKMOVPS (R11), Y15, Y8
+	VADDPS Y8, Y5, Y5
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMASKMOVPS (R11), Y15, Y8
+	VADDPS Y8, Y6, Y6
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMASKMOVPS (R11), Y15, Y8
+	VADDPS Y8, Y7, Y7
+	// product.go: visit
+	ADDQ R14, R11
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R11
+	CMPQ R11, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R11
+	// product.go: visit
+	ADDQ R12, R11
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMASKMOVPS Y1, Y15, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMASKMOVPS Y2, Y15, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMASKMOVPS Y3, Y15, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMASKMOVPS Y4, Y15, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMASKMOVPS Y5, Y15, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMASKMOVPS Y6, Y15, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMASKMOVPS Y7, Y15, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R11
+	CMPQ R11, $0
+	JEQ l23
+	VMOVUPS (R11), Y8
+	VADDPS Y8, Y0, Y0
+	VADDPS Y8, Y1, Y1
+	VADDPS Y8, Y2, Y2
+	VADDPS Y8, Y3, Y3
+	VADDPS Y8, Y4, Y4
+	VADDPS Y8, Y5, Y5
+	VADDPS Y8, Y6, Y6
+	VADDPS Y8, Y7, Y7
+l23:
+	MOVQ productArgs_add(AX), R11
+	CMPQ R11, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ R12, R11
+	// product.go: finish
+	VMOVUPS (R11), Y8
+	VADDPS Y8, Y0, Y0
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMOVUPS (R11), Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMOVUPS (R11), Y8
+	VADDPS Y8, Y2, Y2
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMOVUPS (R11), Y8
+	VADDPS Y8, Y3, Y3
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMOVUPS (R11), Y8
+	VADDPS Y8, Y4, Y4
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMOVUPS (R11), Y8
+	VADDPS Y8, Y5, Y5
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMOVUPS (R11), Y8
+	VADDPS Y8, Y6, Y6
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: finish
+	VMOVUPS (R11), Y8
+	VADDPS Y8, Y7, Y7
+	// product.go: visit
+	ADDQ R14, R11
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R11
+	CMPQ R11, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R11
+	// product.go: visit
+	ADDQ R12, R11
+	// product.go: storeTile
+	VMOVUPS Y0, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMOVUPS Y1, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMOVUPS Y2, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMOVUPS Y3, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMOVUPS Y4, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMOVUPS Y5, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMOVUPS Y6, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+	// product.go: storeTile
+	VMOVUPS Y7, (R11)
+	// product.go: visit
+	ADDQ R14, R11
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), R11
+	MOVQ R11, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R11
+	ADDQ $-1, R11
+	MOVQ R11, productArgs_vars+16(AX)
+	CMPQ R11, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+936(SB)/8, $productPairs1x2v_avx2<>(SB)
+TEXT productPairs1x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_tiles(AX), CX
+	MOVQ CX, productArgs_vars+16(AX)
+	MOVQ $0, CX
+	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ CX, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), CX
+	MOVQ productArgs_a(AX), SI
+	MOVQ productArgs_vars+32(AX), DX
+	CMPQ CX, $0
+	JEQ l3
+	ADDQ DX, CX
+	// product.go: gather
+	MOVQ (CX), BX
+	LEAQ (SI)(BX*4), BX
+	// product.go: locate
+	ADDQ $8, DX
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), DI
+	MOVQ SI, BX
+	ADDQ DX, BX
+	ADDQ DI, DX
+l2:
+	MOVQ DX, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), SI
+	CMPQ SI, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), SI
+	MOVQ productArgs_ldc(AX), DI
+	PREFETCHT1 (SI)
+	ADDQ DI, SI
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	// product.go: accumulate
+	VBROADCASTSS constants<>+1152(SB), Y8
+	MOVQ productArgs_b(AX), SI
+	MOVQ productArgs_ldb(AX), DI
+	MOVQ productArgs_taps(AX), CX
+	MOVQ CX, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), CX
+	MOVQ CX, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), DX
+	MOVQ productArgs_unrolled(AX), CX
+	ADDQ SI, CX
+	MOVQ CX, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), CX
+	ADDQ SI, CX
+	MOVQ CX, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), CX
+	ADDQ $8, CX
+	MOVQ CX, productArgs_vars+40(AX)
+	MOVQ -8(CX), CX
+	ADDQ CX, CX
+	ADDQ CX, CX
+	CMPQ SI, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	// product.go: term
+	VMOVUPS (SI), Y10
+	PREFETCHT0 512(SI)
+	VMOVUPS 32(SI), Y11
+	VBROADCASTSS (BX)(CX*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VPMADDUBSW Y11, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	ADDQ DX, CX
+	ADDQ DI, SI
+	VMOVUPS (SI), Y10
+	PREFETCHT0 512(SI)
+	VMOVUPS 32(SI), Y11
+	VBROADCASTSS (BX)(CX*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VPMADDUBSW Y11, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	ADDQ DX, CX
+	ADDQ DI, SI
+	VMOVUPS (SI), Y10
+	PREFETCHT0 512(SI)
+	VMOVUPS 32(SI), Y11
+	VBROADCASTSS (BX)(CX*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y4, Y4
+	VPMADDUBSW Y11, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y5, Y5
+	ADDQ DX, CX
+	ADDQ DI, SI
+	VMOVUPS (SI), Y10
+	PREFETCHT0 512(SI)
+	VMOVUPS 32(SI), Y11
+	VBROADCASTSS (BX)(CX*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y6, Y6
+	VPMADDUBSW Y11, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y7, Y7
+	ADDQ DX, CX
+	ADDQ DI, SI
+	// product.go: accumulate
+	CMPQ SI, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ SI, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (SI), Y10
+	PREFETCHT0 512(SI)
+	VMOVUPS 32(SI), Y11
+	VBROADCASTSS (BX)(CX*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VPMADDUBSW Y11, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	ADDQ DX, CX
+	ADDQ DI, SI
+	// product.go: accumulate
+	CMPQ SI, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), CX
+	ADDQ $-1, CX
+	MOVQ CX, productArgs_vars+48(AX)
+	CMPQ CX, $0
+	JNE l5
+	// product.go: write
+	VPADDD Y2, Y0, Y0
+	VPADDD Y3, Y1, Y1
+	VPADDD Y4, Y0, Y0
+	VPADDD Y5, Y1, Y1
+	VPADDD Y6, Y0, Y0
+	VPADDD Y7, Y1, Y1
+	// product.go: output
+	MOVQ productArgs_scales(AX), CX
+	MOVQ productArgs_shifts(AX), DX
+	// bytes.go: dequantize
+	VMOVUPS (CX), Y8
+	VMOVUPS (DX), Y9
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y9, Y8, Y0
+	VMOVUPS 32(CX), Y8
+	VMOVUPS 32(DX), Y9
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y9, Y8, Y1
+	// product.go: output
+	MOVQ productArgs_ldc(AX), DI
+	MOVQ productArgs_vars+24(AX), DX
+	MOVQ productArgs_narrow(AX), SI
+	CMPQ SI, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), SI
+	CMPQ SI, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), CX
+	CMPQ CX, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ DX, CX
+	VPMOVZXBD (CX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	VMASKMOVPS 8(CX), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ DI, CX
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), CX
+	CMPQ CX, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), CX
+	ADDQ DX, CX
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y8, Y1
+	VMASKMOVPS Y1, Y15, 8(CX)
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMOVQ X0, (CX)
+	ADDQ DI, CX
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), CX
+	CMPQ CX, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ DX, CX
+	VPMOVZXBD (CX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	VPMOVZXBD 8(CX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ DI, CX
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), CX
+	CMPQ CX, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), CX
+	ADDQ DX, CX
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMOVDQU X0, (CX)
+	ADDQ DI, CX
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), SI
+	CMPQ SI, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), CX
+	CMPQ CX, $0
+	JEQ l20
+	VMOVUPS (CX), Y8
+	VADDPS Y8, Y0, Y0
+	VMASKMOVPS 32(CX), Y15, Y8
+	VADDPS Y8, Y1, Y1
+l20:
+	MOVQ productArgs_add(AX), CX
+	CMPQ CX, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ DX, CX
+	// product.go: finish
+	VMOVUPS (CX), Y8
+	VADDPS Y8, Y0, Y0
+	VMASKMOVPS 32(CX), Y15, Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ DI, CX
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), CX
+	CMPQ CX, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), CX
+	// product.go: visit
+	ADDQ DX, CX
+	// product.go: storeTile
+	VMOVUPS Y0, (CX)
+	VMASKMOVPS Y1, Y15, 32(CX)
+	// product.go: visit
+	ADDQ DI, CX
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), CX
+	CMPQ CX, $0
+	JEQ l23
+	VMOVUPS (CX), Y8
+	VADDPS Y8, Y0, Y0
+	VMOVUPS 32(CX), Y8
+	VADDPS Y8, Y1, Y1
+l23:
+	MOVQ productArgs_add(AX), CX
+	CMPQ CX, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ DX, CX
+	// product.go: finish
+	VMOVUPS (CX), Y8
+	VADDPS Y8, Y0, Y0
+	VMOVUPS 32(CX), Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ DI, CX
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), CX
+	CMPQ CX, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), CX
+	// product.go: visit
+	ADDQ DX, CX
+	// product.go: storeTile
+	VMOVUPS Y0, (CX)
+	VMOVUPS Y1, 32(CX)
+	// product.go: visit
+	ADDQ DI, CX
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), CX
+	MOVQ CX, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), CX
+	ADDQ $-1, CX
+	MOVQ CX, productArgs_vars+16(AX)
+	CMPQ CX, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+944(SB)/8, $productPairs2x2v_avx2<>(SB)
+TEXT productPairs2x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R9
+	MOVQ productArgs_tiles(AX), DX
+	MOVQ DX, productArgs_vars+16(AX)
+	MOVQ $0, DX
+	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ DX, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), DX
+	MOVQ productArgs_a(AX), DI
+	MOVQ productArgs_vars+32(AX), SI
+	CMPQ DX, $0
+	JEQ l3
+	ADDQ SI, DX
+	// product.go: gather
+	MOVQ (DX), BX
+	LEAQ (DI)(BX*4), BX
+	MOVQ 8(DX), CX
+	LEAQ (DI)(CX*4), CX
+	// product.go: locate
+	ADDQ $16, SI
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R8
+	MOVQ DI, BX
+	ADDQ SI, BX
+	ADDQ R8, SI
+	MOVQ DI, CX
+	ADDQ SI, CX
+	ADDQ R8, SI
+l2:
+	MOVQ SI, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), DI
+	CMPQ DI, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), DI
+	MOVQ productArgs_ldc(AX), R8
+	PREFETCHT1 (DI)
+	ADDQ R8, DI
+	PREFETCHT1 (DI)
+	ADDQ R8, DI
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	// product.go: accumulate
+	VBROADCASTSS constants<>+1152(SB), Y8
+	MOVQ productArgs_b(AX), DI
+	MOVQ productArgs_ldb(AX), R8
+	MOVQ productArgs_taps(AX), DX
+	MOVQ DX, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), DX
+	MOVQ DX, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), SI
+	MOVQ productArgs_unrolled(AX), DX
+	ADDQ DI, DX
+	MOVQ DX, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), DX
+	ADDQ DI, DX
+	MOVQ DX, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), DX
+	ADDQ $8, DX
+	MOVQ DX, productArgs_vars+40(AX)
+	MOVQ -8(DX), DX
+	ADDQ DX, DX
+	ADDQ DX, DX
+	CMPQ DI, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R9)
+	ADDQ productArgs_aheadStep(AX), R9
+	// product.go: term
+	VMOVUPS (DI), Y10
+	VMOVUPS 32(DI), Y11
+	VBROADCASTSS (BX)(DX*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VPMADDUBSW Y11, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	VBROADCASTSS (CX)(DX*1), Y13
+	VPMADDUBSW Y10, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VPMADDUBSW Y11, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	ADDQ SI, DX
+	ADDQ R8, DI
+	VMOVUPS (DI), Y10
+	VMOVUPS 32(DI), Y11
+	VBROADCASTSS (BX)(DX*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y4, Y4
+	VPMADDUBSW Y11, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y5, Y5
+	VBROADCASTSS (CX)(DX*1), Y13
+	VPMADDUBSW Y10, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y6, Y6
+	VPMADDUBSW Y11, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y7, Y7
+	ADDQ SI, DX
+	ADDQ R8, DI
+	VMOVUPS (DI), Y10
+	VMOVUPS 32(DI), Y11
+	VBROADCASTSS (BX)(DX*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VPMADDUBSW Y11, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	VBROADCASTSS (CX)(DX*1), Y13
+	VPMADDUBSW Y10, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VPMADDUBSW Y11, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	ADDQ SI, DX
+	ADDQ R8, DI
+	VMOVUPS (DI), Y10
+	VMOVUPS 32(DI), Y11
+	VBROADCASTSS (BX)(DX*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y4, Y4
+	VPMADDUBSW Y11, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y5, Y5
+	VBROADCASTSS (CX)(DX*1), Y13
+	VPMADDUBSW Y10, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y6, Y6
+	VPMADDUBSW Y11, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y7, Y7
+	ADDQ SI, DX
+	ADDQ R8, DI
+	// product.go: accumulate
+	CMPQ DI, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ DI, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (DI), Y10
+	VMOVUPS 32(DI), Y11
+	VBROADCASTSS (BX)(DX*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VPMADDUBSW Y11, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	VBROADCASTSS (CX)(DX*1), Y13
+	VPMADDUBSW Y10, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VPMADDUBSW Y11, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	ADDQ SI, DX
+	ADDQ R8, DI
+	// product.go: accumulate
+	CMPQ DI, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), DX
+	ADDQ $-1, DX
+	MOVQ DX, productArgs_vars+48(AX)
+	CMPQ DX, $0
+	JNE l5
+	// product.go: write
+	VPADDD Y4, Y0, Y0
+	VPADDD Y5, Y1, Y1
+	VPADDD Y6, Y2, Y2
+	VPADDD Y7, Y3, Y3
+	// product.go: output
+	MOVQ productArgs_scales(AX), DX
+	MOVQ productArgs_shifts(AX), SI
+	// bytes.go: dequantize
+	VMOVUPS (DX), Y8
+	VMOVUPS (SI), Y9
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y9, Y8, Y0
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y9, Y8, Y2
+	VMOVUPS 32(DX), Y8
+	VMOVUPS 32(SI), Y9
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y9, Y8, Y1
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y9, Y8, Y3
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R8
+	MOVQ productArgs_vars+24(AX), SI
+	MOVQ productArgs_narrow(AX), DI
+	CMPQ DI, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), DI
+	CMPQ DI, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), DX
+	CMPQ DX, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ SI, DX
+	VPMOVZXBD (DX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	VMASKMOVPS 8(DX), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ R8, DX
+	VPMOVZXBD (DX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y2
+	VMASKMOVPS 8(DX), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y3
+	ADDQ R8, DX
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DX
+	CMPQ DX, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), DX
+	ADDQ SI, DX
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y8, Y1
+	VMASKMOVPS Y1, Y15, 8(DX)
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMOVQ X0, (DX)
+	ADDQ R8, DX
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y8, Y3
+	VMASKMOVPS Y3, Y15, 8(DX)
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y8, Y2
+	VMOVQ X2, (DX)
+	ADDQ R8, DX
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), DX
+	CMPQ DX, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ SI, DX
+	VPMOVZXBD (DX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	VPMOVZXBD 8(DX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ R8, DX
+	VPMOVZXBD (DX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y2
+	VPMOVZXBD 8(DX), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y3
+	ADDQ R8, DX
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DX
+	CMPQ DX, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), DX
+	ADDQ SI, DX
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMOVDQU X0, (DX)
+	ADDQ R8, DX
+	VPACKSSDW Y3, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y8, Y2
+	VMOVDQU X2, (DX)
+	ADDQ R8, DX
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), DI
+	CMPQ DI, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), DX
+	CMPQ DX, $0
+	JEQ l20
+	VMOVUPS (DX), Y8
+	VADDPS Y8, Y0, Y0
+	VADDPS Y8, Y2, Y2
+	VMASKMOVPS 32(DX), Y15, Y8
+	VADDPS Y8, Y1, Y1
+	VADDPS Y8, Y3, Y3
+l20:
+	MOVQ productArgs_add(AX), DX
+	CMPQ DX, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ SI, DX
+	// product.go: finish
+	VMOVUPS (DX), Y8
+	VADDPS Y8, Y0, Y0
+	VMASKMOVPS 32(DX), Y15, Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ R8, DX
+	// product.go: finish
+	VMOVUPS (DX), Y8
+	VADDPS Y8, Y2, Y2
+	VMASKMOVPS 32(DX), Y15, Y8
+	VADDPS Y8, Y3, Y3
+	// product.go: visit
+	ADDQ R8, DX
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DX
+	CMPQ DX, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), DX
+	// product.go: visit
+	ADDQ SI, DX
+	// product.go: storeTile
+	VMOVUPS Y0, (DX)
+	VMASKMOVPS Y1, Y15, 32(DX)
+	// product.go: visit
+	ADDQ R8, DX
+	// product.go: storeTile
+	VMOVUPS Y2, (DX)
+	VMASKMOVPS Y3, Y15, 32(DX)
+	// product.go: visit
+	ADDQ R8, DX
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), DX
+	CMPQ DX, $0
+	JEQ l23
+	VMOVUPS (DX), Y8
+	VADDPS Y8, Y0, Y0
+	VADDPS Y8, Y2, Y2
+	VMOVUPS 32(DX), Y8
+	VADDPS Y8, Y1, Y1
+	VADDPS Y8, Y3, Y3
+l23:
+	MOVQ productArgs_add(AX), DX
+	CMPQ DX, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ SI, DX
+	// product.go: finish
+	VMOVUPS (DX), Y8
+	VADDPS Y8, Y0, Y0
+	VMOVUPS 32(DX), Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ R8, DX
+	// product.go: finish
+	VMOVUPS (DX), Y8
+	VADDPS Y8, Y2, Y2
+	VMOVUPS 32(DX), Y8
+	VADDPS Y8, Y3, Y3
+	// product.go: visit
+	ADDQ R8, DX
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DX
+	CMPQ DX, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), DX
+	// product.go: visit
+	ADDQ SI, DX
+	// product.go: storeTile
+	VMOVUPS Y0, (DX)
+	VMOVUPS Y1, 32(DX)
+	// product.go: visit
+	ADDQ R8, DX
+	// product.go: storeTile
+	VMOVUPS Y2, (DX)
+	VMOVUPS Y3, 32(DX)
+	// product.go: visit
+	ADDQ R8, DX
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), DX
+	MOVQ DX, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), DX
+	ADDQ $-1, DX
+	MOVQ DX, productArgs_vars+16(AX)
+	CMPQ DX, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+952(SB)/8, $productPairs3x2v_avx2<>(SB)
+TEXT productPairs3x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R10
+	MOVQ productArgs_tiles(AX), SI
+	MOVQ SI, productArgs_vars+16(AX)
+	MOVQ $0, SI
+	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ SI, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), SI
+	MOVQ productArgs_a(AX), R8
+	MOVQ productArgs_vars+32(AX), DI
+	CMPQ SI, $0
+	JEQ l3
+	ADDQ DI, SI
+	// product.go: gather
+	MOVQ (SI), BX
+	LEAQ (R8)(BX*4), BX
+	MOVQ 8(SI), CX
+	LEAQ (R8)(CX*4), CX
+	MOVQ 16(SI), DX
+	LEAQ (R8)(DX*4), DX
+	// product.go: locate
+	ADDQ $24, DI
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R9
+	MOVQ R8, BX
+	ADDQ DI, BX
+	ADDQ R9, DI
+	MOVQ R8, CX
+	ADDQ DI, CX
+	ADDQ R9, DI
+	MOVQ R8, DX
+	ADDQ DI, DX
+	ADDQ R9, DI
+l2:
+	MOVQ DI, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), R8
+	CMPQ R8, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), R8
+	MOVQ productArgs_ldc(AX), R9
+	PREFETCHT1 (R8)
+	ADDQ R9, R8
+	PREFETCHT1 (R8)
+	ADDQ R9, R8
+	PREFETCHT1 (R8)
+	ADDQ R9, R8
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	// product.go: accumulate
+	VBROADCASTSS constants<>+1152(SB), Y6
+	MOVQ productArgs_b(AX), R8
+	MOVQ productArgs_ldb(AX), R9
+	MOVQ productArgs_taps(AX), SI
+	MOVQ SI, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), SI
+	MOVQ SI, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), DI
+	MOVQ productArgs_unrolled(AX), SI
+	ADDQ R8, SI
+	MOVQ SI, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), SI
+	ADDQ R8, SI
+	MOVQ SI, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), SI
+	ADDQ $8, SI
+	MOVQ SI, productArgs_vars+40(AX)
+	MOVQ -8(SI), SI
+	ADDQ SI, SI
+	ADDQ SI, SI
+	CMPQ R8, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R10)
+	ADDQ productArgs_aheadStep(AX), R10
+	// product.go: term
+	VMOVUPS (R8), Y8
+	VMOVUPS 32(R8), Y9
+	VBROADCASTSS (BX)(SI*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y0, Y0
+	VPMADDUBSW Y9, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y1, Y1
+	VBROADCASTSS (CX)(SI*1), Y11
+	VPMADDUBSW Y8, Y11, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y2, Y2
+	VPMADDUBSW Y9, Y11, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y3, Y3
+	VBROADCASTSS (DX)(SI*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y4, Y4
+	VPMADDUBSW Y9, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y5, Y5
+	ADDQ DI, SI
+	ADDQ R9, R8
+	VMOVUPS (R8), Y8
+	VMOVUPS 32(R8), Y9
+	VBROADCASTSS (BX)(SI*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y0, Y0
+	VPMADDUBSW Y9, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y1, Y1
+	VBROADCASTSS (CX)(SI*1), Y11
+	VPMADDUBSW Y8, Y11, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y2, Y2
+	VPMADDUBSW Y9, Y11, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y3, Y3
+	VBROADCASTSS (DX)(SI*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y4, Y4
+	VPMADDUBSW Y9, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y5, Y5
+	ADDQ DI, SI
+	ADDQ R9, R8
+	VMOVUPS (R8), Y8
+	VMOVUPS 32(R8), Y9
+	VBROADCASTSS (BX)(SI*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y0, Y0
+	VPMADDUBSW Y9, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y1, Y1
+	VBROADCASTSS (CX)(SI*1), Y11
+	VPMADDUBSW Y8, Y11, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y2, Y2
+	VPMADDUBSW Y9, Y11, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y3, Y3
+	VBROADCASTSS (DX)(SI*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y4, Y4
+	VPMADDUBSW Y9, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y5, Y5
+	ADDQ DI, SI
+	ADDQ R9, R8
+	VMOVUPS (R8), Y8
+	VMOVUPS 32(R8), Y9
+	VBROADCASTSS (BX)(SI*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y0, Y0
+	VPMADDUBSW Y9, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y1, Y1
+	VBROADCASTSS (CX)(SI*1), Y11
+	VPMADDUBSW Y8, Y11, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y2, Y2
+	VPMADDUBSW Y9, Y11, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y3, Y3
+	VBROADCASTSS (DX)(SI*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y4, Y4
+	VPMADDUBSW Y9, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y5, Y5
+	ADDQ DI, SI
+	ADDQ R9, R8
+	// product.go: accumulate
+	CMPQ R8, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ R8, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (R8), Y8
+	VMOVUPS 32(R8), Y9
+	VBROADCASTSS (BX)(SI*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y0, Y0
+	VPMADDUBSW Y9, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y1, Y1
+	VBROADCASTSS (CX)(SI*1), Y11
+	VPMADDUBSW Y8, Y11, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y2, Y2
+	VPMADDUBSW Y9, Y11, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y3, Y3
+	VBROADCASTSS (DX)(SI*1), Y10
+	VPMADDUBSW Y8, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y4, Y4
+	VPMADDUBSW Y9, Y10, Y7
+	VPMADDWD Y6, Y7, Y7
+	VPADDD Y7, Y5, Y5
+	ADDQ DI, SI
+	ADDQ R9, R8
+	// product.go: accumulate
+	CMPQ R8, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), SI
+	ADDQ $-1, SI
+	MOVQ SI, productArgs_vars+48(AX)
+	CMPQ SI, $0
+	JNE l5
+	// product.go: output
+	MOVQ productArgs_scales(AX), SI
+	MOVQ productArgs_shifts(AX), DI
+	// bytes.go: dequantize
+	VMOVUPS (SI), Y6
+	VMOVUPS (DI), Y7
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y7, Y6, Y0
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y7, Y6, Y2
+	VCVTDQ2PS Y4, Y4
+	VFMADD213PS Y7, Y6, Y4
+	VMOVUPS 32(SI), Y6
+	VMOVUPS 32(DI), Y7
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y7, Y6, Y1
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y7, Y6, Y3
+	VCVTDQ2PS Y5, Y5
+	VFMADD213PS Y7, Y6, Y5
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R9
+	MOVQ productArgs_vars+24(AX), DI
+	MOVQ productArgs_narrow(AX), R8
+	CMPQ R8, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), R8
+	CMPQ R8, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), SI
+	CMPQ SI, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y7
+	ADDQ DI, SI
+	VPMOVZXBD (SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y0
+	VMASKMOVPS 8(SI), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y1
+	ADDQ R9, SI
+	VPMOVZXBD (SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y2
+	VMASKMOVPS 8(SI), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y3
+	ADDQ R9, SI
+	VPMOVZXBD (SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y4
+	VMASKMOVPS 8(SI), Y15, Y6
+	VPMOVZXBD X6, Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y5
+	ADDQ R9, SI
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), SI
+	CMPQ SI, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+	VMAXPS Y3, Y6, Y3
+	VMINPS Y3, Y7, Y3
+	VMAXPS Y4, Y6, Y4
+	VMINPS Y4, Y7, Y4
+	VMAXPS Y5, Y6, Y5
+	VMINPS Y5, Y7, Y5
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y6
+	MOVQ productArgs_c(AX), SI
+	ADDQ DI, SI
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y6, Y1
+	VMASKMOVPS Y1, Y15, 8(SI)
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y6, Y0
+	VMOVQ X0, (SI)
+	ADDQ R9, SI
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y6, Y3
+	VMASKMOVPS Y3, Y15, 8(SI)
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y6, Y2
+	VMOVQ X2, (SI)
+	ADDQ R9, SI
+	VPACKSSDW Y5, Y5, Y5
+	VPACKUSWB Y5, Y5, Y5
+	VPERMD Y5, Y6, Y5
+	VMASKMOVPS Y5, Y15, 8(SI)
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y6, Y4
+	VMOVQ X4, (SI)
+	ADDQ R9, SI
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), SI
+	CMPQ SI, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y7
+	ADDQ DI, SI
+	VPMOVZXBD (SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y0
+	VPMOVZXBD 8(SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y1
+	ADDQ R9, SI
+	VPMOVZXBD (SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y2
+	VPMOVZXBD 8(SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y3
+	ADDQ R9, SI
+	VPMOVZXBD (SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y4
+	VPMOVZXBD 8(SI), Y6
+	VCVTDQ2PS Y6, Y6
+	VFMADD231PS Y7, Y6, Y5
+	ADDQ R9, SI
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), SI
+	CMPQ SI, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+	VMAXPS Y3, Y6, Y3
+	VMINPS Y3, Y7, Y3
+	VMAXPS Y4, Y6, Y4
+	VMINPS Y4, Y7, Y4
+	VMAXPS Y5, Y6, Y5
+	VMINPS Y5, Y7, Y5
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y6
+	MOVQ productArgs_c(AX), SI
+	ADDQ DI, SI
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y6, Y0
+	VMOVDQU X0, (SI)
+	ADDQ R9, SI
+	VPACKSSDW Y3, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y6, Y2
+	VMOVDQU X2, (SI)
+	ADDQ R9, SI
+	VPACKSSDW Y5, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y6, Y4
+	VMOVDQU X4, (SI)
+	ADDQ R9, SI
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), R8
+	CMPQ R8, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), SI
+	CMPQ SI, $0
+	JEQ l20
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y0, Y0
+	VADDPS Y6, Y2, Y2
+	VADDPS Y6, Y4, Y4
+	VMASKMOVPS 32(SI), Y15, Y6
+	VADDPS Y6, Y1, Y1
+	VADDPS Y6, Y3, Y3
+	VADDPS Y6, Y5, Y5
+l20:
+	MOVQ productArgs_add(AX), SI
+	CMPQ SI, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ DI, SI
+	// product.go: finish
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y0, Y0
+	VMASKMOVPS 32(SI), Y15, Y6
+	VADDPS Y6, Y1, Y1
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: finish
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y2, Y2
+	VMASKMOVPS 32(SI), Y15, Y6
+	VADDPS Y6, Y3, Y3
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: finish
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y4, Y4
+	VMASKMOVPS 32(SI), Y15, Y6
+	VADDPS Y6, Y5, Y5
+	// product.go: visit
+	ADDQ R9, SI
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), SI
+	CMPQ SI, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+	VMAXPS Y3, Y6, Y3
+	VMINPS Y3, Y7, Y3
+	VMAXPS Y4, Y6, Y4
+	VMINPS Y4, Y7, Y4
+	VMAXPS Y5, Y6, Y5
+	VMINPS Y5, Y7, Y5
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), SI
+	// product.go: visit
+	ADDQ DI, SI
+	// product.go: storeTile
+	VMOVUPS Y0, (SI)
+	VMASKMOVPS Y1, Y15, 32(SI)
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: storeTile
+	VMOVUPS Y2, (SI)
+	VMASKMOVPS Y3, Y15, 32(SI)
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: storeTile
+	VMOVUPS Y4, (SI)
+	VMASKMOVPS Y5, Y15, 32(SI)
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), SI
+	CMPQ SI, $0
+	JEQ l23
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y0, Y0
+	VADDPS Y6, Y2, Y2
+	VADDPS Y6, Y4, Y4
+	VMOVUPS 32(SI), Y6
+	VADDPS Y6, Y1, Y1
+	VADDPS Y6, Y3, Y3
+	VADDPS Y6, Y5, Y5
+l23:
+	MOVQ productArgs_add(AX), SI
+	CMPQ SI, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ DI, SI
+	// product.go: finish
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y0, Y0
+	VMOVUPS 32(SI), Y6
+	VADDPS Y6, Y1, Y1
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: finish
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y2, Y2
+	VMOVUPS 32(SI), Y6
+	VADDPS Y6, Y3, Y3
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: finish
+	VMOVUPS (SI), Y6
+	VADDPS Y6, Y4, Y4
+	VMOVUPS 32(SI), Y6
+	VADDPS Y6, Y5, Y5
+	// product.go: visit
+	ADDQ R9, SI
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), SI
+	CMPQ SI, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y6
+	VBROADCASTSS productArgs_hi(AX), Y7
+	VMAXPS Y0, Y6, Y0
+	VMINPS Y0, Y7, Y0
+	VMAXPS Y1, Y6, Y1
+	VMINPS Y1, Y7, Y1
+	VMAXPS Y2, Y6, Y2
+	VMINPS Y2, Y7, Y2
+	VMAXPS Y3, Y6, Y3
+	VMINPS Y3, Y7, Y3
+	VMAXPS Y4, Y6, Y4
+	VMINPS Y4, Y7, Y4
+	VMAXPS Y5, Y6, Y5
+	VMINPS Y5, Y7, Y5
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), SI
+	// product.go: visit
+	ADDQ DI, SI
+	// product.go: storeTile
+	VMOVUPS Y0, (SI)
+	VMOVUPS Y1, 32(SI)
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: storeTile
+	VMOVUPS Y2, (SI)
+	VMOVUPS Y3, 32(SI)
+	// product.go: visit
+	ADDQ R9, SI
+	// product.go: storeTile
+	VMOVUPS Y4, (SI)
+	VMOVUPS Y5, 32(SI)
+	// product.go: visit
+	ADDQ R9, SI
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), SI
+	MOVQ SI, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), SI
+	ADDQ $-1, SI
+	MOVQ SI, productArgs_vars+16(AX)
+	CMPQ SI, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+960(SB)/8, $productPairs4x2v_avx2<>(SB)
+TEXT productPairs4x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R11
+	MOVQ productArgs_tiles(AX), DI
+	MOVQ DI, productArgs_vars+16(AX)
+	MOVQ $0, DI
+	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ DI, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), DI
+	MOVQ productArgs_a(AX), R9
+	MOVQ productArgs_vars+32(AX), R8
+	CMPQ DI, $0
+	JEQ l3
+	ADDQ R8, DI
+	// product.go: gather
+	MOVQ (DI), BX
+	LEAQ (R9)(BX*4), BX
+	MOVQ 8(DI), CX
+	LEAQ (R9)(CX*4), CX
+	MOVQ 16(DI), DX
+	LEAQ (R9)(DX*4), DX
+	MOVQ 24(DI), SI
+	LEAQ (R9)(SI*4), SI
+	// product.go: locate
+	ADDQ $32, R8
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R10
+	MOVQ R9, BX
+	ADDQ R8, BX
+	ADDQ R10, R8
+	MOVQ R9, CX
+	ADDQ R8, CX
+	ADDQ R10, R8
+	MOVQ R9, DX
+	ADDQ R8, DX
+	ADDQ R10, R8
+	MOVQ R9, SI
+	ADDQ R8, SI
+	ADDQ R10, R8
+l2:
+	MOVQ R8, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), R9
+	CMPQ R9, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), R9
+	MOVQ productArgs_ldc(AX), R10
+	PREFETCHT1 (R9)
+	ADDQ R10, R9
+	PREFETCHT1 (R9)
+	ADDQ R10, R9
+	PREFETCHT1 (R9)
+	ADDQ R10, R9
+	PREFETCHT1 (R9)
+	ADDQ R10, R9
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	// product.go: accumulate
+	VBROADCASTSS constants<>+1152(SB), Y8
+	MOVQ productArgs_b(AX), R9
+	MOVQ productArgs_ldb(AX), R10
+	MOVQ productArgs_taps(AX), DI
+	MOVQ DI, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), DI
+	MOVQ DI, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), R8
+	MOVQ productArgs_unrolled(AX), DI
+	ADDQ R9, DI
+	MOVQ DI, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), DI
+	ADDQ R9, DI
+	MOVQ DI, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), DI
+	ADDQ $8, DI
+	MOVQ DI, productArgs_vars+40(AX)
+	MOVQ -8(DI), DI
+	ADDQ DI, DI
+	ADDQ DI, DI
+	CMPQ R9, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R11)
+	ADDQ productArgs_aheadStep(AX), R11
+	// product.go: term
+	VMOVUPS (R9), Y10
+	VMOVUPS 32(R9), Y11
+	VBROADCASTSS (BX)(DI*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VPMADDUBSW Y11, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	VBROADCASTSS (CX)(DI*1), Y13
+	VPMADDUBSW Y10, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VPMADDUBSW Y11, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	VBROADCASTSS (DX)(DI*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y4, Y4
+	VPMADDUBSW Y11, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y5, Y5
+	VBROADCASTSS (SI)(DI*1), Y13
+	VPMADDUBSW Y10, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y6, Y6
+	VPMADDUBSW Y11, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y7, Y7
+	ADDQ R8, DI
+	ADDQ R10, R9
+	VMOVUPS (R9), Y10
+	VMOVUPS 32(R9), Y11
+	VBROADCASTSS (BX)(DI*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VPMADDUBSW Y11, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	VBROADCASTSS (CX)(DI*1), Y13
+	VPMADDUBSW Y10, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VPMADDUBSW Y11, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	VBROADCASTSS (DX)(DI*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y4, Y4
+	VPMADDUBSW Y11, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y5, Y5
+	VBROADCASTSS (SI)(DI*1), Y13
+	VPMADDUBSW Y10, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y6, Y6
+	VPMADDUBSW Y11, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y7, Y7
+	ADDQ R8, DI
+	ADDQ R10, R9
+	VMOVUPS (R9), Y10
+	VMOVUPS 32(R9), Y11
+	VBROADCASTSS (BX)(DI*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VPMADDUBSW Y11, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	VBROADCASTSS (CX)(DI*1), Y13
+	VPMADDUBSW Y10, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VPMADDUBSW Y11, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	VBROADCASTSS (DX)(DI*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y4, Y4
+	VPMADDUBSW Y11, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y5, Y5
+	VBROADCASTSS (SI)(DI*1), Y13
+	VPMADDUBSW Y10, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y6, Y6
+	VPMADDUBSW Y11, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y7, Y7
+	ADDQ R8, DI
+	ADDQ R10, R9
+	VMOVUPS (R9), Y10
+	VMOVUPS 32(R9), Y11
+	VBROADCASTSS (BX)(DI*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VPMADDUBSW Y11, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	VBROADCASTSS (CX)(DI*1), Y13
+	VPMADDUBSW Y10, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VPMADDUBSW Y11, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	VBROADCASTSS (DX)(DI*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y4, Y4
+	VPMADDUBSW Y11, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y5, Y5
+	VBROADCASTSS (SI)(DI*1), Y13
+	VPMADDUBSW Y10, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y6, Y6
+	VPMADDUBSW Y11, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y7, Y7
+	ADDQ R8, DI
+	ADDQ R10, R9
+	// product.go: accumulate
+	CMPQ R9, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ R9, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (R9), Y10
+	VMOVUPS 32(R9), Y11
+	VBROADCASTSS (BX)(DI*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VPMADDUBSW Y11, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	VBROADCASTSS (CX)(DI*1), Y13
+	VPMADDUBSW Y10, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VPMADDUBSW Y11, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	VBROADCASTSS (DX)(DI*1), Y12
+	VPMADDUBSW Y10, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y4, Y4
+	VPMADDUBSW Y11, Y12, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y5, Y5
+	VBROADCASTSS (SI)(DI*1), Y13
+	VPMADDUBSW Y10, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y6, Y6
+	VPMADDUBSW Y11, Y13, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y7, Y7
+	ADDQ R8, DI
+	ADDQ R10, R9
+	// product.go: accumulate
+	CMPQ R9, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), DI
+	ADDQ $-1, DI
+	MOVQ DI, productArgs_vars+48(AX)
+	CMPQ DI, $0
+	JNE l5
+	// product.go: output
+	MOVQ productArgs_scales(AX), DI
+	MOVQ productArgs_shifts(AX), R8
+	// bytes.go: dequantize
+	VMOVUPS (DI), Y8
+	VMOVUPS (R8), Y9
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y9, Y8, Y0
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y9, Y8, Y2
+	VCVTDQ2PS Y4, Y4
+	VFMADD213PS Y9, Y8, Y4
+	VCVTDQ2PS Y6, Y6
+	VFMADD213PS Y9, Y8, Y6
+	VMOVUPS 32(DI), Y8
+	VMOVUPS 32(R8), Y9
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y9, Y8, Y1
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y9, Y8, Y3
+	VCVTDQ2PS Y5, Y5
+	VFMADD213PS Y9, Y8, Y5
+	VCVTDQ2PS Y7, Y7
+	VFMADD213PS Y9, Y8, Y7
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R10
+	MOVQ productArgs_vars+24(AX), R8
+	MOVQ productArgs_narrow(AX), R9
+	CMPQ R9, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), R9
+	CMPQ R9, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), DI
+	CMPQ DI, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ R8, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	VMASKMOVPS 8(DI), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ R10, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y2
+	VMASKMOVPS 8(DI), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y3
+	ADDQ R10, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y4
+	VMASKMOVPS 8(DI), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y5
+	ADDQ R10, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y6
+	VMASKMOVPS 8(DI), Y15, Y8
+	VPMOVZXBD X8, Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y7
+	ADDQ R10, DI
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DI
+	CMPQ DI, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), DI
+	ADDQ R8, DI
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y8, Y1
+	VMASKMOVPS Y1, Y15, 8(DI)
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMOVQ X0, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y8, Y3
+	VMASKMOVPS Y3, Y15, 8(DI)
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y8, Y2
+	VMOVQ X2, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y5, Y5, Y5
+	VPACKUSWB Y5, Y5, Y5
+	VPERMD Y5, Y8, Y5
+	VMASKMOVPS Y5, Y15, 8(DI)
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y8, Y4
+	VMOVQ X4, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y7, Y7, Y7
+	VPACKUSWB Y7, Y7, Y7
+	VPERMD Y7, Y8, Y7
+	VMASKMOVPS Y7, Y15, 8(DI)
+	VPACKSSDW Y6, Y6, Y6
+	VPACKUSWB Y6, Y6, Y6
+	VPERMD Y6, Y8, Y6
+	VMOVQ X6, (DI)
+	ADDQ R10, DI
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), DI
+	CMPQ DI, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y9
+	ADDQ R8, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y0
+	VPMOVZXBD 8(DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y1
+	ADDQ R10, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y2
+	VPMOVZXBD 8(DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y3
+	ADDQ R10, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y4
+	VPMOVZXBD 8(DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y5
+	ADDQ R10, DI
+	VPMOVZXBD (DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y6
+	VPMOVZXBD 8(DI), Y8
+	VCVTDQ2PS Y8, Y8
+	VFMADD231PS Y9, Y8, Y7
+	ADDQ R10, DI
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DI
+	CMPQ DI, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y8
+	MOVQ productArgs_c(AX), DI
+	ADDQ R8, DI
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y8, Y0
+	VMOVDQU X0, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y3, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y8, Y2
+	VMOVDQU X2, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y5, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y8, Y4
+	VMOVDQU X4, (DI)
+	ADDQ R10, DI
+	VPACKSSDW Y7, Y6, Y6
+	VPACKUSWB Y6, Y6, Y6
+	VPERMD Y6, Y8, Y6
+	VMOVDQU X6, (DI)
+	ADDQ R10, DI
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), R9
+	CMPQ R9, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), DI
+	CMPQ DI, $0
+	JEQ l20
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y0, Y0
+	VADDPS Y8, Y2, Y2
+	VADDPS Y8, Y4, Y4
+	VADDPS Y8, Y6, Y6
+	VMASKMOVPS 32(DI), Y15, Y8
+	VADDPS Y8, Y1, Y1
+	VADDPS Y8, Y3, Y3
+	VADDPS Y8, Y5, Y5
+	VADDPS Y8, Y7, Y7
+l20:
+	MOVQ productArgs_add(AX), DI
+	CMPQ DI, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ R8, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y0, Y0
+	VMASKMOVPS 32(DI), Y15, Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y2, Y2
+	VMASKMOVPS 32(DI), Y15, Y8
+	VADDPS Y8, Y3, Y3
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y4, Y4
+	VMASKMOVPS 32(DI), Y15, Y8
+	VADDPS Y8, Y5, Y5
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y6, Y6
+	VMASKMOVPS 32(DI), Y15, Y8
+	VADDPS Y8, Y7, Y7
+	// product.go: visit
+	ADDQ R10, DI
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DI
+	CMPQ DI, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), DI
+	// product.go: visit
+	ADDQ R8, DI
+	// product.go: storeTile
+	VMOVUPS Y0, (DI)
+	VMASKMOVPS Y1, Y15, 32(DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMOVUPS Y2, (DI)
+	VMASKMOVPS Y3, Y15, 32(DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMOVUPS Y4, (DI)
+	VMASKMOVPS Y5, Y15, 32(DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMOVUPS Y6, (DI)
+	VMASKMOVPS Y7, Y15, 32(DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), DI
+	CMPQ DI, $0
+	JEQ l23
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y0, Y0
+	VADDPS Y8, Y2, Y2
+	VADDPS Y8, Y4, Y4
+	VADDPS Y8, Y6, Y6
+	VMOVUPS 32(DI), Y8
+	VADDPS Y8, Y1, Y1
+	VADDPS Y8, Y3, Y3
+	VADDPS Y8, Y5, Y5
+	VADDPS Y8, Y7, Y7
+l23:
+	MOVQ productArgs_add(AX), DI
+	CMPQ DI, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ R8, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y0, Y0
+	VMOVUPS 32(DI), Y8
+	VADDPS Y8, Y1, Y1
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y2, Y2
+	VMOVUPS 32(DI), Y8
+	VADDPS Y8, Y3, Y3
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y4, Y4
+	VMOVUPS 32(DI), Y8
+	VADDPS Y8, Y5, Y5
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: finish
+	VMOVUPS (DI), Y8
+	VADDPS Y8, Y6, Y6
+	VMOVUPS 32(DI), Y8
+	VADDPS Y8, Y7, Y7
+	// product.go: visit
+	ADDQ R10, DI
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), DI
+	CMPQ DI, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y8
+	VBROADCASTSS productArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), DI
+	// product.go: visit
+	ADDQ R8, DI
+	// product.go: storeTile
+	VMOVUPS Y0, (DI)
+	VMOVUPS Y1, 32(DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMOVUPS Y2, (DI)
+	VMOVUPS Y3, 32(DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMOVUPS Y4, (DI)
+	VMOVUPS Y5, 32(DI)
+	// product.go: visit
+	ADDQ R10, DI
+	// product.go: storeTile
+	VMOVUPS Y6, (DI)
+	VMOVUPS Y7, 32(DI)
+	// product.go: visit
+	ADDQ R10, DI
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), DI
+	MOVQ DI, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), DI
+	ADDQ $-1, DI
+	MOVQ DI, productArgs_vars+16(AX)
+	CMPQ DI, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+968(SB)/8, $productPairs5x2v_avx2<>(SB)
+TEXT productPairs5x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// product.go: write
+	MOVQ productArgs_part(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ productArgs_ahead(AX), R12
+	MOVQ productArgs_tiles(AX), R8
+	MOVQ R8, productArgs_vars+16(AX)
+	MOVQ $0, R8
+	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ R8, productArgs_vars+32(AX)
+l1:
+	// product.go: locate
+	MOVQ productArgs_rows(AX), R8
+	MOVQ productArgs_a(AX), R10
+	MOVQ productArgs_vars+32(AX), R9
+	CMPQ R8, $0
+	JEQ l3
+	ADDQ R9, R8
+	// product.go: gather
+	MOVQ (R8), BX
+	LEAQ (R10)(BX*4), BX
+	MOVQ 8(R8), CX
+	LEAQ (R10)(CX*4), CX
+	MOVQ 16(R8), DX
+	LEAQ (R10)(DX*4), DX
+	MOVQ 24(R8), SI
+	LEAQ (R10)(SI*4), SI
+	MOVQ 32(R8), DI
+	LEAQ (R10)(DI*4), DI
+	// product.go: locate
+	ADDQ $40, R9
+	JMP l2
+l3:
+	MOVQ productArgs_lda(AX), R11
+	MOVQ R10, BX
+	ADDQ R9, BX
+	ADDQ R11, R9
+	MOVQ R10, CX
+	ADDQ R9, CX
+	ADDQ R11, R9
+	MOVQ R10, DX
+	ADDQ R9, DX
+	ADDQ R11, R9
+	MOVQ R10, SI
+	ADDQ R9, SI
+	ADDQ R11, R9
+	MOVQ R10, DI
+	ADDQ R9, DI
+	ADDQ R11, R9
+l2:
+	MOVQ R9, productArgs_vars+32(AX)
+	// product.go: fetchAddend
+	MOVQ productArgs_add(AX), R10
+	CMPQ R10, $0
+	JEQ l4
+	ADDQ productArgs_vars+24(AX), R10
+	MOVQ productArgs_ldc(AX), R11
+	PREFETCHT1 (R10)
+	ADDQ R11, R10
+	PREFETCHT1 (R10)
+	ADDQ R11, R10
+	PREFETCHT1 (R10)
+	ADDQ R11, R10
+	PREFETCHT1 (R10)
+	ADDQ R11, R10
+	PREFETCHT1 (R10)
+	ADDQ R11, R10
+l4:
+	// product.go: write
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	VXORPS Y8, Y8, Y8
+	VXORPS Y9, Y9, Y9
+	// product.go: accumulate
+	VBROADCASTSS constants<>+1152(SB), Y10
+	MOVQ productArgs_b(AX), R10
+	MOVQ productArgs_ldb(AX), R11
+	MOVQ productArgs_taps(AX), R8
+	MOVQ R8, productArgs_vars+40(AX)
+	MOVQ productArgs_tapCount(AX), R8
+	MOVQ R8, productArgs_vars+48(AX)
+l5:
+	MOVQ productArgs_stepA(AX), R9
+	MOVQ productArgs_unrolled(AX), R8
+	ADDQ R10, R8
+	MOVQ R8, productArgs_vars+56(AX)
+	MOVQ productArgs_span(AX), R8
+	ADDQ R10, R8
+	MOVQ R8, productArgs_vars+64(AX)
+	MOVQ productArgs_vars+40(AX), R8
+	ADDQ $8, R8
+	MOVQ R8, productArgs_vars+40(AX)
+	MOVQ -8(R8), R8
+	ADDQ R8, R8
+	ADDQ R8, R8
+	CMPQ R10, productArgs_vars+56(AX)
+	JEQ l6
+l7:
+	PREFETCHT1 (R12)
+	ADDQ productArgs_aheadStep(AX), R12
+	// product.go: term
+	VMOVUPS (R10), Y12
+	VMOVUPS 32(R10), Y13
+	VBROADCASTSS (BX)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VBROADCASTSS (CX)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (DX)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y5, Y5
+	VBROADCASTSS (SI)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y6, Y6
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y7, Y7
+	VBROADCASTSS (DI)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y8, Y8
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y9, Y9
+	ADDQ R9, R8
+	ADDQ R11, R10
+	VMOVUPS (R10), Y12
+	VMOVUPS 32(R10), Y13
+	VBROADCASTSS (BX)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VBROADCASTSS (CX)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (DX)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y5, Y5
+	VBROADCASTSS (SI)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y6, Y6
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y7, Y7
+	VBROADCASTSS (DI)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y8, Y8
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y9, Y9
+	ADDQ R9, R8
+	ADDQ R11, R10
+	VMOVUPS (R10), Y12
+	VMOVUPS 32(R10), Y13
+	VBROADCASTSS (BX)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VBROADCASTSS (CX)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (DX)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y5, Y5
+	VBROADCASTSS (SI)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y6, Y6
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y7, Y7
+	VBROADCASTSS (DI)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y8, Y8
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y9, Y9
+	ADDQ R9, R8
+	ADDQ R11, R10
+	VMOVUPS (R10), Y12
+	VMOVUPS 32(R10), Y13
+	VBROADCASTSS (BX)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VBROADCASTSS (CX)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (DX)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y5, Y5
+	VBROADCASTSS (SI)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y6, Y6
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y7, Y7
+	VBROADCASTSS (DI)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y8, Y8
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y9, Y9
+	ADDQ R9, R8
+	ADDQ R11, R10
+	// product.go: accumulate
+	CMPQ R10, productArgs_vars+56(AX)
+	JNE l7
+l6:
+	CMPQ R10, productArgs_vars+64(AX)
+	JEQ l8
+l9:
+	// product.go: term
+	VMOVUPS (R10), Y12
+	VMOVUPS 32(R10), Y13
+	VBROADCASTSS (BX)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y0, Y0
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y1, Y1
+	VBROADCASTSS (CX)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y2, Y2
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y3, Y3
+	VBROADCASTSS (DX)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y4, Y4
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y5, Y5
+	VBROADCASTSS (SI)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y6, Y6
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y7, Y7
+	VBROADCASTSS (DI)(R8*1), Y14
+	VPMADDUBSW Y12, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y8, Y8
+	VPMADDUBSW Y13, Y14, Y11
+	VPMADDWD Y10, Y11, Y11
+	VPADDD Y11, Y9, Y9
+	ADDQ R9, R8
+	ADDQ R11, R10
+	// product.go: accumulate
+	CMPQ R10, productArgs_vars+64(AX)
+	JNE l9
+l8:
+	MOVQ productArgs_vars+48(AX), R8
+	ADDQ $-1, R8
+	MOVQ R8, productArgs_vars+48(AX)
+	CMPQ R8, $0
+	JNE l5
+	// product.go: output
+	MOVQ productArgs_scales(AX), R8
+	MOVQ productArgs_shifts(AX), R9
+	// bytes.go: dequantize
+	VMOVUPS (R8), Y10
+	VMOVUPS (R9), Y11
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y11, Y10, Y0
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y11, Y10, Y2
+	VCVTDQ2PS Y4, Y4
+	VFMADD213PS Y11, Y10, Y4
+	VCVTDQ2PS Y6, Y6
+	VFMADD213PS Y11, Y10, Y6
+	VCVTDQ2PS Y8, Y8
+	VFMADD213PS Y11, Y10, Y8
+	VMOVUPS 32(R8), Y10
+	VMOVUPS 32(R9), Y11
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y11, Y10, Y1
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y11, Y10, Y3
+	VCVTDQ2PS Y5, Y5
+	VFMADD213PS Y11, Y10, Y5
+	VCVTDQ2PS Y7, Y7
+	VFMADD213PS Y11, Y10, Y7
+	VCVTDQ2PS Y9, Y9
+	VFMADD213PS Y11, Y10, Y9
+	// product.go: output
+	MOVQ productArgs_ldc(AX), R11
+	MOVQ productArgs_vars+24(AX), R9
+	MOVQ productArgs_narrow(AX), R10
+	CMPQ R10, $0
+	JEQ l11
+	MOVQ productArgs_part(AX), R10
+	CMPQ R10, $0
+	JEQ l13
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R8
+	CMPQ R8, $0
+	JEQ l14
+	VBROADCASTSS productArgs_addScale(AX), Y11
+	ADDQ R9, R8
+	VPMOVZXBD (R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y0
+	VMASKMOVPS 8(R8), Y15, Y10
+	VPMOVZXBD X10, Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y1
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y2
+	VMASKMOVPS 8(R8), Y15, Y10
+	VPMOVZXBD X10, Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y3
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y4
+	VMASKMOVPS 8(R8), Y15, Y10
+	VPMOVZXBD X10, Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y5
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y6
+	VMASKMOVPS 8(R8), Y15, Y10
+	VPMOVZXBD X10, Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y7
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y8
+	VMASKMOVPS 8(R8), Y15, Y10
+	VPMOVZXBD X10, Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y9
+	ADDQ R11, R8
+l14:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R8
+	CMPQ R8, $0
+	JEQ l15
+	VBROADCASTSS productArgs_lo(AX), Y10
+	VBROADCASTSS productArgs_hi(AX), Y11
+	VMAXPS Y0, Y10, Y0
+	VMINPS Y0, Y11, Y0
+	VMAXPS Y1, Y10, Y1
+	VMINPS Y1, Y11, Y1
+	VMAXPS Y2, Y10, Y2
+	VMINPS Y2, Y11, Y2
+	VMAXPS Y3, Y10, Y3
+	VMINPS Y3, Y11, Y3
+	VMAXPS Y4, Y10, Y4
+	VMINPS Y4, Y11, Y4
+	VMAXPS Y5, Y10, Y5
+	VMINPS Y5, Y11, Y5
+	VMAXPS Y6, Y10, Y6
+	VMINPS Y6, Y11, Y6
+	VMAXPS Y7, Y10, Y7
+	VMINPS Y7, Y11, Y7
+	VMAXPS Y8, Y10, Y8
+	VMINPS Y8, Y11, Y8
+	VMAXPS Y9, Y10, Y9
+	VMINPS Y9, Y11, Y9
+l15:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VCVTPS2DQ Y8, Y8
+	VCVTPS2DQ Y9, Y9
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y10
+	MOVQ productArgs_c(AX), R8
+	ADDQ R9, R8
+	VPACKSSDW Y1, Y1, Y1
+	VPACKUSWB Y1, Y1, Y1
+	VPERMD Y1, Y10, Y1
+	VMASKMOVPS Y1, Y15, 8(R8)
+	VPACKSSDW Y0, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y10, Y0
+	VMOVQ X0, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y3, Y3, Y3
+	VPACKUSWB Y3, Y3, Y3
+	VPERMD Y3, Y10, Y3
+	VMASKMOVPS Y3, Y15, 8(R8)
+	VPACKSSDW Y2, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y10, Y2
+	VMOVQ X2, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y5, Y5, Y5
+	VPACKUSWB Y5, Y5, Y5
+	VPERMD Y5, Y10, Y5
+	VMASKMOVPS Y5, Y15, 8(R8)
+	VPACKSSDW Y4, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y10, Y4
+	VMOVQ X4, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y7, Y7, Y7
+	VPACKUSWB Y7, Y7, Y7
+	VPERMD Y7, Y10, Y7
+	VMASKMOVPS Y7, Y15, 8(R8)
+	VPACKSSDW Y6, Y6, Y6
+	VPACKUSWB Y6, Y6, Y6
+	VPERMD Y6, Y10, Y6
+	VMOVQ X6, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y9, Y9, Y9
+	VPACKUSWB Y9, Y9, Y9
+	VPERMD Y9, Y10, Y9
+	VMASKMOVPS Y9, Y15, 8(R8)
+	VPACKSSDW Y8, Y8, Y8
+	VPACKUSWB Y8, Y8, Y8
+	VPERMD Y8, Y10, Y8
+	VMOVQ X8, (R8)
+	ADDQ R11, R8
+	// product.go: output
+	JMP l12
+l13:
+	// bytes.go: finishBytes
+	MOVQ productArgs_add(AX), R8
+	CMPQ R8, $0
+	JEQ l16
+	VBROADCASTSS productArgs_addScale(AX), Y11
+	ADDQ R9, R8
+	VPMOVZXBD (R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y0
+	VPMOVZXBD 8(R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y1
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y2
+	VPMOVZXBD 8(R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y3
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y4
+	VPMOVZXBD 8(R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y5
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y6
+	VPMOVZXBD 8(R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y7
+	ADDQ R11, R8
+	VPMOVZXBD (R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y8
+	VPMOVZXBD 8(R8), Y10
+	VCVTDQ2PS Y10, Y10
+	VFMADD231PS Y11, Y10, Y9
+	ADDQ R11, R8
+l16:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R8
+	CMPQ R8, $0
+	JEQ l17
+	VBROADCASTSS productArgs_lo(AX), Y10
+	VBROADCASTSS productArgs_hi(AX), Y11
+	VMAXPS Y0, Y10, Y0
+	VMINPS Y0, Y11, Y0
+	VMAXPS Y1, Y10, Y1
+	VMINPS Y1, Y11, Y1
+	VMAXPS Y2, Y10, Y2
+	VMINPS Y2, Y11, Y2
+	VMAXPS Y3, Y10, Y3
+	VMINPS Y3, Y11, Y3
+	VMAXPS Y4, Y10, Y4
+	VMINPS Y4, Y11, Y4
+	VMAXPS Y5, Y10, Y5
+	VMINPS Y5, Y11, Y5
+	VMAXPS Y6, Y10, Y6
+	VMINPS Y6, Y11, Y6
+	VMAXPS Y7, Y10, Y7
+	VMINPS Y7, Y11, Y7
+	VMAXPS Y8, Y10, Y8
+	VMINPS Y8, Y11, Y8
+	VMAXPS Y9, Y10, Y9
+	VMINPS Y9, Y11, Y9
+l17:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	VCVTPS2DQ Y8, Y8
+	VCVTPS2DQ Y9, Y9
+	// bytes.go: finishBytes
+	VPMOVZXBD orders<>+16(SB), Y10
+	MOVQ productArgs_c(AX), R8
+	ADDQ R9, R8
+	VPACKSSDW Y1, Y0, Y0
+	VPACKUSWB Y0, Y0, Y0
+	VPERMD Y0, Y10, Y0
+	VMOVDQU X0, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y3, Y2, Y2
+	VPACKUSWB Y2, Y2, Y2
+	VPERMD Y2, Y10, Y2
+	VMOVDQU X2, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y5, Y4, Y4
+	VPACKUSWB Y4, Y4, Y4
+	VPERMD Y4, Y10, Y4
+	VMOVDQU X4, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y7, Y6, Y6
+	VPACKUSWB Y6, Y6, Y6
+	VPERMD Y6, Y10, Y6
+	VMOVDQU X6, (R8)
+	ADDQ R11, R8
+	VPACKSSDW Y9, Y8, Y8
+	VPACKUSWB Y8, Y8, Y8
+	VPERMD Y8, Y10, Y8
+	VMOVDQU X8, (R8)
+	ADDQ R11, R8
+l12:
+	// product.go: output
+	JMP l10
+l11:
+	MOVQ productArgs_part(AX), R10
+	CMPQ R10, $0
+	JEQ l19
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R8
+	CMPQ R8, $0
+	JEQ l20
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y0, Y0
+	VADDPS Y10, Y2, Y2
+	VADDPS Y10, Y4, Y4
+	VADDPS Y10, Y6, Y6
+	VADDPS Y10, Y8, Y8
+	VMASKMOVPS 32(R8), Y15, Y10
+	VADDPS Y10, Y1, Y1
+	VADDPS Y10, Y3, Y3
+	VADDPS Y10, Y5, Y5
+	VADDPS Y10, Y7, Y7
+	VADDPS Y10, Y9, Y9
+l20:
+	MOVQ productArgs_add(AX), R8
+	CMPQ R8, $0
+	JEQ l21
+	// product.go: visit
+	ADDQ R9, R8
+	// product.go: finish
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y0, Y0
+	VMASKMOVPS 32(R8), Y15, Y10
+	VADDPS Y10, Y1, Y1
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y2, Y2
+	VMASKMOVPS 32(R8), Y15, Y10
+	VADDPS Y10, Y3, Y3
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y4, Y4
+	VMASKMOVPS 32(R8), Y15, Y10
+	VADDPS Y10, Y5, Y5
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y6, Y6
+	VMASKMOVPS 32(R8), Y15, Y10
+	VADDPS Y10, Y7, Y7
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y8, Y8
+	VMASKMOVPS 32(R8), Y15, Y10
+	VADDPS Y10, Y9, Y9
+	// product.go: visit
+	ADDQ R11, R8
+l21:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R8
+	CMPQ R8, $0
+	JEQ l22
+	VBROADCASTSS productArgs_lo(AX), Y10
+	VBROADCASTSS productArgs_hi(AX), Y11
+	VMAXPS Y0, Y10, Y0
+	VMINPS Y0, Y11, Y0
+	VMAXPS Y1, Y10, Y1
+	VMINPS Y1, Y11, Y1
+	VMAXPS Y2, Y10, Y2
+	VMINPS Y2, Y11, Y2
+	VMAXPS Y3, Y10, Y3
+	VMINPS Y3, Y11, Y3
+	VMAXPS Y4, Y10, Y4
+	VMINPS Y4, Y11, Y4
+	VMAXPS Y5, Y10, Y5
+	VMINPS Y5, Y11, Y5
+	VMAXPS Y6, Y10, Y6
+	VMINPS Y6, Y11, Y6
+	VMAXPS Y7, Y10, Y7
+	VMINPS Y7, Y11, Y7
+	VMAXPS Y8, Y10, Y8
+	VMINPS Y8, Y11, Y8
+	VMAXPS Y9, Y10, Y9
+	VMINPS Y9, Y11, Y9
+l22:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R8
+	// product.go: visit
+	ADDQ R9, R8
+	// product.go: storeTile
+	VMOVUPS Y0, (R8)
+	VMASKMOVPS Y1, Y15, 32(R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y2, (R8)
+	VMASKMOVPS Y3, Y15, 32(R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y4, (R8)
+	VMASKMOVPS Y5, Y15, 32(R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y6, (R8)
+	VMASKMOVPS Y7, Y15, 32(R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y8, (R8)
+	VMASKMOVPS Y9, Y15, 32(R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: output
+	JMP l18
+l19:
+	// product.go: finish
+	MOVQ productArgs_bias(AX), R8
+	CMPQ R8, $0
+	JEQ l23
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y0, Y0
+	VADDPS Y10, Y2, Y2
+	VADDPS Y10, Y4, Y4
+	VADDPS Y10, Y6, Y6
+	VADDPS Y10, Y8, Y8
+	VMOVUPS 32(R8), Y10
+	VADDPS Y10, Y1, Y1
+	VADDPS Y10, Y3, Y3
+	VADDPS Y10, Y5, Y5
+	VADDPS Y10, Y7, Y7
+	VADDPS Y10, Y9, Y9
+l23:
+	MOVQ productArgs_add(AX), R8
+	CMPQ R8, $0
+	JEQ l24
+	// product.go: visit
+	ADDQ R9, R8
+	// product.go: finish
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y0, Y0
+	VMOVUPS 32(R8), Y10
+	VADDPS Y10, Y1, Y1
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y2, Y2
+	VMOVUPS 32(R8), Y10
+	VADDPS Y10, Y3, Y3
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y4, Y4
+	VMOVUPS 32(R8), Y10
+	VADDPS Y10, Y5, Y5
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y6, Y6
+	VMOVUPS 32(R8), Y10
+	VADDPS Y10, Y7, Y7
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: finish
+	VMOVUPS (R8), Y10
+	VADDPS Y10, Y8, Y8
+	VMOVUPS 32(R8), Y10
+	VADDPS Y10, Y9, Y9
+	// product.go: visit
+	ADDQ R11, R8
+l24:
+	// product.go: clampTile
+	MOVQ productArgs_clamp(AX), R8
+	CMPQ R8, $0
+	JEQ l25
+	VBROADCASTSS productArgs_lo(AX), Y10
+	VBROADCASTSS productArgs_hi(AX), Y11
+	VMAXPS Y0, Y10, Y0
+	VMINPS Y0, Y11, Y0
+	VMAXPS Y1, Y10, Y1
+	VMINPS Y1, Y11, Y1
+	VMAXPS Y2, Y10, Y2
+	VMINPS Y2, Y11, Y2
+	VMAXPS Y3, Y10, Y3
+	VMINPS Y3, Y11, Y3
+	VMAXPS Y4, Y10, Y4
+	VMINPS Y4, Y11, Y4
+	VMAXPS Y5, Y10, Y5
+	VMINPS Y5, Y11, Y5
+	VMAXPS Y6, Y10, Y6
+	VMINPS Y6, Y11, Y6
+	VMAXPS Y7, Y10, Y7
+	VMINPS Y7, Y11, Y7
+	VMAXPS Y8, Y10, Y8
+	VMINPS Y8, Y11, Y8
+	VMAXPS Y9, Y10, Y9
+	VMINPS Y9, Y11, Y9
+l25:
+	// product.go: storeTile
+	MOVQ productArgs_c(AX), R8
+	// product.go: visit
+	ADDQ R9, R8
+	// product.go: storeTile
+	VMOVUPS Y0, (R8)
+	VMOVUPS Y1, 32(R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y2, (R8)
+	VMOVUPS Y3, 32(R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y4, (R8)
+	VMOVUPS Y5, 32(R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y6, (R8)
+	VMOVUPS Y7, 32(R8)
+	// product.go: visit
+	ADDQ R11, R8
+	// product.go: storeTile
+	VMOVUPS Y8, (R8)
+	VMOVUPS Y9, 32(R8)
+	// product.go: visit
+	ADDQ R11, R8
+l18:
+l10:
+	// product.go: write
+	SUBQ productArgs_c(AX), R8
+	MOVQ R8, productArgs_vars+24(AX)
+	MOVQ productArgs_vars+16(AX), R8
+	ADDQ $-1, R8
+	MOVQ R8, productArgs_vars+16(AX)
+	CMPQ R8, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+1128(SB)/8, $weigh8_avx2<>(SB)
 TEXT weigh8_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -11310,7 +27045,7 @@ l5:
 	// product.go: visit
 	ADDQ R13, R14
 l6:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ stencilArgs_clamp(AX), R14
 	CMPQ R14, $0
 	JEQ l7
@@ -11479,7 +27214,7 @@ l10:
 	// product.go: visit
 	ADDQ R13, R14
 l11:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ stencilArgs_clamp(AX), R14
 	CMPQ R14, $0
 	JEQ l12
@@ -11558,7 +27293,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+608(SB)/8, $weigh4_avx2<>(SB)
+DATA ·avx2Code+1136(SB)/8, $weigh4_avx2<>(SB)
 TEXT weigh4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -11667,7 +27402,7 @@ l5:
 	// product.go: visit
 	ADDQ R9, R10
 l6:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ stencilArgs_clamp(AX), R10
 	CMPQ R10, $0
 	JEQ l7
@@ -11776,7 +27511,7 @@ l10:
 	// product.go: visit
 	ADDQ R9, R10
 l11:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ stencilArgs_clamp(AX), R10
 	CMPQ R10, $0
 	JEQ l12
@@ -11827,7 +27562,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+616(SB)/8, $weigh1_avx2<>(SB)
+DATA ·avx2Code+1144(SB)/8, $weigh1_avx2<>(SB)
 TEXT weigh1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -11903,7 +27638,7 @@ l5:
 	// product.go: visit
 	ADDQ SI, DI
 l6:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ stencilArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l7
@@ -11967,7 +27702,7 @@ l10:
 	// product.go: visit
 	ADDQ SI, DI
 l11:
-	// product.go: finish
+	// product.go: clampTile
 	MOVQ stencilArgs_clamp(AX), DI
 	CMPQ DI, $0
 	JEQ l12
@@ -11997,7 +27732,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+624(SB)/8, $largest8_avx2<>(SB)
+DATA ·avx2Code+1152(SB)/8, $largest8_avx2<>(SB)
 TEXT largest8_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -12256,7 +27991,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+632(SB)/8, $largest4_avx2<>(SB)
+DATA ·avx2Code+1160(SB)/8, $largest4_avx2<>(SB)
 TEXT largest4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -12431,7 +28166,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+640(SB)/8, $largest1_avx2<>(SB)
+DATA ·avx2Code+1168(SB)/8, $largest1_avx2<>(SB)
 TEXT largest1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -12543,7 +28278,501 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+648(SB)/8, $largestGrad1_avx2<>(SB)
+DATA ·avx2Code+1176(SB)/8, $largestByte8_avx2<>(SB)
+TEXT largestByte8_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
+	MOVQ stencilArgs_channels(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ stencilArgs_tiles(AX), R14
+	MOVQ R14, stencilArgs_vars+16(AX)
+	MOVQ stencilArgs_rows(AX), R14
+	MOVQ R14, stencilArgs_vars+24(AX)
+	MOVQ $0, R14
+	MOVQ R14, stencilArgs_vars(AX)
+	MOVQ stencilArgs_taps(AX), R14
+	MOVQ stencilArgs_tapCount(AX), R13
+	LEAQ (R14)(R13*4), R14
+	LEAQ (R14)(R13*4), R14
+	MOVQ R14, stencilArgs_vars+8(AX)
+l1:
+	MOVQ stencilArgs_x(AX), R14
+	MOVQ stencilArgs_vars+24(AX), R13
+	// product.go: gather
+	MOVQ (R13), BX
+	LEAQ (R14)(BX*4), BX
+	MOVQ 8(R13), CX
+	LEAQ (R14)(CX*4), CX
+	MOVQ 16(R13), DX
+	LEAQ (R14)(DX*4), DX
+	MOVQ 24(R13), SI
+	LEAQ (R14)(SI*4), SI
+	MOVQ 32(R13), DI
+	LEAQ (R14)(DI*4), DI
+	MOVQ 40(R13), R8
+	LEAQ (R14)(R8*4), R8
+	MOVQ 48(R13), R9
+	LEAQ (R14)(R9*4), R9
+	MOVQ 56(R13), R10
+	LEAQ (R14)(R10*4), R10
+	// stencil.go: write
+	MOVQ stencilArgs_vars+24(AX), R14
+	ADDQ $64, R14
+	MOVQ R14, stencilArgs_vars+24(AX)
+	MOVQ stencilArgs_channels(AX), R11
+	ANDQ $-32, R11
+	MOVQ R11, stencilArgs_vars+32(AX)
+	MOVQ $0, R11
+	CMPQ R11, stencilArgs_vars+32(AX)
+	JEQ l2
+l3:
+	// stencil.go: largestByte
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	// stencil.go: eachTap
+	MOVQ stencilArgs_taps(AX), R13
+l4:
+	MOVQ (R13), R12
+	LEAQ (R11)(R12*4), R12
+	// stencil.go: largestByte
+	VMOVUPS (BX)(R12*1), Y8
+	VPMAXUB Y0, Y8, Y0
+	VMOVUPS (CX)(R12*1), Y8
+	VPMAXUB Y1, Y8, Y1
+	VMOVUPS (DX)(R12*1), Y8
+	VPMAXUB Y2, Y8, Y2
+	VMOVUPS (SI)(R12*1), Y8
+	VPMAXUB Y3, Y8, Y3
+	VMOVUPS (DI)(R12*1), Y8
+	VPMAXUB Y4, Y8, Y4
+	VMOVUPS (R8)(R12*1), Y8
+	VPMAXUB Y5, Y8, Y5
+	VMOVUPS (R9)(R12*1), Y8
+	VPMAXUB Y6, Y8, Y6
+	VMOVUPS (R10)(R12*1), Y8
+	VPMAXUB Y7, Y8, Y7
+	// stencil.go: eachTap
+	ADDQ $8, R13
+	CMPQ R13, stencilArgs_vars+8(AX)
+	JNE l4
+	// stencil.go: output
+	MOVQ stencilArgs_ldy(AX), R13
+	MOVQ stencilArgs_vars(AX), R12
+	ADDQ R11, R12
+	// product.go: storeTile
+	MOVQ stencilArgs_y(AX), R14
+	// product.go: visit
+	ADDQ R12, R14
+	// product.go: storeTile
+	VMOVUPS Y0, (R14)
+	// product.go: visit
+	ADDQ R13, R14
+	// product.go: storeTile
+	VMOVUPS Y1, (R14)
+	// product.go: visit
+	ADDQ R13, R14
+	// product.go: storeTile
+	VMOVUPS Y2, (R14)
+	// product.go: visit
+	ADDQ R13, R14
+	// product.go: storeTile
+	VMOVUPS Y3, (R14)
+	// product.go: visit
+	ADDQ R13, R14
+	// product.go: storeTile
+	VMOVUPS Y4, (R14)
+	// product.go: visit
+	ADDQ R13, R14
+	// product.go: storeTile
+	VMOVUPS Y5, (R14)
+	// product.go: visit
+	ADDQ R13, R14
+	// product.go: storeTile
+	VMOVUPS Y6, (R14)
+	// product.go: visit
+	ADDQ R13, R14
+	// product.go: storeTile
+	VMOVUPS Y7, (R14)
+	// product.go: visit
+	ADDQ R13, R14
+	// stencil.go: write
+	ADDQ $32, R11
+	CMPQ R11, stencilArgs_vars+32(AX)
+	JNE l3
+l2:
+	CMPQ R11, stencilArgs_channels(AX)
+	JEQ l5
+	// stencil.go: largestByte
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	// stencil.go: eachTap
+	MOVQ stencilArgs_taps(AX), R13
+l6:
+	MOVQ (R13), R12
+	LEAQ (R11)(R12*4), R12
+	// stencil.go: largestByte
+	VMASKMOVPS (BX)(R12*1), Y15, Y8
+	VPMAXUB Y0, Y8, Y0
+	VMASKMOVPS (CX)(R12*1), Y15, Y8
+	VPMAXUB Y1, Y8, Y1
+	VMASKMOVPS (DX)(R12*1), Y15, Y8
+	VPMAXUB Y2, Y8, Y2
+	VMASKMOVPS (SI)(R12*1), Y15, Y8
+	VPMAXUB Y3, Y8, Y3
+	VMASKMOVPS (DI)(R12*1), Y15, Y8
+	VPMAXUB Y4, Y8, Y4
+	VMASKMOVPS (R8)(R12*1), Y15, Y8
+	VPMAXUB Y5, Y8, Y5
+	VMASKMOVPS (R9)(R12*1), Y15, Y8
+	VPMAXUB Y6, Y8, Y6
+	VMASKMOVPS (R10)(R12*1), Y15, Y8
+	VPMAXUB Y7, Y8, Y7
+	// stencil.go: eachTap
+	ADDQ $8, R13
+	CMPQ R13, stencilArgs_vars+8(AX)
+	JNE l6
+	// stencil.go: output
+	MOVQ stencilArgs_ldy(AX), R13
+	MOVQ stencilArgs_vars(AX), R12
+	ADDQ R11, R12
+	// product.go: storeTile
+	MOVQ stencilArgs_y(AX), R14
+	// product.go: visit
+	ADDQ R12, R14
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (R14)
+	// product.go: visit
+	ADDQ R13, R14
+	// product.go: storeTile
+	VMASKMOVPS Y1, Y15, (R14)
+	// product.go: visit
+	ADDQ R13, R14
+	// product.go: storeTile
+	VMASKMOVPS Y2, Y15, (R14)
+	// product.go: visit
+	ADDQ R13, R14
+	// product.go: storeTile
+	VMASKMOVPS Y3, Y15, (R14)
+	// product.go: visit
+	ADDQ R13, R14
+	// product.go: storeTile
+	VMASKMOVPS Y4, Y15, (R14)
+	// product.go: visit
+	ADDQ R13, R14
+	// product.go: storeTile
+	VMASKMOVPS Y5, Y15, (R14)
+	// product.go: visit
+	ADDQ R13, R14
+	// product.go: storeTile
+	VMASKMOVPS Y6, Y15, (R14)
+	// product.go: visit
+	ADDQ R13, R14
+	// product.go: storeTile
+	VMASKMOVPS Y7, Y15, (R14)
+	// product.go: visit
+	ADDQ R13, R14
+l5:
+	// stencil.go: write
+	MOVQ stencilArgs_vars(AX), R14
+	ADDQ stencilArgs_ldy(AX), R14
+	ADDQ stencilArgs_ldy(AX), R14
+	ADDQ stencilArgs_ldy(AX), R14
+	ADDQ stencilArgs_ldy(AX), R14
+	ADDQ stencilArgs_ldy(AX), R14
+	ADDQ stencilArgs_ldy(AX), R14
+	ADDQ stencilArgs_ldy(AX), R14
+	ADDQ stencilArgs_ldy(AX), R14
+	MOVQ R14, stencilArgs_vars(AX)
+	MOVQ stencilArgs_vars+16(AX), R14
+	ADDQ $-1, R14
+	MOVQ R14, stencilArgs_vars+16(AX)
+	CMPQ R14, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+1184(SB)/8, $largestByte4_avx2<>(SB)
+TEXT largestByte4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
+	MOVQ stencilArgs_channels(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ stencilArgs_tiles(AX), R10
+	MOVQ R10, stencilArgs_vars+16(AX)
+	MOVQ stencilArgs_rows(AX), R10
+	MOVQ R10, stencilArgs_vars+24(AX)
+	MOVQ $0, R10
+	MOVQ R10, stencilArgs_vars(AX)
+	MOVQ stencilArgs_taps(AX), R10
+	MOVQ stencilArgs_tapCount(AX), R9
+	LEAQ (R10)(R9*4), R10
+	LEAQ (R10)(R9*4), R10
+	MOVQ R10, stencilArgs_vars+8(AX)
+l1:
+	MOVQ stencilArgs_x(AX), R10
+	MOVQ stencilArgs_vars+24(AX), R9
+	// product.go: gather
+	MOVQ (R9), BX
+	LEAQ (R10)(BX*4), BX
+	MOVQ 8(R9), CX
+	LEAQ (R10)(CX*4), CX
+	MOVQ 16(R9), DX
+	LEAQ (R10)(DX*4), DX
+	MOVQ 24(R9), SI
+	LEAQ (R10)(SI*4), SI
+	// stencil.go: write
+	MOVQ stencilArgs_vars+24(AX), R10
+	ADDQ $32, R10
+	MOVQ R10, stencilArgs_vars+24(AX)
+	MOVQ stencilArgs_channels(AX), DI
+	ANDQ $-32, DI
+	MOVQ DI, stencilArgs_vars+32(AX)
+	MOVQ $0, DI
+	CMPQ DI, stencilArgs_vars+32(AX)
+	JEQ l2
+l3:
+	// stencil.go: largestByte
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	// stencil.go: eachTap
+	MOVQ stencilArgs_taps(AX), R9
+l4:
+	MOVQ (R9), R8
+	LEAQ (DI)(R8*4), R8
+	// stencil.go: largestByte
+	VMOVUPS (BX)(R8*1), Y4
+	VPMAXUB Y0, Y4, Y0
+	VMOVUPS (CX)(R8*1), Y4
+	VPMAXUB Y1, Y4, Y1
+	VMOVUPS (DX)(R8*1), Y4
+	VPMAXUB Y2, Y4, Y2
+	VMOVUPS (SI)(R8*1), Y4
+	VPMAXUB Y3, Y4, Y3
+	// stencil.go: eachTap
+	ADDQ $8, R9
+	CMPQ R9, stencilArgs_vars+8(AX)
+	JNE l4
+	// stencil.go: output
+	MOVQ stencilArgs_ldy(AX), R9
+	MOVQ stencilArgs_vars(AX), R8
+	ADDQ DI, R8
+	// product.go: storeTile
+	MOVQ stencilArgs_y(AX), R10
+	// product.go: visit
+	ADDQ R8, R10
+	// product.go: storeTile
+	VMOVUPS Y0, (R10)
+	// product.go: visit
+	ADDQ R9, R10
+	// product.go: storeTile
+	VMOVUPS Y1, (R10)
+	// product.go: visit
+	ADDQ R9, R10
+	// product.go: storeTile
+	VMOVUPS Y2, (R10)
+	// product.go: visit
+	ADDQ R9, R10
+	// product.go: storeTile
+	VMOVUPS Y3, (R10)
+	// product.go: visit
+	ADDQ R9, R10
+	// stencil.go: write
+	ADDQ $32, DI
+	CMPQ DI, stencilArgs_vars+32(AX)
+	JNE l3
+l2:
+	CMPQ DI, stencilArgs_channels(AX)
+	JEQ l5
+	// stencil.go: largestByte
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	// stencil.go: eachTap
+	MOVQ stencilArgs_taps(AX), R9
+l6:
+	MOVQ (R9), R8
+	LEAQ (DI)(R8*4), R8
+	// stencil.go: largestByte
+	VMASKMOVPS (BX)(R8*1), Y15, Y4
+	VPMAXUB Y0, Y4, Y0
+	VMASKMOVPS (CX)(R8*1), Y15, Y4
+	VPMAXUB Y1, Y4, Y1
+	VMASKMOVPS (DX)(R8*1), Y15, Y4
+	VPMAXUB Y2, Y4, Y2
+	VMASKMOVPS (SI)(R8*1), Y15, Y4
+	VPMAXUB Y3, Y4, Y3
+	// stencil.go: eachTap
+	ADDQ $8, R9
+	CMPQ R9, stencilArgs_vars+8(AX)
+	JNE l6
+	// stencil.go: output
+	MOVQ stencilArgs_ldy(AX), R9
+	MOVQ stencilArgs_vars(AX), R8
+	ADDQ DI, R8
+	// product.go: storeTile
+	MOVQ stencilArgs_y(AX), R10
+	// product.go: visit
+	ADDQ R8, R10
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (R10)
+	// product.go: visit
+	ADDQ R9, R10
+	// product.go: storeTile
+	VMASKMOVPS Y1, Y15, (R10)
+	// product.go: visit
+	ADDQ R9, R10
+	// product.go: storeTile
+	VMASKMOVPS Y2, Y15, (R10)
+	// product.go: visit
+	ADDQ R9, R10
+	// product.go: storeTile
+	VMASKMOVPS Y3, Y15, (R10)
+	// product.go: visit
+	ADDQ R9, R10
+l5:
+	// stencil.go: write
+	MOVQ stencilArgs_vars(AX), R10
+	ADDQ stencilArgs_ldy(AX), R10
+	ADDQ stencilArgs_ldy(AX), R10
+	ADDQ stencilArgs_ldy(AX), R10
+	ADDQ stencilArgs_ldy(AX), R10
+	MOVQ R10, stencilArgs_vars(AX)
+	MOVQ stencilArgs_vars+16(AX), R10
+	ADDQ $-1, R10
+	MOVQ R10, stencilArgs_vars+16(AX)
+	CMPQ R10, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+1192(SB)/8, $largestByte1_avx2<>(SB)
+TEXT largestByte1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
+	MOVQ stencilArgs_channels(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ stencilArgs_tiles(AX), DI
+	MOVQ DI, stencilArgs_vars+16(AX)
+	MOVQ stencilArgs_rows(AX), DI
+	MOVQ DI, stencilArgs_vars+24(AX)
+	MOVQ $0, DI
+	MOVQ DI, stencilArgs_vars(AX)
+	MOVQ stencilArgs_taps(AX), DI
+	MOVQ stencilArgs_tapCount(AX), SI
+	LEAQ (DI)(SI*4), DI
+	LEAQ (DI)(SI*4), DI
+	MOVQ DI, stencilArgs_vars+8(AX)
+l1:
+	MOVQ stencilArgs_x(AX), DI
+	MOVQ stencilArgs_vars+24(AX), SI
+	// product.go: gather
+	MOVQ (SI), BX
+	LEAQ (DI)(BX*4), BX
+	// stencil.go: write
+	MOVQ stencilArgs_vars+24(AX), DI
+	ADDQ $8, DI
+	MOVQ DI, stencilArgs_vars+24(AX)
+	MOVQ stencilArgs_channels(AX), CX
+	ANDQ $-32, CX
+	MOVQ CX, stencilArgs_vars+32(AX)
+	MOVQ $0, CX
+	CMPQ CX, stencilArgs_vars+32(AX)
+	JEQ l2
+l3:
+	// stencil.go: largestByte
+	VXORPS Y0, Y0, Y0
+	// stencil.go: eachTap
+	MOVQ stencilArgs_taps(AX), SI
+l4:
+	MOVQ (SI), DX
+	LEAQ (CX)(DX*4), DX
+	// stencil.go: largestByte
+	VMOVUPS (BX)(DX*1), Y1
+	VPMAXUB Y0, Y1, Y0
+	// stencil.go: eachTap
+	ADDQ $8, SI
+	CMPQ SI, stencilArgs_vars+8(AX)
+	JNE l4
+	// stencil.go: output
+	MOVQ stencilArgs_ldy(AX), SI
+	MOVQ stencilArgs_vars(AX), DX
+	ADDQ CX, DX
+	// product.go: storeTile
+	MOVQ stencilArgs_y(AX), DI
+	// product.go: visit
+	ADDQ DX, DI
+	// product.go: storeTile
+	VMOVUPS Y0, (DI)
+	// product.go: visit
+	ADDQ SI, DI
+	// stencil.go: write
+	ADDQ $32, CX
+	CMPQ CX, stencilArgs_vars+32(AX)
+	JNE l3
+l2:
+	CMPQ CX, stencilArgs_channels(AX)
+	JEQ l5
+	// stencil.go: largestByte
+	VXORPS Y0, Y0, Y0
+	// stencil.go: eachTap
+	MOVQ stencilArgs_taps(AX), SI
+l6:
+	MOVQ (SI), DX
+	LEAQ (CX)(DX*4), DX
+	// stencil.go: largestByte
+	VMASKMOVPS (BX)(DX*1), Y15, Y1
+	VPMAXUB Y0, Y1, Y0
+	// stencil.go: eachTap
+	ADDQ $8, SI
+	CMPQ SI, stencilArgs_vars+8(AX)
+	JNE l6
+	// stencil.go: output
+	MOVQ stencilArgs_ldy(AX), SI
+	MOVQ stencilArgs_vars(AX), DX
+	ADDQ CX, DX
+	// product.go: storeTile
+	MOVQ stencilArgs_y(AX), DI
+	// product.go: visit
+	ADDQ DX, DI
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (DI)
+	// product.go: visit
+	ADDQ SI, DI
+l5:
+	// stencil.go: write
+	MOVQ stencilArgs_vars(AX), DI
+	ADDQ stencilArgs_ldy(AX), DI
+	MOVQ DI, stencilArgs_vars(AX)
+	MOVQ stencilArgs_vars+16(AX), DI
+	ADDQ $-1, DI
+	MOVQ DI, stencilArgs_vars+16(AX)
+	CMPQ DI, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+1200(SB)/8, $largestGrad1_avx2<>(SB)
 TEXT largestGrad1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -12659,7 +28888,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+656(SB)/8, $addLargestGrad1_avx2<>(SB)
+DATA ·avx2Code+1208(SB)/8, $addLargestGrad1_avx2<>(SB)
 TEXT addLargestGrad1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -12779,11 +29008,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+664(SB)/8, $winogradInput_avx2<>(SB)
+DATA ·avx2Code+1216(SB)/8, $winogradInput_avx2<>(SB)
 TEXT winogradInput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
-	VBROADCASTSS constants<>+1152(SB), Y0
-	VBROADCASTSS constants<>+1168(SB), Y1
+	VBROADCASTSS constants<>+1168(SB), Y0
+	VBROADCASTSS constants<>+1184(SB), Y1
 	VBROADCASTSS constants<>+208(SB), Y2
 	VBROADCASTSS constants<>+320(SB), Y3
 	VBROADCASTSS constants<>+960(SB), Y4
@@ -14089,12 +30318,12 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+672(SB)/8, $winogradFilter_avx2<>(SB)
+DATA ·avx2Code+1224(SB)/8, $winogradFilter_avx2<>(SB)
 TEXT winogradFilter_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
-	VBROADCASTSS constants<>+1184(SB), Y0
+	VBROADCASTSS constants<>+1200(SB), Y0
 	VBROADCASTSS constants<>+176(SB), Y1
-	VBROADCASTSS constants<>+1200(SB), Y2
+	VBROADCASTSS constants<>+1216(SB), Y2
 	VBROADCASTSS constants<>+384(SB), Y3
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -14834,10 +31063,10 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+680(SB)/8, $winogradOutput_avx2<>(SB)
+DATA ·avx2Code+1232(SB)/8, $winogradOutput_avx2<>(SB)
 TEXT winogradOutput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
-	VBROADCASTSS constants<>+1168(SB), Y0
+	VBROADCASTSS constants<>+1184(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
 	VBROADCASTSS constants<>+960(SB), Y2
 	MOVQ transformArgs_channels(AX), BX
@@ -15698,10 +31927,10 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+688(SB)/8, $winogradOutputGrad_avx2<>(SB)
+DATA ·avx2Code+1240(SB)/8, $winogradOutputGrad_avx2<>(SB)
 TEXT winogradOutputGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
-	VBROADCASTSS constants<>+1168(SB), Y0
+	VBROADCASTSS constants<>+1184(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
 	VBROADCASTSS constants<>+960(SB), Y2
 	MOVQ transformArgs_channels(AX), BX
@@ -16542,12 +32771,12 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+696(SB)/8, $winogradFilterGrad_avx2<>(SB)
+DATA ·avx2Code+1248(SB)/8, $winogradFilterGrad_avx2<>(SB)
 TEXT winogradFilterGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
-	VBROADCASTSS constants<>+1184(SB), Y0
+	VBROADCASTSS constants<>+1200(SB), Y0
 	VBROADCASTSS constants<>+176(SB), Y1
-	VBROADCASTSS constants<>+1200(SB), Y2
+	VBROADCASTSS constants<>+1216(SB), Y2
 	VBROADCASTSS constants<>+384(SB), Y3
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -17233,10 +33462,10 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+704(SB)/8, $winogradFinishOutput_avx2<>(SB)
+DATA ·avx2Code+1256(SB)/8, $winogradFinishOutput_avx2<>(SB)
 TEXT winogradFinishOutput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
-	VBROADCASTSS constants<>+1168(SB), Y0
+	VBROADCASTSS constants<>+1184(SB), Y0
 	VBROADCASTSS constants<>+320(SB), Y1
 	VBROADCASTSS constants<>+960(SB), Y2
 	MOVQ transformArgs_channels(AX), BX
@@ -18515,10 +34744,10 @@ l39:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+712(SB)/8, $upsample_avx2<>(SB)
+DATA ·avx2Code+1264(SB)/8, $upsample_avx2<>(SB)
 TEXT upsample_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
-	VBROADCASTSS constants<>+1216(SB), Y0
+	VBROADCASTSS constants<>+1232(SB), Y0
 	VBROADCASTSS constants<>+1008(SB), Y1
 	// pixels.go: eachVector
 	MOVQ pixelArgs_dst(AX), BX
@@ -18562,19 +34791,19 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+720(SB)/8, $yCbCr_avx2<>(SB)
+DATA ·avx2Code+1272(SB)/8, $yCbCr_avx2<>(SB)
 TEXT yCbCr_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
-	VBROADCASTSS constants<>+1232(SB), Y0
-	VBROADCASTSS constants<>+1248(SB), Y1
-	VBROADCASTSS constants<>+1264(SB), Y2
-	VBROADCASTSS constants<>+1280(SB), Y3
-	VBROADCASTSS constants<>+1296(SB), Y4
-	VBROADCASTSS constants<>+1312(SB), Y5
+	VBROADCASTSS constants<>+1248(SB), Y0
+	VBROADCASTSS constants<>+1264(SB), Y1
+	VBROADCASTSS constants<>+1280(SB), Y2
+	VBROADCASTSS constants<>+1296(SB), Y3
+	VBROADCASTSS constants<>+1312(SB), Y4
+	VBROADCASTSS constants<>+1328(SB), Y5
 	// pixels.go: yCbCr
 	VXORPS Y6, Y6, Y6
 	// pixels.go: integer
-	VBROADCASTSS constants<>+1328(SB), Y7
+	VBROADCASTSS constants<>+1344(SB), Y7
 	// pixels.go: eachVector
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
@@ -18626,7 +34855,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+728(SB)/8, $blendBytes_avx2<>(SB)
+DATA ·avx2Code+1280(SB)/8, $blendBytes_avx2<>(SB)
 TEXT blendBytes_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: blend
 	MOVQ pixelArgs_dst(AX), BX
@@ -18763,7 +34992,7 @@ l7:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+736(SB)/8, $blendWords_avx2<>(SB)
+DATA ·avx2Code+1288(SB)/8, $blendWords_avx2<>(SB)
 TEXT blendWords_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: blend
 	MOVQ pixelArgs_dst(AX), BX
@@ -18900,7 +35129,7 @@ l7:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+744(SB)/8, $round_avx2<>(SB)
+DATA ·avx2Code+1296(SB)/8, $round_avx2<>(SB)
 TEXT round_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	VBROADCASTSS constants<>+240(SB), Y0
@@ -18926,7 +35155,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+752(SB)/8, $levels_avx2<>(SB)
+DATA ·avx2Code+1304(SB)/8, $levels_avx2<>(SB)
 TEXT levels_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: levels
 	MOVQ pixelArgs_src+8(AX), BX
@@ -18972,7 +35201,1227 @@ l1:
 	VZEROUPPER
 	RET
 
-GLOBL ·avx2Code(SB), RODATA|NOPTR, $760
+DATA ·avx2Code+1312(SB)/8, $quantize_avx2<>(SB)
+TEXT quantize_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// bytes.go: quantize
+	MOVQ pixelArgs_src+32(AX), BX
+	VBROADCASTSS (BX), Y0
+	VBROADCASTSS 4(BX), Y1
+	VBROADCASTSS constants<>+1360(SB), Y2
+	VPMOVZXBD orders<>+16(SB), Y3
+	// pixels.go: eachVector
+	MOVQ pixelArgs_dst(AX), CX
+	MOVQ pixelArgs_src(AX), DX
+	MOVQ pixelArgs_vectors(AX), SI
+l1:
+	// bytes.go: quantize
+	VMOVUPS (DX), Y4
+	VFMADD213PS Y1, Y0, Y4
+	VMINPS Y4, Y2, Y4
+	VCVTPS2DQ Y4, Y4
+	VMOVUPS 32(DX), Y5
+	VFMADD213PS Y1, Y0, Y5
+	VMINPS Y5, Y2, Y5
+	VCVTPS2DQ Y5, Y5
+	VMOVUPS 64(DX), Y6
+	VFMADD213PS Y1, Y0, Y6
+	VMINPS Y6, Y2, Y6
+	VCVTPS2DQ Y6, Y6
+	VMOVUPS 96(DX), Y7
+	VFMADD213PS Y1, Y0, Y7
+	VMINPS Y7, Y2, Y7
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y5, Y4, Y4
+	VPACKSSDW Y7, Y6, Y6
+	VPACKUSWB Y6, Y4, Y4
+	VPERMD Y4, Y3, Y4
+	VMOVUPS Y4, (CX)
+	// pixels.go: eachVector
+	ADDQ $32, CX
+	ADDQ $128, DX
+	SUBQ $1, SI
+	CMPQ SI, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+1320(SB)/8, $quantizePlanes_avx2<>(SB)
+TEXT quantizePlanes_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// bytes.go: quantize
+	MOVQ pixelArgs_src+32(AX), BX
+	VBROADCASTSS (BX), Y0
+	VBROADCASTSS 4(BX), Y1
+	VBROADCASTSS constants<>+1360(SB), Y2
+	VBROADCASTI128 orders<>(SB), Y3
+	// pixels.go: eachVector
+	MOVQ pixelArgs_dst(AX), CX
+	MOVQ pixelArgs_src(AX), DX
+	MOVQ pixelArgs_src+8(AX), SI
+	MOVQ pixelArgs_src+16(AX), DI
+	MOVQ pixelArgs_src+24(AX), R8
+	MOVQ pixelArgs_vectors(AX), R9
+l1:
+	// bytes.go: quantize
+	VMOVUPS (DX), Y4
+	VFMADD213PS Y1, Y0, Y4
+	VMINPS Y4, Y2, Y4
+	VCVTPS2DQ Y4, Y4
+	VMOVUPS (SI), Y5
+	VFMADD213PS Y1, Y0, Y5
+	VMINPS Y5, Y2, Y5
+	VCVTPS2DQ Y5, Y5
+	VMOVUPS (DI), Y6
+	VFMADD213PS Y1, Y0, Y6
+	VMINPS Y6, Y2, Y6
+	VCVTPS2DQ Y6, Y6
+	VMOVUPS (R8), Y7
+	VFMADD213PS Y1, Y0, Y7
+	VMINPS Y7, Y2, Y7
+	VCVTPS2DQ Y7, Y7
+	VPACKSSDW Y5, Y4, Y4
+	VPACKSSDW Y7, Y6, Y6
+	VPACKUSWB Y6, Y4, Y4
+	VPSHUFB Y3, Y4, Y4
+	VMOVUPS Y4, (CX)
+	// pixels.go: eachVector
+	ADDQ $32, CX
+	ADDQ $32, DX
+	ADDQ $32, SI
+	ADDQ $32, DI
+	ADDQ $32, R8
+	SUBQ $1, R9
+	CMPQ R9, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+1336(SB)/8, $weighDots2_avx2<>(SB)
+TEXT weighDots2_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
+	MOVQ stencilArgs_channels(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ stencilArgs_tiles(AX), R8
+	MOVQ R8, stencilArgs_vars+16(AX)
+	MOVQ stencilArgs_rows(AX), R8
+	MOVQ R8, stencilArgs_vars+24(AX)
+	MOVQ $0, R8
+	MOVQ R8, stencilArgs_vars(AX)
+	MOVQ stencilArgs_taps(AX), R8
+	MOVQ stencilArgs_tapCount(AX), DI
+	LEAQ (R8)(DI*4), R8
+	LEAQ (R8)(DI*4), R8
+	MOVQ R8, stencilArgs_vars+8(AX)
+l1:
+	MOVQ stencilArgs_x(AX), R8
+	MOVQ stencilArgs_vars+24(AX), DI
+	// product.go: gather
+	MOVQ (DI), BX
+	LEAQ (R8)(BX*4), BX
+	MOVQ 8(DI), CX
+	LEAQ (R8)(CX*4), CX
+	// stencil.go: write
+	MOVQ stencilArgs_vars+24(AX), R8
+	ADDQ $16, R8
+	MOVQ R8, stencilArgs_vars+24(AX)
+	MOVQ stencilArgs_channels(AX), DX
+	ANDQ $-32, DX
+	MOVQ DX, stencilArgs_vars+32(AX)
+	MOVQ $0, DX
+	CMPQ DX, stencilArgs_vars+32(AX)
+	JEQ l2
+l3:
+	// bytes.go: weighBytes
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ stencilArgs_w(AX), R8
+	LEAQ (R8)(DX*4), R8
+	// stencil.go: eachTap
+	MOVQ stencilArgs_taps(AX), DI
+l4:
+	MOVQ (DI), SI
+	LEAQ (DX)(SI*4), SI
+	// bytes.go: weighBytes
+	VMOVUPS (R8), Y8
+	VMOVUPS 32(R8), Y9
+	VMOVUPS 64(R8), Y10
+	VMOVUPS 96(R8), Y11
+	VMOVUPS (BX)(SI*1), Y12
+	LONG $0x501dc2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm12, %ymm0
+	LONG $0x501dc2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm12, %ymm1
+	LONG $0x501dc2c4; BYTE $0xd2 // {vex} vpdpbusd %ymm10, %ymm12, %ymm2
+	LONG $0x501dc2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm12, %ymm3
+	VMOVUPS (CX)(SI*1), Y12
+	LONG $0x501dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm12, %ymm4
+	LONG $0x501dc2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm12, %ymm5
+	LONG $0x501dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm12, %ymm6
+	LONG $0x501dc2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm12, %ymm7
+	ADDQ stencilArgs_ldw(AX), R8
+	// stencil.go: eachTap
+	ADDQ $8, DI
+	CMPQ DI, stencilArgs_vars+8(AX)
+	JNE l4
+	// bytes.go: weighBytes
+	MOVQ stencilArgs_scales(AX), R8
+	LEAQ (R8)(DX*4), R8
+	MOVQ stencilArgs_bias(AX), DI
+	LEAQ (DI)(DX*4), DI
+	// bytes.go: dequantize
+	VMOVUPS (R8), Y8
+	VMOVUPS (DI), Y9
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y9, Y8, Y0
+	VCVTDQ2PS Y4, Y4
+	VFMADD213PS Y9, Y8, Y4
+	VMOVUPS 32(R8), Y8
+	VMOVUPS 32(DI), Y9
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y9, Y8, Y1
+	VCVTDQ2PS Y5, Y5
+	VFMADD213PS Y9, Y8, Y5
+	VMOVUPS 64(R8), Y8
+	VMOVUPS 64(DI), Y9
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y9, Y8, Y2
+	VCVTDQ2PS Y6, Y6
+	VFMADD213PS Y9, Y8, Y6
+	VMOVUPS 96(R8), Y8
+	VMOVUPS 96(DI), Y9
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y9, Y8, Y3
+	VCVTDQ2PS Y7, Y7
+	VFMADD213PS Y9, Y8, Y7
+	// product.go: clampTile
+	MOVQ stencilArgs_clamp(AX), R8
+	CMPQ R8, $0
+	JEQ l5
+	VBROADCASTSS stencilArgs_lo(AX), Y8
+	VBROADCASTSS stencilArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+l5:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	// bytes.go: weighBytes
+	VBROADCASTI128 orders<>(SB), Y8
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSDW Y3, Y2, Y2
+	VPACKUSWB Y2, Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	VPACKSSDW Y5, Y4, Y4
+	VPACKSSDW Y7, Y6, Y6
+	VPACKUSWB Y6, Y4, Y4
+	VPSHUFB Y8, Y4, Y4
+	// stencil.go: output
+	MOVQ stencilArgs_ldy(AX), DI
+	MOVQ stencilArgs_vars(AX), SI
+	ADDQ DX, SI
+	// product.go: storeTile
+	MOVQ stencilArgs_y(AX), R8
+	// product.go: visit
+	ADDQ SI, R8
+	// product.go: storeTile
+	VMOVUPS Y0, (R8)
+	// product.go: visit
+	ADDQ DI, R8
+	// product.go: storeTile
+	VMOVUPS Y4, (R8)
+	// product.go: visit
+	ADDQ DI, R8
+	// stencil.go: write
+	ADDQ $32, DX
+	CMPQ DX, stencilArgs_vars+32(AX)
+	JNE l3
+l2:
+	CMPQ DX, stencilArgs_channels(AX)
+	JEQ l6
+	// bytes.go: weighBytes
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ stencilArgs_w(AX), R8
+	LEAQ (R8)(DX*4), R8
+	// stencil.go: eachTap
+	MOVQ stencilArgs_taps(AX), DI
+l7:
+	MOVQ (DI), SI
+	LEAQ (DX)(SI*4), SI
+	// bytes.go: weighBytes
+	VMOVUPS (R8), Y8
+	VMOVUPS 32(R8), Y9
+	VMOVUPS 64(R8), Y10
+	VMOVUPS 96(R8), Y11
+	VMASKMOVPS (BX)(SI*1), Y15, Y12
+	LONG $0x501dc2c4; BYTE $0xc0 // {vex} vpdpbusd %ymm8, %ymm12, %ymm0
+	LONG $0x501dc2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm12, %ymm1
+	LONG $0x501dc2c4; BYTE $0xd2 // {vex} vpdpbusd %ymm10, %ymm12, %ymm2
+	LONG $0x501dc2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm12, %ymm3
+	VMASKMOVPS (CX)(SI*1), Y15, Y12
+	LONG $0x501dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm12, %ymm4
+	LONG $0x501dc2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm12, %ymm5
+	LONG $0x501dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm12, %ymm6
+	LONG $0x501dc2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm12, %ymm7
+	ADDQ stencilArgs_ldw(AX), R8
+	// stencil.go: eachTap
+	ADDQ $8, DI
+	CMPQ DI, stencilArgs_vars+8(AX)
+	JNE l7
+	// bytes.go: weighBytes
+	MOVQ stencilArgs_scales(AX), R8
+	LEAQ (R8)(DX*4), R8
+	MOVQ stencilArgs_bias(AX), DI
+	LEAQ (DI)(DX*4), DI
+	// bytes.go: dequantize
+	VMOVUPS (R8), Y8
+	VMOVUPS (DI), Y9
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y9, Y8, Y0
+	VCVTDQ2PS Y4, Y4
+	VFMADD213PS Y9, Y8, Y4
+	VMOVUPS 32(R8), Y8
+	VMOVUPS 32(DI), Y9
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y9, Y8, Y1
+	VCVTDQ2PS Y5, Y5
+	VFMADD213PS Y9, Y8, Y5
+	VMOVUPS 64(R8), Y8
+	VMOVUPS 64(DI), Y9
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y9, Y8, Y2
+	VCVTDQ2PS Y6, Y6
+	VFMADD213PS Y9, Y8, Y6
+	VMOVUPS 96(R8), Y8
+	VMOVUPS 96(DI), Y9
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y9, Y8, Y3
+	VCVTDQ2PS Y7, Y7
+	VFMADD213PS Y9, Y8, Y7
+	// product.go: clampTile
+	MOVQ stencilArgs_clamp(AX), R8
+	CMPQ R8, $0
+	JEQ l8
+	VBROADCASTSS stencilArgs_lo(AX), Y8
+	VBROADCASTSS stencilArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+l8:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	// bytes.go: weighBytes
+	VBROADCASTI128 orders<>(SB), Y8
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSDW Y3, Y2, Y2
+	VPACKUSWB Y2, Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	VPACKSSDW Y5, Y4, Y4
+	VPACKSSDW Y7, Y6, Y6
+	VPACKUSWB Y6, Y4, Y4
+	VPSHUFB Y8, Y4, Y4
+	// stencil.go: output
+	MOVQ stencilArgs_ldy(AX), DI
+	MOVQ stencilArgs_vars(AX), SI
+	ADDQ DX, SI
+	// product.go: storeTile
+	MOVQ stencilArgs_y(AX), R8
+	// product.go: visit
+	ADDQ SI, R8
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (R8)
+	// product.go: visit
+	ADDQ DI, R8
+	// product.go: storeTile
+	VMASKMOVPS Y4, Y15, (R8)
+	// product.go: visit
+	ADDQ DI, R8
+l6:
+	// stencil.go: write
+	MOVQ stencilArgs_vars(AX), R8
+	ADDQ stencilArgs_ldy(AX), R8
+	ADDQ stencilArgs_ldy(AX), R8
+	MOVQ R8, stencilArgs_vars(AX)
+	MOVQ stencilArgs_vars+16(AX), R8
+	ADDQ $-1, R8
+	MOVQ R8, stencilArgs_vars+16(AX)
+	CMPQ R8, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+1344(SB)/8, $weighDots1_avx2<>(SB)
+TEXT weighDots1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
+	MOVQ stencilArgs_channels(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ stencilArgs_tiles(AX), DI
+	MOVQ DI, stencilArgs_vars+16(AX)
+	MOVQ stencilArgs_rows(AX), DI
+	MOVQ DI, stencilArgs_vars+24(AX)
+	MOVQ $0, DI
+	MOVQ DI, stencilArgs_vars(AX)
+	MOVQ stencilArgs_taps(AX), DI
+	MOVQ stencilArgs_tapCount(AX), SI
+	LEAQ (DI)(SI*4), DI
+	LEAQ (DI)(SI*4), DI
+	MOVQ DI, stencilArgs_vars+8(AX)
+l1:
+	MOVQ stencilArgs_x(AX), DI
+	MOVQ stencilArgs_vars+24(AX), SI
+	// product.go: gather
+	MOVQ (SI), BX
+	LEAQ (DI)(BX*4), BX
+	// stencil.go: write
+	MOVQ stencilArgs_vars+24(AX), DI
+	ADDQ $8, DI
+	MOVQ DI, stencilArgs_vars+24(AX)
+	MOVQ stencilArgs_channels(AX), CX
+	ANDQ $-32, CX
+	MOVQ CX, stencilArgs_vars+32(AX)
+	MOVQ $0, CX
+	CMPQ CX, stencilArgs_vars+32(AX)
+	JEQ l2
+l3:
+	// bytes.go: weighBytes
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ stencilArgs_w(AX), DI
+	LEAQ (DI)(CX*4), DI
+	// stencil.go: eachTap
+	MOVQ stencilArgs_taps(AX), SI
+l4:
+	MOVQ (SI), DX
+	LEAQ (CX)(DX*4), DX
+	// bytes.go: weighBytes
+	VMOVUPS (DI), Y4
+	VMOVUPS 32(DI), Y5
+	VMOVUPS 64(DI), Y6
+	VMOVUPS 96(DI), Y7
+	VMOVUPS (BX)(DX*1), Y8
+	LONG $0x503de2c4; BYTE $0xc4 // {vex} vpdpbusd %ymm4, %ymm8, %ymm0
+	LONG $0x503de2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm8, %ymm1
+	LONG $0x503de2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm8, %ymm2
+	LONG $0x503de2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm8, %ymm3
+	ADDQ stencilArgs_ldw(AX), DI
+	// stencil.go: eachTap
+	ADDQ $8, SI
+	CMPQ SI, stencilArgs_vars+8(AX)
+	JNE l4
+	// bytes.go: weighBytes
+	MOVQ stencilArgs_scales(AX), DI
+	LEAQ (DI)(CX*4), DI
+	MOVQ stencilArgs_bias(AX), SI
+	LEAQ (SI)(CX*4), SI
+	// bytes.go: dequantize
+	VMOVUPS (DI), Y4
+	VMOVUPS (SI), Y5
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y5, Y4, Y0
+	VMOVUPS 32(DI), Y4
+	VMOVUPS 32(SI), Y5
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y5, Y4, Y1
+	VMOVUPS 64(DI), Y4
+	VMOVUPS 64(SI), Y5
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y5, Y4, Y2
+	VMOVUPS 96(DI), Y4
+	VMOVUPS 96(SI), Y5
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y5, Y4, Y3
+	// product.go: clampTile
+	MOVQ stencilArgs_clamp(AX), DI
+	CMPQ DI, $0
+	JEQ l5
+	VBROADCASTSS stencilArgs_lo(AX), Y4
+	VBROADCASTSS stencilArgs_hi(AX), Y5
+	VMAXPS Y0, Y4, Y0
+	VMINPS Y0, Y5, Y0
+	VMAXPS Y1, Y4, Y1
+	VMINPS Y1, Y5, Y1
+	VMAXPS Y2, Y4, Y2
+	VMINPS Y2, Y5, Y2
+	VMAXPS Y3, Y4, Y3
+	VMINPS Y3, Y5, Y3
+l5:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	// bytes.go: weighBytes
+	VBROADCASTI128 orders<>(SB), Y4
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSDW Y3, Y2, Y2
+	VPACKUSWB Y2, Y0, Y0
+	VPSHUFB Y4, Y0, Y0
+	// stencil.go: output
+	MOVQ stencilArgs_ldy(AX), SI
+	MOVQ stencilArgs_vars(AX), DX
+	ADDQ CX, DX
+	// product.go: storeTile
+	MOVQ stencilArgs_y(AX), DI
+	// product.go: visit
+	ADDQ DX, DI
+	// product.go: storeTile
+	VMOVUPS Y0, (DI)
+	// product.go: visit
+	ADDQ SI, DI
+	// stencil.go: write
+	ADDQ $32, CX
+	CMPQ CX, stencilArgs_vars+32(AX)
+	JNE l3
+l2:
+	CMPQ CX, stencilArgs_channels(AX)
+	JEQ l6
+	// bytes.go: weighBytes
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ stencilArgs_w(AX), DI
+	LEAQ (DI)(CX*4), DI
+	// stencil.go: eachTap
+	MOVQ stencilArgs_taps(AX), SI
+l7:
+	MOVQ (SI), DX
+	LEAQ (CX)(DX*4), DX
+	// bytes.go: weighBytes
+	VMOVUPS (DI), Y4
+	VMOVUPS 32(DI), Y5
+	VMOVUPS 64(DI), Y6
+	VMOVUPS 96(DI), Y7
+	VMASKMOVPS (BX)(DX*1), Y15, Y8
+	LONG $0x503de2c4; BYTE $0xc4 // {vex} vpdpbusd %ymm4, %ymm8, %ymm0
+	LONG $0x503de2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm8, %ymm1
+	LONG $0x503de2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm8, %ymm2
+	LONG $0x503de2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm8, %ymm3
+	ADDQ stencilArgs_ldw(AX), DI
+	// stencil.go: eachTap
+	ADDQ $8, SI
+	CMPQ SI, stencilArgs_vars+8(AX)
+	JNE l7
+	// bytes.go: weighBytes
+	MOVQ stencilArgs_scales(AX), DI
+	LEAQ (DI)(CX*4), DI
+	MOVQ stencilArgs_bias(AX), SI
+	LEAQ (SI)(CX*4), SI
+	// bytes.go: dequantize
+	VMOVUPS (DI), Y4
+	VMOVUPS (SI), Y5
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y5, Y4, Y0
+	VMOVUPS 32(DI), Y4
+	VMOVUPS 32(SI), Y5
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y5, Y4, Y1
+	VMOVUPS 64(DI), Y4
+	VMOVUPS 64(SI), Y5
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y5, Y4, Y2
+	VMOVUPS 96(DI), Y4
+	VMOVUPS 96(SI), Y5
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y5, Y4, Y3
+	// product.go: clampTile
+	MOVQ stencilArgs_clamp(AX), DI
+	CMPQ DI, $0
+	JEQ l8
+	VBROADCASTSS stencilArgs_lo(AX), Y4
+	VBROADCASTSS stencilArgs_hi(AX), Y5
+	VMAXPS Y0, Y4, Y0
+	VMINPS Y0, Y5, Y0
+	VMAXPS Y1, Y4, Y1
+	VMINPS Y1, Y5, Y1
+	VMAXPS Y2, Y4, Y2
+	VMINPS Y2, Y5, Y2
+	VMAXPS Y3, Y4, Y3
+	VMINPS Y3, Y5, Y3
+l8:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	// bytes.go: weighBytes
+	VBROADCASTI128 orders<>(SB), Y4
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSDW Y3, Y2, Y2
+	VPACKUSWB Y2, Y0, Y0
+	VPSHUFB Y4, Y0, Y0
+	// stencil.go: output
+	MOVQ stencilArgs_ldy(AX), SI
+	MOVQ stencilArgs_vars(AX), DX
+	ADDQ CX, DX
+	// product.go: storeTile
+	MOVQ stencilArgs_y(AX), DI
+	// product.go: visit
+	ADDQ DX, DI
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (DI)
+	// product.go: visit
+	ADDQ SI, DI
+l6:
+	// stencil.go: write
+	MOVQ stencilArgs_vars(AX), DI
+	ADDQ stencilArgs_ldy(AX), DI
+	MOVQ DI, stencilArgs_vars(AX)
+	MOVQ stencilArgs_vars+16(AX), DI
+	ADDQ $-1, DI
+	MOVQ DI, stencilArgs_vars+16(AX)
+	CMPQ DI, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+1360(SB)/8, $weighPairs2_avx2<>(SB)
+TEXT weighPairs2_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
+	MOVQ stencilArgs_channels(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ stencilArgs_tiles(AX), R8
+	MOVQ R8, stencilArgs_vars+16(AX)
+	MOVQ stencilArgs_rows(AX), R8
+	MOVQ R8, stencilArgs_vars+24(AX)
+	MOVQ $0, R8
+	MOVQ R8, stencilArgs_vars(AX)
+	MOVQ stencilArgs_taps(AX), R8
+	MOVQ stencilArgs_tapCount(AX), DI
+	LEAQ (R8)(DI*4), R8
+	LEAQ (R8)(DI*4), R8
+	MOVQ R8, stencilArgs_vars+8(AX)
+l1:
+	MOVQ stencilArgs_x(AX), R8
+	MOVQ stencilArgs_vars+24(AX), DI
+	// product.go: gather
+	MOVQ (DI), BX
+	LEAQ (R8)(BX*4), BX
+	MOVQ 8(DI), CX
+	LEAQ (R8)(CX*4), CX
+	// stencil.go: write
+	MOVQ stencilArgs_vars+24(AX), R8
+	ADDQ $16, R8
+	MOVQ R8, stencilArgs_vars+24(AX)
+	MOVQ stencilArgs_channels(AX), DX
+	ANDQ $-32, DX
+	MOVQ DX, stencilArgs_vars+32(AX)
+	MOVQ $0, DX
+	CMPQ DX, stencilArgs_vars+32(AX)
+	JEQ l2
+l3:
+	// bytes.go: weighBytes
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ stencilArgs_w(AX), R8
+	LEAQ (R8)(DX*4), R8
+	VBROADCASTSS constants<>+1152(SB), Y8
+	// stencil.go: eachTap
+	MOVQ stencilArgs_taps(AX), DI
+l4:
+	MOVQ (DI), SI
+	LEAQ (DX)(SI*4), SI
+	// bytes.go: weighBytes
+	VMOVUPS (R8), Y10
+	VMOVUPS 32(R8), Y11
+	VMOVUPS 64(R8), Y12
+	VMOVUPS 96(R8), Y13
+	VMOVUPS (BX)(SI*1), Y14
+	VPMADDUBSW Y10, Y14, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VPMADDUBSW Y11, Y14, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDUBSW Y12, Y14, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VPMADDUBSW Y13, Y14, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	VMOVUPS (CX)(SI*1), Y14
+	VPMADDUBSW Y10, Y14, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y4, Y4
+	VPMADDUBSW Y11, Y14, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y5, Y5
+	VPMADDUBSW Y12, Y14, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y6, Y6
+	VPMADDUBSW Y13, Y14, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y7, Y7
+	ADDQ stencilArgs_ldw(AX), R8
+	// stencil.go: eachTap
+	ADDQ $8, DI
+	CMPQ DI, stencilArgs_vars+8(AX)
+	JNE l4
+	// bytes.go: weighBytes
+	MOVQ stencilArgs_scales(AX), R8
+	LEAQ (R8)(DX*4), R8
+	MOVQ stencilArgs_bias(AX), DI
+	LEAQ (DI)(DX*4), DI
+	// bytes.go: dequantize
+	VMOVUPS (R8), Y8
+	VMOVUPS (DI), Y9
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y9, Y8, Y0
+	VCVTDQ2PS Y4, Y4
+	VFMADD213PS Y9, Y8, Y4
+	VMOVUPS 32(R8), Y8
+	VMOVUPS 32(DI), Y9
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y9, Y8, Y1
+	VCVTDQ2PS Y5, Y5
+	VFMADD213PS Y9, Y8, Y5
+	VMOVUPS 64(R8), Y8
+	VMOVUPS 64(DI), Y9
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y9, Y8, Y2
+	VCVTDQ2PS Y6, Y6
+	VFMADD213PS Y9, Y8, Y6
+	VMOVUPS 96(R8), Y8
+	VMOVUPS 96(DI), Y9
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y9, Y8, Y3
+	VCVTDQ2PS Y7, Y7
+	VFMADD213PS Y9, Y8, Y7
+	// product.go: clampTile
+	MOVQ stencilArgs_clamp(AX), R8
+	CMPQ R8, $0
+	JEQ l5
+	VBROADCASTSS stencilArgs_lo(AX), Y8
+	VBROADCASTSS stencilArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+l5:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	// bytes.go: weighBytes
+	VBROADCASTI128 orders<>(SB), Y8
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSDW Y3, Y2, Y2
+	VPACKUSWB Y2, Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	VPACKSSDW Y5, Y4, Y4
+	VPACKSSDW Y7, Y6, Y6
+	VPACKUSWB Y6, Y4, Y4
+	VPSHUFB Y8, Y4, Y4
+	// stencil.go: output
+	MOVQ stencilArgs_ldy(AX), DI
+	MOVQ stencilArgs_vars(AX), SI
+	ADDQ DX, SI
+	// product.go: storeTile
+	MOVQ stencilArgs_y(AX), R8
+	// product.go: visit
+	ADDQ SI, R8
+	// product.go: storeTile
+	VMOVUPS Y0, (R8)
+	// product.go: visit
+	ADDQ DI, R8
+	// product.go: storeTile
+	VMOVUPS Y4, (R8)
+	// product.go: visit
+	ADDQ DI, R8
+	// stencil.go: write
+	ADDQ $32, DX
+	CMPQ DX, stencilArgs_vars+32(AX)
+	JNE l3
+l2:
+	CMPQ DX, stencilArgs_channels(AX)
+	JEQ l6
+	// bytes.go: weighBytes
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	VXORPS Y4, Y4, Y4
+	VXORPS Y5, Y5, Y5
+	VXORPS Y6, Y6, Y6
+	VXORPS Y7, Y7, Y7
+	MOVQ stencilArgs_w(AX), R8
+	LEAQ (R8)(DX*4), R8
+	VBROADCASTSS constants<>+1152(SB), Y8
+	// stencil.go: eachTap
+	MOVQ stencilArgs_taps(AX), DI
+l7:
+	MOVQ (DI), SI
+	LEAQ (DX)(SI*4), SI
+	// bytes.go: weighBytes
+	VMOVUPS (R8), Y10
+	VMOVUPS 32(R8), Y11
+	VMOVUPS 64(R8), Y12
+	VMOVUPS 96(R8), Y13
+	VMASKMOVPS (BX)(SI*1), Y15, Y14
+	VPMADDUBSW Y10, Y14, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y0, Y0
+	VPMADDUBSW Y11, Y14, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y1, Y1
+	VPMADDUBSW Y12, Y14, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y2, Y2
+	VPMADDUBSW Y13, Y14, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y3, Y3
+	VMASKMOVPS (CX)(SI*1), Y15, Y14
+	VPMADDUBSW Y10, Y14, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y4, Y4
+	VPMADDUBSW Y11, Y14, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y5, Y5
+	VPMADDUBSW Y12, Y14, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y6, Y6
+	VPMADDUBSW Y13, Y14, Y9
+	VPMADDWD Y8, Y9, Y9
+	VPADDD Y9, Y7, Y7
+	ADDQ stencilArgs_ldw(AX), R8
+	// stencil.go: eachTap
+	ADDQ $8, DI
+	CMPQ DI, stencilArgs_vars+8(AX)
+	JNE l7
+	// bytes.go: weighBytes
+	MOVQ stencilArgs_scales(AX), R8
+	LEAQ (R8)(DX*4), R8
+	MOVQ stencilArgs_bias(AX), DI
+	LEAQ (DI)(DX*4), DI
+	// bytes.go: dequantize
+	VMOVUPS (R8), Y8
+	VMOVUPS (DI), Y9
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y9, Y8, Y0
+	VCVTDQ2PS Y4, Y4
+	VFMADD213PS Y9, Y8, Y4
+	VMOVUPS 32(R8), Y8
+	VMOVUPS 32(DI), Y9
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y9, Y8, Y1
+	VCVTDQ2PS Y5, Y5
+	VFMADD213PS Y9, Y8, Y5
+	VMOVUPS 64(R8), Y8
+	VMOVUPS 64(DI), Y9
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y9, Y8, Y2
+	VCVTDQ2PS Y6, Y6
+	VFMADD213PS Y9, Y8, Y6
+	VMOVUPS 96(R8), Y8
+	VMOVUPS 96(DI), Y9
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y9, Y8, Y3
+	VCVTDQ2PS Y7, Y7
+	VFMADD213PS Y9, Y8, Y7
+	// product.go: clampTile
+	MOVQ stencilArgs_clamp(AX), R8
+	CMPQ R8, $0
+	JEQ l8
+	VBROADCASTSS stencilArgs_lo(AX), Y8
+	VBROADCASTSS stencilArgs_hi(AX), Y9
+	VMAXPS Y0, Y8, Y0
+	VMINPS Y0, Y9, Y0
+	VMAXPS Y1, Y8, Y1
+	VMINPS Y1, Y9, Y1
+	VMAXPS Y2, Y8, Y2
+	VMINPS Y2, Y9, Y2
+	VMAXPS Y3, Y8, Y3
+	VMINPS Y3, Y9, Y3
+	VMAXPS Y4, Y8, Y4
+	VMINPS Y4, Y9, Y4
+	VMAXPS Y5, Y8, Y5
+	VMINPS Y5, Y9, Y5
+	VMAXPS Y6, Y8, Y6
+	VMINPS Y6, Y9, Y6
+	VMAXPS Y7, Y8, Y7
+	VMINPS Y7, Y9, Y7
+l8:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	VCVTPS2DQ Y4, Y4
+	VCVTPS2DQ Y5, Y5
+	VCVTPS2DQ Y6, Y6
+	VCVTPS2DQ Y7, Y7
+	// bytes.go: weighBytes
+	VBROADCASTI128 orders<>(SB), Y8
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSDW Y3, Y2, Y2
+	VPACKUSWB Y2, Y0, Y0
+	VPSHUFB Y8, Y0, Y0
+	VPACKSSDW Y5, Y4, Y4
+	VPACKSSDW Y7, Y6, Y6
+	VPACKUSWB Y6, Y4, Y4
+	VPSHUFB Y8, Y4, Y4
+	// stencil.go: output
+	MOVQ stencilArgs_ldy(AX), DI
+	MOVQ stencilArgs_vars(AX), SI
+	ADDQ DX, SI
+	// product.go: storeTile
+	MOVQ stencilArgs_y(AX), R8
+	// product.go: visit
+	ADDQ SI, R8
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (R8)
+	// product.go: visit
+	ADDQ DI, R8
+	// product.go: storeTile
+	VMASKMOVPS Y4, Y15, (R8)
+	// product.go: visit
+	ADDQ DI, R8
+l6:
+	// stencil.go: write
+	MOVQ stencilArgs_vars(AX), R8
+	ADDQ stencilArgs_ldy(AX), R8
+	ADDQ stencilArgs_ldy(AX), R8
+	MOVQ R8, stencilArgs_vars(AX)
+	MOVQ stencilArgs_vars+16(AX), R8
+	ADDQ $-1, R8
+	MOVQ R8, stencilArgs_vars+16(AX)
+	CMPQ R8, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+1368(SB)/8, $weighPairs1_avx2<>(SB)
+TEXT weighPairs1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// stencil.go: write
+	MOVQ stencilArgs_channels(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ stencilArgs_tiles(AX), DI
+	MOVQ DI, stencilArgs_vars+16(AX)
+	MOVQ stencilArgs_rows(AX), DI
+	MOVQ DI, stencilArgs_vars+24(AX)
+	MOVQ $0, DI
+	MOVQ DI, stencilArgs_vars(AX)
+	MOVQ stencilArgs_taps(AX), DI
+	MOVQ stencilArgs_tapCount(AX), SI
+	LEAQ (DI)(SI*4), DI
+	LEAQ (DI)(SI*4), DI
+	MOVQ DI, stencilArgs_vars+8(AX)
+l1:
+	MOVQ stencilArgs_x(AX), DI
+	MOVQ stencilArgs_vars+24(AX), SI
+	// product.go: gather
+	MOVQ (SI), BX
+	LEAQ (DI)(BX*4), BX
+	// stencil.go: write
+	MOVQ stencilArgs_vars+24(AX), DI
+	ADDQ $8, DI
+	MOVQ DI, stencilArgs_vars+24(AX)
+	MOVQ stencilArgs_channels(AX), CX
+	ANDQ $-32, CX
+	MOVQ CX, stencilArgs_vars+32(AX)
+	MOVQ $0, CX
+	CMPQ CX, stencilArgs_vars+32(AX)
+	JEQ l2
+l3:
+	// bytes.go: weighBytes
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ stencilArgs_w(AX), DI
+	LEAQ (DI)(CX*4), DI
+	VBROADCASTSS constants<>+1152(SB), Y4
+	// stencil.go: eachTap
+	MOVQ stencilArgs_taps(AX), SI
+l4:
+	MOVQ (SI), DX
+	LEAQ (CX)(DX*4), DX
+	// bytes.go: weighBytes
+	VMOVUPS (DI), Y6
+	VMOVUPS 32(DI), Y7
+	VMOVUPS 64(DI), Y8
+	VMOVUPS 96(DI), Y9
+	VMOVUPS (BX)(DX*1), Y10
+	VPMADDUBSW Y6, Y10, Y5
+	VPMADDWD Y4, Y5, Y5
+	VPADDD Y5, Y0, Y0
+	VPMADDUBSW Y7, Y10, Y5
+	VPMADDWD Y4, Y5, Y5
+	VPADDD Y5, Y1, Y1
+	VPMADDUBSW Y8, Y10, Y5
+	VPMADDWD Y4, Y5, Y5
+	VPADDD Y5, Y2, Y2
+	VPMADDUBSW Y9, Y10, Y5
+	VPMADDWD Y4, Y5, Y5
+	VPADDD Y5, Y3, Y3
+	ADDQ stencilArgs_ldw(AX), DI
+	// stencil.go: eachTap
+	ADDQ $8, SI
+	CMPQ SI, stencilArgs_vars+8(AX)
+	JNE l4
+	// bytes.go: weighBytes
+	MOVQ stencilArgs_scales(AX), DI
+	LEAQ (DI)(CX*4), DI
+	MOVQ stencilArgs_bias(AX), SI
+	LEAQ (SI)(CX*4), SI
+	// bytes.go: dequantize
+	VMOVUPS (DI), Y4
+	VMOVUPS (SI), Y5
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y5, Y4, Y0
+	VMOVUPS 32(DI), Y4
+	VMOVUPS 32(SI), Y5
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y5, Y4, Y1
+	VMOVUPS 64(DI), Y4
+	VMOVUPS 64(SI), Y5
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y5, Y4, Y2
+	VMOVUPS 96(DI), Y4
+	VMOVUPS 96(SI), Y5
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y5, Y4, Y3
+	// product.go: clampTile
+	MOVQ stencilArgs_clamp(AX), DI
+	CMPQ DI, $0
+	JEQ l5
+	VBROADCASTSS stencilArgs_lo(AX), Y4
+	VBROADCASTSS stencilArgs_hi(AX), Y5
+	VMAXPS Y0, Y4, Y0
+	VMINPS Y0, Y5, Y0
+	VMAXPS Y1, Y4, Y1
+	VMINPS Y1, Y5, Y1
+	VMAXPS Y2, Y4, Y2
+	VMINPS Y2, Y5, Y2
+	VMAXPS Y3, Y4, Y3
+	VMINPS Y3, Y5, Y3
+l5:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	// bytes.go: weighBytes
+	VBROADCASTI128 orders<>(SB), Y4
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSDW Y3, Y2, Y2
+	VPACKUSWB Y2, Y0, Y0
+	VPSHUFB Y4, Y0, Y0
+	// stencil.go: output
+	MOVQ stencilArgs_ldy(AX), SI
+	MOVQ stencilArgs_vars(AX), DX
+	ADDQ CX, DX
+	// product.go: storeTile
+	MOVQ stencilArgs_y(AX), DI
+	// product.go: visit
+	ADDQ DX, DI
+	// product.go: storeTile
+	VMOVUPS Y0, (DI)
+	// product.go: visit
+	ADDQ SI, DI
+	// stencil.go: write
+	ADDQ $32, CX
+	CMPQ CX, stencilArgs_vars+32(AX)
+	JNE l3
+l2:
+	CMPQ CX, stencilArgs_channels(AX)
+	JEQ l6
+	// bytes.go: weighBytes
+	VXORPS Y0, Y0, Y0
+	VXORPS Y1, Y1, Y1
+	VXORPS Y2, Y2, Y2
+	VXORPS Y3, Y3, Y3
+	MOVQ stencilArgs_w(AX), DI
+	LEAQ (DI)(CX*4), DI
+	VBROADCASTSS constants<>+1152(SB), Y4
+	// stencil.go: eachTap
+	MOVQ stencilArgs_taps(AX), SI
+l7:
+	MOVQ (SI), DX
+	LEAQ (CX)(DX*4), DX
+	// bytes.go: weighBytes
+	VMOVUPS (DI), Y6
+	VMOVUPS 32(DI), Y7
+	VMOVUPS 64(DI), Y8
+	VMOVUPS 96(DI), Y9
+	VMASKMOVPS (BX)(DX*1), Y15, Y10
+	VPMADDUBSW Y6, Y10, Y5
+	VPMADDWD Y4, Y5, Y5
+	VPADDD Y5, Y0, Y0
+	VPMADDUBSW Y7, Y10, Y5
+	VPMADDWD Y4, Y5, Y5
+	VPADDD Y5, Y1, Y1
+	VPMADDUBSW Y8, Y10, Y5
+	VPMADDWD Y4, Y5, Y5
+	VPADDD Y5, Y2, Y2
+	VPMADDUBSW Y9, Y10, Y5
+	VPMADDWD Y4, Y5, Y5
+	VPADDD Y5, Y3, Y3
+	ADDQ stencilArgs_ldw(AX), DI
+	// stencil.go: eachTap
+	ADDQ $8, SI
+	CMPQ SI, stencilArgs_vars+8(AX)
+	JNE l7
+	// bytes.go: weighBytes
+	MOVQ stencilArgs_scales(AX), DI
+	LEAQ (DI)(CX*4), DI
+	MOVQ stencilArgs_bias(AX), SI
+	LEAQ (SI)(CX*4), SI
+	// bytes.go: dequantize
+	VMOVUPS (DI), Y4
+	VMOVUPS (SI), Y5
+	VCVTDQ2PS Y0, Y0
+	VFMADD213PS Y5, Y4, Y0
+	VMOVUPS 32(DI), Y4
+	VMOVUPS 32(SI), Y5
+	VCVTDQ2PS Y1, Y1
+	VFMADD213PS Y5, Y4, Y1
+	VMOVUPS 64(DI), Y4
+	VMOVUPS 64(SI), Y5
+	VCVTDQ2PS Y2, Y2
+	VFMADD213PS Y5, Y4, Y2
+	VMOVUPS 96(DI), Y4
+	VMOVUPS 96(SI), Y5
+	VCVTDQ2PS Y3, Y3
+	VFMADD213PS Y5, Y4, Y3
+	// product.go: clampTile
+	MOVQ stencilArgs_clamp(AX), DI
+	CMPQ DI, $0
+	JEQ l8
+	VBROADCASTSS stencilArgs_lo(AX), Y4
+	VBROADCASTSS stencilArgs_hi(AX), Y5
+	VMAXPS Y0, Y4, Y0
+	VMINPS Y0, Y5, Y0
+	VMAXPS Y1, Y4, Y1
+	VMINPS Y1, Y5, Y1
+	VMAXPS Y2, Y4, Y2
+	VMINPS Y2, Y5, Y2
+	VMAXPS Y3, Y4, Y3
+	VMINPS Y3, Y5, Y3
+l8:
+	// bytes.go: round
+	VCVTPS2DQ Y0, Y0
+	VCVTPS2DQ Y1, Y1
+	VCVTPS2DQ Y2, Y2
+	VCVTPS2DQ Y3, Y3
+	// bytes.go: weighBytes
+	VBROADCASTI128 orders<>(SB), Y4
+	VPACKSSDW Y1, Y0, Y0
+	VPACKSSDW Y3, Y2, Y2
+	VPACKUSWB Y2, Y0, Y0
+	VPSHUFB Y4, Y0, Y0
+	// stencil.go: output
+	MOVQ stencilArgs_ldy(AX), SI
+	MOVQ stencilArgs_vars(AX), DX
+	ADDQ CX, DX
+	// product.go: storeTile
+	MOVQ stencilArgs_y(AX), DI
+	// product.go: visit
+	ADDQ DX, DI
+	// product.go: storeTile
+	VMASKMOVPS Y0, Y15, (DI)
+	// product.go: visit
+	ADDQ SI, DI
+l6:
+	// stencil.go: write
+	MOVQ stencilArgs_vars(AX), DI
+	ADDQ stencilArgs_ldy(AX), DI
+	MOVQ DI, stencilArgs_vars(AX)
+	MOVQ stencilArgs_vars+16(AX), DI
+	ADDQ $-1, DI
+	MOVQ DI, stencilArgs_vars+16(AX)
+	CMPQ DI, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+GLOBL ·avx2Code(SB), RODATA|NOPTR, $1376
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff
@@ -19118,31 +36567,35 @@ DATA constants<>+1120(SB)/8, $0x3dcccccd3dcccccd
 DATA constants<>+1128(SB)/8, $0x3dcccccd3dcccccd
 DATA constants<>+1136(SB)/8, $0x3ed555553ed55555
 DATA constants<>+1144(SB)/8, $0x3ed555553ed55555
-DATA constants<>+1152(SB)/8, $0x4020000040200000
-DATA constants<>+1160(SB)/8, $0x4020000040200000
-DATA constants<>+1168(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+1176(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+1184(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+1192(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+1200(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+1208(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+1216(SB)/8, $0x0000000300000003
-DATA constants<>+1224(SB)/8, $0x0000000300000003
-DATA constants<>+1232(SB)/8, $0x000166e9000166e9
-DATA constants<>+1240(SB)/8, $0x000166e9000166e9
-DATA constants<>+1248(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+1256(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+1264(SB)/8, $0xffff492effff492e
-DATA constants<>+1272(SB)/8, $0xffff492effff492e
-DATA constants<>+1280(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+1288(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+1296(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1304(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1312(SB)/8, $0x0000800000008000
-DATA constants<>+1320(SB)/8, $0x0000800000008000
-DATA constants<>+1328(SB)/8, $0x00ffffff00ffffff
-DATA constants<>+1336(SB)/8, $0x00ffffff00ffffff
-GLOBL constants<>(SB), RODATA|NOPTR, $1344
+DATA constants<>+1152(SB)/8, $0x0001000100010001
+DATA constants<>+1160(SB)/8, $0x0001000100010001
+DATA constants<>+1168(SB)/8, $0x4020000040200000
+DATA constants<>+1176(SB)/8, $0x4020000040200000
+DATA constants<>+1184(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+1192(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+1200(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+1208(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+1216(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+1224(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+1232(SB)/8, $0x0000000300000003
+DATA constants<>+1240(SB)/8, $0x0000000300000003
+DATA constants<>+1248(SB)/8, $0x000166e9000166e9
+DATA constants<>+1256(SB)/8, $0x000166e9000166e9
+DATA constants<>+1264(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1272(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1280(SB)/8, $0xffff492effff492e
+DATA constants<>+1288(SB)/8, $0xffff492effff492e
+DATA constants<>+1296(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1304(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1312(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1320(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1328(SB)/8, $0x0000800000008000
+DATA constants<>+1336(SB)/8, $0x0000800000008000
+DATA constants<>+1344(SB)/8, $0x00ffffff00ffffff
+DATA constants<>+1352(SB)/8, $0x00ffffff00ffffff
+DATA constants<>+1360(SB)/8, $0x437f0000437f0000
+DATA constants<>+1368(SB)/8, $0x437f0000437f0000
+GLOBL constants<>(SB), RODATA|NOPTR, $1376
 DATA masks<>+0(SB)/8, $-1
 DATA masks<>+8(SB)/8, $-1
 DATA masks<>+16(SB)/8, $-1
@@ -19152,3 +36605,7 @@ DATA masks<>+40(SB)/8, $-1
 DATA masks<>+48(SB)/8, $-1
 DATA masks<>+56(SB)/8, $-1
 GLOBL masks<>(SB), RODATA|NOPTR, $128
+DATA orders<>+0(SB)/8, $0x0d0905010c080400
+DATA orders<>+8(SB)/8, $0x0f0b07030e0a0602
+DATA orders<>+16(SB)/8, $0x0703060205010400
+GLOBL orders<>(SB), RODATA|NOPTR, $24

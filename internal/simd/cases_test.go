@@ -142,6 +142,19 @@ var cases = []kernelCase{
 	{"Product", summed, 1, 5, func(d *draw, n int) { product(d, d.between(1, 19), n, d.between(1, 10)) }},
 	{"Product/long", summed, 1 << 14, 1, func(d *draw, _ int) { product(d, 150, 21, 700) }},
 
+	{"Product/int8", identical, 1, 6, func(d *draw, n int) { byteProduct(d, d.between(1, 19), n, d.between(1, 10)) }},
+	{"Product/int8/long", identical, 1 << 14, 1, func(d *draw, _ int) { byteProduct(d, 150, 20, 700) }},
+	{"Stencil.WeighBytes", identical, 1, 2, weighBytes},
+	{"Stencil.MaxBytes", identical, 1, 1, func(d *draw, n int) {
+		s, size := stencil(d, n)
+		s.Y = d.out(size)
+		s.MaxBytes()
+	}},
+	{"Quantize", identical, 0, 1, func(d *draw, n int) { simd.Quantize(integers[byte](d, n), d.in(n), 100.5, 99) }},
+	{"QuantizePlanes", identical, 0, 1, func(d *draw, n int) {
+		simd.QuantizePlanes(d.out(n), [4][]float32{d.in(n), d.in(n), d.in(n), d.in(n)}, 100.5, 99)
+	}},
+
 	{"Stencil.Weigh", summed, 1, 2, func(d *draw, n int) {
 		s, size := stencil(d, n)
 		ldw := d.stride(n)

@@ -7,7 +7,7 @@ import "unsafe"
 
 type pixelArgs struct {
 	dst     unsafe.Pointer
-	src     [3]unsafe.Pointer
+	src     [5]unsafe.Pointer
 	vectors int // or groups of them
 	stride  int
 	taps    int
@@ -38,7 +38,7 @@ func cover(n, group int, do func(at, groups int)) bool {
 func Upsample(dst, near, far []byte) {
 	sameLength(len(dst)+2, 2*len(near), 2*len(far))
 	if cover(len(near)-1, 1, func(at, vectors int) {
-		run(kUpsample, &pixelArgs{dst: address(dst, 2*at), src: [3]unsafe.Pointer{address(near, at), address(far, at)}, vectors: vectors})
+		run(kUpsample, &pixelArgs{dst: address(dst, 2*at), src: [5]unsafe.Pointer{address(near, at), address(far, at)}, vectors: vectors})
 	}) {
 		return
 	}
@@ -55,7 +55,7 @@ func Upsample(dst, near, far []byte) {
 func YCbCr(dst, y, cb, cr []byte) {
 	sameLength(len(dst), 4*len(y), 4*len(cb), 4*len(cr))
 	if cover(len(y), 1, func(at, vectors int) {
-		run(kYCbCr, &pixelArgs{dst: address(dst, 4*at), src: [3]unsafe.Pointer{address(y, at), address(cb, at), address(cr, at)}, vectors: vectors})
+		run(kYCbCr, &pixelArgs{dst: address(dst, 4*at), src: [5]unsafe.Pointer{address(y, at), address(cb, at), address(cr, at)}, vectors: vectors})
 	}) {
 		return
 	}
@@ -79,7 +79,7 @@ func Blend[T byte | uint32](sums []uint32, src []T, stride int, weights []uint32
 	at := 0
 	for lanes, most := Lanes(), max(16*sweep/len(weights), Lanes()); native() && at+lanes <= len(sums); {
 		vectors := int(uint32(min(len(sums)-at, most)) / uint32(lanes))
-		run(k, &pixelArgs{address(sums, at), [3]unsafe.Pointer{address(src, at), address(weights, 0)}, vectors, size * stride, len(weights)})
+		run(k, &pixelArgs{address(sums, at), [5]unsafe.Pointer{address(src, at), address(weights, 0)}, vectors, size * stride, len(weights)})
 		at += vectors * lanes
 	}
 	if sums = sums[at:]; len(sums) > 0 {
@@ -103,7 +103,7 @@ func TransposeWords(dst []uint32, ldd int, src []uint32, lds, rows, cols int) {
 func Round(dst []byte, x []uint32) {
 	sameLength(len(dst), len(x))
 	if cover(len(x), 1, func(at, vectors int) {
-		run(kRound, &pixelArgs{dst: address(dst, at), src: [3]unsafe.Pointer{address(x, at)}, vectors: vectors})
+		run(kRound, &pixelArgs{dst: address(dst, at), src: [5]unsafe.Pointer{address(x, at)}, vectors: vectors})
 	}) {
 		return
 	}
@@ -127,7 +127,7 @@ func Levels(dst []float32, x []byte, offset, scale []float32) {
 		}
 	}
 	if cover(len(x), 3, func(at, groups int) {
-		run(kLevels, &pixelArgs{dst: address(dst, at), src: [3]unsafe.Pointer{address(x, at), address(offsets[:], 0), address(scales[:], 0)}, vectors: groups})
+		run(kLevels, &pixelArgs{dst: address(dst, at), src: [5]unsafe.Pointer{address(x, at), address(offsets[:], 0), address(scales[:], 0)}, vectors: groups})
 	}) {
 		return
 	}

@@ -10,9 +10,14 @@ import "unsafe"
 // for i < M, j < N and k < K, where row(i) is Rows[i], or i*LDA without Rows.
 // The order of the sum depends on the tier and on whether row i is among the
 // last M mod RowUnit(N), and on nothing else.
+//
+// In another Format than Float32, the elements of A and B are words, and * is their dot
+// product. Its exact sum is scaled as Requantize says, in place of Alpha.
 type Product struct {
 	M, N, K int // all positive
 	Alpha   float32
+	Format  Format
+	Requantize
 
 	A          []float32
 	Rows, Taps []int // no Taps means one, at 0
@@ -41,19 +46,20 @@ type Product struct {
 }
 
 type productArgs struct {
-	a, b, c, bias, add *float32
-	rows, taps         *int
-	tapCount, tiles    int
-	lda, stepA         int
-	ldb, ldc           int
-	unrolled, span     int // bytes of B in a tap: in whole rounds of the main loop, and in all
-	part               int // bytes in a ragged last vector
-	ahead              *float32
-	aheadStep          int
-	prefetchStep       [2]int
-	scale, clamp       int
-	alpha, lo, hi      float32
-	vars               [9]uintptr // the assembly's loop variables, of which the first two run through Prefetch
+	a, b, c, bias, add      *float32
+	rows, taps              *int
+	tapCount, tiles         int
+	lda, stepA              int
+	ldb, ldc                int
+	unrolled, span          int // bytes of B in a tap: in whole rounds of the main loop, and in all
+	part                    int // bytes in a ragged last vector
+	ahead                   *float32
+	aheadStep               int
+	prefetchStep            [2]int
+	scales, shifts          *float32
+	scale, clamp, narrow    int
+	alpha, lo, hi, addScale float32
+	vars                    [9]uintptr // the assembly's loop variables, of which the first two run through Prefetch
 }
 
 const (
@@ -90,7 +96,9 @@ func (p *Product) Run() {
 	args := productArgs{
 		taps: &taps[0], tapCount: len(taps), lda: 4 * p.LDA, stepA: 4 * p.StepA, ldc: 4 * p.LDC,
 		scale: flag(p.Alpha != 1), alpha: p.Alpha, clamp: flag(p.Clamp.On), lo: p.Clamp.Lo, hi: p.Clamp.Hi,
+		narrow: flag(p.Narrow), addScale: p.AddScale,
 	}
+	variant, perWord := p.Format.variant(), p.perWord()
 	for i, s := range p.Prefetch {
 		if len(s) > 0 {
 			steps := (p.N + Panel() - 1) / Panel() * ((p.M + tileRows - 1) / tileRows) * batch * len(taps)
@@ -101,10 +109,11 @@ func (p *Product) Run() {
 		cols := min(panel, p.N-j)
 		b, ldb := p.panel(j)
 		vectors := Padded(cols) / active.lanes
-		height := active.rows[vectors-1]
-		family := kProduct + kernel((vectors-1)*tileRows-1)
+		height := active.rows[variant][vectors-1]
+		family := kProduct + kernel((4*variant+vectors-1)*tileRows-1)
 		args.ldb, args.span, args.unrolled = 4*ldb, 4*ldb*p.K, 4*ldb*(p.K&^(unroll-1))
-		args.part, args.bias = 4*(cols&(active.lanes-1)), first(p.Bias, j)
+		args.part, args.bias = 4*(cols&(active.lanes-1))/perWord, first(p.Bias, j)
+		args.scales, args.shifts = first(p.Scale, j), first(p.Shift, j)
 		most := max(productWork/(height*vectors*depth), 1)
 		tiles := p.M / height
 		// While one panel is in use the next is fetched, a little each round.
@@ -123,7 +132,7 @@ func (p *Product) Run() {
 				if args.tiles = min(left, most); left == 0 {
 					args.tiles, h = 1, p.M-i
 				}
-				a, c := n*p.BatchA, n*p.BatchC+i*p.LDC+j
+				a, c := n*p.BatchA, n*p.BatchC+i*p.LDC+j/perWord
 				if args.rows = first(p.Rows, i); p.Rows == nil {
 					a += i * p.LDA
 				}
@@ -167,7 +176,13 @@ func (p *Product) check(taps []int, batch int) {
 		checkMatrix(p.B, p.PanelRows, Padded(p.N), Padded(p.N))
 	}
 
-	c := extent(0).along(p.M, p.LDC).along(p.N, 1).along(batch, p.BatchC)
+	if p.Format != Float32 {
+		p.Requantize.check(Padded(p.N))
+	}
+	if p.Narrow && (p.Format == Float32 || p.N%4 != 0 || p.Bias != nil) {
+		panic("simd: a result of bytes needs an integer product, whole words and no bias")
+	}
+	c := extent(0).along(p.M, p.LDC).along(p.N/p.perWord(), 1).along(batch, p.BatchC)
 	c.check(p.C)
 	p.Finish.check(c, p.N)
 }
@@ -186,6 +201,12 @@ func (p *Product) runGo(taps []int, batch int) {
 			b += j%Panel() + n*p.BatchB*ldb
 			for i := 0; i < p.M; i += 2 {
 				a := p.A[n*p.BatchA:]
+				if p.Format == Int8 {
+					for r := i; r < min(i+2, p.M); r++ {
+						p.finishGo(dotsGo(a[row(r):], taps, p.K, p.StepA, p.B[b:], ldb), n*p.BatchC+r*p.LDC, j)
+					}
+					continue
+				}
 				sums := tileGo(a[row(i):], a[row(min(i+1, p.M-1)):], taps, p.K, p.StepA, p.B[b:], ldb)
 				for r := range min(2, p.M-i) {
 					for col := j; col < min(j+4, p.N); col++ {

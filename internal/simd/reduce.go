@@ -47,15 +47,15 @@ func MaxOf(x []float32) float32 {
 	return best
 }
 
-// Peak runs rounds of independent fused multiply-adds on registers, and returns
-// how many floating-point operations that was. Timing it gives the tier's peak.
-func Peak(rounds int) (flops float64) {
+// Peak runs rounds of independent multiply-adds in a format on registers, and returns
+// how many operations that was. Timing it gives the tier's peak.
+func Peak(format Format, rounds int) (operations float64) {
 	const chains = 12
 	if native() {
 		for at := 0; at < rounds; at += sweep {
-			run(kPeak, &streamArgs{rows: min(sweep, rounds-at)})
+			run(kPeak+kernel(format.variant()), &streamArgs{rows: min(sweep, rounds-at)})
 		}
-		return 2 * chains * float64(active.lanes) * float64(rounds)
+		return 2 * chains * float64(active.lanes*format.PerWord()) * float64(rounds)
 	}
 	var a, b, c, d, e, f, g, h, i, j, k, l float32
 	x := float32(rounds)

@@ -15,6 +15,7 @@ type Stencil struct {
 
 type stencilArgs struct {
 	x, w, y, bias, add *float32
+	scales             *float32
 	rows, taps         *int
 	tapCount, tiles    int
 	channels           int // bytes
@@ -37,6 +38,9 @@ func (s *Stencil) run(family kernel, heights []int, args stencilArgs, add []floa
 	args.channels, args.ldy = 4*s.Channels, 4*s.LDY
 	i := 0
 	for k, h := range heights {
+		if h == 0 {
+			continue // the tier has no such tile
+		}
 		most := max(8*sweep/(h*s.Channels*len(s.Taps)), 1)
 		for ; i+h <= len(s.Rows); i += args.tiles * h {
 			args.tiles = min((len(s.Rows)-i)/h, most)

@@ -14,16 +14,18 @@ type tier struct {
 	name string
 	code *[kernelCount]uintptr // entry points; nil for the Go twins
 	tiles
-	depth int // terms of a product summed at a time
-	deep  int // the same in a GEMM
+	depth int  // terms of a product summed at a time
+	deep  int  // the same in a GEMM
+	dot   bool // the CPU has a dot-product instruction for bytes
 }
 
 // tiles are the sizes that a tier's assembly was generated for.
 type tiles struct {
-	lanes   int   // floats in a vector
-	vectors int   // width of the widest register tile
-	rows    []int // height of the tile that is 1, 2, ... vectors wide
-	square  int   // side of a transposed block
+	lanes     int     // floats in a vector
+	vectors   int     // width of the widest register tile
+	rows      [][]int // for each variant of a format, the height of the tile that is 1, 2, ... vectors wide
+	square    int     // side of a transposed block
+	registers int
 }
 
 var (

@@ -133,14 +133,15 @@ func (c *conv) Do(task int, s *parallel.Scratch) {
 	switch c.w.method {
 	case depthwise:
 		right = c.w.groups
-		st := c.stage(s, c.x, lo, hi, 0, right, 0)
+		st := c.stage(s, c.x, lo, hi, 0, right, c.w.padding())
 		c.depthwise(s, &st, lo, hi, 0, right)
 	case winograd:
 		lo, hi = c.winograd(s, part, group, left, right)
 	default:
 		c.direct(s, lo, hi, group, left, right)
 	}
-	first, done := group*c.w.out+left, simd.Grid{Rows: (hi - lo) * c.ow, Cols: right - left, Stride: c.pixel}
+	per := c.w.perWord()
+	first, done := (group*c.w.out+left)/per, simd.Grid{Rows: (hi - lo) * c.ow, Cols: (right - left) / per, Stride: c.pixel}
 	if c.moments.sums != nil {
 		c.moments.gather(s, part, first, c.y[lo*c.row+first:], done)
 	} else if c.w.then != nil {
@@ -158,7 +159,7 @@ func (c *conv) rowsFrom(r, hi int) (at, rows int) {
 }
 
 func (c *conv) direct(s *parallel.Scratch, lo, hi, group, left, right int) {
-	st := c.stage(s, c.x, lo, hi, group*c.w.in, c.w.in, 0)
+	st := c.stage(s, c.x, lo, hi, group*c.w.in, c.w.in, c.w.padding())
 	positions := c.positions(s, &st)
 	// Taps that are side by side in memory count as one, which is what makes a
 	// first layer with three channels worth a vector loop.
@@ -170,18 +171,21 @@ func (c *conv) direct(s *parallel.Scratch, lo, hi, group, left, right int) {
 	// A long sum is cut into passes whose panels fit the first cache.
 	tapStep := max(simd.Depth()*3/2/terms, 1)
 	termStep := passDepth(terms, simd.Depth())
-	if len(positions) <= fewRows {
-		tapStep, termStep = len(taps), terms // each weight is used about once
+	if c.w.ints != nil && c.w.ints.halved {
+		taps = append(append(s.Ints(2 * len(taps))[:0], taps...), taps...)
+	}
+	if len(positions) <= fewRows || c.w.ints != nil {
+		tapStep, termStep = len(taps), terms // each weight is used about once, or the sums cannot be stored
 	} else if tapStep > 1 {
 		termStep = terms
 	}
 
-	col := group*c.w.out + left
-	p := simd.Product{N: right - left, Alpha: 1, StepA: 1, B: c.w.panels(group, left), PanelRows: c.w.panelRows(), LDC: c.pixel}
+	col := (group*c.w.out + left) / c.w.perWord()
 	for r := lo; r < hi; {
 		at, rows := c.rowsFrom(r, hi)
-		p.M, p.Rows, p.C = rows*c.ow, positions[(r-lo)*c.ow:], c.y[at+col:]
-		ep := shifted(c.ep, at+col, col)
+		p := c.w.product(group, left, right, shifted(c.ep, at+col, col))
+		p.M, p.Rows, p.C, p.LDC = rows*c.ow, positions[(r-lo)*c.ow:], c.y[at+col:], c.pixel
+		ep := p.Finish
 		for t := 0; t < len(taps); t += tapStep {
 			p.Taps = taps[t:min(t+tapStep, len(taps))]
 			for k := 0; k < terms; k += termStep {
@@ -196,12 +200,21 @@ func (c *conv) direct(s *parallel.Scratch, lo, hi, group, left, right int) {
 
 // depthwise computes count channels from left, which are those that st holds.
 func (c *conv) depthwise(s *parallel.Scratch, st *strip, lo, hi, left, count int) {
-	positions := c.positions(s, st)
-	stencil := simd.Stencil{Channels: count, X: st.data, Taps: c.taps(s, st, c.KW), LDY: c.pixel}
+	wide, m := c.sweep, c.w.abreast()
+	if c.StrideW > 1 || c.ow%m != 0 {
+		m = 1
+	}
+	wide.ow, wide.StrideW = c.ow/m, c.StrideW*m // so many pixels count as one
+	positions := wide.positions(s, st)
+	stencil := simd.Stencil{Channels: m * count, X: st.data, Taps: c.taps(s, st, c.KW), LDY: m * c.pixel}
 	for r := lo; r < hi; {
 		at, rows := c.rowsFrom(r, hi)
-		stencil.Rows, stencil.Y = positions[(r-lo)*c.ow:][:rows*c.ow], c.y[at+left:]
-		stencil.Weigh(c.w.data[c.firstTap*c.channels+left:], c.channels, shifted(c.ep, at+left, left))
+		stencil.Rows, stencil.Y = positions[(r-lo)*wide.ow:][:rows*wide.ow], c.y[at+left:]
+		if q := c.w.ints; q != nil {
+			stencil.WeighBytes(c.w.data[4*left:], c.w.columns(), q.from(4*left), q.clamp)
+		} else {
+			stencil.Weigh(c.w.data[c.firstTap*c.channels+left:], c.channels, shifted(c.ep, at+left, left))
+		}
 		r += rows
 	}
 }

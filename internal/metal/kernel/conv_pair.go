@@ -10,7 +10,7 @@ import (
 // reads it, as in an inverted residual block.
 func (f *Filter) Feeds(next *Filter) bool {
 	s := &f.shape
-	return s.Pointwise() && next.method == depthwise && s.W >= 4*fewRows && s.H*s.W*s.Out >= 1<<17
+	return (f.ints == nil) == (next.ints == nil) && s.Pointwise() && next.method == depthwise && s.W >= 4*fewRows && s.H*s.W*s.Out >= 1<<17
 }
 
 // ConvPair is f.Conv with first, which has no Add, and then next.Conv with
@@ -23,11 +23,16 @@ func (f *Filter) ConvPair(r *parallel.Runner, next *Filter, n int, x, y []float3
 
 func (f *Filter) pair(next *Filter, n int, x, y []float32, first, second Epilogue) pair {
 	p := pair{conv: next.shape.conv(n, next.packed, x, y, second), front: f.packed, frontEp: first, block: max(simd.Panel(), 32)}
+	if f.ints != nil {
+		p.block = simd.Padded(p.block / 4)
+	}
 	// Rows that two strips share are computed twice, so strips are tall and narrow.
 	p.parts = p.strips(max(2048/(p.StrideH*p.StrideW), 8*p.ow))
 	p.splits = ceilDiv(p.channels, p.block)
 	return p
 }
+
+var twice = []int{0, 0}
 
 type pair struct {
 	conv    // the depthwise one, but x is the front's input
@@ -40,11 +45,13 @@ func (p *pair) Do(task int, s *parallel.Scratch) {
 	lo, hi := span(task/p.splits, p.parts, p.rows())
 	left := task % p.splits * p.block
 	count, in := min(p.block, p.channels-left), p.front.in
-	st := p.build(s, lo, hi, count, 0, func(dst []float32, pixel, pixels int) {
-		product := simd.Product{
-			M: pixels, N: count, K: in, Alpha: 1, A: p.x[pixel*in:], LDA: in, StepA: 1,
-			B: p.front.panels(0, left), PanelRows: in, C: dst, LDC: count, Finish: shifted(p.frontEp, 0, left),
-		}
+	per := p.front.perWord()
+	product := p.front.product(0, per*left, per*(left+count), shifted(p.frontEp, 0, left))
+	if product.K, product.LDA, product.LDC = in, in, count; p.front.taps == 2 { // a halved one
+		product.Taps = twice
+	}
+	st := p.build(s, lo, hi, count, p.w.padding(), func(dst []float32, pixel, pixels int) {
+		product.M, product.A, product.C = pixels, p.x[pixel*in:], dst
 		product.Run()
 		p.front.activate(s, dst, simd.Grid{Rows: pixels, Cols: count, Stride: count})
 	})

@@ -24,6 +24,32 @@ type packed struct {
 	taps    int
 	data    []float32
 	then    Activation // or nil
+	ints    *integers  // nil for floats. Otherwise in counts words, as do a depthwise filter's groups
+}
+
+// perWord returns how many of the result's channels a word holds.
+func (p *packed) perWord() int {
+	if p.ints != nil && p.ints.Narrow && p.method != depthwise {
+		return 4
+	}
+	return 1
+}
+
+func (p *packed) padding() float32 {
+	if p.ints == nil {
+		return 0
+	}
+	return p.ints.padding
+}
+
+// product returns the product with a group's columns from left to right, but for A and C.
+// It is finished with ep, which starts at the first of them.
+func (p *packed) product(group, left, right int, ep Epilogue) simd.Product {
+	product := simd.Product{N: right - left, Alpha: 1, StepA: 1, B: p.panels(group, left), PanelRows: p.panelRows(), Finish: ep}
+	if q := p.ints; q != nil {
+		product.Format, product.Requantize, product.Clamp = simd.Int8, q.from(group*simd.Padded(p.out)+left), q.clamp
+	}
+	return product
 }
 
 // tapRows returns the rows from one tap of a panel to the next.
@@ -42,6 +68,9 @@ func (p *packed) panelRows() int {
 }
 
 func (p *packed) size() int {
+	if p.method == depthwise && p.ints != nil {
+		return p.taps * p.columns()
+	}
 	if p.method == depthwise {
 		return p.taps * p.groups
 	}

@@ -61,13 +61,22 @@ type maxPool struct {
 	sweep
 	x, y, dy, dx []float32
 	parts        int
+	bytes        bool
 }
 
 func (p *maxPool) Do(part int, s *parallel.Scratch) {
 	lo, hi := span(part, p.parts, p.rows())
-	st := p.stage(s, p.x, lo, hi, 0, p.channels, float32(math.Inf(-1)))
+	least := float32(math.Inf(-1))
+	if p.bytes {
+		least = 0
+	}
+	st := p.stage(s, p.x, lo, hi, 0, p.channels, least)
 	at := lo * p.ow * p.channels
 	stencil := simd.Stencil{Channels: p.channels, X: st.data, Rows: p.positions(s, &st), Taps: p.taps(s, &st, p.KW), Y: p.y[at:], LDY: p.channels}
+	if p.bytes {
+		stencil.MaxBytes()
+		return
+	}
 	if p.dx == nil {
 		stencil.Max()
 		return

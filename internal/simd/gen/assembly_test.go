@@ -1,14 +1,11 @@
 package main
 
 import (
-	"encoding/binary"
 	"os"
+	"os/exec"
 	"regexp"
-	"strconv"
 	"strings"
 	"testing"
-
-	"golang.org/x/arch/arm64/arm64asm"
 )
 
 func assembly(t *testing.T, name string) string {
@@ -19,28 +16,33 @@ func assembly(t *testing.T, name string) string {
 	return string(text)
 }
 
-// TestEncodings disassembles each instruction that was encoded by hand.
+// TestEncodings has LLVM assemble the comment on each instruction that was encoded by hand.
 func TestEncodings(t *testing.T) {
-	seen := map[string]bool{}
-	for line := range strings.Lines(assembly(t, "neon_arm64.s")) {
-		operand, ok := strings.CutPrefix(strings.TrimSpace(line), "WORD $")
-		if !ok {
-			continue
-		}
-		number, want, _ := strings.Cut(operand, " // ")
-		word, err := strconv.ParseUint(number, 0, 32)
-		if err != nil {
-			t.Fatal(err)
-		}
-		inst, err := arm64asm.Decode(binary.LittleEndian.AppendUint32(nil, uint32(word)))
-		if got := arm64asm.GNUSyntax(inst); err != nil || got != want {
-			t.Fatalf("%s is %q, want %q: %v", number, got, want, err)
-		}
-		seen[strings.Fields(want)[0]] = true
+	llvm, err := exec.LookPath("llvm-mc")
+	if err != nil {
+		t.Skip("needs llvm-mc")
 	}
-	for name := range encodings {
-		if !seen[name] {
-			t.Errorf("%s is never used", name)
+	encoded := regexp.MustCompile(`(?m)^\t(?:WORD|LONG) \$0x(\w{8})(?:; BYTE \$0x(\w\w))? // (.*)$`)
+	for name, flags := range map[string][]string{
+		"neon_arm64.s": {"-triple=aarch64", "-mattr=+dotprod"}, "avx2_amd64.s": {"-triple=x86_64", "-mattr=+avxvnni"},
+	} {
+		var source strings.Builder
+		lines := encoded.FindAllStringSubmatch(assembly(t, name), -1)
+		for _, line := range lines {
+			source.WriteString(line[3] + "\n")
+		}
+		cmd := exec.CommandContext(t.Context(), llvm, append(flags, "-show-encoding")...)
+		cmd.Stdin, cmd.Stderr = strings.NewReader(source.String()), os.Stderr
+		out, err := cmd.Output()
+		got := regexp.MustCompile(`encoding: \[(.*)\]`).FindAllStringSubmatch(string(out), -1)
+		if err != nil || len(got) != len(lines) || len(got) == 0 {
+			t.Fatalf("%s: %d of %d instructions were assembled: %v", name, len(got), len(lines), err)
+		}
+		for i, line := range lines {
+			word := line[1]
+			if want := word[6:] + word[4:6] + word[2:4] + word[:2] + line[2]; strings.NewReplacer("0x", "", ",", "").Replace(got[i][1]) != want {
+				t.Fatalf("%s is %s, and was encoded as %s", line[3], got[i][1], want)
+			}
 		}
 	}
 }

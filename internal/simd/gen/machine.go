@@ -49,6 +49,23 @@ type machine interface {
 	swap(d, a vec, lanes int)              // exchanges neighbouring groups of lanes
 	// transpose moves a square from src to dst, advancing each past its rows.
 	transpose(dst, ldd, src, lds reg)
+
+	affine(d, scale, shift, temp vec) // d = d*scale + shift, fused
+	toInt(d, a vec)                   // to the nearest, or the even one
+	widenLow(d vec)                   // is widen from d's first bytes
+	// pack saturates up to four vectors of integers into unsigned bytes in the first: one
+	// vector after another, or interleaved. It spoils the others, and needs packOrder's vector.
+	pack(v []vec, order vec, interleaved bool)
+	packOrder(d vec, interleaved bool)
+	storeQuarters(m mem, s vec, first, count int) // only AVX-512 has a first other than 0
+
+	// dot adds to each lane of d the products of a's four bytes and b's signed ones. With
+	// one, a is as scalar loads it. dotPairs does the same without a dot-product
+	// instruction. Arm's multiply signed bytes only, so there centre takes 128 from a's.
+	dot(d, a, b vec, one bool)
+	dotPairs(d, a, b, k vec, temps []vec)
+	centre(a, k vec)
+	dotConstant(k vec) // for dotPairs and centre
 }
 
 type (
@@ -108,8 +125,9 @@ const (
 	opXor
 	opAddInt
 	opMulInt
-	opMaxInt // signed
-	opMinInt // likewise
+	opMaxInt  // signed
+	opMinInt  // likewise
+	opMaxByte // unsigned
 )
 
 // A listing is an assembly file in the making.

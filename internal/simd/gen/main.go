@@ -7,7 +7,7 @@ package main
 
 import (
 	"fmt"
-	"go/format"
+	gofmt "go/format"
 	"log"
 	"os"
 	"path/filepath"
@@ -68,7 +68,7 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: gen FOLDER")
 	}
-	kernels := slices.Concat(streams(), functions(), activations(), reductions(), gemvs(), updates(), columns(), packers(), products(), stencils(), transforms(), pixels())
+	kernels := slices.Concat(streams(), functions(), activations(), reductions(), gemvs(), updates(), columns(), packers(), products(), stencils(), transforms(), pixels(), byteKernels())
 	write("kernels.go", constants(kernels))
 	for _, t := range targets {
 		write(t.name+"_"+t.arch+".s", t.assemble(kernels))
@@ -90,11 +90,12 @@ func constants(kernels []kernel) []byte {
 	}
 	text = fmt.Appendf(text, "\nkernelCount = %d\ntileRows = %d\nunroll = %d\n", len(kernels), tileRows, unroll)
 	text = fmt.Appendf(text, "\n// WideRows is the height of every tier's widest register tile.\nWideRows = %d\n)\n", wideRows)
-	text = fmt.Appendf(text, "\nvar (\nstencilHeights = %#v\n", stencilHeights)
+	text = fmt.Appendf(text, "\nvar (\nstencilHeights = %#v\nbyteHeights = %#v\n", stencilHeights, byteHeights)
 	for _, t := range targets {
-		text = fmt.Appendf(text, "%sTiles = tiles{lanes: %d, vectors: %d, rows: %#v, square: %d}\n", t.name, t.lanes, len(t.tiles), t.tiles, t.square)
+		text = fmt.Appendf(text, "%sTiles = tiles{lanes: %d, vectors: %d, rows: %#v, square: %d, registers: %d}\n",
+			t.name, t.lanes, len(t.tiles), [][]int{t.heights(floats), t.heights(dots), t.heights(pairs)}, t.square, t.registers)
 	}
-	text, err := format.Source(append(text, ")\n"...))
+	text, err := gofmt.Source(append(text, ")\n"...))
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -127,7 +128,7 @@ func (t *target) assemble(kernels []kernel) []byte {
 		for i := range 8 {
 			printf("DATA masks<>+%d(SB)/8, $-1\n", 8*i)
 		}
-		printf("GLOBL masks<>(SB), RODATA|NOPTR, $128\n")
+		printf("GLOBL masks<>(SB), RODATA|NOPTR, $128\n" + orders)
 	}
 	return []byte(t.out.String())
 }

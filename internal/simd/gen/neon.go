@@ -1,6 +1,9 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // neon is arm64's Advanced SIMD. It keeps three registers for itself.
 type neon struct{ *listing }
@@ -35,27 +38,29 @@ func (n neon) emit(name string, operands ...any) {
 func (v vec) as(shape string) string { return fmt.Sprintf("V%d.%s", v, shape) }
 func (v vec) float() string          { return fmt.Sprint("F", int(v)) }
 
-// encodings holds the instructions that Go's assembler lacks, on four lanes,
-// with every register field zero.
+// encodings holds the instructions that Go's assembler lacks, with every register field zero.
+// A bare name takes three registers of four lanes.
 var encodings = map[string]uint32{
 	"fadd": 0x4e20d400, "fsub": 0x4ea0d400, "fmul": 0x6e20dc00, "fdiv": 0x6e20fc00,
 	"fmax": 0x4e20f400, "fmin": 0x4ea0f400, "fcmge": 0x6e20e400, "fcmgt": 0x6ea0e400,
 	"mul": 0x4ea09c00, "smax": 0x4ea06400, "smin": 0x4ea06c00,
-	"fsqrt": 0x6ea1f800, "scvtf": 0x4e21d800,
-	"fmla": 0x4f801000, // by element
+
+	"fsqrt d.4s, a.4s": 0x6ea1f800, "scvtf d.4s, a.4s": 0x4e21d800, "fcvtns d.4s, a.4s": 0x4e21a800,
+	"fmla d.4s, a.4s, b.s[0]": 0x4f801000,
+
+	"sqxtn d.4h, a.4s": 0x0e614800, "sqxtn2 d.8h, a.4s": 0x4e614800, "sqxtun d.8b, a.8h": 0x2e212800, "sqxtun2 d.16b, a.8h": 0x6e212800,
+	"smull d.8h, a.8b, b.8b": 0x0e20c000, "smull2 d.8h, a.16b, b.16b": 0x4e20c000, "sadalp d.4s, a.8h": 0x4e606800,
+	"sdot d.4s, a.16b, b.16b": 0x4e809400, "sdot d.4s, a.16b, b.4b[0]": 0x4f80e000,
 }
 
 // word encodes an instruction. Its comment is what a disassembler must print.
-func (n neon) word(name string, d, a, b vec) {
-	text := fmt.Sprintf("%s v%d.4s, v%d.4s", name, d, a)
-	switch name {
-	case "fsqrt", "scvtf":
-	case "fmla":
-		text += fmt.Sprintf(", v%d.s[0]", b)
-	default:
-		text += fmt.Sprintf(", v%d.4s", b)
+func (n neon) word(form string, d, a, b vec) {
+	text := form
+	if !strings.Contains(form, " ") {
+		text += " d.4s, a.4s, b.4s"
 	}
-	n.emit("WORD", fmt.Sprintf("$%#08x // %s", encodings[name]|uint32(b)<<16|uint32(a)<<5|uint32(d), text))
+	text = strings.NewReplacer(" d.", fmt.Sprintf(" v%d.", d), " a.", fmt.Sprintf(" v%d.", a), " b.", fmt.Sprintf(" v%d.", b)).Replace(text)
+	n.emit("WORD", fmt.Sprintf("$%#08x // %s", encodings[form]|uint32(b)<<16|uint32(a)<<5|uint32(d), text))
 }
 
 // value brings a memory operand into a register.
@@ -127,22 +132,21 @@ func (n neon) storeFirst(m mem, s vec) { n.emit("FMOVS", s.float(), m) }
 func (n neon) scalar(d vec, m mem)     { n.emit("FMOVS", m, d.float()) }
 func (n neon) zero(d vec)              { n.emit("VMOVI", imm(0), d.as("B16")) }
 func (n neon) copy(d, s vec)           { n.emit("VMOV", s.as("B16"), d.as("B16")) }
-func (n neon) sqrt(d, a vec)           { n.word("fsqrt", d, a, 0) }
+func (n neon) sqrt(d, a vec)           { n.word("fsqrt d.4s, a.4s", d, a, 0) }
 func (n neon) fma(d, a, b vec)         { n.emit("VFMLA", b.as("S4"), a.as("S4"), d.as("S4")) }
 func (n neon) fms(d, a, b vec)         { n.emit("VFMLS", b.as("S4"), a.as("S4"), d.as("S4")) }
-func (n neon) fmaScalar(d, a, s vec)   { n.word("fmla", d, a, s) }
+func (n neon) fmaScalar(d, a, s vec)   { n.word("fmla d.4s, a.4s, b.s[0]", d, a, s) }
 
 func (n neon) splat(d vec, m mem) {
 	n.scalar(d, m)
 	n.emit("VDUP", d.as("S[0]"), d.as("S4"))
 }
 
-func (n neon) toFloat(d, a vec) { n.word("scvtf", d, a, 0) }
+func (n neon) toFloat(d, a vec) { n.word("scvtf d.4s, a.4s", d, a, 0) }
 
 func (n neon) widen(d vec, m mem) {
 	n.scalar(d, m)
-	n.emit("VUXTL", d.as("B8"), d.as("H8"))
-	n.emit("VUXTL", d.as("H4"), d.as("S4"))
+	n.widenLow(d)
 }
 
 func (n neon) narrow(m mem, s, _ vec, bytes int) {
@@ -166,6 +170,8 @@ func (n neon) op(o opcode, d, a, b vec) {
 		n.emit("VAND", b.as("B16"), a.as("B16"), d.as("B16"))
 	case opXor:
 		n.emit("VEOR", b.as("B16"), a.as("B16"), d.as("B16"))
+	case opMaxByte:
+		n.emit("VUMAX", b.as("B16"), a.as("B16"), d.as("B16"))
 	case opAddInt:
 		n.emit("VADD", b.as("S4"), a.as("S4"), d.as("S4"))
 	default:

@@ -4,13 +4,15 @@ import "fmt"
 
 func products() []kernel {
 	var all []kernel
-	for vectors := 1; vectors <= 4; vectors++ {
-		for rows := 1; rows <= tileRows; rows++ {
-			all = append(all, kernel{
-				symbol: fmt.Sprintf("product%dx%dv", rows, vectors), argType: "productArgs",
-				body:   func(w *writer) { product{writer: w}.write(rows, vectors) },
-				exists: func(t *target) bool { return vectors <= len(t.tiles) && rows <= t.tiles[vectors-1] },
-			})
+	for f, name := range formatNames {
+		for vectors := 1; vectors <= 4; vectors++ {
+			for rows := 1; rows <= tileRows; rows++ {
+				all = append(all, kernel{
+					symbol: fmt.Sprintf("product%s%dx%dv", name, rows, vectors), argType: "productArgs",
+					body:   func(w *writer) { product{writer: w, format: format(f)}.write(rows, vectors) },
+					exists: func(t *target) bool { return vectors <= len(t.tiles) && rows <= t.heights(format(f))[vectors-1] },
+				})
+			}
 		}
 	}
 	all[0].constant = "Product"
@@ -34,6 +36,7 @@ func (t tile) each(f func(v vec)) {
 // registers: the outer loops count in memory.
 type product struct {
 	*writer
+	format                  format
 	rows                    []reg
 	offset, step, b, ldb    reg
 	ahead                   reg // zero if this tile does not fetch the next panel
@@ -68,29 +71,52 @@ func (p product) write(rows, vectors int) {
 		sums := several(sets, func() tile {
 			return several(rows, func() []vec { return several(vectors, p.zeros) })
 		})
-		p.accumulate(sums)
+		p.scope(func() { p.accumulate(sums) })
+		add := opAdd
+		if p.format != floats {
+			add = opAddInt
+		}
 		for _, set := range sums[1:] {
 			for i, row := range set {
 				for j, v := range row {
-					p.op(opAdd, sums[0][i][j], sums[0][i][j], v)
+					p.op(add, sums[0][i][j], sums[0][i][j], v)
 				}
 			}
 		}
-		p.ifSet(t, p.arg("scale"), func() {
-			alpha := p.splatOf(p.arg("alpha"))
-			sums[0].each(func(v vec) { p.op(opMul, v, v, alpha) })
-		})
-		out := output{p: t, stride: p.ldb, offset: p.step, base: p.arg("c")}
-		p.move(out.stride, p.arg("ldc"))
-		p.move(out.offset, p.done)
-		p.move(p.b, p.arg("part"))
-		p.either(p.b, eq, imm(0),
-			func() { p.finish(sums[0], out, false) },
-			func() { p.finish(sums[0], out, true) })
+		p.output(sums[0])
 		p.minus(t, p.arg("c"))
 		p.spill(p.done, t)
 		p.bump(p.tiles, imm(-1), t)
 	}, t, ne, imm(0))
+}
+
+// output scales a tile's sums and stores them. It leaves offset at the end of the tile in C.
+func (p product) output(sums tile) {
+	if p.format == floats {
+		p.ifSet(p.offset, p.arg("scale"), func() {
+			alpha := p.splatOf(p.arg("alpha"))
+			sums.each(func(v vec) { p.op(opMul, v, v, alpha) })
+		})
+	} else {
+		p.move(p.offset, p.arg("scales"))
+		p.move(p.step, p.arg("shifts"))
+		p.dequantize(sums, p.offset, p.step)
+	}
+	out := output{p: p.offset, stride: p.ldb, offset: p.step, base: p.arg("c")}
+	p.move(out.stride, p.arg("ldc"))
+	p.move(out.offset, p.done)
+	with := func(finish func(tile, output, bool)) func() {
+		return func() {
+			p.move(p.b, p.arg("part"))
+			p.either(p.b, eq, imm(0), func() { finish(sums, out, false) }, func() { finish(sums, out, true) })
+		}
+	}
+	if p.format == floats {
+		with(p.finish)()
+		return
+	}
+	p.move(p.b, p.arg("narrow"))
+	p.either(p.b, eq, imm(0), with(p.finish), with(p.finishBytes))
 }
 
 // locate points at the tile's rows of A.
@@ -127,11 +153,17 @@ func (p product) fetchAddend(vectors int) {
 	p.ifSet(p.b, p.arg("add"), func() {
 		p.plus(p.b, p.done)
 		p.move(p.ldb, p.arg("ldc"))
+		width := vectors * p.bytes()
+		if p.format != floats { // the addend is usually bytes too
+			width /= 4
+		}
 		for range p.rows {
-			for line := 0; line < vectors*p.bytes(); line += 64 {
+			for line := 0; line < width; line += 64 {
 				p.prefetch(at(p.b, line), 2)
 			}
-			p.prefetch(at(p.b, vectors*p.bytes()-8), 2) // a row need not start on a line
+			if width >= 32 {
+				p.prefetch(at(p.b, width-8), 2) // a row need not start on a line
+			}
 			p.plus(p.b, p.ldb)
 		}
 	})
@@ -153,13 +185,15 @@ func (p product) prefetchRuns(line, end reg) {
 }
 
 func (p product) accumulate(sums []tile) {
-	t := p.offset
+	t, m := p.offset, p.multiplier(p.format)
 	p.move(p.b, p.arg("b"))
 	p.move(p.ldb, p.arg("ldb"))
 	p.assign(p.tap, p.arg("taps"), t)
 	p.assign(p.tapsLeft, p.arg("tapCount"), t)
 	p.repeat(func() {
-		p.prefetchRuns(t, p.step)
+		if p.format == floats {
+			p.prefetchRuns(t, p.step)
+		}
 		p.move(p.step, p.arg("stepA"))
 		for _, end := range [][2]mem{{p.stop, p.arg("unrolled")}, {p.to, p.arg("span")}} {
 			p.move(t, end[1])
@@ -179,19 +213,19 @@ func (p product) accumulate(sums []tile) {
 					p.plus(p.ahead, p.arg("aheadStep"))
 				}
 				for i := range unroll {
-					p.term(sums[i%len(sums)])
+					p.term(m, sums[i%len(sums)])
 				}
 			}, p.b, ne, p.stop)
 		})
 		p.unless(p.b, eq, p.to, func() {
-			p.repeat(func() { p.term(sums[0]) }, p.b, ne, p.to)
+			p.repeat(func() { p.term(m, sums[0]) }, p.b, ne, p.to)
 		})
 		p.bump(p.tapsLeft, imm(-1), t)
 	}, t, ne, imm(0))
 }
 
 // term adds the outer product of a column of A and a row of B.
-func (p product) term(sums tile) {
+func (p product) term(m multiplier, sums tile) {
 	p.scope(func() {
 		b := several(len(sums[0]), p.vec)
 		for j, v := range b {
@@ -202,9 +236,9 @@ func (p product) term(sums tile) {
 		}
 		a := several(min(2, p.registers-int(p.vecs)), p.vec)
 		for i, row := range sums {
-			p.scalar(a[i%len(a)], sum(p.rows[i], p.offset))
+			m.left(a[i%len(a)], sum(p.rows[i], p.offset))
 			for j, v := range row {
-				p.fmaScalar(v, b[j], a[i%len(a)])
+				m.times(v, a[i%len(a)], b[j], true)
 			}
 		}
 		p.plus(p.offset, p.step)
@@ -254,9 +288,13 @@ func (w *writer) finish(t tile, out output, part bool) {
 			w.op(opAdd, v, v, addend)
 		})
 	})
-	w.ifSet(out.p, w.arg("clamp"), func() {
+	w.clampTile(t, out.p)
+	w.storeTile(t, out, part)
+}
+
+func (w *writer) clampTile(t tile, temp reg) {
+	w.ifSet(temp, w.arg("clamp"), func() {
 		lo, hi := w.splatOf(w.arg("lo")), w.splatOf(w.arg("hi"))
 		t.each(func(v vec) { w.clamp(v, lo, hi) })
 	})
-	w.storeTile(t, out, part)
 }

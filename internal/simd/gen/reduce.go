@@ -40,13 +40,21 @@ func reductions() []kernel {
 			w.stream(1, len(best), func(s step) { s.extreme(opMax, best[s.slot], s.get(0), best[s.slot], s.vec()) })
 			w.storeFirst(w.arg("k"), w.fold(opMax, best))
 		}),
-		named("Peak", "streamArgs", func(w *writer) {
-			sums, x := several(12, w.zeros), w.zeros()
-			w.countDown(w.regOf(w.arg("rows")), func() {
-				for _, s := range sums {
-					w.fma(s, x, x)
-				}
-			})
-		}),
+		peak(floats), peak(dots), peak(pairs),
 	}
+}
+
+func peak(f format) kernel {
+	k := named("Peak"+formatNames[f], "streamArgs", func(w *writer) {
+		sums, x, m := several(12, w.zeros), w.zeros(), w.multiplier(f)
+		w.countDown(w.regOf(w.arg("rows")), func() {
+			for _, s := range sums {
+				m.times(s, x, x, true)
+			}
+		})
+	})
+	if f != floats {
+		k.constant = ""
+	}
+	return k
 }

@@ -18,6 +18,7 @@ func stencils() []kernel {
 	}
 	family("Weigh", stencil.weigh, stencilHeights...)
 	family("Largest", stencil.largest, stencilHeights...)
+	family("LargestByte", stencil.largestByte, stencilHeights...)
 	family("LargestGrad", func(s stencil, part bool) { s.largestGrad(part, false) }, 1)
 	family("AddLargestGrad", func(s stencil, part bool) { s.largestGrad(part, true) }, 1)
 	return all
@@ -103,6 +104,18 @@ func (s stencil) largest(part bool) {
 		for i, row := range s.rows {
 			s.load(x, sum(row, s.offset), part)
 			s.extreme(opMax, best[i][0], x, best[i][0], temp)
+		}
+	})
+	s.storeTile(best, s.output(), part)
+}
+
+func (s stencil) largestByte(part bool) {
+	best := tile(several(len(s.rows), func() []vec { return []vec{s.zeros()} }))
+	s.eachTap(func() {
+		x := s.vec()
+		for i, row := range s.rows {
+			s.load(x, sum(row, s.offset), part)
+			s.op(opMaxByte, best[i][0], x, best[i][0])
 		}
 	})
 	s.storeTile(best, s.output(), part)

@@ -133,6 +133,7 @@ func (x x86) op(o opcode, d, a, b vec) {
 	x.emit([...]string{
 		opAdd: "VADDPS", opSub: "VSUBPS", opMul: "VMULPS", opDiv: "VDIVPS", opMax: "VMAXPS", opMin: "VMINPS",
 		opAnd: "VANDPS", opXor: "VXORPS", opAddInt: "VPADDD", opMulInt: "VPMULLD", opMaxInt: "VPMAXSD", opMinInt: "VPMINSD",
+		opMaxByte: "VPMAXUB",
 	}[o], b, a, d)
 }
 

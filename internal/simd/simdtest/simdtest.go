@@ -88,3 +88,16 @@ func Allocs(f func()) int {
 	}
 	return int(least)
 }
+
+// EachVariant is EachTier, with and without any instruction for dot products of bytes.
+func EachVariant(t *testing.T, f func(t *testing.T)) {
+	t.Helper()
+	EachTier(t, func(t *testing.T) {
+		if simd.HasDot() && simd.Tier() != "generic" {
+			t.Run("dot", f)
+			simd.UseDot(false)
+			defer simd.UseDot(true)
+		}
+		f(t)
+	})
+}

@@ -1,0 +1,163 @@
+package kernel
+
+import (
+	"math"
+
+	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/simd"
+)
+
+// Levels say what the bytes of a quantised value stand for: b is (b − Zero)·Scale.
+type Levels struct {
+	Scale float32
+	Zero  uint8
+}
+
+// Words returns how many words hold a pixel of so many quantised channels.
+func Words(channels int) int { return ceilDiv(channels, 4) }
+
+// zeros returns a word of the byte that stands for 0.
+func (l Levels) zeros() float32 { return math.Float32frombits(uint32(l.Zero) * 0x01010101) }
+
+// bounds returns a clamp of real numbers as one of levels. It is off if a byte's own limits
+// do as much, and the largest level that can come up does not overflow on the way.
+func (l Levels) bounds(c Clamp, largest float64) Clamp {
+	level := func(v float32) float32 { return min(max(float32(v/l.Scale)+float32(l.Zero), 0), 255) }
+	to := Clamp{Hi: 255}
+	if c.On {
+		to.Lo, to.Hi = level(c.Lo), level(c.Hi)
+	}
+	to.On = to.Lo > 0.5 || to.Hi <= 254.5 || !(largest < 1<<30)
+	return to
+}
+
+// Quantize stores floats as bytes, which are as many.
+func (l Levels) Quantize(dst []byte, x []float32) { simd.Quantize(dst, x, 1/l.Scale, float32(l.Zero)) }
+
+// Dequantize is the reverse.
+func (l Levels) Dequantize(dst []float32, x []byte) {
+	simd.Levels(dst, x, []float32{float32(l.Zero)}, []float32{l.Scale})
+}
+
+// Quantize turns the pixels of x, which have so many channels, into words.
+func Quantize(r *parallel.Runner, l Levels, channels int, x, words []float32) {
+	c := conversion{Levels: l, channels: channels, floats: x, words: words, parts: ceilDiv(len(x), 2*taskFloats)}
+	parallel.For(r, c.parts, c)
+}
+
+// Dequantize is the reverse.
+func Dequantize(r *parallel.Runner, l Levels, channels int, words, y []float32) {
+	c := conversion{Levels: l, channels: channels, floats: y, words: words, parts: ceilDiv(len(y), 2*taskFloats), back: true}
+	parallel.For(r, c.parts, c)
+}
+
+type conversion struct {
+	Levels
+	channels, parts int
+	floats, words   []float32
+	back            bool
+}
+
+func (c *conversion) Do(part int, s *parallel.Scratch) {
+	channels, padded := c.channels, 4*Words(c.channels)
+	if channels == padded {
+		channels, padded = 4, 4 // so that one long pixel can be divided too
+	}
+	lo, hi := span(part, c.parts, len(c.floats)/channels)
+	floats, bytes := c.floats[lo*channels:hi*channels], simd.Bytes[uint8](c.words)[lo*padded:hi*padded]
+	wide := floats
+	if channels != padded {
+		wide = s.Floats(len(bytes))
+	}
+	if c.back {
+		c.Dequantize(wide, bytes)
+	}
+	if channels != padded && c.back {
+		simd.CopyRows(floats, channels, wide, padded, hi-lo, channels)
+	} else if channels != padded {
+		clear(wide)
+		simd.CopyRows(wide, padded, floats, channels, hi-lo, channels)
+	}
+	if !c.back {
+		c.Quantize(bytes, wide)
+	}
+}
+
+// QuantizePlanes is Quantize for n row-major images of up to four channels, as a network's input is.
+func QuantizePlanes(r *parallel.Runner, l Levels, n, channels int, x, words []float32) {
+	p := planes{l, channels, len(words) / n, ceilDiv(len(words)/n, taskFloats/2), x, words}
+	parallel.For(r, n*p.parts, p)
+}
+
+type planes struct {
+	Levels
+	channels, pixels, parts int
+	x, words                []float32
+}
+
+func (p *planes) Do(task int, _ *parallel.Scratch) {
+	image := task / p.parts
+	lo, hi := span(task%p.parts, p.parts, p.pixels)
+	var x [4][]float32
+	for c := range x {
+		x[c] = p.x[(image*p.channels+min(c, p.channels-1))*p.pixels:][lo:hi]
+	}
+	simd.QuantizePlanes(p.words[image*p.pixels:][lo:hi], x, 1/p.Scale, float32(p.Zero))
+}
+
+// A Requantized activation works on words: it applies a function to what their bytes stand for.
+type Requantized struct {
+	From, To Levels
+	Function Activation
+}
+
+// Activate implements Activation.
+func (q *Requantized) Activate(words []float32, s *parallel.Scratch) {
+	const most = 2048 // floats that stay in the first cache
+	defer s.Release(s.Mark())
+	temp := s.Floats(most)
+	for bytes := simd.Bytes[uint8](words); len(bytes) > 0; {
+		n := min(len(bytes), most)
+		q.From.Dequantize(temp[:n], bytes[:n])
+		q.Function.Activate(temp[:n], s)
+		q.To.Quantize(bytes[:n], temp[:n])
+		bytes = bytes[n:]
+	}
+}
+
+// MaxPoolBytes is MaxPool on quantised images. The shape's Channels are the real ones.
+func MaxPoolBytes(r *parallel.Runner, s PoolShape, n int, x, y []float32) {
+	job := maxPool{sweep: s.window().sweep(n, Words(s.Channels)), x: x, y: y, bytes: true}
+	job.parts = job.poolParts()
+	parallel.For(r, job.parts, job)
+}
+
+// AvgPoolBytes is AvgPool likewise, for windows of at most MaxByteTerms taps that all count.
+func AvgPoolBytes(r *parallel.Runner, s PoolShape, from, to Levels, n int, x, y []float32) {
+	defer r.Release(r.Mark())
+	words, taps := Words(s.Channels), s.KH*s.KW
+	c := ConvShape{s.window(), words, words, words}
+	p := averaging{conv: c.conv(n, packed{method: depthwise, groups: words, taps: taps}, x, y, Epilogue{})}
+	cols := p.w.columns()
+	p.w.data, p.q.Scale, p.q.Shift = r.Floats(cols), r.Floats(cols), r.Floats(cols)
+	for i := range cols { // one row of ones serves every tap
+		p.w.data[i] = math.Float32frombits(1 << (8 * (i / simd.Lanes() % 4)))
+	}
+	scale := float64(from.Scale) / float64(to.Scale)
+	simd.Fill(p.q.Scale, float32(scale/float64(taps)))
+	simd.Fill(p.q.Shift, float32(scale*float64(simd.Centre()-int(from.Zero))+float64(to.Zero)))
+	p.q.padding, p.q.clamp, p.parts = from.zeros(), to.bounds(Clamp{}, 512*scale), p.poolParts()
+	parallel.For(r, p.parts, p)
+}
+
+type averaging struct {
+	conv
+	q integers
+}
+
+func (p *averaging) Do(part int, s *parallel.Scratch) {
+	lo, hi := span(part, p.parts, p.rows())
+	st := p.stage(s, p.x, lo, hi, 0, p.channels, p.q.padding)
+	stencil := simd.Stencil{Channels: p.channels, X: st.data, Rows: p.positions(s, &st), Taps: p.taps(s, &st, p.KW), Y: p.y[lo*p.row:], LDY: p.pixel}
+	stencil.WeighBytes(p.w.data, 0, p.q.Requantize, p.q.clamp)
+}
