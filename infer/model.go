@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 	"github.com/quern/quern/internal/work/frozen"
 	"github.com/quern/quern/internal/work/meta"
@@ -123,21 +124,25 @@ func (m *Model) Info() Info {
 }
 
 // Size returns how many numbers the model stores.
-func (m *Model) Size() int {
-	n := 0
-	for _, w := range m.graph.Weights() {
-		n += w.Weight.Len()
-	}
-	return n
-}
+func (m *Model) Size() int { return m.graph.Size() }
 
 // Weights returns copies of the parameters and buffers that the model was frozen
-// with, under their own names, for layers.LoadState.
+// with, under their own names, for layers.LoadState. 8-bit ones come as what they stand for.
 func (m *Model) Weights() map[string]*tensor.Tensor {
 	weights := map[string]*tensor.Tensor{}
 	for _, w := range m.graph.Weights() {
 		if !strings.HasPrefix(w.Name, constantPrefix) {
 			weights[w.Name] = w.Weight.Clone()
+		}
+	}
+	for _, v := range m.graph.Nodes {
+		if _, ok := v.Op.(graph.Dequantize); ok && weights[v.In[0].Name] != nil {
+			folded := *v
+			_ = folded.Fold(new(parallel.Runner)) // its inputs were checked on loading
+			for _, x := range v.In {
+				delete(weights, x.Name)
+			}
+			weights[v.In[0].Name] = folded.Weight
 		}
 	}
 	return weights

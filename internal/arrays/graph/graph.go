@@ -1,6 +1,7 @@
 package graph
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/metal/strided"
 	"github.com/quern/quern/tensor"
 )
 
@@ -106,6 +108,11 @@ func (g *Graph) Check() error {
 		if sizes := SizesOf(v.Op); !ones.Shape(sizes).Known() {
 			return fmt.Errorf("node %.200q: %v are not all sizes of the inputs", v.Name, sizes)
 		}
+		if op, ok := v.Op.(Dequantize); ok {
+			if err := op.checkWeights(v.In); err != nil {
+				return fmt.Errorf("node %.200q: dequantize: %w", v.Name, err)
+			}
+		}
 	}
 	if len(g.Outputs) == 0 {
 		return errors.New("the graph has no outputs")
@@ -124,6 +131,20 @@ func (g *Graph) Weights() (weights []*Value) {
 		}
 	}
 	return weights
+}
+
+// Size returns how many numbers the weights hold.
+func (g *Graph) Size() (n int) {
+	sizes := map[*Value]int{}
+	for _, v := range g.Nodes {
+		if op, ok := v.Op.(Dequantize); ok {
+			sizes[v.In[0]] = strided.Len(op.To)
+		}
+	}
+	for _, w := range g.Weights() {
+		n += cmp.Or(sizes[w], w.Weight.Len())
+	}
+	return n
 }
 
 // Prune drops the nodes that no output needs, and counts the uses of the rest.

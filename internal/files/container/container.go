@@ -31,26 +31,28 @@ type Format struct {
 type File struct {
 	Version  int
 	Tensors  map[string]*tensor.Tensor
+	Int8     map[string]tensorio.Int8
 	Metadata map[string]string
 }
 
 // Write writes file. The same contents always give the same bytes.
 func (f Format) Write(w io.Writer, file File) (err error) {
-	metadata := map[string]string{f.VersionKey: strconv.Itoa(file.Version)}
-	maps.Copy(metadata, file.Metadata)
-	if metadata[f.SumKey], err = f.sum(file.Tensors, metadata); err != nil {
+	s := tensorio.Safetensors{Tensors: file.Tensors, Int8: file.Int8, Metadata: map[string]string{f.VersionKey: strconv.Itoa(file.Version)}}
+	maps.Copy(s.Metadata, file.Metadata)
+	if s.Metadata[f.SumKey], err = f.sum(s); err != nil {
 		return err
 	}
-	return tensorio.WriteSafetensors(w, file.Tensors, metadata)
+	return s.Write(w)
 }
 
 // sum encodes a file just for its checksum, which spares a copy of it.
-func (f Format) sum(tensors map[string]*tensor.Tensor, metadata map[string]string) (string, error) {
-	if metadata[f.SumKey] = blank; f.OmitSum {
-		delete(metadata, f.SumKey)
+func (f Format) sum(s tensorio.Safetensors) (string, error) {
+	s.Metadata = maps.Collect(maps.All(s.Metadata))
+	if s.Metadata[f.SumKey] = blank; f.OmitSum {
+		delete(s.Metadata, f.SumKey)
 	}
 	sum := newChecksum(f.SumKey)
-	err := tensorio.WriteSafetensors(sum, tensors, metadata)
+	err := s.Write(sum)
 	return sum.finish(), err
 }
 
@@ -61,10 +63,12 @@ func (f Format) Read(r io.Reader, newest int, opts ...tensorio.Option) (File, er
 		size, _ := limit.Remaining(r)
 		source = sized{io.TeeReader(r, stream), int(min(size, math.MaxInt))}
 	}
-	tensors, metadata, err := tensorio.ReadSafetensors(source, opts...)
+	s := tensorio.Safetensors{Int8: map[string]tensorio.Int8{}}
+	err := s.Read(source, opts...)
+	metadata := s.Metadata
 	sum, stored := stream.finish(), metadata[f.SumKey]
 	if err == nil && f.OmitSum {
-		sum, err = f.sum(tensors, maps.Collect(maps.All(metadata)))
+		sum, err = f.sum(s)
 	}
 	switch version, malformed := strconv.Atoi(metadata[f.VersionKey]); {
 	case err != nil:
@@ -78,7 +82,7 @@ func (f Format) Read(r io.Reader, newest int, opts ...tensorio.Option) (File, er
 	case malformed != nil || version < min(newest, 1):
 		return File{}, fmt.Errorf("%.20q is not a format version", metadata[f.VersionKey])
 	default:
-		return File{version, tensors, metadata}, nil
+		return File{version, s.Tensors, s.Int8, metadata}, nil
 	}
 }
 

@@ -29,11 +29,15 @@ func randomBytes(rng *rand.Rand, r *parallel.Runner, pixels, channels int) byteI
 func randomByteFilter(rng *rand.Rand, s ConvShape) (b *ByteFilter, real []float32) {
 	terms, most := s.In/s.Groups*s.KH*s.KW, []int{64, 128}[rng.IntN(2)]
 	b = &ByteFilter{ConvShape: s, Y: Levels{0.05, uint8(rng.IntN(2) * 100)}, Clamp: []Clamp{{}, ReLU, {On: true, Lo: -1, Hi: 2}}[rng.IntN(3)]}
+	zeros := rng.IntN(4) == 0
 	for o := range s.Out {
 		b.Scales, b.Bias = append(b.Scales, (rng.Float32()+0.5)/100/float32(math.Sqrt(float64(terms)))), append(b.Bias, rng.Float32()-0.5)
+		if zeros {
+			b.Zeros = append(b.Zeros, int8(rng.IntN(2*most)-most))
+		}
 		for range terms {
 			w := int8(rng.IntN(2*most) - most)
-			b.Weights, real = append(b.Weights, w), append(real, float32(w)*b.Scales[o])
+			b.Weights, real = append(b.Weights, w), append(real, float32(int(w)-b.zero(o))*b.Scales[o])
 		}
 	}
 	return b, real
@@ -164,7 +168,7 @@ func TestQuantize(t *testing.T) {
 				err = compareLevels(r, to, channels, got, x.real)
 			}
 			if err == nil {
-				(&Requantized{x.Levels, to, negation{}}).Activate(x.words, &r.Scratch)
+				(&Requantizer{X: x.Levels, Then: negation{}, Y: to}).Activate(x.words, &r.Scratch)
 				negation{}.Activate(x.real, nil)
 				err = compareLevels(r, to, channels, x.words, x.real)
 			}

@@ -167,13 +167,10 @@ func (c *conv) direct(s *parallel.Scratch, lo, hi, group, left, right int) {
 	if c.DilationW*st.pixel == c.w.in {
 		cols, terms = 1, c.KW*c.w.in
 	}
-	taps := c.taps(s, &st, cols)
+	taps := c.w.repeated(s, c.taps(s, &st, cols))
 	// A long sum is cut into passes whose panels fit the first cache.
 	tapStep := max(simd.Depth()*3/2/terms, 1)
 	termStep := passDepth(terms, simd.Depth())
-	if c.w.ints != nil && c.w.ints.halved {
-		taps = append(append(s.Ints(2 * len(taps))[:0], taps...), taps...)
-	}
 	if len(positions) <= fewRows || c.w.ints != nil {
 		tapStep, termStep = len(taps), terms // each weight is used about once, or the sums cannot be stored
 	} else if tapStep > 1 {
@@ -206,7 +203,7 @@ func (c *conv) depthwise(s *parallel.Scratch, st *strip, lo, hi, left, count int
 	}
 	wide.ow, wide.StrideW = c.ow/m, c.StrideW*m // so many pixels count as one
 	positions := wide.positions(s, st)
-	stencil := simd.Stencil{Channels: m * count, X: st.data, Taps: c.taps(s, st, c.KW), LDY: m * c.pixel}
+	stencil := simd.Stencil{Channels: m * count, X: st.data, Taps: c.w.repeated(s, c.taps(s, st, c.KW)), LDY: m * c.pixel}
 	for r := lo; r < hi; {
 		at, rows := c.rowsFrom(r, hi)
 		stencil.Rows, stencil.Y = positions[(r-lo)*wide.ow:][:rows*wide.ow], c.y[at+left:]

@@ -32,7 +32,7 @@ func (f *Filter) pair(next *Filter, n int, x, y []float32, first, second Epilogu
 	return p
 }
 
-var twice = []int{0, 0}
+var firstTap = []int{0}
 
 type pair struct {
 	conv    // the depthwise one, but x is the front's input
@@ -47,9 +47,7 @@ func (p *pair) Do(task int, s *parallel.Scratch) {
 	count, in := min(p.block, p.channels-left), p.front.in
 	per := p.front.perWord()
 	product := p.front.product(0, per*left, per*(left+count), shifted(p.frontEp, 0, left))
-	if product.K, product.LDA, product.LDC = in, in, count; p.front.taps == 2 { // a halved one
-		product.Taps = twice
-	}
+	product.K, product.LDA, product.LDC, product.Taps = in, in, count, p.front.repeated(s, firstTap)
 	st := p.build(s, lo, hi, count, p.w.padding(), func(dst []float32, pixel, pixels int) {
 		product.M, product.A, product.C = pixels, p.x[pixel*in:], dst
 		product.Run()

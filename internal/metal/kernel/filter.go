@@ -191,6 +191,10 @@ func (f Filter) Resized(h, w int) *Filter {
 
 // Conv is the function Conv with f's shape and weights.
 func (f *Filter) Conv(r *parallel.Runner, n int, x, y []float32, ep Epilogue) {
+	if f.ints != nil && f.ints.sums != nil {
+		f.convDynamic(r, n, x, y, ep)
+		return
+	}
 	c := f.shape.conv(n, f.packed, x, y, ep)
 	c.run(r)
 }

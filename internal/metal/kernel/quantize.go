@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"math"
+	"slices"
 
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
@@ -11,6 +12,31 @@ import (
 type Levels struct {
 	Scale float32
 	Zero  uint8
+}
+
+// LevelsOf returns the levels that just span x and 0, as ONNX's DynamicQuantizeLinear has them.
+// Their Scale is NaN unless x is finite.
+func LevelsOf(s *parallel.Scratch, x []float32) Levels {
+	defer s.Release(s.Mark())
+	var lo, hi float32
+	negated := s.Floats(tileFloats)
+	for part := range slices.Chunk(x, tileFloats) {
+		simd.Affine(negated[:len(part)], part, -1, 0)
+		lo, hi = min(lo, -simd.MaxOf(negated[:len(part)])), max(hi, simd.MaxOf(part))
+	}
+	scale := (hi - lo) / 255
+	if scale < 1e-30 {
+		return Levels{Scale: 1}
+	}
+	if !(scale <= math.MaxFloat32) {
+		return Levels{Scale: float32(math.NaN())}
+	}
+	return Levels{scale, uint8(math.RoundToEven(float64(-lo / scale)))}
+}
+
+// Range returns the clamp that l's levels span.
+func (l Levels) Range() Clamp {
+	return Clamp{On: true, Lo: -float32(l.Zero) * l.Scale, Hi: float32(255-l.Zero) * l.Scale}
 }
 
 // Words returns how many words hold a pixel of so many quantised channels.
@@ -103,26 +129,6 @@ func (p *planes) Do(task int, _ *parallel.Scratch) {
 		x[c] = p.x[(image*p.channels+min(c, p.channels-1))*p.pixels:][lo:hi]
 	}
 	simd.QuantizePlanes(p.words[image*p.pixels:][lo:hi], x, 1/p.Scale, float32(p.Zero))
-}
-
-// A Requantized activation works on words: it applies a function to what their bytes stand for.
-type Requantized struct {
-	From, To Levels
-	Function Activation
-}
-
-// Activate implements Activation.
-func (q *Requantized) Activate(words []float32, s *parallel.Scratch) {
-	const most = 2048 // floats that stay in the first cache
-	defer s.Release(s.Mark())
-	temp := s.Floats(most)
-	for bytes := simd.Bytes[uint8](words); len(bytes) > 0; {
-		n := min(len(bytes), most)
-		q.From.Dequantize(temp[:n], bytes[:n])
-		q.Function.Activate(temp[:n], s)
-		q.To.Quantize(bytes[:n], temp[:n])
-		bytes = bytes[n:]
-	}
 }
 
 // MaxPoolBytes is MaxPool on quantised images. The shape's Channels are the real ones.

@@ -96,20 +96,21 @@ func (r *Runner) Threads() int {
 // r has seen the type J. A panic in Do reaches the caller, after every thread
 // has left the loop. Do must not use r.
 func For[J any, P Job[J]](r *Runner, n int, job J) {
-	var held P
-	for _, j := range r.jobs {
-		if p, ok := j.(P); ok {
-			held = p
-			break
-		}
-	}
-	if held == nil {
-		held = new(J)
-		r.jobs = append(r.jobs, held)
-	}
+	held := P(Held[J](r))
 	*held = job
 	defer func() { *held = *new(J) }() // let go of the caller's memory
 	r.run(n, held)
+}
+
+// Held returns r's own T, for what a loop's job must point to without an allocation.
+func Held[T any](r *Runner) *T {
+	for _, j := range r.jobs {
+		if p, ok := j.(*T); ok {
+			return p
+		}
+	}
+	r.jobs = append(r.jobs, new(T))
+	return r.jobs[len(r.jobs)-1].(*T)
 }
 
 // Each is For with a closure, which costs an allocation.

@@ -4,9 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
+	"github.com/quern/quern/internal/arrays/graph"
 	"github.com/quern/quern/internal/files/container"
 	"github.com/quern/quern/internal/files/limit"
+	"github.com/quern/quern/tensor/tensorio"
 )
 
 // Version is the version of the .quern format that is written, and the newest
@@ -23,7 +26,14 @@ func (m *Model) Write(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	return format.Write(w, container.File{Version: Version, Tensors: weights, Metadata: map[string]string{graphKey: string(text)}})
+	file := container.File{Version: Version, Tensors: weights, Int8: map[string]tensorio.Int8{}, Metadata: map[string]string{graphKey: string(text)}}
+	for _, v := range m.Nodes {
+		if op, ok := v.Op.(graph.Dequantize); ok {
+			file.Int8[v.In[0].Name] = tensorio.Int8{Shape: op.To, Values: op.Values(v.In[0].Weight.Contiguous().Data())}
+			delete(weights, v.In[0].Name)
+		}
+	}
+	return format.Write(w, file)
 }
 
 // Read reads a .quern file.
@@ -35,9 +45,28 @@ func Read(r io.Reader, limits Limits) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	for name, w := range file.Int8 {
+		file.Tensors[name] = graph.Words(w.Values)
+	}
 	m, err := decode([]byte(file.Metadata[graphKey]), file.Tensors, limits)
+	if err == nil {
+		err = checkInt8(m.Graph, file.Int8)
+	}
 	if err != nil && !errors.Is(err, limit.ErrTooLarge) {
 		return nil, fmt.Errorf("the model's graph is invalid: %.800w", err)
 	}
 	return m, err
+}
+
+// checkInt8 makes sure that the 8-bit weights, and only those, are what is dequantised.
+func checkInt8(g *graph.Graph, weights map[string]tensorio.Int8) error {
+	for _, v := range append(slices.Clip(g.Nodes), &graph.Value{In: g.Outputs}) {
+		op, dequantizes := v.Op.(graph.Dequantize)
+		for i, x := range v.In {
+			if w, narrow := weights[x.Name]; narrow != (dequantizes && i == 0) || narrow && !slices.Equal(w.Shape, op.To) {
+				return fmt.Errorf("%.200q must be I8 just where a dequantize of its shape reads it", x.Name)
+			}
+		}
+	}
+	return nil
 }

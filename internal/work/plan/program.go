@@ -62,9 +62,7 @@ func Compile(g *graph.Graph) *Program {
 			}
 		}
 	}
-	for _, w := range g.Weights() {
-		p.weights += w.Weight.Len()
-	}
+	p.weights = g.Size()
 	r := parallel.Get()
 	defer parallel.Put(r)
 	rw := newRewriter(r, p)

@@ -115,6 +115,9 @@ func Cases() (cases []Case) {
 	add(graph.Take{Axis: 1}, []int{2, 5, 3}, rows)
 	add(graph.ArgMax{Axis: 1}, image)
 	add(graph.ArgMax{Axis: -1, Last: true}, image)
+	add(graph.Quantize{Scale: 0.02, Zero: 100}, image)
+	add(graph.DynamicQuantize{}, image)
+	add(graph.Dequantize{To: []int{3, 5}, Axis: 1}, []int{4}, []int{5})
 	return cases
 }
 
