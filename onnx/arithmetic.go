@@ -13,7 +13,7 @@ var inf = float32(math.Inf(1))
 // binary is apply for a broadcasting operation. It also recognises the layers that
 // exporters spell out in arithmetic, so that they run as they would have natively.
 func (n *node) binary(op graph.Binary, a, b *value) *value {
-	if a.integer() {
+	if a.typ != wire.Float32 {
 		return n.integerBinary(op, a, b)
 	}
 	n.tensors(a, b)

@@ -156,6 +156,7 @@ func soundFiles(t testing.TB) (files [][]byte) {
 		files = append(files, c.file.Encode())
 	}
 	open := openCases()
+	open["as_strided"] = asStrided(6, 3, 1)
 	for _, name := range slices.Sorted(maps.Keys(open)) {
 		files = append(files, open[name].Encode())
 	}

@@ -101,6 +101,9 @@ func readGather(n *node) *value {
 	x := n.in[0]
 	axis := n.axis(n.int("axis"), x.rank())
 	if at := n.in[1]; at.typ != wire.Float32 && (!at.constant || !at.ints.Known()) {
+		if x.rank() == 1 && x.Shape[0] == at.Shape.Len() && n.inOrder(at) {
+			return n.reshape(x, at.Shape...)
+		}
 		return n.record(graph.Take{Axis: axis}, n.carried(x), n.carried(at)).as(x.typ)
 	}
 	indices := n.ints(1, "indices")

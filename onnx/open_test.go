@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/quern/quern/data"
@@ -98,6 +99,32 @@ func TestONNXRuntimeRunsOpenSizes(t *testing.T) {
 		}
 	}
 	compareWithONNXRuntime(t, slices.Values(cases))
+}
+
+// asStrided gathers a batch of 2×3 samples as PyTorch's as_strided does.
+func asStrided(strides ...int64) *draft {
+	d := newDraft(18, -1, 2, 3).scalar("zero", 0).scalar("one", 1).ints("flat", -1).do("s = Shape x").do("f = Reshape x flat")
+	sum := "zero"
+	for axis, stride := range slices.Backward(strides) {
+		d.scalar(fmt.Sprint("axis", axis), int64(axis)).scalar(fmt.Sprint("stride", axis), stride).ints(fmt.Sprint("to", axis), []int64{-1, 1, 1}[:3-axis]...)
+		for _, line := range []string{"n# = Gather s axis#", "r# = Range zero n# one", "m# = Mul r# stride#", "v# = Reshape m# to#", "sum# = Add v# " + sum} {
+			d.do(strings.ReplaceAll(line, "#", fmt.Sprint(axis)))
+		}
+		sum = fmt.Sprint("sum", axis)
+	}
+	return d.do("y = Gather f " + sum)
+}
+
+func TestAsStridedWithAnOpenBatch(t *testing.T) {
+	same := asStrided(6, 3, 1).load(t)
+	if agree(t, run(t, same, counting(3, 2, 3)), counting(3, 2, 3)); operations(same) != "identity" {
+		t.Errorf("the strides of a dense tensor take %q", operations(same))
+	}
+	agree(t, run(t, asStrided(6, 1, 2).load(t), counting(2, 2, 3)), values(2, 2, 3)(1, 3, 5, 2, 4, 6, 7, 9, 11, 8, 10, 12))
+	agree(t, run(t, asStrided(3, 3, 1).load(t), counting(2, 2, 3)), values(2, 2, 3)(1, 2, 3, 4, 5, 6, 4, 5, 6, 7, 8, 9))
+	if _, err := asStrided(1<<23, 3, 1).load(t).Run(t.Context(), counting(3, 2, 3)); !wraps(err, nil, "16777216 is not") {
+		t.Errorf("a product of 2²⁴: %v", err)
+	}
 }
 
 func TestSizesThatMustBeFixed(t *testing.T) {
