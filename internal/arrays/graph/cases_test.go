@@ -96,7 +96,8 @@ func TestActivateIsForward(t *testing.T) {
 
 // These are asked for no gradient: LRN comes only from ONNX, and integers and batch norm's statistics are constants.
 func isConstant(op graph.Op, input int) bool {
-	return slices.Contains([]string{"lrn", "range", "integer", "arg_max"}, op.Name()) || op.Name() == "batch_norm" && input > 2 || op.Name() == "take" && input > 0
+	return slices.Contains([]string{"lrn", "range", "integer", "arg_max", "quantize", "dynamic_quantize", "dequantize"}, op.Name()) ||
+		op.Name() == "batch_norm" && input > 2 || op.Name() == "take" && input > 0
 }
 
 // TestGradients holds Backward to the slope of Forward, at some elements of each input.

@@ -40,7 +40,11 @@ func uses(t *testing.T, d graphtest.Dice, count int, work float64, f func(*testi
 				}
 				u := use{op: d.Op(name, x)}
 				var in []*graph.Value
-				for _, shape := range d.Operands(x) {
+				shapes := d.Operands(x)
+				if op, ok := u.op.(graph.Dequantize); ok && len(x) > 0 && d.IntN(4) > 0 { // chance would not fit its words
+					u.op, shapes = graph.Dequantize{To: x, Axis: op.Axis}, [][]int{{(strided.Len(x) + 3) / 4}, {x[d.IntN(len(x))]}}
+				}
+				for _, shape := range shapes {
 					in = append(in, graph.NewInput("", graph.ShapeOf(shape...)))
 					u.types = append(u.types, graph.NewType(shape, graph.Layout(d.IntN(2))))
 				}

@@ -30,7 +30,8 @@ func (op Pool) Name() string {
 	return "avg_pool"
 }
 
-func (op Pool) geometry(x []int) kernel.PoolShape {
+// Geometry describes op to the kernels, for an input that Shape has accepted.
+func (op Pool) Geometry(x []int) kernel.PoolShape {
 	return kernel.PoolShape{Window: op.over(x, op.Kernel[0], op.Kernel[1]), Channels: x[1], Ceil: op.Ceil, CountPad: op.CountPad}
 }
 
@@ -52,23 +53,23 @@ func (op Pool) Shape(in []Shape) (Shape, error) {
 
 // Cost implements coster.
 func (op Pool) Cost(in []Type, _ Type) kernel.Cost {
-	return op.geometry(in[0].Shape).Cost(in[0].Shape[0], op.Max)
+	return op.Geometry(in[0].Shape).Cost(in[0].Shape[0], op.Max)
 }
 
 // Forward implements Op.
 func (op Pool) Forward(r *parallel.Runner, in []Operand, out Operand) {
 	if x := in[0]; op.Max {
-		kernel.MaxPool(r, op.geometry(x.Shape), x.Shape[0], x.Data, out.Data)
+		kernel.MaxPool(r, op.Geometry(x.Shape), x.Shape[0], x.Data, out.Data)
 	} else {
-		kernel.AvgPool(r, op.geometry(x.Shape), x.Shape[0], x.Data, out.Data)
+		kernel.AvgPool(r, op.Geometry(x.Shape), x.Shape[0], x.Data, out.Data)
 	}
 }
 
 // Backward implements Differentiable.
 func (op Pool) Backward(g *Grad) {
 	if x, dx := g.In[0], g.Write(0).Data; op.Max {
-		kernel.MaxPoolGrad(g.R, op.geometry(x.Shape), x.Shape[0], x.Data, g.Out.Data, g.DOut.Data, dx)
+		kernel.MaxPoolGrad(g.R, op.Geometry(x.Shape), x.Shape[0], x.Data, g.Out.Data, g.DOut.Data, dx)
 	} else {
-		kernel.AvgPoolGrad(g.R, op.geometry(x.Shape), x.Shape[0], g.DOut.Data, dx)
+		kernel.AvgPoolGrad(g.R, op.Geometry(x.Shape), x.Shape[0], g.DOut.Data, dx)
 	}
 }

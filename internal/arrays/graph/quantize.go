@@ -48,11 +48,8 @@ func (op Quantize) Forward(r *parallel.Runner, in []Operand, out Operand) {
 	rounding.forward(r, in[0], out, op.Scale, float32(op.Zero))
 }
 
-// Backward implements Differentiable. The gradient passes as if nothing were rounded.
-func (op Quantize) Backward(g *Grad) { rounding.backward(g, op.Scale, float32(op.Zero)) }
-
 var rounding = function{
-	func(c chunk) {
+	apply: func(c chunk) {
 		const whole = 3 << 22 // adding it leaves no bits for a fraction
 		simd.Fill(c.t, c.a)
 		simd.Div(c.y, c.x, c.t)
@@ -61,7 +58,6 @@ var rounding = function{
 		simd.Affine(c.y, c.y, 1, -whole)
 		simd.Affine(c.y, c.y, c.a, 0)
 	},
-	func(c chunk) { simd.Gate(c.g, c.g, c.x, -c.b*c.a, (255-c.b)*c.a, 0) },
 }
 
 // DynamicQuantize is Quantize with the levels that [kernel.LevelsOf] finds in each call. So
@@ -79,9 +75,6 @@ func (DynamicQuantize) Forward(r *parallel.Runner, in []Operand, out Operand) {
 	l := kernel.LevelsOf(&r.Scratch, in[0].Data)
 	rounding.forward(r, in[0], out, l.Scale, float32(l.Zero))
 }
-
-// Backward implements Differentiable, as Quantize does.
-func (DynamicQuantize) Backward(g *Grad) { g.Hand(0) }
 
 // Dequantize gives the real numbers of an 8-bit weight of shape To. Its first input is a weight
 // that [Words] made, and the others are weights too.

@@ -23,6 +23,9 @@ type filter struct {
 	then     kernel.Activation // or nil
 	packed   *kernel.Filter
 
+	ints  *graph.Value       // the dequantize that gives its weight, or nil
+	bytes *kernel.ByteFilter // if it runs in 8 bits. Then shape and channels count words
+
 	// What finalWeight works from.
 	weight     []float32 // the graph's own, so not to be changed
 	transposed bool      // weight is in×out

@@ -13,7 +13,7 @@ import (
 // lowerConv also takes over any zeros that were put around the image.
 func lowerConv(rw *rewriter, v *graph.Value, conv graph.Conv) bool {
 	x, w := v.In[0], v.In[1]
-	if !allConstant(v.In[1:]) {
+	if !rw.constantWeights(v) {
 		return false
 	}
 	if pad, ok := x.Op.(graph.Pad); ok && pad.Value == 0 && graph.SizesOf(pad).Known() {
@@ -37,24 +37,52 @@ func lowerMatMul(rw *rewriter, v *graph.Value, _ graph.MatMul) bool { return rw.
 // lowerProduct reads a channels-last image directly, if v's input is one flattened to a row.
 func (rw *rewriter) lowerProduct(v *graph.Value, transposed bool) bool {
 	x, w := v.In[0], v.In[1].Shape.Ints()
-	if !allConstant(v.In[1:]) || len(w) != 2 {
+	if !rw.constantWeights(v) || len(w) != 2 {
 		return false
 	}
 	if transposed {
 		slices.Reverse(w)
 	}
 	f := newProduct(w[1], w[0], len(v.Shape)-1, transposed)
-	if _, ok := x.Op.(graph.Reshape); ok && len(x.Shape) == 2 && x.Shape[1].Is(w[1]) {
-		if image := x.In[0]; image.Layout == graph.ChannelsLast && image.Shape[1:].Known() && image.Shape[1:].Len() == x.Shape[1] {
+	flat := x
+	if _, ok := x.Op.(graph.Quantize); ok && rounded(x.In[0]) == x.Op {
+		flat = x.In[0]
+	}
+	if _, ok := flat.Op.(graph.Reshape); ok && len(x.Shape) == 2 && x.Shape[1].Is(w[1]) {
+		if image := flat.In[0]; image.Layout == graph.ChannelsLast && image.Shape[1:].Known() && image.Shape[1:].Len() == x.Shape[1] {
 			x, f.channels = image, image.Shape[1].Int()
 		}
 	}
 	return rw.lower(v, f, x)
 }
 
+// rounded returns the quantize that v's values come from through reshapes and max pooling, or nil.
+func rounded(v *graph.Value) graph.Op {
+	switch op := v.Op.(type) {
+	case graph.Quantize:
+		return op
+	case graph.Reshape:
+		return rounded(v.In[0])
+	case graph.Pool:
+		if op.Max {
+			return rounded(v.In[0])
+		}
+	}
+	return nil
+}
+
+func (rw *rewriter) constantWeights(v *graph.Value) bool {
+	return (v.In[1].Weight != nil || rw.byteWeights[v.In[1]]) && allConstant(v.In[2:])
+}
+
 // lower gives f the weight and bias of v, and makes v that filter on x.
 func (rw *rewriter) lower(v *graph.Value, f *filter, x *graph.Value) bool {
-	if f.weight = data(v.In[1]); len(v.In) == 3 {
+	if w := v.In[1]; w.Weight == nil {
+		f.ints = w
+	} else {
+		f.weight = data(w)
+	}
+	if len(v.In) == 3 {
 		f.bias = data(v.In[2])
 	}
 	return rw.afford(f.shape.PackCost()) && become(v, f, x)
@@ -125,7 +153,7 @@ func addResidual(rw *rewriter, v *graph.Value, op graph.Binary, x, y *graph.Valu
 func poolFirst(rw *rewriter, v *graph.Value, pool graph.Pool) bool {
 	x, to := v.In[0], rw.typeOf(v).Shape
 	f := unfinished(x)
-	if f == nil || f.product || !f.shape.Pointwise() || pool.Max || pool.Ceil || pool.Pad != [4]int{} || 2*to[2]*to[3] > f.shape.H*f.shape.W {
+	if f == nil || f.product || f.ints != nil || !f.shape.Pointwise() || pool.Max || pool.Ceil || pool.Pad != [4]int{} || 2*to[2]*to[3] > f.shape.H*f.shape.W {
 		return false
 	}
 	f.shape.H, f.shape.W = to[2], to[3]

@@ -15,16 +15,28 @@ func (rw *rewriter) pack() {
 	size, largest := 0, 0
 	for _, v := range rw.Nodes {
 		if f, _ := filterOf(v.Op); f != nil {
-			filters, size, largest = append(filters, f), size+f.shape.PackedSize(), max(largest, len(f.weight))
+			filters, size, largest = append(filters, f), size+f.packedSize(), max(largest, len(f.weight))
 		}
 	}
 	parallel.Reclaim(size)
 	defer parallel.Reclaim(size)
 	memory, temp := parallel.Alloc(size), parallel.Alloc(largest)
 	for _, f := range filters {
-		f.packed = kernel.PackFilter(rw.r, f.shape, f.finalWeight(rw.r, temp), f.then, memory)
-		f.weight, f.scale, f.order, memory = nil, nil, nil, memory[f.shape.PackedSize():]
+		if f.bytes != nil {
+			f.packed = f.bytes.Pack(rw.r, f.then, memory)
+		} else {
+			f.packed = kernel.PackFilter(rw.r, f.shape, f.finalWeight(rw.r, temp), f.then, memory)
+		}
+		memory = memory[f.packedSize():]
+		f.weight, f.scale, f.order, f.ints, f.bytes = nil, nil, nil, nil, nil
 	}
+}
+
+func (f *filter) packedSize() int {
+	if f.bytes != nil {
+		return f.bytes.PackedSize()
+	}
+	return f.shape.PackedSize()
 }
 
 // tiny is the smallest normal float32. Weights below it, which the dead channels

@@ -28,7 +28,9 @@ type Program struct {
 
 // passes are all that Compile does, in order. The graph is pruned after each.
 var passes = []func(*rewriter){
-	rules(on(skipIdentities), on(fold)),
+	rules(on(skipIdentities)),
+	(*rewriter).findByteWeights,
+	rules(on(fold)),
 	rules(
 		on(lowerConv),     // conv(pad(x), constants)
 		on(lowerLinear),   // linear(flatten(x), constants)
@@ -43,6 +45,7 @@ var passes = []func(*rewriter){
 	),
 	// x·σ(x) reads its filter twice until the pass before has made it one operation.
 	rules(on(activate)),
+	(*rewriter).narrow,
 	rules(on(selectChannels)), // concat, slice, gather and shuffle
 	rules(on(prepare)),        // 1×1 filter(batch_norm or gate(selection))
 	(*rewriter).pack,

@@ -21,7 +21,7 @@ type prepared struct {
 
 // prepare has v, if it is a pointwise filter, take over what only it reads.
 func prepare(_ *rewriter, v *graph.Value, f *filter) bool {
-	if f.product || !f.shape.Pointwise() || v.In[0].Uses > 1 || !v.In[0].Shape[1].Known() {
+	if f.product || f.bytes != nil || !f.shape.Pointwise() || v.In[0].Uses > 1 || !v.In[0].Shape[1].Known() {
 		return false
 	}
 	p, x := &prepared{filter: f}, v.In[0]

@@ -20,13 +20,15 @@ type rewriter struct {
 	// constants, or use one weight many times. What exceeds this is left for run
 	// time, where the Executor's limits apply.
 	floats, work float64
+
+	byteWeights map[*graph.Value]bool
 }
 
 const typicalBatch, typicalSide = 2, 256
 
 func newRewriter(r *parallel.Runner, p *Program) *rewriter {
 	// Winograd's filters are four times the size of their weights, and a little more.
-	rw := &rewriter{p, r, p.UsualSizes(), p.UsualSizes(), 1<<24 + 6*float64(p.weights), 1<<33 + 1024*float64(p.weights)}
+	rw := &rewriter{p, r, p.UsualSizes(), p.UsualSizes(), 1<<24 + 6*float64(p.weights), 1<<33 + 1024*float64(p.weights), map[*graph.Value]bool{}}
 	for _, size := range p.open {
 		if _, ok := rw.typical[size]; !ok {
 			rw.typical[size] = graph.Fixed(typicalSide)
@@ -126,7 +128,7 @@ func skipIdentities(_ *rewriter, v *graph.Value, _ graph.Op) bool {
 
 // fold computes v now if its inputs are constants.
 func fold(rw *rewriter, v *graph.Value, op graph.Op) bool {
-	if _, isIdentity := op.(graph.Identity); isIdentity || v.Variable || !allConstant(v.In) {
+	if _, isIdentity := op.(graph.Identity); isIdentity || v.Variable || rw.byteWeights[v] || !allConstant(v.In) {
 		return false
 	}
 	out := rw.arrange(v).Out

@@ -60,6 +60,9 @@ func (b *Builder) Weight(lo, hi float32, shape ...int) string {
 	return b.define("w", graph.NewWeight("", tensor.Uniform(b.Rand, lo, hi, shape...)))
 }
 
+// Constant adds a weight.
+func (b *Builder) Constant(w *tensor.Tensor) string { return b.define("w", graph.NewWeight("", w)) }
+
 // Op adds a node and makes it the output. An unsound one is good only for writing to a file.
 func (b *Builder) Op(op graph.Op, in ...string) string {
 	v, err := graph.Apply(op, b.named(in)...)
