@@ -102,7 +102,7 @@ func Fingerprint(ds Dataset) (string, error) {
 		return "", errEmpty
 	}
 	info := ds.Info()
-	if p := info.Preprocess; p != nil && p.Range == allBits { // which older checkpoints leave unsaid
+	if p := info.Preprocess; p != nil && p.Range == vision.AllBits { // which older checkpoints leave unsaid
 		info.Preprocess = new(*p)
 		info.Preprocess.Range = vision.Range{}
 	}

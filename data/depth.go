@@ -8,8 +8,6 @@ import (
 	"github.com/quern/quern/vision"
 )
 
-var allBits = vision.Range{White: math.MaxUint16}
-
 // chooseRange returns the range in which to read 16-bit images, from those that the
 // training images use. One range serves them all, so they keep their relative brightness.
 func (o *opener) chooseRange(given vision.Range, used []vision.Range) vision.Range {
@@ -18,7 +16,7 @@ func (o *opener) chooseRange(given vision.Range, used []vision.Range) vision.Ran
 		switch {
 		case r == vision.Range{}: // an 8-bit image
 		case o.Version1:
-			return allBits
+			return vision.AllBits
 		case i < o.training:
 			lows, highs = append(lows, int(r.Black)), append(highs, int(r.White))
 		}
@@ -44,7 +42,7 @@ func (o *opener) chooseRange(given vision.Range, used []vision.Range) vision.Ran
 		// A band far from zero, as of CT scans stored unsigned, and no 8-bit file to agree with.
 		black, white = low, min(low+depth(high-low), math.MaxUint16)
 	case high >= 1<<14:
-		return allBits
+		return vision.AllBits
 	}
 	o.note("16-bit images are read with %d as black and %d as white", black, white)
 	return vision.Range{Black: uint16(black), White: uint16(white)}

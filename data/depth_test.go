@@ -49,9 +49,9 @@ func TestSixteenBitsOpenAsTheirEightBitCopy(t *testing.T) {
 		"8 bits":                 {sample: func(_, v int) int { return v }, want: vision.Range{White: 255}},
 		"10 bits":                {sample: func(_, v int) int { return 4 * v }, want: vision.Range{White: 1023}},
 		"12 bits":                {sample: twelve, want: vision.Range{White: 4095}},
-		"16 bits":                {sample: func(_, v int) int { return 256 * v }, want: allBits},
+		"16 bits":                {sample: func(_, v int) int { return 256 * v }, want: vision.AllBits},
 		"some in 8-bit files":    {sample: func(i, v int) int { return []int{-1, 16 * v, 16 * v}[i%3] }, want: vision.Range{White: 4095}},
-		"a model's, too wide":    {twelve, allBits, vision.Range{White: 4095}},
+		"a model's, too wide":    {twelve, vision.AllBits, vision.Range{White: 4095}},
 		"a model's, too narrow":  {twelve, vision.Range{White: 255}, vision.Range{White: 4095}},
 		"a model's, that serves": {twelve, vision.Range{White: 4094}, vision.Range{White: 4094}},
 	} {
@@ -84,7 +84,7 @@ func TestRangeOfUnusualImages(t *testing.T) {
 
 func TestModelThatLearntFromTheUpperByteKeepsIt(t *testing.T) {
 	p := vision.Preprocess{Channels: 1, Height: 8, Width: 8, Mean: []float32{0.02}, Std: []float32{0.01}}
-	if got := open(t, scans(t, func(_, v int) int { return 16 * v }), Options{Preprocess: &p}).Train.Info().Preprocess.Range; got != allBits {
+	if got := open(t, scans(t, func(_, v int) int { return 16 * v }), Options{Preprocess: &p}).Train.Info().Preprocess.Range; got != vision.AllBits {
 		t.Errorf("the range is %v", got)
 	}
 }

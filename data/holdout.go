@@ -32,16 +32,25 @@ func (it *item) identify(contents []byte) {
 // decide its side, so it stays there, and identical files share a side. The price is that the
 // fraction is met only on average. A class that would be held out whole is not held out at all.
 //
-// Data that was not opened from files, or is so small that nothing is held out, goes to Split.
+// It holds out nothing that the model of [Options.Seen] was trained on. Other data than opened
+// images, and a set so small that nothing is held out, go to Split.
 func HoldOut(ds Dataset, fraction float64, seed uint64) (rest, held Dataset, err error) {
-	if !Empty(ds) && fraction < 1 {
-		rest, held = divide(ds, func(i int) bool {
-			it := itemOf(ds, i)
-			return it != nil && it.draw(seed, holding) < fraction
-		})
-		if held.Len() > 0 {
-			return rest, held, nil
-		}
+	return holdOut(ds, fraction, seed, func(it *item) bool { return it.draw(seed, holding) < fraction })
+}
+
+func holdOut(ds Dataset, fraction float64, seed uint64, chosen func(*item) bool) (rest, held Dataset, err error) {
+	if Empty(ds) || !(fraction > 0 && fraction < 1) {
+		return Split(ds, fraction, seed) // which says what is wrong
+	}
+	rest, held = divide(ds, func(i int) bool {
+		s, i := origin(ds, i)
+		return s != nil && !s.trained[s.items[i].identity] && chosen(&s.items[i])
+	})
+	switch {
+	case held.Len() > 0:
+		return rest, held, nil
+	case Unseen(ds).Len() < ds.Len():
+		return nil, nil, errors.New("the starting model was trained on too many of the images to hold any out: give a set of others")
 	}
 	return Split(ds, fraction, seed)
 }
@@ -77,23 +86,18 @@ func partition(ds Dataset, test func(i int) bool) (no, yes *subset) {
 
 // holdOutFifth is HoldOut for a test set, with the sides that the starting model knows.
 func (o *opener) holdOutFifth(s *images, all Dataset) (rest, held Dataset, err error) {
-	rest, held = divide(all, func(i int) bool {
-		it := itemOf(all, i)
-		return !s.trained[it.identity] && (s.heldOut[it.identity] || it.draw(o.Seed, holdingTest) < heldOutShare)
-	})
-	switch {
-	case o.Version1 || held.Len() == 0 && Unseen(all).Len() == all.Len():
+	if o.Version1 {
 		rest, held, err = Split(all, heldOutShare, o.Seed)
-	case held.Len() == 0:
-		if rest, held = divide(all, func(i int) bool { return !s.trained[itemOf(all, i).identity] }); held.Len() == 0 {
-			err = errors.New("the starting model was trained on its images: give a test set")
-		}
+	} else {
+		rest, held, err = holdOut(all, heldOutShare, o.Seed, func(it *item) bool {
+			return s.heldOut[it.identity] || it.draw(o.Seed, holdingTest) < heldOutShare
+		})
 	}
 	if err != nil {
 		return nil, nil, err
 	}
 	addIdentities(s.heldOut, held)
-	o.note("no test set: held out about a fifth, %d of %d images", held.Len(), all.Len())
+	o.note("no test set: held out %d of %d images", held.Len(), all.Len())
 	return rest, held, nil
 }
 
@@ -120,17 +124,39 @@ func (s *images) recall(seen *Seen, all Dataset, seed uint64) {
 	if s.prepare.Mean == nil {
 		return
 	}
+	byName := relabelled{all, nil}
+	if itemOf(all, 0).file != nil { // that release sorted all folders as text
+		names := slices.Sorted(slices.Values(s.classes))
+		for _, class := range s.classes {
+			rank, _ := slices.BinarySearch(names, class)
+			byName.labels = append(byName.labels, rank)
+		}
+	}
 	for _, seed := range []uint64{seed, 0, 1, 2, 3, 42} {
-		rest, held, err := Split(all, heldOutShare, seed)
+		rest, held, err := Split(byName, heldOutShare, seed)
 		if err != nil {
 			return
 		}
+		rest.(*subset).whole, held.(*subset).whole = all, all
 		if mean, std := s.statistics(rest); slices.Equal(mean, s.prepare.Mean) && slices.Equal(std, s.prepare.Std) {
 			addIdentities(s.trained, rest)
 			addIdentities(s.heldOut, held)
 			return
 		}
 	}
+}
+
+// relabelled gives each class another label, unless it has none to give.
+type relabelled struct {
+	Dataset
+	labels []int
+}
+
+func (r relabelled) Label(i int) int {
+	if label := r.Dataset.Label(i); r.labels == nil || label == Unlabelled {
+		return label
+	}
+	return r.labels[r.Dataset.Label(i)]
 }
 
 func addIdentities(to map[uint64]bool, ds Dataset) {
@@ -151,22 +177,17 @@ func Unseen(ds Dataset) Dataset {
 	return unseen
 }
 
-// SeenIn returns what a model has seen once it is trained on the sets, of which any may be
-// nil. That includes what its starting model had seen. It is nil unless they are opened images.
-func SeenIn(sets ...Dataset) *Seen {
-	trained, heldOut := map[uint64]bool{}, map[uint64]bool{}
-	for _, ds := range sets {
-		if Empty(ds) {
-			continue
-		}
-		if s, _ := origin(ds, 0); s != nil {
-			maps.Copy(trained, s.trained)
-			maps.Copy(heldOut, s.heldOut)
-			addIdentities(trained, ds)
-		}
-	}
-	if len(trained) == 0 || len(trained)+len(heldOut) > maxSeen {
+// SeenIn returns what a model has seen once it is trained on ds, which includes what its
+// starting model had seen. It is nil unless ds holds opened images, or is a subset of such.
+func SeenIn(ds Dataset) *Seen {
+	if Empty(ds) {
 		return nil
 	}
-	return &Seen{Trained: meta.NewChecksums(maps.Keys(trained)), HeldOut: meta.NewChecksums(maps.Keys(heldOut))}
+	s, _ := origin(ds, 0)
+	if s == nil || len(s.trained)+len(s.heldOut)+ds.Len() > maxSeen {
+		return nil
+	}
+	trained := maps.Clone(s.trained)
+	addIdentities(trained, ds)
+	return &Seen{Trained: meta.NewChecksums(maps.Keys(trained)), HeldOut: meta.NewChecksums(maps.Keys(s.heldOut))}
 }

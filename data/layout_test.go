@@ -20,7 +20,7 @@ func TestLayouts(t *testing.T) {
 		files      files
 		want, note string
 	}{
-		"classes":             {ab, heldOut, "held out about a fifth"},
+		"classes":             {ab, heldOut, "no test set: held out"},
 		"wrapped":             {pictures("x/y/a", "x/y/b").with(files{"README": []byte("hi")}), heldOut, "held out"},
 		"parts":               {pictures("train/a", "train/b", "test/a", "test/b"), both, ""},
 		"three parts":         {pictures("Training/a", "Training/b", "VALID/a", "Test/b"), "a:5 b:5|a:5|b:5", ""},

@@ -51,7 +51,9 @@ func (m *Model) Digest() (string, error) {
 	}
 	p := m.Preprocess()
 	if p != nil {
-		p.Fit = cmp.Or(p.Fit, vision.Stretch)
+		if p.Fit = cmp.Or(p.Fit, vision.Stretch); p.Range == vision.AllBits {
+			p.Range = vision.Range{} // as version 1 had it
+		}
 	}
 	preprocess, err := json.Marshal(p)
 	if err != nil {

@@ -87,7 +87,7 @@ func TestVersion1AlwaysLoads(t *testing.T) {
 			agree(t, got, values[m.Outputs()[i].Name])
 		}
 		want := &vision.Preprocess{
-			Channels: 3, Height: 9, Width: 8, Fit: vision.Crop, Resize: 10,
+			Channels: 3, Height: 9, Width: 8, Fit: vision.Crop, Resize: 10, Range: vision.AllBits,
 			Mean: []float32{0.4, 0.5, 0.6}, Std: []float32{0.2, 0.25, 0.3},
 		}
 		if !reflect.DeepEqual(m.Preprocess(), want) || strings.Join(m.Classes(), " ") != "wheat rye épeautre" {
@@ -126,8 +126,8 @@ func TestDamagedFilesAreRefused(t *testing.T) {
 }
 
 func TestOtherFilesAreNamed(t *testing.T) {
-	_, err := infer.LoadBytes(edited(encode(smallModel()), "quern.version", func(string) string { return "2" }))
-	wantError(t, err, "format version 2, and this Quern reads up to version 1")
+	_, err := infer.LoadBytes(edited(encode(smallModel()), "quern.version", func(string) string { return "3" }))
+	wantError(t, err, "format version 3, and this Quern reads up to version 2")
 
 	var weights bytes.Buffer
 	if err := tensorio.WriteSafetensors(&weights, layers.State(smallNet()), nil); err != nil {

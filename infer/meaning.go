@@ -109,7 +109,7 @@ func (m *Model) givesProbabilities() bool {
 	case graph.Softmax:
 		return !op.Log
 	case graph.Unary:
-		return op == graph.Sigmoid
+		return op == graph.Sigmoid && (m.width() == 1 || m.Meaning() == SeveralLabels)
 	}
 	return false
 }

@@ -171,7 +171,8 @@ func (o Options) load(data []byte, folder fs.FS) (_ *infer.Model, err error) {
 		return nil, err
 	}
 	f := &frozen.Model{Graph: g}
-	for _, field := range metadata(f) {
+	version := 1
+	for _, field := range metadata(f, &version) {
 		if text, ok := file.Metadata[field.key]; ok {
 			if len(text) > limits.Weights/64 && len(text) > 1<<24 {
 				return nil, limit.Of(limit.Weights, limits.Weights).Exceeded("metadata %s takes as much as %d bytes of weights", field.key, 64*int64(len(text)))
@@ -181,6 +182,7 @@ func (o Options) load(data []byte, folder fs.FS) (_ *infer.Model, err error) {
 			}
 		}
 	}
+	f.Migrate(version)
 	maps.DeleteFunc(g.Usual, func(name string, _ int) bool { return !slices.Contains(g.Open(), graph.Open(name)) })
 	return o.Limits.Compile(f)
 }

@@ -8,8 +8,9 @@ type property struct {
 	value any
 }
 
-func metadata(d *frozen.Model) []property {
+func metadata(d *frozen.Model, version *int) []property {
 	return []property{
+		{"quern.version", version},
 		{"quern.preprocess", &d.Preprocess}, {"quern.classes", &d.Classes}, {"quern.meaning", &d.Meaning}, {"quern.seen", &d.Seen},
 		{"quern.sizes", &d.Usual},
 	}

@@ -80,7 +80,7 @@ func translate(f frozen.Model) (*wire.Model, error) {
 		}
 		w.last().Name, w.last().Outputs[0] = v.Name, v.Name
 	}
-	for _, field := range metadata(&f) {
+	for _, field := range metadata(&f, new(frozen.Version)) {
 		if !reflect.ValueOf(field.value).Elem().IsZero() {
 			w.describe(field.key, field.value)
 		}

@@ -36,7 +36,7 @@ func (r *run) checkResult(ctx context.Context) error {
 		}
 		return nil
 	})
-	if err != nil || r.Loss != nil || len(r.History) == 0 {
+	if err != nil || len(r.History) == 0 {
 		return err
 	}
 
@@ -44,6 +44,12 @@ func (r *run) checkResult(ctx context.Context) error {
 	kept := r.History
 	if best := r.bestEpoch(); best > 0 {
 		kept = kept[:best]
+	}
+	if end := kept[len(kept)-1].Loss; r.Loss != nil { // of which only the start is known to be poor
+		if r.FirstLoss > 0 && end > 1000*r.FirstLoss {
+			return diverged(fmt.Sprintf("the loss rose from %.3g to %.3g", r.FirstLoss, end), r.stepper.Steps)
+		}
+		return nil
 	}
 	guessing := math.Log(float64(len(set.Info().Classes)))
 	start, end := max(r.FirstLoss, guessing), kept[len(kept)-1].Loss

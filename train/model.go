@@ -21,15 +21,17 @@ type Model struct {
 	// Info is the training set's.
 	data.Info
 	History History `quern:"-"`
-	// Meaning is that of the outputs. Fit sets it from any targets that a custom loss had. If it
-	// is empty, they are class scores if there is one for each of the Classes, and else numbers.
+	// Meaning is that of the outputs. Fit sets it from the loss and its targets. If it is
+	// empty, they are class scores if there is one for each of the Classes, and else numbers.
 	Meaning infer.Meaning
 }
 
 func newModel(net layers.Module, set data.Dataset, c Config, h History) *Model {
 	m := &Model{Module: net, Info: set.Info(), History: h}
-	m.Seen = data.SeenIn(set, c.Validation) // validation has steered the run
-	if targets, _ := data.Targets(set); targets != nil && c.Loss != nil {
+	m.Seen = data.SeenIn(set)
+	if targets, _ := data.Targets(set); c.Loss == nil {
+		m.Meaning = infer.OneClass
+	} else if targets != nil {
 		m.Meaning = meaningOf(targets)
 	}
 	return m
@@ -43,7 +45,9 @@ func meaningOf(targets *tensor.Tensor) infer.Meaning {
 		func(sum float32) bool { return math.Abs(float64(sum)-1) > 1e-4 })
 	switch {
 	case targets.Rank() > 2: // such as masks
-	case shares, binary && width == 1:
+	case width == 1: // a logit or a plain number: only a sigmoid tells
+		return ""
+	case shares:
 		return infer.OneClass
 	case binary:
 		return infer.SeveralLabels
@@ -65,7 +69,7 @@ func (m *Model) Freeze() (*infer.Model, error) {
 			return nil, err
 		}
 	}
-	if frozen.Meaning() == infer.Embedding {
+	if frozen.NumClasses() == 0 {
 		return frozen, nil
 	}
 	if named, err := frozen.WithClasses(m.Classes); err == nil && len(m.Classes) > 0 {

@@ -10,6 +10,7 @@ import (
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/layers"
+	"github.com/quern/quern/optim"
 	"github.com/quern/quern/tensor"
 )
 
@@ -59,11 +60,12 @@ func TestMeaningOfAFittedModel(t *testing.T) {
 		want    infer.Meaning
 	}{
 		"a score for each class": {set, 2, layers.Identity{}, infer.OneClass},
-		"one for two classes":    {with(0, 1), 1, layers.Identity{}, infer.OneClass},
+		"one for two classes":    {with(0, 1), 1, layers.Sigmoid{}, infer.OneClass},
 		"soft targets":           {with(0.2, 0.8, 1, 0), 2, layers.Identity{}, infer.OneClass},
 		"several labels":         {with(1, 1, 0, 1), 2, layers.Identity{}, infer.SeveralLabels},
 		"a regression":           {with(1, 2, 3, 4), 2, layers.Identity{}, infer.Numbers},
 		"one number":             {with(1, 2), 1, layers.Identity{}, infer.Numbers},
+		"one plain output":       {set, 1, layers.Identity{}, infer.Numbers},
 		"another width":          {set, 3, layers.Identity{}, infer.Numbers},
 		"an embedder":            {set, 2, layers.UnitLength{}, infer.Embedding},
 	} {
@@ -96,4 +98,10 @@ func (endless) Label(i int) int { return i % 3 }
 func TestBatchBeyondMemory(t *testing.T) {
 	_, err := Fit(t.Context(), newNet(), endless{stripes(3, 1)}, Config{BatchSize: 1 << 30})
 	wantError(t, err, "GiB of memory", "can be at most")
+}
+
+func TestCustomLossThatBlowsUp(t *testing.T) {
+	loss := func(y autograd.Value, b data.Batch) autograd.Value { return autograd.CrossEntropy(y, b.Labels) }
+	_, err := Fit(t.Context(), newLinear(), contrary{stripes(60, 1)}, Config{Epochs: 1, BatchSize: 2, Optimizer: optim.Adam{LR: 1e6}, Loss: loss})
+	wantError(t, err, "diverged", "the loss rose")
 }

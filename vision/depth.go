@@ -1,6 +1,7 @@
 package vision
 
 import (
+	"cmp"
 	"image"
 	"image/color"
 	"iter"
@@ -16,10 +17,13 @@ type Range struct {
 
 const maxSample = 0xffff
 
+// AllBits is the Range of images that use all 16 bits.
+var AllBits = Range{White: maxSample}
+
 // RangeOf returns about the darkest and the brightest sample of a 16-bit image, and false
 // for any other. It passes over dead and hot pixels: the outer thousandths, and 65,535.
 //
-// It returns all 16 bits for an image that was widened from 8, and if p has no Range
+// It returns all 16 bits for an image that was widened from 8, and if p has no narrower Range
 // but the Mean and Std of nearly black images, which its model must have learnt from.
 func (p Preprocess) RangeOf(img image.Image) (Range, bool) {
 	if m, ok := img.(*oriented); ok {
@@ -28,8 +32,8 @@ func (p Preprocess) RangeOf(img image.Image) (Range, bool) {
 	if !isDeep(img) {
 		return Range{}, false
 	}
-	if p.Range == (Range{}) && p.expectsDark() {
-		return Range{White: maxSample}, true
+	if cmp.Or(p.Range, AllBits) == AllBits && p.expectsDark() {
+		return AllBits, true
 	}
 	const grid, step = 512, 16 // the most pixels to look at along a side; the width of a bin
 	var bins [maxSample/step + 1]int32
@@ -53,7 +57,7 @@ func (p Preprocess) RangeOf(img image.Image) (Range, bool) {
 		}
 	}
 	if widened && varied {
-		return Range{White: maxSample}, true
+		return AllBits, true
 	}
 	// outermost returns the bin that is reached once the strays have been passed.
 	outermost := func(bins iter.Seq2[int, int32]) uint16 {
@@ -100,7 +104,7 @@ func (p Preprocess) rangeFor(img image.Image) Range {
 			return Range{White: white}
 		}
 	}
-	return Range{White: maxSample}
+	return AllBits
 }
 
 // expectsDark reports whether p was measured on nearly black images, as it is for a

@@ -21,7 +21,7 @@ import (
 func TestTestImagesStayUnseen(t *testing.T) {
 	workspace(t)
 	const line = "train rgb --model mlp --epochs 1 --json "
-	first := decode[score](quern(t, line+"--seed 1 --validation 0.1 --out a.onnx").stdout)
+	first := decode[score](quern(t, line+"--seed 1 --out a.onnx").stdout)
 	s := decode[score](quern(t, "eval a.onnx rgb --json").stdout)
 	if s.Count != 30 || s.HeldOutCount != first.Count || *s.HeldOut != first.Accuracy {
 		t.Errorf("train gives %+v, and eval %+v", first, s)
@@ -39,7 +39,8 @@ func TestTestImagesStayUnseen(t *testing.T) {
 	}
 	paint("other", 10, 1, "blue", "green", "red")
 	quern(t, line+"--test other --out all.quern")
-	refuses(t, line+"--from all.quern", "give a test set")
+	refuses(t, line+"--from all.quern", "to hold any out")
+	refuses(t, line+"--from a.onnx --patience 2", "validation: the starting model was trained on")
 	wantText(t, quern(t, "eval all.quern rgb").stderr, "trained on all of these")
 }
 

@@ -143,7 +143,8 @@ func (f *checkpointFlags) attach(c *console, config *train.Config, chosen recipe
 // release ends the run's use of its checkpoint, and returns the run's error or its own. One
 // that the user did not name is removed, unless there is something to resume.
 func (f *checkpointFlags) release(c *console, outcome error) error {
-	over := outcome == nil || errors.Is(outcome, train.ErrDiverged)
+	own := f.tags[commandTag] == "" || f.tags[commandTag] == f.command // other flags may resume the same training
+	over := own && (outcome == nil || errors.Is(outcome, train.ErrDiverged))
 	switch {
 	case f.path == "":
 	case !hasContents(f.path) || over && f.Checkpoint == "":

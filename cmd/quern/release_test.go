@@ -1,6 +1,7 @@
 package main
 
 import (
+	"archive/zip"
 	"context"
 	"math"
 	"math/rand/v2"
@@ -15,6 +16,7 @@ import (
 	"github.com/quern/quern/search"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/train"
+	"github.com/quern/quern/vision"
 )
 
 // The files in testdata/release1 were written by the first release, from the noise in
@@ -86,6 +88,9 @@ func TestRelease1ModelsAndIndex(t *testing.T) {
 	for _, name := range []string{"cnn.quern", "norm.quern", "norm.onnx"} {
 		m := must(limits{}.loadModel(name))
 		wantClose(t, name, firstOutputs(t.Context(), m).Data(), want.Outputs[name], 1e-4)
+		if m.Preprocess().Range != vision.AllBits {
+			t.Errorf("%s would stretch a dim 16-bit image", name)
+		}
 		if got := must(m.Digest()); got != want.Digests[name] {
 			t.Errorf("%s has the digest %s, want %s", name, got, want.Digests[name])
 		}
@@ -106,4 +111,7 @@ func TestRelease1ModelKeepsItsTestImages(t *testing.T) {
 	if n := decode[score](o.stdout).Count; n != 14 || first.HeldOutCount != n || again.HeldOutCount != n {
 		t.Errorf("of 14 held-out images, eval finds %d, train %d, and eval then %d", first.HeldOutCount, n, again.HeldOutCount)
 	}
+	check(os.CopyFS("more", must(zip.OpenReader("images.zip"))))
+	paint("more", 4, 9, "0")
+	refuses(t, "train more --backbone norm.quern", "give --test")
 }

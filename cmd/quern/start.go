@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -79,7 +80,7 @@ func (s *start) loadBackbone(images imageFlags) error {
 	if err != nil {
 		return err
 	}
-	s.options.Preprocess, s.options.Seen = m.Preprocess(), m.Info().Seen
+	s.options.Preprocess, s.options.Seen, s.classes = m.Preprocess(), m.Info().Seen, m.Classes()
 	if s.backbone, err = m.Features(s.Layer); err != nil {
 		return fmt.Errorf("%w (quern info --layers %s lists them)", err, s.Backbone)
 	}
@@ -144,12 +145,24 @@ func (s *start) tags(model string) map[string]string {
 	return tags
 }
 
-// prepare builds the network for the data.
-func (s *start) prepare(c *console, r recipe.Recipe, sets *data.Sets, seed uint64) (fitFunc, error) {
-	info := sets.Train.Info()
-	if sets.All != nil && slices.Equal(s.classes, info.Classes) && s.options.Seen == nil && data.Unseen(sets.All).Len() == sets.All.Len() {
-		c.note("%s does not record its training images: if they are among these, give --test with others", s.From)
+// checkSplit refuses to hold out images that a model of the first release may have been trained
+// on. It has no record of them, and data.Open recognises only its very folder.
+func (s *start) checkSplit(c *console, sets *data.Sets) error {
+	classes := sets.Train.Info().Classes
+	foreign := func(class string) bool { return !slices.Contains(classes, class) }
+	if sets.All == nil || s.options.Seen != nil || len(s.classes) == 0 || slices.ContainsFunc(s.classes, foreign) || data.Unseen(sets.All).Len() < sets.All.Len() {
+		return nil
 	}
+	file := cmp.Or(s.From, s.Backbone)
+	if s.options.Preprocess.Range != vision.AllBits {
+		c.note("%s does not record its training images: if they are among these, give --test with others", file)
+		return nil
+	}
+	return fmt.Errorf("%s has these classes, but does not record which images it was trained on: give --test with images that it has not seen", file)
+}
+
+// prepare builds the network for the data.
+func (s *start) prepare(c *console, r recipe.Recipe, info data.Info, seed uint64) (fitFunc, error) {
 	if s.backbone != nil {
 		return func(ctx context.Context, set data.Dataset, config train.Config) (*train.Model, error) {
 			c.note("extracting features: %s", describePort(s.backbone.Outputs()[0]))

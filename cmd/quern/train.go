@@ -67,9 +67,12 @@ func (cmd *trainCmd) run(ctx context.Context, c *console, l limits) error {
 		return err
 	}
 	sets, err := cmd.open(ctx, c, l.data(from.options))
-	if err == nil && !cmd.Checkpoints.version1() && reordered(from.classes, sets.Train.Info().Classes) {
+	if err == nil && !cmd.Checkpoints.version1() && from.From != "" && reordered(from.classes, sets.Train.Info().Classes) {
 		from.options.Classes = from.classes // so that the head is kept
 		sets, err = cmd.open(ctx, c, l.data(from.options))
+	}
+	if err == nil && !cmd.Checkpoints.version1() {
+		err = from.checkSplit(c, sets)
 	}
 	if err != nil {
 		return err
@@ -83,7 +86,7 @@ func (cmd *trainCmd) run(ctx context.Context, c *console, l limits) error {
 	if err != nil {
 		return err
 	}
-	fit, err := from.prepare(c, r, sets, cmd.Seed)
+	fit, err := from.prepare(c, r, sets.Train.Info(), cmd.Seed)
 	if err != nil {
 		return err
 	}

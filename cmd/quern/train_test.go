@@ -38,7 +38,7 @@ func TestTrainWithNoArguments(t *testing.T) {
 func TestTrainHoldsOutAndPlots(t *testing.T) {
 	workspace(t)
 	o := quern(t, "train rgb --epochs 4 --patience 2 --balance --plots out --plot-format svg --out out/m.quern")
-	wantText(t, o.stderr, "held out about a fifth", "23 training, 2 validation and 5 test images", "kept epoch")
+	wantText(t, o.stderr, "held out 5 of 30", "23 training, 2 validation and 5 test images", "kept epoch")
 	wantText(t, o.stdout, "test accuracy 100.00% (5 of 5)", simd.Tier())
 	var names []string
 	for _, file := range must(os.ReadDir("out")) {

@@ -10,11 +10,19 @@ import (
 	"github.com/quern/quern/internal/files/container"
 	"github.com/quern/quern/internal/files/limit"
 	"github.com/quern/quern/tensor/tensorio"
+	"github.com/quern/quern/vision"
 )
 
 // Version is the version of the .quern format that is written, and the newest
 // that is read. docs/format.md specifies it.
-const Version = 1
+const Version = 2
+
+// Migrate gives a model from a file of an earlier version the meaning that it had then.
+func (m *Model) Migrate(version int) {
+	if p := m.Preprocess; version < 2 && p != nil && p.Range == (vision.Range{}) {
+		p.Range = vision.AllBits
+	}
+}
 
 const graphKey = "quern.graph"
 
@@ -50,6 +58,7 @@ func Read(r io.Reader, limits Limits) (*Model, error) {
 	}
 	m, err := decode([]byte(file.Metadata[graphKey]), file.Tensors, limits)
 	if err == nil {
+		m.Migrate(file.Version)
 		err = checkInt8(m.Graph, file.Int8)
 	}
 	if err != nil && !errors.Is(err, limit.ErrTooLarge) {
