@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/quern/quern/infer"
@@ -13,14 +14,18 @@ type convertCmd struct {
 	Out   string `arg:"" help:"The file to write, in the format of its extension."`
 	Model string `placeholder:"NAME" help:"The network that .safetensors weights belong to: ${models}."`
 	classFlags
-	Images imageFlags `embed:"" group:"Preprocessing to attach"`
+	Images  imageFlags     `embed:"" group:"Preprocessing to attach"`
+	Numbers precisionFlags `embed:"" group:"Precision"`
 }
 
-func (cmd *convertCmd) Run(c *console, l limits) error {
+func (cmd *convertCmd) Run(ctx context.Context, c *console, l limits) error {
 	if !hasModelExt(cmd.Out) {
 		return fmt.Errorf("cannot tell the format of %s: end the name in .quern, .onnx or .safetensors", cmd.Out)
 	}
 	if err := checkModelOutput(cmd.Out, cmd.In); err != nil {
+		return err
+	}
+	if err := cmd.Numbers.check(cmd.Out); err != nil {
 		return err
 	}
 	m, err := cmd.load(l)
@@ -36,7 +41,15 @@ func (cmd *convertCmd) Run(c *console, l limits) error {
 	if isWeights(cmd.Out) && m.Preprocess() != nil {
 		c.note("weights alone do not record the preprocessing, which is %s", describePreprocess(m.Preprocess()))
 	}
-	return saveModel(cmd.Out, m)
+	m, report, err := cmd.Numbers.apply(ctx, c, l, m, cmd.In)
+	if err != nil {
+		return err
+	}
+	if err := saveModel(cmd.Out, m); err != nil || report == nil {
+		return err
+	}
+	cmd.Numbers.print(c, report)
+	return nil
 }
 
 func (cmd *convertCmd) load(l limits) (*infer.Model, error) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/quantize"
 	"github.com/quern/quern/vision"
 )
 
@@ -40,6 +41,7 @@ type modelInfo struct {
 	AnySize    bool               `json:"any_size"`
 	Preprocess *vision.Preprocess `json:"preprocess"`
 	Classes    []string           `json:"classes"`
+	Precision  string             `json:"precision"`
 	Weights    int                `json:"weights"`
 	Bytes      int64              `json:"bytes"`
 	Layers     []port             `json:"layers,omitempty"`
@@ -72,8 +74,12 @@ func (cmd *infoCmd) model(c *console, l limits) error {
 	if cmd.Layers {
 		inner = m.Layers()
 	}
+	precision := "float32"
+	if quantize.IsInt8(m) {
+		precision = "int8"
+	}
 	if cmd.JSON {
-		c.json(modelInfo{ports(m.Inputs()), ports(m.Outputs()), m.TakesAnySize(), m.Preprocess(), m.Classes(), m.Size(), file.Size(), ports(inner)})
+		c.json(modelInfo{ports(m.Inputs()), ports(m.Outputs()), m.TakesAnySize(), m.Preprocess(), m.Classes(), precision, m.Size(), file.Size(), ports(inner)})
 		return nil
 	}
 
@@ -91,6 +97,7 @@ func (cmd *infoCmd) model(c *console, l limits) error {
 	}
 	c.result("preprocess  %s", preprocess)
 	c.result("classes     %s", classes)
+	c.result("precision   %s", precision)
 	c.result("size        %d weights, %d bytes", m.Size(), file.Size())
 	for _, layer := range inner {
 		c.result("layer       %s", describePort(layer))

@@ -19,7 +19,7 @@ var order = []string{
 	"blas", "tensor", "internal/arrays",
 	"autograd", "internal/gradients", "layers", "optim", "models",
 	"internal/files", "tensor/tensorio", "internal/files/container", "vision",
-	"internal/work", "data", "infer", "search", "onnx", "train",
+	"internal/work", "data", "infer", "search", "onnx", "quantize", "train",
 	"recipe", "ensemble", "triplet", "domain", "pretrain",
 	"report", "mpi", "cmd/quern", "internal/edges", "examples", "experiments", "bench",
 }
@@ -33,7 +33,7 @@ var coreNeeds = []string{"golang.org/x/sys", "github.com/klauspost/cpuid/v2", "g
 var notForServices = []string{
 	"net/http", "os/exec", "testing", "gonum.org/v1/plot",
 	"github.com/alecthomas/kong", "google.golang.org/protobuf",
-	module + "data", module + "optim", module + "train",
+	module + "data", module + "optim", module + "quantize", module + "train",
 }
 
 type pkg struct {

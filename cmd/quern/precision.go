@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/quern/quern/data"
+	"github.com/quern/quern/infer"
+	"github.com/quern/quern/quantize"
+)
+
+// precisionFlags choose the numbers that a converted model computes with.
+type precisionFlags struct {
+	Precision      string   `placeholder:"TYPE" help:"float32 or int8. By default the model keeps its own."`
+	Calibrate      string   `placeholder:"DATA" help:"For int8, images like those that the model will see. They need no labels, and at most 256 are used."`
+	Tolerance      *float64 `placeholder:"T" help:"The most that int8 may change the outputs, as a share of how they vary between images. Layers stay in float32 until it holds. By default 0.1; inf converts every layer."`
+	SkipUnreadable bool     `help:"Leave out images that cannot be read."`
+}
+
+// check reports flags that do not go together, or with the file to write.
+func (f precisionFlags) check(out string) error {
+	switch narrow := f.Precision == "int8"; {
+	case !narrow && f.Precision != "float32" && f.Precision != "":
+		return fmt.Errorf("--precision is float32 or int8, not %q", f.Precision)
+	case !narrow && (f.Calibrate != "" || f.Tolerance != nil):
+		return errors.New("--calibrate and --tolerance are for --precision int8")
+	case narrow && f.Calibrate == "":
+		return errors.New("--precision int8 needs images like those that the model will see: give them with --calibrate DATA")
+	case narrow && isWeights(out):
+		return fmt.Errorf("weights alone cannot hold an int8 model: end the name %s in .quern or .onnx", out)
+	case f.Tolerance != nil && !(*f.Tolerance > 0):
+		return fmt.Errorf("--tolerance is a positive number or inf, not %v", *f.Tolerance)
+	}
+	return nil
+}
+
+func (f precisionFlags) tolerance() float64 {
+	if f.Tolerance == nil {
+		return quantize.DefaultTolerance
+	}
+	return *f.Tolerance
+}
+
+// apply returns m in the chosen precision, with a report if that took calibration.
+func (f precisionFlags) apply(ctx context.Context, c *console, l limits, m *infer.Model, path string) (*infer.Model, *quantize.Report, error) {
+	opts := quantize.Options{Tolerance: f.tolerance(), Limits: l.model()}
+	switch f.Precision {
+	case "":
+		return m, nil, nil
+	case "float32":
+		m, err := quantize.Float32(m, opts)
+		return m, nil, err
+	}
+	if _, err := imageInput(m, path); err != nil {
+		return nil, nil, err
+	} else if m.Preprocess() == nil {
+		return nil, nil, errUndeclared(path)
+	}
+	images, err := f.open(ctx, c, l, m)
+	if err != nil {
+		return nil, nil, err
+	}
+	counters := map[string]func(done, total int){}
+	opts.OnProgress = func(stage string, done, total int) {
+		if counters[stage] == nil {
+			counters[stage] = c.counter(stage)
+		}
+		counters[stage](done, total)
+	}
+	return quantize.Int8(ctx, m, images, opts)
+}
+
+// open returns a data set's training images, or if it has no classes, all the images that there are.
+func (f precisionFlags) open(ctx context.Context, c *console, l limits, m *infer.Model) (data.Dataset, error) {
+	opts := l.data(data.Options{Preprocess: m.Preprocess(), SkipUnreadable: f.SkipUnreadable, OnImages: c.counter("reading images")})
+	sets, err := data.Open(ctx, f.Calibrate, opts)
+	if err != nil {
+		var plainErr error
+		if sets, plainErr = data.OpenUnlabelled(ctx, f.Calibrate, opts); errors.As(plainErr, new(*data.UnreadableError)) {
+			return nil, plainErr
+		} else if plainErr != nil {
+			return nil, errors.Join(err, ctx.Err())
+		}
+	}
+	if sets.All != nil {
+		return sets.All, nil
+	}
+	return sets.Train, nil
+}
+
+func (f precisionFlags) print(c *console, r *quantize.Report) {
+	c.result("layers     %d of %d in int8, calibrated on %d images", r.Layers-len(r.Float32), r.Layers, r.Calibrated)
+	if len(r.Float32) > 0 {
+		c.result("float32    %s", some(r.Float32))
+	}
+	c.result("error      %.3g on %d other images (tolerance %g)", r.Error, r.Compared, f.tolerance())
+	if !math.IsNaN(r.Agreement) {
+		c.result("agreement  %.1f%% of them get the same answer", 100*r.Agreement)
+	}
+	before, after := r.Before, r.After
+	c.result("size       %d bytes, from %d (%.2f)", after.Bytes, before.Bytes, float64(after.Bytes)/float64(before.Bytes))
+	c.result("speed      %v an image, from %v (%.2fx)", after.Time.Round(time.Microsecond), before.Time.Round(time.Microsecond), float64(before.Time)/float64(max(after.Time, 1)))
+}
