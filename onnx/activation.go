@@ -78,10 +78,12 @@ func readMish(n *node) *value {
 
 func readSoftsign(n *node) *value { return n.div(n.in[0], n.affine(n.apply(graph.Abs, n.in[0]), 1, 1)) }
 
-func readSoftmax(n *node) *value {
+func readSoftmax(n *node) *value { return n.softmax(n.opset) }
+
+func (n *node) softmax(opset int) *value {
 	x := n.in[0]
 	op := graph.Softmax{Log: n.Op == "LogSoftmax", Axis: n.axis(n.int("axis"), x.rank())}
-	if n.opset >= 13 {
+	if opset >= 13 {
 		return n.apply(op, x)
 	}
 	// Older opsets take the axis together with all those after it.

@@ -68,8 +68,14 @@ func (n *node) idiom(op graph.Binary, x, y *value) *value {
 	if _, ok := x.Op.(graph.Linear); ok && op == graph.Add && len(x.in) == 2 && y.constant && isBias(y, x.Shape) {
 		return n.apply(x.Op, x.in[0], x.in[1], n.reshape(y, free))
 	}
+	if _, ok := x.Op.(graph.Conv); ok && op == graph.Add && len(x.in) == 2 && isWeight8(x.In[1]) && byChannel(y, x, 1) && y.Shape.Len() == x.Shape[1] {
+		return n.apply(x.Op, x.in[0], x.in[1], n.reshape(y, free))
+	}
 	if op != graph.Mul {
 		return nil
+	}
+	if v := n.scaleSums(x, y); v != nil {
+		return v
 	}
 	if gate, ok := y.Op.(graph.HardSigmoid); ok && y.in[0] == x && near(gate.Slope, 1.0/6) && gate.Shift == 0.5 {
 		return n.apply(graph.HardSwish, x)
@@ -164,8 +170,8 @@ func readPow(n *node) *value {
 
 func readReciprocal(n *node) *value { return n.apply(graph.Power{Exponent: -1}, n.in[0]) }
 
-func readGemm(n *node) *value {
-	x, w, c := n.in[0], n.in[1], n.input(2)
+// matrices returns a Gemm's operands as graph.Linear takes them.
+func (n *node) matrices(x, w *value) (_, _ *value) {
 	if x.rank() != 2 || w.rank() != 2 {
 		n.fail("shapes %v and %v are not both matrices", x.Shape, w.Shape)
 	}
@@ -175,7 +181,12 @@ func readGemm(n *node) *value {
 	if !n.flag("transB") {
 		w = n.permute(w, 1, 0)
 	}
-	y := n.apply(graph.Linear{}, x, n.affine(w, n.float("alpha"), 0))
+	return x, w
+}
+
+func readGemm(n *node) *value {
+	x, w := n.matrices(n.in[0], n.in[1])
+	y, c := n.apply(graph.Linear{}, x, n.rescale(w, []float32{n.float("alpha")})), n.input(2)
 	if c == nil || n.float("beta") == 0 {
 		return y
 	}
@@ -184,7 +195,7 @@ func readGemm(n *node) *value {
 
 func readMatMul(n *node) *value {
 	a, b := n.in[0], n.in[1]
-	if b.constant && b.rank() == 2 {
+	if (b.constant || isWeight8(b.Value)) && b.rank() == 2 {
 		return n.apply(graph.Linear{}, a, n.permute(b, 1, 0))
 	}
 	// A vector is a matrix of one row on the left, or of one column on the right.
@@ -220,13 +231,12 @@ func writeAffine(w *writer, op graph.Affine) {
 func writePower(w *writer, op graph.Power) { w.emit("Pow", w.in[0], w.number(op.Exponent)) }
 
 func writeLinear(w *writer, _ graph.Linear) {
-	if len(w.shapes[0]) == 2 {
-		w.emit("Gemm", w.in...)
+	if len(w.shapes[0]) == 2 && !isDynamic(w.node) {
+		w.emit("Gemm", w.operands()...)
 		w.set("transB", 1)
 		return
 	}
-	y := w.emit("MatMul", w.in[0], w.emit("Transpose", w.in[1]))
-	if len(w.in) == 3 {
+	if y := w.matMul(); len(w.in) == 3 {
 		w.emit("Add", y, w.in[2])
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/quern/quern/onnx/internal/wire"
 )
@@ -74,12 +75,9 @@ func (u *unsupported) survey(g *wire.Graph, opset int) {
 
 // faults checks n's operator and attributes against the table.
 func faults(n *wire.Node, opset int) (list []string) {
-	if n.Domain != "" {
-		return []string{"operator " + plain(n.Domain+"."+n.Op)}
-	}
-	row, ok := operators[n.Op]
-	if !ok {
-		return []string{"operator " + plain(n.Op)}
+	row := operators[n.Op]
+	if !slices.Contains(row.domains, n.Domain) {
+		return []string{"operator " + plain(strings.TrimPrefix(n.Domain+"."+n.Op, "."))}
 	}
 	seen := map[string]bool{}
 	for _, given := range n.Attributes {

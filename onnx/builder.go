@@ -89,7 +89,10 @@ func (b *builder) run(g *wire.Graph, s *scope) ([]*value, error) {
 	outputs := make([]*value, len(g.Outputs))
 	for i, p := range g.Outputs {
 		var err error
-		if outputs[i], err = b.find(s, p.Name); err != nil {
+		if outputs[i], err = b.find(s, p.Name); err == nil {
+			err = b.widen(outputs[i])
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -164,6 +167,11 @@ func (n *node) readOperator() ([]*value, error) {
 	}
 	if i := slices.Index(n.in, nil); i >= 0 && (i < row.inputs.least || row.inputs.most == many) {
 		return nil, fmt.Errorf("input %d is missing", i+1)
+	}
+	for i := 0; i < len(n.in) && !row.bytes; i++ {
+		if err := n.widen(n.in[i]); err != nil {
+			return nil, err
+		}
 	}
 	if slices.ContainsFunc(n.in, func(v *value) bool { return v != nil && v.loose != nil }) {
 		return n.readLoose(row.read)

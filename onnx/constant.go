@@ -42,7 +42,7 @@ func readConstantOfShape(n *node) *value {
 			return fill
 		}
 	}
-	fill = n.reshape(fill)
+	fill = n.reshape(n.widened(fill))
 	if slices.Contains(shape, zero) {
 		return n.reshape(constant(fill.typ, graph.Shape{zero}, nil, nil), shape...)
 	}

@@ -122,6 +122,7 @@ func (v vandal) strike() {
 		if v.IntN(4) == 0 {
 			added.Inputs[0] = v.operand(at)
 		}
+		added.Domain = oneOf(v, operators[added.Op].domains...)
 		arity := operators[added.Op].inputs
 		for count := min(arity.least+v.IntN(3), arity.most); len(added.Inputs) != count; {
 			added.Inputs = append(added.Inputs, v.operand(at))[:min(len(added.Inputs)+1, count)]

@@ -84,7 +84,7 @@ func TestCostlyFiles(t *testing.T) {
 		{"empty nodes", "unsupported", func(d *draft) { d.Nodes = make([]wire.Node, wire.MaxFields/5) }},
 		{"many fields", "Limits.Nodes", func(d *draft) { d.do("y = Relu x", "list", make([]int, wire.MaxFields)) }},
 		{"external data", "Limits.Weights", func(d *draft) {
-			d.Initializers = []wire.Tensor{{Name: "y", Type: wire.Uint8, Shape: []int64{1<<28 - 2}, External: map[string]string{"location": "m"}}}
+			d.Initializers = []wire.Tensor{{Name: "y", Type: wire.Bool, Shape: []int64{1<<28 - 2}, External: map[string]string{"location": "m"}}}
 		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {

@@ -38,6 +38,12 @@ func (n *node) refuse(format string, args ...any) {
 // spend is builder.charge for a reader.
 func (n *node) spend(count int) { n.check(n.charge(count)) }
 
+// widened is store.widen for a reader.
+func (n *node) widened(v *value) *value {
+	n.check(n.widen(v))
+	return v
+}
+
 // input returns input i, or nil if it is absent.
 func (n *node) input(i int) *value {
 	if i < len(n.in) {
@@ -260,6 +266,9 @@ func (n *node) reshape(x *value, to ...graph.Size) *value {
 func (n *node) permute(x *value, axes ...int) *value {
 	if slices.Equal(axes, span(0, x.rank())) {
 		return x
+	}
+	if isWeight8(x.Value) && slices.Equal(axes, []int{1, 0}) && x.rank() == 2 {
+		return n.transposeWeight(x)
 	}
 	return n.move(graph.Permute{Axes: axes}, x)
 }

@@ -13,7 +13,12 @@ type operator struct {
 	attributes []attribute // any other is refused
 	read       reader
 	writes     []export // of the Quern operations that are written as this operator, or around it
+	domains    []string // that have it; "" is the standard one
+	bytes      bool     // its reader takes 8-bit constants that are not widened
 }
+
+// microsoft is the domain of ONNX Runtime's own operators.
+const microsoft = "com.microsoft"
 
 type arity struct{ least, most int }
 
@@ -30,7 +35,13 @@ type export struct {
 
 // takes starts a row with its number of inputs.
 func takes(least, most int, read reader, attributes ...attribute) operator {
-	return operator{inputs: arity{least, most}, read: read, attributes: attributes}
+	return operator{inputs: arity{least, most}, read: read, attributes: attributes, domains: []string{""}}
+}
+
+// onBytes makes a row that of an operator on quantised tensors, in some domains.
+func (op operator) onBytes(domains ...string) operator {
+	op.bytes, op.domains = true, domains
+	return op
 }
 
 // and adds exports to a row.

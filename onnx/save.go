@@ -80,7 +80,9 @@ func translate(f frozen.Model) (*wire.Model, error) {
 		}
 		w.last().Name, w.last().Outputs[0] = v.Name, v.Name
 	}
+	prune(&w.file.Graph)
 	for _, field := range metadata(&f, new(frozen.Version)) {
+	prune(&w.file.Graph)
 		if !reflect.ValueOf(field.value).Elem().IsZero() {
 			w.describe(field.key, field.value)
 		}

@@ -57,8 +57,10 @@ func (s *standard) testAttributes(t *testing.T) {
 				schemas[schema.Op] = schema.Attributes
 			}
 		}
-		if opset == newestOpset && len(schemas) != len(operators) {
-			t.Errorf("%d of the table's %d operators exist", len(schemas), len(operators))
+		for op, row := range operators {
+			if _, exists := schemas[op]; opset == newestOpset && exists != slices.Contains(row.domains, "") {
+				t.Errorf("%s is in domains %q, and in the standard: %v", op, row.domains, exists)
+			}
 		}
 		for op, schema := range schemas {
 			row := operators[op]
@@ -199,7 +201,9 @@ func (c nodeCase) run(t *testing.T, variable int, open bool) error {
 }
 
 func asTensor(t *testing.T, stored *wire.Tensor) *tensor.Tensor {
-	v := must(newStore(nil, 0, Options{}.limits()).constant(stored))(t)
+	s := newStore(nil, 0, Options{}.limits())
+	v := must(s.constant(stored))(t)
+	must(v, s.widen(v))(t)
 	if v.integer() {
 		v.floats = mapped(v.ints, func(s graph.Size) float32 { return float32(s.Int64()) })
 	}

@@ -64,11 +64,9 @@ func (s *store) decode(t *wire.Tensor) (*value, error) {
 	if t.External == nil && int64(len(raw)) != want {
 		return nil, fmt.Errorf("shape %v of %v needs %d bytes, and there are %d", v.Shape, t.Type, want, len(raw))
 	}
-	if s.held += 4 * int64(v.len()); t.Type != wire.Float32 && t.Type != wire.Float64 {
-		s.held += 12 * int64(v.len()) // every integer becomes a graph.Size
-	}
-	if s.held > int64(s.limits.Weights) {
-		return nil, limit.Of(limit.Weights, s.limits.Weights).Exceeded("the weights take at least %d bytes", s.held)
+	each := cmp.Or(map[wire.Type]int{wire.Float32: 4, wire.Float64: 4, wire.Int8: 1, wire.Uint8: 1}[t.Type], integerBytes)
+	if err := s.hold(v.len(), each); err != nil {
+		return nil, err
 	}
 	if t.External != nil {
 		var err error
@@ -87,10 +85,35 @@ func (s *store) decode(t *wire.Tensor) (*value, error) {
 		v.ints = elements(raw, size, func(b []byte) graph.Size { return graph.Fixed(int64(le.Uint64(b))) })
 	case wire.Int32:
 		v.ints = elements(raw, size, func(b []byte) graph.Size { return graph.Fixed(int(int32(le.Uint32(b)))) })
+	case wire.Bool:
+		v.ints = mapped(raw, func(b byte) graph.Size { return graph.Fixed(truth(b != 0)) })
 	default:
-		v.ints = elements(raw, size, func(b []byte) graph.Size { return wrap(graph.Fixed(int(b[0])), t.Type) })
+		v.bytes = raw
 	}
 	return v, nil
+}
+
+// integerBytes is the size of a graph.Size.
+const integerBytes = 16
+
+// hold accounts for count elements of so many bytes each.
+func (s *store) hold(count, each int) error {
+	if s.held += int64(count) * int64(each); s.held > int64(s.limits.Weights) {
+		return limit.Of(limit.Weights, s.limits.Weights).Exceeded("the weights take at least %d bytes", s.held)
+	}
+	return nil
+}
+
+// widen gives an 8-bit constant its ints. Weights never need them.
+func (s *store) widen(v *value) error {
+	if v == nil || len(v.bytes) <= len(v.ints) {
+		return nil
+	}
+	err := s.hold(len(v.bytes), integerBytes)
+	if err == nil {
+		v.ints = mapped(v.bytes, func(b byte) graph.Size { return wrap(graph.Fixed(int(b)), v.typ) })
+	}
+	return err
 }
 
 func elements[T any](raw []byte, size int, decode func([]byte) T) []T {

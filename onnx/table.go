@@ -18,18 +18,21 @@ func init() {
 		sliding = func(more ...attribute) []attribute {
 			return append(more, attr("auto_pad", "NOTSET", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), list("pads"), list("strides"))
 		}
-		pooling  = sliding(need[[]int64]("kernel_shape"), boolean("ceil_mode", 0))
-		softmax  = []attribute{integer("axis", 1).before(13), integer("axis", -1).since(13)}
-		epsilon  = float("epsilon", 1e-5)
-		inFloats = integer("stash_type", 1, 1)
+		convolving    = sliding(list("kernel_shape"), list("dilations"), integer("group", 1))
+		pooling       = sliding(need[[]int64]("kernel_shape"), boolean("ceil_mode", 0))
+		softmax       = []attribute{integer("axis", 1).before(13), integer("axis", -1).since(13)}
+		epsilon       = float("epsilon", 1e-5)
+		inFloats      = integer("stash_type", 1, 1)
+		scaling       = []attribute{integer("axis", 1).since(13), integer("block_size", 0, 0).since(21)}
+		channelsFirst = integer("channels_last", 0, 0)
 		// These concern only 8-bit floats, which are refused.
 		casting = []attribute{boolean("saturate", 1).since(19), attr("round_mode", "up").since(24)}
 	)
 	operators = map[string]operator{
 		// Convolution, pooling and products.
-		"Conv": takes(2, 3, readConv, sliding(list("kernel_shape"), list("dilations"), integer("group", 1))...).
+		"Conv": takes(2, 3, readConv, convolving...).
 			and(writes(graph.Conv{}, writeConv)),
-		"MaxPool": takes(1, 1, readPool, slices.Concat(pooling, []attribute{list("dilations"), boolean("storage_order", 0)})...).
+		"MaxPool": takes(1, 1, onLevels(readPool), slices.Concat(pooling, []attribute{list("dilations"), boolean("storage_order", 0)})...).
 			and(writes(graph.Pool{Max: true}, writePool), writes(graph.AdaptivePool{Max: true}, writeAdaptivePool)),
 		"AveragePool": takes(1, 1, readPool, slices.Concat(pooling, []attribute{list("dilations").since(19), boolean("count_include_pad", 0)})...).
 			and(writes(graph.Pool{}, writePool), writes(graph.AdaptivePool{}, writeAdaptivePool)),
@@ -105,22 +108,22 @@ func init() {
 		// Moving elements.
 		"Identity":  takes(1, 1, readIdentity).and(asIs(graph.Identity{})),
 		"Dropout":   takes(1, 3, readDropout, float("ratio", 0.5).before(12), integer("seed", 0).since(12)),
-		"Reshape":   takes(2, 2, readReshape, boolean("allowzero", 0).since(14)).and(writes(graph.Reshape{}, writeReshape)),
-		"Flatten":   takes(1, 1, readFlatten, integer("axis", 1)),
-		"Squeeze":   takes(1, 2, readSqueeze, list("axes").before(13)).and(writes(graph.Squeeze{}, writeSqueeze)),
-		"Unsqueeze": takes(1, 2, readUnsqueeze, need[[]int64]("axes").before(13)),
-		"Transpose": takes(1, 1, readTranspose, list("perm")).and(writes(graph.Permute{}, writePermute)),
+		"Reshape":   takes(2, 2, onLevels(readReshape), boolean("allowzero", 0).since(14)).and(writes(graph.Reshape{}, writeReshape)),
+		"Flatten":   takes(1, 1, onLevels(readFlatten), integer("axis", 1)),
+		"Squeeze":   takes(1, 2, onLevels(readSqueeze), list("axes").before(13)).and(writes(graph.Squeeze{}, writeSqueeze)),
+		"Unsqueeze": takes(1, 2, onLevels(readUnsqueeze), need[[]int64]("axes").before(13)),
+		"Transpose": takes(1, 1, onLevels(readTranspose), list("perm")).and(writes(graph.Permute{}, writePermute)),
 		"Concat":    takes(1, many, readConcat, need[int64]("axis")).and(writes(graph.Concat{}, writeConcat)),
-		"Split":     takes(1, 2, readSplit, integer("axis", 0), list("split").before(13), integer("num_outputs", 0).since(18)),
-		"Slice":     takes(3, 5, readSlice).and(writes(graph.Slice{}, writeSlice)),
-		"Gather":    takes(2, 2, readGather, integer("axis", 0)).and(writes(graph.Gather{}, writeGather), writes(graph.Take{}, writeTake)),
-		"Pad": takes(2, 4, readPad, attr("mode", "constant", "constant", "reflect", "edge", "wrap")).
+		"Split":     takes(1, 2, onLevels(readSplit), integer("axis", 0), list("split").before(13), integer("num_outputs", 0).since(18)),
+		"Slice":     takes(3, 5, onLevels(readSlice)).and(writes(graph.Slice{}, writeSlice)),
+		"Gather":    takes(2, 2, onLevels(readGather), integer("axis", 0)).and(writes(graph.Gather{}, writeGather), writes(graph.Take{}, writeTake)),
+		"Pad": takes(2, 4, onLevels(readPad), attr("mode", "constant", "constant", "reflect", "edge", "wrap")).
 			and(writes(graph.Pad{}, writePad)),
-		"Expand":       takes(2, 2, readExpand).and(writes(graph.Expand{}, writeExpand)),
-		"Tile":         takes(2, 2, readTile),
-		"DepthToSpace": takes(1, 1, readDepthToSpace, need[int64]("blocksize"), attr("mode", "DCR", "DCR", "CRD")),
-		"SpaceToDepth": takes(1, 1, readSpaceToDepth, need[int64]("blocksize")),
-		"Resize": takes(1, 4, readResize,
+		"Expand":       takes(2, 2, onLevels(readExpand)).and(writes(graph.Expand{}, writeExpand)),
+		"Tile":         takes(2, 2, onLevels(readTile)),
+		"DepthToSpace": takes(1, 1, onLevels(readDepthToSpace), need[int64]("blocksize"), attr("mode", "DCR", "DCR", "CRD")),
+		"SpaceToDepth": takes(1, 1, onLevels(readSpaceToDepth), need[int64]("blocksize")),
+		"Resize": takes(1, 4, onLevels(readResize),
 			attr("mode", "nearest", "nearest", "linear"),
 			attr("nearest_mode", "round_prefer_floor", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"),
 			attr("coordinate_transformation_mode", "half_pixel",
@@ -130,6 +133,27 @@ func init() {
 			// These have no effect in the modes above.
 			float("cubic_coeff_a", -0.75), float("extrapolation_value", 0), boolean("exclude_outside", 0)).
 			and(writes(graph.Resize{}, writeResize)),
+
+		// Quantised tensors.
+		"QuantizeLinear": takes(2, 3, readQuantize, slices.Concat(scaling, []attribute{
+			boolean("saturate", 1).since(19), integer("output_dtype", 0).since(21), integer("precision", 0, 0, 1).since(23),
+		})...).onBytes("", microsoft).and(writes(graph.Quantize{}, writeQuantize)),
+		"DequantizeLinear": takes(2, 3, readDequantize, append(scaling, integer("output_dtype", 0, 0, 1).since(23))...).
+			onBytes("", microsoft).and(writes(graph.Dequantize{}, writeDequantize)),
+		"DynamicQuantizeLinear":    takes(1, 1, readDynamicQuantize).and(writes(graph.DynamicQuantize{}, writeDynamicQuantize)),
+		"ConvInteger":              takes(2, 4, readConvInteger, convolving...).onBytes(""),
+		"MatMulInteger":            takes(2, 4, readMatMulInteger).onBytes(""),
+		"QLinearConv":              takes(8, 9, readQLinearConv, convolving...).onBytes(""),
+		"QLinearMatMul":            takes(8, 8, readQLinearMatMul).onBytes(""),
+		"QGemm":                    takes(6, 9, readQGemm, float("alpha", 1), boolean("transA", 0), boolean("transB", 0)).onBytes(microsoft),
+		"QLinearConcat":            takes(5, many, readQLinearConcat, need[int64]("axis")).onBytes(microsoft),
+		"QLinearAdd":               qlinear(2, chain(graph.Add)),
+		"QLinearMul":               qlinear(2, chain(graph.Mul)),
+		"QLinearSigmoid":           qlinear(1, direct(graph.Sigmoid).read),
+		"QLinearLeakyRelu":         qlinear(1, direct(graph.LeakyReLU{}, "alpha").read, float("alpha", 0.01)),
+		"QLinearSoftmax":           qlinear(1, readQLinearSoftmax, integer("axis", -1), need[int64]("opset")),
+		"QLinearAveragePool":       qlinear(1, readPool, slices.Concat(pooling, []attribute{boolean("count_include_pad", 0), channelsFirst})...),
+		"QLinearGlobalAveragePool": qlinear(1, globalPool(graph.Mean), channelsFirst),
 
 		// Constants, shapes and the control flow around them.
 		"Constant": takes(0, 0, readConstant, attr[*wire.Tensor]("value", nil),

@@ -20,6 +20,10 @@ type value struct {
 	constant bool
 	floats   []float32
 	ints     graph.Shape
+	bytes    []byte // of an 8-bit constant, which has no ints until it is widened
+
+	code *code
+	sums *sums
 
 	loose   *value   // if not nil, this is that value, less its first axis in the calls where its size is 1
 	narrow  *value   // what this was expanded from, which serves wherever broadcasting would expand it
@@ -49,7 +53,7 @@ func integers(typ wire.Type, data graph.Shape, shape ...int) *value {
 
 // as returns v, which is not a constant, as another type.
 func (v value) as(typ wire.Type) *value {
-	v.typ, v.narrow = typ, nil
+	v.typ, v.narrow, v.code = typ, nil, nil
 	return &v
 }
 

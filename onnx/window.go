@@ -81,8 +81,7 @@ func readConv(n *node) *value {
 	if len(s) == 2 {
 		return n.apply(graph.Conv{Window: window(s[0], s[1]), Groups: n.int("group")}, n.in...)
 	}
-	oneRow := func(v *value) *value { return n.reshape(v, v.Shape[0], v.Shape[1], one, v.Shape[2]) }
-	y := n.apply(graph.Conv{Window: window(still, s[0]), Groups: n.int("group")}, oneRow(x), oneRow(w), n.input(2))
+	y := n.apply(graph.Conv{Window: window(still, s[0]), Groups: n.int("group")}, n.oneRow(x), n.oneRow(w), n.input(2))
 	return n.reshape(y, y.Shape[0], y.Shape[1], y.Shape[3])
 }
 
@@ -129,7 +128,7 @@ func (w *writer) window(kernel []int, win graph.Window) {
 }
 
 func writeConv(w *writer, op graph.Conv) {
-	w.emit("Conv", w.in...)
+	w.emit("Conv", w.operands()...)
 	w.window(mapped(w.shapes[1][2:], w.known), op.Window)
 	w.set("group", op.Groups)
 }

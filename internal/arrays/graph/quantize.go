@@ -35,9 +35,11 @@ func (op Quantize) Levels() kernel.Levels { return kernel.Levels{Scale: op.Scale
 // Shape implements Op.
 func (op Quantize) Shape(in []Shape) (Shape, error) { return in[0], checkScale(op.Scale) }
 
-// checkScale keeps the reciprocals and products of scales finite.
+// MinScale and MaxScale keep the reciprocals and products of scales finite.
+const MinScale, MaxScale = 1e-30, 1e30
+
 func checkScale(scale float32) error {
-	if !(scale >= 1e-30 && scale <= 1e30) {
+	if !(scale >= MinScale && scale <= MaxScale) {
 		return fmt.Errorf("the scale %v is not a positive number from 1e-30 to 1e30", scale)
 	}
 	return nil

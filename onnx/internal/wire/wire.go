@@ -83,6 +83,8 @@ var types = map[Type]struct {
 	Bool: {"bool", 1}, Float64: {"float64", 8},
 	4: {"uint16", 0}, 5: {"int16", 0}, 8: {"string", 0}, 10: {"float16", 0}, 12: {"uint32", 0}, 13: {"uint64", 0},
 	16: {"bfloat16", 0}, 0: {"non-tensor", 0},
+	17: {"float8e4m3fn", 0}, 18: {"float8e4m3fnuz", 0}, 19: {"float8e5m2", 0}, 20: {"float8e5m2fnuz", 0}, 24: {"float8e8m0", 0},
+	21: {"uint4", 0}, 22: {"int4", 0}, 23: {"float4e2m1", 0}, 25: {"uint2", 0}, 26: {"int2", 0},
 }
 
 // Size returns the bytes in one element, or 0 for a type that this package does not read.
