@@ -90,7 +90,7 @@ func (p *placement) hasKernel(v *graph.Value) bool {
 	}
 	switch op := v.Op.(type) {
 	case graph.Pool:
-		return true
+		return op.Max || !op.Ceil && (op.CountPad || op.Pad == [4]int{})
 	case graph.AdaptivePool:
 		return !op.Max && op.Size == [2]int{1, 1}
 	case graph.Reduce:

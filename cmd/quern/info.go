@@ -97,7 +97,9 @@ func (cmd *infoCmd) model(c *console, l limits) error {
 	}
 	c.result("preprocess  %s", preprocess)
 	c.result("classes     %s", classes)
-	c.result("precision   %s", precision)
+	if precision != "float32" {
+		c.result("precision   %s", precision)
+	}
 	c.result("size        %d weights, %d bytes", m.Size(), file.Size())
 	for _, layer := range inner {
 		c.result("layer       %s", describePort(layer))

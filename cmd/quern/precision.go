@@ -59,9 +59,14 @@ func (f precisionFlags) apply(ctx context.Context, c *console, l limits, m *infe
 	} else if m.Preprocess() == nil {
 		return nil, nil, errUndeclared(path)
 	}
-	images, err := f.open(ctx, c, l, m)
+	const enough = 320 // images, if a few are blank or repeats
+	sets, err := data.OpenSome(ctx, f.Calibrate, enough,
+		l.data(data.Options{Preprocess: m.Preprocess(), SkipUnreadable: f.SkipUnreadable, OnImages: c.counter("reading images")}))
 	if err != nil {
 		return nil, nil, err
+	}
+	for _, note := range sets.Notes {
+		c.note("%s", note)
 	}
 	counters := map[string]func(done, total int){}
 	opts.OnProgress = func(stage string, done, total int) {
@@ -70,25 +75,7 @@ func (f precisionFlags) apply(ctx context.Context, c *console, l limits, m *infe
 		}
 		counters[stage](done, total)
 	}
-	return quantize.Int8(ctx, m, images, opts)
-}
-
-// open returns a data set's training images, or if it has no classes, all the images that there are.
-func (f precisionFlags) open(ctx context.Context, c *console, l limits, m *infer.Model) (data.Dataset, error) {
-	opts := l.data(data.Options{Preprocess: m.Preprocess(), SkipUnreadable: f.SkipUnreadable, OnImages: c.counter("reading images")})
-	sets, err := data.Open(ctx, f.Calibrate, opts)
-	if err != nil {
-		var plainErr error
-		if sets, plainErr = data.OpenUnlabelled(ctx, f.Calibrate, opts); errors.As(plainErr, new(*data.UnreadableError)) {
-			return nil, plainErr
-		} else if plainErr != nil {
-			return nil, errors.Join(err, ctx.Err())
-		}
-	}
-	if sets.All != nil {
-		return sets.All, nil
-	}
-	return sets.Train, nil
+	return quantize.Int8(ctx, m, sets.All, opts)
 }
 
 func (f precisionFlags) print(c *console, r *quantize.Report) {
