@@ -41,9 +41,10 @@ func (t *Tape) fusePooling(id int) {
 		return
 	}
 	x := &t.nodes[id-1]
-	if conv, ok := x.op.(graph.FusedConv); ok && !conv.Add && !x.hasGrad() && !x.keep {
+	if conv, ok := x.op.(graph.Conv); ok && !conv.Add && !x.hasGrad() && !x.keep {
 		n.op, n.in = graph.PooledConv{Pool: pool, Clamp: conv.Clamp}, t.hold(append([]int{id - 1}, x.in[2:]...))
-		x.op, x.in, x.private = conv.Conv, x.in[:2], true
+		conv.Epilogue = graph.Epilogue{}
+		x.op, x.in, x.private = conv, x.in[:2], true
 	}
 }
 

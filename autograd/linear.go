@@ -9,7 +9,7 @@ import (
 // Linear returns x·weightᵀ + bias, for x (..., in), weight (out, in) and bias
 // (out), which may be the zero Value.
 func Linear(x, weight, bias Value, then Epilogue) Value {
-	return then.apply(graph.Linear{}, func(e graph.Epilogue) graph.Op { return graph.FusedLinear{Epilogue: e} }, x, weight, bias)
+	return then.apply(graph.Linear{}, func(e graph.Epilogue) graph.Op { return graph.Linear{Epilogue: e} }, x, weight, bias)
 }
 
 // A Window says how a kernel slides over an image. Pairs are (down, across).
@@ -35,5 +35,5 @@ func (w Window) conv(groups int) graph.Conv {
 // and adds bias (out), which may be the zero Value.
 func Conv2d(x, weight, bias Value, w Window, groups int, then Epilogue) Value {
 	op := w.conv(groups)
-	return then.apply(op, func(e graph.Epilogue) graph.Op { return graph.FusedConv{Conv: op, Epilogue: e} }, x, weight, bias)
+	return then.apply(op, func(e graph.Epilogue) graph.Op { op.Epilogue = e; return op }, x, weight, bias)
 }

@@ -18,7 +18,8 @@ type Conv struct {
 	channelsLast
 	perSample
 	Window
-	Groups int `json:"groups"`
+	Groups   int `json:"groups"`
+	Epilogue `json:"-"`
 }
 
 // Name implements Op.
@@ -30,7 +31,9 @@ func (op Conv) Geometry(x, weight []int) kernel.ConvShape {
 }
 
 // Shape implements Op.
-func (op Conv) Shape(in []Shape) (Shape, error) {
+func (op Conv) Shape(in []Shape) (Shape, error) { return op.shape(op.plain, in) }
+
+func (op Conv) plain(in []Shape) (Shape, error) {
 	x, w, groups := in[0], in[1], op.Groups
 	if len(x) != 4 || len(w) != 4 || groups < 1 || groups > MaxLen || x[1].Differs(w[1].Mul(Fixed(groups))) || w[0].Known() && w[0].Int()%groups != 0 {
 		return nil, fmt.Errorf("input %v does not fit weight %v with groups = %d: want (batch, in, height, width) and (out, in/groups, kh, kw)",
@@ -45,34 +48,17 @@ func (op Conv) Cost(in []Type, _ Type) kernel.Cost {
 	return op.Geometry(in[0].Shape, in[1].Shape).Cost(in[0].Shape[0])
 }
 
+// Layouts implements Op.
+func (op Conv) Layouts(_ []Type, want []Layout) Layout { return op.layouts(want) }
+
 // Forward implements Op.
 func (op Conv) Forward(r *parallel.Runner, in []Operand, out Operand) {
-	FusedConv{Conv: op}.Forward(r, in, out)
-}
-
-// Backward implements Differentiable.
-func (op Conv) Backward(g *Grad) { FusedConv{Conv: op}.Backward(g) }
-
-// FusedConv is Conv and an Epilogue in one pass.
-type FusedConv struct {
-	Conv
-	Epilogue
-}
-
-// Shape implements Op.
-func (op FusedConv) Shape(in []Shape) (Shape, error) { return op.shape(op.Conv.Shape, in) }
-
-// Layouts implements Op.
-func (op FusedConv) Layouts(_ []Type, want []Layout) Layout { return op.layouts(want) }
-
-// Forward implements Op.
-func (op FusedConv) Forward(r *parallel.Runner, in []Operand, out Operand) {
 	x, w := in[0], in[1]
 	kernel.Conv(r, op.Geometry(x.Shape, w.Shape), x.Shape[0], x.Data, w.Data, out.Data, op.forKernel(in))
 }
 
 // Backward implements Differentiable.
-func (op FusedConv) Backward(g *Grad) {
+func (op Conv) Backward(g *Grad) {
 	x, w := g.In[0], g.In[1]
 	s := op.Geometry(x.Shape, w.Shape)
 	op.backward(g)

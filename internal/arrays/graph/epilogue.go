@@ -7,12 +7,13 @@ import (
 )
 
 // An Epilogue is what a fused operation does to its result while storing it.
-// Fused operations serve the tape. They are not registered: a model file has
-// the plain ones, and the planner does its own fusing.
+// It serves the tape, and cannot be saved: the planner does its own fusing.
 type Epilogue struct {
 	Add   bool // add the last input, which has the result's shape
 	Clamp kernel.Clamp
 }
+
+func (e Epilogue) fused() bool { return e != Epilogue{} }
 
 // own returns how many of n inputs belong to the operation itself.
 func (e Epilogue) own(n int) int {

@@ -15,13 +15,16 @@ func init() { register(2, 3, "x (…, in), weight (out, in), [bias]", "x·weight
 type Linear struct {
 	rowMajor
 	perSample
+	Epilogue `json:"-"`
 }
 
 // Name implements Op.
 func (Linear) Name() string { return "linear" }
 
 // Shape implements Op.
-func (Linear) Shape(in []Shape) (Shape, error) {
+func (op Linear) Shape(in []Shape) (Shape, error) { return op.shape(op.plain, in) }
+
+func (Linear) plain(in []Shape) (Shape, error) {
 	x, w := in[0], in[1]
 	if len(x) == 0 || len(w) != 2 || x[len(x)-1].Differs(w[1]) {
 		return nil, fmt.Errorf("input %v does not fit weight %v: want (..., in) and (out, in)", x, w)
@@ -36,31 +39,14 @@ func (Linear) Cost(in []Type, _ Type) kernel.Cost {
 }
 
 // Forward implements Op.
-func (Linear) Forward(r *parallel.Runner, in []Operand, out Operand) {
-	FusedLinear{}.Forward(r, in, out)
-}
-
-// Backward implements Differentiable.
-func (Linear) Backward(g *Grad) { FusedLinear{}.Backward(g) }
-
-// FusedLinear is Linear and an Epilogue in one pass.
-type FusedLinear struct {
-	Linear
-	Epilogue
-}
-
-// Shape implements Op.
-func (op FusedLinear) Shape(in []Shape) (Shape, error) { return op.shape(op.Linear.Shape, in) }
-
-// Forward implements Op.
-func (op FusedLinear) Forward(r *parallel.Runner, in []Operand, out Operand) {
+func (op Linear) Forward(r *parallel.Runner, in []Operand, out Operand) {
 	x, w := in[0], in[1]
 	n, k := w.Shape[0], w.Shape[1]
 	kernel.Linear(r, len(x.Data)/k, n, k, x.Data, w.Data, out.Data, op.forKernel(in))
 }
 
 // Backward implements Differentiable.
-func (op FusedLinear) Backward(g *Grad) {
+func (op Linear) Backward(g *Grad) {
 	x, w, dy := g.In[0], g.In[1], g.DOut.Data
 	n, k := w.Shape[0], w.Shape[1]
 	m := len(x.Data) / k

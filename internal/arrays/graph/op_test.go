@@ -35,7 +35,7 @@ func TestEncoding(t *testing.T) {
 			t.Errorf("%#v came back as %#v: %v, %v", op, got, err, err2)
 		}
 	}
-	for _, op := range []Op{FusedLinear{}, Relayout{}, Affine{Scale: inf}} {
+	for _, op := range []Op{Linear{Epilogue: Epilogue{Add: true}}, Relayout{}, Affine{Scale: inf}} {
 		if _, err := Encode(op); err == nil {
 			t.Errorf("%#v was encoded", op)
 		}

@@ -47,7 +47,7 @@ func Names() []string { return slices.Sorted(maps.Keys(registry)) }
 
 // Encode returns op's attributes as a JSON object, or nil if it has none.
 func Encode(op Op) (json.RawMessage, error) {
-	if reflect.TypeOf(registry[op.Name()].op) != reflect.TypeOf(op) {
+	if e, ok := op.(interface{ fused() bool }); ok && e.fused() || reflect.TypeOf(registry[op.Name()].op) != reflect.TypeOf(op) {
 		return nil, fmt.Errorf("operation %q cannot be saved", op.Name())
 	}
 	if reflect.TypeOf(op).Kind() != reflect.Struct {

@@ -96,26 +96,3 @@ func (t Type) String() string {
 	}
 	return fmt.Sprintf("element type %d", int64(t))
 }
-
-// Field numbers, by message.
-const (
-	modelIRVersion, modelProducer, modelGraph, modelOpset, modelMetadata = 1, 2, 7, 8, 14
-
-	opsetDomain, opsetVersion = 1, 2
-
-	entryKey, entryValue = 1, 2
-
-	graphNode, graphName, graphInitializer, graphInput, graphOutput, graphSparse = 1, 2, 5, 11, 12, 15
-
-	nodeInput, nodeOutput, nodeName, nodeOp, nodeAttribute, nodeDomain = 1, 2, 3, 4, 5, 7
-
-	attrName, attrFloat, attrInt, attrString, attrTensor, attrGraph, attrFloats, attrInts, attrType = 1, 2, 3, 4, 5, 6, 7, 8, 20
-
-	portName, portType, typeTensor, typeElement, typeShape, shapeDim, dimSize, dimName = 1, 2, 1, 1, 2, 1, 1, 2
-
-	tensorShape, tensorType, tensorFloats, tensorInt32s, tensorInt64s        = 1, 2, 4, 5, 7
-	tensorName, tensorRaw, tensorDoubles, tensorExternal, tensorDataLocation = 8, 9, 10, 13, 14
-)
-
-// Values of an attribute's type field.
-const kindFloat, kindInt, kindString, kindTensor, kindGraph, kindFloats, kindInts = 1, 2, 3, 4, 5, 6, 7

@@ -46,15 +46,15 @@ func TestDecodeAlignsLargeTensors(t *testing.T) {
 func TestTypedLists(t *testing.T) {
 	for _, c := range []struct {
 		typ  Type
-		list message
+		list []byte
 		want []byte
 	}{
-		{Float32, message{0x25, 0, 0, 0x80, 0x3f, 0x22, 4, 0, 0, 0, 0x40}, []byte{0, 0, 0x80, 0x3f, 0, 0, 0, 0x40}},
-		{Int64, message{0x3a, 2, 0x80, 0x02}, []byte{0, 1, 0, 0, 0, 0, 0, 0}},
-		{Int32, message{0x28, 0xfe, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x01}, []byte{0xfe, 0xff, 0xff, 0xff}},
-		{Bool, message{0x2a, 2, 1, 0}, []byte{1, 0}},
+		{Float32, []byte{0x25, 0, 0, 0x80, 0x3f, 0x22, 4, 0, 0, 0, 0x40}, []byte{0, 0, 0x80, 0x3f, 0, 0, 0, 0x40}},
+		{Int64, []byte{0x3a, 2, 0x80, 0x02}, []byte{0, 1, 0, 0, 0, 0, 0, 0}},
+		{Int32, []byte{0x28, 0xfe, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0x01}, []byte{0xfe, 0xff, 0xff, 0xff}},
+		{Bool, []byte{0x2a, 2, 1, 0}, []byte{1, 0}},
 	} {
-		c.list.int(tensorType, int64(c.typ))
+		c.list = append(c.list, 0x10, byte(c.typ))
 		if got, err := DecodeTensor(c.list); err != nil || !bytes.Equal(got.Raw, c.want) {
 			t.Errorf("%v: got %v, %v", c.typ, got.Raw, err)
 		}
@@ -62,13 +62,13 @@ func TestTypedLists(t *testing.T) {
 }
 
 func TestMalformed(t *testing.T) {
-	var crowd message
-	crowd.bytes(tensorInt64s, make([]byte, MaxFields))
-	for phrase, data := range map[string]message{
+	var crowd coder
+	crowd.put(7, make([]byte, MaxFields))
+	for phrase, data := range map[string][]byte{
 		"cut off":         {0x4a, 0xff, 0xff, 0xff, 0xff, 0x0f},
 		"integers is cut": {0x0a, 1, 0x80},
 		"wrong wire type": {0x40, 1},
-		"fields":          crowd,
+		"fields":          crowd.out,
 	} {
 		if testing.Short() && len(data) > 100 {
 			continue
