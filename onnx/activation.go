@@ -90,8 +90,3 @@ func (n *node) softmax(opset int) *value {
 	joined := append(slices.Clone(x.Shape[:op.Axis]), free)
 	return n.reshape(n.apply(op, n.reshape(x, joined...)), x.Shape...)
 }
-
-func writeSoftmax(w *writer, op graph.Softmax) {
-	w.emit(w.row, w.in...)
-	w.set("axis", op.Axis)
-}

@@ -22,11 +22,6 @@ func (n *node) concat(parts []*value, axis int) *value {
 	return n.move(graph.Concat{Axis: axis}, parts...)
 }
 
-func writeConcat(w *writer, op graph.Concat) {
-	w.emit("Concat", w.in...)
-	w.set("axis", op.Axis)
-}
-
 func readSlice(n *node) *value {
 	x, starts, ends := n.in[0], n.sizes(1, "starts"), n.sizes(2, "ends")
 	axes, steps := n.ints(3, "axes"), n.ints(4, "steps")

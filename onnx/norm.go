@@ -32,21 +32,8 @@ func readBatchNorm(n *node) *value {
 	return n.asImage(op, n.in[1:]...)
 }
 
-func writeBatchNorm(w *writer, op graph.BatchNorm) {
-	w.emit("BatchNormalization", w.in...)
-	w.set("epsilon", op.Eps)
-}
-
 func readLRN(n *node) *value {
 	return n.asImage(graph.LRN{Size: n.int("size"), Alpha: n.float("alpha"), Beta: n.float("beta"), Bias: n.float("bias")})
-}
-
-func writeLRN(w *writer, op graph.LRN) {
-	w.emit("LRN", w.in...)
-	w.set("size", op.Size)
-	w.set("alpha", op.Alpha)
-	w.set("beta", op.Beta)
-	w.set("bias", op.Bias)
 }
 
 // mean averages x over its axes from first on, and keeps them.

@@ -54,39 +54,40 @@ func writes[T graph.Op](op T, write func(*writer, T)) export {
 	return export{op.Name(), func(w *writer, op graph.Op) { write(w, op.(T)) }}
 }
 
-// asIs writes op as the row's operator, with the same inputs and no attributes.
-func asIs(op graph.Op) export {
-	return export{op.Name(), func(w *writer, _ graph.Op) { w.emit(w.row, w.in...) }}
+// asIs writes op as the row's operator, with the same inputs. The names are ONNX's for op's
+// attributes, in order.
+func asIs(op graph.Op, names ...string) export {
+	return export{op.Name(), func(w *writer, op graph.Op) {
+		w.emit(w.row, w.in...)
+		for i, field := range attributesOf(reflect.ValueOf(op)) {
+			w.set(names[i], field.Interface())
+		}
+	}}
 }
 
 // direct is the whole row, import and export, of an operator on one value that is exactly
 // op. The names are ONNX's for op's float32 fields, in order, and op holds their defaults.
 func direct[T graph.Op](op T, names ...string) operator {
 	var attributes []attribute
-	for i, field := range floatFields(&op) {
-		attributes = append(attributes, float(names[i], *field))
+	for i, field := range attributesOf(reflect.ValueOf(op)) {
+		attributes = append(attributes, float(names[i], float32(field.Float())))
 	}
 	read := func(n *node) *value {
 		op := op
-		for i, field := range floatFields(&op) {
-			*field = n.float(names[i])
+		for i, field := range attributesOf(reflect.ValueOf(&op).Elem()) {
+			field.SetFloat(float64(n.float(names[i])))
 		}
 		return n.apply(op, n.in[0])
 	}
-	return takes(1, 1, read, attributes...).and(writes(op, func(w *writer, op T) {
-		w.emit(w.row, w.in...)
-		for i, field := range floatFields(&op) {
-			w.set(names[i], *field)
-		}
-	}))
+	return takes(1, 1, read, attributes...).and(asIs(op, names...))
 }
 
-// floatFields returns the exported fields of *op, which must all be float32.
-func floatFields(op any) (fields []*float32) {
-	if v := reflect.ValueOf(op).Elem(); v.Kind() == reflect.Struct {
-		for field, value := range v.Fields() {
-			if field.IsExported() {
-				fields = append(fields, value.Addr().Interface().(*float32))
+// attributesOf returns the fields of an operation that a model file holds.
+func attributesOf(op reflect.Value) (fields []reflect.Value) {
+	if op.Kind() == reflect.Struct {
+		for field, value := range op.Fields() {
+			if field.IsExported() && field.Tag.Get("json") != "-" {
+				fields = append(fields, value)
 			}
 		}
 	}

@@ -82,7 +82,7 @@ func translate(f frozen.Model) (*wire.Model, error) {
 	}
 	prune(&w.file.Graph)
 	for _, field := range metadata(&f, new(frozen.Version)) {
-	prune(&w.file.Graph)
+		prune(&w.file.Graph)
 		if !reflect.ValueOf(field.value).Elem().IsZero() {
 			w.describe(field.key, field.value)
 		}

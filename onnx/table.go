@@ -44,11 +44,11 @@ func init() {
 
 		// Normalisation.
 		"BatchNormalization": takes(5, 5, readBatchNorm, epsilon, float("momentum", 0.9), integer("training_mode", 0, 0).since(14)).
-			and(writes(graph.BatchNorm{}, writeBatchNorm)),
+			and(asIs(graph.BatchNorm{}, "epsilon")),
 		"LayerNormalization": takes(2, 3, readLayerNorm, epsilon, integer("axis", -1), inFloats).
 			and(writes(graph.LayerNorm{}, writeLayerNorm)),
 		"LRN": takes(1, 1, readLRN, need[int64]("size"), float("alpha", 1e-4), float("beta", 0.75), float("bias", 1)).
-			and(writes(graph.LRN{}, writeLRN)),
+			and(asIs(graph.LRN{}, "size", "alpha", "beta", "bias")),
 		"InstanceNormalization": takes(3, 3, readInstanceNorm, epsilon).and(writes(graph.InstanceNorm{}, writeInstanceNorm)),
 		"GroupNormalization":    takes(3, 3, readGroupNorm, epsilon, need[int64]("num_groups"), inFloats.since(21)),
 		"RMSNormalization":      takes(2, 2, readRMSNorm, epsilon, integer("axis", -1), inFloats),
@@ -71,8 +71,8 @@ func init() {
 		"Swish":       takes(1, 1, readSwish, float("alpha", 1)),
 		"Mish":        takes(1, 1, readMish),
 		"Softsign":    takes(1, 1, readSoftsign),
-		"Softmax":     takes(1, 1, readSoftmax, softmax...).and(writes(graph.Softmax{}, writeSoftmax)),
-		"LogSoftmax":  takes(1, 1, readSoftmax, softmax...).and(writes(graph.Softmax{Log: true}, writeSoftmax)),
+		"Softmax":     takes(1, 1, readSoftmax, softmax...).and(asIs(graph.Softmax{}, "axis")),
+		"LogSoftmax":  takes(1, 1, readSoftmax, softmax...).and(asIs(graph.Softmax{Log: true}, "axis")),
 
 		// Arithmetic.
 		"Add":        takes(2, 2, chain(graph.Add)).and(asIs(graph.Add)),
@@ -113,7 +113,7 @@ func init() {
 		"Squeeze":   takes(1, 2, onLevels(readSqueeze), list("axes").before(13)).and(writes(graph.Squeeze{}, writeSqueeze)),
 		"Unsqueeze": takes(1, 2, onLevels(readUnsqueeze), need[[]int64]("axes").before(13)),
 		"Transpose": takes(1, 1, onLevels(readTranspose), list("perm")).and(writes(graph.Permute{}, writePermute)),
-		"Concat":    takes(1, many, readConcat, need[int64]("axis")).and(writes(graph.Concat{}, writeConcat)),
+		"Concat":    takes(1, many, readConcat, need[int64]("axis")).and(asIs(graph.Concat{}, "axis")),
 		"Split":     takes(1, 2, onLevels(readSplit), integer("axis", 0), list("split").before(13), integer("num_outputs", 0).since(18)),
 		"Slice":     takes(3, 5, onLevels(readSlice)).and(writes(graph.Slice{}, writeSlice)),
 		"Gather":    takes(2, 2, onLevels(readGather), integer("axis", 0)).and(writes(graph.Gather{}, writeGather), writes(graph.Take{}, writeTake)),
