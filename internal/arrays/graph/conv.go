@@ -15,7 +15,6 @@ func init() {
 // Conv is 2-d convolution. It takes x (N, in, H, W), a weight
 // (out, in/Groups, KH, KW) and perhaps a bias (out).
 type Conv struct {
-	channelsLast
 	perSample
 	Window
 	Groups   int `json:"groups"`
