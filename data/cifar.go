@@ -49,7 +49,7 @@ func (o *opener) cifarParts(d *folder) []part {
 // readCIFAR reads records of labels and then an image. CIFAR-10 has one label;
 // CIFAR-100 has a coarse one and a fine one.
 func (o *opener) readCIFAR(d *folder, f *file) ([]item, error) {
-	contents, err := f.read(func(size uint64) error { return o.hold(size + size/tilePixels*itemSize) })
+	contents, err := f.read(func(size uint64) error { return o.held.Spend(size + size/tilePixels*itemSize) })
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"golang.org/x/text/unicode/norm"
+
+	"github.com/quern/quern/internal/work/meta"
 )
 
 // A listing is the images of one part, before they are decoded.
@@ -216,14 +218,4 @@ func (o *opener) relabel(l *listing, classes []string) error {
 }
 
 // quoteSome lists the first few names.
-func quoteSome(names []string) string {
-	const most = 10
-	quoted := make([]string, min(len(names), most))
-	for i := range quoted {
-		quoted[i] = strconv.Quote(names[i])
-	}
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(quoted, ", "), len(names)-most)
-	}
-	return strings.Join(quoted, ", ")
-}
+func quoteSome(names []string) string { return meta.Some("%q", names, 10) }

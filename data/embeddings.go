@@ -40,6 +40,10 @@ func (e Embeddings) Label(i int) int {
 
 // Read copies row i to dst.
 func (e Embeddings) Read(i int, dst []float32) error {
-	copy(dst, e.Vectors.Select(0, i).Contiguous().Data())
+	if n := e.Vectors.Dim(1); e.Vectors.IsContiguous() { // a view of the row would be allocated
+		copy(dst, e.Vectors.Data()[i*n:][:n])
+	} else {
+		copy(dst, e.Vectors.Select(0, i).Contiguous().Data())
+	}
 	return nil
 }

@@ -124,39 +124,26 @@ func (s *images) recall(seen *Seen, all Dataset, seed uint64) {
 	if s.prepare.Mean == nil {
 		return
 	}
-	byName := relabelled{all, nil}
+	labels := Labels(all)
 	if itemOf(all, 0).file != nil { // that release sorted all folders as text
 		names := slices.Sorted(slices.Values(s.classes))
-		for _, class := range s.classes {
-			rank, _ := slices.BinarySearch(names, class)
-			byName.labels = append(byName.labels, rank)
+		for i, label := range labels {
+			if label != Unlabelled {
+				labels[i], _ = slices.BinarySearch(names, s.classes[label])
+			}
 		}
 	}
 	for _, seed := range []uint64{seed, 0, 1, 2, 3, 42} {
-		rest, held, err := Split(byName, heldOutShare, seed)
+		rest, held, err := splitBy(all, labels, heldOutShare, seed)
 		if err != nil {
 			return
 		}
-		rest.(*subset).whole, held.(*subset).whole = all, all
 		if mean, std := s.statistics(rest); slices.Equal(mean, s.prepare.Mean) && slices.Equal(std, s.prepare.Std) {
 			addIdentities(s.trained, rest)
 			addIdentities(s.heldOut, held)
 			return
 		}
 	}
-}
-
-// relabelled gives each class another label, unless it has none to give.
-type relabelled struct {
-	Dataset
-	labels []int
-}
-
-func (r relabelled) Label(i int) int {
-	if label := r.Dataset.Label(i); r.labels == nil || label == Unlabelled {
-		return label
-	}
-	return r.labels[r.Dataset.Label(i)]
 }
 
 func addIdentities(to map[uint64]bool, ds Dataset) {

@@ -17,8 +17,6 @@ import (
 // idxName splits a name such as train-images-idx3-ubyte.gz into set and kind.
 var idxName = regexp.MustCompile(`(?is)^(.*?)(images|labels)[-_.](?:idx\d?(?:[-_.]ubyte)?|ubyte)(?:\.gz)?$`)
 
-func isIDX(name string) bool { return idxName.MatchString(name) }
-
 func isIDXImages(f *file) bool {
 	_, kind := splitIDXName(f)
 	return kind == "images"
@@ -128,7 +126,7 @@ func (o *opener) readIDXArray(f *file, rank int, cost uint64) (dims []int, value
 		}
 		dims, size = append(dims, int(d)), size*d
 	}
-	if err := o.hold(size * cost); err != nil {
+	if err := o.held.Spend(size * cost); err != nil {
 		return nil, nil, err
 	}
 	values = make([]byte, size)

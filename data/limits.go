@@ -13,9 +13,6 @@ import (
 // itemSize is about the memory that an image takes while a set is opened, apart from its pixels.
 const itemSize = 320
 
-// hold is called before n more bytes of idx, CIFAR or SVHN files are kept in memory.
-func (o *opener) hold(n uint64) error { return o.held.Spend(n) }
-
 // A decoder decodes items within the limits. Large files and images wait for one
 // another, so that many cores need no more memory than one.
 type decoder struct {

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/quern/quern/internal/files/limit"
+	"github.com/quern/quern/vision"
 )
 
 // An opener holds the state of one call that opens data.
@@ -28,7 +29,7 @@ type opener struct {
 
 func newOpener(ctx context.Context, opts Options) *opener {
 	opts.Memory = cmp.Or(opts.Memory, limit.Bytes)
-	opts.MaxPixels = cmp.Or(opts.MaxPixels, limit.DefaultPixels)
+	opts.MaxPixels = cmp.Or(opts.MaxPixels, vision.MaxPixels)
 	opts.MaxBytes = cmp.Or(opts.MaxBytes, limit.Bytes)
 	held := limit.Budget{Limit: limit.Of(limit.DataBytes, opts.MaxBytes)}
 	return &opener{Options: opts, ctx: ctx, decoder: newDecoder(opts), held: held, zipRoom: uint64(opts.MaxBytes / 4), visits: map[string]int{}}

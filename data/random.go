@@ -14,8 +14,8 @@ const (
 )
 
 // newRand returns a generator that depends on nothing but its arguments.
-func newRand(seed uint64, p purpose, epoch, sample int) *rand.Rand {
-	return rand.New(rand.NewPCG(key(seed, p, epoch, sample)))
+func newRand(seed uint64, p purpose, epoch int) *rand.Rand {
+	return rand.New(rand.NewPCG(key(seed, p, epoch, 0)))
 }
 
 // key returns a generator's state. Neighbouring arguments give unrelated states.

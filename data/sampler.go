@@ -20,7 +20,7 @@ type Sampler interface {
 
 // plan returns the samples of each batch of an epoch.
 func (l Loader) plan(ctx context.Context, epoch int) ([][]int, error) {
-	n, rng := l.Data.Len(), newRand(l.Seed, shuffling, epoch, 0)
+	n, rng := l.Data.Len(), newRand(l.Seed, shuffling, epoch)
 	if l.Sampler == nil {
 		order := sequence(0, n)
 		if l.Shuffle {

@@ -72,11 +72,11 @@ func Split(ds Dataset, fraction float64, seed uint64) (rest, held Dataset, err e
 	if !(fraction > 0 && fraction < 1) {
 		return nil, nil, fmt.Errorf("the fraction to hold out must be between 0 and 1, not %v", fraction)
 	}
-	byClass := make(map[int][]int)
-	for i := range ds.Len() {
-		byClass[ds.Label(i)] = append(byClass[ds.Label(i)], i)
-	}
-	rng := newRand(seed, splitting, 0, 0)
+	return splitBy(ds, Labels(ds), fraction, seed)
+}
+
+func splitBy(ds Dataset, labels []int, fraction float64, seed uint64) (rest, held Dataset, err error) {
+	byClass, rng := meta.ByClass(labels), newRand(seed, splitting, 0)
 	var kept, taken []int
 	for _, label := range slices.Sorted(maps.Keys(byClass)) {
 		class := byClass[label]

@@ -53,7 +53,7 @@ func (o *opener) readSVHN(_ *folder, f *file) ([]item, error) {
 		case v.Name == "X":
 			pixels, err = o.readSVHNPixels(v)
 		default:
-			if err = o.hold(uint64(v.Len) * (4 + itemSize)); err == nil {
+			if err = o.held.Spend(uint64(v.Len) * (4 + itemSize)); err == nil {
 				digits = make([]float32, v.Len)
 				err = v.Values.Convert(digits)
 			}
@@ -89,7 +89,7 @@ func (o *opener) readSVHNPixels(v matfile.Variable) ([]byte, error) {
 	if v.Values.Type != (element.Type{Class: element.Unsigned, Size: 1}) {
 		return nil, errors.New("its X is not stored as bytes: convert it to uint8")
 	}
-	if err := o.hold(uint64(v.Len)); err != nil {
+	if err := o.held.Spend(uint64(v.Len)); err != nil {
 		return nil, err
 	}
 	pixels := make([]byte, v.Len)

@@ -37,40 +37,20 @@ func FromTensor(x *tensor.Tensor, labels []int, classes []string) (Dataset, erro
 		classes = numbered(slices.Max(labels) + 1)
 	}
 
-	t := &tensorSet{
-		info:   Info{Shape: slices.Clone(x.Shape()[1:]), Classes: slices.Clone(classes)},
-		labels: slices.Clone(labels),
-		count:  x.Dim(0),
-	}
+	info := Info{Shape: x.Shape()[1:], Classes: slices.Clone(classes)}
 	if x.Rank() == 4 {
 		x = x.Permute(0, 2, 3, 1)
 	}
-	t.values = x.Contiguous().Data()
-	return t, nil
+	return &tensorSet{Embeddings{Vectors: x.Reshape(x.Dim(0), -1), Labels: slices.Clone(labels)}, info}, nil
 }
 
+// A tensorSet is rows whose samples have a shape of their own.
 type tensorSet struct {
-	info   Info
-	values []float32
-	labels []int
-	count  int
+	Embeddings
+	info Info
 }
 
-func (t *tensorSet) Len() int   { return t.count }
 func (t *tensorSet) Info() Info { return t.info }
-
-func (t *tensorSet) Label(i int) int {
-	if t.labels == nil {
-		return Unlabelled
-	}
-	return t.labels[i]
-}
-
-func (t *tensorSet) Read(i int, dst []float32) error {
-	n := len(t.values) / t.count
-	copy(dst, t.values[i*n:][:n])
-	return nil
-}
 
 // maxNumbered catches identifiers that were passed as labels.
 const maxNumbered = 1 << 24

@@ -33,7 +33,7 @@ func (o *opener) readPath(path string) (root *folder, single *file, err error) {
 	root = newFolder(filepath.Dir(path))
 	entries, _ := os.ReadDir(root.path) // a missing companion is reported when it is needed
 	for _, e := range entries {
-		if name := e.Name(); isIDX(name) || slices.Contains(nameFiles, name) {
+		if name := e.Name(); idxName.MatchString(name) || slices.Contains(nameFiles, name) {
 			root.addFile(name, onDisk(filepath.Join(root.path, name)))
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/quern/quern/autograd"
+	"github.com/quern/quern/internal/work/meta"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
 )
@@ -95,7 +96,7 @@ func contrast(labels []int, n, classes int, perClass bool) *tensor.Tensor {
 		return whole
 	}
 	means := tensor.New(classes, n)
-	for class, indices := range byClass(labels, classes) {
+	for class, indices := range meta.ByClass(labels) {
 		for _, i := range indices {
 			row(means, class)[i] = 1 / float32(len(indices))
 		}

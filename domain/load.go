@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/quern/quern/data"
+	"github.com/quern/quern/internal/work/meta"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/tensor/tensorio"
 )
@@ -121,20 +122,15 @@ func variableNames(arrays map[string]*tensor.Tensor, others map[string]string) [
 }
 
 func describe(arrays map[string]*tensor.Tensor, others map[string]string) string {
-	const most = 30
 	var list []string
-	for i, name := range variableNames(arrays, others) {
-		if i == most {
-			list = append(list, fmt.Sprintf("and %d more", len(arrays)+len(others)-most))
-			break
-		}
+	for _, name := range variableNames(arrays, others) {
 		kind := others[name]
 		if a := arrays[name]; a != nil {
 			kind = strings.ReplaceAll(strings.Trim(fmt.Sprint(a.Shape()), "[]"), " ", "×")
 		}
 		list = append(list, fmt.Sprintf("%q (%s)", name, kind))
 	}
-	return cmp.Or(strings.Join(list, ", "), "nothing")
+	return cmp.Or(meta.Some("%s", list, 30), "nothing")
 }
 
 // longAxes returns a's shape without the axes of size 1.

@@ -3,15 +3,16 @@ package domain
 import (
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/internal/gradients/nearest"
+	"github.com/quern/quern/internal/work/meta"
 	"github.com/quern/quern/tensor"
 )
 
-// neighbours scores each class by the closeness of its nearest row.
+// neighbours scores each class by the closeness of its nearest row. Every class needs one.
 type neighbours []nearest.Set
 
 func newNeighbours(x *tensor.Tensor, labels []int, classes int) neighbours {
 	n := make(neighbours, classes)
-	for class, indices := range byClass(labels, classes) {
+	for class, indices := range meta.ByClass(labels) {
 		n[class] = nearest.New(x.Gather(0, indices))
 	}
 	return n
@@ -23,13 +24,4 @@ func (n neighbours) Forward(x autograd.Value, _ bool) autograd.Value {
 		scores[class] = rows.Forward(x).Max(1).Unsqueeze(1)
 	}
 	return autograd.Concat(1, scores...)
-}
-
-// byClass lists the indices of each class's labels.
-func byClass(labels []int, classes int) [][]int {
-	indices := make([][]int, classes)
-	for i, label := range labels {
-		indices[label] = append(indices[label], i)
-	}
-	return indices
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/quern/quern/internal/work/meta"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
 )
@@ -29,8 +30,9 @@ func (s *space) selfTrain(ctx context.Context, r *regression, classifier *layers
 
 // surest returns some tenths, rounded up, of the rows that each class wins, and their classes.
 func surest(scores *tensor.Tensor, tenths int) (chosen, classes []int) {
-	confidence := scores.Max(1).Data()
-	for class, rows := range byClass(scores.ArgMax(1), scores.Dim(1)) {
+	confidence, wins := scores.Max(1).Data(), meta.ByClass(scores.ArgMax(1))
+	for class := range scores.Dim(1) {
+		rows := wins[class]
 		slices.SortStableFunc(rows, func(a, b int) int { return cmp.Compare(confidence[b], confidence[a]) })
 		for _, i := range rows[:(len(rows)*tenths+9)/10] {
 			chosen, classes = append(chosen, i), append(classes, class)

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/quern/quern/data"
-	"github.com/quern/quern/train"
+	"github.com/quern/quern/internal/work/sysmem"
 )
 
 // MemoryBudget is the most bytes that training takes at the batch size that [Choose] picks,
@@ -100,10 +100,7 @@ func (r *Recipe) fitBudget(info data.Info, n int) error {
 	if err != nil {
 		return err
 	}
-	memory, err := train.MeasureMemory(net, info.Shape)
-	if err != nil {
-		return err
-	}
+	memory := sysmem.Measure(net, info.Shape)
 	for min(r.BatchSize, n) > max(memory.Batch(MemoryBudget), 2) {
 		if r.BatchSize /= 2; r.Optimizer == "sgd" {
 			r.LR /= 2

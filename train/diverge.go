@@ -45,14 +45,15 @@ func (r *run) checkResult(ctx context.Context) error {
 	if best := r.bestEpoch(); best > 0 {
 		kept = kept[:best]
 	}
-	if end := kept[len(kept)-1].Loss; r.Loss != nil { // of which only the start is known to be poor
+	end := kept[len(kept)-1].Loss
+	if r.Loss != nil { // of which only the start is known to be poor
 		if r.FirstLoss > 0 && end > 1000*r.FirstLoss {
 			return diverged(fmt.Sprintf("the loss rose from %.3g to %.3g", r.FirstLoss, end), r.stepper.Steps)
 		}
 		return nil
 	}
 	guessing := math.Log(float64(len(set.Info().Classes)))
-	start, end := max(r.FirstLoss, guessing), kept[len(kept)-1].Loss
+	start := max(r.FirstLoss, guessing)
 	i := slices.IndexFunc(kept, func(e Epoch) bool { return e.Loss > 10*start })
 	if i >= 0 && end > 0.9*guessing {
 		return diverged(fmt.Sprintf("the loss rose from %.3g to %.3g, and is still %.3g", start, kept[i].Loss, end), r.stepper.Steps)

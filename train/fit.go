@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -128,8 +127,8 @@ func newRun(model layers.Module, set data.Dataset, c Config) (_ *run, err error)
 		r.replica = newReplica(g, &r.stepper)
 	}
 	if c.Patience > 0 {
-		r.best = maps.Clone(r.weights)
-		for name, t := range r.best {
+		r.best = map[string]*tensor.Tensor{}
+		for name, t := range r.weights {
 			r.best[name] = t.Clone()
 		}
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/internal/gradients/nearest"
+	"github.com/quern/quern/internal/work/meta"
 )
 
 // Retrieval says how well each sample finds those of its class among all the others.
@@ -26,16 +27,13 @@ func Retrieve(e data.Embeddings, ks ...int) Retrieval {
 	ks = append([]int{1}, ks...)
 	checkLabels(e)
 	checkQueries(e, e.Vectors, slices.Min(ks))
-	sizes := map[int]int{}
-	for _, label := range e.Labels {
-		sizes[label]++
-	}
+	classes := meta.ByClass(e.Labels)
 	r := Retrieval{Recall: map[int]float64{}}
 	firstHits := make([]int, min(slices.Max(ks), len(e.Labels))) // queries by the rank of their first hit
 	sorter := nearest.NewSorter(len(e.Labels))
 	nearest.Centre(e.Vectors).Scan(e.Vectors, func(query int, scores []float32) {
 		label := e.Labels[query]
-		relevant := sizes[label] - 1
+		relevant := len(classes[label]) - 1
 		if relevant == 0 {
 			return
 		}

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/quern/quern/data"
+	"github.com/quern/quern/internal/work/meta"
 )
 
 // Balanced describes batches that hold equally many images of a few classes, so that
@@ -85,10 +86,7 @@ func (d *shuffler) draw(rng *rand.Rand, n int) (drawn []int) {
 
 // byClass lists the rows of each label that occurs, in the order of the labels.
 func byClass(labels []int) [][]int {
-	rows := map[int][]int{}
-	for i, label := range labels {
-		rows[label] = append(rows[label], i)
-	}
+	rows := meta.ByClass(labels)
 	lists := make([][]int, 0, len(rows))
 	for _, label := range slices.Sorted(maps.Keys(rows)) {
 		lists = append(lists, rows[label])

@@ -18,6 +18,9 @@ import (
 	"github.com/quern/quern/internal/files/limit"
 )
 
+// MaxPixels is the size of the largest image that [Decode] accepts, and the default of every such limit.
+const MaxPixels = 120_000_000
+
 // maxSide is JPEG's limit on width and height, applied to every format.
 const maxSide = 1<<16 - 1
 
@@ -33,7 +36,7 @@ func Decode(contents []byte) (image.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	return f.Decode(limit.DefaultPixels)
+	return f.Decode(MaxPixels)
 }
 
 // A File is an image whose pixels have not been decoded yet.

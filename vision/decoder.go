@@ -34,7 +34,7 @@ func (d *Decoder) Decode(ctx context.Context, contents []byte, use func(image.Im
 	if err != nil {
 		return err
 	}
-	if err := f.checkCost(cmp.Or(d.Pixels, limit.DefaultPixels)); err != nil {
+	if err := f.checkCost(cmp.Or(d.Pixels, MaxPixels)); err != nil {
 		return err
 	}
 	leave, err := d.gate.Enter(ctx, f.Memory)

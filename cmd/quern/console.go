@@ -10,6 +10,8 @@ import (
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/quern/quern/internal/work/meta"
 )
 
 // A console is where a command writes. Each call writes exactly one line.
@@ -83,10 +85,4 @@ func plain(s string) string {
 }
 
 // some lists the first few of many names.
-func some(names []string) string {
-	const most = 10
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
-}
+func some(names []string) string { return meta.Some("%s", names, 10) }

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/onnx"
 	"github.com/quern/quern/tensor/tensorio"
@@ -64,17 +63,4 @@ func saveModel(path string, m *infer.Model) error {
 		return tensorio.SaveSafetensors(path, m.Weights(), nil)
 	}
 	return m.Save(path)
-}
-
-// readClasses reads class names, one a line.
-func (l limits) readClasses(path string) ([]string, error) {
-	text, err := l.readFile(path)
-	if err != nil {
-		return nil, err
-	}
-	names, err := data.ParseClasses(text)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return names, nil
 }

@@ -54,10 +54,8 @@ func (f precisionFlags) apply(ctx context.Context, c *console, l limits, m *infe
 		m, err := quantize.Float32(m, opts)
 		return m, nil, err
 	}
-	if _, err := imageInput(m, path); err != nil {
+	if err := checkTakesImages(m, path); err != nil {
 		return nil, nil, err
-	} else if m.Preprocess() == nil {
-		return nil, nil, errUndeclared(path)
 	}
 	const enough = 320 // images, if a few are blank or repeats
 	sets, err := data.OpenSome(ctx, f.Calibrate, enough,

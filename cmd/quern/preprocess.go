@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/vision"
 )
@@ -108,13 +109,14 @@ func (f imageFlags) loadForImages(l limits, path string) (*infer.Model, error) {
 	if m, err = f.declare(m, path); err != nil {
 		return nil, err
 	}
-	if _, err := imageInput(m, path); err != nil {
-		return nil, err
+	return m, checkTakesImages(m, path)
+}
+
+func checkTakesImages(m *infer.Model, path string) error {
+	if _, err := imageInput(m, path); err != nil || m.Preprocess() != nil {
+		return err
 	}
-	if m.Preprocess() == nil {
-		return nil, errUndeclared(path)
-	}
-	return m, nil
+	return errUndeclared(path)
 }
 
 func errUndeclared(path string) error {
@@ -131,11 +133,15 @@ func (f classFlags) name(l limits, m *infer.Model) (*infer.Model, error) {
 	if f.Classes == "" {
 		return m, nil
 	}
-	names, err := l.readClasses(f.Classes)
+	text, err := l.readFile(f.Classes)
 	if err != nil {
 		return nil, err
 	}
-	if m, err = m.WithClasses(names); err != nil {
+	names, err := data.ParseClasses(text)
+	if err == nil {
+		m, err = m.WithClasses(names)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", f.Classes, err)
 	}
 	return m, nil

@@ -57,9 +57,7 @@ func (r *Run) Parse(set *flag.FlagSet, args []string) {
 	set.StringVar(&r.Out, "out", "", "folder for what the run makes: models, plots, and checkpoints to resume from")
 	set.Uint64Var(&r.Seed, "seed", 0, "seed of everything random")
 	set.BoolVar(&r.JSON, "json", false, "print the result as JSON")
-	if set.Parse(args) != nil {
-		os.Exit(2)
-	}
+	_ = set.Parse(args) // every set here is flag.ExitOnError
 	if set.NArg() > 0 {
 		fmt.Fprintf(os.Stderr, "unexpected argument %q: data is given with -data\n", set.Arg(0))
 		os.Exit(2)

@@ -115,13 +115,13 @@ func half(h uint16) float32 {
 	return math.Float32frombits(sign | (exp+127-15)<<23 | frac<<13)
 }
 
-// MaxRank is NumPy's limit on the number of axes.
-const MaxRank = 64
+// maxRank is NumPy's limit on the number of axes.
+const maxRank = 64
 
 // Shape converts stored dimensions and counts their elements. It refuses a shape
 // whose size in bytes could overflow, even one that also has an empty axis.
 func Shape(dims []uint64) (shape []int, count int, err error) {
-	if len(dims) > MaxRank {
+	if len(dims) > maxRank {
 		return nil, 0, fmt.Errorf("%d axes are too many", len(dims))
 	}
 	shape, count = make([]int, len(dims)), 1

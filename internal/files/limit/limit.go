@@ -12,11 +12,8 @@ import (
 // ErrTooLarge is exported by the packages that read files.
 var ErrTooLarge = errors.New("too large")
 
-// The defaults that several packages share.
-const (
-	Bytes         = 1 << 30 // of every limit on memory
-	DefaultPixels = 120_000_000
-)
+// Bytes is the default of every limit on memory.
+const Bytes = 1 << 30
 
 // A Setting is the name in Go of a limit. The error for what is over that limit wraps
 // it, so that the command can name its own flag instead.

@@ -13,8 +13,8 @@ const headerSize = 128
 
 const resave = `save it again with save("data.mat", "-v7")`
 
-// ErrHDF5 is the error for a file saved with -v7.3.
-var ErrHDF5 = errors.New("this is a MAT v7.3 file, which is HDF5: in MATLAB, load it and " + resave +
+// errHDF5 is the error for a file saved with -v7.3.
+var errHDF5 = errors.New("this is a MAT v7.3 file, which is HDF5: in MATLAB, load it and " + resave +
 	`; in Python, scipy.io.savemat("data.mat", {k: v[()].T for k, v in h5py.File("old.mat").items() if isinstance(v, h5py.Dataset)})`)
 
 // byteOrder checks a file's first bytes.
@@ -24,7 +24,7 @@ func byteOrder(head []byte) (binary.ByteOrder, error) {
 	case isLevel4(head):
 		return nil, errors.New("this is a MAT v4 file: in MATLAB or Octave, load it and " + resave)
 	case bytes.HasPrefix(head, []byte("\x89HDF")):
-		return nil, ErrHDF5
+		return nil, errHDF5
 	case bytes.HasPrefix(head, []byte("# Created by Octave")), bytes.HasPrefix(head, []byte("# name:")), bytes.HasPrefix(head, []byte("Octave-1-")):
 		return nil, errors.New("this is Octave's own format, not a MAT file: in Octave, load it and " + resave)
 	case mark == "IM":
@@ -42,7 +42,7 @@ func byteOrder(head []byte) (binary.ByteOrder, error) {
 	case 1:
 		return order, nil
 	case 2:
-		return nil, ErrHDF5
+		return nil, errHDF5
 	default:
 		return nil, fmt.Errorf("MAT version %#04x is not supported", version)
 	}

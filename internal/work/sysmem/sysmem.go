@@ -1,4 +1,4 @@
-// Package sysmem tells how much more memory this process may take.
+// Package sysmem tells how much more memory this process may take, and how much training would.
 package sysmem
 
 import (
