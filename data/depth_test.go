@@ -9,6 +9,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/vision"
 )
 
@@ -29,7 +30,7 @@ func scans(t *testing.T, sample func(i, level int) int) string {
 			m = grey
 		}
 		var file bytes.Buffer
-		must(t, png.Encode(&file, m))
+		must.Succeed(t, png.Encode(&file, m))
 		all[fmt.Sprintf("%d/%02d.png", i%2, i)] = file.Bytes()
 	}
 	return all.write(t)

@@ -20,14 +20,8 @@ import (
 	"testing"
 
 	"github.com/quern/quern/internal/metal/strided"
+	"github.com/quern/quern/internal/testing/must"
 )
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // files maps slash-separated paths to contents. A path ending in a slash is a folder.
 type files map[string][]byte
@@ -73,9 +67,9 @@ func (f files) write(t testing.TB) string {
 
 func (f files) writeTo(t testing.TB, dir string) {
 	for name, contents := range f {
-		must(t, os.MkdirAll(filepath.Join(dir, path.Dir(name)), 0o777))
+		must.Succeed(t, os.MkdirAll(filepath.Join(dir, path.Dir(name)), 0o777))
 		if !strings.HasSuffix(name, "/") {
-			must(t, os.WriteFile(filepath.Join(dir, name), contents, 0o666))
+			must.Succeed(t, os.WriteFile(filepath.Join(dir, name), contents, 0o666))
 		}
 	}
 }
@@ -85,11 +79,11 @@ func (f files) zip(t testing.TB) []byte {
 	z := zip.NewWriter(&b)
 	for _, name := range slices.Sorted(maps.Keys(f)) {
 		w, err := z.CreateHeader(&zip.FileHeader{Name: name})
-		must(t, err)
+		must.Succeed(t, err)
 		_, err = w.Write(f[name])
-		must(t, err)
+		must.Succeed(t, err)
 	}
-	must(t, z.Close())
+	must.Succeed(t, z.Close())
 	return b.Bytes()
 }
 
@@ -97,7 +91,7 @@ func gzipped(t testing.TB, contents []byte) []byte {
 	var b bytes.Buffer
 	z := gzip.NewWriter(&b)
 	_, err := z.Write(contents)
-	must(t, errors.Join(err, z.Close()))
+	must.Succeed(t, errors.Join(err, z.Close()))
 	return b.Bytes()
 }
 
@@ -159,29 +153,22 @@ func describe(s *Sets) string {
 func read(t testing.TB, ds Dataset, i int) []float32 {
 	t.Helper()
 	values := make([]float32, strided.Len(ds.Info().Shape))
-	must(t, ds.Read(i, values))
+	must.Succeed(t, ds.Read(i, values))
 	return values
 }
 
 func fingerprint(t testing.TB, ds Dataset) string {
 	t.Helper()
 	s, err := Fingerprint(ds)
-	must(t, err)
+	must.Succeed(t, err)
 	return s
 }
 
 func open(t testing.TB, path string, opts Options) *Sets {
 	t.Helper()
 	sets, err := Open(t.Context(), path, opts)
-	must(t, err)
+	must.Succeed(t, err)
 	return sets
-}
-
-func wantError(t testing.TB, err error, want string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "\n") {
-		t.Errorf("got error %v, want one line with %q", err, want)
-	}
 }
 
 func wantNote(t testing.TB, s *Sets, want string) {

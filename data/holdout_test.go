@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"testing"
+
+	"github.com/quern/quern/internal/testing/must"
 )
 
 func TestImagesKeepTheirSide(t *testing.T) {
@@ -27,7 +29,7 @@ func TestImagesKeepTheirSide(t *testing.T) {
 		}
 		sets := open(t, some.write(t), Options{Size: 1 + rng.IntN(4)})
 		rest, validation, err := HoldOut(sets.Train, 0.25, 0)
-		must(t, err)
+		must.Succeed(t, err)
 		for side, set := range map[string]Dataset{"training": rest, "validation": validation, "test": sets.Test} {
 			if share := float64(set.Len()) / float64(len(some)); side != "training" && (share < 0.12 || share > 0.28) {
 				t.Errorf("the %s set has %v of the images, want about a fifth", side, share)
@@ -48,7 +50,7 @@ func TestHoldOutLeavesEveryClassATrainingImage(t *testing.T) {
 	sets := open(t, pictures("a", "b").write(t), Options{})
 	for seed := range uint64(20) {
 		rest, held, err := HoldOut(sets.All, 0.9, seed)
-		must(t, err)
+		must.Succeed(t, err)
 		if labels := Labels(rest); labels[0] != 0 || labels[len(labels)-1] != 1 || held.Len() == 0 {
 			t.Errorf("seed %d keeps %s and holds out %s", seed, census(rest), census(held))
 		}

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/quern/quern/internal/testing/must"
 )
 
 func TestLayouts(t *testing.T) {
@@ -174,7 +176,7 @@ func TestRefusals(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := Open(t.Context(), filepath.Join(c.files.write(t), c.path), Options{})
-			wantError(t, err, c.want)
+			must.Fail(t, err, c.want)
 		})
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/quern/quern/internal/files/matfile/mattest"
 	"github.com/quern/quern/internal/testing/captest"
+	"github.com/quern/quern/internal/testing/must"
 )
 
 // padding lets a compressed file claim a thousand times its size.
@@ -69,7 +70,7 @@ func TestBombsAreRefused(t *testing.T) {
 			}
 			captest.Run(t, func(dir string) { c.build().writeTo(t, dir) }, func(dir string) {
 				_, err := Open(t.Context(), dir, Options{})
-				wantError(t, err, c.want)
+				must.Fail(t, err, c.want)
 			})
 		})
 	}
@@ -97,7 +98,7 @@ func TestRecordFilesShareTheLimit(t *testing.T) {
 	const record = tilePixels + 1 + itemSize
 	dir := files{"data_batch_1.bin": cifarFile("", 0), "data_batch_2.bin": cifarFile("", 1), "test_batch.bin": cifarFile("", 0)}.write(t)
 	_, err := Open(t.Context(), dir, Options{MaxBytes: 3*record - 1})
-	wantError(t, err, "over the limit")
+	must.Fail(t, err, "over the limit")
 	train := open(t, dir, Options{MaxBytes: 3 * record, Memory: 3*record + tilePixels}).Train
 	if keptPixels(train, 0) == nil || keptPixels(train, 1) != nil {
 		t.Error("the files do not count towards Memory")
@@ -109,7 +110,7 @@ func TestWebOfLinks(t *testing.T) {
 	dir := t.TempDir()
 	for i := range levels {
 		level := filepath.Join(dir, fmt.Sprint(i))
-		must(t, os.Mkdir(level, 0o777))
+		must.Succeed(t, os.Mkdir(level, 0o777))
 		for _, name := range []string{"a", "b"} {
 			if err := os.Symlink(fmt.Sprint("../", i+1), filepath.Join(level, name)); err != nil {
 				t.Skip(err)
@@ -117,7 +118,7 @@ func TestWebOfLinks(t *testing.T) {
 		}
 	}
 	_, err := Open(t.Context(), dir, Options{})
-	wantError(t, err, "in more than 32 ways")
+	must.Fail(t, err, "in more than 32 ways")
 }
 
 // Eight cores each take a file that claims 900 MB, and is cut off.
@@ -133,7 +134,7 @@ func TestLargeImagesWaitForOneAnother(t *testing.T) {
 	}, func(dir string) {
 		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(8))
 		_, err := Open(t.Context(), dir, Options{MaxPixels: 200e6})
-		wantError(t, err, "8 images")
-		wantError(t, err, "not enough pixel data")
+		must.Fail(t, err, "8 images")
+		must.Fail(t, err, "not enough pixel data")
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"testing/fstest"
 	"testing/synctest"
 
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/vision"
 )
 
@@ -23,7 +24,7 @@ func samples(t *testing.T, l Loader, epoch, first int) (order []int, values map[
 	values = make(map[int][]float32)
 	batches := first
 	for b, err := range l.Epoch(t.Context(), epoch, first) {
-		must(t, err)
+		must.Succeed(t, err)
 		runtime.Gosched() // let prefetching spoil the batch if it can
 		for k, i := range b.Indices {
 			if b.Labels[k] != l.Data.Label(i) {
@@ -207,7 +208,7 @@ func TestEpochEndsCleanly(t *testing.T) {
 			"no data": {BatchSize: 1}, "batch size": {Data: ds}, "needs images": {Data: ds, BatchSize: 1, Augment: Augment{Flip: true}},
 		} {
 			_, err := run(t.Context(), l, func() {})
-			wantError(t, err, want)
+			must.Fail(t, err, want)
 		}
 	})
 }
@@ -216,7 +217,7 @@ func TestEpochEndsCleanly(t *testing.T) {
 func BenchmarkLoader(b *testing.B) {
 	records := cifarFile("", slices.Repeat([]byte{0, 1}, 3200)...)
 	sets, err := OpenFS(b.Context(), fstest.MapFS{"x.bin": {Data: records}}, Options{})
-	must(b, err)
+	must.Succeed(b, err)
 	for _, c := range []struct {
 		name string
 		Augment
@@ -225,7 +226,7 @@ func BenchmarkLoader(b *testing.B) {
 			l := Loader{Data: sets.Train, BatchSize: 128, Shuffle: true, Augment: c.Augment}
 			for epoch := 0; b.Loop(); epoch++ {
 				for _, err := range l.Epoch(b.Context(), epoch, 0) {
-					must(b, err)
+					must.Succeed(b, err)
 				}
 			}
 			b.ReportMetric(float64(b.N*l.Data.Len())/b.Elapsed().Seconds(), "images/s")

@@ -17,6 +17,7 @@ import (
 	"testing/fstest"
 
 	"github.com/quern/quern/internal/files/limit"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/vision"
 )
 
@@ -30,7 +31,7 @@ func TestRecordPixels(t *testing.T) {
 		"x.bin":               {files{"x.bin": cifarFile("", 0, 7)}, vision.Preprocess{Channels: 3, Height: 1, Width: 2}, []float32{7, 100, 200, 7, 100, 200}},
 	} {
 		sets, err := OpenTest(t.Context(), filepath.Join(c.files.write(t), name), Options{Preprocess: &c.p})
-		must(t, err)
+		must.Succeed(t, err)
 		for i, v := range read(t, sets.Test, 1) {
 			if math.Abs(float64(v*255-c.want[i])) > 1e-3 {
 				t.Errorf("%s: value %d is %v/255, want %v", name, i, v*255, c.want[i])
@@ -53,7 +54,7 @@ func TestEvaluationMatchesClasses(t *testing.T) {
 		"by order":      {idxSet("t10k", 1), []string{"shirt", "bag", "coat"}, 1, "no class names"},
 	} {
 		sets, err := OpenTest(t.Context(), c.files.write(t), Options{Preprocess: p, Classes: c.classes})
-		must(t, err)
+		must.Succeed(t, err)
 		if got := sets.Test.Label(0); got != c.want || !slices.Equal(sets.Test.Info().Classes, c.classes) {
 			t.Errorf("%s: label %d of %q, want %d", name, got, sets.Test.Info().Classes, c.want)
 		}
@@ -67,13 +68,13 @@ func TestEvaluationMatchesClasses(t *testing.T) {
 	}
 	wantNote(t, sets, "another test set")
 	_, err := OpenTest(t.Context(), dir, Options{})
-	wantError(t, err, "preprocessing")
+	must.Fail(t, err, "preprocessing")
 }
 
 func TestAllImages(t *testing.T) {
 	parts := pictures("train/a", "train/b", "val/a", "test/b").write(t)
 	sets, err := OpenAll(t.Context(), parts, Options{Preprocess: &rgb32})
-	must(t, err)
+	must.Succeed(t, err)
 	if got := census(sets.All); got != "a:10 b:10" {
 		t.Errorf("joined parts: %s", got)
 	}
@@ -82,7 +83,7 @@ func TestAllImages(t *testing.T) {
 	}
 	sets = open(t, pictures("a", "b").write(t), Options{Seed: 3})
 	rest, _, err := Split(sets.All, 0.2, 3)
-	must(t, err)
+	must.Succeed(t, err)
 	if fingerprint(t, rest) != fingerprint(t, sets.Train) {
 		t.Error("splitting All by the same seed does not give Train")
 	}
@@ -90,11 +91,11 @@ func TestAllImages(t *testing.T) {
 
 func TestNilData(t *testing.T) {
 	_, _, err := Split(nil, 0.2, 0)
-	wantError(t, err, "nil")
+	must.Fail(t, err, "nil")
 	_, err = Fingerprint(nil)
-	wantError(t, err, "nil")
+	must.Fail(t, err, "nil")
 	_, err = FromTensor(nil, nil, nil)
-	wantError(t, err, "nil")
+	must.Fail(t, err, "nil")
 }
 
 func TestMixedImagesGiveTheCleanResult(t *testing.T) {
@@ -117,7 +118,7 @@ func TestMixedImagesGiveTheCleanResult(t *testing.T) {
 func TestUnlabelled(t *testing.T) {
 	dir := pictures(".", "more").write(t)
 	sets, err := OpenUnlabelled(t.Context(), dir, Options{Preprocess: &vision.Preprocess{Channels: 1, Height: 2, Width: 2}})
-	must(t, err)
+	must.Succeed(t, err)
 	if ds := sets.All; ds.Len() != 10 || ds.Label(3) != Unlabelled || FileName(Subset(ds, []int{6}), 0) != filepath.Join(dir, "more", "1.png") {
 		t.Errorf("%d images, label %d, file %s", ds.Len(), ds.Label(3), FileName(ds, 6))
 	}
@@ -132,7 +133,7 @@ func TestFolders(t *testing.T) {
 		}
 	}
 	_, err := Folders(t.Context(), filepath.Join(dir, "absent"))
-	wantError(t, err, "absent")
+	must.Fail(t, err, "absent")
 }
 
 func TestUnreadableImages(t *testing.T) {
@@ -144,7 +145,7 @@ func TestUnreadableImages(t *testing.T) {
 	opts := Options{Size: 2, MaxPixels: 100, MaxBytes: 1000}
 	_, err := Open(t.Context(), dir, opts)
 	for _, want := range []string{"5 images", "cut.png", "empty.jpg", "HEIC", "pixels, over the limit of 100 ", "1001 bytes"} {
-		wantError(t, err, want)
+		must.Fail(t, err, want)
 	}
 	if bad, ok := errors.AsType[*UnreadableError](err); !ok || len(bad.Paths) != 5 || !errors.Is(err, limit.Pixels) || !errors.Is(err, limit.DataBytes) {
 		t.Errorf("got %#v", err)
@@ -157,7 +158,7 @@ func TestUnreadableImages(t *testing.T) {
 		t.Error("skipping differs from the clean folder")
 	}
 	_, err = Open(t.Context(), pictures("a").with(files{"b/0.png": nil}).write(t), opts)
-	wantError(t, err, "only one class")
+	must.Fail(t, err, "only one class")
 }
 
 func TestDefaultShape(t *testing.T) {
@@ -208,11 +209,11 @@ func TestKeptStreamedAndServedImagesAgree(t *testing.T) {
 	}
 	for i := range kept.Len() {
 		name, err := filepath.Rel(filepath.Join(dir, "set.zip"), FileName(kept, i))
-		must(t, err)
+		must.Succeed(t, err)
 		img, err := vision.Decode(all[filepath.ToSlash(name)])
-		must(t, err)
+		must.Succeed(t, err)
 		x, err := kept.Info().Preprocess.Tensor(t.Context(), img)
-		must(t, err)
+		must.Succeed(t, err)
 		if served := x.Data(); !slices.Equal(read(t, kept, i), served) || !slices.Equal(read(t, streamed, i), served) {
 			t.Errorf("%s differs", name)
 		}
@@ -223,8 +224,8 @@ func TestKeptStreamedAndServedImagesAgree(t *testing.T) {
 	if fingerprint(t, streamed) != fingerprint(t, kept) {
 		t.Error("the fingerprint depends on where images are kept")
 	}
-	must(t, os.Remove(FileName(streamed, 0)))
-	wantError(t, streamed.Read(0, make([]float32, 16)), "0.png")
+	must.Succeed(t, os.Remove(FileName(streamed, 0)))
+	must.Fail(t, streamed.Read(0, make([]float32, 16)), "0.png")
 }
 
 func TestOpenIsCancelled(t *testing.T) {

@@ -3,6 +3,8 @@ package data
 import (
 	"slices"
 	"testing"
+
+	"github.com/quern/quern/internal/testing/must"
 )
 
 func TestRanksDivideEachBatch(t *testing.T) {
@@ -15,7 +17,7 @@ func TestRanksDivideEachBatch(t *testing.T) {
 			l, number := whole, 0
 			l.Rank, l.Ranks = rank, 3
 			for b, err := range l.Epoch(t.Context(), 1, 0) {
-				must(t, err)
+				must.Succeed(t, err)
 				if n := len(b.Indices); n == 1 && min(size, 23-number*size) > 1 || n > max(3, (size+2)/3) || (n == 0) != (b.X == nil) {
 					t.Errorf("batch %d of size %d: rank %d has %d samples", number, size, rank, n)
 				}

@@ -11,6 +11,7 @@ import (
 	"testing/fstest"
 
 	"github.com/quern/quern/internal/files/matfile/mattest"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/tensor/tensorio"
 	"github.com/quern/quern/vision"
 )
@@ -54,7 +55,7 @@ func TestSVHN(t *testing.T) {
 
 	for _, memory := range []int{0, 1} {
 		sets, err := OpenTest(t.Context(), filepath.Join(set.write(t), "train_32x32.mat"), Options{Preprocess: &rgb32, Memory: memory})
-		must(t, err)
+		must.Succeed(t, err)
 		for i, v := range read(t, sets.Test, 2) {
 			if want := [3]int{9, i / 3 / 32, i / 3 % 32}[i%3]; math.Round(float64(v*255)) != float64(want) {
 				t.Fatalf("value %d is %v/255, want %d", i, v*255, want)
@@ -84,7 +85,7 @@ func TestBadSVHN(t *testing.T) {
 		"the limit of 20000": svhnFile(b, 1, 2, 3, 4, 5, 6, 7),
 	} {
 		_, err := OpenFS(t.Context(), fstest.MapFS{"train_32x32.mat": {Data: file}}, Options{MaxBytes: 20000})
-		wantError(t, err, want)
+		must.Fail(t, err, want)
 	}
 }
 
@@ -99,7 +100,7 @@ func TestSVHNFromSciPy(t *testing.T) {
 	}
 	opts := Options{Preprocess: &rgb32}
 	want, err := OpenTest(t.Context(), filepath.Join(dir, "png"), opts)
-	must(t, err)
+	must.Succeed(t, err)
 	got := open(t, filepath.Join(dir, "mat"), opts)
 	if want := fingerprint(t, want.Test); fingerprint(t, got.Train) != want || fingerprint(t, got.Test) != want {
 		t.Error("the MAT files differ from the same images in class folders")

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/tensor"
 )
 
@@ -40,7 +41,7 @@ func TestTargetsFollowTheirSamples(t *testing.T) {
 		"sample 0 holds NaN": tensor.Full(float32(math.NaN()), 8),
 	} {
 		_, err := WithTargets(plain, targets)
-		wantError(t, err, want)
+		must.Fail(t, err, want)
 	}
 }
 
@@ -51,12 +52,12 @@ func TestNilIsEmpty(t *testing.T) {
 		_, sum := Fingerprint(ds)
 		_, attached := WithTargets(ds, tensor.New(1))
 		for _, err := range []error{split, held, sum, attached, CheckLabels(ds)} {
-			wantError(t, err, "empty")
+			must.Fail(t, err, "empty")
 		}
 		if len(Labels(ds)) > 0 || BackboneOf(ds) != nil || (Loader{Data: ds, BatchSize: 1}).Len() > 0 {
 			t.Errorf("%#v is not empty", ds)
 		}
 	}
 	_, err := OpenFS(t.Context(), nil, Options{})
-	wantError(t, err, "nil")
+	must.Fail(t, err, "nil")
 }

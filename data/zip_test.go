@@ -14,6 +14,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/quern/quern/internal/files/matfile/mattest"
+	"github.com/quern/quern/internal/testing/must"
 )
 
 // rawZip stores each entry's contents as they are, whatever its header claims.
@@ -26,11 +27,11 @@ func rawZip(t testing.TB, contents []byte, headers ...zip.FileHeader) []byte {
 			h.UncompressedSize64, h.CRC32 = h.CompressedSize64, crc32.ChecksumIEEE(contents)
 		}
 		w, err := z.CreateRaw(&h)
-		must(t, err)
+		must.Succeed(t, err)
 		_, err = w.Write(contents)
-		must(t, err)
+		must.Succeed(t, err)
 	}
-	must(t, z.Close())
+	must.Succeed(t, z.Close())
 	return b.Bytes()
 }
 
@@ -65,10 +66,10 @@ func TestZipEntries(t *testing.T) {
 		dir := files{"x.zip": rawZip(t, greyPNGs()[0], zip.FileHeader{Name: "a/0.png"}, c.entry)}.write(t)
 		sets, err := OpenTest(t.Context(), dir, Options{Preprocess: &rgb32})
 		if c.failure != "" {
-			wantError(t, err, c.failure)
+			must.Fail(t, err, c.failure)
 			continue
 		}
-		must(t, err)
+		must.Succeed(t, err)
 		if got := census(sets.Test); got != c.classes {
 			t.Errorf("%q: got %s, want %s", c.entry.Name, got, c.classes)
 		}

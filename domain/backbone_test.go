@@ -13,6 +13,7 @@ import (
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/train"
@@ -23,15 +24,15 @@ import (
 func stripes(t *testing.T, contrast int) string {
 	root, rng := t.TempDir(), rand.New(rand.NewPCG(uint64(contrast), 0))
 	for class, name := range []string{"across", "down"} {
-		must(0, os.Mkdir(filepath.Join(root, name), 0o777))
+		must.Get(0, os.Mkdir(filepath.Join(root, name), 0o777))
 		for k := range 9 {
 			img := image.NewGray(image.Rect(0, 0, 8, 8))
 			for i := range img.Pix {
 				img.Pix[i] = uint8([]int{i / 8, i}[class]%2*contrast + rng.IntN(30))
 			}
-			f := must(os.Create(filepath.Join(root, name, fmt.Sprint(k, ".png"))))
-			must(0, png.Encode(f, img))
-			must(0, f.Close())
+			f := must.Get(os.Create(filepath.Join(root, name, fmt.Sprint(k, ".png"))))
+			must.Get(0, png.Encode(f, img))
+			must.Get(0, f.Close())
 		}
 	}
 	return root
@@ -40,25 +41,25 @@ func stripes(t *testing.T, contrast int) string {
 func TestDeepSDTMServesOneImage(t *testing.T) {
 	ctx, rng := t.Context(), rand.New(rand.NewPCG(1, 0))
 	opts := data.Options{Preprocess: &vision.Preprocess{Channels: 1, Height: 8, Width: 8}}
-	network := must(infer.Freeze(layers.Sequential{
+	network := must.Get(infer.Freeze(layers.Sequential{
 		layers.NewConv2d(rng, 1, 128, 3, layers.ConvOptions{}), layers.ReLU{}, layers.AdaptiveAvgPool2d{Height: 1, Width: 1},
 		layers.Flatten{}, layers.NewLinear(rng, 128, 5),
 	}, infer.Info{Preprocess: opts.Preprocess}))
-	catalogue, customers := must(data.OpenAll(ctx, stripes(t, 220), opts)).All, must(data.OpenUnlabelled(ctx, stripes(t, 70), opts)).All
+	catalogue, customers := must.Get(data.OpenAll(ctx, stripes(t, 220), opts)).All, must.Get(data.OpenUnlabelled(ctx, stripes(t, 70), opts)).All
 
 	relu := network.Layers()[1].Name
 	for layer, width := range map[string]int{"": 128, relu: 128 * 4 * 4} {
-		backbone := must(Backbone(network, layer))
-		source, target := must(train.Embed(ctx, backbone, catalogue)), must(train.Embed(ctx, backbone, customers))
+		backbone := must.Get(Backbone(network, layer))
+		source, target := must.Get(train.Embed(ctx, backbone, catalogue)), must.Get(train.Embed(ctx, backbone, customers))
 		if target.Labels != nil || target.Vectors.Dim(1) != width {
 			t.Fatalf("layer %q: the target has %d features and the labels %v", layer, target.Vectors.Dim(1), target.Labels)
 		}
-		for _, m := range must(FitEach(ctx, source, target, each(Config{Steps: 10, Dimensions: 4}, SDTM, JDASDTM)...)) {
-			served := must(infer.LoadBytes(frozenBytes(m)))
-			want := must(apply(ctx, layers.Sequential{m.head(), layers.Softmax{}}, target.Vectors))
+		for _, m := range must.Get(FitEach(ctx, source, target, each(Config{Steps: 10, Dimensions: 4}, SDTM, JDASDTM)...)) {
+			served := must.Get(infer.LoadBytes(frozenBytes(m)))
+			want := must.Get(apply(ctx, layers.Sequential{m.head(), layers.Softmax{}}, target.Vectors))
 			for _, i := range []int{0, 17} {
 				path := data.FileName(customers, i)
-				got := must(served.PredictBytes(ctx, must(os.ReadFile(path))))[0]
+				got := must.Get(served.PredictBytes(ctx, must.Get(os.ReadFile(path))))[0]
 				wantClose(t, "the probabilities", tensor.From(got.Probabilities, 2), want.Select(0, i), 1e-4)
 				if got.Label != filepath.Base(filepath.Dir(path)) {
 					t.Errorf("layer %q: %s is taken for %q", layer, path, got.Label)
@@ -68,10 +69,10 @@ func TestDeepSDTMServesOneImage(t *testing.T) {
 	}
 
 	_, err := Backbone(network, "fc7")
-	wantError(t, err, `no layer named "fc7"`)
-	other := must(network.WithPreprocess(&vision.Preprocess{Channels: 1, Height: 8, Width: 8, Mean: []float32{0.5}, Std: []float32{0.5}}))
-	_, err = train.Embed(ctx, must(Backbone(other, "")), catalogue)
-	wantError(t, err, "open them with its Preprocess")
+	must.Fail(t, err, `no layer named "fc7"`)
+	other := must.Get(network.WithPreprocess(&vision.Preprocess{Channels: 1, Height: 8, Width: 8, Mean: []float32{0.5}, Std: []float32{0.5}}))
+	_, err = train.Embed(ctx, must.Get(Backbone(other, "")), catalogue)
+	must.Fail(t, err, "open them with its Preprocess")
 }
 
 func TestPoolBoundsTheFeatures(t *testing.T) {
@@ -93,10 +94,10 @@ func TestPoolingKeepsItsDigests(t *testing.T) {
 		{[]int{100, 64}, "d0cb2e377333", "ba1dde7afdb3"},
 		{[]int{7}, "b94f2051a515", "b94f2051a515"},
 	} {
-		network := must(infer.Freeze(layers.ReLU{}, infer.Info{Shape: c.shape}))
-		set := must(data.FromTensor(tensor.New(append([]int{2}, c.shape...)...), []int{0, 1}, nil))
-		classifier := must(must(train.Transfer(t.Context(), network, set, train.Config{Epochs: 1})).Freeze())
-		transfer, backbone := must(must(classifier.Features("")).Digest()), must(must(Backbone(network, "output")).Digest())
+		network := must.Get(infer.Freeze(layers.ReLU{}, infer.Info{Shape: c.shape}))
+		set := must.Get(data.FromTensor(tensor.New(append([]int{2}, c.shape...)...), []int{0, 1}, nil))
+		classifier := must.Get(must.Get(train.Transfer(t.Context(), network, set, train.Config{Epochs: 1})).Freeze())
+		transfer, backbone := must.Get(must.Get(classifier.Features("")).Digest()), must.Get(must.Get(Backbone(network, "output")).Digest())
 		if transfer[:12] != c.transfer || backbone[:12] != c.backbone {
 			t.Errorf("got %.12s and %.12s, want %v", transfer, backbone, c)
 		}
@@ -104,19 +105,19 @@ func TestPoolingKeepsItsDigests(t *testing.T) {
 }
 
 func TestTokensAreAveragedInRuns(t *testing.T) {
-	network := must(infer.Freeze(layers.Identity{}, infer.Info{Shape: []int{6, 1000}}))
+	network := must.Get(infer.Freeze(layers.Identity{}, infer.Info{Shape: []int{6, 1000}}))
 	x := tensor.Randn(rand.New(rand.NewPCG(1, 0)), 3, 6, 1000)
-	got := must(must(Backbone(network, "output")).Run(t.Context(), x))[0]
+	got := must.Get(must.Get(Backbone(network, "output")).Run(t.Context(), x))[0]
 	wantClose(t, "the features", got, x.Reshape(3, 2, 3, 1000).Mean(2).Permute(0, 2, 1).Reshape(3, 2000), 1e-6)
 }
 
 func TestDomainsShareABackbone(t *testing.T) {
 	embed := func(seed uint64, set data.Dataset) data.Embeddings {
 		net := layers.NewLinear(rand.New(rand.NewPCG(seed, 0)), 4, 4)
-		return must(train.Embed(t.Context(), must(infer.Freeze(net, data.Info{Shape: []int{4}})), set))
+		return must.Get(train.Embed(t.Context(), must.Get(infer.Freeze(net, data.Info{Shape: []int{4}})), set))
 	}
 	source, target := pair(6, 4, true)
-	must(Fit(t.Context(), embed(1, source), embed(1, target), Config{Method: NN})) // equal, though frozen twice
+	must.Get(Fit(t.Context(), embed(1, source), embed(1, target), Config{Method: NN})) // equal, though frozen twice
 	_, err := Fit(t.Context(), embed(1, source), embed(2, target), Config{Method: NN})
-	wantError(t, err, "different backbones")
+	must.Fail(t, err, "different backbones")
 }

@@ -12,12 +12,13 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/tensor"
 )
 
 func frozenBytes(m *Model) []byte {
 	var file bytes.Buffer
-	must(0, must(m.Freeze()).Write(&file))
+	must.Get(0, must.Get(m.Freeze()).Write(&file))
 	return file.Bytes()
 }
 
@@ -28,18 +29,18 @@ func TestEveryMethodAdaptsAndFreezes(t *testing.T) {
 		target.Vectors.Select(0, 5).CopyFrom(tensor.New())
 		source.Vectors.Select(0, 7).CopyFrom(tensor.New())
 		before := tensor.Concat(0, source.Vectors, target.Vectors)
-		for i, m := range must(FitEach(t.Context(), source, target, each(Config{Steps: 40}, Methods()...)...)) {
+		for i, m := range must.Get(FitEach(t.Context(), source, target, each(Config{Steps: 40}, Methods()...)...)) {
 			name := fmt.Sprintf("%s, signed %v", Methods()[i], signed)
-			predicted := must(m.Predict(t.Context(), target.Vectors))
+			predicted := must.Get(m.Predict(t.Context(), target.Vectors))
 			if got := accuracy(predicted, target.Labels); got < 85 {
 				t.Errorf("%s: the accuracy is %v", name, got)
 			}
-			served, scores := must(infer.LoadBytes(frozenBytes(m))), must(apply(t.Context(), m, target.Vectors))
+			served, scores := must.Get(infer.LoadBytes(frozenBytes(m))), must.Get(apply(t.Context(), m, target.Vectors))
 			if !slices.Equal(served.Classes(), source.Classes) {
 				t.Errorf("%s: the file has the classes %q", name, served.Classes())
 			}
 			for _, i := range []int{0, 5, 29} {
-				got := must(served.Run(t.Context(), target.Vectors.Slice(0, i, i+1)))[0]
+				got := must.Get(served.Run(t.Context(), target.Vectors.Slice(0, i, i+1)))[0]
 				wantClose(t, name+": one row's scores", got, scores.Slice(0, i, i+1), 1e-4)
 				if class := got.ArgMax(1)[0]; class != predicted[i] {
 					t.Errorf("%s: row %d is class %d alone, and %d among the others", name, i, class, predicted[i])
@@ -53,8 +54,8 @@ func TestEveryMethodAdaptsAndFreezes(t *testing.T) {
 func TestStandardizing(t *testing.T) {
 	source := data.Embeddings{Vectors: tensor.From([]float32{1, 3, 0, 0, 0, 0, 6, 2, 0}, 3, 3), Labels: []int{0, 1, 1}, Classes: []string{"a", "b"}}
 	rows := func(target ...float32) *tensor.Tensor {
-		m := must(Fit(t.Context(), source, data.Embeddings{Vectors: tensor.From(target, 2, 3)}, Config{Method: NN}))
-		return must(apply(t.Context(), m.Source, tensor.Concat(0, source.Vectors, tensor.From([]float32{0, 0, 9}, 1, 3))))
+		m := must.Get(Fit(t.Context(), source, data.Embeddings{Vectors: tensor.From(target, 2, 3)}, Config{Method: NN}))
+		return must.Get(apply(t.Context(), m.Source, tensor.Concat(0, source.Vectors, tensor.From([]float32{0, 0, 9}, 1, 3))))
 	}
 	wantClose(t, "counts", rows(1, 2, 3, 3, 2, 1),
 		tensor.From([]float32{-1, 5, 0, -4, -4, 0, 5, -1, 0, -4, -4, 0}, 4, 3).Scale(float32(1/math.Sqrt(14))), 1e-6)
@@ -67,8 +68,8 @@ func TestAQuietFeatureDoesNotDecideNewRows(t *testing.T) {
 	source, target := pair(30, 40, true)
 	seen, unseen := target.Vectors.Slice(0, 0, 12).Clone(), target.Vectors.Slice(0, 12, 30)
 	seen.Select(1, 0).CopyFrom(seen.Select(1, 0).Scale(1e-4))
-	for i, m := range must(FitEach(t.Context(), source, data.Embeddings{Vectors: seen}, each(Config{Steps: 40}, NN, SDTM)...)) {
-		scores := must(must(m.Freeze()).Run(t.Context(), unseen))[0]
+	for i, m := range must.Get(FitEach(t.Context(), source, data.Embeddings{Vectors: seen}, each(Config{Steps: 40}, NN, SDTM)...)) {
+		scores := must.Get(must.Get(m.Freeze()).Run(t.Context(), unseen))[0]
 		if got := accuracy(scores.ArgMax(1), target.Labels[12:]); got < 90 {
 			t.Errorf("model %d has the accuracy %v", i, got)
 		}
@@ -82,10 +83,10 @@ func TestFitIsTheSameOnAnyThreadsAndInAnyCompany(t *testing.T) {
 	source, target := pair(400, 200, false)
 	c := Config{Method: JDASDTM, Steps: 10, Rounds: 2, Dimensions: 20}
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	alone := frozenBytes(must(Fit(t.Context(), source, target, c)))
+	alone := frozenBytes(must.Get(Fit(t.Context(), source, target, c)))
 	runtime.GOMAXPROCS(3)
 	columns := transposed(transposed(target.Vectors).Clone())
-	if shared := must(FitEach(t.Context(), source, data.Embeddings{Vectors: columns}, each(c, TCA, JDA, JDASDTM)...)); !bytes.Equal(alone, frozenBytes(shared[2])) {
+	if shared := must.Get(FitEach(t.Context(), source, data.Embeddings{Vectors: columns}, each(c, TCA, JDA, JDASDTM)...)); !bytes.Equal(alone, frozenBytes(shared[2])) {
 		t.Error("the models differ")
 	}
 }
@@ -116,15 +117,15 @@ func TestFitRefuses(t *testing.T) {
 		in := input{source: source, target: target.Vectors}
 		spoil(&in)
 		_, err := Fit(t.Context(), in.source, data.Embeddings{Vectors: in.target}, in.Config)
-		wantError(t, err, want)
+		must.Fail(t, err, want)
 	}
 
 	source, target := pair(6, 4, true)
-	m := must(Fit(t.Context(), source, target, Config{Method: NN}))
+	m := must.Get(Fit(t.Context(), source, target, Config{Method: NN}))
 	_, err := m.Predict(t.Context(), tensor.New(1, 5))
-	wantError(t, err, "5 features, but the model takes 4")
+	must.Fail(t, err, "5 features, but the model takes 4")
 	_, err = m.Predict(t.Context(), tensor.Full(float32(math.NaN()), 1, 4))
-	wantError(t, err, "row 0, column 0")
+	must.Fail(t, err, "row 0, column 0")
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	if _, err := Fit(ctx, source, target, Config{}); !errors.Is(err, context.Canceled) {
@@ -138,8 +139,8 @@ func TestTinyDomains(t *testing.T) {
 		x := tensor.New(2, width)
 		x.Set(-1, 0, 0)
 		source := data.Embeddings{Vectors: x, Labels: []int{1, 0}, Classes: []string{"a", "b"}}
-		for i, m := range must(FitEach(t.Context(), source, source, each(Config{Steps: 8}, Methods()...)...)) {
-			if got := must(m.Predict(t.Context(), x)); !slices.Equal(got, source.Labels) {
+		for i, m := range must.Get(FitEach(t.Context(), source, source, each(Config{Steps: 8}, Methods()...)...)) {
+			if got := must.Get(m.Predict(t.Context(), x)); !slices.Equal(got, source.Labels) {
 				t.Errorf("%s with %d features predicts %v", Methods()[i], width, got)
 			}
 		}
@@ -150,7 +151,7 @@ func TestTargetLabelsAreNeverRead(t *testing.T) {
 	source, target := pair(30, 16, true)
 	fit := func(labels []int, classes ...string) (files [][]byte) {
 		e := data.Embeddings{Vectors: target.Vectors, Labels: labels, Classes: classes}
-		for _, m := range must(FitEach(t.Context(), source, e, each(Config{Steps: 8, Rounds: 2}, Methods()...)...)) {
+		for _, m := range must.Get(FitEach(t.Context(), source, e, each(Config{Steps: 8, Rounds: 2}, Methods()...)...)) {
 			files = append(files, frozenBytes(m))
 		}
 		return files

@@ -2,28 +2,11 @@ package domain
 
 import (
 	"math/rand/v2"
-	"strings"
 	"testing"
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/tensor"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func wantError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if err == nil || !strings.Contains(err.Error(), part) {
-			t.Errorf("got the error %v, want one with %q", err, part)
-		}
-	}
-}
 
 func wantClose(t *testing.T, what string, got, want *tensor.Tensor, tolerance float32) {
 	t.Helper()

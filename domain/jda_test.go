@@ -8,6 +8,7 @@ import (
 	"gonum.org/v1/gonum/floats"
 	"gonum.org/v1/gonum/mat"
 
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/tensor"
 )
 
@@ -54,7 +55,7 @@ func kernelJDA(x *tensor.Tensor, labels []int, classes int, c Config) *tensor.Te
 		var inverse mat.TriDense
 		var e mat.EigenSym
 		cholesky.Factorize(mat.NewSymDense(n, s.RawMatrix().Data))
-		must(0, inverse.InverseTri(cholesky.RawU()))
+		must.Get(0, inverse.InverseTri(cholesky.RawU()))
 		e.Factorize(mat.NewSymDense(n, product(inverse.T(), kernel, centring, kernel, &inverse).RawMatrix().Data), true)
 		unitRows := func(a *mat.Dense) *mat.Dense {
 			for i := range a.RawMatrix().Rows {
@@ -82,9 +83,9 @@ func TestJDAMatchesItsKernelForm(t *testing.T) {
 		source.Vectors.Select(1, 3).CopyFrom(tensor.New()) // X is short of full rank
 		target.Vectors.Select(1, 3).CopyFrom(tensor.New())
 		config := Config{Dimensions: 5, Lambda: 0.3, Rounds: c.rounds}
-		models := must(FitEach(t.Context(), source, target, each(config, SourceOnly, JDA)...))
+		models := must.Get(FitEach(t.Context(), source, target, each(config, SourceOnly, JDA)...))
 		stacked := func(m *Model) *tensor.Tensor {
-			return tensor.Concat(0, must(apply(t.Context(), m.Source, source.Vectors)), must(apply(t.Context(), m.Target, target.Vectors)))
+			return tensor.Concat(0, must.Get(apply(t.Context(), m.Source, source.Vectors)), must.Get(apply(t.Context(), m.Target, target.Vectors)))
 		}
 		z := stacked(models[1])
 		wantClose(t, fmt.Sprintf("%+v: the cosines", c), z.MatMul(transposed(z)), kernelJDA(stacked(models[0]), source.Labels, 3, config), 2e-4)
@@ -97,11 +98,11 @@ func TestJDABuildsNoMatrixOfAllPairs(t *testing.T) {
 	}
 	source, target := pair(4000, 8, true)
 	var m *Model
-	bytes := allocated(func() { m = must(Fit(t.Context(), source, target, Config{Method: JDA, Rounds: 3})) })
+	bytes := allocated(func() { m = must.Get(Fit(t.Context(), source, target, Config{Method: JDA, Rounds: 3})) })
 	if oneDomain := 4 * 4000 * 4000; bytes > oneDomain/2 {
 		t.Errorf("JDA allocated %d bytes, and one domain's pairs take %d", bytes, oneDomain)
 	}
-	if got := accuracy(must(m.Predict(t.Context(), target.Vectors)), target.Labels); got < 80 {
+	if got := accuracy(must.Get(m.Predict(t.Context(), target.Vectors)), target.Labels); got < 80 {
 		t.Errorf("the accuracy is %v", got)
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/internal/files/matfile/mattest"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/tensor/tensorio"
 )
@@ -34,7 +35,7 @@ func writeMAT(t *testing.T, vars variables) string {
 		parts = append(parts, b.Array(name, mattest.Double, dims, widened(v.Permute(reversed...).Clone())))
 	}
 	path := filepath.Join(t.TempDir(), "domain.mat")
-	must(0, os.WriteFile(path, b.File(parts...), 0o666))
+	must.Get(0, os.WriteFile(path, b.File(parts...), 0o666))
 	return path
 }
 
@@ -66,7 +67,7 @@ func TestLoadMAT(t *testing.T) {
 		{variables{"fts": matrix}, Variables{}, ""},
 		{variables{"fts": matrix, "ids": column(1, 2, 3), "sizes": column(5, 6)}, Variables{Unlabelled: true}, ""},
 	} {
-		wantFeatures(t, must(Load(writeMAT(t, c.vars), c.names)), c.classes)
+		wantFeatures(t, must.Get(Load(writeMAT(t, c.vars), c.names)), c.classes)
 	}
 }
 
@@ -89,23 +90,23 @@ func TestLoadRefuses(t *testing.T) {
 		"may number the samples":          {"fts": matrix, "ids": column(1, 2, 3)},
 	} {
 		_, err := Load(writeMAT(t, vars), Variables{})
-		wantError(t, err, "domain.mat", want, "; it holds ")
+		must.Fail(t, err, "domain.mat", want, "; it holds ")
 	}
 	_, err := Load("features.csv", Variables{})
-	wantError(t, err, "not a .mat or .npy")
+	must.Fail(t, err, "not a .mat or .npy")
 }
 
 // A catalogue may have one photograph of each product.
 func TestOneRowForEachClass(t *testing.T) {
 	labels, npy := column(1, 2, 3), filepath.Join(t.TempDir(), "X.npy")
-	must(0, tensorio.SaveNPY(npy, matrix))
-	must(0, tensorio.SaveNPY(filepath.Join(filepath.Dir(npy), "y.npy"), labels))
+	must.Get(0, tensorio.SaveNPY(npy, matrix))
+	must.Get(0, tensorio.SaveNPY(filepath.Join(filepath.Dir(npy), "y.npy"), labels))
 	for path, names := range map[string]Variables{
 		writeMAT(t, variables{"fts": matrix, "labels": labels}): {},
 		writeMAT(t, variables{"fts": matrix, "ids": labels}):    {Labels: "ids"},
 		npy: {},
 	} {
-		if f := must(Load(path, names)); !slices.Equal(f.Labels, []int{0, 1, 2}) {
+		if f := must.Get(Load(path, names)); !slices.Equal(f.Labels, []int{0, 1, 2}) {
 			t.Errorf("%s has the labels %v", path, f.Labels)
 		}
 	}
@@ -115,28 +116,28 @@ func TestNPYFolder(t *testing.T) {
 	folder := t.TempDir()
 	save := func(x *tensor.Tensor, names ...string) {
 		for _, name := range names {
-			must(0, tensorio.SaveNPY(filepath.Join(folder, name), x))
+			must.Get(0, tensorio.SaveNPY(filepath.Join(folder, name), x))
 		}
 	}
 	save(matrix, "amazon.npy", "real_world_features.npy", "X_dslr.npy", "unlabelled.npy", "._amazon.npy")
 	save(tensor.From([]float32{1, 0, 1}, 3), "amazon.labels.npy", "real_world_labels.npy", "y_dslr.npy")
-	files := must(Files(folder))
+	files := must.Get(Files(folder))
 	if names := slices.Sorted(maps.Keys(files)); !slices.Equal(names, []string{"amazon", "dslr", "real_world", "unlabelled"}) {
 		t.Fatalf("the domains are %q", names)
 	}
 	for name, classes := range map[string]string{"amazon": "0 1", "dslr": "0 1", "real_world": "0 1", "unlabelled": ""} {
-		wantFeatures(t, must(Load(files[name], Variables{})), classes)
+		wantFeatures(t, must.Get(Load(files[name], Variables{})), classes)
 	}
 
 	save(matrix, "amazon_y.npy", "dslr.npy")
 	_, err := Load(files["amazon"], Variables{})
-	wantError(t, err, "amazon.labels.npy", "amazon_y.npy")
-	wantFeatures(t, must(Load(files["amazon"], Variables{Unlabelled: true})), "")
+	must.Fail(t, err, "amazon.labels.npy", "amazon_y.npy")
+	wantFeatures(t, must.Get(Load(files["amazon"], Variables{Unlabelled: true})), "")
 	_, err = Files(folder)
-	wantError(t, err, `both the domain "dslr"`)
+	must.Fail(t, err, `both the domain "dslr"`)
 	save(matrix, "AMAZN_labels.npy")
 	_, err = Files(folder)
-	wantError(t, err, "AMAZN_labels.npy", "named as labels")
+	must.Fail(t, err, "AMAZN_labels.npy", "named as labels")
 }
 
 func TestLabelsIn(t *testing.T) {

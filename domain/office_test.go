@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/quern/quern/data"
+	"github.com/quern/quern/internal/testing/must"
 )
 
 // office returns a set of Office-Caltech features by the domains' initials.
@@ -18,8 +19,8 @@ func office(t *testing.T, features string) map[byte]data.Embeddings {
 		t.Skip("needs QUERN_DATA")
 	}
 	domains := map[byte]data.Embeddings{}
-	for name, path := range must(Files(filepath.Join(root, "office-caltech", features))) {
-		domains[strings.ToUpper(name)[0]] = must(Load(path, Variables{}))
+	for name, path := range must.Get(Files(filepath.Join(root, "office-caltech", features))) {
+		domains[strings.ToUpper(name)[0]] = must.Get(Load(path, Variables{}))
 	}
 	return domains
 }
@@ -29,7 +30,7 @@ var officeTasks = strings.Fields("CA CW CD AC AW AD WC WA WD DC DA DW")
 func score(t *testing.T, domains map[byte]data.Embeddings, task string, method Method) float64 {
 	source, target := domains[task[0]], domains[task[1]]
 	labels, _ := LabelsIn(target, source.Classes)
-	return accuracy(must(must(Fit(t.Context(), source, target, Config{Method: method})).Predict(t.Context(), target.Vectors)), labels)
+	return accuracy(must.Get(must.Get(Fit(t.Context(), source, target, Config{Method: method})).Predict(t.Context(), target.Vectors)), labels)
 }
 
 func meanScore(t *testing.T, domains map[byte]data.Embeddings, method Method) (mean float64) {
@@ -77,8 +78,8 @@ func TestNewRows(t *testing.T) {
 			truth = append(truth, target.Labels[i])
 		}
 		for _, rows := range []int{5, 20, 458} {
-			m := must(Fit(t.Context(), source, data.Embeddings{Vectors: target.Vectors.Gather(0, order[:rows])}, Config{}))
-			got := accuracy(must(m.Predict(t.Context(), unseen)), truth)
+			m := must.Get(Fit(t.Context(), source, data.Embeddings{Vectors: target.Vectors.Gather(0, order[:rows])}, Config{}))
+			got := accuracy(must.Get(m.Predict(t.Context(), unseen)), truth)
 			t.Logf("%s, adapted to %d rows: %.1f", features, rows, got)
 			if features != "surf" && got < 85 {
 				t.Error("the accuracy is below 85")

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"testing"
 
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/tensor"
 )
 
@@ -17,7 +18,7 @@ func TestRootKeepsTheMomentsAndFindsTheRank(t *testing.T) {
 		if c.rank < c.width {
 			x = x.MatMul(tensor.Randn(rng, c.rank, c.width))
 		}
-		y := must(root(t.Context(), x.Slice(0, 0, 100), x.Slice(0, 100, 300)))
+		y := must.Get(root(t.Context(), x.Slice(0, 0, 100), x.Slice(0, 100, 300)))
 		if y.Dim(0) != c.rank {
 			t.Errorf("%+v: the root has %d rows", c, y.Dim(0))
 		}

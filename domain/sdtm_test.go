@@ -10,6 +10,7 @@ import (
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
 )
@@ -30,8 +31,8 @@ func TestWorkedExample(t *testing.T) {
 func TestSDTMReachesTheOptimumWithExactZeros(t *testing.T) {
 	source, target := pair(blockRows+44, 24, true)
 	c := Config{Directions: 2, Mu: 0.05, L1: 0.01, L2: 0.02}
-	m := must(Fit(t.Context(), source, target, c))
-	v := must(principal(t.Context(), 2, must(apply(t.Context(), m.Target, target.Vectors))))
+	m := must.Get(Fit(t.Context(), source, target, c))
+	v := must.Get(principal(t.Context(), 2, must.Get(apply(t.Context(), m.Target, target.Vectors))))
 
 	tape, weight := autograd.NewTape(), m.Classifier.(*layers.Linear).Weight
 	w := tape.Param(weight)
@@ -57,14 +58,14 @@ func TestSDTMReachesTheOptimumWithExactZeros(t *testing.T) {
 func TestPrincipalMatchesAFullDecomposition(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 0))
 	for _, c := range []struct{ rows, width, k, rank int }{{300, 50, 10, 10}, {6, 70, 10, 5}, {40, 3, 10, 3}, {30, 40, 1, 1}} {
-		x := must(apply(t.Context(), layers.UnitLength{}, tensor.Uniform(rng, -1, 2, c.rows, c.width)))
-		got := must(principal(t.Context(), c.k, x))
+		x := must.Get(apply(t.Context(), layers.UnitLength{}, tensor.Uniform(rng, -1, 2, c.rows, c.width)))
+		got := must.Get(principal(t.Context(), c.k, x))
 		if got.Dim(0) != c.rank {
 			t.Fatalf("%+v: got %d directions", c, got.Dim(0))
 		}
 		centred := x.Sub(x.Mean(0))
 		_, want, err := eigen(transposed(centred).MatMul(centred))
-		want = must(want, err).Slice(0, 0, c.rank)
+		want = must.Get(want, err).Slice(0, 0, c.rank)
 		wantClose(t, fmt.Sprintf("%+v: the projection", c), transposed(got).MatMul(got), transposed(want).MatMul(want), 5e-3)
 	}
 }
@@ -72,7 +73,7 @@ func TestPrincipalMatchesAFullDecomposition(t *testing.T) {
 func TestTargetOfRankZeroDropsTheTerm(t *testing.T) {
 	source, _ := pair(12, 4, true)
 	s := space{source: source.Vectors, target: tensor.Full(0.5, 9, 4), labels: source.Labels, classes: 3}
-	with, without := must(s.sdtm(t.Context(), Config{Mu: 1, Directions: 2, L2: 1, Steps: 99})), must(s.sdtm(t.Context(), Config{L2: 1, Steps: 99}))
+	with, without := must.Get(s.sdtm(t.Context(), Config{Mu: 1, Directions: 2, L2: 1, Steps: 99})), must.Get(s.sdtm(t.Context(), Config{L2: 1, Steps: 99}))
 	wantClose(t, "the weights", with.Weight.Value, without.Weight.Value, 1e-2)
 }
 
@@ -98,7 +99,7 @@ func TestSDTMTakesOneCopyOfTheFeatures(t *testing.T) {
 	}
 	source, target := large(16000, 128)
 	fit := func(steps int) int {
-		return allocated(func() { must(Fit(t.Context(), source, data.Embeddings{Vectors: target}, Config{Steps: steps})) })
+		return allocated(func() { must.Get(Fit(t.Context(), source, data.Embeddings{Vectors: target}, Config{Steps: steps})) })
 	}
 	size, short, long := 4*(source.Vectors.Len()+target.Len()), fit(2), fit(22)
 	// A step allocates only the tape's records, which are smaller than one column of a block.
@@ -135,7 +136,7 @@ func BenchmarkSDTM(b *testing.B) {
 		b.Run(fmt.Sprint(rows), func(b *testing.B) {
 			source, target := large(rows, 4096)
 			for b.Loop() {
-				must(Fit(b.Context(), source, data.Embeddings{Vectors: target}, Config{Steps: 50}))
+				must.Get(Fit(b.Context(), source, data.Embeddings{Vectors: target}, Config{Steps: 50}))
 			}
 		})
 	}

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/tensor/tensorio"
 	"github.com/quern/quern/train"
 )
@@ -22,7 +23,7 @@ func resumable(t *testing.T, method Method) (Config, *int) {
 
 func TestResume(t *testing.T) {
 	for _, method := range methods {
-		want := must(members(t.Context(), small, blobs(1), quick(method)))
+		want := must.Get(members(t.Context(), small, blobs(1), quick(method)))
 		c, _ := resumable(t, method)
 		steps := 0
 		// Within the first member, at its last step, and within the second and the third.
@@ -41,7 +42,7 @@ func TestResume(t *testing.T) {
 			}
 		}
 		for range 2 { // the second time, nothing is left
-			if e := must(members(t.Context(), small, blobs(1), c)); !same(e, want) || steps != 18 {
+			if e := must.Get(members(t.Context(), small, blobs(1), c)); !same(e, want) || steps != 18 {
 				t.Errorf("%s: after %d steps of 18, same result: %v", method, steps, same(e, want))
 			}
 		}
@@ -49,11 +50,11 @@ func TestResume(t *testing.T) {
 }
 
 func TestStopAndExtend(t *testing.T) {
-	want := must(members(t.Context(), small, blobs(1), quick("")))
+	want := must.Get(members(t.Context(), small, blobs(1), quick("")))
 	c, steps := resumable(t, "")
 	check := func(c Config, count, total int) {
 		t.Helper()
-		if e := must(members(t.Context(), small, blobs(1), c)); !same(e, want[:count]) || *steps != total {
+		if e := must.Get(members(t.Context(), small, blobs(1), c)); !same(e, want[:count]) || *steps != total {
 			t.Errorf("got %d members after %d steps, want the first %d after %d", len(e), *steps, count, total)
 		}
 	}
@@ -72,15 +73,15 @@ func TestStopAndExtend(t *testing.T) {
 func TestMethodsShareTheFirstMember(t *testing.T) {
 	first, _ := resumable(t, Average)
 	first.Members = 1
-	must(members(t.Context(), small, blobs(1), first))
-	file := must(os.ReadFile(filepath.Join(first.Train.Checkpoint, "member-1.ckpt")))
+	must.Get(members(t.Context(), small, blobs(1), first))
+	file := must.Get(os.ReadFile(filepath.Join(first.Train.Checkpoint, "member-1.ckpt")))
 	for _, method := range []Method{ClassBoost, SampleBoost} {
 		c, steps := resumable(t, method)
 		c.Train.Checkpoint = t.TempDir()
 		if err := os.WriteFile(filepath.Join(c.Train.Checkpoint, "member-1.ckpt"), file, 0o666); err != nil {
 			t.Fatal(err)
 		}
-		if e := must(members(t.Context(), small, blobs(1), c)); *steps != 12 || !same(e, must(members(t.Context(), small, blobs(1), quick(method)))) {
+		if e := must.Get(members(t.Context(), small, blobs(1), c)); *steps != 12 || !same(e, must.Get(members(t.Context(), small, blobs(1), quick(method)))) {
 			t.Errorf("%s took %d steps, want 12 and the usual result", method, *steps)
 		}
 	}
@@ -89,7 +90,7 @@ func TestMethodsShareTheFirstMember(t *testing.T) {
 // The file is never to be written again: users have files like it.
 func TestVersion1Loads(t *testing.T) {
 	var rec record
-	must(recordFormat.Load("testdata/version1.ckpt", &rec, 0))
+	must.Get(recordFormat.Load("testdata/version1.ckpt", &rec, 0))
 	if rec.Settings["the method"] != "sample" || len(rec.Members) != 3 || len(rec.Members[2].ClassErrors) != 3 || len(rec.Members[2].Missed) == 0 {
 		t.Errorf("got %+v", rec)
 	}
@@ -98,7 +99,7 @@ func TestVersion1Loads(t *testing.T) {
 func TestResumeRefuses(t *testing.T) {
 	saved, steps := resumable(t, "")
 	saved.Members = 2
-	want := must(members(t.Context(), small, blobs(1), saved))
+	want := must.Get(members(t.Context(), small, blobs(1), saved))
 	for text, change := range map[string]func(*Config){
 		"holds an earlier run":       func(c *Config) { c.Train.Resume = false },
 		"method was class":           func(c *Config) { c.Method = Average },
@@ -112,13 +113,13 @@ func TestResumeRefuses(t *testing.T) {
 		c := saved
 		change(&c)
 		_, err := members(t.Context(), small, blobs(1), c)
-		wantError(t, err, text)
+		must.Fail(t, err, text)
 	}
 	_, err := members(t.Context(), small, blobs(3), saved)
-	wantError(t, err, "the training set was")
+	must.Fail(t, err, "the training set was")
 
 	path := filepath.Join(saved.Train.Checkpoint, recordName)
-	file := must(os.ReadFile(path))
+	file := must.Get(os.ReadFile(path))
 	write := func(b []byte) error { return os.WriteFile(path, b, 0o666) }
 	for text, damage := range map[string]func() error{
 		"cannot resume":    func() error { return write(file[:len(file)/2]) },
@@ -130,18 +131,18 @@ func TestResumeRefuses(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, err := members(t.Context(), small, blobs(1), saved)
-		wantError(t, err, text)
+		must.Fail(t, err, text)
 	}
 
 	if err := write(file); err != nil {
 		t.Fatal(err)
 	}
-	if e := must(members(t.Context(), small, blobs(1), saved)); !same(e, want) || *steps != 12 {
+	if e := must.Get(members(t.Context(), small, blobs(1), saved)); !same(e, want) || *steps != 12 {
 		t.Errorf("the refusals changed the run: it has taken %d steps", *steps)
 	}
 	if err := os.Remove(filepath.Join(saved.Train.Checkpoint, "member-2.ckpt")); err != nil {
 		t.Fatal(err)
 	}
 	_, err = members(t.Context(), small, blobs(1), saved)
-	wantError(t, err, "member-2.ckpt")
+	must.Fail(t, err, "member-2.ckpt")
 }

@@ -9,12 +9,12 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/optim"
 	"github.com/quern/quern/tensor"
@@ -24,13 +24,6 @@ import (
 
 var methods = []Method{ClassBoost, SampleBoost, Average}
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 // blobs returns 48 points in three classes, of which the last two overlap.
 func blobs(seed uint64) data.Dataset {
 	x, classes := tensor.Randn(rand.New(rand.NewPCG(seed, 0)), 48, 2), make([]int, 48)
@@ -38,7 +31,7 @@ func blobs(seed uint64) data.Dataset {
 		classes[i] = i % 3
 		x.Data()[2*i] += []float32{-6, 1, 2.5}[i%3]
 	}
-	return must(data.FromTensor(x, classes, nil))
+	return must.Get(data.FromTensor(x, classes, nil))
 }
 
 // small builds a wider network each round.
@@ -73,25 +66,18 @@ func same(a, b Members) bool {
 	})
 }
 
-func wantError(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Errorf("got %v, want an error with %q", err, text)
-	}
-}
-
 // Each method's second member is what train.Fit gives with the weights worked out here.
 func TestMembersAreTrainedWithTheWeights(t *testing.T) {
 	set := blobs(1)
-	first := must(small(0, rand.New(rand.NewPCG(7, 0))))
-	must(train.Fit(t.Context(), first, set, quick("").Train))
-	logits := must(train.Outputs(t.Context(), first, set))
+	first := must.Get(small(0, rand.New(rand.NewPCG(7, 0))))
+	must.Get(train.Fit(t.Context(), first, set, quick("").Train))
+	logits := must.Get(train.Outputs(t.Context(), first, set))
 
 	for _, method := range methods {
 		c := quick(method)
 		c.Members, c.HardErrors = 2, true
-		e := must(members(t.Context(), small, set, c))
-		errs := must(train.Evaluate(t.Context(), first, c.Train.Validation)).ClassErrors()
+		e := must.Get(members(t.Context(), small, set, c))
+		errs := must.Get(train.Evaluate(t.Context(), first, c.Train.Validation)).ClassErrors()
 		near(t, "class errors", e[0].ClassErrors, errs...)
 
 		alpha := 1.0
@@ -106,7 +92,7 @@ func TestMembersAreTrainedWithTheWeights(t *testing.T) {
 				t.Errorf("the easy class has the most weight: %v", w)
 			}
 		case SampleBoost:
-			accuracy := must(train.Evaluate(t.Context(), first, set)).Accuracy()
+			accuracy := must.Get(train.Evaluate(t.Context(), first, set)).Accuracy()
 			alpha = math.Log(accuracy/(1-accuracy)) + math.Ln2
 			c.Train.SampleWeights = slices.Repeat([]float32{1}, set.Len())
 			for i, class := range logits.ArgMax(1) {
@@ -118,11 +104,11 @@ func TestMembersAreTrainedWithTheWeights(t *testing.T) {
 		near(t, "α", []float64{e[0].Alpha}, alpha)
 
 		c.Train.Seed += 0x9e3779b97f4a7c15
-		second := must(small(1, rand.New(rand.NewPCG(c.Train.Seed, 0))))
-		must(train.Fit(t.Context(), second, set, c.Train))
+		second := must.Get(small(1, rand.New(rand.NewPCG(c.Train.Seed, 0))))
+		must.Get(train.Fit(t.Context(), second, set, c.Train))
 		for i, want := range []layers.Module{first, second} {
-			near(t, string(method), widen(must(train.Outputs(t.Context(), e[i].Module, set)).Data()),
-				widen(must(train.Outputs(t.Context(), want, set)).Data())...)
+			near(t, string(method), widen(must.Get(train.Outputs(t.Context(), e[i].Module, set)).Data()),
+				widen(must.Get(train.Outputs(t.Context(), want, set)).Data())...)
 		}
 	}
 }
@@ -137,28 +123,28 @@ func widen(values []float32) (wide []float64) {
 func TestEvaluate(t *testing.T) {
 	c := quick("")
 	c.Members = 0
-	model := must(Fit(t.Context(), small, blobs(1), c))
-	e, all := model.Members, must(model.EvaluateEach(t.Context(), c.Train.Validation))
+	model := must.Get(Fit(t.Context(), small, blobs(1), c))
+	e, all := model.Members, must.Get(model.EvaluateEach(t.Context(), c.Train.Validation))
 	if len(all) != 4 || e[3].Accuracy < 0.7 {
 		t.Fatalf("%d members reach %v", len(all), e[len(e)-1].Accuracy)
 	}
 	for i, m := range all {
-		want := must(train.Evaluate(t.Context(), e[:i+1], c.Train.Validation))
+		want := must.Get(train.Evaluate(t.Context(), e[:i+1], c.Train.Validation))
 		near(t, "loss and accuracies", []float64{m.Loss(), m.Accuracy(), e[i].Accuracy}, want.Loss(), want.Accuracy(), want.Accuracy())
 	}
 	_, err := new(Model).EvaluateEach(t.Context(), c.Train.Validation)
-	wantError(t, err, "no members")
-	_, err = model.EvaluateEach(t.Context(), must(data.FromTensor(tensor.New(3, 2), []int{0, 1, 2}, []string{"2", "1", "0"})))
-	wantError(t, err, "the model's Classes")
+	must.Fail(t, err, "no members")
+	_, err = model.EvaluateEach(t.Context(), must.Get(data.FromTensor(tensor.New(3, 2), []int{0, 1, 2}, []string{"2", "1", "0"})))
+	must.Fail(t, err, "the model's Classes")
 	e[1].Alpha = 0
 	_, err = model.EvaluateEach(t.Context(), c.Train.Validation)
-	wantError(t, err, "Alpha is 0")
+	must.Fail(t, err, "Alpha is 0")
 }
 
 func TestEpochsAreValidatedOnlyForPatience(t *testing.T) {
 	c := quick("")
 	for c.Train.Patience = range 2 {
-		if got := must(members(t.Context(), small, blobs(1), c))[0].History[0].Validation; (got != nil) != (c.Train.Patience > 0) {
+		if got := must.Get(members(t.Context(), small, blobs(1), c))[0].History[0].Validation; (got != nil) != (c.Train.Patience > 0) {
 			t.Errorf("with a patience of %d, an epoch's validation is %v", c.Train.Patience, got)
 		}
 	}
@@ -166,13 +152,13 @@ func TestEpochsAreValidatedOnlyForPatience(t *testing.T) {
 
 func TestTarget(t *testing.T) {
 	c := quick("")
-	full := must(members(t.Context(), small, blobs(1), c))
+	full := must.Get(members(t.Context(), small, blobs(1), c))
 	for _, c.Target = range []float64{full[0].Accuracy, full[0].Accuracy + 0.001, 1} {
 		want := len(full)
 		if i := slices.IndexFunc(full, func(m Member) bool { return m.Accuracy >= c.Target }); i >= 0 {
 			want = i + 1
 		}
-		if e := must(members(t.Context(), small, blobs(1), c)); !same(e, full[:want]) {
+		if e := must.Get(members(t.Context(), small, blobs(1), c)); !same(e, full[:want]) {
 			t.Errorf("the target %v gives %d members, want the first %d", c.Target, len(e), want)
 		}
 	}
@@ -193,7 +179,7 @@ func TestWeakMember(t *testing.T) {
 		for weak := range 2 {
 			build := func(index int, rng *rand.Rand) (layers.Module, error) {
 				if index == weak {
-					return contrary{must(small(index, rng))}, nil
+					return contrary{must.Get(small(index, rng))}, nil
 				}
 				return small(index, rng)
 			}
@@ -210,7 +196,7 @@ func TestWeakMember(t *testing.T) {
 func TestClassWithoutValidationSamples(t *testing.T) {
 	c := quick("")
 	c.Train.Validation = data.Subset(c.Train.Validation, []int{0, 1, 3, 4, 6, 7})
-	for _, m := range must(members(t.Context(), small, blobs(1), c)) {
+	for _, m := range must.Get(members(t.Context(), small, blobs(1), c)) {
 		near(t, "the absent class's error", m.ClassErrors[2:], m.Error)
 	}
 }
@@ -228,21 +214,21 @@ func TestFrozenProbabilities(t *testing.T) {
 		head := layers.NewLinear(rng, 8, 3)
 		head.Bias.Value.Set(-500, 1) // far below where a probability is 0
 		net := layers.Sequential{layers.NewConv2d(rng, 1, 2, 3, layers.ConvOptions{}), layers.NewBatchNorm(2), layers.Flatten{}, head}
-		for class, p := range must(must(infer.Freeze(net, spec)).Predict(t.Context(), picture))[0].Probabilities {
+		for class, p := range must.Get(must.Get(infer.Freeze(net, spec)).Predict(t.Context(), picture))[0].Probabilities {
 			want[class] += alpha / 5 * float64(p)
 		}
 		e = append(e, Member{Module: net, Alpha: alpha})
 
 		path := filepath.Join(t.TempDir(), "model.quern")
-		if err := must(infer.Freeze(e, spec)).Save(path); err != nil {
+		if err := must.Get(infer.Freeze(e, spec)).Save(path); err != nil {
 			t.Fatal(err)
 		}
-		model := must(infer.Load(path))
-		got := widen(must(model.Predict(t.Context(), picture))[0].Probabilities)
+		model := must.Get(infer.Load(path))
+		got := widen(must.Get(model.Predict(t.Context(), picture))[0].Probabilities)
 		scaled := slices.Clone(want)
 		normalise(scaled)
 		near(t, "probabilities", got, scaled...)
-		if score := must(model.RunImages(t.Context(), picture))[0].At(0, 1); !(score < -400 && score > -600) {
+		if score := must.Get(model.RunImages(t.Context(), picture))[0].At(0, 1); !(score < -400 && score > -600) {
 			t.Errorf("the impossible class has the score %v", score)
 		}
 	}
@@ -261,21 +247,21 @@ func TestBadInput(t *testing.T) {
 		"needs a Checkpoint":    func(c *Config) { c.Train.Resume = true },
 		"need a Validation set": func(c *Config) { c.Train.Validation = nil },
 		"Epochs (-1)":           func(c *Config) { c.Train.Epochs = -1 },
-		"has the classes":       func(c *Config) { c.Train.Validation = must(data.FromTensor(x, []int{0, 1, 1}, nil)) },
-		"has no label":          func(c *Config) { c.Train.Validation = must(data.FromTensor(x, nil, []string{"0", "1", "2"})) },
-		"have the shape [5]":    func(c *Config) { c.Train.Validation = must(data.FromTensor(tensor.New(3, 5), []int{0, 1, 2}, nil)) },
+		"has the classes":       func(c *Config) { c.Train.Validation = must.Get(data.FromTensor(x, []int{0, 1, 1}, nil)) },
+		"has no label":          func(c *Config) { c.Train.Validation = must.Get(data.FromTensor(x, nil, []string{"0", "1", "2"})) },
+		"have the shape [5]":    func(c *Config) { c.Train.Validation = must.Get(data.FromTensor(tensor.New(3, 5), []int{0, 1, 2}, nil)) },
 		"score of NaN": func(c *Config) {
-			c.Train.Validation = must(data.FromTensor(tensor.Full(float32(math.NaN()), 3, 2), []int{0, 1, 2}, nil))
+			c.Train.Validation = must.Get(data.FromTensor(tensor.Full(float32(math.NaN()), 3, 2), []int{0, 1, 2}, nil))
 		},
 	} {
 		c := quick("")
 		c.Train.OnStep = func(train.Progress) error { return errors.New("training began") }
 		change(&c)
 		_, err := members(t.Context(), small, blobs(1), c)
-		wantError(t, err, text)
+		must.Fail(t, err, text)
 	}
 
-	reused := must(small(0, rand.New(rand.NewPCG(0, 0))))
+	reused := must.Get(small(0, rand.New(rand.NewPCG(0, 0))))
 	for text, build := range map[string]Builder{
 		"no Builder":           nil,
 		"no model":             func(int, *rand.Rand) (layers.Module, error) { return nil, nil },
@@ -284,8 +270,8 @@ func TestBadInput(t *testing.T) {
 		"shape [4], but the d": func(_ int, rng *rand.Rand) (layers.Module, error) { return layers.NewLinear(rng, 2, 4), nil },
 	} {
 		_, err := members(t.Context(), build, blobs(1), quick(""))
-		wantError(t, err, text)
+		must.Fail(t, err, text)
 	}
 	_, err := members(t.Context(), small, nil, quick(""))
-	wantError(t, err, "training set is empty")
+	must.Fail(t, err, "training set is empty")
 }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/quern/quern/internal/testing/grouptest"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/train"
 )
@@ -57,8 +58,8 @@ func TestRanksMatchOneProcess(t *testing.T) {
 			t.Fatalf("%s resumed to %d members in %v steps: %v", method, len(e), steps, err)
 		}
 
-		want := must(members(t.Context(), small, blobs(1), quick(method)))
-		a, b := must(train.Outputs(t.Context(), e, blobs(3))), must(train.Outputs(t.Context(), want, blobs(3)))
+		want := must.Get(members(t.Context(), small, blobs(1), quick(method)))
+		a, b := must.Get(train.Outputs(t.Context(), e, blobs(3))), must.Get(train.Outputs(t.Context(), want, blobs(3)))
 		if d := a.Sub(b).Abs().Max().At(); !(d <= 1e-4*b.Abs().Max().At()) || math.Abs(e[2].Alpha-want[2].Alpha) > 1e-4 {
 			t.Errorf("%s: the vote is off by %v, and the last α is %v for %v", method, d, e[2].Alpha, want[2].Alpha)
 		}
@@ -85,7 +86,7 @@ func TestOneRankEndsAll(t *testing.T) {
 				change(c, build)
 			}
 		})
-		wantError(t, errs[0], text)
-		wantError(t, errs[1], text)
+		must.Fail(t, errs[0], text)
+		must.Fail(t, errs[1], text)
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/quern/quern/internal/testing/must"
 )
 
 // The tests start this program again as the ranks of a job, which run one of these.
@@ -57,13 +59,6 @@ func runRank(ctx context.Context, program func(*World) error) (err error) {
 	return program(w)
 }
 
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
 // A job is a command that runs one of the programs in the test's own folder.
 type job struct {
 	*exec.Cmd
@@ -78,7 +73,7 @@ func newJob(t *testing.T, launcher []string, program string, env ...string) *job
 	}
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
-	args := slices.Concat(launcher, []string{must(os.Executable())})
+	args := slices.Concat(launcher, []string{must.Get(os.Executable())})
 	j := &job{Cmd: exec.CommandContext(ctx, args[0], args[1:]...), t: t, ctx: ctx}
 	j.Env = append(append(os.Environ(), "UCX_TLS=self,sm", "GOMAXPROCS=1", programVariable+"="+program), env...)
 	j.Stdout, j.Stderr, j.WaitDelay = &j.output, &j.output, time.Second
@@ -96,7 +91,7 @@ func mpiexec(t *testing.T, ranks int) []string {
 // want runs the job, and checks how it ends and what it prints.
 func (j *job) want(success bool, parts ...string) {
 	j.t.Helper()
-	must(0, j.Start())
+	must.Get(0, j.Start())
 	if err := j.wait(parts...); (err == nil) != success {
 		j.t.Fatalf("the job ended with %v, and printed\n%s", err, &j.output)
 	}

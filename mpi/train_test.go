@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/quern/quern/data"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/optim"
@@ -29,7 +30,7 @@ func fit(ctx context.Context, seed int, c train.Config) (map[string]*tensor.Tens
 	for i := range labels {
 		labels[i] = i % 3
 	}
-	set := must(data.FromTensor(tensor.Randn(rand.New(rand.NewPCG(1, 1)), len(labels), 1, 8, 8), labels, nil))
+	set := must.Get(data.FromTensor(tensor.Randn(rand.New(rand.NewPCG(1, 1)), len(labels), 1, 8, 8), labels, nil))
 	net := models.CNN(rand.New(rand.NewPCG(uint64(seed), 0)), 1, 8, 8, 3)
 	c.Epochs, c.BatchSize, c.Optimizer, c.Validation = 4, 16, optim.SGD{LR: 0.02, Momentum: 0.9}, set
 	_, err := train.Fit(ctx, net, set, c)
@@ -60,9 +61,9 @@ func trainRank(w *World) error {
 			case "cancel":
 				cancel()
 			case "kill":
-				must(0, syscall.Kill(os.Getpid(), syscall.SIGKILL))
+				must.Get(0, syscall.Kill(os.Getpid(), syscall.SIGKILL))
 			case "signal":
-				must(0, os.WriteFile("ready", nil, 0o666))
+				must.Get(0, os.WriteFile("ready", nil, 0o666))
 				<-ctx.Done()
 			}
 			return nil
@@ -76,14 +77,14 @@ func trainRank(w *World) error {
 func wantTrained(t *testing.T, ranks int) {
 	t.Helper()
 	for rank := range ranks {
-		if !bytes.Equal(must(os.ReadFile(weightsFile(rank))), must(os.ReadFile(weightsFile(0)))) {
+		if !bytes.Equal(must.Get(os.ReadFile(weightsFile(rank))), must.Get(os.ReadFile(weightsFile(0)))) {
 			t.Errorf("rank %d has other weights than rank 0", rank)
 		}
 	}
 	got, _, err := tensorio.LoadSafetensors(weightsFile(0))
-	must(0, err)
+	must.Get(0, err)
 	worst := float32(0)
-	for name, want := range must(fit(t.Context(), 0, train.Config{})) {
+	for name, want := range must.Get(fit(t.Context(), 0, train.Config{})) {
 		worst = max(worst, got[name].Sub(want).Abs().Max().At()/want.Abs().Max().At())
 	}
 	if t.Logf("%d ranks are off by %.1e", ranks, worst); !(worst <= 1e-4) {
@@ -132,11 +133,11 @@ func TestSignalToTheLauncherSavesTheRun(t *testing.T) {
 	for _, s := range []os.Signal{os.Interrupt, syscall.SIGTERM} {
 		t.Chdir(t.TempDir())
 		j := newJob(t, mpiexec(t, 2), "train", eventVariable+"=signal")
-		must(0, j.Start())
+		must.Get(0, j.Start())
 		for _, err := os.Stat("ready"); err != nil && j.ctx.Err() == nil; _, err = os.Stat("ready") {
 			time.Sleep(5 * time.Millisecond)
 		}
-		must(0, j.Process.Signal(s))
+		must.Get(0, j.Process.Signal(s))
 		// After a signal, mpiexec's status is a race: it may ignore those of the ranks.
 		_ = j.wait("rank 0 took steps 1 to 7: ", "rank 1 took steps 1 to 7: context canceled")
 		wantResumed(t, 8, false)

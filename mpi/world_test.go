@@ -14,6 +14,8 @@ import (
 	"slices"
 	"syscall"
 	"testing"
+
+	"github.com/quern/quern/internal/testing/must"
 )
 
 func collectives(w *World) error {
@@ -58,7 +60,7 @@ func TestCollectives(t *testing.T) {
 func signals(*World) error {
 	hangUp := make(chan os.Signal, 1)
 	signal.Notify(hangUp, syscall.SIGHUP)
-	must(0, syscall.Kill(os.Getpid(), syscall.SIGHUP))
+	must.Get(0, syscall.Kill(os.Getpid(), syscall.SIGHUP))
 	defer func(s os.Signal) { fmt.Println(s, "and", recover()) }(<-hangUp)
 	var nowhere *error
 	return *nowhere
@@ -80,7 +82,7 @@ func fail(w *World) error {
 		case "exit":
 			os.Exit(3)
 		case "kill":
-			must(0, syscall.Kill(os.Getpid(), syscall.SIGKILL))
+			must.Get(0, syscall.Kill(os.Getpid(), syscall.SIGKILL))
 		case "length":
 			values = values[:1]
 		case "call":
@@ -103,7 +105,7 @@ func TestOneRankEndsTheJob(t *testing.T) {
 
 func TestAloneNeedsNoLibrary(t *testing.T) {
 	t.Setenv(slurmTasks, "1")
-	w, values := must(Open(t.Context())), []float32{1, 2}
+	w, values := must.Get(Open(t.Context())), []float32{1, 2}
 	if err := errors.Join(w.AllReduce(values), w.Broadcast(nil, 0), w.Close(), w.Close()); err != nil {
 		t.Fatal(err)
 	}
@@ -126,7 +128,7 @@ func TestAnotherLibraryIsRefused(t *testing.T) {
 	dir := t.TempDir()
 	env := []string{"PMI_SIZE=2", "LD_LIBRARY_PATH=" + dir}
 	for _, name := range []string{"libmpi.so.12", "libmpich.so.12", "libmpi.so.40"} { // they hide the system's
-		must(0, os.WriteFile(filepath.Join(dir, name), nil, 0o666))
+		must.Get(0, os.WriteFile(filepath.Join(dir, name), nil, 0o666))
 	}
 	newJob(t, nil, "collectives", env...).want(false, "there is no MPI library", "MPICH ABI")
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/optim"
 	"github.com/quern/quern/pretrain"
@@ -21,7 +22,7 @@ import (
 
 // images returns eight grey 4×4 images in two classes, with pixels from lo to hi.
 func images(lo, hi float32) data.Dataset {
-	return must(data.FromTensor(tensor.Uniform(newRand(), lo, hi, 8, 1, 4, 4), []int{0, 1, 0, 1, 0, 1, 0, 1}, nil))
+	return must.Get(data.FromTensor(tensor.Uniform(newRand(), lo, hi, 8, 1, 4, 4), []int{0, 1, 0, 1, 0, 1, 0, 1}, nil))
 }
 
 // A spy is a linear classifier that shows its inputs to see.
@@ -82,7 +83,7 @@ func TestStages(t *testing.T) {
 			}
 		})
 		c.config.Train.Validation = c.set
-		history := must(pretrain.Fit(t.Context(), model, c.set, c.config)).History
+		history := must.Get(pretrain.Fit(t.Context(), model, c.set, c.config)).History
 		if !slices.Equal(corners, c.corners) || len(history) != len(corners) || validated < len(corners) {
 			t.Errorf("%s: %d epochs and %d validations saw the corners %v, want %v", name, len(history), validated, corners, c.corners)
 		}
@@ -96,8 +97,8 @@ func settings() train.Config {
 // Only an optimiser and a schedule that span both stages can give plain training's bits.
 func TestFullWeightIsPlainTraining(t *testing.T) {
 	staged, plain := newSpy(nil), newSpy(nil)
-	must(pretrain.Fit(t.Context(), staged, images(0, 1), pretrain.Config{Background: 1, Train: settings()}))
-	must(train.Fit(t.Context(), plain, images(0, 1), settings()))
+	must.Get(pretrain.Fit(t.Context(), staged, images(0, 1), pretrain.Config{Background: 1, Train: settings()}))
+	must.Get(train.Fit(t.Context(), plain, images(0, 1), settings()))
 	if !slices.Equal(weights(staged), weights(plain)) {
 		t.Errorf("got the weights %v, want %v", weights(staged), weights(plain))
 	}
@@ -105,7 +106,7 @@ func TestFullWeightIsPlainTraining(t *testing.T) {
 
 func TestResumesFromEveryStep(t *testing.T) {
 	set, whole := images(0, 1), newSpy(nil)
-	want := must(pretrain.Fit(t.Context(), whole, set, pretrain.Config{Train: settings()})).History
+	want := must.Get(pretrain.Fit(t.Context(), whole, set, pretrain.Config{Train: settings()})).History
 	for step := 1; step < 8; step++ {
 		config := pretrain.Config{Train: settings()}
 		config.Train.Checkpoint = filepath.Join(t.TempDir(), "run.ckpt")
@@ -131,7 +132,7 @@ func TestResumesFromEveryStep(t *testing.T) {
 			}
 		}
 		resumed := newSpy(nil)
-		got := must(pretrain.Fit(t.Context(), resumed, set, config)).History
+		got := must.Get(pretrain.Fit(t.Context(), resumed, set, config)).History
 		if !slices.Equal(weights(resumed), weights(whole)) || !reflect.DeepEqual(got, want) {
 			t.Errorf("resuming after step %d gave another result", step)
 		}
@@ -141,10 +142,10 @@ func TestResumesFromEveryStep(t *testing.T) {
 func TestPatienceWaitsForTheSecondStage(t *testing.T) {
 	// Validating on the opposite labels makes the first epoch the best, and each later one worse.
 	x := tensor.Concat(0, tensor.Full(1, 1, 1, 4, 4), tensor.Full(-1, 1, 1, 4, 4))
-	set, opposite := must(data.FromTensor(x, []int{0, 1}, nil)), must(data.FromTensor(x, []int{1, 0}, nil))
+	set, opposite := must.Get(data.FromTensor(x, []int{0, 1}, nil)), must.Get(data.FromTensor(x, []int{1, 0}, nil))
 	model := newSpy(nil)
 	var byEpoch [][]float32
-	history := must(pretrain.Fit(t.Context(), model, set, pretrain.Config{Train: train.Config{
+	history := must.Get(pretrain.Fit(t.Context(), model, set, pretrain.Config{Train: train.Config{
 		Epochs: 10, Validation: opposite, Patience: 2,
 		OnEpoch: func(train.Epoch) error {
 			byEpoch = append(byEpoch, slices.Clone(weights(model)))
@@ -189,5 +190,5 @@ func TestFitRefuses(t *testing.T) {
 	check("FirstEpochs is 2", set, pretrain.Config{FirstEpochs: 2})
 	check("FirstEpochs is -1", set, pretrain.Config{FirstEpochs: -1})
 	check("empty", nil, pretrain.Config{})
-	check("not images", must(data.FromTensor(tensor.New(2, 16), []int{0, 1}, nil)), pretrain.Config{})
+	check("not images", must.Get(data.FromTensor(tensor.New(2, 16), []int{0, 1}, nil)), pretrain.Config{})
 }

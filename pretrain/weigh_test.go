@@ -7,17 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/pretrain"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/vision"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func newRand() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
 
@@ -32,7 +26,7 @@ func TestCentre(t *testing.T) {
 		for _, background := range []float32{0, 0.3, 1} {
 			x := tensor.Uniform(newRand(), 0.1, 1, 2, 3, c.height, c.width)
 			before := x.Clone()
-			got := must(pretrain.Weigh(x, nil, float64(background))).Contiguous().Data()
+			got := must.Get(pretrain.Weigh(x, nil, float64(background))).Contiguous().Data()
 			for i, want := range before.Data() {
 				if row, col := i/c.width%c.height, i%c.width; row < c.top || row > c.bottom || col < c.left || col > c.right {
 					want *= background
@@ -63,7 +57,7 @@ func TestWeighDarkensBeforeNormalising(t *testing.T) {
 		return x.Permute(0, 3, 1, 2)
 	}
 	for _, background := range []float64{0, 0.5} {
-		got := must(pretrain.Weigh(prepare(1), p, background))
+		got := must.Get(pretrain.Weigh(prepare(1), p, background))
 		if worst := got.Sub(prepare(background)).Abs().Max().At(); !(worst < 1e-6) {
 			t.Errorf("weight %v is off by %v", background, worst)
 		}

@@ -7,16 +7,10 @@ import (
 	"testing"
 
 	"github.com/quern/quern/data"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/optim"
 	"github.com/quern/quern/train"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 // blank has images of one shape, of which the first few are of class 1.
 type blank struct {
@@ -41,7 +35,7 @@ func TestChoiceFollowsTheData(t *testing.T) {
 		{blank{4000, 2000, []int{3, 96, 96}}, 10, 32, 12, nil},
 		{blank{60000, 25000, []int{1, 28, 28}}, 3, 64, 1, nil},
 	} {
-		got := must(must(Choose(c.set, Options{})).Config(c.set, 0))
+		got := must.Get(must.Get(Choose(c.set, Options{})).Config(c.set, 0))
 		if got.Epochs != c.epochs || got.BatchSize != c.batch || got.Augment != (data.Augment{Pad: c.pad}) || !slices.Equal(got.ClassWeights, c.weights) {
 			t.Errorf("%v gets %+v", c.set, got)
 		}
@@ -50,7 +44,7 @@ func TestChoiceFollowsTheData(t *testing.T) {
 
 func TestNamedNetworks(t *testing.T) {
 	set := blank{4, 2, []int{3, 32, 32}}
-	c := must(must(Choose(set, Options{Model: "resnet20"})).Config(set, 0))
+	c := must.Get(must.Get(Choose(set, Options{Model: "resnet20"})).Config(set, 0))
 	if c.Optimizer != (optim.SGD{LR: 0.1, Momentum: 0.9, WeightDecay: 5e-4, Nesterov: true}) ||
 		c.BatchSize != 128 || c.Augment != (data.Augment{Pad: 4, Flip: true}) ||
 		c.Schedule(0, 1000) > 0.1 || c.Schedule(30, 1000) != 1 || c.Schedule(999, 1000) > 1e-4 {
@@ -61,7 +55,7 @@ func TestNamedNetworks(t *testing.T) {
 	}
 	r := Usual(Options{Model: "resnet20", Optimizer: "adamw"}, true)
 	r.WeightDecay, r.Augment = 0, []string{"none"}
-	if c := must(r.Config(set, 0)); c.Optimizer != (optim.Adam{LR: 0.002}) || c.Augment != (data.Augment{}) {
+	if c := must.Get(r.Config(set, 0)); c.Optimizer != (optim.Adam{LR: 0.002}) || c.Augment != (data.Augment{}) {
 		t.Errorf("%v gives %+v", r, c)
 	}
 }
@@ -71,10 +65,10 @@ func TestBatchFitsTheBudget(t *testing.T) {
 		t.Skip("runs a large network")
 	}
 	set := blank{800, 400, []int{3, 224, 224}}
-	if r := must(Choose(set, Options{Model: "resnet50"})); r.BatchSize != 16 || r.LR != 0.0125 {
+	if r := must.Get(Choose(set, Options{Model: "resnet50"})); r.BatchSize != 16 || r.LR != 0.0125 {
 		t.Errorf("got %v", r)
 	}
-	if r := must(Choose(set, Options{Model: "resnet50", BatchSize: 100})); r.BatchSize != 100 || r.LR != 0.1 {
+	if r := must.Get(Choose(set, Options{Model: "resnet50", BatchSize: 100})); r.BatchSize != 100 || r.LR != 0.1 {
 		t.Errorf("with a batch of its own, got %v", r)
 	}
 }
@@ -84,7 +78,7 @@ func TestFloorsOnCorel(t *testing.T) {
 	if root == "" {
 		t.Skip("needs QUERN_DATA")
 	}
-	sets := must(data.Open(t.Context(), filepath.Join(root, "corel-1000"), data.Options{}))
+	sets := must.Get(data.Open(t.Context(), filepath.Join(root, "corel-1000"), data.Options{}))
 	for name, c := range map[string]struct {
 		even, odd int // images of each class
 		floor     float64
@@ -97,7 +91,7 @@ func TestFloorsOnCorel(t *testing.T) {
 			}
 		}
 		set := data.Subset(sets.Train, chosen)
-		m := must(train.Evaluate(t.Context(), must(must(Choose(set, Options{})).Fit(t.Context(), set, 0)), sets.Test))
+		m := must.Get(train.Evaluate(t.Context(), must.Get(must.Get(Choose(set, Options{})).Fit(t.Context(), set, 0)), sets.Test))
 		if m.Accuracy() < c.floor || slices.Max(m.ClassErrors()) == 1 {
 			t.Errorf("%s: accuracy %v, and errors by class %v", name, m.Accuracy(), m.ClassErrors())
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/internal/testing/must"
 )
 
 var sizes = []struct{ n, width int }{{1_000_000, 32}, {100_000, 1280}}
@@ -26,8 +27,8 @@ func BenchmarkSearch(b *testing.B) {
 				for i := range values {
 					values[i] = float32(draw())
 				}
-				x := must(New(Config{Width: size.width}))
-				check(b, x.Add(numbered(0, size.n), values))
+				x := must.Get(New(Config{Width: size.width}))
+				must.Succeed(b, x.Add(numbered(0, size.n), values))
 				parts, r := slices.Collect(slices.Chunk(values, 1<<16)), new(parallel.Runner)
 
 				var passes, searches []float64
@@ -36,7 +37,7 @@ func BenchmarkSearch(b *testing.B) {
 					start := time.Now()
 					parallel.Each(r, len(parts), func(i int) { simd.Sum(parts[i]) })
 					middle := time.Now()
-					must(x.Search(b.Context(), query, 10))
+					must.Get(x.Search(b.Context(), query, 10))
 					passes, searches = append(passes, middle.Sub(start).Seconds()), append(searches, time.Since(middle).Seconds())
 				}
 				b.ReportMetric(0, "ns/op")
@@ -53,12 +54,12 @@ func median(values []float64) float64 { return slices.Sorted(slices.Values(value
 func BenchmarkRead(b *testing.B) {
 	for _, size := range sizes {
 		b.Run(fmt.Sprintf("%dx%d", size.n, size.width), func(b *testing.B) {
-			x := must(New(Config{Width: size.width}))
-			check(b, x.Add(numbered(0, size.n), drawn(size.n*size.width, newRand().NormFloat64)))
+			x := must.Get(New(Config{Width: size.width}))
+			must.Succeed(b, x.Add(numbered(0, size.n), drawn(size.n*size.width, newRand().NormFloat64)))
 			file := encode(x)
 			b.SetBytes(int64(len(file)))
 			for b.Loop() {
-				must(Read(bytes.NewReader(file), nil))
+				must.Get(Read(bytes.NewReader(file), nil))
 			}
 		})
 	}

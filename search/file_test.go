@@ -16,6 +16,7 @@ import (
 	"testing/iotest"
 
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/vision"
 )
@@ -37,7 +38,7 @@ func unsealed(x *Index) []byte {
 }
 
 func small(m Metric) *Index {
-	x := must(New(Config{Width: 2, Metric: m}))
+	x := must.Get(New(Config{Width: 2, Metric: m}))
 	if err := x.Add([]string{"a", "b", "猫"}, []float32{1, 0, 3, 4, -2, 0.5}); err != nil {
 		panic(err)
 	}
@@ -50,8 +51,8 @@ func grey(pixels ...byte) image.Image {
 
 // Neither file may ever be rewritten. The embedder gives an image's four pixels.
 func TestVersion1AlwaysLoads(t *testing.T) {
-	x := must(Load("testdata/v1.index", must(infer.Load("testdata/v1.quern"))))
-	got := must(x.SearchImage(t.Context(), grey(255, 255, 255, 255), 5))
+	x := must.Get(Load("testdata/v1.index", must.Get(infer.Load("testdata/v1.quern"))))
+	got := must.Get(x.SearchImage(t.Context(), grey(255, 255, 255, 255), 5))
 	if want := []Match{{"white", 0}, {`<"corner">`, 0.5}, {"épeautre/猫.png", 0.5}}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
@@ -59,16 +60,16 @@ func TestVersion1AlwaysLoads(t *testing.T) {
 
 func TestFileKeepsEveryBit(t *testing.T) {
 	for _, metric := range []Metric{Euclidean, Cosine} {
-		x, values := must(New(Config{Width: 7, Metric: metric})), drawn(1100*7, newRand().NormFloat64)
-		check(t, x.Add(append(numbered(0, 1099), strings.Repeat("z", maxID)), values))
+		x, values := must.Get(New(Config{Width: 7, Metric: metric})), drawn(1100*7, newRand().NormFloat64)
+		must.Succeed(t, x.Add(append(numbered(0, 1099), strings.Repeat("z", maxID)), values))
 		x.Delete("3")
 		path := filepath.Join(t.TempDir(), "x.index")
-		check(t, x.Save(path))
-		loaded := must(Load(path, nil))
-		if !bytes.Equal(encode(loaded), must(os.ReadFile(path))) {
+		must.Succeed(t, x.Save(path))
+		loaded := must.Get(Load(path, nil))
+		if !bytes.Equal(encode(loaded), must.Get(os.ReadFile(path))) {
 			t.Error("saving again gives other bytes")
 		}
-		if got, want := must(loaded.Search(t.Context(), values[:7], 9)), must(x.Search(t.Context(), values[:7], 9)); !slices.Equal(got, want) {
+		if got, want := must.Get(loaded.Search(t.Context(), values[:7], 9)), must.Get(x.Search(t.Context(), values[:7], 9)); !slices.Equal(got, want) {
 			t.Errorf("got %v, want %v", got, want)
 		}
 	}
@@ -78,30 +79,30 @@ func TestIndexKnowsItsEmbedder(t *testing.T) {
 	spec := infer.Info{Preprocess: &vision.Preprocess{Channels: 1, Height: 2, Width: 2}}
 	rng := newRand()
 	body := layers.Sequential{layers.Flatten{}, layers.NewLinear(rng, 4, 3)}
-	embedder := must(infer.Freeze(body, spec))
-	other := must(infer.Freeze(layers.Sequential{layers.Flatten{}, layers.NewLinear(rng, 4, 3)}, spec))
+	embedder := must.Get(infer.Freeze(body, spec))
+	other := must.Get(infer.Freeze(layers.Sequential{layers.Flatten{}, layers.NewLinear(rng, 4, 3)}, spec))
 	spec.Classes = []string{"a", "b"}
-	classifier := must(infer.Freeze(layers.Sequential{body, layers.NewLinear(rng, 3, 2)}, spec))
+	classifier := must.Get(infer.Freeze(layers.Sequential{body, layers.NewLinear(rng, 3, 2)}, spec))
 
-	x := must(New(Config{Embedder: embedder}))
-	check(t, x.AddImages(t.Context(), []string{"dark", "light"}, grey(0, 9, 0, 9), grey(200, 250, 200, 250)))
-	wantError(t, x.AddImages(t.Context(), []string{"a", "b"}, grey(1, 2, 3, 4)), "2 ids for 1")
+	x := must.Get(New(Config{Embedder: embedder}))
+	must.Succeed(t, x.AddImages(t.Context(), []string{"dark", "light"}, grey(0, 9, 0, 9), grey(200, 250, 200, 250)))
+	must.Fail(t, x.AddImages(t.Context(), []string{"a", "b"}, grey(1, 2, 3, 4)), "2 ids for 1")
 	_, err := New(Config{Embedder: embedder, Width: 4})
-	wantError(t, err, "gives 3 values")
+	must.Fail(t, err, "gives 3 values")
 
 	// An index that is opened without its embedder still remembers it.
-	bare := must(Read(bytes.NewReader(encode(x)), nil))
+	bare := must.Get(Read(bytes.NewReader(encode(x)), nil))
 	_, err = bare.SearchImage(t.Context(), grey(1, 2, 3, 4), 1)
-	wantError(t, err, "no embedder")
+	must.Fail(t, err, "no embedder")
 	file := encode(bare)
 
-	x = must(Read(bytes.NewReader(file), must(classifier.Features(""))))
-	if got := must(x.SearchImage(t.Context(), grey(200, 250, 200, 250), 1)); got[0].ID != "light" || got[0].Distance > 1e-6 {
+	x = must.Get(Read(bytes.NewReader(file), must.Get(classifier.Features(""))))
+	if got := must.Get(x.SearchImage(t.Context(), grey(200, 250, 200, 250), 1)); got[0].ID != "light" || got[0].Distance > 1e-6 {
 		t.Errorf("found %v", got)
 	}
 	_, err = Read(bytes.NewReader(file), classifier)
-	wantError(t, err, "Features")
-	for _, file := range [][]byte{file, encode(must(New(Config{Width: 3})))} {
+	must.Fail(t, err, "Features")
+	for _, file := range [][]byte{file, encode(must.Get(New(Config{Width: 3})))} {
 		if _, err := Read(bytes.NewReader(file), other); !errors.Is(err, ErrOtherEmbedder) {
 			t.Errorf("another embedder gives %v", err)
 		}
@@ -112,7 +113,7 @@ func TestDamagedFilesAreRefused(t *testing.T) {
 	refused := func(file []byte, text string) {
 		t.Helper()
 		_, err := Read(bytes.NewReader(file), nil)
-		wantError(t, err, text)
+		must.Fail(t, err, text)
 	}
 	file := encode(small(Euclidean))
 	for i := range file {
@@ -122,7 +123,7 @@ func TestDamagedFilesAreRefused(t *testing.T) {
 		refused(flipped, "index")
 	}
 	refused(append(slices.Clone(file), 0), "follow its end")
-	refused(must(os.ReadFile("testdata/v1.quern")), "not a search index")
+	refused(must.Get(os.ReadFile("testdata/v1.quern")), "not a search index")
 
 	const entries = 60
 	for text, edit := range map[string]func(body []byte){
@@ -153,7 +154,7 @@ func TestClaimedSizesCostNoMemory(t *testing.T) {
 	runtime.ReadMemStats(&before)
 	_, err := Read(bytes.NewReader(sealed(body)), nil)
 	runtime.ReadMemStats(&after)
-	wantError(t, err, "ends early")
+	must.Fail(t, err, "ends early")
 	if n := after.TotalAlloc - before.TotalAlloc; n > 1<<20 {
 		t.Errorf("allocated %d bytes", n)
 	}
@@ -163,8 +164,8 @@ func TestClaimedSizesCostNoMemory(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	f.Add(unsealed(small(Euclidean)))
 	f.Add(unsealed(small(Cosine)))
-	f.Add(unsealed(must(New(Config{Width: 1}))))
-	f.Add(unsealed(must(Load("testdata/v1.index", nil))))
+	f.Add(unsealed(must.Get(New(Config{Width: 1}))))
+	f.Add(unsealed(must.Get(Load("testdata/v1.index", nil))))
 	f.Fuzz(func(t *testing.T, body []byte) {
 		file := sealed(body)
 		x, err := Read(bytes.NewReader(file), nil)
@@ -179,7 +180,7 @@ func FuzzRead(f *testing.F) {
 			plain[id], _ = x.Vector(id)
 		}
 		for _, id := range x.IDs()[:min(x.Len(), 4)] {
-			got := must(x.Search(t.Context(), plain[id], 1))
+			got := must.Get(x.Search(t.Context(), plain[id], 1))
 			if got[0].Distance > 1e-9 || x.metric == Euclidean && !slices.Equal(got, plainSearch(plain, plain[id], 1)) {
 				t.Fatalf("the vector of %q finds %v", id, got)
 			}

@@ -18,31 +18,10 @@ import (
 	"testing"
 
 	"github.com/quern/quern/internal/simd/simdtest"
+	"github.com/quern/quern/internal/testing/must"
 )
 
 func newRand() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
-
-// must panics on an error that the test is not about.
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func check(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
-func wantError(t *testing.T, err error, text string) {
-	t.Helper()
-	if err == nil || !strings.Contains(err.Error(), text) {
-		t.Errorf("got error %v, want one with %q", err, text)
-	}
-}
 
 func numbered(first, n int) []string {
 	ids := make([]string, n)
@@ -95,8 +74,8 @@ func TestSearchIsExact(t *testing.T) {
 	for _, kind := range kinds {
 		for _, shape := range shapes {
 			n, width := shape[0], shape[1]
-			x, values, plain := must(New(Config{Width: width})), drawn(n*width, kind.draw), map[string][]float32{}
-			check(t, x.Add(numbered(0, n), values))
+			x, values, plain := must.Get(New(Config{Width: width})), drawn(n*width, kind.draw), map[string][]float32{}
+			must.Succeed(t, x.Add(numbered(0, n), values))
 			for i, id := range numbered(0, n) {
 				plain[id] = values[i*width:][:width]
 			}
@@ -105,7 +84,7 @@ func TestSearchIsExact(t *testing.T) {
 			simdtest.EachTier(t, func(t *testing.T) {
 				for i, query := range queries {
 					for _, k := range []int{1, 10, math.MaxInt} {
-						if got, want := must(x.Search(t.Context(), query, k)), wants[i][:min(k, n)]; !slices.Equal(got, want) {
+						if got, want := must.Get(x.Search(t.Context(), query, k)), wants[i][:min(k, n)]; !slices.Equal(got, want) {
 							t.Errorf("%s, %d×%d, k=%d: got %.300s, want %.300s", kind.name, n, width, k, fmt.Sprint(got), fmt.Sprint(want))
 						}
 					}
@@ -116,20 +95,20 @@ func TestSearchIsExact(t *testing.T) {
 }
 
 func TestCosine(t *testing.T) {
-	x := must(New(Config{Width: 2, Metric: Cosine}))
-	check(t, x.Add([]string{"opposite", "across", "near", "longer"}, []float32{-3, -4, 4e-30, -3e-30, 4, 3, 6e10, 8e10}))
-	got := must(x.Search(t.Context(), []float32{3, 4}, 4))
+	x := must.Get(New(Config{Width: 2, Metric: Cosine}))
+	must.Succeed(t, x.Add([]string{"opposite", "across", "near", "longer"}, []float32{-3, -4, 4e-30, -3e-30, 4, 3, 6e10, 8e10}))
+	got := must.Get(x.Search(t.Context(), []float32{3, 4}, 4))
 	for i, want := range []Match{{"longer", 0}, {"near", 0.04}, {"across", 1}, {"opposite", 2}} {
 		if got[i].ID != want.ID || math.Abs(got[i].Distance-want.Distance) > 1e-6 {
 			t.Errorf("match %d is %v, want %v", i, got[i], want)
 		}
 	}
-	wantError(t, x.Add([]string{"zero"}, []float32{0, 0}), "is zero")
+	must.Fail(t, x.Add([]string{"zero"}, []float32{0, 0}), "is zero")
 
 	// Ruling vectors out leaves the first matches as they are.
-	x, values := must(New(Config{Width: 8, Metric: Cosine})), drawn(300*8, newRand().NormFloat64)
-	check(t, x.Add(numbered(0, 300), values))
-	got, all := must(x.Search(t.Context(), values[299*8:], 5)), must(x.Search(t.Context(), values[299*8:], 300))
+	x, values := must.Get(New(Config{Width: 8, Metric: Cosine})), drawn(300*8, newRand().NormFloat64)
+	must.Succeed(t, x.Add(numbered(0, 300), values))
+	got, all := must.Get(x.Search(t.Context(), values[299*8:], 5)), must.Get(x.Search(t.Context(), values[299*8:], 300))
 	if !slices.Equal(got, all[:5]) || got[0] != (Match{"299", 0}) {
 		t.Errorf("got %v, want %v", got, all[:5])
 	}
@@ -137,13 +116,13 @@ func TestCosine(t *testing.T) {
 
 func TestChangesFollowAMap(t *testing.T) {
 	const width = 3
-	rng, x, plain := newRand(), must(New(Config{Width: width})), map[string][]float32{}
+	rng, x, plain := newRand(), must.Get(New(Config{Width: width})), map[string][]float32{}
 	x.vectors.columns = 16
 	for step := range 120 {
 		ids := numbered(rng.IntN(60), rng.IntN(20))
 		if step%3 == 0 {
 			values := drawn(len(ids)*width, rng.NormFloat64)
-			check(t, x.Add(ids, values))
+			must.Succeed(t, x.Add(ids, values))
 			for i, id := range ids {
 				plain[id] = slices.Clone(values[i*width:][:width])
 			}
@@ -156,7 +135,7 @@ func TestChangesFollowAMap(t *testing.T) {
 			}
 		}
 		query := drawn(width, rng.NormFloat64)
-		if got, want := must(x.Search(t.Context(), query, 4)), plainSearch(plain, query, 4); !slices.Equal(got, want) {
+		if got, want := must.Get(x.Search(t.Context(), query, 4)), plainSearch(plain, query, 4); !slices.Equal(got, want) {
 			t.Fatalf("step %d: got %v, want %v", step, got, want)
 		}
 		id := strconv.Itoa(rng.IntN(60))
@@ -165,7 +144,7 @@ func TestChangesFollowAMap(t *testing.T) {
 		}
 	}
 	x.Delete(x.IDs()...)
-	if got := must(x.Search(t.Context(), make([]float32, width), 1)); len(got) > 0 || len(x.vectors.blocks) > 0 {
+	if got := must.Get(x.Search(t.Context(), make([]float32, width), 1)); len(got) > 0 || len(x.vectors.blocks) > 0 {
 		t.Errorf("an emptied index finds %v and holds %d blocks", got, len(x.vectors.blocks))
 	}
 }
@@ -173,23 +152,23 @@ func TestChangesFollowAMap(t *testing.T) {
 func TestBadCallsChangeNothing(t *testing.T) {
 	for text, c := range map[string]Config{"not 0": {}, "not -1": {Width: -1}, "not 65537": {Width: maxWidth + 1}, "no metric": {Width: 1, Metric: 2}} {
 		_, err := New(c)
-		wantError(t, err, text)
+		must.Fail(t, err, text)
 	}
-	x := must(New(Config{Width: 2}))
-	check(t, x.Add([]string{"a"}, []float32{1, 2}))
+	x := must.Get(New(Config{Width: 2}))
+	must.Succeed(t, x.Add([]string{"a"}, []float32{1, 2}))
 	before := encode(x)
 	for text, id := range map[string]string{"empty": "", "twice": "a", "UTF-8": "\xff", "longer": strings.Repeat("b", maxID+1)} {
-		wantError(t, x.Add([]string{"a", id}, []float32{3, 4, 5, 6}), text)
+		must.Fail(t, x.Add([]string{"a", id}, []float32{3, 4, 5, 6}), text)
 	}
 	for text, v := range map[string][]float32{
 		"NaN": {1, float32(math.NaN())}, "infinity": {float32(math.Inf(-1)), 1}, "longer than 1e+18": {2e18, 0}, "width 2": {1, 2, 3},
 	} {
-		wantError(t, x.Add([]string{"a", "b"}, append([]float32{3, 4}, v...)), text)
+		must.Fail(t, x.Add([]string{"a", "b"}, append([]float32{3, 4}, v...)), text)
 		_, err := x.Search(t.Context(), v, 1)
-		wantError(t, err, text)
+		must.Fail(t, err, text)
 	}
 	_, err := x.Search(t.Context(), []float32{1, 2}, 0)
-	wantError(t, err, "k is 0")
+	must.Fail(t, err, "k is 0")
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	if _, err := x.Search(ctx, []float32{1, 2}, 1); !errors.Is(err, context.Canceled) {
@@ -203,11 +182,11 @@ func TestBadCallsChangeNothing(t *testing.T) {
 // Writers add and delete pairs at the origin, so a search must find whole pairs and then the rest.
 func TestSearchesSeeWholeChanges(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(6))
-	x := must(New(Config{Width: 4}))
+	x := must.Get(New(Config{Width: 4}))
 	x.vectors.columns = 16
-	check(t, x.Add(numbered(0, 63), drawn(63*4, newRand().NormFloat64)))
+	must.Succeed(t, x.Add(numbered(0, 63), drawn(63*4, newRand().NormFloat64)))
 	origin := make([]float32, 4)
-	rest := must(x.Search(t.Context(), origin, 6))
+	rest := must.Get(x.Search(t.Context(), origin, 6))
 	repeat := func(f func()) func() {
 		return func() {
 			for range 50 {
@@ -227,14 +206,14 @@ func TestSearchesSeeWholeChanges(t *testing.T) {
 			}
 		}))
 		wg.Go(repeat(func() {
-			got := must(x.Search(t.Context(), origin, 6))
+			got := must.Get(x.Search(t.Context(), origin, 6))
 			if n := slices.Index(got, rest[0]); n < 0 || n%2 != 0 || !slices.Equal(got[n:], rest[:6-n]) {
 				t.Errorf("found %v", got)
 			}
 		}))
 	}
 	wg.Go(repeat(func() {
-		if n := must(Read(bytes.NewReader(encode(x)), nil)).Len(); n%2 != 1 {
+		if n := must.Get(Read(bytes.NewReader(encode(x)), nil)).Len(); n%2 != 1 {
 			t.Errorf("saved %d vectors", n)
 		}
 	}))
@@ -251,15 +230,15 @@ func (d slowDisk) Write(p []byte) (int, error) {
 }
 
 func TestSavingHoldsUpNoSearch(t *testing.T) {
-	x, disk := must(New(Config{Width: 1})), slowDisk{make(chan struct{}), make(chan struct{})}
-	check(t, x.Add([]string{"a"}, []float32{1}))
+	x, disk := must.Get(New(Config{Width: 1})), slowDisk{make(chan struct{}), make(chan struct{})}
+	must.Succeed(t, x.Add([]string{"a"}, []float32{1}))
 	var wg sync.WaitGroup
 	wg.Go(func() { _ = x.Write(disk) })
 	<-disk.reached
 	wg.Go(func() { x.Delete("a") })
 	for range 100 {
 		runtime.Gosched()
-		if len(must(x.Search(t.Context(), []float32{1}, 1))) != 1 {
+		if len(must.Get(x.Search(t.Context(), []float32{1}, 1))) != 1 {
 			t.Error("the index changed while it was being saved")
 		}
 	}

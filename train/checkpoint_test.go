@@ -14,6 +14,7 @@ import (
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/optim"
 	"github.com/quern/quern/tensor"
@@ -55,7 +56,7 @@ func TestResumeGivesTheSameBits(t *testing.T) {
 		c := fullConfig("")
 		c.Patience = patience
 		whole := newNet()
-		want := must(Fit(t.Context(), whole, stripes(40, 1), c)).History
+		want := must.Get(Fit(t.Context(), whole, stripes(40, 1), c)).History
 
 		// In mid-epoch, after an epoch's last step, at the very end, and several times over.
 		for _, stops := range [][]int{{5}, {3}, {9}, {1, 2, 7}} {
@@ -66,7 +67,7 @@ func TestResumeGivesTheSameBits(t *testing.T) {
 			}
 			for range 2 { // a finished run resumes to its own result
 				net := newNet()
-				got := must(Fit(t.Context(), net, stripes(40, 1), c)).History
+				got := must.Get(Fit(t.Context(), net, stripes(40, 1), c)).History
 				if !bytes.Equal(stateBytes(net), stateBytes(whole)) || !reflect.DeepEqual(got, want) {
 					t.Errorf("patience %d, stopped at %v: the weights or the history differ from an unbroken run's", patience, stops)
 				}
@@ -78,7 +79,7 @@ func TestResumeGivesTheSameBits(t *testing.T) {
 func TestResumeNamesTheDifference(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "run.ckpt")
 	interrupt(t, fullConfig(path), 4)
-	saved := must(os.ReadFile(path))
+	saved := must.Get(os.ReadFile(path))
 
 	for want, change := range map[string]func(*call){
 		"the number of epochs was 3 and is now 4":               func(c *call) { c.Epochs = 4 },
@@ -103,8 +104,8 @@ func TestResumeNamesTheDifference(t *testing.T) {
 		change(&c)
 		before := stateBytes(c.net)
 		_, err := Fit(t.Context(), c.net, c.set, c.Config)
-		wantError(t, err, want)
-		if !bytes.Equal(stateBytes(c.net), before) || !bytes.Equal(must(os.ReadFile(path)), saved) {
+		must.Fail(t, err, want)
+		if !bytes.Equal(stateBytes(c.net), before) || !bytes.Equal(must.Get(os.ReadFile(path)), saved) {
 			t.Errorf("%s: the refusal changed the model or the checkpoint", want)
 		}
 	}
@@ -114,17 +115,17 @@ func TestCheckpointIsCheckedFirst(t *testing.T) {
 	c := fullConfig(filepath.Join(t.TempDir(), "missing", "run.ckpt"))
 	c.OnStep = func(Progress) error { return errors.New("a step was taken") }
 	_, err := Fit(t.Context(), newNet(), stripes(40, 1), c)
-	wantError(t, err, c.Checkpoint)
+	must.Fail(t, err, c.Checkpoint)
 }
 
 func TestEarlierRunIsNotOverwritten(t *testing.T) {
 	c := fullConfig(filepath.Join(t.TempDir(), "run.ckpt"))
 	c.Resume = true // from nothing
 	interrupt(t, c, 4)
-	saved := must(os.ReadFile(c.Checkpoint))
+	saved := must.Get(os.ReadFile(c.Checkpoint))
 	c.Resume = false
 	_, err := Fit(t.Context(), newNet(), stripes(40, 1), c)
-	if wantError(t, err, c.Checkpoint, "set Resume"); !bytes.Equal(must(os.ReadFile(c.Checkpoint)), saved) {
+	if must.Fail(t, err, c.Checkpoint, "set Resume"); !bytes.Equal(must.Get(os.ReadFile(c.Checkpoint)), saved) {
 		t.Error("the checkpoint has changed")
 	}
 }
@@ -138,7 +139,7 @@ func TestFailedSaveOutranksCancellation(t *testing.T) {
 	c := fullConfig(filepath.Join(dir, "run.ckpt"))
 	c.OnStep = func(Progress) error { cancel(); return os.Remove(dir) }
 	_, err := Fit(ctx, newNet(), stripes(40, 1), c)
-	wantError(t, err, c.Checkpoint)
+	must.Fail(t, err, c.Checkpoint)
 }
 
 func TestDivergenceSparesTheCheckpoint(t *testing.T) {
@@ -152,7 +153,7 @@ func TestDivergenceSparesTheCheckpoint(t *testing.T) {
 			return y.Mean()
 		},
 	})
-	wantError(t, err, "step 5")
+	must.Fail(t, err, "step 5")
 	if rec, _, err := readCheckpoint(path); err != nil || len(rec.Position.History) != 1 || rec.Position.Batches != 0 {
 		t.Errorf("the checkpoint is at %+v (%v), want the end of epoch 1", rec.Position, err)
 	}
@@ -191,16 +192,16 @@ func (m inTraining) Forward(x autograd.Value, training bool) autograd.Value {
 
 func TestVersion1Resumes(t *testing.T) {
 	c := fullConfig(filepath.Join(t.TempDir(), "run.ckpt"))
-	if err := os.WriteFile(c.Checkpoint, must(os.ReadFile(version1)), 0o666); err != nil {
+	if err := os.WriteFile(c.Checkpoint, must.Get(os.ReadFile(version1)), 0o666); err != nil {
 		t.Fatal(err)
 	}
 	var steps []int
 	c.Resume, c.OnStep = true, func(p Progress) error { steps = append(steps, p.Step); return nil }
-	got := must(Fit(t.Context(), version1Net(), stripes(40, 1), c)).History
+	got := must.Get(Fit(t.Context(), version1Net(), stripes(40, 1), c)).History
 	if fmt.Sprint(steps) != "[5 6 7 8 9]" {
 		t.Errorf("took the steps %v", steps)
 	}
-	for i, want := range must(Fit(t.Context(), version1Net(), stripes(40, 1), fullConfig(""))).History {
+	for i, want := range must.Get(Fit(t.Context(), version1Net(), stripes(40, 1), fullConfig(""))).History {
 		if math.Abs(got[i].Loss-want.Loss) > 1e-3 { // another CPU may have written the file
 			t.Errorf("epoch %d has the loss %v, but %v in an unbroken run", i+1, got[i].Loss, want.Loss)
 		}
@@ -208,7 +209,7 @@ func TestVersion1Resumes(t *testing.T) {
 }
 
 func TestDamagedCheckpointIsRefused(t *testing.T) {
-	good, path := must(os.ReadFile(version1)), filepath.Join(t.TempDir(), "run.ckpt")
+	good, path := must.Get(os.ReadFile(version1)), filepath.Join(t.TempDir(), "run.ckpt")
 	read := func(contents []byte) error {
 		if err := os.WriteFile(path, contents, 0o666); err != nil {
 			t.Fatal(err)
@@ -222,7 +223,7 @@ func TestDamagedCheckpointIsRefused(t *testing.T) {
 	}
 	wantRecord, wantTensors, _ := readCheckpoint(version1)
 	for at := 0; at < len(good); at += stride {
-		wantError(t, read(good[:at]), path)
+		must.Fail(t, read(good[:at]), path)
 		flipped := bytes.Clone(good)
 		flipped[at] ^= 1 << (at % 8)
 		if read(flipped) == nil { // JSON has more than one spelling
@@ -232,17 +233,17 @@ func TestDamagedCheckpointIsRefused(t *testing.T) {
 		}
 	}
 	newer := bytes.Replace(good, []byte(`"quern.checkpoint":"1"`), []byte(`"quern.checkpoint":"2"`), 1)
-	wantError(t, read(newer), "version 2")
-	wantError(t, read(stateBytes(newNet())), "not a checkpoint")
+	must.Fail(t, read(newer), "version 2")
+	must.Fail(t, read(stateBytes(newNet())), "not a checkpoint")
 }
 
 func TestOversizedCheckpointIsRefused(t *testing.T) {
 	c := fullConfig(filepath.Join(t.TempDir(), "run.ckpt"))
-	must(0, os.WriteFile(c.Checkpoint, must(os.ReadFile(version1)), 0o666))
-	must(0, os.Truncate(c.Checkpoint, 200e6))
+	must.Get(0, os.WriteFile(c.Checkpoint, must.Get(os.ReadFile(version1)), 0o666))
+	must.Get(0, os.Truncate(c.Checkpoint, 200e6))
 	c.Resume = true
 	_, err := Fit(t.Context(), newNet(), stripes(40, 1), c)
-	wantError(t, err, c.Checkpoint, "too large")
+	must.Fail(t, err, c.Checkpoint, "too large")
 }
 
 // These files have the right checksum.
@@ -259,9 +260,9 @@ func TestInconsistentCheckpointIsRefused(t *testing.T) {
 		"the seed was unset":      func(*record, map[string]*tensor.Tensor) any { return nil },
 	} {
 		rec, tensors, _ := readCheckpoint(version1)
-		must(0, checkpointFormat.Save(c.Checkpoint, change(&rec, tensors), tensors))
+		must.Get(0, checkpointFormat.Save(c.Checkpoint, change(&rec, tensors), tensors))
 		_, err := Fit(t.Context(), newNet(), stripes(40, 1), c)
-		wantError(t, err, c.Checkpoint, want)
+		must.Fail(t, err, c.Checkpoint, want)
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/onnx"
 )
 
@@ -30,7 +31,7 @@ func child(t *testing.T, dir string) *exec.Cmd {
 	if testing.Short() {
 		t.Skip("starts other processes")
 	}
-	cmd := exec.CommandContext(t.Context(), must(os.Executable()), "-test.run=^"+t.Name()+"$")
+	cmd := exec.CommandContext(t.Context(), must.Get(os.Executable()), "-test.run=^"+t.Name()+"$")
 	cmd.Env = append(os.Environ(), childVariable+"="+dir)
 	return cmd
 }
@@ -41,7 +42,7 @@ func TestKills(t *testing.T) {
 	fit := func(dir string, onEpoch func(Epoch) error) ([]byte, History) {
 		c, net := fullConfig(filepath.Join(dir, name)), newNet()
 		c.Epochs, c.Patience, c.Resume, c.OnEpoch = epochs, 0, true, onEpoch
-		history := must(Fit(t.Context(), net, stripes(40, 1), c)).History
+		history := must.Get(Fit(t.Context(), net, stripes(40, 1), c)).History
 		return stateBytes(net), history
 	}
 	if dir := os.Getenv(childVariable); dir != "" {
@@ -61,8 +62,8 @@ func TestKills(t *testing.T) {
 			t.Fatalf("only %d kills came in time, and %d during a write", done, inWrite)
 		}
 		cmd := child(t, dir)
-		output := bufio.NewReader(must(cmd.StdoutPipe()))
-		must(0, cmd.Start())
+		output := bufio.NewReader(must.Get(cmd.StdoutPipe()))
+		must.Get(0, cmd.Start())
 		if line, err := output.ReadString('\n'); line != "saved\n" {
 			t.Fatalf("the child said %q: %v", line, err)
 		}
@@ -70,19 +71,19 @@ func TestKills(t *testing.T) {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 
-		leftovers := len(must(os.ReadDir(dir))) - 1
+		leftovers := len(must.Get(os.ReadDir(dir))) - 1
 		if leftovers > 1 {
 			t.Fatalf("%d temporary files have piled up", leftovers)
 		}
 		path := filepath.Join(dir, name)
 		rec, _, err := readCheckpoint(path)
-		must(0, err)
-		must(0, os.WriteFile(filepath.Join(spare, name), must(os.ReadFile(path)), 0o666))
+		must.Get(0, err)
+		must.Get(0, os.WriteFile(filepath.Join(spare, name), must.Get(os.ReadFile(path)), 0o666))
 		if state, history := fit(spare, nil); !bytes.Equal(state, wantState) || !reflect.DeepEqual(history, wantHistory) {
 			t.Fatalf("kill %d left a file that resumes to another result than an unbroken run's", done+1)
 		}
 		if len(rec.Position.History) == epochs { // too late to count
-			must(0, os.Remove(path))
+			must.Get(0, os.Remove(path))
 			continue
 		}
 		done, inWrite = done+1, inWrite+leftovers
@@ -98,13 +99,13 @@ func TestFullDisk(t *testing.T) {
 		_, err := Fit(t.Context(), net, stripes(40, 1), Config{
 			Epochs: 2, Checkpoint: filepath.Join(dir, names[0]), Resume: true, OnEpoch: func(Epoch) error { return Stop },
 		})
-		model := must(infer.Freeze(net, infer.Info{Shape: []int{1, 6, 6}}))
+		model := must.Get(infer.Freeze(net, infer.Info{Shape: []int{1, 6, 6}}))
 		return []error{err, model.Save(filepath.Join(dir, names[1])), onnx.Save(filepath.Join(dir, names[2]), model)}
 	}
 	if dir := os.Getenv(childVariable); dir != "" {
-		must(0, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 512, Max: 512}))
+		must.Get(0, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 512, Max: 512}))
 		for i, err := range save(dir) {
-			wantError(t, err, filepath.Join(dir, names[i]), syscall.EFBIG.Error())
+			must.Fail(t, err, filepath.Join(dir, names[i]), syscall.EFBIG.Error())
 		}
 		return
 	}
@@ -112,12 +113,12 @@ func TestFullDisk(t *testing.T) {
 	dir := t.TempDir()
 	cmd := child(t, dir)
 	contents := func() (all [][]byte) {
-		for _, e := range must(os.ReadDir(dir)) {
-			all = append(all, must(os.ReadFile(filepath.Join(dir, e.Name()))))
+		for _, e := range must.Get(os.ReadDir(dir)) {
+			all = append(all, must.Get(os.ReadFile(filepath.Join(dir, e.Name()))))
 		}
 		return all
 	}
-	must(0, errors.Join(save(dir)...))
+	must.Get(0, errors.Join(save(dir)...))
 	before := contents()
 	if output, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)

@@ -8,35 +8,16 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/optim"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/tensor/tensorio"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
-
-func wantError(t *testing.T, err error, parts ...string) {
-	t.Helper()
-	if err == nil || strings.Contains(err.Error(), "\n") {
-		t.Fatalf("got %v, want a one-line error with %q", err, parts)
-	}
-	for _, part := range parts {
-		if !strings.Contains(err.Error(), part) {
-			t.Errorf("the error %q lacks %q", err, part)
-		}
-	}
-}
 
 // stripes returns n noisy 6×6 images, in which a bright pair of rows tells the class.
 // The values are exact in float32, and so the same on every CPU.
@@ -52,7 +33,7 @@ func stripes(n int, seed uint64) data.Dataset {
 		}
 		x.Data()[i] = float32(level) / 8
 	}
-	return must(data.FromTensor(x, labels, []string{"top", "middle", "bottom"}))
+	return must.Get(data.FromTensor(x, labels, []string{"top", "middle", "bottom"}))
 }
 
 // newNet returns a network with every kind of state: weights, statistics and dropout.
@@ -80,7 +61,7 @@ func TestFitLearns(t *testing.T) {
 	net := newNet()
 	var steps []Progress
 	var epochs History
-	history := must(Fit(t.Context(), net, stripes(100, 1), Config{
+	history := must.Get(Fit(t.Context(), net, stripes(100, 1), Config{
 		Epochs: 4, BatchSize: 16, Optimizer: optim.Adam{LR: 0.02}, Validation: stripes(30, 2),
 		OnStep:  func(p Progress) error { steps = append(steps, p); return nil },
 		OnEpoch: func(e Epoch) error { epochs = append(epochs, e); return nil },
@@ -95,7 +76,7 @@ func TestFitLearns(t *testing.T) {
 	if last.Loss > history[0].Loss/2 || last.Accuracy < 0.95 || last.Validation.Accuracy < 0.95 {
 		t.Errorf("went from %+v to only %+v, %+v", history[0], last, last.Validation)
 	}
-	m := must(Evaluate(t.Context(), net, stripes(30, 2)))
+	m := must.Get(Evaluate(t.Context(), net, stripes(30, 2)))
 	if got := (Score{m.Loss(), m.Accuracy()}); got != *last.Validation {
 		t.Errorf("Evaluate gives %v, but the last validation %v", got, *last.Validation)
 	}
@@ -104,7 +85,7 @@ func TestFitLearns(t *testing.T) {
 func TestFitIsALoopOfSteps(t *testing.T) {
 	set, rule := stripes(40, 1), optim.SGD{LR: 0.1, Momentum: 0.9}
 	fitted := newNet()
-	must(Fit(t.Context(), fitted, set, Config{Epochs: 2, BatchSize: 16, Seed: 5, Optimizer: rule, Schedule: optim.Cosine, ClipNorm: 0.5}))
+	must.Get(Fit(t.Context(), fitted, set, Config{Epochs: 2, BatchSize: 16, Seed: 5, Optimizer: rule, Schedule: optim.Cosine, ClipNorm: 0.5}))
 
 	net := newNet()
 	s := Stepper{Model: net, Optimizer: optim.New(layers.Parameters(net), rule), Seed: 5, ClipNorm: 0.5}
@@ -112,7 +93,7 @@ func TestFitIsALoopOfSteps(t *testing.T) {
 	for epoch := range 2 {
 		for batch, err := range loader.Epoch(t.Context(), epoch, 0) {
 			s.Optimizer.SetRateFactor(optim.Cosine(s.Steps, 6))
-			must(s.Step(must(batch, err)))
+			must.Get(s.Step(must.Get(batch, err)))
 		}
 	}
 	if err := UpdateNorms(t.Context(), net, loader); err != nil || !bytes.Equal(stateBytes(net), stateBytes(fitted)) {
@@ -128,7 +109,7 @@ func TestStepAllocatesNoTensors(t *testing.T) {
 	for range 4 {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
-		must(s.Step(batch))
+		must.Get(s.Step(batch))
 		runtime.ReadMemStats(&after)
 		least = min(least, after.TotalAlloc-before.TotalAlloc)
 	}
@@ -148,8 +129,8 @@ func TestWeights(t *testing.T) {
 		c.Epochs, c.Optimizer = 2, optim.Adam{LR: 0.05}
 		c.BatchSize = 2 // so that some batches have no weight at all
 		net := newLinear()
-		must(Fit(t.Context(), net, set, c))
-		e := must(Evaluate(t.Context(), net, set)).ClassErrors()
+		must.Get(Fit(t.Context(), net, set, c))
+		e := must.Get(Evaluate(t.Context(), net, set)).ClassErrors()
 		if weighted := i < 2; e[1]+e[2] > 0 || weighted && e[0] < 0.5 || !weighted && e[0] > 0 {
 			t.Errorf("case %d: the class errors are %v, want only a weightless class wrong", i, e)
 		}
@@ -162,8 +143,8 @@ func TestWeights(t *testing.T) {
 
 func TestCustomLossNeedsNoLabels(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 0))
-	set := must(data.FromTensor(tensor.Randn(rng, 64, 3), nil, nil))
-	history := must(Fit(t.Context(), layers.NewLinear(rng, 3, 3), set, Config{
+	set := must.Get(data.FromTensor(tensor.Randn(rng, 64, 3), nil, nil))
+	history := must.Get(Fit(t.Context(), layers.NewLinear(rng, 3, 3), set, Config{
 		Epochs: 10, BatchSize: 8, Optimizer: optim.SGD{LR: 0.3}, Validation: set,
 		Loss: func(y autograd.Value, b data.Batch) autograd.Value { return autograd.MSE(y, y.Tape().Input(b.X)) },
 	})).History
@@ -180,7 +161,7 @@ func (c contrary) Label(i int) int { return (c.Dataset.Label(i) + 1) % 3 }
 func TestPatienceKeepsTheBestEpoch(t *testing.T) {
 	net := newNet()
 	var states [][]byte
-	history := must(Fit(t.Context(), net, stripes(48, 1), Config{
+	history := must.Get(Fit(t.Context(), net, stripes(48, 1), Config{
 		Epochs: 50, BatchSize: 16, Optimizer: optim.Adam{LR: 0.01}, Validation: contrary{stripes(30, 2)}, Patience: 2,
 		OnEpoch: func(Epoch) error { states = append(states, stateBytes(net)); return nil },
 	})).History
@@ -224,7 +205,7 @@ func TestDivergenceNamesTheStep(t *testing.T) {
 			return autograd.CrossEntropy(y, b.Labels)
 		},
 	})
-	wantError(t, err, "the loss is NaN at step 7")
+	must.Fail(t, err, "the loss is NaN at step 7")
 	if !errors.Is(err, ErrDiverged) || !bytes.Equal(stateBytes(net), before) {
 		t.Error("want ErrDiverged, and the weights from before that step")
 	}
@@ -234,7 +215,7 @@ func TestDivergenceNamesTheStep(t *testing.T) {
 		Optimizer: optim.SGD{LR: 1e30},
 		Loss:      func(y autograd.Value, _ data.Batch) autograd.Value { return y.Sum().Scale(1e30) },
 	})
-	wantError(t, err, `"1.bias" is not finite at step 1`)
+	must.Fail(t, err, `"1.bias" is not finite at step 1`)
 }
 
 func TestLoneLastSampleIsLeftOut(t *testing.T) {
@@ -243,7 +224,7 @@ func TestLoneLastSampleIsLeftOut(t *testing.T) {
 		want           []int
 	}{{9, 4, []int{4, 4}}, {10, 4, []int{4, 4, 2}}, {3, 1, []int{1, 1, 1}}, {1, 4, []int{1}}, {3, 64, []int{3}}} {
 		var got []int
-		must(Fit(t.Context(), newLinear(), stripes(c.samples, 1), Config{
+		must.Get(Fit(t.Context(), newLinear(), stripes(c.samples, 1), Config{
 			BatchSize: c.batch, OnStep: func(p Progress) error { got = append(got, p.Samples); return nil },
 		}))
 		if !slices.Equal(got, c.want) {
@@ -254,8 +235,8 @@ func TestLoneLastSampleIsLeftOut(t *testing.T) {
 
 func TestFitRefuses(t *testing.T) {
 	set, nan := stripes(12, 1), float32(math.NaN())
-	flat := must(data.FromTensor(tensor.New(4, 5), []int{0, 1, 2, 0}, nil))
-	renamed := must(data.FromTensor(tensor.New(3, 1, 6, 6), []int{0, 1, 2}, nil))
+	flat := must.Get(data.FromTensor(tensor.New(4, 5), []int{0, 1, 2, 0}, nil))
+	renamed := must.Get(data.FromTensor(tensor.New(3, 1, 6, 6), []int{0, 1, 2}, nil))
 	mse := func(y autograd.Value, _ data.Batch) autograd.Value { return y.Mul(y).Mean() }
 	for want, c := range map[string]Config{
 		"cannot be negative":           {Epochs: -1},
@@ -274,7 +255,7 @@ func TestFitRefuses(t *testing.T) {
 		"padding must be":              {Augment: data.Augment{Pad: 6}},
 	} {
 		_, err := Fit(t.Context(), newLinear(), set, c)
-		wantError(t, err, want)
+		must.Fail(t, err, want)
 	}
 
 	for _, c := range []struct {
@@ -284,13 +265,13 @@ func TestFitRefuses(t *testing.T) {
 	}{
 		{"is empty", newLinear(), nil},
 		{"is empty", newLinear(), data.Subset(set, nil)},
-		{"no labels", newLinear(), must(data.FromTensor(tensor.New(4, 36), nil, nil))},
+		{"no labels", newLinear(), must.Get(data.FromTensor(tensor.New(4, 36), nil, nil))},
 		{"no parameters", layers.Flatten{}, set},
 		{"[4 5]", newLinear(), flat},
-		{"3 outputs, but the data has 8 classes", newLinear(), must(data.FromTensor(tensor.New(2, 36), []int{0, 7}, nil))},
+		{"3 outputs, but the data has 8 classes", newLinear(), must.Get(data.FromTensor(tensor.New(2, 36), []int{0, 7}, nil))},
 		{"label", newLinear(), data.Embeddings{Vectors: tensor.New(2, 36), Labels: []int{0, 7}, Classes: set.Info().Classes}},
 	} {
 		_, err := Fit(t.Context(), c.model, c.set, Config{})
-		wantError(t, err, c.want)
+		must.Fail(t, err, c.want)
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/internal/testing/grouptest"
+	"github.com/quern/quern/internal/testing/must"
 )
 
 func atStep(step int, do func() error) func(Progress) error {
@@ -86,9 +87,9 @@ func TestEndingIsCollective(t *testing.T) {
 					case test.text == "" && c.err != nil, errors.Is(c.err, context.Canceled) != (test.text == "context canceled"):
 						t.Errorf("rank %d: %v", rank, c.err)
 					case test.text != "" && rank != culprit:
-						wantError(t, c.err, fmt.Sprintf("rank %d: ", culprit), test.text)
+						must.Fail(t, c.err, fmt.Sprintf("rank %d: ", culprit), test.text)
 					case test.text != "":
-						wantError(t, c.err, test.text)
+						must.Fail(t, c.err, test.text)
 					}
 				}
 				if rec, _, err := readCheckpoint(path); err != nil || 3*len(rec.Position.History)+rec.Position.Batches != test.steps {
@@ -141,14 +142,14 @@ func TestDivergenceIsCollective(t *testing.T) {
 		}
 		c.OnStep = atStep(4, func() error {
 			if rank == 1 {
-				saved, scale = must(os.ReadFile(path)), float32(math.NaN())
+				saved, scale = must.Get(os.ReadFile(path)), float32(math.NaN())
 			}
 			return nil
 		})
 	})
 	wantEqual(t, calls)
 	for _, c := range calls {
-		if wantError(t, c.err, "NaN at step 5"); !errors.Is(c.err, ErrDiverged) || !bytes.Equal(must(os.ReadFile(path)), saved) {
+		if must.Fail(t, c.err, "NaN at step 5"); !errors.Is(c.err, ErrDiverged) || !bytes.Equal(must.Get(os.ReadFile(path)), saved) {
 			t.Errorf("%v: want ErrDiverged, and the checkpoint as it was", c.err)
 		}
 	}
@@ -157,17 +158,17 @@ func TestDivergenceIsCollective(t *testing.T) {
 func TestCheckpointFailureEndsAllRanks(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "gone")
 	for _, stop := range []error{nil, Stop} {
-		must(0, os.Mkdir(dir, 0o777))
+		must.Get(0, os.Mkdir(dir, 0o777))
 		for _, c := range together(t, 2, func(rank int, c *call) {
 			if c.Config = fullConfig(filepath.Join(dir, "run.ckpt")); rank == 1 {
-				c.OnStep = atStep(1, func() error { must(0, os.Remove(dir)); return stop })
+				c.OnStep = atStep(1, func() error { must.Get(0, os.Remove(dir)); return stop })
 			}
 		}) {
-			wantError(t, c.err, "checkpoint", dir)
+			must.Fail(t, c.err, "checkpoint", dir)
 		}
 	}
 	calls := together(t, 2, func(_ int, c *call) { c.Checkpoint = filepath.Join(dir, "run.ckpt") })
-	if wantError(t, calls[1].err, "rank 0: train: checkpoint"); !errors.Is(calls[0].err, fs.ErrNotExist) {
+	if must.Fail(t, calls[1].err, "rank 0: train: checkpoint"); !errors.Is(calls[0].err, fs.ErrNotExist) {
 		t.Errorf("starting without the folder: %v", calls[0].err)
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/tensor"
 )
@@ -18,8 +19,8 @@ func TestTransformEditsTheLiveBatch(t *testing.T) {
 	x := tensor.Randn(rand.New(rand.NewPCG(1, 1)), 10, 3, 4, 5)
 	fit := func(x *tensor.Tensor, transform func(int, data.Batch)) []byte {
 		net := layers.Sequential{layers.NewBatchNorm(3), layers.Flatten{}, layers.NewLinear(rand.New(rand.NewPCG(1, 0)), 60, 2)}
-		set := must(data.FromTensor(x, slices.Repeat([]int{0, 1}, 5), nil))
-		must(Fit(t.Context(), net, set, Config{Epochs: 2, BatchSize: 4, Transform: transform}))
+		set := must.Get(data.FromTensor(x, slices.Repeat([]int{0, 1}, 5), nil))
+		must.Get(Fit(t.Context(), net, set, Config{Epochs: 2, BatchSize: 4, Transform: transform}))
 		return stateBytes(net)
 	}
 	edited := x.Clone()
@@ -43,7 +44,7 @@ func TestTransformEditsTheLiveBatch(t *testing.T) {
 
 func TestSamplerAndTransform(t *testing.T) {
 	var seen string
-	must(Fit(t.Context(), newLinear(), stripes(12, 1), Config{
+	must.Get(Fit(t.Context(), newLinear(), stripes(12, 1), Config{
 		Epochs: 2, Sampler: fixedBatches{{3, 3, 0}, {11}},
 		Transform: func(epoch int, b data.Batch) { b.X.Set(float32(epoch), 0, 0, 0, 0) },
 		Loss: func(y autograd.Value, b data.Batch) autograd.Value {
@@ -56,7 +57,7 @@ func TestSamplerAndTransform(t *testing.T) {
 	}
 	for want, sampler := range map[string]fixedBatches{"no batches": {}, "batch 1 is empty": {{0}, {}}, "outside 0 to 11": {{12}}} {
 		_, err := Fit(t.Context(), newLinear(), stripes(12, 1), Config{Sampler: sampler})
-		wantError(t, err, want)
+		must.Fail(t, err, want)
 	}
 }
 
@@ -65,7 +66,7 @@ func TestScoreAndGrace(t *testing.T) {
 	for _, c := range []struct{ grace, epochs, kept int }{{0, 3, 1}, {3, 7, 5}, {8, 8, 8}} {
 		net := newLinear()
 		var states [][]byte
-		history := must(Fit(t.Context(), net, stripes(12, 1), Config{
+		history := must.Get(Fit(t.Context(), net, stripes(12, 1), Config{
 			Epochs: 8, Patience: 2, Grace: c.grace, Validation: stripes(3, 2),
 			Score: func(context.Context, data.Dataset) (Score, error) {
 				states = append(states, stateBytes(net))

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/tensor"
 )
 
@@ -51,13 +52,13 @@ func TestNaNIsNeverRight(t *testing.T) {
 
 func TestMetricsRefuse(t *testing.T) {
 	var m Metrics
-	wantError(t, m.Add(tensor.New(2, 3), []int{0}), "[2 3]")
-	wantError(t, m.Add(tensor.New(1, 3), []int{3}), "label 3", "only 3 outputs")
-	wantError(t, m.Add(tensor.New(1, 3), []int{-1}), "no labels")
+	must.Fail(t, m.Add(tensor.New(2, 3), []int{0}), "[2 3]")
+	must.Fail(t, m.Add(tensor.New(1, 3), []int{3}), "label 3", "only 3 outputs")
+	must.Fail(t, m.Add(tensor.New(1, 3), []int{-1}), "no labels")
 	if m.Count() != 0 || m.Add(tensor.New(1, 3), []int{0}) != nil {
 		t.Fatal("a refused batch left a trace")
 	}
-	wantError(t, m.Add(tensor.New(1, 4), []int{0}), "4 classes")
+	must.Fail(t, m.Add(tensor.New(1, 4), []int{0}), "4 classes")
 }
 
 func TestBest(t *testing.T) {

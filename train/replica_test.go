@@ -14,6 +14,7 @@ import (
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/testing/grouptest"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/optim"
 	"github.com/quern/quern/tensor"
@@ -156,7 +157,7 @@ func TestRunningStatisticsAreCombined(t *testing.T) {
 	// Three ranks take 2 and 3 samples and none, and a part of one sample would be an error.
 	x := tensor.From([]float32{1, 3, 10, 20, 30}, 5, 1)
 	c := wantEqual(t, together(t, 3, func(_ int, c *call) {
-		c.net, c.set = layers.NewBatchNorm(1), must(data.FromTensor(x, nil, nil))
+		c.net, c.set = layers.NewBatchNorm(1), must.Get(data.FromTensor(x, nil, nil))
 		c.Sampler, c.Loss = fixedBatches{{0, 1, 2, 3, 4}}, func(y autograd.Value, _ data.Batch) autograd.Value { return y.Mean() }
 		c.OnEpoch = func(Epoch) error { return errOther } // before they are measured afresh
 	}))
@@ -196,16 +197,16 @@ func TestRanksMustBeAlike(t *testing.T) {
 				change(c)
 			}
 		}) {
-			wantError(t, c.err, want)
+			must.Fail(t, c.err, want)
 		}
 	}
 }
 
 func TestTransferOnRanks(t *testing.T) {
-	backbone := must(infer.Freeze(newPlain(1)[:2], infer.Info{Shape: []int{1, 6, 6}}))
+	backbone := must.Get(infer.Freeze(newPlain(1)[:2], infer.Info{Shape: []int{1, 6, 6}}))
 	config := Config{Epochs: 3, BatchSize: 8, Optimizer: optim.SGD{LR: 0.1}, Validation: stripes(2, 2)}
 	outputs := func(c Config) *tensor.Tensor {
-		return must(Outputs(t.Context(), must(Transfer(t.Context(), backbone, stripes(20, 1), c)), stripes(6, 3)))
+		return must.Get(Outputs(t.Context(), must.Get(Transfer(t.Context(), backbone, stripes(20, 1), c)), stripes(6, 3)))
 	}
 	want := outputs(config)
 	grouptest.Run(t, 3, func(g *grouptest.Rank) {
@@ -215,6 +216,6 @@ func TestTransferOnRanks(t *testing.T) {
 			t.Errorf("rank %d's outputs are off by %v", g.Rank(), d)
 		}
 		_, err := Transfer(t.Context(), backbone, stripes(20, uint64(g.Rank())), c)
-		wantError(t, err, "the ranks differ: the training set")
+		must.Fail(t, err, "the ranks differ: the training set")
 	})
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/optim"
 	"github.com/quern/quern/tensor"
@@ -18,7 +19,7 @@ func TestNormsDescribeTheWeights(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
 	x, labels := tensor.Randn(rng, 96, 4).Scale(3).Add(tensor.Full(50, 1)), make([]int, 96)
 	labels[0] = 1
-	set := must(data.FromTensor(x, labels, nil))
+	set := must.Get(data.FromTensor(x, labels, nil))
 	first := fixedBatches{{0, 1, 2, 3}, {4, 5, 6, 7}}
 	for name, c := range map[string]struct {
 		config Config
@@ -32,7 +33,7 @@ func TestNormsDescribeTheWeights(t *testing.T) {
 		linear, norm, frozen := layers.NewLinear(rng, 4, 2), layers.NewBatchNorm(2), layers.NewBatchNorm(2)
 		frozen.Weight.Frozen, frozen.Bias.Frozen = true, true
 		check := func() {
-			y := must(Outputs(t.Context(), linear, data.Slice(set, 0, c.rows)))
+			y := must.Get(Outputs(t.Context(), linear, data.Slice(set, 0, c.rows)))
 			centred := y.Sub(y.Mean(0))
 			mean, variance := norm.RunningMean.Sub(y.Mean(0)).Abs().Max().At(), norm.RunningVar.Div(centred.Mul(centred).Mean(0)).Data()
 			if mean > 1e-3 || slices.Min(variance) < 0.75 || slices.Max(variance) > 1.35 || frozen.RunningVar.At(0) != 1 {
@@ -41,16 +42,16 @@ func TestNormsDescribeTheWeights(t *testing.T) {
 		}
 		c.config.Score = func(context.Context, data.Dataset) (Score, error) { check(); return Score{}, nil }
 		// Dropout would add to the variance, and evaluation has none.
-		must(Fit(t.Context(), layers.Sequential{layers.Dropout{P: 0.5}, linear, norm, frozen}, set, c.config))
+		must.Get(Fit(t.Context(), layers.Sequential{layers.Dropout{P: 0.5}, linear, norm, frozen}, set, c.config))
 		check()
 	}
 }
 
 func TestMeaningOfAFittedModel(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 1))
-	set := must(data.FromTensor(tensor.Randn(rng, 2, 4), []int{0, 1}, nil))
+	set := must.Get(data.FromTensor(tensor.Randn(rng, 2, 4), []int{0, 1}, nil))
 	with := func(targets ...float32) data.Dataset {
-		return must(data.WithTargets(set, tensor.From(targets, 2, len(targets)/2)))
+		return must.Get(data.WithTargets(set, tensor.From(targets, 2, len(targets)/2)))
 	}
 	loss := func(y autograd.Value, _ data.Batch) autograd.Value { return y.Pow(2).Mean() }
 	for name, c := range map[string]struct {
@@ -70,7 +71,7 @@ func TestMeaningOfAFittedModel(t *testing.T) {
 		"an embedder":            {set, 2, layers.UnitLength{}, infer.Embedding},
 	} {
 		net := layers.Sequential{layers.NewLinear(rng, 4, c.outputs), c.last}
-		m := must(must(Fit(t.Context(), net, c.set, Config{Loss: loss})).Freeze())
+		m := must.Get(must.Get(Fit(t.Context(), net, c.set, Config{Loss: loss})).Freeze())
 		if m.Meaning() != c.want || len(m.Classes()) != m.NumClasses() {
 			t.Errorf("%s: got %q with the classes %q, want %q", name, m.Meaning(), m.Classes(), c.want)
 		}
@@ -80,10 +81,10 @@ func TestMeaningOfAFittedModel(t *testing.T) {
 func TestPixelOutputsAreScores(t *testing.T) {
 	net := layers.Sequential{layers.NewConv2d(rand.New(rand.NewPCG(1, 1)), 1, 3, 3, layers.ConvOptions{}), layers.AdaptiveAvgPool2d{Height: 1, Width: 1}}
 	set := stripes(30, 1)
-	m := must(Fit(t.Context(), net, set, Config{}))
-	want := must(Evaluate(t.Context(), append(net, layers.Flatten{}), set)).Confusion()
-	for _, model := range []layers.Module{m, must(m.Freeze())} {
-		if got := must(Evaluate(t.Context(), model, set)).Confusion(); !slices.EqualFunc(got, want, slices.Equal) {
+	m := must.Get(Fit(t.Context(), net, set, Config{}))
+	want := must.Get(Evaluate(t.Context(), append(net, layers.Flatten{}), set)).Confusion()
+	for _, model := range []layers.Module{m, must.Get(m.Freeze())} {
+		if got := must.Get(Evaluate(t.Context(), model, set)).Confusion(); !slices.EqualFunc(got, want, slices.Equal) {
 			t.Errorf("%T gives %v, want %v", model, got, want)
 		}
 	}
@@ -97,11 +98,11 @@ func (endless) Label(i int) int { return i % 3 }
 
 func TestBatchBeyondMemory(t *testing.T) {
 	_, err := Fit(t.Context(), newNet(), endless{stripes(3, 1)}, Config{BatchSize: 1 << 30})
-	wantError(t, err, "GiB of memory", "can be at most")
+	must.Fail(t, err, "GiB of memory", "can be at most")
 }
 
 func TestCustomLossThatBlowsUp(t *testing.T) {
 	loss := func(y autograd.Value, b data.Batch) autograd.Value { return autograd.CrossEntropy(y, b.Labels) }
 	_, err := Fit(t.Context(), newLinear(), contrary{stripes(60, 1)}, Config{Epochs: 1, BatchSize: 2, Optimizer: optim.Adam{LR: 1e6}, Loss: loss})
-	wantError(t, err, "diverged", "the loss rose")
+	must.Fail(t, err, "diverged", "the loss rose")
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/internal/simd/simdtest"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/optim"
 	"github.com/quern/quern/tensor"
@@ -56,19 +57,19 @@ func TestParametersOutsideTheModel(t *testing.T) {
 
 			s.Optimizer.AddGroup(layers.Parameters(extra), optim.Adam{})
 			before := extra.Bias.Value.At(0)
-			if must(s.Step(batch)); extra.Bias.Value.At(0) == before {
+			if must.Get(s.Step(batch)); extra.Bias.Value.At(0) == before {
 				t.Error("the optimiser was given the parameter, but it was not trained")
 			}
 			extra.Weight.Frozen, extra.Bias.Frozen = true, true
-			must(Fit(t.Context(), net, set, Config{Loss: loss}))
+			must.Get(Fit(t.Context(), net, set, Config{Loss: loss}))
 		})
 	}
 }
 
 func TestATeacherNeedsNoGradient(t *testing.T) {
 	set := stripes(12, 1)
-	teacher := must(Fit(t.Context(), newNet(), set, Config{}))
-	must(Fit(t.Context(), newNet(), set, Config{Loss: func(y autograd.Value, b data.Batch) autograd.Value {
+	teacher := must.Get(Fit(t.Context(), newNet(), set, Config{}))
+	must.Get(Fit(t.Context(), newNet(), set, Config{Loss: func(y autograd.Value, b data.Batch) autograd.Value {
 		return autograd.MSE(y, teacher.Forward(y.Tape().Input(b.X), false).Detach())
 	}}))
 }
@@ -82,7 +83,7 @@ func TestClipNormIsOfTheOptimisersParameters(t *testing.T) {
 	}
 	batch := data.Batch{X: tensor.Randn(rand.New(rand.NewPCG(1, 1)), 4, 1, 6, 6)}
 	for range 4 {
-		must(s.Step(batch))
+		must.Get(s.Step(batch))
 	}
 	if err := simdtest.Compare(p.Value.Data(), []float32{-2}, 1e-4); err != nil {
 		t.Error(err)
@@ -90,7 +91,7 @@ func TestClipNormIsOfTheOptimisersParameters(t *testing.T) {
 
 	y := s.Model.Forward(s.tape.Input(batch.X), true)
 	loss := s.Loss(y, batch)
-	if n := simdtest.Allocs(func() { must(0, s.checkParams(y, loss)) }); n > 0 {
+	if n := simdtest.Allocs(func() { must.Get(0, s.checkParams(y, loss)) }); n > 0 {
 		t.Errorf("checking the parameters makes %d allocations", n)
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/testing/grouptest"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/optim"
 	"github.com/quern/quern/tensor"
@@ -40,15 +41,15 @@ func TestTransfer(t *testing.T) {
 		"feature maps":           {conv},
 		"large features, offset": {conv, layers.Flatten{}, far},
 	} {
-		backbone := must(infer.Freeze(net, infer.Info{Shape: []int{1, 6, 6}}))
+		backbone := must.Get(infer.Freeze(net, infer.Info{Shape: []int{1, 6, 6}}))
 		set, validation := &counted{Dataset: stripes(60, 1)}, stripes(30, 2)
-		trained := must(Transfer(t.Context(), backbone, set, Config{Optimizer: optim.Adam{LR: 0.05}, Validation: validation}))
-		model, history := must(trained.Freeze()), trained.History
+		trained := must.Get(Transfer(t.Context(), backbone, set, Config{Optimizer: optim.Adam{LR: 0.05}, Validation: validation}))
+		model, history := must.Get(trained.Freeze()), trained.History
 		if len(history) != 30 || set.reads.Load() != 60 || !slices.Equal(model.Classes(), set.Info().Classes) {
 			t.Errorf("%s: %d epochs, %d reads, classes %q", name, len(history), set.reads.Load(), model.Classes())
 		}
 		// The single model must compute what the head did on scaled features.
-		m, want := must(Evaluate(t.Context(), model, validation)), history[29].Validation
+		m, want := must.Get(Evaluate(t.Context(), model, validation)), history[29].Validation
 		if m.Accuracy() < 0.95 || math.Abs(m.Loss()-want.Loss) > 1e-4 {
 			t.Errorf("%s: accuracy %v and loss %v, where the head alone had %+v", name, m.Accuracy(), m.Loss(), *want)
 		}
@@ -64,16 +65,16 @@ func (p prepared) Info() data.Info {
 }
 
 func TestTransferRefuses(t *testing.T) {
-	backbone := must(infer.Freeze(newLinear(), infer.Info{Preprocess: &vision.Preprocess{Channels: 1, Height: 6, Width: 6}}))
+	backbone := must.Get(infer.Freeze(newLinear(), infer.Info{Preprocess: &vision.Preprocess{Channels: 1, Height: 6, Width: 6}}))
 	_, err := Transfer(t.Context(), backbone, stripes(6, 1), Config{Augment: data.Augment{Flip: true}})
-	wantError(t, err, "augmentation")
+	must.Fail(t, err, "augmentation")
 	_, err = Transfer(t.Context(), backbone, prepared{stripes(6, 1)}, Config{})
-	wantError(t, err, "open them with its Preprocess")
+	must.Fail(t, err, "open them with its Preprocess")
 
 	// Nobody has said how this backbone's images are prepared, so the set's way is a guess.
-	undeclared := must(backbone.WithPreprocess(nil))
+	undeclared := must.Get(backbone.WithPreprocess(nil))
 	_, err = Transfer(t.Context(), undeclared, prepared{stripes(6, 1)}, Config{})
-	wantError(t, err, "WithPreprocess")
+	must.Fail(t, err, "WithPreprocess")
 	if _, err = Embed(t.Context(), undeclared, prepared{stripes(6, 1)}); !errors.Is(err, infer.ErrNoPreprocess) {
 		t.Errorf("Embed: %v", err)
 	}
@@ -81,12 +82,12 @@ func TestTransferRefuses(t *testing.T) {
 
 func TestOutputsAgreeFrozenOrNot(t *testing.T) {
 	net, set := newNet(), stripes(130, 1) // more than one batch
-	got := must(Outputs(t.Context(), must(infer.Freeze(net, infer.Info{Shape: []int{1, 6, 6}})), set))
-	want := must(Outputs(t.Context(), net, set))
+	got := must.Get(Outputs(t.Context(), must.Get(infer.Freeze(net, infer.Info{Shape: []int{1, 6, 6}})), set))
+	want := must.Get(Outputs(t.Context(), net, set))
 	if !slices.Equal(got.Shape(), []int{130, 3}) || got.Sub(want).Abs().Max().At() > 1e-5 {
 		t.Errorf("frozen:\n%v\ntrainable:\n%v", got, want)
 	}
-	last := must(Outputs(t.Context(), net, data.Subset(set, []int{129})))
+	last := must.Get(Outputs(t.Context(), net, data.Subset(set, []int{129})))
 	if last.Sub(want.Slice(0, 129, 130)).Abs().Max().At() > 1e-5 {
 		t.Error("the rows are not in the order of the samples")
 	}
@@ -103,17 +104,17 @@ func (p inverted) Info() data.Info {
 
 func TestDataMustMatchTheModel(t *testing.T) {
 	ctx, set, other := t.Context(), prepared{stripes(6, 1)}, inverted{stripes(6, 1)}
-	model := must(infer.Freeze(newLinear(), infer.Info{Preprocess: set.Info().Preprocess, Classes: set.Info().Classes}))
-	must(Evaluate(ctx, model, set))
+	model := must.Get(infer.Freeze(newLinear(), infer.Info{Preprocess: set.Info().Preprocess, Classes: set.Info().Classes}))
+	must.Get(Evaluate(ctx, model, set))
 
 	_, err := Evaluate(ctx, model, other)
-	wantError(t, err, "open them with its Preprocess")
+	must.Fail(t, err, "open them with its Preprocess")
 	_, err = Outputs(ctx, model, other)
-	wantError(t, err, "open them with its Preprocess")
+	must.Fail(t, err, "open them with its Preprocess")
 	_, err = Fit(ctx, newLinear(), set, Config{Validation: other})
-	wantError(t, err, "validation", "open them with its Preprocess")
-	_, err = Evaluate(ctx, must(model.WithClasses([]string{"bottom", "middle", "top"})), set)
-	wantError(t, err, "the model's Classes")
+	must.Fail(t, err, "validation", "open them with its Preprocess")
+	_, err = Evaluate(ctx, must.Get(model.WithClasses([]string{"bottom", "middle", "top"})), set)
+	must.Fail(t, err, "the model's Classes")
 }
 
 // The last bits of features depend on the batches that they were computed in.
@@ -121,7 +122,7 @@ func TestTransferResumesAtAnotherRankCount(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 0))
 	freeze := func() *infer.Model {
 		net := layers.Sequential{layers.Flatten{}, layers.NewLinear(rng, 36, 600), layers.NewLinear(rng, 600, 64)}
-		return must(infer.Freeze(net, infer.Info{Shape: []int{1, 6, 6}}))
+		return must.Get(infer.Freeze(net, infer.Info{Shape: []int{1, 6, 6}}))
 	}
 	backbone, set := freeze(), stripes(129, 1)
 	config := Config{Epochs: 2, Checkpoint: filepath.Join(t.TempDir(), "run.ckpt"), OnEpoch: func(Epoch) error { return Stop }}
@@ -134,23 +135,23 @@ func TestTransferResumesAtAnotherRankCount(t *testing.T) {
 	})
 	unread := &counted{Dataset: set}
 	_, err := Transfer(t.Context(), backbone, unread, config)
-	if wantError(t, err, "set Resume"); unread.reads.Load() > 0 {
+	if must.Fail(t, err, "set Resume"); unread.reads.Load() > 0 {
 		t.Error("the checkpoint was refused only after the backbone had run")
 	}
 	config.Resume = true
-	if history := must(Transfer(t.Context(), backbone, set, config)).History; len(history) != 2 {
+	if history := must.Get(Transfer(t.Context(), backbone, set, config)).History; len(history) != 2 {
 		t.Errorf("resumed to %d epochs", len(history))
 	}
 	_, err = Transfer(t.Context(), freeze(), set, config)
-	wantError(t, err, "the backbone was")
+	must.Fail(t, err, "the backbone was")
 	_, err = Transfer(t.Context(), backbone, stripes(129, 2), config)
-	wantError(t, err, "the training set was")
+	must.Fail(t, err, "the training set was")
 }
 
 func TestFittedModelKnowsItsData(t *testing.T) {
 	ctx, set, net := t.Context(), prepared{stripes(6, 1)}, newLinear()
-	trained := must(Fit(ctx, net, set, Config{}))
-	frozen := must(trained.Freeze())
+	trained := must.Get(Fit(ctx, net, set, Config{}))
+	frozen := must.Get(trained.Freeze())
 	if !reflect.DeepEqual(frozen.Preprocess(), set.Info().Preprocess) || !slices.Equal(frozen.Classes(), set.Info().Classes) {
 		t.Errorf("frozen with %+v and the classes %q", frozen.Preprocess(), frozen.Classes())
 	}
@@ -158,30 +159,30 @@ func TestFittedModelKnowsItsData(t *testing.T) {
 		t.Error("the model names its weights otherwise than its module does")
 	}
 	_, err := Evaluate(ctx, trained, inverted{stripes(6, 1)})
-	wantError(t, err, "open them with its Preprocess")
+	must.Fail(t, err, "open them with its Preprocess")
 }
 
 func TestEmbed(t *testing.T) {
 	set := stripes(6, 1)
-	e := must(Embed(t.Context(), layers.Identity{}, set))
+	e := must.Get(Embed(t.Context(), layers.Identity{}, set))
 	got, want := make([]float32, 36), make([]float32, 36)
-	must(0, errors.Join(e.Read(4, got), set.Read(4, want)))
+	must.Get(0, errors.Join(e.Read(4, got), set.Read(4, want)))
 	if !slices.Equal(got, want) || !slices.Equal(data.Labels(e), []int{0, 1, 2, 0, 1, 2}) || !slices.Equal(e.Info().Shape, []int{36}) {
 		t.Errorf("got %+v", e)
 	}
 	x := tensor.New(3, 2)
-	if e := must(Embed(t.Context(), layers.Identity{}, data.Embeddings{Vectors: x})); e.Labels != nil {
+	if e := must.Get(Embed(t.Context(), layers.Identity{}, data.Embeddings{Vectors: x})); e.Labels != nil {
 		t.Errorf("unlabelled samples got the labels %v", e.Labels)
 	}
 	x.Set(float32(math.Inf(1)), 2, 1)
 	_, err := Embed(t.Context(), layers.Identity{}, data.Embeddings{Vectors: x})
-	wantError(t, err, "sample 2 is not finite")
+	must.Fail(t, err, "sample 2 is not finite")
 }
 
 func TestTransferCountsEachImageOnce(t *testing.T) {
-	backbone := must(infer.Freeze(newLinear(), infer.Info{Shape: []int{1, 6, 6}}))
+	backbone := must.Get(infer.Freeze(newLinear(), infer.Info{Shape: []int{1, 6, 6}}))
 	var seen [][2]int
-	must(Transfer(t.Context(), backbone, stripes(130, 1), Config{
+	must.Get(Transfer(t.Context(), backbone, stripes(130, 1), Config{
 		Epochs: 1, Validation: stripes(5, 2), Checkpoint: filepath.Join(t.TempDir(), "run.ckpt"),
 		OnImages: func(done, total int) { seen = append(seen, [2]int{done, total}) },
 	}))
@@ -192,8 +193,8 @@ func TestTransferCountsEachImageOnce(t *testing.T) {
 
 func TestPartsAndRefitsCheckTheirData(t *testing.T) {
 	ctx, set, other := t.Context(), prepared{stripes(6, 1)}, inverted{stripes(6, 1)}
-	model := must(Fit(ctx, newLinear(), set, Config{}))
-	backbone := must(must(model.Freeze()).WithClasses([]string{"x", "y", "z"}))
+	model := must.Get(Fit(ctx, newLinear(), set, Config{}))
+	backbone := must.Get(must.Get(model.Freeze()).WithClasses([]string{"x", "y", "z"}))
 	head := layers.NewLinear(rand.New(rand.NewPCG(1, 0)), 3, 3)
 	for _, net := range []layers.Module{
 		model,
@@ -201,25 +202,25 @@ func TestPartsAndRefitsCheckTheirData(t *testing.T) {
 		layers.Sequential{layers.Named{Module: layers.Sequential{backbone}}, head},
 		layers.Sequential{layers.Concat{backbone}, head},
 	} {
-		must(Fit(ctx, net, set, Config{}))
+		must.Get(Fit(ctx, net, set, Config{}))
 		_, err := Fit(ctx, net, other, Config{})
-		wantError(t, err, "open them with its Preprocess")
+		must.Fail(t, err, "open them with its Preprocess")
 		_, err = Evaluate(ctx, net, other)
-		wantError(t, err, "open them with its Preprocess")
+		must.Fail(t, err, "open them with its Preprocess")
 	}
 	model.Classes = []string{"bottom", "middle", "top"}
 	_, err := Fit(ctx, model, set, Config{})
-	wantError(t, err, "the model's Classes")
-	must(Fit(ctx, model.Module, other, Config{}))
+	must.Fail(t, err, "the model's Classes")
+	must.Get(Fit(ctx, model.Module, other, Config{}))
 }
 
 func TestOutputsMustFitTheClasses(t *testing.T) {
 	set, wide := stripes(6, 1), layers.Sequential{layers.Flatten{}, layers.NewLinear(rand.New(rand.NewPCG(1, 0)), 36, 5)}
 	_, err := Fit(t.Context(), wide, set, Config{OnStep: func(Progress) error { return errors.New("a step was taken") }})
-	wantError(t, err, "5 outputs, but the data has 3 classes")
+	must.Fail(t, err, "5 outputs, but the data has 3 classes")
 
-	model := must(Fit(t.Context(), wide, set, Config{Loss: func(y autograd.Value, _ data.Batch) autograd.Value { return y.Mean() }}))
-	if frozen := must(model.Freeze()); frozen.Meaning() != infer.Numbers || frozen.Classes() != nil {
+	model := must.Get(Fit(t.Context(), wide, set, Config{Loss: func(y autograd.Value, _ data.Batch) autograd.Value { return y.Mean() }}))
+	if frozen := must.Get(model.Freeze()); frozen.Meaning() != infer.Numbers || frozen.Classes() != nil {
 		t.Errorf("a custom loss's 5 outputs are %q, with the classes %q", frozen.Meaning(), frozen.Classes())
 	}
 }
@@ -227,12 +228,12 @@ func TestOutputsMustFitTheClasses(t *testing.T) {
 func TestCancelledTransferKeepsItsModel(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	backbone, set := must(infer.Freeze(newLinear(), infer.Info{Shape: []int{1, 6, 6}})), stripes(6, 1)
+	backbone, set := must.Get(infer.Freeze(newLinear(), infer.Info{Shape: []int{1, 6, 6}})), stripes(6, 1)
 	model, err := Transfer(ctx, backbone, set, Config{Validation: set, OnEpoch: func(Epoch) error { cancel(); return nil }})
 	if !errors.Is(err, context.Canceled) || len(model.History) != 1 {
 		t.Fatalf("got %+v and %v", model, err)
 	}
-	if got, want := must(Evaluate(t.Context(), model, set)).Loss(), model.History[0].Validation.Loss; math.Abs(got-want) > 1e-5 {
+	if got, want := must.Get(Evaluate(t.Context(), model, set)).Loss(), model.History[0].Validation.Loss; math.Abs(got-want) > 1e-5 {
 		t.Errorf("the loss is %v, and in the history %v", got, want)
 	}
 }

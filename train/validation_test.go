@@ -8,6 +8,7 @@ import (
 	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/optim"
 	"github.com/quern/quern/tensor"
@@ -20,14 +21,14 @@ func toTargets(y autograd.Value, b data.Batch) autograd.Value {
 func TestTargetsReachTrainingAndValidation(t *testing.T) {
 	rng := rand.New(rand.NewPCG(1, 0))
 	x := tensor.Randn(rng, 80, 3)
-	plain := must(data.FromTensor(x, make([]int, 80), nil))
-	set, validation, _ := data.Split(must(data.WithTargets(plain, x.Sum(1).Reshape(80, 1))), 0.25, 1)
+	plain := must.Get(data.FromTensor(x, make([]int, 80), nil))
+	set, validation, _ := data.Split(must.Get(data.WithTargets(plain, x.Sum(1).Reshape(80, 1))), 0.25, 1)
 	config := Config{Epochs: 10, BatchSize: 8, Optimizer: optim.SGD{LR: 0.1}, Validation: validation, Loss: toTargets}
-	backbone := must(infer.Freeze(layers.Identity{}, infer.Info{Shape: []int{3}}))
+	backbone := must.Get(infer.Freeze(layers.Identity{}, infer.Info{Shape: []int{3}}))
 	for name, model := range map[string]*Model{
-		"Fit":      must(Fit(t.Context(), layers.NewLinear(rng, 3, 1), set, config)),
-		"Embed":    must(Fit(t.Context(), layers.NewLinear(rng, 3, 1), must(Embed(t.Context(), layers.Identity{}, set)), config)),
-		"Transfer": must(Transfer(t.Context(), backbone, set, config)),
+		"Fit":      must.Get(Fit(t.Context(), layers.NewLinear(rng, 3, 1), set, config)),
+		"Embed":    must.Get(Fit(t.Context(), layers.NewLinear(rng, 3, 1), must.Get(Embed(t.Context(), layers.Identity{}, set)), config)),
+		"Transfer": must.Get(Transfer(t.Context(), backbone, set, config)),
 	} {
 		if got := model.History[9].Validation.Loss; got > 1e-3 {
 			t.Errorf("%s: the validation loss of a linear target is %v", name, got)
@@ -35,7 +36,7 @@ func TestTargetsReachTrainingAndValidation(t *testing.T) {
 	}
 	config.Validation = plain
 	_, err := Fit(t.Context(), layers.NewLinear(rng, 3, 1), set, config)
-	wantError(t, err, "targets of shape [1]", "validation set has no targets")
+	must.Fail(t, err, "targets of shape [1]", "validation set has no targets")
 }
 
 func TestALossCannotLookUpIndicesInValidation(t *testing.T) {
@@ -49,13 +50,13 @@ func TestALossCannotLookUpIndicesInValidation(t *testing.T) {
 			config := Config{Loss: func(y autograd.Value, b data.Batch) autograd.Value {
 				return autograd.MSE(y, y.Tape().Input(targets(b.Indices)))
 			}}
-			must(Fit(t.Context(), newLinear(), stripes(12, 1), config))
+			must.Get(Fit(t.Context(), newLinear(), stripes(12, 1), config))
 			config.Validation = stripes(30, 2)
 			_, err := Fit(t.Context(), newLinear(), stripes(12, 1), config)
-			wantError(t, err, "Batch.Indices", "data.WithTargets")
+			must.Fail(t, err, "Batch.Indices", "data.WithTargets")
 		})
 	}
-	must(Fit(t.Context(), newLinear(), stripes(12, 1), Config{
+	must.Get(Fit(t.Context(), newLinear(), stripes(12, 1), Config{
 		Validation: stripes(30, 2), BatchSize: math.MaxInt,
 		Loss: func(y autograd.Value, b data.Batch) autograd.Value {
 			return autograd.Dropout(y, 0.5).Sum().Scale(1 / float32(len(b.Indices)))
@@ -67,7 +68,7 @@ func TestNilIsAnError(t *testing.T) {
 	ctx, good := t.Context(), stripes(6, 1)
 	check := func(_ any, err error) {
 		t.Helper()
-		wantError(t, err, "train: ")
+		must.Fail(t, err, "train: ")
 	}
 	for _, set := range []data.Dataset{nil, (*data.Embeddings)(nil), data.Slice(nil, 0, 0)} {
 		check(Fit(ctx, newNet(), set, Config{}))

@@ -13,6 +13,7 @@ import (
 	"github.com/quern/quern/data/sample"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/simd/simdtest"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/optim"
@@ -20,13 +21,6 @@ import (
 	"github.com/quern/quern/train"
 	"github.com/quern/quern/vision"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 // blobs has classes at the corners of a square, beside four axes of much louder noise.
 // A class's name says where it lies.
@@ -40,7 +34,7 @@ func blobs(seed uint64, each int, classes ...string) data.Dataset {
 			x.Set(x.At(i, axis)+float32(','-sign), i, axis) // '+' and '-' lie either side of ','
 		}
 	}
-	return must(data.FromTensor(x, labels, classes))
+	return must.Get(data.FromTensor(x, labels, classes))
 }
 
 func dense() *layers.Linear { return layers.NewLinear(rand.New(rand.NewPCG(1, 1)), 6, 3) }
@@ -50,7 +44,7 @@ func quick(epochs int) Config {
 }
 
 func accuracy(t *testing.T, model layers.Module, set data.Dataset) float64 {
-	return must(train.Evaluate(t.Context(), model, set)).Accuracy()
+	return must.Get(train.Evaluate(t.Context(), model, set)).Accuracy()
 }
 
 func TestFitFreezeAndEnrol(t *testing.T) {
@@ -61,45 +55,45 @@ func TestFitFreezeAndEnrol(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	raw := accuracy(t, must(New(t.Context(), layers.Identity{}, set)), test)
+	raw := accuracy(t, must.Get(New(t.Context(), layers.Identity{}, set)), test)
 	if got := accuracy(t, c, test); got < 0.99 || raw > 0.95 || c.History[14].Validation.Accuracy != got {
 		t.Errorf("the accuracy is %v, in the history %v, and untrained %v", got, c.History[14].Validation.Accuracy, raw)
 	}
 
 	path := filepath.Join(t.TempDir(), "model.quern")
-	if err := must(c.Freeze()).Save(path); err != nil {
+	if err := must.Get(c.Freeze()).Save(path); err != nil {
 		t.Fatal(err)
 	}
-	model := must(infer.Load(path))
-	more := must(must(Thaw(model)).Enrol(t.Context(), blobs(3, 5, "--")))
-	larger := must(more.Freeze())
+	model := must.Get(infer.Load(path))
+	more := must.Get(must.Get(Thaw(model)).Enrol(t.Context(), blobs(3, 5, "--")))
+	larger := must.Get(more.Freeze())
 	if got := accuracy(t, larger, blobs(4, 30, "++", "+-", "-+", "--")); got < 0.99 {
 		t.Errorf("with an enrolled class, the accuracy is %v", got)
 	}
-	if must(must(model.Features(Layer)).Digest()) != must(must(larger.Features(Layer)).Digest()) {
+	if must.Get(must.Get(model.Features(Layer)).Digest()) != must.Get(must.Get(larger.Features(Layer)).Digest()) {
 		t.Error("enrolling changed the embedder's digest, so its index would no longer open")
 	}
-	if _, err := must(Thaw(larger)).Enrol(t.Context(), blobs(3, 5, "--")); err == nil || !strings.Contains(err.Error(), `"--" is already`) {
+	if _, err := must.Get(Thaw(larger)).Enrol(t.Context(), blobs(3, 5, "--")); err == nil || !strings.Contains(err.Error(), `"--" is already`) {
 		t.Errorf("enrolling twice: %v", err)
 	}
-	if _, err := Thaw(must(infer.Freeze(dense(), infer.Info{Shape: []int{6}}))); err == nil {
+	if _, err := Thaw(must.Get(infer.Freeze(dense(), infer.Info{Shape: []int{6}}))); err == nil {
 		t.Error("a dense layer was taken for a classifier")
 	}
 }
 
 func TestModelsOfNewThaw(t *testing.T) {
 	set, all := blobs(1, 10, "++", "+-"), blobs(4, 10, "++", "+-", "--")
-	frozen := must(infer.Freeze(layers.Sequential{layers.Named{Name: "fc", Module: dense()}}, infer.Info{Shape: []int{6}}))
+	frozen := must.Get(infer.Freeze(layers.Sequential{layers.Named{Name: "fc", Module: dense()}}, infer.Info{Shape: []int{6}}))
 	for name, embedder := range map[string]layers.Module{"identity": layers.Identity{}, "trainable": dense(), "frozen": frozen} {
 		t.Run(name, func(t *testing.T) {
-			m := must(New(t.Context(), embedder, set))
-			want := must(train.Outputs(t.Context(), must(m.Enrol(t.Context(), blobs(3, 5, "--"))), all))
-			must(must(m.Freeze()).Features(Layer))
+			m := must.Get(New(t.Context(), embedder, set))
+			want := must.Get(train.Outputs(t.Context(), must.Get(m.Enrol(t.Context(), blobs(3, 5, "--"))), all))
+			must.Get(must.Get(m.Freeze()).Features(Layer))
 			unnamed := *m
 			unnamed.Embedder = embedder
 			for _, m := range []*Model{m, &unnamed} {
-				larger := must(must(Thaw(must(m.Freeze()))).Enrol(t.Context(), blobs(3, 5, "--")))
-				got := must(train.Outputs(t.Context(), must(Thaw(must(larger.Freeze()))), all))
+				larger := must.Get(must.Get(Thaw(must.Get(m.Freeze()))).Enrol(t.Context(), blobs(3, 5, "--")))
+				got := must.Get(train.Outputs(t.Context(), must.Get(Thaw(must.Get(larger.Freeze()))), all))
 				if err := simdtest.Compare(got.Data(), want.Data(), 1e-4); err != nil {
 					t.Error(err)
 				}
@@ -110,7 +104,7 @@ func TestModelsOfNewThaw(t *testing.T) {
 
 // Enrolled classes come last, but class folders are numbered in the order of their names.
 func TestOtherClassOrderIsRefused(t *testing.T) {
-	c := must(must(New(t.Context(), layers.Identity{}, blobs(1, 4, "--"))).Enrol(t.Context(), blobs(2, 4, "++")))
+	c := must.Get(must.Get(New(t.Context(), layers.Identity{}, blobs(1, 4, "--"))).Enrol(t.Context(), blobs(2, 4, "++")))
 	if _, err := train.Evaluate(t.Context(), c, blobs(3, 4, "++", "--")); err == nil || !strings.Contains(err.Error(), "the model's Classes") {
 		t.Error(err)
 	}
@@ -120,8 +114,8 @@ func TestOtherPreprocessingIsRefused(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it reads the sample")
 	}
-	sets := must(sample.Open(t.Context(), data.Options{}))
-	c := must(New(t.Context(), layers.Identity{}, sets.Test))
+	sets := must.Get(sample.Open(t.Context(), data.Options{}))
+	c := must.Get(New(t.Context(), layers.Identity{}, sets.Test))
 	c.Preprocess = &vision.Preprocess{Channels: 1, Height: 28, Width: 28}
 	if _, err := c.Enrol(t.Context(), sets.Test); err == nil || !strings.Contains(err.Error(), "its Preprocess") {
 		t.Error(err)
@@ -133,8 +127,8 @@ func TestOtherPreprocessingIsRefused(t *testing.T) {
 
 func TestClassifierIsNearestCentre(t *testing.T) {
 	set := blobs(5, 20, "++", "+-", "--")
-	e := must(train.Embed(t.Context(), layers.Identity{}, set))
-	scores := must(train.Outputs(t.Context(), must(New(t.Context(), layers.Identity{}, set)), set))
+	e := must.Get(train.Embed(t.Context(), layers.Identity{}, set))
+	scores := must.Get(train.Outputs(t.Context(), must.Get(New(t.Context(), layers.Identity{}, set)), set))
 	if got, want := scores.ArgMax(1), Classify(Centres(e), e.Vectors, 1); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
@@ -142,10 +136,10 @@ func TestClassifierIsNearestCentre(t *testing.T) {
 
 func TestFrozenBackboneStaysAsItIs(t *testing.T) {
 	set := blobs(1, 40, "++", "+-", "-+")
-	backbone := must(infer.Freeze(layers.NewBatchNorm(6), infer.Info{Shape: []int{6}}))
-	before, digest := accuracy(t, must(New(t.Context(), backbone, set)), set), must(backbone.Digest())
+	backbone := must.Get(infer.Freeze(layers.NewBatchNorm(6), infer.Info{Shape: []int{6}}))
+	before, digest := accuracy(t, must.Get(New(t.Context(), backbone, set)), set), must.Get(backbone.Digest())
 	c, err := Fit(t.Context(), layers.Sequential{backbone, dense()}, set, quick(15))
-	if err != nil || accuracy(t, c, set) <= before || must(backbone.Digest()) != digest {
+	if err != nil || accuracy(t, c, set) <= before || must.Get(backbone.Digest()) != digest {
 		t.Errorf("the accuracy went from %v to %v: %v", before, accuracy(t, c, set), err)
 	}
 }
@@ -188,8 +182,8 @@ func TestResumeInMidEpoch(t *testing.T) {
 
 func TestWholeSetMinesBeyondTheBatch(t *testing.T) {
 	set := blobs(1, 30, "++", "+-", "-+")
-	w := must(newWholeSet(t.Context(), layers.Identity{}, set, Loss{Positives: 1, Negatives: 2}, must(quick(1).Batches.sampler(set))))
-	batches := must(w.Batches(t.Context(), 0, rand.New(rand.NewPCG(1, 1))))
+	w := must.Get(newWholeSet(t.Context(), layers.Identity{}, set, Loss{Positives: 1, Negatives: 2}, must.Get(quick(1).Batches.sampler(set))))
+	batches := must.Get(w.Batches(t.Context(), 0, rand.New(rand.NewPCG(1, 1))))
 	rows := rowsOf(w.Embeddings)
 	for _, batch := range batches {
 		if len(batch) < 8 || len(batch) > 15 || len(slices.Compact(slices.Clone(batch))) != len(batch) {
@@ -213,7 +207,7 @@ func TestWholeSetMinesBeyondTheBatch(t *testing.T) {
 }
 
 func TestCollapseIsReported(t *testing.T) {
-	alike := must(data.FromTensor(tensor.New(4, 6), []int{0, 0, 1, 1}, nil))
+	alike := must.Get(data.FromTensor(tensor.New(4, 6), []int{0, 0, 1, 1}, nil))
 	for _, run := range []struct{ epochs, steps, want int }{{2, 1, 2}, {30, 25, stuckEpochs}, {300, 1, stuckSteps}} {
 		config := quick(run.epochs)
 		config.Batches.Steps = run.steps
@@ -230,12 +224,12 @@ func TestBalancedBatches(t *testing.T) {
 	for class, n := range sizes {
 		labels = append(labels, slices.Repeat([]int{class}, n)...)
 	}
-	set := must(data.FromTensor(tensor.New(len(labels), 1), labels, nil))
+	set := must.Get(data.FromTensor(tensor.New(len(labels), 1), labels, nil))
 	for b, want := range map[Balanced]struct{ classes, images, steps int }{
 		{Classes: 3, Images: 4}: {3, 4, 5},
 		{Steps: 7}:              {5, 12, 7},
 	} {
-		batches := must(must(b.Sampler(set)).Batches(t.Context(), 0, rand.New(rand.NewPCG(1, 1))))
+		batches := must.Get(must.Get(b.Sampler(set)).Batches(t.Context(), 0, rand.New(rand.NewPCG(1, 1))))
 		if len(batches) != want.steps {
 			t.Errorf("%+v: %d batches", b, len(batches))
 		}
@@ -260,7 +254,7 @@ func TestBadSettings(t *testing.T) {
 		config Config
 	}{
 		"is empty":        {nil, Config{}},
-		"has no label":    {must(data.FromTensor(tensor.New(4, 6), nil, nil)), Config{}},
+		"has no label":    {must.Get(data.FromTensor(tensor.New(4, 6), nil, nil)), Config{}},
 		"two classes":     {blobs(1, 4, "++"), Config{}},
 		"two images":      {blobs(1, 1, "++", "--"), Config{}},
 		`"--" has no`:     {data.Subset(set, []int{0, 1}), Config{}},
@@ -283,7 +277,7 @@ func TestFullNetworkTrains(t *testing.T) {
 	for _, p := range layers.Parameters(net) {
 		size += p.Value.Len()
 	}
-	set := must(data.FromTensor(tensor.Randn(rng, 4, 3, 32, 32), []int{0, 0, 1, 1}, nil))
+	set := must.Get(data.FromTensor(tensor.Randn(rng, 4, 3, 32, 32), []int{0, 0, 1, 1}, nil))
 	// Two steps leave the running statistics behind, so only the training loss tells.
 	m, _ := Fit(t.Context(), net, set, Config{Train: train.Config{Epochs: 2, Optimizer: optim.Adam{LR: 1e-4}}})
 	if history := m.History; size != 8_195_936 || len(history) != 2 || !(history[1].Loss < history[0].Loss) {
@@ -295,12 +289,12 @@ func TestModelBeginsWithItsFeaturesBackbone(t *testing.T) {
 	ctx, set := t.Context(), blobs(1, 40, "++", "+-", "-+")
 	embed := func(seed uint64) data.Embeddings {
 		net := layers.NewLinear(rand.New(rand.NewPCG(seed, 0)), 6, 12)
-		return must(train.Embed(ctx, must(infer.Freeze(net, data.Info{Shape: []int{6}})), set))
+		return must.Get(train.Embed(ctx, must.Get(infer.Freeze(net, data.Info{Shape: []int{6}})), set))
 	}
 	features, head, config := embed(1), layers.NewLinear(rand.New(rand.NewPCG(1, 1)), 12, 3), quick(15)
 	part := data.Slice(features, 1, 120)
-	for _, m := range []*Model{must(Fit(ctx, head, part, config)), must(New(ctx, head, features))} {
-		if whole, alone := accuracy(t, must(m.Freeze()), set), accuracy(t, m.Head(), features); whole != alone || whole < 0.9 {
+	for _, m := range []*Model{must.Get(Fit(ctx, head, part, config)), must.Get(New(ctx, head, features))} {
+		if whole, alone := accuracy(t, must.Get(m.Freeze()), set), accuracy(t, m.Head(), features); whole != alone || whole < 0.9 {
 			t.Errorf("the accuracy is %v on samples, and %v on their features", whole, alone)
 		}
 	}

@@ -13,13 +13,14 @@ import (
 	"testing"
 
 	"github.com/quern/quern/internal/testing/captest"
+	"github.com/quern/quern/internal/testing/must"
 )
 
 // capped takes a file to a network's input under 2 GiB and 5 s.
 func capped(t *testing.T, build func() []byte, want error) {
-	captest.Run(t, func(dir string) { must(t, os.WriteFile(filepath.Join(dir, "image"), build(), 0o666)) }, func(dir string) {
+	captest.Run(t, func(dir string) { must.Succeed(t, os.WriteFile(filepath.Join(dir, "image"), build(), 0o666)) }, func(dir string) {
 		file, err := os.ReadFile(filepath.Join(dir, "image"))
-		must(t, err)
+		must.Succeed(t, err)
 		img, err := Decode(file)
 		if !errors.Is(err, want) {
 			t.Fatalf("got %v, want %v", err, want)
@@ -75,7 +76,7 @@ func TestFiftyMegapixels(t *testing.T) {
 		}
 		capped(t, func() []byte {
 			file, err := exec.CommandContext(t.Context(), python, "testdata/photograph.py").Output()
-			must(t, err)
+			must.Succeed(t, err)
 			return file
 		}, nil)
 	})
@@ -104,7 +105,7 @@ func TestCostliestImages(t *testing.T) {
 		"GIF": func() []byte {
 			var file bytes.Buffer
 			frame := image.NewPaletted(image.Rect(1, 0, 12000, 10000), color.Palette{color.Black})
-			must(t, gif.EncodeAll(&file, &gif.GIF{Image: []*image.Paletted{frame}, Delay: []int{0}}))
+			must.Succeed(t, gif.EncodeAll(&file, &gif.GIF{Image: []*image.Paletted{frame}, Delay: []int{0}}))
 			return file.Bytes()
 		},
 	} {
@@ -124,12 +125,12 @@ func TestMemoryIsWhatDecodingTakes(t *testing.T) {
 	files["lossless"] = webpFile("VP8L", blankVP8L(side, side))
 	for name, file := range files {
 		f, err := Inspect(file)
-		must(t, err)
+		must.Succeed(t, err)
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		_, err = Decode(file)
 		runtime.ReadMemStats(&after)
-		must(t, err)
+		must.Succeed(t, err)
 		if used := int64(after.TotalAlloc - before.TotalAlloc); used > f.Memory+fixed || f.Memory > 6*used {
 			t.Errorf("%s: estimated %d bytes, used %d", name, f.Memory, used)
 		}

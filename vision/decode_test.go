@@ -16,6 +16,8 @@ import (
 
 	"golang.org/x/image/bmp"
 	"golang.org/x/image/tiff"
+
+	"github.com/quern/quern/internal/testing/must"
 )
 
 var be = binary.BigEndian
@@ -23,7 +25,7 @@ var be = binary.BigEndian
 // encodings returns m in every format that Go can write.
 func encodings(t testing.TB, m image.Image) map[string][]byte {
 	var j, p, g, b, f bytes.Buffer
-	must(t, errors.Join(jpeg.Encode(&j, m, nil), png.Encode(&p, m), gif.Encode(&g, m, nil), bmp.Encode(&b, m), tiff.Encode(&f, m, nil)))
+	must.Succeed(t, errors.Join(jpeg.Encode(&j, m, nil), png.Encode(&p, m), gif.Encode(&g, m, nil), bmp.Encode(&b, m), tiff.Encode(&f, m, nil)))
 	return map[string][]byte{"JPEG": j.Bytes(), "PNG": p.Bytes(), "GIF": g.Bytes(), "BMP": b.Bytes(), "TIFF": f.Bytes()}
 }
 
@@ -66,11 +68,11 @@ func TestOrientation(t *testing.T) {
 	}
 	for _, format := range []string{"PNG", "JPEG"} {
 		stored, err := Decode(files[format])
-		must(t, err)
+		must.Succeed(t, err)
 		for tag, at := range corners {
 			file := withOrientation(files[format], tag)
 			img, err := Decode(file)
-			must(t, err)
+			must.Succeed(t, err)
 			if img.At(at[0].X, at[0].Y) != stored.At(0, 0) || img.At(at[1].X, at[1].Y) != stored.At(w-1, 0) {
 				t.Errorf("%s with orientation %d is not upright", format, tag)
 			}
@@ -89,9 +91,9 @@ func TestOrientation(t *testing.T) {
 func TestGIFFrameSmallerThanCanvas(t *testing.T) {
 	frame := image.NewPaletted(image.Rect(1, 0, 2, 1), color.Palette{color.Black})
 	var file bytes.Buffer
-	must(t, gif.EncodeAll(&file, &gif.GIF{Image: []*image.Paletted{frame}, Delay: []int{0}, Config: image.Config{Width: 3, Height: 1}}))
+	must.Succeed(t, gif.EncodeAll(&file, &gif.GIF{Image: []*image.Paletted{frame}, Delay: []int{0}, Config: image.Config{Width: 3, Height: 1}}))
 	img, err := Decode(file.Bytes())
-	must(t, err)
+	must.Succeed(t, err)
 	if got := pixels(t, Preprocess{Channels: 1, Width: 3, Height: 1}, img); !bytes.Equal(got, []byte{255, 0, 255}) {
 		t.Errorf("got %v", got)
 	}
@@ -100,7 +102,7 @@ func TestGIFFrameSmallerThanCanvas(t *testing.T) {
 func TestTIFFPixelsAreNoSignature(t *testing.T) {
 	m := &image.Gray{Pix: []byte("CR\x02\x00CR\x02\x00CR\x02\x00"), Stride: 4, Rect: image.Rect(0, 0, 4, 3)}
 	_, err := Decode(encodings(t, m)["TIFF"])
-	must(t, err)
+	must.Succeed(t, err)
 }
 
 func TestRefusals(t *testing.T) {

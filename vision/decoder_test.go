@@ -6,6 +6,8 @@ import (
 	"image"
 	"image/color"
 	"testing"
+
+	"github.com/quern/quern/internal/testing/must"
 )
 
 func TestDecoderStopsInsideAnImage(t *testing.T) {
@@ -22,7 +24,7 @@ func TestDecoderStopsInsideAnImage(t *testing.T) {
 		}
 		clear(file) // for the race detector
 		// This waits until the abandoned decoding has given its memory back.
-		must(t, d.Decode(t.Context(), blankPNG(1000, 1000, 8), func(image.Image) error { return nil }))
+		must.Succeed(t, d.Decode(t.Context(), blankPNG(1000, 1000, 8), func(image.Image) error { return nil }))
 	}
 }
 

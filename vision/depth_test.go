@@ -6,6 +6,8 @@ import (
 	"image/color"
 	"image/draw"
 	"testing"
+
+	"github.com/quern/quern/internal/testing/must"
 )
 
 // deepened copies m into dst, with each sample as convert gives it.
@@ -57,7 +59,7 @@ func TestSixteenBitsReadAsTheirEightBitCopy(t *testing.T) {
 			files := encodings(t, m)
 			for _, file := range [][]byte{files["PNG"], files["TIFF"]} {
 				img, err := Decode(file)
-				must(t, err)
+				must.Succeed(t, err)
 				for _, img := range []image.Image{img, plain{img}} {
 					if got := pixels(t, c.p, img); !bytes.Equal(got[3:], want[3:]) {
 						t.Errorf("%s as %T: got %v, want %v", name, m, got[3:9], want[3:9])

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/quern/quern/internal/testing/must"
 )
 
 func TestAgainstPillow(t *testing.T) {
@@ -22,7 +24,7 @@ func TestAgainstPillow(t *testing.T) {
 	cmd := exec.CommandContext(t.Context(), python, args...)
 	cmd.Stderr = t.Output()
 	out, err := cmd.Output()
-	must(t, err)
+	must.Succeed(t, err)
 	var cases []struct {
 		File, Want string
 		Preprocess Preprocess
@@ -37,7 +39,7 @@ func TestAgainstPillow(t *testing.T) {
 	}
 	for _, path := range refused {
 		file, err := os.ReadFile(path)
-		must(t, err)
+		must.Succeed(t, err)
 		want := strings.TrimSuffix(filepath.Base(path), ".refused")
 		if _, err := Decode(file); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
@@ -47,9 +49,9 @@ func TestAgainstPillow(t *testing.T) {
 	worst := 0.0
 	for _, c := range cases {
 		file, err := os.ReadFile(c.File)
-		must(t, err)
+		must.Succeed(t, err)
 		want, err := os.ReadFile(c.Want)
-		must(t, err)
+		must.Succeed(t, err)
 		img, err := Decode(file)
 		if err != nil {
 			t.Errorf("%s: %v", filepath.Base(c.File), err)

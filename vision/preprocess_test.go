@@ -12,19 +12,13 @@ import (
 	"testing"
 
 	"github.com/quern/quern/internal/simd/simdtest"
+	"github.com/quern/quern/internal/testing/must"
 )
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func pixels(t testing.TB, p Preprocess, img image.Image) []byte {
 	t.Helper()
 	dst := bytes.Repeat([]byte{0xaa}, p.Len())
-	must(t, p.Pixels(dst, img))
+	must.Succeed(t, p.Pixels(dst, img))
 	return dst
 }
 
@@ -234,9 +228,9 @@ func TestTransparencyIsWhite(t *testing.T) {
 func TestTensor(t *testing.T) {
 	p := Preprocess{Channels: 3, Width: 7, Height: 5, Mean: []float32{0.485, 0.456, 0.406}, Std: []float32{0.229, 0.224, 0.225}}
 	m, dst := noise(1, 20, 20), make([]float32, p.Len())
-	must(t, p.Apply(dst, m))
+	must.Succeed(t, p.Apply(dst, m))
 	x, err := p.Tensor(t.Context(), noise(2, 9, 9), m)
-	must(t, err)
+	must.Succeed(t, err)
 	if !slices.Equal(x.Shape(), []int{2, 3, 5, 7}) {
 		t.Fatalf("the shape is %v", x.Shape())
 	}
@@ -250,7 +244,7 @@ func TestTensor(t *testing.T) {
 		return
 	}
 	for _, m := range []image.Image{m, image.NewYCbCr(m.Rect, image.YCbCrSubsampleRatio420), image.NewCMYK(m.Rect)} {
-		if n := simdtest.Allocs(func() { must(t, p.Apply(dst, m)) }); n != 0 {
+		if n := simdtest.Allocs(func() { must.Succeed(t, p.Apply(dst, m)) }); n != 0 {
 			t.Errorf("%T: %v allocations", m, n)
 		}
 	}

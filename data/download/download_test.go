@@ -18,14 +18,8 @@ import (
 	"time"
 
 	"github.com/quern/quern/data"
+	"github.com/quern/quern/internal/testing/must"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 // serve replaces the catalogue with one data set, "local", of one file on a local server.
 func serve(t *testing.T, name string, contents []byte, classes string, handler http.HandlerFunc) {
@@ -47,13 +41,13 @@ func cifarArchive(t *testing.T) []byte {
 	var b bytes.Buffer
 	z := gzip.NewWriter(&b)
 	w := tar.NewWriter(z)
-	must(t, w.WriteHeader(&tar.Header{Name: "batches/", Typeflag: tar.TypeDir}))
+	must.Succeed(t, w.WriteHeader(&tar.Header{Name: "batches/", Typeflag: tar.TypeDir}))
 	for _, name := range []string{"batches/data_batch_1.bin", "batches/test_batch.bin"} {
-		must(t, w.WriteHeader(&tar.Header{Name: name, Size: int64(len(records))}))
+		must.Succeed(t, w.WriteHeader(&tar.Header{Name: name, Size: int64(len(records))}))
 		_, err := w.Write(records)
-		must(t, err)
+		must.Succeed(t, err)
 	}
-	must(t, errors.Join(w.Close(), z.Close()))
+	must.Succeed(t, errors.Join(w.Close(), z.Close()))
 	return b.Bytes()
 }
 
@@ -70,12 +64,12 @@ func TestFetchCachesAndRepairs(t *testing.T) {
 		requests int32
 	}{{"", 1}, {"", 1}, {"test_batch.bin", 1}, {"set.tar.gz", 2}} {
 		if step.spoil != "" {
-			must(t, os.WriteFile(filepath.Join(cache, "local", step.spoil), []byte("spoilt"), 0o666))
+			must.Succeed(t, os.WriteFile(filepath.Join(cache, "local", step.spoil), []byte("spoilt"), 0o666))
 		}
 		folder, err := Fetch(t.Context(), "local", cache)
-		must(t, err)
+		must.Succeed(t, err)
 		sets, err := data.Open(t.Context(), folder, data.Options{})
-		must(t, err)
+		must.Succeed(t, err)
 		if requests.Load() != step.requests || sets.Test.Len() != 2 || !slices.Equal(sets.Train.Info().Classes, []string{"cat", "dog"}) {
 			t.Errorf("%+v: %d requests, %d test images of %q", step, requests.Load(), sets.Test.Len(), sets.Train.Info().Classes)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/quern/quern/internal/files/matfile/mattest"
 	"github.com/quern/quern/internal/testing/captest"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/tensor"
 )
 
@@ -19,8 +20,8 @@ func TestMaxBytes(t *testing.T) {
 	b := mattest.Builder{Compressed: true}
 	zeros := func(name string) []byte { return b.Array(name, mattest.Double, []int32{100, 50}, make([]uint8, 5000)) }
 	var npy, safetensors bytes.Buffer
-	must(t, WriteNPY(&npy, tensor.New(10000)))
-	must(t, WriteSafetensors(&safetensors, map[string]*tensor.Tensor{"a": tensor.New(5000), "b": tensor.New(5000)}, nil))
+	must.Succeed(t, WriteNPY(&npy, tensor.New(10000)))
+	must.Succeed(t, WriteSafetensors(&safetensors, map[string]*tensor.Tensor{"a": tensor.New(5000), "b": tensor.New(5000)}, nil))
 	for limit, want := range map[int]error{39_999: ErrTooLarge, 43_000: nil} {
 		_, errNPY := ReadNPY(bytes.NewReader(npy.Bytes()), MaxBytes(limit))
 		_, _, errSafetensors := ReadSafetensors(bytes.NewReader(safetensors.Bytes()), MaxBytes(limit))
@@ -68,8 +69,8 @@ func TestBombsAreRefused(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			captest.Run(t, func(dir string) {
 				file := c.build()
-				must(t, os.WriteFile(filepath.Join(dir, name), []byte(file), 0o666))
-				must(t, os.Truncate(filepath.Join(dir, name), max(c.size, int64(len(file)))))
+				must.Succeed(t, os.WriteFile(filepath.Join(dir, name), []byte(file), 0o666))
+				must.Succeed(t, os.Truncate(filepath.Join(dir, name), max(c.size, int64(len(file)))))
 			}, func(dir string) {
 				var err error
 				switch path := filepath.Join(dir, name); filepath.Ext(name) {
@@ -93,9 +94,9 @@ func TestCostliestMAT(t *testing.T) {
 	const side = 16383 // just within the limit
 	captest.Run(t, func(dir string) {
 		b := mattest.Builder{Compressed: true}
-		must(t, os.WriteFile(filepath.Join(dir, "x.mat"), b.File(b.Array("x", mattest.Double, []int32{side, side}, make([]uint8, side*side))), 0o666))
+		must.Succeed(t, os.WriteFile(filepath.Join(dir, "x.mat"), b.File(b.Array("x", mattest.Double, []int32{side, side}, make([]uint8, side*side))), 0o666))
 	}, func(dir string) {
 		_, _, err := LoadMAT(filepath.Join(dir, "x.mat"))
-		must(t, err)
+		must.Succeed(t, err)
 	})
 }

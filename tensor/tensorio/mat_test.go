@@ -14,6 +14,7 @@ import (
 
 	"github.com/quern/quern/internal/files/element"
 	"github.com/quern/quern/internal/files/matfile/mattest"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/tensor"
 )
 
@@ -59,7 +60,7 @@ func TestMAT(t *testing.T) {
 		file, want, wantSkipped := mixedMAT(b)
 		for _, r := range []io.Reader{bytes.NewReader(file), io.MultiReader(bytes.NewReader(file))} {
 			got, skipped, err := ReadMAT(r)
-			must(t, err)
+			must.Succeed(t, err)
 			if len(got) != len(want) || !maps.Equal(skipped, wantSkipped) {
 				t.Errorf("%+v: read %v and skipped %v", b, slices.Sorted(maps.Keys(got)), skipped)
 			}
@@ -75,18 +76,18 @@ func TestMATStreamWithoutItsEnd(t *testing.T) {
 	packed := b.Array("x", mattest.Double, []int32{1, 2}, []uint8{0, 1})
 	packed[4] -= 4
 	got, _, err := ReadMAT(bytes.NewReader(b.File(packed[:len(packed)-4])))
-	must(t, err)
+	must.Succeed(t, err)
 	wantTensor(t, "x", got["x"], counting(1, 2))
 }
 
 func TestColumnMajorInBlocks(t *testing.T) {
 	want := counting(3, 4, 1, 5)
 	var stored bytes.Buffer
-	must(t, writeValues(&stored, transposed(want)))
+	must.Succeed(t, writeValues(&stored, transposed(want)))
 	for size := 1; size <= want.Len(); size++ {
 		got := tensor.New(want.Shape()...)
 		s := element.Stream{Reader: bytes.NewReader(stored.Bytes()), Type: dtypes["F32"]}
-		must(t, fill(transposed(got), s, make([]float32, size)))
+		must.Succeed(t, fill(transposed(got), s, make([]float32, size)))
 		wantTensor(t, fmt.Sprint("blocks of ", size), got, want)
 	}
 }
@@ -141,7 +142,7 @@ func TestMATFromSciPy(t *testing.T) {
 	}
 	for _, name := range []string{"plain.mat", "compressed.mat"} {
 		arrays, skipped, err := LoadMAT(filepath.Join(dir, name))
-		must(t, err)
+		must.Succeed(t, err)
 		wantTensor(t, name, arrays["mask"], tensor.From([]float32{1, 0}, 1, 2))
 		delete(arrays, "mask")
 		if len(arrays) != 10 || fmt.Sprint(skipped) != "map[c:cell s:struct sp:sparse text:char z:complex]" {
@@ -172,7 +173,7 @@ func TestRealMAT(t *testing.T) {
 		{"mobilenetv2-1280/caltech.mat", "fts", []int{1123, 1280}, 22779978.679314733},
 	} {
 		arrays, _, err := LoadMAT(filepath.Join(dir, "office-caltech", c.path))
-		must(t, err)
+		must.Succeed(t, err)
 		x, sum := arrays[c.name], 0.0
 		for i, v := range x.Data() {
 			sum += float64(v) * float64(i%101)

@@ -13,15 +13,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/tensor"
 )
-
-func must(t testing.TB, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func counting(shape ...int) *tensor.Tensor {
 	x := tensor.New(shape...)
@@ -62,23 +56,23 @@ func TestRoundTrip(t *testing.T) {
 	var stream bytes.Buffer
 	names := slices.Sorted(maps.Keys(tensors))
 	for _, name := range names {
-		must(t, WriteNPY(&stream, tensors[name]))
+		must.Succeed(t, WriteNPY(&stream, tensors[name]))
 	}
 	for _, name := range names {
 		got, err := ReadNPY(&stream)
-		must(t, err)
+		must.Succeed(t, err)
 		wantTensor(t, name, got, tensors[name])
 	}
 
 	metadata := map[string]string{"b": `"<>"`, "a": "é"}
 	var first, second bytes.Buffer
-	must(t, WriteSafetensors(&first, tensors, metadata))
+	must.Succeed(t, WriteSafetensors(&first, tensors, metadata))
 	got, gotMetadata, err := ReadSafetensors(io.MultiReader(bytes.NewReader(first.Bytes())))
-	must(t, err)
+	must.Succeed(t, err)
 	for name, want := range tensors {
 		wantTensor(t, name, got[name], want)
 	}
-	must(t, WriteSafetensors(&second, got, gotMetadata))
+	must.Succeed(t, WriteSafetensors(&second, got, gotMetadata))
 	if !maps.Equal(gotMetadata, metadata) || !bytes.Equal(first.Bytes(), second.Bytes()) {
 		t.Errorf("writing what was read gave other bytes; metadata %v", gotMetadata)
 	}
@@ -96,7 +90,7 @@ func TestNPYVariants(t *testing.T) {
 		npyFile("'>f8'", "False", "(1,)", "\x3f\xf8\x00\x00\x00\x00\x00\x00"): tensor.Full(1.5, 1),
 	} {
 		got, err := ReadNPY(strings.NewReader(file))
-		must(t, err)
+		must.Succeed(t, err)
 		wantTensor(t, file[10:50], got, want)
 	}
 }
@@ -159,7 +153,7 @@ func TestBadFiles(t *testing.T) {
 // A header of 0x280 bytes starts as a pickle does.
 func TestHeaderLengthIsNotMistakenForPickle(t *testing.T) {
 	_, _, err := ReadSafetensors(strings.NewReader(safetensorsFile("{}"+strings.Repeat(" ", 0x280-2), "")))
-	must(t, err)
+	must.Succeed(t, err)
 }
 
 func FuzzRead(f *testing.F) {
@@ -193,12 +187,12 @@ func TestAgainstPython(t *testing.T) {
 		t.Skip("needs QUERN_TORCH_PYTHON")
 	}
 	dir, want := t.TempDir(), counting(2, 3, 4)
-	must(t, SaveNPY(filepath.Join(dir, "go.npy"), want))
-	must(t, SaveSafetensors(filepath.Join(dir, "go.safetensors"),
+	must.Succeed(t, SaveNPY(filepath.Join(dir, "go.npy"), want))
+	must.Succeed(t, SaveSafetensors(filepath.Join(dir, "go.safetensors"),
 		map[string]*tensor.Tensor{"x": want, "scalar": tensor.Full(1)}, map[string]string{"note": "<é>"}))
 
 	script, err := filepath.Abs("testdata/peer.py")
-	must(t, err)
+	must.Succeed(t, err)
 	_, advice, _ := strings.Cut(errPickle.Error(), "Python: ")
 	cmd := exec.CommandContext(t.Context(), python, script, dir, advice)
 	cmd.Dir = dir
@@ -212,7 +206,7 @@ func TestAgainstPython(t *testing.T) {
 	}
 	for _, path := range arrays {
 		got, err := LoadNPY(path)
-		must(t, err)
+		must.Succeed(t, err)
 		wantTensor(t, path, got, want)
 	}
 	for _, name := range []string{"py.safetensors", "model.safetensors"} {

@@ -10,19 +10,14 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/quern/quern/internal/testing/must"
 )
 
 func text(s string) func(io.Writer) error {
 	return func(w io.Writer) error {
 		_, err := io.WriteString(w, s)
 		return err
-	}
-}
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
 	}
 }
 
@@ -36,11 +31,11 @@ func wantContents(t *testing.T, path, want string) {
 func TestOldFileLastsUntilTheNewIsWhole(t *testing.T) {
 	dir := t.TempDir()
 	path := filepath.Join(dir, "model")
-	must(t, Write(path, text("old")))
+	must.Succeed(t, Write(path, text("old")))
 
 	full := errors.New("disk full")
 	err := Write(path, func(w io.Writer) error {
-		must(t, text(strings.Repeat("x", 1<<17))(w))
+		must.Succeed(t, text(strings.Repeat("x", 1<<17))(w))
 		wantContents(t, path, "old") // what a kill would leave
 		return full
 	})
@@ -49,8 +44,8 @@ func TestOldFileLastsUntilTheNewIsWhole(t *testing.T) {
 	}
 	wantContents(t, path, "old")
 
-	must(t, Write(path, text("new")))
-	must(t, Check(path))
+	must.Succeed(t, Write(path, text("new")))
+	must.Succeed(t, Check(path))
 	wantContents(t, path, "new")
 	if entries, _ := os.ReadDir(dir); len(entries) != 1 {
 		t.Errorf("temporary files remain: %v", entries)
@@ -62,9 +57,9 @@ func TestLeftoversAreRemoved(t *testing.T) {
 	path := filepath.Join(dir, "model")
 	leave := func(path string, age time.Duration) string {
 		f, _, err := createBeside(path)
-		must(t, err)
-		must(t, f.Close())
-		must(t, os.Chtimes(f.Name(), time.Time{}, time.Now().Add(-age)))
+		must.Succeed(t, err)
+		must.Succeed(t, f.Close())
+		must.Succeed(t, os.Chtimes(f.Name(), time.Time{}, time.Now().Add(-age)))
 		return f.Name()
 	}
 	want := func(name string, there bool) {
@@ -74,14 +69,14 @@ func TestLeftoversAreRemoved(t *testing.T) {
 		}
 	}
 	old, recent, oldOthers := leave(path, 2*abandoned), leave(path, 0), leave(path+"2", 2*abandoned)
-	must(t, Write(path, text("new")))
+	must.Succeed(t, Write(path, text("new")))
 	want(old, false)
 	want(oldOthers, false)
 	others := leave(path+"2", 2*abandoned)
-	must(t, Write(path, text("new")))
+	must.Succeed(t, Write(path, text("new")))
 	want(others, true) // the folder is not listed again so soon
 	want(recent, true) // another process may be writing it
-	must(t, Check(path))
+	must.Succeed(t, Check(path))
 	want(recent, false)
 	want(others, true)
 	wantContents(t, path, "new")
@@ -93,9 +88,9 @@ func TestKeepsPermissionsAndLinks(t *testing.T) {
 	}
 	dir := t.TempDir()
 	target, link := filepath.Join(dir, "target"), filepath.Join(dir, "link")
-	must(t, os.WriteFile(target, nil, 0o600))
-	must(t, os.Symlink(target, link))
-	must(t, Write(link, text("new")))
+	must.Succeed(t, os.WriteFile(target, nil, 0o600))
+	must.Succeed(t, os.Symlink(target, link))
+	must.Succeed(t, Write(link, text("new")))
 	wantContents(t, target, "new")
 	if info, err := os.Stat(target); err != nil || info.Mode().Perm() != 0o600 {
 		t.Errorf("permissions changed: %v, %v", info, err)
@@ -108,11 +103,11 @@ func TestLinkToANewFile(t *testing.T) {
 		t.Skip("needs Unix links")
 	}
 	t.Chdir(t.TempDir())
-	must(t, os.MkdirAll("scratch/deep", 0o777))
+	must.Succeed(t, os.MkdirAll("scratch/deep", 0o777))
 	for link, target := range map[string]string{"run": "folder/next", "folder": "scratch/deep", "scratch/deep/next": "../file", "loop": "loop"} {
-		must(t, os.Symlink(target, link))
+		must.Succeed(t, os.Symlink(target, link))
 	}
-	must(t, Write("run", text("new")))
+	must.Succeed(t, Write("run", text("new")))
 	wantContents(t, "scratch/file", "new")
 	wantContents(t, "run", "new")
 	if Write("loop", text("")) == nil {
