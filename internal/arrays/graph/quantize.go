@@ -36,7 +36,10 @@ func (op Quantize) Levels() kernel.Levels { return kernel.Levels{Scale: op.Scale
 func (op Quantize) Shape(in []Shape) (Shape, error) { return in[0], checkScale(op.Scale) }
 
 // MinScale and MaxScale keep the reciprocals and products of scales finite.
-const MinScale, MaxScale = 1e-30, 1e30
+const (
+	MinScale = 1e-30
+	MaxScale = 1e30
+)
 
 func checkScale(scale float32) error {
 	if !(scale >= MinScale && scale <= MaxScale) {

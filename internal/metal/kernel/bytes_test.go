@@ -14,7 +14,7 @@ import (
 // A byteImage is a quantised batch, and what it stands for.
 type byteImage struct {
 	Levels
-	words, real []float32
+	words, floats []float32
 }
 
 func randomBytes(rng *rand.Rand, r *parallel.Runner, pixels, channels int) byteImage {
@@ -22,11 +22,11 @@ func randomBytes(rng *rand.Rand, r *parallel.Runner, pixels, channels int) byteI
 	for i := range simd.Bytes[uint8](x.words) {
 		simd.Bytes[uint8](x.words)[i] = uint8(min(rng.IntN(400), 255)) // often the largest, which is what saturates
 	}
-	Dequantize(r, x.Levels, channels, x.words, x.real)
+	Dequantize(r, x.Levels, channels, x.words, x.floats)
 	return x
 }
 
-func randomByteFilter(rng *rand.Rand, s ConvShape) (b *ByteFilter, real []float32) {
+func randomByteFilter(rng *rand.Rand, s ConvShape) (b *ByteFilter, floats []float32) {
 	terms, most := s.In/s.Groups*s.KH*s.KW, []int{64, 128}[rng.IntN(2)]
 	b = &ByteFilter{ConvShape: s, Y: Levels{0.05, uint8(rng.IntN(2) * 100)}, Clamp: []Clamp{{}, ReLU, {On: true, Lo: -1, Hi: 2}}[rng.IntN(3)]}
 	zeros := rng.IntN(4) == 0
@@ -37,10 +37,10 @@ func randomByteFilter(rng *rand.Rand, s ConvShape) (b *ByteFilter, real []float3
 		}
 		for range terms {
 			w := int8(rng.IntN(2*most) - most)
-			b.Weights, real = append(b.Weights, w), append(real, float32(int(w)-b.zero(o))*b.Scales[o])
+			b.Weights, floats = append(b.Weights, w), append(floats, float32(int(w)-b.zero(o))*b.Scales[o])
 		}
 	}
-	return b, real
+	return b, floats
 }
 
 func packBytes(r *parallel.Runner, b *ByteFilter) *Filter {
@@ -83,11 +83,11 @@ func TestByteFilters(t *testing.T) {
 			switch kind := rng.IntN(4); {
 			case s.Stencil() || kind == 0:
 			case kind == 1:
-				b.Y, plain.Add, ep.Add = Levels{}, add.real, add.real
+				b.Y, plain.Add, ep.Add = Levels{}, add.floats, add.floats
 			default:
-				b.Add, plain.Add, ep.Add = add.Levels, add.real, add.words
+				b.Add, plain.Add, ep.Add = add.Levels, add.floats, add.words
 			}
-			Conv(r, s, n, x.real, w, want, plain)
+			Conv(r, s, n, x.floats, w, want, plain)
 
 			got := make([]float32, len(add.words))
 			if b.Y == (Levels{}) {
@@ -134,12 +134,12 @@ func TestBytePooling(t *testing.T) {
 			oh, ow := s.Out()
 			x, to := randomBytes(rng, r, 2*s.H*s.W, s.Channels), Levels{0.03, 90}
 			got, want := make([]float32, 2*oh*ow*Words(s.Channels)), make([]float32, 2*oh*ow*s.Channels)
-			MaxPool(r, s, 2, x.real, want)
+			MaxPool(r, s, 2, x.floats, want)
 			MaxPoolBytes(r, s, 2, x.words, got)
 			if err := compareLevels(r, x.Levels, s.Channels, got, want); err != nil {
 				t.Fatalf("the largest of %+v: %v", s, err)
 			}
-			AvgPool(r, s, 2, x.real, want)
+			AvgPool(r, s, 2, x.floats, want)
 			AvgPoolBytes(r, s, x.Levels, to, 2, x.words, got)
 			if err := compareLevels(r, to, s.Channels, got, want); err != nil {
 				t.Fatalf("the mean of %+v: %v", s, err)
@@ -159,18 +159,18 @@ func TestQuantize(t *testing.T) {
 			channels, pixels := c[0], c[1]
 			x := randomBytes(rng, r, 2*pixels, channels)
 			got := make([]float32, len(x.words))
-			Quantize(r, to, channels, x.real, got)
-			err := compareLevels(r, to, channels, got, x.real)
-			if planes := make([]float32, len(x.real)); channels <= 4 && err == nil {
-				Transpose(r, 2, pixels, channels, x.real, planes)
+			Quantize(r, to, channels, x.floats, got)
+			err := compareLevels(r, to, channels, got, x.floats)
+			if planes := make([]float32, len(x.floats)); channels <= 4 && err == nil {
+				Transpose(r, 2, pixels, channels, x.floats, planes)
 				clear(got)
 				QuantizePlanes(r, to, 2, channels, planes, got)
-				err = compareLevels(r, to, channels, got, x.real)
+				err = compareLevels(r, to, channels, got, x.floats)
 			}
 			if err == nil {
 				(&Requantizer{X: x.Levels, Then: negation{}, Y: to}).Activate(x.words, &r.Scratch)
-				negation{}.Activate(x.real, nil)
-				err = compareLevels(r, to, channels, x.words, x.real)
+				negation{}.Activate(x.floats, nil)
+				err = compareLevels(r, to, channels, x.words, x.floats)
 			}
 			if err != nil {
 				t.Errorf("%d channels: %v", channels, err)

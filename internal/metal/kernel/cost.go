@@ -126,7 +126,12 @@ func (s ConvShape) PackCost() Cost { return s.packing(1, true).cost().Plus(s.mer
 // Cost is the cost of f.Conv on n images.
 func (f *Filter) Cost(n int) Cost {
 	c := f.shape.conv(n, f.packed, nil, nil, Epilogue{})
-	return c.cost().Plus(f.activationCost(times(n, c.image)))
+	cost := c.cost().Plus(f.activationCost(times(n, c.image)))
+	if f.dynamic() {
+		words := times(n, f.shape.H, f.shape.W, f.shape.In)
+		return cost.Plus(Cost{Work: 8 * MoveWork * words, Shared: words + times(2, len(f.ints.Scale))})
+	}
+	return cost
 }
 
 // PairCost is the cost of f.ConvPair on n images.

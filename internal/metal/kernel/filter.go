@@ -191,7 +191,7 @@ func (f Filter) Resized(h, w int) *Filter {
 
 // Conv is the function Conv with f's shape and weights.
 func (f *Filter) Conv(r *parallel.Runner, n int, x, y []float32, ep Epilogue) {
-	if f.ints != nil && f.ints.sums != nil {
+	if f.dynamic() {
 		f.convDynamic(r, n, x, y, ep)
 		return
 	}

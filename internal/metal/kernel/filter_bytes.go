@@ -221,7 +221,10 @@ func (p *packed) repeated(s *parallel.Scratch, taps []int) []int {
 	return all
 }
 
-// convDynamic is Conv for a filter that quantises its own input.
+// dynamic reports whether f quantises its own input.
+func (f *Filter) dynamic() bool { return f.ints != nil && f.ints.sums != nil }
+
+// convDynamic is Conv for a dynamic filter.
 func (f *Filter) convDynamic(r *parallel.Runner, n int, x, y []float32, ep Epilogue) {
 	defer r.Release(r.Mark())
 	l, words, stored := LevelsOf(&r.Scratch, x), r.Floats(n*f.shape.H*f.shape.W*f.shape.In), f.ints

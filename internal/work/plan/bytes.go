@@ -20,8 +20,8 @@ type packing struct {
 	axis, channels int // the axis is an image's second, or else the last
 }
 
-func (p packing) words(real graph.Shape) graph.Shape {
-	return real.With(p.axis, graph.Fixed(kernel.Words(p.channels)))
+func (p packing) words(shape graph.Shape) graph.Shape {
+	return shape.With(p.axis, graph.Fixed(kernel.Words(p.channels)))
 }
 
 // Layouts implements graph.Op.
