@@ -5,7 +5,7 @@ The workloads are those of workloads.txt. The peers need two Python environments
 MKL and NumPy must be on OpenBLAS. On Linux, with conda or micromamba:
 
   micromamba create -p ~/torch -c conda-forge pytorch-cpu torchvision onnx
-  micromamba create -p ~/ort -c conda-forge numpy "libblas=*=*openblas" onnxruntime threadpoolctl
+  micromamba create -p ~/ort -c conda-forge numpy "libblas=*=*openblas" onnxruntime onnx threadpoolctl
   export QUERN_TORCH_PYTHON=~/torch/bin/python QUERN_ORT_PYTHON=~/ort/bin/python
 
   bench/compare.py --save results.json                  # everything, on an idle machine
@@ -32,6 +32,7 @@ PEERS = {
     "TrainStep": ["PyTorch"],
     "TrainMemory": ["PyTorch"],
     "Infer": ["ONNX Runtime"],
+    "Int8": ["ONNX Runtime"],
     "Imported": ["ONNX Runtime"],
     "Load": ["ONNX Runtime"],
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"os"
 	"runtime/debug"
@@ -17,6 +18,7 @@ import (
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/optim"
+	"github.com/quern/quern/quantize"
 	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/train"
 )
@@ -74,14 +76,35 @@ func (n *network) training(tb testing.TB) func() float64 {
 	}
 }
 
-// serving freezes, saves and loads the model, and returns a call that runs it on the batch.
-func (n *network) serving(tb testing.TB) func() *tensor.Tensor {
-	sample := n.batch.X.Shape()[1:]
-	n.settle(tensor.Randn(rand.New(rand.NewPCG(3, 4)), append([]int{2}, sample...)...))
-	frozen, err := infer.Freeze(n.module, infer.Info{Shape: sample})
+// samples returns so many of the network's shape.
+func (n *network) samples(count int) *tensor.Tensor {
+	return tensor.Randn(rand.New(rand.NewPCG(3, 4)), append([]int{count}, n.batch.X.Shape()[1:]...)...)
+}
+
+func (n *network) frozen(tb testing.TB) *infer.Model {
+	n.settle(n.samples(2))
+	model, err := infer.Freeze(n.module, infer.Info{Shape: n.batch.X.Shape()[1:]})
 	if err != nil {
 		tb.Fatal(err)
 	}
+	return model
+}
+
+// quantized returns the frozen model with every layer in 8 bits.
+func (n *network) quantized(tb testing.TB) *infer.Model {
+	samples, err := data.FromTensor(n.samples(20), nil, nil)
+	if err != nil {
+		tb.Fatal(err)
+	}
+	model, _, err := quantize.Int8(tb.Context(), n.frozen(tb), samples, quantize.Options{Tolerance: math.Inf(1)})
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return model
+}
+
+// serving saves and loads a model, and returns a call that runs it on the batch.
+func (n *network) serving(tb testing.TB, frozen *infer.Model) func() *tensor.Tensor {
 	var file bytes.Buffer
 	if err := frozen.Write(&file); err != nil {
 		tb.Fatal(err)
@@ -172,11 +195,14 @@ func BenchmarkBatchSize(b *testing.B) {
 	}
 }
 
-func BenchmarkInfer(b *testing.B) {
-	for _, name := range workloads("Infer") {
+func BenchmarkInfer(b *testing.B) { inference(b, "Infer", (*network).frozen) }
+func BenchmarkInt8(b *testing.B)  { inference(b, "Int8", (*network).quantized) }
+
+func inference(b *testing.B, family string, model func(*network, testing.TB) *infer.Model) {
+	for _, name := range workloads(family) {
 		measure(b, name, func(b *testing.B) work {
 			n := newNetwork(b, name)
-			run := n.serving(b)
+			run := n.serving(b, model(n, b))
 			return work{do: func() { run() }, images: len(n.batch.Labels)}
 		})
 	}

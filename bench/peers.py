@@ -11,6 +11,7 @@ import pathlib
 import re
 import sys
 import time
+import types
 from collections.abc import Callable
 
 import numpy as np
@@ -77,6 +78,21 @@ def openblas(workload: str) -> float | str:
         return nanoseconds(lambda: np.matmul(a, b, out=c))
 
 
+def quantized(stem: str) -> str:
+    """Converts an export in the style that ONNX Runtime runs fastest on x86, and returns the new file."""
+    from onnxruntime import quantization
+
+    path = pathlib.Path(f"{stem}.int8.onnx")
+    if not path.exists():
+        feeds = iter([{"x": np.load(f"{stem}-x.npy")}])
+        reader = types.SimpleNamespace(get_next=lambda: next(feeds, None))
+        quantization.quant_pre_process(f"{stem}.onnx", path, skip_symbolic_shape=True)
+        quantization.quantize_static(
+            path, path, reader, per_channel=True, activation_type=quantization.QuantType.QUInt8
+        )
+    return str(path)
+
+
 def onnx_runtime(workload: str) -> float | str:
     import onnxruntime
 
@@ -85,7 +101,7 @@ def onnx_runtime(workload: str) -> float | str:
     family, network, *_ = re.split("[/.]", workload)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
-    path = f"{MODELS}/{network}.onnx"
+    path = quantized(f"{MODELS}/{network}") if family == "Int8" else f"{MODELS}/{network}.onnx"
     if family == "Load":
         image = {"x": noise(1, 3, 224, 224)}
 

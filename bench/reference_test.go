@@ -36,7 +36,7 @@ func TestNetworksAgainstPyTorch(t *testing.T) {
 			}
 			got := map[string][]float32{}
 			if family == "Infer" {
-				got["output"] = n.serving(t)().Data()
+				got["output"] = n.serving(t, n.frozen(t))().Data()
 				save()
 			} else {
 				save()
@@ -121,7 +121,7 @@ func TestSmallNetworks(t *testing.T) {
 		if first, second := step(), step(); second >= first {
 			t.Errorf("%s: the loss went from %g to %g", name, first, second)
 		}
-		got := n.serving(t)()
+		got := n.serving(t, n.frozen(t))()
 		want := n.module.Forward(autograd.NewTape().Input(n.batch.X), false).Tensor()
 		if d := distance(got.Data(), want.Data()); math.IsNaN(d) || d > 1e-4 {
 			t.Errorf("%s: the loaded model is off by %g", name, d)
