@@ -44,7 +44,7 @@ func place(g *graph.Graph, layers []*graph.Value) *placement {
 	}
 	for _, v := range slices.Backward(g.Nodes) {
 		p.made[v] = p.made[v] || p.able[v] && p.wanted[v]
-		// A depthwise kernel cannot store floats.
+		// A depthwise kernel cannot store floats, nor take an addend.
 		if p.reads[v] = p.made[v] || p.layers[v] && !isDepthwise(v); p.reads[v] {
 			inner := p.fusedInto(v)
 			for _, x := range v.In {
@@ -67,7 +67,7 @@ func (p *placement) fusedInto(v *graph.Value) *graph.Value {
 		case x.Uses > 1:
 		case graph.ClampOf(v.Op).On && (isLayer(x) || isNorm || x.Op == graph.Add):
 			return x
-		case v.Op == graph.Add && p.layers[x] && v.In[1-i].Variable && p.sameShape(x, v.In[1-i]):
+		case v.Op == graph.Add && p.layers[x] && !isDepthwise(x) && v.In[1-i].Variable && p.sameShape(x, v.In[1-i]):
 			return x
 		}
 	}

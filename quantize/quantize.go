@@ -5,13 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/arrays/graph"
-	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/simd"
 	"github.com/quern/quern/internal/work/frozen"
 	"github.com/quern/quern/internal/work/plan"
 )
@@ -141,54 +140,20 @@ func (c *converter) byHarm(ctx context.Context, layers []*graph.Value, calibrati
 
 // try builds a model and measures it.
 func (c *converter) try(ctx context.Context, p *placement, test *trial) (*infer.Model, *Report, error) {
-	m, err := c.Limits.Compile(&frozen.Model{Graph: c.build(p), Description: infer.Source(c.float).Description})
+	g := c.build(p)
+	m, err := c.Limits.Compile(&frozen.Model{Graph: g, Description: infer.Source(c.float).Description})
+	measured := m
+	if err == nil && (!simd.HasDot() || simd.Tier() == "generic") {
+		// This CPU skips some rounding that others will do, unless the rounded values are outputs.
+		rounded := slices.DeleteFunc(slices.Clone(g.Nodes), func(v *graph.Value) bool { return v.Op.Name() != graph.Quantize{}.Name() })
+		measured, err = c.Limits.Compile(&frozen.Model{Graph: g.Cut(slices.Concat(g.Outputs, rounded)...)})
+	}
 	if err != nil {
 		return nil, nil, err
 	}
-	got, err := test.answers(ctx, m)
+	got, err := test.answers(ctx, measured)
 	if err != nil {
 		return nil, nil, err
 	}
 	return m, &Report{Error: test.error(got), Agreement: test.agreement(got)}, nil
 }
-
-// IsInt8 reports whether any of m's weights or values are rounded to 8 bits.
-func IsInt8(m *infer.Model) bool {
-	return slices.ContainsFunc(infer.Source(m).Nodes, func(v *graph.Value) bool {
-		switch v.Op.(type) {
-		case graph.Quantize, graph.DynamicQuantize, graph.Dequantize:
-			return true
-		}
-		return false
-	})
-}
-
-// Float32 returns a model that computes in float32 what m does in 8 bits, or m itself if it has
-// nothing in 8 bits. What rounding took from the weights stays lost. Of opts it uses the Limits.
-func Float32(m *infer.Model, opts Options) (*infer.Model, error) {
-	if !IsInt8(m) {
-		return m, nil
-	}
-	source := infer.Source(m)
-	g := source.Cut(source.Outputs...)
-	for _, v := range g.Nodes {
-		switch op := v.Op.(type) {
-		case graph.DynamicQuantize:
-			v.Op = graph.Identity{}
-		case graph.Quantize: // its range may be all that is left of a ReLU
-			span := op.Levels().Range()
-			v.Op = graph.NewClamp(span.Lo, span.Hi)
-		case graph.Dequantize:
-			if v.In[0].Uses == 1 && !slices.Contains(g.Outputs, v) {
-				v.Name = v.In[0].Name
-			}
-			if err := v.Fold(new(parallel.Runner)); err != nil {
-				return nil, err
-			}
-		}
-	}
-	g.Prune()
-	return opts.Limits.Compile(&frozen.Model{Graph: g, Description: source.Description})
-}
-
-func finite(x float32) bool { return math.Abs(float64(x)) <= math.MaxFloat32 }

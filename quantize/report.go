@@ -81,9 +81,9 @@ func newTrial(ctx context.Context, float *infer.Model, samples data.Dataset) (_ 
 }
 
 func (t *trial) answers(ctx context.Context, m *infer.Model) (answers, error) {
-	all := make(answers, len(m.Outputs()))
+	all := make(answers, len(t.float.Outputs()))
 	return all, run(ctx, m, t.samples, func(_, out []*tensor.Tensor) (err error) {
-		for i, y := range out {
+		for i, y := range out[:len(all)] {
 			if i == 0 && t.float.NumClasses() > 0 {
 				if y, err = t.logits(y); err != nil {
 					return err

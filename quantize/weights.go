@@ -73,3 +73,5 @@ func scaleOf(layer *graph.Value, channel int, w []float32) float32 {
 }
 
 func abs(x float32) float32 { return max(x, -x) }
+
+func finite(x float32) bool { return abs(x) <= math.MaxFloat32 }
