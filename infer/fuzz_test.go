@@ -100,17 +100,21 @@ func TestEveryNumberInAHeaderMayBeWrong(t *testing.T) {
 	}
 }
 
-// FuzzLoadAndRun builds a file from a recipe, or takes the fixture if there is none, and
-// splices a patch into it. So it reaches the container, the graph's text and the kernels.
+// FuzzLoadAndRun builds a file from a recipe, or takes the fixture if there is none or an int8 file
+// for one byte, and splices a patch into it. So it reaches the container, the graph's text and the kernels.
 func FuzzLoadAndRun(f *testing.F) {
 	fixture, rng := must(os.ReadFile("testdata/v1.quern")), newRand()
 	f.Add([]byte{}, uint16(400), uint8(1), []byte("7"))
+	narrow := int8File(f)
 	for i := range 16 {
+		f.Add([]byte{1}, uint16(130*i), uint8(i%2), []byte("2"))
 		f.Add(randomRecipe(rng), uint16(30*i), uint8(i%2), []byte("2")[:i%2])
 	}
 	f.Fuzz(func(t *testing.T, recipe []byte, at uint16, count uint8, patch []byte) {
 		file := fixture
-		if len(recipe) > 0 {
+		if len(recipe) == 1 {
+			file = narrow
+		} else if len(recipe) > 1 {
 			file = randomFile(t, recipe)
 		}
 		if count%2 == 1 { // most patches are refused, so half the files go without

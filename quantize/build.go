@@ -31,7 +31,7 @@ func (c *converter) build(p *placement) *graph.Graph {
 			r, w := c.rounded[old], old.In[1]
 			words, scales := graph.NewWeight(w.Name, r.words), graph.NewWeight(names.Unique(w.Name+"/scale"), r.scales)
 			v.In[1] = add(w.Name+"/float", graph.Dequantize{To: w.Shape.Ints()}, w.Shape, words, scales)
-			v.In[2] = graph.NewWeight(old.In[2].Name, r.bias)
+			v.In[2] = graph.NewWeight(old.In[2].Name, r.biasFor(c.levels(p, old.In[0]).Scale))
 		}
 		if plain[old] = v; v.Op != nil {
 			g.Nodes = append(g.Nodes, v)

@@ -59,10 +59,10 @@ var blocks = map[string]struct {
 	"gate": {"byte_pool requantize", func(b net, x string) string {
 		return b.Op(graph.Mul, x, b.Op(graph.Sigmoid, b.point(b.relu(b.point(b.mean(x))))))
 	}},
-	"inception": {"concat", func(b net, x string) string {
+	"inception": {"selection", func(b net, x string) string {
 		return b.conv(b.Op(graph.Concat{Axis: 1}, b.relu(b.point(x)), b.point(x)), 16, 1, 1)
 	}},
-	"dense": {"requantize concat requantize byte_pool", func(b net, x string) string {
+	"dense": {"selection requantize byte_pool", func(b net, x string) string {
 		return b.pool(b.conv(b.relu(b.norm(b.Op(graph.Concat{Axis: 1}, x, b.point(x)), 16)), 16, 1, 1), false)
 	}},
 }

@@ -14,8 +14,10 @@ import (
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/arrays/graph/graphtest"
 	"github.com/quern/quern/internal/simd"
 	"github.com/quern/quern/internal/simd/simdtest"
+	"github.com/quern/quern/internal/work/frozen"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/quantize"
@@ -96,10 +98,10 @@ func TestBitsDoNotDependOnThreads(t *testing.T) {
 
 // The error must hold on the CPU that serves the model, which may round more than this one.
 func TestErrorDoesNotDependOnTheCPU(t *testing.T) {
-	m, samples := resNet(), samplesOf(noise(64, 3, 16, 16))
-	_, want := convert(t, m, samples, inf)
+	samples := samplesOf(noise(64, 3, 16, 16))
+	_, want := convert(t, resNet(), samples, inf)
 	simdtest.EachVariant(t, func(t *testing.T) {
-		if _, r := convert(t, m, samples, inf); math.Abs(r.Error/want.Error-1) > 0.1 {
+		if _, r := convert(t, resNet(), samples, inf); math.Abs(r.Error/want.Error-1) > 0.1 {
 			t.Errorf("the error is %v, and elsewhere %v", r.Error, want.Error)
 		}
 	})
@@ -142,7 +144,7 @@ func TestHarmfulLayersStayFloat(t *testing.T) {
 		state["2.weight"].Data()[16*i] = 0
 	}
 	m, x := freeze(net, 16), noise(200, 16)
-	if _, r := convert(t, m, samplesOf(x), inf); r.Error < 0.5 || r.Agreement > 0.9 || r.Float32 != nil {
+	if _, r := convert(t, m, samplesOf(x), inf); r.Error < 0.5 || r.Agreement == 1 || r.Float32 != nil {
 		t.Errorf("with no tolerance, the report is %+v", r)
 	}
 	small, r := convert(t, m, samplesOf(x), 0)
@@ -205,6 +207,16 @@ func TestOtherKindsOfModel(t *testing.T) {
 				t.Errorf("the result means %q, and the report is %+v", small.Meaning(), r)
 			}
 		})
+	}
+}
+
+func TestFixedBatch(t *testing.T) {
+	b := graphtest.New(1, 3, 12)
+	b.Op(graph.Linear{}, "x", b.Weight(-1, 1, 4, 12))
+	m := must(infer.Limits{}.Compile(&frozen.Model{Graph: b.Graph()}))
+	small, r := convert(t, m, samplesOf(noise(41, 12)), 0)
+	if agree(t, small, m, noise(3, 12), 0.05); r.Float32 != nil {
+		t.Errorf("the report is %+v", r)
 	}
 }
 

@@ -22,8 +22,8 @@ func round(layer *graph.Value, step float32, mean *tensor.Tensor) (rounded, erro
 	values, scales, bias, excess := make([]int8, weight.Len()), tensor.New(out), layer.In[2].Weight.Clone(), tensor.New(weight.Shape()...)
 	for c := range out {
 		w := weight.Data()[c*size:][:size]
-		// A dead channel's scale must still let its bias be an int32, as other runtimes hold it.
-		scale := max(scaleOf(layer, c, w), abs(bias.Data()[c])/step/(1<<28), 1e-20)
+		// A dead channel's scale must still let its bias be a whole number that a float32 holds.
+		scale := max(scaleOf(layer, c, w), abs(bias.Data()[c])/step/(1<<22), 1e-20)
 		scales.Data()[c] = scale
 		for i, x := range w {
 			level := float32(math.RoundToEven(float64(x / scale)))
@@ -42,6 +42,19 @@ func round(layer *graph.Value, step float32, mean *tensor.Tensor) (rounded, erro
 		simd.Axpy(-float32(out)/float32(len(shift.Data)), pixel, bias.Data())
 	}
 	return rounded{graph.Words(values), scales, bias}, nil
+}
+
+// biasFor returns the bias in whole steps of the layer's sums, given the step of its input. Other
+// runtimes add it as an int32, and an export can then give them one.
+func (r rounded) biasFor(step float32) *tensor.Tensor {
+	bias := r.bias.Clone()
+	for c, b := range bias.Data() {
+		unit := step * r.scales.Data()[c]
+		if whole := float32(math.RoundToEven(float64(b/unit))) * unit; finite(whole) {
+			bias.Data()[c] = whole
+		}
+	}
+	return bias
 }
 
 // scaleOf returns the least scale at which an output channel's weights fit in bytes, and those of
