@@ -24,7 +24,7 @@ func realFile(t *testing.T, name string) string {
 	return filepath.Join(root, name)
 }
 
-// accuracy is in points. It uses Run, since a model's Forward would not reach the 8-bit kernels.
+// accuracy is in points.
 func accuracy(t *testing.T, m *infer.Model, ds data.Dataset) float64 {
 	right := 0
 	for b, err := range (data.Loader{Data: ds, BatchSize: 50}).Epoch(t.Context(), 0, 0) {
