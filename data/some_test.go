@@ -4,6 +4,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/vision"
 )
 
@@ -25,15 +26,15 @@ func TestOpenSome(t *testing.T) {
 		"one file":      {files{"x.bin": cifarFile("", 0, 7)}, "x.bin", 99, 2},
 	} {
 		sets, err := OpenSome(t.Context(), filepath.Join(c.files.write(t), c.path), c.n, opts)
-		must(t, err)
+		must.Succeed(t, err)
 		if sets.All.Len() != c.want || sets.All.Label(0) != Unlabelled {
 			t.Errorf("%s: got %s, want %d with no labels", name, census(sets.All), c.want)
 		}
 	}
 	_, err := OpenSome(t.Context(), t.TempDir(), 1, opts)
-	wantError(t, err, "holds no images")
+	must.Fail(t, err, "holds no images")
 	_, err = OpenSome(t.Context(), idxSet("train").write(t), 1, opts)
-	wantError(t, err, "")
+	must.Fail(t, err, "")
 	_, err = OpenSome(t.Context(), pictures("a").write(t), 0, opts)
-	wantError(t, err, "cannot open 0")
+	must.Fail(t, err, "cannot open 0")
 }

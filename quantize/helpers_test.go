@@ -7,21 +7,15 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/quantize"
 )
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}
 
 func newRand() *rand.Rand { return rand.New(rand.NewPCG(1, 2)) }
 
 func encode(m *infer.Model) []byte {
 	var file bytes.Buffer
-	return must(&file, m.Write(&file)).Bytes()
+	return must.Get(&file, m.Write(&file)).Bytes()
 }
 
 // convert returns m in int8, as it is after a trip through its file.
@@ -31,5 +25,5 @@ func convert(t *testing.T, m *infer.Model, samples data.Dataset, tolerance float
 	if err != nil {
 		t.Fatal(err)
 	}
-	return must(infer.LoadBytes(encode(small))), report
+	return must.Get(infer.LoadBytes(encode(small))), report
 }

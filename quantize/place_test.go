@@ -11,6 +11,7 @@ import (
 	"github.com/quern/quern/internal/arrays/graph"
 	"github.com/quern/quern/internal/arrays/graph/graphtest"
 	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/internal/work/frozen"
 	"github.com/quern/quern/internal/work/plan"
 	"github.com/quern/quern/quantize"
@@ -72,7 +73,7 @@ func TestValuesStayInBytes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := net{graphtest.New(1, graphtest.Batch, 3, 4, 4)}
 			b.point(block.add(b, b.norm(b.conv("x", 3, 3, 1), 8)))
-			m := must(infer.Limits{}.Compile(&frozen.Model{Graph: b.Graph()}))
+			m := must.Get(infer.Limits{}.Compile(&frozen.Model{Graph: b.Graph()}))
 			small, r := convert(t, m, samplesOf(noise(200, 3, 4, 4)), inf)
 			if r.Error > 0.06 {
 				t.Errorf("the error is %v", r.Error)
@@ -93,7 +94,7 @@ func TestValuesStayInBytes(t *testing.T) {
 func TestRangeEndsWhereAnActivationIsFlat(t *testing.T) {
 	b := net{graphtest.New(1, graphtest.Batch, 8, 4, 4)}
 	b.point(b.Op(graph.HardSwish, b.Op(graph.Affine{Scale: 10}, b.point("x"))))
-	small, _ := convert(t, must(infer.Limits{}.Compile(&frozen.Model{Graph: b.Graph()})), samplesOf(noise(40, 8, 4, 4)), inf)
+	small, _ := convert(t, must.Get(infer.Limits{}.Compile(&frozen.Model{Graph: b.Graph()})), samplesOf(noise(40, 8, 4, 4)), inf)
 	nodes := infer.Source(small).Nodes
 	span := nodes[slices.IndexFunc(nodes, func(v *graph.Value) bool { return v.Op == graph.HardSwish })].In[0].Op.(graph.Quantize).Levels().Range()
 	if span.Lo < -3.3 || span.Lo > -2.7 || span.Hi < 20 {
@@ -105,7 +106,7 @@ func TestNeighbouringWeightsFitPairs(t *testing.T) {
 	b := net{graphtest.New(1, graphtest.Batch, 6, 3, 3)}
 	x := b.Op(graph.Conv{Window: window(1, 1), Groups: 2}, "x", b.Weight(0, 1, 4, 3, 3, 3))
 	b.Op(graph.MatMul{}, b.Op(graph.Reshape{To: graph.ShapeOf(-1, 36)}, x), b.Weight(-1, 0.2, 36, 5))
-	small, _ := convert(t, must(infer.Limits{}.Compile(&frozen.Model{Graph: b.Graph()})), samplesOf(noise(40, 6, 3, 3)), inf)
+	small, _ := convert(t, must.Get(infer.Limits{}.Compile(&frozen.Model{Graph: b.Graph()})), samplesOf(noise(40, 6, 3, 3)), inf)
 	pairs := 0
 	for _, v := range infer.Source(small).Nodes {
 		op, ok := v.Op.(graph.Dequantize)
@@ -150,8 +151,8 @@ func TestRandomGraphs(t *testing.T) {
 			continue
 		}
 		converted++
-		got := must(must(infer.LoadBytes(encode(small))).Run(t.Context(), x))
-		for i, want := range must(m.Run(t.Context(), x)) {
+		got := must.Get(must.Get(infer.LoadBytes(encode(small))).Run(t.Context(), x))
+		for i, want := range must.Get(m.Run(t.Context(), x)) {
 			if !slices.Equal(got[i].Shape(), want.Shape()) || small.Outputs()[i].Name != m.Outputs()[i].Name {
 				t.Fatalf("%+v: output %d differs:\n%s", r, i, graphtest.Describe(g))
 			}
@@ -181,7 +182,7 @@ func TestRandomMixes(t *testing.T) {
 		}
 		b.point(x)
 		tolerance := 0.005 + 0.025*rng.Float64()
-		_, r := convert(t, must(infer.Limits{}.Compile(&frozen.Model{Graph: b.Graph()})), samplesOf(noise(40, 8, 8, 8)), tolerance)
+		_, r := convert(t, must.Get(infer.Limits{}.Compile(&frozen.Model{Graph: b.Graph()})), samplesOf(noise(40, 8, 8, 8)), tolerance)
 		if r.Error > tolerance {
 			t.Errorf("for a tolerance of %v, the report is %+v", tolerance, r)
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/quern/quern/internal/arrays/graph/graphtest"
 	"github.com/quern/quern/internal/simd"
 	"github.com/quern/quern/internal/simd/simdtest"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/internal/work/frozen"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
@@ -26,7 +27,7 @@ import (
 
 var inf = math.Inf(1)
 
-func samplesOf(x *tensor.Tensor) data.Dataset { return must(data.FromTensor(x, nil, nil)) }
+func samplesOf(x *tensor.Tensor) data.Dataset { return must.Get(data.FromTensor(x, nil, nil)) }
 
 // noise returns n samples of a shape. Each channel of each has a mean of its own, so that they
 // still differ once they are pooled.
@@ -40,7 +41,7 @@ func noise(n int, shape ...int) *tensor.Tensor {
 }
 
 func freeze(net layers.Module, shape ...int) *infer.Model {
-	return must(infer.Freeze(net, infer.Info{Shape: shape}))
+	return must.Get(infer.Freeze(net, infer.Info{Shape: shape}))
 }
 
 func resNet() *infer.Model {
@@ -50,8 +51,8 @@ func resNet() *infer.Model {
 // agree fails unless each output of got is within a share of the largest in want's.
 func agree(t *testing.T, got, want *infer.Model, x *tensor.Tensor, share float64) {
 	t.Helper()
-	outputs := must(got.Run(t.Context(), x))
-	for i, y := range must(want.Run(t.Context(), x)) {
+	outputs := must.Get(got.Run(t.Context(), x))
+	for i, y := range must.Get(want.Run(t.Context(), x)) {
 		if err := simdtest.Compare(outputs[i].Data(), y.Data(), share); err != nil {
 			t.Errorf("output %d: %v", i, err)
 		}
@@ -59,7 +60,7 @@ func agree(t *testing.T, got, want *infer.Model, x *tensor.Tensor, share float64
 }
 
 func TestResultIsAModelLikeAnyOther(t *testing.T) {
-	m, x := must(resNet().WithClasses(strings.Split("abcdefghij", ""))), noise(300, 3, 16, 16)
+	m, x := must.Get(resNet().WithClasses(strings.Split("abcdefghij", ""))), noise(300, 3, 16, 16)
 	small, r := convert(t, m, samplesOf(x), 0)
 	if r.Layers != 10 || r.Float32 != nil || r.Calibrated != 192 || r.Compared != 64 || r.Agreement < 0.9 ||
 		!(r.Error > 0 && r.Error < 0.1) || r.After.Bytes != int64(len(encode(small))) || r.Before.Bytes != int64(len(encode(m))) {
@@ -70,9 +71,9 @@ func TestResultIsAModelLikeAnyOther(t *testing.T) {
 	}
 	agree(t, small, m, x, 0.05)
 	agree(t, small, m, noise(2, 3, 21, 9), 0.05)
-	agree(t, must(small.Features("")), must(m.Features("")), noise(4, 3, 16, 16), 0.05)
+	agree(t, must.Get(small.Features("")), must.Get(m.Features("")), noise(4, 3, 16, 16), 0.05)
 
-	float := must(infer.LoadBytes(encode(must(quantize.Float32(small, quantize.Options{})))))
+	float := must.Get(infer.LoadBytes(encode(must.Get(quantize.Float32(small, quantize.Options{})))))
 	if agree(t, float, m, x, 0.05); quantize.IsInt8(float) {
 		t.Error("the way back to float32 leaves bytes")
 	}
@@ -86,7 +87,7 @@ func TestBitsDoNotDependOnThreads(t *testing.T) {
 	for i, threads := range []int{1, 2, 5} {
 		runtime.GOMAXPROCS(threads)
 		small, _ := convert(t, m, samplesOf(x), inf)
-		in, out := []*tensor.Tensor{x}, must(small.Run(t.Context(), x))
+		in, out := []*tensor.Tensor{x}, must.Get(small.Run(t.Context(), x))
 		if n := simdtest.Allocs(func() { _ = small.RunInto(t.Context(), out, in) }); n != 0 {
 			t.Errorf("a call on %d threads allocates %d times", threads, n)
 		}
@@ -116,7 +117,7 @@ func TestLoadedModelIsSmall(t *testing.T) {
 		runtime.GC()
 		runtime.GC()
 		runtime.ReadMemStats(&before)
-		m := must(infer.LoadBytes(file))
+		m := must.Get(infer.LoadBytes(file))
 		runtime.GC()
 		runtime.ReadMemStats(&after)
 		runtime.KeepAlive(m)
@@ -124,7 +125,7 @@ func TestLoadedModelIsSmall(t *testing.T) {
 		return float64(after.HeapAlloc) - float64(before.HeapAlloc)
 	}
 	for name, side := range map[string]int{"resnet20a": 32, "resnet18": 224, "mobilenetv2": 224} {
-		m := freeze(must(models.New(name, newRand(), []int{3, side, side}, 10)), 3, side, side)
+		m := freeze(must.Get(models.New(name, newRand(), []int{3, side, side}, 10)), 3, side, side)
 		small, r := convert(t, m, samplesOf(noise(20, 3, side, side)), inf)
 		file, memory := float64(r.After.Bytes)/float64(r.Before.Bytes), held(encode(small))/held(encode(m))
 		t.Logf("%s takes %.3f of the file and %.3f of the memory", name, file, memory)
@@ -189,7 +190,7 @@ func TestBiasesTakeBackTheMeanError(t *testing.T) {
 func TestOtherKindsOfModel(t *testing.T) {
 	rng, x := newRand(), noise(64, 12)
 	body, head := layers.NewLinear(rng, 12, 16), layers.NewLinear(rng, 16, 5)
-	several := must(infer.FreezeFunc(func(in []autograd.Value) []autograd.Value {
+	several := must.Get(infer.FreezeFunc(func(in []autograd.Value) []autograd.Value {
 		features := layers.ReLU{}.Forward(body.Forward(in[0], false), false)
 		return []autograd.Value{head.Forward(features, false), features}
 	}, nil, []int{12}))
@@ -213,7 +214,7 @@ func TestOtherKindsOfModel(t *testing.T) {
 func TestFixedBatch(t *testing.T) {
 	b := graphtest.New(1, 3, 12)
 	b.Op(graph.Linear{}, "x", b.Weight(-1, 1, 4, 12))
-	m := must(infer.Limits{}.Compile(&frozen.Model{Graph: b.Graph()}))
+	m := must.Get(infer.Limits{}.Compile(&frozen.Model{Graph: b.Graph()}))
 	x := noise(41, 12)
 	small, r := convert(t, m, samplesOf(x), 0)
 	if agree(t, small, m, tensor.From(x.Data()[:3*12], 3, 12), 0.05); r.Float32 != nil {
@@ -231,7 +232,7 @@ func TestRefusals(t *testing.T) {
 	broken.Data()[5] = float32(math.NaN())
 	diverged := layers.NewLinear(newRand(), 4, 2)
 	layers.State(diverged)["weight"].Data()[0] = float32(inf)
-	twoInputs := must(infer.FreezeFunc(func(in []autograd.Value) []autograd.Value { return in }, nil, []int{1}, []int{1}))
+	twoInputs := must.Get(infer.FreezeFunc(func(in []autograd.Value) []autograd.Value { return in }, nil, []int{1}, []int{1}))
 	for _, c := range []struct {
 		m         *infer.Model
 		samples   data.Dataset

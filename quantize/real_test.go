@@ -8,6 +8,7 @@ import (
 
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
+	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/models"
 	"github.com/quern/quern/onnx"
@@ -28,7 +29,7 @@ func realFile(t *testing.T, name string) string {
 func accuracy(t *testing.T, m *infer.Model, ds data.Dataset) float64 {
 	right := 0
 	for b, err := range (data.Loader{Data: ds, BatchSize: 50}).Epoch(t.Context(), 0, 0) {
-		scores := must(m.Run(t.Context(), must(b, err).X))[0].Data()
+		scores := must.Get(m.Run(t.Context(), must.Get(b, err).X))[0].Data()
 		for i, label := range b.Labels {
 			if row := scores[i*m.NumClasses():][:m.NumClasses()]; slices.Index(row, slices.Max(row)) == label {
 				right++
@@ -54,25 +55,25 @@ func keeps(t *testing.T, m *infer.Model, training, test data.Dataset, points flo
 
 func TestPretrainedResNetsKeepTheirAccuracy(t *testing.T) {
 	p := &vision.Preprocess{Channels: 3, Height: 32, Width: 32, Mean: []float32{0.485, 0.456, 0.406}, Std: []float32{0.229, 0.224, 0.225}}
-	training := must(data.OpenSome(t.Context(), realFile(t, "cifar-10/train-jpeg.zip"), 256, data.Options{Preprocess: p})).All
-	test := must(data.OpenAll(t.Context(), realFile(t, "cifar-10/test-png.zip"), data.Options{Preprocess: p})).All
+	training := must.Get(data.OpenSome(t.Context(), realFile(t, "cifar-10/train-jpeg.zip"), 256, data.Options{Preprocess: p})).All
+	test := must.Get(data.OpenAll(t.Context(), realFile(t, "cifar-10/test-png.zip"), data.Options{Preprocess: p})).All
 	for _, name := range []string{"resnet20", "resnet56"} {
 		t.Run(name, func(t *testing.T) {
-			net := must(models.New(name+"a", newRand(), test.Info().Shape, 10))
+			net := must.Get(models.New(name+"a", newRand(), test.Info().Shape, 10))
 			weights, _, err := tensorio.LoadSafetensors(realFile(t, "pretrained/cifar10-"+name+".safetensors"))
-			if err := layers.LoadState(net, must(weights, err)); err != nil {
+			if err := layers.LoadState(net, must.Get(weights, err)); err != nil {
 				t.Fatal(err)
 			}
-			keeps(t, must(infer.Freeze(net, test.Info())), training, test, 0.3)
+			keeps(t, must.Get(infer.Freeze(net, test.Info())), training, test, 0.3)
 		})
 	}
 }
 
 func TestHeadOnMobileNetKeepsItsAccuracy(t *testing.T) {
 	p := &vision.Preprocess{Channels: 3, Height: 224, Width: 224, Mean: []float32{0.5, 0.5, 0.5}, Std: []float32{0.5, 0.5, 0.5}}
-	imagenet := must(must(onnx.Load(realFile(t, "pretrained/imagenet-mobilenet-v2.onnx"))).WithPreprocess(p))
-	all := must(data.OpenAll(t.Context(), realFile(t, "corel-1000"), data.Options{Preprocess: p})).All
+	imagenet := must.Get(must.Get(onnx.Load(realFile(t, "pretrained/imagenet-mobilenet-v2.onnx"))).WithPreprocess(p))
+	all := must.Get(data.OpenAll(t.Context(), realFile(t, "corel-1000"), data.Options{Preprocess: p})).All
 	training, test, err := data.Split(all, 0.6, 0)
-	m := must(train.Transfer(t.Context(), must(imagenet.Features("")), must(training, err), train.Config{Epochs: 20}))
-	keeps(t, must(m.Freeze()), training, test, 0.5)
+	m := must.Get(train.Transfer(t.Context(), must.Get(imagenet.Features("")), must.Get(training, err), train.Config{Epochs: 20}))
+	keeps(t, must.Get(m.Freeze()), training, test, 0.5)
 }
