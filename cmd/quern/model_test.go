@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -101,7 +100,9 @@ func TestWeightsRoundTrip(t *testing.T) {
 	write("names.txt", "blue\ngreen\nred")
 	quern(t, "convert w.safetensors back.quern --model cnn --size 8 --classes names.txt "+
 		describePreprocess(must(infer.Load("m.quern")).Preprocess()))
-	if !bytes.Equal(read("back.quern"), read("m.quern")) {
+	// The files differ: bare weights cannot say which images they were trained on, or with what loss.
+	m, back := must(infer.Load("m.quern")), must(infer.Load("back.quern"))
+	if must(back.Digest()) != must(m.Digest()) || !slices.Equal(back.Classes(), m.Classes()) {
 		t.Error("the model came back changed")
 	}
 }
