@@ -86,32 +86,42 @@ func fused(a, b, c float32) float32 {
 
 // toByte makes NaN 0.
 func toByte(v float32, b Bounds) uint8 {
-	if b.On {
-		v = min(max(v, b.Lo), b.Hi)
+	if b.On && v < b.Lo {
+		v = b.Lo
+	} else if b.On && v > b.Hi {
+		v = b.Hi
 	}
 	if !(v > 0) {
 		return 0
+	} else if v > 255 {
+		return 255
 	}
-	return uint8(math.Float32bits(min(v, 255) + 1<<23))
+	return uint8(math.Float32bits(v + 1<<23))
 }
 
-// dotsGo is tileGo for one row of bytes.
-func dotsGo(words []float32, taps []int, k, step int, columns []float32, ldb int) [4]int32 {
-	a, b, centre := Bytes[uint8](words), Bytes[int8](columns), int32(Centre())
-	var s0, s1, s2, s3 int32
+// dotsGo is tileGo for bytes. Each row has a half of one 64-bit number, so a multiplication serves both.
+func dotsGo(upper, lower []float32, taps []int, k, step int, columns []float32, ldb int) (sums [2][4]int32) {
+	top, bottom, b, centre := Bytes[uint8](upper), Bytes[uint8](lower), Bytes[int8](columns), int64(Centre())*(1<<32+1)
+	var s0, s1, s2, s3 int64
 	at := 0
 	for _, i := range taps {
 		for range k {
-			x, w := (*[4]uint8)(a[4*i:]), (*[16]int8)(b[4*at:])
-			x0, x1, x2, x3 := int32(x[0])-centre, int32(x[1])-centre, int32(x[2])-centre, int32(x[3])-centre
-			s0 += x0*int32(w[0]) + x1*int32(w[1]) + x2*int32(w[2]) + x3*int32(w[3])
-			s1 += x0*int32(w[4]) + x1*int32(w[5]) + x2*int32(w[6]) + x3*int32(w[7])
-			s2 += x0*int32(w[8]) + x1*int32(w[9]) + x2*int32(w[10]) + x3*int32(w[11])
-			s3 += x0*int32(w[12]) + x1*int32(w[13]) + x2*int32(w[14]) + x3*int32(w[15])
+			u, l, w := (*[4]uint8)(top[4*i:4*i+4]), (*[4]uint8)(bottom[4*i:4*i+4]), (*[16]int8)(b[4*at:4*at+16])
+			x := int64(u[0])<<32 + int64(l[0]) - centre
+			s0, s1, s2, s3 = s0+x*int64(w[0]), s1+x*int64(w[4]), s2+x*int64(w[8]), s3+x*int64(w[12])
+			x = int64(u[1])<<32 + int64(l[1]) - centre
+			s0, s1, s2, s3 = s0+x*int64(w[1]), s1+x*int64(w[5]), s2+x*int64(w[9]), s3+x*int64(w[13])
+			x = int64(u[2])<<32 + int64(l[2]) - centre
+			s0, s1, s2, s3 = s0+x*int64(w[2]), s1+x*int64(w[6]), s2+x*int64(w[10]), s3+x*int64(w[14])
+			x = int64(u[3])<<32 + int64(l[3]) - centre
+			s0, s1, s2, s3 = s0+x*int64(w[3]), s1+x*int64(w[7]), s2+x*int64(w[11]), s3+x*int64(w[15])
 			i, at = i+step, at+ldb
 		}
 	}
-	return [4]int32{s0, s1, s2, s3}
+	for j, s := range [...]int64{s0, s1, s2, s3} {
+		sums[0][j], sums[1][j] = int32((s+1<<31)>>32), int32(s) // a negative lower half has borrowed from the upper
+	}
+	return sums
 }
 
 // finishGo stores the sums of the columns from j, in the row that starts at C[row].
@@ -152,14 +162,18 @@ func (s *Stencil) WeighBytes(w []float32, ldw int, q Requantize, clamp Bounds) {
 		return
 	}
 	x, y, weights, centre := Bytes[uint8](s.X), Bytes[uint8](s.Y), Bytes[int8](w), int32(Centre())
-	for c := range 4 * s.Channels {
-		at := Spread(c)
+	for word := range s.Channels {
+		at, lanes := Spread(4*word), active.lanes
 		for i, row := range s.Rows {
-			var sum int32
+			var s0, s1, s2, s3 int32
 			for t, tap := range s.Taps {
-				sum += (int32(x[4*(row+tap)+c]) - centre) * int32(weights[4*(t*ldw+at)+c%4])
+				v, w := (*[4]uint8)(x[4*(row+tap+word):]), weights[4*(t*ldw+at):]
+				s0, s1 = s0+(int32(v[0])-centre)*int32(w[0]), s1+(int32(v[1])-centre)*int32(w[4*lanes+1])
+				s2, s3 = s2+(int32(v[2])-centre)*int32(w[8*lanes+2]), s3+(int32(v[3])-centre)*int32(w[12*lanes+3])
 			}
-			y[4*i*s.LDY+c] = toByte(fused(float32(sum), q.Scale[at], q.Shift[at]), clamp)
+			for c, sum := range [...]int32{s0, s1, s2, s3} {
+				y[4*(i*s.LDY+word)+c] = toByte(fused(float32(sum), q.Scale[at+c*lanes], q.Shift[at+c*lanes]), clamp)
+			}
 		}
 	}
 }

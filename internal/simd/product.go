@@ -200,14 +200,15 @@ func (p *Product) runGo(taps []int, batch int) {
 			b, ldb := p.panel(j - j%Panel())
 			b += j%Panel() + n*p.BatchB*ldb
 			for i := 0; i < p.M; i += 2 {
-				a := p.A[n*p.BatchA:]
+				upper, lower := p.A[n*p.BatchA+row(i):], p.A[n*p.BatchA+row(min(i+1, p.M-1)):]
 				if p.Format == Int8 {
-					for r := i; r < min(i+2, p.M); r++ {
-						p.finishGo(dotsGo(a[row(r):], taps, p.K, p.StepA, p.B[b:], ldb), n*p.BatchC+r*p.LDC, j)
+					sums := dotsGo(upper, lower, taps, p.K, p.StepA, p.B[b:], ldb)
+					for r := range min(2, p.M-i) {
+						p.finishGo(sums[r], n*p.BatchC+(i+r)*p.LDC, j)
 					}
 					continue
 				}
-				sums := tileGo(a[row(i):], a[row(min(i+1, p.M-1)):], taps, p.K, p.StepA, p.B[b:], ldb)
+				sums := tileGo(upper, lower, taps, p.K, p.StepA, p.B[b:], ldb)
 				for r := range min(2, p.M-i) {
 					for col := j; col < min(j+4, p.N); col++ {
 						at := n*p.BatchC + (i+r)*p.LDC + col
