@@ -58,7 +58,7 @@ func (v vandal) real() float32 {
 // operand returns the name of a value, which it may first add as a constant.
 func (v vandal) operand(before int) string {
 	name := fmt.Sprint("added", len(v.Initializers))
-	switch v.IntN(10) {
+	switch v.IntN(11) {
 	case 0, 1, 2:
 		v.ints(name, v.integers()...)
 	case 3:
@@ -68,6 +68,9 @@ func (v vandal) operand(before int) string {
 		v.floats(name, mapped(span(0, strided.Len(shape)), func(int) float32 { return v.real() }), shape...)
 	case 6:
 		return ""
+	case 7:
+		shape := mapped(span(0, oneOf(v, 0, 0, 1, 2, 4)), func(int) int { return oneOf(v, 0, 1, 1, 2, 2, 3) })
+		v.typed(name, oneOf(v, wire.Uint8, wire.Int8, wire.Int32), mapped(span(0, strided.Len(shape)), func(int) int { return int(v.Int32()) }), shape...)
 	default:
 		return v.computed(before)
 	}
@@ -153,7 +156,7 @@ func vandalised(file, recipe []byte) []byte {
 
 // soundFiles returns the hand-built files, and an export of every operation.
 func soundFiles(t testing.TB) (files [][]byte) {
-	for _, c := range importCases() {
+	for _, c := range append(importCases(), quantisedCases()...) {
 		files = append(files, c.file.Encode())
 	}
 	open := openCases()

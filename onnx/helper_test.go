@@ -3,6 +3,7 @@ package onnx
 import (
 	"bytes"
 	"cmp"
+	"encoding/binary"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -36,7 +37,11 @@ func (d *draft) do(line string, attributes ...any) *draft {
 	outputs, call, _ := strings.Cut(line, "=")
 	words := mapped(strings.Fields(call), func(word string) string { return strings.Trim(word, "_") })
 	w := writer{file: &d.Model}
-	d.Nodes = append(d.Nodes, wire.Node{Op: words[0], Inputs: words[1:], Outputs: strings.Fields(outputs)})
+	domain := ""
+	if row, ok := operators[words[0]]; ok {
+		domain = row.domains[0]
+	}
+	d.Nodes = append(d.Nodes, wire.Node{Op: words[0], Domain: domain, Inputs: words[1:], Outputs: strings.Fields(outputs)})
 	for pair := range slices.Chunk(attributes, 2) {
 		w.set(pair[0].(string), pair[1])
 	}
@@ -50,6 +55,16 @@ func (d *draft) ints(name string, list ...int64) *draft {
 
 func (d *draft) scalar(name string, i int64) *draft {
 	d.Initializers = append(d.Initializers, intTensor(name, []int64{i}, nil))
+	return d
+}
+
+// typed adds integers of any type.
+func (d *draft) typed(name string, typ wire.Type, data []int, shape ...int) *draft {
+	t := wire.Tensor{Name: name, Type: typ, Shape: toInt64s(shape)}
+	for _, i := range data {
+		t.Raw = binary.LittleEndian.AppendUint64(t.Raw, uint64(i))[:len(t.Raw)+typ.Size()]
+	}
+	d.Initializers = append(d.Initializers, t)
 	return d
 }
 

@@ -181,6 +181,12 @@ func logSumExp(n *node, x *value, op graph.Reduce) *value {
 }
 
 func writeReduce(w *writer, op graph.Reduce) {
+	if _, ok := w.node.In[0].Op.(graph.Quantize); ok && op.Kind == graph.Mean && len(w.shapes[0]) == 4 && slices.Equal(op.Axes, []int{2, 3}) {
+		if y := w.emit("GlobalAveragePool", w.in[0]); !op.KeepDims { // which has an integer kernel in ONNX Runtime
+			w.emit("Flatten", y)
+		}
+		return
+	}
 	if len(op.Axes) == 0 {
 		w.emit(w.row, w.in[0])
 	} else {

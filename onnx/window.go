@@ -123,7 +123,9 @@ func globalPool(kind strided.Reduction) reader {
 func (w *writer) window(kernel []int, win graph.Window) {
 	w.set("kernel_shape", kernel)
 	w.set("strides", win.Stride[:])
-	w.set("dilations", win.Dilation[:])
+	if win.Dilation != [2]int{1, 1} { // ONNX Runtime fails on a quantised AveragePool that has the attribute
+		w.set("dilations", win.Dilation[:])
+	}
 	w.set("pads", win.Pad[:])
 }
 
