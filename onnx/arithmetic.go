@@ -232,11 +232,8 @@ func writePower(w *writer, op graph.Power) { w.emit("Pow", w.in[0], w.number(op.
 
 func writeLinear(w *writer, _ graph.Linear) {
 	if len(w.shapes[0]) == 2 && !isDynamic(w.node) {
-		w.emit("Gemm", w.operands()...)
-		w.set("transB", 1)
-		return
-	}
-	if y := w.matMul(); len(w.in) == 3 {
+		w.gemm()
+	} else if y := w.matMul(); len(w.in) == 3 {
 		w.emit("Add", y, w.in[2])
 	}
 }

@@ -74,7 +74,7 @@ func least(typ wire.Type) float32 {
 
 // rounding returns the operation that rounds to l, which has one scale and is of 8 bits.
 func (l levels) rounding() graph.Quantize {
-	return graph.Quantize{Scale: max(l.scales[0], graph.MinScale), Zero: uint8(l.zeros[0] - least(l.typ))}
+	return graph.Quantize{Scale: l.scales[0], Zero: uint8(l.zeros[0] - least(l.typ))}
 }
 
 // along returns l's scales or zeros as a constant that broadcasts to x.

@@ -181,7 +181,7 @@ func logSumExp(n *node, x *value, op graph.Reduce) *value {
 }
 
 func writeReduce(w *writer, op graph.Reduce) {
-	if _, ok := w.node.In[0].Op.(graph.Quantize); ok && op.Kind == graph.Mean && len(w.shapes[0]) == 4 && slices.Equal(op.Axes, []int{2, 3}) {
+	if isRounded(w.node.In[0]) && op.Kind == graph.Mean && len(w.shapes[0]) == 4 && slices.Equal(op.Axes, []int{2, 3}) {
 		if y := w.emit("GlobalAveragePool", w.in[0]); !op.KeepDims { // which has an integer kernel in ONNX Runtime
 			w.emit("Flatten", y)
 		}

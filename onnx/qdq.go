@@ -12,6 +12,42 @@ import (
 // An int8 model is written with QuantizeLinear and DequantizeLinear around float operators, in
 // the forms that ONNX Runtime fuses into its integer kernels.
 
+// restateLevels rounds again what g only moves from a rounded value. That changes nothing, but
+// other runtimes need each input of an integer kernel to say its levels.
+func (w *writer) restateLevels(g *graph.Graph) {
+	rounded := map[*graph.Value]bool{}
+	for _, v := range g.Nodes {
+		rounded[v.In[0]] = rounded[v.In[0]] || isRounded(v)
+	}
+	var nodes []*graph.Value
+	for _, v := range g.Nodes {
+		if x := v.In[0]; isRounded(x) && keepsLevels(v.Op) && !rounded[v] {
+			moved := *v
+			moved.Name = w.names.Unique(v.Name + "/moved")
+			v.Op, v.In, nodes = x.Op, []*graph.Value{&moved}, append(nodes, &moved)
+		}
+		nodes = append(nodes, v)
+	}
+	g.Nodes = nodes
+}
+
+func isRounded(v *graph.Value) bool {
+	_, ok := v.Op.(graph.Quantize)
+	return ok
+}
+
+func keepsLevels(op graph.Op) bool {
+	switch op := op.(type) {
+	case graph.Pool:
+		return op.Max
+	case graph.Pad:
+		return op.Value == 0
+	case graph.Reshape:
+		return true
+	}
+	return false
+}
+
 func writeQuantize(w *writer, op graph.Quantize) {
 	scale, zero := w.number(op.Scale), w.store(wire.Tensor{Type: wire.Uint8, Raw: []byte{op.Zero}})
 	w.emit("DequantizeLinear", w.emit(w.row, w.in[0], scale, zero), scale, zero)
@@ -61,19 +97,19 @@ func byOutput(v *graph.Value) bool {
 }
 
 // operands returns the inputs of a product. The bias of an 8-bit one is int32, in steps of the
-// two scales' product, unless that would change it: then it is left for a runtime to round.
-func (w *writer) operands() []string {
+// two scales' product, unless that would change it: then it is a float, which is reported.
+func (w *writer) operands() (names []string, floatBias bool) {
 	in := w.node.In
 	op, ok := in[0].Op.(graph.Quantize)
 	if !ok || len(in) < 3 || !byOutput(in[1]) || in[2].Weight == nil {
-		return w.in
+		return w.in, false
 	}
 	scales, raw := products(scalesOf(in[1]), []float32{op.Scale}), []byte{}
 	for i, b := range in[2].Weight.Contiguous().Data() {
 		scale := scales[i%len(scales)]
 		steps := math.Round(float64(b) / float64(scale))
 		if notScale(scale) || !(math.Abs(steps) <= math.MaxInt32) || b != 0 && !near(float32(steps)*scale, b) {
-			return w.in
+			return w.in, true
 		}
 		raw = binary.LittleEndian.AppendUint32(raw, uint32(int32(steps)))
 	}
@@ -81,7 +117,19 @@ func (w *writer) operands() []string {
 	bias := w.emit("DequantizeLinear", w.store(wire.Tensor{Type: wire.Int32, Shape: []int64{int64(len(raw) / 4)}, Raw: raw}),
 		w.floats(scales, shape...), w.store(wire.Tensor{Type: wire.Int32, Shape: toInt64s(shape), Raw: make([]byte, 4*len(scales))}))
 	w.set("axis", 0)
-	return []string{w.in[0], w.in[1], bias}
+	return []string{w.in[0], w.in[1], bias}, false
+}
+
+// gemm writes a graph.Linear of a matrix.
+func (w *writer) gemm() {
+	in, apart := w.operands()
+	if apart { // which lets ONNX Runtime multiply integers
+		in = in[:2]
+	}
+	y := w.emit("Gemm", in...)
+	if w.set("transB", 1); apart {
+		w.emit("Add", y, w.in[2])
+	}
 }
 
 // isDynamic reports whether v is a product that rounds its input to levels found in each call.

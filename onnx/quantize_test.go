@@ -43,6 +43,9 @@ func quantisedCases() []importCase {
 		{"split", row().do("a b = Split q", "axis", 1, "num_outputs", 2).do("r = QLinearMul a two ten b two ten one ten").
 			do("y = DequantizeLinear r one ten"), values(1, 2)(0, 8)},
 		{"joined", row().do("r = QLinearConcat one ten q two ten q one ten", "axis", 1).do("y = Cast r", "to", float), values(1, 8)(10, 12, 14, 14, 10, 11, 12, 12)},
+		{"looked up", quantised(2).typed("table", wire.Int8, []int{0, 0, -100, -90, 20, 127}, 3, 2).do("i = Cast x", "to", int(wire.Int64)).
+			do("r = Gather table i").do("y = DequantizeLinear r half minus"), values(2, 2)(0, 5, 60, 113.5)},
+		{"dead channel's product", matrix().floats("tiny", []float32{1e-40, 1}, 2).do("y = QGemm q two ten m tiny zeros"), values(1, 2)(0, 28)},
 		{"QDQ product", matrix().do("a = DequantizeLinear q two ten").do("w = DequantizeLinear m scales zeros").do("y = MatMul a w"), values(1, 2)(4, 14)},
 		{"weight quantised at load", row().floats("f", []float32{1.2, 0, 0, 1.1, 0, 2.9, 0.9, -7}, 4, 2).do("m = QuantizeLinear f scales zeros").
 			do("a = DequantizeLinear q two ten").do("w = DequantizeLinear m scales zeros").do("y = MatMul a w"), values(1, 2)(4, 14)},

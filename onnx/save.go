@@ -63,6 +63,7 @@ func translate(f frozen.Model) (*wire.Model, error) {
 	for _, v := range slices.Concat(g.Inputs, weights, g.Nodes) {
 		w.names.Unique(v.Name)
 	}
+	w.restateLevels(g)
 	w.file.Inputs, w.file.Outputs = mapped(g.Inputs, w.port), mapped(g.Outputs, w.port)
 	slices.SortFunc(weights, func(a, b *graph.Value) int { return strings.Compare(a.Name, b.Name) })
 	for _, v := range weights {
@@ -82,7 +83,6 @@ func translate(f frozen.Model) (*wire.Model, error) {
 	}
 	prune(&w.file.Graph)
 	for _, field := range metadata(&f, new(frozen.Version)) {
-		prune(&w.file.Graph)
 		if !reflect.ValueOf(field.value).Elem().IsZero() {
 			w.describe(field.key, field.value)
 		}

@@ -130,7 +130,8 @@ func (w *writer) window(kernel []int, win graph.Window) {
 }
 
 func writeConv(w *writer, op graph.Conv) {
-	w.emit("Conv", w.operands()...)
+	in, _ := w.operands() // ONNX Runtime rounds a float bias itself
+	w.emit("Conv", in...)
 	w.window(mapped(w.shapes[1][2:], w.known), op.Window)
 	w.set("group", op.Groups)
 }
