@@ -36,12 +36,22 @@ func (f folder) export(t *testing.T, name string, m *infer.Model, x *tensor.Tens
 	}
 }
 
-// checkFused checks that ONNX Runtime has left no product in floats.
+// checkFused checks that ONNX Runtime has left no product in floats, but for convolutions that
+// are added to something before they are rounded: it has no kernel for those.
 func (f folder) checkFused(t *testing.T, name string) {
-	fused := must(wire.Decode(must(os.ReadFile(f.path(name+".fused")))(t), wire.MaxFields))(t)
-	ops := mapped(fused.Nodes, func(n wire.Node) string { return strings.TrimPrefix(n.Op, "Fused") })
-	if slices.Contains(ops, "Conv") || slices.Contains(ops, "Gemm") || slices.Contains(ops, "MatMul") {
-		t.Errorf("ONNX Runtime runs it as %s", ops)
+	nodes := func(suffix string) []wire.Node {
+		return must(wire.Decode(must(os.ReadFile(f.path(name+suffix)))(t), wire.MaxFields))(t).Nodes
+	}
+	var added []string
+	for _, n := range nodes(".onnx") {
+		if n.Op == "Add" {
+			added = append(added, n.Inputs...)
+		}
+	}
+	for _, n := range nodes(".fused") {
+		if op := strings.TrimPrefix(n.Op, "Fused"); op == "Gemm" || op == "MatMul" || op == "Conv" && !slices.Contains(added, n.Name) {
+			t.Errorf("ONNX Runtime runs %s in floats", n.Name)
+		}
 	}
 }
 
@@ -93,15 +103,14 @@ func checkRunsInBytes(t *testing.T, m *infer.Model, style, network string) {
 	if got, want := countByteProducts(m), map[string]int{"image": 7, "moves": 4, "tokens": 5}[network]; got != want {
 		t.Errorf("%d of %d products are of bytes in %s", got, want, operations(m))
 	}
-	for _, v := range plan.Compile(infer.Source(m).Graph).Nodes {
-		if v.Op.Name() != "filter" || v.In[0].Op == nil {
-			continue
-		}
-		// A filter that runs in bytes reads words, or finds the levels itself.
-		depthwise := network == "image" && v.In[0].In[0].Op != nil && v.In[0].In[0].Op.Name() == "max_pool"
-		if from := v.In[0].Op; from.Name() == "widen" || from == (graph.DynamicQuantize{}) && !(style == "dynamic" && depthwise) {
-			t.Errorf("%s runs in floats", v.Name)
-		}
+	// A filter that runs in bytes reads words, or finds the levels itself.
+	inFloats := slices.DeleteFunc(plan.Compile(infer.Source(m).Graph).Nodes, func(v *graph.Value) bool {
+		from := v.In[0].Op
+		return v.Op.Name() != "filter" || from == nil || from.Name() != "widen" && from != graph.DynamicQuantize{}
+	})
+	// The depthwise kernel cannot store the floats that the dynamic style needs.
+	if len(inFloats) != int(truth(style == "dynamic" && network == "image")) {
+		t.Errorf("%q run in floats", mapped(inFloats, func(v *graph.Value) string { return v.Name }))
 	}
 }
 

@@ -154,6 +154,9 @@ func (s *standard) testNodes(t *testing.T) {
 // run checks the case with at most the given number of float inputs left as inputs.
 func (c nodeCase) run(t *testing.T, variable int, open bool) error {
 	d := &draft{*must(wire.Decode(slices.Clone(c.file), wire.MaxFields))(t)}
+	if operators[d.Nodes[0].Op].bytes {
+		d.Opset = max(d.Opset, oldestOpset) // their cases are of opset 10, and 11 has them unchanged
+	}
 	var inputs []*tensor.Tensor
 	for i, p := range d.Inputs {
 		if in := *c.in[i]; p.Type == wire.Float32 && len(inputs) < variable && len(in.Raw) > 0 {

@@ -8,6 +8,7 @@ import itertools
 import logging
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -16,43 +17,44 @@ from onnxruntime.quantization import QuantFormat, QuantType
 
 import onnx
 
+Level = onnxruntime.GraphOptimizationLevel
 rng = np.random.default_rng(1)
 
 
 class Network:
-    def __init__(self, *shape):
+    def __init__(self, *shape: int) -> None:
         self.shape, self.nodes, self.constants = shape, [], []
 
-    def constant(self, array):
+    def constant(self, array: np.ndarray) -> str:
         self.constants.append(onnx.numpy_helper.from_array(array, f"c{len(self.constants)}"))
         return self.constants[-1].name
 
-    def weight(self, *shape, spread=0.2):
+    def weight(self, *shape: int, spread: float = 0.2) -> str:
         # Off centre, so that asymmetric zero points differ from channel to channel.
         return self.constant(rng.normal(spread / 20, spread, shape).astype(np.float32))
 
-    def do(self, op, *inputs, results=1, **attributes):
+    def do(self, op: str, *inputs: object, results: int = 1, **attributes: object) -> Any:
         names = [x if isinstance(x, str) else self.constant(np.array(x)) for x in inputs]
         outputs = [f"v{len(self.nodes)}_{i}" for i in range(results)]
         self.nodes.append(onnx.helper.make_node(op, names, outputs, outputs[0], **attributes))
         return outputs[0] if results == 1 else outputs
 
-    def conv(self, x, channels, out, *kernel, group=1, **attributes):
+    def conv(self, x: str, channels: int, out: int, *kernel: int, group: int = 1, **attributes: object) -> str:
         w = self.weight(out, channels // group, *kernel, spread=(channels // group * np.prod(kernel)) ** -0.5)
         return self.do("Conv", x, w, self.weight(out), group=group, pads=[k // 2 for k in kernel] * 2, **attributes)
 
-    def linear(self, x, features, out):
+    def linear(self, x: str, features: int, out: int) -> str:
         return self.do("Add", self.do("MatMul", x, self.weight(features, out)), self.weight(out))
 
-    def model(self, y, *shape):
-        def port(name, shape):
+    def model(self, y: str, *shape: int) -> onnx.ModelProto:
+        def port(name: str, shape: tuple[int, ...]) -> onnx.ValueInfoProto:
             return onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["batch", *shape])
 
         graph = onnx.helper.make_graph(self.nodes, "main", [port("x", self.shape)], [port(y, shape)], self.constants)
         return onnx.helper.make_model(graph, ir_version=9, opset_imports=[onnx.helper.make_opsetid("", 17)])
 
 
-def image():
+def image() -> onnx.ModelProto:
     """Residual adds, depthwise convolutions, pooling, a concat, a gate and a linear head."""
     n = Network(3, 16, 16)
     x = n.do("MaxPool", n.do("Relu", n.conv("x", 3, 16, 3, 3)), kernel_shape=[2, 2], strides=[2, 2])
@@ -67,7 +69,7 @@ def image():
     return n.model(n.do("Gemm", x, n.weight(32, 20), n.weight(20)), 20)
 
 
-def moves():
+def moves() -> onnx.ModelProto:
     """The operators that work on the integers as they are."""
     n = Network(4, 6, 6)
     x = n.do("Pad", n.conv("x", 4, 16, 3, 3), [0, 0, 1, 0, 0, 0, 0, 1])
@@ -79,7 +81,7 @@ def moves():
     return n.model(n.conv(x, 8, 8, 3), 8, 64)
 
 
-def tokens():
+def tokens() -> onnx.ModelProto:
     """Attention, with products of weights and of two computed values."""
     n = Network(6, 16)
     x = n.do("Add", n.linear("x", 16, 16), n.weight(1, 6, 16))
@@ -90,10 +92,10 @@ def tokens():
 
 
 class Samples(quantization.CalibrationDataReader):
-    def __init__(self, x):
+    def __init__(self, x: np.ndarray) -> None:
         self.feeds = iter([{"x": x}])
 
-    def get_next(self):
+    def get_next(self) -> dict[str, np.ndarray] | None:
         return next(self.feeds, None)
 
 
@@ -126,7 +128,7 @@ REFUSED = {
 }
 
 
-def run(path, x, level=onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL):
+def run(path: Path, x: np.ndarray, level: Level = Level.ORT_DISABLE_ALL) -> np.ndarray:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.graph_optimization_level = level
@@ -153,4 +155,4 @@ for network, style in itertools.product([image, moves, tokens], styles):
             np.save(path.with_suffix(".in0.npy"), x)
             np.save(path.with_suffix(".float.npy"), run(source, x))
             np.save(path.with_suffix(".plain.npy"), run(path, x))
-            np.save(path.with_suffix(".out0.npy"), run(path, x, onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED))
+            np.save(path.with_suffix(".out0.npy"), run(path, x, Level.ORT_ENABLE_EXTENDED))
