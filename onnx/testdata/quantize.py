@@ -8,7 +8,6 @@ import itertools
 import logging
 import sys
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnxruntime
@@ -33,11 +32,11 @@ class Network:
         # Off centre, so that asymmetric zero points differ from channel to channel.
         return self.constant(rng.normal(spread / 20, spread, shape).astype(np.float32))
 
-    def do(self, op: str, *inputs: object, results: int = 1, **attributes: object) -> Any:
+    def do(self, op: str, *inputs: object, results: int = 1, **attributes: object) -> str:
         names = [x if isinstance(x, str) else self.constant(np.array(x)) for x in inputs]
         outputs = [f"v{len(self.nodes)}_{i}" for i in range(results)]
         self.nodes.append(onnx.helper.make_node(op, names, outputs, outputs[0], **attributes))
-        return outputs[0] if results == 1 else outputs
+        return outputs[0]
 
     def conv(self, x: str, channels: int, out: int, *kernel: int, group: int = 1, **attributes: object) -> str:
         w = self.weight(out, channels // group, *kernel, spread=(channels // group * np.prod(kernel)) ** -0.5)
@@ -73,7 +72,8 @@ def moves() -> onnx.ModelProto:
     """The operators that work on the integers as they are."""
     n = Network(4, 6, 6)
     x = n.do("Pad", n.conv("x", 4, 16, 3, 3), [0, 0, 1, 0, 0, 0, 0, 1])
-    a, b = n.do("Split", n.do("Pad", x, [0, 0, 0, 1, 0, 0, 1, 0], np.float32(0.5)), axis=1, results=2)
+    a = n.do("Split", n.do("Pad", x, [0, 0, 0, 1, 0, 0, 1, 0], np.float32(0.5)), axis=1, results=2)
+    b = n.nodes[-1].output[1]
     x = n.do("Resize", n.do("Add", a, n.conv(b, 8, 8, 1, 1)), "", np.float32([1, 1, 2, 2]))
     x = n.do("Transpose", n.do("Reshape", x, [0, 2, 4, 16, 16]), perm=[0, 2, 1, 3, 4])
     x = n.conv(n.do("Reshape", x, [0, 8, 16, 16]), 8, 8, 3, 3, strides=[2, 2])
