@@ -57,10 +57,10 @@ func (f folder) checkFused(t *testing.T, name string) {
 
 // Two runtimes now and then round a value to different levels, and later layers spread that.
 // So their distance is measured as a share of what quantising the network cost.
-func agreeInBytes(t *testing.T, got, want, float *tensor.Tensor, most float32) {
+func agreeInBytes(t *testing.T, got, want, float *tensor.Tensor) {
 	t.Helper()
 	share := got.Sub(want).Abs().Mean().At() / want.Sub(float).Abs().Mean().At()
-	if t.Logf("off by %.3f of the quantisation error", share); !(share <= most) {
+	if t.Logf("off by %.3f of the quantisation error", share); !(share <= 0.25) {
 		t.Fail()
 	}
 }
@@ -81,7 +81,7 @@ func TestFilesOfONNXRuntimesQuantizer(t *testing.T) {
 				return
 			}
 			x := theirs.array(t, name+".in0")
-			agreeInBytes(t, run(t, must(m, err)(t), x), theirs.array(t, name+".plain"), theirs.array(t, name+".float"), 0.25)
+			agreeInBytes(t, run(t, must(m, err)(t), x), theirs.array(t, name+".plain"), theirs.array(t, name+".float"))
 			checkRunsInBytes(t, m, words[0], words[1])
 			ours.export(t, name, m, x)
 			names = append(names, name)
@@ -90,7 +90,7 @@ func TestFilesOfONNXRuntimesQuantizer(t *testing.T) {
 	python(t, "QUERN_ORT_PYTHON", "testdata/runtime.py", string(ours), "--fused")
 	for _, name := range names {
 		t.Run("export/"+name, func(t *testing.T) {
-			agreeInBytes(t, ours.array(t, name+".out0"), theirs.array(t, name+".out0"), theirs.array(t, name+".float"), 0.25)
+			agreeInBytes(t, ours.array(t, name+".out0"), theirs.array(t, name+".out0"), theirs.array(t, name+".float"))
 			if !strings.HasPrefix(name, "dynamic") {
 				ours.checkFused(t, name)
 			}
@@ -128,7 +128,7 @@ func TestONNXRuntimeRunsInt8Networks(t *testing.T) {
 	python(t, "QUERN_ORT_PYTHON", "testdata/runtime.py", string(dir), "--fused")
 	for name, y := range results {
 		t.Run(name, func(t *testing.T) {
-			agreeInBytes(t, dir.array(t, name+".out0"), y[0], y[1], 1)
+			agreeInBytes(t, dir.array(t, name+".out0"), y[0], y[1])
 			dir.checkFused(t, name)
 		})
 	}
