@@ -12,6 +12,7 @@ import (
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/arrays/graph/graphtest"
 	"github.com/quern/quern/internal/work/plan"
 	"github.com/quern/quern/onnx/internal/wire"
 	"github.com/quern/quern/quantize"
@@ -123,7 +124,9 @@ func TestONNXRuntimeRunsInt8Networks(t *testing.T) {
 		samples := must(data.FromTensor(x, make([]int, 32), []string{"any"}))(t)
 		m, _, err := quantize.Int8(t.Context(), float, samples, quantize.Options{Tolerance: math.Inf(1)})
 		dir.export(t, name, must(m, err)(t), x)
-		results[name] = [2]*tensor.Tensor{run(t, m, x), run(t, float, x)}
+		// The file says to round every value, which a plan does not where a CPU is faster in floats.
+		literal, _, err := graphtest.Interpret(infer.Source(m).Graph, x)
+		results[name] = [2]*tensor.Tensor{must(literal, err)(t)[0], run(t, float, x)}
 	}
 	python(t, "QUERN_ORT_PYTHON", "testdata/runtime.py", string(dir), "--fused")
 	for name, y := range results {
