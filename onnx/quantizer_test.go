@@ -129,6 +129,8 @@ func TestONNXRuntimeRunsInt8Networks(t *testing.T) {
 		results[name] = [2]*tensor.Tensor{must(literal, err)(t)[0], run(t, float, x)}
 	}
 	python(t, "QUERN_ORT_PYTHON", "testdata/runtime.py", string(dir), "--fused")
+	// With random weights, one value that a fused kernel rounds the other way can shift every result.
+	python(t, "QUERN_ORT_PYTHON", "testdata/runtime.py", string(dir), "--plain")
 	for name, y := range results {
 		t.Run(name, func(t *testing.T) {
 			agreeInBytes(t, dir.array(t, name+".out0"), y[0], y[1])

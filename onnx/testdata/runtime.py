@@ -2,6 +2,7 @@
 
 Input i is read from DIR/NAME.in{i}.npy, and output i is written to DIR/NAME.out{i}.npy.
 With --fused, the file as ONNX Runtime runs it is written to DIR/NAME.fused.
+With --plain, it is run operator by operator.
 """
 
 import sys
@@ -17,6 +18,8 @@ TYPES = {"tensor(int32)": np.int32, "tensor(int64)": np.int64}
 options = onnxruntime.SessionOptions()
 options.intra_op_num_threads = 1
 options.add_session_config_entry("session.x64quantprecision", "1")  # or 8-bit sums saturate without VNNI
+if "--plain" in sys.argv:
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
 for path in sorted(Path(sys.argv[1]).glob("*.onnx")):
     print(path.stem, flush=True)
     onnx.checker.check_model(path, full_check=True)
