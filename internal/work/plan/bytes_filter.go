@@ -11,18 +11,25 @@ import (
 // therefore must not be folded into floats.
 func (rw *rewriter) findByteWeights() {
 	for _, v := range rw.Nodes {
-		outputs := 0 // the weight's axis
-		switch v.Op.(type) {
-		case graph.Conv, graph.Linear:
-		case graph.MatMul:
-			outputs = 1
-		default:
-			continue
-		}
-		if op, ok := v.In[1].Op.(graph.Dequantize); ok && (op.Axis == outputs || v.In[1].In[1].Weight.Len() == 1) {
+		if takesBytes(v) {
 			rw.byteWeights[v.In[1]] = true
 		}
 	}
+}
+
+// takesBytes reports whether v is a product with an 8-bit weight that has one scale for each of
+// v's outputs. Another reader of the same weight may have them along the other axis.
+func takesBytes(v *graph.Value) bool {
+	outputs := 0 // the weight's axis
+	switch v.Op.(type) {
+	case graph.Conv, graph.Linear:
+	case graph.MatMul:
+		outputs = 1
+	default:
+		return false
+	}
+	op, ok := v.In[1].Op.(graph.Dequantize)
+	return ok && (op.Axis == outputs || v.In[1].In[1].Weight.Len() == 1)
 }
 
 // byteShape returns f's shape, in which a product that reads a flattened image is a filter of its size.

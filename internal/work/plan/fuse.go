@@ -72,7 +72,7 @@ func rounded(v *graph.Value) graph.Op {
 }
 
 func (rw *rewriter) constantWeights(v *graph.Value) bool {
-	return (v.In[1].Weight != nil || rw.byteWeights[v.In[1]]) && allConstant(v.In[2:])
+	return (v.In[1].Weight != nil || rw.byteWeights[v.In[1]] && takesBytes(v)) && allConstant(v.In[2:])
 }
 
 // lower gives f the weight and bias of v, and makes v that filter on x.

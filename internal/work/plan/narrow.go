@@ -221,7 +221,7 @@ func (n *narrower) arithmetic(x *graph.Value, to packing) *graph.Value {
 		q.Clamp, v = graph.ClampOf(v.Op), v.In[0]
 	}
 	in := []*graph.Value{v}
-	if scale, clamp, ok := normalization(v); ok && to.axis == 1 && !q.Clamp.On {
+	if scale, clamp, ok := n.normalization(v); ok && to.axis == 1 && !q.Clamp.On {
 		q.Scale, q.Shift = make([]float32, 4*kernel.Words(to.channels)), make([]float32, 4*kernel.Words(to.channels))
 		for c, mean := range data(v.In[3]) {
 			q.Scale[c], q.Shift[c] = scale[c], data(v.In[2])[c]-mean*scale[c]

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"math"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -175,5 +176,39 @@ func TestNaNIsNotQuantized(t *testing.T) {
 	err := b.executor(t, 0, ample).Run(t.Context(), batchOf(1), []*tensor.Tensor{tensor.New(1, 4, 4, 4)}, []*tensor.Tensor{x})
 	if err == nil || !strings.Contains(err.Error(), "NaN") {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestTiedWeightsKeepTheirScales(t *testing.T) {
+	for axis := range 2 {
+		b := newBuilder(1, 12)
+		w := b.int8s(axis, 20, 12)
+		b.Op(graph.MatMul{}, b.q(b.Op(graph.Linear{}, b.q("x"), w)), w)
+		b.compareLevels(t, b.executor(t, 0, ample), b.input(3), 2e-3)
+	}
+}
+
+func TestSharedNormTakesBoundedMemory(t *testing.T) {
+	const channels = 1 << 18
+	b := newBuilder(1, channels)
+	x, w := b.sameQ("x"), b.Weight(1, 2, channels)
+	for range 500 {
+		x = b.sameQ(b.Op(graph.BatchNorm{Eps: 1e-5}, x, w, w, w, w))
+	}
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	Compile(b.Graph())
+	runtime.ReadMemStats(&after)
+	if took := after.TotalAlloc - before.TotalAlloc; took > 1<<29 {
+		t.Errorf("1 MiB of weights took %d MiB to compile", took>>20)
+	}
+}
+
+func TestDynamicFilterCountsItsWords(t *testing.T) {
+	const rows = 1 << 24
+	b := newBuilder(1, rows, 1)
+	b.Op(graph.Linear{}, b.Op(graph.DynamicQuantize{}, "x"), b.int8s(0, 1, 1))
+	if _, floats, err := b.executor(t, 0, 1<<30).Needs(batchOf(1)); err != nil || floats < 3*rows {
+		t.Errorf("an input, its words and a result need %d floats, with the error %v", floats, err)
 	}
 }

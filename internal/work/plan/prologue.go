@@ -20,13 +20,13 @@ type prepared struct {
 }
 
 // prepare has v, if it is a pointwise filter, take over what only it reads.
-func prepare(_ *rewriter, v *graph.Value, f *filter) bool {
+func prepare(rw *rewriter, v *graph.Value, f *filter) bool {
 	if f.product || f.bytes != nil || !f.shape.Pointwise() || v.In[0].Uses > 1 || !v.In[0].Shape[1].Known() {
 		return false
 	}
 	p, x := &prepared{filter: f}, v.In[0]
 	var gate []*graph.Value
-	if norm, clamp, ok := normalization(x); ok {
+	if norm, clamp, ok := rw.normalization(x); ok {
 		p.prologue = kernel.Prologue{Mean: data(x.In[3]), Scale: norm, Shift: data(x.In[2]), Clamp: clamp}
 		x = x.In[0]
 	} else if i := gateOf(x); i >= 0 {
@@ -48,12 +48,12 @@ func prepare(_ *rewriter, v *graph.Value, f *filter) bool {
 }
 
 // normalization returns each channel's scale and the clamp, if v is a batch norm by constants.
-func normalization(v *graph.Value) (scale []float32, clamp kernel.Clamp, ok bool) {
+func (rw *rewriter) normalization(v *graph.Value) (scale []float32, clamp kernel.Clamp, ok bool) {
 	norm, ok := v.Op.(graph.Normalize)
 	if !ok {
 		norm.BatchNorm, ok = v.Op.(graph.BatchNorm)
 	}
-	if !ok || !allConstant(v.In[1:]) {
+	if !ok || !allConstant(v.In[1:]) || !rw.afford(kernel.Cost{Shared: 3 * float64(v.In[4].Weight.Len())}) {
 		return nil, clamp, false
 	}
 	for c, variance := range data(v.In[4]) {
