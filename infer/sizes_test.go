@@ -77,6 +77,25 @@ func TestSizesThatAModelCannotTake(t *testing.T) {
 	}
 }
 
+func TestABranchOnASizeKeepsThatSize(t *testing.T) {
+	for name, branch := range map[string]func(h, w int) bool{
+		"tall":  func(h, _ int) bool { return h > 128 },
+		"wide":  func(_, w int) bool { return w >= 2000 },
+		"large": func(h, w int) bool { return h*w > 256*256 },
+		"small": func(h, w int) bool { return min(h, w) < 8 },
+	} {
+		net := layers.Func(func(x autograd.Value) autograd.Value {
+			if branch(x.Dim(2), x.Dim(3)) {
+				return x.Add(x)
+			}
+			return x.Mul(x)
+		})
+		if must(infer.Freeze(net, infer.Info{Shape: []int{1, 28, 28}})).TakesAnySize() {
+			t.Errorf("it takes %s images, and would compute the other branch", name)
+		}
+	}
+}
+
 func TestPreprocessingAtAnotherSize(t *testing.T) {
 	net := layers.Sequential{layers.NewConv2d(newRand(), 3, 4, 3, layers.ConvOptions{}), layers.AdaptiveMaxPool2d{Height: 2, Width: 1}, layers.Flatten{}}
 	m, larger := must(infer.Freeze(net, infer.Info{Preprocess: &smallPreprocess})), &vision.Preprocess{Channels: 3, Height: 10, Width: 12}

@@ -60,7 +60,10 @@ func Generalize(trace func(shapes []Shape) (*Graph, error), samples ...[]int) (*
 	}
 
 	var refused []run
-	for _, to := range [][2]int{{2 * h, 3 * w}, {h + 1, w + 2}, {3*h + 3, 2*w + 1}, {h + 64, w + 32}, {(h + 1) / 2, (w + 1) / 2}} {
+	for _, to := range [][2]int{
+		{2 * h, 3 * w}, {h + 1, w + 2}, {3*h + 3, 2*w + 1}, {h + 64, w + 32}, {(h + 1) / 2, (w + 1) / 2},
+		{4096, 32}, {32, 4096}, {2, 3}, // for a branch on a size, and thin, to take little memory
+	} {
 		if r, err := try(2, to[0], to[1]); err == nil {
 			runs = append(runs, r)
 		} else {

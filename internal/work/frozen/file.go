@@ -36,7 +36,7 @@ func (m *Model) Write(w io.Writer) error {
 	}
 	file := container.File{Version: Version, Tensors: weights, Int8: map[string]tensorio.Int8{}, Metadata: map[string]string{graphKey: string(text)}}
 	for _, v := range m.Nodes {
-		if op, ok := v.Op.(graph.Dequantize); ok {
+		if op, ok := v.Op.(graph.Dequantize); ok && v.In[0].Weight != nil {
 			file.Int8[v.In[0].Name] = tensorio.Int8{Shape: op.To, Values: op.Values(v.In[0].Weight.Contiguous().Data())}
 			delete(weights, v.In[0].Name)
 		}
