@@ -60,7 +60,7 @@ func randomRecipe(rng *rand.Rand) []byte {
 }
 
 func TestRandomFiles(t *testing.T) {
-	rng, files, compared, seen := newRand(), 150, 0, map[string]bool{}
+	rng, files, compared, seen := newRand(), 450/len(simdtest.Tiers()), 0, map[string]bool{}
 	if testing.Short() {
 		files = 5
 	}
