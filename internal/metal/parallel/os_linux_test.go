@@ -4,7 +4,10 @@ import (
 	"os"
 	"regexp"
 	"runtime"
+	"strconv"
+	"strings"
 	"testing"
+	"unsafe"
 )
 
 func TestHugePagesLeaveNoAdvice(t *testing.T) {
@@ -13,9 +16,19 @@ func TestHugePagesLeaveNoAdvice(t *testing.T) {
 	if err != nil {
 		t.Skip(err)
 	}
-	// The runtime asks for huge pages only once the heap has a gigabyte.
-	if advised := regexp.MustCompile(`VmFlags:.* hg`).Find(maps); advised != nil {
-		t.Errorf("a mapping still has %s", advised)
+	// Only the buffer's mappings count: an emulator asks for huge pages for itself.
+	first, last, found := uint64(uintptr(unsafe.Pointer(&buf[0]))), uint64(uintptr(unsafe.Pointer(&buf[len(buf)-1]))), false
+	for _, m := range regexp.MustCompile(`(?ms)^([0-9a-f]+)-([0-9a-f]+) .*?^VmFlags:(.*?)$`).FindAllStringSubmatch(string(maps), -1) {
+		start, _ := strconv.ParseUint(m[1], 16, 64)
+		end, _ := strconv.ParseUint(m[2], 16, 64)
+		if start <= last && first < end {
+			if found = true; strings.Contains(m[3], " hg") {
+				t.Errorf("the mapping at %s still has the flags%s", m[1], m[3])
+			}
+		}
+	}
+	if !found {
+		t.Skip("the buffer is in no mapping that has flags")
 	}
 	runtime.KeepAlive(buf)
 }
