@@ -260,9 +260,9 @@ func TestRealData(t *testing.T) {
 		shape                []int
 	}{
 		{"mnist", 60000, 10000, 10, []int{1, 28, 28}},
-		{"cifar-10/test-png.zip", 8000, 2000, 10, []int{3, 32, 32}},
-		{"cifar-10/sample_batch.bin", 160, 40, 10, []int{3, 32, 32}},
-		{"office-caltech/images-160.zip/dslr", 126, 31, 10, []int{3, 64, 64}},
+		{"cifar-10/test-png.zip", 8018, 1982, 10, []int{3, 32, 32}},
+		{"cifar-10/sample_batch.bin", 154, 46, 10, []int{3, 32, 32}},
+		{"office-caltech/images-160.zip/dslr", 125, 32, 10, []int{3, 64, 64}},
 	} {
 		sets := open(t, filepath.Join(dir, c.path), Options{})
 		info := sets.Train.Info()

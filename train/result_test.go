@@ -20,7 +20,7 @@ func TestNormsDescribeTheWeights(t *testing.T) {
 	x, labels := tensor.Randn(rng, 96, 4).Scale(3).Add(tensor.Full(50, 1)), make([]int, 96)
 	labels[0] = 1
 	set := must.Get(data.FromTensor(x, labels, nil))
-	first := fixedBatches{{0, 1, 2, 3}, {4, 5, 6, 7}}
+	first := fixedBatches{rng.Perm(12)} // one batch, as the statistics leave out how batches differ
 	for name, c := range map[string]struct {
 		config Config
 		rows   int
@@ -28,9 +28,9 @@ func TestNormsDescribeTheWeights(t *testing.T) {
 		"at the end":   {Config{BatchSize: 40}, 96},
 		"stopped":      {Config{OnStep: func(Progress) error { return Stop }}, 96},
 		"validated":    {Config{Epochs: 2, Validation: set, Patience: 1}, 96},
-		"by a sampler": {Config{Sampler: first}, 8},
+		"by a sampler": {Config{Sampler: first}, 12},
 	} {
-		linear, norm, frozen := layers.NewLinear(rng, 4, 2), layers.NewBatchNorm(2), layers.NewBatchNorm(2)
+		linear, norm, frozen := layers.NewLinear(rand.New(rand.NewPCG(2, 2)), 4, 2), layers.NewBatchNorm(2), layers.NewBatchNorm(2)
 		frozen.Weight.Frozen, frozen.Bias.Frozen = true, true
 		check := func() {
 			y := must.Get(Outputs(t.Context(), linear, data.Slice(set, 0, c.rows)))

@@ -27,6 +27,20 @@ def cnn() -> nn.Module:
     return net.extend([nn.Flatten(), nn.Linear(64 * 7 * 7, 128), nn.ReLU(), nn.Linear(128, 10)])
 
 
+def convnet() -> nn.Module:
+    """As it is for a side of 50, which takes one stride."""
+    net = nn.Sequential()
+    for i, (inputs, outputs) in enumerate([(3, 32), (32, 64), (64, 128), (128, 256)], 1):
+        if i > 1:
+            net.add_module(f"pool{i}", nn.MaxPool2d(2))
+        conv = nn.Conv2d(inputs, outputs, 3, 2 if i == 1 else 1, 1, bias=False)
+        for name, layer in {"conv": conv, "bn": nn.BatchNorm2d(outputs), "relu": nn.ReLU()}.items():
+            net.add_module(f"{name}{i}", layer)
+    for name, layer in {"mean": nn.AdaptiveAvgPool2d(1), "flatten": nn.Flatten(), "fc": nn.Linear(256, 10)}.items():
+        net.add_module(name, layer)
+    return net
+
+
 def attentioncnn() -> nn.Module:
     net = nn.Sequential()
     for inputs, size in [(3, 3), (40, 2)]:
@@ -91,6 +105,7 @@ def densenet100() -> nn.Module:
 NETWORKS: dict[str, tuple[Callable[[], nn.Module], tuple[int, ...], bool]] = {
     "mlp": (mlp, (5, 784), True),
     "cnn": (cnn, (5, 1, 28, 28), True),
+    "convnet": (convnet, (2, 3, 50, 50), True),
     "attentioncnn": (attentioncnn, (3, 3, 16, 15), True),
     "resnet20": (resnet20, (3, 3, 16, 16), True),
     "triplet21": (lambda: Triplet(64, 8, 10, scaled=False), (3, 3, 8, 8), True),
