@@ -82,7 +82,7 @@ func (w *writer) weight8(v *graph.Value, transpose bool) []string {
 	op, scales := v.Op.(graph.Dequantize), scalesOf(v)
 	values, zeros, shape := op.Values(v.In[0].Weight.Contiguous().Data()), make([]int8, len(scales)), listShape(len(scales))
 	if transpose {
-		values, op.To = transposed(values, op.To[1]), []int{op.To[1], op.To[0]}
+		values, op.To = graph.Transposed(values, op.To[1]), []int{op.To[1], op.To[0]}
 	}
 	if len(v.In) == 3 {
 		zeros = mapped(v.In[2].Weight.Contiguous().Data(), func(zero float32) int8 { return int8(zero) })

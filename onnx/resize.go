@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/metal/strided"
 )
 
 // readResize resizes one axis at a time.
@@ -73,7 +74,7 @@ func writeResize(w *writer, op graph.Resize) {
 	} else {
 		w.emit(w.row, w.in[0], "", "", w.sizes(op.To))
 	}
-	w.set("axes", []int{(op.Axis + len(w.shapes[0])) % len(w.shapes[0])})
+	w.set("axes", []int{strided.Wrap(op.Axis, len(w.shapes[0]))})
 	if w.set("coordinate_transformation_mode", op.Align); op.Round != "" {
 		w.set("nearest_mode", op.Round)
 	} else {

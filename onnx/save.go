@@ -90,7 +90,6 @@ func translate(f frozen.Model) (*wire.Model, error) {
 	return w.file, w.err
 }
 
-// port describes a value, given the types at both of the probing batch sizes.
 func (w *writer) typeOf(v *graph.Value) wire.Type { return cmp.Or(w.types[v], wire.Float32) }
 
 func (w *writer) port(v *graph.Value) wire.Port {

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/quern/quern/internal/arrays/graph"
+	"github.com/quern/quern/internal/metal/strided"
 	"github.com/quern/quern/onnx/internal/wire"
 )
 
@@ -140,7 +141,7 @@ func readSqueezeIf(n *node, condition graph.Size) *value {
 
 func writeSqueeze(w *writer, op graph.Squeeze) {
 	x := w.shapes[0]
-	size := x[(op.Axis+len(x))%len(x)]
+	size := x[strided.Wrap(op.Axis, len(x))]
 	switch {
 	case size == one:
 		w.emit(w.row, w.in[0], w.ints(op.Axis))

@@ -47,18 +47,8 @@ func (n *node) assemble(op graph.Dequantize, words *value, scales, zeros []float
 // transposeWeight transposes an 8-bit matrix.
 func (n *node) transposeWeight(w *value) *value {
 	op := w.Op.(graph.Dequantize)
-	words := n.words(w.in[0].Name, transposed(op.Values(w.in[0].floats), op.To[1]))
+	words := n.words(w.in[0].Name, graph.Transposed(op.Values(w.in[0].floats), op.To[1]))
 	return n.record(graph.Dequantize{To: []int{op.To[1], op.To[0]}, Axis: 1 - op.Axis}, append([]*value{words}, w.in[1:]...)...)
-}
-
-func transposed(matrix []int8, cols int) []int8 {
-	out, rows := make([]int8, len(matrix)), len(matrix)/cols
-	for row := range rows {
-		for col, v := range matrix[row*cols:][:cols] {
-			out[col*rows+row] = v
-		}
-	}
-	return out
 }
 
 // rescale returns w with its positions along the first axis multiplied by one factor, or one each.

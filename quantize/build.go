@@ -51,7 +51,7 @@ func (c *converter) build(p *placement) *graph.Graph {
 
 // levels chooses v's so that no number is rounded twice where once will do.
 func (c *converter) levels(p *placement, v *graph.Value) graph.Quantize {
-	for x := v; isMove(x); x = x.In[0] {
+	for x := v; graph.Moves(x.Op); x = x.In[0] {
 		if p.made[x.In[0]] {
 			return c.levels(p, x.In[0])
 		}

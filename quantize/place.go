@@ -5,6 +5,7 @@ import (
 
 	"github.com/quern/quern/internal/arrays/graph"
 	"github.com/quern/quern/internal/metal/kernel"
+	"github.com/quern/quern/internal/metal/strided"
 )
 
 type set = map[*graph.Value]bool
@@ -32,7 +33,7 @@ func place(g *graph.Graph, layers []*graph.Value) *placement {
 		exact[v] = true
 	}
 	for _, v := range slices.Backward(g.Nodes) {
-		if isLayer(v) && !p.layers[v] || exact[v] && isMove(v) {
+		if isLayer(v) && !p.layers[v] || exact[v] && graph.Moves(v.Op) {
 			exact[v.In[0]] = true
 		}
 	}
@@ -89,21 +90,15 @@ func (p *placement) hasKernel(v *graph.Value) bool {
 		return false
 	}
 	switch op := v.Op.(type) {
-	case graph.Pool:
-		return op.Max || !op.Ceil && (op.CountPad || op.Pad == [4]int{})
-	case graph.AdaptivePool:
-		return !op.Max && op.Size == [2]int{1, 1}
-	case graph.Reduce:
-		return op.Kind == graph.Mean && len(v.In[0].Shape) == 4 && len(op.Axes) == 2 && (op.Axes[0]+4)%4+(op.Axes[1]+4)%4 == 2+3
 	case graph.BatchNorm:
 		return !slices.ContainsFunc(v.In[1:], func(x *graph.Value) bool { return x.Weight == nil })
 	case graph.Concat:
-		return (op.Axis+len(v.Shape))%len(v.Shape) == 1 && !slices.ContainsFunc(v.In, func(x *graph.Value) bool { return !x.Variable })
+		return strided.Wrap(op.Axis, len(v.Shape)) == 1 && !slices.ContainsFunc(v.In, func(x *graph.Value) bool { return !x.Variable })
 	case graph.Binary:
 		a, b := v.In[0], v.In[1]
 		return b.Variable && ((op == graph.Add || op == graph.Mul) && p.sameShape(a, b) || op == graph.Mul && (isGate(a, b) || isGate(b, a)))
 	}
-	return keepsLevels(v) || activation(v) != nil
+	return keepsLevels(v) || graph.AveragesEvenly(v) || activation(v) != nil
 }
 
 // candidates lists the values that p, or a placement of fewer layers, may round.
@@ -144,19 +139,6 @@ func isGate(gate, x *graph.Value) bool {
 func isFlatten(v *graph.Value) bool {
 	_, ok := v.Op.(graph.Reshape)
 	return ok && len(v.Shape) == 2 && len(v.In[0].Shape) > 0 && v.Shape[1] == v.In[0].Shape[1:].Len()
-}
-
-// isMove reports whether each element of v is one of its input's, or zero.
-func isMove(v *graph.Value) bool {
-	switch op := v.Op.(type) {
-	case graph.Identity, graph.Reshape, graph.Squeeze, graph.Permute, graph.Slice, graph.Gather:
-		return true
-	case graph.Pool:
-		return op.Max
-	case graph.Pad:
-		return op.Value == 0
-	}
-	return false
 }
 
 // keepsLevels reports whether v is a move that the planner does on bytes.

@@ -10,7 +10,7 @@ import (
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/arrays/graph"
-	"github.com/quern/quern/internal/simd"
+	"github.com/quern/quern/internal/metal/kernel"
 	"github.com/quern/quern/internal/work/frozen"
 	"github.com/quern/quern/internal/work/plan"
 )
@@ -143,7 +143,7 @@ func (c *converter) try(ctx context.Context, p *placement, test *trial) (*infer.
 	g := c.build(p)
 	m, err := c.Limits.Compile(&frozen.Model{Graph: g, Description: infer.Source(c.float).Description})
 	measured := m
-	if err == nil && (!simd.HasDot() || simd.Tier() == "generic") {
+	if err == nil && !kernel.FastBytes() {
 		// This CPU skips some rounding that others will do, unless the rounded values are outputs.
 		rounded := slices.DeleteFunc(slices.Clone(g.Nodes), func(v *graph.Value) bool { return v.Op.Name() != graph.Quantize{}.Name() })
 		measured, err = c.Limits.Compile(&frozen.Model{Graph: g.Cut(slices.Concat(g.Outputs, rounded)...)})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/quern/quern/internal/metal/kernel"
 	"github.com/quern/quern/internal/metal/parallel"
+	"github.com/quern/quern/internal/metal/strided"
 	"github.com/quern/quern/internal/simd"
 	"github.com/quern/quern/tensor"
 )
@@ -150,4 +151,43 @@ func (op Dequantize) Forward(_ *parallel.Runner, in []Operand, out Operand) {
 			out.Data[i*run+k] = (float32(v) - zero) * scales[i%len(scales)]
 		}
 	}
+}
+
+// Transposed returns the transpose of an 8-bit weight that is a matrix.
+func Transposed(matrix []int8, cols int) []int8 {
+	out, rows := make([]int8, len(matrix)), len(matrix)/cols
+	for row := range rows {
+		for col, v := range matrix[row*cols:][:cols] {
+			out[col*rows+row] = v
+		}
+	}
+	return out
+}
+
+// Moves reports whether each element of op's result is one of its one input's, or zero. What
+// was quantised then stays on its levels.
+func Moves(op Op) bool {
+	switch op := op.(type) {
+	case Identity, Reshape, Squeeze, Permute, Slice, Gather:
+		return true
+	case Pool:
+		return op.Max
+	case Pad:
+		return op.Value == 0
+	}
+	return false
+}
+
+// AveragesEvenly reports whether v is a mean over the pixels of images, or over windows
+// that all have one divisor. Sums of bytes can give those.
+func AveragesEvenly(v *Value) bool {
+	switch op := v.Op.(type) {
+	case Reduce:
+		return op.Kind == Mean && len(v.In[0].Shape) == 4 && len(op.Axes) == 2 && strided.Wrap(op.Axes[0], 4)+strided.Wrap(op.Axes[1], 4) == 2+3
+	case AdaptivePool:
+		return !op.Max && op.Size == [2]int{1, 1}
+	case Pool:
+		return !op.Max && !op.Ceil && (op.CountPad || op.Pad == [4]int{})
+	}
+	return false
 }

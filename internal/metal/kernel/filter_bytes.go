@@ -30,13 +30,15 @@ const MaxByteTerms = math.MaxInt32 / (255 * 255)
 // Stencil reports whether the filter runs as a depthwise stencil, which needs a Y and takes no addend.
 func (s ConvShape) Stencil() bool { return s.In == s.Groups && s.Out == s.Groups && s.Groups > 1 }
 
+// FastBytes reports whether this CPU multiplies bytes in one instruction, and so never prefers floats.
+func FastBytes() bool { return simd.HasDot() && simd.Tier() != "generic" }
+
 // SuitsBytes reports whether a ByteFilter can take the shape, and is worth it on this CPU. With
 // no dot product, bytes are only twice as fast as floats, and so lose to Winograd's method. That
 // takes 16 times the memory, so it is left only the small filters.
 func (s ConvShape) SuitsBytes() bool {
 	in, out := s.In/s.Groups, s.Out/s.Groups
-	fast := simd.HasDot() && simd.Tier() != "generic"
-	return times(in, s.KH, s.KW) <= MaxByteTerms && (fast || in*out > 128*128 || !s.suitsWinograd(1, true))
+	return times(in, s.KH, s.KW) <= MaxByteTerms && (FastBytes() || in*out > 128*128 || !s.suitsWinograd(1, true))
 }
 
 // integers are what a packed filter of bytes has besides its weights.

@@ -80,11 +80,8 @@ func (n *narrower) filter(v *graph.Value, f *filter) {
 func (f *filter) describe(b *kernel.ByteFilter) *kernel.ByteFilter {
 	w := f.ints
 	b.Weights = w.Op.(graph.Dequantize).Values(data(w.In[0]))
-	if stored, terms := b.Weights, len(b.Weights)/b.Out; f.transposed {
-		b.Weights = make([]int8, len(stored))
-		for i, v := range stored {
-			b.Weights[i%b.Out*terms+i/b.Out] = v
-		}
+	if f.transposed {
+		b.Weights = graph.Transposed(b.Weights, b.Out)
 	}
 	scales, zeros := data(w.In[1]), data(w.In[len(w.In)-1])
 	for o := range b.Out {

@@ -5,7 +5,6 @@ import (
 
 	"github.com/quern/quern/internal/arrays/graph"
 	"github.com/quern/quern/internal/metal/kernel"
-	"github.com/quern/quern/internal/metal/strided"
 )
 
 // A narrower keeps quantised values in bytes. It makes each quantize the widening of a new
@@ -114,7 +113,7 @@ func (n *narrower) move(v *graph.Value) {
 	image := stored && x.axis == 1 && len(v.In[0].Shape) == 4
 	switch op := v.Op.(type) {
 	case graph.Pool:
-		if ok = ok && op.Max; ok && image {
+		if ok && op.Max && image {
 			n.widen(v, n.add(v.Name, bytePool{packing: x.packing, pool: op}, x.words(v.Shape), v.In[0].In[0]), x.packing)
 		}
 	case graph.Concat:
@@ -126,13 +125,8 @@ func (n *narrower) move(v *graph.Value) {
 		if stored && x.axis == 1 && keepsRows(v) {
 			n.widen(v, n.add(v.Name, graph.Reshape{To: x.words(v.Shape)}, x.words(v.Shape), v.In[0].In[0]), x.packing)
 		}
-	case graph.Permute, graph.Slice, graph.Gather, graph.Identity, graph.Squeeze:
-	case graph.Pad:
-		ok = ok && op.Value == 0
-	default:
-		ok = false
 	}
-	if ok {
+	if _, joins := v.Op.(graph.Concat); ok && (joins || graph.Moves(v.Op)) {
 		n.levels[v] = from
 	}
 }
@@ -190,14 +184,9 @@ func (n *narrower) average(x *graph.Value, to packing) *graph.Value {
 		x = x.In[0]
 	}
 	pool := bytePool{to: to.Levels, rank: len(shape)}
-	var ok bool
-	switch op := x.Op.(type) {
-	case graph.Reduce:
-		ok = op.Kind == strided.Mean && len(op.Axes) == 2 && strided.Wrap(op.Axes[0], 4)+strided.Wrap(op.Axes[1], 4) == 2+3
-	case graph.AdaptivePool:
-		ok = !op.Max && op.Size == [2]int{1, 1}
-	case graph.Pool:
-		ok = !op.Max && !op.Ceil && (op.CountPad || op.Pad == [4]int{}) && op.Kernel[0] <= kernel.MaxByteTerms/op.Kernel[1]
+	ok := graph.AveragesEvenly(x)
+	if op, windows := x.Op.(graph.Pool); windows {
+		ok = ok && op.Kernel[0] <= kernel.MaxByteTerms/op.Kernel[1]
 		pool.pool, pool.rank = op, 0
 	}
 	if !ok || to.axis != 1 || len(x.In[0].Shape) != 4 || !n.quantized(x.In[0], 1) {
