@@ -18,6 +18,10 @@ type Augment struct {
 	// the aspect ratio.
 	MinArea float64 `json:"min_area,omitempty"`
 
+	// Rotate turns the image about its centre by up to so many degrees either way, and
+	// leaves the corners black.
+	Rotate float64 `json:"rotate,omitempty"`
+
 	// Pad adds this many black pixels on each side and crops back at a random
 	// place. Data without a Preprocess is padded with zeros.
 	Pad int `json:"pad,omitempty"`
@@ -41,6 +45,8 @@ func (a Augment) check(shape []int) error {
 		return fmt.Errorf("augmentation needs images, not samples of shape %v", shape)
 	case !(a.MinArea >= 0 && a.MinArea <= 1):
 		return fmt.Errorf("a resized crop's least area must be from 0 to 1, not %v", a.MinArea)
+	case !(a.Rotate >= 0 && a.Rotate <= 180):
+		return fmt.Errorf("a rotation must be from 0 to 180 degrees, not %v", a.Rotate)
 	case a.Pad < 0 || a.Pad >= min(shape[1], shape[2]):
 		return fmt.Errorf("padding must be from 0 to %d for %d×%d images, not %d", min(shape[1], shape[2])-1, shape[2], shape[1], a.Pad)
 	case a.Cutout < 0 || a.Cutout > min(shape[1], shape[2]):
@@ -74,6 +80,10 @@ func newAugmenter(settings Augment, info Info) *augmenter {
 func (a *augmenter) apply(dst []float32) {
 	if a.MinArea > 0 {
 		a.zoom(a.src, dst)
+	}
+	if a.Rotate > 0 {
+		copy(dst, a.src)
+		a.rotate(a.src, dst, (2*a.rng.Float64()-1)*a.Rotate*math.Pi/180)
 	}
 	dx, dy := a.rng.IntN(2*a.Pad+1)-a.Pad, a.rng.IntN(2*a.Pad+1)-a.Pad
 	flip := a.Flip && a.rng.IntN(2) == 0
@@ -159,5 +169,31 @@ func stretch(dst, src []float32, n, size int, start, length float64) {
 		weight := float32(at - float64(lo))
 		simd.Affine(row, src[lo*size:][:size], 1-weight, 0)
 		simd.Axpy(weight, src[min(lo+1, n-1)*size:][:size], row)
+	}
+}
+
+// rotate fills dst with src turned anticlockwise by angle, in radians, with bilinear interpolation.
+func (a *augmenter) rotate(dst, src []float32, angle float64) {
+	pixel := func(x, y int) []float32 {
+		if x < 0 || x >= a.width || y < 0 || y >= a.height {
+			return a.black
+		}
+		return src[(y*a.width+x)*a.channels:]
+	}
+	sin, cos := math.Sincos(angle)
+	cx, cy := float64(a.width-1)/2, float64(a.height-1)/2
+	for y := range a.height {
+		for x := range a.width {
+			dx, dy := float64(x)-cx, float64(y)-cy
+			u, v := cx+dx*cos-dy*sin, cy+dx*sin+dy*cos
+			left, top := math.Floor(u), math.Floor(v)
+			across, down, i, j := float32(u-left), float32(v-top), int(left), int(top)
+			nw, ne, sw, se := pixel(i, j), pixel(i+1, j), pixel(i, j+1), pixel(i+1, j+1)
+			for c := range a.channels {
+				upper, lower := nw[c]+across*(ne[c]-nw[c]), sw[c]+across*(se[c]-sw[c])
+				dst[c] = upper + down*(lower-upper)
+			}
+			dst = dst[a.channels:]
+		}
 	}
 }

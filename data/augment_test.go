@@ -3,6 +3,8 @@ package data
 import (
 	"fmt"
 	"maps"
+	"math"
+	"slices"
 	"testing"
 )
 
@@ -50,6 +52,34 @@ func TestCutout(t *testing.T) {
 	for _, side := range []int{-1, 5} {
 		if (Augment{Cutout: side}).check([]int{2, 4, 5}) == nil {
 			t.Errorf("a cutout of %d was accepted", side)
+		}
+	}
+}
+
+// Bilinear interpolation is exact on a ramp, so its slopes give the angle.
+func TestRotate(t *testing.T) {
+	const height, width, most = 13, 15, 30.0
+	one, _ := counting(t, 1, 2, height, width)
+	_, images := samples(t, Loader{Data: Subset(one, make([]int, 200)), BatchSize: 64, Augment: Augment{Rotate: most}}, 0, 0)
+	var angles []float64
+	for _, img := range images {
+		for centre := height * width / 2; centre < len(img); centre += height * width {
+			right, down := float64(img[centre+1]-img[centre]), float64(img[centre+width]-img[centre])
+			if img[centre] != float32(1+centre) || math.Abs(math.Hypot(right, down)-math.Hypot(1, width)) > 1e-3 {
+				t.Fatalf("the centre is %v, with slopes of %v and %v", img[centre], right, down)
+			}
+			angle := (math.Atan2(down, right) - math.Atan2(width, 1)) * 180 / math.Pi
+			if angles = append(angles, angle); math.Abs(angle) > 20 && img[0] != 0 {
+				t.Fatalf("at %v degrees a corner is %v", angle, img[0])
+			}
+		}
+	}
+	if lo, hi := slices.Min(angles), slices.Max(angles); lo < -most || lo > 2-most || hi < most-2 || hi > most {
+		t.Errorf("the angles run from %v to %v", lo, hi)
+	}
+	for _, degrees := range []float64{-1, 181, math.NaN()} {
+		if (Augment{Rotate: degrees}).check([]int{2, 4, 5}) == nil {
+			t.Errorf("a rotation of %v was accepted", degrees)
 		}
 	}
 }

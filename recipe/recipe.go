@@ -29,7 +29,7 @@ type Recipe struct {
 	WeightDecay float64  `json:"weight_decay,omitempty"`
 	Schedule    string   `json:"schedule"` // cosine, step or constant
 	Warmup      float64  `json:"warmup,omitempty"`
-	Augment     []string `json:"augment,omitempty"` // any of shift, crop, reflect, flip, zoom and cutout
+	Augment     []string `json:"augment,omitempty"` // any of shift, crop, reflect, flip, zoom, rotate and cutout
 	Smoothing   float32  `json:"smoothing,omitempty"`
 	Clip        float64  `json:"clip,omitempty"`
 	Balance     bool     `json:"balance,omitempty"` // weight each class by the inverse of its size
@@ -55,6 +55,7 @@ var augmentations = map[string]func(a *data.Augment, side int){
 	"zoom":  func(a *data.Augment, _ int) { a.MinArea = 0.35 },
 
 	"reflect": func(a *data.Augment, _ int) { a.Reflect = true },
+	"rotate":  func(a *data.Augment, _ int) { a.Rotate = 15 },
 	"cutout":  func(a *data.Augment, side int) { a.Cutout = side * 3 / 8 },
 }
 
@@ -79,7 +80,7 @@ func (r Recipe) Validate() error {
 	case !(r.Warmup >= 0 && r.Warmup <= 1):
 		return fmt.Errorf("--warmup must be a fraction from 0 to 1, not %v", r.Warmup)
 	case slices.ContainsFunc(r.Augment, func(name string) bool { return augmentations[name] == nil }):
-		return fmt.Errorf("--augment takes shift, crop, reflect, flip, zoom and cutout, not %q", r.Augment)
+		return fmt.Errorf("--augment takes shift, crop, reflect, flip, zoom, rotate and cutout, not %q", r.Augment)
 	case len(r.Augment) > 1 && slices.Contains(r.Augment, "none"):
 		return errors.New("--augment takes none alone")
 	case !(r.Smoothing >= 0 && r.Smoothing < 1):

@@ -17,7 +17,7 @@ type recipeFlags struct {
 	WeightDecay *float64 `placeholder:"D" help:"Weight decay."`
 	Schedule    *string  `enum:"cosine,step,constant" placeholder:"NAME" help:"cosine (the default), step (a tenth at 50% and again at 75%) or constant."`
 	Warmup      *float64 `placeholder:"FRACTION" help:"The part of the run over which the rate first rises."`
-	Augment     []string `enum:"none,shift,crop,reflect,flip,zoom,cutout" placeholder:"LIST" help:"none, or any of shift, crop, reflect (pads those two with a reflection), flip, zoom and cutout."`
+	Augment     []string `enum:"none,shift,crop,reflect,flip,zoom,rotate,cutout" placeholder:"LIST" help:"none, or any of shift, crop, reflect (pads those two with a reflection), flip, zoom, rotate (by up to 15°) and cutout."`
 	Smoothing   *float32 `placeholder:"S" help:"Label smoothing."`
 	Clip        *float64 `placeholder:"NORM" help:"The largest norm of the gradient."`
 	Balance     *bool    `negatable:"" help:"Weight each class by the inverse of its size."`
