@@ -28,24 +28,13 @@ func (t *Tape) Backward(loss Value) {
 	for id := loss.id; id >= 0; id-- {
 		if t.nodes[id].grad.exists() {
 			t.fusePooling(id)
+			absorbed := t.fuseConv(id)
 			t.differentiate(t.unspent(id))
+			if absorbed != nil {
+				t.pool.put(absorbed.memory)
+				absorbed.spent = true
+			}
 		}
-	}
-}
-
-// fusePooling joins a max pooling to the convolution before it. Only now is it
-// known that nothing else gives that convolution a gradient.
-func (t *Tape) fusePooling(id int) {
-	n := &t.nodes[id]
-	pool, ok := n.op.(graph.Pool)
-	if !ok || !pool.Max || n.in[0] != id-1 {
-		return
-	}
-	x := &t.nodes[id-1]
-	if conv, ok := x.op.(graph.Conv); ok && !conv.Add && !x.hasGrad() && !x.keep {
-		n.op, n.in = graph.PooledConv{Pool: pool, Clamp: conv.Clamp}, t.hold(append([]int{id - 1}, x.in[2:]...))
-		conv.Epilogue = graph.Epilogue{}
-		x.op, x.in, x.private = conv, x.in[:2], true
 	}
 }
 

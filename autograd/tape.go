@@ -138,10 +138,12 @@ func (t *Tape) push(n node) Value {
 	return Value{t, len(t.nodes) - 1, t.generation}
 }
 
-// hold returns a copy of list that lasts until Reset.
-func (t *Tape) hold(list []int) []int {
+// hold returns the lists joined, in memory that lasts until Reset.
+func (t *Tape) hold(lists ...[]int) []int {
 	at := len(t.ints)
-	t.ints = append(t.ints, list...)
+	for _, list := range lists {
+		t.ints = append(t.ints, list...)
+	}
 	return t.ints[at:len(t.ints):len(t.ints)]
 }
 

@@ -103,7 +103,8 @@ var kernels = []struct {
 	}},
 	{"BatchNormGrad", func(r *parallel.Runner) work {
 		x, y, dy, dx, p, dgamma, dbeta := noise(image), noise(image), noise(image), noise(image), norm(), noise(channels), noise(channels)
-		return moving(7*image, func() { kernel.NormalizeGrad(r, p, true, x, y, dy, dx, dgamma, dbeta) })
+		grad := kernel.NormGrad{Norm: p, Batch: true, X: x, Y: y, DY: dy, DX: dx, DGamma: dgamma, DBeta: dbeta}
+		return moving(7*image, func() { grad.Run(r) })
 	}},
 
 	// Operations are counted as for a direct sum, so Winograd's method can pass the peak.

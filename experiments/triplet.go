@@ -32,8 +32,10 @@ var (
 	small   = models.TripletOptions{Width: 4, Groups: 2}
 	reduced = models.TripletOptions{Width: 8, Groups: 4}
 
-	adamW     = optim.AdamW{LR: 0.003, WeightDecay: 0.05}
-	shiftFlip = data.Augment{Pad: 4, Flip: true}
+	adamW      = optim.AdamW{LR: 0.003, WeightDecay: 0.05}
+	muon       = optim.Muon{LR: 0.005, Momentum: 0.85, WeightDecay: 0.3}
+	warmCosine = optim.Warmup(0.02, optim.Cosine)
+	shiftFlip  = data.Augment{Pad: 4, Flip: true}
 
 	// No Epochs means up to 10, as 300,000 images allow.
 	smallEmbedder   = embedder{network: small}
@@ -50,8 +52,9 @@ var (
 	mnistEmbedder = embedder{network: reduced, holdOut: 0.02, Config: triplet.Config{
 		Loss: triplet.Loss{Positives: 3, Negatives: 4, Margin: 1}, Train: train.Config{Epochs: 11, Optimizer: adamW, Augment: data.Augment{Pad: 2}},
 	}}
-	cifarEmbedder = embedder{network: reduced, holdOut: 0.04, Config: triplet.Config{
-		Loss: triplet.Loss{Positives: 5, Negatives: 10}, Train: train.Config{Epochs: 30, Optimizer: adamW, Augment: shiftFlip},
+	cifarEmbedder = embedder{network: models.TripletOptions{Width: 32}, Config: triplet.Config{
+		Loss: triplet.Loss{Positives: 5, Negatives: 10, Margin: 0.3}, Batches: triplet.Balanced{Images: 12},
+		Train: train.Config{Epochs: 16, Optimizer: muon, Schedule: warmCosine, Augment: data.Augment{Pad: 2, Reflect: true, Flip: true}},
 	}}
 	headEmbedder = embedder{network: models.TripletOptions{Outputs: 512}, head: true, unseen: true, Config: triplet.Config{
 		Loss: triplet.Loss{Positives: 5, Negatives: 10, Margin: 0.2}, Batches: triplet.Balanced{Steps: 50},

@@ -56560,8 +56560,8 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2208(SB)/8, $winogradOutputGrad_avx2<>(SB)
-TEXT winogradOutputGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+DATA ·avx2Code+2208(SB)/8, $winogradFactor_avx2<>(SB)
+TEXT winogradFactor_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	VBROADCASTSS constants<>+1680(SB), Y0
 	VBROADCASTSS constants<>+416(SB), Y1
@@ -58610,9 +58610,9 @@ l79:
 DATA ·avx2Code+2216(SB)/8, $winogradFilterGrad_avx2<>(SB)
 TEXT winogradFilterGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
-	VBROADCASTSS constants<>+1696(SB), Y0
+	VBROADCASTSS constants<>+1712(SB), Y0
 	VBROADCASTSS constants<>+272(SB), Y1
-	VBROADCASTSS constants<>+1712(SB), Y2
+	VBROADCASTSS constants<>+1696(SB), Y2
 	VBROADCASTSS constants<>+480(SB), Y3
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $31, BX
@@ -58654,20 +58654,20 @@ l3:
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
 	// winograd.go: combine
-	VMOVAPS Y6, Y10
+	VMOVAPS Y11, Y10
 	VFNMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y3, Y9, Y10
 	// winograd.go: down
 	VMOVAPS Y10, Y4
 	// winograd.go: combine
-	VMULPS Y0, Y8, Y10
+	VMULPS Y2, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 192(DX)
 	// winograd.go: combine
-	VMOVAPS Y11, Y10
+	VMOVAPS Y6, Y10
 	VFNMADD231PS Y2, Y7, Y10
-	VFMADD231PS Y3, Y9, Y10
+	VFMADD231PS Y1, Y9, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 384(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -58690,20 +58690,20 @@ l3:
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
 	// winograd.go: combine
-	VMOVAPS Y6, Y10
+	VMOVAPS Y11, Y10
 	VFNMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y3, Y9, Y10
 	// winograd.go: down
 	VMOVAPS Y10, Y5
 	// winograd.go: combine
-	VMULPS Y0, Y8, Y10
+	VMULPS Y2, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 224(DX)
 	// winograd.go: combine
-	VMOVAPS Y11, Y10
+	VMOVAPS Y6, Y10
 	VFNMADD231PS Y2, Y7, Y10
-	VFMADD231PS Y3, Y9, Y10
+	VFMADD231PS Y1, Y9, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 416(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -58726,20 +58726,20 @@ l3:
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
 	// winograd.go: combine
-	VMOVAPS Y6, Y10
+	VMOVAPS Y11, Y10
 	VFNMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y3, Y9, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 64(DX)
 	// winograd.go: combine
-	VMULPS Y0, Y8, Y10
+	VMULPS Y2, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 256(DX)
 	// winograd.go: combine
-	VMOVAPS Y11, Y10
+	VMOVAPS Y6, Y10
 	VFNMADD231PS Y2, Y7, Y10
-	VFMADD231PS Y3, Y9, Y10
+	VFMADD231PS Y1, Y9, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 448(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -58762,20 +58762,20 @@ l3:
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
 	// winograd.go: combine
-	VMOVAPS Y6, Y10
+	VMOVAPS Y11, Y10
 	VFNMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y3, Y9, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 96(DX)
 	// winograd.go: combine
-	VMULPS Y0, Y8, Y10
+	VMULPS Y2, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 288(DX)
 	// winograd.go: combine
-	VMOVAPS Y11, Y10
+	VMOVAPS Y6, Y10
 	VFNMADD231PS Y2, Y7, Y10
-	VFMADD231PS Y3, Y9, Y10
+	VFMADD231PS Y1, Y9, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 480(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -58798,20 +58798,20 @@ l3:
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
 	// winograd.go: combine
-	VMOVAPS Y6, Y10
+	VMOVAPS Y11, Y10
 	VFNMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y3, Y9, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 128(DX)
 	// winograd.go: combine
-	VMULPS Y0, Y8, Y10
+	VMULPS Y2, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 320(DX)
 	// winograd.go: combine
-	VMOVAPS Y11, Y10
+	VMOVAPS Y6, Y10
 	VFNMADD231PS Y2, Y7, Y10
-	VFMADD231PS Y3, Y9, Y10
+	VFMADD231PS Y1, Y9, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 512(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -58834,20 +58834,20 @@ l3:
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
 	// winograd.go: combine
-	VMOVAPS Y6, Y10
+	VMOVAPS Y11, Y10
 	VFNMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y3, Y9, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 160(DX)
 	// winograd.go: combine
-	VMULPS Y0, Y8, Y10
+	VMULPS Y2, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 352(DX)
 	// winograd.go: combine
-	VMOVAPS Y11, Y10
+	VMOVAPS Y6, Y10
 	VFNMADD231PS Y2, Y7, Y10
-	VFMADD231PS Y3, Y9, Y10
+	VFMADD231PS Y1, Y9, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 544(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -58867,22 +58867,22 @@ l3:
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
 	// winograd.go: combine
-	VMOVAPS Y4, Y10
+	VMOVAPS Y11, Y10
 	VFNMADD231PS Y0, Y5, Y10
-	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y3, Y9, Y10
 	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
 	// winograd.go: combine
-	VMULPS Y0, Y8, Y10
+	VMULPS Y2, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
 	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
 	// winograd.go: combine
-	VMOVAPS Y11, Y10
+	VMOVAPS Y4, Y10
 	VFNMADD231PS Y2, Y5, Y10
-	VFMADD231PS Y3, Y9, Y10
+	VFMADD231PS Y1, Y9, Y10
 	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
@@ -58900,22 +58900,22 @@ l3:
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
 	// winograd.go: combine
-	VMOVAPS Y6, Y10
+	VMOVAPS Y11, Y10
 	VFNMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y3, Y9, Y10
 	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
 	// winograd.go: combine
-	VMULPS Y0, Y8, Y10
+	VMULPS Y2, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
 	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
 	// winograd.go: combine
-	VMOVAPS Y11, Y10
+	VMOVAPS Y6, Y10
 	VFNMADD231PS Y2, Y7, Y10
-	VFMADD231PS Y3, Y9, Y10
+	VFMADD231PS Y1, Y9, Y10
 	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
@@ -58933,22 +58933,22 @@ l3:
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
 	// winograd.go: combine
-	VMOVAPS Y6, Y10
+	VMOVAPS Y11, Y10
 	VFNMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y3, Y9, Y10
 	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
 	// winograd.go: combine
-	VMULPS Y0, Y8, Y10
+	VMULPS Y2, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
 	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
 	// winograd.go: combine
-	VMOVAPS Y11, Y10
+	VMOVAPS Y6, Y10
 	VFNMADD231PS Y2, Y7, Y10
-	VFMADD231PS Y3, Y9, Y10
+	VFMADD231PS Y1, Y9, Y10
 	// winograd.go: along
 	VMOVUPS Y10, (R9)
 	ADDQ R10, R9
@@ -58984,20 +58984,20 @@ l2:
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
 	// winograd.go: combine
-	VMOVAPS Y6, Y10
+	VMOVAPS Y11, Y10
 	VFNMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y3, Y9, Y10
 	// winograd.go: down
 	VMOVAPS Y10, Y4
 	// winograd.go: combine
-	VMULPS Y0, Y8, Y10
+	VMULPS Y2, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 192(DX)
 	// winograd.go: combine
-	VMOVAPS Y11, Y10
+	VMOVAPS Y6, Y10
 	VFNMADD231PS Y2, Y7, Y10
-	VFMADD231PS Y3, Y9, Y10
+	VFMADD231PS Y1, Y9, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 384(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -59020,20 +59020,20 @@ l2:
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
 	// winograd.go: combine
-	VMOVAPS Y6, Y10
+	VMOVAPS Y11, Y10
 	VFNMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y3, Y9, Y10
 	// winograd.go: down
 	VMOVAPS Y10, Y5
 	// winograd.go: combine
-	VMULPS Y0, Y8, Y10
+	VMULPS Y2, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 224(DX)
 	// winograd.go: combine
-	VMOVAPS Y11, Y10
+	VMOVAPS Y6, Y10
 	VFNMADD231PS Y2, Y7, Y10
-	VFMADD231PS Y3, Y9, Y10
+	VFMADD231PS Y1, Y9, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 416(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -59056,20 +59056,20 @@ l2:
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
 	// winograd.go: combine
-	VMOVAPS Y6, Y10
+	VMOVAPS Y11, Y10
 	VFNMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y3, Y9, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 64(DX)
 	// winograd.go: combine
-	VMULPS Y0, Y8, Y10
+	VMULPS Y2, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 256(DX)
 	// winograd.go: combine
-	VMOVAPS Y11, Y10
+	VMOVAPS Y6, Y10
 	VFNMADD231PS Y2, Y7, Y10
-	VFMADD231PS Y3, Y9, Y10
+	VFMADD231PS Y1, Y9, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 448(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -59092,20 +59092,20 @@ l2:
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
 	// winograd.go: combine
-	VMOVAPS Y6, Y10
+	VMOVAPS Y11, Y10
 	VFNMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y3, Y9, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 96(DX)
 	// winograd.go: combine
-	VMULPS Y0, Y8, Y10
+	VMULPS Y2, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 288(DX)
 	// winograd.go: combine
-	VMOVAPS Y11, Y10
+	VMOVAPS Y6, Y10
 	VFNMADD231PS Y2, Y7, Y10
-	VFMADD231PS Y3, Y9, Y10
+	VFMADD231PS Y1, Y9, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 480(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -59128,20 +59128,20 @@ l2:
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
 	// winograd.go: combine
-	VMOVAPS Y6, Y10
+	VMOVAPS Y11, Y10
 	VFNMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y3, Y9, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 128(DX)
 	// winograd.go: combine
-	VMULPS Y0, Y8, Y10
+	VMULPS Y2, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 320(DX)
 	// winograd.go: combine
-	VMOVAPS Y11, Y10
+	VMOVAPS Y6, Y10
 	VFNMADD231PS Y2, Y7, Y10
-	VFMADD231PS Y3, Y9, Y10
+	VFMADD231PS Y1, Y9, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 512(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -59164,20 +59164,20 @@ l2:
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
 	// winograd.go: combine
-	VMOVAPS Y6, Y10
+	VMOVAPS Y11, Y10
 	VFNMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y3, Y9, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 160(DX)
 	// winograd.go: combine
-	VMULPS Y0, Y8, Y10
+	VMULPS Y2, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 352(DX)
 	// winograd.go: combine
-	VMOVAPS Y11, Y10
+	VMOVAPS Y6, Y10
 	VFNMADD231PS Y2, Y7, Y10
-	VFMADD231PS Y3, Y9, Y10
+	VFMADD231PS Y1, Y9, Y10
 	// winograd.go: down
 	VMOVUPS Y10, 544(DX)
 	ADDQ transformArgs_srcCol(AX), R8
@@ -59197,22 +59197,22 @@ l2:
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
 	// winograd.go: combine
-	VMOVAPS Y4, Y10
+	VMOVAPS Y11, Y10
 	VFNMADD231PS Y0, Y5, Y10
-	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y3, Y9, Y10
 	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
 	// winograd.go: combine
-	VMULPS Y0, Y8, Y10
+	VMULPS Y2, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
 	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
 	// winograd.go: combine
-	VMOVAPS Y11, Y10
+	VMOVAPS Y4, Y10
 	VFNMADD231PS Y2, Y5, Y10
-	VFMADD231PS Y3, Y9, Y10
+	VFMADD231PS Y1, Y9, Y10
 	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
@@ -59230,22 +59230,22 @@ l2:
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
 	// winograd.go: combine
-	VMOVAPS Y6, Y10
+	VMOVAPS Y11, Y10
 	VFNMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y3, Y9, Y10
 	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
 	// winograd.go: combine
-	VMULPS Y0, Y8, Y10
+	VMULPS Y2, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
 	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
 	// winograd.go: combine
-	VMOVAPS Y11, Y10
+	VMOVAPS Y6, Y10
 	VFNMADD231PS Y2, Y7, Y10
-	VFMADD231PS Y3, Y9, Y10
+	VFMADD231PS Y1, Y9, Y10
 	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
@@ -59263,22 +59263,22 @@ l2:
 	VSUBPS Y10, Y9, Y8
 	VADDPS Y10, Y9, Y9
 	// winograd.go: combine
-	VMOVAPS Y6, Y10
+	VMOVAPS Y11, Y10
 	VFNMADD231PS Y0, Y7, Y10
-	VFMADD231PS Y1, Y9, Y10
+	VFMADD231PS Y3, Y9, Y10
 	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
 	// winograd.go: combine
-	VMULPS Y0, Y8, Y10
+	VMULPS Y2, Y8, Y10
 	VFNMADD231PS Y1, Y12, Y10
 	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
 	// winograd.go: combine
-	VMOVAPS Y11, Y10
+	VMOVAPS Y6, Y10
 	VFNMADD231PS Y2, Y7, Y10
-	VFMADD231PS Y3, Y9, Y10
+	VFMADD231PS Y1, Y9, Y10
 	// winograd.go: along
 	VMASKMOVPS Y10, Y15, (R9)
 	ADDQ R10, R9
@@ -66658,7 +66658,2894 @@ l259:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2248(SB)/8, $upsample_avx2<>(SB)
+DATA ·avx2Code+2248(SB)/8, $winogradNormalizedFactor_avx2<>(SB)
+TEXT winogradNormalizedFactor_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// winograd.go: write
+	VBROADCASTSS constants<>+1680(SB), Y0
+	VBROADCASTSS constants<>+416(SB), Y1
+	VBROADCASTSS constants<>+1040(SB), Y2
+	MOVQ transformArgs_channels(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ transformArgs_src(AX), BX
+	MOVQ transformArgs_dst(AX), CX
+	MOVQ transformArgs_temp(AX), DX
+	SUBQ transformArgs_skip(AX), BX
+	MOVQ transformArgs_left(AX), SI
+	MOVQ SI, transformArgs_vars+8(AX)
+	MOVQ transformArgs_right(AX), SI
+	MOVQ SI, transformArgs_vars+16(AX)
+	MOVQ transformArgs_tiles(AX), DI
+l1:
+	MOVQ transformArgs_channels(AX), SI
+	ANDQ $-32, SI
+	MOVQ SI, transformArgs_vars(AX)
+	MOVQ $0, SI
+	CMPQ SI, transformArgs_vars(AX)
+	JEQ l2
+l3:
+	MOVQ BX, R8
+	// winograd.go: down
+	MOVQ transformArgs_srcRow(AX), R10
+	ADDQ SI, R8
+	MOVQ $0, R11
+	LEAQ (R11)(R10*4), R11
+	MOVQ transformArgs_bottom(AX), R9
+	SUBQ transformArgs_top(AX), R9
+	CMPQ R9, $4
+	JEQ l5
+	// winograd.go: between
+	MOVQ transformArgs_vars+8(AX), R9
+	CMPQ R9, $0
+	JGT l6
+	MOVQ transformArgs_vars+16(AX), R9
+	CMPQ R9, $0
+	JGT l8
+l6:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	VMOVAPS Y8, Y3
+	VMOVAPS Y8, Y7
+	VMOVUPS Y8, 256(DX)
+	VMOVUPS Y8, 384(DX)
+	VMOVUPS Y8, 512(DX)
+	VMOVUPS Y8, 640(DX)
+	// winograd.go: between
+	JMP l7
+l8:
+	// winograd.go: down
+	MOVQ R8, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $0
+	JGT l9
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $0
+	JGT l11
+l9:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	// winograd.go: between
+	JMP l10
+l11:
+	// winograd.go: down
+	VMOVUPS (R9), Y8
+l10:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $1
+	JGT l12
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $1
+	JGT l14
+l12:
+	// winograd.go: down
+	VXORPS Y9, Y9, Y9
+	// winograd.go: between
+	JMP l13
+l14:
+	// winograd.go: down
+	VMOVUPS (R9), Y9
+l13:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $2
+	JGT l15
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $2
+	JGT l17
+l15:
+	// winograd.go: down
+	VXORPS Y10, Y10, Y10
+	// winograd.go: between
+	JMP l16
+l17:
+	// winograd.go: down
+	VMOVUPS (R9), Y10
+l16:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $3
+	JGT l18
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $3
+	JGT l20
+l18:
+	// winograd.go: down
+	VXORPS Y11, Y11, Y11
+	// winograd.go: between
+	JMP l19
+l20:
+	// winograd.go: down
+	VMOVUPS (R9), Y11
+l19:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: normalize
+	MOVQ transformArgs_centre(AX), R9
+	VMOVUPS (R9)(SI*1), Y12
+	VSUBPS Y12, Y8, Y8
+	VSUBPS Y12, Y9, Y9
+	VSUBPS Y12, Y10, Y10
+	VSUBPS Y12, Y11, Y11
+	MOVQ transformArgs_scale(AX), R9
+	VMOVUPS (R9)(SI*1), Y12
+	MOVQ transformArgs_bias(AX), R9
+	VMOVUPS (R9)(SI*1), Y13
+	VFMADD213PS Y13, Y12, Y8
+	VFMADD213PS Y13, Y12, Y9
+	VFMADD213PS Y13, Y12, Y10
+	VFMADD213PS Y13, Y12, Y11
+	VBROADCASTSS transformArgs_lo(AX), Y12
+	VBROADCASTSS transformArgs_hi(AX), Y13
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VMAXPS Y9, Y12, Y9
+	VMINPS Y9, Y13, Y9
+	VMAXPS Y10, Y12, Y10
+	VMINPS Y10, Y13, Y10
+	VMAXPS Y11, Y12, Y11
+	VMINPS Y11, Y13, Y11
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $0
+	JGT l21
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $0
+	JGT l23
+l21:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	// winograd.go: between
+	JMP l22
+l23:
+l22:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $1
+	JGT l24
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $1
+	JGT l26
+l24:
+	// winograd.go: down
+	VXORPS Y9, Y9, Y9
+	// winograd.go: between
+	JMP l25
+l26:
+l25:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $2
+	JGT l27
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $2
+	JGT l29
+l27:
+	// winograd.go: down
+	VXORPS Y10, Y10, Y10
+	// winograd.go: between
+	JMP l28
+l29:
+l28:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $3
+	JGT l30
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $3
+	JGT l32
+l30:
+	// winograd.go: down
+	VXORPS Y11, Y11, Y11
+	// winograd.go: between
+	JMP l31
+l32:
+l31:
+	// winograd.go: down
+	VMOVAPS Y8, Y3
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVAPS Y12, Y7
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 256(DX)
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 384(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 512(DX)
+	VMOVUPS Y11, 640(DX)
+l7:
+	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: between
+	MOVQ transformArgs_vars+8(AX), R9
+	CMPQ R9, $1
+	JGT l33
+	MOVQ transformArgs_vars+16(AX), R9
+	CMPQ R9, $1
+	JGT l35
+l33:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	VMOVAPS Y8, Y4
+	VMOVUPS Y8, 160(DX)
+	VMOVUPS Y8, 288(DX)
+	VMOVUPS Y8, 416(DX)
+	VMOVUPS Y8, 544(DX)
+	VMOVUPS Y8, 672(DX)
+	// winograd.go: between
+	JMP l34
+l35:
+	// winograd.go: down
+	MOVQ R8, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $0
+	JGT l36
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $0
+	JGT l38
+l36:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	// winograd.go: between
+	JMP l37
+l38:
+	// winograd.go: down
+	VMOVUPS (R9), Y8
+l37:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $1
+	JGT l39
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $1
+	JGT l41
+l39:
+	// winograd.go: down
+	VXORPS Y9, Y9, Y9
+	// winograd.go: between
+	JMP l40
+l41:
+	// winograd.go: down
+	VMOVUPS (R9), Y9
+l40:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $2
+	JGT l42
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $2
+	JGT l44
+l42:
+	// winograd.go: down
+	VXORPS Y10, Y10, Y10
+	// winograd.go: between
+	JMP l43
+l44:
+	// winograd.go: down
+	VMOVUPS (R9), Y10
+l43:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $3
+	JGT l45
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $3
+	JGT l47
+l45:
+	// winograd.go: down
+	VXORPS Y11, Y11, Y11
+	// winograd.go: between
+	JMP l46
+l47:
+	// winograd.go: down
+	VMOVUPS (R9), Y11
+l46:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: normalize
+	MOVQ transformArgs_centre(AX), R9
+	VMOVUPS (R9)(SI*1), Y12
+	VSUBPS Y12, Y8, Y8
+	VSUBPS Y12, Y9, Y9
+	VSUBPS Y12, Y10, Y10
+	VSUBPS Y12, Y11, Y11
+	MOVQ transformArgs_scale(AX), R9
+	VMOVUPS (R9)(SI*1), Y12
+	MOVQ transformArgs_bias(AX), R9
+	VMOVUPS (R9)(SI*1), Y13
+	VFMADD213PS Y13, Y12, Y8
+	VFMADD213PS Y13, Y12, Y9
+	VFMADD213PS Y13, Y12, Y10
+	VFMADD213PS Y13, Y12, Y11
+	VBROADCASTSS transformArgs_lo(AX), Y12
+	VBROADCASTSS transformArgs_hi(AX), Y13
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VMAXPS Y9, Y12, Y9
+	VMINPS Y9, Y13, Y9
+	VMAXPS Y10, Y12, Y10
+	VMINPS Y10, Y13, Y10
+	VMAXPS Y11, Y12, Y11
+	VMINPS Y11, Y13, Y11
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $0
+	JGT l48
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $0
+	JGT l50
+l48:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	// winograd.go: between
+	JMP l49
+l50:
+l49:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $1
+	JGT l51
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $1
+	JGT l53
+l51:
+	// winograd.go: down
+	VXORPS Y9, Y9, Y9
+	// winograd.go: between
+	JMP l52
+l53:
+l52:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $2
+	JGT l54
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $2
+	JGT l56
+l54:
+	// winograd.go: down
+	VXORPS Y10, Y10, Y10
+	// winograd.go: between
+	JMP l55
+l56:
+l55:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $3
+	JGT l57
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $3
+	JGT l59
+l57:
+	// winograd.go: down
+	VXORPS Y11, Y11, Y11
+	// winograd.go: between
+	JMP l58
+l59:
+l58:
+	// winograd.go: down
+	VMOVAPS Y8, Y4
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 160(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 288(DX)
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 416(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 544(DX)
+	VMOVUPS Y11, 672(DX)
+l34:
+	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: between
+	MOVQ transformArgs_vars+8(AX), R9
+	CMPQ R9, $2
+	JGT l60
+	MOVQ transformArgs_vars+16(AX), R9
+	CMPQ R9, $2
+	JGT l62
+l60:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	VMOVAPS Y8, Y5
+	VMOVUPS Y8, 192(DX)
+	VMOVUPS Y8, 320(DX)
+	VMOVUPS Y8, 448(DX)
+	VMOVUPS Y8, 576(DX)
+	VMOVUPS Y8, 704(DX)
+	// winograd.go: between
+	JMP l61
+l62:
+	// winograd.go: down
+	MOVQ R8, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $0
+	JGT l63
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $0
+	JGT l65
+l63:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	// winograd.go: between
+	JMP l64
+l65:
+	// winograd.go: down
+	VMOVUPS (R9), Y8
+l64:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $1
+	JGT l66
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $1
+	JGT l68
+l66:
+	// winograd.go: down
+	VXORPS Y9, Y9, Y9
+	// winograd.go: between
+	JMP l67
+l68:
+	// winograd.go: down
+	VMOVUPS (R9), Y9
+l67:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $2
+	JGT l69
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $2
+	JGT l71
+l69:
+	// winograd.go: down
+	VXORPS Y10, Y10, Y10
+	// winograd.go: between
+	JMP l70
+l71:
+	// winograd.go: down
+	VMOVUPS (R9), Y10
+l70:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $3
+	JGT l72
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $3
+	JGT l74
+l72:
+	// winograd.go: down
+	VXORPS Y11, Y11, Y11
+	// winograd.go: between
+	JMP l73
+l74:
+	// winograd.go: down
+	VMOVUPS (R9), Y11
+l73:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: normalize
+	MOVQ transformArgs_centre(AX), R9
+	VMOVUPS (R9)(SI*1), Y12
+	VSUBPS Y12, Y8, Y8
+	VSUBPS Y12, Y9, Y9
+	VSUBPS Y12, Y10, Y10
+	VSUBPS Y12, Y11, Y11
+	MOVQ transformArgs_scale(AX), R9
+	VMOVUPS (R9)(SI*1), Y12
+	MOVQ transformArgs_bias(AX), R9
+	VMOVUPS (R9)(SI*1), Y13
+	VFMADD213PS Y13, Y12, Y8
+	VFMADD213PS Y13, Y12, Y9
+	VFMADD213PS Y13, Y12, Y10
+	VFMADD213PS Y13, Y12, Y11
+	VBROADCASTSS transformArgs_lo(AX), Y12
+	VBROADCASTSS transformArgs_hi(AX), Y13
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VMAXPS Y9, Y12, Y9
+	VMINPS Y9, Y13, Y9
+	VMAXPS Y10, Y12, Y10
+	VMINPS Y10, Y13, Y10
+	VMAXPS Y11, Y12, Y11
+	VMINPS Y11, Y13, Y11
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $0
+	JGT l75
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $0
+	JGT l77
+l75:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	// winograd.go: between
+	JMP l76
+l77:
+l76:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $1
+	JGT l78
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $1
+	JGT l80
+l78:
+	// winograd.go: down
+	VXORPS Y9, Y9, Y9
+	// winograd.go: between
+	JMP l79
+l80:
+l79:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $2
+	JGT l81
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $2
+	JGT l83
+l81:
+	// winograd.go: down
+	VXORPS Y10, Y10, Y10
+	// winograd.go: between
+	JMP l82
+l83:
+l82:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $3
+	JGT l84
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $3
+	JGT l86
+l84:
+	// winograd.go: down
+	VXORPS Y11, Y11, Y11
+	// winograd.go: between
+	JMP l85
+l86:
+l85:
+	// winograd.go: down
+	VMOVAPS Y8, Y5
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 192(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 320(DX)
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 448(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 576(DX)
+	VMOVUPS Y11, 704(DX)
+l61:
+	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: between
+	MOVQ transformArgs_vars+8(AX), R9
+	CMPQ R9, $3
+	JGT l87
+	MOVQ transformArgs_vars+16(AX), R9
+	CMPQ R9, $3
+	JGT l89
+l87:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	VMOVAPS Y8, Y6
+	VMOVUPS Y8, 224(DX)
+	VMOVUPS Y8, 352(DX)
+	VMOVUPS Y8, 480(DX)
+	VMOVUPS Y8, 608(DX)
+	VMOVUPS Y8, 736(DX)
+	// winograd.go: between
+	JMP l88
+l89:
+	// winograd.go: down
+	MOVQ R8, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $0
+	JGT l90
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $0
+	JGT l92
+l90:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	// winograd.go: between
+	JMP l91
+l92:
+	// winograd.go: down
+	VMOVUPS (R9), Y8
+l91:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $1
+	JGT l93
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $1
+	JGT l95
+l93:
+	// winograd.go: down
+	VXORPS Y9, Y9, Y9
+	// winograd.go: between
+	JMP l94
+l95:
+	// winograd.go: down
+	VMOVUPS (R9), Y9
+l94:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $2
+	JGT l96
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $2
+	JGT l98
+l96:
+	// winograd.go: down
+	VXORPS Y10, Y10, Y10
+	// winograd.go: between
+	JMP l97
+l98:
+	// winograd.go: down
+	VMOVUPS (R9), Y10
+l97:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $3
+	JGT l99
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $3
+	JGT l101
+l99:
+	// winograd.go: down
+	VXORPS Y11, Y11, Y11
+	// winograd.go: between
+	JMP l100
+l101:
+	// winograd.go: down
+	VMOVUPS (R9), Y11
+l100:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: normalize
+	MOVQ transformArgs_centre(AX), R9
+	VMOVUPS (R9)(SI*1), Y12
+	VSUBPS Y12, Y8, Y8
+	VSUBPS Y12, Y9, Y9
+	VSUBPS Y12, Y10, Y10
+	VSUBPS Y12, Y11, Y11
+	MOVQ transformArgs_scale(AX), R9
+	VMOVUPS (R9)(SI*1), Y12
+	MOVQ transformArgs_bias(AX), R9
+	VMOVUPS (R9)(SI*1), Y13
+	VFMADD213PS Y13, Y12, Y8
+	VFMADD213PS Y13, Y12, Y9
+	VFMADD213PS Y13, Y12, Y10
+	VFMADD213PS Y13, Y12, Y11
+	VBROADCASTSS transformArgs_lo(AX), Y12
+	VBROADCASTSS transformArgs_hi(AX), Y13
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VMAXPS Y9, Y12, Y9
+	VMINPS Y9, Y13, Y9
+	VMAXPS Y10, Y12, Y10
+	VMINPS Y10, Y13, Y10
+	VMAXPS Y11, Y12, Y11
+	VMINPS Y11, Y13, Y11
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $0
+	JGT l102
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $0
+	JGT l104
+l102:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	// winograd.go: between
+	JMP l103
+l104:
+l103:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $1
+	JGT l105
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $1
+	JGT l107
+l105:
+	// winograd.go: down
+	VXORPS Y9, Y9, Y9
+	// winograd.go: between
+	JMP l106
+l107:
+l106:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $2
+	JGT l108
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $2
+	JGT l110
+l108:
+	// winograd.go: down
+	VXORPS Y10, Y10, Y10
+	// winograd.go: between
+	JMP l109
+l110:
+l109:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $3
+	JGT l111
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $3
+	JGT l113
+l111:
+	// winograd.go: down
+	VXORPS Y11, Y11, Y11
+	// winograd.go: between
+	JMP l112
+l113:
+l112:
+	// winograd.go: down
+	VMOVAPS Y8, Y6
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 224(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 352(DX)
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 480(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 608(DX)
+	VMOVUPS Y11, 736(DX)
+l88:
+	ADDQ transformArgs_srcCol(AX), R8
+	JMP l4
+l5:
+	// winograd.go: between
+	MOVQ transformArgs_vars+8(AX), R9
+	CMPQ R9, $0
+	JGT l114
+	MOVQ transformArgs_vars+16(AX), R9
+	CMPQ R9, $0
+	JGT l116
+l114:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	VMOVAPS Y8, Y3
+	VMOVAPS Y8, Y7
+	VMOVUPS Y8, 256(DX)
+	VMOVUPS Y8, 384(DX)
+	VMOVUPS Y8, 512(DX)
+	VMOVUPS Y8, 640(DX)
+	// winograd.go: between
+	JMP l115
+l116:
+	// winograd.go: down
+	MOVQ R8, R9
+	VMOVUPS (R9), Y8
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMOVUPS (R9), Y9
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMOVUPS (R9), Y10
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMOVUPS (R9), Y11
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: normalize
+	MOVQ transformArgs_centre(AX), R9
+	VMOVUPS (R9)(SI*1), Y12
+	VSUBPS Y12, Y8, Y8
+	VSUBPS Y12, Y9, Y9
+	VSUBPS Y12, Y10, Y10
+	VSUBPS Y12, Y11, Y11
+	MOVQ transformArgs_scale(AX), R9
+	VMOVUPS (R9)(SI*1), Y12
+	MOVQ transformArgs_bias(AX), R9
+	VMOVUPS (R9)(SI*1), Y13
+	VFMADD213PS Y13, Y12, Y8
+	VFMADD213PS Y13, Y12, Y9
+	VFMADD213PS Y13, Y12, Y10
+	VFMADD213PS Y13, Y12, Y11
+	VBROADCASTSS transformArgs_lo(AX), Y12
+	VBROADCASTSS transformArgs_hi(AX), Y13
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VMAXPS Y9, Y12, Y9
+	VMINPS Y9, Y13, Y9
+	VMAXPS Y10, Y12, Y10
+	VMINPS Y10, Y13, Y10
+	VMAXPS Y11, Y12, Y11
+	VMINPS Y11, Y13, Y11
+	// winograd.go: down
+	VMOVAPS Y8, Y3
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVAPS Y12, Y7
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 256(DX)
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 384(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 512(DX)
+	VMOVUPS Y11, 640(DX)
+l115:
+	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: between
+	MOVQ transformArgs_vars+8(AX), R9
+	CMPQ R9, $1
+	JGT l117
+	MOVQ transformArgs_vars+16(AX), R9
+	CMPQ R9, $1
+	JGT l119
+l117:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	VMOVAPS Y8, Y4
+	VMOVUPS Y8, 160(DX)
+	VMOVUPS Y8, 288(DX)
+	VMOVUPS Y8, 416(DX)
+	VMOVUPS Y8, 544(DX)
+	VMOVUPS Y8, 672(DX)
+	// winograd.go: between
+	JMP l118
+l119:
+	// winograd.go: down
+	MOVQ R8, R9
+	VMOVUPS (R9), Y8
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMOVUPS (R9), Y9
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMOVUPS (R9), Y10
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMOVUPS (R9), Y11
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: normalize
+	MOVQ transformArgs_centre(AX), R9
+	VMOVUPS (R9)(SI*1), Y12
+	VSUBPS Y12, Y8, Y8
+	VSUBPS Y12, Y9, Y9
+	VSUBPS Y12, Y10, Y10
+	VSUBPS Y12, Y11, Y11
+	MOVQ transformArgs_scale(AX), R9
+	VMOVUPS (R9)(SI*1), Y12
+	MOVQ transformArgs_bias(AX), R9
+	VMOVUPS (R9)(SI*1), Y13
+	VFMADD213PS Y13, Y12, Y8
+	VFMADD213PS Y13, Y12, Y9
+	VFMADD213PS Y13, Y12, Y10
+	VFMADD213PS Y13, Y12, Y11
+	VBROADCASTSS transformArgs_lo(AX), Y12
+	VBROADCASTSS transformArgs_hi(AX), Y13
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VMAXPS Y9, Y12, Y9
+	VMINPS Y9, Y13, Y9
+	VMAXPS Y10, Y12, Y10
+	VMINPS Y10, Y13, Y10
+	VMAXPS Y11, Y12, Y11
+	VMINPS Y11, Y13, Y11
+	// winograd.go: down
+	VMOVAPS Y8, Y4
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 160(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 288(DX)
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 416(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 544(DX)
+	VMOVUPS Y11, 672(DX)
+l118:
+	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: between
+	MOVQ transformArgs_vars+8(AX), R9
+	CMPQ R9, $2
+	JGT l120
+	MOVQ transformArgs_vars+16(AX), R9
+	CMPQ R9, $2
+	JGT l122
+l120:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	VMOVAPS Y8, Y5
+	VMOVUPS Y8, 192(DX)
+	VMOVUPS Y8, 320(DX)
+	VMOVUPS Y8, 448(DX)
+	VMOVUPS Y8, 576(DX)
+	VMOVUPS Y8, 704(DX)
+	// winograd.go: between
+	JMP l121
+l122:
+	// winograd.go: down
+	MOVQ R8, R9
+	VMOVUPS (R9), Y8
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMOVUPS (R9), Y9
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMOVUPS (R9), Y10
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMOVUPS (R9), Y11
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: normalize
+	MOVQ transformArgs_centre(AX), R9
+	VMOVUPS (R9)(SI*1), Y12
+	VSUBPS Y12, Y8, Y8
+	VSUBPS Y12, Y9, Y9
+	VSUBPS Y12, Y10, Y10
+	VSUBPS Y12, Y11, Y11
+	MOVQ transformArgs_scale(AX), R9
+	VMOVUPS (R9)(SI*1), Y12
+	MOVQ transformArgs_bias(AX), R9
+	VMOVUPS (R9)(SI*1), Y13
+	VFMADD213PS Y13, Y12, Y8
+	VFMADD213PS Y13, Y12, Y9
+	VFMADD213PS Y13, Y12, Y10
+	VFMADD213PS Y13, Y12, Y11
+	VBROADCASTSS transformArgs_lo(AX), Y12
+	VBROADCASTSS transformArgs_hi(AX), Y13
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VMAXPS Y9, Y12, Y9
+	VMINPS Y9, Y13, Y9
+	VMAXPS Y10, Y12, Y10
+	VMINPS Y10, Y13, Y10
+	VMAXPS Y11, Y12, Y11
+	VMINPS Y11, Y13, Y11
+	// winograd.go: down
+	VMOVAPS Y8, Y5
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 192(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 320(DX)
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 448(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 576(DX)
+	VMOVUPS Y11, 704(DX)
+l121:
+	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: between
+	MOVQ transformArgs_vars+8(AX), R9
+	CMPQ R9, $3
+	JGT l123
+	MOVQ transformArgs_vars+16(AX), R9
+	CMPQ R9, $3
+	JGT l125
+l123:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	VMOVAPS Y8, Y6
+	VMOVUPS Y8, 224(DX)
+	VMOVUPS Y8, 352(DX)
+	VMOVUPS Y8, 480(DX)
+	VMOVUPS Y8, 608(DX)
+	VMOVUPS Y8, 736(DX)
+	// winograd.go: between
+	JMP l124
+l125:
+	// winograd.go: down
+	MOVQ R8, R9
+	VMOVUPS (R9), Y8
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMOVUPS (R9), Y9
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMOVUPS (R9), Y10
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMOVUPS (R9), Y11
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: normalize
+	MOVQ transformArgs_centre(AX), R9
+	VMOVUPS (R9)(SI*1), Y12
+	VSUBPS Y12, Y8, Y8
+	VSUBPS Y12, Y9, Y9
+	VSUBPS Y12, Y10, Y10
+	VSUBPS Y12, Y11, Y11
+	MOVQ transformArgs_scale(AX), R9
+	VMOVUPS (R9)(SI*1), Y12
+	MOVQ transformArgs_bias(AX), R9
+	VMOVUPS (R9)(SI*1), Y13
+	VFMADD213PS Y13, Y12, Y8
+	VFMADD213PS Y13, Y12, Y9
+	VFMADD213PS Y13, Y12, Y10
+	VFMADD213PS Y13, Y12, Y11
+	VBROADCASTSS transformArgs_lo(AX), Y12
+	VBROADCASTSS transformArgs_hi(AX), Y13
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VMAXPS Y9, Y12, Y9
+	VMINPS Y9, Y13, Y9
+	VMAXPS Y10, Y12, Y10
+	VMINPS Y10, Y13, Y10
+	VMAXPS Y11, Y12, Y11
+	VMINPS Y11, Y13, Y11
+	// winograd.go: down
+	VMOVAPS Y8, Y6
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 224(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 352(DX)
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 480(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 608(DX)
+	VMOVUPS Y11, 736(DX)
+l124:
+	ADDQ transformArgs_srcCol(AX), R8
+l4:
+	// winograd.go: write
+	MOVQ CX, R8
+	// winograd.go: along
+	MOVQ transformArgs_dstCol(AX), R10
+	ADDQ SI, R8
+	MOVQ R8, R9
+	VMOVUPS Y3, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMULPS Y0, Y3, Y13
+	VFMADD231PS Y1, Y5, Y13
+	VMOVAPS Y4, Y14
+	VFMADD231PS Y2, Y6, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMOVAPS Y5, Y13
+	VFMADD231PS Y2, Y3, Y13
+	VMULPS Y1, Y4, Y14
+	VFMADD231PS Y0, Y6, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMOVUPS Y6, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 160(DX), Y9
+	VMOVUPS 192(DX), Y10
+	VMOVUPS 224(DX), Y11
+	VMOVUPS Y7, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMULPS Y0, Y7, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y7, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMOVUPS Y11, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 256(DX), Y8
+	VMOVUPS 288(DX), Y9
+	VMOVUPS 320(DX), Y10
+	VMOVUPS 352(DX), Y11
+	VMOVUPS Y8, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMOVUPS Y11, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 384(DX), Y8
+	VMOVUPS 416(DX), Y9
+	VMOVUPS 448(DX), Y10
+	VMOVUPS 480(DX), Y11
+	VMOVUPS Y8, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMOVUPS Y11, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 512(DX), Y8
+	VMOVUPS 544(DX), Y9
+	VMOVUPS 576(DX), Y10
+	VMOVUPS 608(DX), Y11
+	VMOVUPS Y8, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMOVUPS Y11, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 640(DX), Y8
+	VMOVUPS 672(DX), Y9
+	VMOVUPS 704(DX), Y10
+	VMOVUPS 736(DX), Y11
+	VMOVUPS Y8, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMOVUPS Y12, (R9)
+	ADDQ R10, R9
+	VMOVUPS Y11, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+l126:
+	// winograd.go: write
+	ADDQ $32, SI
+	CMPQ SI, transformArgs_vars(AX)
+	JNE l3
+l2:
+	CMPQ SI, transformArgs_channels(AX)
+	JEQ l127
+	MOVQ BX, R8
+	// winograd.go: down
+	MOVQ transformArgs_srcRow(AX), R10
+	ADDQ SI, R8
+	MOVQ $0, R11
+	LEAQ (R11)(R10*4), R11
+	MOVQ transformArgs_bottom(AX), R9
+	SUBQ transformArgs_top(AX), R9
+	CMPQ R9, $4
+	JEQ l129
+	// winograd.go: between
+	MOVQ transformArgs_vars+8(AX), R9
+	CMPQ R9, $0
+	JGT l130
+	MOVQ transformArgs_vars+16(AX), R9
+	CMPQ R9, $0
+	JGT l132
+l130:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	VMOVAPS Y8, Y3
+	VMOVAPS Y8, Y7
+	VMOVUPS Y8, 256(DX)
+	VMOVUPS Y8, 384(DX)
+	VMOVUPS Y8, 512(DX)
+	VMOVUPS Y8, 640(DX)
+	// winograd.go: between
+	JMP l131
+l132:
+	// winograd.go: down
+	MOVQ R8, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $0
+	JGT l133
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $0
+	JGT l135
+l133:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	// winograd.go: between
+	JMP l134
+l135:
+	// winograd.go: down
+	VMASKMOVPS (R9), Y15, Y8
+l134:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $1
+	JGT l136
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $1
+	JGT l138
+l136:
+	// winograd.go: down
+	VXORPS Y9, Y9, Y9
+	// winograd.go: between
+	JMP l137
+l138:
+	// winograd.go: down
+	VMASKMOVPS (R9), Y15, Y9
+l137:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $2
+	JGT l139
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $2
+	JGT l141
+l139:
+	// winograd.go: down
+	VXORPS Y10, Y10, Y10
+	// winograd.go: between
+	JMP l140
+l141:
+	// winograd.go: down
+	VMASKMOVPS (R9), Y15, Y10
+l140:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $3
+	JGT l142
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $3
+	JGT l144
+l142:
+	// winograd.go: down
+	VXORPS Y11, Y11, Y11
+	// winograd.go: between
+	JMP l143
+l144:
+	// winograd.go: down
+	VMASKMOVPS (R9), Y15, Y11
+l143:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: normalize
+	MOVQ transformArgs_centre(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y12
+	VSUBPS Y12, Y8, Y8
+	VSUBPS Y12, Y9, Y9
+	VSUBPS Y12, Y10, Y10
+	VSUBPS Y12, Y11, Y11
+	MOVQ transformArgs_scale(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y12
+	MOVQ transformArgs_bias(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y13
+	VFMADD213PS Y13, Y12, Y8
+	VFMADD213PS Y13, Y12, Y9
+	VFMADD213PS Y13, Y12, Y10
+	VFMADD213PS Y13, Y12, Y11
+	VBROADCASTSS transformArgs_lo(AX), Y12
+	VBROADCASTSS transformArgs_hi(AX), Y13
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VMAXPS Y9, Y12, Y9
+	VMINPS Y9, Y13, Y9
+	VMAXPS Y10, Y12, Y10
+	VMINPS Y10, Y13, Y10
+	VMAXPS Y11, Y12, Y11
+	VMINPS Y11, Y13, Y11
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $0
+	JGT l145
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $0
+	JGT l147
+l145:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	// winograd.go: between
+	JMP l146
+l147:
+l146:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $1
+	JGT l148
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $1
+	JGT l150
+l148:
+	// winograd.go: down
+	VXORPS Y9, Y9, Y9
+	// winograd.go: between
+	JMP l149
+l150:
+l149:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $2
+	JGT l151
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $2
+	JGT l153
+l151:
+	// winograd.go: down
+	VXORPS Y10, Y10, Y10
+	// winograd.go: between
+	JMP l152
+l153:
+l152:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $3
+	JGT l154
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $3
+	JGT l156
+l154:
+	// winograd.go: down
+	VXORPS Y11, Y11, Y11
+	// winograd.go: between
+	JMP l155
+l156:
+l155:
+	// winograd.go: down
+	VMOVAPS Y8, Y3
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVAPS Y12, Y7
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 256(DX)
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 384(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 512(DX)
+	VMOVUPS Y11, 640(DX)
+l131:
+	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: between
+	MOVQ transformArgs_vars+8(AX), R9
+	CMPQ R9, $1
+	JGT l157
+	MOVQ transformArgs_vars+16(AX), R9
+	CMPQ R9, $1
+	JGT l159
+l157:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	VMOVAPS Y8, Y4
+	VMOVUPS Y8, 160(DX)
+	VMOVUPS Y8, 288(DX)
+	VMOVUPS Y8, 416(DX)
+	VMOVUPS Y8, 544(DX)
+	VMOVUPS Y8, 672(DX)
+	// winograd.go: between
+	JMP l158
+l159:
+	// winograd.go: down
+	MOVQ R8, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $0
+	JGT l160
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $0
+	JGT l162
+l160:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	// winograd.go: between
+	JMP l161
+l162:
+	// winograd.go: down
+	VMASKMOVPS (R9), Y15, Y8
+l161:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $1
+	JGT l163
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $1
+	JGT l165
+l163:
+	// winograd.go: down
+	VXORPS Y9, Y9, Y9
+	// winograd.go: between
+	JMP l164
+l165:
+	// winograd.go: down
+	VMASKMOVPS (R9), Y15, Y9
+l164:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $2
+	JGT l166
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $2
+	JGT l168
+l166:
+	// winograd.go: down
+	VXORPS Y10, Y10, Y10
+	// winograd.go: between
+	JMP l167
+l168:
+	// winograd.go: down
+	VMASKMOVPS (R9), Y15, Y10
+l167:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $3
+	JGT l169
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $3
+	JGT l171
+l169:
+	// winograd.go: down
+	VXORPS Y11, Y11, Y11
+	// winograd.go: between
+	JMP l170
+l171:
+	// winograd.go: down
+	VMASKMOVPS (R9), Y15, Y11
+l170:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: normalize
+	MOVQ transformArgs_centre(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y12
+	VSUBPS Y12, Y8, Y8
+	VSUBPS Y12, Y9, Y9
+	VSUBPS Y12, Y10, Y10
+	VSUBPS Y12, Y11, Y11
+	MOVQ transformArgs_scale(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y12
+	MOVQ transformArgs_bias(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y13
+	VFMADD213PS Y13, Y12, Y8
+	VFMADD213PS Y13, Y12, Y9
+	VFMADD213PS Y13, Y12, Y10
+	VFMADD213PS Y13, Y12, Y11
+	VBROADCASTSS transformArgs_lo(AX), Y12
+	VBROADCASTSS transformArgs_hi(AX), Y13
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VMAXPS Y9, Y12, Y9
+	VMINPS Y9, Y13, Y9
+	VMAXPS Y10, Y12, Y10
+	VMINPS Y10, Y13, Y10
+	VMAXPS Y11, Y12, Y11
+	VMINPS Y11, Y13, Y11
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $0
+	JGT l172
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $0
+	JGT l174
+l172:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	// winograd.go: between
+	JMP l173
+l174:
+l173:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $1
+	JGT l175
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $1
+	JGT l177
+l175:
+	// winograd.go: down
+	VXORPS Y9, Y9, Y9
+	// winograd.go: between
+	JMP l176
+l177:
+l176:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $2
+	JGT l178
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $2
+	JGT l180
+l178:
+	// winograd.go: down
+	VXORPS Y10, Y10, Y10
+	// winograd.go: between
+	JMP l179
+l180:
+l179:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $3
+	JGT l181
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $3
+	JGT l183
+l181:
+	// winograd.go: down
+	VXORPS Y11, Y11, Y11
+	// winograd.go: between
+	JMP l182
+l183:
+l182:
+	// winograd.go: down
+	VMOVAPS Y8, Y4
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 160(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 288(DX)
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 416(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 544(DX)
+	VMOVUPS Y11, 672(DX)
+l158:
+	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: between
+	MOVQ transformArgs_vars+8(AX), R9
+	CMPQ R9, $2
+	JGT l184
+	MOVQ transformArgs_vars+16(AX), R9
+	CMPQ R9, $2
+	JGT l186
+l184:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	VMOVAPS Y8, Y5
+	VMOVUPS Y8, 192(DX)
+	VMOVUPS Y8, 320(DX)
+	VMOVUPS Y8, 448(DX)
+	VMOVUPS Y8, 576(DX)
+	VMOVUPS Y8, 704(DX)
+	// winograd.go: between
+	JMP l185
+l186:
+	// winograd.go: down
+	MOVQ R8, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $0
+	JGT l187
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $0
+	JGT l189
+l187:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	// winograd.go: between
+	JMP l188
+l189:
+	// winograd.go: down
+	VMASKMOVPS (R9), Y15, Y8
+l188:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $1
+	JGT l190
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $1
+	JGT l192
+l190:
+	// winograd.go: down
+	VXORPS Y9, Y9, Y9
+	// winograd.go: between
+	JMP l191
+l192:
+	// winograd.go: down
+	VMASKMOVPS (R9), Y15, Y9
+l191:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $2
+	JGT l193
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $2
+	JGT l195
+l193:
+	// winograd.go: down
+	VXORPS Y10, Y10, Y10
+	// winograd.go: between
+	JMP l194
+l195:
+	// winograd.go: down
+	VMASKMOVPS (R9), Y15, Y10
+l194:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $3
+	JGT l196
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $3
+	JGT l198
+l196:
+	// winograd.go: down
+	VXORPS Y11, Y11, Y11
+	// winograd.go: between
+	JMP l197
+l198:
+	// winograd.go: down
+	VMASKMOVPS (R9), Y15, Y11
+l197:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: normalize
+	MOVQ transformArgs_centre(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y12
+	VSUBPS Y12, Y8, Y8
+	VSUBPS Y12, Y9, Y9
+	VSUBPS Y12, Y10, Y10
+	VSUBPS Y12, Y11, Y11
+	MOVQ transformArgs_scale(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y12
+	MOVQ transformArgs_bias(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y13
+	VFMADD213PS Y13, Y12, Y8
+	VFMADD213PS Y13, Y12, Y9
+	VFMADD213PS Y13, Y12, Y10
+	VFMADD213PS Y13, Y12, Y11
+	VBROADCASTSS transformArgs_lo(AX), Y12
+	VBROADCASTSS transformArgs_hi(AX), Y13
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VMAXPS Y9, Y12, Y9
+	VMINPS Y9, Y13, Y9
+	VMAXPS Y10, Y12, Y10
+	VMINPS Y10, Y13, Y10
+	VMAXPS Y11, Y12, Y11
+	VMINPS Y11, Y13, Y11
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $0
+	JGT l199
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $0
+	JGT l201
+l199:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	// winograd.go: between
+	JMP l200
+l201:
+l200:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $1
+	JGT l202
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $1
+	JGT l204
+l202:
+	// winograd.go: down
+	VXORPS Y9, Y9, Y9
+	// winograd.go: between
+	JMP l203
+l204:
+l203:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $2
+	JGT l205
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $2
+	JGT l207
+l205:
+	// winograd.go: down
+	VXORPS Y10, Y10, Y10
+	// winograd.go: between
+	JMP l206
+l207:
+l206:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $3
+	JGT l208
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $3
+	JGT l210
+l208:
+	// winograd.go: down
+	VXORPS Y11, Y11, Y11
+	// winograd.go: between
+	JMP l209
+l210:
+l209:
+	// winograd.go: down
+	VMOVAPS Y8, Y5
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 192(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 320(DX)
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 448(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 576(DX)
+	VMOVUPS Y11, 704(DX)
+l185:
+	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: between
+	MOVQ transformArgs_vars+8(AX), R9
+	CMPQ R9, $3
+	JGT l211
+	MOVQ transformArgs_vars+16(AX), R9
+	CMPQ R9, $3
+	JGT l213
+l211:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	VMOVAPS Y8, Y6
+	VMOVUPS Y8, 224(DX)
+	VMOVUPS Y8, 352(DX)
+	VMOVUPS Y8, 480(DX)
+	VMOVUPS Y8, 608(DX)
+	VMOVUPS Y8, 736(DX)
+	// winograd.go: between
+	JMP l212
+l213:
+	// winograd.go: down
+	MOVQ R8, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $0
+	JGT l214
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $0
+	JGT l216
+l214:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	// winograd.go: between
+	JMP l215
+l216:
+	// winograd.go: down
+	VMASKMOVPS (R9), Y15, Y8
+l215:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $1
+	JGT l217
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $1
+	JGT l219
+l217:
+	// winograd.go: down
+	VXORPS Y9, Y9, Y9
+	// winograd.go: between
+	JMP l218
+l219:
+	// winograd.go: down
+	VMASKMOVPS (R9), Y15, Y9
+l218:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $2
+	JGT l220
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $2
+	JGT l222
+l220:
+	// winograd.go: down
+	VXORPS Y10, Y10, Y10
+	// winograd.go: between
+	JMP l221
+l222:
+	// winograd.go: down
+	VMASKMOVPS (R9), Y15, Y10
+l221:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $3
+	JGT l223
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $3
+	JGT l225
+l223:
+	// winograd.go: down
+	VXORPS Y11, Y11, Y11
+	// winograd.go: between
+	JMP l224
+l225:
+	// winograd.go: down
+	VMASKMOVPS (R9), Y15, Y11
+l224:
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: normalize
+	MOVQ transformArgs_centre(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y12
+	VSUBPS Y12, Y8, Y8
+	VSUBPS Y12, Y9, Y9
+	VSUBPS Y12, Y10, Y10
+	VSUBPS Y12, Y11, Y11
+	MOVQ transformArgs_scale(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y12
+	MOVQ transformArgs_bias(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y13
+	VFMADD213PS Y13, Y12, Y8
+	VFMADD213PS Y13, Y12, Y9
+	VFMADD213PS Y13, Y12, Y10
+	VFMADD213PS Y13, Y12, Y11
+	VBROADCASTSS transformArgs_lo(AX), Y12
+	VBROADCASTSS transformArgs_hi(AX), Y13
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VMAXPS Y9, Y12, Y9
+	VMINPS Y9, Y13, Y9
+	VMAXPS Y10, Y12, Y10
+	VMINPS Y10, Y13, Y10
+	VMAXPS Y11, Y12, Y11
+	VMINPS Y11, Y13, Y11
+	// winograd.go: between
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $0
+	JGT l226
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $0
+	JGT l228
+l226:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	// winograd.go: between
+	JMP l227
+l228:
+l227:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $1
+	JGT l229
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $1
+	JGT l231
+l229:
+	// winograd.go: down
+	VXORPS Y9, Y9, Y9
+	// winograd.go: between
+	JMP l230
+l231:
+l230:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $2
+	JGT l232
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $2
+	JGT l234
+l232:
+	// winograd.go: down
+	VXORPS Y10, Y10, Y10
+	// winograd.go: between
+	JMP l233
+l234:
+l233:
+	MOVQ transformArgs_top(AX), R12
+	CMPQ R12, $3
+	JGT l235
+	MOVQ transformArgs_bottom(AX), R12
+	CMPQ R12, $3
+	JGT l237
+l235:
+	// winograd.go: down
+	VXORPS Y11, Y11, Y11
+	// winograd.go: between
+	JMP l236
+l237:
+l236:
+	// winograd.go: down
+	VMOVAPS Y8, Y6
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 224(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 352(DX)
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 480(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 608(DX)
+	VMOVUPS Y11, 736(DX)
+l212:
+	ADDQ transformArgs_srcCol(AX), R8
+	JMP l128
+l129:
+	// winograd.go: between
+	MOVQ transformArgs_vars+8(AX), R9
+	CMPQ R9, $0
+	JGT l238
+	MOVQ transformArgs_vars+16(AX), R9
+	CMPQ R9, $0
+	JGT l240
+l238:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	VMOVAPS Y8, Y3
+	VMOVAPS Y8, Y7
+	VMOVUPS Y8, 256(DX)
+	VMOVUPS Y8, 384(DX)
+	VMOVUPS Y8, 512(DX)
+	VMOVUPS Y8, 640(DX)
+	// winograd.go: between
+	JMP l239
+l240:
+	// winograd.go: down
+	MOVQ R8, R9
+	VMASKMOVPS (R9), Y15, Y8
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y9
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y10
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y11
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: normalize
+	MOVQ transformArgs_centre(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y12
+	VSUBPS Y12, Y8, Y8
+	VSUBPS Y12, Y9, Y9
+	VSUBPS Y12, Y10, Y10
+	VSUBPS Y12, Y11, Y11
+	MOVQ transformArgs_scale(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y12
+	MOVQ transformArgs_bias(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y13
+	VFMADD213PS Y13, Y12, Y8
+	VFMADD213PS Y13, Y12, Y9
+	VFMADD213PS Y13, Y12, Y10
+	VFMADD213PS Y13, Y12, Y11
+	VBROADCASTSS transformArgs_lo(AX), Y12
+	VBROADCASTSS transformArgs_hi(AX), Y13
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VMAXPS Y9, Y12, Y9
+	VMINPS Y9, Y13, Y9
+	VMAXPS Y10, Y12, Y10
+	VMINPS Y10, Y13, Y10
+	VMAXPS Y11, Y12, Y11
+	VMINPS Y11, Y13, Y11
+	// winograd.go: down
+	VMOVAPS Y8, Y3
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVAPS Y12, Y7
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 256(DX)
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 384(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 512(DX)
+	VMOVUPS Y11, 640(DX)
+l239:
+	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: between
+	MOVQ transformArgs_vars+8(AX), R9
+	CMPQ R9, $1
+	JGT l241
+	MOVQ transformArgs_vars+16(AX), R9
+	CMPQ R9, $1
+	JGT l243
+l241:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	VMOVAPS Y8, Y4
+	VMOVUPS Y8, 160(DX)
+	VMOVUPS Y8, 288(DX)
+	VMOVUPS Y8, 416(DX)
+	VMOVUPS Y8, 544(DX)
+	VMOVUPS Y8, 672(DX)
+	// winograd.go: between
+	JMP l242
+l243:
+	// winograd.go: down
+	MOVQ R8, R9
+	VMASKMOVPS (R9), Y15, Y8
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y9
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y10
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y11
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: normalize
+	MOVQ transformArgs_centre(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y12
+	VSUBPS Y12, Y8, Y8
+	VSUBPS Y12, Y9, Y9
+	VSUBPS Y12, Y10, Y10
+	VSUBPS Y12, Y11, Y11
+	MOVQ transformArgs_scale(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y12
+	MOVQ transformArgs_bias(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y13
+	VFMADD213PS Y13, Y12, Y8
+	VFMADD213PS Y13, Y12, Y9
+	VFMADD213PS Y13, Y12, Y10
+	VFMADD213PS Y13, Y12, Y11
+	VBROADCASTSS transformArgs_lo(AX), Y12
+	VBROADCASTSS transformArgs_hi(AX), Y13
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VMAXPS Y9, Y12, Y9
+	VMINPS Y9, Y13, Y9
+	VMAXPS Y10, Y12, Y10
+	VMINPS Y10, Y13, Y10
+	VMAXPS Y11, Y12, Y11
+	VMINPS Y11, Y13, Y11
+	// winograd.go: down
+	VMOVAPS Y8, Y4
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 160(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 288(DX)
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 416(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 544(DX)
+	VMOVUPS Y11, 672(DX)
+l242:
+	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: between
+	MOVQ transformArgs_vars+8(AX), R9
+	CMPQ R9, $2
+	JGT l244
+	MOVQ transformArgs_vars+16(AX), R9
+	CMPQ R9, $2
+	JGT l246
+l244:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	VMOVAPS Y8, Y5
+	VMOVUPS Y8, 192(DX)
+	VMOVUPS Y8, 320(DX)
+	VMOVUPS Y8, 448(DX)
+	VMOVUPS Y8, 576(DX)
+	VMOVUPS Y8, 704(DX)
+	// winograd.go: between
+	JMP l245
+l246:
+	// winograd.go: down
+	MOVQ R8, R9
+	VMASKMOVPS (R9), Y15, Y8
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y9
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y10
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y11
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: normalize
+	MOVQ transformArgs_centre(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y12
+	VSUBPS Y12, Y8, Y8
+	VSUBPS Y12, Y9, Y9
+	VSUBPS Y12, Y10, Y10
+	VSUBPS Y12, Y11, Y11
+	MOVQ transformArgs_scale(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y12
+	MOVQ transformArgs_bias(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y13
+	VFMADD213PS Y13, Y12, Y8
+	VFMADD213PS Y13, Y12, Y9
+	VFMADD213PS Y13, Y12, Y10
+	VFMADD213PS Y13, Y12, Y11
+	VBROADCASTSS transformArgs_lo(AX), Y12
+	VBROADCASTSS transformArgs_hi(AX), Y13
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VMAXPS Y9, Y12, Y9
+	VMINPS Y9, Y13, Y9
+	VMAXPS Y10, Y12, Y10
+	VMINPS Y10, Y13, Y10
+	VMAXPS Y11, Y12, Y11
+	VMINPS Y11, Y13, Y11
+	// winograd.go: down
+	VMOVAPS Y8, Y5
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 192(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 320(DX)
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 448(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 576(DX)
+	VMOVUPS Y11, 704(DX)
+l245:
+	ADDQ transformArgs_srcCol(AX), R8
+	// winograd.go: between
+	MOVQ transformArgs_vars+8(AX), R9
+	CMPQ R9, $3
+	JGT l247
+	MOVQ transformArgs_vars+16(AX), R9
+	CMPQ R9, $3
+	JGT l249
+l247:
+	// winograd.go: down
+	VXORPS Y8, Y8, Y8
+	VMOVAPS Y8, Y6
+	VMOVUPS Y8, 224(DX)
+	VMOVUPS Y8, 352(DX)
+	VMOVUPS Y8, 480(DX)
+	VMOVUPS Y8, 608(DX)
+	VMOVUPS Y8, 736(DX)
+	// winograd.go: between
+	JMP l248
+l249:
+	// winograd.go: down
+	MOVQ R8, R9
+	VMASKMOVPS (R9), Y15, Y8
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y9
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y10
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	VMASKMOVPS (R9), Y15, Y11
+	PREFETCHT1 (R9)(R11*1)
+	ADDQ R10, R9
+	// winograd.go: normalize
+	MOVQ transformArgs_centre(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y12
+	VSUBPS Y12, Y8, Y8
+	VSUBPS Y12, Y9, Y9
+	VSUBPS Y12, Y10, Y10
+	VSUBPS Y12, Y11, Y11
+	MOVQ transformArgs_scale(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y12
+	MOVQ transformArgs_bias(AX), R9
+	VMASKMOVPS (R9)(SI*1), Y15, Y13
+	VFMADD213PS Y13, Y12, Y8
+	VFMADD213PS Y13, Y12, Y9
+	VFMADD213PS Y13, Y12, Y10
+	VFMADD213PS Y13, Y12, Y11
+	VBROADCASTSS transformArgs_lo(AX), Y12
+	VBROADCASTSS transformArgs_hi(AX), Y13
+	VMAXPS Y8, Y12, Y8
+	VMINPS Y8, Y13, Y8
+	VMAXPS Y9, Y12, Y9
+	VMINPS Y9, Y13, Y9
+	VMAXPS Y10, Y12, Y10
+	VMINPS Y10, Y13, Y10
+	VMAXPS Y11, Y12, Y11
+	VMINPS Y11, Y13, Y11
+	// winograd.go: down
+	VMOVAPS Y8, Y6
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 224(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 352(DX)
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 480(DX)
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: down
+	VMOVUPS Y12, 608(DX)
+	VMOVUPS Y11, 736(DX)
+l248:
+	ADDQ transformArgs_srcCol(AX), R8
+l128:
+	// winograd.go: write
+	MOVQ CX, R8
+	// winograd.go: along
+	MOVQ transformArgs_dstCol(AX), R10
+	ADDQ SI, R8
+	MOVQ R8, R9
+	VMASKMOVPS Y3, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMULPS Y0, Y3, Y13
+	VFMADD231PS Y1, Y5, Y13
+	VMOVAPS Y4, Y14
+	VFMADD231PS Y2, Y6, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMOVAPS Y5, Y13
+	VFMADD231PS Y2, Y3, Y13
+	VMULPS Y1, Y4, Y14
+	VFMADD231PS Y0, Y6, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMASKMOVPS Y6, Y15, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 160(DX), Y9
+	VMOVUPS 192(DX), Y10
+	VMOVUPS 224(DX), Y11
+	VMASKMOVPS Y7, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMULPS Y0, Y7, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y7, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMASKMOVPS Y11, Y15, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 256(DX), Y8
+	VMOVUPS 288(DX), Y9
+	VMOVUPS 320(DX), Y10
+	VMOVUPS 352(DX), Y11
+	VMASKMOVPS Y8, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMASKMOVPS Y11, Y15, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 384(DX), Y8
+	VMOVUPS 416(DX), Y9
+	VMOVUPS 448(DX), Y10
+	VMOVUPS 480(DX), Y11
+	VMASKMOVPS Y8, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMASKMOVPS Y11, Y15, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 512(DX), Y8
+	VMOVUPS 544(DX), Y9
+	VMOVUPS 576(DX), Y10
+	VMOVUPS 608(DX), Y11
+	VMASKMOVPS Y8, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMASKMOVPS Y11, Y15, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+	MOVQ R8, R9
+	VMOVUPS 640(DX), Y8
+	VMOVUPS 672(DX), Y9
+	VMOVUPS 704(DX), Y10
+	VMOVUPS 736(DX), Y11
+	VMASKMOVPS Y8, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMULPS Y0, Y8, Y13
+	VFMADD231PS Y1, Y10, Y13
+	VMOVAPS Y9, Y14
+	VFMADD231PS Y2, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: combine
+	VMOVAPS Y10, Y13
+	VFMADD231PS Y2, Y8, Y13
+	VMULPS Y1, Y9, Y14
+	VFMADD231PS Y0, Y11, Y14
+	// winograd.go: multiply
+	VADDPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	// winograd.go: multiply
+	VSUBPS Y14, Y13, Y12
+	// winograd.go: along
+	VMASKMOVPS Y12, Y15, (R9)
+	ADDQ R10, R9
+	VMASKMOVPS Y11, Y15, (R9)
+	ADDQ R10, R9
+	ADDQ transformArgs_dstRow(AX), R8
+l250:
+l127:
+	// winograd.go: write
+	ADDQ transformArgs_srcNext(AX), BX
+	ADDQ transformArgs_dstNext(AX), CX
+	MOVQ transformArgs_vars+8(AX), SI
+	ADDQ $-4, SI
+	MOVQ SI, transformArgs_vars+8(AX)
+	MOVQ transformArgs_vars+16(AX), SI
+	ADDQ $-4, SI
+	MOVQ SI, transformArgs_vars+16(AX)
+	SUBQ $1, DI
+	CMPQ DI, $0
+	JNE l1
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+2256(SB)/8, $upsample_avx2<>(SB)
 TEXT upsample_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	VBROADCASTSS constants<>+1728(SB), Y0
@@ -66705,7 +69592,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2256(SB)/8, $between_avx2<>(SB)
+DATA ·avx2Code+2264(SB)/8, $between_avx2<>(SB)
 TEXT between_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	VBROADCASTSS constants<>+1728(SB), Y0
@@ -66739,7 +69626,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2264(SB)/8, $sequential_avx2<>(SB)
+DATA ·avx2Code+2272(SB)/8, $sequential_avx2<>(SB)
 TEXT sequential_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// huffman.go: sequential
 	MOVQ huffmanArgs_bits(AX), BX
@@ -67121,7 +70008,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2272(SB)/8, $inverseDCT_avx2<>(SB)
+DATA ·avx2Code+2280(SB)/8, $inverseDCT_avx2<>(SB)
 TEXT inverseDCT_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// dct.go: inverseDCT
 	MOVQ dctArgs_dst(AX), BX
@@ -67568,7 +70455,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2280(SB)/8, $yCbCr_avx2<>(SB)
+DATA ·avx2Code+2288(SB)/8, $yCbCr_avx2<>(SB)
 TEXT yCbCr_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	VBROADCASTSS constants<>+1824(SB), Y0
@@ -67632,7 +70519,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2288(SB)/8, $blendBytes_avx2<>(SB)
+DATA ·avx2Code+2296(SB)/8, $blendBytes_avx2<>(SB)
 TEXT blendBytes_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: blend
 	MOVQ pixelArgs_dst(AX), BX
@@ -67769,7 +70656,7 @@ l7:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2296(SB)/8, $blendWords_avx2<>(SB)
+DATA ·avx2Code+2304(SB)/8, $blendWords_avx2<>(SB)
 TEXT blendWords_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: blend
 	MOVQ pixelArgs_dst(AX), BX
@@ -67906,7 +70793,7 @@ l7:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2304(SB)/8, $round_avx2<>(SB)
+DATA ·avx2Code+2312(SB)/8, $round_avx2<>(SB)
 TEXT round_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	VBROADCASTSS constants<>+336(SB), Y0
@@ -67932,7 +70819,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2312(SB)/8, $roundSigned_avx2<>(SB)
+DATA ·avx2Code+2320(SB)/8, $roundSigned_avx2<>(SB)
 TEXT roundSigned_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	VBROADCASTSS constants<>+1936(SB), Y0
@@ -67964,7 +70851,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2320(SB)/8, $levels_avx2<>(SB)
+DATA ·avx2Code+2328(SB)/8, $levels_avx2<>(SB)
 TEXT levels_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: levels
 	MOVQ pixelArgs_src+8(AX), BX
@@ -68010,7 +70897,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2328(SB)/8, $quantize_avx2<>(SB)
+DATA ·avx2Code+2336(SB)/8, $quantize_avx2<>(SB)
 TEXT quantize_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// bytes.go: quantize
 	MOVQ pixelArgs_src+32(AX), BX
@@ -68054,7 +70941,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2336(SB)/8, $quantizePlanes_avx2<>(SB)
+DATA ·avx2Code+2344(SB)/8, $quantizePlanes_avx2<>(SB)
 TEXT quantizePlanes_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// bytes.go: quantize
 	MOVQ pixelArgs_src+32(AX), BX
@@ -68104,7 +70991,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2352(SB)/8, $weighDots2_avx2<>(SB)
+DATA ·avx2Code+2360(SB)/8, $weighDots2_avx2<>(SB)
 TEXT weighDots2_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -68409,7 +71296,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2360(SB)/8, $weighDots1_avx2<>(SB)
+DATA ·avx2Code+2368(SB)/8, $weighDots1_avx2<>(SB)
 TEXT weighDots1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -68637,7 +71524,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2376(SB)/8, $weighPairs2_avx2<>(SB)
+DATA ·avx2Code+2384(SB)/8, $weighPairs2_avx2<>(SB)
 TEXT weighPairs2_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -68976,7 +71863,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2384(SB)/8, $weighPairs1_avx2<>(SB)
+DATA ·avx2Code+2392(SB)/8, $weighPairs1_avx2<>(SB)
 TEXT weighPairs1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -69222,7 +72109,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2392(SB)/8, $measureRows_avx2<>(SB)
+DATA ·avx2Code+2400(SB)/8, $measureRows_avx2<>(SB)
 TEXT measureRows_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: start
 	MOVQ narrowArgs_width(AX), BX
@@ -69977,7 +72864,7 @@ l43:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2400(SB)/8, $narrowRows_avx2<>(SB)
+DATA ·avx2Code+2408(SB)/8, $narrowRows_avx2<>(SB)
 TEXT narrowRows_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: narrowRows
 	VBROADCASTSS narrowArgs_limit(AX), Y0
@@ -70877,7 +73764,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2408(SB)/8, $measureColumns1v_avx2<>(SB)
+DATA ·avx2Code+2416(SB)/8, $measureColumns1v_avx2<>(SB)
 TEXT measureColumns1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: start
 	MOVQ narrowArgs_width(AX), BX
@@ -71051,7 +73938,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2416(SB)/8, $measureColumns2v_avx2<>(SB)
+DATA ·avx2Code+2424(SB)/8, $measureColumns2v_avx2<>(SB)
 TEXT measureColumns2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: start
 	MOVQ narrowArgs_width(AX), BX
@@ -71261,7 +74148,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2440(SB)/8, $narrowColumns1v_avx2<>(SB)
+DATA ·avx2Code+2448(SB)/8, $narrowColumns1v_avx2<>(SB)
 TEXT narrowColumns1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: start
 	MOVQ narrowArgs_width(AX), BX
@@ -71623,7 +74510,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2448(SB)/8, $narrowColumns2v_avx2<>(SB)
+DATA ·avx2Code+2456(SB)/8, $narrowColumns2v_avx2<>(SB)
 TEXT narrowColumns2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: start
 	MOVQ narrowArgs_width(AX), BX
@@ -72117,14 +75004,14 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2472(SB)/8, $pause_avx2<>(SB)
+DATA ·avx2Code+2480(SB)/8, $pause_avx2<>(SB)
 TEXT pause_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stream.go: spinning
 	PAUSE
 	VZEROUPPER
 	RET
 
-GLOBL ·avx2Code(SB), RODATA|NOPTR, $2480
+GLOBL ·avx2Code(SB), RODATA|NOPTR, $2488
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff

@@ -254,7 +254,7 @@ var cases = []kernelCase{
 	{"Filter", summed, 1, 1, transform(simd.Filter, 3, 6)},
 	{"ReversedFilter", summed, 1, 1, transform(simd.ReversedFilter, 3, 6)},
 	{"Output", summed, 1, 1, transform(simd.Output, 6, 4)},
-	{"OutputGrad", summed, 1, 2, frame(simd.OutputGrad)},
+	{"Factor", summed, 1, 2, frame(simd.Factor)},
 	{"FilterGrad", summed, 1, 1, transform(simd.FilterGrad, 6, 3)},
 	{"FinishOutput", 4 * summed, 1, 2, func(d *draw, n int) { // a clamp hides how large the sums were
 		count, rows, cols := d.between(1, 2), d.between(1, 4), d.between(1, 4)
@@ -395,7 +395,7 @@ func frame(t simd.Transform) func(*draw, int) {
 			src.Row = d.stride(cols * src.Col)
 			src.Data = d.in(span(rows, span(cols, n, src.Col), src.Row))
 		}
-		if t == simd.Input && d.flip() {
+		if d.flip() {
 			src.Centre, src.Scale, src.Bias, src.Clamp = d.in(n), d.in(n), d.in(n), d.bounds()
 		}
 		dst, size := tiles(d, count, 6, 6, n)

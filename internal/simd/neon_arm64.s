@@ -109268,8 +109268,8 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+2208(SB)/8, $winogradOutputGrad_neon<>(SB)
-TEXT winogradOutputGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+DATA ·neonCode+2208(SB)/8, $winogradFactor_neon<>(SB)
+TEXT winogradFactor_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	MOVD $constants<>(SB), R19
 	FMOVQ 1680(R19), F0
@@ -111725,11 +111725,11 @@ DATA ·neonCode+2216(SB)/8, $winogradFilterGrad_neon<>(SB)
 TEXT winogradFilterGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	MOVD $constants<>(SB), R19
-	FMOVQ 1696(R19), F0
+	FMOVQ 1712(R19), F0
 	MOVD $constants<>(SB), R19
 	FMOVQ 272(R19), F1
 	MOVD $constants<>(SB), R19
-	FMOVQ 1712(R19), F2
+	FMOVQ 1696(R19), F2
 	MOVD $constants<>(SB), R19
 	FMOVQ 480(R19), F3
 	MOVD transformArgs_channels(R0), R1
@@ -111771,20 +111771,20 @@ l3:
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	// winograd.go: combine
-	VMOV V22.B16, V26.B16
+	VMOV V27.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
-	VFMLA V1.S4, V25.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V4.B16
 	// winograd.go: combine
-	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	WORD $0x6e22df1a // fmul v26.4s, v24.4s, v2.4s
 	VFMLS V1.S4, V28.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V10.B16
 	// winograd.go: combine
-	VMOV V27.B16, V26.B16
+	VMOV V22.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
-	VFMLA V3.S4, V25.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V16.B16
 	MOVD transformArgs_srcCol(R0), R19
@@ -111808,20 +111808,20 @@ l3:
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	// winograd.go: combine
-	VMOV V22.B16, V26.B16
+	VMOV V27.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
-	VFMLA V1.S4, V25.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V5.B16
 	// winograd.go: combine
-	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	WORD $0x6e22df1a // fmul v26.4s, v24.4s, v2.4s
 	VFMLS V1.S4, V28.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V11.B16
 	// winograd.go: combine
-	VMOV V27.B16, V26.B16
+	VMOV V22.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
-	VFMLA V3.S4, V25.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V17.B16
 	MOVD transformArgs_srcCol(R0), R19
@@ -111845,20 +111845,20 @@ l3:
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	// winograd.go: combine
-	VMOV V22.B16, V26.B16
+	VMOV V27.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
-	VFMLA V1.S4, V25.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V6.B16
 	// winograd.go: combine
-	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	WORD $0x6e22df1a // fmul v26.4s, v24.4s, v2.4s
 	VFMLS V1.S4, V28.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V12.B16
 	// winograd.go: combine
-	VMOV V27.B16, V26.B16
+	VMOV V22.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
-	VFMLA V3.S4, V25.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V18.B16
 	MOVD transformArgs_srcCol(R0), R19
@@ -111882,20 +111882,20 @@ l3:
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	// winograd.go: combine
-	VMOV V22.B16, V26.B16
+	VMOV V27.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
-	VFMLA V1.S4, V25.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V7.B16
 	// winograd.go: combine
-	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	WORD $0x6e22df1a // fmul v26.4s, v24.4s, v2.4s
 	VFMLS V1.S4, V28.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V13.B16
 	// winograd.go: combine
-	VMOV V27.B16, V26.B16
+	VMOV V22.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
-	VFMLA V3.S4, V25.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V19.B16
 	MOVD transformArgs_srcCol(R0), R19
@@ -111919,20 +111919,20 @@ l3:
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	// winograd.go: combine
-	VMOV V22.B16, V26.B16
+	VMOV V27.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
-	VFMLA V1.S4, V25.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V8.B16
 	// winograd.go: combine
-	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	WORD $0x6e22df1a // fmul v26.4s, v24.4s, v2.4s
 	VFMLS V1.S4, V28.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V14.B16
 	// winograd.go: combine
-	VMOV V27.B16, V26.B16
+	VMOV V22.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
-	VFMLA V3.S4, V25.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V20.B16
 	MOVD transformArgs_srcCol(R0), R19
@@ -111956,20 +111956,20 @@ l3:
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	// winograd.go: combine
-	VMOV V22.B16, V26.B16
+	VMOV V27.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
-	VFMLA V1.S4, V25.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V9.B16
 	// winograd.go: combine
-	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	WORD $0x6e22df1a // fmul v26.4s, v24.4s, v2.4s
 	VFMLS V1.S4, V28.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V15.B16
 	// winograd.go: combine
-	VMOV V27.B16, V26.B16
+	VMOV V22.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
-	VFMLA V3.S4, V25.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V21.B16
 	MOVD transformArgs_srcCol(R0), R19
@@ -111986,22 +111986,22 @@ l3:
 	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	// winograd.go: combine
-	VMOV V4.B16, V8.B16
+	VMOV V9.B16, V8.B16
 	VFMLS V0.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
+	VFMLA V3.S4, V7.S4, V8.S4
 	// winograd.go: along
 	FMOVQ F8, (R7)
 	ADD R8, R7
 	// winograd.go: combine
-	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
+	WORD $0x6e22dcc8 // fmul v8.4s, v6.4s, v2.4s
 	VFMLS V1.S4, V28.S4, V8.S4
 	// winograd.go: along
 	FMOVQ F8, (R7)
 	ADD R8, R7
 	// winograd.go: combine
-	VMOV V9.B16, V8.B16
+	VMOV V4.B16, V8.B16
 	VFMLS V2.S4, V5.S4, V8.S4
-	VFMLA V3.S4, V7.S4, V8.S4
+	VFMLA V1.S4, V7.S4, V8.S4
 	// winograd.go: along
 	FMOVQ F8, (R7)
 	ADD R8, R7
@@ -112014,22 +112014,22 @@ l3:
 	WORD $0x4eaed5ac // fsub v12.4s, v13.4s, v14.4s
 	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
 	// winograd.go: combine
-	VMOV V10.B16, V14.B16
+	VMOV V15.B16, V14.B16
 	VFMLS V0.S4, V11.S4, V14.S4
-	VFMLA V1.S4, V13.S4, V14.S4
+	VFMLA V3.S4, V13.S4, V14.S4
 	// winograd.go: along
 	FMOVQ F14, (R7)
 	ADD R8, R7
 	// winograd.go: combine
-	WORD $0x6e20dd8e // fmul v14.4s, v12.4s, v0.4s
+	WORD $0x6e22dd8e // fmul v14.4s, v12.4s, v2.4s
 	VFMLS V1.S4, V28.S4, V14.S4
 	// winograd.go: along
 	FMOVQ F14, (R7)
 	ADD R8, R7
 	// winograd.go: combine
-	VMOV V15.B16, V14.B16
+	VMOV V10.B16, V14.B16
 	VFMLS V2.S4, V11.S4, V14.S4
-	VFMLA V3.S4, V13.S4, V14.S4
+	VFMLA V1.S4, V13.S4, V14.S4
 	// winograd.go: along
 	FMOVQ F14, (R7)
 	ADD R8, R7
@@ -112042,22 +112042,22 @@ l3:
 	WORD $0x4eb4d672 // fsub v18.4s, v19.4s, v20.4s
 	WORD $0x4e34d673 // fadd v19.4s, v19.4s, v20.4s
 	// winograd.go: combine
-	VMOV V16.B16, V20.B16
+	VMOV V21.B16, V20.B16
 	VFMLS V0.S4, V17.S4, V20.S4
-	VFMLA V1.S4, V19.S4, V20.S4
+	VFMLA V3.S4, V19.S4, V20.S4
 	// winograd.go: along
 	FMOVQ F20, (R7)
 	ADD R8, R7
 	// winograd.go: combine
-	WORD $0x6e20de54 // fmul v20.4s, v18.4s, v0.4s
+	WORD $0x6e22de54 // fmul v20.4s, v18.4s, v2.4s
 	VFMLS V1.S4, V28.S4, V20.S4
 	// winograd.go: along
 	FMOVQ F20, (R7)
 	ADD R8, R7
 	// winograd.go: combine
-	VMOV V21.B16, V20.B16
+	VMOV V16.B16, V20.B16
 	VFMLS V2.S4, V17.S4, V20.S4
-	VFMLA V3.S4, V19.S4, V20.S4
+	VFMLA V1.S4, V19.S4, V20.S4
 	// winograd.go: along
 	FMOVQ F20, (R7)
 	ADD R8, R7
@@ -112126,20 +112126,20 @@ l2:
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	// winograd.go: combine
-	VMOV V22.B16, V26.B16
+	VMOV V27.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
-	VFMLA V1.S4, V25.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V4.B16
 	// winograd.go: combine
-	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	WORD $0x6e22df1a // fmul v26.4s, v24.4s, v2.4s
 	VFMLS V1.S4, V28.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V10.B16
 	// winograd.go: combine
-	VMOV V27.B16, V26.B16
+	VMOV V22.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
-	VFMLA V3.S4, V25.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V16.B16
 	MOVD transformArgs_srcCol(R0), R19
@@ -112193,20 +112193,20 @@ l2:
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	// winograd.go: combine
-	VMOV V22.B16, V26.B16
+	VMOV V27.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
-	VFMLA V1.S4, V25.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V5.B16
 	// winograd.go: combine
-	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	WORD $0x6e22df1a // fmul v26.4s, v24.4s, v2.4s
 	VFMLS V1.S4, V28.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V11.B16
 	// winograd.go: combine
-	VMOV V27.B16, V26.B16
+	VMOV V22.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
-	VFMLA V3.S4, V25.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V17.B16
 	MOVD transformArgs_srcCol(R0), R19
@@ -112260,20 +112260,20 @@ l2:
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	// winograd.go: combine
-	VMOV V22.B16, V26.B16
+	VMOV V27.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
-	VFMLA V1.S4, V25.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V6.B16
 	// winograd.go: combine
-	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	WORD $0x6e22df1a // fmul v26.4s, v24.4s, v2.4s
 	VFMLS V1.S4, V28.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V12.B16
 	// winograd.go: combine
-	VMOV V27.B16, V26.B16
+	VMOV V22.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
-	VFMLA V3.S4, V25.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V18.B16
 	MOVD transformArgs_srcCol(R0), R19
@@ -112327,20 +112327,20 @@ l2:
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	// winograd.go: combine
-	VMOV V22.B16, V26.B16
+	VMOV V27.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
-	VFMLA V1.S4, V25.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V7.B16
 	// winograd.go: combine
-	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	WORD $0x6e22df1a // fmul v26.4s, v24.4s, v2.4s
 	VFMLS V1.S4, V28.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V13.B16
 	// winograd.go: combine
-	VMOV V27.B16, V26.B16
+	VMOV V22.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
-	VFMLA V3.S4, V25.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V19.B16
 	MOVD transformArgs_srcCol(R0), R19
@@ -112394,20 +112394,20 @@ l2:
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	// winograd.go: combine
-	VMOV V22.B16, V26.B16
+	VMOV V27.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
-	VFMLA V1.S4, V25.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V8.B16
 	// winograd.go: combine
-	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	WORD $0x6e22df1a // fmul v26.4s, v24.4s, v2.4s
 	VFMLS V1.S4, V28.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V14.B16
 	// winograd.go: combine
-	VMOV V27.B16, V26.B16
+	VMOV V22.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
-	VFMLA V3.S4, V25.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V20.B16
 	MOVD transformArgs_srcCol(R0), R19
@@ -112461,20 +112461,20 @@ l2:
 	WORD $0x4ebad738 // fsub v24.4s, v25.4s, v26.4s
 	WORD $0x4e3ad739 // fadd v25.4s, v25.4s, v26.4s
 	// winograd.go: combine
-	VMOV V22.B16, V26.B16
+	VMOV V27.B16, V26.B16
 	VFMLS V0.S4, V23.S4, V26.S4
-	VFMLA V1.S4, V25.S4, V26.S4
+	VFMLA V3.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V9.B16
 	// winograd.go: combine
-	WORD $0x6e20df1a // fmul v26.4s, v24.4s, v0.4s
+	WORD $0x6e22df1a // fmul v26.4s, v24.4s, v2.4s
 	VFMLS V1.S4, V28.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V15.B16
 	// winograd.go: combine
-	VMOV V27.B16, V26.B16
+	VMOV V22.B16, V26.B16
 	VFMLS V2.S4, V23.S4, V26.S4
-	VFMLA V3.S4, V25.S4, V26.S4
+	VFMLA V1.S4, V25.S4, V26.S4
 	// winograd.go: down
 	VMOV V26.B16, V21.B16
 	MOVD transformArgs_srcCol(R0), R19
@@ -112491,9 +112491,9 @@ l2:
 	WORD $0x4ea8d4e6 // fsub v6.4s, v7.4s, v8.4s
 	WORD $0x4e28d4e7 // fadd v7.4s, v7.4s, v8.4s
 	// winograd.go: combine
-	VMOV V4.B16, V8.B16
+	VMOV V9.B16, V8.B16
 	VFMLS V0.S4, V5.S4, V8.S4
-	VFMLA V1.S4, V7.S4, V8.S4
+	VFMLA V3.S4, V7.S4, V8.S4
 	// winograd.go: along
 	FMOVS F8, (R7)
 	TBZ $3, R21, 5(PC)
@@ -112503,7 +112503,7 @@ l2:
 	VST1 V8.S[2], (R19)
 	ADD R8, R7
 	// winograd.go: combine
-	WORD $0x6e20dcc8 // fmul v8.4s, v6.4s, v0.4s
+	WORD $0x6e22dcc8 // fmul v8.4s, v6.4s, v2.4s
 	VFMLS V1.S4, V28.S4, V8.S4
 	// winograd.go: along
 	FMOVS F8, (R7)
@@ -112514,9 +112514,9 @@ l2:
 	VST1 V8.S[2], (R19)
 	ADD R8, R7
 	// winograd.go: combine
-	VMOV V9.B16, V8.B16
+	VMOV V4.B16, V8.B16
 	VFMLS V2.S4, V5.S4, V8.S4
-	VFMLA V3.S4, V7.S4, V8.S4
+	VFMLA V1.S4, V7.S4, V8.S4
 	// winograd.go: along
 	FMOVS F8, (R7)
 	TBZ $3, R21, 5(PC)
@@ -112534,9 +112534,9 @@ l2:
 	WORD $0x4eaed5ac // fsub v12.4s, v13.4s, v14.4s
 	WORD $0x4e2ed5ad // fadd v13.4s, v13.4s, v14.4s
 	// winograd.go: combine
-	VMOV V10.B16, V14.B16
+	VMOV V15.B16, V14.B16
 	VFMLS V0.S4, V11.S4, V14.S4
-	VFMLA V1.S4, V13.S4, V14.S4
+	VFMLA V3.S4, V13.S4, V14.S4
 	// winograd.go: along
 	FMOVS F14, (R7)
 	TBZ $3, R21, 5(PC)
@@ -112546,7 +112546,7 @@ l2:
 	VST1 V14.S[2], (R19)
 	ADD R8, R7
 	// winograd.go: combine
-	WORD $0x6e20dd8e // fmul v14.4s, v12.4s, v0.4s
+	WORD $0x6e22dd8e // fmul v14.4s, v12.4s, v2.4s
 	VFMLS V1.S4, V28.S4, V14.S4
 	// winograd.go: along
 	FMOVS F14, (R7)
@@ -112557,9 +112557,9 @@ l2:
 	VST1 V14.S[2], (R19)
 	ADD R8, R7
 	// winograd.go: combine
-	VMOV V15.B16, V14.B16
+	VMOV V10.B16, V14.B16
 	VFMLS V2.S4, V11.S4, V14.S4
-	VFMLA V3.S4, V13.S4, V14.S4
+	VFMLA V1.S4, V13.S4, V14.S4
 	// winograd.go: along
 	FMOVS F14, (R7)
 	TBZ $3, R21, 5(PC)
@@ -112577,9 +112577,9 @@ l2:
 	WORD $0x4eb4d672 // fsub v18.4s, v19.4s, v20.4s
 	WORD $0x4e34d673 // fadd v19.4s, v19.4s, v20.4s
 	// winograd.go: combine
-	VMOV V16.B16, V20.B16
+	VMOV V21.B16, V20.B16
 	VFMLS V0.S4, V17.S4, V20.S4
-	VFMLA V1.S4, V19.S4, V20.S4
+	VFMLA V3.S4, V19.S4, V20.S4
 	// winograd.go: along
 	FMOVS F20, (R7)
 	TBZ $3, R21, 5(PC)
@@ -112589,7 +112589,7 @@ l2:
 	VST1 V20.S[2], (R19)
 	ADD R8, R7
 	// winograd.go: combine
-	WORD $0x6e20de54 // fmul v20.4s, v18.4s, v0.4s
+	WORD $0x6e22de54 // fmul v20.4s, v18.4s, v2.4s
 	VFMLS V1.S4, V28.S4, V20.S4
 	// winograd.go: along
 	FMOVS F20, (R7)
@@ -112600,9 +112600,9 @@ l2:
 	VST1 V20.S[2], (R19)
 	ADD R8, R7
 	// winograd.go: combine
-	VMOV V21.B16, V20.B16
+	VMOV V16.B16, V20.B16
 	VFMLS V2.S4, V17.S4, V20.S4
-	VFMLA V3.S4, V19.S4, V20.S4
+	VFMLA V1.S4, V19.S4, V20.S4
 	// winograd.go: along
 	FMOVS F20, (R7)
 	TBZ $3, R21, 5(PC)
@@ -121796,7 +121796,3628 @@ l259:
 	BNE l1
 	RET
 
-DATA ·neonCode+2248(SB)/8, $upsample_neon<>(SB)
+DATA ·neonCode+2248(SB)/8, $winogradNormalizedFactor_neon<>(SB)
+TEXT winogradNormalizedFactor_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// winograd.go: write
+	MOVD $constants<>(SB), R19
+	FMOVQ 1680(R19), F0
+	MOVD $constants<>(SB), R19
+	FMOVQ 416(R19), F1
+	MOVD $constants<>(SB), R19
+	FMOVQ 1040(R19), F2
+	MOVD transformArgs_channels(R0), R1
+	AND $15, R1
+	MOVD R1, R21
+	MOVD transformArgs_src(R0), R1
+	MOVD transformArgs_dst(R0), R2
+	MOVD transformArgs_temp(R0), R3
+	MOVD transformArgs_skip(R0), R19
+	SUB R19, R1
+	MOVD transformArgs_left(R0), R4
+	MOVD R4, transformArgs_vars+8(R0)
+	MOVD transformArgs_right(R0), R4
+	MOVD R4, transformArgs_vars+16(R0)
+	MOVD transformArgs_tiles(R0), R5
+l1:
+	MOVD transformArgs_channels(R0), R4
+	AND $-16, R4
+	MOVD R4, transformArgs_vars(R0)
+	MOVD $0, R4
+	MOVD transformArgs_vars(R0), R19
+	CMP R19, R4
+	BEQ l2
+l3:
+	MOVD R1, R6
+	// winograd.go: down
+	MOVD transformArgs_srcRow(R0), R8
+	ADD R4, R6
+	MOVD $0, R9
+	ADD R8<<2, R9, R9
+	MOVD transformArgs_bottom(R0), R7
+	MOVD transformArgs_top(R0), R19
+	SUB R19, R7
+	CMP $4, R7
+	BEQ l5
+	// winograd.go: between
+	MOVD transformArgs_vars+8(R0), R7
+	CMP $0, R7
+	BGT l6
+	MOVD transformArgs_vars+16(R0), R7
+	CMP $0, R7
+	BGT l8
+l6:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	VMOV V25.B16, V3.B16
+	VMOV V25.B16, V7.B16
+	VMOV V25.B16, V11.B16
+	VMOV V25.B16, V15.B16
+	VMOV V25.B16, V19.B16
+	VMOV V25.B16, V23.B16
+	// winograd.go: between
+	B l7
+l8:
+	// winograd.go: down
+	MOVD R6, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $0, R10
+	BGT l9
+	MOVD transformArgs_bottom(R0), R10
+	CMP $0, R10
+	BGT l11
+l9:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	// winograd.go: between
+	B l10
+l11:
+	// winograd.go: down
+	FMOVQ (R7), F25
+l10:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $1, R10
+	BGT l12
+	MOVD transformArgs_bottom(R0), R10
+	CMP $1, R10
+	BGT l14
+l12:
+	// winograd.go: down
+	VMOVI $0, V26.B16
+	// winograd.go: between
+	B l13
+l14:
+	// winograd.go: down
+	FMOVQ (R7), F26
+l13:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $2, R10
+	BGT l15
+	MOVD transformArgs_bottom(R0), R10
+	CMP $2, R10
+	BGT l17
+l15:
+	// winograd.go: down
+	VMOVI $0, V27.B16
+	// winograd.go: between
+	B l16
+l17:
+	// winograd.go: down
+	FMOVQ (R7), F27
+l16:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $3, R10
+	BGT l18
+	MOVD transformArgs_bottom(R0), R10
+	CMP $3, R10
+	BGT l20
+l18:
+	// winograd.go: down
+	VMOVI $0, V28.B16
+	// winograd.go: between
+	B l19
+l20:
+	// winograd.go: down
+	FMOVQ (R7), F28
+l19:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: normalize
+	MOVD transformArgs_centre(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F29
+	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
+	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
+	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
+	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
+	MOVD transformArgs_scale(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F29
+	MOVD transformArgs_bias(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F30
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V25.S4, V31.S4
+	VMOV V31.B16, V25.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V26.S4, V31.S4
+	VMOV V31.B16, V26.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V27.S4, V31.S4
+	VMOV V31.B16, V27.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V28.S4, V31.S4
+	VMOV V31.B16, V28.B16
+	FMOVS transformArgs_lo(R0), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS transformArgs_hi(R0), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e39f7b9 // fmax v25.4s, v29.4s, v25.4s
+	WORD $0x4eb9f7d9 // fmin v25.4s, v30.4s, v25.4s
+	WORD $0x4e3af7ba // fmax v26.4s, v29.4s, v26.4s
+	WORD $0x4ebaf7da // fmin v26.4s, v30.4s, v26.4s
+	WORD $0x4e3bf7bb // fmax v27.4s, v29.4s, v27.4s
+	WORD $0x4ebbf7db // fmin v27.4s, v30.4s, v27.4s
+	WORD $0x4e3cf7bc // fmax v28.4s, v29.4s, v28.4s
+	WORD $0x4ebcf7dc // fmin v28.4s, v30.4s, v28.4s
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $0, R10
+	BGT l21
+	MOVD transformArgs_bottom(R0), R10
+	CMP $0, R10
+	BGT l23
+l21:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	// winograd.go: between
+	B l22
+l23:
+l22:
+	MOVD transformArgs_top(R0), R10
+	CMP $1, R10
+	BGT l24
+	MOVD transformArgs_bottom(R0), R10
+	CMP $1, R10
+	BGT l26
+l24:
+	// winograd.go: down
+	VMOVI $0, V26.B16
+	// winograd.go: between
+	B l25
+l26:
+l25:
+	MOVD transformArgs_top(R0), R10
+	CMP $2, R10
+	BGT l27
+	MOVD transformArgs_bottom(R0), R10
+	CMP $2, R10
+	BGT l29
+l27:
+	// winograd.go: down
+	VMOVI $0, V27.B16
+	// winograd.go: between
+	B l28
+l29:
+l28:
+	MOVD transformArgs_top(R0), R10
+	CMP $3, R10
+	BGT l30
+	MOVD transformArgs_bottom(R0), R10
+	CMP $3, R10
+	BGT l32
+l30:
+	// winograd.go: down
+	VMOVI $0, V28.B16
+	// winograd.go: between
+	B l31
+l32:
+l31:
+	// winograd.go: down
+	VMOV V25.B16, V3.B16
+	// winograd.go: combine
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V7.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V11.B16
+	// winograd.go: combine
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V15.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V19.B16
+	VMOV V28.B16, V23.B16
+l7:
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	// winograd.go: between
+	MOVD transformArgs_vars+8(R0), R7
+	CMP $1, R7
+	BGT l33
+	MOVD transformArgs_vars+16(R0), R7
+	CMP $1, R7
+	BGT l35
+l33:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	VMOV V25.B16, V4.B16
+	VMOV V25.B16, V8.B16
+	VMOV V25.B16, V12.B16
+	VMOV V25.B16, V16.B16
+	VMOV V25.B16, V20.B16
+	VMOV V25.B16, V24.B16
+	// winograd.go: between
+	B l34
+l35:
+	// winograd.go: down
+	MOVD R6, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $0, R10
+	BGT l36
+	MOVD transformArgs_bottom(R0), R10
+	CMP $0, R10
+	BGT l38
+l36:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	// winograd.go: between
+	B l37
+l38:
+	// winograd.go: down
+	FMOVQ (R7), F25
+l37:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $1, R10
+	BGT l39
+	MOVD transformArgs_bottom(R0), R10
+	CMP $1, R10
+	BGT l41
+l39:
+	// winograd.go: down
+	VMOVI $0, V26.B16
+	// winograd.go: between
+	B l40
+l41:
+	// winograd.go: down
+	FMOVQ (R7), F26
+l40:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $2, R10
+	BGT l42
+	MOVD transformArgs_bottom(R0), R10
+	CMP $2, R10
+	BGT l44
+l42:
+	// winograd.go: down
+	VMOVI $0, V27.B16
+	// winograd.go: between
+	B l43
+l44:
+	// winograd.go: down
+	FMOVQ (R7), F27
+l43:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $3, R10
+	BGT l45
+	MOVD transformArgs_bottom(R0), R10
+	CMP $3, R10
+	BGT l47
+l45:
+	// winograd.go: down
+	VMOVI $0, V28.B16
+	// winograd.go: between
+	B l46
+l47:
+	// winograd.go: down
+	FMOVQ (R7), F28
+l46:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: normalize
+	MOVD transformArgs_centre(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F29
+	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
+	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
+	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
+	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
+	MOVD transformArgs_scale(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F29
+	MOVD transformArgs_bias(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F30
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V25.S4, V31.S4
+	VMOV V31.B16, V25.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V26.S4, V31.S4
+	VMOV V31.B16, V26.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V27.S4, V31.S4
+	VMOV V31.B16, V27.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V28.S4, V31.S4
+	VMOV V31.B16, V28.B16
+	FMOVS transformArgs_lo(R0), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS transformArgs_hi(R0), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e39f7b9 // fmax v25.4s, v29.4s, v25.4s
+	WORD $0x4eb9f7d9 // fmin v25.4s, v30.4s, v25.4s
+	WORD $0x4e3af7ba // fmax v26.4s, v29.4s, v26.4s
+	WORD $0x4ebaf7da // fmin v26.4s, v30.4s, v26.4s
+	WORD $0x4e3bf7bb // fmax v27.4s, v29.4s, v27.4s
+	WORD $0x4ebbf7db // fmin v27.4s, v30.4s, v27.4s
+	WORD $0x4e3cf7bc // fmax v28.4s, v29.4s, v28.4s
+	WORD $0x4ebcf7dc // fmin v28.4s, v30.4s, v28.4s
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $0, R10
+	BGT l48
+	MOVD transformArgs_bottom(R0), R10
+	CMP $0, R10
+	BGT l50
+l48:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	// winograd.go: between
+	B l49
+l50:
+l49:
+	MOVD transformArgs_top(R0), R10
+	CMP $1, R10
+	BGT l51
+	MOVD transformArgs_bottom(R0), R10
+	CMP $1, R10
+	BGT l53
+l51:
+	// winograd.go: down
+	VMOVI $0, V26.B16
+	// winograd.go: between
+	B l52
+l53:
+l52:
+	MOVD transformArgs_top(R0), R10
+	CMP $2, R10
+	BGT l54
+	MOVD transformArgs_bottom(R0), R10
+	CMP $2, R10
+	BGT l56
+l54:
+	// winograd.go: down
+	VMOVI $0, V27.B16
+	// winograd.go: between
+	B l55
+l56:
+l55:
+	MOVD transformArgs_top(R0), R10
+	CMP $3, R10
+	BGT l57
+	MOVD transformArgs_bottom(R0), R10
+	CMP $3, R10
+	BGT l59
+l57:
+	// winograd.go: down
+	VMOVI $0, V28.B16
+	// winograd.go: between
+	B l58
+l59:
+l58:
+	// winograd.go: down
+	VMOV V25.B16, V4.B16
+	// winograd.go: combine
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V8.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V12.B16
+	// winograd.go: combine
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V16.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V20.B16
+	VMOV V28.B16, V24.B16
+l34:
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	// winograd.go: between
+	MOVD transformArgs_vars+8(R0), R7
+	CMP $2, R7
+	BGT l60
+	MOVD transformArgs_vars+16(R0), R7
+	CMP $2, R7
+	BGT l62
+l60:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	VMOV V25.B16, V5.B16
+	VMOV V25.B16, V9.B16
+	VMOV V25.B16, V13.B16
+	VMOV V25.B16, V17.B16
+	VMOV V25.B16, V21.B16
+	FMOVQ F25, 352(R3)
+	// winograd.go: between
+	B l61
+l62:
+	// winograd.go: down
+	MOVD R6, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $0, R10
+	BGT l63
+	MOVD transformArgs_bottom(R0), R10
+	CMP $0, R10
+	BGT l65
+l63:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	// winograd.go: between
+	B l64
+l65:
+	// winograd.go: down
+	FMOVQ (R7), F25
+l64:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $1, R10
+	BGT l66
+	MOVD transformArgs_bottom(R0), R10
+	CMP $1, R10
+	BGT l68
+l66:
+	// winograd.go: down
+	VMOVI $0, V26.B16
+	// winograd.go: between
+	B l67
+l68:
+	// winograd.go: down
+	FMOVQ (R7), F26
+l67:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $2, R10
+	BGT l69
+	MOVD transformArgs_bottom(R0), R10
+	CMP $2, R10
+	BGT l71
+l69:
+	// winograd.go: down
+	VMOVI $0, V27.B16
+	// winograd.go: between
+	B l70
+l71:
+	// winograd.go: down
+	FMOVQ (R7), F27
+l70:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $3, R10
+	BGT l72
+	MOVD transformArgs_bottom(R0), R10
+	CMP $3, R10
+	BGT l74
+l72:
+	// winograd.go: down
+	VMOVI $0, V28.B16
+	// winograd.go: between
+	B l73
+l74:
+	// winograd.go: down
+	FMOVQ (R7), F28
+l73:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: normalize
+	MOVD transformArgs_centre(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F29
+	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
+	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
+	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
+	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
+	MOVD transformArgs_scale(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F29
+	MOVD transformArgs_bias(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F30
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V25.S4, V31.S4
+	VMOV V31.B16, V25.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V26.S4, V31.S4
+	VMOV V31.B16, V26.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V27.S4, V31.S4
+	VMOV V31.B16, V27.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V28.S4, V31.S4
+	VMOV V31.B16, V28.B16
+	FMOVS transformArgs_lo(R0), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS transformArgs_hi(R0), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e39f7b9 // fmax v25.4s, v29.4s, v25.4s
+	WORD $0x4eb9f7d9 // fmin v25.4s, v30.4s, v25.4s
+	WORD $0x4e3af7ba // fmax v26.4s, v29.4s, v26.4s
+	WORD $0x4ebaf7da // fmin v26.4s, v30.4s, v26.4s
+	WORD $0x4e3bf7bb // fmax v27.4s, v29.4s, v27.4s
+	WORD $0x4ebbf7db // fmin v27.4s, v30.4s, v27.4s
+	WORD $0x4e3cf7bc // fmax v28.4s, v29.4s, v28.4s
+	WORD $0x4ebcf7dc // fmin v28.4s, v30.4s, v28.4s
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $0, R10
+	BGT l75
+	MOVD transformArgs_bottom(R0), R10
+	CMP $0, R10
+	BGT l77
+l75:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	// winograd.go: between
+	B l76
+l77:
+l76:
+	MOVD transformArgs_top(R0), R10
+	CMP $1, R10
+	BGT l78
+	MOVD transformArgs_bottom(R0), R10
+	CMP $1, R10
+	BGT l80
+l78:
+	// winograd.go: down
+	VMOVI $0, V26.B16
+	// winograd.go: between
+	B l79
+l80:
+l79:
+	MOVD transformArgs_top(R0), R10
+	CMP $2, R10
+	BGT l81
+	MOVD transformArgs_bottom(R0), R10
+	CMP $2, R10
+	BGT l83
+l81:
+	// winograd.go: down
+	VMOVI $0, V27.B16
+	// winograd.go: between
+	B l82
+l83:
+l82:
+	MOVD transformArgs_top(R0), R10
+	CMP $3, R10
+	BGT l84
+	MOVD transformArgs_bottom(R0), R10
+	CMP $3, R10
+	BGT l86
+l84:
+	// winograd.go: down
+	VMOVI $0, V28.B16
+	// winograd.go: between
+	B l85
+l86:
+l85:
+	// winograd.go: down
+	VMOV V25.B16, V5.B16
+	// winograd.go: combine
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V9.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V13.B16
+	// winograd.go: combine
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V17.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V21.B16
+	FMOVQ F28, 352(R3)
+l61:
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	// winograd.go: between
+	MOVD transformArgs_vars+8(R0), R7
+	CMP $3, R7
+	BGT l87
+	MOVD transformArgs_vars+16(R0), R7
+	CMP $3, R7
+	BGT l89
+l87:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	VMOV V25.B16, V6.B16
+	VMOV V25.B16, V10.B16
+	VMOV V25.B16, V14.B16
+	VMOV V25.B16, V18.B16
+	VMOV V25.B16, V22.B16
+	FMOVQ F25, 368(R3)
+	// winograd.go: between
+	B l88
+l89:
+	// winograd.go: down
+	MOVD R6, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $0, R10
+	BGT l90
+	MOVD transformArgs_bottom(R0), R10
+	CMP $0, R10
+	BGT l92
+l90:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	// winograd.go: between
+	B l91
+l92:
+	// winograd.go: down
+	FMOVQ (R7), F25
+l91:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $1, R10
+	BGT l93
+	MOVD transformArgs_bottom(R0), R10
+	CMP $1, R10
+	BGT l95
+l93:
+	// winograd.go: down
+	VMOVI $0, V26.B16
+	// winograd.go: between
+	B l94
+l95:
+	// winograd.go: down
+	FMOVQ (R7), F26
+l94:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $2, R10
+	BGT l96
+	MOVD transformArgs_bottom(R0), R10
+	CMP $2, R10
+	BGT l98
+l96:
+	// winograd.go: down
+	VMOVI $0, V27.B16
+	// winograd.go: between
+	B l97
+l98:
+	// winograd.go: down
+	FMOVQ (R7), F27
+l97:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $3, R10
+	BGT l99
+	MOVD transformArgs_bottom(R0), R10
+	CMP $3, R10
+	BGT l101
+l99:
+	// winograd.go: down
+	VMOVI $0, V28.B16
+	// winograd.go: between
+	B l100
+l101:
+	// winograd.go: down
+	FMOVQ (R7), F28
+l100:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: normalize
+	MOVD transformArgs_centre(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F29
+	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
+	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
+	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
+	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
+	MOVD transformArgs_scale(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F29
+	MOVD transformArgs_bias(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F30
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V25.S4, V31.S4
+	VMOV V31.B16, V25.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V26.S4, V31.S4
+	VMOV V31.B16, V26.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V27.S4, V31.S4
+	VMOV V31.B16, V27.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V28.S4, V31.S4
+	VMOV V31.B16, V28.B16
+	FMOVS transformArgs_lo(R0), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS transformArgs_hi(R0), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e39f7b9 // fmax v25.4s, v29.4s, v25.4s
+	WORD $0x4eb9f7d9 // fmin v25.4s, v30.4s, v25.4s
+	WORD $0x4e3af7ba // fmax v26.4s, v29.4s, v26.4s
+	WORD $0x4ebaf7da // fmin v26.4s, v30.4s, v26.4s
+	WORD $0x4e3bf7bb // fmax v27.4s, v29.4s, v27.4s
+	WORD $0x4ebbf7db // fmin v27.4s, v30.4s, v27.4s
+	WORD $0x4e3cf7bc // fmax v28.4s, v29.4s, v28.4s
+	WORD $0x4ebcf7dc // fmin v28.4s, v30.4s, v28.4s
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $0, R10
+	BGT l102
+	MOVD transformArgs_bottom(R0), R10
+	CMP $0, R10
+	BGT l104
+l102:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	// winograd.go: between
+	B l103
+l104:
+l103:
+	MOVD transformArgs_top(R0), R10
+	CMP $1, R10
+	BGT l105
+	MOVD transformArgs_bottom(R0), R10
+	CMP $1, R10
+	BGT l107
+l105:
+	// winograd.go: down
+	VMOVI $0, V26.B16
+	// winograd.go: between
+	B l106
+l107:
+l106:
+	MOVD transformArgs_top(R0), R10
+	CMP $2, R10
+	BGT l108
+	MOVD transformArgs_bottom(R0), R10
+	CMP $2, R10
+	BGT l110
+l108:
+	// winograd.go: down
+	VMOVI $0, V27.B16
+	// winograd.go: between
+	B l109
+l110:
+l109:
+	MOVD transformArgs_top(R0), R10
+	CMP $3, R10
+	BGT l111
+	MOVD transformArgs_bottom(R0), R10
+	CMP $3, R10
+	BGT l113
+l111:
+	// winograd.go: down
+	VMOVI $0, V28.B16
+	// winograd.go: between
+	B l112
+l113:
+l112:
+	// winograd.go: down
+	VMOV V25.B16, V6.B16
+	// winograd.go: combine
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V10.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V14.B16
+	// winograd.go: combine
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V18.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V22.B16
+	FMOVQ F28, 368(R3)
+l88:
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	B l4
+l5:
+	// winograd.go: between
+	MOVD transformArgs_vars+8(R0), R7
+	CMP $0, R7
+	BGT l114
+	MOVD transformArgs_vars+16(R0), R7
+	CMP $0, R7
+	BGT l116
+l114:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	VMOV V25.B16, V3.B16
+	VMOV V25.B16, V7.B16
+	VMOV V25.B16, V11.B16
+	VMOV V25.B16, V15.B16
+	VMOV V25.B16, V19.B16
+	VMOV V25.B16, V23.B16
+	// winograd.go: between
+	B l115
+l116:
+	// winograd.go: down
+	MOVD R6, R7
+	FMOVQ (R7), F25
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVQ (R7), F26
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVQ (R7), F27
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVQ (R7), F28
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: normalize
+	MOVD transformArgs_centre(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F29
+	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
+	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
+	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
+	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
+	MOVD transformArgs_scale(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F29
+	MOVD transformArgs_bias(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F30
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V25.S4, V31.S4
+	VMOV V31.B16, V25.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V26.S4, V31.S4
+	VMOV V31.B16, V26.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V27.S4, V31.S4
+	VMOV V31.B16, V27.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V28.S4, V31.S4
+	VMOV V31.B16, V28.B16
+	FMOVS transformArgs_lo(R0), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS transformArgs_hi(R0), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e39f7b9 // fmax v25.4s, v29.4s, v25.4s
+	WORD $0x4eb9f7d9 // fmin v25.4s, v30.4s, v25.4s
+	WORD $0x4e3af7ba // fmax v26.4s, v29.4s, v26.4s
+	WORD $0x4ebaf7da // fmin v26.4s, v30.4s, v26.4s
+	WORD $0x4e3bf7bb // fmax v27.4s, v29.4s, v27.4s
+	WORD $0x4ebbf7db // fmin v27.4s, v30.4s, v27.4s
+	WORD $0x4e3cf7bc // fmax v28.4s, v29.4s, v28.4s
+	WORD $0x4ebcf7dc // fmin v28.4s, v30.4s, v28.4s
+	// winograd.go: down
+	VMOV V25.B16, V3.B16
+	// winograd.go: combine
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V7.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V11.B16
+	// winograd.go: combine
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V15.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V19.B16
+	VMOV V28.B16, V23.B16
+l115:
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	// winograd.go: between
+	MOVD transformArgs_vars+8(R0), R7
+	CMP $1, R7
+	BGT l117
+	MOVD transformArgs_vars+16(R0), R7
+	CMP $1, R7
+	BGT l119
+l117:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	VMOV V25.B16, V4.B16
+	VMOV V25.B16, V8.B16
+	VMOV V25.B16, V12.B16
+	VMOV V25.B16, V16.B16
+	VMOV V25.B16, V20.B16
+	VMOV V25.B16, V24.B16
+	// winograd.go: between
+	B l118
+l119:
+	// winograd.go: down
+	MOVD R6, R7
+	FMOVQ (R7), F25
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVQ (R7), F26
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVQ (R7), F27
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVQ (R7), F28
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: normalize
+	MOVD transformArgs_centre(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F29
+	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
+	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
+	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
+	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
+	MOVD transformArgs_scale(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F29
+	MOVD transformArgs_bias(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F30
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V25.S4, V31.S4
+	VMOV V31.B16, V25.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V26.S4, V31.S4
+	VMOV V31.B16, V26.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V27.S4, V31.S4
+	VMOV V31.B16, V27.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V28.S4, V31.S4
+	VMOV V31.B16, V28.B16
+	FMOVS transformArgs_lo(R0), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS transformArgs_hi(R0), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e39f7b9 // fmax v25.4s, v29.4s, v25.4s
+	WORD $0x4eb9f7d9 // fmin v25.4s, v30.4s, v25.4s
+	WORD $0x4e3af7ba // fmax v26.4s, v29.4s, v26.4s
+	WORD $0x4ebaf7da // fmin v26.4s, v30.4s, v26.4s
+	WORD $0x4e3bf7bb // fmax v27.4s, v29.4s, v27.4s
+	WORD $0x4ebbf7db // fmin v27.4s, v30.4s, v27.4s
+	WORD $0x4e3cf7bc // fmax v28.4s, v29.4s, v28.4s
+	WORD $0x4ebcf7dc // fmin v28.4s, v30.4s, v28.4s
+	// winograd.go: down
+	VMOV V25.B16, V4.B16
+	// winograd.go: combine
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V8.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V12.B16
+	// winograd.go: combine
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V16.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V20.B16
+	VMOV V28.B16, V24.B16
+l118:
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	// winograd.go: between
+	MOVD transformArgs_vars+8(R0), R7
+	CMP $2, R7
+	BGT l120
+	MOVD transformArgs_vars+16(R0), R7
+	CMP $2, R7
+	BGT l122
+l120:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	VMOV V25.B16, V5.B16
+	VMOV V25.B16, V9.B16
+	VMOV V25.B16, V13.B16
+	VMOV V25.B16, V17.B16
+	VMOV V25.B16, V21.B16
+	FMOVQ F25, 352(R3)
+	// winograd.go: between
+	B l121
+l122:
+	// winograd.go: down
+	MOVD R6, R7
+	FMOVQ (R7), F25
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVQ (R7), F26
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVQ (R7), F27
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVQ (R7), F28
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: normalize
+	MOVD transformArgs_centre(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F29
+	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
+	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
+	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
+	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
+	MOVD transformArgs_scale(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F29
+	MOVD transformArgs_bias(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F30
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V25.S4, V31.S4
+	VMOV V31.B16, V25.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V26.S4, V31.S4
+	VMOV V31.B16, V26.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V27.S4, V31.S4
+	VMOV V31.B16, V27.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V28.S4, V31.S4
+	VMOV V31.B16, V28.B16
+	FMOVS transformArgs_lo(R0), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS transformArgs_hi(R0), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e39f7b9 // fmax v25.4s, v29.4s, v25.4s
+	WORD $0x4eb9f7d9 // fmin v25.4s, v30.4s, v25.4s
+	WORD $0x4e3af7ba // fmax v26.4s, v29.4s, v26.4s
+	WORD $0x4ebaf7da // fmin v26.4s, v30.4s, v26.4s
+	WORD $0x4e3bf7bb // fmax v27.4s, v29.4s, v27.4s
+	WORD $0x4ebbf7db // fmin v27.4s, v30.4s, v27.4s
+	WORD $0x4e3cf7bc // fmax v28.4s, v29.4s, v28.4s
+	WORD $0x4ebcf7dc // fmin v28.4s, v30.4s, v28.4s
+	// winograd.go: down
+	VMOV V25.B16, V5.B16
+	// winograd.go: combine
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V9.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V13.B16
+	// winograd.go: combine
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V17.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V21.B16
+	FMOVQ F28, 352(R3)
+l121:
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	// winograd.go: between
+	MOVD transformArgs_vars+8(R0), R7
+	CMP $3, R7
+	BGT l123
+	MOVD transformArgs_vars+16(R0), R7
+	CMP $3, R7
+	BGT l125
+l123:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	VMOV V25.B16, V6.B16
+	VMOV V25.B16, V10.B16
+	VMOV V25.B16, V14.B16
+	VMOV V25.B16, V18.B16
+	VMOV V25.B16, V22.B16
+	FMOVQ F25, 368(R3)
+	// winograd.go: between
+	B l124
+l125:
+	// winograd.go: down
+	MOVD R6, R7
+	FMOVQ (R7), F25
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVQ (R7), F26
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVQ (R7), F27
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVQ (R7), F28
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: normalize
+	MOVD transformArgs_centre(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F29
+	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
+	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
+	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
+	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
+	MOVD transformArgs_scale(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F29
+	MOVD transformArgs_bias(R0), R7
+	ADD R4, R7, R20
+	FMOVQ (R20), F30
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V25.S4, V31.S4
+	VMOV V31.B16, V25.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V26.S4, V31.S4
+	VMOV V31.B16, V26.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V27.S4, V31.S4
+	VMOV V31.B16, V27.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V28.S4, V31.S4
+	VMOV V31.B16, V28.B16
+	FMOVS transformArgs_lo(R0), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS transformArgs_hi(R0), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e39f7b9 // fmax v25.4s, v29.4s, v25.4s
+	WORD $0x4eb9f7d9 // fmin v25.4s, v30.4s, v25.4s
+	WORD $0x4e3af7ba // fmax v26.4s, v29.4s, v26.4s
+	WORD $0x4ebaf7da // fmin v26.4s, v30.4s, v26.4s
+	WORD $0x4e3bf7bb // fmax v27.4s, v29.4s, v27.4s
+	WORD $0x4ebbf7db // fmin v27.4s, v30.4s, v27.4s
+	WORD $0x4e3cf7bc // fmax v28.4s, v29.4s, v28.4s
+	WORD $0x4ebcf7dc // fmin v28.4s, v30.4s, v28.4s
+	// winograd.go: down
+	VMOV V25.B16, V6.B16
+	// winograd.go: combine
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V10.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V14.B16
+	// winograd.go: combine
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V18.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V22.B16
+	FMOVQ F28, 368(R3)
+l124:
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+l4:
+	// winograd.go: write
+	MOVD R2, R6
+	// winograd.go: along
+	MOVD transformArgs_dstCol(R0), R8
+	ADD R4, R6
+	MOVD R6, R7
+	FMOVQ F3, (R7)
+	ADD R8, R7
+	// winograd.go: combine
+	WORD $0x6e20dc7e // fmul v30.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V30.S4
+	VMOV V4.B16, V31.B16
+	VFMLA V2.S4, V6.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	// winograd.go: combine
+	VMOV V5.B16, V30.B16
+	VFMLA V2.S4, V3.S4, V30.S4
+	WORD $0x6e21dc9f // fmul v31.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	FMOVQ F6, (R7)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	FMOVQ F7, (R7)
+	ADD R8, R7
+	// winograd.go: combine
+	WORD $0x6e20dcfe // fmul v30.4s, v7.4s, v0.4s
+	VFMLA V1.S4, V9.S4, V30.S4
+	VMOV V8.B16, V31.B16
+	VFMLA V2.S4, V10.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	// winograd.go: combine
+	VMOV V9.B16, V30.B16
+	VFMLA V2.S4, V7.S4, V30.S4
+	WORD $0x6e21dd1f // fmul v31.4s, v8.4s, v1.4s
+	VFMLA V0.S4, V10.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	FMOVQ F10, (R7)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	FMOVQ F11, (R7)
+	ADD R8, R7
+	// winograd.go: combine
+	WORD $0x6e20dd7e // fmul v30.4s, v11.4s, v0.4s
+	VFMLA V1.S4, V13.S4, V30.S4
+	VMOV V12.B16, V31.B16
+	VFMLA V2.S4, V14.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	// winograd.go: combine
+	VMOV V13.B16, V30.B16
+	VFMLA V2.S4, V11.S4, V30.S4
+	WORD $0x6e21dd9f // fmul v31.4s, v12.4s, v1.4s
+	VFMLA V0.S4, V14.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	FMOVQ F14, (R7)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	FMOVQ F15, (R7)
+	ADD R8, R7
+	// winograd.go: combine
+	WORD $0x6e20ddfe // fmul v30.4s, v15.4s, v0.4s
+	VFMLA V1.S4, V17.S4, V30.S4
+	VMOV V16.B16, V31.B16
+	VFMLA V2.S4, V18.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	// winograd.go: combine
+	VMOV V17.B16, V30.B16
+	VFMLA V2.S4, V15.S4, V30.S4
+	WORD $0x6e21de1f // fmul v31.4s, v16.4s, v1.4s
+	VFMLA V0.S4, V18.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	FMOVQ F18, (R7)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	FMOVQ F19, (R7)
+	ADD R8, R7
+	// winograd.go: combine
+	WORD $0x6e20de7e // fmul v30.4s, v19.4s, v0.4s
+	VFMLA V1.S4, V21.S4, V30.S4
+	VMOV V20.B16, V31.B16
+	VFMLA V2.S4, V22.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	// winograd.go: combine
+	VMOV V21.B16, V30.B16
+	VFMLA V2.S4, V19.S4, V30.S4
+	WORD $0x6e21de9f // fmul v31.4s, v20.4s, v1.4s
+	VFMLA V0.S4, V22.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	FMOVQ F22, (R7)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	FMOVQ 352(R3), F27
+	FMOVQ 368(R3), F28
+	FMOVQ F23, (R7)
+	ADD R8, R7
+	// winograd.go: combine
+	WORD $0x6e20defe // fmul v30.4s, v23.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V24.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	// winograd.go: combine
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V23.S4, V30.S4
+	WORD $0x6e21df1f // fmul v31.4s, v24.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVQ F29, (R7)
+	ADD R8, R7
+	FMOVQ F28, (R7)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+l126:
+	// winograd.go: write
+	ADD $16, R4
+	MOVD transformArgs_vars(R0), R19
+	CMP R19, R4
+	BNE l3
+l2:
+	MOVD transformArgs_channels(R0), R19
+	CMP R19, R4
+	BEQ l127
+	MOVD R1, R6
+	// winograd.go: down
+	MOVD transformArgs_srcRow(R0), R8
+	ADD R4, R6
+	MOVD $0, R9
+	ADD R8<<2, R9, R9
+	MOVD transformArgs_bottom(R0), R7
+	MOVD transformArgs_top(R0), R19
+	SUB R19, R7
+	CMP $4, R7
+	BEQ l129
+	// winograd.go: between
+	MOVD transformArgs_vars+8(R0), R7
+	CMP $0, R7
+	BGT l130
+	MOVD transformArgs_vars+16(R0), R7
+	CMP $0, R7
+	BGT l132
+l130:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	VMOV V25.B16, V3.B16
+	VMOV V25.B16, V7.B16
+	VMOV V25.B16, V11.B16
+	VMOV V25.B16, V15.B16
+	VMOV V25.B16, V19.B16
+	VMOV V25.B16, V23.B16
+	// winograd.go: between
+	B l131
+l132:
+	// winograd.go: down
+	MOVD R6, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $0, R10
+	BGT l133
+	MOVD transformArgs_bottom(R0), R10
+	CMP $0, R10
+	BGT l135
+l133:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	// winograd.go: between
+	B l134
+l135:
+	// winograd.go: down
+	FMOVS (R7), F25
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F25
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V25.S[2]
+l134:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $1, R10
+	BGT l136
+	MOVD transformArgs_bottom(R0), R10
+	CMP $1, R10
+	BGT l138
+l136:
+	// winograd.go: down
+	VMOVI $0, V26.B16
+	// winograd.go: between
+	B l137
+l138:
+	// winograd.go: down
+	FMOVS (R7), F26
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F26
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V26.S[2]
+l137:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $2, R10
+	BGT l139
+	MOVD transformArgs_bottom(R0), R10
+	CMP $2, R10
+	BGT l141
+l139:
+	// winograd.go: down
+	VMOVI $0, V27.B16
+	// winograd.go: between
+	B l140
+l141:
+	// winograd.go: down
+	FMOVS (R7), F27
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F27
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V27.S[2]
+l140:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $3, R10
+	BGT l142
+	MOVD transformArgs_bottom(R0), R10
+	CMP $3, R10
+	BGT l144
+l142:
+	// winograd.go: down
+	VMOVI $0, V28.B16
+	// winograd.go: between
+	B l143
+l144:
+	// winograd.go: down
+	FMOVS (R7), F28
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F28
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V28.S[2]
+l143:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: normalize
+	MOVD transformArgs_centre(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F29
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F29
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V29.S[2]
+	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
+	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
+	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
+	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
+	MOVD transformArgs_scale(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F29
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F29
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V29.S[2]
+	MOVD transformArgs_bias(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F30
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F30
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V30.S[2]
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V25.S4, V31.S4
+	VMOV V31.B16, V25.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V26.S4, V31.S4
+	VMOV V31.B16, V26.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V27.S4, V31.S4
+	VMOV V31.B16, V27.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V28.S4, V31.S4
+	VMOV V31.B16, V28.B16
+	FMOVS transformArgs_lo(R0), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS transformArgs_hi(R0), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e39f7b9 // fmax v25.4s, v29.4s, v25.4s
+	WORD $0x4eb9f7d9 // fmin v25.4s, v30.4s, v25.4s
+	WORD $0x4e3af7ba // fmax v26.4s, v29.4s, v26.4s
+	WORD $0x4ebaf7da // fmin v26.4s, v30.4s, v26.4s
+	WORD $0x4e3bf7bb // fmax v27.4s, v29.4s, v27.4s
+	WORD $0x4ebbf7db // fmin v27.4s, v30.4s, v27.4s
+	WORD $0x4e3cf7bc // fmax v28.4s, v29.4s, v28.4s
+	WORD $0x4ebcf7dc // fmin v28.4s, v30.4s, v28.4s
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $0, R10
+	BGT l145
+	MOVD transformArgs_bottom(R0), R10
+	CMP $0, R10
+	BGT l147
+l145:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	// winograd.go: between
+	B l146
+l147:
+l146:
+	MOVD transformArgs_top(R0), R10
+	CMP $1, R10
+	BGT l148
+	MOVD transformArgs_bottom(R0), R10
+	CMP $1, R10
+	BGT l150
+l148:
+	// winograd.go: down
+	VMOVI $0, V26.B16
+	// winograd.go: between
+	B l149
+l150:
+l149:
+	MOVD transformArgs_top(R0), R10
+	CMP $2, R10
+	BGT l151
+	MOVD transformArgs_bottom(R0), R10
+	CMP $2, R10
+	BGT l153
+l151:
+	// winograd.go: down
+	VMOVI $0, V27.B16
+	// winograd.go: between
+	B l152
+l153:
+l152:
+	MOVD transformArgs_top(R0), R10
+	CMP $3, R10
+	BGT l154
+	MOVD transformArgs_bottom(R0), R10
+	CMP $3, R10
+	BGT l156
+l154:
+	// winograd.go: down
+	VMOVI $0, V28.B16
+	// winograd.go: between
+	B l155
+l156:
+l155:
+	// winograd.go: down
+	VMOV V25.B16, V3.B16
+	// winograd.go: combine
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V7.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V11.B16
+	// winograd.go: combine
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V15.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V19.B16
+	VMOV V28.B16, V23.B16
+l131:
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	// winograd.go: between
+	MOVD transformArgs_vars+8(R0), R7
+	CMP $1, R7
+	BGT l157
+	MOVD transformArgs_vars+16(R0), R7
+	CMP $1, R7
+	BGT l159
+l157:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	VMOV V25.B16, V4.B16
+	VMOV V25.B16, V8.B16
+	VMOV V25.B16, V12.B16
+	VMOV V25.B16, V16.B16
+	VMOV V25.B16, V20.B16
+	VMOV V25.B16, V24.B16
+	// winograd.go: between
+	B l158
+l159:
+	// winograd.go: down
+	MOVD R6, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $0, R10
+	BGT l160
+	MOVD transformArgs_bottom(R0), R10
+	CMP $0, R10
+	BGT l162
+l160:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	// winograd.go: between
+	B l161
+l162:
+	// winograd.go: down
+	FMOVS (R7), F25
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F25
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V25.S[2]
+l161:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $1, R10
+	BGT l163
+	MOVD transformArgs_bottom(R0), R10
+	CMP $1, R10
+	BGT l165
+l163:
+	// winograd.go: down
+	VMOVI $0, V26.B16
+	// winograd.go: between
+	B l164
+l165:
+	// winograd.go: down
+	FMOVS (R7), F26
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F26
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V26.S[2]
+l164:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $2, R10
+	BGT l166
+	MOVD transformArgs_bottom(R0), R10
+	CMP $2, R10
+	BGT l168
+l166:
+	// winograd.go: down
+	VMOVI $0, V27.B16
+	// winograd.go: between
+	B l167
+l168:
+	// winograd.go: down
+	FMOVS (R7), F27
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F27
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V27.S[2]
+l167:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $3, R10
+	BGT l169
+	MOVD transformArgs_bottom(R0), R10
+	CMP $3, R10
+	BGT l171
+l169:
+	// winograd.go: down
+	VMOVI $0, V28.B16
+	// winograd.go: between
+	B l170
+l171:
+	// winograd.go: down
+	FMOVS (R7), F28
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F28
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V28.S[2]
+l170:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: normalize
+	MOVD transformArgs_centre(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F29
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F29
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V29.S[2]
+	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
+	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
+	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
+	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
+	MOVD transformArgs_scale(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F29
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F29
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V29.S[2]
+	MOVD transformArgs_bias(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F30
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F30
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V30.S[2]
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V25.S4, V31.S4
+	VMOV V31.B16, V25.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V26.S4, V31.S4
+	VMOV V31.B16, V26.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V27.S4, V31.S4
+	VMOV V31.B16, V27.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V28.S4, V31.S4
+	VMOV V31.B16, V28.B16
+	FMOVS transformArgs_lo(R0), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS transformArgs_hi(R0), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e39f7b9 // fmax v25.4s, v29.4s, v25.4s
+	WORD $0x4eb9f7d9 // fmin v25.4s, v30.4s, v25.4s
+	WORD $0x4e3af7ba // fmax v26.4s, v29.4s, v26.4s
+	WORD $0x4ebaf7da // fmin v26.4s, v30.4s, v26.4s
+	WORD $0x4e3bf7bb // fmax v27.4s, v29.4s, v27.4s
+	WORD $0x4ebbf7db // fmin v27.4s, v30.4s, v27.4s
+	WORD $0x4e3cf7bc // fmax v28.4s, v29.4s, v28.4s
+	WORD $0x4ebcf7dc // fmin v28.4s, v30.4s, v28.4s
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $0, R10
+	BGT l172
+	MOVD transformArgs_bottom(R0), R10
+	CMP $0, R10
+	BGT l174
+l172:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	// winograd.go: between
+	B l173
+l174:
+l173:
+	MOVD transformArgs_top(R0), R10
+	CMP $1, R10
+	BGT l175
+	MOVD transformArgs_bottom(R0), R10
+	CMP $1, R10
+	BGT l177
+l175:
+	// winograd.go: down
+	VMOVI $0, V26.B16
+	// winograd.go: between
+	B l176
+l177:
+l176:
+	MOVD transformArgs_top(R0), R10
+	CMP $2, R10
+	BGT l178
+	MOVD transformArgs_bottom(R0), R10
+	CMP $2, R10
+	BGT l180
+l178:
+	// winograd.go: down
+	VMOVI $0, V27.B16
+	// winograd.go: between
+	B l179
+l180:
+l179:
+	MOVD transformArgs_top(R0), R10
+	CMP $3, R10
+	BGT l181
+	MOVD transformArgs_bottom(R0), R10
+	CMP $3, R10
+	BGT l183
+l181:
+	// winograd.go: down
+	VMOVI $0, V28.B16
+	// winograd.go: between
+	B l182
+l183:
+l182:
+	// winograd.go: down
+	VMOV V25.B16, V4.B16
+	// winograd.go: combine
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V8.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V12.B16
+	// winograd.go: combine
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V16.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V20.B16
+	VMOV V28.B16, V24.B16
+l158:
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	// winograd.go: between
+	MOVD transformArgs_vars+8(R0), R7
+	CMP $2, R7
+	BGT l184
+	MOVD transformArgs_vars+16(R0), R7
+	CMP $2, R7
+	BGT l186
+l184:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	VMOV V25.B16, V5.B16
+	VMOV V25.B16, V9.B16
+	VMOV V25.B16, V13.B16
+	VMOV V25.B16, V17.B16
+	VMOV V25.B16, V21.B16
+	FMOVQ F25, 352(R3)
+	// winograd.go: between
+	B l185
+l186:
+	// winograd.go: down
+	MOVD R6, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $0, R10
+	BGT l187
+	MOVD transformArgs_bottom(R0), R10
+	CMP $0, R10
+	BGT l189
+l187:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	// winograd.go: between
+	B l188
+l189:
+	// winograd.go: down
+	FMOVS (R7), F25
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F25
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V25.S[2]
+l188:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $1, R10
+	BGT l190
+	MOVD transformArgs_bottom(R0), R10
+	CMP $1, R10
+	BGT l192
+l190:
+	// winograd.go: down
+	VMOVI $0, V26.B16
+	// winograd.go: between
+	B l191
+l192:
+	// winograd.go: down
+	FMOVS (R7), F26
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F26
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V26.S[2]
+l191:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $2, R10
+	BGT l193
+	MOVD transformArgs_bottom(R0), R10
+	CMP $2, R10
+	BGT l195
+l193:
+	// winograd.go: down
+	VMOVI $0, V27.B16
+	// winograd.go: between
+	B l194
+l195:
+	// winograd.go: down
+	FMOVS (R7), F27
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F27
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V27.S[2]
+l194:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $3, R10
+	BGT l196
+	MOVD transformArgs_bottom(R0), R10
+	CMP $3, R10
+	BGT l198
+l196:
+	// winograd.go: down
+	VMOVI $0, V28.B16
+	// winograd.go: between
+	B l197
+l198:
+	// winograd.go: down
+	FMOVS (R7), F28
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F28
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V28.S[2]
+l197:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: normalize
+	MOVD transformArgs_centre(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F29
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F29
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V29.S[2]
+	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
+	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
+	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
+	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
+	MOVD transformArgs_scale(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F29
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F29
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V29.S[2]
+	MOVD transformArgs_bias(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F30
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F30
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V30.S[2]
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V25.S4, V31.S4
+	VMOV V31.B16, V25.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V26.S4, V31.S4
+	VMOV V31.B16, V26.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V27.S4, V31.S4
+	VMOV V31.B16, V27.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V28.S4, V31.S4
+	VMOV V31.B16, V28.B16
+	FMOVS transformArgs_lo(R0), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS transformArgs_hi(R0), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e39f7b9 // fmax v25.4s, v29.4s, v25.4s
+	WORD $0x4eb9f7d9 // fmin v25.4s, v30.4s, v25.4s
+	WORD $0x4e3af7ba // fmax v26.4s, v29.4s, v26.4s
+	WORD $0x4ebaf7da // fmin v26.4s, v30.4s, v26.4s
+	WORD $0x4e3bf7bb // fmax v27.4s, v29.4s, v27.4s
+	WORD $0x4ebbf7db // fmin v27.4s, v30.4s, v27.4s
+	WORD $0x4e3cf7bc // fmax v28.4s, v29.4s, v28.4s
+	WORD $0x4ebcf7dc // fmin v28.4s, v30.4s, v28.4s
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $0, R10
+	BGT l199
+	MOVD transformArgs_bottom(R0), R10
+	CMP $0, R10
+	BGT l201
+l199:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	// winograd.go: between
+	B l200
+l201:
+l200:
+	MOVD transformArgs_top(R0), R10
+	CMP $1, R10
+	BGT l202
+	MOVD transformArgs_bottom(R0), R10
+	CMP $1, R10
+	BGT l204
+l202:
+	// winograd.go: down
+	VMOVI $0, V26.B16
+	// winograd.go: between
+	B l203
+l204:
+l203:
+	MOVD transformArgs_top(R0), R10
+	CMP $2, R10
+	BGT l205
+	MOVD transformArgs_bottom(R0), R10
+	CMP $2, R10
+	BGT l207
+l205:
+	// winograd.go: down
+	VMOVI $0, V27.B16
+	// winograd.go: between
+	B l206
+l207:
+l206:
+	MOVD transformArgs_top(R0), R10
+	CMP $3, R10
+	BGT l208
+	MOVD transformArgs_bottom(R0), R10
+	CMP $3, R10
+	BGT l210
+l208:
+	// winograd.go: down
+	VMOVI $0, V28.B16
+	// winograd.go: between
+	B l209
+l210:
+l209:
+	// winograd.go: down
+	VMOV V25.B16, V5.B16
+	// winograd.go: combine
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V9.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V13.B16
+	// winograd.go: combine
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V17.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V21.B16
+	FMOVQ F28, 352(R3)
+l185:
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	// winograd.go: between
+	MOVD transformArgs_vars+8(R0), R7
+	CMP $3, R7
+	BGT l211
+	MOVD transformArgs_vars+16(R0), R7
+	CMP $3, R7
+	BGT l213
+l211:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	VMOV V25.B16, V6.B16
+	VMOV V25.B16, V10.B16
+	VMOV V25.B16, V14.B16
+	VMOV V25.B16, V18.B16
+	VMOV V25.B16, V22.B16
+	FMOVQ F25, 368(R3)
+	// winograd.go: between
+	B l212
+l213:
+	// winograd.go: down
+	MOVD R6, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $0, R10
+	BGT l214
+	MOVD transformArgs_bottom(R0), R10
+	CMP $0, R10
+	BGT l216
+l214:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	// winograd.go: between
+	B l215
+l216:
+	// winograd.go: down
+	FMOVS (R7), F25
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F25
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V25.S[2]
+l215:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $1, R10
+	BGT l217
+	MOVD transformArgs_bottom(R0), R10
+	CMP $1, R10
+	BGT l219
+l217:
+	// winograd.go: down
+	VMOVI $0, V26.B16
+	// winograd.go: between
+	B l218
+l219:
+	// winograd.go: down
+	FMOVS (R7), F26
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F26
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V26.S[2]
+l218:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $2, R10
+	BGT l220
+	MOVD transformArgs_bottom(R0), R10
+	CMP $2, R10
+	BGT l222
+l220:
+	// winograd.go: down
+	VMOVI $0, V27.B16
+	// winograd.go: between
+	B l221
+l222:
+	// winograd.go: down
+	FMOVS (R7), F27
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F27
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V27.S[2]
+l221:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $3, R10
+	BGT l223
+	MOVD transformArgs_bottom(R0), R10
+	CMP $3, R10
+	BGT l225
+l223:
+	// winograd.go: down
+	VMOVI $0, V28.B16
+	// winograd.go: between
+	B l224
+l225:
+	// winograd.go: down
+	FMOVS (R7), F28
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F28
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V28.S[2]
+l224:
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: normalize
+	MOVD transformArgs_centre(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F29
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F29
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V29.S[2]
+	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
+	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
+	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
+	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
+	MOVD transformArgs_scale(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F29
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F29
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V29.S[2]
+	MOVD transformArgs_bias(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F30
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F30
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V30.S[2]
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V25.S4, V31.S4
+	VMOV V31.B16, V25.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V26.S4, V31.S4
+	VMOV V31.B16, V26.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V27.S4, V31.S4
+	VMOV V31.B16, V27.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V28.S4, V31.S4
+	VMOV V31.B16, V28.B16
+	FMOVS transformArgs_lo(R0), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS transformArgs_hi(R0), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e39f7b9 // fmax v25.4s, v29.4s, v25.4s
+	WORD $0x4eb9f7d9 // fmin v25.4s, v30.4s, v25.4s
+	WORD $0x4e3af7ba // fmax v26.4s, v29.4s, v26.4s
+	WORD $0x4ebaf7da // fmin v26.4s, v30.4s, v26.4s
+	WORD $0x4e3bf7bb // fmax v27.4s, v29.4s, v27.4s
+	WORD $0x4ebbf7db // fmin v27.4s, v30.4s, v27.4s
+	WORD $0x4e3cf7bc // fmax v28.4s, v29.4s, v28.4s
+	WORD $0x4ebcf7dc // fmin v28.4s, v30.4s, v28.4s
+	// winograd.go: between
+	MOVD transformArgs_top(R0), R10
+	CMP $0, R10
+	BGT l226
+	MOVD transformArgs_bottom(R0), R10
+	CMP $0, R10
+	BGT l228
+l226:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	// winograd.go: between
+	B l227
+l228:
+l227:
+	MOVD transformArgs_top(R0), R10
+	CMP $1, R10
+	BGT l229
+	MOVD transformArgs_bottom(R0), R10
+	CMP $1, R10
+	BGT l231
+l229:
+	// winograd.go: down
+	VMOVI $0, V26.B16
+	// winograd.go: between
+	B l230
+l231:
+l230:
+	MOVD transformArgs_top(R0), R10
+	CMP $2, R10
+	BGT l232
+	MOVD transformArgs_bottom(R0), R10
+	CMP $2, R10
+	BGT l234
+l232:
+	// winograd.go: down
+	VMOVI $0, V27.B16
+	// winograd.go: between
+	B l233
+l234:
+l233:
+	MOVD transformArgs_top(R0), R10
+	CMP $3, R10
+	BGT l235
+	MOVD transformArgs_bottom(R0), R10
+	CMP $3, R10
+	BGT l237
+l235:
+	// winograd.go: down
+	VMOVI $0, V28.B16
+	// winograd.go: between
+	B l236
+l237:
+l236:
+	// winograd.go: down
+	VMOV V25.B16, V6.B16
+	// winograd.go: combine
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V10.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V14.B16
+	// winograd.go: combine
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V18.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V22.B16
+	FMOVQ F28, 368(R3)
+l212:
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	B l128
+l129:
+	// winograd.go: between
+	MOVD transformArgs_vars+8(R0), R7
+	CMP $0, R7
+	BGT l238
+	MOVD transformArgs_vars+16(R0), R7
+	CMP $0, R7
+	BGT l240
+l238:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	VMOV V25.B16, V3.B16
+	VMOV V25.B16, V7.B16
+	VMOV V25.B16, V11.B16
+	VMOV V25.B16, V15.B16
+	VMOV V25.B16, V19.B16
+	VMOV V25.B16, V23.B16
+	// winograd.go: between
+	B l239
+l240:
+	// winograd.go: down
+	MOVD R6, R7
+	FMOVS (R7), F25
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F25
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V25.S[2]
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVS (R7), F26
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F26
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V26.S[2]
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVS (R7), F27
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F27
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V27.S[2]
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVS (R7), F28
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F28
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V28.S[2]
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: normalize
+	MOVD transformArgs_centre(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F29
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F29
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V29.S[2]
+	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
+	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
+	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
+	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
+	MOVD transformArgs_scale(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F29
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F29
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V29.S[2]
+	MOVD transformArgs_bias(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F30
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F30
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V30.S[2]
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V25.S4, V31.S4
+	VMOV V31.B16, V25.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V26.S4, V31.S4
+	VMOV V31.B16, V26.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V27.S4, V31.S4
+	VMOV V31.B16, V27.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V28.S4, V31.S4
+	VMOV V31.B16, V28.B16
+	FMOVS transformArgs_lo(R0), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS transformArgs_hi(R0), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e39f7b9 // fmax v25.4s, v29.4s, v25.4s
+	WORD $0x4eb9f7d9 // fmin v25.4s, v30.4s, v25.4s
+	WORD $0x4e3af7ba // fmax v26.4s, v29.4s, v26.4s
+	WORD $0x4ebaf7da // fmin v26.4s, v30.4s, v26.4s
+	WORD $0x4e3bf7bb // fmax v27.4s, v29.4s, v27.4s
+	WORD $0x4ebbf7db // fmin v27.4s, v30.4s, v27.4s
+	WORD $0x4e3cf7bc // fmax v28.4s, v29.4s, v28.4s
+	WORD $0x4ebcf7dc // fmin v28.4s, v30.4s, v28.4s
+	// winograd.go: down
+	VMOV V25.B16, V3.B16
+	// winograd.go: combine
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V7.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V11.B16
+	// winograd.go: combine
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V15.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V19.B16
+	VMOV V28.B16, V23.B16
+l239:
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	// winograd.go: between
+	MOVD transformArgs_vars+8(R0), R7
+	CMP $1, R7
+	BGT l241
+	MOVD transformArgs_vars+16(R0), R7
+	CMP $1, R7
+	BGT l243
+l241:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	VMOV V25.B16, V4.B16
+	VMOV V25.B16, V8.B16
+	VMOV V25.B16, V12.B16
+	VMOV V25.B16, V16.B16
+	VMOV V25.B16, V20.B16
+	VMOV V25.B16, V24.B16
+	// winograd.go: between
+	B l242
+l243:
+	// winograd.go: down
+	MOVD R6, R7
+	FMOVS (R7), F25
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F25
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V25.S[2]
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVS (R7), F26
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F26
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V26.S[2]
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVS (R7), F27
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F27
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V27.S[2]
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVS (R7), F28
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F28
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V28.S[2]
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: normalize
+	MOVD transformArgs_centre(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F29
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F29
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V29.S[2]
+	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
+	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
+	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
+	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
+	MOVD transformArgs_scale(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F29
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F29
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V29.S[2]
+	MOVD transformArgs_bias(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F30
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F30
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V30.S[2]
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V25.S4, V31.S4
+	VMOV V31.B16, V25.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V26.S4, V31.S4
+	VMOV V31.B16, V26.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V27.S4, V31.S4
+	VMOV V31.B16, V27.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V28.S4, V31.S4
+	VMOV V31.B16, V28.B16
+	FMOVS transformArgs_lo(R0), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS transformArgs_hi(R0), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e39f7b9 // fmax v25.4s, v29.4s, v25.4s
+	WORD $0x4eb9f7d9 // fmin v25.4s, v30.4s, v25.4s
+	WORD $0x4e3af7ba // fmax v26.4s, v29.4s, v26.4s
+	WORD $0x4ebaf7da // fmin v26.4s, v30.4s, v26.4s
+	WORD $0x4e3bf7bb // fmax v27.4s, v29.4s, v27.4s
+	WORD $0x4ebbf7db // fmin v27.4s, v30.4s, v27.4s
+	WORD $0x4e3cf7bc // fmax v28.4s, v29.4s, v28.4s
+	WORD $0x4ebcf7dc // fmin v28.4s, v30.4s, v28.4s
+	// winograd.go: down
+	VMOV V25.B16, V4.B16
+	// winograd.go: combine
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V8.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V12.B16
+	// winograd.go: combine
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V16.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V20.B16
+	VMOV V28.B16, V24.B16
+l242:
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	// winograd.go: between
+	MOVD transformArgs_vars+8(R0), R7
+	CMP $2, R7
+	BGT l244
+	MOVD transformArgs_vars+16(R0), R7
+	CMP $2, R7
+	BGT l246
+l244:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	VMOV V25.B16, V5.B16
+	VMOV V25.B16, V9.B16
+	VMOV V25.B16, V13.B16
+	VMOV V25.B16, V17.B16
+	VMOV V25.B16, V21.B16
+	FMOVQ F25, 352(R3)
+	// winograd.go: between
+	B l245
+l246:
+	// winograd.go: down
+	MOVD R6, R7
+	FMOVS (R7), F25
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F25
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V25.S[2]
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVS (R7), F26
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F26
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V26.S[2]
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVS (R7), F27
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F27
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V27.S[2]
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVS (R7), F28
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F28
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V28.S[2]
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: normalize
+	MOVD transformArgs_centre(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F29
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F29
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V29.S[2]
+	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
+	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
+	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
+	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
+	MOVD transformArgs_scale(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F29
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F29
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V29.S[2]
+	MOVD transformArgs_bias(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F30
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F30
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V30.S[2]
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V25.S4, V31.S4
+	VMOV V31.B16, V25.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V26.S4, V31.S4
+	VMOV V31.B16, V26.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V27.S4, V31.S4
+	VMOV V31.B16, V27.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V28.S4, V31.S4
+	VMOV V31.B16, V28.B16
+	FMOVS transformArgs_lo(R0), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS transformArgs_hi(R0), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e39f7b9 // fmax v25.4s, v29.4s, v25.4s
+	WORD $0x4eb9f7d9 // fmin v25.4s, v30.4s, v25.4s
+	WORD $0x4e3af7ba // fmax v26.4s, v29.4s, v26.4s
+	WORD $0x4ebaf7da // fmin v26.4s, v30.4s, v26.4s
+	WORD $0x4e3bf7bb // fmax v27.4s, v29.4s, v27.4s
+	WORD $0x4ebbf7db // fmin v27.4s, v30.4s, v27.4s
+	WORD $0x4e3cf7bc // fmax v28.4s, v29.4s, v28.4s
+	WORD $0x4ebcf7dc // fmin v28.4s, v30.4s, v28.4s
+	// winograd.go: down
+	VMOV V25.B16, V5.B16
+	// winograd.go: combine
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V9.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V13.B16
+	// winograd.go: combine
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V17.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V21.B16
+	FMOVQ F28, 352(R3)
+l245:
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+	// winograd.go: between
+	MOVD transformArgs_vars+8(R0), R7
+	CMP $3, R7
+	BGT l247
+	MOVD transformArgs_vars+16(R0), R7
+	CMP $3, R7
+	BGT l249
+l247:
+	// winograd.go: down
+	VMOVI $0, V25.B16
+	VMOV V25.B16, V6.B16
+	VMOV V25.B16, V10.B16
+	VMOV V25.B16, V14.B16
+	VMOV V25.B16, V18.B16
+	VMOV V25.B16, V22.B16
+	FMOVQ F25, 368(R3)
+	// winograd.go: between
+	B l248
+l249:
+	// winograd.go: down
+	MOVD R6, R7
+	FMOVS (R7), F25
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F25
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V25.S[2]
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVS (R7), F26
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F26
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V26.S[2]
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVS (R7), F27
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F27
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V27.S[2]
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	FMOVS (R7), F28
+	TBZ $3, R21, 5(PC)
+	FMOVD (R7), F28
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VLD1 (R19), V28.S[2]
+	ADD R9, R7, R20
+	PRFM (R20), PLDL2KEEP
+	ADD R8, R7
+	// winograd.go: normalize
+	MOVD transformArgs_centre(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F29
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F29
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V29.S[2]
+	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
+	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
+	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
+	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
+	MOVD transformArgs_scale(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F29
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F29
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V29.S[2]
+	MOVD transformArgs_bias(R0), R7
+	ADD R4, R7, R20
+	FMOVS (R20), F30
+	TBZ $3, R21, 5(PC)
+	FMOVD (R20), F30
+	TBZ $2, R21, 3(PC)
+	ADD $8, R20, R19
+	VLD1 (R19), V30.S[2]
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V25.S4, V31.S4
+	VMOV V31.B16, V25.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V26.S4, V31.S4
+	VMOV V31.B16, V26.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V27.S4, V31.S4
+	VMOV V31.B16, V27.B16
+	VMOV V30.B16, V31.B16
+	VFMLA V29.S4, V28.S4, V31.S4
+	VMOV V31.B16, V28.B16
+	FMOVS transformArgs_lo(R0), F29
+	VDUP V29.S[0], V29.S4
+	FMOVS transformArgs_hi(R0), F30
+	VDUP V30.S[0], V30.S4
+	WORD $0x4e39f7b9 // fmax v25.4s, v29.4s, v25.4s
+	WORD $0x4eb9f7d9 // fmin v25.4s, v30.4s, v25.4s
+	WORD $0x4e3af7ba // fmax v26.4s, v29.4s, v26.4s
+	WORD $0x4ebaf7da // fmin v26.4s, v30.4s, v26.4s
+	WORD $0x4e3bf7bb // fmax v27.4s, v29.4s, v27.4s
+	WORD $0x4ebbf7db // fmin v27.4s, v30.4s, v27.4s
+	WORD $0x4e3cf7bc // fmax v28.4s, v29.4s, v28.4s
+	WORD $0x4ebcf7dc // fmin v28.4s, v30.4s, v28.4s
+	// winograd.go: down
+	VMOV V25.B16, V6.B16
+	// winograd.go: combine
+	WORD $0x6e20df3e // fmul v30.4s, v25.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V26.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V10.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V14.B16
+	// winograd.go: combine
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V25.S4, V30.S4
+	WORD $0x6e21df5f // fmul v31.4s, v26.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V18.B16
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: down
+	VMOV V29.B16, V22.B16
+	FMOVQ F28, 368(R3)
+l248:
+	MOVD transformArgs_srcCol(R0), R19
+	ADD R19, R6
+l128:
+	// winograd.go: write
+	MOVD R2, R6
+	// winograd.go: along
+	MOVD transformArgs_dstCol(R0), R8
+	ADD R4, R6
+	MOVD R6, R7
+	FMOVS F3, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F3, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V3.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: combine
+	WORD $0x6e20dc7e // fmul v30.4s, v3.4s, v0.4s
+	VFMLA V1.S4, V5.S4, V30.S4
+	VMOV V4.B16, V31.B16
+	VFMLA V2.S4, V6.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: combine
+	VMOV V5.B16, V30.B16
+	VFMLA V2.S4, V3.S4, V30.S4
+	WORD $0x6e21dc9f // fmul v31.4s, v4.4s, v1.4s
+	VFMLA V0.S4, V6.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	FMOVS F6, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F6, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V6.S[2], (R19)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	FMOVS F7, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F7, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V7.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: combine
+	WORD $0x6e20dcfe // fmul v30.4s, v7.4s, v0.4s
+	VFMLA V1.S4, V9.S4, V30.S4
+	VMOV V8.B16, V31.B16
+	VFMLA V2.S4, V10.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: combine
+	VMOV V9.B16, V30.B16
+	VFMLA V2.S4, V7.S4, V30.S4
+	WORD $0x6e21dd1f // fmul v31.4s, v8.4s, v1.4s
+	VFMLA V0.S4, V10.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	FMOVS F10, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F10, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V10.S[2], (R19)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	FMOVS F11, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F11, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V11.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: combine
+	WORD $0x6e20dd7e // fmul v30.4s, v11.4s, v0.4s
+	VFMLA V1.S4, V13.S4, V30.S4
+	VMOV V12.B16, V31.B16
+	VFMLA V2.S4, V14.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: combine
+	VMOV V13.B16, V30.B16
+	VFMLA V2.S4, V11.S4, V30.S4
+	WORD $0x6e21dd9f // fmul v31.4s, v12.4s, v1.4s
+	VFMLA V0.S4, V14.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	FMOVS F14, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F14, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V14.S[2], (R19)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	FMOVS F15, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F15, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V15.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: combine
+	WORD $0x6e20ddfe // fmul v30.4s, v15.4s, v0.4s
+	VFMLA V1.S4, V17.S4, V30.S4
+	VMOV V16.B16, V31.B16
+	VFMLA V2.S4, V18.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: combine
+	VMOV V17.B16, V30.B16
+	VFMLA V2.S4, V15.S4, V30.S4
+	WORD $0x6e21de1f // fmul v31.4s, v16.4s, v1.4s
+	VFMLA V0.S4, V18.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	FMOVS F18, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F18, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V18.S[2], (R19)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	FMOVS F19, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F19, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V19.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: combine
+	WORD $0x6e20de7e // fmul v30.4s, v19.4s, v0.4s
+	VFMLA V1.S4, V21.S4, V30.S4
+	VMOV V20.B16, V31.B16
+	VFMLA V2.S4, V22.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: combine
+	VMOV V21.B16, V30.B16
+	VFMLA V2.S4, V19.S4, V30.S4
+	WORD $0x6e21de9f // fmul v31.4s, v20.4s, v1.4s
+	VFMLA V0.S4, V22.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	FMOVS F22, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F22, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V22.S[2], (R19)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+	MOVD R6, R7
+	FMOVQ 352(R3), F27
+	FMOVQ 368(R3), F28
+	FMOVS F23, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F23, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V23.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: combine
+	WORD $0x6e20defe // fmul v30.4s, v23.4s, v0.4s
+	VFMLA V1.S4, V27.S4, V30.S4
+	VMOV V24.B16, V31.B16
+	VFMLA V2.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: combine
+	VMOV V27.B16, V30.B16
+	VFMLA V2.S4, V23.S4, V30.S4
+	WORD $0x6e21df1f // fmul v31.4s, v24.4s, v1.4s
+	VFMLA V0.S4, V28.S4, V31.S4
+	// winograd.go: multiply
+	WORD $0x4e3fd7dd // fadd v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	// winograd.go: multiply
+	WORD $0x4ebfd7dd // fsub v29.4s, v30.4s, v31.4s
+	// winograd.go: along
+	FMOVS F29, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F29, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V29.S[2], (R19)
+	ADD R8, R7
+	FMOVS F28, (R7)
+	TBZ $3, R21, 5(PC)
+	FMOVD F28, (R7)
+	TBZ $2, R21, 3(PC)
+	ADD $8, R7, R19
+	VST1 V28.S[2], (R19)
+	ADD R8, R7
+	MOVD transformArgs_dstRow(R0), R19
+	ADD R19, R6
+l250:
+l127:
+	// winograd.go: write
+	MOVD transformArgs_srcNext(R0), R19
+	ADD R19, R1
+	MOVD transformArgs_dstNext(R0), R19
+	ADD R19, R2
+	MOVD transformArgs_vars+8(R0), R4
+	ADD $-4, R4
+	MOVD R4, transformArgs_vars+8(R0)
+	MOVD transformArgs_vars+16(R0), R4
+	ADD $-4, R4
+	MOVD R4, transformArgs_vars+16(R0)
+	SUB $1, R5
+	CMP $0, R5
+	BNE l1
+	RET
+
+DATA ·neonCode+2256(SB)/8, $upsample_neon<>(SB)
 TEXT upsample_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	MOVD $constants<>(SB), R19
@@ -121851,7 +125472,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+2256(SB)/8, $between_neon<>(SB)
+DATA ·neonCode+2264(SB)/8, $between_neon<>(SB)
 TEXT between_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	MOVD $constants<>(SB), R19
@@ -121889,7 +125510,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+2264(SB)/8, $sequential_neon<>(SB)
+DATA ·neonCode+2272(SB)/8, $sequential_neon<>(SB)
 TEXT sequential_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// huffman.go: sequential
 	MOVD huffmanArgs_bits(R0), R1
@@ -122287,7 +125908,7 @@ l1:
 l4:
 	RET
 
-DATA ·neonCode+2272(SB)/8, $inverseDCT_neon<>(SB)
+DATA ·neonCode+2280(SB)/8, $inverseDCT_neon<>(SB)
 TEXT inverseDCT_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// dct.go: inverseDCT
 	MOVD dctArgs_dst(R0), R1
@@ -122797,7 +126418,7 @@ l16:
 	BNE l1
 	RET
 
-DATA ·neonCode+2280(SB)/8, $yCbCr_neon<>(SB)
+DATA ·neonCode+2288(SB)/8, $yCbCr_neon<>(SB)
 TEXT yCbCr_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	MOVD $constants<>(SB), R19
@@ -122873,7 +126494,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+2288(SB)/8, $blendBytes_neon<>(SB)
+DATA ·neonCode+2296(SB)/8, $blendBytes_neon<>(SB)
 TEXT blendBytes_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: blend
 	MOVD pixelArgs_dst(R0), R1
@@ -123032,7 +126653,7 @@ l9:
 l7:
 	RET
 
-DATA ·neonCode+2296(SB)/8, $blendWords_neon<>(SB)
+DATA ·neonCode+2304(SB)/8, $blendWords_neon<>(SB)
 TEXT blendWords_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: blend
 	MOVD pixelArgs_dst(R0), R1
@@ -123171,7 +126792,7 @@ l9:
 l7:
 	RET
 
-DATA ·neonCode+2304(SB)/8, $round_neon<>(SB)
+DATA ·neonCode+2312(SB)/8, $round_neon<>(SB)
 TEXT round_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	MOVD $constants<>(SB), R19
@@ -123196,7 +126817,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+2312(SB)/8, $roundSigned_neon<>(SB)
+DATA ·neonCode+2320(SB)/8, $roundSigned_neon<>(SB)
 TEXT roundSigned_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	MOVD $constants<>(SB), R19
@@ -123228,7 +126849,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+2320(SB)/8, $levels_neon<>(SB)
+DATA ·neonCode+2328(SB)/8, $levels_neon<>(SB)
 TEXT levels_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: levels
 	MOVD pixelArgs_src+8(R0), R1
@@ -123279,7 +126900,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+2328(SB)/8, $quantize_neon<>(SB)
+DATA ·neonCode+2336(SB)/8, $quantize_neon<>(SB)
 TEXT quantize_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// bytes.go: quantize
 	MOVD pixelArgs_src+32(R0), R1
@@ -123334,7 +126955,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+2336(SB)/8, $quantizePlanes_neon<>(SB)
+DATA ·neonCode+2344(SB)/8, $quantizePlanes_neon<>(SB)
 TEXT quantizePlanes_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// bytes.go: quantize
 	MOVD pixelArgs_src+32(R0), R1
@@ -123399,7 +127020,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+2344(SB)/8, $weighDots6_neon<>(SB)
+DATA ·neonCode+2352(SB)/8, $weighDots6_neon<>(SB)
 TEXT weighDots6_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -124280,7 +127901,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+2352(SB)/8, $weighDots2_neon<>(SB)
+DATA ·neonCode+2360(SB)/8, $weighDots2_neon<>(SB)
 TEXT weighDots2_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -124681,7 +128302,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+2360(SB)/8, $weighDots1_neon<>(SB)
+DATA ·neonCode+2368(SB)/8, $weighDots1_neon<>(SB)
 TEXT weighDots1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -124962,7 +128583,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+2368(SB)/8, $weighPairs6_neon<>(SB)
+DATA ·neonCode+2376(SB)/8, $weighPairs6_neon<>(SB)
 TEXT weighPairs6_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -125987,7 +129608,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+2376(SB)/8, $weighPairs2_neon<>(SB)
+DATA ·neonCode+2384(SB)/8, $weighPairs2_neon<>(SB)
 TEXT weighPairs2_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -126436,7 +130057,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+2384(SB)/8, $weighPairs1_neon<>(SB)
+DATA ·neonCode+2392(SB)/8, $weighPairs1_neon<>(SB)
 TEXT weighPairs1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -126741,13 +130362,13 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+2472(SB)/8, $pause_neon<>(SB)
+DATA ·neonCode+2480(SB)/8, $pause_neon<>(SB)
 TEXT pause_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stream.go: spinning
 	ISB $15
 	RET
 
-GLOBL ·neonCode(SB), RODATA|NOPTR, $2480
+GLOBL ·neonCode(SB), RODATA|NOPTR, $2488
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff

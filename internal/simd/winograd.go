@@ -12,8 +12,8 @@ const (
 	Input          Transform = iota // 6 → 6
 	Filter                          // 3 → 6
 	Output                          // 6 → 4
-	OutputGrad                      // 4 → 6, the transpose of Output
-	FilterGrad                      // 6 → 3, the transpose of Filter
+	Factor                          // 4 → 6, the transpose of Output, for a filter's gradient
+	FilterGrad                      // 6 → 3, the transpose of ReversedFilter
 	ReversedFilter                  // 3 → 6, Filter on the tile turned by half a turn
 )
 
@@ -36,14 +36,14 @@ var transforms = [...][][]float32{
 		{1, root2, root2, 0.5, 0.5, 0}, {0, 1, -1, root2 / 2, -root2 / 2, 0},
 		{0, root2 / 2, root2 / 2, 1, 1, 0}, {0, 0.5, -0.5, root2, -root2, 1},
 	},
-	OutputGrad: {
+	Factor: {
 		{1, 0, 0, 0}, {root2, 1, root2 / 2, 0.5}, {root2, -1, root2 / 2, -0.5},
 		{0.5, root2 / 2, 1, root2}, {0.5, -root2 / 2, 1, -root2}, {0, 0, 0, 1},
 	},
 	FilterGrad: {
-		{1, -root2 / 3, -root2 / 3, 1. / 3, 1. / 3, 0},
-		{0, -1. / 3, 1. / 3, root2 / 3, -root2 / 3, 0},
 		{0, -root2 / 6, -root2 / 6, 2. / 3, 2. / 3, 1},
+		{0, -1. / 3, 1. / 3, root2 / 3, -root2 / 3, 0},
+		{1, -root2 / 3, -root2 / 3, 1. / 3, 1. / 3, 0},
 	},
 }
 
@@ -86,10 +86,10 @@ type Frame struct {
 	Clamp                    Bounds
 }
 
-// Read transforms count tiles of src into dst. t is Input, or OutputGrad if src has no Scale.
+// Read transforms count tiles of src into dst. t is Input or Factor.
 func (t Transform) Read(dst Tiles, src *Frame, count, channels int, temp []float32) {
 	side := len(transforms[t][0])
-	if t != Input && (t != OutputGrad || src.Scale != nil) || src.Top < 0 || src.Left < 0 {
+	if t != Input && t != Factor || src.Top < 0 || src.Left < 0 {
 		panic("simd: not a transform of an image")
 	}
 	args := transformArgs{temp: &temp[0], srcNext: 16 * src.Col, srcRow: 4 * src.Row, srcCol: 4 * src.Col, top: src.Top, bottom: min(src.Bottom, side)}
@@ -103,6 +103,9 @@ func (t Transform) Read(dst Tiles, src *Frame, count, channels int, temp []float
 			extent(channels - 1).check(v)
 		}
 		k, args.centre, args.scale, args.bias = kNormalizedInput, &src.Centre[0], &src.Scale[0], &src.Bias[0]
+		if t == Factor {
+			k = kNormalizedFactor
+		}
 		args.lo, args.hi = src.Clamp.limits()
 	}
 	args.begin(&dst, count, 6, 6, channels, temp)
@@ -140,7 +143,7 @@ func (f *Frame) tile(n, c, side int) (tile [36]float32) {
 
 // Apply transforms count tiles of src into dst. t is not one of Read's.
 func (t Transform) Apply(dst, src Tiles, count, channels int, temp []float32) {
-	if t == Input || t == OutputGrad {
+	if t == Input || t == Factor {
 		panic("simd: a transform of an image")
 	}
 	side := len(transforms[t])

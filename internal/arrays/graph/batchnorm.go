@@ -54,6 +54,7 @@ type Normalize struct {
 	// flows through them too.
 	Batch bool
 	Whole kernel.Whole // if they are those of a batch that x is a part of
+	Sums  []float32    // the first pass of the gradient, if a JointConv has made it
 }
 
 // Shape implements Op.
@@ -79,20 +80,26 @@ func (op Normalize) Forward(r *parallel.Runner, in []Operand, out Operand) {
 // Backward implements Differentiable.
 func (op Normalize) Backward(g *Grad) {
 	defer g.R.Release(g.R.Mark())
-	c := g.In[0].Shape[1]
 	var dx []float32
 	if g.Needs(0) {
 		dx = g.Write(0).Data
 	}
-	var y []float32
-	if op.Add {
-		y = g.Out.Data
+	op.grad(g, 0, dx).Run(g.R)
+}
+
+// grad describes the gradient to the kernels, in g.R's scratch. op's inputs are g's from first on.
+func (op Normalize) grad(g *Grad, first int, dx []float32) kernel.NormGrad {
+	in := g.In[first:]
+	c := in[0].Shape[1]
+	grad := kernel.NormGrad{
+		Norm: op.norm(in, g.R.Floats(c), g.R.Floats(c)), Batch: op.Batch, Sums: op.Sums,
+		X: in[0].Data, DY: g.DOut.Data, DX: dx, DGamma: g.writeOrTemp(first+1, c), DBeta: g.writeOrTemp(first+2, c),
 	}
-	kernel.NormalizeGrad(g.R, op.norm(g.In, g.R.Floats(c), g.R.Floats(c)), op.Batch,
-		g.In[0].Data, y, g.DOut.Data, dx, g.writeOrTemp(1, c), g.writeOrTemp(2, c))
 	if op.Add {
+		grad.Y = g.Out.Data
 		g.Hand(len(g.In) - 1)
 	}
+	return grad
 }
 
 // A Staging is a Normalize that an operation on images does to its first input on the way,

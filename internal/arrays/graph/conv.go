@@ -69,6 +69,10 @@ func (op Conv) Backward(g *Grad) {
 	x, w := g.In[0], g.In[1]
 	s := op.Geometry(x.Shape, w.Shape)
 	op.backward(g)
+	if g.Needs(0) && g.Needs(1) && s.JoinsGrads(x.Shape[0]) {
+		op.bothGrads(g, kernel.ConvGrad{DY: g.DOut.Data})
+		return
+	}
 	if g.Needs(1) {
 		dw, add := g.Accumulate(1)
 		kernel.ConvFilterGrad(g.R, s, x.Shape[0], x.Data, g.DOut.Data, dw.Data, add)
@@ -77,6 +81,15 @@ func (op Conv) Backward(g *Grad) {
 		dx, add := g.Accumulate(0)
 		kernel.ConvInputGrad(g.R, s, x.Shape[0], g.DOut.Data, w.Data, dx.Data, add)
 	}
+}
+
+// bothGrads completes grad and runs it.
+func (op Conv) bothGrads(g *Grad, grad kernel.ConvGrad) {
+	x, w := g.In[0], g.In[1]
+	dw, addW := g.Accumulate(1)
+	dx, addX := g.Accumulate(0)
+	grad.X, grad.W, grad.DX, grad.DW, grad.AddX, grad.AddW = x.Data, w.Data, dx.Data, dw.Data, addX, addW
+	grad.Run(g.R, op.Geometry(x.Shape, w.Shape), x.Shape[0])
 }
 
 // ConvMoments is a Conv with no bias that also stores the mean and biased

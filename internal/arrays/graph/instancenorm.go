@@ -38,7 +38,7 @@ func (op InstanceNorm) Backward(g *Grad) {
 	x, dy, c := g.In[0], g.DOut.Data, g.Out.Shape[1]
 	dgamma, dbeta := g.Temp(c), g.Temp(c)
 	GroupNorm{InstanceNorm: op, Size: 1}.eachImage(g.R, g.In, func(norm kernel.Norm, lo, hi int) {
-		kernel.NormalizeGrad(g.R, norm, true, x.Data[lo:hi], nil, dy[lo:hi], dy[lo:hi], dgamma, dbeta)
+		kernel.NormGrad{Norm: norm, Batch: true, X: x.Data[lo:hi], DY: dy[lo:hi], DX: dy[lo:hi], DGamma: dgamma, DBeta: dbeta}.Run(g.R)
 	})
 	g.Hand(0)
 }
@@ -72,7 +72,7 @@ func (op GroupNorm) Backward(g *Grad) {
 	clear(dbias)
 	dgamma, dbeta, share := g.Temp(c), g.Temp(c), -float32(x.Shape[0]*(c/op.Size))/float32(len(x.Data))
 	op.eachImage(g.R, g.In, func(norm kernel.Norm, lo, hi int) {
-		kernel.NormalizeGrad(g.R, norm, false, x.Data[lo:hi], nil, dy[lo:hi], dy[lo:hi], dgamma, dbeta)
+		kernel.NormGrad{Norm: norm, X: x.Data[lo:hi], DY: dy[lo:hi], DX: dy[lo:hi], DGamma: dgamma, DBeta: dbeta}.Run(g.R)
 		simd.Add(dweight, dweight, dgamma)
 		simd.Add(dbias, dbias, dbeta)
 		for first := 0; first < c; first += op.Size {

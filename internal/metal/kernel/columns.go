@@ -28,10 +28,12 @@ func newColumns(size, cols int) columns {
 	return c
 }
 
-// grids yields the joined rows of a part, with their offset, and then any rest.
-func (c *columns) grids(part int) func(yield func(int, simd.Grid) bool) {
+// span returns a part's floats.
+func (c *columns) span(part int) (lo, hi int) { return spanOf(part, c.parts, c.size, c.period) }
+
+// grids yields the joined rows of the floats [lo, hi), with their offset, and then any rest.
+func (c *columns) grids(lo, hi int) func(yield func(int, simd.Grid) bool) {
 	return func(yield func(int, simd.Grid) bool) {
-		lo, hi := spanOf(part, c.parts, c.size, c.period)
 		rest := (hi - lo) % c.period
 		if yield(lo, simd.Grid{Rows: (hi - lo) / c.period, Cols: c.period, Stride: c.period}) && rest > 0 {
 			yield(hi-rest, simd.Grid{Rows: 1, Cols: rest})
@@ -109,7 +111,7 @@ func (j *summing) Do(task int, s *parallel.Scratch) {
 
 func (j *summing) add(joined []float32, matrix, part int) {
 	clear(joined)
-	for at, g := range j.grids(part) {
+	for at, g := range j.grids(j.span(part)) {
 		g.Sums(j.x[matrix*j.size+at:], joined)
 	}
 }

@@ -41,6 +41,14 @@ func shifted(ep Epilogue, at, col int) Epilogue {
 	return Epilogue{Bias: from(ep.Bias, col), Add: from(ep.Add, at), Clamp: ep.Clamp}
 }
 
+// adding returns the Epilogue that, if asked, adds a result to what dst holds.
+func adding(dst []float32, add bool) Epilogue {
+	if add {
+		return Epilogue{Add: dst}
+	}
+	return Epilogue{}
+}
+
 // staged returns ep for one of several passes that add up in out.
 func staged(ep Epilogue, out []float32, first, last bool) Epilogue {
 	if !first {

@@ -17,7 +17,7 @@ func ConvFilterGrad(r *parallel.Runner, s ConvShape, n int, x, dy, dw []float32,
 		s.unmerge(dw, sums)
 		return
 	}
-	g := filterGrad{sweep: s.sweep(n, s.In, s.Before), packed: s.packing(n, false), Precision: s.Precision, x: x, dy: dy}
+	g := s.filterGrad(n, x, dy, dw, accumulate)
 	size, pixels := s.Out*g.in*g.packed.taps, g.rows()*g.ow
 	if pixels == 0 {
 		if !accumulate {
@@ -28,16 +28,13 @@ func ConvFilterGrad(r *parallel.Runner, s ConvShape, n int, x, dy, dw []float32,
 	if g.packed.taps == 1 && s.Groups == 1 && s.StrideH == 1 && s.StrideW == 1 && g.inside() {
 		plain := gemm{m: s.Out, n: s.In, k: pixels, alpha: 1, a: Matrix{dy, 1, s.Out}, b: Matrix{x, s.In, 1}, c: dw, ldc: s.In}
 		plain.narrow, plain.before = s.Precision.narrowsColumns(s.Out, s.In, pixels), s.Before
-		if accumulate {
-			plain.ep.Add = dw
-		}
+		plain.ep = adding(dw, accumulate)
 		plain.run(r)
 		return
 	}
 
 	g.inRuns = s.In < line && s.hasLongRuns()
 	g.divide()
-	g.dw, g.accumulate = dw, accumulate
 	if g.method == winograd && g.in*g.out > 4*tileColumns*tileColumns {
 		if half := n / 2; half > 0 && g.sharesTooMuch() {
 			ConvFilterGrad(r, s, half, x, dy, dw, accumulate)
@@ -47,13 +44,22 @@ func ConvFilterGrad(r *parallel.Runner, s ConvShape, n int, x, dy, dw []float32,
 		g.share(r)
 	}
 	g.refine(r.Threads())
+	g.run(r)
+}
+
+func (s *ConvShape) filterGrad(n int, x, dy, dw []float32, accumulate bool) filterGrad {
+	return filterGrad{sweep: s.sweep(n, s.In, s.Before), packed: s.packing(n, false), Precision: s.Precision, x: x, dy: dy, dw: dw, accumulate: accumulate}
+}
+
+func (g *filterGrad) run(r *parallel.Runner) {
 	if g.parts == 1 && g.method != depthwise {
-		parallel.For(r, g.blocks(), g)
+		parallel.For(r, g.blocks(), *g)
 		return
 	}
+	size := g.groups * g.out * g.in * g.packed.taps
 	g.partial = r.Floats(g.parts * size)
-	parallel.For(r, g.parts*g.blocks(), g)
-	total := filterTotal{partial: g.partial, dw: dw, size: size, parts: g.parts, groups: g.groups, rows: g.in * g.packed.taps, cols: g.out, accumulate: accumulate}
+	parallel.For(r, g.parts*g.blocks(), *g)
+	total := filterTotal{partial: g.partial, dw: g.dw, size: size, parts: g.parts, groups: g.groups, rows: g.in * g.packed.taps, cols: g.out, accumulate: g.accumulate}
 	if g.method == depthwise {
 		total.groups, total.cols = 1, g.groups
 	}
@@ -75,19 +81,21 @@ type filterGrad struct {
 	inStep, outStep    int  // channels in a block
 	parts, pieces      int
 	shared             []float32 // see share
+	joint              *joint    // if not nil, its tasks also make the input's gradient
 }
 
 // divide fixes the order of the sums, by shape alone, and blocks that suit the cache.
 func (g *filterGrad) divide() {
-	rows := g.rows()
+	rows, most := g.rows(), g.rows()*g.ow/1024
 	switch g.method {
 	case depthwise:
 		g.inStep, g.outStep = 1, 1
 		g.pieces = g.strips(max(taskFloats/(g.groups*g.StrideH*g.StrideW), 4*g.ow))
 	case winograd:
 		g.inStep, g.outStep = tileColumns, tileColumns
-		tiles := g.tiled(6)
+		tiles := g.inputTiles()
 		rows, g.pieces = tiles.rows(), tiles.strips(min(max(g.in, 32), 64))
+		most = rows * tiles.ow / min(max(g.in, g.out, 32), 64)
 		g.narrow = g.narrowsColumns(min(g.in, tileColumns), simd.Padded(min(g.out, tileColumns)), tiles.rows()/g.pieces*tiles.ow)
 	default:
 		g.inStep, g.outStep = 48, 256
@@ -102,7 +110,7 @@ func (g *filterGrad) divide() {
 		}
 	}
 	// Enough parts for a large machine, but few sums next to the work of making them. A power of two suits most.
-	g.parts = max(min(ceilDiv(manyCores, g.blocks()), g.rows()*g.ow/1024, g.pieces), 1)
+	g.parts = max(min(ceilDiv(manyCores, g.blocks()), most, g.pieces), 1)
 	g.parts = 1 << (bits.Len(uint(g.parts)) - 1)
 	g.pieces = min(ceilDiv(g.pieces, g.parts)*g.parts, rows)
 }

@@ -7,11 +7,7 @@ import (
 
 // ConvInputGrad computes the gradient of Conv's x, or adds it to dx.
 func ConvInputGrad(r *parallel.Runner, s ConvShape, n int, dy, w, dx []float32, accumulate bool) {
-	var ep Epilogue
-	if accumulate {
-		ep.Add = dx
-	}
-	ConvTranspose(r, s, n, dy, w, dx, ep)
+	ConvTranspose(r, s, n, dy, w, dx, adding(dx, accumulate))
 }
 
 // ConvTranspose is ConvInputGrad finished with ep, which has either dx as its Add, or no Add.
@@ -21,6 +17,13 @@ func ConvInputGrad(r *parallel.Runner, s ConvShape, n int, dy, w, dx []float32, 
 // phase is a convolution of its own, so no zero is ever multiplied.
 func ConvTranspose(r *parallel.Runner, s ConvShape, n int, dy, w, dx []float32, ep Epilogue) {
 	defer r.Release(r.Mark())
+	convs := s.phases(r, n, dy, w, dx, ep)
+	convs.run(r)
+	clear(convs)
+}
+
+// phases packs w into r's scratch. The caller clears the result, which is r's, to let go of the memory.
+func (s *ConvShape) phases(r *parallel.Runner, n int, dy, w, dx []float32, ep Epilogue) phased {
 	oh, ow := s.Window.Out()
 	down := axis{s.H, s.KH, s.StrideH, s.DilationH, s.PadTop}
 	across := axis{s.W, s.KW, s.StrideW, s.DilationW, s.PadLeft}
@@ -56,7 +59,7 @@ func ConvTranspose(r *parallel.Runner, s ConvShape, n int, dy, w, dx []float32, 
 	}
 	p := s.packing(n, false)
 	p.in, p.out = p.out, p.in
-	p = p.narrowing(&s, n, false)
+	p = p.narrowing(s, n, false)
 	p.data = r.Floats(p.size())
 	p.fill(r, s.merged(r, w), order, counts)
 
@@ -78,9 +81,8 @@ func ConvTranspose(r *parallel.Runner, s ConvShape, n int, dy, w, dx []float32, 
 		c.ep = shifted(ep, len(dx)-len(c.y), 0)
 		convs, firstTap = append(convs, c), firstTap+v.taps*h.taps
 	}
-	convs.run(r)
-	clear(convs)
 	*held = convs
+	return convs
 }
 
 // phased has each task make a strip of every phase, since they share their cache lines.

@@ -63,7 +63,7 @@ func (j *steps) Do(task int, s *parallel.Scratch) {
 	switch j.step {
 	case transformingInput:
 		left, right = j.columns(split, j.w.in)
-		j.tiles.transform(s, simd.Input, j.in.at(lo*j.tiles.ow, left), j.x, lo, hi, left, right-left)
+		j.tiles.transform(s, simd.Input, j.in.at(lo*j.tiles.ow, left), j.x, 0, lo, hi, left, right-left)
 	case multiplying:
 		for i, end := span(part, j.parts, tilePoints*j.runs); i < end; i++ {
 			j.multiply(s, i/j.runs, i%j.runs, left, right)

@@ -110,8 +110,8 @@ func (p *points) narrowColumns(dst points, tiles, channels int, weights []float3
 	}
 }
 
-// transform applies t to count channels of the tiles in rows [lo, hi) of w.
-func (w *sweep) transform(s *parallel.Scratch, t simd.Transform, dst points, x []float32, lo, hi, first, count int) {
+// transform applies t to count channels of the tiles in rows [lo, hi) of w. x starts at that row of the images.
+func (w *sweep) transform(s *parallel.Scratch, t simd.Transform, dst points, x []float32, row, lo, hi, first, count int) {
 	defer s.Release(s.Mark())
 	temp := s.Floats(simd.TransformTemp)
 	src := simd.Frame{Row: w.W * w.channels, Col: w.channels, Left: max(w.PadLeft, 0), Right: w.PadLeft + w.W}
@@ -122,7 +122,7 @@ func (w *sweep) transform(s *parallel.Scratch, t simd.Transform, dst points, x [
 	for r := range hi - lo {
 		above := w.PadTop - y*tileSide // rows from the tiles' first to the image's
 		src.Top, src.Bottom = max(above, 0), above+w.H
-		src.Data = x[min((image*w.H+src.Top-above)*src.Row+(src.Left-w.PadLeft)*src.Col+first, len(x)):]
+		src.Data = x[min((image*w.H+src.Top-above-row)*src.Row+(src.Left-w.PadLeft)*src.Col+first, len(x)):]
 		t.Read(dst.from(r*w.ow), &src, w.ow, count, temp)
 		if y++; y == w.oh {
 			image, y = image+1, 0
@@ -133,27 +133,37 @@ func (w *sweep) transform(s *parallel.Scratch, t simd.Transform, dst points, x [
 // winograd computes one part's tiles, and returns the rows of y that they cover.
 func (c *conv) winograd(s *parallel.Scratch, part, group, left, right int) (top, bottom int) {
 	lo, hi := c.span(part)
-	across := c.tiles.ow
-	// A result of one panel overwrites the input, which halves what the cache must hold.
-	tiles, overwrites := (hi-lo)*across, right-left <= simd.Panel()
-	in := newPoints(s, tiles, max(c.w.in, min(right-left, simd.Panel())))
-	c.tiles.transform(s, simd.Input, in, c.x, lo, hi, group*c.w.in, c.w.in)
-	out := in
-	if !overwrites {
+	in := c.inputPoints(s, hi-lo, right-left)
+	c.tiles.transform(s, simd.Input, in, c.x, 0, lo, hi, group*c.w.in, c.w.in)
+	var ahead [2][]float32
+	if left == 0 && !c.apart {
+		ahead = prefetchShare(group, c.w.groups, c.tiles.following(c.x, lo, hi), c.y[c.rowOf(lo)*c.row:c.rowOf(hi)*c.row])
+	}
+	c.multiplyTiles(s, in, lo, hi, group, left, right, ahead)
+	return c.rowOf(lo), c.rowOf(hi)
+}
+
+// inputPoints returns room for so many rows of tiles. A result of one panel overwrites
+// them, which halves what the cache must hold.
+func (c *conv) inputPoints(s *parallel.Scratch, rows, cols int) points {
+	return newPoints(s, rows*c.tiles.ow, max(c.w.in, min(cols, simd.Panel())))
+}
+
+// multiplyTiles makes some columns of y from the transformed tiles in rows [lo, hi), which it uses up.
+func (c *conv) multiplyTiles(s *parallel.Scratch, in points, lo, hi, group, left, right int, ahead [2][]float32) {
+	tiles, out := (hi-lo)*c.tiles.ow, in
+	if right-left > simd.Panel() {
 		out = newPoints(s, tiles, min(right-left, tileColumns))
 	}
 	temp := s.Floats(simd.TransformTemp)
 	p := simd.Product{
 		M: tiles, K: c.w.in, Alpha: 1,
 		A: in.data, LDA: in.tile, StepA: 1, PanelRows: c.w.panelRows(), C: out.data, LDC: out.tile,
-		Batch: tilePoints, BatchA: in.point, BatchB: c.w.tapRows(), BatchC: out.point,
+		Batch: tilePoints, BatchA: in.point, BatchB: c.w.tapRows(), BatchC: out.point, Prefetch: ahead,
 	}
 	if c.w.narrow {
 		p.Format, p.K = simd.Int16, simd.Pairs(p.K)
 		in.narrowRows(tiles, c.w.in, c.w.weights(group))
-	}
-	if left == 0 && !c.apart {
-		p.Prefetch = prefetchShare(group, c.w.groups, c.tiles.following(c.x, lo, hi), c.y[c.rowOf(lo)*c.row:c.rowOf(hi)*c.row])
 	}
 	for j := left; j < right; j += tileColumns {
 		cols := min(tileColumns, right-j)
@@ -162,7 +172,6 @@ func (c *conv) winograd(s *parallel.Scratch, part, group, left, right int) (top,
 		p.Prefetch = [2][]float32{}
 		c.finishTiles(out, lo, hi, group*c.w.out+j, cols, temp)
 	}
-	return c.rowOf(lo), c.rowOf(hi)
 }
 
 // finishTiles transforms the sums of the tiles in rows [lo, hi) into cols channels of y from col.

@@ -13,26 +13,34 @@ func (g *filterGrad) winograd(s *parallel.Scratch, b gradBlock) {
 	for piece := first; piece < last; piece++ {
 		mark := s.Mark()
 		lo, hi := span(piece, g.pieces, left.rows())
-		x, dy := left.piece(s, piece, b.in, b.ins), right.piece(s, piece, b.out, b.outs)
 		p := simd.Product{
-			M: b.ins, N: simd.Padded(b.outs), K: (hi - lo) * left.ow, Alpha: 1,
-			A: x.data, LDA: 1, StepA: x.tile, B: dy.data, LDB: dy.tile, C: sums.data, LDC: sums.tile,
-			Batch: tilePoints, BatchA: x.point, BatchB: dy.point / dy.tile, BatchC: sums.point,
-			Finish: staged(Epilogue{}, sums.data, piece == first, true),
+			M: b.ins, N: simd.Padded(b.outs), K: (hi - lo) * left.ow, Alpha: 1, LDA: 1, C: sums.data, LDC: sums.tile,
+			Batch: tilePoints, BatchC: sums.point, Finish: staged(Epilogue{}, sums.data, piece == first, true),
 		}
 		if g.narrow {
 			p.Format, p.K = simd.Int16, simd.Pairs(p.K)
 		}
+		if g.joint != nil {
+			g.joint.piece(s, &p, &left, &right, b.part, piece)
+			s.Release(mark)
+			continue
+		}
+		x, dy := left.piece(s, piece, b.in, b.ins), right.piece(s, piece, b.out, b.outs)
 		if g.shared != nil { // a point ahead of the sums
 			p.Prefetch = [2][]float32{x.data[x.point : tilePoints*x.point-x.tile+b.ins], dy.data[dy.point : tilePoints*dy.point-dy.tile+b.outs]}
 		} else if g.blocks() == 1 {
 			p.Prefetch = prefetchShare(0, 1, left.following(g.x, lo, hi), right.following(g.dy, lo, hi))
 		}
-		p.Run()
+		multiplyFactors(&p, x, dy)
 		s.Release(mark)
 	}
 	dst := simd.Tiles{Data: b.sums, Next: 9 * b.stride, Row: 3 * b.stride, Col: b.stride}
 	simd.FilterGrad.Apply(dst, sums.from(0), b.ins, b.outs, s.Floats(simd.TransformTemp))
+}
+
+func multiplyFactors(p *simd.Product, x, dy points) {
+	p.A, p.StepA, p.BatchA, p.B, p.LDB, p.BatchB = x.data, x.tile, x.point, dy.data, dy.tile, dy.point/dy.tile
+	p.Run()
 }
 
 // A factor is the tiles of x or of dy. They are transformed a piece and a block of channels at a time.
@@ -45,10 +53,16 @@ type factor struct {
 	shared        []float32 // every piece of every block, if not nil
 }
 
+// factors cuts x into tiles, and gives each the part of dy that it meets. So dy is transformed
+// as the input's gradient needs it, and no pixel of x is normalised twice.
 func (g *filterGrad) factors() (x, dy factor) {
-	outputs := sweep{Window{H: g.oh, W: g.ow, DilationH: 1, DilationW: 1}, g.n, g.oh, g.ow, g.groups * g.out, nil}
-	x = factor{g.tiled(6), simd.Input, g.x, g.in, g.pieces, g.narrow, g.shared}
-	return x, factor{outputs.tiled(tileSide), simd.OutputGrad, g.dy, g.out, g.pieces, g.narrow, from(g.shared, x.size())}
+	outputs := sweep{Window{H: g.oh, W: g.ow, DilationH: 1, DilationW: 1, PadTop: 2 - g.PadTop, PadLeft: 2 - g.PadLeft}, g.n, g.H, g.W, g.groups * g.out, nil}
+	x = factor{g.inputTiles(), simd.Factor, g.x, g.in, g.pieces, g.narrow, g.shared}
+	return x, factor{outputs.tiled(6), simd.Input, g.dy, g.out, g.pieces, g.narrow, from(g.shared, x.size())}
+}
+
+func (g *filterGrad) inputTiles() sweep {
+	return sweep{Window{H: g.H, W: g.W, DilationH: 1, DilationW: 1}, g.n, g.H, g.W, g.channels, g.before}.tiled(tileSide)
 }
 
 func (f *factor) blocks() int { return f.channels / f.group * ceilDiv(f.group, tileColumns) }
@@ -85,14 +99,19 @@ func (f *factor) make(s *parallel.Scratch, dst points, piece, channel, count int
 	if dst.data == nil {
 		dst = floats
 	}
-	if count != simd.Padded(count) {
-		clear(floats.data[:tilePoints*floats.point]) // the spare lanes may be multiplied
-	}
-	f.transform(s, f.by, floats, f.images, lo, hi, channel, count)
+	floats.clearSpare(count)
+	f.transform(s, f.by, floats, f.images, 0, lo, hi, channel, count)
 	if f.narrow {
 		floats.narrowColumns(dst, tiles, count, nil)
 	}
 	return dst
+}
+
+// clearSpare zeroes the lanes beyond so many channels, which may be multiplied.
+func (p *points) clearSpare(channels int) {
+	if channels != simd.Padded(channels) {
+		clear(p.data[:tilePoints*p.point])
+	}
 }
 
 // share transforms both factors whole. In a filter of many blocks, each would repeat that.

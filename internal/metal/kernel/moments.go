@@ -68,7 +68,7 @@ func (m *moments) gather(s *parallel.Scratch, part, first int, x []float32, g si
 		g.Moments(x, centre, sums, squares)
 	} else {
 		centre = c.repeat(s, centre)
-		for at, g := range c.grids(0) {
+		for at, g := range c.grids(0, c.size) {
 			g.Moments(x[at:], centre, sums, squares)
 		}
 	}

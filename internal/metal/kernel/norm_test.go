@@ -136,7 +136,7 @@ func (s *source) norm(rows, cols int) problem {
 		}
 		return func(r *parallel.Runner) {
 			kernel.Normalize(r, p, x, ep.Add, out)
-			kernel.NormalizeGrad(r, p, batchStats, x, given, res[1].got, res[2].got, res[3].got, res[4].got)
+			kernel.NormGrad{Norm: p, Batch: batchStats, X: x, Y: given, DY: res[1].got, DX: res[2].got, DGamma: res[3].got, DBeta: res[4].got}.Run(r)
 			kernel.BiasGrad(r, p.Clamp, given, res[5].got, res[6].got)
 		}, res
 	}}

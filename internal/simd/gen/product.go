@@ -287,6 +287,10 @@ func (p product) term(m multiplier, sums tile) {
 		}
 		a := several(min(2, p.registers-int(p.vecs)), p.vec)
 		for i, row := range sums {
+			if x, ok := p.machine.(x86); ok && x.wide && p.format == floats && len(row) == 1 { // the loads would take as many slots as the sums
+				x.fmaSplat(row[0], b[0], sum(p.rows[i], p.offset))
+				continue
+			}
 			m.left(a[i%len(a)], sum(p.rows[i], p.offset))
 			for j, v := range row {
 				m.times(v, a[i%len(a)], b[j], true)

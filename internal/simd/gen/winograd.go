@@ -43,13 +43,14 @@ func transforms() []kernel {
 		describe("Input", transform{m: inputMatrix, framed: true}),
 		describe("Filter", transform{m: filterMatrix}),
 		describe("Output", transform{m: outputMatrix, transposed: true}),
-		describe("OutputGrad", transform{m: outputMatrix, framed: true}),
-		describe("FilterGrad", transform{m: filterMatrix, transposed: true}),
+		describe("Factor", transform{m: outputMatrix, framed: true}),
+		describe("FilterGrad", transform{m: filterMatrix.reversed(), transposed: true}),
 		describe("ReversedFilter", transform{m: filterMatrix.reversed()}),
 		describe("FinishOutput", transform{m: outputMatrix, transposed: true, finishing: true}),
 		describe("NormalizedInput", transform{m: inputMatrix, framed: true, normalizing: true}),
+		describe("NormalizedFactor", transform{m: outputMatrix, framed: true, normalizing: true}),
 	}
-	all[0].constant, all[6].constant, all[7].constant = "Transform", "FinishOutput", "NormalizedInput"
+	all[0].constant, all[6].constant, all[7].constant, all[8].constant = "Transform", "FinishOutput", "NormalizedInput", "NormalizedFactor"
 	return all
 }
 

@@ -108,6 +108,9 @@ func (x x86) fma(d, a, b vec)         { x.emit("VFMADD231PS", b, a, d) }
 func (x x86) fms(d, a, b vec)         { x.emit("VFNMADD231PS", b, a, d) }
 func (x x86) fmaScalar(d, a, s vec)   { x.fma(d, a, s) }
 
+// fmaSplat is fma with a float from memory in every lane. It needs AVX-512.
+func (x x86) fmaSplat(d, a vec, m mem) { x.emit("VFMADD231PS.BCST", m, a, d) }
+
 func (x x86) widen(d vec, m mem) { x.emit("VPMOVZXBD", m, d) }
 func (x x86) toFloat(d, a vec)   { x.emit("VCVTDQ2PS", a, d) }
 
