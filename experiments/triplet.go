@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 
+	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/internal/edges/program"
 	"github.com/quern/quern/layers"
@@ -21,7 +22,7 @@ import (
 type embedder struct {
 	network models.TripletOptions
 	triplet.Config
-	model   string  // if set, that network takes the paper's place, with quern train's optimiser and precision
+	model   string  // if set, that network takes the paper's place, in mixed precision
 	limit   int     // if not 0, only the first so many training images are used
 	holdOut float64 // the share of them that is held out, and scored after each epoch
 	head    bool    // it is one dense layer on a backbone
@@ -33,7 +34,6 @@ var (
 	reduced = models.TripletOptions{Width: 8, Groups: 4}
 
 	adamW      = optim.AdamW{LR: 0.003, WeightDecay: 0.05}
-	muon       = optim.Muon{LR: 0.005, Momentum: 0.85, WeightDecay: 0.3}
 	warmCosine = optim.Warmup(0.02, optim.Cosine)
 	shiftFlip  = data.Augment{Pad: 4, Flip: true}
 
@@ -47,20 +47,26 @@ var (
 	// These were chosen on validation images.
 	wideEmbedder = embedder{model: "widenet", network: models.TripletOptions{Outputs: 32}, Config: triplet.Config{
 		Loss: triplet.Loss{Positives: 10, Negatives: 20, Margin: 0.3}, Batches: triplet.Balanced{Images: 24},
-		Train: train.Config{Epochs: 20, Augment: data.Augment{Pad: 2, Reflect: true}},
+		Train: train.Config{Epochs: 20, Optimizer: muon(0.8), Schedule: warmCosine, Augment: data.Augment{Pad: 2, Reflect: true}},
+	}}
+	digitEmbedder = embedder{model: "convnet", network: models.TripletOptions{Outputs: 32}, Config: triplet.Config{
+		Loss: triplet.Loss{Positives: 5, Negatives: 10, Margin: 0.8}, Batches: triplet.Balanced{Images: 12},
+		Train: train.Config{Epochs: 30, Optimizer: muon(0.2), Schedule: warmCosine, Augment: data.Augment{Rotate: 15, Pad: 2}},
 	}}
 	mnistEmbedder = embedder{network: reduced, holdOut: 0.02, Config: triplet.Config{
 		Loss: triplet.Loss{Positives: 3, Negatives: 4, Margin: 1}, Train: train.Config{Epochs: 11, Optimizer: adamW, Augment: data.Augment{Pad: 2}},
 	}}
 	cifarEmbedder = embedder{network: models.TripletOptions{Width: 32}, Config: triplet.Config{
 		Loss: triplet.Loss{Positives: 5, Negatives: 10, Margin: 0.3}, Batches: triplet.Balanced{Images: 12},
-		Train: train.Config{Epochs: 16, Optimizer: muon, Schedule: warmCosine, Augment: data.Augment{Pad: 2, Reflect: true, Flip: true}},
+		Train: train.Config{Epochs: 16, Optimizer: muon(0.3), Schedule: warmCosine, Augment: data.Augment{Pad: 2, Reflect: true, Flip: true}},
 	}}
 	headEmbedder = embedder{network: models.TripletOptions{Outputs: 512}, head: true, unseen: true, Config: triplet.Config{
 		Loss: triplet.Loss{Positives: 5, Negatives: 10, Margin: 0.2}, Batches: triplet.Balanced{Steps: 50},
 		Train: train.Config{Epochs: 8, Optimizer: optim.Adam{LR: 1e-4}},
 	}}
 )
+
+func muon(decay float64) optim.Rule { return optim.Muon{LR: 0.005, Momentum: 0.85, WeightDecay: decay} }
 
 var ablations = []struct {
 	name     string
@@ -107,8 +113,7 @@ func (e embedder) build(l *lab, set data.Dataset, seed uint64) (layers.Module, t
 	case e.head:
 		return layers.NewLinear(rng, inputs, e.network.Outputs), c
 	case e.model != "":
-		_, usual := l.usual(e.model, set, seed)
-		c.Train.Optimizer, c.Train.Schedule, c.Train.Precision = usual.Optimizer, usual.Schedule, usual.Precision
+		c.Train.Precision = autograd.Mixed
 		return program.Must(models.New(e.model, rng, set.Info().Shape, e.network.Outputs)), c
 	}
 	net := models.Triplet(rng, inputs, e.network)
