@@ -63,13 +63,17 @@ func (s *scan) Do(block int, scratch *parallel.Scratch) {
 	if s.ctx.Err() != nil {
 		return
 	}
-	x, temp := s.x, scratch.Floats(len(s.query))
-	reach := func() float64 { return x.metric.squared(s.best.reach()) }
-	x.vectors.sieve.Scan(scratch, block, len(x.ids), &s.rounded, math.Sqrt(reach()), func(i int) float64 {
-		if !x.vectors.beyond(i, s.query, reach(), temp) {
+	x := s.x
+	floats := screen{store: &x.vectors, n: len(x.ids), query: s.query, scratch: scratch}
+	squared := x.metric.squared(s.best.reach())
+	reach := math.Sqrt(squared)
+	x.vectors.sieve.Scan(scratch, block, len(x.ids), &s.rounded, reach, func(i int) float64 {
+		if !floats.beyond(i, squared) {
 			s.best.offer(Match{x.ids[i], x.metric.distance(x.vectors.squaredDistance(i, s.query))})
+			squared = x.metric.squared(s.best.reach())
+			reach = math.Sqrt(squared)
 		}
-		return math.Sqrt(reach())
+		return reach
 	})
 }
 

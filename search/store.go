@@ -60,18 +60,6 @@ func (s *store) trim(n int) {
 	}
 }
 
-// beyond reports whether float32 proves vector i to be farther from q than a squared distance.
-// It spares the time of float64 where many vectors are too alike for their copies to tell apart.
-func (s *store) beyond(i int, q []float32, squared float64, temp []float32) bool {
-	if s.width <= 64 {
-		return false // float64 is as quick
-	}
-	simd.Sub(temp, q, s.vector(i))
-	// A sum of n squares is off by n·2⁻²⁴ of itself, to first order, in whatever order it is taken.
-	const underflow = 0x1p-126
-	return float64(simd.Dot(temp, temp)) > squared*(1+float64(s.width+4)*0x1p-23)+underflow
-}
-
 // squaredDistance compares q with vector i in float64, from their differences.
 func (s *store) squaredDistance(i int, q []float32) (sum float64) {
 	for j, a := range s.vector(i) {

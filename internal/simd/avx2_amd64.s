@@ -6334,7 +6334,206 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+368(SB)/8, $dotTile1x1_avx2<>(SB)
+DATA ·avx2Code+368(SB)/8, $briefDots_avx2<>(SB)
+TEXT briefDots_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
+	// gemv.go: briefDots
+	MOVQ gemvArgs_cols(AX), BX
+	ANDQ $31, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Y15
+	MOVQ gemvArgs_a(AX), BX
+	MOVQ gemvArgs_lda(AX), CX
+	MOVQ gemvArgs_down(AX), DX
+	MOVQ gemvArgs_along(AX), SI
+	VMOVUPS (SI), Y0
+	MOVQ gemvArgs_loads(AX), DI
+	MOVQ gemvArgs_cols(AX), R8
+	CMPQ DI, $1
+	JNE l1
+	MOVQ gemvArgs_rows(AX), R9
+l2:
+	VMOVUPS (BX), Y1
+	VMULPS Y0, Y1, Y1
+	ADDQ CX, BX
+	VMOVUPS (DX), Y2
+	VADDPS Y2, Y1, Y1
+	VMOVUPS Y1, (DX)
+	ADDQ $32, DX
+	SUBQ $1, R9
+	CMPQ R9, $0
+	JNE l2
+l1:
+	CMPQ DI, $2
+	JNE l3
+	MOVQ gemvArgs_rows(AX), R9
+l4:
+	VMOVUPS (BX), Y1
+	VMULPS Y0, Y1, Y1
+	ADDQ CX, BX
+	VMOVUPS (BX), Y2
+	VMULPS Y0, Y2, Y2
+	ADDQ CX, BX
+	VHADDPS Y2, Y1, Y1
+	VPERMPD $216, Y1, Y1
+	VMOVUPS (DX), Y2
+	VADDPS Y2, Y1, Y1
+	VMOVUPS Y1, (DX)
+	ADDQ $32, DX
+	SUBQ $1, R9
+	CMPQ R9, $0
+	JNE l4
+l3:
+	CMPQ DI, $4
+	JNE l5
+	MOVQ gemvArgs_rows(AX), R9
+l6:
+	VMOVUPS (BX), Y1
+	VMULPS Y0, Y1, Y1
+	ADDQ CX, BX
+	VMOVUPS (BX), Y2
+	VMULPS Y0, Y2, Y2
+	ADDQ CX, BX
+	VHADDPS Y2, Y1, Y1
+	VPERMPD $216, Y1, Y1
+	VMOVUPS (BX), Y2
+	VMULPS Y0, Y2, Y2
+	ADDQ CX, BX
+	VMOVUPS (BX), Y3
+	VMULPS Y0, Y3, Y3
+	ADDQ CX, BX
+	VHADDPS Y3, Y2, Y2
+	VPERMPD $216, Y2, Y2
+	VHADDPS Y2, Y1, Y1
+	VPERMPD $216, Y1, Y1
+	VMOVUPS (DX), Y2
+	VADDPS Y2, Y1, Y1
+	VMOVUPS Y1, (DX)
+	ADDQ $32, DX
+	SUBQ $1, R9
+	CMPQ R9, $0
+	JNE l6
+l5:
+	CMPQ DI, $8
+	JNE l7
+	CMPQ R8, $32
+	JEQ l9
+	MOVQ gemvArgs_rows(AX), R9
+l10:
+	VMASKMOVPS (BX), Y15, Y1
+	VMULPS Y0, Y1, Y1
+	ADDQ CX, BX
+	VMASKMOVPS (BX), Y15, Y2
+	VMULPS Y0, Y2, Y2
+	ADDQ CX, BX
+	VUNPCKLPS Y2, Y1, Y3
+	VUNPCKHPS Y2, Y1, Y1
+	VADDPS Y3, Y1, Y1
+	VMASKMOVPS (BX), Y15, Y2
+	VMULPS Y0, Y2, Y2
+	ADDQ CX, BX
+	VMASKMOVPS (BX), Y15, Y3
+	VMULPS Y0, Y3, Y3
+	ADDQ CX, BX
+	VUNPCKLPS Y3, Y2, Y4
+	VUNPCKHPS Y3, Y2, Y2
+	VADDPS Y4, Y2, Y2
+	VUNPCKLPD Y2, Y1, Y3
+	VUNPCKHPD Y2, Y1, Y1
+	VADDPS Y3, Y1, Y1
+	VMASKMOVPS (BX), Y15, Y2
+	VMULPS Y0, Y2, Y2
+	ADDQ CX, BX
+	VMASKMOVPS (BX), Y15, Y3
+	VMULPS Y0, Y3, Y3
+	ADDQ CX, BX
+	VUNPCKLPS Y3, Y2, Y4
+	VUNPCKHPS Y3, Y2, Y2
+	VADDPS Y4, Y2, Y2
+	VMASKMOVPS (BX), Y15, Y3
+	VMULPS Y0, Y3, Y3
+	ADDQ CX, BX
+	VMASKMOVPS (BX), Y15, Y4
+	VMULPS Y0, Y4, Y4
+	ADDQ CX, BX
+	VUNPCKLPS Y4, Y3, Y5
+	VUNPCKHPS Y4, Y3, Y3
+	VADDPS Y5, Y3, Y3
+	VUNPCKLPD Y3, Y2, Y4
+	VUNPCKHPD Y3, Y2, Y2
+	VADDPS Y4, Y2, Y2
+	VPERM2F128 $32, Y2, Y1, Y3
+	VPERM2F128 $49, Y2, Y1, Y1
+	VADDPS Y3, Y1, Y1
+	VMOVUPS (DX), Y2
+	VADDPS Y2, Y1, Y1
+	VMOVUPS Y1, (DX)
+	ADDQ $32, DX
+	SUBQ $1, R9
+	CMPQ R9, $0
+	JNE l10
+	JMP l8
+l9:
+	MOVQ gemvArgs_rows(AX), R9
+l11:
+	VMOVUPS (BX), Y1
+	VMULPS Y0, Y1, Y1
+	ADDQ CX, BX
+	VMOVUPS (BX), Y2
+	VMULPS Y0, Y2, Y2
+	ADDQ CX, BX
+	VUNPCKLPS Y2, Y1, Y3
+	VUNPCKHPS Y2, Y1, Y1
+	VADDPS Y3, Y1, Y1
+	VMOVUPS (BX), Y2
+	VMULPS Y0, Y2, Y2
+	ADDQ CX, BX
+	VMOVUPS (BX), Y3
+	VMULPS Y0, Y3, Y3
+	ADDQ CX, BX
+	VUNPCKLPS Y3, Y2, Y4
+	VUNPCKHPS Y3, Y2, Y2
+	VADDPS Y4, Y2, Y2
+	VUNPCKLPD Y2, Y1, Y3
+	VUNPCKHPD Y2, Y1, Y1
+	VADDPS Y3, Y1, Y1
+	VMOVUPS (BX), Y2
+	VMULPS Y0, Y2, Y2
+	ADDQ CX, BX
+	VMOVUPS (BX), Y3
+	VMULPS Y0, Y3, Y3
+	ADDQ CX, BX
+	VUNPCKLPS Y3, Y2, Y4
+	VUNPCKHPS Y3, Y2, Y2
+	VADDPS Y4, Y2, Y2
+	VMOVUPS (BX), Y3
+	VMULPS Y0, Y3, Y3
+	ADDQ CX, BX
+	VMOVUPS (BX), Y4
+	VMULPS Y0, Y4, Y4
+	ADDQ CX, BX
+	VUNPCKLPS Y4, Y3, Y5
+	VUNPCKHPS Y4, Y3, Y3
+	VADDPS Y5, Y3, Y3
+	VUNPCKLPD Y3, Y2, Y4
+	VUNPCKHPD Y3, Y2, Y2
+	VADDPS Y4, Y2, Y2
+	VPERM2F128 $32, Y2, Y1, Y3
+	VPERM2F128 $49, Y2, Y1, Y1
+	VADDPS Y3, Y1, Y1
+	VMOVUPS (DX), Y2
+	VADDPS Y2, Y1, Y1
+	VMOVUPS Y1, (DX)
+	ADDQ $32, DX
+	SUBQ $1, R9
+	CMPQ R9, $0
+	JNE l11
+l8:
+l7:
+	VZEROUPPER
+	RET
+
+DATA ·avx2Code+376(SB)/8, $dotTile1x1_avx2<>(SB)
 TEXT dotTile1x1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -6395,7 +6594,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+376(SB)/8, $dotTile1x2_avx2<>(SB)
+DATA ·avx2Code+384(SB)/8, $dotTile1x2_avx2<>(SB)
 TEXT dotTile1x2_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -6479,7 +6678,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+384(SB)/8, $dotTile1x3_avx2<>(SB)
+DATA ·avx2Code+392(SB)/8, $dotTile1x3_avx2<>(SB)
 TEXT dotTile1x3_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -6586,7 +6785,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+392(SB)/8, $dotTile1x4_avx2<>(SB)
+DATA ·avx2Code+400(SB)/8, $dotTile1x4_avx2<>(SB)
 TEXT dotTile1x4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -6716,7 +6915,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+400(SB)/8, $dotTile2x1_avx2<>(SB)
+DATA ·avx2Code+408(SB)/8, $dotTile2x1_avx2<>(SB)
 TEXT dotTile2x1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -6797,7 +6996,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+408(SB)/8, $dotTile2x2_avx2<>(SB)
+DATA ·avx2Code+416(SB)/8, $dotTile2x2_avx2<>(SB)
 TEXT dotTile2x2_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -6915,7 +7114,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+416(SB)/8, $dotTile2x3_avx2<>(SB)
+DATA ·avx2Code+424(SB)/8, $dotTile2x3_avx2<>(SB)
 TEXT dotTile2x3_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -7070,7 +7269,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+424(SB)/8, $dotTile2x4_avx2<>(SB)
+DATA ·avx2Code+432(SB)/8, $dotTile2x4_avx2<>(SB)
 TEXT dotTile2x4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -7262,7 +7461,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+496(SB)/8, $momentum_avx2<>(SB)
+DATA ·avx2Code+504(SB)/8, $momentum_avx2<>(SB)
 TEXT momentum_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
@@ -7350,7 +7549,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+504(SB)/8, $adam_avx2<>(SB)
+DATA ·avx2Code+512(SB)/8, $adam_avx2<>(SB)
 TEXT adam_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Y0
@@ -7488,7 +7687,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+512(SB)/8, $columnSums_avx2<>(SB)
+DATA ·avx2Code+520(SB)/8, $columnSums_avx2<>(SB)
 TEXT columnSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -7594,7 +7793,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+520(SB)/8, $moments_avx2<>(SB)
+DATA ·avx2Code+528(SB)/8, $moments_avx2<>(SB)
 TEXT moments_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -7736,7 +7935,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+528(SB)/8, $momentsOfFour_avx2<>(SB)
+DATA ·avx2Code+536(SB)/8, $momentsOfFour_avx2<>(SB)
 TEXT momentsOfFour_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -8010,7 +8209,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+536(SB)/8, $normalize_avx2<>(SB)
+DATA ·avx2Code+544(SB)/8, $normalize_avx2<>(SB)
 TEXT normalize_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -8172,7 +8371,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+544(SB)/8, $normalizeAdd_avx2<>(SB)
+DATA ·avx2Code+552(SB)/8, $normalizeAdd_avx2<>(SB)
 TEXT normalizeAdd_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -8366,7 +8565,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+552(SB)/8, $gradSums_avx2<>(SB)
+DATA ·avx2Code+560(SB)/8, $gradSums_avx2<>(SB)
 TEXT gradSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -8534,7 +8733,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+560(SB)/8, $gatedGradSums_avx2<>(SB)
+DATA ·avx2Code+568(SB)/8, $gatedGradSums_avx2<>(SB)
 TEXT gatedGradSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -8776,7 +8975,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+568(SB)/8, $regatedGradSums_avx2<>(SB)
+DATA ·avx2Code+576(SB)/8, $regatedGradSums_avx2<>(SB)
 TEXT regatedGradSums_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -9016,7 +9215,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+576(SB)/8, $normalizeGrad_avx2<>(SB)
+DATA ·avx2Code+584(SB)/8, $normalizeGrad_avx2<>(SB)
 TEXT normalizeGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -9195,7 +9394,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+584(SB)/8, $regatedGrad_avx2<>(SB)
+DATA ·avx2Code+592(SB)/8, $regatedGrad_avx2<>(SB)
 TEXT regatedGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -9437,7 +9636,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+592(SB)/8, $copyRows_avx2<>(SB)
+DATA ·avx2Code+600(SB)/8, $copyRows_avx2<>(SB)
 TEXT copyRows_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: packers
 	MOVQ copyArgs_cols(AX), BX
@@ -9501,7 +9700,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+600(SB)/8, $packRows_avx2<>(SB)
+DATA ·avx2Code+608(SB)/8, $packRows_avx2<>(SB)
 TEXT packRows_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: packers
 	MOVQ copyArgs_dst(AX), BX
@@ -9530,7 +9729,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+608(SB)/8, $transpose_avx2<>(SB)
+DATA ·avx2Code+616(SB)/8, $transpose_avx2<>(SB)
 TEXT transpose_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: packers
 	MOVQ copyArgs_dst(AX), BX
@@ -9613,7 +9812,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+616(SB)/8, $transposeColumns1_avx2<>(SB)
+DATA ·avx2Code+624(SB)/8, $transposeColumns1_avx2<>(SB)
 TEXT transposeColumns1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -9653,7 +9852,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+624(SB)/8, $transposeRows1_avx2<>(SB)
+DATA ·avx2Code+632(SB)/8, $transposeRows1_avx2<>(SB)
 TEXT transposeRows1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -9705,7 +9904,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+632(SB)/8, $transposeColumns2_avx2<>(SB)
+DATA ·avx2Code+640(SB)/8, $transposeColumns2_avx2<>(SB)
 TEXT transposeColumns2_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -9748,7 +9947,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+640(SB)/8, $transposeRows2_avx2<>(SB)
+DATA ·avx2Code+648(SB)/8, $transposeRows2_avx2<>(SB)
 TEXT transposeRows2_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -9803,7 +10002,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+648(SB)/8, $transposeColumns3_avx2<>(SB)
+DATA ·avx2Code+656(SB)/8, $transposeColumns3_avx2<>(SB)
 TEXT transposeColumns3_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -9849,7 +10048,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+656(SB)/8, $transposeRows3_avx2<>(SB)
+DATA ·avx2Code+664(SB)/8, $transposeRows3_avx2<>(SB)
 TEXT transposeRows3_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -9907,7 +10106,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+664(SB)/8, $transposeColumns4_avx2<>(SB)
+DATA ·avx2Code+672(SB)/8, $transposeColumns4_avx2<>(SB)
 TEXT transposeColumns4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -9956,7 +10155,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+672(SB)/8, $transposeRows4_avx2<>(SB)
+DATA ·avx2Code+680(SB)/8, $transposeRows4_avx2<>(SB)
 TEXT transposeRows4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -10017,7 +10216,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+680(SB)/8, $transposeColumns5_avx2<>(SB)
+DATA ·avx2Code+688(SB)/8, $transposeColumns5_avx2<>(SB)
 TEXT transposeColumns5_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -10081,7 +10280,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+688(SB)/8, $transposeRows5_avx2<>(SB)
+DATA ·avx2Code+696(SB)/8, $transposeRows5_avx2<>(SB)
 TEXT transposeRows5_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -10145,7 +10344,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+696(SB)/8, $transposeColumns6_avx2<>(SB)
+DATA ·avx2Code+704(SB)/8, $transposeColumns6_avx2<>(SB)
 TEXT transposeColumns6_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -10212,7 +10411,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+704(SB)/8, $transposeRows6_avx2<>(SB)
+DATA ·avx2Code+712(SB)/8, $transposeRows6_avx2<>(SB)
 TEXT transposeRows6_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -10279,7 +10478,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+712(SB)/8, $transposeColumns7_avx2<>(SB)
+DATA ·avx2Code+720(SB)/8, $transposeColumns7_avx2<>(SB)
 TEXT transposeColumns7_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -10349,7 +10548,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+720(SB)/8, $transposeRows7_avx2<>(SB)
+DATA ·avx2Code+728(SB)/8, $transposeRows7_avx2<>(SB)
 TEXT transposeRows7_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -10419,7 +10618,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+728(SB)/8, $product1x1v_avx2<>(SB)
+DATA ·avx2Code+736(SB)/8, $product1x1v_avx2<>(SB)
 TEXT product1x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -10669,7 +10868,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+736(SB)/8, $product2x1v_avx2<>(SB)
+DATA ·avx2Code+744(SB)/8, $product2x1v_avx2<>(SB)
 TEXT product2x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -10953,7 +11152,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+744(SB)/8, $product3x1v_avx2<>(SB)
+DATA ·avx2Code+752(SB)/8, $product3x1v_avx2<>(SB)
 TEXT product3x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -11281,7 +11480,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+752(SB)/8, $product4x1v_avx2<>(SB)
+DATA ·avx2Code+760(SB)/8, $product4x1v_avx2<>(SB)
 TEXT product4x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -11653,7 +11852,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+760(SB)/8, $product5x1v_avx2<>(SB)
+DATA ·avx2Code+768(SB)/8, $product5x1v_avx2<>(SB)
 TEXT product5x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -12069,7 +12268,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+768(SB)/8, $product6x1v_avx2<>(SB)
+DATA ·avx2Code+776(SB)/8, $product6x1v_avx2<>(SB)
 TEXT product6x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -12529,7 +12728,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+776(SB)/8, $product7x1v_avx2<>(SB)
+DATA ·avx2Code+784(SB)/8, $product7x1v_avx2<>(SB)
 TEXT product7x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -13033,7 +13232,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+784(SB)/8, $product8x1v_avx2<>(SB)
+DATA ·avx2Code+792(SB)/8, $product8x1v_avx2<>(SB)
 TEXT product8x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -13615,7 +13814,7 @@ l24:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+792(SB)/8, $product1x2v_avx2<>(SB)
+DATA ·avx2Code+800(SB)/8, $product1x2v_avx2<>(SB)
 TEXT product1x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -13922,7 +14121,7 @@ l24:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+800(SB)/8, $product2x2v_avx2<>(SB)
+DATA ·avx2Code+808(SB)/8, $product2x2v_avx2<>(SB)
 TEXT product2x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -14276,7 +14475,7 @@ l24:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+808(SB)/8, $product3x2v_avx2<>(SB)
+DATA ·avx2Code+816(SB)/8, $product3x2v_avx2<>(SB)
 TEXT product3x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -14693,7 +14892,7 @@ l24:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+816(SB)/8, $product4x2v_avx2<>(SB)
+DATA ·avx2Code+824(SB)/8, $product4x2v_avx2<>(SB)
 TEXT product4x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -15173,7 +15372,7 @@ l24:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+824(SB)/8, $product5x2v_avx2<>(SB)
+DATA ·avx2Code+832(SB)/8, $product5x2v_avx2<>(SB)
 TEXT product5x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -15716,7 +15915,7 @@ l24:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+832(SB)/8, $product6x2v_avx2<>(SB)
+DATA ·avx2Code+840(SB)/8, $product6x2v_avx2<>(SB)
 TEXT product6x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -16357,7 +16556,7 @@ l26:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+984(SB)/8, $productDots1x1v_avx2<>(SB)
+DATA ·avx2Code+992(SB)/8, $productDots1x1v_avx2<>(SB)
 TEXT productDots1x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -16658,7 +16857,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+992(SB)/8, $productDots2x1v_avx2<>(SB)
+DATA ·avx2Code+1000(SB)/8, $productDots2x1v_avx2<>(SB)
 TEXT productDots2x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -17032,7 +17231,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1000(SB)/8, $productDots3x1v_avx2<>(SB)
+DATA ·avx2Code+1008(SB)/8, $productDots3x1v_avx2<>(SB)
 TEXT productDots3x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -17469,7 +17668,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1008(SB)/8, $productDots4x1v_avx2<>(SB)
+DATA ·avx2Code+1016(SB)/8, $productDots4x1v_avx2<>(SB)
 TEXT productDots4x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -17977,7 +18176,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1016(SB)/8, $productDots5x1v_avx2<>(SB)
+DATA ·avx2Code+1024(SB)/8, $productDots5x1v_avx2<>(SB)
 TEXT productDots5x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -18545,7 +18744,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1024(SB)/8, $productDots6x1v_avx2<>(SB)
+DATA ·avx2Code+1032(SB)/8, $productDots6x1v_avx2<>(SB)
 TEXT productDots6x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -19182,7 +19381,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1032(SB)/8, $productDots7x1v_avx2<>(SB)
+DATA ·avx2Code+1040(SB)/8, $productDots7x1v_avx2<>(SB)
 TEXT productDots7x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -19888,7 +20087,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1040(SB)/8, $productDots8x1v_avx2<>(SB)
+DATA ·avx2Code+1048(SB)/8, $productDots8x1v_avx2<>(SB)
 TEXT productDots8x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -20660,7 +20859,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1048(SB)/8, $productDots1x2v_avx2<>(SB)
+DATA ·avx2Code+1056(SB)/8, $productDots1x2v_avx2<>(SB)
 TEXT productDots1x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -21012,7 +21211,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1056(SB)/8, $productDots2x2v_avx2<>(SB)
+DATA ·avx2Code+1064(SB)/8, $productDots2x2v_avx2<>(SB)
 TEXT productDots2x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -21463,7 +21662,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1064(SB)/8, $productDots3x2v_avx2<>(SB)
+DATA ·avx2Code+1072(SB)/8, $productDots3x2v_avx2<>(SB)
 TEXT productDots3x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -22010,7 +22209,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1072(SB)/8, $productDots4x2v_avx2<>(SB)
+DATA ·avx2Code+1080(SB)/8, $productDots4x2v_avx2<>(SB)
 TEXT productDots4x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -22662,7 +22861,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1080(SB)/8, $productDots5x2v_avx2<>(SB)
+DATA ·avx2Code+1088(SB)/8, $productDots5x2v_avx2<>(SB)
 TEXT productDots5x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -23419,7 +23618,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1088(SB)/8, $productDots6x2v_avx2<>(SB)
+DATA ·avx2Code+1096(SB)/8, $productDots6x2v_avx2<>(SB)
 TEXT productDots6x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -24281,7 +24480,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1240(SB)/8, $productPairs1x1v_avx2<>(SB)
+DATA ·avx2Code+1248(SB)/8, $productPairs1x1v_avx2<>(SB)
 TEXT productPairs1x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -24593,7 +24792,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1248(SB)/8, $productPairs2x1v_avx2<>(SB)
+DATA ·avx2Code+1256(SB)/8, $productPairs2x1v_avx2<>(SB)
 TEXT productPairs2x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -24988,7 +25187,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1256(SB)/8, $productPairs3x1v_avx2<>(SB)
+DATA ·avx2Code+1264(SB)/8, $productPairs3x1v_avx2<>(SB)
 TEXT productPairs3x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -25456,7 +25655,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1264(SB)/8, $productPairs4x1v_avx2<>(SB)
+DATA ·avx2Code+1272(SB)/8, $productPairs4x1v_avx2<>(SB)
 TEXT productPairs4x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -26005,7 +26204,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1272(SB)/8, $productPairs5x1v_avx2<>(SB)
+DATA ·avx2Code+1280(SB)/8, $productPairs5x1v_avx2<>(SB)
 TEXT productPairs5x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -26624,7 +26823,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1280(SB)/8, $productPairs6x1v_avx2<>(SB)
+DATA ·avx2Code+1288(SB)/8, $productPairs6x1v_avx2<>(SB)
 TEXT productPairs6x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -27322,7 +27521,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1288(SB)/8, $productPairs7x1v_avx2<>(SB)
+DATA ·avx2Code+1296(SB)/8, $productPairs7x1v_avx2<>(SB)
 TEXT productPairs7x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -28099,7 +28298,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1296(SB)/8, $productPairs8x1v_avx2<>(SB)
+DATA ·avx2Code+1304(SB)/8, $productPairs8x1v_avx2<>(SB)
 TEXT productPairs8x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -28952,7 +29151,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1304(SB)/8, $productPairs1x2v_avx2<>(SB)
+DATA ·avx2Code+1312(SB)/8, $productPairs1x2v_avx2<>(SB)
 TEXT productPairs1x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -29325,7 +29524,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1312(SB)/8, $productPairs2x2v_avx2<>(SB)
+DATA ·avx2Code+1320(SB)/8, $productPairs2x2v_avx2<>(SB)
 TEXT productPairs2x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -29817,7 +30016,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1320(SB)/8, $productPairs3x2v_avx2<>(SB)
+DATA ·avx2Code+1328(SB)/8, $productPairs3x2v_avx2<>(SB)
 TEXT productPairs3x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -30425,7 +30624,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1328(SB)/8, $productPairs4x2v_avx2<>(SB)
+DATA ·avx2Code+1336(SB)/8, $productPairs4x2v_avx2<>(SB)
 TEXT productPairs4x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -31158,7 +31357,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1336(SB)/8, $productPairs5x2v_avx2<>(SB)
+DATA ·avx2Code+1344(SB)/8, $productPairs5x2v_avx2<>(SB)
 TEXT productPairs5x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -32016,7 +32215,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1496(SB)/8, $productShortDots1x1v_avx2<>(SB)
+DATA ·avx2Code+1504(SB)/8, $productShortDots1x1v_avx2<>(SB)
 TEXT productShortDots1x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -32268,7 +32467,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1504(SB)/8, $productShortDots2x1v_avx2<>(SB)
+DATA ·avx2Code+1512(SB)/8, $productShortDots2x1v_avx2<>(SB)
 TEXT productShortDots2x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -32571,7 +32770,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1512(SB)/8, $productShortDots3x1v_avx2<>(SB)
+DATA ·avx2Code+1520(SB)/8, $productShortDots3x1v_avx2<>(SB)
 TEXT productShortDots3x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -32915,7 +33114,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1520(SB)/8, $productShortDots4x1v_avx2<>(SB)
+DATA ·avx2Code+1528(SB)/8, $productShortDots4x1v_avx2<>(SB)
 TEXT productShortDots4x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -33308,7 +33507,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1528(SB)/8, $productShortDots5x1v_avx2<>(SB)
+DATA ·avx2Code+1536(SB)/8, $productShortDots5x1v_avx2<>(SB)
 TEXT productShortDots5x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -33739,7 +33938,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1536(SB)/8, $productShortDots6x1v_avx2<>(SB)
+DATA ·avx2Code+1544(SB)/8, $productShortDots6x1v_avx2<>(SB)
 TEXT productShortDots6x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -34217,7 +34416,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1544(SB)/8, $productShortDots7x1v_avx2<>(SB)
+DATA ·avx2Code+1552(SB)/8, $productShortDots7x1v_avx2<>(SB)
 TEXT productShortDots7x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -34742,7 +34941,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1552(SB)/8, $productShortDots8x1v_avx2<>(SB)
+DATA ·avx2Code+1560(SB)/8, $productShortDots8x1v_avx2<>(SB)
 TEXT productShortDots8x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -35348,7 +35547,7 @@ l23:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1560(SB)/8, $productShortDots1x2v_avx2<>(SB)
+DATA ·avx2Code+1568(SB)/8, $productShortDots1x2v_avx2<>(SB)
 TEXT productShortDots1x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -35636,7 +35835,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1568(SB)/8, $productShortDots2x2v_avx2<>(SB)
+DATA ·avx2Code+1576(SB)/8, $productShortDots2x2v_avx2<>(SB)
 TEXT productShortDots2x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -35986,7 +36185,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1576(SB)/8, $productShortDots3x2v_avx2<>(SB)
+DATA ·avx2Code+1584(SB)/8, $productShortDots3x2v_avx2<>(SB)
 TEXT productShortDots3x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -36395,7 +36594,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1584(SB)/8, $productShortDots4x2v_avx2<>(SB)
+DATA ·avx2Code+1592(SB)/8, $productShortDots4x2v_avx2<>(SB)
 TEXT productShortDots4x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -36872,7 +37071,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1592(SB)/8, $productShortDots5x2v_avx2<>(SB)
+DATA ·avx2Code+1600(SB)/8, $productShortDots5x2v_avx2<>(SB)
 TEXT productShortDots5x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -37417,7 +37616,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1600(SB)/8, $productShortDots6x2v_avx2<>(SB)
+DATA ·avx2Code+1608(SB)/8, $productShortDots6x2v_avx2<>(SB)
 TEXT productShortDots6x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -38069,7 +38268,7 @@ l23:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1752(SB)/8, $productShortPairs1x1v_avx2<>(SB)
+DATA ·avx2Code+1760(SB)/8, $productShortPairs1x1v_avx2<>(SB)
 TEXT productShortPairs1x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -38326,7 +38525,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1760(SB)/8, $productShortPairs2x1v_avx2<>(SB)
+DATA ·avx2Code+1768(SB)/8, $productShortPairs2x1v_avx2<>(SB)
 TEXT productShortPairs2x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -38639,7 +38838,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1768(SB)/8, $productShortPairs3x1v_avx2<>(SB)
+DATA ·avx2Code+1776(SB)/8, $productShortPairs3x1v_avx2<>(SB)
 TEXT productShortPairs3x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -38998,7 +39197,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1776(SB)/8, $productShortPairs4x1v_avx2<>(SB)
+DATA ·avx2Code+1784(SB)/8, $productShortPairs4x1v_avx2<>(SB)
 TEXT productShortPairs4x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -39411,7 +39610,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1784(SB)/8, $productShortPairs5x1v_avx2<>(SB)
+DATA ·avx2Code+1792(SB)/8, $productShortPairs5x1v_avx2<>(SB)
 TEXT productShortPairs5x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -39867,7 +40066,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1792(SB)/8, $productShortPairs6x1v_avx2<>(SB)
+DATA ·avx2Code+1800(SB)/8, $productShortPairs6x1v_avx2<>(SB)
 TEXT productShortPairs6x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -40375,7 +40574,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1800(SB)/8, $productShortPairs7x1v_avx2<>(SB)
+DATA ·avx2Code+1808(SB)/8, $productShortPairs7x1v_avx2<>(SB)
 TEXT productShortPairs7x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -40935,7 +41134,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1808(SB)/8, $productShortPairs8x1v_avx2<>(SB)
+DATA ·avx2Code+1816(SB)/8, $productShortPairs8x1v_avx2<>(SB)
 TEXT productShortPairs8x1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -41581,7 +41780,7 @@ l23:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1816(SB)/8, $productShortPairs1x2v_avx2<>(SB)
+DATA ·avx2Code+1824(SB)/8, $productShortPairs1x2v_avx2<>(SB)
 TEXT productShortPairs1x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -41879,7 +42078,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1824(SB)/8, $productShortPairs2x2v_avx2<>(SB)
+DATA ·avx2Code+1832(SB)/8, $productShortPairs2x2v_avx2<>(SB)
 TEXT productShortPairs2x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -42249,7 +42448,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1832(SB)/8, $productShortPairs3x2v_avx2<>(SB)
+DATA ·avx2Code+1840(SB)/8, $productShortPairs3x2v_avx2<>(SB)
 TEXT productShortPairs3x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -42688,7 +42887,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1840(SB)/8, $productShortPairs4x2v_avx2<>(SB)
+DATA ·avx2Code+1848(SB)/8, $productShortPairs4x2v_avx2<>(SB)
 TEXT productShortPairs4x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -43205,7 +43404,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+1848(SB)/8, $productShortPairs5x2v_avx2<>(SB)
+DATA ·avx2Code+1856(SB)/8, $productShortPairs5x2v_avx2<>(SB)
 TEXT productShortPairs5x2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -43839,7 +44038,7 @@ l23:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2008(SB)/8, $weigh8_avx2<>(SB)
+DATA ·avx2Code+2016(SB)/8, $weigh8_avx2<>(SB)
 TEXT weigh8_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -44238,7 +44437,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2016(SB)/8, $weigh4_avx2<>(SB)
+DATA ·avx2Code+2024(SB)/8, $weigh4_avx2<>(SB)
 TEXT weigh4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -44505,7 +44704,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2024(SB)/8, $weigh1_avx2<>(SB)
+DATA ·avx2Code+2032(SB)/8, $weigh1_avx2<>(SB)
 TEXT weigh1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -44673,7 +44872,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2032(SB)/8, $slide1x7x7_avx2<>(SB)
+DATA ·avx2Code+2040(SB)/8, $slide1x7x7_avx2<>(SB)
 TEXT slide1x7x7_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -45175,7 +45374,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2040(SB)/8, $slide3x3x8_avx2<>(SB)
+DATA ·avx2Code+2048(SB)/8, $slide3x3x8_avx2<>(SB)
 TEXT slide3x3x8_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -45813,7 +46012,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2048(SB)/8, $slide3x3x7_avx2<>(SB)
+DATA ·avx2Code+2056(SB)/8, $slide3x3x7_avx2<>(SB)
 TEXT slide3x3x7_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -46421,7 +46620,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2056(SB)/8, $slide1x8x5_avx2<>(SB)
+DATA ·avx2Code+2064(SB)/8, $slide1x8x5_avx2<>(SB)
 TEXT slide1x8x5_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -46920,7 +47119,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2064(SB)/8, $slide1x7x5_avx2<>(SB)
+DATA ·avx2Code+2072(SB)/8, $slide1x7x5_avx2<>(SB)
 TEXT slide1x7x5_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -47378,7 +47577,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2072(SB)/8, $slide1x5x8_avx2<>(SB)
+DATA ·avx2Code+2080(SB)/8, $slide1x5x8_avx2<>(SB)
 TEXT slide1x5x8_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -47808,7 +48007,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2080(SB)/8, $slide1x5x7_avx2<>(SB)
+DATA ·avx2Code+2088(SB)/8, $slide1x5x7_avx2<>(SB)
 TEXT slide1x5x7_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -48220,7 +48419,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2088(SB)/8, $slide1x8x3_avx2<>(SB)
+DATA ·avx2Code+2096(SB)/8, $slide1x8x3_avx2<>(SB)
 TEXT slide1x8x3_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -48671,7 +48870,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2096(SB)/8, $slide1x7x3_avx2<>(SB)
+DATA ·avx2Code+2104(SB)/8, $slide1x7x3_avx2<>(SB)
 TEXT slide1x7x3_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -49085,7 +49284,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2104(SB)/8, $slide2x4x7_avx2<>(SB)
+DATA ·avx2Code+2112(SB)/8, $slide2x4x7_avx2<>(SB)
 TEXT slide2x4x7_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -49638,7 +49837,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2112(SB)/8, $slide1x7x4_avx2<>(SB)
+DATA ·avx2Code+2120(SB)/8, $slide1x7x4_avx2<>(SB)
 TEXT slide1x7x4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -50074,7 +50273,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2120(SB)/8, $largest8_avx2<>(SB)
+DATA ·avx2Code+2128(SB)/8, $largest8_avx2<>(SB)
 TEXT largest8_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -50331,7 +50530,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2128(SB)/8, $largest4_avx2<>(SB)
+DATA ·avx2Code+2136(SB)/8, $largest4_avx2<>(SB)
 TEXT largest4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -50504,7 +50703,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2136(SB)/8, $largest1_avx2<>(SB)
+DATA ·avx2Code+2144(SB)/8, $largest1_avx2<>(SB)
 TEXT largest1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -50620,7 +50819,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2144(SB)/8, $largestByte8_avx2<>(SB)
+DATA ·avx2Code+2152(SB)/8, $largestByte8_avx2<>(SB)
 TEXT largestByte8_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -50845,7 +51044,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2152(SB)/8, $largestByte4_avx2<>(SB)
+DATA ·avx2Code+2160(SB)/8, $largestByte4_avx2<>(SB)
 TEXT largestByte4_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -51002,7 +51201,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2160(SB)/8, $largestByte1_avx2<>(SB)
+DATA ·avx2Code+2168(SB)/8, $largestByte1_avx2<>(SB)
 TEXT largestByte1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -51108,7 +51307,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2168(SB)/8, $largestGrad1_avx2<>(SB)
+DATA ·avx2Code+2176(SB)/8, $largestGrad1_avx2<>(SB)
 TEXT largestGrad1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -51232,7 +51431,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2176(SB)/8, $addLargestGrad1_avx2<>(SB)
+DATA ·avx2Code+2184(SB)/8, $addLargestGrad1_avx2<>(SB)
 TEXT addLargestGrad1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -51358,7 +51557,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2184(SB)/8, $winogradInput_avx2<>(SB)
+DATA ·avx2Code+2192(SB)/8, $winogradInput_avx2<>(SB)
 TEXT winogradInput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	VBROADCASTSS constants<>+1664(SB), Y0
@@ -54967,7 +55166,7 @@ l151:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2192(SB)/8, $winogradFilter_avx2<>(SB)
+DATA ·avx2Code+2200(SB)/8, $winogradFilter_avx2<>(SB)
 TEXT winogradFilter_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	VBROADCASTSS constants<>+1696(SB), Y0
@@ -55702,7 +55901,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2200(SB)/8, $winogradOutput_avx2<>(SB)
+DATA ·avx2Code+2208(SB)/8, $winogradOutput_avx2<>(SB)
 TEXT winogradOutput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	VBROADCASTSS constants<>+1680(SB), Y0
@@ -56560,7 +56759,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2208(SB)/8, $winogradFactor_avx2<>(SB)
+DATA ·avx2Code+2216(SB)/8, $winogradFactor_avx2<>(SB)
 TEXT winogradFactor_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	VBROADCASTSS constants<>+1680(SB), Y0
@@ -58607,7 +58806,7 @@ l79:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2216(SB)/8, $winogradFilterGrad_avx2<>(SB)
+DATA ·avx2Code+2224(SB)/8, $winogradFilterGrad_avx2<>(SB)
 TEXT winogradFilterGrad_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	VBROADCASTSS constants<>+1712(SB), Y0
@@ -59294,7 +59493,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2224(SB)/8, $winogradReversedFilter_avx2<>(SB)
+DATA ·avx2Code+2232(SB)/8, $winogradReversedFilter_avx2<>(SB)
 TEXT winogradReversedFilter_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	VBROADCASTSS constants<>+1712(SB), Y0
@@ -60029,7 +60228,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2232(SB)/8, $winogradFinishOutput_avx2<>(SB)
+DATA ·avx2Code+2240(SB)/8, $winogradFinishOutput_avx2<>(SB)
 TEXT winogradFinishOutput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	VBROADCASTSS constants<>+1680(SB), Y0
@@ -61309,7 +61508,7 @@ l39:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2240(SB)/8, $winogradNormalizedInput_avx2<>(SB)
+DATA ·avx2Code+2248(SB)/8, $winogradNormalizedInput_avx2<>(SB)
 TEXT winogradNormalizedInput_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	VBROADCASTSS constants<>+1664(SB), Y0
@@ -66658,7 +66857,7 @@ l259:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2248(SB)/8, $winogradNormalizedFactor_avx2<>(SB)
+DATA ·avx2Code+2256(SB)/8, $winogradNormalizedFactor_avx2<>(SB)
 TEXT winogradNormalizedFactor_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	VBROADCASTSS constants<>+1680(SB), Y0
@@ -69545,7 +69744,7 @@ l127:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2256(SB)/8, $upsample_avx2<>(SB)
+DATA ·avx2Code+2264(SB)/8, $upsample_avx2<>(SB)
 TEXT upsample_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	VBROADCASTSS constants<>+1728(SB), Y0
@@ -69592,7 +69791,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2264(SB)/8, $between_avx2<>(SB)
+DATA ·avx2Code+2272(SB)/8, $between_avx2<>(SB)
 TEXT between_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	VBROADCASTSS constants<>+1728(SB), Y0
@@ -69626,7 +69825,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2272(SB)/8, $sequential_avx2<>(SB)
+DATA ·avx2Code+2280(SB)/8, $sequential_avx2<>(SB)
 TEXT sequential_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// huffman.go: sequential
 	MOVQ huffmanArgs_bits(AX), BX
@@ -70008,7 +70207,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2280(SB)/8, $inverseDCT_avx2<>(SB)
+DATA ·avx2Code+2288(SB)/8, $inverseDCT_avx2<>(SB)
 TEXT inverseDCT_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// dct.go: inverseDCT
 	MOVQ dctArgs_dst(AX), BX
@@ -70455,7 +70654,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2288(SB)/8, $yCbCr_avx2<>(SB)
+DATA ·avx2Code+2296(SB)/8, $yCbCr_avx2<>(SB)
 TEXT yCbCr_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	VBROADCASTSS constants<>+1824(SB), Y0
@@ -70519,7 +70718,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2296(SB)/8, $blendBytes_avx2<>(SB)
+DATA ·avx2Code+2304(SB)/8, $blendBytes_avx2<>(SB)
 TEXT blendBytes_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: blend
 	MOVQ pixelArgs_dst(AX), BX
@@ -70656,7 +70855,7 @@ l7:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2304(SB)/8, $blendWords_avx2<>(SB)
+DATA ·avx2Code+2312(SB)/8, $blendWords_avx2<>(SB)
 TEXT blendWords_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: blend
 	MOVQ pixelArgs_dst(AX), BX
@@ -70793,7 +70992,7 @@ l7:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2312(SB)/8, $round_avx2<>(SB)
+DATA ·avx2Code+2320(SB)/8, $round_avx2<>(SB)
 TEXT round_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	VBROADCASTSS constants<>+336(SB), Y0
@@ -70819,7 +71018,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2320(SB)/8, $roundSigned_avx2<>(SB)
+DATA ·avx2Code+2328(SB)/8, $roundSigned_avx2<>(SB)
 TEXT roundSigned_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	VBROADCASTSS constants<>+1936(SB), Y0
@@ -70851,7 +71050,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2328(SB)/8, $levels_avx2<>(SB)
+DATA ·avx2Code+2336(SB)/8, $levels_avx2<>(SB)
 TEXT levels_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: levels
 	MOVQ pixelArgs_src+8(AX), BX
@@ -70897,7 +71096,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2336(SB)/8, $quantize_avx2<>(SB)
+DATA ·avx2Code+2344(SB)/8, $quantize_avx2<>(SB)
 TEXT quantize_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// bytes.go: quantize
 	MOVQ pixelArgs_src+32(AX), BX
@@ -70941,7 +71140,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2344(SB)/8, $quantizePlanes_avx2<>(SB)
+DATA ·avx2Code+2352(SB)/8, $quantizePlanes_avx2<>(SB)
 TEXT quantizePlanes_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// bytes.go: quantize
 	MOVQ pixelArgs_src+32(AX), BX
@@ -70991,7 +71190,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2360(SB)/8, $weighDots2_avx2<>(SB)
+DATA ·avx2Code+2368(SB)/8, $weighDots2_avx2<>(SB)
 TEXT weighDots2_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -71296,7 +71495,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2368(SB)/8, $weighDots1_avx2<>(SB)
+DATA ·avx2Code+2376(SB)/8, $weighDots1_avx2<>(SB)
 TEXT weighDots1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -71524,7 +71723,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2384(SB)/8, $weighPairs2_avx2<>(SB)
+DATA ·avx2Code+2392(SB)/8, $weighPairs2_avx2<>(SB)
 TEXT weighPairs2_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -71863,7 +72062,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2392(SB)/8, $weighPairs1_avx2<>(SB)
+DATA ·avx2Code+2400(SB)/8, $weighPairs1_avx2<>(SB)
 TEXT weighPairs1_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -72109,7 +72308,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2400(SB)/8, $measureRows_avx2<>(SB)
+DATA ·avx2Code+2408(SB)/8, $measureRows_avx2<>(SB)
 TEXT measureRows_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: start
 	MOVQ narrowArgs_width(AX), BX
@@ -72864,7 +73063,7 @@ l43:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2408(SB)/8, $narrowRows_avx2<>(SB)
+DATA ·avx2Code+2416(SB)/8, $narrowRows_avx2<>(SB)
 TEXT narrowRows_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: narrowRows
 	VBROADCASTSS narrowArgs_limit(AX), Y0
@@ -73764,7 +73963,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2416(SB)/8, $measureColumns1v_avx2<>(SB)
+DATA ·avx2Code+2424(SB)/8, $measureColumns1v_avx2<>(SB)
 TEXT measureColumns1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: start
 	MOVQ narrowArgs_width(AX), BX
@@ -73938,7 +74137,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2424(SB)/8, $measureColumns2v_avx2<>(SB)
+DATA ·avx2Code+2432(SB)/8, $measureColumns2v_avx2<>(SB)
 TEXT measureColumns2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: start
 	MOVQ narrowArgs_width(AX), BX
@@ -74148,7 +74347,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2448(SB)/8, $narrowColumns1v_avx2<>(SB)
+DATA ·avx2Code+2456(SB)/8, $narrowColumns1v_avx2<>(SB)
 TEXT narrowColumns1v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: start
 	MOVQ narrowArgs_width(AX), BX
@@ -74510,7 +74709,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2456(SB)/8, $narrowColumns2v_avx2<>(SB)
+DATA ·avx2Code+2464(SB)/8, $narrowColumns2v_avx2<>(SB)
 TEXT narrowColumns2v_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: start
 	MOVQ narrowArgs_width(AX), BX
@@ -75004,14 +75203,14 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx2Code+2480(SB)/8, $pause_avx2<>(SB)
+DATA ·avx2Code+2488(SB)/8, $pause_avx2<>(SB)
 TEXT pause_avx2<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stream.go: spinning
 	PAUSE
 	VZEROUPPER
 	RET
 
-GLOBL ·avx2Code(SB), RODATA|NOPTR, $2488
+GLOBL ·avx2Code(SB), RODATA|NOPTR, $2496
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff
@@ -75275,4 +75474,6 @@ DATA orders<>+16(SB)/8, $0x0703060205010400
 DATA orders<>+24(SB)/8, $0x0705030106040200
 DATA orders<>+32(SB)/8, $0x0b0a030209080100
 DATA orders<>+40(SB)/8, $0x0f0e07060d0c0504
-GLOBL orders<>(SB), RODATA|NOPTR, $48
+DATA orders<>+48(SB)/8, $0x0e0c0a0806040200
+DATA orders<>+56(SB)/8, $0x1e1c1a1816141210
+GLOBL orders<>(SB), RODATA|NOPTR, $64

@@ -7287,7 +7287,496 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+368(SB)/8, $dotTile1x1_avx512<>(SB)
+DATA ·avx512Code+368(SB)/8, $briefDots_avx512<>(SB)
+TEXT briefDots_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
+	// gemv.go: briefDots
+	MOVQ gemvArgs_cols(AX), BX
+	ANDQ $63, BX
+	LEAQ masks<>+64(SB), CX
+	SUBQ BX, CX
+	VMOVUPS (CX), Z31
+	VPMOVD2M Z31, K1
+	MOVQ gemvArgs_a(AX), BX
+	MOVQ gemvArgs_lda(AX), CX
+	MOVQ gemvArgs_down(AX), DX
+	MOVQ gemvArgs_along(AX), SI
+	VMOVUPS (SI), Z0
+	VPMOVZXBD orders<>+48(SB), Z1
+	VBROADCASTSS constants<>+1664(SB), Z2
+	VPADDD Z1, Z2, Z2
+	MOVQ gemvArgs_loads(AX), DI
+	MOVQ gemvArgs_cols(AX), R8
+	CMPQ DI, $1
+	JNE l1
+	MOVQ gemvArgs_rows(AX), R9
+l2:
+	VMOVUPS (BX), Z3
+	VMULPS Z0, Z3, Z3
+	ADDQ CX, BX
+	VMOVUPS (DX), Z4
+	VADDPS Z4, Z3, Z3
+	VMOVUPS Z3, (DX)
+	ADDQ $64, DX
+	SUBQ $1, R9
+	CMPQ R9, $0
+	JNE l2
+l1:
+	CMPQ DI, $2
+	JNE l3
+	MOVQ gemvArgs_rows(AX), R9
+l4:
+	VMOVUPS (BX), Z3
+	VMULPS Z0, Z3, Z3
+	ADDQ CX, BX
+	VMOVUPS (BX), Z4
+	VMULPS Z0, Z4, Z4
+	ADDQ CX, BX
+	VMOVAPS Z3, Z5
+	VPERMT2PS Z4, Z1, Z5
+	VPERMT2PS Z4, Z2, Z3
+	VADDPS Z5, Z3, Z3
+	VMOVUPS (DX), Z4
+	VADDPS Z4, Z3, Z3
+	VMOVUPS Z3, (DX)
+	ADDQ $64, DX
+	SUBQ $1, R9
+	CMPQ R9, $0
+	JNE l4
+l3:
+	CMPQ DI, $4
+	JNE l5
+	CMPQ R8, $64
+	JEQ l7
+	KMOVW gemvArgs_spread(AX), K2
+	MOVQ gemvArgs_rows(AX), R9
+l8:
+	VMOVUPS.Z (BX), K1, Z3
+	VEXPANDPS.Z Z3, K2, Z3
+	VMULPS Z0, Z3, Z3
+	ADDQ CX, BX
+	VMOVUPS.Z (BX), K1, Z4
+	VEXPANDPS.Z Z4, K2, Z4
+	VMULPS Z0, Z4, Z4
+	ADDQ CX, BX
+	VMOVAPS Z3, Z5
+	VPERMT2PS Z4, Z1, Z5
+	VPERMT2PS Z4, Z2, Z3
+	VADDPS Z5, Z3, Z3
+	VMOVUPS.Z (BX), K1, Z4
+	VEXPANDPS.Z Z4, K2, Z4
+	VMULPS Z0, Z4, Z4
+	ADDQ CX, BX
+	VMOVUPS.Z (BX), K1, Z5
+	VEXPANDPS.Z Z5, K2, Z5
+	VMULPS Z0, Z5, Z5
+	ADDQ CX, BX
+	VMOVAPS Z4, Z6
+	VPERMT2PS Z5, Z1, Z6
+	VPERMT2PS Z5, Z2, Z4
+	VADDPS Z6, Z4, Z4
+	VMOVAPS Z3, Z5
+	VPERMT2PS Z4, Z1, Z5
+	VPERMT2PS Z4, Z2, Z3
+	VADDPS Z5, Z3, Z3
+	VMOVUPS (DX), Z4
+	VADDPS Z4, Z3, Z3
+	VMOVUPS Z3, (DX)
+	ADDQ $64, DX
+	SUBQ $1, R9
+	CMPQ R9, $0
+	JNE l8
+	JMP l6
+l7:
+	MOVQ gemvArgs_rows(AX), R9
+l9:
+	VMOVUPS (BX), Z3
+	VMULPS Z0, Z3, Z3
+	ADDQ CX, BX
+	VMOVUPS (BX), Z4
+	VMULPS Z0, Z4, Z4
+	ADDQ CX, BX
+	VMOVAPS Z3, Z5
+	VPERMT2PS Z4, Z1, Z5
+	VPERMT2PS Z4, Z2, Z3
+	VADDPS Z5, Z3, Z3
+	VMOVUPS (BX), Z4
+	VMULPS Z0, Z4, Z4
+	ADDQ CX, BX
+	VMOVUPS (BX), Z5
+	VMULPS Z0, Z5, Z5
+	ADDQ CX, BX
+	VMOVAPS Z4, Z6
+	VPERMT2PS Z5, Z1, Z6
+	VPERMT2PS Z5, Z2, Z4
+	VADDPS Z6, Z4, Z4
+	VMOVAPS Z3, Z5
+	VPERMT2PS Z4, Z1, Z5
+	VPERMT2PS Z4, Z2, Z3
+	VADDPS Z5, Z3, Z3
+	VMOVUPS (DX), Z4
+	VADDPS Z4, Z3, Z3
+	VMOVUPS Z3, (DX)
+	ADDQ $64, DX
+	SUBQ $1, R9
+	CMPQ R9, $0
+	JNE l9
+l6:
+l5:
+	CMPQ DI, $8
+	JNE l10
+	CMPQ R8, $64
+	JEQ l12
+	KMOVW gemvArgs_spread(AX), K2
+	MOVQ gemvArgs_rows(AX), R9
+l13:
+	VMOVUPS.Z (BX), K1, Z3
+	VEXPANDPS.Z Z3, K2, Z3
+	VMULPS Z0, Z3, Z3
+	ADDQ CX, BX
+	VMOVUPS.Z (BX), K1, Z4
+	VEXPANDPS.Z Z4, K2, Z4
+	VMULPS Z0, Z4, Z4
+	ADDQ CX, BX
+	VMOVAPS Z3, Z5
+	VPERMT2PS Z4, Z1, Z5
+	VPERMT2PS Z4, Z2, Z3
+	VADDPS Z5, Z3, Z3
+	VMOVUPS.Z (BX), K1, Z4
+	VEXPANDPS.Z Z4, K2, Z4
+	VMULPS Z0, Z4, Z4
+	ADDQ CX, BX
+	VMOVUPS.Z (BX), K1, Z5
+	VEXPANDPS.Z Z5, K2, Z5
+	VMULPS Z0, Z5, Z5
+	ADDQ CX, BX
+	VMOVAPS Z4, Z6
+	VPERMT2PS Z5, Z1, Z6
+	VPERMT2PS Z5, Z2, Z4
+	VADDPS Z6, Z4, Z4
+	VMOVAPS Z3, Z5
+	VPERMT2PS Z4, Z1, Z5
+	VPERMT2PS Z4, Z2, Z3
+	VADDPS Z5, Z3, Z3
+	VMOVUPS.Z (BX), K1, Z4
+	VEXPANDPS.Z Z4, K2, Z4
+	VMULPS Z0, Z4, Z4
+	ADDQ CX, BX
+	VMOVUPS.Z (BX), K1, Z5
+	VEXPANDPS.Z Z5, K2, Z5
+	VMULPS Z0, Z5, Z5
+	ADDQ CX, BX
+	VMOVAPS Z4, Z6
+	VPERMT2PS Z5, Z1, Z6
+	VPERMT2PS Z5, Z2, Z4
+	VADDPS Z6, Z4, Z4
+	VMOVUPS.Z (BX), K1, Z5
+	VEXPANDPS.Z Z5, K2, Z5
+	VMULPS Z0, Z5, Z5
+	ADDQ CX, BX
+	VMOVUPS.Z (BX), K1, Z6
+	VEXPANDPS.Z Z6, K2, Z6
+	VMULPS Z0, Z6, Z6
+	ADDQ CX, BX
+	VMOVAPS Z5, Z7
+	VPERMT2PS Z6, Z1, Z7
+	VPERMT2PS Z6, Z2, Z5
+	VADDPS Z7, Z5, Z5
+	VMOVAPS Z4, Z6
+	VPERMT2PS Z5, Z1, Z6
+	VPERMT2PS Z5, Z2, Z4
+	VADDPS Z6, Z4, Z4
+	VMOVAPS Z3, Z5
+	VPERMT2PS Z4, Z1, Z5
+	VPERMT2PS Z4, Z2, Z3
+	VADDPS Z5, Z3, Z3
+	VMOVUPS (DX), Z4
+	VADDPS Z4, Z3, Z3
+	VMOVUPS Z3, (DX)
+	ADDQ $64, DX
+	SUBQ $1, R9
+	CMPQ R9, $0
+	JNE l13
+	JMP l11
+l12:
+	MOVQ gemvArgs_rows(AX), R9
+l14:
+	VMOVUPS (BX), Z3
+	VMULPS Z0, Z3, Z3
+	ADDQ CX, BX
+	VMOVUPS (BX), Z4
+	VMULPS Z0, Z4, Z4
+	ADDQ CX, BX
+	VMOVAPS Z3, Z5
+	VPERMT2PS Z4, Z1, Z5
+	VPERMT2PS Z4, Z2, Z3
+	VADDPS Z5, Z3, Z3
+	VMOVUPS (BX), Z4
+	VMULPS Z0, Z4, Z4
+	ADDQ CX, BX
+	VMOVUPS (BX), Z5
+	VMULPS Z0, Z5, Z5
+	ADDQ CX, BX
+	VMOVAPS Z4, Z6
+	VPERMT2PS Z5, Z1, Z6
+	VPERMT2PS Z5, Z2, Z4
+	VADDPS Z6, Z4, Z4
+	VMOVAPS Z3, Z5
+	VPERMT2PS Z4, Z1, Z5
+	VPERMT2PS Z4, Z2, Z3
+	VADDPS Z5, Z3, Z3
+	VMOVUPS (BX), Z4
+	VMULPS Z0, Z4, Z4
+	ADDQ CX, BX
+	VMOVUPS (BX), Z5
+	VMULPS Z0, Z5, Z5
+	ADDQ CX, BX
+	VMOVAPS Z4, Z6
+	VPERMT2PS Z5, Z1, Z6
+	VPERMT2PS Z5, Z2, Z4
+	VADDPS Z6, Z4, Z4
+	VMOVUPS (BX), Z5
+	VMULPS Z0, Z5, Z5
+	ADDQ CX, BX
+	VMOVUPS (BX), Z6
+	VMULPS Z0, Z6, Z6
+	ADDQ CX, BX
+	VMOVAPS Z5, Z7
+	VPERMT2PS Z6, Z1, Z7
+	VPERMT2PS Z6, Z2, Z5
+	VADDPS Z7, Z5, Z5
+	VMOVAPS Z4, Z6
+	VPERMT2PS Z5, Z1, Z6
+	VPERMT2PS Z5, Z2, Z4
+	VADDPS Z6, Z4, Z4
+	VMOVAPS Z3, Z5
+	VPERMT2PS Z4, Z1, Z5
+	VPERMT2PS Z4, Z2, Z3
+	VADDPS Z5, Z3, Z3
+	VMOVUPS (DX), Z4
+	VADDPS Z4, Z3, Z3
+	VMOVUPS Z3, (DX)
+	ADDQ $64, DX
+	SUBQ $1, R9
+	CMPQ R9, $0
+	JNE l14
+l11:
+l10:
+	CMPQ DI, $16
+	JNE l15
+	CMPQ R8, $64
+	JEQ l17
+	MOVQ gemvArgs_rows(AX), R9
+l18:
+	VMOVUPS.Z (BX), K1, Z3
+	VMULPS Z0, Z3, Z3
+	ADDQ CX, BX
+	VMOVUPS.Z (BX), K1, Z4
+	VMULPS Z0, Z4, Z4
+	ADDQ CX, BX
+	VUNPCKLPS Z4, Z3, Z5
+	VUNPCKHPS Z4, Z3, Z3
+	VADDPS Z5, Z3, Z3
+	VMOVUPS.Z (BX), K1, Z4
+	VMULPS Z0, Z4, Z4
+	ADDQ CX, BX
+	VMOVUPS.Z (BX), K1, Z5
+	VMULPS Z0, Z5, Z5
+	ADDQ CX, BX
+	VUNPCKLPS Z5, Z4, Z6
+	VUNPCKHPS Z5, Z4, Z4
+	VADDPS Z6, Z4, Z4
+	VUNPCKLPD Z4, Z3, Z5
+	VUNPCKHPD Z4, Z3, Z3
+	VADDPS Z5, Z3, Z3
+	VMOVUPS.Z (BX), K1, Z4
+	VMULPS Z0, Z4, Z4
+	ADDQ CX, BX
+	VMOVUPS.Z (BX), K1, Z5
+	VMULPS Z0, Z5, Z5
+	ADDQ CX, BX
+	VUNPCKLPS Z5, Z4, Z6
+	VUNPCKHPS Z5, Z4, Z4
+	VADDPS Z6, Z4, Z4
+	VMOVUPS.Z (BX), K1, Z5
+	VMULPS Z0, Z5, Z5
+	ADDQ CX, BX
+	VMOVUPS.Z (BX), K1, Z6
+	VMULPS Z0, Z6, Z6
+	ADDQ CX, BX
+	VUNPCKLPS Z6, Z5, Z7
+	VUNPCKHPS Z6, Z5, Z5
+	VADDPS Z7, Z5, Z5
+	VUNPCKLPD Z5, Z4, Z6
+	VUNPCKHPD Z5, Z4, Z4
+	VADDPS Z6, Z4, Z4
+	VSHUFF32X4 $136, Z4, Z3, Z5
+	VSHUFF32X4 $221, Z4, Z3, Z3
+	VADDPS Z5, Z3, Z3
+	VMOVUPS.Z (BX), K1, Z4
+	VMULPS Z0, Z4, Z4
+	ADDQ CX, BX
+	VMOVUPS.Z (BX), K1, Z5
+	VMULPS Z0, Z5, Z5
+	ADDQ CX, BX
+	VUNPCKLPS Z5, Z4, Z6
+	VUNPCKHPS Z5, Z4, Z4
+	VADDPS Z6, Z4, Z4
+	VMOVUPS.Z (BX), K1, Z5
+	VMULPS Z0, Z5, Z5
+	ADDQ CX, BX
+	VMOVUPS.Z (BX), K1, Z6
+	VMULPS Z0, Z6, Z6
+	ADDQ CX, BX
+	VUNPCKLPS Z6, Z5, Z7
+	VUNPCKHPS Z6, Z5, Z5
+	VADDPS Z7, Z5, Z5
+	VUNPCKLPD Z5, Z4, Z6
+	VUNPCKHPD Z5, Z4, Z4
+	VADDPS Z6, Z4, Z4
+	VMOVUPS.Z (BX), K1, Z5
+	VMULPS Z0, Z5, Z5
+	ADDQ CX, BX
+	VMOVUPS.Z (BX), K1, Z6
+	VMULPS Z0, Z6, Z6
+	ADDQ CX, BX
+	VUNPCKLPS Z6, Z5, Z7
+	VUNPCKHPS Z6, Z5, Z5
+	VADDPS Z7, Z5, Z5
+	VMOVUPS.Z (BX), K1, Z6
+	VMULPS Z0, Z6, Z6
+	ADDQ CX, BX
+	VMOVUPS.Z (BX), K1, Z7
+	VMULPS Z0, Z7, Z7
+	ADDQ CX, BX
+	VUNPCKLPS Z7, Z6, Z8
+	VUNPCKHPS Z7, Z6, Z6
+	VADDPS Z8, Z6, Z6
+	VUNPCKLPD Z6, Z5, Z7
+	VUNPCKHPD Z6, Z5, Z5
+	VADDPS Z7, Z5, Z5
+	VSHUFF32X4 $136, Z5, Z4, Z6
+	VSHUFF32X4 $221, Z5, Z4, Z4
+	VADDPS Z6, Z4, Z4
+	VSHUFF32X4 $136, Z4, Z3, Z5
+	VSHUFF32X4 $221, Z4, Z3, Z3
+	VADDPS Z5, Z3, Z3
+	VMOVUPS (DX), Z4
+	VADDPS Z4, Z3, Z3
+	VMOVUPS Z3, (DX)
+	ADDQ $64, DX
+	SUBQ $1, R9
+	CMPQ R9, $0
+	JNE l18
+	JMP l16
+l17:
+	MOVQ gemvArgs_rows(AX), R9
+l19:
+	VMOVUPS (BX), Z3
+	VMULPS Z0, Z3, Z3
+	ADDQ CX, BX
+	VMOVUPS (BX), Z4
+	VMULPS Z0, Z4, Z4
+	ADDQ CX, BX
+	VUNPCKLPS Z4, Z3, Z5
+	VUNPCKHPS Z4, Z3, Z3
+	VADDPS Z5, Z3, Z3
+	VMOVUPS (BX), Z4
+	VMULPS Z0, Z4, Z4
+	ADDQ CX, BX
+	VMOVUPS (BX), Z5
+	VMULPS Z0, Z5, Z5
+	ADDQ CX, BX
+	VUNPCKLPS Z5, Z4, Z6
+	VUNPCKHPS Z5, Z4, Z4
+	VADDPS Z6, Z4, Z4
+	VUNPCKLPD Z4, Z3, Z5
+	VUNPCKHPD Z4, Z3, Z3
+	VADDPS Z5, Z3, Z3
+	VMOVUPS (BX), Z4
+	VMULPS Z0, Z4, Z4
+	ADDQ CX, BX
+	VMOVUPS (BX), Z5
+	VMULPS Z0, Z5, Z5
+	ADDQ CX, BX
+	VUNPCKLPS Z5, Z4, Z6
+	VUNPCKHPS Z5, Z4, Z4
+	VADDPS Z6, Z4, Z4
+	VMOVUPS (BX), Z5
+	VMULPS Z0, Z5, Z5
+	ADDQ CX, BX
+	VMOVUPS (BX), Z6
+	VMULPS Z0, Z6, Z6
+	ADDQ CX, BX
+	VUNPCKLPS Z6, Z5, Z7
+	VUNPCKHPS Z6, Z5, Z5
+	VADDPS Z7, Z5, Z5
+	VUNPCKLPD Z5, Z4, Z6
+	VUNPCKHPD Z5, Z4, Z4
+	VADDPS Z6, Z4, Z4
+	VSHUFF32X4 $136, Z4, Z3, Z5
+	VSHUFF32X4 $221, Z4, Z3, Z3
+	VADDPS Z5, Z3, Z3
+	VMOVUPS (BX), Z4
+	VMULPS Z0, Z4, Z4
+	ADDQ CX, BX
+	VMOVUPS (BX), Z5
+	VMULPS Z0, Z5, Z5
+	ADDQ CX, BX
+	VUNPCKLPS Z5, Z4, Z6
+	VUNPCKHPS Z5, Z4, Z4
+	VADDPS Z6, Z4, Z4
+	VMOVUPS (BX), Z5
+	VMULPS Z0, Z5, Z5
+	ADDQ CX, BX
+	VMOVUPS (BX), Z6
+	VMULPS Z0, Z6, Z6
+	ADDQ CX, BX
+	VUNPCKLPS Z6, Z5, Z7
+	VUNPCKHPS Z6, Z5, Z5
+	VADDPS Z7, Z5, Z5
+	VUNPCKLPD Z5, Z4, Z6
+	VUNPCKHPD Z5, Z4, Z4
+	VADDPS Z6, Z4, Z4
+	VMOVUPS (BX), Z5
+	VMULPS Z0, Z5, Z5
+	ADDQ CX, BX
+	VMOVUPS (BX), Z6
+	VMULPS Z0, Z6, Z6
+	ADDQ CX, BX
+	VUNPCKLPS Z6, Z5, Z7
+	VUNPCKHPS Z6, Z5, Z5
+	VADDPS Z7, Z5, Z5
+	VMOVUPS (BX), Z6
+	VMULPS Z0, Z6, Z6
+	ADDQ CX, BX
+	VMOVUPS (BX), Z7
+	VMULPS Z0, Z7, Z7
+	ADDQ CX, BX
+	VUNPCKLPS Z7, Z6, Z8
+	VUNPCKHPS Z7, Z6, Z6
+	VADDPS Z8, Z6, Z6
+	VUNPCKLPD Z6, Z5, Z7
+	VUNPCKHPD Z6, Z5, Z5
+	VADDPS Z7, Z5, Z5
+	VSHUFF32X4 $136, Z5, Z4, Z6
+	VSHUFF32X4 $221, Z5, Z4, Z4
+	VADDPS Z6, Z4, Z4
+	VSHUFF32X4 $136, Z4, Z3, Z5
+	VSHUFF32X4 $221, Z4, Z3, Z3
+	VADDPS Z5, Z3, Z3
+	VMOVUPS (DX), Z4
+	VADDPS Z4, Z3, Z3
+	VMOVUPS Z3, (DX)
+	ADDQ $64, DX
+	SUBQ $1, R9
+	CMPQ R9, $0
+	JNE l19
+l16:
+l15:
+	VZEROUPPER
+	RET
+
+DATA ·avx512Code+376(SB)/8, $dotTile1x1_avx512<>(SB)
 TEXT dotTile1x1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -7351,7 +7840,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+376(SB)/8, $dotTile1x2_avx512<>(SB)
+DATA ·avx512Code+384(SB)/8, $dotTile1x2_avx512<>(SB)
 TEXT dotTile1x2_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -7440,7 +7929,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+384(SB)/8, $dotTile1x3_avx512<>(SB)
+DATA ·avx512Code+392(SB)/8, $dotTile1x3_avx512<>(SB)
 TEXT dotTile1x3_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -7554,7 +8043,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+392(SB)/8, $dotTile1x4_avx512<>(SB)
+DATA ·avx512Code+400(SB)/8, $dotTile1x4_avx512<>(SB)
 TEXT dotTile1x4_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -7693,7 +8182,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+400(SB)/8, $dotTile2x1_avx512<>(SB)
+DATA ·avx512Code+408(SB)/8, $dotTile2x1_avx512<>(SB)
 TEXT dotTile2x1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -7779,7 +8268,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+408(SB)/8, $dotTile2x2_avx512<>(SB)
+DATA ·avx512Code+416(SB)/8, $dotTile2x2_avx512<>(SB)
 TEXT dotTile2x2_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -7906,7 +8395,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+416(SB)/8, $dotTile2x3_avx512<>(SB)
+DATA ·avx512Code+424(SB)/8, $dotTile2x3_avx512<>(SB)
 TEXT dotTile2x3_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -8074,7 +8563,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+424(SB)/8, $dotTile2x4_avx512<>(SB)
+DATA ·avx512Code+432(SB)/8, $dotTile2x4_avx512<>(SB)
 TEXT dotTile2x4_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -8283,7 +8772,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+432(SB)/8, $dotTile3x1_avx512<>(SB)
+DATA ·avx512Code+440(SB)/8, $dotTile3x1_avx512<>(SB)
 TEXT dotTile3x1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -8391,7 +8880,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+440(SB)/8, $dotTile3x2_avx512<>(SB)
+DATA ·avx512Code+448(SB)/8, $dotTile3x2_avx512<>(SB)
 TEXT dotTile3x2_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -8556,7 +9045,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+448(SB)/8, $dotTile3x3_avx512<>(SB)
+DATA ·avx512Code+456(SB)/8, $dotTile3x3_avx512<>(SB)
 TEXT dotTile3x3_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -8778,7 +9267,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+456(SB)/8, $dotTile3x4_avx512<>(SB)
+DATA ·avx512Code+464(SB)/8, $dotTile3x4_avx512<>(SB)
 TEXT dotTile3x4_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -9057,7 +9546,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+464(SB)/8, $dotTile4x1_avx512<>(SB)
+DATA ·avx512Code+472(SB)/8, $dotTile4x1_avx512<>(SB)
 TEXT dotTile4x1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -9187,7 +9676,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+472(SB)/8, $dotTile4x2_avx512<>(SB)
+DATA ·avx512Code+480(SB)/8, $dotTile4x2_avx512<>(SB)
 TEXT dotTile4x2_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -9390,7 +9879,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+480(SB)/8, $dotTile4x3_avx512<>(SB)
+DATA ·avx512Code+488(SB)/8, $dotTile4x3_avx512<>(SB)
 TEXT dotTile4x3_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -9666,7 +10155,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+488(SB)/8, $dotTile4x4_avx512<>(SB)
+DATA ·avx512Code+496(SB)/8, $dotTile4x4_avx512<>(SB)
 TEXT dotTile4x4_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVQ dotTileArgs_terms(AX), BX
@@ -10015,7 +10504,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+496(SB)/8, $momentum_avx512<>(SB)
+DATA ·avx512Code+504(SB)/8, $momentum_avx512<>(SB)
 TEXT momentum_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
@@ -10104,7 +10593,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+504(SB)/8, $adam_avx512<>(SB)
+DATA ·avx512Code+512(SB)/8, $adam_avx512<>(SB)
 TEXT adam_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stream.go: scalars
 	VBROADCASTSS streamArgs_k(AX), Z0
@@ -10243,7 +10732,7 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+512(SB)/8, $columnSums_avx512<>(SB)
+DATA ·avx512Code+520(SB)/8, $columnSums_avx512<>(SB)
 TEXT columnSums_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -10354,7 +10843,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+520(SB)/8, $moments_avx512<>(SB)
+DATA ·avx512Code+528(SB)/8, $moments_avx512<>(SB)
 TEXT moments_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -10501,7 +10990,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+528(SB)/8, $momentsOfFour_avx512<>(SB)
+DATA ·avx512Code+536(SB)/8, $momentsOfFour_avx512<>(SB)
 TEXT momentsOfFour_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -10786,7 +11275,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+536(SB)/8, $normalize_avx512<>(SB)
+DATA ·avx512Code+544(SB)/8, $normalize_avx512<>(SB)
 TEXT normalize_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -10955,7 +11444,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+544(SB)/8, $normalizeAdd_avx512<>(SB)
+DATA ·avx512Code+552(SB)/8, $normalizeAdd_avx512<>(SB)
 TEXT normalizeAdd_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -11158,7 +11647,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+552(SB)/8, $gradSums_avx512<>(SB)
+DATA ·avx512Code+560(SB)/8, $gradSums_avx512<>(SB)
 TEXT gradSums_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -11333,7 +11822,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+560(SB)/8, $gatedGradSums_avx512<>(SB)
+DATA ·avx512Code+568(SB)/8, $gatedGradSums_avx512<>(SB)
 TEXT gatedGradSums_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -11584,7 +12073,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+568(SB)/8, $regatedGradSums_avx512<>(SB)
+DATA ·avx512Code+576(SB)/8, $regatedGradSums_avx512<>(SB)
 TEXT regatedGradSums_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -11831,7 +12320,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+576(SB)/8, $normalizeGrad_avx512<>(SB)
+DATA ·avx512Code+584(SB)/8, $normalizeGrad_avx512<>(SB)
 TEXT normalizeGrad_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -12019,7 +12508,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+584(SB)/8, $regatedGrad_avx512<>(SB)
+DATA ·avx512Code+592(SB)/8, $regatedGrad_avx512<>(SB)
 TEXT regatedGrad_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVQ streamArgs_cols(AX), BX
@@ -12270,7 +12759,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+592(SB)/8, $copyRows_avx512<>(SB)
+DATA ·avx512Code+600(SB)/8, $copyRows_avx512<>(SB)
 TEXT copyRows_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: packers
 	MOVQ copyArgs_cols(AX), BX
@@ -12335,7 +12824,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+600(SB)/8, $packRows_avx512<>(SB)
+DATA ·avx512Code+608(SB)/8, $packRows_avx512<>(SB)
 TEXT packRows_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: packers
 	MOVQ copyArgs_dst(AX), BX
@@ -12368,7 +12857,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+608(SB)/8, $transpose_avx512<>(SB)
+DATA ·avx512Code+616(SB)/8, $transpose_avx512<>(SB)
 TEXT transpose_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: packers
 	MOVQ copyArgs_dst(AX), BX
@@ -12451,7 +12940,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+616(SB)/8, $transposeColumns1_avx512<>(SB)
+DATA ·avx512Code+624(SB)/8, $transposeColumns1_avx512<>(SB)
 TEXT transposeColumns1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -12491,7 +12980,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+624(SB)/8, $transposeRows1_avx512<>(SB)
+DATA ·avx512Code+632(SB)/8, $transposeRows1_avx512<>(SB)
 TEXT transposeRows1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -12543,7 +13032,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+632(SB)/8, $transposeColumns2_avx512<>(SB)
+DATA ·avx512Code+640(SB)/8, $transposeColumns2_avx512<>(SB)
 TEXT transposeColumns2_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -12586,7 +13075,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+640(SB)/8, $transposeRows2_avx512<>(SB)
+DATA ·avx512Code+648(SB)/8, $transposeRows2_avx512<>(SB)
 TEXT transposeRows2_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -12641,7 +13130,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+648(SB)/8, $transposeColumns3_avx512<>(SB)
+DATA ·avx512Code+656(SB)/8, $transposeColumns3_avx512<>(SB)
 TEXT transposeColumns3_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -12687,7 +13176,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+656(SB)/8, $transposeRows3_avx512<>(SB)
+DATA ·avx512Code+664(SB)/8, $transposeRows3_avx512<>(SB)
 TEXT transposeRows3_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -12745,7 +13234,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+664(SB)/8, $transposeColumns4_avx512<>(SB)
+DATA ·avx512Code+672(SB)/8, $transposeColumns4_avx512<>(SB)
 TEXT transposeColumns4_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -12794,7 +13283,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+672(SB)/8, $transposeRows4_avx512<>(SB)
+DATA ·avx512Code+680(SB)/8, $transposeRows4_avx512<>(SB)
 TEXT transposeRows4_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -12855,7 +13344,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+680(SB)/8, $transposeColumns5_avx512<>(SB)
+DATA ·avx512Code+688(SB)/8, $transposeColumns5_avx512<>(SB)
 TEXT transposeColumns5_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -12919,7 +13408,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+688(SB)/8, $transposeRows5_avx512<>(SB)
+DATA ·avx512Code+696(SB)/8, $transposeRows5_avx512<>(SB)
 TEXT transposeRows5_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -12983,7 +13472,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+696(SB)/8, $transposeColumns6_avx512<>(SB)
+DATA ·avx512Code+704(SB)/8, $transposeColumns6_avx512<>(SB)
 TEXT transposeColumns6_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -13050,7 +13539,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+704(SB)/8, $transposeRows6_avx512<>(SB)
+DATA ·avx512Code+712(SB)/8, $transposeRows6_avx512<>(SB)
 TEXT transposeRows6_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -13117,7 +13606,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+712(SB)/8, $transposeColumns7_avx512<>(SB)
+DATA ·avx512Code+720(SB)/8, $transposeColumns7_avx512<>(SB)
 TEXT transposeColumns7_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -13187,7 +13676,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+720(SB)/8, $transposeRows7_avx512<>(SB)
+DATA ·avx512Code+728(SB)/8, $transposeRows7_avx512<>(SB)
 TEXT transposeRows7_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVQ copyArgs_dst(AX), BX
@@ -13257,7 +13746,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+728(SB)/8, $product1x1v_avx512<>(SB)
+DATA ·avx512Code+736(SB)/8, $product1x1v_avx512<>(SB)
 TEXT product1x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -13503,7 +13992,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+736(SB)/8, $product2x1v_avx512<>(SB)
+DATA ·avx512Code+744(SB)/8, $product2x1v_avx512<>(SB)
 TEXT product2x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -13778,7 +14267,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+744(SB)/8, $product3x1v_avx512<>(SB)
+DATA ·avx512Code+752(SB)/8, $product3x1v_avx512<>(SB)
 TEXT product3x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -14092,7 +14581,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+752(SB)/8, $product4x1v_avx512<>(SB)
+DATA ·avx512Code+760(SB)/8, $product4x1v_avx512<>(SB)
 TEXT product4x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -14445,7 +14934,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+760(SB)/8, $product5x1v_avx512<>(SB)
+DATA ·avx512Code+768(SB)/8, $product5x1v_avx512<>(SB)
 TEXT product5x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -14837,7 +15326,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+768(SB)/8, $product6x1v_avx512<>(SB)
+DATA ·avx512Code+776(SB)/8, $product6x1v_avx512<>(SB)
 TEXT product6x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -15268,7 +15757,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+776(SB)/8, $product7x1v_avx512<>(SB)
+DATA ·avx512Code+784(SB)/8, $product7x1v_avx512<>(SB)
 TEXT product7x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -15738,7 +16227,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+784(SB)/8, $product8x1v_avx512<>(SB)
+DATA ·avx512Code+792(SB)/8, $product8x1v_avx512<>(SB)
 TEXT product8x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -16281,7 +16770,7 @@ l24:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+792(SB)/8, $product1x2v_avx512<>(SB)
+DATA ·avx512Code+800(SB)/8, $product1x2v_avx512<>(SB)
 TEXT product1x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -16570,7 +17059,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+800(SB)/8, $product2x2v_avx512<>(SB)
+DATA ·avx512Code+808(SB)/8, $product2x2v_avx512<>(SB)
 TEXT product2x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -16903,7 +17392,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+808(SB)/8, $product3x2v_avx512<>(SB)
+DATA ·avx512Code+816(SB)/8, $product3x2v_avx512<>(SB)
 TEXT product3x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -17300,7 +17789,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+816(SB)/8, $product4x2v_avx512<>(SB)
+DATA ·avx512Code+824(SB)/8, $product4x2v_avx512<>(SB)
 TEXT product4x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -17761,7 +18250,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+824(SB)/8, $product5x2v_avx512<>(SB)
+DATA ·avx512Code+832(SB)/8, $product5x2v_avx512<>(SB)
 TEXT product5x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -18286,7 +18775,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+832(SB)/8, $product6x2v_avx512<>(SB)
+DATA ·avx512Code+840(SB)/8, $product6x2v_avx512<>(SB)
 TEXT product6x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -18875,7 +19364,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+840(SB)/8, $product7x2v_avx512<>(SB)
+DATA ·avx512Code+848(SB)/8, $product7x2v_avx512<>(SB)
 TEXT product7x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -19528,7 +20017,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+848(SB)/8, $product8x2v_avx512<>(SB)
+DATA ·avx512Code+856(SB)/8, $product8x2v_avx512<>(SB)
 TEXT product8x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -20278,7 +20767,7 @@ l24:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+856(SB)/8, $product1x3v_avx512<>(SB)
+DATA ·avx512Code+864(SB)/8, $product1x3v_avx512<>(SB)
 TEXT product1x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -20605,7 +21094,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+864(SB)/8, $product2x3v_avx512<>(SB)
+DATA ·avx512Code+872(SB)/8, $product2x3v_avx512<>(SB)
 TEXT product2x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -20986,7 +21475,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+872(SB)/8, $product3x3v_avx512<>(SB)
+DATA ·avx512Code+880(SB)/8, $product3x3v_avx512<>(SB)
 TEXT product3x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -21451,7 +21940,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+880(SB)/8, $product4x3v_avx512<>(SB)
+DATA ·avx512Code+888(SB)/8, $product4x3v_avx512<>(SB)
 TEXT product4x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -22000,7 +22489,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+888(SB)/8, $product5x3v_avx512<>(SB)
+DATA ·avx512Code+896(SB)/8, $product5x3v_avx512<>(SB)
 TEXT product5x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -22633,7 +23122,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+896(SB)/8, $product6x3v_avx512<>(SB)
+DATA ·avx512Code+904(SB)/8, $product6x3v_avx512<>(SB)
 TEXT product6x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -23350,7 +23839,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+904(SB)/8, $product7x3v_avx512<>(SB)
+DATA ·avx512Code+912(SB)/8, $product7x3v_avx512<>(SB)
 TEXT product7x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -24151,7 +24640,7 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+912(SB)/8, $product8x3v_avx512<>(SB)
+DATA ·avx512Code+920(SB)/8, $product8x3v_avx512<>(SB)
 TEXT product8x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -25068,7 +25557,7 @@ l24:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+920(SB)/8, $product1x4v_avx512<>(SB)
+DATA ·avx512Code+928(SB)/8, $product1x4v_avx512<>(SB)
 TEXT product1x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -25458,7 +25947,7 @@ l24:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+928(SB)/8, $product2x4v_avx512<>(SB)
+DATA ·avx512Code+936(SB)/8, $product2x4v_avx512<>(SB)
 TEXT product2x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -25912,7 +26401,7 @@ l24:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+936(SB)/8, $product3x4v_avx512<>(SB)
+DATA ·avx512Code+944(SB)/8, $product3x4v_avx512<>(SB)
 TEXT product3x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -26470,7 +26959,7 @@ l24:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+944(SB)/8, $product4x4v_avx512<>(SB)
+DATA ·avx512Code+952(SB)/8, $product4x4v_avx512<>(SB)
 TEXT product4x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -27132,7 +27621,7 @@ l24:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+952(SB)/8, $product5x4v_avx512<>(SB)
+DATA ·avx512Code+960(SB)/8, $product5x4v_avx512<>(SB)
 TEXT product5x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -27898,7 +28387,7 @@ l24:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+960(SB)/8, $product6x4v_avx512<>(SB)
+DATA ·avx512Code+968(SB)/8, $product6x4v_avx512<>(SB)
 TEXT product6x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -28803,7 +29292,7 @@ l26:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+984(SB)/8, $productDots1x1v_avx512<>(SB)
+DATA ·avx512Code+992(SB)/8, $productDots1x1v_avx512<>(SB)
 TEXT productDots1x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -29105,7 +29594,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+992(SB)/8, $productDots2x1v_avx512<>(SB)
+DATA ·avx512Code+1000(SB)/8, $productDots2x1v_avx512<>(SB)
 TEXT productDots2x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -29477,7 +29966,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1000(SB)/8, $productDots3x1v_avx512<>(SB)
+DATA ·avx512Code+1008(SB)/8, $productDots3x1v_avx512<>(SB)
 TEXT productDots3x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -29910,7 +30399,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1008(SB)/8, $productDots4x1v_avx512<>(SB)
+DATA ·avx512Code+1016(SB)/8, $productDots4x1v_avx512<>(SB)
 TEXT productDots4x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -30411,7 +30900,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1016(SB)/8, $productDots5x1v_avx512<>(SB)
+DATA ·avx512Code+1024(SB)/8, $productDots5x1v_avx512<>(SB)
 TEXT productDots5x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -30972,7 +31461,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1024(SB)/8, $productDots6x1v_avx512<>(SB)
+DATA ·avx512Code+1032(SB)/8, $productDots6x1v_avx512<>(SB)
 TEXT productDots6x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -31599,7 +32088,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1032(SB)/8, $productDots7x1v_avx512<>(SB)
+DATA ·avx512Code+1040(SB)/8, $productDots7x1v_avx512<>(SB)
 TEXT productDots7x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -32293,7 +32782,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1040(SB)/8, $productDots8x1v_avx512<>(SB)
+DATA ·avx512Code+1048(SB)/8, $productDots8x1v_avx512<>(SB)
 TEXT productDots8x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -33050,7 +33539,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1048(SB)/8, $productDots1x2v_avx512<>(SB)
+DATA ·avx512Code+1056(SB)/8, $productDots1x2v_avx512<>(SB)
 TEXT productDots1x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -33409,7 +33898,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1056(SB)/8, $productDots2x2v_avx512<>(SB)
+DATA ·avx512Code+1064(SB)/8, $productDots2x2v_avx512<>(SB)
 TEXT productDots2x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -33862,7 +34351,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1064(SB)/8, $productDots3x2v_avx512<>(SB)
+DATA ·avx512Code+1072(SB)/8, $productDots3x2v_avx512<>(SB)
 TEXT productDots3x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -34412,7 +34901,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1072(SB)/8, $productDots4x2v_avx512<>(SB)
+DATA ·avx512Code+1080(SB)/8, $productDots4x2v_avx512<>(SB)
 TEXT productDots4x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -35066,7 +35555,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1080(SB)/8, $productDots5x2v_avx512<>(SB)
+DATA ·avx512Code+1088(SB)/8, $productDots5x2v_avx512<>(SB)
 TEXT productDots5x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -35826,7 +36315,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1088(SB)/8, $productDots6x2v_avx512<>(SB)
+DATA ·avx512Code+1096(SB)/8, $productDots6x2v_avx512<>(SB)
 TEXT productDots6x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -36690,7 +37179,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1096(SB)/8, $productDots7x2v_avx512<>(SB)
+DATA ·avx512Code+1104(SB)/8, $productDots7x2v_avx512<>(SB)
 TEXT productDots7x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -37660,7 +38149,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1104(SB)/8, $productDots8x2v_avx512<>(SB)
+DATA ·avx512Code+1112(SB)/8, $productDots8x2v_avx512<>(SB)
 TEXT productDots8x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -38730,7 +39219,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1112(SB)/8, $productDots1x3v_avx512<>(SB)
+DATA ·avx512Code+1120(SB)/8, $productDots1x3v_avx512<>(SB)
 TEXT productDots1x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -39131,7 +39620,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1120(SB)/8, $productDots2x3v_avx512<>(SB)
+DATA ·avx512Code+1128(SB)/8, $productDots2x3v_avx512<>(SB)
 TEXT productDots2x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -39655,7 +40144,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1128(SB)/8, $productDots3x3v_avx512<>(SB)
+DATA ·avx512Code+1136(SB)/8, $productDots3x3v_avx512<>(SB)
 TEXT productDots3x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -40319,7 +40808,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1136(SB)/8, $productDots4x3v_avx512<>(SB)
+DATA ·avx512Code+1144(SB)/8, $productDots4x3v_avx512<>(SB)
 TEXT productDots4x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -41123,7 +41612,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1144(SB)/8, $productDots5x3v_avx512<>(SB)
+DATA ·avx512Code+1152(SB)/8, $productDots5x3v_avx512<>(SB)
 TEXT productDots5x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -42067,7 +42556,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1152(SB)/8, $productDots6x3v_avx512<>(SB)
+DATA ·avx512Code+1160(SB)/8, $productDots6x3v_avx512<>(SB)
 TEXT productDots6x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -43151,7 +43640,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1160(SB)/8, $productDots7x3v_avx512<>(SB)
+DATA ·avx512Code+1168(SB)/8, $productDots7x3v_avx512<>(SB)
 TEXT productDots7x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -44375,7 +44864,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1168(SB)/8, $productDots8x3v_avx512<>(SB)
+DATA ·avx512Code+1176(SB)/8, $productDots8x3v_avx512<>(SB)
 TEXT productDots8x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -45734,7 +46223,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1176(SB)/8, $productDots1x4v_avx512<>(SB)
+DATA ·avx512Code+1184(SB)/8, $productDots1x4v_avx512<>(SB)
 TEXT productDots1x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -46184,7 +46673,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1184(SB)/8, $productDots2x4v_avx512<>(SB)
+DATA ·avx512Code+1192(SB)/8, $productDots2x4v_avx512<>(SB)
 TEXT productDots2x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -46784,7 +47273,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1192(SB)/8, $productDots3x4v_avx512<>(SB)
+DATA ·avx512Code+1200(SB)/8, $productDots3x4v_avx512<>(SB)
 TEXT productDots3x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -47557,7 +48046,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1200(SB)/8, $productDots4x4v_avx512<>(SB)
+DATA ·avx512Code+1208(SB)/8, $productDots4x4v_avx512<>(SB)
 TEXT productDots4x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -48503,7 +48992,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1208(SB)/8, $productDots5x4v_avx512<>(SB)
+DATA ·avx512Code+1216(SB)/8, $productDots5x4v_avx512<>(SB)
 TEXT productDots5x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -49622,7 +50111,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1216(SB)/8, $productDots6x4v_avx512<>(SB)
+DATA ·avx512Code+1224(SB)/8, $productDots6x4v_avx512<>(SB)
 TEXT productDots6x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -50914,7 +51403,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1240(SB)/8, $productPairs1x1v_avx512<>(SB)
+DATA ·avx512Code+1248(SB)/8, $productPairs1x1v_avx512<>(SB)
 TEXT productPairs1x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -51227,7 +51716,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1248(SB)/8, $productPairs2x1v_avx512<>(SB)
+DATA ·avx512Code+1256(SB)/8, $productPairs2x1v_avx512<>(SB)
 TEXT productPairs2x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -51620,7 +52109,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1256(SB)/8, $productPairs3x1v_avx512<>(SB)
+DATA ·avx512Code+1264(SB)/8, $productPairs3x1v_avx512<>(SB)
 TEXT productPairs3x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -52084,7 +52573,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1264(SB)/8, $productPairs4x1v_avx512<>(SB)
+DATA ·avx512Code+1272(SB)/8, $productPairs4x1v_avx512<>(SB)
 TEXT productPairs4x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -52626,7 +53115,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1272(SB)/8, $productPairs5x1v_avx512<>(SB)
+DATA ·avx512Code+1280(SB)/8, $productPairs5x1v_avx512<>(SB)
 TEXT productPairs5x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -53238,7 +53727,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1280(SB)/8, $productPairs6x1v_avx512<>(SB)
+DATA ·avx512Code+1288(SB)/8, $productPairs6x1v_avx512<>(SB)
 TEXT productPairs6x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -53926,7 +54415,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1288(SB)/8, $productPairs7x1v_avx512<>(SB)
+DATA ·avx512Code+1296(SB)/8, $productPairs7x1v_avx512<>(SB)
 TEXT productPairs7x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -54691,7 +55180,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1296(SB)/8, $productPairs8x1v_avx512<>(SB)
+DATA ·avx512Code+1304(SB)/8, $productPairs8x1v_avx512<>(SB)
 TEXT productPairs8x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -55529,7 +56018,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1304(SB)/8, $productPairs1x2v_avx512<>(SB)
+DATA ·avx512Code+1312(SB)/8, $productPairs1x2v_avx512<>(SB)
 TEXT productPairs1x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -55909,7 +56398,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1312(SB)/8, $productPairs2x2v_avx512<>(SB)
+DATA ·avx512Code+1320(SB)/8, $productPairs2x2v_avx512<>(SB)
 TEXT productPairs2x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -56403,7 +56892,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1320(SB)/8, $productPairs3x2v_avx512<>(SB)
+DATA ·avx512Code+1328(SB)/8, $productPairs3x2v_avx512<>(SB)
 TEXT productPairs3x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -57014,7 +57503,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1328(SB)/8, $productPairs4x2v_avx512<>(SB)
+DATA ·avx512Code+1336(SB)/8, $productPairs4x2v_avx512<>(SB)
 TEXT productPairs4x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -57749,7 +58238,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1336(SB)/8, $productPairs5x2v_avx512<>(SB)
+DATA ·avx512Code+1344(SB)/8, $productPairs5x2v_avx512<>(SB)
 TEXT productPairs5x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -58610,7 +59099,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1344(SB)/8, $productPairs6x2v_avx512<>(SB)
+DATA ·avx512Code+1352(SB)/8, $productPairs6x2v_avx512<>(SB)
 TEXT productPairs6x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -59595,7 +60084,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1352(SB)/8, $productPairs7x2v_avx512<>(SB)
+DATA ·avx512Code+1360(SB)/8, $productPairs7x2v_avx512<>(SB)
 TEXT productPairs7x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -60706,7 +61195,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1360(SB)/8, $productPairs8x2v_avx512<>(SB)
+DATA ·avx512Code+1368(SB)/8, $productPairs8x2v_avx512<>(SB)
 TEXT productPairs8x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -61937,7 +62426,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1368(SB)/8, $productPairs1x3v_avx512<>(SB)
+DATA ·avx512Code+1376(SB)/8, $productPairs1x3v_avx512<>(SB)
 TEXT productPairs1x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -62369,7 +62858,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1376(SB)/8, $productPairs2x3v_avx512<>(SB)
+DATA ·avx512Code+1384(SB)/8, $productPairs2x3v_avx512<>(SB)
 TEXT productPairs2x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -62954,7 +63443,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1384(SB)/8, $productPairs3x3v_avx512<>(SB)
+DATA ·avx512Code+1392(SB)/8, $productPairs3x3v_avx512<>(SB)
 TEXT productPairs3x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -63709,7 +64198,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1392(SB)/8, $productPairs4x3v_avx512<>(SB)
+DATA ·avx512Code+1400(SB)/8, $productPairs4x3v_avx512<>(SB)
 TEXT productPairs4x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -64634,7 +65123,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1400(SB)/8, $productPairs5x3v_avx512<>(SB)
+DATA ·avx512Code+1408(SB)/8, $productPairs5x3v_avx512<>(SB)
 TEXT productPairs5x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -65729,7 +66218,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1408(SB)/8, $productPairs6x3v_avx512<>(SB)
+DATA ·avx512Code+1416(SB)/8, $productPairs6x3v_avx512<>(SB)
 TEXT productPairs6x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -66994,7 +67483,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1416(SB)/8, $productPairs7x3v_avx512<>(SB)
+DATA ·avx512Code+1424(SB)/8, $productPairs7x3v_avx512<>(SB)
 TEXT productPairs7x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -68429,7 +68918,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1424(SB)/8, $productPairs8x3v_avx512<>(SB)
+DATA ·avx512Code+1432(SB)/8, $productPairs8x3v_avx512<>(SB)
 TEXT productPairs8x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -70029,7 +70518,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1432(SB)/8, $productPairs1x4v_avx512<>(SB)
+DATA ·avx512Code+1440(SB)/8, $productPairs1x4v_avx512<>(SB)
 TEXT productPairs1x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -70520,7 +71009,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1440(SB)/8, $productPairs2x4v_avx512<>(SB)
+DATA ·avx512Code+1448(SB)/8, $productPairs2x4v_avx512<>(SB)
 TEXT productPairs2x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -71201,7 +71690,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1448(SB)/8, $productPairs3x4v_avx512<>(SB)
+DATA ·avx512Code+1456(SB)/8, $productPairs3x4v_avx512<>(SB)
 TEXT productPairs3x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -72095,7 +72584,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1456(SB)/8, $productPairs4x4v_avx512<>(SB)
+DATA ·avx512Code+1464(SB)/8, $productPairs4x4v_avx512<>(SB)
 TEXT productPairs4x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -73202,7 +73691,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1464(SB)/8, $productPairs5x4v_avx512<>(SB)
+DATA ·avx512Code+1472(SB)/8, $productPairs5x4v_avx512<>(SB)
 TEXT productPairs5x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -74522,7 +75011,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1472(SB)/8, $productPairs6x4v_avx512<>(SB)
+DATA ·avx512Code+1480(SB)/8, $productPairs6x4v_avx512<>(SB)
 TEXT productPairs6x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -76055,7 +76544,7 @@ l11:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1496(SB)/8, $productShortDots1x1v_avx512<>(SB)
+DATA ·avx512Code+1504(SB)/8, $productShortDots1x1v_avx512<>(SB)
 TEXT productShortDots1x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -76308,7 +76797,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1504(SB)/8, $productShortDots2x1v_avx512<>(SB)
+DATA ·avx512Code+1512(SB)/8, $productShortDots2x1v_avx512<>(SB)
 TEXT productShortDots2x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -76612,7 +77101,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1512(SB)/8, $productShortDots3x1v_avx512<>(SB)
+DATA ·avx512Code+1520(SB)/8, $productShortDots3x1v_avx512<>(SB)
 TEXT productShortDots3x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -76957,7 +77446,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1520(SB)/8, $productShortDots4x1v_avx512<>(SB)
+DATA ·avx512Code+1528(SB)/8, $productShortDots4x1v_avx512<>(SB)
 TEXT productShortDots4x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -77351,7 +77840,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1528(SB)/8, $productShortDots5x1v_avx512<>(SB)
+DATA ·avx512Code+1536(SB)/8, $productShortDots5x1v_avx512<>(SB)
 TEXT productShortDots5x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -77783,7 +78272,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1536(SB)/8, $productShortDots6x1v_avx512<>(SB)
+DATA ·avx512Code+1544(SB)/8, $productShortDots6x1v_avx512<>(SB)
 TEXT productShortDots6x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -78262,7 +78751,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1544(SB)/8, $productShortDots7x1v_avx512<>(SB)
+DATA ·avx512Code+1552(SB)/8, $productShortDots7x1v_avx512<>(SB)
 TEXT productShortDots7x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -78788,7 +79277,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1552(SB)/8, $productShortDots8x1v_avx512<>(SB)
+DATA ·avx512Code+1560(SB)/8, $productShortDots8x1v_avx512<>(SB)
 TEXT productShortDots8x1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -79395,7 +79884,7 @@ l23:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1560(SB)/8, $productShortDots1x2v_avx512<>(SB)
+DATA ·avx512Code+1568(SB)/8, $productShortDots1x2v_avx512<>(SB)
 TEXT productShortDots1x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -79690,7 +80179,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1568(SB)/8, $productShortDots2x2v_avx512<>(SB)
+DATA ·avx512Code+1576(SB)/8, $productShortDots2x2v_avx512<>(SB)
 TEXT productShortDots2x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -80044,7 +80533,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1576(SB)/8, $productShortDots3x2v_avx512<>(SB)
+DATA ·avx512Code+1584(SB)/8, $productShortDots3x2v_avx512<>(SB)
 TEXT productShortDots3x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -80458,7 +80947,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1584(SB)/8, $productShortDots4x2v_avx512<>(SB)
+DATA ·avx512Code+1592(SB)/8, $productShortDots4x2v_avx512<>(SB)
 TEXT productShortDots4x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -80941,7 +81430,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1592(SB)/8, $productShortDots5x2v_avx512<>(SB)
+DATA ·avx512Code+1600(SB)/8, $productShortDots5x2v_avx512<>(SB)
 TEXT productShortDots5x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -81493,7 +81982,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1600(SB)/8, $productShortDots6x2v_avx512<>(SB)
+DATA ·avx512Code+1608(SB)/8, $productShortDots6x2v_avx512<>(SB)
 TEXT productShortDots6x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -82114,7 +82603,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1608(SB)/8, $productShortDots7x2v_avx512<>(SB)
+DATA ·avx512Code+1616(SB)/8, $productShortDots7x2v_avx512<>(SB)
 TEXT productShortDots7x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -82804,7 +83293,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1616(SB)/8, $productShortDots8x2v_avx512<>(SB)
+DATA ·avx512Code+1624(SB)/8, $productShortDots8x2v_avx512<>(SB)
 TEXT productShortDots8x2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -83596,7 +84085,7 @@ l23:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1624(SB)/8, $productShortDots1x3v_avx512<>(SB)
+DATA ·avx512Code+1632(SB)/8, $productShortDots1x3v_avx512<>(SB)
 TEXT productShortDots1x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -83921,7 +84410,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1632(SB)/8, $productShortDots2x3v_avx512<>(SB)
+DATA ·avx512Code+1640(SB)/8, $productShortDots2x3v_avx512<>(SB)
 TEXT productShortDots2x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -84320,7 +84809,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1640(SB)/8, $productShortDots3x3v_avx512<>(SB)
+DATA ·avx512Code+1648(SB)/8, $productShortDots3x3v_avx512<>(SB)
 TEXT productShortDots3x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -84810,7 +85299,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1648(SB)/8, $productShortDots4x3v_avx512<>(SB)
+DATA ·avx512Code+1656(SB)/8, $productShortDots4x3v_avx512<>(SB)
 TEXT productShortDots4x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -85391,7 +85880,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1656(SB)/8, $productShortDots5x3v_avx512<>(SB)
+DATA ·avx512Code+1664(SB)/8, $productShortDots5x3v_avx512<>(SB)
 TEXT productShortDots5x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -86063,7 +86552,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1664(SB)/8, $productShortDots6x3v_avx512<>(SB)
+DATA ·avx512Code+1672(SB)/8, $productShortDots6x3v_avx512<>(SB)
 TEXT productShortDots6x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -86826,7 +87315,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1672(SB)/8, $productShortDots7x3v_avx512<>(SB)
+DATA ·avx512Code+1680(SB)/8, $productShortDots7x3v_avx512<>(SB)
 TEXT productShortDots7x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -87680,7 +88169,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1680(SB)/8, $productShortDots8x3v_avx512<>(SB)
+DATA ·avx512Code+1688(SB)/8, $productShortDots8x3v_avx512<>(SB)
 TEXT productShortDots8x3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -88657,7 +89146,7 @@ l23:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1688(SB)/8, $productShortDots1x4v_avx512<>(SB)
+DATA ·avx512Code+1696(SB)/8, $productShortDots1x4v_avx512<>(SB)
 TEXT productShortDots1x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -89020,7 +89509,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1696(SB)/8, $productShortDots2x4v_avx512<>(SB)
+DATA ·avx512Code+1704(SB)/8, $productShortDots2x4v_avx512<>(SB)
 TEXT productShortDots2x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -89473,7 +89962,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1704(SB)/8, $productShortDots3x4v_avx512<>(SB)
+DATA ·avx512Code+1712(SB)/8, $productShortDots3x4v_avx512<>(SB)
 TEXT productShortDots3x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -90039,7 +90528,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1712(SB)/8, $productShortDots4x4v_avx512<>(SB)
+DATA ·avx512Code+1720(SB)/8, $productShortDots4x4v_avx512<>(SB)
 TEXT productShortDots4x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -90718,7 +91207,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1720(SB)/8, $productShortDots5x4v_avx512<>(SB)
+DATA ·avx512Code+1728(SB)/8, $productShortDots5x4v_avx512<>(SB)
 TEXT productShortDots5x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -91510,7 +91999,7 @@ l15:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+1728(SB)/8, $productShortDots6x4v_avx512<>(SB)
+DATA ·avx512Code+1736(SB)/8, $productShortDots6x4v_avx512<>(SB)
 TEXT productShortDots6x4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVQ productArgs_part(AX), BX
@@ -92454,7 +92943,7 @@ l23:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2008(SB)/8, $weigh8_avx512<>(SB)
+DATA ·avx512Code+2016(SB)/8, $weigh8_avx512<>(SB)
 TEXT weigh8_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -92854,7 +93343,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2016(SB)/8, $weigh4_avx512<>(SB)
+DATA ·avx512Code+2024(SB)/8, $weigh4_avx512<>(SB)
 TEXT weigh4_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -93122,7 +93611,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2024(SB)/8, $weigh1_avx512<>(SB)
+DATA ·avx512Code+2032(SB)/8, $weigh1_avx512<>(SB)
 TEXT weigh1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -93291,7 +93780,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2032(SB)/8, $slide1x7x7_avx512<>(SB)
+DATA ·avx512Code+2040(SB)/8, $slide1x7x7_avx512<>(SB)
 TEXT slide1x7x7_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -93794,7 +94283,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2040(SB)/8, $slide3x3x8_avx512<>(SB)
+DATA ·avx512Code+2048(SB)/8, $slide3x3x8_avx512<>(SB)
 TEXT slide3x3x8_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -94433,7 +94922,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2048(SB)/8, $slide3x3x7_avx512<>(SB)
+DATA ·avx512Code+2056(SB)/8, $slide3x3x7_avx512<>(SB)
 TEXT slide3x3x7_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -95042,7 +95531,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2056(SB)/8, $slide1x8x5_avx512<>(SB)
+DATA ·avx512Code+2064(SB)/8, $slide1x8x5_avx512<>(SB)
 TEXT slide1x8x5_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -95542,7 +96031,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2064(SB)/8, $slide1x7x5_avx512<>(SB)
+DATA ·avx512Code+2072(SB)/8, $slide1x7x5_avx512<>(SB)
 TEXT slide1x7x5_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -96001,7 +96490,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2072(SB)/8, $slide1x5x8_avx512<>(SB)
+DATA ·avx512Code+2080(SB)/8, $slide1x5x8_avx512<>(SB)
 TEXT slide1x5x8_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -96432,7 +96921,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2080(SB)/8, $slide1x5x7_avx512<>(SB)
+DATA ·avx512Code+2088(SB)/8, $slide1x5x7_avx512<>(SB)
 TEXT slide1x5x7_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -96845,7 +97334,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2088(SB)/8, $slide1x8x3_avx512<>(SB)
+DATA ·avx512Code+2096(SB)/8, $slide1x8x3_avx512<>(SB)
 TEXT slide1x8x3_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -97297,7 +97786,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2096(SB)/8, $slide1x7x3_avx512<>(SB)
+DATA ·avx512Code+2104(SB)/8, $slide1x7x3_avx512<>(SB)
 TEXT slide1x7x3_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -97712,7 +98201,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2104(SB)/8, $slide2x4x7_avx512<>(SB)
+DATA ·avx512Code+2112(SB)/8, $slide2x4x7_avx512<>(SB)
 TEXT slide2x4x7_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -98266,7 +98755,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2112(SB)/8, $slide1x7x4_avx512<>(SB)
+DATA ·avx512Code+2120(SB)/8, $slide1x7x4_avx512<>(SB)
 TEXT slide1x7x4_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -98703,7 +99192,7 @@ l8:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2120(SB)/8, $largest8_avx512<>(SB)
+DATA ·avx512Code+2128(SB)/8, $largest8_avx512<>(SB)
 TEXT largest8_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -98961,7 +99450,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2128(SB)/8, $largest4_avx512<>(SB)
+DATA ·avx512Code+2136(SB)/8, $largest4_avx512<>(SB)
 TEXT largest4_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -99135,7 +99624,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2136(SB)/8, $largest1_avx512<>(SB)
+DATA ·avx512Code+2144(SB)/8, $largest1_avx512<>(SB)
 TEXT largest1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -99252,7 +99741,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2144(SB)/8, $largestByte8_avx512<>(SB)
+DATA ·avx512Code+2152(SB)/8, $largestByte8_avx512<>(SB)
 TEXT largestByte8_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -99478,7 +99967,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2152(SB)/8, $largestByte4_avx512<>(SB)
+DATA ·avx512Code+2160(SB)/8, $largestByte4_avx512<>(SB)
 TEXT largestByte4_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -99636,7 +100125,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2160(SB)/8, $largestByte1_avx512<>(SB)
+DATA ·avx512Code+2168(SB)/8, $largestByte1_avx512<>(SB)
 TEXT largestByte1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -99743,7 +100232,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2168(SB)/8, $largestGrad1_avx512<>(SB)
+DATA ·avx512Code+2176(SB)/8, $largestGrad1_avx512<>(SB)
 TEXT largestGrad1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -99868,7 +100357,7 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2176(SB)/8, $addLargestGrad1_avx512<>(SB)
+DATA ·avx512Code+2184(SB)/8, $addLargestGrad1_avx512<>(SB)
 TEXT addLargestGrad1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -99995,11 +100484,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2184(SB)/8, $winogradInput_avx512<>(SB)
+DATA ·avx512Code+2192(SB)/8, $winogradInput_avx512<>(SB)
 TEXT winogradInput_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
-	VBROADCASTSS constants<>+1664(SB), Z0
-	VBROADCASTSS constants<>+1680(SB), Z1
+	VBROADCASTSS constants<>+1680(SB), Z0
+	VBROADCASTSS constants<>+1696(SB), Z1
 	VBROADCASTSS constants<>+304(SB), Z2
 	VBROADCASTSS constants<>+416(SB), Z3
 	VBROADCASTSS constants<>+1040(SB), Z4
@@ -103573,12 +104062,12 @@ l151:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2192(SB)/8, $winogradFilter_avx512<>(SB)
+DATA ·avx512Code+2200(SB)/8, $winogradFilter_avx512<>(SB)
 TEXT winogradFilter_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
-	VBROADCASTSS constants<>+1696(SB), Z0
+	VBROADCASTSS constants<>+1712(SB), Z0
 	VBROADCASTSS constants<>+272(SB), Z1
-	VBROADCASTSS constants<>+1712(SB), Z2
+	VBROADCASTSS constants<>+1728(SB), Z2
 	VBROADCASTSS constants<>+480(SB), Z3
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -104283,10 +104772,10 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2200(SB)/8, $winogradOutput_avx512<>(SB)
+DATA ·avx512Code+2208(SB)/8, $winogradOutput_avx512<>(SB)
 TEXT winogradOutput_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
-	VBROADCASTSS constants<>+1680(SB), Z0
+	VBROADCASTSS constants<>+1696(SB), Z0
 	VBROADCASTSS constants<>+416(SB), Z1
 	VBROADCASTSS constants<>+1040(SB), Z2
 	MOVQ transformArgs_channels(AX), BX
@@ -105110,10 +105599,10 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2208(SB)/8, $winogradFactor_avx512<>(SB)
+DATA ·avx512Code+2216(SB)/8, $winogradFactor_avx512<>(SB)
 TEXT winogradFactor_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
-	VBROADCASTSS constants<>+1680(SB), Z0
+	VBROADCASTSS constants<>+1696(SB), Z0
 	VBROADCASTSS constants<>+416(SB), Z1
 	VBROADCASTSS constants<>+1040(SB), Z2
 	MOVQ transformArgs_channels(AX), BX
@@ -107126,12 +107615,12 @@ l79:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2216(SB)/8, $winogradFilterGrad_avx512<>(SB)
+DATA ·avx512Code+2224(SB)/8, $winogradFilterGrad_avx512<>(SB)
 TEXT winogradFilterGrad_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
-	VBROADCASTSS constants<>+1712(SB), Z0
+	VBROADCASTSS constants<>+1728(SB), Z0
 	VBROADCASTSS constants<>+272(SB), Z1
-	VBROADCASTSS constants<>+1696(SB), Z2
+	VBROADCASTSS constants<>+1712(SB), Z2
 	VBROADCASTSS constants<>+480(SB), Z3
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -107782,12 +108271,12 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2224(SB)/8, $winogradReversedFilter_avx512<>(SB)
+DATA ·avx512Code+2232(SB)/8, $winogradReversedFilter_avx512<>(SB)
 TEXT winogradReversedFilter_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
-	VBROADCASTSS constants<>+1712(SB), Z0
+	VBROADCASTSS constants<>+1728(SB), Z0
 	VBROADCASTSS constants<>+272(SB), Z1
-	VBROADCASTSS constants<>+1696(SB), Z2
+	VBROADCASTSS constants<>+1712(SB), Z2
 	VBROADCASTSS constants<>+480(SB), Z3
 	MOVQ transformArgs_channels(AX), BX
 	ANDQ $63, BX
@@ -108492,10 +108981,10 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2232(SB)/8, $winogradFinishOutput_avx512<>(SB)
+DATA ·avx512Code+2240(SB)/8, $winogradFinishOutput_avx512<>(SB)
 TEXT winogradFinishOutput_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
-	VBROADCASTSS constants<>+1680(SB), Z0
+	VBROADCASTSS constants<>+1696(SB), Z0
 	VBROADCASTSS constants<>+416(SB), Z1
 	VBROADCASTSS constants<>+1040(SB), Z2
 	MOVQ transformArgs_channels(AX), BX
@@ -109741,11 +110230,11 @@ l39:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2240(SB)/8, $winogradNormalizedInput_avx512<>(SB)
+DATA ·avx512Code+2248(SB)/8, $winogradNormalizedInput_avx512<>(SB)
 TEXT winogradNormalizedInput_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
-	VBROADCASTSS constants<>+1664(SB), Z0
-	VBROADCASTSS constants<>+1680(SB), Z1
+	VBROADCASTSS constants<>+1680(SB), Z0
+	VBROADCASTSS constants<>+1696(SB), Z1
 	VBROADCASTSS constants<>+304(SB), Z2
 	VBROADCASTSS constants<>+416(SB), Z3
 	VBROADCASTSS constants<>+1040(SB), Z4
@@ -115059,10 +115548,10 @@ l259:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2248(SB)/8, $winogradNormalizedFactor_avx512<>(SB)
+DATA ·avx512Code+2256(SB)/8, $winogradNormalizedFactor_avx512<>(SB)
 TEXT winogradNormalizedFactor_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
-	VBROADCASTSS constants<>+1680(SB), Z0
+	VBROADCASTSS constants<>+1696(SB), Z0
 	VBROADCASTSS constants<>+416(SB), Z1
 	VBROADCASTSS constants<>+1040(SB), Z2
 	MOVQ transformArgs_channels(AX), BX
@@ -117915,11 +118404,11 @@ l127:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2256(SB)/8, $upsample_avx512<>(SB)
+DATA ·avx512Code+2264(SB)/8, $upsample_avx512<>(SB)
 TEXT upsample_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
-	VBROADCASTSS constants<>+1728(SB), Z0
-	VBROADCASTSS constants<>+1744(SB), Z1
+	VBROADCASTSS constants<>+1744(SB), Z0
+	VBROADCASTSS constants<>+1760(SB), Z1
 	// pixels.go: eachVector
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
@@ -117960,11 +118449,11 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2264(SB)/8, $between_avx512<>(SB)
+DATA ·avx512Code+2272(SB)/8, $between_avx512<>(SB)
 TEXT between_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
-	VBROADCASTSS constants<>+1728(SB), Z0
-	VBROADCASTSS constants<>+1760(SB), Z1
+	VBROADCASTSS constants<>+1744(SB), Z0
+	VBROADCASTSS constants<>+1776(SB), Z1
 	// pixels.go: eachVector
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
@@ -117991,7 +118480,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2272(SB)/8, $sequential_avx512<>(SB)
+DATA ·avx512Code+2280(SB)/8, $sequential_avx512<>(SB)
 TEXT sequential_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// huffman.go: sequential
 	MOVQ huffmanArgs_bits(AX), BX
@@ -118373,7 +118862,7 @@ l4:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2280(SB)/8, $inverseDCT_avx512<>(SB)
+DATA ·avx512Code+2288(SB)/8, $inverseDCT_avx512<>(SB)
 TEXT inverseDCT_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// dct.go: inverseDCT
 	MOVQ dctArgs_dst(AX), BX
@@ -118473,7 +118962,7 @@ l7:
 	VADDPS Z2, Z0, Z0
 	VSUBPS Z3, Z1, Z2
 	VADDPS Z3, Z1, Z1
-	VBROADCASTSS constants<>+1680(SB), Z5
+	VBROADCASTSS constants<>+1696(SB), Z5
 	VMULPS Z5, Z2, Z2
 	VSUBPS Z1, Z2, Z2
 	VSUBPS Z1, Z0, Z3
@@ -118546,7 +119035,7 @@ l9:
 	VADDPS Z4, Z0, Z0
 	VSUBPS Z6, Z2, Z4
 	VADDPS Z6, Z2, Z2
-	VBROADCASTSS constants<>+1680(SB), Z9
+	VBROADCASTSS constants<>+1696(SB), Z9
 	VMULPS Z9, Z4, Z4
 	VSUBPS Z2, Z4, Z4
 	VSUBPS Z2, Z0, Z6
@@ -118559,12 +119048,12 @@ l9:
 	VADDPS Z5, Z3, Z3
 	VSUBPS Z3, Z1, Z5
 	VADDPS Z3, Z1, Z1
-	VBROADCASTSS constants<>+1680(SB), Z9
+	VBROADCASTSS constants<>+1696(SB), Z9
 	VMULPS Z9, Z5, Z5
-	VBROADCASTSS constants<>+1776(SB), Z9
+	VBROADCASTSS constants<>+1792(SB), Z9
 	VMULPS Z9, Z4, Z10
 	VMULPS Z9, Z7, Z3
-	VBROADCASTSS constants<>+1792(SB), Z9
+	VBROADCASTSS constants<>+1808(SB), Z9
 	VMULPS Z9, Z4, Z4
 	VMULPS Z9, Z7, Z7
 	VADDPS Z3, Z4, Z4
@@ -118604,9 +119093,9 @@ l8:
 	MOVQ DI, R11
 l11:
 	VMOVUPS (R10), Z0
-	VBROADCASTSS constants<>+1808(SB), Z1
+	VBROADCASTSS constants<>+1824(SB), Z1
 	VADDPS Z1, Z0, Z0
-	VBROADCASTSS constants<>+1824(SB), Z4
+	VBROADCASTSS constants<>+1840(SB), Z4
 	VMINPS Z4, Z0, Z0
 	VCVTPS2DQ Z0, Z0
 	// dct.go: storeSamples
@@ -118631,13 +119120,13 @@ l10:
 l13:
 	VMOVUPS (R10), Z0
 	VMOVUPS 64(R10), Z1
-	VBROADCASTSS constants<>+1808(SB), Z2
+	VBROADCASTSS constants<>+1824(SB), Z2
 	VADDPS Z2, Z0, Z0
 	// dct.go: butterflies
 	VSUBPS Z1, Z0, Z2
 	VADDPS Z1, Z0, Z0
 	// dct.go: dctRows
-	VBROADCASTSS constants<>+1824(SB), Z5
+	VBROADCASTSS constants<>+1840(SB), Z5
 	VMINPS Z5, Z0, Z0
 	VCVTPS2DQ Z0, Z0
 	VMINPS Z5, Z2, Z2
@@ -118669,14 +119158,14 @@ l15:
 	VMOVUPS 64(R10), Z1
 	VMOVUPS 128(R10), Z2
 	VMOVUPS 192(R10), Z3
-	VBROADCASTSS constants<>+1808(SB), Z4
+	VBROADCASTSS constants<>+1824(SB), Z4
 	VADDPS Z4, Z0, Z0
 	// dct.go: butterflies
 	VSUBPS Z2, Z0, Z4
 	VADDPS Z2, Z0, Z0
 	VSUBPS Z3, Z1, Z2
 	VADDPS Z3, Z1, Z1
-	VBROADCASTSS constants<>+1680(SB), Z5
+	VBROADCASTSS constants<>+1696(SB), Z5
 	VMULPS Z5, Z2, Z2
 	VSUBPS Z1, Z2, Z2
 	VSUBPS Z1, Z0, Z3
@@ -118684,7 +119173,7 @@ l15:
 	VSUBPS Z2, Z4, Z1
 	VADDPS Z2, Z4, Z4
 	// dct.go: dctRows
-	VBROADCASTSS constants<>+1824(SB), Z7
+	VBROADCASTSS constants<>+1840(SB), Z7
 	VMINPS Z7, Z0, Z0
 	VCVTPS2DQ Z0, Z0
 	VMINPS Z7, Z4, Z4
@@ -118724,14 +119213,14 @@ l17:
 	VMOVUPS 320(R10), Z5
 	VMOVUPS 384(R10), Z6
 	VMOVUPS 448(R10), Z7
-	VBROADCASTSS constants<>+1808(SB), Z8
+	VBROADCASTSS constants<>+1824(SB), Z8
 	VADDPS Z8, Z0, Z0
 	// dct.go: butterflies
 	VSUBPS Z4, Z0, Z8
 	VADDPS Z4, Z0, Z0
 	VSUBPS Z6, Z2, Z4
 	VADDPS Z6, Z2, Z2
-	VBROADCASTSS constants<>+1680(SB), Z9
+	VBROADCASTSS constants<>+1696(SB), Z9
 	VMULPS Z9, Z4, Z4
 	VSUBPS Z2, Z4, Z4
 	VSUBPS Z2, Z0, Z6
@@ -118744,12 +119233,12 @@ l17:
 	VADDPS Z5, Z3, Z3
 	VSUBPS Z3, Z1, Z5
 	VADDPS Z3, Z1, Z1
-	VBROADCASTSS constants<>+1680(SB), Z9
+	VBROADCASTSS constants<>+1696(SB), Z9
 	VMULPS Z9, Z5, Z5
-	VBROADCASTSS constants<>+1776(SB), Z9
+	VBROADCASTSS constants<>+1792(SB), Z9
 	VMULPS Z9, Z4, Z10
 	VMULPS Z9, Z7, Z3
-	VBROADCASTSS constants<>+1792(SB), Z9
+	VBROADCASTSS constants<>+1808(SB), Z9
 	VMULPS Z9, Z4, Z4
 	VMULPS Z9, Z7, Z7
 	VADDPS Z3, Z4, Z4
@@ -118766,7 +119255,7 @@ l17:
 	VSUBPS Z10, Z6, Z5
 	VADDPS Z10, Z6, Z6
 	// dct.go: dctRows
-	VBROADCASTSS constants<>+1824(SB), Z11
+	VBROADCASTSS constants<>+1840(SB), Z11
 	VMINPS Z11, Z0, Z0
 	VCVTPS2DQ Z0, Z0
 	VMINPS Z11, Z8, Z8
@@ -118819,19 +119308,19 @@ l16:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2288(SB)/8, $yCbCr_avx512<>(SB)
+DATA ·avx512Code+2296(SB)/8, $yCbCr_avx512<>(SB)
 TEXT yCbCr_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
-	VBROADCASTSS constants<>+1840(SB), Z0
-	VBROADCASTSS constants<>+1856(SB), Z1
-	VBROADCASTSS constants<>+1872(SB), Z2
-	VBROADCASTSS constants<>+1888(SB), Z3
-	VBROADCASTSS constants<>+1904(SB), Z4
-	VBROADCASTSS constants<>+1920(SB), Z5
+	VBROADCASTSS constants<>+1856(SB), Z0
+	VBROADCASTSS constants<>+1872(SB), Z1
+	VBROADCASTSS constants<>+1888(SB), Z2
+	VBROADCASTSS constants<>+1904(SB), Z3
+	VBROADCASTSS constants<>+1920(SB), Z4
+	VBROADCASTSS constants<>+1936(SB), Z5
 	// pixels.go: yCbCr
 	VXORPS Z6, Z6, Z6
 	// pixels.go: integer
-	VBROADCASTSS constants<>+1936(SB), Z7
+	VBROADCASTSS constants<>+1952(SB), Z7
 	// pixels.go: eachVector
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
@@ -118883,7 +119372,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2296(SB)/8, $blendBytes_avx512<>(SB)
+DATA ·avx512Code+2304(SB)/8, $blendBytes_avx512<>(SB)
 TEXT blendBytes_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: blend
 	MOVQ pixelArgs_dst(AX), BX
@@ -119020,7 +119509,7 @@ l7:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2304(SB)/8, $blendWords_avx512<>(SB)
+DATA ·avx512Code+2312(SB)/8, $blendWords_avx512<>(SB)
 TEXT blendWords_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: blend
 	MOVQ pixelArgs_dst(AX), BX
@@ -119157,7 +119646,7 @@ l7:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2312(SB)/8, $round_avx512<>(SB)
+DATA ·avx512Code+2320(SB)/8, $round_avx512<>(SB)
 TEXT round_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	VBROADCASTSS constants<>+336(SB), Z0
@@ -119180,14 +119669,14 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2320(SB)/8, $roundSigned_avx512<>(SB)
+DATA ·avx512Code+2328(SB)/8, $roundSigned_avx512<>(SB)
 TEXT roundSigned_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
-	VBROADCASTSS constants<>+1952(SB), Z0
+	VBROADCASTSS constants<>+1968(SB), Z0
 	// pixels.go: roundSums
 	VXORPS Z1, Z1, Z1
 	// pixels.go: integer
-	VBROADCASTSS constants<>+1968(SB), Z2
+	VBROADCASTSS constants<>+1984(SB), Z2
 	// pixels.go: eachVector
 	MOVQ pixelArgs_dst(AX), BX
 	MOVQ pixelArgs_src(AX), CX
@@ -119209,7 +119698,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2328(SB)/8, $levels_avx512<>(SB)
+DATA ·avx512Code+2336(SB)/8, $levels_avx512<>(SB)
 TEXT levels_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: levels
 	MOVQ pixelArgs_src+8(AX), BX
@@ -119255,13 +119744,13 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2336(SB)/8, $quantize_avx512<>(SB)
+DATA ·avx512Code+2344(SB)/8, $quantize_avx512<>(SB)
 TEXT quantize_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// bytes.go: quantize
 	MOVQ pixelArgs_src+32(AX), BX
 	VBROADCASTSS (BX), Z0
 	VBROADCASTSS 4(BX), Z1
-	VBROADCASTSS constants<>+1824(SB), Z2
+	VBROADCASTSS constants<>+1840(SB), Z2
 	VPMOVZXBD orders<>(SB), Z3
 	// pixels.go: eachVector
 	MOVQ pixelArgs_dst(AX), CX
@@ -119299,13 +119788,13 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2344(SB)/8, $quantizePlanes_avx512<>(SB)
+DATA ·avx512Code+2352(SB)/8, $quantizePlanes_avx512<>(SB)
 TEXT quantizePlanes_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// bytes.go: quantize
 	MOVQ pixelArgs_src+32(AX), BX
 	VBROADCASTSS (BX), Z0
 	VBROADCASTSS 4(BX), Z1
-	VBROADCASTSS constants<>+1824(SB), Z2
+	VBROADCASTSS constants<>+1840(SB), Z2
 	VBROADCASTI32X4 orders<>(SB), Z3
 	// pixels.go: eachVector
 	MOVQ pixelArgs_dst(AX), CX
@@ -119349,7 +119838,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2352(SB)/8, $weighDots6_avx512<>(SB)
+DATA ·avx512Code+2360(SB)/8, $weighDots6_avx512<>(SB)
 TEXT weighDots6_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -119963,7 +120452,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2360(SB)/8, $weighDots2_avx512<>(SB)
+DATA ·avx512Code+2368(SB)/8, $weighDots2_avx512<>(SB)
 TEXT weighDots2_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -120269,7 +120758,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2368(SB)/8, $weighDots1_avx512<>(SB)
+DATA ·avx512Code+2376(SB)/8, $weighDots1_avx512<>(SB)
 TEXT weighDots1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -120498,7 +120987,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2376(SB)/8, $weighPairs6_avx512<>(SB)
+DATA ·avx512Code+2384(SB)/8, $weighPairs6_avx512<>(SB)
 TEXT weighPairs6_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -121210,7 +121699,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2384(SB)/8, $weighPairs2_avx512<>(SB)
+DATA ·avx512Code+2392(SB)/8, $weighPairs2_avx512<>(SB)
 TEXT weighPairs2_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -121550,7 +122039,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2392(SB)/8, $weighPairs1_avx512<>(SB)
+DATA ·avx512Code+2400(SB)/8, $weighPairs1_avx512<>(SB)
 TEXT weighPairs1_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVQ stencilArgs_channels(AX), BX
@@ -121797,7 +122286,7 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2400(SB)/8, $measureRows_avx512<>(SB)
+DATA ·avx512Code+2408(SB)/8, $measureRows_avx512<>(SB)
 TEXT measureRows_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: start
 	MOVQ narrowArgs_width(AX), BX
@@ -122575,7 +123064,7 @@ l43:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2408(SB)/8, $narrowRows_avx512<>(SB)
+DATA ·avx512Code+2416(SB)/8, $narrowRows_avx512<>(SB)
 TEXT narrowRows_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: narrowRows
 	VBROADCASTSS narrowArgs_limit(AX), Z0
@@ -123477,7 +123966,7 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2416(SB)/8, $measureColumns1v_avx512<>(SB)
+DATA ·avx512Code+2424(SB)/8, $measureColumns1v_avx512<>(SB)
 TEXT measureColumns1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: start
 	MOVQ narrowArgs_width(AX), BX
@@ -123660,7 +124149,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2424(SB)/8, $measureColumns2v_avx512<>(SB)
+DATA ·avx512Code+2432(SB)/8, $measureColumns2v_avx512<>(SB)
 TEXT measureColumns2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: start
 	MOVQ narrowArgs_width(AX), BX
@@ -123883,7 +124372,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2432(SB)/8, $measureColumns3v_avx512<>(SB)
+DATA ·avx512Code+2440(SB)/8, $measureColumns3v_avx512<>(SB)
 TEXT measureColumns3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: start
 	MOVQ narrowArgs_width(AX), BX
@@ -124146,7 +124635,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2440(SB)/8, $measureColumns4v_avx512<>(SB)
+DATA ·avx512Code+2448(SB)/8, $measureColumns4v_avx512<>(SB)
 TEXT measureColumns4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: start
 	MOVQ narrowArgs_width(AX), BX
@@ -124449,7 +124938,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2448(SB)/8, $narrowColumns1v_avx512<>(SB)
+DATA ·avx512Code+2456(SB)/8, $narrowColumns1v_avx512<>(SB)
 TEXT narrowColumns1v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: start
 	MOVQ narrowArgs_width(AX), BX
@@ -124812,7 +125301,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2456(SB)/8, $narrowColumns2v_avx512<>(SB)
+DATA ·avx512Code+2464(SB)/8, $narrowColumns2v_avx512<>(SB)
 TEXT narrowColumns2v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: start
 	MOVQ narrowArgs_width(AX), BX
@@ -125315,7 +125804,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2464(SB)/8, $narrowColumns3v_avx512<>(SB)
+DATA ·avx512Code+2472(SB)/8, $narrowColumns3v_avx512<>(SB)
 TEXT narrowColumns3v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: start
 	MOVQ narrowArgs_width(AX), BX
@@ -125958,7 +126447,7 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2472(SB)/8, $narrowColumns4v_avx512<>(SB)
+DATA ·avx512Code+2480(SB)/8, $narrowColumns4v_avx512<>(SB)
 TEXT narrowColumns4v_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// shorts.go: start
 	MOVQ narrowArgs_width(AX), BX
@@ -126741,14 +127230,14 @@ l1:
 	VZEROUPPER
 	RET
 
-DATA ·avx512Code+2480(SB)/8, $pause_avx512<>(SB)
+DATA ·avx512Code+2488(SB)/8, $pause_avx512<>(SB)
 TEXT pause_avx512<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stream.go: spinning
 	PAUSE
 	VZEROUPPER
 	RET
 
-GLOBL ·avx512Code(SB), RODATA|NOPTR, $2488
+GLOBL ·avx512Code(SB), RODATA|NOPTR, $2496
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff
@@ -126958,47 +127447,49 @@ DATA constants<>+1632(SB)/8, $0xbf4c4147bf4c4147
 DATA constants<>+1640(SB)/8, $0xbf4c4147bf4c4147
 DATA constants<>+1648(SB)/8, $0x0001000100010001
 DATA constants<>+1656(SB)/8, $0x0001000100010001
-DATA constants<>+1664(SB)/8, $0x4020000040200000
-DATA constants<>+1672(SB)/8, $0x4020000040200000
-DATA constants<>+1680(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+1688(SB)/8, $0x3fb504f33fb504f3
-DATA constants<>+1696(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+1704(SB)/8, $0x3ef15bef3ef15bef
-DATA constants<>+1712(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+1720(SB)/8, $0x3e715bef3e715bef
-DATA constants<>+1728(SB)/8, $0x0000000300000003
-DATA constants<>+1736(SB)/8, $0x0000000300000003
-DATA constants<>+1744(SB)/8, $0x0000000800000008
-DATA constants<>+1752(SB)/8, $0x0000000800000008
-DATA constants<>+1760(SB)/8, $0x0000000200000002
-DATA constants<>+1768(SB)/8, $0x0000000200000002
-DATA constants<>+1776(SB)/8, $0x3f43ef153f43ef15
-DATA constants<>+1784(SB)/8, $0x3f43ef153f43ef15
-DATA constants<>+1792(SB)/8, $0x3fec835e3fec835e
-DATA constants<>+1800(SB)/8, $0x3fec835e3fec835e
-DATA constants<>+1808(SB)/8, $0x4300000043000000
-DATA constants<>+1816(SB)/8, $0x4300000043000000
-DATA constants<>+1824(SB)/8, $0x437f0000437f0000
-DATA constants<>+1832(SB)/8, $0x437f0000437f0000
-DATA constants<>+1840(SB)/8, $0x000166e9000166e9
-DATA constants<>+1848(SB)/8, $0x000166e9000166e9
-DATA constants<>+1856(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+1864(SB)/8, $0xffffa7e6ffffa7e6
-DATA constants<>+1872(SB)/8, $0xffff492effff492e
-DATA constants<>+1880(SB)/8, $0xffff492effff492e
-DATA constants<>+1888(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+1896(SB)/8, $0x0001c5a20001c5a2
-DATA constants<>+1904(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1912(SB)/8, $0xffffff80ffffff80
-DATA constants<>+1920(SB)/8, $0x0000800000008000
-DATA constants<>+1928(SB)/8, $0x0000800000008000
-DATA constants<>+1936(SB)/8, $0x00ffffff00ffffff
-DATA constants<>+1944(SB)/8, $0x00ffffff00ffffff
-DATA constants<>+1952(SB)/8, $0x0020000000200000
-DATA constants<>+1960(SB)/8, $0x0020000000200000
-DATA constants<>+1968(SB)/8, $0x3fc000003fc00000
-DATA constants<>+1976(SB)/8, $0x3fc000003fc00000
-GLOBL constants<>(SB), RODATA|NOPTR, $1984
+DATA constants<>+1664(SB)/8, $0x0000000100000001
+DATA constants<>+1672(SB)/8, $0x0000000100000001
+DATA constants<>+1680(SB)/8, $0x4020000040200000
+DATA constants<>+1688(SB)/8, $0x4020000040200000
+DATA constants<>+1696(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+1704(SB)/8, $0x3fb504f33fb504f3
+DATA constants<>+1712(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+1720(SB)/8, $0x3ef15bef3ef15bef
+DATA constants<>+1728(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+1736(SB)/8, $0x3e715bef3e715bef
+DATA constants<>+1744(SB)/8, $0x0000000300000003
+DATA constants<>+1752(SB)/8, $0x0000000300000003
+DATA constants<>+1760(SB)/8, $0x0000000800000008
+DATA constants<>+1768(SB)/8, $0x0000000800000008
+DATA constants<>+1776(SB)/8, $0x0000000200000002
+DATA constants<>+1784(SB)/8, $0x0000000200000002
+DATA constants<>+1792(SB)/8, $0x3f43ef153f43ef15
+DATA constants<>+1800(SB)/8, $0x3f43ef153f43ef15
+DATA constants<>+1808(SB)/8, $0x3fec835e3fec835e
+DATA constants<>+1816(SB)/8, $0x3fec835e3fec835e
+DATA constants<>+1824(SB)/8, $0x4300000043000000
+DATA constants<>+1832(SB)/8, $0x4300000043000000
+DATA constants<>+1840(SB)/8, $0x437f0000437f0000
+DATA constants<>+1848(SB)/8, $0x437f0000437f0000
+DATA constants<>+1856(SB)/8, $0x000166e9000166e9
+DATA constants<>+1864(SB)/8, $0x000166e9000166e9
+DATA constants<>+1872(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1880(SB)/8, $0xffffa7e6ffffa7e6
+DATA constants<>+1888(SB)/8, $0xffff492effff492e
+DATA constants<>+1896(SB)/8, $0xffff492effff492e
+DATA constants<>+1904(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1912(SB)/8, $0x0001c5a20001c5a2
+DATA constants<>+1920(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1928(SB)/8, $0xffffff80ffffff80
+DATA constants<>+1936(SB)/8, $0x0000800000008000
+DATA constants<>+1944(SB)/8, $0x0000800000008000
+DATA constants<>+1952(SB)/8, $0x00ffffff00ffffff
+DATA constants<>+1960(SB)/8, $0x00ffffff00ffffff
+DATA constants<>+1968(SB)/8, $0x0020000000200000
+DATA constants<>+1976(SB)/8, $0x0020000000200000
+DATA constants<>+1984(SB)/8, $0x3fc000003fc00000
+DATA constants<>+1992(SB)/8, $0x3fc000003fc00000
+GLOBL constants<>(SB), RODATA|NOPTR, $2000
 DATA masks<>+0(SB)/8, $-1
 DATA masks<>+8(SB)/8, $-1
 DATA masks<>+16(SB)/8, $-1
@@ -127014,4 +127505,6 @@ DATA orders<>+16(SB)/8, $0x0703060205010400
 DATA orders<>+24(SB)/8, $0x0705030106040200
 DATA orders<>+32(SB)/8, $0x0b0a030209080100
 DATA orders<>+40(SB)/8, $0x0f0e07060d0c0504
-GLOBL orders<>(SB), RODATA|NOPTR, $48
+DATA orders<>+48(SB)/8, $0x0e0c0a0806040200
+DATA orders<>+56(SB)/8, $0x1e1c1a1816141210
+GLOBL orders<>(SB), RODATA|NOPTR, $64

@@ -95,6 +95,11 @@ var cases = []kernelCase{
 		rows, lda := d.between(1, 10), d.stride(n)
 		simd.Dots(d.in(rows), d.in(span(rows, n, lda)), lda, d.in(n))
 	}},
+	{"BriefDots", summed, 1, 1, func(d *draw, rows int) {
+		k := d.between(1, 16)
+		lda := d.stride(k)
+		simd.Dots(d.in(rows), d.in(span(rows, k, lda)), lda, d.in(k))
+	}},
 	{"DotRows", summed, 1, 1, func(d *draw, k int) {
 		m, n, lda, ldb := d.between(1, 10), d.between(1, 14), d.stride(k), d.stride(k)
 		ldc := d.stride(n)

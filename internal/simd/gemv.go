@@ -1,10 +1,43 @@
 package simd
 
+import "math/bits"
+
 // Dots adds to y[i] the dot product of x and the row of a that starts at i*lda.
 func Dots(y, a []float32, lda int, x []float32) {
-	for i := gemv(kDots, a, lda, x, y); i < len(y); i++ {
+	var i int
+	if native() && 0 < len(x) && len(x) <= active.lanes {
+		i = briefDots(y, a, lda, x)
+	} else {
+		i = gemv(kDots, a, lda, x, y)
+	}
+	for ; i < len(y); i++ {
 		y[i] += Dot(a[i*lda:][:len(x)], x)
 	}
+}
+
+// briefDots is Dots for rows that fit a vector. It takes whole vectors of y, and returns how many rows are done.
+func briefDots(y, a []float32, lda int, x []float32) int {
+	lanes, k := active.lanes, len(x)
+	rows, step := len(y)&^(lanes-1), sweep/lanes
+	if rows == 0 {
+		return 0
+	}
+	checkMatrix(a, rows, k, lda)
+	room := 1 << bits.Len(uint(k-1)) // the lanes of a row, of which only AVX-512 can leave some empty
+	if lda != k || room != k && lanes != 16 {
+		room = lanes
+	}
+	var repeated [16]float32
+	args := gemvArgs{along: &repeated[0], lda: 4 * lda * (lanes / room), cols: 4 * k * (lanes / room), loads: room}
+	for i := 0; i < lanes; i += room {
+		copy(repeated[i:], x)
+		args.spread |= (1<<k - 1) << i
+	}
+	for i := 0; i < rows; i += step {
+		args.a, args.down, args.rows = &a[i*lda], &y[i], min(step, rows-i)/lanes
+		run(kBriefDots, &args)
+	}
+	return rows
 }
 
 // Axpys adds to y the row of a that starts at i*lda times x[i], for every i.
@@ -18,6 +51,7 @@ type gemvArgs struct {
 	a, along, down             *float32
 	lda, quarterA, quarterDown int
 	rows, cols                 int // rows of a quarter; cols in bytes
+	loads, spread              int // for briefDots: of a vector of results; the lanes that each fills
 }
 
 // gemv runs k on a matrix, a vector that runs along its rows and one that runs
@@ -36,7 +70,7 @@ func gemv(k kernel, a []float32, lda int, along, down []float32) int {
 	for col := 0; col < len(along); col += sweep {
 		cols := min(sweep, len(along)-col)
 		for row, step := 0, max(sweep/(cols+16), 1); row < quarter; row += step {
-			run(k, &gemvArgs{&a[row*lda+col], &along[col], &down[row], 4 * lda, 4 * quarter * lda, 4 * quarter, min(step, quarter-row), 4 * cols})
+			run(k, &gemvArgs{&a[row*lda+col], &along[col], &down[row], 4 * lda, 4 * quarter * lda, 4 * quarter, min(step, quarter-row), 4 * cols, 0, 0})
 		}
 	}
 	return 4 * quarter

@@ -6798,14 +6798,10 @@ l2:
 	CMP R19, R2
 	BEQ l3
 l4:
-	ADD R2, R7, R20
-	FMOVQ (R20), F4
-	ADD R2, R8, R20
-	FMOVQ (R20), F5
-	ADD R2, R9, R20
-	FMOVQ (R20), F6
-	ADD R2, R10, R20
-	FMOVQ (R20), F7
+	WORD $0x3ce268e4 // ldr q4, [x7, x2]
+	WORD $0x3ce26905 // ldr q5, [x8, x2]
+	WORD $0x3ce26926 // ldr q6, [x9, x2]
+	WORD $0x3ce26947 // ldr q7, [x10, x2]
 	// rows.go: each
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
 	WORD $0x4e21f4a1 // fmax v1.4s, v5.4s, v1.4s
@@ -6908,14 +6904,10 @@ l5:
 	CMP R19, R2
 	BEQ l6
 l7:
-	ADD R2, R7, R20
-	FMOVQ (R20), F8
-	ADD R2, R8, R20
-	FMOVQ (R20), F9
-	ADD R2, R9, R20
-	FMOVQ (R20), F10
-	ADD R2, R10, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce268e8 // ldr q8, [x7, x2]
+	WORD $0x3ce26909 // ldr q9, [x8, x2]
+	WORD $0x3ce2692a // ldr q10, [x9, x2]
+	WORD $0x3ce2694b // ldr q11, [x10, x2]
 	// rows.go: each
 	WORD $0x4ea0d508 // fsub v8.4s, v8.4s, v0.4s
 	WORD $0x4ea1d529 // fsub v9.4s, v9.4s, v1.4s
@@ -7343,14 +7335,10 @@ l8:
 	CMP R19, R2
 	BEQ l9
 l10:
-	ADD R2, R3, R20
-	FMOVQ (R20), F8
-	ADD R2, R4, R20
-	FMOVQ (R20), F9
-	ADD R2, R5, R20
-	FMOVQ (R20), F10
-	ADD R2, R6, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce26868 // ldr q8, [x3, x2]
+	WORD $0x3ce26889 // ldr q9, [x4, x2]
+	WORD $0x3ce268aa // ldr q10, [x5, x2]
+	WORD $0x3ce268cb // ldr q11, [x6, x2]
 	// rows.go: each
 	WORD $0x6e24dd08 // fmul v8.4s, v8.4s, v4.4s
 	WORD $0x6e25dd29 // fmul v9.4s, v9.4s, v5.4s
@@ -7463,8 +7451,7 @@ l13:
 	CMP R19, R2
 	BEQ l14
 l15:
-	ADD R2, R7, R20
-	FMOVQ (R20), F1
+	WORD $0x3ce268e1 // ldr q1, [x7, x2]
 	// rows.go: each
 	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
 	// rows.go: pass
@@ -7516,8 +7503,7 @@ l16:
 	CMP R19, R2
 	BEQ l17
 l18:
-	ADD R2, R7, R20
-	FMOVQ (R20), F2
+	WORD $0x3ce268e2 // ldr q2, [x7, x2]
 	// rows.go: each
 	WORD $0x4ea0d442 // fsub v2.4s, v2.4s, v0.4s
 	// activation.go: decays
@@ -7687,8 +7673,7 @@ l19:
 	CMP R19, R2
 	BEQ l20
 l21:
-	ADD R2, R3, R20
-	FMOVQ (R20), F2
+	WORD $0x3ce26862 // ldr q2, [x3, x2]
 	// rows.go: each
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
 	// rows.go: put
@@ -7778,14 +7763,10 @@ l2:
 	CMP R19, R2
 	BEQ l3
 l4:
-	ADD R2, R7, R20
-	FMOVQ (R20), F4
-	ADD R2, R8, R20
-	FMOVQ (R20), F5
-	ADD R2, R9, R20
-	FMOVQ (R20), F6
-	ADD R2, R10, R20
-	FMOVQ (R20), F7
+	WORD $0x3ce268e4 // ldr q4, [x7, x2]
+	WORD $0x3ce26905 // ldr q5, [x8, x2]
+	WORD $0x3ce26926 // ldr q6, [x9, x2]
+	WORD $0x3ce26947 // ldr q7, [x10, x2]
 	// rows.go: each
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
@@ -7882,14 +7863,10 @@ l5:
 	CMP R19, R2
 	BEQ l6
 l7:
-	ADD R2, R7, R20
-	FMOVQ (R20), F12
-	ADD R2, R8, R20
-	FMOVQ (R20), F13
-	ADD R2, R9, R20
-	FMOVQ (R20), F14
-	ADD R2, R10, R20
-	FMOVQ (R20), F15
+	WORD $0x3ce268ec // ldr q12, [x7, x2]
+	WORD $0x3ce2690d // ldr q13, [x8, x2]
+	WORD $0x3ce2692e // ldr q14, [x9, x2]
+	WORD $0x3ce2694f // ldr q15, [x10, x2]
 	// rows.go: each
 	WORD $0x4ea0d58c // fsub v12.4s, v12.4s, v0.4s
 	WORD $0x4ea1d5ad // fsub v13.4s, v13.4s, v1.4s
@@ -8076,19 +8053,13 @@ l8:
 	CMP R19, R2
 	BEQ l9
 l10:
-	ADD R2, R7, R20
-	FMOVQ (R20), F12
-	ADD R2, R8, R20
-	FMOVQ (R20), F13
-	ADD R2, R9, R20
-	FMOVQ (R20), F14
-	ADD R2, R10, R20
-	FMOVQ (R20), F15
+	WORD $0x3ce268ec // ldr q12, [x7, x2]
+	WORD $0x3ce2690d // ldr q13, [x8, x2]
+	WORD $0x3ce2692e // ldr q14, [x9, x2]
+	WORD $0x3ce2694f // ldr q15, [x10, x2]
 	// rows.go: standardize
-	ADD R2, R11, R20
-	FMOVQ (R20), F16
-	ADD R2, R12, R20
-	FMOVQ (R20), F17
+	WORD $0x3ce26970 // ldr q16, [x11, x2]
+	WORD $0x3ce26991 // ldr q17, [x12, x2]
 	// rows.go: each
 	WORD $0x4ea0d58c // fsub v12.4s, v12.4s, v0.4s
 	WORD $0x4ea1d5ad // fsub v13.4s, v13.4s, v1.4s
@@ -8257,8 +8228,7 @@ l13:
 	CMP R19, R2
 	BEQ l14
 l15:
-	ADD R2, R7, R20
-	FMOVQ (R20), F1
+	WORD $0x3ce268e1 // ldr q1, [x7, x2]
 	// rows.go: each
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	// rows.go: pass
@@ -8301,8 +8271,7 @@ l16:
 	CMP R19, R2
 	BEQ l17
 l18:
-	ADD R2, R7, R20
-	FMOVQ (R20), F3
+	WORD $0x3ce268e3 // ldr q3, [x7, x2]
 	// rows.go: each
 	WORD $0x4ea0d463 // fsub v3.4s, v3.4s, v0.4s
 	WORD $0x4e23d421 // fadd v1.4s, v1.4s, v3.4s
@@ -8384,13 +8353,10 @@ l19:
 	CMP R19, R2
 	BEQ l20
 l21:
-	ADD R2, R7, R20
-	FMOVQ (R20), F3
+	WORD $0x3ce268e3 // ldr q3, [x7, x2]
 	// rows.go: standardize
-	ADD R2, R11, R20
-	FMOVQ (R20), F4
-	ADD R2, R12, R20
-	FMOVQ (R20), F5
+	WORD $0x3ce26964 // ldr q4, [x11, x2]
+	WORD $0x3ce26985 // ldr q5, [x12, x2]
 	// rows.go: each
 	WORD $0x4ea0d463 // fsub v3.4s, v3.4s, v0.4s
 	WORD $0x4ea1d463 // fsub v3.4s, v3.4s, v1.4s
@@ -9375,7 +9341,132 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+368(SB)/8, $dotTile1x1_neon<>(SB)
+DATA ·neonCode+368(SB)/8, $briefDots_neon<>(SB)
+TEXT briefDots_neon<>(SB), NOSPLIT|NOFRAME, $0-0
+	// gemv.go: briefDots
+	MOVD gemvArgs_cols(R0), R1
+	AND $15, R1
+	MOVD R1, R21
+	MOVD gemvArgs_a(R0), R1
+	MOVD gemvArgs_lda(R0), R2
+	MOVD gemvArgs_down(R0), R3
+	MOVD gemvArgs_along(R0), R4
+	FMOVQ (R4), F0
+	MOVD gemvArgs_loads(R0), R5
+	MOVD gemvArgs_cols(R0), R6
+	CMP $1, R5
+	BNE l1
+	MOVD gemvArgs_rows(R0), R7
+l2:
+	FMOVQ (R1), F1
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	ADD R2, R1
+	FMOVQ (R3), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	FMOVQ F1, (R3)
+	ADD $16, R3
+	SUB $1, R7
+	CMP $0, R7
+	BNE l2
+l1:
+	CMP $2, R5
+	BNE l3
+	MOVD gemvArgs_rows(R0), R7
+l4:
+	FMOVQ (R1), F1
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	ADD R2, R1
+	FMOVQ (R1), F2
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	ADD R2, R1
+	WORD $0x6e22d421 // faddp v1.4s, v1.4s, v2.4s
+	FMOVQ (R3), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	FMOVQ F1, (R3)
+	ADD $16, R3
+	SUB $1, R7
+	CMP $0, R7
+	BNE l4
+l3:
+	CMP $4, R5
+	BNE l5
+	CMP $16, R6
+	BEQ l7
+	MOVD gemvArgs_rows(R0), R7
+l8:
+	FMOVS (R1), F1
+	TBZ $3, R21, 5(PC)
+	FMOVD (R1), F1
+	TBZ $2, R21, 3(PC)
+	ADD $8, R1, R19
+	VLD1 (R19), V1.S[2]
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	ADD R2, R1
+	FMOVS (R1), F2
+	TBZ $3, R21, 5(PC)
+	FMOVD (R1), F2
+	TBZ $2, R21, 3(PC)
+	ADD $8, R1, R19
+	VLD1 (R19), V2.S[2]
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	ADD R2, R1
+	WORD $0x6e22d421 // faddp v1.4s, v1.4s, v2.4s
+	FMOVS (R1), F2
+	TBZ $3, R21, 5(PC)
+	FMOVD (R1), F2
+	TBZ $2, R21, 3(PC)
+	ADD $8, R1, R19
+	VLD1 (R19), V2.S[2]
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	ADD R2, R1
+	FMOVS (R1), F3
+	TBZ $3, R21, 5(PC)
+	FMOVD (R1), F3
+	TBZ $2, R21, 3(PC)
+	ADD $8, R1, R19
+	VLD1 (R19), V3.S[2]
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	ADD R2, R1
+	WORD $0x6e23d442 // faddp v2.4s, v2.4s, v3.4s
+	WORD $0x6e22d421 // faddp v1.4s, v1.4s, v2.4s
+	FMOVQ (R3), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	FMOVQ F1, (R3)
+	ADD $16, R3
+	SUB $1, R7
+	CMP $0, R7
+	BNE l8
+	B l6
+l7:
+	MOVD gemvArgs_rows(R0), R7
+l9:
+	FMOVQ (R1), F1
+	WORD $0x6e20dc21 // fmul v1.4s, v1.4s, v0.4s
+	ADD R2, R1
+	FMOVQ (R1), F2
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	ADD R2, R1
+	WORD $0x6e22d421 // faddp v1.4s, v1.4s, v2.4s
+	FMOVQ (R1), F2
+	WORD $0x6e20dc42 // fmul v2.4s, v2.4s, v0.4s
+	ADD R2, R1
+	FMOVQ (R1), F3
+	WORD $0x6e20dc63 // fmul v3.4s, v3.4s, v0.4s
+	ADD R2, R1
+	WORD $0x6e23d442 // faddp v2.4s, v2.4s, v3.4s
+	WORD $0x6e22d421 // faddp v1.4s, v1.4s, v2.4s
+	FMOVQ (R3), F2
+	WORD $0x4e22d421 // fadd v1.4s, v1.4s, v2.4s
+	FMOVQ F1, (R3)
+	ADD $16, R3
+	SUB $1, R7
+	CMP $0, R7
+	BNE l9
+l6:
+l5:
+	RET
+
+DATA ·neonCode+376(SB)/8, $dotTile1x1_neon<>(SB)
 TEXT dotTile1x1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVD dotTileArgs_terms(R0), R1
@@ -9443,7 +9534,7 @@ l4:
 	BNE l1
 	RET
 
-DATA ·neonCode+376(SB)/8, $dotTile1x2_neon<>(SB)
+DATA ·neonCode+384(SB)/8, $dotTile1x2_neon<>(SB)
 TEXT dotTile1x2_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVD dotTileArgs_terms(R0), R1
@@ -9538,7 +9629,7 @@ l4:
 	BNE l1
 	RET
 
-DATA ·neonCode+384(SB)/8, $dotTile1x3_neon<>(SB)
+DATA ·neonCode+392(SB)/8, $dotTile1x3_neon<>(SB)
 TEXT dotTile1x3_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVD dotTileArgs_terms(R0), R1
@@ -9660,7 +9751,7 @@ l4:
 	BNE l1
 	RET
 
-DATA ·neonCode+392(SB)/8, $dotTile1x4_neon<>(SB)
+DATA ·neonCode+400(SB)/8, $dotTile1x4_neon<>(SB)
 TEXT dotTile1x4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVD dotTileArgs_terms(R0), R1
@@ -9809,7 +9900,7 @@ l4:
 	BNE l1
 	RET
 
-DATA ·neonCode+400(SB)/8, $dotTile2x1_neon<>(SB)
+DATA ·neonCode+408(SB)/8, $dotTile2x1_neon<>(SB)
 TEXT dotTile2x1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVD dotTileArgs_terms(R0), R1
@@ -9902,7 +9993,7 @@ l4:
 	BNE l1
 	RET
 
-DATA ·neonCode+408(SB)/8, $dotTile2x2_neon<>(SB)
+DATA ·neonCode+416(SB)/8, $dotTile2x2_neon<>(SB)
 TEXT dotTile2x2_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVD dotTileArgs_terms(R0), R1
@@ -10034,7 +10125,7 @@ l4:
 	BNE l1
 	RET
 
-DATA ·neonCode+416(SB)/8, $dotTile2x3_neon<>(SB)
+DATA ·neonCode+424(SB)/8, $dotTile2x3_neon<>(SB)
 TEXT dotTile2x3_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVD dotTileArgs_terms(R0), R1
@@ -10205,7 +10296,7 @@ l4:
 	BNE l1
 	RET
 
-DATA ·neonCode+424(SB)/8, $dotTile2x4_neon<>(SB)
+DATA ·neonCode+432(SB)/8, $dotTile2x4_neon<>(SB)
 TEXT dotTile2x4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVD dotTileArgs_terms(R0), R1
@@ -10415,7 +10506,7 @@ l4:
 	BNE l1
 	RET
 
-DATA ·neonCode+432(SB)/8, $dotTile3x1_neon<>(SB)
+DATA ·neonCode+440(SB)/8, $dotTile3x1_neon<>(SB)
 TEXT dotTile3x1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVD dotTileArgs_terms(R0), R1
@@ -10533,7 +10624,7 @@ l4:
 	BNE l1
 	RET
 
-DATA ·neonCode+440(SB)/8, $dotTile3x2_neon<>(SB)
+DATA ·neonCode+448(SB)/8, $dotTile3x2_neon<>(SB)
 TEXT dotTile3x2_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVD dotTileArgs_terms(R0), R1
@@ -10702,7 +10793,7 @@ l4:
 	BNE l1
 	RET
 
-DATA ·neonCode+448(SB)/8, $dotTile3x3_neon<>(SB)
+DATA ·neonCode+456(SB)/8, $dotTile3x3_neon<>(SB)
 TEXT dotTile3x3_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVD dotTileArgs_terms(R0), R1
@@ -10922,7 +11013,7 @@ l4:
 	BNE l1
 	RET
 
-DATA ·neonCode+456(SB)/8, $dotTile3x4_neon<>(SB)
+DATA ·neonCode+464(SB)/8, $dotTile3x4_neon<>(SB)
 TEXT dotTile3x4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVD dotTileArgs_terms(R0), R1
@@ -11193,7 +11284,7 @@ l4:
 	BNE l1
 	RET
 
-DATA ·neonCode+464(SB)/8, $dotTile4x1_neon<>(SB)
+DATA ·neonCode+472(SB)/8, $dotTile4x1_neon<>(SB)
 TEXT dotTile4x1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVD dotTileArgs_terms(R0), R1
@@ -11336,7 +11427,7 @@ l4:
 	BNE l1
 	RET
 
-DATA ·neonCode+472(SB)/8, $dotTile4x2_neon<>(SB)
+DATA ·neonCode+480(SB)/8, $dotTile4x2_neon<>(SB)
 TEXT dotTile4x2_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVD dotTileArgs_terms(R0), R1
@@ -11542,7 +11633,7 @@ l4:
 	BNE l1
 	RET
 
-DATA ·neonCode+480(SB)/8, $dotTile4x3_neon<>(SB)
+DATA ·neonCode+488(SB)/8, $dotTile4x3_neon<>(SB)
 TEXT dotTile4x3_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVD dotTileArgs_terms(R0), R1
@@ -11811,7 +11902,7 @@ l4:
 	BNE l1
 	RET
 
-DATA ·neonCode+488(SB)/8, $dotTile4x4_neon<>(SB)
+DATA ·neonCode+496(SB)/8, $dotTile4x4_neon<>(SB)
 TEXT dotTile4x4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// gemv.go: dotTile
 	MOVD dotTileArgs_terms(R0), R1
@@ -12143,7 +12234,7 @@ l4:
 	BNE l1
 	RET
 
-DATA ·neonCode+496(SB)/8, $momentum_neon<>(SB)
+DATA ·neonCode+504(SB)/8, $momentum_neon<>(SB)
 TEXT momentum_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
@@ -12260,7 +12351,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+504(SB)/8, $adam_neon<>(SB)
+DATA ·neonCode+512(SB)/8, $adam_neon<>(SB)
 TEXT adam_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stream.go: scalars
 	FMOVS streamArgs_k(R0), F0
@@ -12441,7 +12532,7 @@ l1:
 l3:
 	RET
 
-DATA ·neonCode+512(SB)/8, $columnSums_neon<>(SB)
+DATA ·neonCode+520(SB)/8, $columnSums_neon<>(SB)
 TEXT columnSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVD streamArgs_cols(R0), R1
@@ -12561,7 +12652,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+520(SB)/8, $moments_neon<>(SB)
+DATA ·neonCode+528(SB)/8, $moments_neon<>(SB)
 TEXT moments_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVD streamArgs_cols(R0), R1
@@ -12732,7 +12823,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+528(SB)/8, $momentsOfFour_neon<>(SB)
+DATA ·neonCode+536(SB)/8, $momentsOfFour_neon<>(SB)
 TEXT momentsOfFour_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVD streamArgs_cols(R0), R1
@@ -13047,7 +13138,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+536(SB)/8, $normalize_neon<>(SB)
+DATA ·neonCode+544(SB)/8, $normalize_neon<>(SB)
 TEXT normalize_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVD streamArgs_cols(R0), R1
@@ -13232,7 +13323,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+544(SB)/8, $normalizeAdd_neon<>(SB)
+DATA ·neonCode+552(SB)/8, $normalizeAdd_neon<>(SB)
 TEXT normalizeAdd_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVD streamArgs_cols(R0), R1
@@ -13453,7 +13544,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+552(SB)/8, $gradSums_neon<>(SB)
+DATA ·neonCode+560(SB)/8, $gradSums_neon<>(SB)
 TEXT gradSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVD streamArgs_cols(R0), R1
@@ -13654,7 +13745,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+560(SB)/8, $gatedGradSums_neon<>(SB)
+DATA ·neonCode+568(SB)/8, $gatedGradSums_neon<>(SB)
 TEXT gatedGradSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVD streamArgs_cols(R0), R1
@@ -13938,7 +14029,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+568(SB)/8, $regatedGradSums_neon<>(SB)
+DATA ·neonCode+576(SB)/8, $regatedGradSums_neon<>(SB)
 TEXT regatedGradSums_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVD streamArgs_cols(R0), R1
@@ -14221,7 +14312,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+576(SB)/8, $normalizeGrad_neon<>(SB)
+DATA ·neonCode+584(SB)/8, $normalizeGrad_neon<>(SB)
 TEXT normalizeGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVD streamArgs_cols(R0), R1
@@ -14432,7 +14523,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+584(SB)/8, $regatedGrad_neon<>(SB)
+DATA ·neonCode+592(SB)/8, $regatedGrad_neon<>(SB)
 TEXT regatedGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// columns.go: grid
 	MOVD streamArgs_cols(R0), R1
@@ -14711,7 +14802,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+592(SB)/8, $copyRows_neon<>(SB)
+DATA ·neonCode+600(SB)/8, $copyRows_neon<>(SB)
 TEXT copyRows_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: packers
 	MOVD copyArgs_cols(R0), R1
@@ -14784,7 +14875,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+600(SB)/8, $packRows_neon<>(SB)
+DATA ·neonCode+608(SB)/8, $packRows_neon<>(SB)
 TEXT packRows_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: packers
 	MOVD copyArgs_dst(R0), R1
@@ -14818,7 +14909,7 @@ l2:
 	BNE l1
 	RET
 
-DATA ·neonCode+608(SB)/8, $transpose_neon<>(SB)
+DATA ·neonCode+616(SB)/8, $transpose_neon<>(SB)
 TEXT transpose_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: packers
 	MOVD copyArgs_dst(R0), R1
@@ -14869,7 +14960,7 @@ l2:
 	BNE l1
 	RET
 
-DATA ·neonCode+616(SB)/8, $transposeColumns1_neon<>(SB)
+DATA ·neonCode+624(SB)/8, $transposeColumns1_neon<>(SB)
 TEXT transposeColumns1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVD copyArgs_dst(R0), R1
@@ -14900,7 +14991,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+624(SB)/8, $transposeRows1_neon<>(SB)
+DATA ·neonCode+632(SB)/8, $transposeRows1_neon<>(SB)
 TEXT transposeRows1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVD copyArgs_dst(R0), R1
@@ -14934,7 +15025,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+632(SB)/8, $transposeColumns2_neon<>(SB)
+DATA ·neonCode+640(SB)/8, $transposeColumns2_neon<>(SB)
 TEXT transposeColumns2_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVD copyArgs_dst(R0), R1
@@ -14968,7 +15059,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+640(SB)/8, $transposeRows2_neon<>(SB)
+DATA ·neonCode+648(SB)/8, $transposeRows2_neon<>(SB)
 TEXT transposeRows2_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVD copyArgs_dst(R0), R1
@@ -15004,7 +15095,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+648(SB)/8, $transposeColumns3_neon<>(SB)
+DATA ·neonCode+656(SB)/8, $transposeColumns3_neon<>(SB)
 TEXT transposeColumns3_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVD copyArgs_dst(R0), R1
@@ -15041,7 +15132,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+656(SB)/8, $transposeRows3_neon<>(SB)
+DATA ·neonCode+664(SB)/8, $transposeRows3_neon<>(SB)
 TEXT transposeRows3_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pack.go: narrowTransposes
 	MOVD copyArgs_dst(R0), R1
@@ -15079,7 +15170,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+728(SB)/8, $product1x1v_neon<>(SB)
+DATA ·neonCode+736(SB)/8, $product1x1v_neon<>(SB)
 TEXT product1x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -15352,7 +15443,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+736(SB)/8, $product2x1v_neon<>(SB)
+DATA ·neonCode+744(SB)/8, $product2x1v_neon<>(SB)
 TEXT product2x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -15668,7 +15759,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+744(SB)/8, $product3x1v_neon<>(SB)
+DATA ·neonCode+752(SB)/8, $product3x1v_neon<>(SB)
 TEXT product3x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -16037,7 +16128,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+752(SB)/8, $product4x1v_neon<>(SB)
+DATA ·neonCode+760(SB)/8, $product4x1v_neon<>(SB)
 TEXT product4x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -16459,7 +16550,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+760(SB)/8, $product5x1v_neon<>(SB)
+DATA ·neonCode+768(SB)/8, $product5x1v_neon<>(SB)
 TEXT product5x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -16934,7 +17025,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+768(SB)/8, $product6x1v_neon<>(SB)
+DATA ·neonCode+776(SB)/8, $product6x1v_neon<>(SB)
 TEXT product6x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -17462,7 +17553,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+776(SB)/8, $product7x1v_neon<>(SB)
+DATA ·neonCode+784(SB)/8, $product7x1v_neon<>(SB)
 TEXT product7x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -18043,7 +18134,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+784(SB)/8, $product8x1v_neon<>(SB)
+DATA ·neonCode+792(SB)/8, $product8x1v_neon<>(SB)
 TEXT product8x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -18714,7 +18805,7 @@ l25:
 l24:
 	RET
 
-DATA ·neonCode+792(SB)/8, $product1x2v_neon<>(SB)
+DATA ·neonCode+800(SB)/8, $product1x2v_neon<>(SB)
 TEXT product1x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -19020,7 +19111,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+800(SB)/8, $product2x2v_neon<>(SB)
+DATA ·neonCode+808(SB)/8, $product2x2v_neon<>(SB)
 TEXT product2x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -19383,7 +19474,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+808(SB)/8, $product3x2v_neon<>(SB)
+DATA ·neonCode+816(SB)/8, $product3x2v_neon<>(SB)
 TEXT product3x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -19819,7 +19910,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+816(SB)/8, $product4x2v_neon<>(SB)
+DATA ·neonCode+824(SB)/8, $product4x2v_neon<>(SB)
 TEXT product4x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -20328,7 +20419,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+824(SB)/8, $product5x2v_neon<>(SB)
+DATA ·neonCode+832(SB)/8, $product5x2v_neon<>(SB)
 TEXT product5x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -20910,7 +21001,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+832(SB)/8, $product6x2v_neon<>(SB)
+DATA ·neonCode+840(SB)/8, $product6x2v_neon<>(SB)
 TEXT product6x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -21565,7 +21656,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+840(SB)/8, $product7x2v_neon<>(SB)
+DATA ·neonCode+848(SB)/8, $product7x2v_neon<>(SB)
 TEXT product7x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -22293,7 +22384,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+848(SB)/8, $product8x2v_neon<>(SB)
+DATA ·neonCode+856(SB)/8, $product8x2v_neon<>(SB)
 TEXT product8x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -23131,7 +23222,7 @@ l25:
 l24:
 	RET
 
-DATA ·neonCode+856(SB)/8, $product1x3v_neon<>(SB)
+DATA ·neonCode+864(SB)/8, $product1x3v_neon<>(SB)
 TEXT product1x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -23469,7 +23560,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+864(SB)/8, $product2x3v_neon<>(SB)
+DATA ·neonCode+872(SB)/8, $product2x3v_neon<>(SB)
 TEXT product2x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -23877,7 +23968,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+872(SB)/8, $product3x3v_neon<>(SB)
+DATA ·neonCode+880(SB)/8, $product3x3v_neon<>(SB)
 TEXT product3x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -24377,7 +24468,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+880(SB)/8, $product4x3v_neon<>(SB)
+DATA ·neonCode+888(SB)/8, $product4x3v_neon<>(SB)
 TEXT product4x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -24969,7 +25060,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+888(SB)/8, $product5x3v_neon<>(SB)
+DATA ·neonCode+896(SB)/8, $product5x3v_neon<>(SB)
 TEXT product5x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -25653,7 +25744,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+896(SB)/8, $product6x3v_neon<>(SB)
+DATA ·neonCode+904(SB)/8, $product6x3v_neon<>(SB)
 TEXT product6x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -26429,7 +26520,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+904(SB)/8, $product7x3v_neon<>(SB)
+DATA ·neonCode+912(SB)/8, $product7x3v_neon<>(SB)
 TEXT product7x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -27297,7 +27388,7 @@ l16:
 	BNE l2
 	RET
 
-DATA ·neonCode+912(SB)/8, $product8x3v_neon<>(SB)
+DATA ·neonCode+920(SB)/8, $product8x3v_neon<>(SB)
 TEXT product8x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -28294,7 +28385,7 @@ l25:
 l24:
 	RET
 
-DATA ·neonCode+920(SB)/8, $product1x4v_neon<>(SB)
+DATA ·neonCode+928(SB)/8, $product1x4v_neon<>(SB)
 TEXT product1x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -28690,7 +28781,7 @@ l24:
 	BNE l2
 	RET
 
-DATA ·neonCode+928(SB)/8, $product2x4v_neon<>(SB)
+DATA ·neonCode+936(SB)/8, $product2x4v_neon<>(SB)
 TEXT product2x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -29169,7 +29260,7 @@ l24:
 	BNE l2
 	RET
 
-DATA ·neonCode+936(SB)/8, $product3x4v_neon<>(SB)
+DATA ·neonCode+944(SB)/8, $product3x4v_neon<>(SB)
 TEXT product3x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -29759,7 +29850,7 @@ l24:
 	BNE l2
 	RET
 
-DATA ·neonCode+944(SB)/8, $product4x4v_neon<>(SB)
+DATA ·neonCode+952(SB)/8, $product4x4v_neon<>(SB)
 TEXT product4x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -30460,7 +30551,7 @@ l24:
 	BNE l2
 	RET
 
-DATA ·neonCode+952(SB)/8, $product5x4v_neon<>(SB)
+DATA ·neonCode+960(SB)/8, $product5x4v_neon<>(SB)
 TEXT product5x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -31272,7 +31363,7 @@ l24:
 	BNE l2
 	RET
 
-DATA ·neonCode+960(SB)/8, $product6x4v_neon<>(SB)
+DATA ·neonCode+968(SB)/8, $product6x4v_neon<>(SB)
 TEXT product6x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -32235,7 +32326,7 @@ l27:
 l26:
 	RET
 
-DATA ·neonCode+984(SB)/8, $productDots1x1v_neon<>(SB)
+DATA ·neonCode+992(SB)/8, $productDots1x1v_neon<>(SB)
 TEXT productDots1x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -32582,7 +32673,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+992(SB)/8, $productDots2x1v_neon<>(SB)
+DATA ·neonCode+1000(SB)/8, $productDots2x1v_neon<>(SB)
 TEXT productDots2x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -33031,7 +33122,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1000(SB)/8, $productDots3x1v_neon<>(SB)
+DATA ·neonCode+1008(SB)/8, $productDots3x1v_neon<>(SB)
 TEXT productDots3x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -33571,7 +33662,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1008(SB)/8, $productDots4x1v_neon<>(SB)
+DATA ·neonCode+1016(SB)/8, $productDots4x1v_neon<>(SB)
 TEXT productDots4x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -34210,7 +34301,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1016(SB)/8, $productDots5x1v_neon<>(SB)
+DATA ·neonCode+1024(SB)/8, $productDots5x1v_neon<>(SB)
 TEXT productDots5x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -34937,7 +35028,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1024(SB)/8, $productDots6x1v_neon<>(SB)
+DATA ·neonCode+1032(SB)/8, $productDots6x1v_neon<>(SB)
 TEXT productDots6x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -35761,7 +35852,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1032(SB)/8, $productDots7x1v_neon<>(SB)
+DATA ·neonCode+1040(SB)/8, $productDots7x1v_neon<>(SB)
 TEXT productDots7x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -36682,7 +36773,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1040(SB)/8, $productDots8x1v_neon<>(SB)
+DATA ·neonCode+1048(SB)/8, $productDots8x1v_neon<>(SB)
 TEXT productDots8x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -37696,7 +37787,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1048(SB)/8, $productDots1x2v_neon<>(SB)
+DATA ·neonCode+1056(SB)/8, $productDots1x2v_neon<>(SB)
 TEXT productDots1x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -38100,7 +38191,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1056(SB)/8, $productDots2x2v_neon<>(SB)
+DATA ·neonCode+1064(SB)/8, $productDots2x2v_neon<>(SB)
 TEXT productDots2x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -38638,7 +38729,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1064(SB)/8, $productDots3x2v_neon<>(SB)
+DATA ·neonCode+1072(SB)/8, $productDots3x2v_neon<>(SB)
 TEXT productDots3x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -39306,7 +39397,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1072(SB)/8, $productDots4x2v_neon<>(SB)
+DATA ·neonCode+1080(SB)/8, $productDots4x2v_neon<>(SB)
 TEXT productDots4x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -40113,7 +40204,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1080(SB)/8, $productDots5x2v_neon<>(SB)
+DATA ·neonCode+1088(SB)/8, $productDots5x2v_neon<>(SB)
 TEXT productDots5x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -41059,7 +41150,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1088(SB)/8, $productDots6x2v_neon<>(SB)
+DATA ·neonCode+1096(SB)/8, $productDots6x2v_neon<>(SB)
 TEXT productDots6x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -42144,7 +42235,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1096(SB)/8, $productDots7x2v_neon<>(SB)
+DATA ·neonCode+1104(SB)/8, $productDots7x2v_neon<>(SB)
 TEXT productDots7x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -43368,7 +43459,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1104(SB)/8, $productDots8x2v_neon<>(SB)
+DATA ·neonCode+1112(SB)/8, $productDots8x2v_neon<>(SB)
 TEXT productDots8x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -44727,7 +44818,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1112(SB)/8, $productDots1x3v_neon<>(SB)
+DATA ·neonCode+1120(SB)/8, $productDots1x3v_neon<>(SB)
 TEXT productDots1x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -45177,7 +45268,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1120(SB)/8, $productDots2x3v_neon<>(SB)
+DATA ·neonCode+1128(SB)/8, $productDots2x3v_neon<>(SB)
 TEXT productDots2x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -45801,7 +45892,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1128(SB)/8, $productDots3x3v_neon<>(SB)
+DATA ·neonCode+1136(SB)/8, $productDots3x3v_neon<>(SB)
 TEXT productDots3x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -46607,7 +46698,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1136(SB)/8, $productDots4x3v_neon<>(SB)
+DATA ·neonCode+1144(SB)/8, $productDots4x3v_neon<>(SB)
 TEXT productDots4x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -47595,7 +47686,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1144(SB)/8, $productDots5x3v_neon<>(SB)
+DATA ·neonCode+1152(SB)/8, $productDots5x3v_neon<>(SB)
 TEXT productDots5x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -48765,7 +48856,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1152(SB)/8, $productDots6x3v_neon<>(SB)
+DATA ·neonCode+1160(SB)/8, $productDots6x3v_neon<>(SB)
 TEXT productDots6x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -50117,7 +50208,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1160(SB)/8, $productDots7x3v_neon<>(SB)
+DATA ·neonCode+1168(SB)/8, $productDots7x3v_neon<>(SB)
 TEXT productDots7x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -51651,7 +51742,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1168(SB)/8, $productDots8x3v_neon<>(SB)
+DATA ·neonCode+1176(SB)/8, $productDots8x3v_neon<>(SB)
 TEXT productDots8x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -53363,7 +53454,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1176(SB)/8, $productDots1x4v_neon<>(SB)
+DATA ·neonCode+1184(SB)/8, $productDots1x4v_neon<>(SB)
 TEXT productDots1x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -53865,7 +53956,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1184(SB)/8, $productDots2x4v_neon<>(SB)
+DATA ·neonCode+1192(SB)/8, $productDots2x4v_neon<>(SB)
 TEXT productDots2x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -54580,7 +54671,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1192(SB)/8, $productDots3x4v_neon<>(SB)
+DATA ·neonCode+1200(SB)/8, $productDots3x4v_neon<>(SB)
 TEXT productDots3x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -55518,7 +55609,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1200(SB)/8, $productDots4x4v_neon<>(SB)
+DATA ·neonCode+1208(SB)/8, $productDots4x4v_neon<>(SB)
 TEXT productDots4x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -56679,7 +56770,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1208(SB)/8, $productDots5x4v_neon<>(SB)
+DATA ·neonCode+1216(SB)/8, $productDots5x4v_neon<>(SB)
 TEXT productDots5x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -58063,7 +58154,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1216(SB)/8, $productDots6x4v_neon<>(SB)
+DATA ·neonCode+1224(SB)/8, $productDots6x4v_neon<>(SB)
 TEXT productDots6x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -59670,7 +59761,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1240(SB)/8, $productPairs1x1v_neon<>(SB)
+DATA ·neonCode+1248(SB)/8, $productPairs1x1v_neon<>(SB)
 TEXT productPairs1x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -60037,7 +60128,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1248(SB)/8, $productPairs2x1v_neon<>(SB)
+DATA ·neonCode+1256(SB)/8, $productPairs2x1v_neon<>(SB)
 TEXT productPairs2x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -60526,7 +60617,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1256(SB)/8, $productPairs3x1v_neon<>(SB)
+DATA ·neonCode+1264(SB)/8, $productPairs3x1v_neon<>(SB)
 TEXT productPairs3x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -61126,7 +61217,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1264(SB)/8, $productPairs4x1v_neon<>(SB)
+DATA ·neonCode+1272(SB)/8, $productPairs4x1v_neon<>(SB)
 TEXT productPairs4x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -61845,7 +61936,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1272(SB)/8, $productPairs5x1v_neon<>(SB)
+DATA ·neonCode+1280(SB)/8, $productPairs5x1v_neon<>(SB)
 TEXT productPairs5x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -62672,7 +62763,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1280(SB)/8, $productPairs6x1v_neon<>(SB)
+DATA ·neonCode+1288(SB)/8, $productPairs6x1v_neon<>(SB)
 TEXT productPairs6x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -63616,7 +63707,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1288(SB)/8, $productPairs7x1v_neon<>(SB)
+DATA ·neonCode+1296(SB)/8, $productPairs7x1v_neon<>(SB)
 TEXT productPairs7x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -64677,7 +64768,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1296(SB)/8, $productPairs8x1v_neon<>(SB)
+DATA ·neonCode+1304(SB)/8, $productPairs8x1v_neon<>(SB)
 TEXT productPairs8x1v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -65851,7 +65942,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1304(SB)/8, $productPairs1x2v_neon<>(SB)
+DATA ·neonCode+1312(SB)/8, $productPairs1x2v_neon<>(SB)
 TEXT productPairs1x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -66290,7 +66381,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1312(SB)/8, $productPairs2x2v_neon<>(SB)
+DATA ·neonCode+1320(SB)/8, $productPairs2x2v_neon<>(SB)
 TEXT productPairs2x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -66898,7 +66989,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1320(SB)/8, $productPairs3x2v_neon<>(SB)
+DATA ·neonCode+1328(SB)/8, $productPairs3x2v_neon<>(SB)
 TEXT productPairs3x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -67671,7 +67762,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1328(SB)/8, $productPairs4x2v_neon<>(SB)
+DATA ·neonCode+1336(SB)/8, $productPairs4x2v_neon<>(SB)
 TEXT productPairs4x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -68618,7 +68709,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1336(SB)/8, $productPairs5x2v_neon<>(SB)
+DATA ·neonCode+1344(SB)/8, $productPairs5x2v_neon<>(SB)
 TEXT productPairs5x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -69739,7 +69830,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1344(SB)/8, $productPairs6x2v_neon<>(SB)
+DATA ·neonCode+1352(SB)/8, $productPairs6x2v_neon<>(SB)
 TEXT productPairs6x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -71034,7 +71125,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1352(SB)/8, $productPairs7x2v_neon<>(SB)
+DATA ·neonCode+1360(SB)/8, $productPairs7x2v_neon<>(SB)
 TEXT productPairs7x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -72503,7 +72594,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1360(SB)/8, $productPairs8x2v_neon<>(SB)
+DATA ·neonCode+1368(SB)/8, $productPairs8x2v_neon<>(SB)
 TEXT productPairs8x2v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -74142,7 +74233,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1368(SB)/8, $productPairs1x3v_neon<>(SB)
+DATA ·neonCode+1376(SB)/8, $productPairs1x3v_neon<>(SB)
 TEXT productPairs1x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -74642,7 +74733,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1376(SB)/8, $productPairs2x3v_neon<>(SB)
+DATA ·neonCode+1384(SB)/8, $productPairs2x3v_neon<>(SB)
 TEXT productPairs2x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -75366,7 +75457,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1384(SB)/8, $productPairs3x3v_neon<>(SB)
+DATA ·neonCode+1392(SB)/8, $productPairs3x3v_neon<>(SB)
 TEXT productPairs3x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -76322,7 +76413,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1392(SB)/8, $productPairs4x3v_neon<>(SB)
+DATA ·neonCode+1400(SB)/8, $productPairs4x3v_neon<>(SB)
 TEXT productPairs4x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -77510,7 +77601,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1400(SB)/8, $productPairs5x3v_neon<>(SB)
+DATA ·neonCode+1408(SB)/8, $productPairs5x3v_neon<>(SB)
 TEXT productPairs5x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -78930,7 +79021,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1408(SB)/8, $productPairs6x3v_neon<>(SB)
+DATA ·neonCode+1416(SB)/8, $productPairs6x3v_neon<>(SB)
 TEXT productPairs6x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -80582,7 +80673,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1416(SB)/8, $productPairs7x3v_neon<>(SB)
+DATA ·neonCode+1424(SB)/8, $productPairs7x3v_neon<>(SB)
 TEXT productPairs7x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -82466,7 +82557,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1424(SB)/8, $productPairs8x3v_neon<>(SB)
+DATA ·neonCode+1432(SB)/8, $productPairs8x3v_neon<>(SB)
 TEXT productPairs8x3v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -84578,7 +84669,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1432(SB)/8, $productPairs1x4v_neon<>(SB)
+DATA ·neonCode+1440(SB)/8, $productPairs1x4v_neon<>(SB)
 TEXT productPairs1x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -85145,7 +85236,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1440(SB)/8, $productPairs2x4v_neon<>(SB)
+DATA ·neonCode+1448(SB)/8, $productPairs2x4v_neon<>(SB)
 TEXT productPairs2x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -85990,7 +86081,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1448(SB)/8, $productPairs3x4v_neon<>(SB)
+DATA ·neonCode+1456(SB)/8, $productPairs3x4v_neon<>(SB)
 TEXT productPairs3x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -87123,7 +87214,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1456(SB)/8, $productPairs4x4v_neon<>(SB)
+DATA ·neonCode+1464(SB)/8, $productPairs4x4v_neon<>(SB)
 TEXT productPairs4x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -88544,7 +88635,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1464(SB)/8, $productPairs5x4v_neon<>(SB)
+DATA ·neonCode+1472(SB)/8, $productPairs5x4v_neon<>(SB)
 TEXT productPairs5x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -90253,7 +90344,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+1472(SB)/8, $productPairs6x4v_neon<>(SB)
+DATA ·neonCode+1480(SB)/8, $productPairs6x4v_neon<>(SB)
 TEXT productPairs6x4v_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// product.go: write
 	MOVD productArgs_part(R0), R1
@@ -92250,7 +92341,7 @@ l11:
 	BNE l2
 	RET
 
-DATA ·neonCode+2008(SB)/8, $weigh8_neon<>(SB)
+DATA ·neonCode+2016(SB)/8, $weigh8_neon<>(SB)
 TEXT weigh8_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -92317,29 +92408,21 @@ l4:
 	FMOVQ (R12), F8
 	MOVD stencilArgs_ldw(R0), R19
 	ADD R19, R12
-	ADD R10, R1, R20
-	FMOVQ (R20), F9
+	WORD $0x3cea6829 // ldr q9, [x1, x10]
 	VFMLA V8.S4, V9.S4, V0.S4
-	ADD R10, R2, R20
-	FMOVQ (R20), F9
+	WORD $0x3cea6849 // ldr q9, [x2, x10]
 	VFMLA V8.S4, V9.S4, V1.S4
-	ADD R10, R3, R20
-	FMOVQ (R20), F9
+	WORD $0x3cea6869 // ldr q9, [x3, x10]
 	VFMLA V8.S4, V9.S4, V2.S4
-	ADD R10, R4, R20
-	FMOVQ (R20), F9
+	WORD $0x3cea6889 // ldr q9, [x4, x10]
 	VFMLA V8.S4, V9.S4, V3.S4
-	ADD R10, R5, R20
-	FMOVQ (R20), F9
+	WORD $0x3cea68a9 // ldr q9, [x5, x10]
 	VFMLA V8.S4, V9.S4, V4.S4
-	ADD R10, R6, R20
-	FMOVQ (R20), F9
+	WORD $0x3cea68c9 // ldr q9, [x6, x10]
 	VFMLA V8.S4, V9.S4, V5.S4
-	ADD R10, R7, R20
-	FMOVQ (R20), F9
+	WORD $0x3cea68e9 // ldr q9, [x7, x10]
 	VFMLA V8.S4, V9.S4, V6.S4
-	ADD R10, R8, R20
-	FMOVQ (R20), F9
+	WORD $0x3cea6909 // ldr q9, [x8, x10]
 	VFMLA V8.S4, V9.S4, V7.S4
 	// stencil.go: eachTap
 	ADD $8, R11
@@ -92354,8 +92437,7 @@ l4:
 	MOVD stencilArgs_bias(R0), R12
 	CMP $0, R12
 	BEQ l5
-	ADD R9, R12, R20
-	FMOVQ (R20), F8
+	WORD $0x3ce96988 // ldr q8, [x12, x9]
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
@@ -92813,7 +92895,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+2016(SB)/8, $weigh4_neon<>(SB)
+DATA ·neonCode+2024(SB)/8, $weigh4_neon<>(SB)
 TEXT weigh4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -92868,17 +92950,13 @@ l4:
 	FMOVQ (R8), F4
 	MOVD stencilArgs_ldw(R0), R19
 	ADD R19, R8
-	ADD R6, R1, R20
-	FMOVQ (R20), F5
+	WORD $0x3ce66825 // ldr q5, [x1, x6]
 	VFMLA V4.S4, V5.S4, V0.S4
-	ADD R6, R2, R20
-	FMOVQ (R20), F5
+	WORD $0x3ce66845 // ldr q5, [x2, x6]
 	VFMLA V4.S4, V5.S4, V1.S4
-	ADD R6, R3, R20
-	FMOVQ (R20), F5
+	WORD $0x3ce66865 // ldr q5, [x3, x6]
 	VFMLA V4.S4, V5.S4, V2.S4
-	ADD R6, R4, R20
-	FMOVQ (R20), F5
+	WORD $0x3ce66885 // ldr q5, [x4, x6]
 	VFMLA V4.S4, V5.S4, V3.S4
 	// stencil.go: eachTap
 	ADD $8, R7
@@ -92893,8 +92971,7 @@ l4:
 	MOVD stencilArgs_bias(R0), R8
 	CMP $0, R8
 	BEQ l5
-	ADD R5, R8, R20
-	FMOVQ (R20), F4
+	WORD $0x3ce56904 // ldr q4, [x8, x5]
 	WORD $0x4e24d400 // fadd v0.4s, v0.4s, v4.4s
 	WORD $0x4e24d421 // fadd v1.4s, v1.4s, v4.4s
 	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
@@ -93172,7 +93249,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+2024(SB)/8, $weigh1_neon<>(SB)
+DATA ·neonCode+2032(SB)/8, $weigh1_neon<>(SB)
 TEXT weigh1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -93218,8 +93295,7 @@ l4:
 	FMOVQ (R5), F1
 	MOVD stencilArgs_ldw(R0), R19
 	ADD R19, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F2
+	WORD $0x3ce36822 // ldr q2, [x1, x3]
 	VFMLA V1.S4, V2.S4, V0.S4
 	// stencil.go: eachTap
 	ADD $8, R4
@@ -93234,8 +93310,7 @@ l4:
 	MOVD stencilArgs_bias(R0), R5
 	CMP $0, R5
 	BEQ l5
-	ADD R2, R5, R20
-	FMOVQ (R20), F1
+	WORD $0x3ce268a1 // ldr q1, [x5, x2]
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 l5:
 	MOVD stencilArgs_add(R0), R5
@@ -93378,7 +93453,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+2032(SB)/8, $slide1x7x7_neon<>(SB)
+DATA ·neonCode+2040(SB)/8, $slide1x7x7_neon<>(SB)
 TEXT slide1x7x7_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -93431,29 +93506,25 @@ l4:
 	// stencil.go: weigh
 	FMOVQ (R5), F7
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F14
+	WORD $0x3ce3682e // ldr q14, [x1, x3]
 	VFMLA V7.S4, V14.S4, V0.S4
 	ADD R6, R3
 	FMOVQ (R5), F8
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F14
+	WORD $0x3ce3682e // ldr q14, [x1, x3]
 	VFMLA V8.S4, V14.S4, V0.S4
 	VFMLA V7.S4, V14.S4, V1.S4
 	ADD R6, R3
 	FMOVQ (R5), F9
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F14
+	WORD $0x3ce3682e // ldr q14, [x1, x3]
 	VFMLA V9.S4, V14.S4, V0.S4
 	VFMLA V8.S4, V14.S4, V1.S4
 	VFMLA V7.S4, V14.S4, V2.S4
 	ADD R6, R3
 	FMOVQ (R5), F10
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F14
+	WORD $0x3ce3682e // ldr q14, [x1, x3]
 	VFMLA V10.S4, V14.S4, V0.S4
 	VFMLA V9.S4, V14.S4, V1.S4
 	VFMLA V8.S4, V14.S4, V2.S4
@@ -93461,8 +93532,7 @@ l4:
 	ADD R6, R3
 	FMOVQ (R5), F11
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F14
+	WORD $0x3ce3682e // ldr q14, [x1, x3]
 	VFMLA V11.S4, V14.S4, V0.S4
 	VFMLA V10.S4, V14.S4, V1.S4
 	VFMLA V9.S4, V14.S4, V2.S4
@@ -93471,8 +93541,7 @@ l4:
 	ADD R6, R3
 	FMOVQ (R5), F12
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F14
+	WORD $0x3ce3682e // ldr q14, [x1, x3]
 	VFMLA V12.S4, V14.S4, V0.S4
 	VFMLA V11.S4, V14.S4, V1.S4
 	VFMLA V10.S4, V14.S4, V2.S4
@@ -93482,8 +93551,7 @@ l4:
 	ADD R6, R3
 	FMOVQ (R5), F13
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F14
+	WORD $0x3ce3682e // ldr q14, [x1, x3]
 	VFMLA V13.S4, V14.S4, V0.S4
 	VFMLA V12.S4, V14.S4, V1.S4
 	VFMLA V11.S4, V14.S4, V2.S4
@@ -93492,8 +93560,7 @@ l4:
 	VFMLA V8.S4, V14.S4, V5.S4
 	VFMLA V7.S4, V14.S4, V6.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F14
+	WORD $0x3ce3682e // ldr q14, [x1, x3]
 	VFMLA V13.S4, V14.S4, V1.S4
 	VFMLA V12.S4, V14.S4, V2.S4
 	VFMLA V11.S4, V14.S4, V3.S4
@@ -93501,34 +93568,29 @@ l4:
 	VFMLA V9.S4, V14.S4, V5.S4
 	VFMLA V8.S4, V14.S4, V6.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F14
+	WORD $0x3ce3682e // ldr q14, [x1, x3]
 	VFMLA V13.S4, V14.S4, V2.S4
 	VFMLA V12.S4, V14.S4, V3.S4
 	VFMLA V11.S4, V14.S4, V4.S4
 	VFMLA V10.S4, V14.S4, V5.S4
 	VFMLA V9.S4, V14.S4, V6.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F14
+	WORD $0x3ce3682e // ldr q14, [x1, x3]
 	VFMLA V13.S4, V14.S4, V3.S4
 	VFMLA V12.S4, V14.S4, V4.S4
 	VFMLA V11.S4, V14.S4, V5.S4
 	VFMLA V10.S4, V14.S4, V6.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F14
+	WORD $0x3ce3682e // ldr q14, [x1, x3]
 	VFMLA V13.S4, V14.S4, V4.S4
 	VFMLA V12.S4, V14.S4, V5.S4
 	VFMLA V11.S4, V14.S4, V6.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F14
+	WORD $0x3ce3682e // ldr q14, [x1, x3]
 	VFMLA V13.S4, V14.S4, V5.S4
 	VFMLA V12.S4, V14.S4, V6.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F14
+	WORD $0x3ce3682e // ldr q14, [x1, x3]
 	VFMLA V13.S4, V14.S4, V6.S4
 	// stencil.go: eachTap
 	ADD $56, R4
@@ -93543,8 +93605,7 @@ l4:
 	MOVD stencilArgs_bias(R0), R5
 	CMP $0, R5
 	BEQ l5
-	ADD R2, R5, R20
-	FMOVQ (R20), F7
+	WORD $0x3ce268a7 // ldr q7, [x5, x2]
 	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
 	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
 	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
@@ -94096,7 +94157,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+2040(SB)/8, $slide3x3x8_neon<>(SB)
+DATA ·neonCode+2048(SB)/8, $slide3x3x8_neon<>(SB)
 TEXT slide3x3x8_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -94155,160 +94216,130 @@ l4:
 	// stencil.go: weigh
 	FMOVQ (R7), F9
 	ADD R9, R7
-	ADD R5, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5682c // ldr q12, [x1, x5]
 	VFMLA V9.S4, V12.S4, V0.S4
-	ADD R5, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5684c // ldr q12, [x2, x5]
 	VFMLA V9.S4, V12.S4, V3.S4
-	ADD R5, R3, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5686c // ldr q12, [x3, x5]
 	VFMLA V9.S4, V12.S4, V6.S4
 	ADD R8, R5
 	FMOVQ (R7), F10
 	ADD R9, R7
-	ADD R5, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5682c // ldr q12, [x1, x5]
 	VFMLA V10.S4, V12.S4, V0.S4
 	VFMLA V9.S4, V12.S4, V1.S4
-	ADD R5, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5684c // ldr q12, [x2, x5]
 	VFMLA V10.S4, V12.S4, V3.S4
 	VFMLA V9.S4, V12.S4, V4.S4
-	ADD R5, R3, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5686c // ldr q12, [x3, x5]
 	VFMLA V10.S4, V12.S4, V6.S4
 	VFMLA V9.S4, V12.S4, V7.S4
 	ADD R8, R5
 	FMOVQ (R7), F11
 	ADD R9, R7
-	ADD R5, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5682c // ldr q12, [x1, x5]
 	VFMLA V11.S4, V12.S4, V0.S4
 	VFMLA V10.S4, V12.S4, V1.S4
 	VFMLA V9.S4, V12.S4, V2.S4
-	ADD R5, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5684c // ldr q12, [x2, x5]
 	VFMLA V11.S4, V12.S4, V3.S4
 	VFMLA V10.S4, V12.S4, V4.S4
 	VFMLA V9.S4, V12.S4, V5.S4
-	ADD R5, R3, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5686c // ldr q12, [x3, x5]
 	VFMLA V11.S4, V12.S4, V6.S4
 	VFMLA V10.S4, V12.S4, V7.S4
 	VFMLA V9.S4, V12.S4, V8.S4
 	ADD R8, R5
 	FMOVQ (R7), F9
 	ADD R9, R7
-	ADD R5, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5682c // ldr q12, [x1, x5]
 	VFMLA V9.S4, V12.S4, V0.S4
 	VFMLA V11.S4, V12.S4, V1.S4
 	VFMLA V10.S4, V12.S4, V2.S4
-	ADD R5, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5684c // ldr q12, [x2, x5]
 	VFMLA V9.S4, V12.S4, V3.S4
 	VFMLA V11.S4, V12.S4, V4.S4
 	VFMLA V10.S4, V12.S4, V5.S4
-	ADD R5, R3, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5686c // ldr q12, [x3, x5]
 	VFMLA V9.S4, V12.S4, V6.S4
 	VFMLA V11.S4, V12.S4, V7.S4
 	VFMLA V10.S4, V12.S4, V8.S4
 	ADD R8, R5
 	FMOVQ (R7), F10
 	ADD R9, R7
-	ADD R5, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5682c // ldr q12, [x1, x5]
 	VFMLA V10.S4, V12.S4, V0.S4
 	VFMLA V9.S4, V12.S4, V1.S4
 	VFMLA V11.S4, V12.S4, V2.S4
-	ADD R5, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5684c // ldr q12, [x2, x5]
 	VFMLA V10.S4, V12.S4, V3.S4
 	VFMLA V9.S4, V12.S4, V4.S4
 	VFMLA V11.S4, V12.S4, V5.S4
-	ADD R5, R3, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5686c // ldr q12, [x3, x5]
 	VFMLA V10.S4, V12.S4, V6.S4
 	VFMLA V9.S4, V12.S4, V7.S4
 	VFMLA V11.S4, V12.S4, V8.S4
 	ADD R8, R5
 	FMOVQ (R7), F11
 	ADD R9, R7
-	ADD R5, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5682c // ldr q12, [x1, x5]
 	VFMLA V11.S4, V12.S4, V0.S4
 	VFMLA V10.S4, V12.S4, V1.S4
 	VFMLA V9.S4, V12.S4, V2.S4
-	ADD R5, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5684c // ldr q12, [x2, x5]
 	VFMLA V11.S4, V12.S4, V3.S4
 	VFMLA V10.S4, V12.S4, V4.S4
 	VFMLA V9.S4, V12.S4, V5.S4
-	ADD R5, R3, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5686c // ldr q12, [x3, x5]
 	VFMLA V11.S4, V12.S4, V6.S4
 	VFMLA V10.S4, V12.S4, V7.S4
 	VFMLA V9.S4, V12.S4, V8.S4
 	ADD R8, R5
 	FMOVQ (R7), F9
 	ADD R9, R7
-	ADD R5, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5682c // ldr q12, [x1, x5]
 	VFMLA V9.S4, V12.S4, V0.S4
 	VFMLA V11.S4, V12.S4, V1.S4
 	VFMLA V10.S4, V12.S4, V2.S4
-	ADD R5, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5684c // ldr q12, [x2, x5]
 	VFMLA V9.S4, V12.S4, V3.S4
 	VFMLA V11.S4, V12.S4, V4.S4
 	VFMLA V10.S4, V12.S4, V5.S4
-	ADD R5, R3, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5686c // ldr q12, [x3, x5]
 	VFMLA V9.S4, V12.S4, V6.S4
 	VFMLA V11.S4, V12.S4, V7.S4
 	VFMLA V10.S4, V12.S4, V8.S4
 	ADD R8, R5
 	FMOVQ (R7), F10
 	ADD R9, R7
-	ADD R5, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5682c // ldr q12, [x1, x5]
 	VFMLA V10.S4, V12.S4, V0.S4
 	VFMLA V9.S4, V12.S4, V1.S4
 	VFMLA V11.S4, V12.S4, V2.S4
-	ADD R5, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5684c // ldr q12, [x2, x5]
 	VFMLA V10.S4, V12.S4, V3.S4
 	VFMLA V9.S4, V12.S4, V4.S4
 	VFMLA V11.S4, V12.S4, V5.S4
-	ADD R5, R3, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5686c // ldr q12, [x3, x5]
 	VFMLA V10.S4, V12.S4, V6.S4
 	VFMLA V9.S4, V12.S4, V7.S4
 	VFMLA V11.S4, V12.S4, V8.S4
 	ADD R8, R5
-	ADD R5, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5682c // ldr q12, [x1, x5]
 	VFMLA V10.S4, V12.S4, V1.S4
 	VFMLA V9.S4, V12.S4, V2.S4
-	ADD R5, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5684c // ldr q12, [x2, x5]
 	VFMLA V10.S4, V12.S4, V4.S4
 	VFMLA V9.S4, V12.S4, V5.S4
-	ADD R5, R3, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5686c // ldr q12, [x3, x5]
 	VFMLA V10.S4, V12.S4, V7.S4
 	VFMLA V9.S4, V12.S4, V8.S4
 	ADD R8, R5
-	ADD R5, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5682c // ldr q12, [x1, x5]
 	VFMLA V10.S4, V12.S4, V2.S4
-	ADD R5, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5684c // ldr q12, [x2, x5]
 	VFMLA V10.S4, V12.S4, V5.S4
-	ADD R5, R3, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5686c // ldr q12, [x3, x5]
 	VFMLA V10.S4, V12.S4, V8.S4
 	// stencil.go: eachTap
 	ADD $64, R6
@@ -94323,8 +94354,7 @@ l4:
 	MOVD stencilArgs_bias(R0), R7
 	CMP $0, R7
 	BEQ l5
-	ADD R4, R7, R20
-	FMOVQ (R20), F9
+	WORD $0x3ce468e9 // ldr q9, [x7, x4]
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
 	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
 	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
@@ -95096,7 +95126,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+2048(SB)/8, $slide3x3x7_neon<>(SB)
+DATA ·neonCode+2056(SB)/8, $slide3x3x7_neon<>(SB)
 TEXT slide3x3x7_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -95155,142 +95185,115 @@ l4:
 	// stencil.go: weigh
 	FMOVQ (R7), F9
 	ADD R9, R7
-	ADD R5, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5682c // ldr q12, [x1, x5]
 	VFMLA V9.S4, V12.S4, V0.S4
-	ADD R5, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5684c // ldr q12, [x2, x5]
 	VFMLA V9.S4, V12.S4, V3.S4
-	ADD R5, R3, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5686c // ldr q12, [x3, x5]
 	VFMLA V9.S4, V12.S4, V6.S4
 	ADD R8, R5
 	FMOVQ (R7), F10
 	ADD R9, R7
-	ADD R5, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5682c // ldr q12, [x1, x5]
 	VFMLA V10.S4, V12.S4, V0.S4
 	VFMLA V9.S4, V12.S4, V1.S4
-	ADD R5, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5684c // ldr q12, [x2, x5]
 	VFMLA V10.S4, V12.S4, V3.S4
 	VFMLA V9.S4, V12.S4, V4.S4
-	ADD R5, R3, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5686c // ldr q12, [x3, x5]
 	VFMLA V10.S4, V12.S4, V6.S4
 	VFMLA V9.S4, V12.S4, V7.S4
 	ADD R8, R5
 	FMOVQ (R7), F11
 	ADD R9, R7
-	ADD R5, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5682c // ldr q12, [x1, x5]
 	VFMLA V11.S4, V12.S4, V0.S4
 	VFMLA V10.S4, V12.S4, V1.S4
 	VFMLA V9.S4, V12.S4, V2.S4
-	ADD R5, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5684c // ldr q12, [x2, x5]
 	VFMLA V11.S4, V12.S4, V3.S4
 	VFMLA V10.S4, V12.S4, V4.S4
 	VFMLA V9.S4, V12.S4, V5.S4
-	ADD R5, R3, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5686c // ldr q12, [x3, x5]
 	VFMLA V11.S4, V12.S4, V6.S4
 	VFMLA V10.S4, V12.S4, V7.S4
 	VFMLA V9.S4, V12.S4, V8.S4
 	ADD R8, R5
 	FMOVQ (R7), F9
 	ADD R9, R7
-	ADD R5, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5682c // ldr q12, [x1, x5]
 	VFMLA V9.S4, V12.S4, V0.S4
 	VFMLA V11.S4, V12.S4, V1.S4
 	VFMLA V10.S4, V12.S4, V2.S4
-	ADD R5, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5684c // ldr q12, [x2, x5]
 	VFMLA V9.S4, V12.S4, V3.S4
 	VFMLA V11.S4, V12.S4, V4.S4
 	VFMLA V10.S4, V12.S4, V5.S4
-	ADD R5, R3, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5686c // ldr q12, [x3, x5]
 	VFMLA V9.S4, V12.S4, V6.S4
 	VFMLA V11.S4, V12.S4, V7.S4
 	VFMLA V10.S4, V12.S4, V8.S4
 	ADD R8, R5
 	FMOVQ (R7), F10
 	ADD R9, R7
-	ADD R5, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5682c // ldr q12, [x1, x5]
 	VFMLA V10.S4, V12.S4, V0.S4
 	VFMLA V9.S4, V12.S4, V1.S4
 	VFMLA V11.S4, V12.S4, V2.S4
-	ADD R5, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5684c // ldr q12, [x2, x5]
 	VFMLA V10.S4, V12.S4, V3.S4
 	VFMLA V9.S4, V12.S4, V4.S4
 	VFMLA V11.S4, V12.S4, V5.S4
-	ADD R5, R3, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5686c // ldr q12, [x3, x5]
 	VFMLA V10.S4, V12.S4, V6.S4
 	VFMLA V9.S4, V12.S4, V7.S4
 	VFMLA V11.S4, V12.S4, V8.S4
 	ADD R8, R5
 	FMOVQ (R7), F11
 	ADD R9, R7
-	ADD R5, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5682c // ldr q12, [x1, x5]
 	VFMLA V11.S4, V12.S4, V0.S4
 	VFMLA V10.S4, V12.S4, V1.S4
 	VFMLA V9.S4, V12.S4, V2.S4
-	ADD R5, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5684c // ldr q12, [x2, x5]
 	VFMLA V11.S4, V12.S4, V3.S4
 	VFMLA V10.S4, V12.S4, V4.S4
 	VFMLA V9.S4, V12.S4, V5.S4
-	ADD R5, R3, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5686c // ldr q12, [x3, x5]
 	VFMLA V11.S4, V12.S4, V6.S4
 	VFMLA V10.S4, V12.S4, V7.S4
 	VFMLA V9.S4, V12.S4, V8.S4
 	ADD R8, R5
 	FMOVQ (R7), F9
 	ADD R9, R7
-	ADD R5, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5682c // ldr q12, [x1, x5]
 	VFMLA V9.S4, V12.S4, V0.S4
 	VFMLA V11.S4, V12.S4, V1.S4
 	VFMLA V10.S4, V12.S4, V2.S4
-	ADD R5, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5684c // ldr q12, [x2, x5]
 	VFMLA V9.S4, V12.S4, V3.S4
 	VFMLA V11.S4, V12.S4, V4.S4
 	VFMLA V10.S4, V12.S4, V5.S4
-	ADD R5, R3, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5686c // ldr q12, [x3, x5]
 	VFMLA V9.S4, V12.S4, V6.S4
 	VFMLA V11.S4, V12.S4, V7.S4
 	VFMLA V10.S4, V12.S4, V8.S4
 	ADD R8, R5
-	ADD R5, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5682c // ldr q12, [x1, x5]
 	VFMLA V9.S4, V12.S4, V1.S4
 	VFMLA V11.S4, V12.S4, V2.S4
-	ADD R5, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5684c // ldr q12, [x2, x5]
 	VFMLA V9.S4, V12.S4, V4.S4
 	VFMLA V11.S4, V12.S4, V5.S4
-	ADD R5, R3, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5686c // ldr q12, [x3, x5]
 	VFMLA V9.S4, V12.S4, V7.S4
 	VFMLA V11.S4, V12.S4, V8.S4
 	ADD R8, R5
-	ADD R5, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5682c // ldr q12, [x1, x5]
 	VFMLA V9.S4, V12.S4, V2.S4
-	ADD R5, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5684c // ldr q12, [x2, x5]
 	VFMLA V9.S4, V12.S4, V5.S4
-	ADD R5, R3, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce5686c // ldr q12, [x3, x5]
 	VFMLA V9.S4, V12.S4, V8.S4
 	// stencil.go: eachTap
 	ADD $56, R6
@@ -95305,8 +95308,7 @@ l4:
 	MOVD stencilArgs_bias(R0), R7
 	CMP $0, R7
 	BEQ l5
-	ADD R4, R7, R20
-	FMOVQ (R20), F9
+	WORD $0x3ce468e9 // ldr q9, [x7, x4]
 	WORD $0x4e29d400 // fadd v0.4s, v0.4s, v9.4s
 	WORD $0x4e29d421 // fadd v1.4s, v1.4s, v9.4s
 	WORD $0x4e29d442 // fadd v2.4s, v2.4s, v9.4s
@@ -96040,7 +96042,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+2056(SB)/8, $slide1x8x5_neon<>(SB)
+DATA ·neonCode+2064(SB)/8, $slide1x8x5_neon<>(SB)
 TEXT slide1x8x5_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -96094,29 +96096,25 @@ l4:
 	// stencil.go: weigh
 	FMOVQ (R5), F8
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F13
+	WORD $0x3ce3682d // ldr q13, [x1, x3]
 	VFMLA V8.S4, V13.S4, V0.S4
 	ADD R6, R3
 	FMOVQ (R5), F9
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F13
+	WORD $0x3ce3682d // ldr q13, [x1, x3]
 	VFMLA V9.S4, V13.S4, V0.S4
 	VFMLA V8.S4, V13.S4, V1.S4
 	ADD R6, R3
 	FMOVQ (R5), F10
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F13
+	WORD $0x3ce3682d // ldr q13, [x1, x3]
 	VFMLA V10.S4, V13.S4, V0.S4
 	VFMLA V9.S4, V13.S4, V1.S4
 	VFMLA V8.S4, V13.S4, V2.S4
 	ADD R6, R3
 	FMOVQ (R5), F11
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F13
+	WORD $0x3ce3682d // ldr q13, [x1, x3]
 	VFMLA V11.S4, V13.S4, V0.S4
 	VFMLA V10.S4, V13.S4, V1.S4
 	VFMLA V9.S4, V13.S4, V2.S4
@@ -96124,58 +96122,50 @@ l4:
 	ADD R6, R3
 	FMOVQ (R5), F12
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F13
+	WORD $0x3ce3682d // ldr q13, [x1, x3]
 	VFMLA V12.S4, V13.S4, V0.S4
 	VFMLA V11.S4, V13.S4, V1.S4
 	VFMLA V10.S4, V13.S4, V2.S4
 	VFMLA V9.S4, V13.S4, V3.S4
 	VFMLA V8.S4, V13.S4, V4.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F13
+	WORD $0x3ce3682d // ldr q13, [x1, x3]
 	VFMLA V12.S4, V13.S4, V1.S4
 	VFMLA V11.S4, V13.S4, V2.S4
 	VFMLA V10.S4, V13.S4, V3.S4
 	VFMLA V9.S4, V13.S4, V4.S4
 	VFMLA V8.S4, V13.S4, V5.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F13
+	WORD $0x3ce3682d // ldr q13, [x1, x3]
 	VFMLA V12.S4, V13.S4, V2.S4
 	VFMLA V11.S4, V13.S4, V3.S4
 	VFMLA V10.S4, V13.S4, V4.S4
 	VFMLA V9.S4, V13.S4, V5.S4
 	VFMLA V8.S4, V13.S4, V6.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F13
+	WORD $0x3ce3682d // ldr q13, [x1, x3]
 	VFMLA V12.S4, V13.S4, V3.S4
 	VFMLA V11.S4, V13.S4, V4.S4
 	VFMLA V10.S4, V13.S4, V5.S4
 	VFMLA V9.S4, V13.S4, V6.S4
 	VFMLA V8.S4, V13.S4, V7.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F13
+	WORD $0x3ce3682d // ldr q13, [x1, x3]
 	VFMLA V12.S4, V13.S4, V4.S4
 	VFMLA V11.S4, V13.S4, V5.S4
 	VFMLA V10.S4, V13.S4, V6.S4
 	VFMLA V9.S4, V13.S4, V7.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F13
+	WORD $0x3ce3682d // ldr q13, [x1, x3]
 	VFMLA V12.S4, V13.S4, V5.S4
 	VFMLA V11.S4, V13.S4, V6.S4
 	VFMLA V10.S4, V13.S4, V7.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F13
+	WORD $0x3ce3682d // ldr q13, [x1, x3]
 	VFMLA V12.S4, V13.S4, V6.S4
 	VFMLA V11.S4, V13.S4, V7.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F13
+	WORD $0x3ce3682d // ldr q13, [x1, x3]
 	VFMLA V12.S4, V13.S4, V7.S4
 	// stencil.go: eachTap
 	ADD $40, R4
@@ -96190,8 +96180,7 @@ l4:
 	MOVD stencilArgs_bias(R0), R5
 	CMP $0, R5
 	BEQ l5
-	ADD R2, R5, R20
-	FMOVQ (R20), F8
+	WORD $0x3ce268a8 // ldr q8, [x5, x2]
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
@@ -96749,7 +96738,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+2064(SB)/8, $slide1x7x5_neon<>(SB)
+DATA ·neonCode+2072(SB)/8, $slide1x7x5_neon<>(SB)
 TEXT slide1x7x5_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -96802,29 +96791,25 @@ l4:
 	// stencil.go: weigh
 	FMOVQ (R5), F7
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce3682c // ldr q12, [x1, x3]
 	VFMLA V7.S4, V12.S4, V0.S4
 	ADD R6, R3
 	FMOVQ (R5), F8
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce3682c // ldr q12, [x1, x3]
 	VFMLA V8.S4, V12.S4, V0.S4
 	VFMLA V7.S4, V12.S4, V1.S4
 	ADD R6, R3
 	FMOVQ (R5), F9
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce3682c // ldr q12, [x1, x3]
 	VFMLA V9.S4, V12.S4, V0.S4
 	VFMLA V8.S4, V12.S4, V1.S4
 	VFMLA V7.S4, V12.S4, V2.S4
 	ADD R6, R3
 	FMOVQ (R5), F10
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce3682c // ldr q12, [x1, x3]
 	VFMLA V10.S4, V12.S4, V0.S4
 	VFMLA V9.S4, V12.S4, V1.S4
 	VFMLA V8.S4, V12.S4, V2.S4
@@ -96832,50 +96817,43 @@ l4:
 	ADD R6, R3
 	FMOVQ (R5), F11
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce3682c // ldr q12, [x1, x3]
 	VFMLA V11.S4, V12.S4, V0.S4
 	VFMLA V10.S4, V12.S4, V1.S4
 	VFMLA V9.S4, V12.S4, V2.S4
 	VFMLA V8.S4, V12.S4, V3.S4
 	VFMLA V7.S4, V12.S4, V4.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce3682c // ldr q12, [x1, x3]
 	VFMLA V11.S4, V12.S4, V1.S4
 	VFMLA V10.S4, V12.S4, V2.S4
 	VFMLA V9.S4, V12.S4, V3.S4
 	VFMLA V8.S4, V12.S4, V4.S4
 	VFMLA V7.S4, V12.S4, V5.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce3682c // ldr q12, [x1, x3]
 	VFMLA V11.S4, V12.S4, V2.S4
 	VFMLA V10.S4, V12.S4, V3.S4
 	VFMLA V9.S4, V12.S4, V4.S4
 	VFMLA V8.S4, V12.S4, V5.S4
 	VFMLA V7.S4, V12.S4, V6.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce3682c // ldr q12, [x1, x3]
 	VFMLA V11.S4, V12.S4, V3.S4
 	VFMLA V10.S4, V12.S4, V4.S4
 	VFMLA V9.S4, V12.S4, V5.S4
 	VFMLA V8.S4, V12.S4, V6.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce3682c // ldr q12, [x1, x3]
 	VFMLA V11.S4, V12.S4, V4.S4
 	VFMLA V10.S4, V12.S4, V5.S4
 	VFMLA V9.S4, V12.S4, V6.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce3682c // ldr q12, [x1, x3]
 	VFMLA V11.S4, V12.S4, V5.S4
 	VFMLA V10.S4, V12.S4, V6.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce3682c // ldr q12, [x1, x3]
 	VFMLA V11.S4, V12.S4, V6.S4
 	// stencil.go: eachTap
 	ADD $40, R4
@@ -96890,8 +96868,7 @@ l4:
 	MOVD stencilArgs_bias(R0), R5
 	CMP $0, R5
 	BEQ l5
-	ADD R2, R5, R20
-	FMOVQ (R20), F7
+	WORD $0x3ce268a7 // ldr q7, [x5, x2]
 	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
 	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
 	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
@@ -97399,7 +97376,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+2072(SB)/8, $slide1x5x8_neon<>(SB)
+DATA ·neonCode+2080(SB)/8, $slide1x5x8_neon<>(SB)
 TEXT slide1x5x8_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -97450,29 +97427,25 @@ l4:
 	// stencil.go: weigh
 	FMOVQ (R5), F5
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V5.S4, V10.S4, V0.S4
 	ADD R6, R3
 	FMOVQ (R5), F6
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V6.S4, V10.S4, V0.S4
 	VFMLA V5.S4, V10.S4, V1.S4
 	ADD R6, R3
 	FMOVQ (R5), F7
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V7.S4, V10.S4, V0.S4
 	VFMLA V6.S4, V10.S4, V1.S4
 	VFMLA V5.S4, V10.S4, V2.S4
 	ADD R6, R3
 	FMOVQ (R5), F8
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V8.S4, V10.S4, V0.S4
 	VFMLA V7.S4, V10.S4, V1.S4
 	VFMLA V6.S4, V10.S4, V2.S4
@@ -97480,8 +97453,7 @@ l4:
 	ADD R6, R3
 	FMOVQ (R5), F9
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V9.S4, V10.S4, V0.S4
 	VFMLA V8.S4, V10.S4, V1.S4
 	VFMLA V7.S4, V10.S4, V2.S4
@@ -97490,8 +97462,7 @@ l4:
 	ADD R6, R3
 	FMOVQ (R5), F5
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V5.S4, V10.S4, V0.S4
 	VFMLA V9.S4, V10.S4, V1.S4
 	VFMLA V8.S4, V10.S4, V2.S4
@@ -97500,8 +97471,7 @@ l4:
 	ADD R6, R3
 	FMOVQ (R5), F6
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V6.S4, V10.S4, V0.S4
 	VFMLA V5.S4, V10.S4, V1.S4
 	VFMLA V9.S4, V10.S4, V2.S4
@@ -97510,34 +97480,29 @@ l4:
 	ADD R6, R3
 	FMOVQ (R5), F7
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V7.S4, V10.S4, V0.S4
 	VFMLA V6.S4, V10.S4, V1.S4
 	VFMLA V5.S4, V10.S4, V2.S4
 	VFMLA V9.S4, V10.S4, V3.S4
 	VFMLA V8.S4, V10.S4, V4.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V7.S4, V10.S4, V1.S4
 	VFMLA V6.S4, V10.S4, V2.S4
 	VFMLA V5.S4, V10.S4, V3.S4
 	VFMLA V9.S4, V10.S4, V4.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V7.S4, V10.S4, V2.S4
 	VFMLA V6.S4, V10.S4, V3.S4
 	VFMLA V5.S4, V10.S4, V4.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V7.S4, V10.S4, V3.S4
 	VFMLA V6.S4, V10.S4, V4.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V7.S4, V10.S4, V4.S4
 	// stencil.go: eachTap
 	ADD $64, R4
@@ -97552,8 +97517,7 @@ l4:
 	MOVD stencilArgs_bias(R0), R5
 	CMP $0, R5
 	BEQ l5
-	ADD R2, R5, R20
-	FMOVQ (R20), F5
+	WORD $0x3ce268a5 // ldr q5, [x5, x2]
 	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
@@ -98021,7 +97985,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+2080(SB)/8, $slide1x5x7_neon<>(SB)
+DATA ·neonCode+2088(SB)/8, $slide1x5x7_neon<>(SB)
 TEXT slide1x5x7_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -98072,29 +98036,25 @@ l4:
 	// stencil.go: weigh
 	FMOVQ (R5), F5
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V5.S4, V10.S4, V0.S4
 	ADD R6, R3
 	FMOVQ (R5), F6
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V6.S4, V10.S4, V0.S4
 	VFMLA V5.S4, V10.S4, V1.S4
 	ADD R6, R3
 	FMOVQ (R5), F7
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V7.S4, V10.S4, V0.S4
 	VFMLA V6.S4, V10.S4, V1.S4
 	VFMLA V5.S4, V10.S4, V2.S4
 	ADD R6, R3
 	FMOVQ (R5), F8
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V8.S4, V10.S4, V0.S4
 	VFMLA V7.S4, V10.S4, V1.S4
 	VFMLA V6.S4, V10.S4, V2.S4
@@ -98102,8 +98062,7 @@ l4:
 	ADD R6, R3
 	FMOVQ (R5), F9
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V9.S4, V10.S4, V0.S4
 	VFMLA V8.S4, V10.S4, V1.S4
 	VFMLA V7.S4, V10.S4, V2.S4
@@ -98112,8 +98071,7 @@ l4:
 	ADD R6, R3
 	FMOVQ (R5), F5
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V5.S4, V10.S4, V0.S4
 	VFMLA V9.S4, V10.S4, V1.S4
 	VFMLA V8.S4, V10.S4, V2.S4
@@ -98122,34 +98080,29 @@ l4:
 	ADD R6, R3
 	FMOVQ (R5), F6
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V6.S4, V10.S4, V0.S4
 	VFMLA V5.S4, V10.S4, V1.S4
 	VFMLA V9.S4, V10.S4, V2.S4
 	VFMLA V8.S4, V10.S4, V3.S4
 	VFMLA V7.S4, V10.S4, V4.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V6.S4, V10.S4, V1.S4
 	VFMLA V5.S4, V10.S4, V2.S4
 	VFMLA V9.S4, V10.S4, V3.S4
 	VFMLA V8.S4, V10.S4, V4.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V6.S4, V10.S4, V2.S4
 	VFMLA V5.S4, V10.S4, V3.S4
 	VFMLA V9.S4, V10.S4, V4.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V6.S4, V10.S4, V3.S4
 	VFMLA V5.S4, V10.S4, V4.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V6.S4, V10.S4, V4.S4
 	// stencil.go: eachTap
 	ADD $56, R4
@@ -98164,8 +98117,7 @@ l4:
 	MOVD stencilArgs_bias(R0), R5
 	CMP $0, R5
 	BEQ l5
-	ADD R2, R5, R20
-	FMOVQ (R20), F5
+	WORD $0x3ce268a5 // ldr q5, [x5, x2]
 	WORD $0x4e25d400 // fadd v0.4s, v0.4s, v5.4s
 	WORD $0x4e25d421 // fadd v1.4s, v1.4s, v5.4s
 	WORD $0x4e25d442 // fadd v2.4s, v2.4s, v5.4s
@@ -98613,7 +98565,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+2088(SB)/8, $slide1x8x3_neon<>(SB)
+DATA ·neonCode+2096(SB)/8, $slide1x8x3_neon<>(SB)
 TEXT slide1x8x3_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -98667,62 +98619,52 @@ l4:
 	// stencil.go: weigh
 	FMOVQ (R5), F8
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VFMLA V8.S4, V11.S4, V0.S4
 	ADD R6, R3
 	FMOVQ (R5), F9
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VFMLA V9.S4, V11.S4, V0.S4
 	VFMLA V8.S4, V11.S4, V1.S4
 	ADD R6, R3
 	FMOVQ (R5), F10
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VFMLA V10.S4, V11.S4, V0.S4
 	VFMLA V9.S4, V11.S4, V1.S4
 	VFMLA V8.S4, V11.S4, V2.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VFMLA V10.S4, V11.S4, V1.S4
 	VFMLA V9.S4, V11.S4, V2.S4
 	VFMLA V8.S4, V11.S4, V3.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VFMLA V10.S4, V11.S4, V2.S4
 	VFMLA V9.S4, V11.S4, V3.S4
 	VFMLA V8.S4, V11.S4, V4.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VFMLA V10.S4, V11.S4, V3.S4
 	VFMLA V9.S4, V11.S4, V4.S4
 	VFMLA V8.S4, V11.S4, V5.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VFMLA V10.S4, V11.S4, V4.S4
 	VFMLA V9.S4, V11.S4, V5.S4
 	VFMLA V8.S4, V11.S4, V6.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VFMLA V10.S4, V11.S4, V5.S4
 	VFMLA V9.S4, V11.S4, V6.S4
 	VFMLA V8.S4, V11.S4, V7.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VFMLA V10.S4, V11.S4, V6.S4
 	VFMLA V9.S4, V11.S4, V7.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VFMLA V10.S4, V11.S4, V7.S4
 	// stencil.go: eachTap
 	ADD $24, R4
@@ -98737,8 +98679,7 @@ l4:
 	MOVD stencilArgs_bias(R0), R5
 	CMP $0, R5
 	BEQ l5
-	ADD R2, R5, R20
-	FMOVQ (R20), F8
+	WORD $0x3ce268a8 // ldr q8, [x5, x2]
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
@@ -99250,7 +99191,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+2096(SB)/8, $slide1x7x3_neon<>(SB)
+DATA ·neonCode+2104(SB)/8, $slide1x7x3_neon<>(SB)
 TEXT slide1x7x3_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -99303,56 +99244,47 @@ l4:
 	// stencil.go: weigh
 	FMOVQ (R5), F7
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V7.S4, V10.S4, V0.S4
 	ADD R6, R3
 	FMOVQ (R5), F8
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V8.S4, V10.S4, V0.S4
 	VFMLA V7.S4, V10.S4, V1.S4
 	ADD R6, R3
 	FMOVQ (R5), F9
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V9.S4, V10.S4, V0.S4
 	VFMLA V8.S4, V10.S4, V1.S4
 	VFMLA V7.S4, V10.S4, V2.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V9.S4, V10.S4, V1.S4
 	VFMLA V8.S4, V10.S4, V2.S4
 	VFMLA V7.S4, V10.S4, V3.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V9.S4, V10.S4, V2.S4
 	VFMLA V8.S4, V10.S4, V3.S4
 	VFMLA V7.S4, V10.S4, V4.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V9.S4, V10.S4, V3.S4
 	VFMLA V8.S4, V10.S4, V4.S4
 	VFMLA V7.S4, V10.S4, V5.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V9.S4, V10.S4, V4.S4
 	VFMLA V8.S4, V10.S4, V5.S4
 	VFMLA V7.S4, V10.S4, V6.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V9.S4, V10.S4, V5.S4
 	VFMLA V8.S4, V10.S4, V6.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F10
+	WORD $0x3ce3682a // ldr q10, [x1, x3]
 	VFMLA V9.S4, V10.S4, V6.S4
 	// stencil.go: eachTap
 	ADD $24, R4
@@ -99367,8 +99299,7 @@ l4:
 	MOVD stencilArgs_bias(R0), R5
 	CMP $0, R5
 	BEQ l5
-	ADD R2, R5, R20
-	FMOVQ (R20), F7
+	WORD $0x3ce268a7 // ldr q7, [x5, x2]
 	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
 	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
 	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
@@ -99832,7 +99763,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+2104(SB)/8, $slide2x4x7_neon<>(SB)
+DATA ·neonCode+2112(SB)/8, $slide2x4x7_neon<>(SB)
 TEXT slide2x4x7_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -99888,47 +99819,39 @@ l4:
 	// stencil.go: weigh
 	FMOVQ (R6), F8
 	ADD R8, R6
-	ADD R4, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce4682c // ldr q12, [x1, x4]
 	VFMLA V8.S4, V12.S4, V0.S4
-	ADD R4, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce4684c // ldr q12, [x2, x4]
 	VFMLA V8.S4, V12.S4, V4.S4
 	ADD R7, R4
 	FMOVQ (R6), F9
 	ADD R8, R6
-	ADD R4, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce4682c // ldr q12, [x1, x4]
 	VFMLA V9.S4, V12.S4, V0.S4
 	VFMLA V8.S4, V12.S4, V1.S4
-	ADD R4, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce4684c // ldr q12, [x2, x4]
 	VFMLA V9.S4, V12.S4, V4.S4
 	VFMLA V8.S4, V12.S4, V5.S4
 	ADD R7, R4
 	FMOVQ (R6), F10
 	ADD R8, R6
-	ADD R4, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce4682c // ldr q12, [x1, x4]
 	VFMLA V10.S4, V12.S4, V0.S4
 	VFMLA V9.S4, V12.S4, V1.S4
 	VFMLA V8.S4, V12.S4, V2.S4
-	ADD R4, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce4684c // ldr q12, [x2, x4]
 	VFMLA V10.S4, V12.S4, V4.S4
 	VFMLA V9.S4, V12.S4, V5.S4
 	VFMLA V8.S4, V12.S4, V6.S4
 	ADD R7, R4
 	FMOVQ (R6), F11
 	ADD R8, R6
-	ADD R4, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce4682c // ldr q12, [x1, x4]
 	VFMLA V11.S4, V12.S4, V0.S4
 	VFMLA V10.S4, V12.S4, V1.S4
 	VFMLA V9.S4, V12.S4, V2.S4
 	VFMLA V8.S4, V12.S4, V3.S4
-	ADD R4, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce4684c // ldr q12, [x2, x4]
 	VFMLA V11.S4, V12.S4, V4.S4
 	VFMLA V10.S4, V12.S4, V5.S4
 	VFMLA V9.S4, V12.S4, V6.S4
@@ -99936,14 +99859,12 @@ l4:
 	ADD R7, R4
 	FMOVQ (R6), F8
 	ADD R8, R6
-	ADD R4, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce4682c // ldr q12, [x1, x4]
 	VFMLA V8.S4, V12.S4, V0.S4
 	VFMLA V11.S4, V12.S4, V1.S4
 	VFMLA V10.S4, V12.S4, V2.S4
 	VFMLA V9.S4, V12.S4, V3.S4
-	ADD R4, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce4684c // ldr q12, [x2, x4]
 	VFMLA V8.S4, V12.S4, V4.S4
 	VFMLA V11.S4, V12.S4, V5.S4
 	VFMLA V10.S4, V12.S4, V6.S4
@@ -99951,14 +99872,12 @@ l4:
 	ADD R7, R4
 	FMOVQ (R6), F9
 	ADD R8, R6
-	ADD R4, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce4682c // ldr q12, [x1, x4]
 	VFMLA V9.S4, V12.S4, V0.S4
 	VFMLA V8.S4, V12.S4, V1.S4
 	VFMLA V11.S4, V12.S4, V2.S4
 	VFMLA V10.S4, V12.S4, V3.S4
-	ADD R4, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce4684c // ldr q12, [x2, x4]
 	VFMLA V9.S4, V12.S4, V4.S4
 	VFMLA V8.S4, V12.S4, V5.S4
 	VFMLA V11.S4, V12.S4, V6.S4
@@ -99966,44 +99885,36 @@ l4:
 	ADD R7, R4
 	FMOVQ (R6), F10
 	ADD R8, R6
-	ADD R4, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce4682c // ldr q12, [x1, x4]
 	VFMLA V10.S4, V12.S4, V0.S4
 	VFMLA V9.S4, V12.S4, V1.S4
 	VFMLA V8.S4, V12.S4, V2.S4
 	VFMLA V11.S4, V12.S4, V3.S4
-	ADD R4, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce4684c // ldr q12, [x2, x4]
 	VFMLA V10.S4, V12.S4, V4.S4
 	VFMLA V9.S4, V12.S4, V5.S4
 	VFMLA V8.S4, V12.S4, V6.S4
 	VFMLA V11.S4, V12.S4, V7.S4
 	ADD R7, R4
-	ADD R4, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce4682c // ldr q12, [x1, x4]
 	VFMLA V10.S4, V12.S4, V1.S4
 	VFMLA V9.S4, V12.S4, V2.S4
 	VFMLA V8.S4, V12.S4, V3.S4
-	ADD R4, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce4684c // ldr q12, [x2, x4]
 	VFMLA V10.S4, V12.S4, V5.S4
 	VFMLA V9.S4, V12.S4, V6.S4
 	VFMLA V8.S4, V12.S4, V7.S4
 	ADD R7, R4
-	ADD R4, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce4682c // ldr q12, [x1, x4]
 	VFMLA V10.S4, V12.S4, V2.S4
 	VFMLA V9.S4, V12.S4, V3.S4
-	ADD R4, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce4684c // ldr q12, [x2, x4]
 	VFMLA V10.S4, V12.S4, V6.S4
 	VFMLA V9.S4, V12.S4, V7.S4
 	ADD R7, R4
-	ADD R4, R1, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce4682c // ldr q12, [x1, x4]
 	VFMLA V10.S4, V12.S4, V3.S4
-	ADD R4, R2, R20
-	FMOVQ (R20), F12
+	WORD $0x3ce4684c // ldr q12, [x2, x4]
 	VFMLA V10.S4, V12.S4, V7.S4
 	// stencil.go: eachTap
 	ADD $56, R5
@@ -100018,8 +99929,7 @@ l4:
 	MOVD stencilArgs_bias(R0), R6
 	CMP $0, R6
 	BEQ l5
-	ADD R3, R6, R20
-	FMOVQ (R20), F8
+	WORD $0x3ce368c8 // ldr q8, [x6, x3]
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 	WORD $0x4e28d421 // fadd v1.4s, v1.4s, v8.4s
 	WORD $0x4e28d442 // fadd v2.4s, v2.4s, v8.4s
@@ -100661,7 +100571,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+2112(SB)/8, $slide1x7x4_neon<>(SB)
+DATA ·neonCode+2120(SB)/8, $slide1x7x4_neon<>(SB)
 TEXT slide1x7x4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -100714,68 +100624,58 @@ l4:
 	// stencil.go: weigh
 	FMOVQ (R5), F7
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VFMLA V7.S4, V11.S4, V0.S4
 	ADD R6, R3
 	FMOVQ (R5), F8
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VFMLA V8.S4, V11.S4, V0.S4
 	VFMLA V7.S4, V11.S4, V1.S4
 	ADD R6, R3
 	FMOVQ (R5), F9
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VFMLA V9.S4, V11.S4, V0.S4
 	VFMLA V8.S4, V11.S4, V1.S4
 	VFMLA V7.S4, V11.S4, V2.S4
 	ADD R6, R3
 	FMOVQ (R5), F10
 	ADD R7, R5
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VFMLA V10.S4, V11.S4, V0.S4
 	VFMLA V9.S4, V11.S4, V1.S4
 	VFMLA V8.S4, V11.S4, V2.S4
 	VFMLA V7.S4, V11.S4, V3.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VFMLA V10.S4, V11.S4, V1.S4
 	VFMLA V9.S4, V11.S4, V2.S4
 	VFMLA V8.S4, V11.S4, V3.S4
 	VFMLA V7.S4, V11.S4, V4.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VFMLA V10.S4, V11.S4, V2.S4
 	VFMLA V9.S4, V11.S4, V3.S4
 	VFMLA V8.S4, V11.S4, V4.S4
 	VFMLA V7.S4, V11.S4, V5.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VFMLA V10.S4, V11.S4, V3.S4
 	VFMLA V9.S4, V11.S4, V4.S4
 	VFMLA V8.S4, V11.S4, V5.S4
 	VFMLA V7.S4, V11.S4, V6.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VFMLA V10.S4, V11.S4, V4.S4
 	VFMLA V9.S4, V11.S4, V5.S4
 	VFMLA V8.S4, V11.S4, V6.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VFMLA V10.S4, V11.S4, V5.S4
 	VFMLA V9.S4, V11.S4, V6.S4
 	ADD R6, R3
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VFMLA V10.S4, V11.S4, V6.S4
 	// stencil.go: eachTap
 	ADD $32, R4
@@ -100790,8 +100690,7 @@ l4:
 	MOVD stencilArgs_bias(R0), R5
 	CMP $0, R5
 	BEQ l5
-	ADD R2, R5, R20
-	FMOVQ (R20), F7
+	WORD $0x3ce268a7 // ldr q7, [x5, x2]
 	WORD $0x4e27d400 // fadd v0.4s, v0.4s, v7.4s
 	WORD $0x4e27d421 // fadd v1.4s, v1.4s, v7.4s
 	WORD $0x4e27d442 // fadd v2.4s, v2.4s, v7.4s
@@ -101277,7 +101176,7 @@ l8:
 	BNE l1
 	RET
 
-DATA ·neonCode+2120(SB)/8, $largest8_neon<>(SB)
+DATA ·neonCode+2128(SB)/8, $largest8_neon<>(SB)
 TEXT largest8_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -101347,29 +101246,21 @@ l4:
 	MOVD (R11), R10
 	ADD R10<<2, R9, R10
 	// stencil.go: largest
-	ADD R10, R1, R20
-	FMOVQ (R20), F8
+	WORD $0x3cea6828 // ldr q8, [x1, x10]
 	WORD $0x4e20f500 // fmax v0.4s, v8.4s, v0.4s
-	ADD R10, R2, R20
-	FMOVQ (R20), F8
+	WORD $0x3cea6848 // ldr q8, [x2, x10]
 	WORD $0x4e21f501 // fmax v1.4s, v8.4s, v1.4s
-	ADD R10, R3, R20
-	FMOVQ (R20), F8
+	WORD $0x3cea6868 // ldr q8, [x3, x10]
 	WORD $0x4e22f502 // fmax v2.4s, v8.4s, v2.4s
-	ADD R10, R4, R20
-	FMOVQ (R20), F8
+	WORD $0x3cea6888 // ldr q8, [x4, x10]
 	WORD $0x4e23f503 // fmax v3.4s, v8.4s, v3.4s
-	ADD R10, R5, R20
-	FMOVQ (R20), F8
+	WORD $0x3cea68a8 // ldr q8, [x5, x10]
 	WORD $0x4e24f504 // fmax v4.4s, v8.4s, v4.4s
-	ADD R10, R6, R20
-	FMOVQ (R20), F8
+	WORD $0x3cea68c8 // ldr q8, [x6, x10]
 	WORD $0x4e25f505 // fmax v5.4s, v8.4s, v5.4s
-	ADD R10, R7, R20
-	FMOVQ (R20), F8
+	WORD $0x3cea68e8 // ldr q8, [x7, x10]
 	WORD $0x4e26f506 // fmax v6.4s, v8.4s, v6.4s
-	ADD R10, R8, R20
-	FMOVQ (R20), F8
+	WORD $0x3cea6908 // ldr q8, [x8, x10]
 	WORD $0x4e27f507 // fmax v7.4s, v8.4s, v7.4s
 	// stencil.go: eachTap
 	ADD $8, R11
@@ -101624,7 +101515,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+2128(SB)/8, $largest4_neon<>(SB)
+DATA ·neonCode+2136(SB)/8, $largest4_neon<>(SB)
 TEXT largest4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -101678,17 +101569,13 @@ l4:
 	MOVD (R7), R6
 	ADD R6<<2, R5, R6
 	// stencil.go: largest
-	ADD R6, R1, R20
-	FMOVQ (R20), F4
+	WORD $0x3ce66824 // ldr q4, [x1, x6]
 	WORD $0x4e20f480 // fmax v0.4s, v4.4s, v0.4s
-	ADD R6, R2, R20
-	FMOVQ (R20), F4
+	WORD $0x3ce66844 // ldr q4, [x2, x6]
 	WORD $0x4e21f481 // fmax v1.4s, v4.4s, v1.4s
-	ADD R6, R3, R20
-	FMOVQ (R20), F4
+	WORD $0x3ce66864 // ldr q4, [x3, x6]
 	WORD $0x4e22f482 // fmax v2.4s, v4.4s, v2.4s
-	ADD R6, R4, R20
-	FMOVQ (R20), F4
+	WORD $0x3ce66884 // ldr q4, [x4, x6]
 	WORD $0x4e23f483 // fmax v3.4s, v4.4s, v3.4s
 	// stencil.go: eachTap
 	ADD $8, R7
@@ -101843,7 +101730,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+2136(SB)/8, $largest1_neon<>(SB)
+DATA ·neonCode+2144(SB)/8, $largest1_neon<>(SB)
 TEXT largest1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -101885,8 +101772,7 @@ l4:
 	MOVD (R4), R3
 	ADD R3<<2, R2, R3
 	// stencil.go: largest
-	ADD R3, R1, R20
-	FMOVQ (R20), F1
+	WORD $0x3ce36821 // ldr q1, [x1, x3]
 	WORD $0x4e20f420 // fmax v0.4s, v1.4s, v0.4s
 	// stencil.go: fetchTap
 	MOVD stencilArgs_step(R0), R19
@@ -101976,7 +101862,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+2144(SB)/8, $largestByte8_neon<>(SB)
+DATA ·neonCode+2152(SB)/8, $largestByte8_neon<>(SB)
 TEXT largestByte8_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -102038,29 +101924,21 @@ l4:
 	MOVD (R11), R10
 	ADD R10<<2, R9, R10
 	// stencil.go: largestByte
-	ADD R10, R1, R20
-	FMOVQ (R20), F8
+	WORD $0x3cea6828 // ldr q8, [x1, x10]
 	VUMAX V0.B16, V8.B16, V0.B16
-	ADD R10, R2, R20
-	FMOVQ (R20), F8
+	WORD $0x3cea6848 // ldr q8, [x2, x10]
 	VUMAX V1.B16, V8.B16, V1.B16
-	ADD R10, R3, R20
-	FMOVQ (R20), F8
+	WORD $0x3cea6868 // ldr q8, [x3, x10]
 	VUMAX V2.B16, V8.B16, V2.B16
-	ADD R10, R4, R20
-	FMOVQ (R20), F8
+	WORD $0x3cea6888 // ldr q8, [x4, x10]
 	VUMAX V3.B16, V8.B16, V3.B16
-	ADD R10, R5, R20
-	FMOVQ (R20), F8
+	WORD $0x3cea68a8 // ldr q8, [x5, x10]
 	VUMAX V4.B16, V8.B16, V4.B16
-	ADD R10, R6, R20
-	FMOVQ (R20), F8
+	WORD $0x3cea68c8 // ldr q8, [x6, x10]
 	VUMAX V5.B16, V8.B16, V5.B16
-	ADD R10, R7, R20
-	FMOVQ (R20), F8
+	WORD $0x3cea68e8 // ldr q8, [x7, x10]
 	VUMAX V6.B16, V8.B16, V6.B16
-	ADD R10, R8, R20
-	FMOVQ (R20), F8
+	WORD $0x3cea6908 // ldr q8, [x8, x10]
 	VUMAX V7.B16, V8.B16, V7.B16
 	// stencil.go: eachTap
 	ADD $8, R11
@@ -102307,7 +102185,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+2152(SB)/8, $largestByte4_neon<>(SB)
+DATA ·neonCode+2160(SB)/8, $largestByte4_neon<>(SB)
 TEXT largestByte4_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -102357,17 +102235,13 @@ l4:
 	MOVD (R7), R6
 	ADD R6<<2, R5, R6
 	// stencil.go: largestByte
-	ADD R6, R1, R20
-	FMOVQ (R20), F4
+	WORD $0x3ce66824 // ldr q4, [x1, x6]
 	VUMAX V0.B16, V4.B16, V0.B16
-	ADD R6, R2, R20
-	FMOVQ (R20), F4
+	WORD $0x3ce66844 // ldr q4, [x2, x6]
 	VUMAX V1.B16, V4.B16, V1.B16
-	ADD R6, R3, R20
-	FMOVQ (R20), F4
+	WORD $0x3ce66864 // ldr q4, [x3, x6]
 	VUMAX V2.B16, V4.B16, V2.B16
-	ADD R6, R4, R20
-	FMOVQ (R20), F4
+	WORD $0x3ce66884 // ldr q4, [x4, x6]
 	VUMAX V3.B16, V4.B16, V3.B16
 	// stencil.go: eachTap
 	ADD $8, R7
@@ -102518,7 +102392,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+2160(SB)/8, $largestByte1_neon<>(SB)
+DATA ·neonCode+2168(SB)/8, $largestByte1_neon<>(SB)
 TEXT largestByte1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -102559,8 +102433,7 @@ l4:
 	MOVD (R4), R3
 	ADD R3<<2, R2, R3
 	// stencil.go: largestByte
-	ADD R3, R1, R20
-	FMOVQ (R20), F1
+	WORD $0x3ce36821 // ldr q1, [x1, x3]
 	VUMAX V0.B16, V1.B16, V0.B16
 	// stencil.go: eachTap
 	ADD $8, R4
@@ -102639,7 +102512,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+2168(SB)/8, $largestGrad1_neon<>(SB)
+DATA ·neonCode+2176(SB)/8, $largestGrad1_neon<>(SB)
 TEXT largestGrad1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -102679,13 +102552,11 @@ l3:
 	// stencil.go: largestGrad
 	VMOVI $0, V2.B16
 	MOVD stencilArgs_y(R0), R5
-	ADD R3, R5, R20
-	FMOVQ (R20), F0
+	WORD $0x3ce368a0 // ldr q0, [x5, x3]
 	ADD R3, R5, R20
 	PRFM 1024(R20), PLDL1KEEP
 	MOVD stencilArgs_add(R0), R5
-	ADD R3, R5, R20
-	FMOVQ (R20), F1
+	WORD $0x3ce368a1 // ldr q1, [x5, x3]
 	MOVD stencilArgs_w(R0), R5
 	ADD R1, R5
 	MOVD stencilArgs_x(R0), R19
@@ -102696,8 +102567,7 @@ l4:
 	MOVD (R4), R3
 	ADD R3<<2, R2, R3
 	// stencil.go: largestGrad
-	ADD R3, R1, R20
-	FMOVQ (R20), F3
+	WORD $0x3ce36823 // ldr q3, [x1, x3]
 	WORD $0x6ea3e405 // fcmgt v5.4s, v0.4s, v3.4s
 	VBSL V1.B16, V2.B16, V5.B16
 	ADD R3, R5, R20
@@ -102804,7 +102674,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+2176(SB)/8, $addLargestGrad1_neon<>(SB)
+DATA ·neonCode+2184(SB)/8, $addLargestGrad1_neon<>(SB)
 TEXT addLargestGrad1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -102844,13 +102714,11 @@ l3:
 	// stencil.go: largestGrad
 	VMOVI $0, V2.B16
 	MOVD stencilArgs_y(R0), R5
-	ADD R3, R5, R20
-	FMOVQ (R20), F0
+	WORD $0x3ce368a0 // ldr q0, [x5, x3]
 	ADD R3, R5, R20
 	PRFM 1024(R20), PLDL1KEEP
 	MOVD stencilArgs_add(R0), R5
-	ADD R3, R5, R20
-	FMOVQ (R20), F1
+	WORD $0x3ce368a1 // ldr q1, [x5, x3]
 	MOVD stencilArgs_w(R0), R5
 	ADD R1, R5
 	MOVD stencilArgs_x(R0), R19
@@ -102861,12 +102729,10 @@ l4:
 	MOVD (R4), R3
 	ADD R3<<2, R2, R3
 	// stencil.go: largestGrad
-	ADD R3, R1, R20
-	FMOVQ (R20), F3
+	WORD $0x3ce36823 // ldr q3, [x1, x3]
 	WORD $0x6ea3e405 // fcmgt v5.4s, v0.4s, v3.4s
 	VBSL V1.B16, V2.B16, V5.B16
-	ADD R3, R5, R20
-	FMOVQ (R20), F4
+	WORD $0x3ce368a4 // ldr q4, [x5, x3]
 	WORD $0x4e24d4a5 // fadd v5.4s, v5.4s, v4.4s
 	ADD R3, R5, R20
 	FMOVQ F5, (R20)
@@ -102976,7 +102842,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+2184(SB)/8, $winogradInput_neon<>(SB)
+DATA ·neonCode+2192(SB)/8, $winogradInput_neon<>(SB)
 TEXT winogradInput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	MOVD $constants<>(SB), R19
@@ -107201,7 +107067,7 @@ l151:
 	BNE l1
 	RET
 
-DATA ·neonCode+2192(SB)/8, $winogradFilter_neon<>(SB)
+DATA ·neonCode+2200(SB)/8, $winogradFilter_neon<>(SB)
 TEXT winogradFilter_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	MOVD $constants<>(SB), R19
@@ -108159,7 +108025,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+2200(SB)/8, $winogradOutput_neon<>(SB)
+DATA ·neonCode+2208(SB)/8, $winogradOutput_neon<>(SB)
 TEXT winogradOutput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	MOVD $constants<>(SB), R19
@@ -109268,7 +109134,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+2208(SB)/8, $winogradFactor_neon<>(SB)
+DATA ·neonCode+2216(SB)/8, $winogradFactor_neon<>(SB)
 TEXT winogradFactor_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	MOVD $constants<>(SB), R19
@@ -111721,7 +111587,7 @@ l79:
 	BNE l1
 	RET
 
-DATA ·neonCode+2216(SB)/8, $winogradFilterGrad_neon<>(SB)
+DATA ·neonCode+2224(SB)/8, $winogradFilterGrad_neon<>(SB)
 TEXT winogradFilterGrad_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	MOVD $constants<>(SB), R19
@@ -112625,7 +112491,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+2224(SB)/8, $winogradReversedFilter_neon<>(SB)
+DATA ·neonCode+2232(SB)/8, $winogradReversedFilter_neon<>(SB)
 TEXT winogradReversedFilter_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	MOVD $constants<>(SB), R19
@@ -113583,7 +113449,7 @@ l5:
 	BNE l1
 	RET
 
-DATA ·neonCode+2232(SB)/8, $winogradFinishOutput_neon<>(SB)
+DATA ·neonCode+2240(SB)/8, $winogradFinishOutput_neon<>(SB)
 TEXT winogradFinishOutput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	MOVD $constants<>(SB), R19
@@ -113878,8 +113744,7 @@ l3:
 	MOVD transformArgs_bias(R0), R9
 	CMP $0, R9
 	BEQ l5
-	ADD R4, R9, R20
-	FMOVQ (R20), F21
+	WORD $0x3ce46935 // ldr q21, [x9, x4]
 l5:
 	MOVD transformArgs_clamp(R0), R9
 	CMP $0, R9
@@ -113911,8 +113776,7 @@ l6:
 	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
 	CMP $0, R9
 	BEQ l8
-	ADD R11, R7, R20
-	FMOVQ (R20), F31
+	WORD $0x3ceb68ff // ldr q31, [x7, x11]
 	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
 l8:
 	WORD $0x4e27f6c7 // fmax v7.4s, v22.4s, v7.4s
@@ -113929,8 +113793,7 @@ l7:
 	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
 	CMP $0, R9
 	BEQ l10
-	ADD R11, R7, R20
-	FMOVQ (R20), F31
+	WORD $0x3ceb68ff // ldr q31, [x7, x11]
 	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
 l10:
 	WORD $0x4e27f6c7 // fmax v7.4s, v22.4s, v7.4s
@@ -113947,8 +113810,7 @@ l9:
 	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
 	CMP $0, R9
 	BEQ l12
-	ADD R11, R7, R20
-	FMOVQ (R20), F31
+	WORD $0x3ceb68ff // ldr q31, [x7, x11]
 	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
 l12:
 	WORD $0x4e27f6c7 // fmax v7.4s, v22.4s, v7.4s
@@ -113966,8 +113828,7 @@ l11:
 	WORD $0x4e35d4e7 // fadd v7.4s, v7.4s, v21.4s
 	CMP $0, R9
 	BEQ l14
-	ADD R11, R7, R20
-	FMOVQ (R20), F31
+	WORD $0x3ceb68ff // ldr q31, [x7, x11]
 	WORD $0x4e3fd4e7 // fadd v7.4s, v7.4s, v31.4s
 l14:
 	WORD $0x4e27f6c7 // fmax v7.4s, v22.4s, v7.4s
@@ -113997,8 +113858,7 @@ l13:
 	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
 	CMP $0, R9
 	BEQ l16
-	ADD R11, R7, R20
-	FMOVQ (R20), F31
+	WORD $0x3ceb68ff // ldr q31, [x7, x11]
 	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
 l16:
 	WORD $0x4e2df6cd // fmax v13.4s, v22.4s, v13.4s
@@ -114015,8 +113875,7 @@ l15:
 	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
 	CMP $0, R9
 	BEQ l18
-	ADD R11, R7, R20
-	FMOVQ (R20), F31
+	WORD $0x3ceb68ff // ldr q31, [x7, x11]
 	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
 l18:
 	WORD $0x4e2df6cd // fmax v13.4s, v22.4s, v13.4s
@@ -114033,8 +113892,7 @@ l17:
 	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
 	CMP $0, R9
 	BEQ l20
-	ADD R11, R7, R20
-	FMOVQ (R20), F31
+	WORD $0x3ceb68ff // ldr q31, [x7, x11]
 	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
 l20:
 	WORD $0x4e2df6cd // fmax v13.4s, v22.4s, v13.4s
@@ -114052,8 +113910,7 @@ l19:
 	WORD $0x4e35d5ad // fadd v13.4s, v13.4s, v21.4s
 	CMP $0, R9
 	BEQ l22
-	ADD R11, R7, R20
-	FMOVQ (R20), F31
+	WORD $0x3ceb68ff // ldr q31, [x7, x11]
 	WORD $0x4e3fd5ad // fadd v13.4s, v13.4s, v31.4s
 l22:
 	WORD $0x4e2df6cd // fmax v13.4s, v22.4s, v13.4s
@@ -114083,8 +113940,7 @@ l21:
 	WORD $0x4e35d673 // fadd v19.4s, v19.4s, v21.4s
 	CMP $0, R9
 	BEQ l24
-	ADD R11, R7, R20
-	FMOVQ (R20), F31
+	WORD $0x3ceb68ff // ldr q31, [x7, x11]
 	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
 l24:
 	WORD $0x4e33f6d3 // fmax v19.4s, v22.4s, v19.4s
@@ -114101,8 +113957,7 @@ l23:
 	WORD $0x4e35d673 // fadd v19.4s, v19.4s, v21.4s
 	CMP $0, R9
 	BEQ l26
-	ADD R11, R7, R20
-	FMOVQ (R20), F31
+	WORD $0x3ceb68ff // ldr q31, [x7, x11]
 	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
 l26:
 	WORD $0x4e33f6d3 // fmax v19.4s, v22.4s, v19.4s
@@ -114119,8 +113974,7 @@ l25:
 	WORD $0x4e35d673 // fadd v19.4s, v19.4s, v21.4s
 	CMP $0, R9
 	BEQ l28
-	ADD R11, R7, R20
-	FMOVQ (R20), F31
+	WORD $0x3ceb68ff // ldr q31, [x7, x11]
 	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
 l28:
 	WORD $0x4e33f6d3 // fmax v19.4s, v22.4s, v19.4s
@@ -114138,8 +113992,7 @@ l27:
 	WORD $0x4e35d673 // fadd v19.4s, v19.4s, v21.4s
 	CMP $0, R9
 	BEQ l30
-	ADD R11, R7, R20
-	FMOVQ (R20), F31
+	WORD $0x3ceb68ff // ldr q31, [x7, x11]
 	WORD $0x4e3fd673 // fadd v19.4s, v19.4s, v31.4s
 l30:
 	WORD $0x4e33f6d3 // fmax v19.4s, v22.4s, v19.4s
@@ -114175,8 +114028,7 @@ l29:
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l32
-	ADD R11, R7, R20
-	FMOVQ (R20), F31
+	WORD $0x3ceb68ff // ldr q31, [x7, x11]
 	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l32:
 	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
@@ -114193,8 +114045,7 @@ l31:
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l34
-	ADD R11, R7, R20
-	FMOVQ (R20), F31
+	WORD $0x3ceb68ff // ldr q31, [x7, x11]
 	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l34:
 	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
@@ -114211,8 +114062,7 @@ l33:
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l36
-	ADD R11, R7, R20
-	FMOVQ (R20), F31
+	WORD $0x3ceb68ff // ldr q31, [x7, x11]
 	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l36:
 	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
@@ -114230,8 +114080,7 @@ l35:
 	WORD $0x4e35d79c // fadd v28.4s, v28.4s, v21.4s
 	CMP $0, R9
 	BEQ l38
-	ADD R11, R7, R20
-	FMOVQ (R20), F31
+	WORD $0x3ceb68ff // ldr q31, [x7, x11]
 	WORD $0x4e3fd79c // fadd v28.4s, v28.4s, v31.4s
 l38:
 	WORD $0x4e3cf6dc // fmax v28.4s, v22.4s, v28.4s
@@ -115243,7 +115092,7 @@ l39:
 	BNE l1
 	RET
 
-DATA ·neonCode+2240(SB)/8, $winogradNormalizedInput_neon<>(SB)
+DATA ·neonCode+2248(SB)/8, $winogradNormalizedInput_neon<>(SB)
 TEXT winogradNormalizedInput_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	MOVD $constants<>(SB), R19
@@ -115414,8 +115263,7 @@ l25:
 	ADD R8, R7
 	// winograd.go: normalize
 	MOVD transformArgs_centre(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	WORD $0x4ebdd6f7 // fsub v23.4s, v23.4s, v29.4s
 	WORD $0x4ebdd718 // fsub v24.4s, v24.4s, v29.4s
 	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
@@ -115423,11 +115271,9 @@ l25:
 	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
 	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
 	MOVD transformArgs_scale(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	MOVD transformArgs_bias(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F30
+	WORD $0x3ce468fe // ldr q30, [x7, x4]
 	VMOV V30.B16, V31.B16
 	VFMLA V29.S4, V23.S4, V31.S4
 	VMOV V31.B16, V23.B16
@@ -115715,8 +115561,7 @@ l64:
 	ADD R8, R7
 	// winograd.go: normalize
 	MOVD transformArgs_centre(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	WORD $0x4ebdd6f7 // fsub v23.4s, v23.4s, v29.4s
 	WORD $0x4ebdd718 // fsub v24.4s, v24.4s, v29.4s
 	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
@@ -115724,11 +115569,9 @@ l64:
 	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
 	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
 	MOVD transformArgs_scale(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	MOVD transformArgs_bias(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F30
+	WORD $0x3ce468fe // ldr q30, [x7, x4]
 	VMOV V30.B16, V31.B16
 	VFMLA V29.S4, V23.S4, V31.S4
 	VMOV V31.B16, V23.B16
@@ -116016,8 +115859,7 @@ l103:
 	ADD R8, R7
 	// winograd.go: normalize
 	MOVD transformArgs_centre(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	WORD $0x4ebdd6f7 // fsub v23.4s, v23.4s, v29.4s
 	WORD $0x4ebdd718 // fsub v24.4s, v24.4s, v29.4s
 	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
@@ -116025,11 +115867,9 @@ l103:
 	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
 	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
 	MOVD transformArgs_scale(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	MOVD transformArgs_bias(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F30
+	WORD $0x3ce468fe // ldr q30, [x7, x4]
 	VMOV V30.B16, V31.B16
 	VFMLA V29.S4, V23.S4, V31.S4
 	VMOV V31.B16, V23.B16
@@ -116317,8 +116157,7 @@ l142:
 	ADD R8, R7
 	// winograd.go: normalize
 	MOVD transformArgs_centre(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	WORD $0x4ebdd6f7 // fsub v23.4s, v23.4s, v29.4s
 	WORD $0x4ebdd718 // fsub v24.4s, v24.4s, v29.4s
 	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
@@ -116326,11 +116165,9 @@ l142:
 	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
 	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
 	MOVD transformArgs_scale(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	MOVD transformArgs_bias(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F30
+	WORD $0x3ce468fe // ldr q30, [x7, x4]
 	VMOV V30.B16, V31.B16
 	VFMLA V29.S4, V23.S4, V31.S4
 	VMOV V31.B16, V23.B16
@@ -116618,8 +116455,7 @@ l181:
 	ADD R8, R7
 	// winograd.go: normalize
 	MOVD transformArgs_centre(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	WORD $0x4ebdd6f7 // fsub v23.4s, v23.4s, v29.4s
 	WORD $0x4ebdd718 // fsub v24.4s, v24.4s, v29.4s
 	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
@@ -116627,11 +116463,9 @@ l181:
 	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
 	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
 	MOVD transformArgs_scale(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	MOVD transformArgs_bias(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F30
+	WORD $0x3ce468fe // ldr q30, [x7, x4]
 	VMOV V30.B16, V31.B16
 	VFMLA V29.S4, V23.S4, V31.S4
 	VMOV V31.B16, V23.B16
@@ -116911,8 +116745,7 @@ l220:
 	ADD R8, R7
 	// winograd.go: normalize
 	MOVD transformArgs_centre(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	WORD $0x4ebdd6f7 // fsub v23.4s, v23.4s, v29.4s
 	WORD $0x4ebdd718 // fsub v24.4s, v24.4s, v29.4s
 	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
@@ -116920,11 +116753,9 @@ l220:
 	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
 	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
 	MOVD transformArgs_scale(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	MOVD transformArgs_bias(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F30
+	WORD $0x3ce468fe // ldr q30, [x7, x4]
 	VMOV V30.B16, V31.B16
 	VFMLA V29.S4, V23.S4, V31.S4
 	VMOV V31.B16, V23.B16
@@ -117116,8 +116947,7 @@ l242:
 	ADD R8, R7
 	// winograd.go: normalize
 	MOVD transformArgs_centre(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	WORD $0x4ebdd6f7 // fsub v23.4s, v23.4s, v29.4s
 	WORD $0x4ebdd718 // fsub v24.4s, v24.4s, v29.4s
 	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
@@ -117125,11 +116955,9 @@ l242:
 	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
 	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
 	MOVD transformArgs_scale(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	MOVD transformArgs_bias(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F30
+	WORD $0x3ce468fe // ldr q30, [x7, x4]
 	VMOV V30.B16, V31.B16
 	VFMLA V29.S4, V23.S4, V31.S4
 	VMOV V31.B16, V23.B16
@@ -117248,8 +117076,7 @@ l245:
 	ADD R8, R7
 	// winograd.go: normalize
 	MOVD transformArgs_centre(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	WORD $0x4ebdd6f7 // fsub v23.4s, v23.4s, v29.4s
 	WORD $0x4ebdd718 // fsub v24.4s, v24.4s, v29.4s
 	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
@@ -117257,11 +117084,9 @@ l245:
 	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
 	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
 	MOVD transformArgs_scale(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	MOVD transformArgs_bias(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F30
+	WORD $0x3ce468fe // ldr q30, [x7, x4]
 	VMOV V30.B16, V31.B16
 	VFMLA V29.S4, V23.S4, V31.S4
 	VMOV V31.B16, V23.B16
@@ -117380,8 +117205,7 @@ l248:
 	ADD R8, R7
 	// winograd.go: normalize
 	MOVD transformArgs_centre(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	WORD $0x4ebdd6f7 // fsub v23.4s, v23.4s, v29.4s
 	WORD $0x4ebdd718 // fsub v24.4s, v24.4s, v29.4s
 	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
@@ -117389,11 +117213,9 @@ l248:
 	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
 	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
 	MOVD transformArgs_scale(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	MOVD transformArgs_bias(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F30
+	WORD $0x3ce468fe // ldr q30, [x7, x4]
 	VMOV V30.B16, V31.B16
 	VFMLA V29.S4, V23.S4, V31.S4
 	VMOV V31.B16, V23.B16
@@ -117512,8 +117334,7 @@ l251:
 	ADD R8, R7
 	// winograd.go: normalize
 	MOVD transformArgs_centre(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	WORD $0x4ebdd6f7 // fsub v23.4s, v23.4s, v29.4s
 	WORD $0x4ebdd718 // fsub v24.4s, v24.4s, v29.4s
 	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
@@ -117521,11 +117342,9 @@ l251:
 	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
 	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
 	MOVD transformArgs_scale(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	MOVD transformArgs_bias(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F30
+	WORD $0x3ce468fe // ldr q30, [x7, x4]
 	VMOV V30.B16, V31.B16
 	VFMLA V29.S4, V23.S4, V31.S4
 	VMOV V31.B16, V23.B16
@@ -117644,8 +117463,7 @@ l254:
 	ADD R8, R7
 	// winograd.go: normalize
 	MOVD transformArgs_centre(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	WORD $0x4ebdd6f7 // fsub v23.4s, v23.4s, v29.4s
 	WORD $0x4ebdd718 // fsub v24.4s, v24.4s, v29.4s
 	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
@@ -117653,11 +117471,9 @@ l254:
 	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
 	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
 	MOVD transformArgs_scale(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	MOVD transformArgs_bias(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F30
+	WORD $0x3ce468fe // ldr q30, [x7, x4]
 	VMOV V30.B16, V31.B16
 	VFMLA V29.S4, V23.S4, V31.S4
 	VMOV V31.B16, V23.B16
@@ -117768,8 +117584,7 @@ l257:
 	ADD R8, R7
 	// winograd.go: normalize
 	MOVD transformArgs_centre(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	WORD $0x4ebdd6f7 // fsub v23.4s, v23.4s, v29.4s
 	WORD $0x4ebdd718 // fsub v24.4s, v24.4s, v29.4s
 	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
@@ -117777,11 +117592,9 @@ l257:
 	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
 	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
 	MOVD transformArgs_scale(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	MOVD transformArgs_bias(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F30
+	WORD $0x3ce468fe // ldr q30, [x7, x4]
 	VMOV V30.B16, V31.B16
 	VFMLA V29.S4, V23.S4, V31.S4
 	VMOV V31.B16, V23.B16
@@ -121796,7 +121609,7 @@ l259:
 	BNE l1
 	RET
 
-DATA ·neonCode+2248(SB)/8, $winogradNormalizedFactor_neon<>(SB)
+DATA ·neonCode+2256(SB)/8, $winogradNormalizedFactor_neon<>(SB)
 TEXT winogradNormalizedFactor_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// winograd.go: write
 	MOVD $constants<>(SB), R19
@@ -121937,18 +121750,15 @@ l19:
 	ADD R8, R7
 	// winograd.go: normalize
 	MOVD transformArgs_centre(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
 	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
 	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
 	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
 	MOVD transformArgs_scale(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	MOVD transformArgs_bias(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F30
+	WORD $0x3ce468fe // ldr q30, [x7, x4]
 	VMOV V30.B16, V31.B16
 	VFMLA V29.S4, V25.S4, V31.S4
 	VMOV V31.B16, V25.B16
@@ -122157,18 +121967,15 @@ l46:
 	ADD R8, R7
 	// winograd.go: normalize
 	MOVD transformArgs_centre(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
 	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
 	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
 	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
 	MOVD transformArgs_scale(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	MOVD transformArgs_bias(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F30
+	WORD $0x3ce468fe // ldr q30, [x7, x4]
 	VMOV V30.B16, V31.B16
 	VFMLA V29.S4, V25.S4, V31.S4
 	VMOV V31.B16, V25.B16
@@ -122377,18 +122184,15 @@ l73:
 	ADD R8, R7
 	// winograd.go: normalize
 	MOVD transformArgs_centre(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
 	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
 	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
 	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
 	MOVD transformArgs_scale(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	MOVD transformArgs_bias(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F30
+	WORD $0x3ce468fe // ldr q30, [x7, x4]
 	VMOV V30.B16, V31.B16
 	VFMLA V29.S4, V25.S4, V31.S4
 	VMOV V31.B16, V25.B16
@@ -122597,18 +122401,15 @@ l100:
 	ADD R8, R7
 	// winograd.go: normalize
 	MOVD transformArgs_centre(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
 	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
 	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
 	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
 	MOVD transformArgs_scale(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	MOVD transformArgs_bias(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F30
+	WORD $0x3ce468fe // ldr q30, [x7, x4]
 	VMOV V30.B16, V31.B16
 	VFMLA V29.S4, V25.S4, V31.S4
 	VMOV V31.B16, V25.B16
@@ -122759,18 +122560,15 @@ l116:
 	ADD R8, R7
 	// winograd.go: normalize
 	MOVD transformArgs_centre(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
 	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
 	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
 	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
 	MOVD transformArgs_scale(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	MOVD transformArgs_bias(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F30
+	WORD $0x3ce468fe // ldr q30, [x7, x4]
 	VMOV V30.B16, V31.B16
 	VFMLA V29.S4, V25.S4, V31.S4
 	VMOV V31.B16, V25.B16
@@ -122866,18 +122664,15 @@ l119:
 	ADD R8, R7
 	// winograd.go: normalize
 	MOVD transformArgs_centre(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
 	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
 	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
 	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
 	MOVD transformArgs_scale(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	MOVD transformArgs_bias(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F30
+	WORD $0x3ce468fe // ldr q30, [x7, x4]
 	VMOV V30.B16, V31.B16
 	VFMLA V29.S4, V25.S4, V31.S4
 	VMOV V31.B16, V25.B16
@@ -122973,18 +122768,15 @@ l122:
 	ADD R8, R7
 	// winograd.go: normalize
 	MOVD transformArgs_centre(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
 	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
 	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
 	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
 	MOVD transformArgs_scale(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	MOVD transformArgs_bias(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F30
+	WORD $0x3ce468fe // ldr q30, [x7, x4]
 	VMOV V30.B16, V31.B16
 	VFMLA V29.S4, V25.S4, V31.S4
 	VMOV V31.B16, V25.B16
@@ -123080,18 +122872,15 @@ l125:
 	ADD R8, R7
 	// winograd.go: normalize
 	MOVD transformArgs_centre(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	WORD $0x4ebdd739 // fsub v25.4s, v25.4s, v29.4s
 	WORD $0x4ebdd75a // fsub v26.4s, v26.4s, v29.4s
 	WORD $0x4ebdd77b // fsub v27.4s, v27.4s, v29.4s
 	WORD $0x4ebdd79c // fsub v28.4s, v28.4s, v29.4s
 	MOVD transformArgs_scale(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce468fd // ldr q29, [x7, x4]
 	MOVD transformArgs_bias(R0), R7
-	ADD R4, R7, R20
-	FMOVQ (R20), F30
+	WORD $0x3ce468fe // ldr q30, [x7, x4]
 	VMOV V30.B16, V31.B16
 	VFMLA V29.S4, V25.S4, V31.S4
 	VMOV V31.B16, V25.B16
@@ -125417,7 +125206,7 @@ l127:
 	BNE l1
 	RET
 
-DATA ·neonCode+2256(SB)/8, $upsample_neon<>(SB)
+DATA ·neonCode+2264(SB)/8, $upsample_neon<>(SB)
 TEXT upsample_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	MOVD $constants<>(SB), R19
@@ -125472,7 +125261,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+2264(SB)/8, $between_neon<>(SB)
+DATA ·neonCode+2272(SB)/8, $between_neon<>(SB)
 TEXT between_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	MOVD $constants<>(SB), R19
@@ -125510,7 +125299,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+2272(SB)/8, $sequential_neon<>(SB)
+DATA ·neonCode+2280(SB)/8, $sequential_neon<>(SB)
 TEXT sequential_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// huffman.go: sequential
 	MOVD huffmanArgs_bits(R0), R1
@@ -125908,7 +125697,7 @@ l1:
 l4:
 	RET
 
-DATA ·neonCode+2280(SB)/8, $inverseDCT_neon<>(SB)
+DATA ·neonCode+2288(SB)/8, $inverseDCT_neon<>(SB)
 TEXT inverseDCT_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// dct.go: inverseDCT
 	MOVD dctArgs_dst(R0), R1
@@ -126418,7 +126207,7 @@ l16:
 	BNE l1
 	RET
 
-DATA ·neonCode+2288(SB)/8, $yCbCr_neon<>(SB)
+DATA ·neonCode+2296(SB)/8, $yCbCr_neon<>(SB)
 TEXT yCbCr_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	MOVD $constants<>(SB), R19
@@ -126494,7 +126283,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+2296(SB)/8, $blendBytes_neon<>(SB)
+DATA ·neonCode+2304(SB)/8, $blendBytes_neon<>(SB)
 TEXT blendBytes_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: blend
 	MOVD pixelArgs_dst(R0), R1
@@ -126653,7 +126442,7 @@ l9:
 l7:
 	RET
 
-DATA ·neonCode+2304(SB)/8, $blendWords_neon<>(SB)
+DATA ·neonCode+2312(SB)/8, $blendWords_neon<>(SB)
 TEXT blendWords_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: blend
 	MOVD pixelArgs_dst(R0), R1
@@ -126792,7 +126581,7 @@ l9:
 l7:
 	RET
 
-DATA ·neonCode+2312(SB)/8, $round_neon<>(SB)
+DATA ·neonCode+2320(SB)/8, $round_neon<>(SB)
 TEXT round_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	MOVD $constants<>(SB), R19
@@ -126817,7 +126606,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+2320(SB)/8, $roundSigned_neon<>(SB)
+DATA ·neonCode+2328(SB)/8, $roundSigned_neon<>(SB)
 TEXT roundSigned_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: integer
 	MOVD $constants<>(SB), R19
@@ -126849,7 +126638,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+2328(SB)/8, $levels_neon<>(SB)
+DATA ·neonCode+2336(SB)/8, $levels_neon<>(SB)
 TEXT levels_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// pixels.go: levels
 	MOVD pixelArgs_src+8(R0), R1
@@ -126900,7 +126689,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+2336(SB)/8, $quantize_neon<>(SB)
+DATA ·neonCode+2344(SB)/8, $quantize_neon<>(SB)
 TEXT quantize_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// bytes.go: quantize
 	MOVD pixelArgs_src+32(R0), R1
@@ -126955,7 +126744,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+2344(SB)/8, $quantizePlanes_neon<>(SB)
+DATA ·neonCode+2352(SB)/8, $quantizePlanes_neon<>(SB)
 TEXT quantizePlanes_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// bytes.go: quantize
 	MOVD pixelArgs_src+32(R0), R1
@@ -127020,7 +126809,7 @@ l1:
 	BNE l1
 	RET
 
-DATA ·neonCode+2352(SB)/8, $weighDots6_neon<>(SB)
+DATA ·neonCode+2360(SB)/8, $weighDots6_neon<>(SB)
 TEXT weighDots6_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -127102,43 +126891,37 @@ l4:
 	FMOVQ 16(R10), F26
 	FMOVQ 32(R10), F27
 	FMOVQ 48(R10), F28
-	ADD R8, R1, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce8683d // ldr q29, [x1, x8]
 	VEOR V24.B16, V29.B16, V29.B16
 	WORD $0x4e9d9720 // sdot v0.4s, v25.16b, v29.16b
 	WORD $0x4e9d9741 // sdot v1.4s, v26.16b, v29.16b
 	WORD $0x4e9d9762 // sdot v2.4s, v27.16b, v29.16b
 	WORD $0x4e9d9783 // sdot v3.4s, v28.16b, v29.16b
-	ADD R8, R2, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce8685d // ldr q29, [x2, x8]
 	VEOR V24.B16, V29.B16, V29.B16
 	WORD $0x4e9d9724 // sdot v4.4s, v25.16b, v29.16b
 	WORD $0x4e9d9745 // sdot v5.4s, v26.16b, v29.16b
 	WORD $0x4e9d9766 // sdot v6.4s, v27.16b, v29.16b
 	WORD $0x4e9d9787 // sdot v7.4s, v28.16b, v29.16b
-	ADD R8, R3, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce8687d // ldr q29, [x3, x8]
 	VEOR V24.B16, V29.B16, V29.B16
 	WORD $0x4e9d9728 // sdot v8.4s, v25.16b, v29.16b
 	WORD $0x4e9d9749 // sdot v9.4s, v26.16b, v29.16b
 	WORD $0x4e9d976a // sdot v10.4s, v27.16b, v29.16b
 	WORD $0x4e9d978b // sdot v11.4s, v28.16b, v29.16b
-	ADD R8, R4, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce8689d // ldr q29, [x4, x8]
 	VEOR V24.B16, V29.B16, V29.B16
 	WORD $0x4e9d972c // sdot v12.4s, v25.16b, v29.16b
 	WORD $0x4e9d974d // sdot v13.4s, v26.16b, v29.16b
 	WORD $0x4e9d976e // sdot v14.4s, v27.16b, v29.16b
 	WORD $0x4e9d978f // sdot v15.4s, v28.16b, v29.16b
-	ADD R8, R5, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce868bd // ldr q29, [x5, x8]
 	VEOR V24.B16, V29.B16, V29.B16
 	WORD $0x4e9d9730 // sdot v16.4s, v25.16b, v29.16b
 	WORD $0x4e9d9751 // sdot v17.4s, v26.16b, v29.16b
 	WORD $0x4e9d9772 // sdot v18.4s, v27.16b, v29.16b
 	WORD $0x4e9d9793 // sdot v19.4s, v28.16b, v29.16b
-	ADD R8, R6, R20
-	FMOVQ (R20), F29
+	WORD $0x3ce868dd // ldr q29, [x6, x8]
 	VEOR V24.B16, V29.B16, V29.B16
 	WORD $0x4e9d9734 // sdot v20.4s, v25.16b, v29.16b
 	WORD $0x4e9d9755 // sdot v21.4s, v26.16b, v29.16b
@@ -127901,7 +127684,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+2360(SB)/8, $weighDots2_neon<>(SB)
+DATA ·neonCode+2368(SB)/8, $weighDots2_neon<>(SB)
 TEXT weighDots2_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -127959,15 +127742,13 @@ l4:
 	FMOVQ 16(R6), F10
 	FMOVQ 32(R6), F11
 	FMOVQ 48(R6), F12
-	ADD R4, R1, R20
-	FMOVQ (R20), F13
+	WORD $0x3ce4682d // ldr q13, [x1, x4]
 	VEOR V8.B16, V13.B16, V13.B16
 	WORD $0x4e8d9520 // sdot v0.4s, v9.16b, v13.16b
 	WORD $0x4e8d9541 // sdot v1.4s, v10.16b, v13.16b
 	WORD $0x4e8d9562 // sdot v2.4s, v11.16b, v13.16b
 	WORD $0x4e8d9583 // sdot v3.4s, v12.16b, v13.16b
-	ADD R4, R2, R20
-	FMOVQ (R20), F13
+	WORD $0x3ce4684d // ldr q13, [x2, x4]
 	VEOR V8.B16, V13.B16, V13.B16
 	WORD $0x4e8d9524 // sdot v4.4s, v9.16b, v13.16b
 	WORD $0x4e8d9545 // sdot v5.4s, v10.16b, v13.16b
@@ -128302,7 +128083,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+2368(SB)/8, $weighDots1_neon<>(SB)
+DATA ·neonCode+2376(SB)/8, $weighDots1_neon<>(SB)
 TEXT weighDots1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -128354,8 +128135,7 @@ l4:
 	FMOVQ 16(R5), F6
 	FMOVQ 32(R5), F7
 	FMOVQ 48(R5), F8
-	ADD R3, R1, R20
-	FMOVQ (R20), F9
+	WORD $0x3ce36829 // ldr q9, [x1, x3]
 	VEOR V4.B16, V9.B16, V9.B16
 	WORD $0x4e8994a0 // sdot v0.4s, v5.16b, v9.16b
 	WORD $0x4e8994c1 // sdot v1.4s, v6.16b, v9.16b
@@ -128583,7 +128363,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+2376(SB)/8, $weighPairs6_neon<>(SB)
+DATA ·neonCode+2384(SB)/8, $weighPairs6_neon<>(SB)
 TEXT weighPairs6_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -128665,8 +128445,7 @@ l4:
 	FMOVQ 16(R10), F28
 	FMOVQ 32(R10), F29
 	FMOVQ 48(R10), F30
-	ADD R8, R1, R20
-	FMOVQ (R20), F31
+	WORD $0x3ce8683f // ldr q31, [x1, x8]
 	VEOR V24.B16, V31.B16, V31.B16
 	WORD $0x0e3bc3f9 // smull v25.8h, v31.8b, v27.8b
 	WORD $0x4e3bc3fa // smull2 v26.8h, v31.16b, v27.16b
@@ -128684,8 +128463,7 @@ l4:
 	WORD $0x4e3ec3fa // smull2 v26.8h, v31.16b, v30.16b
 	VADDP V26.H8, V25.H8, V25.H8
 	WORD $0x4e606b23 // sadalp v3.4s, v25.8h
-	ADD R8, R2, R20
-	FMOVQ (R20), F31
+	WORD $0x3ce8685f // ldr q31, [x2, x8]
 	VEOR V24.B16, V31.B16, V31.B16
 	WORD $0x0e3bc3f9 // smull v25.8h, v31.8b, v27.8b
 	WORD $0x4e3bc3fa // smull2 v26.8h, v31.16b, v27.16b
@@ -128703,8 +128481,7 @@ l4:
 	WORD $0x4e3ec3fa // smull2 v26.8h, v31.16b, v30.16b
 	VADDP V26.H8, V25.H8, V25.H8
 	WORD $0x4e606b27 // sadalp v7.4s, v25.8h
-	ADD R8, R3, R20
-	FMOVQ (R20), F31
+	WORD $0x3ce8687f // ldr q31, [x3, x8]
 	VEOR V24.B16, V31.B16, V31.B16
 	WORD $0x0e3bc3f9 // smull v25.8h, v31.8b, v27.8b
 	WORD $0x4e3bc3fa // smull2 v26.8h, v31.16b, v27.16b
@@ -128722,8 +128499,7 @@ l4:
 	WORD $0x4e3ec3fa // smull2 v26.8h, v31.16b, v30.16b
 	VADDP V26.H8, V25.H8, V25.H8
 	WORD $0x4e606b2b // sadalp v11.4s, v25.8h
-	ADD R8, R4, R20
-	FMOVQ (R20), F31
+	WORD $0x3ce8689f // ldr q31, [x4, x8]
 	VEOR V24.B16, V31.B16, V31.B16
 	WORD $0x0e3bc3f9 // smull v25.8h, v31.8b, v27.8b
 	WORD $0x4e3bc3fa // smull2 v26.8h, v31.16b, v27.16b
@@ -128741,8 +128517,7 @@ l4:
 	WORD $0x4e3ec3fa // smull2 v26.8h, v31.16b, v30.16b
 	VADDP V26.H8, V25.H8, V25.H8
 	WORD $0x4e606b2f // sadalp v15.4s, v25.8h
-	ADD R8, R5, R20
-	FMOVQ (R20), F31
+	WORD $0x3ce868bf // ldr q31, [x5, x8]
 	VEOR V24.B16, V31.B16, V31.B16
 	WORD $0x0e3bc3f9 // smull v25.8h, v31.8b, v27.8b
 	WORD $0x4e3bc3fa // smull2 v26.8h, v31.16b, v27.16b
@@ -128760,8 +128535,7 @@ l4:
 	WORD $0x4e3ec3fa // smull2 v26.8h, v31.16b, v30.16b
 	VADDP V26.H8, V25.H8, V25.H8
 	WORD $0x4e606b33 // sadalp v19.4s, v25.8h
-	ADD R8, R6, R20
-	FMOVQ (R20), F31
+	WORD $0x3ce868df // ldr q31, [x6, x8]
 	VEOR V24.B16, V31.B16, V31.B16
 	WORD $0x0e3bc3f9 // smull v25.8h, v31.8b, v27.8b
 	WORD $0x4e3bc3fa // smull2 v26.8h, v31.16b, v27.16b
@@ -129608,7 +129382,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+2384(SB)/8, $weighPairs2_neon<>(SB)
+DATA ·neonCode+2392(SB)/8, $weighPairs2_neon<>(SB)
 TEXT weighPairs2_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -129666,8 +129440,7 @@ l4:
 	FMOVQ 16(R6), F12
 	FMOVQ 32(R6), F13
 	FMOVQ 48(R6), F14
-	ADD R4, R1, R20
-	FMOVQ (R20), F15
+	WORD $0x3ce4682f // ldr q15, [x1, x4]
 	VEOR V8.B16, V15.B16, V15.B16
 	WORD $0x0e2bc1e9 // smull v9.8h, v15.8b, v11.8b
 	WORD $0x4e2bc1ea // smull2 v10.8h, v15.16b, v11.16b
@@ -129685,8 +129458,7 @@ l4:
 	WORD $0x4e2ec1ea // smull2 v10.8h, v15.16b, v14.16b
 	VADDP V10.H8, V9.H8, V9.H8
 	WORD $0x4e606923 // sadalp v3.4s, v9.8h
-	ADD R4, R2, R20
-	FMOVQ (R20), F15
+	WORD $0x3ce4684f // ldr q15, [x2, x4]
 	VEOR V8.B16, V15.B16, V15.B16
 	WORD $0x0e2bc1e9 // smull v9.8h, v15.8b, v11.8b
 	WORD $0x4e2bc1ea // smull2 v10.8h, v15.16b, v11.16b
@@ -130057,7 +129829,7 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+2392(SB)/8, $weighPairs1_neon<>(SB)
+DATA ·neonCode+2400(SB)/8, $weighPairs1_neon<>(SB)
 TEXT weighPairs1_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stencil.go: write
 	MOVD stencilArgs_channels(R0), R1
@@ -130109,8 +129881,7 @@ l4:
 	FMOVQ 16(R5), F8
 	FMOVQ 32(R5), F9
 	FMOVQ 48(R5), F10
-	ADD R3, R1, R20
-	FMOVQ (R20), F11
+	WORD $0x3ce3682b // ldr q11, [x1, x3]
 	VEOR V4.B16, V11.B16, V11.B16
 	WORD $0x0e27c165 // smull v5.8h, v11.8b, v7.8b
 	WORD $0x4e27c166 // smull2 v6.8h, v11.16b, v7.16b
@@ -130362,13 +130133,13 @@ l6:
 	BNE l1
 	RET
 
-DATA ·neonCode+2480(SB)/8, $pause_neon<>(SB)
+DATA ·neonCode+2488(SB)/8, $pause_neon<>(SB)
 TEXT pause_neon<>(SB), NOSPLIT|NOFRAME, $0-0
 	// stream.go: spinning
 	ISB $15
 	RET
 
-GLOBL ·neonCode(SB), RODATA|NOPTR, $2488
+GLOBL ·neonCode(SB), RODATA|NOPTR, $2496
 
 DATA constants<>+0(SB)/8, $0x7fffffff7fffffff
 DATA constants<>+8(SB)/8, $0x7fffffff7fffffff

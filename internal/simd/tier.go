@@ -99,3 +99,6 @@ func L2() int {
 	}
 	return 512 << 10 / 4
 }
+
+// FetchesFarRows reports whether the CPU prefetches for a load that moves on by any stride, as Zen 5 does.
+func FetchesFarRows() bool { return cpuid.CPU.VendorID == cpuid.AMD && cpuid.CPU.Family >= 0x1a }

@@ -43,9 +43,12 @@ func (g *gemm) blocks() blocks {
 	if b.packB || small || g.n <= 4*simd.Panel() {
 		return b
 	}
-	if !near && g.k > 16 {
+	switch {
+	case simd.FetchesFarRows():
+		b.depth = passDepth(g.k, 128)
+	case !near && g.k > 16:
 		b.depth, b.shallow = 16, true // as many rows as the hardware will prefetch at once
-	} else if g.m <= 4 && g.k > 32 {
+	case g.m <= 4 && g.k > 32:
 		b.depth, b.shallow = passDepth(g.k, 32), true // so few rows wait even on the second cache
 	}
 	return b

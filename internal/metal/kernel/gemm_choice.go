@@ -38,6 +38,8 @@ func (g *gemm) dotCycles() float64 {
 	perVector, perSum := 0.7, 10.0
 	if g.m > 1 { // a small tile waits on its loads
 		perVector, perSum = 0.3+0.7/min(m, 4)+0.7/min(n, 4), 6
+	} else if g.k <= simd.Lanes() && g.n >= simd.Lanes() { // many rows are summed at once
+		perSum = 0.8
 	}
 	cycles := m * n * (perVector*float64(simd.Padded(g.k)/simd.Lanes()) + perSum)
 	if g.a.ColStride != 1 {

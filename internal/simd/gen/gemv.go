@@ -61,6 +61,59 @@ func gemvs() []kernel {
 				s.put(0, y)
 			})
 		}),
+		named("BriefDots", "gemvArgs", (*writer).briefDots),
+	}
+}
+
+// briefDots takes as many rows as a vector has lanes, in a power of two of loads. With fewer
+// loads than rows, the rows are dense, and a partial load is spread so that each has as many lanes.
+func (w *writer) briefDots() {
+	w.ragged(w.arg("cols"))
+	a, lda, y, x := w.regOf(w.arg("a")), w.regOf(w.arg("lda")), w.regOf(w.arg("down")), w.vec()
+	w.load(x, at(w.regOf(w.arg("along")), 0), false)
+	order := w.pairOrder(w.vec)
+	var sums func(loads int, dense, part bool) vec
+	sums = func(loads int, dense, part bool) vec {
+		if loads == 1 {
+			v := w.vec()
+			if w.load(v, at(a, 0), part); dense && part {
+				w.machine.(x86).emit("VEXPANDPS.Z", v, "K2", v)
+			}
+			w.op(opMul, v, v, x)
+			w.plus(a, lda)
+			return v
+		}
+		upper := sums(loads/2, dense, part)
+		w.scope(func() {
+			if lower := sums(loads/2, dense, part); dense {
+				w.sumPairs(upper, lower, w.vec(), order)
+			} else {
+				w.sumRows(upper, lower, w.vec(), loads/2)
+			}
+		})
+		return upper
+	}
+	rows := func(loads int, part bool) {
+		if part && loads < w.lanes {
+			w.machine.(x86).emit("KMOVW", w.arg("spread"), "K2")
+		}
+		w.countDown(w.regOf(w.arg("rows")), func() {
+			total, old := sums(loads, loads < w.lanes, part), w.vec()
+			w.load(old, at(y, 0), false)
+			w.op(opAdd, total, total, old)
+			w.store(at(y, 0), total, false)
+			w.plus(y, imm(w.bytes()))
+		})
+	}
+	loads, cols := w.regOf(w.arg("loads")), w.regOf(w.arg("cols"))
+	for n := 1; n <= w.lanes; n *= 2 {
+		w.unless(loads, ne, imm(n), func() {
+			if n == w.lanes || n > 2 && w.lanes == 16 {
+				w.either(cols, eq, imm(w.bytes()), func() { rows(n, false) }, func() { rows(n, true) })
+			} else {
+				rows(n, false)
+			}
+		})
 	}
 }
 

@@ -51,6 +51,11 @@ type machine interface {
 	fmaScalar(d, a, s vec)
 	pick(d, a vec, c cond, b, yes, no vec) // d is neither yes nor no
 	swap(d, a vec, lanes int)              // exchanges neighbouring groups of lanes
+	// sumPairs sets a to the sums of its neighbouring lanes, and then b's. It needs pairOrder's vectors.
+	sumPairs(a, b, temp vec, order []vec)
+	pairOrder(take func() vec) []vec
+	// sumRows is a faster sumPairs for a tree whose leaves are a row each. a and b have the unfinished sums of so many rows.
+	sumRows(a, b, temp vec, rows int)
 	// transpose moves a square from src to dst, advancing each past its rows. It loads
 	// only so many rows, and stores only so many columns. Both are whole on their way, or four wide
 	// if there are no more columns.

@@ -42,7 +42,7 @@ func (v vec) float() string          { return fmt.Sprint("F", int(v)) }
 // A bare name takes three registers of four lanes.
 var encodings = map[string]uint32{
 	"fadd": 0x4e20d400, "fsub": 0x4ea0d400, "fmul": 0x6e20dc00, "fdiv": 0x6e20fc00,
-	"fmax": 0x4e20f400, "fmin": 0x4ea0f400, "fcmge": 0x6e20e400, "fcmgt": 0x6ea0e400,
+	"faddp": 0x6e20d400, "fmax": 0x4e20f400, "fmin": 0x4ea0f400, "fcmge": 0x6e20e400, "fcmgt": 0x6ea0e400,
 	"mul": 0x4ea09c00, "smax": 0x4ea06400, "smin": 0x4ea06c00, "sshll d.4s, a.4h, #0": 0x0f10a400,
 
 	"fsqrt d.4s, a.4s": 0x6ea1f800, "scvtf d.4s, a.4s": 0x4e21d800, "fcvtns d.4s, a.4s": 0x4e21a800,
@@ -102,6 +102,11 @@ func (n neon) jumpIf(a reg, c cond, b operand, to label) {
 }
 
 func (n neon) load(d vec, m mem, part bool) {
+	if !part && m.index != args && m.displacement() == "" {
+		const indexed = 0x3ce06800
+		n.emit("WORD", fmt.Sprintf("$%#08x // ldr q%d, [x%d, x%d]", indexed|int(m.index)<<16|int(m.base)<<5|int(d), d, m.base, m.index))
+		return
+	}
 	if m = n.flat(m); !part {
 		n.emit("FMOVQ", m, d.float())
 		return
@@ -207,6 +212,10 @@ func (n neon) swap(d, a vec, lanes int) {
 		n.emit("VEXT", imm(8), a.as("B16"), a.as("B16"), d.as("B16"))
 	}
 }
+
+func (neon) pairOrder(func() vec) []vec      { return nil }
+func (n neon) sumPairs(a, b, _ vec, _ []vec) { n.word("faddp", a, a, b) }
+func (n neon) sumRows(a, b, t vec, _ int)    { n.sumPairs(a, b, t, nil) }
 
 func (n neon) transpose(dst, ldd, src, lds reg, rows, cols int) {
 	for v := range vec(rows) {

@@ -191,6 +191,45 @@ func (x x86) swap(d, a vec, lanes int) {
 	}
 }
 
+func (x x86) pairOrder(take func() vec) []vec {
+	if !x.wide {
+		return nil
+	}
+	even, odd := take(), take()
+	x.emit("VPMOVZXBD", "orders<>+48(SB)", even)
+	x.constant(odd, 1)
+	x.op(opAddInt, odd, odd, even)
+	return []vec{even, odd}
+}
+
+func (x x86) sumPairs(a, b, temp vec, order []vec) {
+	if !x.wide {
+		x.emit("VHADDPS", b, a, a)
+		x.emit("VPERMPD", imm(0xd8), a, a)
+		return
+	}
+	x.copy(temp, a)
+	x.emit("VPERMT2PS", b, order[0], temp)
+	x.emit("VPERMT2PS", b, order[1], a)
+	x.op(opAdd, a, a, temp)
+}
+
+func (x x86) sumRows(a, b, temp vec, rows int) {
+	switch {
+	case rows <= 2:
+		width := [...]string{1: "PS", 2: "PD"}[rows]
+		x.emit("VUNPCKL"+width, b, a, temp)
+		x.emit("VUNPCKH"+width, b, a, a)
+	case x.wide:
+		x.emit("VSHUFF32X4", imm(0x88), b, a, temp)
+		x.emit("VSHUFF32X4", imm(0xdd), b, a, a)
+	default:
+		x.emit("VPERM2F128", imm(0x20), b, a, temp)
+		x.emit("VPERM2F128", imm(0x31), b, a, a)
+	}
+	x.op(opAdd, a, a, temp)
+}
+
 // transpose takes 8×8 squares on both tiers. Loading half-rows side by side
 // leaves two 4×4 transposes and no shuffle across the halves.
 func (x x86) transpose(dst, ldd, src, lds reg, rows, cols int) {

@@ -15,14 +15,16 @@ func (x x86) dotConstant(k vec)             { x.constant(k, 0x00010001) }
 
 func (x x86) widenLow(d vec) { x.emit("VPMOVZXBD", d.xmm(), d) }
 
-// orders transposes 4×4 things, then 2×4, then 4×2, and then 2×4 pairs.
+// orders transposes 4×4 things, then 2×4, then 4×2, and then 2×4 pairs. Last come the even numbers.
 const orders = `DATA orders<>+0(SB)/8, $0x0d0905010c080400
 DATA orders<>+8(SB)/8, $0x0f0b07030e0a0602
 DATA orders<>+16(SB)/8, $0x0703060205010400
 DATA orders<>+24(SB)/8, $0x0705030106040200
 DATA orders<>+32(SB)/8, $0x0b0a030209080100
 DATA orders<>+40(SB)/8, $0x0f0e07060d0c0504
-GLOBL orders<>(SB), RODATA|NOPTR, $48
+DATA orders<>+48(SB)/8, $0x0e0c0a0806040200
+DATA orders<>+56(SB)/8, $0x1e1c1a1816141210
+GLOBL orders<>(SB), RODATA|NOPTR, $64
 `
 
 func (x x86) packOrder(d vec, interleaved bool) {
