@@ -82,6 +82,11 @@ var ablations = []struct {
 	{name: "1x1-no-centres", loss: triplet.Loss{Positives: 1, Negatives: 1, NoCentres: true}},
 }
 
+func (e embedder) with(model string) embedder {
+	e.model = model
+	return e
+}
+
 // parts are the sets of an experiment. Test images are compared with the gallery.
 type parts struct{ train, validation, gallery, test data.Dataset }
 

@@ -47,5 +47,3 @@ func (f *File) afford(c cost, maxPixels int) error {
 	}
 	return nil
 }
-
-func ceilDiv(a, b int64) int64 { return (a + b - 1) / b }

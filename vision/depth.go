@@ -6,6 +6,8 @@ import (
 	"image/color"
 	"iter"
 	"slices"
+
+	"github.com/quern/quern/internal/metal/ints"
 )
 
 // A Range says which samples of a 16-bit image are black and white. Microscopes and
@@ -120,7 +122,7 @@ type stretch struct {
 }
 
 func newStretch(r Range) stretch {
-	return stretch{r.Black, uint64(ceilDiv(maxSample<<16, int64(r.White-r.Black)))}
+	return stretch{r.Black, uint64(ints.CeilDiv(maxSample<<16, int64(r.White-r.Black)))}
 }
 
 func (s stretch) of(v uint16) uint16 {

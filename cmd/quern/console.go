@@ -68,7 +68,7 @@ func (c *console) csv(cells ...string) {
 	for i, cell := range cells {
 		escaped[i] = plain(cell)
 	}
-	c.result("%s", report.CSVRow(escaped...))
+	c.result("%s", csvRow(escaped...))
 }
 
 // note writes a line of progress or explanation.

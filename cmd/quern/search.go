@@ -11,7 +11,6 @@ import (
 	"github.com/quern/quern/infer"
 	"github.com/quern/quern/internal/files/atomicfile"
 	"github.com/quern/quern/internal/work/resume"
-	"github.com/quern/quern/report"
 	"github.com/quern/quern/search"
 	"github.com/quern/quern/search/gallery"
 	"github.com/quern/quern/tensor/tensorio"
@@ -98,7 +97,7 @@ func (cmd *embedCmd) Run(ctx context.Context, c *console, l limits) error {
 	return atomicfile.Write(cmd.Paths, func(w io.Writer) error {
 		_, err := io.WriteString(w, pathsHeader)
 		for row, path := range paths {
-			_, failure := fmt.Fprintf(w, "%d,%s\n", row, report.CSVRow(path))
+			_, failure := fmt.Fprintf(w, "%d,%s\n", row, csvRow(path))
 			err = cmp.Or(err, failure)
 		}
 		return err

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/kernel"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
@@ -53,7 +54,7 @@ func (op LayerNorm) Forward(r *parallel.Runner, in []Operand, out Operand) {
 func (op LayerNorm) Backward(g *Grad) {
 	n := len(g.In[1].Data)
 	j := standardising{eps: op.Eps, x: g.In[0].Data, weight: g.In[1].Data, g: g.DOut.Data}
-	j.tasks = kernel.CutEvery(len(j.x), ceilDiv(2048, n)*4*n)
+	j.tasks = kernel.CutEvery(len(j.x), ints.CeilDiv(2048, n)*4*n)
 	j.dweight, j.dbias = g.Temp(j.tasks.Count*n), g.Temp(j.tasks.Count*n)
 	parallel.For(g.R, j.tasks.Count, j)
 	for i, parts := range [][]float32{j.dweight, j.dbias} {

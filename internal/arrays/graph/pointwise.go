@@ -76,5 +76,3 @@ type pointwise struct {
 func (pointwise) Shape(in []Shape) (Shape, error) { return in[0], nil }
 
 func (pointwise) inPlace() {}
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -98,8 +98,6 @@ func cut(b []byte, n uint64) (before, after []byte) {
 	return b[:n], b[n:]
 }
 
-func ceilDiv[T int | int64](a, b T) T { return (a + b - 1) / b }
-
 // side converts a stated width or height. One that would overflow stays too large.
 func side[T uint32 | int64](n T) int { return int(min(n, math.MaxInt32)) }
 

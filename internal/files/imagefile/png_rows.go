@@ -8,6 +8,8 @@ import (
 	"io"
 
 	"github.com/klauspost/compress/flate"
+
+	"github.com/quern/quern/internal/metal/ints"
 )
 
 // A pass is a grid of an image's pixels: where it starts, and its steps.
@@ -27,7 +29,7 @@ func decodePNG(chunks io.Reader, r *raster, passes []pass) (image.Image, error) 
 	}
 	z, height, pixel := flate.NewReader(stream), r.image.Bounds().Dy(), r.rowBytes(r.samples)
 	for _, p := range passes {
-		n := ceilDiv(r.width-p.x, p.dx)
+		n := ints.CeilDiv(r.width-p.x, p.dx)
 		row, above := make([]byte, 1+r.rowBytes(n*r.samples)), make([]byte, 1+r.rowBytes(n*r.samples))
 		for y := p.y; y < height && n > 0; y += p.dy {
 			if _, err := io.ReadFull(z, row); err != nil {

@@ -6,6 +6,8 @@ import (
 	"image"
 	"image/color"
 	"slices"
+
+	"github.com/quern/quern/internal/metal/ints"
 )
 
 // A layout says how a row of a file holds its pixels.
@@ -88,7 +90,7 @@ type raster struct {
 const opaque = -1
 
 func newRaster(l layout, width, height int) *raster {
-	r := &raster{layout: l, width: width, size: ceilDiv(l.depth, 8)}
+	r := &raster{layout: l, width: width, size: ints.CeilDiv(l.depth, 8)}
 	r.image, r.pix = l.newImage(width, height)
 	r.pixel = int(pixelBytes(r.image.ColorModel()))
 	channels := []int{0, 1, 2, 3}

@@ -9,6 +9,8 @@ import (
 	"image/color"
 	"io"
 	"math"
+
+	"github.com/quern/quern/internal/metal/ints"
 )
 
 // The values of tagPhotometric.
@@ -195,7 +197,7 @@ func tiffPalette(d directory, table []byte) color.Palette {
 }
 
 func (t *tiff) blocks() int64 {
-	return int64(t.planes) * int64(ceilDiv(t.size.X, t.block.X)) * int64(ceilDiv(t.size.Y, t.block.Y))
+	return int64(t.planes) * int64(ints.CeilDiv(t.size.X, t.block.X)) * int64(ints.CeilDiv(t.size.Y, t.block.Y))
 }
 
 // cost counts each block apart, since all may share the same bytes.

@@ -3,6 +3,7 @@ package jpeg
 import (
 	"image"
 
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/simd"
 )
 
@@ -31,7 +32,7 @@ type Plane struct {
 func (p *Plane) shape(f *Frame, c *component, shrink image.Point, bands int) {
 	p.block.X, p.Across = blockSide(c.h, f.h, shrink.X)
 	p.block.Y, p.Down = blockSide(c.v, f.v, shrink.Y)
-	p.Width, p.Height = ceilDiv(f.Width*c.h*p.block.X, 8*f.h), ceilDiv(f.Height*c.v*p.block.Y, 8*f.v)
+	p.Width, p.Height = ints.CeilDiv(f.Width*c.h*p.block.X, 8*f.h), ints.CeilDiv(f.Height*c.v*p.block.Y, 8*f.v)
 	p.blocks, p.rows = wholeVectors(f.across()*c.h), c.v
 	p.pitch = (p.blocks*p.rows+31)&^31 | 32 // an odd number of cache lines
 	p.Stride, p.held = p.blocks*p.block.X, bands*p.rows*p.block.Y

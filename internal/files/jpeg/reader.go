@@ -8,6 +8,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -33,8 +34,8 @@ const (
 	maxReused  = 4 << 20 // bytes of a plane
 )
 
-func (f *Frame) across() int { return ceilDiv(f.Width, 8*f.h) }
-func (f *Frame) bands() int  { return ceilDiv(f.Height, 8*f.v) }
+func (f *Frame) across() int { return ints.CeilDiv(f.Width, 8*f.h) }
+func (f *Frame) bands() int  { return ints.CeilDiv(f.Height, 8*f.v) }
 
 // A layout says how a frame is decoded.
 type layout struct {
@@ -51,13 +52,13 @@ func (l *layout) set(f *Frame, o Options) {
 	}
 	// A task starts at the restart marker before it, which must not be far.
 	if interval := f.scans[0].interval; o.Threads != nil && len(f.scans) == 1 && 0 < interval && interval <= taskUnits {
-		task := ceilDiv(max(taskUnits, 4*interval), f.across())
+		task := ints.CeilDiv(max(taskUnits, 4*interval), f.across())
 		if workers := min(runtime.GOMAXPROCS(0), maxWorkers, f.bands()/task); workers > 1 {
 			l.workers, l.task = workers, task
 		}
 	}
 	// Rows of subsampled planes are blended with their neighbours, which takes two more bands.
-	bands := min(ceilDiv(o.Keep*o.Shrink.Y, 8*f.v)+2+l.workers*l.task, f.bands())
+	bands := min(ints.CeilDiv(o.Keep*o.Shrink.Y, 8*f.v)+2+l.workers*l.task, f.bands())
 	for i := range f.components {
 		if i >= l.wanted {
 			o.Shrink, bands = image.Pt(8, 8), 0

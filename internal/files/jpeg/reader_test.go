@@ -16,6 +16,7 @@ import (
 
 	"github.com/quern/quern/internal/files/jpeg/jpegtest"
 	"github.com/quern/quern/internal/files/limit"
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/simd/simdtest"
 	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/internal/testing/threadtest"
@@ -97,7 +98,7 @@ func decode(r *Reader, file []byte, o Options) ([]*image.Gray, error) {
 	for _, p := range r.Planes[:r.wanted] {
 		planes = append(planes, image.NewGray(image.Rect(0, 0, p.Width, p.Height)))
 	}
-	for y := range ceilDiv(f.Height, o.Shrink.Y) {
+	for y := range ints.CeilDiv(f.Height, o.Shrink.Y) {
 		for i, m := range planes {
 			row := y * r.Planes[i].Down.Samples / r.Planes[i].Down.Pixels
 			copy(m.Pix[row*m.Stride:][:m.Stride], r.Row(i, row))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/simd"
 )
 
@@ -85,8 +86,8 @@ func (w *worker) open(c *cursor, r *Reader, s *scan) {
 		comp, p := &f.components[m.component], &r.Planes[m.component]
 		h, v := comp.h, comp.v
 		if len(s.members) == 1 { // its units are single blocks, and only those that the image covers
-			c.across, c.rows, c.pitch = ceilDiv(f.Width*h, 8*f.h), v, p.blocks
-			c.units, h, v = c.across*ceilDiv(f.Height*v, 8*f.v), 1, 1
+			c.across, c.rows, c.pitch = ints.CeilDiv(f.Width*h, 8*f.h), v, p.blocks
+			c.units, h, v = c.across*ints.CeilDiv(f.Height*v, 8*f.v), 1, 1
 		}
 		for j := range h * v {
 			b.Out, b.Step = c.store.coefficients[j/h*p.blocks+j%h:], h
@@ -124,7 +125,5 @@ func (w *worker) clear(r *Reader) {
 	}
 }
 
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
 // wholeVectors rounds a number of blocks up, so that none is left to plain Go.
-func wholeVectors(n int) int { return ceilDiv(n, simd.Lanes()) * simd.Lanes() }
+func wholeVectors(n int) int { return ints.CeilDiv(n, simd.Lanes()) * simd.Lanes() }

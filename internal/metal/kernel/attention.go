@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -68,8 +69,8 @@ func (a Attention) attending(y []float32) attending {
 	for _, n := range j.leading {
 		j.heads *= n
 	}
-	j.blocks, j.stride = ceilDiv(j.queries, queryBlock), simd.Padded(j.keys)|line // see line
-	j.parts = ceilDiv(j.blocks, 16)                                               // enough to repay packing K and V
+	j.blocks, j.stride = ints.CeilDiv(j.queries, queryBlock), simd.Padded(j.keys)|line // see line
+	j.parts = ints.CeilDiv(j.blocks, 16)                                               // enough to repay packing K and V
 	return j
 }
 

@@ -4,6 +4,7 @@ import (
 	"math"
 	"sync/atomic"
 
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -80,7 +81,7 @@ func (c *Chain) tiling(rows, threads int) tiling {
 	case 2:
 		height = min(max(4*taskFloats/c.Links[1].in, 4*tileRows), 1000)
 	}
-	w := work{rows: max(rows/leafRows, 1), cols: 1, parts: ceilDiv(rows, height), each: times(leafRows, MoveWork, c.Width)}
+	w := work{rows: max(rows/leafRows, 1), cols: 1, parts: ints.CeilDiv(rows, height), each: times(leafRows, MoveWork, c.Width)}
 	if len(c.Links) == 1 {
 		return c.Links[0].tilingOf(rows, w.parts, threads)
 	}

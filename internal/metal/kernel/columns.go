@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -74,7 +75,7 @@ func ColumnSums(r *parallel.Runner, x, sums []float32, n int, scale float32) {
 	defer r.Release(r.Mark())
 	job := summing{columns: newColumns(len(x)/n, len(sums)/n), x: x, n: n, sums: sums}
 	if job.parts == 1 {
-		job.runs = min(ceilDiv(len(x)+1, taskFloats), n)
+		job.runs = min(ints.CeilDiv(len(x)+1, taskFloats), n)
 		parallel.For(r, job.runs, job)
 	} else {
 		each := job.parts * job.period

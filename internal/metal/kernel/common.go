@@ -3,6 +3,7 @@ package kernel
 import (
 	"math"
 
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -20,12 +21,10 @@ var ReLU = Clamp{On: true, Hi: float32(math.Inf(1))}
 // power of two stops the rows from competing for one cache set.
 const line = parallel.Line
 
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
 // passDepth returns the terms in each of the nearly equal passes that make a long
 // sum, at most so deep. It is a multiple of four, as the kernel's main loop takes them.
 func passDepth(terms, most int) int {
-	return (ceilDiv(terms, ceilDiv(terms, most)) + 3) &^ 3
+	return (ints.CeilDiv(terms, ints.CeilDiv(terms, most)) + 3) &^ 3
 }
 
 // from slices an operand that may be absent.

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -58,7 +59,7 @@ func ConvMoments(r *parallel.Runner, s ConvShape, n int, x, w, y, mean, variance
 	}
 	// Sums are gathered by leaves, which follow from the shape, and so let it divide for any threads.
 	job := c.work()
-	job.join(job.parts * min(ceilDiv(manyCores, job.parts), max(c.rows()*c.ow/job.parts/32, 1)))
+	job.join(job.parts * min(ints.CeilDiv(manyCores, job.parts), max(c.rows()*c.ow/job.parts/32, 1)))
 	if s.Out < joinedRow { // its order would depend on whether rows are whole
 		job.panel, job.finest = joinedRow, 0
 	}

@@ -3,6 +3,7 @@ package kernel
 import (
 	"math/bits"
 
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -63,7 +64,7 @@ func (g *filterGrad) run(r *parallel.Runner) {
 	if g.method == depthwise {
 		total.groups, total.cols = 1, g.groups
 	}
-	total.bands = Parts(r, g.parts*total.rows*total.cols, ceilDiv(total.rows, bandRows))
+	total.bands = Parts(r, g.parts*total.rows*total.cols, ints.CeilDiv(total.rows, bandRows))
 	parallel.For(r, total.groups*total.bands, total)
 }
 
@@ -110,9 +111,9 @@ func (g *filterGrad) divide() {
 		}
 	}
 	// Enough parts for a large machine, but few sums next to the work of making them. A power of two suits most.
-	g.parts = max(min(ceilDiv(manyCores, g.blocks()), most, g.pieces), 1)
+	g.parts = max(min(ints.CeilDiv(manyCores, g.blocks()), most, g.pieces), 1)
 	g.parts = 1 << (bits.Len(uint(g.parts)) - 1)
-	g.pieces = min(ceilDiv(g.pieces, g.parts)*g.parts, rows)
+	g.pieces = min(ints.CeilDiv(g.pieces, g.parts)*g.parts, rows)
 }
 
 // refine makes the blocks smaller, if threads would be idle.
@@ -122,7 +123,7 @@ func (g *filterGrad) refine(threads int) {
 	}
 	pixels := g.rows() * g.ow / g.parts
 	w := work{
-		rows: ceilDiv(g.in, line), cols: g.out, copies: g.parts * g.groups, parts: ceilDiv(g.in, g.inStep), splits: ceilDiv(g.out, g.outStep),
+		rows: ints.CeilDiv(g.in, line), cols: g.out, copies: g.parts * g.groups, parts: ints.CeilDiv(g.in, g.inStep), splits: ints.CeilDiv(g.out, g.outStep),
 		panel: packWidth, finest: line, each: times(pixels, line, g.packed.taps), row: times(pixels, line, MoveWork), col: times(pixels, MoveWork),
 	}
 	if g.method == winograd {
@@ -133,12 +134,12 @@ func (g *filterGrad) refine(threads int) {
 	}
 	d := w.divide(threads)
 	if d.parts > w.parts {
-		g.inStep = line * min(ceilDiv(w.rows, d.parts), 2)
+		g.inStep = line * min(ints.CeilDiv(w.rows, d.parts), 2)
 	} else if threads > 2 && g.method == direct && g.in%line == 0 { // equal blocks, since the largest sets the time
-		g.inStep = line * ceilDiv(w.rows, d.parts)
+		g.inStep = line * ints.CeilDiv(w.rows, d.parts)
 	}
 	if d.splits > w.splits {
-		g.outStep = ceilDiv(ceilDiv(g.out, d.unit), d.splits) * d.unit
+		g.outStep = ints.CeilDiv(ints.CeilDiv(g.out, d.unit), d.splits) * d.unit
 	}
 }
 
@@ -146,7 +147,7 @@ func (g *filterGrad) blocks() int {
 	if g.method == depthwise {
 		return 1
 	}
-	return g.groups * ceilDiv(g.in, g.inStep) * ceilDiv(g.out, g.outStep)
+	return g.groups * ints.CeilDiv(g.in, g.inStep) * ints.CeilDiv(g.out, g.outStep)
 }
 
 // A gradBlock is a task: ins channels of x from in, and outs of dy from out.
@@ -157,7 +158,7 @@ type gradBlock struct {
 }
 
 func (g *filterGrad) Do(task int, s *parallel.Scratch) {
-	inBlocks, outBlocks := ceilDiv(g.in, g.inStep), ceilDiv(g.out, g.outStep)
+	inBlocks, outBlocks := ints.CeilDiv(g.in, g.inStep), ints.CeilDiv(g.out, g.outStep)
 	part, block := task/g.blocks(), task%g.blocks()
 	group := block / (inBlocks * outBlocks)
 	in, out := block%inBlocks*g.inStep, block/inBlocks%outBlocks*g.outStep

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -141,7 +142,7 @@ type phase struct {
 }
 
 func (a axis) phase(first int) phase {
-	p := phase{first: first, size: ceilDiv(a.size-first, a.stride), dilation: 1}
+	p := phase{first: first, size: ints.CeilDiv(a.size-first, a.stride), dilation: 1}
 	for tap := a.taps - 1; tap >= 0; tap-- {
 		offset := first + a.pad - tap*a.dilation
 		if offset%a.stride != 0 {

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -40,7 +41,7 @@ func (f *Filter) pair(next *Filter, pool, n, threads int, x, y []float32, first,
 		w.panel, w.finest = simd.Padded(w.panel/4), 0
 	}
 	// Rows that two strips share are computed twice, so strips are tall and narrow.
-	w.parts, w.splits = p.strips(max(2048/(p.StrideH*p.StrideW), 8*p.ow)), ceilDiv(p.channels, w.panel)
+	w.parts, w.splits = p.strips(max(2048/(p.StrideH*p.StrideW), 8*p.ow)), ints.CeilDiv(p.channels, w.panel)
 	if times(p.H, p.W, p.channels) < 1<<17 { // an image fits the cache, and a wider product fetches ahead
 		w.splits = int(min(float64(w.splits), 1+p.stripSize(w.parts, p.channels)/(1<<16)))
 	}

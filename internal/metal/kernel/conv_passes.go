@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -17,7 +18,7 @@ type passing struct {
 // inPasses runs c that way if it is faster than the time given, and reports whether it did.
 func (c *conv) inPasses(r *parallel.Runner, threads int, time float64) bool {
 	cols, terms, tapStep, termStep := c.passes(c.w.in)
-	count, size := ceilDiv(c.KH*cols, tapStep)*ceilDiv(terms, termStep), c.rows()*c.row
+	count, size := ints.CeilDiv(c.KH*cols, tapStep)*ints.CeilDiv(terms, termStep), c.rows()*c.row
 	if c.w.method != direct || c.w.ints != nil || count == 1 || c.ow == 1 || times(count, size) > sharedFloats {
 		return false
 	}

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -42,7 +43,7 @@ func (f *Filter) tiling(n, threads int) tiling {
 	if pixels <= fewPixels { // so that fetching the weights overlaps all of the work
 		return f.tilingOf(pixels, 1, threads)
 	}
-	return f.tilingOf(pixels, ceilDiv(pixels, 2*min(max(2*taskFloats/f.in, 100), 1000))*2, threads)
+	return f.tilingOf(pixels, ints.CeilDiv(pixels, 2*min(max(2*taskFloats/f.in, 100), 1000))*2, threads)
 }
 
 // tilingOf divides so many pixels into at least so many parts.

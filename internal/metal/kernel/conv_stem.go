@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -52,7 +53,7 @@ func (p *stem) Do(part int, s *parallel.Scratch) {
 // stemCost is PairCost for a stem.
 func (f *Filter) stemCost(next *Filter, n int) Cost {
 	p := f.stem(next, n, 1, nil, nil, Epilogue{}, Epilogue{})
-	rows := ceilDiv(p.rows(), p.parts)
+	rows := ints.CeilDiv(p.rows(), p.parts)
 	images := min(rows/p.oh+2, n)
 	frontRows := min(times(rows, p.StrideH)+times(images, p.height(1)+p.StrideH), times(images, p.H))
 	strip := p.stripSize(p.parts, p.channels)

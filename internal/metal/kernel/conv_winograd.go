@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -25,7 +26,7 @@ func (s *ConvShape) suitsWinograd(n int, kept bool) bool {
 	}
 	oh, ow := s.Window.Out()
 	in, out := float64(s.In/s.Groups), float64(s.Out/s.Groups)
-	tiles := float64(n) * float64(ceilDiv(oh, tileSide)*ceilDiv(ow, tileSide))
+	tiles := float64(n) * float64(ints.CeilDiv(oh, tileSide)*ints.CeilDiv(ow, tileSide))
 	weight := 14.0 // multiply-adds that fetching or making one takes
 	switch size := in * out * float64(s.Groups); {
 	case kept && size <= 128*128:
@@ -51,7 +52,7 @@ func tilesAtOnce(in, out int) int {
 // tiled returns the sweep whose positions are w's tiles, each side pixels square.
 func (w sweep) tiled(side int) sweep {
 	w.KH, w.KW, w.StrideH, w.StrideW = side, side, tileSide, tileSide
-	w.oh, w.ow = ceilDiv(w.oh, tileSide), ceilDiv(w.ow, tileSide)
+	w.oh, w.ow = ints.CeilDiv(w.oh, tileSide), ints.CeilDiv(w.ow, tileSide)
 	return w
 }
 

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -65,11 +66,11 @@ func (g *filterGrad) inputTiles() sweep {
 	return sweep{Window{H: g.H, W: g.W, DilationH: 1, DilationW: 1}, g.n, g.H, g.W, g.channels, g.before}.tiled(tileSide)
 }
 
-func (f *factor) blocks() int { return f.channels / f.group * ceilDiv(f.group, tileColumns) }
+func (f *factor) blocks() int { return f.channels / f.group * ints.CeilDiv(f.group, tileColumns) }
 
 // slot returns the strides of a shared piece.
 func (f *factor) slot() points {
-	rows := ceilDiv(f.rows(), f.pieces) * f.ow
+	rows := ints.CeilDiv(f.rows(), f.pieces) * f.ow
 	if f.narrow {
 		rows = narrowRows(rows)
 	}
@@ -83,7 +84,7 @@ func (f *factor) piece(s *parallel.Scratch, piece, channel, count int) points {
 	if f.shared == nil {
 		return f.make(s, points{}, piece, channel, count)
 	}
-	p, block := f.slot(), channel/f.group*ceilDiv(f.group, tileColumns)+channel%f.group/tileColumns
+	p, block := f.slot(), channel/f.group*ints.CeilDiv(f.group, tileColumns)+channel%f.group/tileColumns
 	p.data = f.shared[(block*f.pieces+piece)*tilePoints*p.point:]
 	return p.at(0, channel%f.group%tileColumns)
 }
@@ -145,7 +146,7 @@ func (j *sharing) Do(task int, s *parallel.Scratch) {
 	if block >= f.blocks() {
 		f, block = &j.dy, block-f.blocks()
 	}
-	each := ceilDiv(f.group, tileColumns)
+	each := ints.CeilDiv(f.group, tileColumns)
 	left, right := j.columns(task%j.splits, min(tileColumns, f.group-block%each*tileColumns))
 	channel, count := block/each*f.group+block%each*tileColumns+left, right-left
 	f.make(s, f.piece(s, piece, channel, count), piece, channel, count)

@@ -1,6 +1,9 @@
 package kernel
 
-import "github.com/quern/quern/internal/simd"
+import (
+	"github.com/quern/quern/internal/metal/ints"
+	"github.com/quern/quern/internal/simd"
+)
 
 // A Cost is what a computation takes besides its operands, so that one which an
 // untrusted file describes can be refused before it starts. Work is rough. Memory
@@ -66,7 +69,7 @@ func (g gemm) cost() Cost {
 
 // stripSize bounds the floats that build takes for one of so many strips.
 func (w *sweep) stripSize(parts, count int) float64 {
-	rows := ceilDiv(w.rows(), parts)
+	rows := ints.CeilDiv(w.rows(), parts)
 	images := min(rows/w.oh+2, rows, w.n)
 	height := min(times(rows-1, w.StrideH)+times(images, w.height(1)), times(images, w.height(w.oh)))
 	return height * times(w.width(), count)
@@ -75,7 +78,7 @@ func (w *sweep) stripSize(parts, count int) float64 {
 // stagingCost is the cost of staging count channels of each of so many strips.
 func (w *sweep) stagingCost(parts, count int) Cost {
 	const perInt = 3 // two floats, and Scratch is more generous with ints
-	floats := perInt * (times(ceilDiv(w.rows(), parts), w.ow+1) + times(w.KH, w.KW))
+	floats := perInt * (times(ints.CeilDiv(w.rows(), parts), w.ow+1) + times(w.KH, w.KW))
 	if !w.inside() {
 		floats += w.stripSize(parts, count)
 	}
@@ -95,9 +98,9 @@ func (c *conv) cost() Cost {
 		return c.stencilCost(c.parts, c.w.groups)
 	case winograd:
 		each = c.tiles.stagingCost(c.parts, c.w.in)
-		each.Private += times(tilePoints, ceilDiv(c.tiles.rows(), c.parts)*c.tiles.ow+1, c.w.in+tileColumns+4*line)
+		each.Private += times(tilePoints, ints.CeilDiv(c.tiles.rows(), c.parts)*c.tiles.ow+1, c.w.in+tileColumns+4*line)
 	default:
-		each = c.stagingCost(c.parts, c.w.in).Plus(c.w.narrowingCost(ceilDiv(c.rows(), c.parts) * c.ow))
+		each = c.stagingCost(c.parts, c.w.in).Plus(c.w.narrowingCost(ints.CeilDiv(c.rows(), c.parts) * c.ow))
 	}
 	each.Private += times(c.KW, c.w.in) // the taps of an interleaved row
 	each.Work += times(c.rows(), c.ow, c.KH, c.KW, c.w.in+1, max(c.w.out, vector))
@@ -155,9 +158,9 @@ func (s ConvShape) TransposedCost(n int) Cost {
 	p.in, p.out = p.out, p.in
 	p = p.narrowing(&s, n, false)
 	window := Window{
-		KH: s.KH, KW: s.KW, StrideH: 1, StrideW: 1, DilationH: ceilDiv(s.DilationH, s.StrideH), DilationW: ceilDiv(s.DilationW, s.StrideW), PadTop: 1,
+		KH: s.KH, KW: s.KW, StrideH: 1, StrideW: 1, DilationH: ints.CeilDiv(s.DilationH, s.StrideH), DilationW: ints.CeilDiv(s.DilationW, s.StrideW), PadTop: 1,
 	}
-	c := conv{sweep: sweep{window, n, ceilDiv(s.H, s.StrideH), ceilDiv(s.W, s.StrideW), s.Out, nil}, w: p}
+	c := conv{sweep: sweep{window, n, ints.CeilDiv(s.H, s.StrideH), ints.CeilDiv(s.W, s.StrideW), s.Out, nil}, w: p}
 	phases := times(min(s.StrideH, s.H), min(s.StrideW, s.W)) * (CallWork + 8*MoveWork*float64(s.KH+s.KW))
 	sums := min(times(c.rows(), c.ow), float64(directPositions+2*c.ow)) * float64(p.out)
 	return p.cost().Plus(s.mergingCost()).Plus(c.cost()).Plus(Cost{Work: phases, Shared: times(6+s.Groups, s.KH, s.KW), Private: sums})
@@ -183,11 +186,11 @@ func (f *Filter) PairCost(next *Filter, pool, n int) Cost {
 		return f.stemCost(next, n)
 	}
 	p := f.pair(next, pool, n, 1, nil, nil, Epilogue{}, Epilogue{})
-	count := min(ceilDiv(ceilDiv(p.channels, p.unit), p.splits)*p.unit, p.channels)
+	count := min(ints.CeilDiv(ints.CeilDiv(p.channels, p.unit), p.splits)*p.unit, p.channels)
 	strip := p.stripSize(p.parts, count) // which f computes, with or without padding
 	c := p.stencilCost(p.parts, count).Plus(Cost{Work: strip * times(p.parts, f.in), Private: strip}).Plus(f.narrowingCost(p.W))
 	if p.shortRows() {
-		rows := ceilDiv(p.rows(), p.parts)
+		rows := ints.CeilDiv(p.rows(), p.parts)
 		pixels := times(min(rows/p.oh+2, n), p.H, p.W) // of the images that a strip touches
 		c = c.Plus(Cost{Private: min(pixels, times(p.W, p.height(rows))+times(rows/p.oh+1, p.W, p.height(1)+p.StrideH)) * float64(count)})
 		c = c.Plus(f.narrowingCost(int(min(pixels, 1<<20))))

@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -74,7 +75,7 @@ func (w work) fastest(threads int) (best division, least float64) {
 	least = w.time(best, threads)
 	try := func(splits, unit int) {
 		each := w.copies * splits
-		rounds := ceilDiv(each*w.parts, threads)
+		rounds := ints.CeilDiv(each*w.parts, threads)
 		for _, rounds := range [...]int{rounds, 2 * rounds} {
 			d := division{max(min(rounds*threads/each, w.rows), w.parts), splits, unit, false}
 			if time := w.time(d, threads); time < least {
@@ -82,17 +83,17 @@ func (w work) fastest(threads int) (best division, least float64) {
 			}
 		}
 	}
-	panels := ceilDiv(w.cols, w.panel)
+	panels := ints.CeilDiv(w.cols, w.panel)
 	for splits := w.splits; splits < 2*(threads+w.splits); {
 		try(splits, w.panel)
-		wide := ceilDiv(panels, splits)
+		wide := ints.CeilDiv(panels, splits)
 		if wide <= 1 {
 			break
 		}
-		splits = ceilDiv(panels, wide-1)
+		splits = ints.CeilDiv(panels, wide-1)
 	}
 	for unit := w.panel / 2; w.finest > 0 && unit >= w.finest; unit /= 2 {
-		try(ceilDiv(w.cols, unit), unit)
+		try(ints.CeilDiv(w.cols, unit), unit)
 	}
 	best.apart = w.copies*best.parts*best.splits <= threads
 	return best, least
@@ -113,7 +114,7 @@ func (w *work) time(d division, threads int) float64 {
 	if tasks == 1 {
 		return usual
 	}
-	longest := w.task(float64(ceilDiv(w.rows, d.parts)), float64(min(ceilDiv(ceilDiv(w.cols, d.unit), d.splits)*d.unit, w.cols))+extra)
+	longest := w.task(float64(ints.CeilDiv(w.rows, d.parts)), float64(min(ints.CeilDiv(ints.CeilDiv(w.cols, d.unit), d.splits)*d.unit, w.cols))+extra)
 	// Threads are not equally fast, so they end a part of a long task apart. And more take longer to start.
 	uneven := max(longest/16-taskWork, 0)
 	return usual*float64((tasks-1)/threads) + longest + uneven + float64(taskWork/2*bits.Len(uint(min(tasks, threads))))
@@ -142,7 +143,7 @@ func Parts(r *parallel.Runner, floats, units int) int {
 	if floats <= 2*taskFloats {
 		return min(floats, units, 1)
 	}
-	w := work{rows: units, cols: 1, parts: ceilDiv(floats, 2*taskFloats), each: MoveWork * float64(floats) / float64(units)}
+	w := work{rows: units, cols: 1, parts: ints.CeilDiv(floats, 2*taskFloats), each: MoveWork * float64(floats) / float64(units)}
 	return w.divide(r.Threads()).parts
 }
 
@@ -155,11 +156,11 @@ type Runs struct {
 // Cut divides items that each take as long as moving so many floats, at multiples of unit.
 // The cuts follow the threads, so they must change no bit.
 func Cut(r *parallel.Runner, items, unit, floats int) Runs {
-	return Runs{Parts(r, int(min(times(items, floats), math.MaxInt/2)), ceilDiv(items, unit)), items, unit}
+	return Runs{Parts(r, int(min(times(items, floats), math.MaxInt/2)), ints.CeilDiv(items, unit)), items, unit}
 }
 
 // CutEvery makes a task of every unit, whatever the threads, as the parts of a sum need.
-func CutEvery(items, unit int) Runs { return Runs{ceilDiv(items, unit), items, unit} }
+func CutEvery(items, unit int) Runs { return Runs{ints.CeilDiv(items, unit), items, unit} }
 
 // At returns a task's items.
 func (c Runs) At(task int) (lo, hi int) { return spanOf(task, c.Count, c.items, c.unit) }
@@ -176,13 +177,13 @@ func span(i, parts, n int) (lo, hi int) {
 
 // spanOf is span with the cuts at multiples of unit.
 func spanOf(i, parts, n, unit int) (lo, hi int) {
-	lo, hi = span(i, parts, ceilDiv(n, unit))
+	lo, hi = span(i, parts, ints.CeilDiv(n, unit))
 	return lo * unit, min(hi*unit, n)
 }
 
 // A simd.Product of one row sums in an order of its own. So its rows are cut into
 // at most rowUnits parts by rowSpan, which leaves no last row by itself.
-func rowUnits(rows, unit int) int { return max(ceilDiv(rows-1, unit), 1) }
+func rowUnits(rows, unit int) int { return max(ints.CeilDiv(rows-1, unit), 1) }
 
 func rowSpan(i, parts, rows, unit int) (lo, hi int) {
 	if lo, hi = spanOf(i, parts, rows-1, unit); i == parts-1 {

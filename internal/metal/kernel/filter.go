@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -106,7 +107,7 @@ func (s *ConvShape) kept() packed { return s.packing(1, true).narrowing(s, 1, tr
 // PackedSize returns the floats that a Filter takes, in whole cache lines.
 func (s ConvShape) PackedSize() int {
 	p := s.kept()
-	return ceilDiv(p.size(), line) * line
+	return ints.CeilDiv(p.size(), line) * line
 }
 
 // PackFilter packs the OIHW filter w, which it does not keep, into the PackedSize zeros

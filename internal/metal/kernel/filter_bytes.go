@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -94,9 +95,9 @@ func (b *ByteFilter) countParts() int {
 	case fits && paired:
 		return 1
 	case simd.HasDot():
-		return ceilDiv(max(most, -least), 127)
+		return ints.CeilDiv(max(most, -least), 127)
 	}
-	return ceilDiv(max(most, -least), 64)
+	return ints.CeilDiv(max(most, -least), 64)
 }
 
 func (b *ByteFilter) zero(o int) int {
@@ -125,7 +126,7 @@ func (p *packed) abreast() int {
 // PackedSize returns the floats that the Filter takes, in whole cache lines.
 func (b *ByteFilter) PackedSize() int {
 	p := b.packing()
-	return ceilDiv(p.size()+2*p.columns(), line) * line
+	return ints.CeilDiv(p.size()+2*p.columns(), line) * line
 }
 
 // PackCost is the cost of Pack. Shared is the size of the Filter.
@@ -151,7 +152,7 @@ func (b *ByteFilter) Pack(r *parallel.Runner, then Activation, memory []float32)
 		to, f.shape.Out, q.AddScale = b.Y, Words(b.Out), b.Add.Scale/b.Y.Scale
 	}
 
-	largest := make([]float64, ceilDiv(b.Out, simd.Panel()))
+	largest := make([]float64, ints.CeilDiv(b.Out, simd.Panel()))
 	parallel.Each(r, len(largest), func(task int) {
 		for o := task * simd.Panel(); o < min((task+1)*simd.Panel(), b.Out); o++ {
 			col, sum := b.place(&f.packed, o)

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -14,7 +15,7 @@ func (p packed) narrowing(s *ConvShape, n int, kept bool) packed {
 	oh, ow := s.Window.Out()
 	rows, terms := n*oh*ow, p.taps*p.in
 	if p.method == winograd {
-		rows, terms = n*ceilDiv(oh, tileSide)*ceilDiv(ow, tileSide), p.in
+		rows, terms = n*ints.CeilDiv(oh, tileSide)*ints.CeilDiv(ow, tileSide), p.in
 	}
 	if kept {
 		rows = 0
@@ -76,7 +77,7 @@ func (p *packed) multiply(s *parallel.Scratch, group int, whole *simd.Product) {
 		return
 	}
 	src := simd.Source{Data: whole.A, Width: whole.K, Stride: whole.LDA, Taps: whole.Taps, Weights: p.weights(group)}
-	blocks := ceilDiv(whole.M, rowsAtOnce(rowStride(&src)))
+	blocks := ints.CeilDiv(whole.M, rowsAtOnce(rowStride(&src)))
 	for i := range blocks {
 		mark := s.Mark()
 		lo, hi := spanOf(i, blocks, whole.M, tileRows)

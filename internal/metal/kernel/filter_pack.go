@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -27,10 +28,10 @@ func (p *packed) fill(r *parallel.Runner, w []float32, backward, phases []int) {
 	if job.inStep = p.in; !p.narrow && p.taps > 1 {
 		job.inStep = bandRows
 	}
-	units, panels := ceilDiv(p.in, job.inStep), ceilDiv(p.out, simd.Panel())
+	units, panels := ints.CeilDiv(p.in, job.inStep), ints.CeilDiv(p.out, simd.Panel())
 	each := times(2*MoveWork, p.floatRows()) / float64(units)
 	all := work{rows: p.groups * units, cols: p.out, panel: simd.Panel(), each: each, row: line * each}
-	if all.parts, all.splits = min(ceilDiv(len(p.data)/panels, taskFloats), p.groups), min(ceilDiv(len(p.data), taskFloats), panels); p.taps > 1 {
+	if all.parts, all.splits = min(ints.CeilDiv(len(p.data)/panels, taskFloats), p.groups), min(ints.CeilDiv(len(p.data), taskFloats), panels); p.taps > 1 {
 		all.finest = line
 	}
 	job.division = all.divide(r.Threads())
@@ -47,7 +48,7 @@ type filterPacking struct {
 
 func (p *filterPacking) Do(task int, s *parallel.Scratch) {
 	left, right := p.division.columns(task%p.splits, p.out)
-	units := ceilDiv(p.in, p.inStep)
+	units := ints.CeilDiv(p.in, p.inStep)
 	for lo, hi := span(task/p.splits, p.parts, p.groups*units); lo < hi; {
 		group, first := lo/units, lo%units
 		last := min(first+hi-lo, units)
@@ -80,7 +81,7 @@ func (p *filterPacking) panel(s *parallel.Scratch, group, top, bottom, col, cols
 
 	step := width
 	if p.narrow { // so that the floats stay in cache
-		step = simd.Padded(ceilDiv(width, ceilDiv(p.floatRows(), simd.L2()/2/width)))
+		step = simd.Padded(ints.CeilDiv(width, ints.CeilDiv(p.floatRows(), simd.L2()/2/width)))
 	}
 	for j := 0; j < cols; j += step {
 		mark := s.Mark()

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -27,7 +28,7 @@ func GatherChannels[S Source](r *parallel.Runner, g *Gather, pixels int, x []S, 
 }
 
 // parts cuts so finely that what one run has written is still in cache for the next.
-func (g *Gather) parts(pixels int) int { return ceilDiv(pixels, max(taskFloats/2/g.Channels, 8)) }
+func (g *Gather) parts(pixels int) int { return ints.CeilDiv(pixels, max(taskFloats/2/g.Channels, 8)) }
 
 type gathering[S Source] struct {
 	*Gather

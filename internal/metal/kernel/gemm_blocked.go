@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -31,7 +32,7 @@ func (g *gemm) blocks() blocks {
 	}
 	b.depth = passDepth(g.k, simd.GemmDepth())
 	if b.brief() {
-		b.width = max(b.width, min(simd.AcrossWidth(b.depth), ceilDiv(g.n, packWidth)*packWidth))
+		b.width = max(b.width, min(simd.AcrossWidth(b.depth), ints.CeilDiv(g.n, packWidth)*packWidth))
 	}
 	small := g.k*g.b.RowStride <= 8<<10 || g.b.RowStride <= simd.Panel() // it suits the first cache as it is
 	near := times(g.k, g.b.RowStride) <= float64(simd.L2()/2)            // it suits the second
@@ -83,7 +84,7 @@ func (g *gemm) blocked(r *parallel.Runner) {
 		parallel.For(r, 1, job)
 		return
 	}
-	w := work{rows: rowUnits(g.m, job.rowUnit), cols: g.n, parts: ceilDiv(g.m, height), panel: simd.Panel()}
+	w := work{rows: rowUnits(g.m, job.rowUnit), cols: g.n, parts: ints.CeilDiv(g.m, height), panel: simd.Panel()}
 	w.each, w.row, w.col = times(min(g.m, job.rowUnit), g.k), times(8, job.rowUnit, g.k), times(8, g.k)
 	if job.packB && w.parts > 2 {
 		w.col /= 4
@@ -97,8 +98,8 @@ func (g *gemm) blocked(r *parallel.Runner) {
 
 // share packs each slab of b once for all the blocks of a.
 func (b *blocks) share(r *parallel.Runner) {
-	slabs := ceilDiv(b.n, sharedFloats/b.packedRows(b.depth))
-	buf := r.Floats((ceilDiv(b.n, slabs) + 2*simd.Panel()) * b.packedRows(b.depth))
+	slabs := ints.CeilDiv(b.n, sharedFloats/b.packedRows(b.depth))
+	buf := r.Floats((ints.CeilDiv(b.n, slabs) + 2*simd.Panel()) * b.packedRows(b.depth))
 	for slab := range slabs {
 		lo, hi := spanOf(slab, slabs, b.n, simd.Panel())
 		for k := 0; k < b.k; k += b.depth {
@@ -214,7 +215,7 @@ func (b *blocks) block(s *parallel.Scratch, top, bottom, left, right int) {
 // must be packed if they are ragged. For a few rows of a that is costly, so they get a pass of their own.
 func (b *blocks) pass(k int) int {
 	terms := min(b.depth, b.k-k)
-	if last := ceilDiv(simd.Lanes(), b.n); k+terms == b.k && terms >= 64 && !b.packB && b.beyond == 0 &&
+	if last := ints.CeilDiv(simd.Lanes(), b.n); k+terms == b.k && terms >= 64 && !b.packB && b.beyond == 0 &&
 		b.m <= 2*fewRows && b.n <= 8*simd.Panel() && b.n%simd.Lanes() != 0 && b.b.RowStride == b.n {
 		return terms - last
 	}
@@ -231,5 +232,5 @@ func (b *blocks) ahead(k, j, width int) (runs [2][]float32) {
 	if b.m < b.n {
 		longer, shorter = shorter, longer
 	}
-	return prefetchShare(j/width, ceilDiv(b.n, width), longer, shorter)
+	return prefetchShare(j/width, ints.CeilDiv(b.n, width), longer, shorter)
 }

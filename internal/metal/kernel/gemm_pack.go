@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -26,9 +27,9 @@ func (p *packing) byRows() bool { return p.b.ColStride == 1 && !p.narrow && p.be
 
 func (p *packing) bands() int {
 	if p.byRows() {
-		return ceilDiv(p.rows, packHeight)
+		return ints.CeilDiv(p.rows, packHeight)
 	}
-	return ceilDiv(p.cols, packWidth)
+	return ints.CeilDiv(p.cols, packWidth)
 }
 
 func (p *packing) Do(band int, s *parallel.Scratch) {

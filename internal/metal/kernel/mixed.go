@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -60,7 +61,7 @@ func measure(r *parallel.Runner, lengths []float32, m Matrix, cols int) {
 	if m.ColStride == 1 {
 		unit = 4 // as many as the kernel takes side by side
 	}
-	parts := Parts(r, len(lengths)*cols, ceilDiv(len(lengths), unit))
+	parts := Parts(r, len(lengths)*cols, ints.CeilDiv(len(lengths), unit))
 	parallel.For(r, parts, measuringRows{m, lengths, cols, parts, unit})
 }
 
@@ -108,7 +109,7 @@ func narrowPanel(s *parallel.Scratch, dst []float32, b Matrix, terms, cols int, 
 }
 
 // rowStride returns how far apart to put src's narrowed rows.
-func rowStride(src *simd.Source) int { return ceilDiv(src.RowRoom(), line)*line | line }
+func rowStride(src *simd.Source) int { return ints.CeilDiv(src.RowRoom(), line)*line | line }
 
 // narrowLeft makes the dense a's first p.M×terms p's left operand, in 16 bits.
 func narrowLeft(s *parallel.Scratch, p *simd.Product, a Matrix, terms int, weights []float32) {
@@ -120,7 +121,7 @@ func narrowLeft(s *parallel.Scratch, p *simd.Product, a Matrix, terms int, weigh
 	// The kernel follows any rows, so the operand stays transposed, in panels that suit the cache.
 	size := narrowRows(terms) * packWidth
 	p.Format, p.K, p.StepA = simd.Int16, simd.Pairs(terms), packWidth
-	p.A, p.Rows = s.Floats(ceilDiv(p.M, packWidth)*size), s.Ints(p.M)
+	p.A, p.Rows = s.Floats(ints.CeilDiv(p.M, packWidth)*size), s.Ints(p.M)
 	for i := range p.Rows {
 		p.Rows[i] = i/packWidth*size + i%packWidth
 	}

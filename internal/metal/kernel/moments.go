@@ -3,6 +3,7 @@ package kernel
 import (
 	"math"
 
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -16,7 +17,7 @@ func Moments(r *parallel.Runner, x, mean, variance []float32) {
 	}
 	defer r.Release(r.Mark())
 	rows := len(x) / len(mean)
-	job := measuring{newMoments(r, ceilDiv(rows, max(taskFloats/len(mean), 128)), len(mean)), x}
+	job := measuring{newMoments(r, ints.CeilDiv(rows, max(taskFloats/len(mean), 128)), len(mean)), x}
 	parallel.For(r, len(job.counts), job)
 	job.combine(r, mean, variance)
 }

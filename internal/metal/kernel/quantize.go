@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -41,7 +42,7 @@ func (l Levels) Range() Clamp {
 }
 
 // Words returns how many words hold a pixel of so many quantised channels.
-func Words(channels int) int { return ceilDiv(channels, 4) }
+func Words(channels int) int { return ints.CeilDiv(channels, 4) }
 
 // zeros returns a word of the byte that stands for 0.
 func (l Levels) zeros() float32 { return math.Float32frombits(uint32(l.Zero) * 0x01010101) }
@@ -114,7 +115,7 @@ func (c *conversion) Do(part int, s *parallel.Scratch) {
 // It reports whether they held only numbers.
 func QuantizePlanes(r *parallel.Runner, l Levels, n, channels int, x, words []float32) bool {
 	pixels := len(words) / n
-	p := planes{l, channels, pixels, ceilDiv(Parts(r, 2*len(x), len(words)), n), x, words, parallel.Held[atomic.Bool](r)}
+	p := planes{l, channels, pixels, ints.CeilDiv(Parts(r, 2*len(x), len(words)), n), x, words, parallel.Held[atomic.Bool](r)}
 	parallel.For(r, n*p.parts, p)
 	return !p.metNaN.Swap(false)
 }

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -14,8 +15,8 @@ func Transpose(r *parallel.Runner, n, rows, cols int, src, dst []float32) {
 		return
 	}
 	job := transposing{src: src, dst: dst, n: n, rows: rows, cols: cols}
-	job.stacks = min(n, ceilDiv(n*size, taskFloats))
-	job.bands = Parts(r, 2*size, ceilDiv(max(rows, cols), line))
+	job.stacks = min(n, ints.CeilDiv(n*size, taskFloats))
+	job.bands = Parts(r, 2*size, ints.CeilDiv(max(rows, cols), line))
 	parallel.For(r, job.stacks*job.bands, job)
 }
 

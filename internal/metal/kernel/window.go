@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -50,7 +51,7 @@ func (w *sweep) rows() int { return w.n * w.oh }
 // strips returns into how many runs of about that many positions to cut the
 // rows. An even number suits more thread counts.
 func (w *sweep) strips(positions int) int {
-	n := ceilDiv(w.rows()*w.ow, max(positions, 1))
+	n := ints.CeilDiv(w.rows()*w.ow, max(positions, 1))
 	if n > 1 {
 		n += n & 1
 	}

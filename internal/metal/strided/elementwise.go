@@ -3,6 +3,7 @@ package strided
 import (
 	"slices"
 
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/kernel"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
@@ -85,7 +86,7 @@ func (j *tiling) run(r *parallel.Runner) {
 	}
 	j.row = l.take(row)
 	j.rows = min(j.row.n, tileLen/j.cols)
-	j.down, j.across = ceilDiv(j.row.n, j.rows), ceilDiv(j.col.n, j.cols)
+	j.down, j.across = ints.CeilDiv(j.row.n, j.rows), ints.CeilDiv(j.col.n, j.cols)
 	j.tiles = kernel.Cut(r, l.len()*j.down*j.across, 1, passes*j.rows*j.cols)
 	parallel.For(r, j.tiles.Count, *j)
 }

@@ -85,5 +85,3 @@ func (l *loop) offsets(i int) (at [3]int) {
 	}
 	return at
 }
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }

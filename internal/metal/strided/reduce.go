@@ -3,6 +3,7 @@ package strided
 import (
 	"math"
 
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/kernel"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
@@ -65,13 +66,13 @@ func reduce(r *parallel.Runner, op Reduction, l *loop, dst, src []float32) {
 	if j.inner.stride[1] == 0 {
 		j.count = work
 	} else {
-		j.across = ceilDiv(j.inner.n, tileLen)
+		j.across = ints.CeilDiv(j.inner.n, tileLen)
 	}
 	if n := j.kept.len(); op != Max && j.columns() {
 		kernel.ColumnSums(r, src[:n*work], dst[:n*j.inner.n], n, j.scale())
 		return
 	}
-	j.units = kernel.Cut(r, j.kept.len()*j.across, 1, ceilDiv(work, j.across))
+	j.units = kernel.Cut(r, j.kept.len()*j.across, 1, ints.CeilDiv(work, j.across))
 	parallel.For(r, j.units.Count, j)
 }
 

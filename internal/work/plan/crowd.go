@@ -67,13 +67,15 @@ func (c *crowd) run(ctx context.Context, g *gate, one call, outputs, inputs []*t
 			return m.err()
 		}
 	}
-	runtime.Gosched() // so that callers who are ready to run can join
 	ws, err := g.enter(ctx, c.most*one.full.stride())
 	if err != nil {
 		c.quit(m)
 		return err
 	}
-	c.form(m, ws.threads-int(g.callers.Load()))
+	runtime.Gosched() // so that callers who are ready to run can join
+	if c.form(m, ws.threads-int(g.callers.Load())) {
+		runtime.Gosched() // Go keeps a goroutine that this one has woken from an idle core for 0.1 ms
+	}
 	finished := false
 	defer func() {
 		g.leave(ws)
@@ -118,8 +120,8 @@ func (c *crowd) quit(m *member) bool {
 	return i >= 0
 }
 
-// form gives the first member its group, and leaves a share for each idle thread.
-func (c *crowd) form(m *member, idle int) {
+// form gives the first member its group, and leaves a share for each idle thread. It reports whether any call is left.
+func (c *crowd) form(m *member, idle int) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.thronged.Store(len(c.queue) > 1)
@@ -127,6 +129,7 @@ func (c *crowd) form(m *member, idle int) {
 	n := min((len(c.queue)-1)/(max(idle, 0)+1)+1, c.most)
 	m.group = append(m.group[:0], c.queue[:n]...)
 	c.take(0, n)
+	return len(c.queue) > 0
 }
 
 // take removes some of the queue, and wakes whoever that leaves first.

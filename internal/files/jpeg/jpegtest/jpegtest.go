@@ -6,6 +6,8 @@ import (
 	"image"
 	"math"
 	"slices"
+
+	"github.com/quern/quern/internal/metal/ints"
 )
 
 // A File describes a file to write. Its Huffman codes are made to suit each scan.
@@ -75,10 +77,8 @@ func (f *File) unit() (most image.Point) {
 	return most
 }
 
-func ceilDiv(a, b int) int { return (a + b - 1) / b }
-
 func (f *File) units() image.Point {
-	return image.Pt(ceilDiv(f.Width, 8*f.unit().X), ceilDiv(f.Height, 8*f.unit().Y))
+	return image.Pt(ints.CeilDiv(f.Width, 8*f.unit().X), ints.CeilDiv(f.Height, 8*f.unit().Y))
 }
 
 // Draw sets the blocks from the level of each component at each pixel. A subsampled one is given the middle of its pixels.

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"math/bits"
 	"slices"
+
+	"github.com/quern/quern/internal/metal/ints"
 )
 
 // A token is a symbol of a code, or some plain bits, or the end of a restart interval.
@@ -85,7 +87,7 @@ func (c *coder) block(component int, block *[64]int) {
 func (f *File) encode(s Scan) []byte {
 	c, units, first := coder{Scan: s, progressive: f.Progressive}, f.units(), s.Components[0]
 	if len(s.Components) == 1 {
-		units.X, units.Y = ceilDiv(f.Width*f.Sampling[first].X, 8*f.unit().X), ceilDiv(f.Height*f.Sampling[first].Y, 8*f.unit().Y)
+		units.X, units.Y = ints.CeilDiv(f.Width*f.Sampling[first].X, 8*f.unit().X), ints.CeilDiv(f.Height*f.Sampling[first].Y, 8*f.unit().Y)
 	}
 	for i := range units.X * units.Y {
 		if f.Interval > 0 && i > 0 && i%f.Interval == 0 {

@@ -1,4 +1,4 @@
-package report
+package main
 
 import (
 	"encoding/csv"
@@ -11,9 +11,9 @@ import (
 // divides cells by in other languages.
 var formula = regexp.MustCompile(`(^|[;\t\r\n])([\pZ"]*[-=+@＝＋－＠])`)
 
-// CSVRow returns a line of CSV, without its end. Text that a spreadsheet would run as a formula
+// csvRow returns a line of CSV, without its end. Text that a spreadsheet would run as a formula
 // gets an apostrophe before it. Numbers stay as they are.
-func CSVRow(cells ...string) string {
+func csvRow(cells ...string) string {
 	safe := make([]string, len(cells))
 	for i, cell := range cells {
 		if safe[i] = cell; strings.ContainsAny(cell, "-=+@＝＋－＠") && !isNumber(cell) {

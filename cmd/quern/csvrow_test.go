@@ -1,4 +1,4 @@
-package report
+package main
 
 import "testing"
 
@@ -8,7 +8,7 @@ func TestCSVRowHasNoFormula(t *testing.T) {
 		"=1+1": "'=1+1", "+A1": "'+A1", "-1+2": "'-1+2", "@SUM(A1)": "'@SUM(A1)", "-Inf": "'-Inf", "＝1": "'＝1",
 		"; =1": ";' =1", "\t=1": "\"\t'=1\"", "a;=1;+A1": "a;'=1;'+A1", `a;"=1`: `"a;'""=1"`,
 	} {
-		if got := CSVRow("x", cell); got != "x,"+want {
+		if got := csvRow("x", cell); got != "x,"+want {
 			t.Errorf("%q is written as %q, want %q", cell, got[2:], want)
 		}
 	}
