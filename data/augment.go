@@ -64,6 +64,7 @@ type augmenter struct {
 	rng    *rand.Rand
 	src    []float32
 	black  []float32 // one row
+	edge   []float32 // 2×2 pixels
 }
 
 func newAugmenter(settings Augment, info Info) *augmenter {
@@ -71,6 +72,7 @@ func newAugmenter(settings Augment, info Info) *augmenter {
 	a.rng = rand.New(&a.source)
 	a.src = make([]float32, strided.Len(info.Shape))
 	a.black = make([]float32, a.width*a.channels)
+	a.edge = make([]float32, 4*a.channels)
 	if info.Preprocess != nil {
 		info.Preprocess.Normalize(a.black, make([]byte, len(a.black)))
 	}
@@ -174,26 +176,41 @@ func stretch(dst, src []float32, n, size int, start, length float64) {
 
 // rotate fills dst with src turned anticlockwise by angle, in radians, with bilinear interpolation.
 func (a *augmenter) rotate(dst, src []float32, angle float64) {
-	pixel := func(x, y int) []float32 {
-		if x < 0 || x >= a.width || y < 0 || y >= a.height {
-			return a.black
-		}
-		return src[(y*a.width+x)*a.channels:]
-	}
+	const fraction = 32 // bits of a position
+	fixed := func(x float64) int64 { return int64(math.Round(x * (1 << fraction))) }
 	sin, cos := math.Sincos(angle)
-	cx, cy := float64(a.width-1)/2, float64(a.height-1)/2
+	cx, cy, du, dv := float64(a.width-1)/2, float64(a.height-1)/2, fixed(cos), fixed(sin)
+	n, row, edge := a.channels, a.width*a.channels, a.edge
 	for y := range a.height {
-		for x := range a.width {
-			dx, dy := float64(x)-cx, float64(y)-cy
-			u, v := cx+dx*cos-dy*sin, cy+dx*sin+dy*cos
-			left, top := math.Floor(u), math.Floor(v)
-			across, down, i, j := float32(u-left), float32(v-top), int(left), int(top)
-			nw, ne, sw, se := pixel(i, j), pixel(i+1, j), pixel(i, j+1), pixel(i+1, j+1)
-			for c := range a.channels {
-				upper, lower := nw[c]+across*(ne[c]-nw[c]), sw[c]+across*(se[c]-sw[c])
-				dst[c] = upper + down*(lower-upper)
+		dy := float64(y) - cy
+		u, v := fixed(cx-cx*cos-dy*sin), fixed(cy-cx*sin+dy*cos)
+		for range a.width {
+			left, top := int(u>>fraction), int(v>>fraction)
+			upper, lower := edge[:2*n], edge[2*n:]
+			if left >= 0 && left < a.width-1 && top >= 0 && top < a.height-1 {
+				upper, lower = src[top*row+left*n:], src[(top+1)*row+left*n:]
+			} else {
+				a.square(edge, src, left, top)
 			}
-			dst = dst[a.channels:]
+			across, down := float32(uint32(u))/(1<<fraction), float32(uint32(v))/(1<<fraction)
+			for c := range n {
+				above, below := upper[c]+across*(upper[n+c]-upper[c]), lower[c]+across*(lower[n+c]-lower[c])
+				dst[c] = above + down*(below-above)
+			}
+			dst, u, v = dst[n:], u+du, v+dv
+		}
+	}
+}
+
+// square copies 2×2 pixels of src to dst, with black for those beyond it.
+func (a *augmenter) square(dst, src []float32, left, top int) {
+	for i := range 4 {
+		pixel := a.black
+		if x, y := left+i%2, top+i/2; x >= 0 && x < a.width && y >= 0 && y < a.height {
+			pixel = src[(y*a.width+x)*a.channels:]
+		}
+		for c, v := range pixel[:a.channels] {
+			dst[i*a.channels+c] = v
 		}
 	}
 }
