@@ -12,6 +12,8 @@ import (
 	"gonum.org/v1/plot/text"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
+
+	"github.com/quern/quern/internal/metal/ints"
 )
 
 // A Series is a named list of values: one for each class or run.
@@ -47,7 +49,7 @@ func ByClass(path, title, quantity string, classes []string, series ...Series) e
 	}
 
 	var names plot.ConstantTicks
-	for i := 0; i < n; i += (n + maxNamed - 1) / maxNamed {
+	for i := 0; i < n; i += ints.CeilDiv(n, maxNamed) {
 		names = append(names, plot.Tick{Value: float64(i), Label: label(classes[i]) + " "})
 	}
 	p.X.Tick.Marker, p.Y.Tick.Marker = names, roundTicks(-6)

@@ -11,6 +11,8 @@ import (
 	"gonum.org/v1/plot/text"
 	"gonum.org/v1/plot/vg"
 	"gonum.org/v1/plot/vg/draw"
+
+	"github.com/quern/quern/internal/metal/ints"
 )
 
 // The most classes whose counts, and whose names, are still legible.
@@ -39,7 +41,7 @@ func Confusion(path string, counts [][]int, classes []string) error {
 	p := newPlot("Confusion matrix", "predicted class", "true class")
 	p.Add(cells(counts))
 	var across, down plot.ConstantTicks
-	for i := 0; i < n; i += (n + maxNamed - 1) / maxNamed {
+	for i := 0; i < n; i += ints.CeilDiv(n, maxNamed) {
 		across = append(across, plot.Tick{Value: float64(i) + 0.5, Label: label(classes[i]) + " "})
 		down = append(down, plot.Tick{Value: float64(n-i) - 0.5, Label: label(classes[i])})
 	}

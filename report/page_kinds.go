@@ -10,6 +10,8 @@ import (
 
 	"gonum.org/v1/gonum/stat"
 	"gonum.org/v1/plot/plotter"
+
+	"github.com/quern/quern/internal/metal/ints"
 )
 
 // A tally counts a class's images, those that were given the class, and those in both.
@@ -134,7 +136,7 @@ func (p Page) numbers(v *view) {
 		v.Table.Rows = append(v.Table.Rows, row{p.Classes[k], []string{number(absolute), number(stat.Mean(values[k], nil) - mean), number(deviation), text}, explained})
 		if k < mostPlots {
 			var points plotter.XYs
-			for i := 0; i < n; i += (n + mostPoints - 1) / mostPoints {
+			for i := 0; i < n; i += ints.CeilDiv(n, mostPoints) {
 				points = append(points, plotter.XY{X: truths[k][i], Y: values[k][i]})
 			}
 			v.addPlot(agreement(label(p.Classes[k]), "true", "predicted", points, func(int) float64 { return 1.6 }))

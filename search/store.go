@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/quern/quern/internal/gradients/nearest"
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/simd"
 )
 
@@ -53,7 +54,7 @@ func (s *store) centre(n int) {
 
 // trim frees what the first n vectors do not need.
 func (s *store) trim(n int) {
-	s.chunks = slices.Delete(s.chunks, (n+s.rows-1)/s.rows, len(s.chunks))
+	s.chunks = slices.Delete(s.chunks, ints.CeilDiv(n, s.rows), len(s.chunks))
 	s.sieve.Trim(n)
 	if n == 0 {
 		s.centred = 0

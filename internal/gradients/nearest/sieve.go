@@ -5,6 +5,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/quern/quern/internal/metal/ints"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd"
 )
@@ -87,7 +88,7 @@ func (s *Sieve) stride() int {
 func (s *Sieve) Trim(n int) { s.blocks = slices.Delete(s.blocks, s.Blocks(n), len(s.blocks)) }
 
 // Blocks returns the number of parts in which n vectors are scanned.
-func (s *Sieve) Blocks(n int) int { return (n + s.columns - 1) / s.columns }
+func (s *Sieve) Blocks(n int) int { return ints.CeilDiv(n, s.columns) }
 
 // A Query is a vector that is ready to be compared with a sieve's.
 type Query struct {
@@ -108,7 +109,7 @@ func (s *Sieve) Scan(scratch *parallel.Scratch, block, n int, q *Query, reach fl
 	n = min(n-first, s.columns)
 	scores, bounds := scratch.Floats(s.columns), scratch.Floats(n)
 	product := simd.Product{
-		M: 1, N: (n + simd.Panel() - 1) / simd.Panel() * simd.Panel(), K: s.words, Format: simd.Int8,
+		M: 1, N: ints.CeilDiv(n, simd.Panel()) * simd.Panel(), K: s.words, Format: simd.Int8,
 		A: q.words, StepA: 1, B: b.panels, LDB: s.stride(), PanelRows: s.words, C: scores,
 		Requantize: simd.Requantize{Scale: b.scale, Shift: b.shift},
 	}

@@ -50,12 +50,9 @@ func (p Precision) Gemm(r *parallel.Runner, m, n, k int, alpha float32, a, b Mat
 	if m == 0 || n == 0 {
 		return
 	}
-	g := gemm{m: m, n: n, k: k, alpha: alpha, a: a, b: b, c: c, ldc: ldc}
+	g := gemm{m: m, n: n, k: k, alpha: alpha, a: a, b: b, c: c, ldc: ldc, ep: adding(c, beta != 0)}
 	if alpha == 0 {
 		g.k = 0
-	}
-	if beta != 0 {
-		g.ep.Add = c
 	}
 	if beta != 0 && beta != 1 {
 		for i := range m {

@@ -4,6 +4,8 @@ import (
 	"runtime/debug"
 	"runtime/metrics"
 	"unsafe"
+
+	"github.com/quern/quern/internal/metal/ints"
 )
 
 // Line is the number of floats in a cache line.
@@ -28,7 +30,7 @@ func aligned(buf []float32, floats uintptr) []float32 {
 }
 
 // WholeLines rounds a number of floats up to whole cache lines.
-func WholeLines(n int) int { return (n + Line - 1) / Line * Line }
+func WholeLines(n int) int { return ints.CeilDiv(n, Line) * Line }
 
 // OnLine reports whether buf starts on a cache line.
 func OnLine(buf []float32) bool { return len(aligned(buf, Line)) == len(buf) }
