@@ -56,6 +56,7 @@ type functions struct {
 type library struct {
 	functions
 	abi
+	unload func() error
 }
 
 const wanted = "Quern needs Open MPI, the standard ABI of MPI 5, or the MPICH ABI, as in MPICH, Intel MPI, MVAPICH and Cray MPICH"

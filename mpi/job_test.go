@@ -23,6 +23,7 @@ var programs = map[string]func(*World) error{
 	"collectives": collectives,
 	"signals":     signals,
 	"train":       trainRank,
+	"linger":      linger,
 	"fail":        fail,
 }
 

@@ -49,7 +49,10 @@ func (s *session) finish() error {
 	if err := s.meet(closing, 0, 0); err != nil {
 		return err
 	}
-	return s.check(s.Finalize())
+	if err := s.check(s.Finalize()); err != nil {
+		return err
+	}
+	return s.unload()
 }
 
 func (s *session) allReduce(parts [][]float32) error {

@@ -5,6 +5,7 @@ package mpi
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"path/filepath"
 	"reflect"
 	"strings"
@@ -27,12 +28,35 @@ func load() (*library, error) {
 		lib, err := bind(handle, strings.HasPrefix(filepath.Base(name), "libmpi_abi."))
 		if err == nil {
 			// Its plug-ins may need its symbols. Had a refused library's been global too, they would come first.
-			_, err = purego.Dlopen(name, purego.RTLD_NOW|purego.RTLD_GLOBAL)
-			return lib, err
+			if _, err = purego.Dlopen(name, purego.RTLD_NOW|purego.RTLD_GLOBAL); err != nil {
+				return nil, err
+			}
+			lib.unload = func() error { return unload(handle) }
+			return lib, purego.Dlclose(handle) // it was opened twice
 		}
 		unfit = cmp.Or(unfit, fmt.Errorf("%s: %w", name, err))
 	}
 	return nil, cmp.Or(unfit, fmt.Errorf("there is no MPI library: %s, installed or on LD_LIBRARY_PATH (%s)", wanted, strings.Join(causes, "; ")))
+}
+
+// unload closes the library, which runs its exit handlers, as a Go program's exit does not. Since
+// MPICH 4.1, only they tell the launcher that a rank has ended well, and that the others may live.
+// The transports stay loaded, since they may have left threads and hooks behind.
+func unload(handle uintptr) error {
+	const noLoad = 4 // RTLD_NOLOAD: only count one more use of what is loaded
+	maps, err := os.ReadFile("/proc/self/maps")
+	if err != nil {
+		return err
+	}
+	for line := range strings.Lines(string(maps)) {
+		if at := strings.IndexByte(line, '/'); at >= 0 {
+			path := strings.TrimSpace(line[at:])
+			if name := filepath.Base(path); strings.Contains(name, ".so") && !strings.HasPrefix(name, "libmpi") {
+				_, _ = purego.Dlopen(path, purego.RTLD_LAZY|noLoad) // it fails for a file that is no library
+			}
+		}
+	}
+	return purego.Dlclose(handle)
 }
 
 // bind reads an open library. One that is named as the standard ABI must say that it is, since drafts had other values.

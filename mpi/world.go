@@ -116,8 +116,8 @@ func (w *World) Broadcast(b []byte, root int) error {
 	return w.do(func(s *session) error { return s.broadcast(b, root) })
 }
 
-// Close leaves the job, once every rank has called it. A rank that exits without it
-// makes the launcher end the others. It is safe to defer, also through a panic.
+// Close leaves the job, once every rank has called it, and each may then go on alone. A rank
+// that exits without it makes the launcher end the others. It is safe to defer, also through a panic.
 func (w *World) Close() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -14,6 +14,7 @@ import (
 	"slices"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/quern/quern/internal/testing/must"
 )
@@ -74,6 +75,7 @@ func TestLibraries(t *testing.T) {
 				t.Chdir(t.TempDir())
 				TestCollectives(t)
 				TestGoKeepsItsSignals(t)
+				TestARankMayOutliveTheOthers(t)
 				newJob(t, mpiexec(t, 2), "fail", eventVariable+"=length").want(false, "out of step")
 				newJob(t, mpiexec(t, 3), "train").want(true, "rank 1 took steps 1 to 20")
 				wantTrained(t, 3)
@@ -109,6 +111,20 @@ func signals(*World) error {
 
 func TestGoKeepsItsSignals(t *testing.T) {
 	newJob(t, mpiexec(t, 1), "signals").want(true, "hangup and runtime error: invalid memory address")
+}
+
+// linger goes on after the job on rank 0, as a program does that saves its model there.
+func linger(w *World) error {
+	err := w.Close()
+	if w.Rank() == 0 {
+		time.Sleep(300 * time.Millisecond)
+		fmt.Println("rank 0 has finished")
+	}
+	return err
+}
+
+func TestARankMayOutliveTheOthers(t *testing.T) {
+	newJob(t, mpiexec(t, 2), "linger").want(true, "rank 0 has finished")
 }
 
 // fail does something wrong on rank 1, while the others wait for it.
