@@ -13,6 +13,7 @@ type Embeddings struct {
 	// Backbone is the frozen network that made the vectors, or nil. The models that packages
 	// domain and triplet fit on them begin with it.
 	Backbone Backbone
+	Seen     *Seen // what [SeenIn] gives for the samples, or nil
 }
 
 // Len returns the number of rows, or 0 unless Vectors is a matrix.

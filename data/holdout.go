@@ -155,10 +155,17 @@ func Unseen(ds Dataset) Dataset {
 }
 
 // SeenIn returns what a model has seen once it is trained on ds, which includes what its
-// starting model had seen. It is nil unless ds holds opened images, or is a subset of such.
+// starting model had seen. It is nil unless ds holds opened images, is a subset of such, or is
+// their whole [Embeddings].
 func SeenIn(ds Dataset) *Seen {
 	if Empty(ds) {
 		return nil
+	}
+	switch e := ds.(type) {
+	case Embeddings:
+		return e.Seen
+	case *Embeddings:
+		return e.Seen
 	}
 	s, _ := origin(ds, 0)
 	if s == nil || len(s.trained)+len(s.heldOut)+ds.Len() > maxSeen {

@@ -53,7 +53,6 @@ func Adapt(ctx context.Context, backbone *infer.Model, source, target data.Datas
 	if err != nil {
 		return nil, cmp.Or(x.save(), err)
 	}
-	model.Seen = data.SeenIn(source)
 	return model, nil
 }
 
@@ -97,7 +96,7 @@ func (x *extraction) fit(ctx context.Context) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	source := data.Embeddings{Vectors: x.features.Slice(0, 0, n), Labels: data.Labels(x.sets[0]), Classes: x.sets[0].Info().Classes}
+	source := data.Embeddings{Vectors: x.features.Slice(0, 0, n), Labels: data.Labels(x.sets[0]), Classes: x.sets[0].Info().Classes, Seen: data.SeenIn(x.sets[0])}
 	return Fit(ctx, source, data.Embeddings{Vectors: x.features.Slice(0, n, total), Backbone: backbone}, x.Config)
 }
 

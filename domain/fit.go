@@ -1,6 +1,7 @@
 package domain
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -44,7 +45,7 @@ func FitEach(ctx context.Context, source, target data.Embeddings, configs ...Con
 		if m.Shape = []int{m.width}; m.Backbone != nil {
 			m.Info = m.Backbone.Info()
 		}
-		m.Classes = slices.Clone(source.Classes)
+		m.Classes, m.Seen = slices.Clone(source.Classes), cmp.Or(source.Seen, m.Seen)
 		switch c.Method {
 		case NN, PCA, TCA, JDA:
 			m.Classifier = newNeighbours(s.source, s.labels, s.classes)

@@ -84,6 +84,7 @@ func Embed(ctx context.Context, embedder layers.Module, set data.Dataset) (data.
 		}
 	}
 	e.Backbone, _ = embedder.(data.Backbone)
+	e.Seen = data.SeenIn(set)
 	if len(e.Classes) > 0 {
 		e.Labels = data.Labels(set)
 	}
