@@ -8,12 +8,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/ensemble"
 	"github.com/quern/quern/internal/edges/program"
 	pt "github.com/quern/quern/internal/edges/program/programtest"
 	"github.com/quern/quern/layers"
 	"github.com/quern/quern/optim"
+	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/train"
 )
 
@@ -117,6 +119,26 @@ func TestTripletHeads(t *testing.T) {
 	}
 	if wrong := run(head.ablate, "error"); max(wrong("2x2"), wrong("softmax")) > 50 {
 		t.Errorf("the ablations' errors are %v and %v", wrong("2x2"), wrong("softmax"))
+	}
+}
+
+func TestColumns(t *testing.T) {
+	e := digitEmbedder
+	e.Batches.Steps, e.Batches.Images = 8, 6
+	got, _ := try(t, lab{experiment: experiment{plan: e.compareColumns}, epochs: 2}, pt.Run(t, pt.Images(t, 10, "across/", "down/")), "")
+	for _, row := range []string{"triplet", "softmax"} {
+		if got[row]["joined error"][0] > 25 || got[row]["shifted error"][0] > 25 {
+			t.Errorf("%s has the errors %v", row, got[row])
+		}
+	}
+}
+
+func TestShiftsCoverAPixelEachWay(t *testing.T) {
+	x := tensor.New(1, 1, 3, 4)
+	x.Data()[5] = 1
+	sum := overShifts(func(x autograd.Value) autograd.Value { return x })(autograd.NewTape().Input(x))
+	if got, want := sum.Tensor().Contiguous().Data(), []float32{1, 1, 1, 0, 1, 1, 1, 0, 1, 1, 1, 0}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 

@@ -40,12 +40,13 @@ var experiments = []experiment{
 
 	{name: "triplet-small", about: "test error and retrieval of the small form", plan: smallEmbedder.plan},
 	{name: "triplet-mnist", about: "the same, for the reduced form on MNIST", plan: mnistEmbedder.plan},
-	{name: "triplet-cifar", about: "the same, for half the width on CIFAR-10", plan: cifarEmbedder.plan},
+	{name: "triplet-cifar", about: "the same, for three quarters of the width on CIFAR-10", plan: cifarEmbedder.plan},
 	{name: "triplet-widenet", about: "the same, for the fast recipe's network on CIFAR-10", plan: wideEmbedder.plan},
 	{name: "triplet-convnet", about: "the same, for the default network on MNIST", plan: digitEmbedder.plan},
 	{name: "triplet-resnet", about: "the same, for ResNet-20 with those settings", plan: digitEmbedder.with("resnet20").plan},
 	{name: "triplet-paper", about: "the same, for the paper's network and epochs", plan: paperEmbedder.plan},
 	{name: "triplet-unseen", about: "the same, for a layer on a -backbone, among classes never trained on", plan: headEmbedder.plan},
+	{name: "triplet-columns", about: "test error on MNIST of two networks alone, joined, and over shifts", plan: digitEmbedder.compareColumns},
 	{name: "triplet-ablations", about: "test error for variants of the loss, and a softmax head", plan: ablatedEmbedder.ablate, seeds: 3},
 
 	{name: "domain-methods", about: "accuracy of every method on every task", plan: compareMethods},

@@ -23,6 +23,7 @@ type embedder struct {
 	network models.TripletOptions
 	triplet.Config
 	model   string  // if set, that network takes the paper's place, in mixed precision
+	deep    bool    // deepConvNet takes the model's place, and has its recipe
 	limit   int     // if not 0, only the first so many training images are used
 	holdOut float64 // the share of them that is held out, and scored after each epoch
 	head    bool    // it is one dense layer on a backbone
@@ -56,7 +57,7 @@ var (
 	mnistEmbedder = embedder{network: reduced, holdOut: 0.02, Config: triplet.Config{
 		Loss: triplet.Loss{Positives: 3, Negatives: 4, Margin: 1}, Train: train.Config{Epochs: 11, Optimizer: adamW, Augment: data.Augment{Pad: 2}},
 	}}
-	cifarEmbedder = embedder{network: models.TripletOptions{Width: 32}, Config: triplet.Config{
+	cifarEmbedder = embedder{network: models.TripletOptions{Width: 48}, Config: triplet.Config{
 		Loss: triplet.Loss{Positives: 5, Negatives: 10, Margin: 0.3}, Batches: triplet.Balanced{Images: 12},
 		Train: train.Config{Epochs: 16, Optimizer: muon(0.3), Schedule: warmCosine, Augment: data.Augment{Pad: 2, Reflect: true, Flip: true}},
 	}}
@@ -118,7 +119,9 @@ func (e embedder) build(l *lab, set data.Dataset, seed uint64) (layers.Module, t
 	case e.head:
 		return layers.NewLinear(rng, inputs, e.network.Outputs), c
 	case e.model != "":
-		c.Train.Precision = autograd.Mixed
+		if c.Train.Precision = autograd.Mixed; e.deep {
+			return deepConvNet(rng, inputs, e.network.Outputs), c
+		}
 		return program.Must(models.New(e.model, rng, set.Info().Shape, e.network.Outputs)), c
 	}
 	net := models.Triplet(rng, inputs, e.network)
@@ -130,9 +133,7 @@ func (e embedder) plan(ctx context.Context, l *lab) []row {
 	images, inputs := l.open(ctx, data.Options{}, e.head)
 	p := e.divide(inputs, l.Seed)
 	trained := func(ctx context.Context, t trial) []figure {
-		net, c := e.build(l, p.train, t.seed)
-		c.Train.Validation, c.Train.Checkpoint, c.Train.Resume, c.Train.OnEpoch = p.validation, filepath.Join(t.folder, "run.ckpt"), true, l.OnEpoch
-		model := program.Must(triplet.Fit(ctx, net, p.train, c))
+		model := e.fit(ctx, l, p, t.seed, filepath.Join(t.folder, "run.ckpt"))
 		program.Check(program.Must(model.Freeze()).Save(filepath.Join(t.folder, "model.quern")))
 		return p.score(ctx, model.Head().Embedder)
 	}
@@ -147,17 +148,28 @@ func (e embedder) plan(ctx context.Context, l *lab) []row {
 	return append(rows, e.softmax(l, p))
 }
 
-// softmax trains the same network on the same batches, with a class for each output.
-func (e embedder) softmax(l *lab, p parts) row {
+func (e embedder) fit(ctx context.Context, l *lab, p parts, seed uint64, checkpoint string) *triplet.Model {
+	net, c := e.build(l, p.train, seed)
+	c.Train.Validation, c.Train.Checkpoint, c.Train.Resume, c.Train.OnEpoch = p.validation, checkpoint, true, l.OnEpoch
+	return program.Must(triplet.Fit(ctx, net, p.train, c))
+}
+
+// fitSoftmax trains the same network on the same batches, with a class for each output.
+func (e embedder) fitSoftmax(ctx context.Context, l *lab, p parts, seed uint64, checkpoint string) layers.Module {
 	e.network.Outputs = len(p.train.Info().Classes)
+	net, c := e.build(l, p.train, seed)
+	if e.model != "" {
+		_, usual := l.usual(e.model, p.train, seed)
+		c.Train.Smoothing = usual.Smoothing
+	}
+	c.Train.Sampler, c.Train.Checkpoint, c.Train.Resume = program.Must(c.Batches.Sampler(p.train)), checkpoint, true
+	program.Must(train.Fit(ctx, net, p.train, c.Train))
+	return net
+}
+
+func (e embedder) softmax(l *lab, p parts) row {
 	return row{"softmax", func(ctx context.Context, t trial) []figure {
-		net, c := e.build(l, p.train, t.seed)
-		if e.model != "" {
-			_, usual := l.usual(e.model, p.train, t.seed)
-			c.Train.Smoothing = usual.Smoothing
-		}
-		c.Train.Sampler, c.Train.Checkpoint, c.Train.Resume = program.Must(c.Batches.Sampler(p.train)), filepath.Join(t.folder, "run.ckpt"), true
-		program.Must(train.Fit(ctx, net, p.train, c.Train))
+		net := e.fitSoftmax(ctx, l, p, t.seed, filepath.Join(t.folder, "run.ckpt"))
 		return []figure{percent("error", 1-accuracy(ctx, net, p.test))}
 	}}
 }
