@@ -21,7 +21,7 @@ import (
 
 var (
 	explain  = flag.Int("scaling.loops", 0, "list the loops of the prediction for 1, 2, 16 or 64 cores, or if negative for each")
-	loopCost = flag.Duration("scaling.cost", time.Microsecond, "the cost of starting and ending a loop on two threads; each doubling adds half of it")
+	loopCost = flag.Duration("scaling.cost", 800*time.Nanosecond, "the cost of starting and ending a loop on two threads; each doubling adds half of it")
 	effort   = flag.Duration("scaling.time", 2*time.Second, "the least time to spend on each Scaling workload")
 )
 
@@ -269,9 +269,17 @@ func BenchmarkLoop(b *testing.B) {
 		for start := time.Now(); time.Since(start) < task; { //nolint:revive // it spins
 		}
 	}
-	alone := timed(func() { parallel.Each(&parallel.Runner{Limit: 1}, 1000, wait) }) / 1000
+	const loops = 100
+	threads, costs := r.Threads(), []time.Duration(nil)
 	for b.Loop() {
-		parallel.Each(&r, r.Threads(), wait)
+		alone := timed(func() { parallel.Each(&parallel.Runner{Limit: 1}, loops, wait) })
+		together := timed(func() {
+			for range loops {
+				parallel.Each(&r, threads, wait)
+			}
+		})
+		costs = append(costs, (together-alone)/loops)
 	}
-	b.ReportMetric(float64(b.Elapsed()/time.Duration(b.N)-alone), "ns/op")
+	slices.Sort(costs)
+	b.ReportMetric(float64(costs[len(costs)/2]), "ns/op")
 }

@@ -26,24 +26,17 @@ type Runner struct {
 	// Scratch is the caller's memory. What is taken from it before a loop
 	// may be shared with the loop's iterations.
 	Scratch
-
-	depth int   // open calls to Enter
-	procs int   // Cores at the outermost one
-	jobs  []any // one reusable *J for each type of job seen
-
-	// The loop in progress, which every thread reads. The caller's scratch changes meanwhile.
-	_       linePair
-	job     doer
-	shares  []share
-	workers []*worker // as many as the callers leave cores for
-	failure atomic.Pointer[any]
 	// Stop, if not nil, is asked before each iteration, on any thread. Once it says
 	// yes, a loop skips the rest, and its result is of no use.
-	Stop interface{ Stopped() bool }
+	Stop stopper
+
+	depth int    // open calls to Enter
+	procs int    // Cores at the outermost one
+	board *board // from the first loop on several threads until the outermost Leave
+	jobs  []any  // one reusable *J for each type of job seen
 }
 
-// A linePair keeps fields out of each other's cache lines, which are fetched in twos.
-type linePair [128]byte
+type stopper interface{ Stopped() bool }
 
 var runners = sync.Pool{New: func() any { return new(Runner) }}
 
@@ -67,8 +60,13 @@ func (r *Runner) Enter() {
 
 // Leave undoes Enter.
 func (r *Runner) Leave() {
-	if r.depth--; r.depth == 0 {
-		callers.Add(-1)
+	if r.depth--; r.depth > 0 {
+		return
+	}
+	callers.Add(-1)
+	if r.board != nil {
+		r.board.release()
+		r.board = nil
 	}
 }
 
@@ -117,30 +115,21 @@ func (r *Runner) run(n int, job doer) {
 	if n > 1 {
 		r.Enter()
 		defer r.Leave()
-		threads = min(r.Threads(), n)
+		threads = r.Threads()
 	}
 	if rec := recording.Load(); rec != nil {
-		rec.run(r, n, threads, job)
+		rec.run(r, n, max(min(threads, n), 1), job)
 		return
 	}
 	if threads == 1 {
 		r.serially(n, job)
 		return
 	}
-
-	if cap(r.shares) < threads {
-		r.shares = newShares(r, r.procs)
+	if r.board == nil {
+		r.board = takeBoard(r.procs)
 	}
-	r.job, r.shares, r.workers = job, r.shares[:threads], workers(max(r.procs-int(callers.Load()), 0))
-	for t := range r.shares {
-		sh := &r.shares[t]
-		sh.next, sh.end = int64(n)*int64(t)/int64(threads), int64(n)*int64(t+1)/int64(threads)
-	}
-	r.shares[0].lead(&r.Scratch)
-	r.job = nil
-	if r.failure.Load() != nil {
-		panic(*r.failure.Swap(nil))
-	}
+	r.board.invite(threads-1, max(r.procs-int(callers.Load()), 1))
+	r.board.run(r, n, min(threads, n), job)
 }
 
 func (r *Runner) serially(n int, job doer) {
@@ -150,22 +139,3 @@ func (r *Runner) serially(n int, job doer) {
 }
 
 func (r *Runner) stopped() bool { return r.Stop != nil && r.Stop.Stopped() }
-
-// work finishes one share and then helps with the others.
-func (r *Runner) work(first int, s *Scratch) {
-	defer func() {
-		if p := recover(); p != nil {
-			r.failure.CompareAndSwap(nil, new(p))
-		}
-	}()
-	for _, shares := range [][]share{r.shares[first:], r.shares[:first]} {
-		for t := range shares {
-			sh := &shares[t]
-			for atomic.LoadInt64(&sh.next) < sh.end && r.failure.Load() == nil && !r.stopped() {
-				if i := atomic.AddInt64(&sh.next, 1) - 1; i < sh.end {
-					s.do(r.job, int(i))
-				}
-			}
-		}
-	}
-}

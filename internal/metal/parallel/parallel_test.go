@@ -1,6 +1,7 @@
 package parallel
 
 import (
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"sync"
@@ -71,7 +72,7 @@ func TestIdleWorkersParkAndWake(t *testing.T) {
 	setProcs(t, 4)
 	for range 3 {
 		meet(t, new(Runner), 4, func(int) {})
-		for _, w := range workers(3) {
+		for _, w := range workers.all() {
 			for deadline := time.Now().Add(time.Minute); !w.parked.Load(); time.Sleep(time.Millisecond) {
 				if time.Now().After(deadline) {
 					t.Fatal("an idle worker still spins")
@@ -81,10 +82,51 @@ func TestIdleWorkersParkAndWake(t *testing.T) {
 	}
 }
 
-func TestEveryThreadOfTheTreeComes(t *testing.T) {
-	for _, n := range []int{9, 10, 64, 80} {
+func TestEveryThreadComes(t *testing.T) {
+	for _, n := range []int{3, 64, 80} {
 		setProcs(t, n)
 		meet(t, new(Runner), n, func(int) {})
+	}
+}
+
+func TestConcurrentCallersGetTheirOwnWorkers(t *testing.T) {
+	const callers, each = 3, 4
+	setProcs(t, callers*each)
+	var entered, inside, wg sync.WaitGroup
+	entered.Add(callers)
+	inside.Add(callers * each)
+	for range callers {
+		wg.Go(func() {
+			r := &Runner{Limit: each}
+			r.Enter()
+			defer r.Leave()
+			Each(r, each, func(int) {}) // which takes a board
+			entered.Done()
+			entered.Wait()
+			meet(t, r, each, func(int) {
+				inside.Done()
+				inside.Wait()
+			})
+		})
+	}
+	wg.Wait()
+}
+
+// Short loops end before some workers have read them, and differ in all that those read.
+func TestLateWorkersClaimNothing(t *testing.T) {
+	setProcs(t, 5)
+	var r Runner
+	var visits [9]atomic.Int32
+	rng := rand.New(rand.NewPCG(1, 2))
+	for range 100_000 {
+		n := rng.IntN(len(visits))
+		r.Limit = rng.IntN(5)
+		Each(&r, n, func(i int) { visits[i].Add(1) })
+		for i := range visits {
+			if got := visits[i].Swap(0); (got == 1) != (i < n) || got > 1 {
+				t.Fatalf("iteration %d of %d ran %d times", i, n, got)
+			}
+		}
 	}
 }
 
