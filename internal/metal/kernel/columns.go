@@ -48,9 +48,7 @@ func (c *columns) repeat(s *parallel.Scratch, v []float32) []float32 {
 		return v
 	}
 	all := s.Floats(c.period)
-	for n := copy(all, v[:c.cols]); n < len(all); {
-		n += copy(all[n:], all[:n])
-	}
+	repeat(all, copy(all, v[:c.cols]))
 	return all
 }
 
@@ -66,47 +64,58 @@ func (c *columns) totalParts(dst, partial []float32) {
 	c.total(dst, partial[:c.period])
 }
 
+// shortColumns are summed whole, if their rows are wide enough to share among threads.
+const shortColumns = 256
+
 // ColumnSums sets sums to scale times the column sums of n stacked matrices,
-// each len(sums)/n wide.
+// each len(sums)/n wide. A [parallel.Script] can stand for it.
 func ColumnSums(r *parallel.Runner, x, sums []float32, n int, scale float32) {
 	if len(sums) == 0 {
 		return
 	}
 	defer r.Release(r.Mark())
-	job := summing{columns: newColumns(len(x)/n, len(sums)/n), x: x, n: n, sums: sums}
-	if job.parts == 1 {
-		job.runs = min(ints.CeilDiv(len(x)+1, taskFloats), n)
-		parallel.For(r, job.runs, job)
-	} else {
-		each := job.parts * job.period
-		job.partial = r.Floats(n * each)
-		parallel.For(r, n*job.parts, job)
-		for i := range n {
-			job.totalParts(sums[i*job.cols:], job.partial[i*each:])
-		}
+	job := summing{columns: newColumns(len(x)/n, len(sums)/n), x: x, n: n, sums: sums, scale: scale}
+	rows := job.size / job.cols
+	w := work{rows: n, cols: job.cols, parts: ints.CeilDiv(len(x), 4*taskFloats), panel: job.cols, each: times(rows, MoveWork), row: CallWork}
+	if job.period == job.cols && rows <= shortColumns {
+		job.parts, w.panel = 1, 4*line
 	}
-	if scale != 1 {
-		simd.Affine(sums, sums, scale, 0)
+	if job.parts > 1 {
+		job.partial = r.Floats(n * job.parts * job.period)
+		parallel.For(r, n*job.parts, summingParts(job))
+		w.each = times(job.parts, job.period/job.cols, MoveWork)
 	}
+	job.runs = w.divide(r.Threads())
+	parallel.For(r, job.runs.parts*job.runs.splits, job)
 }
 
-// summing has a task for each part of a large matrix, or each run of small ones.
+// summing has a task for some columns of a run of matrices. It starts from their parts' sums, if there are any.
 type summing struct {
 	columns
 	x, sums, partial []float32
-	n, runs          int
+	n                int
+	scale            float32
+	runs             division
 }
 
 func (j *summing) Do(task int, s *parallel.Scratch) {
-	if j.parts > 1 {
-		j.add(j.partial[task*j.period:][:j.period], task/j.parts, task%j.parts)
-		return
-	}
+	left, right := j.runs.columns(task%j.runs.splits, j.cols)
 	joined := s.Floats(j.period)
-	lo, hi := span(task, j.runs, j.n)
-	for i := lo; i < hi; i++ {
-		j.add(joined, i, 0)
-		j.total(j.sums[i*j.cols:], joined)
+	for i, end := span(task/j.runs.splits, j.runs.parts, j.n); i < end; i++ {
+		sums := j.sums[i*j.cols:][left:right]
+		switch {
+		case j.parts > 1:
+			j.totalParts(sums, j.partial[i*j.parts*j.period:])
+		case j.period > j.cols:
+			j.add(joined, i, 0)
+			j.total(sums, joined)
+		default:
+			clear(sums)
+			simd.Grid{Rows: j.size / j.cols, Cols: len(sums), Stride: j.cols}.Sums(j.x[min(i*j.size+left, len(j.x)):], sums)
+		}
+		if j.scale != 1 {
+			simd.Affine(sums, sums, j.scale, 0)
+		}
 	}
 }
 
@@ -115,4 +124,11 @@ func (j *summing) add(joined []float32, matrix, part int) {
 	for at, g := range j.grids(j.span(part)) {
 		g.Sums(j.x[matrix*j.size+at:], joined)
 	}
+}
+
+// summingParts has a task for each part of each large matrix.
+type summingParts summing
+
+func (j *summingParts) Do(task int, _ *parallel.Scratch) {
+	(*summing)(j).add(j.partial[task*j.period:][:j.period], task/j.parts, task%j.parts)
 }

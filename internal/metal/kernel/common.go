@@ -35,6 +35,13 @@ func from(s []float32, at int) []float32 {
 	return s[at:]
 }
 
+// repeat fills s with copies of its first n floats.
+func repeat(s []float32, n int) {
+	for ; n < len(s); n *= 2 {
+		copy(s[n:], s[:n])
+	}
+}
+
 // shifted moves ep to the part of the output that starts at an offset and column.
 func shifted(ep Epilogue, at, col int) Epilogue {
 	return Epilogue{Bias: from(ep.Bias, col), Add: from(ep.Add, at), Clamp: ep.Clamp}

@@ -54,9 +54,7 @@ func (s *ConvShape) phases(r *parallel.Runner, n int, dy, w, dx []float32, ep Ep
 	if all := dx[:n*s.H*s.W*s.In]; gaps && ep.Add == nil && n > 0 {
 		clear(all[:s.In])
 		finish(all, all[:s.In], ep)
-		for done := s.In; done < len(all); done *= 2 {
-			copy(all[done:], all[:done])
-		}
+		repeat(all, s.In)
 	}
 	p := s.packing(n, false)
 	p.in, p.out = p.out, p.in

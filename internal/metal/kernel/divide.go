@@ -117,7 +117,7 @@ func (w *work) time(d division, threads int) float64 {
 	longest := w.task(float64(ints.CeilDiv(w.rows, d.parts)), float64(min(ints.CeilDiv(ints.CeilDiv(w.cols, d.unit), d.splits)*d.unit, w.cols))+extra)
 	// Threads are not equally fast, so they end a part of a long task apart. And more take longer to start.
 	uneven := max(longest/16-taskWork, 0)
-	return usual*float64((tasks-1)/threads) + longest + uneven + float64(taskWork/2*bits.Len(uint(min(tasks, threads))))
+	return usual*float64((tasks-1)/threads) + longest + uneven + float64(taskWork*3/8*bits.Len(uint(min(tasks, threads))))
 }
 
 // work describes rows of so many pixels, multiplied by p's weights over so many terms.

@@ -155,6 +155,9 @@ func (f Filter) Resized(h, w int) *Filter {
 	return &f
 }
 
+// OnlyLoops reports whether a [parallel.Script] can stand for Conv. It can for ConvPair.
+func (f *Filter) OnlyLoops() bool { return !f.dynamic() }
+
 // Conv is the function Conv with f's shape and weights.
 func (f *Filter) Conv(r *parallel.Runner, n int, x, y []float32, ep Epilogue) {
 	if f.dynamic() {

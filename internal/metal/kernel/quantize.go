@@ -149,30 +149,32 @@ func MaxPoolBytes(r *parallel.Runner, s PoolShape, n int, x, y []float32) {
 
 // AvgPoolBytes is AvgPool likewise, for windows of at most MaxByteTerms taps that all count.
 func AvgPoolBytes(r *parallel.Runner, s PoolShape, from, to Levels, n int, x, y []float32) {
-	defer r.Release(r.Mark())
-	words, taps := Words(s.Channels), s.KH*s.KW
-	c := ConvShape{Window: s.window(), In: words, Out: words, Groups: words}
-	p := averaging{conv: c.conv(n, packed{method: depthwise, groups: words, taps: taps}, x, y, Epilogue{})}
-	cols := p.w.columns()
-	p.w.data, p.q.Scale, p.q.Shift = r.Floats(cols), r.Floats(cols), r.Floats(cols)
-	for i := range cols { // one row of ones serves every tap
-		p.w.data[i] = math.Float32frombits(1 << (8 * (i / simd.Lanes() % 4)))
-	}
+	p := averaging{sweep: s.window().sweep(n, Words(s.Channels), nil), x: x, y: y, padding: from.zeros()}
 	scale := float64(from.Scale) / float64(to.Scale)
-	simd.Fill(p.q.Scale, float32(scale/float64(taps)))
-	simd.Fill(p.q.Shift, float32(scale*float64(simd.Centre()-int(from.Zero))+float64(to.Zero)))
-	p.q.padding, p.q.clamp, p.parts = from.zeros(), to.bounds(Clamp{}, 512*scale), p.poolParts(r.Threads())
+	p.scale, p.shift = float32(scale/float64(s.KH*s.KW)), float32(scale*float64(simd.Centre()-int(from.Zero))+float64(to.Zero))
+	p.clamp, p.parts = to.bounds(Clamp{}, 512*scale), p.poolParts(r.Threads())
 	parallel.For(r, p.parts, p)
 }
 
 type averaging struct {
-	conv
-	q integers
+	sweep
+	x, y                  []float32
+	parts                 int
+	padding, scale, shift float32
+	clamp                 Clamp
 }
 
 func (p *averaging) Do(part int, s *parallel.Scratch) {
+	cols := 4 * simd.Padded(p.channels)
+	ones, q := s.Floats(cols), simd.Requantize{Scale: s.Floats(cols), Shift: s.Floats(cols)}
+	for i := range 4 { // one row serves every tap
+		simd.Fill(ones[i*simd.Lanes():][:simd.Lanes()], math.Float32frombits(1<<(8*i)))
+	}
+	repeat(ones, 4*simd.Lanes())
+	simd.Fill(q.Scale, p.scale)
+	simd.Fill(q.Shift, p.shift)
 	lo, hi := span(part, p.parts, p.rows())
-	st := p.stage(s, p.x, lo, hi, 0, p.channels, p.q.padding)
-	stencil := simd.Stencil{Channels: p.channels, X: st.data, Rows: p.positions(s, &st), Taps: p.taps(s, &st, p.KW), Y: p.y[lo*p.row:], LDY: p.pixel}
-	stencil.WeighBytes(p.w.data, 0, p.q.Requantize, p.q.clamp)
+	st := p.stage(s, p.x, lo, hi, 0, p.channels, p.padding)
+	stencil := simd.Stencil{Channels: p.channels, X: st.data, Rows: p.positions(s, &st), Taps: p.taps(s, &st, p.KW), Y: p.y[lo*p.ow*p.channels:], LDY: p.channels}
+	stencil.WeighBytes(ones, 0, q, p.clamp)
 }

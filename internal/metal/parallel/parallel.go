@@ -30,10 +30,11 @@ type Runner struct {
 	// yes, a loop skips the rest, and its result is of no use.
 	Stop stopper
 
-	depth int    // open calls to Enter
-	procs int    // Cores at the outermost one
-	board *board // from the first loop on several threads until the outermost Leave
-	jobs  []any  // one reusable *J for each type of job seen
+	depth  int     // open calls to Enter
+	procs  int     // Cores at the outermost one
+	board  *board  // from the first loop on several threads until the outermost Leave
+	script *Script // that is keeping the loops, or nil
+	jobs   []any   // one reusable *J for each type of job seen
 }
 
 type stopper interface{ Stopped() bool }
@@ -86,6 +87,10 @@ func (r *Runner) Threads() int {
 // r has seen the type J. A panic in Do reaches the caller, after every thread
 // has left the loop. Do must not use r.
 func For[J any, P Job[J]](r *Runner, n int, job J) {
+	if r.script != nil {
+		r.run(n, keep[J, P](r, n, &job))
+		return
+	}
 	held := P(Held[J](r))
 	*held = job
 	defer func() { *held = *new(J) }() // let go of the caller's memory

@@ -109,7 +109,8 @@ func (g *gate) take(need int) *workspace {
 	}
 	ws := g.pop(i)
 	if extra := ws.size - need; extra < 0 || extra > 0 && !g.floats.TryAcquire(int64(extra)) {
-		ws.size, ws.memory = need, nil
+		ws.size = need
+		ws.free()
 	}
 	g.lent += ws.size
 	for g.spare > g.maxFloats-g.lent {

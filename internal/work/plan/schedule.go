@@ -27,13 +27,14 @@ type schedule struct {
 }
 
 type step struct {
-	name    string
-	op      graph.Op
-	in      []slot
-	out     slot
-	inPlace bool // as in graph.Step
-	long    bool // so it must be possible to cancel it half-way
-	alone   bool // it runs on one thread, since each would need much scratch
+	name      string
+	op        graph.Op
+	in        []slot
+	out       slot
+	inPlace   bool // as in graph.Step
+	long      bool // so it must be possible to cancel it half-way
+	onlyLoops bool // so a parallel.Script can stand for it
+	alone     bool // it runs on one thread, since each would need much scratch
 }
 
 const (
@@ -211,10 +212,24 @@ func (s *schedule) account(st *step) {
 	}
 	cost := graph.Cost(st.op, types, st.out.Type())
 	st.long, st.alone = cost.Work > longWork, cost.Private > freeScratch
+	st.onlyLoops = onlyLoops(st.op)
 	s.work, s.slots = s.work+cost.Work, s.slots+len(st.in)+1
 	if scratch := cost.Shared + cost.Private; scratch > freeScratch {
 		s.scratch = max(s.scratch, scratchGrowth*scratch)
 	}
+}
+
+// onlyLoops reports whether op does all its work in parallel loops, and cannot fail.
+func onlyLoops(op graph.Op) bool {
+	switch op := op.(type) {
+	case *filter:
+		return op.packed.OnlyLoops()
+	case graph.Pool:
+		return op.Max
+	case pair, graph.Reduce, bytePool:
+		return true
+	}
+	return false
 }
 
 // run overwrites out, unless the step cannot take the numbers in its inputs.

@@ -19,6 +19,7 @@ type workspace struct {
 	memory   []float32 // allocated on first use
 	runner   parallel.Runner
 	operands []graph.Operand
+	scripts  []script // of the steps that it ran last
 
 	// For the workspace that a caller entered with.
 	turns   chan struct{}   // where it holds a place
@@ -134,10 +135,12 @@ func (ws *workspace) run(j *job, i, threads int) {
 
 func (ws *workspace) reserve(floats int) {
 	if len(ws.memory) < floats {
-		ws.memory = nil // so that the old can be collected to make room
+		ws.free() // so that the old can be collected to make room
 		ws.memory = parallel.Alloc(floats)
 	}
 }
+
+func (ws *workspace) free() { ws.memory, ws.scripts = nil, nil }
 
 // partOf returns the memory of t from where slice i starts.
 func partOf(t *tensor.Tensor, i int, full *slot) (data []float32, strides []int) {
@@ -167,17 +170,13 @@ func (ws *workspace) compute(j *job, steps []step, memory []float32, threads int
 			return false
 		}
 		st := &steps[k]
-		ws.operands = ws.operands[:0]
-		for n := range st.in {
-			ws.operands = append(ws.operands, st.in[n].in(memory))
-		}
 		if r.Limit = j.gate.share(threads); st.alone {
 			r.Limit = 1
 		}
 		if st.long {
 			r.Stop = j
 		}
-		if err := st.run(r, ws.operands, st.out.in(memory)); err != nil {
+		if err := ws.step(k, st, memory); err != nil {
 			j.failure.CompareAndSwap(nil, new(fmt.Errorf("node %.200q: %w", st.name, err)))
 			r.Stop = nil
 			return false
@@ -188,6 +187,38 @@ func (ws *workspace) compute(j *job, steps []step, memory []float32, threads int
 		}
 	}
 	return true
+}
+
+// A script is the loops of a step in some memory.
+type script struct {
+	parallel.Script
+	step   *step
+	memory *float32
+}
+
+// step runs the kth step of a run.
+func (ws *workspace) step(k int, st *step, memory []float32) (err error) {
+	run := func() {
+		ws.operands = ws.operands[:0]
+		for n := range st.in {
+			ws.operands = append(ws.operands, st.in[n].in(memory))
+		}
+		err = st.run(&ws.runner, ws.operands, st.out.in(memory))
+	}
+	if !st.onlyLoops {
+		run()
+		return err
+	}
+	for len(ws.scripts) <= k {
+		ws.scripts = append(ws.scripts, script{})
+	}
+	s := &ws.scripts[k]
+	if s.step != st || s.memory != &memory[0] {
+		s.step, s.memory = st, &memory[0]
+		s.Forget()
+	}
+	s.Run(&ws.runner, run)
+	return err
 }
 
 // store is the reverse of load, for the outputs.
