@@ -16,8 +16,12 @@ const (
 	taskFloats = 1 << 14
 	// manyCores is how many threads a sum is divided for. That fixes its order, so it cannot follow the machine.
 	manyCores = 64
-	// thinColumns is a product's work.thin: its tiles have fewer sums for each load, and it skips through the weights.
-	thinColumns = 20
+	// thinColumns is a product's work.thin, since its tiles have fewer sums for each load.
+	thinColumns = 3
+	// skippedColumns is that of one whose weights no near cache holds, since it skips through them.
+	skippedColumns = 20
+	// sharedLine is the multiply-adds that a store takes as long as, if other threads store to its cache line.
+	sharedLine = 1024
 )
 
 // work describes a result to the divider. Its costs are in multiply-adds.
@@ -126,14 +130,15 @@ func (p *packed) work(rows, pixels, terms int) work {
 	// Threads that cut only rows keep their pixels from layer to layer. Otherwise both input and result change cores.
 	moved := p.in + min(p.out/p.perWord(), 2*packWidth)
 	w.each, w.row, w.col = times(pixels, terms), times(pixels, 4*terms+MoveWork*moved), float64(terms)
+	w.finest, w.thin = line, thinColumns
 	if p.size() > simd.L2() || rows*pixels <= fewRows { // the sums then wait for the weights
-		w.col *= 10
+		w.col, w.thin = 10*w.col, skippedColumns
 	}
 	if w.wait = times(tileRows, terms); p.narrow {
-		w.each, w.row, w.col, w.wait = w.each/2, w.row+times(pixels, 8*terms), w.col/2, w.wait/2
+		w.each, w.row, w.col, w.wait = w.each/2, w.row+times(pixels, 10*terms), w.col/2, w.wait/2
 	}
-	if p.perWord() == 1 { // or else tasks would store to one cache line
-		w.finest, w.thin = line, thinColumns
+	if p.perWord() > 1 { // tasks with a part of a panel store to the same cache lines
+		w.thin += sharedLine / w.each * float64(pixels)
 	}
 	return w
 }
