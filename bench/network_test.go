@@ -29,6 +29,7 @@ type network struct {
 	module    layers.Module
 	batch     data.Batch
 	precision autograd.Precision
+	loss      train.Loss // nil for cross-entropy
 }
 
 // newNetwork builds a workload such as "resnet20/b128" or "resnet20/b128/mixed".
@@ -76,7 +77,7 @@ func (n *network) training(tb testing.TB) func() float64 {
 	if n.name == "mlp" || n.name == "cnn" || n.name == "vit_s16" {
 		rule = optim.Adam{LR: 1e-5}
 	}
-	stepper := train.Stepper{Model: n.module, Optimizer: optim.New(layers.Parameters(n.module), rule), Precision: n.precision}
+	stepper := train.Stepper{Model: n.module, Optimizer: optim.New(layers.Parameters(n.module), rule), Loss: n.loss, Precision: n.precision}
 	return func() float64 {
 		loss, err := stepper.Step(n.batch)
 		if err != nil {

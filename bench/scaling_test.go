@@ -12,10 +12,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/quern/quern/autograd"
 	"github.com/quern/quern/data"
 	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/testing/must"
 	"github.com/quern/quern/recipe"
+	"github.com/quern/quern/tensor"
 	"github.com/quern/quern/train"
 )
 
@@ -45,9 +47,13 @@ func BenchmarkScaling(b *testing.B) {
 			if strings.Count(flag.Lookup("test.bench").Value.String(), "/") > strings.Count(b.Name(), "/") {
 				return // as in measure
 			}
+			var twin func()
 			do := scalingWork(b, name)
+			if !strings.HasPrefix(name, "Train/") { // which would refuse a rehearsal's rubbish
+				twin = scalingWork(b, name)
+			}
 			for b.Loop() {
-				scale(b, do)
+				scale(b, do, twin)
 			}
 			b.ReportMetric(0, "ns/op")
 		})
@@ -56,11 +62,15 @@ func BenchmarkScaling(b *testing.B) {
 
 func scalingWork(b *testing.B, name string) func() {
 	family, workload, _ := strings.Cut(name, "/")
-	if family == "TrainStep" {
-		return trainingWork(b, workload).do
-	}
 	n := newNetwork(b, workload)
-	if family == "Train" {
+	switch family {
+	case "TrainStep":
+		n.loss = func(logits autograd.Value, batch data.Batch) autograd.Value {
+			return hide.Apply(autograd.CrossEntropy(logits, batch.Labels))
+		}
+		step := n.training(b)
+		return func() { step() }
+	case "Train":
 		return n.command(b)
 	}
 	model := n.frozen
@@ -69,6 +79,12 @@ func scalingWork(b *testing.B, name string) func() {
 	}
 	run := n.serving(b, model(b))
 	return func() { run() }
+}
+
+// hide gives zero for a loss, and passes its gradient on. A rehearsal's step would otherwise end at a NaN.
+var hide = autograd.Op{
+	Forward:  func([]*tensor.Tensor) *tensor.Tensor { return tensor.New() },
+	Backward: func(_ []*tensor.Tensor, _, grad *tensor.Tensor) []*tensor.Tensor { return []*tensor.Tensor{grad} },
 }
 
 // command returns what "quern train" does with images in memory: an epoch of the usual recipe, with
@@ -88,22 +104,15 @@ func (n *network) command(tb testing.TB) func() {
 }
 
 // scale takes every thread count in turns, so that a machine's changes of pace affect all alike.
-func scale(b *testing.B, do func()) {
+// The twin, if not nil, is the same work in memory of its own.
+func scale(b *testing.B, do, twin func()) {
 	cores := parallel.Cores()
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	recorded, measured := map[int][][]parallel.Loop{}, map[int][]time.Duration{}
 	for round, start := 0, time.Now(); round < 3 || time.Since(start) < *effort; round++ {
 		runtime.GC() // or the records would push each call's few allocations onto pages never touched
 		for _, n := range []int{1, 2, 16, 64} {
-			loops := record(n, do, round == 0)
-			if n > 1 {
-				parallel.Apart(func() {
-					for i, l := range record(n, do, false) {
-						loops[i].Before = l.Before
-					}
-				})
-			}
-			recorded[n] = append(recorded[n], loops)
+			recorded[n] = append(recorded[n], record(n, do, twin, round == 0))
 		}
 		for n := 1; cores > 1; n = min(2*n, cores) {
 			runtime.GOMAXPROCS(n)
@@ -140,10 +149,20 @@ func scale(b *testing.B, do func()) {
 	b.ReportMetric(1e3*one.Seconds(), "ms-on-one")
 }
 
-// record returns the loops of a second call, where the first could have found memory cold.
-func record(threads int, do func(), first bool) (loops []parallel.Loop) {
-	if timed(func() { loops = parallel.Record(threads, do) }) < 50*time.Millisecond || first {
-		loops = parallel.Record(threads, do)
+// record times do's tasks, and then the caller's own and its serial stretches in a rehearsal of the twin.
+func record(threads int, do, twin func(), first bool) []parallel.Loop {
+	warm := func(run func(int, func()) []parallel.Loop, f func()) (loops []parallel.Loop) {
+		if timed(func() { loops = run(threads, f) }) < 50*time.Millisecond || first {
+			loops = run(threads, f)
+		}
+		return loops
+	}
+	loops := warm(parallel.Record, do)
+	if threads > 1 && twin != nil {
+		for i, l := range warm(parallel.Rehearse, twin) {
+			loops[i].Before = l.Before
+			copy(loops[i].Tasks, l.Tasks)
+		}
 	}
 	return loops
 }

@@ -158,29 +158,13 @@ func TestRecord(t *testing.T) {
 	}
 }
 
-func TestRecordApart(t *testing.T) {
-	if runtime.NumCPU() < 2 {
-		t.Skip("needs a second core")
-	}
-	setProcs(t, 2)
+func TestRehearse(t *testing.T) {
 	var r Runner
-	var mine [8]bool
-	var loops []Loop
-	Apart(func() { loops = Record(4, func() { For(&r, len(mine), whose{&r.Scratch, &mine}) }) })
-	if len(loops) != 2 || len(loops[0].Tasks) != len(mine) || loops[0].Private != 7*Line || mine != [8]bool{true, true} {
-		t.Errorf("recorded %v, and the caller ran %v", loops, mine)
+	visits := make([]int, 9)
+	loops := Rehearse(4, func() { For(&r, len(visits), counting{visits}) })
+	if len(loops) != 2 || len(loops[0].Tasks) != 2 || loops[0].Private != WholeLines(100) || !slices.Equal(visits, []int{1, 1, 0, 0, 0, 0, 0, 0, 0}) {
+		t.Errorf("recorded %v, and ran %v", loops, visits)
 	}
-}
-
-// whose notes which iterations have the caller's scratch.
-type whose struct {
-	caller *Scratch
-	mine   *[8]bool
-}
-
-func (w *whose) Do(i int, s *Scratch) {
-	s.Floats(i * Line)
-	w.mine[i] = s == w.caller
 }
 
 func TestPanicReachesTheCallerLast(t *testing.T) {

@@ -2,11 +2,8 @@ package parallel
 
 import (
 	"reflect"
-	"runtime"
 	"sync/atomic"
 	"time"
-
-	"github.com/quern/quern/internal/simd"
 )
 
 // A Loop is the times that Record took of one loop.
@@ -21,19 +18,29 @@ type Loop struct {
 }
 
 type recorder struct {
-	threads int
-	loops   []Loop
-	inside  bool // a loop is running
-	start   time.Time
-	last    time.Duration
+	threads   int
+	rehearsal bool
+	loops     []Loop
+	inside    bool // a loop is running
+	start     time.Time
+	last      time.Duration
 }
 
 var recording atomic.Pointer[recorder]
 
 // Record runs f with its work divided as for so many threads, but on the caller's alone, and
 // returns the times of its loops. The last has no tasks. No other goroutine may start a loop meanwhile.
-func Record(threads int, f func()) []Loop {
-	rec := &recorder{threads: threads, start: time.Now()}
+func Record(threads int, f func()) []Loop { return (&recorder{threads: threads}).record(f) }
+
+// Rehearse is Record with only the caller's share of each loop, so whatever f computes is rubbish.
+// The caller then keeps the pace that it would have among so many threads. In Record it comes back
+// to its code so much later that the caches and branch predictors have lost that.
+func Rehearse(threads int, f func()) []Loop {
+	return (&recorder{threads: threads, rehearsal: true}).record(f)
+}
+
+func (rec *recorder) record(f func()) []Loop {
+	rec.start = time.Now()
 	recording.Store(rec)
 	defer recording.Store(nil)
 	f()
@@ -71,73 +78,15 @@ func (rec *recorder) run(r *Runner, n, threads int, job doer) {
 	rec.loops = append(rec.loops, Loop{reflect.TypeOf(job), before, r.depth > 1, threads, make([]time.Duration, 0, n), r.top.floats, 0})
 	rec.inside = true
 	defer func() { rec.inside = false }()
-	if own, o := n/threads, others.Load(); o == nil || own == n {
-		rec.tasks(r, &r.Scratch, job, 0, n)
-	} else {
-		rec.tasks(r, &r.Scratch, job, 0, own)
-		o.run(func() { rec.tasks(r, &o.scratch, job, own, n) })
+	if rec.rehearsal {
+		n /= threads
 	}
-	rec.lap()
-}
-
-// tasks runs and times those in [lo, hi).
-func (rec *recorder) tasks(r *Runner, s *Scratch, job doer, lo, hi int) {
 	l := &rec.loops[len(rec.loops)-1]
-	s.peak = s.top.floats
+	r.peak = r.top.floats
 	rec.lap()
-	for i := lo; i < hi && !r.stopped(); i++ {
-		s.do(job, i)
+	for i := 0; i < n && !r.stopped(); i++ {
+		r.do(job, i)
 		rec.endTask()
 	}
-	l.Private = max(l.Private, s.peak-s.top.floats)
-}
-
-// Apart calls f, within which Record has the caller run only its own share of each loop. A second
-// core, if there is one, then runs the rest. So the serial stretches find their caches as they would
-// among so many threads: not swept by every task, and without what other threads wrote.
-func Apart(f func()) {
-	if Cores() > 1 {
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		o := new(standIn)
-		go o.serve()
-		defer o.run(nil)
-		others.Store(o)
-		defer others.Store(nil)
-	}
-	f()
-}
-
-// A standIn runs the tasks of all threads but the caller.
-type standIn struct {
-	next    func()
-	busy    atomic.Bool
-	_       linePair
-	scratch Scratch
-}
-
-var others atomic.Pointer[standIn]
-
-// run returns once o has called f. A nil f ends serve.
-func (o *standIn) run(f func()) {
-	o.next = f
-	o.busy.Store(true)
-	o.await(false)
-}
-
-func (o *standIn) serve() {
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	defer o.busy.Store(false)
-	for o.await(true); o.next != nil; o.await(true) {
-		o.next()
-		o.busy.Store(false)
-	}
-}
-
-// await neither parks nor yields, either of which would cost the thread its caches.
-func (o *standIn) await(busy bool) {
-	for o.busy.Load() != busy {
-		simd.Pause()
-	}
+	l.Private = r.peak - r.top.floats
 }
