@@ -2,6 +2,7 @@ package bench
 
 import (
 	"cmp"
+	"context"
 	"flag"
 	"fmt"
 	"maps"
@@ -47,11 +48,7 @@ func BenchmarkScaling(b *testing.B) {
 			if strings.Count(flag.Lookup("test.bench").Value.String(), "/") > strings.Count(b.Name(), "/") {
 				return // as in measure
 			}
-			var twin func()
-			do := scalingWork(b, name)
-			if !strings.HasPrefix(name, "Train/") { // which would refuse a rehearsal's rubbish
-				twin = scalingWork(b, name)
-			}
+			do, twin := scalingWork(b, name, false), scalingWork(b, name, true)
 			for b.Loop() {
 				scale(b, do, twin)
 			}
@@ -60,18 +57,23 @@ func BenchmarkScaling(b *testing.B) {
 	}
 }
 
-func scalingWork(b *testing.B, name string) func() {
+func scalingWork(b *testing.B, name string, rehearsed bool) func() {
 	family, workload, _ := strings.Cut(name, "/")
 	n := newNetwork(b, workload)
+	n.loss = func(logits autograd.Value, batch data.Batch) autograd.Value {
+		return hide.Apply(autograd.CrossEntropy(logits, batch.Labels))
+	}
 	switch family {
 	case "TrainStep":
-		n.loss = func(logits autograd.Value, batch data.Batch) autograd.Value {
-			return hide.Apply(autograd.CrossEntropy(logits, batch.Labels))
-		}
 		step := n.training(b)
 		return func() { step() }
 	case "Train":
-		return n.command(b)
+		run := n.command(b.Context())
+		return func() {
+			if err := run(); err != nil && !rehearsed { // Fit finds a rehearsal's rubbish when its steps are done
+				b.Fatal(err)
+			}
+		}
 	}
 	model := n.frozen
 	if family == "Int8" {
@@ -89,22 +91,25 @@ var hide = autograd.Op{
 
 // command returns what "quern train" does with images in memory: an epoch of the usual recipe, with
 // its loading and augmentation, and then batch norm's statistics, validation, freezing and the test.
-func (n *network) command(tb testing.TB) func() {
+func (n *network) command(ctx context.Context) func() error {
 	const steps = 8
 	batch := len(n.batch.Labels)
 	set := must.Get(data.FromTensor(n.samples(steps*batch), slices.Repeat(n.batch.Labels, steps), nil))
 	r := recipe.Usual(recipe.Options{Model: n.name, BatchSize: batch}, true)
 	r.Epochs, r.Precision = 1, n.precision
 	config := must.Get(r.Config(set, 1))
-	config.Validation = data.Slice(set, 0, batch)
-	return func() {
-		trained := must.Get(train.Fit(tb.Context(), n.module, set, config))
-		must.Get(train.Evaluate(tb.Context(), must.Get(trained.Freeze()), data.Slice(set, 0, 2*batch)))
+	config.Validation, config.Loss = data.Slice(set, 0, batch), n.loss
+	return func() error {
+		trained, err := train.Fit(ctx, n.module, set, config)
+		if err == nil {
+			_, err = train.Evaluate(ctx, must.Get(trained.Freeze()), data.Slice(set, 0, 2*batch))
+		}
+		return err
 	}
 }
 
 // scale takes every thread count in turns, so that a machine's changes of pace affect all alike.
-// The twin, if not nil, is the same work in memory of its own.
+// The twin is the same work in memory of its own.
 func scale(b *testing.B, do, twin func()) {
 	cores := parallel.Cores()
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
@@ -158,10 +163,12 @@ func record(threads int, do, twin func(), first bool) []parallel.Loop {
 		return loops
 	}
 	loops := warm(parallel.Record, do)
-	if threads > 1 && twin != nil {
+	if threads > 1 {
 		for i, l := range warm(parallel.Rehearse, twin) {
-			loops[i].Before = l.Before
-			copy(loops[i].Tasks, l.Tasks)
+			if l.Job == loops[i].Job {
+				loops[i].Before = l.Before
+				copy(loops[i].Tasks, l.Tasks)
+			}
 		}
 	}
 	return loops

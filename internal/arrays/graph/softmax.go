@@ -103,7 +103,7 @@ func lowerToZero(y, x []float32, n int) {
 func eachLane(r *parallel.Runner, f func(dst, src, tmp []float32, n int), dst, src Operand, axis int) {
 	axis = strided.Wrap(axis, len(src.Shape))
 	j := lanes{f: f, dst: dst.Data, src: src.Data, n: src.Shape[axis], inner: src.Strides[axis]}
-	j.tasks = kernel.Cut(r, len(src.Data)/j.n, max(1, chunkLen/j.n), 4*j.n)
+	j.tasks = kernel.Cut(r, len(src.Data)/j.n, 1, 4*j.n+6*kernel.CallWork/kernel.MoveWork) // each lane takes some calls
 	parallel.For(r, j.tasks.Count, j)
 }
 

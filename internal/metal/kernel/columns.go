@@ -26,6 +26,9 @@ func newColumns(size, cols int) columns {
 		}
 	}
 	c.parts = max(min(size/max(taskFloats, 16*c.period), manyCores), 1)
+	if c.parts > 8 { // so much repays many threads
+		c.parts = min(size/max(taskFloats/2, 16*c.period), manyCores)
+	}
 	return c
 }
 

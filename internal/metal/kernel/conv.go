@@ -59,6 +59,7 @@ func ConvMoments(r *parallel.Runner, s ConvShape, n int, x, w, y, mean, variance
 	}
 	// Sums are gathered by leaves, which follow from the shape, and so let it divide for any threads.
 	job := c.work()
+	job.parts = min(evenly(job.parts), job.rows)
 	job.join(job.parts * min(ints.CeilDiv(manyCores, job.parts), max(c.rows()*c.ow/job.parts/32, 1)))
 	if s.Out < joinedRow { // its order would depend on whether rows are whole
 		job.panel, job.finest = joinedRow, 0

@@ -96,10 +96,14 @@ func (g *filterGrad) divide() {
 		g.inStep, g.outStep = tileColumns, tileColumns
 		tiles := g.inputTiles()
 		rows, g.pieces = tiles.rows(), tiles.strips(min(max(g.in, 32), 64))
-		most = rows * tiles.ow / min(max(g.in, g.out, 32), 64)
+		if most = rows * tiles.ow / 64; max(g.in, g.out) <= tileColumns { // blocks would undo a ConvGrad's one loop
+			most = rows * tiles.ow / 32
+			g.pieces = max(g.pieces, min(most, manyCores, rows))
+		}
 		g.narrow = g.narrowsColumns(min(g.in, tileColumns), simd.Padded(min(g.out, tileColumns)), tiles.rows()/g.pieces*tiles.ow)
 	default:
 		g.inStep, g.outStep = 48, 256
+		most = rows * g.ow / min(max(g.groups*g.in*g.out*g.packed.taps/64, 256), 1024) // small sums stay in cache
 		g.narrow = (g.in >= 2*line || g.inRuns) && g.narrowsColumns(min(g.in, g.inStep)*g.packed.taps, min(g.out, g.outStep), min(g.rows()*g.ow, 256))
 		switch {
 		case g.narrow:

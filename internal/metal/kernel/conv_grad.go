@@ -45,7 +45,8 @@ func (c ConvGrad) Run(r *parallel.Runner, s ConvShape, n int) {
 	j.conv, j.parts, j.pieces = back[0], g.parts, g.pieces
 	j.tiles = j.tiled(6)
 	if c.Before.Sums != nil {
-		j.before = c.Before.pass(r, s.Before, c.X, c.DX[:n*s.H*s.W*s.In], g.parts)
+		j.cuts = max(min(manyCores/g.parts, j.tiles.rows()/g.pieces), 1)
+		j.before = c.Before.pass(r, s.Before, c.X, c.DX[:n*s.H*s.W*s.In], g.parts*j.cuts)
 	}
 
 	if g.blocks() == 1 {
@@ -58,7 +59,7 @@ func (c ConvGrad) Run(r *parallel.Runner, s ConvShape, n int) {
 		g.run(r)
 		back.run(r)
 		if c.Before.Sums != nil {
-			parallel.For(r, g.parts, summingPieces{j})
+			parallel.For(r, j.before.parts, summingPieces{j})
 		}
 	}
 	if sums := c.Before.Sums; sums != nil {
@@ -82,6 +83,7 @@ func (b *NormSums) pass(r *parallel.Runner, staging *Prologue, y, dx []float32, 
 type joint struct {
 	conv          // the input's gradient
 	parts, pieces int
+	cuts          int // of each part and piece, for the sums of the norm before
 	after         normalizingGrad
 	before        gradSums
 }
@@ -122,21 +124,26 @@ func (j *joint) piece(s *parallel.Scratch, p *simd.Product, x, dy *factor, part,
 
 	j.multiplyTiles(s, floats, lo, hi, 0, 0, j.w.out, prefetchShare(0, 1, next[:]...))
 	if j.before.sums != nil {
-		j.sum(part, piece)
+		first, last := span(part, j.parts, j.pieces)
+		for i := range j.cuts {
+			j.sum(part, (piece-first)*j.cuts+i, first, last-first)
+		}
 	}
 }
 
-// sum makes a piece of the first pass of the norm before.
-func (j *joint) sum(part, piece int) {
-	first, _ := span(part, j.parts, j.pieces)
-	lo, hi := span(piece, j.pieces, j.tiles.rows())
-	j.before.add(part, j.rowOf(lo)*j.row, j.rowOf(hi)*j.row, piece == first)
+// sum makes the first pass of the norm before, on one cut of a part that has so many pieces from first on.
+// Each run of as many cuts has sums of its own.
+func (j *joint) sum(part, cut, first, pieces int) {
+	lo, hi := span(first*j.cuts+cut, j.pieces*j.cuts, j.tiles.rows())
+	j.before.add(part*j.cuts+cut/pieces, j.rowOf(lo)*j.row, j.rowOf(hi)*j.row, cut%pieces == 0)
 }
 
+// summingPieces has a task for each of those runs.
 type summingPieces struct{ *joint }
 
-func (j *summingPieces) Do(part int, _ *parallel.Scratch) {
-	for piece, last := span(part, j.parts, j.pieces); piece < last; piece++ {
-		j.sum(part, piece)
+func (j *summingPieces) Do(run int, _ *parallel.Scratch) {
+	first, last := span(run/j.cuts, j.parts, j.pieces)
+	for i := range last - first {
+		j.sum(run/j.cuts, run%j.cuts*(last-first)+i, first, last-first)
 	}
 }

@@ -137,8 +137,11 @@ func (c *conv) winograd(s *parallel.Scratch, part, group, left, right int) (top,
 	in := c.inputPoints(s, hi-lo, right-left)
 	c.tiles.transform(s, simd.Input, in, c.x, 0, lo, hi, group*c.w.in, c.w.in)
 	var ahead [2][]float32
-	if left == 0 && !c.apart {
+	if left == 0 && (!c.apart || c.splits == 1) {
 		ahead = prefetchShare(group, c.w.groups, c.tiles.following(c.x, lo, hi), c.y[c.rowOf(lo)*c.row:c.rowOf(hi)*c.row])
+	}
+	if c.apart {
+		ahead[0] = nil
 	}
 	c.multiplyTiles(s, in, lo, hi, group, left, right, ahead)
 	return c.rowOf(lo), c.rowOf(hi)

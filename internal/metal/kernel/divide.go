@@ -143,6 +143,12 @@ func (p *packed) work(rows, pixels, terms int) work {
 	return w
 }
 
+// SharedWork estimates the multiply-adds that some layers take as long as, if so many threads share each
+// one. Their tasks repeat some work and end apart, and data changes cores.
+func SharedWork(work float64, layers, threads int) float64 {
+	return 1.25*work/float64(threads) + times(layers, taskWork, bits.Len(uint(threads)))
+}
+
 // Parts returns into how many tasks to cut a pass that does little with each of so many floats, in at most so many units.
 func Parts(r *parallel.Runner, floats, units int) int {
 	if floats <= 2*taskFloats {
@@ -169,6 +175,14 @@ func CutEvery(items, unit int) Runs { return Runs{ints.CeilDiv(items, unit), ite
 
 // At returns a task's items.
 func (c Runs) At(task int) (lo, hi int) { return spanOf(task, c.Count, c.items, c.unit) }
+
+// evenly rounds a number of parts to one that many cores can share equally.
+func evenly(parts int) int {
+	if parts > manyCores {
+		return (parts + manyCores/2) / manyCores * manyCores
+	}
+	return 1 << (bits.Len(uint(parts+parts/2)) - 1)
+}
 
 // sumParts returns into how many parts, up to most, to cut a sum of so many multiply-adds.
 func sumParts(work float64, most int) int {

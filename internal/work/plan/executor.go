@@ -8,6 +8,8 @@ import (
 
 	"github.com/quern/quern/internal/arrays/graph"
 	"github.com/quern/quern/internal/files/limit"
+	"github.com/quern/quern/internal/metal/ints"
+	"github.com/quern/quern/internal/metal/kernel"
 	"github.com/quern/quern/tensor"
 )
 
@@ -87,6 +89,14 @@ type call struct {
 }
 
 func (c *call) slices() int { return (c.batch-1)/c.full.batch + 1 }
+
+// suitsLanes reports whether so many threads would finish sooner with a slice each than by sharing every step.
+func (c *call) suitsLanes(threads int) bool {
+	whole, s := c.batch/c.full.batch, c.full
+	part := float64(c.batch%s.batch) / float64(s.batch)
+	rounds := max(float64(ints.CeilDiv(whole, threads)), float64(whole/threads)+part)
+	return rounds*s.work <= (float64(whole)+part)*kernel.SharedWork(s.work, len(s.steps), threads)
+}
 
 // floats returns the workspace that any of the slices fits.
 func (c *call) floats() int { return int(max(c.full.floats(), c.last.floats())) }

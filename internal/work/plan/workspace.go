@@ -40,9 +40,9 @@ type job struct {
 	failure         atomic.Pointer[error] // of a step
 }
 
-// serve runs a call. Threads share the work of each step, unless there are
-// enough slices to give each thread a lane of its own: lanes need no
-// synchronising, and keep their values in their own core's cache.
+// serve runs a call. Threads share the work of each step, unless it is faster
+// to give each a lane of whole slices: lanes need no synchronising, and keep
+// their values in their own core's cache.
 func (ws *workspace) serve(ctx context.Context, g *gate, c call, outputs, inputs []*tensor.Tensor) error {
 	j := &ws.job
 	j.start(ctx, g, c, outputs, inputs)
@@ -51,8 +51,8 @@ func (ws *workspace) serve(ctx context.Context, g *gate, c call, outputs, inputs
 
 	if n := c.slices(); n > 1 {
 		ws.crew.Limit = g.share(ws.threads)
-		if lanes := ws.crew.Threads(); lanes > 1 && (n >= 4*lanes || c.batch%(lanes*c.full.batch) == 0) {
-			parallel.For(&ws.crew, lanes, lane{j})
+		if threads := ws.crew.Threads(); threads > 1 && c.suitsLanes(threads) {
+			parallel.For(&ws.crew, min(threads, n), lane{j})
 			return j.err()
 		}
 	}
