@@ -167,6 +167,45 @@ func TestRehearse(t *testing.T) {
 	}
 }
 
+// adding adds one to each of its floats, through scratch of its own.
+type adding struct{ to []float32 }
+
+func (a *adding) Do(i int, s *Scratch) {
+	own := s.Floats(1)
+	own[0] = 1
+	a.to[i] += own[0]
+}
+
+func TestScript(t *testing.T) {
+	setProcs(t, 3)
+	var s Script
+	var shared []float32
+	r, calls := new(Runner), 0
+	f := func() {
+		defer r.Release(r.Mark())
+		calls++
+		shared = r.Floats(2)
+		For(r, 2, adding{shared})
+		For(r, 1, adding{shared[1:]})
+	}
+	r.Floats(100)
+	r.Release(Mark{})
+	for i, step := range []struct {
+		change func()
+		calls  int
+	}{{func() {}, 1}, {func() {}, 1}, {func() { r.Limit = 1 }, 2}, {func() {}, 2}, {s.Forget, 3}, {func() { r.Floats(1) }, 4}, {func() {}, 4}} {
+		step.change()
+		mark := r.Mark()
+		clear(r.floats)
+		if s.Run(r, f); calls != step.calls || !slices.Equal(shared, []float32{1, 2}) || r.Mark() != mark {
+			t.Errorf("run %d: %d calls have made %v", i, calls, shared)
+		}
+	}
+	if n := testing.AllocsPerRun(10, func() { s.Forget(); s.Run(r, f) }); n > 0 {
+		t.Errorf("%v allocations to keep the loops again", n)
+	}
+}
+
 func TestPanicReachesTheCallerLast(t *testing.T) {
 	setProcs(t, 4)
 	r := new(Runner)

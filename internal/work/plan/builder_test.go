@@ -71,7 +71,14 @@ func (b *builder) check(t *testing.T, e *Executor, batches ...int) {
 
 func (b *builder) compare(t *testing.T, e *Executor, x *tensor.Tensor) {
 	t.Helper()
+	for range 2 { // so that x meets the scripts of other calls
+		run(t, e, tensor.New(x.Shape()...))
+	}
+	before := x.Clone()
 	got := run(t, e, x)
+	if !simdtest.Identical(x.Clone().Data(), before.Data()) {
+		t.Fatalf("input %v was changed", x.Shape())
+	}
 	wanted, _, err := graphtest.Interpret(b.Graph(), x)
 	if err != nil {
 		t.Fatal(err)

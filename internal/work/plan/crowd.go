@@ -30,6 +30,7 @@ type crowd struct {
 // A member is a call in a crowd.
 type member struct {
 	job
+	place  place
 	queued limit.Span
 	wake   chan bool // true once it is done, false when it is first in the queue
 	group  []*member // that it leads
@@ -144,6 +145,7 @@ func (c *crowd) take(from, to int) {
 
 func (c *crowd) retire(m *member) {
 	m.forget()
+	m.place.forget()
 	m.queued = limit.Span{}
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -77,17 +77,16 @@ func (ws *workspace) runGroup(group []*member) {
 			to = from + i
 		}
 		for i, m := range group {
-			memory := ws.memory[i*s.stride():]
 			if from == 0 {
-				ws.load(&m.job, s, 0, memory, threads)
+				ws.load(&m.job, s, 0, &m.place, ws.memory[i*s.stride():], threads)
 			}
-			if ws.compute(&m.job, s.steps[from:to], memory, threads) && to == len(s.steps) && m.err() == nil {
-				ws.store(&m.job, s, 0, memory)
+			if ws.compute(&m.job, s.steps[from:to], &m.place, threads) && to == len(s.steps) && m.err() == nil {
+				ws.store(&m.job, s, 0, &m.place)
 			}
 		}
-		if to < len(s.steps) && !ws.together(joint[to], &s.steps[to], len(group), s.stride()) {
-			for i, m := range group { // to learn whose fault it is
-				ws.compute(&m.job, s.steps[to:to+1], ws.memory[i*s.stride():], threads)
+		if to < len(s.steps) && !ws.together(joint[to], &s.steps[to], group) {
+			for _, m := range group { // to learn whose fault it is
+				ws.compute(&m.job, s.steps[to:to+1], &m.place, threads)
 			}
 		}
 		from = to + 1
@@ -95,16 +94,16 @@ func (ws *workspace) runGroup(group []*member) {
 }
 
 // together runs the joint form of st on copies of the members' rows, and reports whether it could.
-func (ws *workspace) together(joint, st *step, members, stride int) bool {
-	r := &ws.runner
+func (ws *workspace) together(joint, st *step, group []*member) bool {
+	r, members := &ws.runner, len(group)
 	defer r.Release(r.Mark())
 	ws.operands = ws.operands[:0]
 	for k := range st.in {
 		all := st.in[k].Operand
 		n := all.Type().Len()
 		all.Data = r.Floats(members * n)
-		for i := range members {
-			copy(all.Data[i*n:][:n], st.in[k].in(ws.memory[i*stride:]).Data)
+		for i, m := range group {
+			copy(all.Data[i*n:][:n], m.place.value(&st.in[k]).Data)
 		}
 		ws.operands = append(ws.operands, all)
 	}
@@ -113,8 +112,8 @@ func (ws *workspace) together(joint, st *step, members, stride int) bool {
 	if out.Data = r.Floats(members * n); joint.run(r, ws.operands, out) != nil {
 		return false
 	}
-	for i := range members {
-		copy(st.out.in(ws.memory[i*stride:]).Data, out.Data[i*n:][:n])
+	for i, m := range group {
+		copy(m.place.value(&st.out).Data, out.Data[i*n:][:n])
 	}
 	return true
 }

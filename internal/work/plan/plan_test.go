@@ -218,6 +218,18 @@ func TestMoreLiveValuesThanAreSearched(t *testing.T) {
 	b.check(t, b.executor(t, 0, ample), 2)
 }
 
+func TestLanesAreChosenWhereTheyAreFaster(t *testing.T) {
+	full := &schedule{batch: 8, work: 3e8, steps: make([]step, 25)}
+	for _, c := range []struct {
+		batch, threads int
+		want           bool
+	}{{16, 2, true}, {9, 2, false}, {24, 2, false}, {1000, 2, true}, {16, 64, false}, {128, 64, true}, {520, 64, true}} {
+		if got := (&call{batch: c.batch, full: full}).suitsLanes(c.threads); got != c.want {
+			t.Errorf("a batch of %d on %d threads: lanes are %v", c.batch, c.threads, got)
+		}
+	}
+}
+
 func TestLanesGiveTheSameBits(t *testing.T) {
 	b := residualChain(1)
 	x := b.input(61)

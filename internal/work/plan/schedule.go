@@ -2,6 +2,7 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"sync/atomic"
 
 	"github.com/quern/quern/internal/arrays/graph"
@@ -27,14 +28,15 @@ type schedule struct {
 }
 
 type step struct {
-	name      string
-	op        graph.Op
-	in        []slot
-	out       slot
-	inPlace   bool // as in graph.Step
-	long      bool // so it must be possible to cancel it half-way
-	onlyLoops bool // so a parallel.Script can stand for it
-	alone     bool // it runs on one thread, since each would need much scratch
+	name       string
+	op         graph.Op
+	in         []slot
+	out        slot
+	inPlace    bool // as in graph.Step
+	long       bool // so it must be possible to cancel it half-way
+	readsInput bool
+	onlyLoops  bool // so a parallel.Script can stand for it
+	alone      bool // it runs on one thread, since each would need much scratch
 }
 
 const (
@@ -60,6 +62,7 @@ type slot struct {
 type block struct {
 	at, len int
 	last    int // the last step that reads it
+	input   int // if not 0, it is that input, from 1, and no step overwrites it. So it can stay in the caller's memory
 }
 
 func newSlot(t graph.Type, data []float32, b *block) slot {
@@ -79,15 +82,6 @@ func (s slot) part(t graph.Type, strides []int, at, floats int) slot {
 
 // whole reports whether s, which is dense, is all of its block.
 func (s slot) whole() bool { return s.to-s.from == s.block.len }
-
-// in returns the value in a workspace's memory.
-func (s *slot) in(memory []float32) graph.Operand {
-	o := s.Operand
-	if b := s.block; b != nil {
-		o.Data = memory[b.at+s.from : b.at+s.to : b.at+s.to]
-	}
-	return o
-}
 
 // A sight is a value while it is being scheduled: a view of a slot. It is copied only for
 // a reader that needs it in another order.
@@ -144,6 +138,7 @@ func (p *Program) schedule(sizes Sizes) (*schedule, error) {
 	}
 	for _, v := range p.Inputs {
 		s.inputs = append(s.inputs, freshSlot(graph.NewType(b.Shape(v.Shape).Ints(), v.Layout)))
+		s.inputs[len(s.inputs)-1].block.input = len(s.inputs)
 		sights[v] = sightOf(v.Name, s.inputs[len(s.inputs)-1])
 	}
 	for _, v := range p.Nodes {
@@ -212,7 +207,7 @@ func (s *schedule) account(st *step) {
 	}
 	cost := graph.Cost(st.op, types, st.out.Type())
 	st.long, st.alone = cost.Work > longWork, cost.Private > freeScratch
-	st.onlyLoops = onlyLoops(st.op)
+	st.onlyLoops, st.readsInput = onlyLoops(st.op), slices.ContainsFunc(st.in, func(x slot) bool { return x.block != nil && x.block.input > 0 })
 	s.work, s.slots = s.work+cost.Work, s.slots+len(st.in)+1
 	if scratch := cost.Shared + cost.Private; scratch > freeScratch {
 		s.scratch = max(s.scratch, scratchGrowth*scratch)

@@ -2,14 +2,11 @@ package plan
 
 import (
 	"context"
-	"fmt"
 	"sync/atomic"
 	"time"
 
 	"github.com/quern/quern/internal/arrays/graph"
-	"github.com/quern/quern/internal/metal/kernel"
 	"github.com/quern/quern/internal/metal/parallel"
-	"github.com/quern/quern/internal/metal/strided"
 	"github.com/quern/quern/tensor"
 )
 
@@ -17,6 +14,7 @@ import (
 type workspace struct {
 	size     int       // floats that the gate has reserved
 	memory   []float32 // allocated on first use
+	place    place
 	runner   parallel.Runner
 	operands []graph.Operand
 	scripts  []script // of the steps that it ran last
@@ -127,9 +125,11 @@ func (ws *workspace) run(j *job, i, threads int) {
 		s = j.last
 	}
 	ws.reserve(max(j.full.size, j.last.size))
-	ws.load(j, s, i, ws.memory, threads)
-	if ws.compute(j, s.steps, ws.memory, threads) {
-		ws.store(j, s, i, ws.memory)
+	p := &ws.place
+	defer p.forget()
+	ws.load(j, s, i, p, ws.memory, threads)
+	if ws.compute(j, s.steps, p, threads) {
+		ws.store(j, s, i, p)
 	}
 }
 
@@ -141,106 +141,3 @@ func (ws *workspace) reserve(floats int) {
 }
 
 func (ws *workspace) free() { ws.memory, ws.scripts = nil, nil }
-
-// partOf returns the memory of t from where slice i starts.
-func partOf(t *tensor.Tensor, i int, full *slot) (data []float32, strides []int) {
-	data, _, strides = t.Raw()
-	if i > 0 {
-		data = data[i*full.Shape[0]*strides[0]:]
-	}
-	return data, strides
-}
-
-// load copies slice i of the inputs to their places in memory.
-func (ws *workspace) load(j *job, s *schedule, i int, memory []float32, threads int) {
-	r := &ws.runner
-	r.Limit, r.Stop = j.gate.share(threads), nil
-	for k, t := range j.inputs {
-		x := s.inputs[k].in(memory)
-		data, strides := partOf(t, i, &j.full.inputs[k])
-		move(r, x.Shape, x.Data, x.Strides, data, strides)
-	}
-}
-
-// compute runs some steps, and reports whether it got through them.
-func (ws *workspace) compute(j *job, steps []step, memory []float32, threads int) bool {
-	r := &ws.runner
-	for k := range steps {
-		if j.err() != nil {
-			return false
-		}
-		st := &steps[k]
-		if r.Limit = j.gate.share(threads); st.alone {
-			r.Limit = 1
-		}
-		if st.long {
-			r.Stop = j
-		}
-		if err := ws.step(k, st, memory); err != nil {
-			j.failure.CompareAndSwap(nil, new(fmt.Errorf("node %.200q: %w", st.name, err)))
-			r.Stop = nil
-			return false
-		}
-		// What a stopped step leaves may be another call's values.
-		if r.Stop = nil; st.long && j.Stopped() {
-			return false
-		}
-	}
-	return true
-}
-
-// A script is the loops of a step in some memory.
-type script struct {
-	parallel.Script
-	step   *step
-	memory *float32
-}
-
-// step runs the kth step of a run.
-func (ws *workspace) step(k int, st *step, memory []float32) (err error) {
-	run := func() {
-		ws.operands = ws.operands[:0]
-		for n := range st.in {
-			ws.operands = append(ws.operands, st.in[n].in(memory))
-		}
-		err = st.run(&ws.runner, ws.operands, st.out.in(memory))
-	}
-	if !st.onlyLoops {
-		run()
-		return err
-	}
-	for len(ws.scripts) <= k {
-		ws.scripts = append(ws.scripts, script{})
-	}
-	s := &ws.scripts[k]
-	if s.step != st || s.memory != &memory[0] {
-		s.step, s.memory = st, &memory[0]
-		s.Forget()
-	}
-	s.Run(&ws.runner, run)
-	return err
-}
-
-// store is the reverse of load, for the outputs.
-func (ws *workspace) store(j *job, s *schedule, i int, memory []float32) {
-	r := &ws.runner
-	for k, t := range j.outputs {
-		y := s.outputs[k].in(memory)
-		data, strides := partOf(t, i, &j.full.outputs[k])
-		move(r, y.Shape, data, strides, y.Data, y.Strides)
-	}
-}
-
-// move is strided.Move between arrays of which one is dense. If they are laid
-// out alike and one task's worth, it skips the set-up, which would outlast a small copy.
-func move(r *parallel.Runner, shape []int, dst []float32, dstStrides []int, src []float32, srcStrides []int) {
-	n, alike := strided.Len(shape), true
-	for i, d := range shape {
-		alike = alike && (d == 1 || dstStrides[i] == srcStrides[i])
-	}
-	if alike && (kernel.Parts(r, n, n) <= 1 || r.Threads() == 1) {
-		copy(dst, src[:n])
-		return
-	}
-	strided.Move(r, shape, dst, dstStrides, src, srcStrides)
-}
