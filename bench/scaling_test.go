@@ -165,9 +165,12 @@ func record(threads int, do, twin func(), first bool) []parallel.Loop {
 	loops := warm(parallel.Record, do)
 	if threads > 1 {
 		for i, l := range warm(parallel.Rehearse, twin) {
-			if l.Job == loops[i].Job {
-				loops[i].Before = l.Before
-				copy(loops[i].Tasks, l.Tasks)
+			if l.Job != loops[i].Job {
+				break
+			}
+			loops[i].Before = l.Before
+			for t, took := range l.Tasks {
+				loops[i].Tasks[t] = min(loops[i].Tasks[t], took) // rubbish can overflow, which 16 bits take long over
 			}
 		}
 	}

@@ -58,7 +58,6 @@ func (s *schedule) place() error {
 	for i, st := range s.steps {
 		out, old := st.out.block, st.overwrites(i)
 		if old != nil {
-			old.input = 0
 			out.at, live[find(old)], ends[out.last] = old.at, out, append(ends[out.last], out)
 		} else if err := insert(out); err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/quern/quern/internal/arrays/graph"
 	"github.com/quern/quern/internal/arrays/graph/graphtest"
+	"github.com/quern/quern/internal/metal/parallel"
 	"github.com/quern/quern/internal/simd/simdtest"
 	"github.com/quern/quern/internal/testing/threadtest"
 	"github.com/quern/quern/tensor"
@@ -216,6 +217,17 @@ func TestMoreLiveValuesThanAreSearched(t *testing.T) {
 	}
 	b.Op(graph.Concat{Axis: 1}, parts...)
 	b.check(t, b.executor(t, 0, ample), 2)
+}
+
+// The first step works in the input's place in the workspace, and the caller's tensor stays as it was.
+func TestInputsAreReadWhereTheyLie(t *testing.T) {
+	b := newBuilder(1, 1<<16)
+	b.Op(graph.Reduce{Kind: graph.Max, Axes: []int{1}}, b.Op(graph.SiLU, "x"))
+	e, x := b.executor(t, 0, ample), b.input(1)
+	b.compare(t, e, x)
+	if loops := parallel.Record(4, func() { run(t, e, x) }); len(loops)-1 != 2 {
+		t.Errorf("two steps take %d loops", len(loops)-1)
+	}
 }
 
 func TestLanesAreChosenWhereTheyAreFaster(t *testing.T) {

@@ -62,7 +62,7 @@ type slot struct {
 type block struct {
 	at, len int
 	last    int // the last step that reads it
-	input   int // if not 0, it is that input, from 1, and no step overwrites it. So it can stay in the caller's memory
+	input   int // if not 0, it is that input, from 1, which may stay in the caller's memory
 }
 
 func newSlot(t graph.Type, data []float32, b *block) slot {

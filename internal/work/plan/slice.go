@@ -53,10 +53,10 @@ func (ws *workspace) load(j *job, s *schedule, i int, p *place, memory []float32
 	for k, t := range j.inputs {
 		p.inputs = append(p.inputs, nil)
 		x := p.value(&s.inputs[k])
-		if data, strides := partOf(t, i, &j.full.inputs[k]); s.inputs[k].block.input > 0 && alike(x.Shape, x.Strides, strides) {
+		if data, strides := partOf(t, i, &j.full.inputs[k]); alike(x.Shape, x.Strides, strides) {
 			p.inputs[k] = data
 		} else {
-			move(r, x.Shape, x.Data, x.Strides, data, strides)
+			strided.Move(r, x.Shape, x.Data, x.Strides, data, strides)
 		}
 	}
 }
@@ -132,18 +132,13 @@ func (ws *workspace) store(j *job, s *schedule, i int, p *place) {
 	for k, t := range j.outputs {
 		y := p.value(&s.outputs[k])
 		data, strides := partOf(t, i, &j.full.outputs[k])
-		move(r, y.Shape, data, strides, y.Data, y.Strides)
+		// Setting up a Move would outlast a small copy.
+		if n := len(y.Data); alike(y.Shape, y.Strides, strides) && (kernel.Parts(r, n, n) <= 1 || r.Threads() == 1) {
+			copy(data, y.Data)
+		} else {
+			strided.Move(r, y.Shape, data, strides, y.Data, y.Strides)
+		}
 	}
-}
-
-// move is strided.Move between arrays of which one is dense. If they are laid
-// out alike and one task's worth, it skips the set-up, which would outlast a small copy.
-func move(r *parallel.Runner, shape []int, dst []float32, dstStrides []int, src []float32, srcStrides []int) {
-	if n := strided.Len(shape); alike(shape, dstStrides, srcStrides) && (kernel.Parts(r, n, n) <= 1 || r.Threads() == 1) {
-		copy(dst, src[:n])
-		return
-	}
-	strided.Move(r, shape, dst, dstStrides, src, srcStrides)
 }
 
 // alike reports whether two sets of strides lay out a shape in the same way.
