@@ -61,10 +61,15 @@ func (c *columns) total(dst, joined []float32) {
 	simd.Grid{Rows: len(joined) / c.cols, Cols: c.cols, Stride: c.cols}.Sums(joined, dst)
 }
 
-// totalParts is total for a joined row from each part, which it overwrites.
+// fold is total into the start of joined. A part's own thread does that, so that few cache lines change cores.
+func (c *columns) fold(joined []float32) {
+	simd.Grid{Rows: c.period/c.cols - 1, Cols: c.cols, Stride: c.cols}.Sums(joined[c.cols:], joined)
+}
+
+// totalParts sets dst to the sum of the parts' folded rows.
 func (c *columns) totalParts(dst, partial []float32) {
-	simd.Grid{Rows: c.parts - 1, Cols: c.period, Stride: c.period}.Sums(partial[c.period:], partial)
-	c.total(dst, partial[:c.period])
+	clear(dst[:c.cols])
+	simd.Grid{Rows: c.parts, Cols: c.cols, Stride: c.period}.Sums(partial, dst)
 }
 
 // shortColumns are summed whole, if their rows are wide enough to share among threads.
@@ -86,7 +91,7 @@ func ColumnSums(r *parallel.Runner, x, sums []float32, n int, scale float32) {
 	if job.parts > 1 {
 		job.partial = r.Floats(n * job.parts * job.period)
 		parallel.For(r, n*job.parts, summingParts(job))
-		w.each = times(job.parts, job.period/job.cols, MoveWork)
+		w.each = times(job.parts, MoveWork)
 	}
 	job.runs = w.divide(r.Threads())
 	parallel.For(r, job.runs.parts*job.runs.splits, job)
@@ -133,5 +138,7 @@ func (j *summing) add(joined []float32, matrix, part int) {
 type summingParts summing
 
 func (j *summingParts) Do(task int, _ *parallel.Scratch) {
-	(*summing)(j).add(j.partial[task*j.period:][:j.period], task/j.parts, task%j.parts)
+	joined := j.partial[task*j.period:][:j.period]
+	(*summing)(j).add(joined, task/j.parts, task%j.parts)
+	j.fold(joined)
 }

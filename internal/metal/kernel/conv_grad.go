@@ -135,7 +135,7 @@ func (j *joint) piece(s *parallel.Scratch, p *simd.Product, x, dy *factor, part,
 // Each run of as many cuts has sums of its own.
 func (j *joint) sum(part, cut, first, pieces int) {
 	lo, hi := span(first*j.cuts+cut, j.pieces*j.cuts, j.tiles.rows())
-	j.before.add(part*j.cuts+cut/pieces, j.rowOf(lo)*j.row, j.rowOf(hi)*j.row, cut%pieces == 0)
+	j.before.add(part*j.cuts+cut/pieces, j.rowOf(lo)*j.row, j.rowOf(hi)*j.row, cut%pieces == 0, cut%pieces == pieces-1)
 }
 
 // summingPieces has a task for each of those runs.

@@ -114,11 +114,11 @@ func (j gradSums) run(r *parallel.Runner, sums, dots []float32) {
 
 func (j *gradSums) Do(part int, _ *parallel.Scratch) {
 	lo, hi := j.span(part)
-	j.add(part, lo, hi, true)
+	j.add(part, lo, hi, true, true)
 }
 
-// add adds the floats [lo, hi) to a part's sums.
-func (j *gradSums) add(part, lo, hi int, first bool) {
+// add adds the floats [lo, hi) to a part's sums, of which they may be the first and the last.
+func (j *gradSums) add(part, lo, hi int, first, last bool) {
 	sums, dots := j.sums[part*j.period:][:j.period], j.dots[part*j.period:][:j.period]
 	if first {
 		clear(sums)
@@ -126,5 +126,9 @@ func (j *gradSums) add(part, lo, hi int, first bool) {
 	}
 	for at, g := range j.grids(lo, hi) {
 		g.GradSums(j.dy[at:], j.x[at:], from(j.y, at), j.mean, sums, dots, j.gate)
+	}
+	if last {
+		j.fold(sums)
+		j.fold(dots)
 	}
 }
