@@ -117,7 +117,7 @@ func (j *summing) Do(task int, s *parallel.Scratch) {
 		case j.period > j.cols:
 			j.add(joined, i, 0)
 			j.total(sums, joined)
-		default:
+		default: // only this case has its columns split
 			clear(sums)
 			simd.Grid{Rows: j.size / j.cols, Cols: len(sums), Stride: j.cols}.Sums(j.x[min(i*j.size+left, len(j.x)):], sums)
 		}

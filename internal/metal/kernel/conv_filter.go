@@ -96,8 +96,9 @@ func (g *filterGrad) divide() {
 		g.inStep, g.outStep = tileColumns, tileColumns
 		tiles := g.inputTiles()
 		rows, g.pieces = tiles.rows(), tiles.strips(min(max(g.in, 32), 64))
-		if most = rows * tiles.ow / 64; max(g.in, g.out) <= tileColumns { // blocks would undo a ConvGrad's one loop
-			most = rows * tiles.ow / 32
+		count, widest := rows*tiles.ow, max(g.in, g.out)
+		if most = count / 64; widest <= tileColumns { // threads without a part would undo a ConvGrad's one loop
+			most = max(count/max(widest*3/4, 32), min(count/32, manyCores/4))
 			g.pieces = max(g.pieces, min(most, manyCores, rows))
 		}
 		g.narrow = g.narrowsColumns(min(g.in, tileColumns), simd.Padded(min(g.out, tileColumns)), tiles.rows()/g.pieces*tiles.ow)

@@ -132,18 +132,18 @@ func (j *joint) piece(s *parallel.Scratch, p *simd.Product, x, dy *factor, part,
 }
 
 // sum makes the first pass of the norm before, on one cut of a part that has so many pieces from first on.
-// Each run of as many cuts has sums of its own.
+// So many consecutive cuts share a row of sums.
 func (j *joint) sum(part, cut, first, pieces int) {
 	lo, hi := span(first*j.cuts+cut, j.pieces*j.cuts, j.tiles.rows())
 	j.before.add(part*j.cuts+cut/pieces, j.rowOf(lo)*j.row, j.rowOf(hi)*j.row, cut%pieces == 0, cut%pieces == pieces-1)
 }
 
-// summingPieces has a task for each of those runs.
+// summingPieces has a task for each row of sums.
 type summingPieces struct{ *joint }
 
-func (j *summingPieces) Do(run int, _ *parallel.Scratch) {
-	first, last := span(run/j.cuts, j.parts, j.pieces)
+func (j *summingPieces) Do(row int, _ *parallel.Scratch) {
+	first, last := span(row/j.cuts, j.parts, j.pieces)
 	for i := range last - first {
-		j.sum(run/j.cuts, run%j.cuts*(last-first)+i, first, last-first)
+		j.sum(row/j.cuts, row%j.cuts*(last-first)+i, first, last-first)
 	}
 }

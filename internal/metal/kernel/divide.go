@@ -18,7 +18,7 @@ const (
 	manyCores = 64
 	// thinColumns is a product's work.thin, since its tiles have fewer sums for each load.
 	thinColumns = 3
-	// skippedColumns is that of one whose weights no near cache holds, since it skips through them.
+	// skippedColumns replaces it if no near cache holds the weights, since a part of a panel skips through them.
 	skippedColumns = 20
 	// sharedLine is the multiply-adds that a store takes as long as, if other threads store to its cache line.
 	sharedLine = 1024

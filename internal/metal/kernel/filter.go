@@ -155,7 +155,7 @@ func (f Filter) Resized(h, w int) *Filter {
 	return &f
 }
 
-// OnlyLoops reports whether a [parallel.Script] can stand for Conv. It can for ConvPair.
+// OnlyLoops reports whether a [parallel.Script] can stand for Conv. One always can for ConvPair.
 func (f *Filter) OnlyLoops() bool { return !f.dynamic() }
 
 // Conv is the function Conv with f's shape and weights.

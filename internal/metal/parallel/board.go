@@ -1,6 +1,9 @@
 package parallel
 
-import "sync/atomic"
+import (
+	"errors"
+	"sync/atomic"
+)
 
 // A board is where a caller posts its loops. Every idle worker watches every board, so one
 // write starts any number of them, and no cache line is written by all.
@@ -8,12 +11,10 @@ import "sync/atomic"
 // Iterations are numbered through the board's whole life. So nothing is reset between loops, and
 // a worker that comes late can claim nothing, which is why the caller need not wait for it.
 type board struct {
-	// The caller writes first, threads and then last. Workers read them in the reverse
-	// order, so a mix of two loops has no iterations.
+	// The caller stores these in the order first, threads, last. Workers load them
+	// in the reverse order, so a mix of two loops has no iterations.
 	first, last atomic.Int64
 	threads     atomic.Int32
-	// The shares after the caller's are for the workers from start on, around a circle of so many.
-	start, circle atomic.Int32
 
 	// A thread reads these only while it holds an iteration.
 	job  doer
@@ -24,6 +25,10 @@ type board struct {
 	wake    chan struct{}
 	shares  []share
 	_       linePair
+
+	// The shares after the caller's are for the workers from start on, around a circle of so many.
+	start, circle atomic.Int32
+	_             linePair
 
 	width atomic.Int32 // the workers that its caller would like, or 0 if it has no caller
 	_     linePair
@@ -57,18 +62,34 @@ func (b *board) release() {
 	b.width.Store(0)
 }
 
-// invite chooses so many of the first workers: as far as there are enough, others than earlier boards have.
+// invite chooses count workers out of the first so many, of which other callers have as few as can be.
+// It keeps those that it had unless others are better, since they hold its data.
 func (b *board) invite(count, among int) {
-	start := 0
+	start := int(b.start.Load()) % among
+	least := b.taken(start, count, among)
 	for _, other := range boards.all() {
-		if other == b {
+		if least == 0 {
 			break
 		}
-		start += int(other.width.Load())
+		after := int(other.start.Load()+other.width.Load()) % among
+		if n := b.taken(after, count, among); n < least {
+			start, least = after, n
+		}
 	}
 	update(&b.width, count)
-	update(&b.start, start%among)
+	update(&b.start, start)
 	update(&b.circle, among)
+}
+
+// taken returns how often other boards have invited the count workers from start on.
+func (b *board) taken(start, count, among int) (n int) {
+	for _, other := range boards.all() {
+		if width := int(other.width.Load()); width > 0 && other != b {
+			from := (int(other.start.Load()) + among - start) % among
+			n += max(min(count-from, width), 0) + max(min(from+width-among, count), 0)
+		}
+	}
+	return n
 }
 
 // update stores n unless a has it already, which leaves a in its readers' caches.
@@ -78,27 +99,42 @@ func update(a *atomic.Int32, n int) {
 	}
 }
 
-// run posts a loop, takes part in it, and returns once it is done.
-func (b *board) run(r *Runner, n, threads int, job doer) {
-	l := loop{b, b.last.Load(), int64(n), threads}
+// run posts a loop, takes part in it, and returns once it is done, with any iteration's panic.
+func (b *board) run(r *Runner, n, threads int, job doer) (failure *any) {
+	first := b.last.Load()
+	l := b.loop(first, first+int64(n), threads)
 	b.job, b.stop = job, r.Stop
-	b.first.Store(l.first)
+	b.first.Store(first)
 	update(&b.threads, threads)
-	b.last.Store(l.first + l.n)
+	b.last.Store(first + int64(n))
 	circle, start := workers.atLeast(int(b.circle.Load()), startWorker), int(b.start.Load())
-	for i := range threads - 1 {
-		circle[(start+i)%len(circle)].rouse()
+	for i := range min(threads-1, len(circle)) {
+		circle[wrap(start+i, len(circle))].rouse()
 	}
 
+	defer func() { // even after runtime.Goexit, since the board goes to another caller
+		if b.failure.Load() != nil {
+			l.work(0, &r.Scratch)
+		}
+		for t := range threads {
+			sh := &b.shares[t]
+			sh.due += l.edge(t+1) - l.edge(t)
+			b.await(func() bool { return sh.done.Load() == sh.due })
+		}
+		if b.failure.Load() != nil {
+			failure = b.failure.Swap(nil)
+		}
+	}()
 	l.work(0, &r.Scratch)
-	for t := range threads {
-		sh := &b.shares[t]
-		sh.due += l.edge(t+1) - l.edge(t)
-		b.await(func() bool { return sh.done.Load() == sh.due })
+	return nil
+}
+
+// wrap is i%n for an i below 2n. A division for each thread would add up.
+func wrap(i, n int) int {
+	if i >= n {
+		return i - n
 	}
-	if b.failure.Load() != nil {
-		panic(*b.failure.Swap(nil))
-	}
+	return i
 }
 
 // await returns once the workers have made ready come true.
@@ -122,24 +158,31 @@ func (b *board) offer(worker int) (l loop, share int, ok bool) {
 	if worker >= circle || first >= last {
 		return l, 0, false
 	}
-	l, share = loop{b, first, last - first, threads}, 1+(worker+circle-int(b.start.Load())%circle)%circle
+	l, share = b.loop(first, last, threads), 1+(worker+circle-int(b.start.Load())%circle)%circle
 	return l, share, share < threads && b.shares[share].next.Load() < l.edge(share+1)
 }
 
 // A loop is what a thread has read on a board. It may have ended since.
 type loop struct {
-	board    *board
-	first, n int64
-	threads  int
+	board   *board
+	first   int64
+	step    int64 // iterations in a share, in fixed point
+	threads int
+}
+
+const point = 24 // binary places
+
+func (b *board) loop(first, last int64, threads int) loop {
+	return loop{b, first, ((last-first)<<point-1)/int64(threads) + 1, threads}
 }
 
 // edge returns the iteration at which a share starts.
-func (l *loop) edge(share int) int64 { return l.first + l.n*int64(share)/int64(l.threads) }
+func (l *loop) edge(share int) int64 { return l.first + l.step*int64(share)>>point }
 
 // work finishes one share and then helps with the others.
 func (l *loop) work(own int, s *Scratch) {
 	for k := 0; k < l.threads && l.board.first.Load() == l.first; k++ {
-		t := (own + k) % l.threads
+		t := wrap(own+k, l.threads)
 		sh, lo, hi := &l.board.shares[t], l.edge(t), l.edge(t+1)
 		for next := sh.next.Load(); next < hi; next = sh.next.Load() {
 			if i := max(next, lo); sh.next.CompareAndSwap(next, i+1) {
@@ -149,10 +192,17 @@ func (l *loop) work(own int, s *Scratch) {
 	}
 }
 
+var errExited = errors.New("parallel: an iteration called runtime.Goexit")
+
 // do runs an iteration that it has claimed from sh, unless the loop has failed or been stopped.
 func (b *board) do(sh *share, i int, s *Scratch) {
+	returned := false
 	defer func() {
-		if p := recover(); p != nil {
+		if !returned {
+			p := recover()
+			if p == nil {
+				p = errExited
+			}
 			b.failure.CompareAndSwap(nil, new(p))
 		}
 		if sh.done.Add(1); b.waiting.Load() {
@@ -165,4 +215,5 @@ func (b *board) do(sh *share, i int, s *Scratch) {
 	if b.failure.Load() == nil && (b.stop == nil || !b.stop.Stopped()) {
 		s.do(b.job, i)
 	}
+	returned = true
 }

@@ -134,7 +134,9 @@ func (r *Runner) run(n int, job doer) {
 		r.board = takeBoard(r.procs)
 	}
 	r.board.invite(threads-1, max(r.procs-int(callers.Load()), 1))
-	r.board.run(r, n, min(threads, n), job)
+	if failure := r.board.run(r, n, min(threads, n), job); failure != nil {
+		panic(*failure)
+	}
 }
 
 func (r *Runner) serially(n int, job doer) {

@@ -231,6 +231,43 @@ func TestPanicReachesTheCallerLast(t *testing.T) {
 	}
 }
 
+// As t.Fatal does, in a user's image or data set.
+func TestGoexitLeavesThePoolWhole(t *testing.T) {
+	setProcs(t, 3)
+	for culprit := range 3 { // the caller, then each worker
+		ended := make(chan any)
+		go func() {
+			defer func() { ended <- recover() }()
+			meet(t, new(Runner), 3, func(i int) {
+				if i == culprit {
+					runtime.Goexit()
+				}
+			})
+		}()
+		if p := <-ended; (p == nil) != (culprit == 0) {
+			t.Errorf("thread %d exits, and the caller recovers %v", culprit, p)
+		}
+		meet(t, new(Runner), 3, func(int) {})
+	}
+}
+
+func TestACallerAvoidsBusyWorkers(t *testing.T) {
+	const count, among = 3, 9
+	var held []*board
+	for range 3 {
+		held = append(held, takeBoard(among+1))
+		held[len(held)-1].invite(count, among)
+	}
+	held[0].release()
+	for _, b := range held[1:] {
+		defer b.release()
+		b.invite(count, among)
+	}
+	if apart := (held[1].start.Load() - held[2].start.Load() + among) % among; apart < count || among-apart < count {
+		t.Errorf("two runs of %d workers start %d apart", count, apart)
+	}
+}
+
 func TestLimit(t *testing.T) {
 	setProcs(t, 7)
 	for _, limit := range []int{1, 2, 3} {

@@ -77,6 +77,7 @@ func (w *worker) rouse() {
 }
 
 func (w *worker) serve() {
+	defer func() { go w.serve() }() // an iteration has called runtime.Goexit
 	var l loop
 	var share int
 	invited := func() (ok bool) {

@@ -2,9 +2,9 @@ package parallel
 
 import "slices"
 
-// A Script keeps the loops of a function, to run them again without it. Working them out
-// takes one thread as long as a small layer takes many, and jobs that are not rewritten stay
-// in the workers' caches. The zero Script is empty.
+// A Script keeps the loops of a function, to run them again without it. The other threads
+// then need not wait while the caller works them out, and the jobs stay in their
+// caches. The zero Script is empty.
 type Script struct {
 	setting
 	loops []scripted
@@ -24,7 +24,8 @@ type scripted struct {
 }
 
 // Run calls f, or runs the loops that f ran the last time. So f must write nothing but in loops of
-// [For], whose jobs may point to r's floats, and to no other memory of r's.
+// [For], whose jobs may point to r's floats, and to no other memory of r's. The caller must
+// Forget when f's arguments change.
 func (s *Script) Run(r *Runner, f func()) {
 	now := setting{r.Threads(), len(r.floats), r.top}
 	if s.setting == now {
@@ -39,7 +40,9 @@ func (s *Script) Run(r *Runner, f func()) {
 	r.script = s
 	defer func() { r.script = nil }()
 	f()
-	s.setting = now
+	if r.Threads() == now.threads { // or else f may have divided its work for others
+		s.setting = now
+	}
 }
 
 // Forget has the next Run call its function.

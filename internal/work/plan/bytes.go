@@ -134,7 +134,9 @@ func (op bytePool) geometry(x []int) kernel.PoolShape {
 }
 
 func (op bytePool) Cost(in []graph.Type, _ graph.Type) kernel.Cost {
-	return op.geometry(in[0].Shape).Cost(in[0].Shape[0], true).Plus(kernel.Cost{Shared: 4 * float64(op.channels)})
+	s, n, tables := op.geometry(in[0].Shape), in[0].Shape[0], 4*float64(op.channels)
+	rows, _ := s.Out() // each of which may be a task that makes them
+	return s.Cost(n, true).Plus(kernel.Cost{Work: tables * float64(n) * float64(rows), Private: tables})
 }
 
 func (op bytePool) Forward(r *parallel.Runner, in []graph.Operand, out graph.Operand) {

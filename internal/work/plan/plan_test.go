@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"weak"
 
 	"github.com/quern/quern/internal/arrays/graph"
 	"github.com/quern/quern/internal/arrays/graph/graphtest"
@@ -228,6 +229,22 @@ func TestInputsAreReadWhereTheyLie(t *testing.T) {
 	if loops := parallel.Record(4, func() { run(t, e, x) }); len(loops)-1 != 2 {
 		t.Errorf("two steps take %d loops", len(loops)-1)
 	}
+}
+
+func TestAnIdleWorkspaceLetsGoOfTheInput(t *testing.T) {
+	b := newBuilder(1, 1000)
+	b.Op(graph.Linear{}, b.Op(graph.Linear{}, "x", b.Weight(-1, 1, 50, 1000)), b.Weight(-1, 1, 5, 50))
+	e := b.executor(t, 0, ample)
+	var input weak.Pointer[float32]
+	for range 3 {
+		x := b.input(1)
+		run(t, e, x)
+		input = weak.Make(&x.Data()[0])
+	}
+	if runtime.GC(); input.Value() != nil {
+		t.Error("the last input is still held")
+	}
+	runtime.KeepAlive(e)
 }
 
 func TestLanesAreChosenWhereTheyAreFaster(t *testing.T) {

@@ -209,7 +209,7 @@ func setPrecision(rw *rewriter, v *graph.Value, op graph.Multiplier) bool {
 	return become(v, op.In(rw.Precision), v.In...)
 }
 
-// chooseInputLayouts has each input copied in as its first reader wants it.
+// chooseInputLayouts gives each input the layout that its first reader wants.
 func (rw *rewriter) chooseInputLayouts() {
 	for _, v := range slices.Backward(rw.Nodes) {
 		want := make([]graph.Layout, len(v.In))

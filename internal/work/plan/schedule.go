@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"slices"
 	"sync/atomic"
 
 	"github.com/quern/quern/internal/arrays/graph"
@@ -28,15 +27,15 @@ type schedule struct {
 }
 
 type step struct {
-	name       string
-	op         graph.Op
-	in         []slot
-	out        slot
-	inPlace    bool // as in graph.Step
-	long       bool // so it must be possible to cancel it half-way
-	readsInput bool
-	onlyLoops  bool // so a parallel.Script can stand for it
-	alone      bool // it runs on one thread, since each would need much scratch
+	name      string
+	op        graph.Op
+	in        []slot
+	inputs    []int // those of the call that it reads
+	out       slot
+	inPlace   bool // as in graph.Step
+	long      bool // so it must be possible to cancel it half-way
+	onlyLoops bool // so a parallel.Script can stand for it
+	alone     bool // it runs on one thread, since each would need much scratch
 }
 
 const (
@@ -204,10 +203,13 @@ func (s *schedule) account(st *step) {
 	types := make([]graph.Type, len(st.in))
 	for i, x := range st.in {
 		types[i] = x.Type()
+		if x.block != nil && x.block.input > 0 {
+			st.inputs = append(st.inputs, x.block.input-1)
+		}
 	}
 	cost := graph.Cost(st.op, types, st.out.Type())
 	st.long, st.alone = cost.Work > longWork, cost.Private > freeScratch
-	st.onlyLoops, st.readsInput = onlyLoops(st.op), slices.ContainsFunc(st.in, func(x slot) bool { return x.block != nil && x.block.input > 0 })
+	st.onlyLoops = onlyLoops(st.op)
 	s.work, s.slots = s.work+cost.Work, s.slots+len(st.in)+1
 	if scratch := cost.Shared + cost.Private; scratch > freeScratch {
 		s.scratch = max(s.scratch, scratchGrowth*scratch)

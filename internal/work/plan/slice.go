@@ -29,20 +29,14 @@ type place struct {
 // value returns the one in a slot.
 func (p *place) value(s *slot) graph.Operand {
 	o := s.Operand
-	if data := p.borrowed(s); data != nil {
-		o.Data = data[s.from:s.to:s.to]
-	} else if b := s.block; b != nil {
+	switch b := s.block; {
+	case b == nil:
+	case b.input > 0 && p.inputs[b.input-1] != nil:
+		o.Data = p.inputs[b.input-1][s.from:s.to:s.to]
+	default:
 		o.Data = p.memory[b.at+s.from : b.at+s.to : b.at+s.to]
 	}
 	return o
-}
-
-// borrowed returns the caller's memory that s is in, or nil.
-func (p *place) borrowed(s *slot) []float32 {
-	if s.block == nil || s.block.input == 0 {
-		return nil
-	}
-	return p.inputs[s.block.input-1]
 }
 
 // load makes p the place of slice i, in some memory. It copies the inputs that cannot be read where they lie.
@@ -108,9 +102,11 @@ func (ws *workspace) step(k int, st *step, p *place) (err error) {
 		for n := range st.in {
 			ws.operands = append(ws.operands, p.value(&st.in[n]))
 		}
+		defer clear(ws.operands) // which may be the caller's memory
 		err = st.run(&ws.runner, ws.operands, p.value(&st.out))
 	}
-	if !st.onlyLoops || st.readsInput && slices.ContainsFunc(st.in, func(x slot) bool { return p.borrowed(&x) != nil }) {
+	// A script would not be used again by a member of a group, nor on the caller's memory.
+	if !st.onlyLoops || p != &ws.place || slices.ContainsFunc(st.inputs, func(i int) bool { return p.inputs[i] != nil }) {
 		run()
 		return err
 	}
