@@ -154,7 +154,7 @@ func scale(b *testing.B, do, twin func()) {
 	b.ReportMetric(1e3*one.Seconds(), "ms-on-one")
 }
 
-// record times do's tasks, and then the caller's own and its serial stretches in a rehearsal of the twin.
+// record times do's tasks, and then the serial stretches and each loop's first task in a rehearsal of the twin.
 func record(threads int, do, twin func(), first bool) []parallel.Loop {
 	warm := func(run func(int, func()) []parallel.Loop, f func()) (loops []parallel.Loop) {
 		if timed(func() { loops = run(threads, f) }) < 50*time.Millisecond || first {
@@ -168,9 +168,8 @@ func record(threads int, do, twin func(), first bool) []parallel.Loop {
 			if l.Job != loops[i].Job {
 				break
 			}
-			loops[i].Before = l.Before
-			for t, took := range l.Tasks {
-				loops[i].Tasks[t] = min(loops[i].Tasks[t], took) // rubbish can overflow, which 16 bits take long over
+			if loops[i].Before = l.Before; len(l.Tasks) > 0 {
+				loops[i].Tasks[0] = min(loops[i].Tasks[0], l.Tasks[0]) // rubbish can overflow, which 16 bits take long over
 			}
 		}
 	}
