@@ -25,11 +25,14 @@ import (
 var (
 	explain  = flag.Int("scaling.loops", 0, "list the loops of the prediction for 1, 2, 16 or 64 cores, or if negative for each")
 	loopCost = flag.Duration("scaling.cost", 800*time.Nanosecond, "the cost of starting and ending a loop on two threads; each doubling adds half of it")
-	effort   = flag.Duration("scaling.time", 2*time.Second, "the least time to spend on each Scaling workload")
+	effort   = flag.Duration("scaling.time", 30*time.Second, "the time after which a Scaling workload starts no more rounds")
 )
 
 // wakeCost is added after a serial stretch that is long enough for the workers to park.
 const wakeCost = 50 * time.Microsecond
+
+// enoughRounds are for steady times. A loop ends with the longest of its tasks, so noise in them lowers the prediction.
+const enoughRounds = 30
 
 var scalingWorkloads = []string{
 	"Infer/resnet18/b1", "Infer/resnet18/b1/mixed", "Int8/resnet18/b1",
@@ -114,7 +117,7 @@ func scale(b *testing.B, do, twin func()) {
 	cores := parallel.Cores()
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
 	recorded, measured := map[int][][]parallel.Loop{}, map[int][]time.Duration{}
-	for round, start := 0, time.Now(); round < 3 || time.Since(start) < *effort; round++ {
+	for round, start := 0, time.Now(); round < 3 || round < enoughRounds && time.Since(start) < *effort; round++ {
 		runtime.GC() // or the records would push each call's few allocations onto pages never touched
 		for _, n := range []int{1, 2, 16, 64} {
 			recorded[n] = append(recorded[n], record(n, do, twin, round == 0))
