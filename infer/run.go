@@ -9,8 +9,8 @@ import (
 	"github.com/quern/quern/tensor"
 )
 
-// Run computes the model's outputs, with no preprocessing. Inputs may be any
-// views. The batch may have any size, unless an imported file fixes it: see [Model.AnyBatch].
+// Run computes the model's outputs, with no preprocessing. Inputs may be any views, and must not
+// change until it returns. The batch may have any size, unless an imported file fixes it: see [Model.AnyBatch].
 // So may the height and width, if the model [Model.TakesAnySize]. Integers are given and
 // returned as floats, and one of 2²⁴ or more is an error. Run checks ctx between layers and
 // within long ones, and returns its error once it is done.
