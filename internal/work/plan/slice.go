@@ -88,11 +88,10 @@ func (ws *workspace) compute(j *job, steps []step, p *place, threads int) bool {
 	return true
 }
 
-// A script is the loops of a step in some memory.
+// A script is the loops of a step in its workspace's memory, and is freed with that.
 type script struct {
 	parallel.Script
-	step   *step
-	memory *float32
+	step *step
 }
 
 // step runs the kth step of a run.
@@ -114,8 +113,8 @@ func (ws *workspace) step(k int, st *step, p *place) (err error) {
 		ws.scripts = append(ws.scripts, script{})
 	}
 	s := &ws.scripts[k]
-	if s.step != st || s.memory != &p.memory[0] {
-		s.step, s.memory = st, &p.memory[0]
+	if s.step != st {
+		s.step = st
 		s.Forget()
 	}
 	s.Run(&ws.runner, run)
