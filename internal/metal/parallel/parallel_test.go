@@ -297,11 +297,13 @@ func TestOtherCallersKeepTheirCores(t *testing.T) {
 
 // testing.AllocsPerRun would set GOMAXPROCS to 1, and so leave the workers out.
 func TestWarmLoopsDoNotAllocate(t *testing.T) {
-	const loops = 300
+	// The runtime allocates by itself as it starts threads and parks goroutines, until each
+	// processor has 128 spare records of a wait. A quarter of the loops must be more than that.
+	const loops = 2000
 	for _, procs := range []int{1, 3} {
 		setProcs(t, procs)
 		r, job := new(Runner), counting{make([]int, 6)}
-		mallocs := func() uint64 {
+		mallocs := func(loops int) uint64 {
 			for range loops {
 				For(r, len(job.visits), job)
 			}
@@ -309,9 +311,9 @@ func TestWarmLoopsDoNotAllocate(t *testing.T) {
 			runtime.ReadMemStats(&stats)
 			return stats.Mallocs
 		}
-		// The runtime allocates a little by itself, as it starts threads and parks goroutines.
-		if warm := mallocs(); mallocs()-warm > loops/4 {
-			t.Errorf("loops on %d processors allocate", procs)
+		warm := mallocs(10)
+		if n := mallocs(loops) - warm; n > loops/4 {
+			t.Errorf("%d loops on %d processors make %d allocations", loops, procs, n)
 		}
 	}
 }
