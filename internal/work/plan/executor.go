@@ -90,11 +90,11 @@ type call struct {
 
 func (c *call) slices() int { return (c.batch-1)/c.full.batch + 1 }
 
-// suitsLanes reports whether so many threads would finish sooner with a slice each than by sharing every step.
-func (c *call) suitsLanes(threads int) bool {
+// suitsLanes reports whether so many lanes would finish sooner than so many threads that share every step.
+func (c *call) suitsLanes(lanes, threads int) bool {
 	whole, s := c.batch/c.full.batch, c.full
 	part := float64(c.batch%s.batch) / float64(s.batch)
-	rounds := max(float64(ints.CeilDiv(whole, threads)), float64(whole/threads)+part)
+	rounds := max(float64(ints.CeilDiv(whole, lanes)), float64(whole/lanes)+part)
 	return rounds*s.work <= (float64(whole)+part)*kernel.SharedWork(s.work, len(s.steps), threads)
 }
 

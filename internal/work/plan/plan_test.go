@@ -253,8 +253,25 @@ func TestLanesAreChosenWhereTheyAreFaster(t *testing.T) {
 		batch, threads int
 		want           bool
 	}{{16, 2, true}, {9, 2, false}, {24, 2, false}, {1000, 2, true}, {16, 64, false}, {128, 64, true}, {520, 64, true}} {
-		if got := (&call{batch: c.batch, full: full}).suitsLanes(c.threads); got != c.want {
+		if got := (&call{batch: c.batch, full: full}).suitsLanes(c.threads, c.threads); got != c.want {
 			t.Errorf("a batch of %d on %d threads: lanes are %v", c.batch, c.threads, got)
+		}
+	}
+}
+
+func TestLanesNeedTheirMemory(t *testing.T) {
+	b := newBuilder(1, 32, 32, 32)
+	b.conv(b.conv("x", 32, 32, 3, 1), 32, 32, 3, 1)
+	x := b.input(16)
+	_, floats, err := b.executor(t, 0, ample).Needs(batchOf(1))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for room, want := range map[int]bool{2: false, 16: true} { // for so many lanes
+		e := b.executor(t, 0, 4*room*floats)
+		e.maxSlice = 1
+		if loops := parallel.Record(16, func() { run(t, e, x) }); (len(loops)-1 == 1) != want {
+			t.Errorf("with room for %d lanes on 16 threads, a call takes %d loops", room, len(loops)-1)
 		}
 	}
 }

@@ -49,8 +49,9 @@ func (ws *workspace) serve(ctx context.Context, g *gate, c call, outputs, inputs
 
 	if n := c.slices(); n > 1 {
 		ws.crew.Limit = g.share(ws.threads)
-		if threads := ws.crew.Threads(); threads > 1 && c.suitsLanes(threads) {
-			parallel.For(&ws.crew, min(threads, n), lane{j})
+		threads := ws.crew.Threads()
+		if lanes := min(threads, n, g.maxFloats/max(c.floats(), 1)); lanes > 1 && c.suitsLanes(lanes, threads) {
+			parallel.For(&ws.crew, lanes, lane{j})
 			return j.err()
 		}
 	}
